@@ -1,0 +1,3 @@
+//! An event-sourced engine for conversations with A2A agents.
+
+pub use a2a_ledger_projections as projections;

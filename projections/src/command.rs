@@ -1,0 +1,109 @@
+//! What callers ask of a conversation.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    AgentName, ArtifactRef, Budget, Disclosure, FactName, Part, QuestionId, Release, Seed, Source, Status, TaskId,
+    TaskReport, TurnNumber, is_default, time,
+};
+
+/// A command, with who gave it and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub actor: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    /// Makes the command safe to repeat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+    pub command: Command,
+}
+
+/// Something that a caller asks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Open {
+        id: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        subjects: BTreeSet<String>,
+        budget: Budget,
+        #[serde(with = "time::millis")]
+        lifetime: Duration,
+        seed: Seed,
+        /// The W3C trace id, which agents see. It is apart from the seed, which they must not.
+        trace: Seed,
+    },
+    Record(NewFact),
+    Send(Draft),
+    Resolve {
+        turn: TurnNumber,
+        resolution: Resolution,
+    },
+    Extend {
+        turns: u32,
+        #[serde(with = "time::millis")]
+        time: Duration,
+    },
+    Cancel {
+        agent: AgentName,
+        task: TaskId,
+    },
+    End(Status),
+    /// Places or lifts a legal hold.
+    Hold(bool),
+}
+
+/// A value for a fact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NewFact {
+    pub name: FactName,
+    pub value: Value,
+    /// None keeps the release that the fact already has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: Option<Release>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sensitive: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: Source,
+}
+
+/// A message as the caller gave it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub target: Target,
+    pub parts: Vec<Part>,
+    /// Artifacts to pass on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub artifacts: Vec<ArtifactRef>,
+    /// Set when `parts` is a placeholder for a secret: the facts that the secret spelled out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub concealed: Option<Vec<Disclosure>>,
+}
+
+/// Where the caller wants a message to go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// Wherever the state of this agent's thread says.
+    Thread(AgentName),
+    /// To an independent task.
+    NewTask(AgentName),
+    /// To answer, refine or queue behind this task.
+    Task(AgentName, TaskId),
+    /// To the task that asked this.
+    Question(QuestionId),
+}
+
+/// A person's word on an escalated turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    Resend,
+    Drop,
+    /// The message did arrive, and this is its task as the agent shows it now.
+    Adopt(TaskReport),
+}

@@ -1,0 +1,227 @@
+//! What messages and artifacts are made of.
+
+use std::sync::Arc;
+
+use base64::{
+    Engine, alphabet,
+    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD},
+};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
+use serde_json::{Map, Value};
+
+use crate::{AgentName, MessageId, TaskId, is_default};
+
+/// A piece of a message or artifact: text, JSON data, a file's bytes or a file's URL.
+///
+/// It is stored and printed in A2A 1.0 form, whichever protocol carried it. Fields that we do not know are kept.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part(Repr);
+
+/// Bare text has its own form because a streamed artifact can hold very many such parts.
+#[derive(Clone, Debug, PartialEq)]
+enum Repr {
+    Text(Arc<str>),
+    Fields(Arc<Map<String, Value>>),
+}
+
+impl Part {
+    /// A text part.
+    pub fn text(text: impl AsRef<str>) -> Self {
+        Self(Repr::Text(text.as_ref().into()))
+    }
+
+    /// A part of structured data.
+    pub fn data(data: impl Into<Value>) -> Self {
+        Self::single("data", data.into())
+    }
+
+    /// A file, carried in the message.
+    pub fn bytes(bytes: impl AsRef<[u8]>) -> Self {
+        Self::single("raw", STANDARD.encode(bytes).into())
+    }
+
+    /// A file, by reference. The engine never fetches it.
+    pub fn url(url: impl Into<String>) -> Self {
+        Self::single("url", url.into().into())
+    }
+
+    /// Names the file.
+    #[must_use]
+    pub fn with_filename(self, name: impl Into<String>) -> Self {
+        self.with("filename", name.into())
+    }
+
+    /// States the media type, such as `application/pdf`.
+    #[must_use]
+    pub fn with_media_type(self, media_type: impl Into<String>) -> Self {
+        self.with("mediaType", media_type.into())
+    }
+
+    /// The text, if this is a text part.
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.0 {
+            Repr::Text(text) => Some(text),
+            Repr::Fields(_) => self.field("text")?.as_str(),
+        }
+    }
+
+    /// The data, if this is a data part.
+    pub fn as_data(&self) -> Option<&Value> {
+        self.field("data")
+    }
+
+    /// The URL, if this is a file by reference.
+    pub fn as_url(&self) -> Option<&str> {
+        self.field("url")?.as_str()
+    }
+
+    /// The bytes, if this is a file carried in the message.
+    pub fn to_bytes(&self) -> Option<Vec<u8>> {
+        // The JSON mapping of protobuf allows both alphabets, with or without padding.
+        let lenient = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+        let encoded = self.field("raw")?.as_str()?;
+        [alphabet::STANDARD, alphabet::URL_SAFE]
+            .iter()
+            .find_map(|alphabet| GeneralPurpose::new(alphabet, lenient).decode(encoded).ok())
+    }
+
+    /// The file's name, if it has one.
+    pub fn filename(&self) -> Option<&str> {
+        self.field("filename")?.as_str()
+    }
+
+    /// The media type, if it was stated.
+    pub fn media_type(&self) -> Option<&str> {
+        self.field("mediaType")?.as_str()
+    }
+
+    /// All of its fields, in A2A 1.0 form.
+    pub fn to_fields(&self) -> Map<String, Value> {
+        match &self.0 {
+            Repr::Text(text) => Map::from_iter([("text".to_owned(), Value::from(&**text))]),
+            Repr::Fields(fields) => Map::clone(fields),
+        }
+    }
+
+    /// The text parts among `parts`, one to a line.
+    pub fn joined_text(parts: &[Self]) -> String {
+        parts.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
+    }
+
+    fn field(&self, name: &str) -> Option<&Value> {
+        match &self.0 {
+            Repr::Text(_) => None,
+            Repr::Fields(fields) => fields.get(name),
+        }
+    }
+
+    fn single(name: &str, value: Value) -> Self {
+        Map::from_iter([(name.to_owned(), value)]).into()
+    }
+
+    fn with(self, name: &str, value: String) -> Self {
+        let mut fields = self.to_fields();
+        fields.insert(name.to_owned(), value.into());
+        fields.into()
+    }
+}
+
+impl From<Map<String, Value>> for Part {
+    fn from(fields: Map<String, Value>) -> Self {
+        match fields.get("text") {
+            Some(Value::String(text)) if fields.len() == 1 => Self::text(text),
+            _ => Self(Repr::Fields(Arc::new(fields))),
+        }
+    }
+}
+
+impl From<&str> for Part {
+    fn from(text: &str) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<String> for Part {
+    fn from(text: String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl From<&String> for Part {
+    fn from(text: &String) -> Self {
+        Self::text(text)
+    }
+}
+
+impl Serialize for Part {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0 {
+            Repr::Fields(fields) => fields.serialize(serializer),
+            Repr::Text(text) => {
+                let mut map = serializer.serialize_map(Some(1))?;
+                map.serialize_entry("text", text)?;
+                map.end()
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Part {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Map::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// A result that a task produced.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// Unique in its task.
+    pub id: String,
+    #[serde(default)]
+    pub name: Option<String>,
+    pub parts: Vec<Part>,
+    /// Its other fields, such as `description` and `metadata`, as received.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub extra: Map<String, Value>,
+}
+
+impl Artifact {
+    /// An artifact with no name.
+    pub fn new(id: impl Into<String>, parts: Vec<Part>) -> Self {
+        Self { id: id.into(), parts, ..Self::default() }
+    }
+
+    /// Its text parts, run together, as a streamed text is meant to be read.
+    pub fn text(&self) -> String {
+        self.parts.iter().filter_map(Part::as_text).collect()
+    }
+
+    /// Its first data part.
+    pub fn data(&self) -> Option<&Value> {
+        self.parts.iter().find_map(Part::as_data)
+    }
+}
+
+/// Names an artifact within a conversation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArtifactRef {
+    pub agent: AgentName,
+    pub task: TaskId,
+    pub artifact: String,
+}
+
+/// A message from an agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<MessageId>,
+    pub parts: Vec<Part>,
+}
+
+/// Tokens that an agent says it used. A missing count is unknown, not zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+}

@@ -1,0 +1,198 @@
+//! The state of a conversation: the fold of its events.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentName, AnomalyKind, Budget, ContextId, Escalation, Fact, FactName, Phase, Policy, Question, QuestionId, Seed,
+    Task, TaskId, Thread, Timestamp, Turn, TurnNumber, spelled,
+};
+
+/// One user's dealings with several agents, as of one record. The default is a conversation not yet opened.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// The caller's id.
+    pub id: String,
+    pub status: Status,
+    /// The people whose data it holds.
+    pub subjects: BTreeSet<String>,
+    pub budget: Budget,
+    pub deadline: Timestamp,
+    pub opened_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    /// The time of the last event.
+    pub updated_at: Timestamp,
+    /// Under a legal hold, it cannot be erased.
+    pub held: bool,
+    pub turns: Vec<Turn>,
+    pub threads: BTreeMap<AgentName, Thread>,
+    pub questions: Vec<Question>,
+    pub facts: BTreeMap<FactName, Fact>,
+    pub refused: Vec<RefusedMessage>,
+    pub anomalies: Vec<Anomaly>,
+    pub policies: BTreeMap<AgentName, Policy>,
+    pub keys: BTreeMap<String, KeyUse>,
+    pub seed: Seed,
+    pub trace: Seed,
+}
+
+impl Conversation {
+    /// Whether it has been opened.
+    pub fn exists(&self) -> bool {
+        !self.id.is_empty()
+    }
+
+    /// Whether it can take more turns.
+    pub fn is_open(&self) -> bool {
+        self.status == Status::Open
+    }
+
+    /// The W3C trace id of all its spans.
+    pub fn trace_id(&self) -> String {
+        self.trace.into()
+    }
+
+    /// The turn with this number.
+    pub fn turn(&self, number: TurnNumber) -> Option<&Turn> {
+        self.turns.get(number.index())
+    }
+
+    /// The question with this id.
+    pub fn question(&self, id: QuestionId) -> Option<&Question> {
+        self.questions.get(id.index())
+    }
+
+    /// The number that the next turn will have.
+    pub fn next_turn(&self) -> TurnNumber {
+        TurnNumber::after(self.turns.len())
+    }
+
+    /// The id that the next question will have.
+    pub fn next_question(&self) -> QuestionId {
+        QuestionId::after(self.questions.len())
+    }
+
+    /// One of an agent's tasks.
+    pub fn task(&self, agent: &str, id: &str) -> Option<&Task> {
+        self.threads.get(agent)?.task(id)
+    }
+
+    /// Every task, with its agent.
+    pub fn tasks(&self) -> impl Iterator<Item = (&AgentName, &Task)> {
+        self.threads.iter().flat_map(|(agent, thread)| thread.tasks.iter().map(move |task| (agent, task)))
+    }
+
+    /// The task that a turn started or continues.
+    pub fn task_of(&self, turn: &Turn) -> Option<&Task> {
+        self.task(&turn.agent, turn.task.as_ref()?)
+    }
+
+    /// The context that a turn is in, once that is known.
+    pub fn context_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a ContextId> {
+        let of_envelope = || self.threads.get(&turn.agent)?.contexts.get(turn.envelope.as_ref()?.context)?.id.as_ref();
+        self.task_of(turn).and_then(|task| task.context_id.as_ref()).or_else(of_envelope)
+    }
+
+    /// The question that a task waits on, unless an answer is on its way.
+    pub fn open_question(&self, task: &Task) -> Option<&Question> {
+        let last = self.question(*task.questions.last()?)?;
+        (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
+    }
+
+    /// The turns that have no outcome yet.
+    pub fn unsettled(&self) -> impl Iterator<Item = &Turn> {
+        self.turns.iter().filter(|turn| !turn.is_settled())
+    }
+
+    /// The escalations that are open.
+    pub fn escalations(&self) -> impl Iterator<Item = &Escalation> {
+        self.turns.iter().filter_map(|turn| turn.escalation.as_ref())
+    }
+
+    /// The questions that wait for the caller.
+    pub fn waiting_questions(&self) -> impl Iterator<Item = &Question> {
+        let open =
+            self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
+        open.filter(|question| question.surfaced && self.is_open())
+    }
+
+    /// Whether anything waits for a person.
+    pub fn needs_attention(&self) -> bool {
+        self.escalations().next().is_some() || self.waiting_questions().next().is_some()
+    }
+
+    /// Whether the engine may have something to do here before the deadline, with no word from a caller.
+    pub fn is_busy(&self) -> bool {
+        let moving = |turn: &Turn| match turn.phase {
+            Phase::Queued { .. } => turn.escalation.is_none(),
+            Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
+            Phase::Lost | Phase::Settled(_) => false,
+        };
+        let unattended = |task: &Task| {
+            self.is_open() && self.open_question(task).is_some_and(|asked| asked.authorization || !asked.surfaced)
+        };
+        self.turns.iter().any(moving) || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
+    }
+
+    /// How much of the turn budget is spent.
+    pub fn turns_used(&self) -> usize {
+        self.turns.iter().filter(|turn| turn.is_counted()).count()
+    }
+
+    /// The settings in force for an agent.
+    pub fn policy(&self, agent: &str) -> &Policy {
+        static DEFAULT: Policy = Policy::DEFAULT;
+        self.policies.get(agent).unwrap_or(&DEFAULT)
+    }
+}
+
+/// Whether a conversation is open, or how it ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    #[default]
+    Open,
+    Done,
+    Abandoned,
+    /// Handed over to a person for good.
+    Escalated,
+    /// Its deadline passed.
+    Expired,
+}
+spelled!(Status {
+    Open => "open",
+    Done => "done",
+    Abandoned => "abandoned",
+    Escalated => "escalated",
+    Expired => "expired",
+});
+
+/// The command that took a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeyUse {
+    pub digest: String,
+    pub turn: Option<TurnNumber>,
+}
+
+/// Facts that were kept from an agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RefusedMessage {
+    pub agent: AgentName,
+    pub facts: Vec<FactName>,
+    pub at: Timestamp,
+}
+
+/// A breach of the protocol that was worked around.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Anomaly {
+    pub agent: AgentName,
+    pub task: Option<TaskId>,
+    pub kind: AnomalyKind,
+    pub at: Timestamp,
+}

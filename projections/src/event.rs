@@ -1,0 +1,276 @@
+//! What happened. Tags and fields are the stored format: add variants, and never change or reuse one.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    AgentName, Aim, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, FactName,
+    Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source, Status,
+    TaskId, TaskState, Timestamp, TurnNumber, Usage, is_default, spelled,
+};
+
+/// One thing that happened in a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Event {
+    Opened {
+        id: String,
+        budget: Budget,
+        deadline: Timestamp,
+        seed: Seed,
+        trace: Seed,
+    },
+    SubjectsAdded {
+        subjects: BTreeSet<String>,
+    },
+    Extended {
+        budget: Budget,
+        deadline: Timestamp,
+    },
+    Ended {
+        status: Status,
+    },
+    HoldSet {
+        held: bool,
+    },
+    Restored {
+        seed: Seed,
+    },
+    /// A command's key was taken. The digest tells a repeat from other content.
+    KeyUsed {
+        key: String,
+        digest: String,
+        turn: Option<TurnNumber>,
+    },
+    PolicySet {
+        agent: AgentName,
+        policy: Policy,
+    },
+    RouteChosen {
+        agent: AgentName,
+        route: Route,
+    },
+
+    FactRecorded {
+        name: FactName,
+        value: Value,
+        source: Source,
+    },
+    FactReleased {
+        name: FactName,
+        release: Release,
+        sensitive: bool,
+    },
+    /// The guard stopped a message that spelled out these facts, or an answer rule was denied one.
+    MessageRefused {
+        agent: AgentName,
+        facts: Vec<FactName>,
+    },
+
+    TurnAccepted {
+        turn: TurnNumber,
+        agent: AgentName,
+        message_id: MessageId,
+        origin: Origin,
+        aim: Aim,
+        parts: Vec<Part>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        disclosures: Vec<Disclosure>,
+        /// The parts are a placeholder.
+        #[serde(default, skip_serializing_if = "is_default")]
+        secret: bool,
+    },
+    /// The message is fixed. Every attempt sends exactly this.
+    TurnAddressed {
+        turn: TurnNumber,
+        envelope: Envelope,
+    },
+    AttemptStarted {
+        turn: TurnNumber,
+    },
+    AttemptFailed {
+        turn: TurnNumber,
+        failure: Failure,
+    },
+    /// The turn will be tried again, no sooner than this.
+    TurnRequeued {
+        turn: TurnNumber,
+        not_before: Timestamp,
+    },
+    /// The message may have run. With `refused`, the agent said that it did not, and one query will tell.
+    DoubtRaised {
+        turn: TurnNumber,
+        #[serde(default, skip_serializing_if = "is_default")]
+        refused: bool,
+    },
+    /// The first complete search for a message in doubt showed nothing.
+    NoTraceFound {
+        turn: TurnNumber,
+    },
+    /// The turn's message is in this task. Unless `confirmed`, that is inferred from the task having moved on.
+    TurnLinked {
+        turn: TurnNumber,
+        task: TaskId,
+        confirmed: bool,
+    },
+    /// The task went on without a message from us, so the turn will have a new outcome.
+    TurnResumed {
+        turn: TurnNumber,
+    },
+    TurnSettled {
+        turn: TurnNumber,
+        ending: Ending,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reply: Vec<Part>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        error: Option<String>,
+    },
+    TokensReported {
+        turn: TurnNumber,
+        usage: Usage,
+    },
+    Escalated {
+        turn: TurnNumber,
+        reason: Reason,
+    },
+    EscalationClosed {
+        turn: TurnNumber,
+    },
+
+    /// A thread has one more context. It has an id already only if we chose it.
+    ContextOpened {
+        agent: AgentName,
+        id: Option<ContextId>,
+        reason: ContextReason,
+    },
+    /// The agent gave or confirmed the id of the context with this index.
+    ContextNamed {
+        agent: AgentName,
+        context: usize,
+        id: ContextId,
+    },
+    /// The turn's message started a task.
+    TaskOpened {
+        turn: TurnNumber,
+        task: TaskId,
+        context_id: Option<ContextId>,
+    },
+    TaskChanged {
+        agent: AgentName,
+        task: TaskId,
+        state: TaskState,
+        #[serde(default, skip_serializing_if = "is_default")]
+        time: Option<Timestamp>,
+        /// What the agent said while it worked.
+        #[serde(default, skip_serializing_if = "is_default")]
+        progress: Vec<Part>,
+    },
+    ArtifactSet {
+        agent: AgentName,
+        task: TaskId,
+        artifact: Artifact,
+    },
+    ArtifactExtended {
+        agent: AgentName,
+        task: TaskId,
+        artifact: String,
+        parts: Vec<Part>,
+    },
+    ContactLost {
+        agent: AgentName,
+        task: TaskId,
+        detail: String,
+    },
+    ContactRestored {
+        agent: AgentName,
+        task: TaskId,
+    },
+    /// `GetTask` no longer knows the task. Its context takes no new tasks.
+    TaskLost {
+        agent: AgentName,
+        task: TaskId,
+    },
+
+    /// The turn's task asked for input or authorization.
+    QuestionAsked {
+        question: QuestionId,
+        turn: TurnNumber,
+        message: Message,
+        #[serde(default, skip_serializing_if = "is_default")]
+        authorization: bool,
+    },
+    /// No automatic answer is coming, so the question is the caller's.
+    QuestionSurfaced {
+        question: QuestionId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        repeats: Option<QuestionId>,
+    },
+
+    CancelRequested {
+        agent: AgentName,
+        task: TaskId,
+    },
+    CancelAnswered {
+        agent: AgentName,
+        task: TaskId,
+        reply: CancelReply,
+    },
+    CancelSettled {
+        agent: AgentName,
+        task: TaskId,
+        result: CancelResult,
+    },
+
+    /// An agent broke the protocol in a way that we worked around.
+    AnomalyNoted {
+        agent: AgentName,
+        task: Option<TaskId>,
+        kind: AnomalyKind,
+    },
+}
+
+/// Why a thread opened a context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextReason {
+    First,
+    NewGoal,
+    Expired,
+    TaskLost,
+}
+
+/// A way in which an agent broke the protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AnomalyKind {
+    /// A status older than one already seen, or a change to an ended task.
+    StaleStatus,
+    /// A snapshot lacked an artifact seen before.
+    MissingArtifact,
+    /// A chunk was appended to an artifact that was never opened.
+    UnopenedArtifact,
+    UnknownState,
+    /// A reply named another context than the one that the message was sent in.
+    ContextChanged,
+    /// One context was given to two conversations.
+    SharedContext,
+    /// A reply named another task than the one that the message was for.
+    TaskMismatch,
+    /// A message reached a task that had ended without our knowing.
+    MessageToEndedTask,
+}
+spelled!(AnomalyKind {
+    StaleStatus => "stale_status",
+    MissingArtifact => "missing_artifact",
+    UnopenedArtifact => "unopened_artifact",
+    UnknownState => "unknown_state",
+    ContextChanged => "context_changed",
+    SharedContext => "shared_context",
+    TaskMismatch => "task_mismatch",
+    MessageToEndedTask => "message_to_ended_task",
+});

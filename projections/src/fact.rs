@@ -1,0 +1,77 @@
+//! Facts, who may know them, and the record that a turn carried one.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AgentName, ArtifactRef, FactName, Timestamp, is_default};
+
+/// The agents that may know a fact.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    /// These get it in their summary.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub share: BTreeSet<AgentName>,
+    /// These get it only when they ask.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_request: BTreeSet<AgentName>,
+}
+
+impl Release {
+    /// Whether `agent` is on either list.
+    pub fn allows(&self, agent: &str) -> bool {
+        self.share.contains(agent) || self.on_request.contains(agent)
+    }
+}
+
+/// Where a fact's value came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    #[default]
+    Caller,
+    Artifact(ArtifactRef),
+}
+
+/// A named JSON value, with every version that it has had.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Fact {
+    /// Oldest first. A version's number is its place here, counted from 1.
+    pub versions: Vec<FactVersion>,
+    pub release: Release,
+    /// Once set it stays set, and covers every version.
+    pub sensitive: bool,
+}
+
+impl Fact {
+    /// The number of the newest version.
+    pub fn version(&self) -> u32 {
+        u32::try_from(self.versions.len()).unwrap_or(u32::MAX)
+    }
+
+    /// The newest value.
+    pub fn value(&self) -> &Value {
+        self.versions.last().map_or(&Value::Null, |newest| &newest.value)
+    }
+}
+
+/// One value that a fact has had.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FactVersion {
+    pub value: Value,
+    pub source: Source,
+    pub recorded_at: Timestamp,
+}
+
+/// Something that the engine put into a message on purpose.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Disclosure {
+    Fact { name: FactName, version: u32 },
+    Artifact(ArtifactRef),
+}

@@ -1,0 +1,306 @@
+//! Applies events. It never judges them, so a rule tightened tomorrow cannot break a log written today.
+
+use crate::{
+    Aim, Anomaly, Attempt, Cancel, Context, Conversation, Ending, Escalation, Event, FactVersion, KeyUse, Origin,
+    Phase, Question, Record, RefusedMessage, Task, TaskState, Timestamp, Turn, TurnNumber, Usage,
+};
+
+/// An event names a turn, task or question that the events before it never made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("an event does not fit the events before it")]
+pub struct Inconsistent;
+
+impl Conversation {
+    /// The state after `records`, which must be one conversation's, from its first.
+    pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Result<Self, Inconsistent> {
+        let mut conversation = Self::default();
+        records.into_iter().try_for_each(|record| conversation.apply_record(record))?;
+        Ok(conversation)
+    }
+
+    /// Folds in each event of a record.
+    pub fn apply_record(&mut self, record: &Record) -> Result<(), Inconsistent> {
+        record.events.iter().try_for_each(|event| self.apply(event, record.time))
+    }
+
+    /// Folds in one event that happened at `now`.
+    pub fn apply(&mut self, event: &Event, now: Timestamp) -> Result<(), Inconsistent> {
+        self.updated_at = now;
+        self.try_apply(event.clone(), now).ok_or(Inconsistent)
+    }
+
+    fn try_apply(&mut self, event: Event, now: Timestamp) -> Option<()> {
+        match event {
+            Event::Opened { id, budget, deadline, seed, trace } => {
+                *self = Self { id, budget, deadline, seed, trace, opened_at: now, updated_at: now, ..Self::default() };
+            }
+            Event::SubjectsAdded { subjects } => self.subjects.extend(subjects),
+            Event::Extended { budget, deadline } => (self.budget, self.deadline) = (budget, deadline),
+            Event::Ended { status } => (self.status, self.ended_at) = (status, Some(now)),
+            Event::HoldSet { held } => self.held = held,
+            Event::Restored { seed } => self.seed = seed,
+            Event::KeyUsed { key, digest, turn } => drop(self.keys.insert(key, KeyUse { digest, turn })),
+            Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
+            Event::RouteChosen { agent, route } => self.threads.get_mut(&agent)?.route = Some(route),
+
+            Event::FactRecorded { name, value, source } => {
+                self.facts.entry(name).or_default().versions.push(FactVersion { value, source, recorded_at: now });
+            }
+            Event::FactReleased { name, release, sensitive } => {
+                let fact = self.facts.get_mut(&name)?;
+                (fact.release, fact.sensitive) = (release, sensitive);
+            }
+            Event::MessageRefused { agent, facts } => self.refused.push(RefusedMessage { agent, facts, at: now }),
+
+            Event::TurnAccepted { turn, agent, message_id, origin, aim, parts, disclosures, secret } => {
+                self.accept(Turn {
+                    number: turn,
+                    agent,
+                    message_id,
+                    accepted_at: now,
+                    origin,
+                    aim,
+                    parts,
+                    secret,
+                    disclosures,
+                    envelope: None,
+                    attempts: Vec::new(),
+                    phase: Phase::Queued { not_before: Timestamp::default() },
+                    confirmed: false,
+                    task: None,
+                    question: None,
+                    reply: Vec::new(),
+                    artifacts: Vec::new(),
+                    error: None,
+                    usage: None,
+                    escalation: None,
+                    next: None,
+                })?;
+            }
+            Event::TurnAddressed { turn: number, envelope } => {
+                if let Some(question) = envelope.answers {
+                    self.questions.get_mut(question.index())?.answered_by = Some(number);
+                }
+                let turn = self.turn_mut(number)?;
+                turn.task.clone_from(&envelope.task);
+                turn.envelope = Some(envelope);
+            }
+            Event::AttemptStarted { turn } => {
+                let turn = self.turns.get_mut(turn.index())?;
+                let endpoint = self.threads.get(&turn.agent)?.route.as_ref().map(|route| route.endpoint.clone());
+                turn.attempts.push(Attempt { at: now, endpoint, failure: None });
+                turn.phase = Phase::Sending;
+            }
+            Event::AttemptFailed { turn, failure } => {
+                let turn = self.turn_mut(turn)?;
+                if turn.phase != Phase::Sending {
+                    turn.attempts.push(Attempt { at: now, endpoint: None, failure: None });
+                }
+                turn.attempts.last_mut()?.failure = Some(failure);
+            }
+            Event::TurnRequeued { turn, not_before } => self.turn_mut(turn)?.phase = Phase::Queued { not_before },
+            Event::DoubtRaised { turn, refused } => {
+                self.turn_mut(turn)?.phase = Phase::Doubt { since: now, refused, absent: false };
+            }
+            Event::NoTraceFound { turn } => match &mut self.turn_mut(turn)?.phase {
+                Phase::Doubt { absent, .. } => *absent = true,
+                _ => return None,
+            },
+            Event::TurnLinked { turn: number, task, confirmed } => {
+                let turn = self.turn_mut(number)?;
+                (turn.phase, turn.confirmed, turn.task) = (Phase::Following, confirmed, Some(task.clone()));
+                let agent = turn.agent.clone();
+                self.used_task(&agent, &task, now)?.turns.push(number);
+            }
+            Event::TurnResumed { turn } => {
+                let turn = self.turn_mut(turn)?;
+                (turn.phase, turn.question) = (Phase::Following, None);
+            }
+            Event::TurnSettled { turn: number, ending, reply, error } => {
+                self.settle(number, ending, now)?;
+                let turn = self.turn_mut(number)?;
+                (turn.reply, turn.error) = (reply, error);
+            }
+            Event::TokensReported { turn, usage } => {
+                let turn = self.turn_mut(turn)?;
+                turn.usage = Some(sum(turn.usage, usage));
+                if let Some((agent, task)) = turn.task.clone().map(|task| (turn.agent.clone(), task)) {
+                    let task = self.task_mut(&agent, &task)?;
+                    task.usage = Some(sum(task.usage, usage));
+                }
+            }
+            Event::Escalated { turn, reason } => {
+                self.turn_mut(turn)?.escalation = Some(Escalation { reason, turn, since: now });
+            }
+            Event::EscalationClosed { turn } => self.turn_mut(turn)?.escalation = None,
+
+            Event::ContextOpened { agent, id, reason: _ } => {
+                self.threads.get_mut(&agent)?.contexts.push(Context { id, named: false, last_used: now, lost: false });
+            }
+            Event::ContextNamed { agent, context, id } => {
+                let context = self.threads.get_mut(&agent)?.contexts.get_mut(context)?;
+                (context.id, context.named) = (Some(id), true);
+            }
+            Event::TaskOpened { turn, task, context_id } => {
+                let turn = self.turns.get(turn.index())?;
+                self.threads.get_mut(&turn.agent)?.tasks.push(Task {
+                    id: task,
+                    context: turn.envelope.as_ref()?.context,
+                    context_id,
+                    state: TaskState::Working,
+                    state_time: None,
+                    progress: Vec::new(),
+                    artifacts: Vec::new(),
+                    turns: Vec::new(),
+                    questions: Vec::new(),
+                    usage: None,
+                    unheard_since: None,
+                    cancel: None,
+                });
+            }
+            Event::TaskChanged { agent, task: id, state, time, progress } => {
+                let task = self.used_task(&agent, &id, now)?;
+                (task.state, task.state_time, task.progress) = (state, time.or(task.state_time), progress);
+                if state.is_ended() {
+                    self.threads.get_mut(&agent)?.last_ended = Some(id);
+                }
+            }
+            Event::ArtifactSet { agent, task, artifact } => {
+                let artifacts = &mut self.task_mut(&agent, &task)?.artifacts;
+                match artifacts.iter_mut().rfind(|known| known.id == artifact.id) {
+                    Some(known) => *known = artifact,
+                    None => artifacts.push(artifact),
+                }
+            }
+            Event::ArtifactExtended { agent, task, artifact, parts } => {
+                self.task_mut(&agent, &task)?
+                    .artifacts
+                    .iter_mut()
+                    .rfind(|known| known.id == artifact)?
+                    .parts
+                    .extend(parts);
+            }
+            Event::ContactLost { agent, task, detail: _ } => self.task_mut(&agent, &task)?.unheard_since = Some(now),
+            Event::ContactRestored { agent, task } => self.task_mut(&agent, &task)?.unheard_since = None,
+            Event::TaskLost { agent, task: id } => {
+                let task = self.task_mut(&agent, &id)?;
+                task.state = TaskState::Lost;
+                let context = task.context;
+                for turn in self.turns.iter_mut().filter(|turn| turn.agent == agent && turn.task.as_ref() == Some(&id))
+                {
+                    if matches!(turn.phase, Phase::Following | Phase::Doubt { .. }) {
+                        turn.phase = Phase::Lost;
+                    }
+                }
+                let thread = self.threads.get_mut(&agent)?;
+                thread.contexts.get_mut(context)?.lost = true;
+                thread.last_ended = Some(id);
+            }
+
+            Event::QuestionAsked { question: id, turn: number, message, authorization } => {
+                (id == self.next_question()).then_some(())?;
+                let turn = self.turn_mut(number)?;
+                turn.question = Some(id);
+                let (agent, task) = (turn.agent.clone(), turn.task.clone()?);
+                self.task_mut(&agent, &task)?.questions.push(id);
+                self.questions.push(Question {
+                    id,
+                    agent,
+                    task,
+                    turn: number,
+                    message,
+                    authorization,
+                    asked_at: now,
+                    surfaced: false,
+                    repeats: None,
+                    answered_by: None,
+                });
+            }
+            Event::QuestionSurfaced { question, repeats } => {
+                let question = self.questions.get_mut(question.index())?;
+                (question.surfaced, question.repeats) = (true, repeats);
+            }
+
+            Event::CancelRequested { agent, task } => self.task_mut(&agent, &task)?.cancel = Some(Cancel::default()),
+            Event::CancelAnswered { agent, task, reply } => {
+                let cancel = self.task_mut(&agent, &task)?.cancel.as_mut()?;
+                (cancel.tried_at, cancel.reply) = (cancel.tried_at.or(Some(now)), Some(reply));
+            }
+            Event::CancelSettled { agent, task, result } => {
+                self.task_mut(&agent, &task)?.cancel.as_mut()?.result = Some(result);
+            }
+
+            Event::AnomalyNoted { agent, task, kind } => self.anomalies.push(Anomaly { agent, task, kind, at: now }),
+        }
+        Some(())
+    }
+
+    fn accept(&mut self, mut turn: Turn) -> Option<()> {
+        (turn.number == self.next_turn()).then_some(())?;
+        let mut continues = None;
+        if let Aim::Answer(question) = turn.aim {
+            let question = self.questions.get_mut(question.index())?;
+            question.answered_by = Some(turn.number);
+            turn.task = Some(question.task.clone());
+            continues = Some(question.turn);
+        }
+        let previous = match turn.origin {
+            Origin::Caller => None,
+            Origin::Rule(_) | Origin::Answerer => continues,
+            Origin::Redirected(previous) => Some(previous),
+        };
+        if let Some(previous) = previous {
+            self.turn_mut(previous)?.next = Some(turn.number);
+        }
+        self.threads.entry(turn.agent.clone()).or_default();
+        self.turns.push(turn);
+        Some(())
+    }
+
+    fn settle(&mut self, number: TurnNumber, ending: Ending, now: Timestamp) -> Option<()> {
+        let turn = self.turns.get_mut(number.index())?;
+        let thread = self.threads.get_mut(&turn.agent)?;
+        let task = turn.task.as_ref().and_then(|task| thread.task(task));
+        match task.filter(|task| task.turns.contains(&number)) {
+            Some(task) => turn.artifacts.clone_from(&task.artifacts),
+            // The turn never reached the task, so whatever it was to answer is open again.
+            None => {
+                if let Some(question) = turn.answers() {
+                    let question = self.questions.get_mut(question.index())?;
+                    (question.answered_by, question.surfaced) = (None, true);
+                }
+            }
+        }
+        if ending == Ending::Replied {
+            turn.confirmed = true;
+            thread.contexts.get_mut(turn.envelope.as_ref()?.context)?.last_used = now;
+        }
+        turn.phase = Phase::Settled(ending);
+        Some(())
+    }
+
+    fn turn_mut(&mut self, number: TurnNumber) -> Option<&mut Turn> {
+        self.turns.get_mut(number.index())
+    }
+
+    fn task_mut(&mut self, agent: &str, id: &str) -> Option<&mut Task> {
+        self.threads.get_mut(agent)?.tasks.iter_mut().rfind(|task| task.id == id)
+    }
+
+    /// As `task_mut`, and notes that the task's context is in use.
+    fn used_task(&mut self, agent: &str, id: &str, now: Timestamp) -> Option<&mut Task> {
+        let thread = self.threads.get_mut(agent)?;
+        let task = thread.tasks.iter_mut().rfind(|task| task.id == id)?;
+        thread.contexts.get_mut(task.context)?.last_used = now;
+        Some(task)
+    }
+}
+
+fn sum(earlier: Option<Usage>, more: Usage) -> Usage {
+    let earlier = earlier.unwrap_or_default();
+    let add = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
+    Usage {
+        input_tokens: add(earlier.input_tokens, more.input_tokens),
+        output_tokens: add(earlier.output_tokens, more.output_tokens),
+    }
+}

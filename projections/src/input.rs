@@ -1,0 +1,207 @@
+//! Everything that reaches the rules from outside. Protocol versions and bindings have ended by here.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentName, Artifact, ContextId, Message, Order, Part, Policy, QuestionId, Route, Seed, TaskId, TaskState,
+    Timestamp, TurnNumber, Usage, is_default, time,
+};
+
+/// A command, an observation, a timer or a verdict.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    Command(Order),
+    /// These settings are now in force for an agent.
+    Configured {
+        agent: AgentName,
+        policy: Policy,
+    },
+    /// Time has passed.
+    Tick,
+    /// The conversation was loaded, so no attempt of it is still on the wire.
+    Recovered,
+    /// The ledger came from a backup, so anything may have happened since this conversation's last record.
+    Restored {
+        seed: Seed,
+    },
+    /// The agent can take this turn now. The route is left out if it is the one on record.
+    Ready {
+        turn: TurnNumber,
+        #[serde(default, skip_serializing_if = "is_default")]
+        route: Option<Route>,
+    },
+    /// The first thing that came back from sending a turn.
+    Replied {
+        turn: TurnNumber,
+        reply: Reply,
+    },
+    /// A turn could not be sent, or drew an error.
+    Failed {
+        turn: TurnNumber,
+        failure: Failure,
+    },
+    /// An agent was asked about a turn in doubt.
+    Searched {
+        turn: TurnNumber,
+        asked_at: Timestamp,
+        finding: Finding,
+    },
+    /// News of a task, from a stream or a poll.
+    Heard {
+        agent: AgentName,
+        report: TaskReport,
+    },
+    /// `GetTask` says that there is no such task.
+    Gone {
+        agent: AgentName,
+        task: TaskId,
+    },
+    /// A task could not be read.
+    Unheard {
+        agent: AgentName,
+        task: TaskId,
+        detail: String,
+    },
+    /// One round of cancelling a task: the request if it was made, then the task as `GetTask` showed it.
+    Canceling {
+        agent: AgentName,
+        task: TaskId,
+        reply: Option<CancelReply>,
+        report: Option<TaskReport>,
+    },
+    /// The answerer or the model has considered a question.
+    Advised {
+        question: QuestionId,
+        advice: Advice,
+    },
+    /// Another conversation has the context that this agent just gave us.
+    ContextShared {
+        agent: AgentName,
+    },
+}
+
+/// An agent's first response to a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Task(TaskReport),
+    /// A direct message, with no task behind it.
+    Message {
+        context: Option<ContextId>,
+        message: Message,
+        #[serde(default, skip_serializing_if = "is_default")]
+        usage: Option<Usage>,
+    },
+}
+
+/// What an agent said about one task, in the order that it said it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskReport {
+    pub task: TaskId,
+    pub context: Option<ContextId>,
+    pub updates: Vec<Update>,
+    /// The task's total so far, where the agent reports one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub usage: Option<Usage>,
+}
+
+/// One piece of news about a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    /// The whole task.
+    Snapshot {
+        status: TaskStatus,
+        #[serde(default, skip_serializing_if = "is_default")]
+        artifacts: Vec<Artifact>,
+    },
+    Status(TaskStatus),
+    /// Parts that replace an artifact, or are appended to it.
+    Chunk {
+        artifact: Artifact,
+        append: bool,
+    },
+}
+
+/// A task's state, with what the agent said about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskStatus {
+    pub state: TaskState,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: Option<Message>,
+    /// By the agent's clock, so it is compared only with the agent's other times.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub time: Option<Timestamp>,
+}
+
+/// Why a call gave no result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// For people. It may quote the agent, so it is content: keep it out of spans and diagnostics.
+    pub detail: String,
+    /// The JSON-RPC error code, or failing that the HTTP status.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub code: Option<i64>,
+    #[serde(default, with = "time::optional_millis", skip_serializing_if = "is_default")]
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    /// A failure with no code.
+    pub fn new(kind: FailureKind, detail: impl Into<String>) -> Self {
+        Self { kind, detail: detail.into(), code: None, retry_after: None }
+    }
+}
+
+/// What a failure proves about the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// No byte of it left, and trying again may help.
+    Unreachable,
+    /// No byte of it left, and trying again will not help.
+    Unsendable,
+    /// The agent saw it, did not run it, and may take it later.
+    Busy,
+    /// The agent saw it and says that it will not run it.
+    Refused,
+    /// Nothing: it may have run.
+    Unknown,
+}
+
+/// The result of looking for a message at its agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    /// This task has the message in its history.
+    Found(TaskReport),
+    /// A complete search showed no trace. For an answer, this is the task that it was sent to.
+    Absent(Option<TaskReport>),
+    /// The task that the message was sent to does not exist.
+    TaskGone,
+    /// The agent cannot list its tasks.
+    Unsupported,
+    /// The search failed or was cut short, so it shows nothing.
+    Inconclusive(String),
+}
+
+/// An agent's response to a cancel.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CancelReply {
+    Accepted,
+    Refused(String),
+    Failed(String),
+}
+
+/// What the answerer and the model made of a question.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Advice {
+    /// An earlier question that means the same.
+    pub repeats: Option<QuestionId>,
+    pub answer: Option<Vec<Part>>,
+}

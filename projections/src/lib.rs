@@ -1,0 +1,60 @@
+//! What a2a-ledger stores, and the pure folds that turn it into views.
+//!
+//! A [`Record`] holds the [`Input`]s of one commit and the [`Event`]s decided from them. Folding a conversation's
+//! records gives its [`Conversation`], which the engine decides from and every report is drawn from. Nothing here
+//! reads a clock, a file or a socket.
+//!
+//! Embedders use these types through the `a2a-ledger` crate.
+
+mod command;
+mod content;
+mod conversation;
+mod event;
+mod fact;
+mod fold;
+mod ids;
+mod input;
+mod record;
+mod settings;
+mod thread;
+mod time;
+mod turn;
+pub mod view;
+
+pub use command::{Command, Draft, NewFact, Order, Resolution, Target};
+pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
+pub use conversation::{Anomaly, Conversation, KeyUse, RefusedMessage, Status};
+pub use event::{AnomalyKind, ContextReason, Event};
+pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
+pub use fold::Inconsistent;
+pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
+pub use input::{Advice, CancelReply, Failure, FailureKind, Finding, Input, Reply, TaskReport, TaskStatus, Update};
+pub use record::{Direction, Evidence, LedgerEvent, Record};
+pub use settings::{AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route};
+pub use thread::{Cancel, CancelResult, Context, Question, Task, TaskState, Thread};
+pub use time::Timestamp;
+pub use turn::{Aim, Attempt, Delivery, Ending, Envelope, Escalation, Origin, Phase, Reason, Turn, TurnState};
+
+/// For `skip_serializing_if`: stored records leave out what holds its default.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Gives a field-less enum `as_str` and `Display`, in the spelling that it is stored in.
+macro_rules! spelled {
+    ($name:ident { $($variant:ident => $text:literal),+ $(,)? }) => {
+        impl $name {
+            /// The name used in JSON.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text),+ }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+use spelled;

@@ -1,0 +1,63 @@
+//! The unit of the log.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{AgentName, Event, Input, Timestamp, is_default};
+
+/// One step of a conversation: what came in, what was decided from it, and the bytes that went with it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its place in the whole log, from 1, gapless and in commit order.
+    pub position: u64,
+    /// The conversation's internal id.
+    pub stream: u64,
+    /// Its place in the conversation, from 1.
+    pub seq: u64,
+    pub time: Timestamp,
+    /// The version of the rules that decided it.
+    pub rules: u32,
+    /// The first is the cause. The rest could be supplied at once, so they share its commit.
+    pub inputs: Vec<Input>,
+    pub events: Vec<Event>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wire: Vec<Evidence>,
+}
+
+/// Bytes exchanged with an agent, with secrets replaced by placeholders.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub direction: Direction,
+    /// For a request, the HTTP method and URL. For a response, the HTTP status and the call that it answers.
+    pub head: String,
+    /// The body. Bytes that are not UTF-8 are written as `\xNN`.
+    pub body: String,
+}
+
+/// Which way bytes went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Sent,
+    Received,
+}
+
+/// Something that happened to the ledger itself. None of it is personal data, so it outlives every erasure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LedgerEvent {
+    /// An agent's card, under the digest by which routes name it.
+    CardSeen { agent: AgentName, digest: String, card: Value },
+    /// A backup was opened for writing.
+    Restored,
+    /// A conversation was erased. This is the last record of its chain.
+    Erased {
+        /// The keyed hash of the caller's id, so that it stays refused after the indexes are rebuilt.
+        name: String,
+        actor: String,
+        /// The agents that were or may have been told anything.
+        told: Vec<AgentName>,
+    },
+}

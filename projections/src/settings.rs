@@ -1,0 +1,135 @@
+//! The settings that shape decisions. They are on record so that replay can decide again.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FactName, is_default, spelled, time};
+
+/// How many turns may be taken before a person is asked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Budget {
+    pub turns: u32,
+    pub turns_per_task: u32,
+}
+
+/// What to do with a message that may or may not have arrived, once a query has not found it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum OnDoubt {
+    /// Ask a person.
+    #[default]
+    Escalate,
+    /// Send it again if the agent could be queried and showed no trace of it through the settle period.
+    ResendIfAbsent,
+    /// Send it again after one query: for agents that deduplicate, or are harmless to repeat.
+    Resend,
+}
+spelled!(OnDoubt { Escalate => "escalate", ResendIfAbsent => "resend-if-absent", Resend => "resend" });
+
+/// Who chooses a new context's id.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextIds {
+    /// The agent does, in its first reply.
+    #[default]
+    Agent,
+    /// We do, so even a first message can be looked up by its context.
+    Client,
+}
+
+/// How much one context covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextScope {
+    /// All of a conversation's dealings with the agent.
+    #[default]
+    Conversation,
+    /// One goal: each independent task opens a context of its own.
+    Goal,
+}
+
+/// Answers a question from a fact, if the agent may know that fact.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AnswerRule {
+    /// Phrases, any of which the question must contain, in any letter case.
+    pub when: Vec<String>,
+    pub fact: FactName,
+}
+
+/// Everything configured that the rules consult about one agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    pub on_doubt: OnDoubt,
+    /// How long to look for a message in doubt.
+    #[serde(with = "time::millis")]
+    pub settle: Duration,
+    /// How many times to try a message that provably did not run.
+    pub attempts: u32,
+    /// How long to wait for a cancel to take effect.
+    #[serde(with = "time::millis")]
+    pub cancel_timeout: Duration,
+    pub context_id: ContextIds,
+    pub context_scope: ContextScope,
+    #[serde(default, with = "time::optional_millis", skip_serializing_if = "is_default")]
+    pub context_ttl: Option<Duration>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers: Vec<AnswerRule>,
+    /// Whether an answerer or a model is consulted about each question.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub advised: bool,
+}
+
+impl Policy {
+    /// What holds for an agent with nothing configured but its address.
+    pub const DEFAULT: Self = Self {
+        on_doubt: OnDoubt::Escalate,
+        settle: Duration::from_secs(30),
+        attempts: 5,
+        cancel_timeout: Duration::from_secs(10),
+        context_id: ContextIds::Agent,
+        context_scope: ContextScope::Conversation,
+        context_ttl: None,
+        answers: Vec::new(),
+        advised: false,
+    };
+}
+
+/// A version of the A2A protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Protocol {
+    #[serde(rename = "1.0")]
+    V1,
+    #[serde(rename = "0.3")]
+    V03,
+}
+spelled!(Protocol { V1 => "1.0", V03 => "0.3" });
+
+/// How A2A calls are put into HTTP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Binding {
+    JsonRpc,
+    /// HTTP+JSON.
+    Rest,
+}
+spelled!(Binding { JsonRpc => "jsonrpc", Rest => "rest" });
+
+/// How an agent is reached, as worked out from its card and our settings.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub endpoint: String,
+    pub protocol: Protocol,
+    pub binding: Binding,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub streaming: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<String>,
+    /// A digest of the card. The card itself is among the ledger's own records.
+    pub card: String,
+}

@@ -1,0 +1,300 @@
+//! One outgoing message and what came of it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AgentName, Artifact, ContextId, Disclosure, Failure, FailureKind, MessageId, Part, QuestionId, TaskId, Timestamp,
+    TurnNumber, Usage, is_default, spelled,
+};
+
+/// One outgoing message and what came of it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Turn {
+    pub number: TurnNumber,
+    pub agent: AgentName,
+    pub message_id: MessageId,
+    pub accepted_at: Timestamp,
+    pub origin: Origin,
+    pub aim: Aim,
+    /// The message without its summary.
+    pub parts: Vec<Part>,
+    /// Whether `parts` is a placeholder for an answer to an authorization request.
+    pub secret: bool,
+    /// What `parts` carries on purpose. The summary's disclosures are in the envelope.
+    pub disclosures: Vec<Disclosure>,
+    pub envelope: Option<Envelope>,
+    pub attempts: Vec<Attempt>,
+    pub phase: Phase,
+    /// Whether the agent has shown that it has the message.
+    pub confirmed: bool,
+    /// The task that it started or continues, once that is known.
+    pub task: Option<TaskId>,
+    /// The question that it drew.
+    pub question: Option<QuestionId>,
+    /// The agent's direct or closing message.
+    pub reply: Vec<Part>,
+    /// The task's artifacts as they were at the outcome.
+    pub artifacts: Vec<Artifact>,
+    pub error: Option<String>,
+    pub usage: Option<Usage>,
+    /// The escalation that is open on it.
+    pub escalation: Option<Escalation>,
+    /// The turn that the engine took by itself to carry on from this one.
+    pub next: Option<TurnNumber>,
+}
+
+impl Turn {
+    /// Where the turn stands, in the words of the JSON output.
+    pub fn state(&self) -> TurnState {
+        match self.phase {
+            Phase::Queued { .. } => TurnState::Queued,
+            Phase::Sending | Phase::Following => TurnState::Working,
+            Phase::Doubt { .. } | Phase::Lost => TurnState::InDoubt,
+            Phase::Settled(ending) => match ending {
+                Ending::InputRequired => TurnState::InputRequired,
+                Ending::AuthRequired => TurnState::AuthRequired,
+                Ending::Completed => TurnState::Completed,
+                Ending::Failed => TurnState::Failed,
+                Ending::Canceled => TurnState::Canceled,
+                Ending::Rejected => TurnState::Rejected,
+                Ending::Replied => TurnState::Replied,
+                Ending::NotSent => TurnState::NotSent,
+                Ending::Dropped => TurnState::InDoubt,
+            },
+        }
+    }
+
+    /// Whether the turn has an outcome.
+    pub fn is_settled(&self) -> bool {
+        matches!(self.phase, Phase::Settled(_))
+    }
+
+    /// Whether the turn counts against the budgets: from when it is addressed, unless it ends unsent.
+    pub fn is_counted(&self) -> bool {
+        self.envelope.is_some() && self.phase != Phase::Settled(Ending::NotSent)
+    }
+
+    /// Whether the agent has the message's bytes. None if it provably does not.
+    pub fn delivery(&self) -> Option<Delivery> {
+        if self.confirmed {
+            return Some(Delivery::Confirmed);
+        }
+        let left = |attempt: &Attempt| {
+            !matches!(attempt.failure_kind(), Some(FailureKind::Unreachable | FailureKind::Unsendable))
+        };
+        self.attempts.iter().any(left).then_some(Delivery::Possible)
+    }
+
+    /// How many attempts ended with no word on whether the message ran.
+    pub fn doubts(&self) -> usize {
+        self.attempts.iter().filter(|attempt| attempt.failure_kind() == Some(FailureKind::Unknown)).count()
+    }
+
+    /// The question that this turn answers.
+    pub fn answers(&self) -> Option<QuestionId> {
+        match self.aim {
+            Aim::Answer(question) => Some(question),
+            _ => self.envelope.as_ref()?.answers,
+        }
+    }
+
+    /// The parts as they go to the agent: the message, then its summary.
+    pub fn sent_parts(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().chain(self.envelope.iter().flat_map(|envelope| &envelope.summary))
+    }
+
+    /// Everything that the message and its summary carry on purpose.
+    pub fn all_disclosures(&self) -> impl Iterator<Item = &Disclosure> {
+        self.disclosures.iter().chain(self.envelope.iter().flat_map(|envelope| &envelope.disclosures))
+    }
+}
+
+/// Who wrote a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Origin {
+    Caller,
+    /// The answer rule with this index.
+    Rule(usize),
+    Answerer,
+    /// The engine, repeating a turn whose task turned out to be ended or lost.
+    Redirected(TurnNumber),
+}
+
+/// Where a turn is headed. The ids are settled when it is about to leave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Aim {
+    /// A new task that references none.
+    New,
+    /// A new task that the caller declared independent of the others.
+    Independent,
+    /// Whatever follows from this task once it rests: an answer if it waits, a new task if it has ended or is lost.
+    After(TaskId),
+    Answer(QuestionId),
+}
+
+/// The ids and the summary that go with a turn's parts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Envelope {
+    /// An index into the thread's contexts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub context: usize,
+    #[serde(skip_serializing_if = "is_default")]
+    pub context_id: Option<ContextId>,
+    /// The task to continue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<TaskId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub answers: Option<QuestionId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub references: Vec<TaskId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary: Option<Part>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub disclosures: Vec<Disclosure>,
+}
+
+/// One try at sending a turn.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Attempt {
+    pub at: Timestamp,
+    /// None if it failed before the agent's address was known.
+    pub endpoint: Option<String>,
+    pub failure: Option<Failure>,
+}
+
+impl Attempt {
+    /// What its failure proves, if it failed.
+    pub fn failure_kind(&self) -> Option<FailureKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
+    }
+}
+
+/// Where a turn is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    Queued {
+        not_before: Timestamp,
+    },
+    /// An attempt is committed, and may be on the wire.
+    Sending,
+    /// The message may have run, and is being looked for.
+    Doubt {
+        since: Timestamp,
+        /// The agent answered the last attempt with an error.
+        refused: bool,
+        /// A complete search has shown no trace.
+        absent: bool,
+    },
+    /// Its task is known, and has yet to ask or end.
+    Following,
+    /// Its task vanished when the work may have been done.
+    Lost,
+    Settled(Ending),
+}
+
+/// How a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Ending {
+    InputRequired,
+    AuthRequired,
+    Completed,
+    Failed,
+    Canceled,
+    /// The task was rejected, or the agent refused the message.
+    Rejected,
+    Replied,
+    NotSent,
+    /// A person gave up on finding out.
+    Dropped,
+}
+
+/// Where a turn stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TurnState {
+    Queued,
+    Working,
+    InputRequired,
+    AuthRequired,
+    Completed,
+    Failed,
+    Canceled,
+    Rejected,
+    Replied,
+    InDoubt,
+    NotSent,
+}
+spelled!(TurnState {
+    Queued => "queued",
+    Working => "working",
+    InputRequired => "input_required",
+    AuthRequired => "auth_required",
+    Completed => "completed",
+    Failed => "failed",
+    Canceled => "canceled",
+    Rejected => "rejected",
+    Replied => "replied",
+    InDoubt => "in_doubt",
+    NotSent => "not_sent",
+});
+
+/// How sure we are that an agent has a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    /// The bytes left, or may have, and the agent has not shown that it ran them.
+    Possible,
+    Confirmed,
+}
+spelled!(Delivery { Possible => "possible", Confirmed => "confirmed" });
+
+/// Something that the engine will not decide alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Escalation {
+    pub reason: Reason,
+    /// The turn that it is about.
+    pub turn: TurnNumber,
+    pub since: Timestamp,
+}
+
+/// Why a person is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// The message may have run, and no query found it.
+    InDoubt,
+    TurnBudget,
+    TaskTurnBudget,
+    /// The conversation expired and cut this turn or its task short.
+    Deadline,
+    RepeatedQuestion,
+    /// The agent no longer knows a task whose work may have been done.
+    TaskLost,
+    /// The agent has stopped answering while its task works.
+    Unreachable,
+    /// The conversation has ended, yet its task still works.
+    NotCanceled,
+}
+spelled!(Reason {
+    InDoubt => "in_doubt",
+    TurnBudget => "turn_budget",
+    TaskTurnBudget => "task_turn_budget",
+    Deadline => "deadline",
+    RepeatedQuestion => "repeated_question",
+    TaskLost => "task_lost",
+    Unreachable => "unreachable",
+    NotCanceled => "not_canceled",
+});
