@@ -1,3 +1,6 @@
 //! An event-sourced engine for conversations with A2A agents.
 
 pub use a2a_ledger_projections as projections;
+
+#[cfg(feature = "testing")]
+pub mod testing;

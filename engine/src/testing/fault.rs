@@ -1,0 +1,92 @@
+//! Ways to break a call.
+
+use std::time::Duration;
+
+use super::{Gate, Method};
+
+/// What goes wrong with a call. Unless modified, it strikes once, before the agent has acted on the call.
+#[derive(Clone, Debug)]
+#[must_use = "a fault does nothing until it is injected"]
+pub struct Fault {
+    pub(super) effect: Effect,
+    pub(super) after_running: bool,
+    pub(super) retry_after: Option<Duration>,
+    times: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Effect {
+    Disconnect,
+    Hang(Gate),
+    Status(u16),
+    Error(i64),
+    Body(Vec<u8>),
+}
+
+impl Fault {
+    /// The connection is closed with no response.
+    pub fn disconnect() -> Self {
+        Self::new(Effect::Disconnect)
+    }
+
+    /// The call waits at a gate. It goes on when that opens, even if the caller has left.
+    pub fn hang(gate: &Gate) -> Self {
+        Self::new(Effect::Hang(gate.clone()))
+    }
+
+    /// The response is this HTTP status, with no body. A number that is no status gives 500.
+    pub fn status(status: u16) -> Self {
+        Self::new(Effect::Status(status))
+    }
+
+    /// The response is a JSON-RPC error with this code.
+    pub fn error(code: i64) -> Self {
+        Self::new(Effect::Error(code))
+    }
+
+    /// The response is these bytes, labelled as JSON.
+    pub fn body(body: impl Into<Vec<u8>>) -> Self {
+        Self::new(Effect::Body(body.into()))
+    }
+
+    /// Adds a `Retry-After` header, in whole seconds.
+    pub fn retry_after(self, delay: Duration) -> Self {
+        Self { retry_after: Some(delay), ..self }
+    }
+
+    /// Lets the agent act on the call first, so that only the response suffers.
+    pub fn after_running(self) -> Self {
+        Self { after_running: true, ..self }
+    }
+
+    /// Strikes this many calls.
+    pub fn times(self, times: usize) -> Self {
+        Self { times, ..self }
+    }
+
+    /// Strikes every call until the agent is [healed](super::TestAgent::heal).
+    pub fn always(self) -> Self {
+        self.times(usize::MAX)
+    }
+
+    fn new(effect: Effect) -> Self {
+        Self { effect, after_running: false, retry_after: None, times: 1 }
+    }
+}
+
+/// The faults still to come.
+#[derive(Default)]
+pub(super) struct Faults(Vec<(Method, Fault)>);
+
+impl Faults {
+    pub(super) fn push(&mut self, method: Method, fault: Fault) {
+        self.0.push((method, fault));
+    }
+
+    pub(super) fn take(&mut self, method: Method) -> Option<Fault> {
+        self.0.retain(|(_, fault)| fault.times > 0);
+        let (_, fault) = self.0.iter_mut().find(|(broken, _)| *broken == method)?;
+        fault.times -= 1;
+        Some(fault.clone())
+    }
+}

@@ -1,0 +1,144 @@
+//! HTTP and JSON-RPC framing, and the faults that strike there.
+
+use std::{convert::Infallible, io, sync::Arc};
+
+use axum::{
+    Json, Router,
+    body::{Body, Bytes},
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::{
+    Call, Method, Shared,
+    fault::Effect,
+    lock,
+    methods::{Answer, METHOD_NOT_FOUND, RpcError},
+};
+
+const MAX_REQUEST_BYTES: usize = 256 << 20;
+
+pub(super) async fn serve(listener: TcpListener, agent: Arc<Shared>) -> io::Result<()> {
+    let stopped = agent.stopped.clone();
+    let routes = Router::new()
+        .route("/.well-known/agent-card.json", get(card))
+        .route("/rpc", post(rpc))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .with_state(agent);
+    // Small stream events would otherwise each wait for an acknowledgement.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    axum::serve(listener, routes).with_graceful_shutdown(async move { stopped.opened().await }).await
+}
+
+async fn card(State(agent): State<Arc<Shared>>, headers: HeaderMap) -> Response {
+    let card = Json(agent.card()).into_response();
+    answer(agent, call(Method::Card, &headers, Value::Null), Value::Null, async { card }).await
+}
+
+async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
+    let Ok(request) = serde_json::from_slice::<Value>(&body) else {
+        return error(&Value::Null, &RpcError(-32700, "Invalid JSON payload"));
+    };
+    let (id, params) = (request["id"].clone(), request["params"].clone());
+    let (method, streamed) = match request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0") {
+        Some("SendMessage") => (Method::Send, false),
+        Some("SendStreamingMessage") => (Method::Send, true),
+        Some("SubscribeToTask") => (Method::Subscribe, true),
+        Some("GetTask") => (Method::Get, false),
+        Some("ListTasks") => (Method::List, false),
+        Some("CancelTask") => (Method::Cancel, false),
+        Some(_) => return error(&id, &METHOD_NOT_FOUND),
+        None => return error(&id, &RpcError(-32600, "Invalid request")),
+    };
+    if headers.get("a2a-version").is_none_or(|version| version != "1.0") {
+        return error(&id, &RpcError(-32009, "This agent speaks A2A 1.0"));
+    }
+
+    answer(agent.clone(), call(method, &headers, params.clone()), id.clone(), async move {
+        let answer = match method {
+            Method::Send => agent.clone().send(&params, streamed).await,
+            Method::Subscribe => agent.subscribe(&params),
+            Method::Get => agent.get(&params),
+            Method::List => agent.list(&params),
+            Method::Cancel => agent.cancel(&params),
+            Method::Card => Err(METHOD_NOT_FOUND),
+        };
+        match answer {
+            Ok(Answer::One(value)) => Json(result(&id, &value)).into_response(),
+            Ok(Answer::Stream(mut events)) => {
+                let frames = stream::poll_fn(move |context| events.poll_recv(context))
+                    .map(move |event| Ok::<_, Infallible>(format!("data: {}\n\n", result(&id, &event))));
+                ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(frames)).into_response()
+            }
+            Err(refusal) => error(&id, &refusal),
+        }
+    })
+    .await
+}
+
+/// Journals a call and answers it, under the next fault for its method.
+async fn answer(
+    agent: Arc<Shared>,
+    call: Call,
+    id: Value,
+    respond: impl Future<Output = Response> + Send + 'static,
+) -> Response {
+    let fault = lock(&agent.faults).take(call.method);
+    agent.journal.send_modify(|journal| journal.calls.push(call));
+    let work = async move {
+        let Some(fault) = fault else { return respond.await };
+        let mut respond = Box::pin(respond);
+        let ready = if fault.after_running { Some((&mut respond).await) } else { None };
+        let mut response = match fault.effect {
+            Effect::Disconnect => disconnect(),
+            Effect::Status(code) => {
+                StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR).into_response()
+            }
+            Effect::Error(code) => error(&id, &RpcError(code, "Injected fault")),
+            Effect::Body(bytes) => ([(header::CONTENT_TYPE, "application/json")], bytes).into_response(),
+            Effect::Hang(gate) => {
+                gate.pass().await;
+                if let Some(response) = ready { response } else { respond.await }
+            }
+        };
+        if let Some(delay) = fault.retry_after {
+            response.headers_mut().insert(header::RETRY_AFTER, delay.as_secs().into());
+        }
+        response
+    };
+    // In a task of its own, because a handler is dropped when its caller leaves, and real agents carry on.
+    let work = tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            () = agent.stopped.opened() => disconnect(),
+            response = work => response,
+        }
+    });
+    work.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+fn call(method: Method, headers: &HeaderMap, params: Value) -> Call {
+    let headers =
+        headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
+    Call { method, headers: headers.collect(), params }
+}
+
+fn result(id: &Value, result: &Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "result": result})
+}
+
+fn error(id: &Value, RpcError(code, message): &RpcError) -> Response {
+    Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})).into_response()
+}
+
+/// A body that fails at once makes the server close the connection before it has flushed the head.
+fn disconnect() -> Response {
+    Body::from_stream(stream::iter([Err::<Bytes, _>(io::Error::from(io::ErrorKind::ConnectionAborted))]))
+        .into_response()
+}
