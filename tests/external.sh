@@ -1,0 +1,72 @@
+#!/bin/sh
+# Runs the tests that need more than Rust, and lints the code that is not Rust. Needs Python 3.11+ and Node 20+.
+#
+#   tests/external.sh [all]          install, lint and test
+#   tests/external.sh install|lint
+#   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
+#
+# Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
+set -eu
+cd "$(dirname "$0")/.."
+agents=$PWD/tests/agents
+mkdir -p "${A2A_LEDGER_EXTERNAL:=target/external}"
+A2A_LEDGER_EXTERNAL=$(cd "$A2A_LEDGER_EXTERNAL" && pwd)
+export A2A_LEDGER_EXTERNAL
+external=$A2A_LEDGER_EXTERNAL
+
+# A copy of the list, made last, marks an installation as complete.
+install_python() {
+    list=$agents/requirements-$1.txt
+    cmp -s "$list" "$external/$1/installed" && return
+    echo "Installing $1"
+    python3 -m venv "$external/$1"
+    "$external/$1/bin/pip" install --quiet --disable-pip-version-check --no-compile --requirement "$list"
+    cp "$list" "$external/$1/installed"
+}
+
+install_node() {
+    cmp -s "$agents/package-lock.json" "$external/node/installed" && return
+    echo "Installing node"
+    mkdir -p "$external/node"
+    cp "$agents/package.json" "$agents/package-lock.json" "$external/node"
+    npm ci --prefix "$external/node" --no-audit --no-fund --loglevel error
+    cp "$agents/package-lock.json" "$external/node/installed"
+}
+
+install_all() {
+    for name in python-v1 python-v03 a2akit lint; do
+        install_python "$name"
+    done
+    install_node
+    # Node looks for packages beside the script, so the scripts go to the packages.
+    cp "$agents"/*.mjs "$agents/tsconfig.json" "$external/node"
+}
+
+# Each agent is checked against the SDK that it runs on.
+check_types() {
+    "$external/lint/bin/mypy" --strict --cache-dir "$external/$1/mypy" \
+        --python-executable "$external/$1/bin/python" "$agents/$2"
+}
+
+lint() {
+    "$external/lint/bin/ruff" format --no-cache --check .
+    "$external/lint/bin/ruff" check --no-cache .
+    check_types python-v1 python_v1.py
+    check_types python-v03 python_v03.py
+    check_types a2akit a2akit_agent.py
+    (cd "$external/node" && node_modules/.bin/eslint ./*.mjs && node_modules/.bin/tsc)
+    find . -name target -prune -o -name node_modules -prune -o -name '*.sh' \
+        -exec "$external/lint/bin/shellcheck" .ci/run {} +
+}
+
+run_tests() {
+    cargo test --locked --workspace --test system -- --ignored "$1"
+}
+
+case ${1:-all} in
+install) install_all ;;
+lint) install_all; lint ;;
+test) install_all; run_tests "${2:-external_}" ;;
+all) install_all; lint; run_tests external_ ;;
+*) echo "usage: tests/external.sh [all | install | lint | test [FILTER]]" >&2; exit 2 ;;
+esac
