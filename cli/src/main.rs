@@ -1,1 +1,92 @@
-fn main() {}
+//! The `a2a-ledger` command line: it parses arguments, calls the library's public API, and prints the result.
+
+mod commands;
+mod context;
+mod error;
+mod output;
+mod parse;
+mod suggest;
+
+use std::{
+    ffi::OsString,
+    panic::{self, AssertUnwindSafe},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use clap::Parser;
+use serde_json::json;
+
+use crate::{
+    commands::Command,
+    context::{Context, Globals},
+    error::{Error, Exit, Result},
+    output::{Output, Printer, Text},
+};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    Done as asked. A question from the agent is a normal outcome
+  1    Failed: I/O, a locked or damaged ledger, a failed verification, a replay that differs
+  2    Bad usage or configuration, an unknown conversation or agent included
+  3    Refused by a rule, or escalated to a person
+  4    The turn ended failed, rejected, canceled or not_sent
+  130  Interrupted
+
+New here? Run `a2a-ledger demo`.";
+
+/// Runs conversations with A2A agents on a durable, auditable log.
+#[derive(Parser)]
+#[command(name = "a2a-ledger", bin_name = "a2a-ledger", version, after_help = EXIT_CODES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let exit = match Cli::try_parse_from(&arguments) {
+        Ok(cli) => {
+            let cx = Arc::new(Context::new(cli.globals));
+            // A bug must still leave one JSON document on stdout.
+            let result = panic::catch_unwind(AssertUnwindSafe(|| run(cli.command, &cx)));
+            let bug = || Error::failed("internal", "a2a-ledger stopped on a bug of its own").hint("Please report it.");
+            cx.finish(result.unwrap_or_else(|_| Err(bug())))
+        }
+        Err(error) => usage(&error, &arguments),
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(command: Command, cx: &Arc<Context>) -> Result<Output> {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::io("start the runtime", &error))?;
+    let result = runtime.block_on(async {
+        tokio::spawn(Arc::clone(cx).stop_on_interrupt());
+        command.run(cx).await
+    });
+    // A read of stdin may still be blocked, and must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Prints what the parser stopped with: help, the version or a usage error.
+fn usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
+    let json = arguments.iter().take_while(|argument| *argument != "--").any(|argument| argument == "--json");
+    if !json {
+        // Nothing useful can be done about a closed pipe here.
+        let _ = error.print();
+        return if error.use_stderr() { Exit::Usage } else { Exit::Done };
+    }
+    let rendered = error.render().to_string();
+    Printer::new(true).finish(if error.use_stderr() {
+        let (message, rest) = rendered.split_once("\n\n").unwrap_or((&rendered, ""));
+        let message = message.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" ");
+        Err(Error::usage("usage", message).hint(rest.trim()))
+    } else if error.kind() == clap::error::ErrorKind::DisplayVersion {
+        Ok(Output::new(&json!({"version": env!("CARGO_PKG_VERSION")}), Text::new()))
+    } else {
+        Ok(Output::new(&json!({"help": rendered}), Text::new()))
+    })
+}

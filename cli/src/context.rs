@@ -1,0 +1,130 @@
+//! What every command is given: the global flags, and ways to read the configuration, to print and to be stopped.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::SystemTime,
+};
+
+use a2a_ledger::projections::Timestamp;
+
+use crate::{
+    error::{Error, Exit, Result},
+    output::{Output, Printer, Text, shell_word},
+};
+
+const DEFAULT_LEDGER: &str = "./ledger";
+const DEFAULT_CONFIG: &str = "./a2a-ledger.toml";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Globals {
+    /// The ledger's directory [default: ./ledger]
+    #[arg(long, global = true, value_name = "DIR")]
+    ledger: Option<PathBuf>,
+    /// The configuration file [default: ./a2a-ledger.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print one JSON document on stdout, whatever the exit code
+    #[arg(long, global = true)]
+    json: bool,
+    /// Show sensitive values instead of masking them
+    #[arg(long, global = true)]
+    reveal: bool,
+}
+
+pub struct Context {
+    globals: Globals,
+    printer: Printer,
+    /// Whether the command stops itself on Ctrl-C.
+    handles_interrupt: AtomicBool,
+}
+
+impl Context {
+    pub fn new(globals: Globals) -> Self {
+        Self { printer: Printer::new(globals.json), globals, handles_interrupt: AtomicBool::new(false) }
+    }
+
+    /// The ledger's directory.
+    pub fn ledger_dir(&self) -> Result<&Path> {
+        let dir = self.given_ledger().unwrap_or(Path::new(DEFAULT_LEDGER));
+        if ["postgres:", "postgresql:"].iter().any(|scheme| dir.starts_with(scheme)) {
+            return Err(Error::usage("unsupported", "This build cannot keep a ledger in PostgreSQL")
+                .hint("Give --ledger a directory."));
+        }
+        Ok(dir)
+    }
+
+    /// The value of `--ledger`, if it was given.
+    pub fn given_ledger(&self) -> Option<&Path> {
+        self.globals.ledger.as_deref()
+    }
+
+    pub fn config_path(&self) -> &Path {
+        self.globals.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG))
+    }
+
+    pub fn json(&self) -> bool {
+        self.globals.json
+    }
+
+    pub fn reveal(&self) -> bool {
+        self.globals.reveal
+    }
+
+    pub fn now(&self) -> Timestamp {
+        SystemTime::now().into()
+    }
+
+    /// A command to suggest, quoted for a shell, that reaches the same ledger and configuration as this one.
+    pub fn command_line(&self, words: &[&str]) -> String {
+        let mut line = String::from("a2a-ledger");
+        for (flag, path) in [("--ledger", &self.globals.ledger), ("--config", &self.globals.config)] {
+            if let Some(path) = path {
+                line += &format!(" {flag} {}", shell_word(&path.to_string_lossy()));
+            }
+        }
+        words.iter().fold(line, |line, word| line + " " + &shell_word(word))
+    }
+
+    /// Prints progress for people on stdout, at once. With `--json` it prints nothing.
+    pub fn say(&self, text: &Text) -> Result<()> {
+        self.printer.say(text)
+    }
+
+    /// Prints a warning or an aside on stderr.
+    pub fn note(&self, text: &Text) {
+        self.printer.note(text);
+    }
+
+    /// Prints one result of several, at once: a line of JSON with `--json`. End with [`Output::none`].
+    pub fn emit(&self, output: &Output) -> Result<()> {
+        self.printer.emit(output)
+    }
+
+    /// Prints the command's result, and gives the exit code.
+    pub fn finish(&self, result: Result<Output>) -> Exit {
+        self.printer.finish(result)
+    }
+
+    /// Waits for Ctrl-C. A command that calls this stops itself; any other is stopped where it stands.
+    pub async fn interrupted(&self) {
+        self.handles_interrupt.store(true, Ordering::SeqCst);
+        if tokio::signal::ctrl_c().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// Ends the process on Ctrl-C, or on the second if the command handles the first. Stopping at any point is safe,
+    /// since the ledger survives a crash.
+    pub async fn stop_on_interrupt(self: Arc<Self>) {
+        while tokio::signal::ctrl_c().await.is_ok() {
+            if !self.handles_interrupt.swap(false, Ordering::SeqCst) {
+                std::process::exit(self.printer.abort(Error::interrupted()) as i32);
+            }
+        }
+    }
+}

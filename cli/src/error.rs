@@ -1,0 +1,128 @@
+//! Exit codes, and errors that say what happened and what to do next.
+
+use std::{fmt::Display, io};
+
+use serde_json::{Value, json};
+
+use crate::output::{Text, bad, bold, dim};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    /// Refused by a rule, or escalated to a person.
+    NeedsPerson = 3,
+    /// The turn ended failed, rejected, canceled or unsent.
+    TurnFailed = 4,
+    Interrupted = 130,
+}
+
+/// Why a command stopped.
+#[derive(Debug)]
+pub struct Error {
+    exit: Exit,
+    /// For scripts: a stable word in snake case.
+    reason: String,
+    message: String,
+    hint: Option<String>,
+    place: Option<Box<Place>>,
+}
+
+/// The spot in a file that an error is about.
+#[derive(Debug)]
+pub struct Place {
+    pub line: usize,
+    pub column: usize,
+    /// The line's text before the spot and at it. None where it may hold a secret.
+    pub excerpt: Option<(String, String)>,
+}
+
+impl Error {
+    fn new(exit: Exit, reason: &str, message: impl Display) -> Self {
+        Self { exit, reason: reason.to_owned(), message: message.to_string(), hint: None, place: None }
+    }
+
+    /// Exit code 1.
+    pub fn failed(reason: &str, message: impl Display) -> Self {
+        Self::new(Exit::Failed, reason, message)
+    }
+
+    /// Exit code 2.
+    pub fn usage(reason: &str, message: impl Display) -> Self {
+        Self::new(Exit::Usage, reason, message)
+    }
+
+    /// Exit code 3.
+    pub fn refused(reason: &str, message: impl Display) -> Self {
+        Self::new(Exit::NeedsPerson, reason, message)
+    }
+
+    /// A failure to do `what`, such as "write report.html".
+    pub fn io(what: impl Display, error: &io::Error) -> Self {
+        Self::failed("io", format!("Cannot {what}: {error}"))
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(Exit::Interrupted, "interrupted", "Interrupted")
+    }
+
+    /// Whoever read our output has had enough, which is no failure. It ends the command in silence.
+    pub fn closed_pipe() -> Self {
+        Self::new(Exit::Done, "closed_pipe", "The output was closed")
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.hint = Some(hint.to_string()).filter(|hint| !hint.is_empty());
+        self
+    }
+
+    #[must_use]
+    pub fn at(mut self, place: Place) -> Self {
+        self.place = Some(Box::new(place));
+        self
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.exit
+    }
+
+    pub fn to_json(&self) -> Value {
+        let mut body = json!({"reason": self.reason, "message": self.message, "hint": self.hint});
+        if let Some(place) = &self.place {
+            (body["line"], body["column"]) = (place.line.into(), place.column.into());
+        }
+        json!({ if self.exit == Exit::NeedsPerson { "refused" } else { "error" }: body })
+    }
+
+    pub fn to_text(&self) -> Text {
+        let mut text = Text::new();
+        let label = if self.exit == Exit::NeedsPerson { "Refused: " } else { "Error: " };
+        text.line(bad(label) + capitalized(&self.message));
+        if let Some(Place { line, excerpt: Some((before, spot)), .. }) = self.place.as_deref() {
+            let gutter = format!("{line:>4} | ");
+            let code = crate::output::Line::from(before);
+            let indent = " ".repeat(code.width());
+            let carets = "^".repeat(bold(spot).width().max(1));
+            text.line(dim(&gutter) + code + bold(spot));
+            text.line(dim(format!("{:>1$}", "| ", gutter.len())) + indent + bad(carets));
+        }
+        if let Some(hint) = &self.hint {
+            text.hanging(bold("Hint: "), capitalized(hint));
+        }
+        text
+    }
+}
+
+/// The library's messages start in lower case, as Rust's errors do. A path or a name at the start keeps its spelling.
+fn capitalized(message: &str) -> String {
+    let first_word = message.split(' ').next().unwrap_or_default();
+    let mut message = message.to_owned();
+    if !first_word.is_empty() && first_word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        message[..1].make_ascii_uppercase();
+    }
+    message
+}

@@ -1,0 +1,39 @@
+//! Everything that is printed goes through here, so that it is escaped, masked and in the form asked for.
+
+mod escape;
+mod printer;
+mod text;
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub use escape::shell_word;
+pub use printer::Printer;
+pub use text::{Line, Text, accent, bad, bold, dim, good, warn};
+
+use crate::error::Exit;
+
+/// A command's result, in both of its forms.
+pub struct Output {
+    /// None when everything has been printed already.
+    json: Option<Value>,
+    text: Text,
+    exit: Exit,
+}
+
+impl Output {
+    pub fn new(json: &impl Serialize, text: Text) -> Self {
+        let json = serde_json::to_value(json).expect("every view has text for keys, so it is valid JSON");
+        Self { json: Some(json), text, exit: Exit::Done }
+    }
+
+    /// For a command that has printed its results as they came.
+    pub fn none() -> Self {
+        Self { json: None, text: Text::new(), exit: Exit::Done }
+    }
+
+    #[must_use]
+    pub fn with_exit(self, exit: Exit) -> Self {
+        Self { exit, ..self }
+    }
+}
