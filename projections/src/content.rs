@@ -108,11 +108,16 @@ impl Part {
         parts.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
     }
 
-    fn field(&self, name: &str) -> Option<&Value> {
+    /// None for bare text.
+    pub(crate) fn fields(&self) -> Option<&Map<String, Value>> {
         match &self.0 {
             Repr::Text(_) => None,
-            Repr::Fields(fields) => fields.get(name),
+            Repr::Fields(fields) => Some(fields),
         }
+    }
+
+    fn field(&self, name: &str) -> Option<&Value> {
+        self.fields()?.get(name)
     }
 
     fn single(name: &str, value: Value) -> Self {

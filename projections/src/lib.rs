@@ -16,8 +16,10 @@ mod ids;
 mod input;
 mod record;
 mod settings;
+pub mod spelling;
 mod thread;
 mod time;
+pub mod told;
 mod turn;
 pub mod view;
 

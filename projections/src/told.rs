@@ -1,0 +1,269 @@
+//! What each agent was told, worked out from the parts that were sent rather than from what anyone declared.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    AgentName, ArtifactRef, Conversation, Delivery, Disclosure, FactName, FactVersion, FailureKind, MessageId, Part,
+    RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
+};
+
+/// Everything that the agents of one conversation were or may have been told. Values are not masked.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Told {
+    /// The caller's id.
+    pub conversation: String,
+    /// Every agent that was written to, or that a message was kept from.
+    pub agents: BTreeMap<AgentName, AgentTold>,
+}
+
+/// What one agent was told.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AgentTold {
+    /// The turns whose bytes left, or may have.
+    pub turns: Vec<ToldTurn>,
+    /// One entry for each version of a fact in each of those turns.
+    pub facts: Vec<ToldFact>,
+    /// Other tasks' artifacts that were passed on to it.
+    pub artifacts: Vec<ToldArtifact>,
+    /// Values that it knows without our telling, since they are in what it sent us.
+    pub gave: Vec<GivenFact>,
+    /// What was kept from it.
+    pub refused: Vec<RefusedMessage>,
+}
+
+/// A message as it was sent.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToldTurn {
+    pub turn: TurnNumber,
+    pub message_id: MessageId,
+    pub delivery: Delivery,
+    /// When it first left.
+    pub sent_at: Timestamp,
+    /// Where it last went.
+    pub endpoint: Option<String>,
+    /// Where earlier attempts went, if the agent's address changed between them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_endpoints: Vec<String>,
+    /// The message, then its summary.
+    pub parts: Vec<Part>,
+    /// Whether the message answered a request for authorization, so that a placeholder stands for it.
+    pub secret: bool,
+}
+
+/// A version of a fact that a turn carried.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToldFact {
+    pub name: FactName,
+    pub version: u32,
+    pub value: Value,
+    pub turn: TurnNumber,
+    pub delivery: Delivery,
+    /// Whether the agent has not had the newest value.
+    pub stale: bool,
+    pub source: Source,
+    pub sensitive: bool,
+    /// Whether the engine put it there on purpose. If not, its value was found in the parts.
+    pub declared: bool,
+    /// Whether only some leaves of a structured value were found.
+    pub partial: bool,
+}
+
+/// An artifact that a turn passed on.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToldArtifact {
+    pub from: ArtifactRef,
+    pub turn: TurnNumber,
+    pub delivery: Delivery,
+}
+
+/// A version of a fact that an agent sent us before we had told it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct GivenFact {
+    pub name: FactName,
+    pub version: u32,
+    pub value: Value,
+    /// The turn that it was replying to.
+    pub turn: TurnNumber,
+    pub task: Option<TaskId>,
+    /// The artifact that the fact names as its source. None if the value was found in a reply.
+    pub artifact: Option<String>,
+    /// Whether the agent has not had the newest value.
+    pub stale: bool,
+    pub sensitive: bool,
+    /// Whether only some leaves of a structured value were found.
+    pub partial: bool,
+}
+
+/// How a version of a fact came to be in a message, from the weakest evidence to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Presence {
+    Partial,
+    Spelled,
+    Declared,
+}
+
+type Versions = BTreeMap<(FactName, u32), Presence>;
+
+impl Told {
+    /// What the agents of this conversation were told.
+    pub fn of(conversation: &Conversation) -> Self {
+        let finder = Finder::new(conversation);
+        let mut agents = BTreeMap::<AgentName, AgentTold>::new();
+        for turn in &conversation.turns {
+            let agent = agents.entry(turn.agent.clone()).or_default();
+            if let Some(delivery) = turn.delivery() {
+                agent.note_sent(conversation, &finder, turn, delivery);
+                agent.note_received(conversation, &finder, turn);
+            }
+        }
+        for refused in &conversation.refused {
+            agents.entry(refused.agent.clone()).or_default().refused.push(refused.clone());
+        }
+        agents.values_mut().for_each(|agent| agent.mark_stale(conversation));
+        Self { conversation: conversation.id.clone(), agents }
+    }
+}
+
+impl AgentTold {
+    fn note_sent(&mut self, conversation: &Conversation, finder: &Finder, turn: &Turn, delivery: Delivery) {
+        self.turns.push(ToldTurn::of(turn, delivery));
+        let mut declared = Vec::new();
+        for disclosure in turn.all_disclosures() {
+            match disclosure {
+                Disclosure::Fact { name, version } => declared.push((name.clone(), *version)),
+                Disclosure::Artifact(from) => {
+                    self.artifacts.push(ToldArtifact { from: from.clone(), turn: turn.number, delivery });
+                }
+            }
+        }
+        for ((name, version), presence) in present(finder, turn.sent_parts(), declared) {
+            let Some((recorded, sensitive)) = look_up(conversation, &name, version) else { continue };
+            self.facts.push(ToldFact {
+                name,
+                version,
+                value: recorded.value.clone(),
+                turn: turn.number,
+                delivery,
+                stale: false,
+                source: recorded.source.clone(),
+                sensitive,
+                declared: presence == Presence::Declared,
+                partial: presence == Presence::Partial,
+            });
+        }
+    }
+
+    fn note_received(&mut self, conversation: &Conversation, finder: &Finder, turn: &Turn) {
+        // A task's present artifacts and progress are put down to the last turn that reached it.
+        let task = conversation.task_of(turn).filter(|task| task.turns.last() == Some(&turn.number));
+        let questions = conversation.questions.iter().filter(|question| question.turn == turn.number);
+        let artifacts = turn.artifacts.iter().chain(task.iter().flat_map(|task| &task.artifacts));
+        let parts = (turn.reply.iter())
+            .chain(questions.flat_map(|question| &question.message.parts))
+            .chain(artifacts.flat_map(|artifact| &artifact.parts))
+            .chain(task.iter().flat_map(|task| &task.progress));
+        let sourced_here = |version: &FactVersion| match &version.source {
+            Source::Artifact(from) if from.agent == turn.agent && Some(&from.task) == turn.task.as_ref() => {
+                Some(from.artifact.clone())
+            }
+            _ => None,
+        };
+        let sourced = conversation.facts.iter().filter(|_| task.is_some()).flat_map(|(name, fact)| {
+            let versions = fact.versions.iter().zip(1..).filter(|(version, _)| sourced_here(version).is_some());
+            versions.map(|(_, number)| (name.clone(), number))
+        });
+        for ((name, version), presence) in present(finder, parts, sourced) {
+            let Some((recorded, sensitive)) = look_up(conversation, &name, version) else { continue };
+            let partial = presence == Presence::Partial;
+            let covers = |known: &FactName, value: &Value, only_part: bool| {
+                *known == name && (partial || (*value == recorded.value && !only_part))
+            };
+            let echoed = self.facts.iter().any(|told| covers(&told.name, &told.value, told.partial));
+            let is_source = presence == Presence::Declared;
+            if is_source {
+                self.gave.retain(|given| given.name != name || given.version != version);
+            } else if echoed || self.gave.iter().any(|given| covers(&given.name, &given.value, given.partial)) {
+                continue;
+            }
+            self.gave.push(GivenFact {
+                name,
+                version,
+                value: recorded.value.clone(),
+                turn: turn.number,
+                task: turn.task.clone(),
+                artifact: sourced_here(recorded),
+                stale: false,
+                sensitive,
+                partial,
+            });
+        }
+    }
+
+    fn mark_stale(&mut self, conversation: &Conversation) {
+        let told = self.facts.iter().map(|fact| (&fact.name, &fact.value, fact.partial));
+        let given = self.gave.iter().map(|fact| (&fact.name, &fact.value, fact.partial));
+        let is_newest =
+            |name: &FactName, value: &Value| conversation.facts.get(name).is_some_and(|fact| fact.value() == value);
+        let (mut whole, mut outdated) = (BTreeSet::new(), BTreeSet::new());
+        for (name, value, partial) in told.chain(given) {
+            match (is_newest(name, value), partial) {
+                (true, false) => whole.insert(name.clone()),
+                (true, true) => continue,
+                (false, _) => outdated.insert(name.clone()),
+            };
+        }
+        let stale = &outdated - &whole;
+        self.facts.iter_mut().for_each(|fact| fact.stale = stale.contains(&fact.name));
+        self.gave.iter_mut().for_each(|fact| fact.stale = stale.contains(&fact.name));
+    }
+}
+
+impl ToldTurn {
+    fn of(turn: &Turn, delivery: Delivery) -> Self {
+        let stayed = [Some(FailureKind::Unreachable), Some(FailureKind::Unsendable)];
+        let left = turn.attempts.iter().filter(|attempt| !stayed.contains(&attempt.failure_kind()));
+        let mut endpoints: Vec<String> = left.clone().filter_map(|attempt| attempt.endpoint.clone()).collect();
+        endpoints.dedup();
+        Self {
+            turn: turn.number,
+            message_id: turn.message_id.clone(),
+            delivery,
+            sent_at: left.map(|attempt| attempt.at).next().unwrap_or(turn.accepted_at),
+            endpoint: endpoints.pop(),
+            earlier_endpoints: endpoints,
+            parts: turn.sent_parts().cloned().collect(),
+            secret: turn.secret,
+        }
+    }
+}
+
+/// The versions in some parts: those that are known to be there, and those whose values are found.
+fn present<'a>(
+    finder: &Finder,
+    parts: impl IntoIterator<Item = &'a Part>,
+    declared: impl IntoIterator<Item = (FactName, u32)>,
+) -> Versions {
+    let found = finder.sightings(parts).into_iter().map(|seen| {
+        ((seen.name.clone(), seen.version), if seen.partial { Presence::Partial } else { Presence::Spelled })
+    });
+    let mut versions: Versions = found.chain(declared.into_iter().map(|key| (key, Presence::Declared))).collect();
+    // Versions of a structured value share leaves, so one that is wholly there explains the traces of the others.
+    let whole = versions.iter().filter(|(_, presence)| **presence > Presence::Partial);
+    let whole: BTreeSet<FactName> = whole.map(|((name, _), _)| name.clone()).collect();
+    versions.retain(|(name, _), presence| *presence > Presence::Partial || !whole.contains(name));
+    versions
+}
+
+fn look_up<'a>(conversation: &'a Conversation, name: &str, version: u32) -> Option<(&'a FactVersion, bool)> {
+    let fact = conversation.facts.get(name)?;
+    Some((fact.versions.get(version.checked_sub(1)? as usize)?, fact.sensitive))
+}
