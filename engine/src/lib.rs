@@ -2,5 +2,6 @@
 
 pub use a2a_ledger_projections as projections;
 
+mod rules;
 #[cfg(feature = "testing")]
 pub mod testing;
