@@ -2,8 +2,9 @@
 
 use std::{env, fs, path::PathBuf};
 
+use a2a_ledger::testing::Received;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
@@ -111,4 +112,18 @@ pub struct Entry {
     pub reference_task_ids: Vec<String>,
     /// Its parts, in the form of the SDK's protocol version.
     pub parts: Vec<Value>,
+}
+
+/// Lets one judge read the journals of both kinds of agent.
+impl From<&Received> for Entry {
+    fn from(message: &Received) -> Self {
+        Self {
+            event: "message".to_owned(),
+            message_id: message.message_id.clone(),
+            task_id: message.task_id.clone(),
+            context_id: Some(message.context_id.clone()),
+            reference_task_ids: message.references.clone(),
+            parts: message.parts.iter().map(|part| json!(part)).collect(),
+        }
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::{Gate, Method};
 
 /// What goes wrong with a call. Unless modified, it strikes once, before the agent has acted on the call.
@@ -21,6 +23,7 @@ pub(super) enum Effect {
     Status(u16),
     Error(i64),
     Body(Vec<u8>),
+    Results(Vec<Value>),
 }
 
 impl Fault {
@@ -47,6 +50,12 @@ impl Fault {
     /// The response is these bytes, labelled as JSON.
     pub fn body(body: impl Into<Vec<u8>>) -> Self {
         Self::new(Effect::Body(body.into()))
+    }
+
+    /// The response is well framed, but has these JSON-RPC results: one event each if the call is streamed, and
+    /// otherwise the last alone.
+    pub fn results(results: impl IntoIterator<Item = Value>) -> Self {
+        Self::new(Effect::Results(results.into_iter().collect()))
     }
 
     /// Adds a `Retry-After` header, in whole seconds.

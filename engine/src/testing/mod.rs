@@ -98,6 +98,11 @@ impl TestAgent {
         *lock(&self.0.faults) = fault::Faults::default();
     }
 
+    /// Ends every open stream early, as a proxy with an idle limit does. The tasks work on.
+    pub fn cut_streams(&self) {
+        lock(&self.0.tasks).cut_streams();
+    }
+
     /// Forgets every task and drops its work, as an agent without a database does when it restarts.
     pub fn forget(&self) {
         lock(&self.0.tasks).forget();

@@ -11,7 +11,7 @@ use axum::{
     routing::{get, post},
     serve::ListenerExt,
 };
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -38,7 +38,7 @@ pub(super) async fn serve(listener: TcpListener, agent: Arc<Shared>) -> io::Resu
 
 async fn card(State(agent): State<Arc<Shared>>, headers: HeaderMap) -> Response {
     let card = Json(agent.card()).into_response();
-    answer(agent, call(Method::Card, &headers, Value::Null), Value::Null, async { card }).await
+    answer(agent, call(Method::Card, &headers, Value::Null), Framing::default(), async { card }).await
 }
 
 async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
@@ -60,7 +60,8 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
         return error(&id, &RpcError(-32009, "This agent speaks A2A 1.0"));
     }
 
-    answer(agent.clone(), call(method, &headers, params.clone()), id.clone(), async move {
+    let framing = Framing { id, streamed };
+    answer(agent.clone(), call(method, &headers, params.clone()), framing.clone(), async move {
         let answer = match method {
             Method::Send => agent.clone().send(&params, streamed).await,
             Method::Subscribe => agent.subscribe(&params),
@@ -70,13 +71,9 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
             Method::Card => Err(METHOD_NOT_FOUND),
         };
         match answer {
-            Ok(Answer::One(value)) => Json(result(&id, &value)).into_response(),
-            Ok(Answer::Stream(mut events)) => {
-                let frames = stream::poll_fn(move |context| events.poll_recv(context))
-                    .map(move |event| Ok::<_, Infallible>(format!("data: {}\n\n", result(&id, &event))));
-                ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(frames)).into_response()
-            }
-            Err(refusal) => error(&id, &refusal),
+            Ok(Answer::One(value)) => framing.one(&value),
+            Ok(Answer::Stream(mut events)) => framing.stream(stream::poll_fn(move |context| events.poll_recv(context))),
+            Err(refusal) => error(&framing.id, &refusal),
         }
     })
     .await
@@ -86,7 +83,7 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
 async fn answer(
     agent: Arc<Shared>,
     call: Call,
-    id: Value,
+    framing: Framing,
     respond: impl Future<Output = Response> + Send + 'static,
 ) -> Response {
     let fault = lock(&agent.faults).take(call.method);
@@ -100,7 +97,9 @@ async fn answer(
             Effect::Status(code) => {
                 StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR).into_response()
             }
-            Effect::Error(code) => error(&id, &RpcError(code, "Injected fault")),
+            Effect::Error(code) => error(&framing.id, &RpcError(code, "Injected fault")),
+            Effect::Results(results) if framing.streamed => framing.stream(stream::iter(results)),
+            Effect::Results(results) => framing.one(results.last().unwrap_or(&Value::Null)),
             Effect::Body(bytes) => ([(header::CONTENT_TYPE, "application/json")], bytes).into_response(),
             Effect::Hang(gate) => {
                 gate.pass().await;
@@ -129,8 +128,26 @@ fn call(method: Method, headers: &HeaderMap, params: Value) -> Call {
     Call { method, headers: headers.collect(), params }
 }
 
-fn result(id: &Value, result: &Value) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "result": result})
+/// How a call wants its results.
+#[derive(Clone, Default)]
+struct Framing {
+    id: Value,
+    streamed: bool,
+}
+
+impl Framing {
+    fn one(&self, result: &Value) -> Response {
+        Json(self.wrap(result)).into_response()
+    }
+
+    fn stream(self, results: impl Stream<Item = Value> + Send + 'static) -> Response {
+        let frames = results.map(move |result| Ok::<_, Infallible>(format!("data: {}\n\n", self.wrap(&result))));
+        ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(frames)).into_response()
+    }
+
+    fn wrap(&self, result: &Value) -> Value {
+        json!({"jsonrpc": "2.0", "id": self.id, "result": result})
+    }
 }
 
 fn error(id: &Value, RpcError(code, message): &RpcError) -> Response {

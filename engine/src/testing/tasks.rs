@@ -58,6 +58,10 @@ impl Tasks {
         self.by_id.values()
     }
 
+    pub(super) fn cut_streams(&mut self) {
+        self.by_id.values_mut().for_each(|task| task.watchers.clear());
+    }
+
     pub(super) fn forget(&mut self) {
         self.by_id.drain().for_each(|(_, task)| task.interrupted.open());
         self.results.clear();
