@@ -230,3 +230,21 @@ pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
 }
+
+impl Usage {
+    /// Input and output together, if either is known.
+    pub fn total(self) -> Option<u64> {
+        add_known(self.input_tokens, self.output_tokens)
+    }
+
+    pub(crate) fn plus(self, more: Self) -> Self {
+        Self {
+            input_tokens: add_known(self.input_tokens, more.input_tokens),
+            output_tokens: add_known(self.output_tokens, more.output_tokens),
+        }
+    }
+}
+
+fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).reduce(u64::saturating_add)
+}

@@ -2,7 +2,7 @@
 
 use crate::{
     Aim, Anomaly, Attempt, Cancel, Context, Conversation, Ending, Escalation, Event, FactVersion, KeyUse, Origin,
-    Phase, Question, Record, RefusedMessage, Task, TaskState, Timestamp, Turn, TurnNumber, Usage,
+    Phase, Question, Record, RefusedMessage, Task, TaskState, Timestamp, Turn, TurnNumber,
 };
 
 /// An event names a turn, task or question that the events before it never made.
@@ -123,10 +123,10 @@ impl Conversation {
             }
             Event::TokensReported { turn, usage } => {
                 let turn = self.turn_mut(turn)?;
-                turn.usage = Some(sum(turn.usage, usage));
+                turn.usage = Some(turn.usage.unwrap_or_default().plus(usage));
                 if let Some((agent, task)) = turn.task.clone().map(|task| (turn.agent.clone(), task)) {
                     let task = self.task_mut(&agent, &task)?;
-                    task.usage = Some(sum(task.usage, usage));
+                    task.usage = Some(task.usage.unwrap_or_default().plus(usage));
                 }
             }
             Event::Escalated { turn, reason } => {
@@ -293,14 +293,5 @@ impl Conversation {
         let task = thread.tasks.iter_mut().rfind(|task| task.id == id)?;
         thread.contexts.get_mut(task.context)?.last_used = now;
         Some(task)
-    }
-}
-
-fn sum(earlier: Option<Usage>, more: Usage) -> Usage {
-    let earlier = earlier.unwrap_or_default();
-    let add = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
-    Usage {
-        input_tokens: add(earlier.input_tokens, more.input_tokens),
-        output_tokens: add(earlier.output_tokens, more.output_tokens),
     }
 }

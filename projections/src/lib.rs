@@ -15,8 +15,12 @@ mod fold;
 mod ids;
 mod input;
 mod record;
+#[cfg(test)]
+mod sample;
 mod settings;
 pub mod spelling;
+pub mod stats;
+pub mod story;
 mod thread;
 mod time;
 pub mod told;

@@ -1,0 +1,95 @@
+//! A conversation retold in order and in plain words, for the terminal, the report and the console to draw.
+//!
+//! The wording is for people and may change. Programs should read [`view`](crate::view) or the records.
+
+mod narrator;
+mod quote;
+#[cfg(test)]
+mod tests;
+pub mod words;
+
+pub use quote::Quote;
+
+use crate::{AgentName, Conversation, Inconsistent, Record, Timestamp, TurnNumber, spelling::Finder};
+
+/// What happened in a conversation, and the state that it came to.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Story {
+    /// The state after the last record. Unlike the entries, it is not masked.
+    pub conversation: Conversation,
+    /// In the order in which they happened.
+    pub entries: Vec<Entry>,
+}
+
+impl Story {
+    /// Tells one conversation's records, from its first. Whatever `mask` finds is masked.
+    pub fn of(records: &[Record], mask: &Finder) -> Result<Self, Inconsistent> {
+        narrator::tell(records, mask)
+    }
+}
+
+/// One thing that happened. Its text may come from an agent, so escape it for wherever it is shown.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The record that it is from.
+    pub seq: u64,
+    /// When it was recorded.
+    pub time: Timestamp,
+    /// What sort of thing it is.
+    pub kind: Kind,
+    /// Between whom it passed.
+    pub path: Path,
+    /// The turn that it is part of.
+    pub turn: Option<TurnNumber>,
+    /// A few words.
+    pub headline: String,
+    /// The particulars, a phrase each.
+    pub details: Vec<String>,
+    /// What was said.
+    pub quotes: Vec<Quote>,
+}
+
+/// What sort of thing an entry tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The conversation opened, was extended or held, or ended.
+    Milestone,
+    /// A fact was recorded or released.
+    Fact,
+    /// A turn was accepted.
+    Turn,
+    /// The ordinary course of things: a send, progress, a cancel.
+    Step,
+    /// An agent asked for input or authorization.
+    Question,
+    /// A turn ended well.
+    Result,
+    /// An attempt or a turn failed.
+    Failure,
+    /// Something is unknown or irregular.
+    Doubt,
+    /// The process stopped with work under way, or the ledger was restored from a backup.
+    Crash,
+    /// What was unknown became known.
+    Recovery,
+    /// A person is needed, or a message was refused.
+    Escalation,
+}
+
+/// Between whom something passed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Path {
+    /// From the caller to the engine.
+    FromCaller,
+    /// From the engine to the caller.
+    ToCaller,
+    /// Within the engine.
+    Engine,
+    /// From the engine to an agent.
+    ToAgent(AgentName),
+    /// From an agent to the engine.
+    FromAgent(AgentName),
+}

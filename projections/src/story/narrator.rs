@@ -1,0 +1,363 @@
+//! Turns records into entries. Each record is folded in whole first, so that an entry can say how things stood once
+//! its commit was done.
+
+use std::{collections::BTreeSet, fmt::Display, mem};
+
+use super::{Entry, Kind, Path, Quote, Story, words};
+use crate::{
+    AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
+    Failure, FailureKind, Inconsistent, Input, Order, Origin, Part, Record, Resolution, Source, Status, TaskId,
+    Timestamp, Turn, TurnNumber, spelling::Finder,
+};
+
+pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsistent> {
+    let mut conversation = Conversation::default();
+    let (mut entries, mut doubted) = (Vec::new(), BTreeSet::new());
+    for record in records {
+        let previous = conversation.updated_at;
+        conversation.apply_record(record)?;
+        let mut narrator =
+            Narrator { state: &conversation, record, previous, mask, entries: &mut entries, doubted: &mut doubted };
+        narrator.tell_record().ok_or(Inconsistent)?;
+    }
+    for entry in &mut entries {
+        entry.details.iter_mut().chain([&mut entry.headline]).for_each(|text| *text = mask.mask_text(text));
+    }
+    Ok(Story { conversation, entries })
+}
+
+struct Narrator<'a> {
+    state: &'a Conversation,
+    record: &'a Record,
+    /// The time of the record before.
+    previous: Timestamp,
+    mask: &'a Finder,
+    entries: &'a mut Vec<Entry>,
+    /// The turns that are being looked for.
+    doubted: &'a mut BTreeSet<TurnNumber>,
+}
+
+impl Narrator<'_> {
+    fn tell_record(&mut self) -> Option<()> {
+        let first = self.entries.len();
+        self.record.inputs.iter().for_each(|input| self.tell_input(input));
+        self.record.events.iter().try_for_each(|event| self.tell_event(event))?;
+        let caused = self.entries.iter_mut().skip(first).find(|entry| entry.path == Path::FromCaller);
+        if let Some((order, entry)) = self.record.inputs.iter().find_map(order).zip(caused) {
+            entry.detail(format!("by {}", order.actor));
+            entry.details.extend(order.reason.iter().map(|reason| format!("reason: {reason}")));
+        }
+        Some(())
+    }
+
+    fn tell_input(&mut self, input: &Input) {
+        match input {
+            Input::Recovered => {
+                let gap = words::span(self.record.time.since(self.previous));
+                self.add(Kind::Crash, Path::Engine, "Restarted with work under way")
+                    .detail(format!("{gap} after the last record"));
+            }
+            Input::Command(Order { command: Command::Resolve { turn, resolution }, .. }) => {
+                let how = match resolution {
+                    Resolution::Resend => "send it again",
+                    Resolution::Drop => "drop it",
+                    Resolution::Adopt(_) => "it did arrive",
+                };
+                self.add(Kind::Recovery, Path::FromCaller, format!("Turn {turn} resolved: {how}")).turn = Some(*turn);
+            }
+            _ => {}
+        }
+    }
+
+    fn tell_event(&mut self, event: &Event) -> Option<()> {
+        let (state, mask) = (self.state, self.mask);
+        match event {
+            Event::Opened { budget, deadline, .. } | Event::Extended { budget, deadline } => {
+                let headline = if matches!(event, Event::Opened { .. }) { "Opened" } else { "Extended" };
+                let left = words::span(deadline.since(self.record.time));
+                self.add(Kind::Milestone, Path::FromCaller, headline)
+                    .detail(format!("up to {}, {} a task", words::count(budget.turns, "turn"), budget.turns_per_task))
+                    .detail(format!("deadline in {left}"));
+            }
+            Event::Ended { status: Status::Expired } => drop(self.add(Kind::Milestone, Path::ToCaller, "Expired")),
+            Event::Ended { status } => drop(self.add(Kind::Milestone, Path::FromCaller, format!("Ended as {status}"))),
+            Event::HoldSet { held } => {
+                let headline = if *held { "Legal hold placed" } else { "Legal hold lifted" };
+                self.add(Kind::Milestone, Path::FromCaller, headline);
+            }
+            Event::Restored { .. } => {
+                self.add(Kind::Crash, Path::Engine, "Restored from a backup")
+                    .detail("anything may have happened since the last record");
+            }
+            Event::FactRecorded { name, .. } => self.tell_fact(name, true)?,
+            Event::FactReleased { name, .. } => {
+                let recorded =
+                    |event: &Event| matches!(event, Event::FactRecorded { name: other, .. } if other == name);
+                if !self.record.events.iter().any(recorded) {
+                    self.tell_fact(name, false)?;
+                }
+            }
+            Event::MessageRefused { agent, facts } => {
+                self.add(Kind::Escalation, Path::ToCaller, format!("Kept from {agent}: {}", words::list(facts)))
+                    .detail("not released to that agent, so nothing was sent");
+            }
+
+            Event::TurnAccepted { turn, .. } => self.tell_turn(state.turn(*turn)?),
+            Event::AttemptStarted { turn } => self.tell_attempt(state.turn(*turn)?)?,
+            Event::AttemptFailed { turn, failure } => self.tell_failure(state.turn(*turn)?, failure),
+            Event::TurnRequeued { turn, not_before } if *not_before > self.record.time => {
+                let wait = words::span(not_before.since(self.record.time));
+                self.about(*turn, Kind::Step, Path::Engine, format!("Will try again in {wait}"));
+            }
+            Event::DoubtRaised { turn, refused } => {
+                self.doubted.insert(*turn);
+                let agent = &state.turn(*turn)?.agent;
+                let why = if *refused { "an error does not prove that nothing ran" } else { "it may have run" };
+                self.about(*turn, Kind::Doubt, Path::Engine, format!("Turn {turn} is in doubt"))
+                    .detail(format!("{why}, so {agent} is asked first"));
+            }
+            Event::NoTraceFound { turn } => {
+                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
+                self.about(*turn, Kind::Doubt, path, format!("No trace of turn {turn}"))
+                    .detail("which does not prove that it never ran");
+            }
+            Event::TurnLinked { turn, task, confirmed } if self.doubted.remove(turn) => {
+                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
+                let how = if *confirmed { "it is in task" } else { "inferred from the progress of task" };
+                self.about(*turn, Kind::Recovery, path, format!("Turn {turn} did arrive"))
+                    .detail(format!("{how} {task}"))
+                    .detail("not sent again");
+            }
+            Event::TurnResumed { turn } => {
+                let agent = &state.turn(*turn)?.agent;
+                self.about(*turn, Kind::Step, Path::FromAgent(agent.clone()), format!("{agent} went on by itself"));
+            }
+            Event::TurnSettled { turn, ending, reply, error } => {
+                self.doubted.remove(turn);
+                self.tell_ending(state.turn(*turn)?, *ending, reply, error.as_deref());
+            }
+            Event::Escalated { turn, reason } => {
+                let headline = format!("Turn {turn} escalated: {}", words::state(reason));
+                self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(words::escalation(*reason));
+            }
+            Event::EscalationClosed { turn } => {
+                self.about(*turn, Kind::Step, Path::Engine, format!("Escalation of turn {turn} closed"));
+            }
+
+            Event::ContextOpened { agent, reason, .. } => {
+                let why = match reason {
+                    ContextReason::First => return Some(()),
+                    ContextReason::NewGoal => "for a new goal",
+                    ContextReason::Expired => "the last one is past its time to live",
+                    ContextReason::TaskLost => "a task in the last one was lost",
+                };
+                self.add(Kind::Step, Path::Engine, format!("New context with {agent}")).detail(why);
+            }
+            Event::TaskChanged { agent, task, progress, .. } if !progress.is_empty() => {
+                self.tell_progress(agent, task, progress);
+            }
+            Event::ContactLost { agent, task, detail } => {
+                self.about_task(agent, task, Kind::Doubt, Path::Engine, format!("Lost contact with {agent}"))
+                    .detail(detail);
+            }
+            Event::ContactRestored { agent, task } => {
+                let path = Path::FromAgent(agent.clone());
+                self.about_task(agent, task, Kind::Recovery, path, format!("{agent} is back"));
+            }
+            Event::TaskLost { agent, task } => {
+                let path = Path::FromAgent(agent.clone());
+                self.about_task(agent, task, Kind::Doubt, path, format!("{agent} no longer knows the task"));
+            }
+
+            Event::QuestionAsked { question, turn, message, authorization } => {
+                let asked = state.question(*question)?;
+                let headline =
+                    format!("{} asks{}", asked.agent, if *authorization { " for authorization" } else { "" });
+                self.about(*turn, Kind::Question, Path::FromAgent(asked.agent.clone()), headline)
+                    .detail(format!("task {}", asked.task))
+                    .quote(Quote::message(&message.parts, mask));
+            }
+
+            Event::CancelRequested { agent, task } => {
+                self.about_task(agent, task, Kind::Step, Path::ToAgent(agent.clone()), format!("Cancel at {agent}"));
+            }
+            Event::CancelSettled { agent, task, result } => {
+                let kind = if *result == CancelResult::Confirmed { Kind::Step } else { Kind::Doubt };
+                let reply = state.task(agent, task)?.cancel.as_ref()?.reply.as_ref();
+                let entry =
+                    self.about_task(agent, task, kind, Path::FromAgent(agent.clone()), format!("Cancel {result}"));
+                if kind == Kind::Doubt {
+                    entry.detail(words::cancel(*result));
+                    if let Some(CancelReply::Refused(detail) | CancelReply::Failed(detail)) = reply {
+                        entry.detail(detail);
+                    }
+                }
+            }
+            Event::AnomalyNoted { agent, task, kind } => {
+                let entry = self.add(Kind::Doubt, Path::FromAgent(agent.clone()), format!("Anomaly at {agent}"));
+                entry.detail(words::anomaly(*kind)).details.extend(task.iter().map(|task| format!("task {task}")));
+            }
+
+            // Bookkeeping, or told as part of another entry.
+            Event::SubjectsAdded { .. }
+            | Event::KeyUsed { .. }
+            | Event::PolicySet { .. }
+            | Event::RouteChosen { .. }
+            | Event::TurnAddressed { .. }
+            | Event::TurnRequeued { .. }
+            | Event::TurnLinked { .. }
+            | Event::TokensReported { .. }
+            | Event::ContextNamed { .. }
+            | Event::TaskOpened { .. }
+            | Event::TaskChanged { .. }
+            | Event::ArtifactSet { .. }
+            | Event::ArtifactExtended { .. }
+            | Event::QuestionSurfaced { .. }
+            | Event::CancelAnswered { .. } => {}
+        }
+        Some(())
+    }
+
+    fn tell_fact(&mut self, name: &FactName, new_value: bool) -> Option<()> {
+        let fact = self.state.facts.get(name)?;
+        let quote = Quote::value(fact.value(), self.mask);
+        let headline = match fact.version() {
+            _ if !new_value => format!("Fact {name}: release changed"),
+            1 => format!("Fact {name}"),
+            version => format!("Fact {name}, version {version}"),
+        };
+        let entry = self.add(Kind::Fact, Path::FromCaller, headline).detail(words::release(&fact.release));
+        entry.details.extend(fact.sensitive.then(|| "sensitive".to_owned()));
+        if new_value {
+            if let Source::Artifact(from) = &fact.versions.last()?.source {
+                entry.detail(format!("from artifact {} of {}", from.artifact, from.agent));
+            }
+            entry.quote(quote);
+        }
+        Some(())
+    }
+
+    fn tell_turn(&mut self, turn: &Turn) {
+        let (path, origin) = match turn.origin {
+            Origin::Caller => (Path::FromCaller, None),
+            Origin::Rule(index) => (Path::Engine, Some(format!("answered by rule {}", index.saturating_add(1)))),
+            Origin::Answerer => (Path::Engine, Some("answered by the answerer".to_owned())),
+            Origin::Redirected(earlier) => (Path::Engine, Some(format!("turn {earlier} again, in a new task"))),
+        };
+        let quote = Quote::message(&turn.parts, self.mask);
+        let entry = self.about(turn.number, Kind::Turn, path, format!("Turn {} to {}", turn.number, turn.agent));
+        entry.details.extend(origin);
+        if turn.secret {
+            entry.detail("a secret, which is not stored");
+        } else {
+            entry.quote(quote);
+        }
+    }
+
+    fn tell_attempt(&mut self, turn: &Turn) -> Option<()> {
+        self.doubted.remove(&turn.number);
+        let (envelope, path) = (turn.envelope.as_ref()?, Path::ToAgent(turn.agent.clone()));
+        let again = |entry: &Entry| entry.turn == Some(turn.number) && entry.kind == Kind::Step && entry.path == path;
+        if turn.attempts.len() > 1 && self.entries.iter().rev().any(again) {
+            self.about(turn.number, Kind::Step, path, format!("Turn {} sent again", turn.number))
+                .detail(format!("attempt {}, with the same message id", turn.attempts.len()));
+            return Some(());
+        }
+        let entry = self.about(turn.number, Kind::Step, path, format!("Turn {} sent", turn.number));
+        entry.detail(match (&envelope.task, &envelope.references[..]) {
+            (Some(task), _) => format!("continues task {task}"),
+            (None, []) => "a new task".to_owned(),
+            (None, references) => format!("a new task that follows {}", words::list(references)),
+        });
+        let told = words::list(turn.all_disclosures().map(|disclosure| match disclosure {
+            Disclosure::Fact { name, version: 1 } => name.to_string(),
+            Disclosure::Fact { name, version } => format!("{name} v{version}"),
+            Disclosure::Artifact(from) => format!("artifact {} of {}", from.artifact, from.agent),
+        }));
+        entry.details.extend((!told.is_empty()).then(|| format!("tells {told}")));
+        Some(())
+    }
+
+    fn tell_failure(&mut self, turn: &Turn, failure: &Failure) {
+        let (agent, from_agent) = (&turn.agent, Path::FromAgent(turn.agent.clone()));
+        let (path, headline) = match failure.kind {
+            FailureKind::Unreachable => (Path::Engine, format!("Could not reach {agent}")),
+            FailureKind::Unsendable => (Path::Engine, format!("Could not send to {agent}")),
+            FailureKind::Busy => (from_agent, format!("{agent} is busy")),
+            FailureKind::Refused => (from_agent, format!("{agent} returned an error")),
+            FailureKind::Unknown => (Path::Engine, format!("No usable reply from {agent}")),
+        };
+        self.about(turn.number, Kind::Failure, path, headline).detail(&failure.detail);
+    }
+
+    /// Of a run of progress reports only the last is kept, since an agent may send thousands.
+    fn tell_progress(&mut self, agent: &AgentName, task: &TaskId, progress: &[Part]) {
+        let (headline, quote) = (format!("{agent} is working"), Quote::message(progress, self.mask));
+        let entry = self.about_task(agent, task, Kind::Step, Path::FromAgent(agent.clone()), headline);
+        entry.quote(quote);
+        if let [.., earlier, later] = &mut self.entries[..]
+            && (&earlier.headline, earlier.turn) == (&later.headline, later.turn)
+        {
+            mem::swap(earlier, later);
+            self.entries.pop();
+        }
+    }
+
+    fn tell_ending(&mut self, turn: &Turn, ending: Ending, reply: &[Part], error: Option<&str>) {
+        let (number, agent, from_agent) = (turn.number, &turn.agent, Path::FromAgent(turn.agent.clone()));
+        let (kind, path, headline) = match ending {
+            Ending::InputRequired | Ending::AuthRequired => return,
+            Ending::Completed => (Kind::Result, from_agent, format!("{agent} completed the task")),
+            Ending::Replied => (Kind::Result, from_agent, format!("{agent} replied")),
+            Ending::Failed => (Kind::Failure, from_agent, format!("{agent} failed the task")),
+            Ending::Canceled => (Kind::Failure, from_agent, format!("Turn {number} was canceled")),
+            Ending::Rejected => (Kind::Failure, from_agent, format!("{agent} rejected turn {number}")),
+            Ending::NotSent => (Kind::Failure, Path::ToCaller, format!("Turn {number} was not sent")),
+            Ending::Dropped => (Kind::Doubt, Path::Engine, format!("Turn {number} stays possibly told")),
+        };
+        let mask = self.mask;
+        let entry = self.about(number, kind, path, headline);
+        entry.details.extend(turn.task.iter().map(|task| format!("task {task}")).chain(error.map(str::to_owned)));
+        entry.details.extend(turn.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
+        entry.quote(Quote::message(reply, mask));
+        entry.quotes.extend(turn.artifacts.iter().map(|artifact| Quote::artifact(artifact, mask)));
+    }
+
+    fn add(&mut self, kind: Kind, path: Path, headline: impl Into<String>) -> &mut Entry {
+        let (seq, time, headline) = (self.record.seq, self.record.time, headline.into());
+        let index = self.entries.len();
+        self.entries.push(Entry { seq, time, kind, path, turn: None, headline, details: vec![], quotes: vec![] });
+        &mut self.entries[index]
+    }
+
+    fn about(&mut self, turn: TurnNumber, kind: Kind, path: Path, headline: String) -> &mut Entry {
+        let entry = self.add(kind, path, headline);
+        entry.turn = Some(turn);
+        entry
+    }
+
+    fn about_task(&mut self, agent: &str, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
+        let turn = self.state.task(agent, task).and_then(|task| task.turns.last().copied());
+        let entry = self.add(kind, path, headline).detail(format!("task {task}"));
+        entry.turn = turn;
+        entry
+    }
+}
+
+impl Entry {
+    fn detail(&mut self, detail: impl Display) -> &mut Self {
+        self.details.push(detail.to_string());
+        self
+    }
+
+    fn quote(&mut self, quote: Quote) {
+        self.quotes.extend((!quote.text.is_empty()).then_some(quote));
+    }
+}
+
+fn order(input: &Input) -> Option<&Order> {
+    match input {
+        Input::Command(order) => Some(order),
+        _ => None,
+    }
+}

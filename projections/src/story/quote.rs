@@ -1,0 +1,63 @@
+//! Parts and artifacts as readable text.
+
+use serde_json::Value;
+
+use super::words;
+use crate::{Artifact, Part, spelling::Finder};
+
+/// Data longer than this on one line is laid out over several.
+const ONE_LINE: usize = 100;
+
+/// A message, an artifact or a value, as text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quote {
+    /// What it is, where that needs saying: an artifact's name, for one.
+    pub label: Option<String>,
+    /// Text as it was written, data as JSON, and files by their names.
+    pub text: String,
+}
+
+impl Quote {
+    /// A message's parts, one to a line.
+    pub fn message(parts: &[Part], mask: &Finder) -> Self {
+        Self { label: None, text: read(parts, "\n", mask) }
+    }
+
+    /// An artifact, with its streamed text run together.
+    pub fn artifact(artifact: &Artifact, mask: &Finder) -> Self {
+        let name = artifact.name.as_ref().unwrap_or(&artifact.id);
+        Self { label: Some(mask.mask_text(name)), text: read(&artifact.parts, "", mask) }
+    }
+
+    /// A JSON value.
+    pub fn value(value: &Value, mask: &Finder) -> Self {
+        Self { label: None, text: json(value.clone(), mask) }
+    }
+}
+
+fn read(parts: &[Part], between_texts: &str, mask: &Finder) -> String {
+    // Neighbouring texts are masked as one, since a value may be split across chunks.
+    let runs = parts.chunk_by(|a, b| a.as_text().is_some() && b.as_text().is_some());
+    let lines = runs.map(|run| match run {
+        [part] if part.as_text().is_none() => describe(part, mask),
+        texts => mask.mask_text(&texts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join(between_texts)),
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn describe(part: &Part, mask: &Finder) -> String {
+    let whereabouts = match (part.as_data(), part.as_url(), part.to_bytes()) {
+        (Some(data), ..) => return json(data.clone(), mask),
+        (_, Some(url), _) => url.to_owned(),
+        (.., Some(bytes)) => words::count(bytes.len(), "byte"),
+        _ => return json(part.to_fields().into(), mask),
+    };
+    let particulars = [part.filename(), part.media_type(), Some(&whereabouts)];
+    mask.mask_text(&format!("[file: {}]", words::list(particulars.into_iter().flatten())))
+}
+
+fn json(mut value: Value, mask: &Finder) -> String {
+    mask.mask_json(&mut value);
+    Some(value.to_string()).filter(|line| line.len() <= ONE_LINE).unwrap_or_else(|| format!("{value:#}"))
+}
