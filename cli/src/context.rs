@@ -9,7 +9,7 @@ use std::{
     time::SystemTime,
 };
 
-use a2a_ledger::projections::Timestamp;
+use a2a_ledger::projections::{Conversation, Timestamp, spelling::Finder};
 
 use crate::{
     error::{Error, Exit, Result},
@@ -73,6 +73,11 @@ impl Context {
 
     pub fn reveal(&self) -> bool {
         self.globals.reveal
+    }
+
+    /// What to mask in anything printed about this conversation: its sensitive values, or nothing with `--reveal`.
+    pub fn mask(&self, conversation: &Conversation) -> Finder {
+        if self.reveal() { Finder::default() } else { Finder::sensitive(conversation) }
     }
 
     pub fn now(&self) -> Timestamp {

@@ -4,6 +4,7 @@ mod escape;
 mod printer;
 mod text;
 
+use a2a_ledger::projections::spelling::Finder;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -30,6 +31,14 @@ impl Output {
     /// For a command that has printed its results as they came.
     pub fn none() -> Self {
         Self { json: None, text: Text::new(), exit: Exit::Done }
+    }
+
+    /// Masks both forms. The finder comes from `Context::mask`.
+    #[must_use]
+    pub fn masked(mut self, mask: &Finder) -> Self {
+        self.json.iter_mut().for_each(|json| mask.mask_json(json));
+        self.text.mask(mask);
+        self
     }
 
     #[must_use]

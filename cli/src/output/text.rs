@@ -3,6 +3,7 @@
 
 use std::{fmt::Display, ops::Add};
 
+use a2a_ledger::projections::spelling::Finder;
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -175,6 +176,19 @@ impl Text {
 
     pub fn append(&mut self, more: Self) -> &mut Self {
         self.0.extend(more.0);
+        self
+    }
+
+    /// Masks whatever the finder finds.
+    pub fn mask(&mut self, mask: &Finder) -> &mut Self {
+        if !mask.is_empty() {
+            let lines = self.0.iter_mut().flat_map(|node| match node {
+                Node::Line(line) | Node::Fragment(line) => vec![line],
+                Node::Block { first, rest, body } => vec![first, rest, body],
+                Node::Table(rows) => rows.iter_mut().flatten().collect(),
+            });
+            lines.flat_map(|line| &mut line.0).for_each(|span| span.text = mask.mask_text(&span.text));
+        }
         self
     }
 
