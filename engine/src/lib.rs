@@ -5,3 +5,6 @@ pub use a2a_ledger_projections as projections;
 mod rules;
 #[cfg(feature = "testing")]
 pub mod testing;
+
+#[cfg(feature = "report")]
+pub mod report;

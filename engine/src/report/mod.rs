@@ -1,0 +1,170 @@
+//! A conversation as one self-contained HTML page: a timeline, a sequence diagram, and facts against agents.
+//!
+//! The page runs no script and loads nothing. Whatever was recorded is shown as text, never as markup or a link.
+//!
+//! ```
+//! use a2a_ledger::{projections::{Inconsistent, Record}, report::Report};
+//!
+//! fn post_mortem(records: &[Record]) -> Result<String, Inconsistent> {
+//!     Ok(Report::of(records)?.to_html())
+//! }
+//! ```
+
+mod sequence;
+mod tables;
+mod timeline;
+
+use std::fmt::{self, Display};
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::projections::{
+    Conversation, Inconsistent, Record, Status,
+    spelling::Finder,
+    story::{Entry, Kind, Story, words},
+};
+
+pub(crate) const STYLE: &str = include_str!("style.css");
+
+/// A conversation, ready to be drawn.
+pub struct Report {
+    story: Story,
+    mask: Finder,
+    records: usize,
+}
+
+impl Report {
+    /// The report on one conversation's records, from its first. Sensitive values are masked.
+    pub fn of(records: &[Record]) -> Result<Self, Inconsistent> {
+        Self::with_mask(records, Finder::sensitive(&Conversation::fold(records)?))
+    }
+
+    /// As [`Report::of`], with sensitive values shown.
+    pub fn revealing(records: &[Record]) -> Result<Self, Inconsistent> {
+        Self::with_mask(records, Finder::default())
+    }
+
+    /// For a first part of a conversation, which must not show a value that was marked sensitive only later.
+    pub(crate) fn with_mask(records: &[Record], mask: Finder) -> Result<Self, Inconsistent> {
+        Ok(Self { story: Story::of(records, &mask)?, mask, records: records.len() })
+    }
+
+    /// The whole page.
+    pub fn to_html(&self) -> String {
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                    title { (words::visible(&self.mask.mask_text(&self.story.conversation.id))) " · a2a-ledger" }
+                    style { (PreEscaped(STYLE)) }
+                }
+                body {
+                    main {
+                        (self.heading())
+                        (self.figures())
+                        (self.sections())
+                        footer { "Drawn by a2a-ledger from " (words::count(self.records, "record")) ". Times are in UTC." }
+                    }
+                }
+            }
+        };
+        page.into_string()
+    }
+
+    pub(crate) fn heading(&self) -> Markup {
+        let conversation = &self.story.conversation;
+        let tone = match conversation.status {
+            Status::Open => "question",
+            Status::Done => "result",
+            Status::Abandoned => "step",
+            _ => "escalation",
+        };
+        let (end, ended_at) = conversation.ended_at.map_or(("Deadline", conversation.deadline), |at| ("Ended", at));
+        html! {
+            header {
+                p.eyebrow { "Conversation report" }
+                h1 { (self.text(&conversation.id)) " " span.pill.(tone) { (conversation.status) } }
+                dl.about {
+                    div { dt { "Opened" } dd { (words::moment(conversation.opened_at)) } }
+                    div { dt { (end) } dd { (words::moment(ended_at)) } }
+                    div { dt { "Trace" } dd { code { (conversation.trace_id()) } } }
+                    @if conversation.facts.values().any(|fact| fact.sensitive) {
+                        div { dt { "Sensitive values" } dd { @if self.mask.is_empty() { strong { "Shown" } } @else { "Masked" } } }
+                    }
+                    @if conversation.held { div { dt { "Legal hold" } dd { "In place" } } }
+                }
+            }
+        }
+    }
+
+    pub(crate) fn figures(&self) -> Markup {
+        let conversation = &self.story.conversation;
+        let entries = |kind| self.story.entries.iter().filter(|entry| entry.kind == kind).count();
+        let lasted = conversation.ended_at.unwrap_or(conversation.updated_at).since(conversation.opened_at);
+        let troubles = [
+            ("Restarts", "crash", entries(Kind::Crash)),
+            ("Sends in doubt", "doubt", conversation.turns.iter().map(|turn| turn.doubts()).sum()),
+            ("Escalations and refusals", "escalation", entries(Kind::Escalation)),
+        ];
+        html! {
+            dl.figures {
+                div { dt { "Turns" } dd { (conversation.turns_used()) small { " of " (conversation.budget.turns) } } }
+                div { dt { "Duration" } dd { (words::span(lasted)) } }
+                @for (name, tone, count) in troubles {
+                    div { dt { (name) } dd class=[(count > 0).then_some(tone)] { (count) } }
+                }
+            }
+            @for escalation in conversation.escalations() {
+                p.banner.escalation {
+                    strong { "Turn " (escalation.turn) " needs a person: " } (words::escalation(escalation.reason)) "."
+                }
+            }
+        }
+    }
+
+    pub(crate) fn sections(&self) -> Markup {
+        let conversation = &self.story.conversation;
+        html! {
+            @if !conversation.turns.is_empty() { section { h2 { "Timeline" } (timeline::draw(self)) } }
+            section { h2 { "Sequence" } (sequence::draw(self)) }
+            @if !conversation.facts.is_empty() { section { h2 { "Who knows what" } (tables::facts(self)) } }
+            @if !conversation.turns.is_empty() { section { h2 { "Turns and their ids" } (tables::turns(self)) } }
+        }
+    }
+
+    /// Recorded text, masked, and isolated so that its direction cannot reorder ours.
+    fn text(&self, text: impl Display) -> Markup {
+        html! { bdi { (words::visible(&self.mask.mask_text(&text.to_string()))) } }
+    }
+
+    /// An entry's particulars, on one line.
+    fn details(&self, entry: &Entry) -> Markup {
+        html! { @for (index, detail) in entry.details.iter().enumerate() { @if index > 0 { " · " } (self.text(detail)) } }
+    }
+}
+
+/// It holds content, so it shows none.
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Report").field("records", &self.records).finish_non_exhaustive()
+    }
+}
+
+/// The class that gives an entry its colour.
+fn tone(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Turn => "turn",
+        Kind::Fact => "fact",
+        Kind::Question => "question",
+        Kind::Result => "result",
+        Kind::Failure => "failure",
+        Kind::Doubt => "doubt",
+        Kind::Crash => "crash",
+        Kind::Recovery => "recovery",
+        Kind::Escalation => "escalation",
+        _ => "step",
+    }
+}

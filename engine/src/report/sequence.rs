@@ -1,0 +1,88 @@
+//! The sequence diagram. It is HTML rather than SVG, so that text of any length and script wraps and can be searched.
+
+use maud::{Markup, html};
+
+use super::{Report, tone};
+use crate::projections::story::{Entry, Kind, Path, Quote, words};
+
+const CALLER: usize = 0;
+const ENGINE: usize = 1;
+
+/// A quote with more lines or bytes than this starts folded.
+const LONG: (usize, usize) = (14, 900);
+
+pub(super) fn draw(report: &Report) -> Markup {
+    let entries = &report.story.entries;
+    let mut agents: Vec<&str> = Vec::new();
+    let mut lane_of = |agent| {
+        let known = agents.iter().position(|known| *known == agent);
+        2 + known.unwrap_or_else(|| {
+            agents.push(agent);
+            agents.len() - 1
+        })
+    };
+    let lanes = entries.iter().map(|entry| match &entry.path {
+        Path::FromCaller => (CALLER, ENGINE),
+        Path::ToCaller => (ENGINE, CALLER),
+        Path::Engine => (ENGINE, ENGINE),
+        Path::ToAgent(agent) => (ENGINE, lane_of(agent.as_str())),
+        Path::FromAgent(agent) => (lane_of(agent.as_str()), ENGINE),
+    });
+    let lanes: Vec<_> = lanes.collect();
+    html! {
+        div.sequence style={ "--lanes:" (agents.len() + 2) } {
+            div.lanes aria-hidden="true" {
+                @for (lane, name) in ["User", "Engine"].iter().chain(&agents).enumerate() {
+                    span.agent[lane > ENGINE] style={ "--at:" (lane) } { (report.text(name)) }
+                }
+            }
+            ol {
+                @for (index, (entry, lanes)) in entries.iter().zip(lanes).enumerate() {
+                    @if index > 0 && words::date(entry.time) != words::date(entries[index - 1].time) {
+                        li.day { (words::date(entry.time)) }
+                    }
+                    (row(report, index, entry, lanes))
+                }
+            }
+        }
+    }
+}
+
+fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize)) -> Markup {
+    let shape = match (entry.kind, from.cmp(&to)) {
+        (Kind::Crash, _) => "band",
+        (_, std::cmp::Ordering::Less) => "arrow right",
+        (_, std::cmp::Ordering::Greater) => "arrow left",
+        (_, std::cmp::Ordering::Equal) => "note",
+    };
+    html! {
+        li id={ "e" (index) } class=(tone(entry.kind)) {
+            time datetime=(entry.time) { (words::clock(entry.time)) small { "#" (entry.seq) } }
+            div.track {
+                div class=(shape) style={ "--at:" (from.min(to)) ";--span:" (from.abs_diff(to)) } {
+                    p.headline { (report.text(&entry.headline)) }
+                    @if !entry.details.is_empty() { p.details { (report.details(entry)) } }
+                    @for quoted in &entry.quotes { (quote(report, quoted)) }
+                }
+            }
+        }
+    }
+}
+
+fn quote(report: &Report, quote: &Quote) -> Markup {
+    let lines: Vec<_> =
+        quote.text.lines().map(|line| words::visible(&line.replace('\t', "    ")).into_owned()).collect();
+    let is_data = quote.text.starts_with(['{', '[', '"']);
+    let body = html! { pre.data[is_data] dir="auto" { (lines.join("\n")) } };
+    let label = quote.label.as_ref().map(|label| report.text(label));
+    html! {
+        @if lines.len() > LONG.0 || quote.text.len() > LONG.1 {
+            details.quote {
+                summary { @if let Some(label) = label { (label) ", " } (words::count(quote.text.chars().count(), "character")) }
+                (body)
+            }
+        } @else {
+            div.quote { @if let Some(label) = label { p.label { (label) } } (body) }
+        }
+    }
+}
