@@ -1,0 +1,61 @@
+//! A record's body before it is sealed: JSON, compressed with LZ4.
+
+use a2a_ledger_projections::{Event, Evidence, Input, Record, Timestamp};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{LogError, Result, frame::Header};
+
+/// Most records are too short to compress alone, so each starts from these common phrases. They are part of the
+/// format: one changed byte makes every stored record unreadable.
+const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
+const MAX_BYTES: usize = 1 << 30;
+/// How deep `serde_json` will read.
+const MAX_DEPTH: usize = 127;
+
+/// A step of a conversation, before the log gives it a place.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Entry {
+    /// Stored in the header.
+    #[serde(skip)]
+    pub time: Timestamp,
+    pub rules: u32,
+    pub inputs: Vec<Input>,
+    pub events: Vec<Event>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wire: Vec<Evidence>,
+}
+
+impl Entry {
+    pub fn into_record(self, header: Header) -> Record {
+        let mut record = Record::default();
+        (record.position, record.stream, record.seq) = (header.position, header.stream, header.seq);
+        (record.time, record.rules) = (header.time, self.rules);
+        (record.inputs, record.events, record.wire) = (self.inputs, self.events, self.wire);
+        record
+    }
+}
+
+pub(crate) fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
+    let json = serde_json::to_string(body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
+    if json.len() > MAX_BYTES {
+        return Err(LogError::Unstorable("it is larger than 1 GiB"));
+    }
+    // serde_json writes two things that it will not read: deep nesting, and objects that use its private keys.
+    // One such record would close its conversation for good, so any that might be one is tried first.
+    let brackets = json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count();
+    if (brackets > MAX_DEPTH || json.contains("$serde_json::")) && serde_json::from_str::<T>(&json).is_err() {
+        return Err(LogError::Unstorable("its JSON is nested too deeply, or uses a reserved key"));
+    }
+    Ok(lz4_flex::block::compress_prepend_size_with_dict(json.as_bytes(), DICTIONARY))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
+    let json = lz4_flex::block::uncompressed_size(body)
+        .ok()
+        .filter(|(size, _)| *size <= MAX_BYTES)
+        .and_then(|(size, packed)| lz4_flex::block::decompress_with_dict(packed, size, DICTIONARY).ok());
+    // The parser's own message may quote content.
+    json.and_then(|json| serde_json::from_slice(&json).ok())
+        .ok_or_else(|| LogError::UnknownFormat(format!("record {position}")))
+}

@@ -1,0 +1,76 @@
+//! A ledger as a directory: a redb file, and the key file beside it.
+
+use std::{io, path::Path, sync::Arc};
+
+use super::{
+    LogError, Result, Storage,
+    disk::{Directory, Disk},
+    key_file::KeyFile,
+    keys::{Entropy, KeyStore, Secrets},
+    redb::Redb,
+    storage::Identity,
+    store::{Store, Table},
+};
+
+pub(crate) const LOG: &str = "log.redb";
+/// A log takes its name only once it is whole, so a file with that name is never one whose creation was cut short.
+const UNFINISHED: &str = "log.redb.new";
+
+fn keys(disk: &dyn Disk) -> Result<Option<Box<dyn KeyStore>>> {
+    Ok(KeyFile::open(disk)?.map(|keys| Box::new(keys) as _))
+}
+
+fn lost_log() -> LogError {
+    LogError::Damaged(format!("it has keys, but {LOG} is missing"))
+}
+
+fn has_log(disk: &dyn Disk) -> Result<bool> {
+    match disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))? {
+        Some(_) => Ok(true),
+        None if KeyFile::is_in_use(disk)? => Err(lost_log()),
+        None => Ok(false),
+    }
+}
+
+pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
+    let disk = Directory { path: path.to_owned(), writable: false };
+    if path.is_file() || !has_log(&disk)? {
+        return Err(LogError::NotFound(path.to_owned()));
+    }
+    Storage::new(Box::new(Redb::read(&path.join(LOG))?), keys(&disk)?)
+}
+
+/// Opens the ledger at `path`, or on the `simulated` disk, and creates it if there is none. The caller holds the lock.
+pub(crate) fn open_to_write(path: &Path, simulated: Option<Arc<dyn Disk>>, entropy: &mut Entropy) -> Result<Storage> {
+    let real = Directory { path: path.to_owned(), writable: true };
+    let disk = simulated.as_deref().unwrap_or(&real);
+    if !has_log(disk)? {
+        let secrets = Secrets::generate(entropy);
+        let (key, value) = Identity::of(&secrets).row();
+        KeyFile::create(disk, secrets)?;
+        create_log(disk, |store| store.write(&mut |tables| tables.put(Table::Meta, key, &value)))?;
+    }
+    // The process that created the ledger may have died before this.
+    disk.sync().map_err(|error| LogError::io("sync the ledger's directory", error))?;
+    let store = match &simulated {
+        Some(disk) => {
+            let file = disk.open(LOG).map_err(|error| LogError::io("open the log", error))?;
+            Redb::on(file.ok_or_else(lost_log)?)?
+        }
+        None => {
+            // Opening for writing changes a file, so first make sure that it is ours to change.
+            open_to_read(path)?.keys()?;
+            Redb::write(&path.join(LOG))?
+        }
+    };
+    Storage::new(Box::new(store), Some(keys(disk)?.ok_or(LogError::NoKeys)?))
+}
+
+/// Makes a log with what `fill` writes. It has its name on return, and keeps it once the directory is synced.
+pub(crate) fn create_log(disk: &dyn Disk, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<()> {
+    let failed = |error: io::Error| LogError::io("create the log", error);
+    let store = Redb::on(disk.create(UNFINISHED).map_err(failed)?)?;
+    fill(&store)?;
+    store.finish()?;
+    disk.sync().and_then(|()| disk.rename(UNFINISHED, LOG)).map_err(failed)
+}

@@ -1,0 +1,122 @@
+//! A ledger's directory, behind a seam that a simulator can fill.
+
+use std::{
+    fmt::Debug,
+    fs,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+/// The directory that holds a ledger's log and keys.
+pub trait Disk: Debug + Send + Sync {
+    /// The file with this name, if there is one.
+    fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>>;
+    /// Makes an empty file, in place of any with this name.
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
+    /// Renames a file in one step.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Makes the creations and renames so far durable.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// A file on a [`Disk`].
+pub trait DiskFile: Debug + Send + Sync {
+    /// Its length in bytes.
+    fn size(&self) -> io::Result<u64>;
+    /// Fills `out`, or fails if the file is too short.
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
+    /// Writes all of `bytes`, and grows the file if it must.
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    /// Cuts the file, or grows it with zeros.
+    fn resize(&self, size: u64) -> io::Result<()>;
+    /// Makes its content and length durable.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// A directory of the real file system.
+#[derive(Debug)]
+pub(crate) struct Directory {
+    pub path: PathBuf,
+    pub writable: bool,
+}
+
+/// Options under which a new file is readable by its owner only.
+pub(crate) fn private_file() -> fs::OpenOptions {
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true);
+    options
+}
+
+/// Durably creates a directory, and any missing above it, for the owner only. One that exists keeps its permissions.
+pub(crate) fn private_directory(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(&path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(sync_directory)
+}
+
+pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
+    // Windows cannot open a directory as a file, and journals its entries anyway.
+    if cfg!(unix) { fs::File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+impl Disk for Directory {
+    fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>> {
+        match private_file().write(self.writable).open(self.path.join(name)) {
+            Ok(file) => Ok(Some(Arc::new(RealFile(Mutex::new(file))))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        let file = private_file().create(true).truncate(true).open(self.path.join(name))?;
+        Ok(Arc::new(RealFile(Mutex::new(file))))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        sync_directory(&self.path)
+    }
+}
+
+#[derive(Debug)]
+struct RealFile(Mutex<fs::File>);
+
+impl RealFile {
+    fn with<T>(&self, work: impl FnOnce(&mut fs::File) -> io::Result<T>) -> io::Result<T> {
+        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl DiskFile for RealFile {
+    fn size(&self) -> io::Result<u64> {
+        self.with(|file| Ok(file.metadata()?.len()))
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.with(|file| file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(out)))
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.with(|file| file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes)))
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.with(|file| file.set_len(size))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        // Through a second handle, so that readers do not wait for the disk.
+        self.with(|file| file.try_clone())?.sync_data()
+    }
+}

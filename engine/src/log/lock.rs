@@ -1,0 +1,52 @@
+//! One writer at a time. The system drops the lock when its process dies, so none is ever stale.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    path::Path,
+    time::Duration,
+};
+
+use super::{LogError, Result, disk::private_file};
+
+const FILE: &str = "lock";
+const RETRY: Duration = Duration::from_millis(15);
+
+#[derive(Debug)]
+pub(crate) struct WriterLock(File);
+
+impl WriterLock {
+    /// Takes the lock on the ledger in `dir`, waiting up to `patience` for its holder to leave.
+    pub async fn take(dir: &Path, patience: Duration) -> Result<Self> {
+        let path = dir.join(FILE);
+        let failed = |error: io::Error| LogError::io(format_args!("lock {}", path.display()), error);
+        let file = private_file().create(true).truncate(false).open(&path).map_err(failed)?;
+        let started = tokio::time::Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::WouldBlock) if started.elapsed() < patience => tokio::time::sleep(RETRY).await,
+                Err(TryLockError::WouldBlock) => return Err(LogError::Locked(holder(&path))),
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
+            }
+        }
+        let program = std::env::current_exe().ok().and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
+        let holder = format!("process {} ({})\n", std::process::id(), program.as_deref().unwrap_or("unnamed"));
+        // The note only improves another's error message, so a full disk is no reason to fail here.
+        let _ = file.set_len(0).and_then(|()| (&file).write_all(holder.as_bytes()));
+        Ok(Self(file))
+    }
+}
+
+impl Drop for WriterLock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that was just forked shares the descriptor until it execs.
+        let _ = self.0.unlock();
+    }
+}
+
+fn holder(path: &Path) -> String {
+    let note = fs::read_to_string(path).unwrap_or_default();
+    let note: String = note.chars().filter(|letter| !letter.is_control()).take(200).collect();
+    if note.is_empty() { "another process".to_owned() } else { note }
+}

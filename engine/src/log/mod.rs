@@ -1,0 +1,237 @@
+//! The log: sealed records in a hash chain per conversation, their keys, and the indexes over them.
+//!
+//! `docs/format.md` describes what is stored.
+
+mod append;
+pub(crate) mod body;
+pub(crate) mod directory;
+pub(crate) mod disk;
+mod error;
+#[cfg(test)]
+pub(crate) mod fixtures;
+pub(crate) mod frame;
+pub(crate) mod hex;
+pub(crate) mod index;
+pub(crate) mod key_file;
+pub(crate) mod keys;
+pub(crate) mod lock;
+mod reader;
+mod redb;
+mod resume;
+pub(crate) mod storage;
+pub(crate) mod store;
+#[cfg(test)]
+mod tests;
+pub(crate) mod view;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use a2a_ledger_projections::{AgentName, Conversation, LedgerEvent, Timestamp};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub(crate) use self::{
+    append::{Committed, Cursor, Erasure},
+    body::Entry,
+    disk::Disk,
+    error::Result,
+    storage::Storage,
+};
+use self::{
+    append::{End, Step},
+    index::{Mark, Standing, Term},
+    keys::Entropy,
+    lock::WriterLock,
+    writer::{Job, MAX_BATCH, Reply, Signals, Writer},
+};
+pub use self::{
+    error::LogError,
+    reader::{Batch, Filter, Page, Reader},
+};
+
+/// How a log is opened for writing.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    /// How long to wait for another writer to leave.
+    pub lock_wait: Duration,
+    /// For a simulator: holds the files in place of the directory, which is then neither touched nor locked.
+    pub disk: Option<Arc<dyn Disk>>,
+    /// For a simulator: seeds keys and nonces. Each opening needs a seed of its own.
+    pub entropy: Option<u64>,
+    /// For a simulator: appenders commit on their own tasks, and no thread is used.
+    pub inline: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { lock_wait: Duration::from_secs(5), disk: None, entropy: None, inline: false }
+    }
+}
+
+/// A conversation, ready to be decided from and appended to.
+#[derive(Debug)]
+pub(crate) struct Loaded {
+    pub cursor: Cursor,
+    /// The default, if it has no record.
+    pub state: Conversation,
+    /// Whether the ledger was restored from a backup since its last record.
+    pub restored: bool,
+}
+
+/// The writing side of a ledger.
+#[derive(Clone)]
+pub(crate) struct Log {
+    reader: Reader,
+    signals: Arc<Signals>,
+    jobs: mpsc::Sender<Job>,
+    /// The writer, when it has no thread. It is taken out to close it.
+    inline: Option<Arc<Mutex<Option<Writer>>>>,
+}
+
+/// Runs work that waits for the disk off the async threads, unless `inline`.
+pub(crate) async fn blocking<T: Send + 'static>(
+    inline: bool,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if inline { work() } else { tokio::task::spawn_blocking(work).await.map_err(|_| LogError::Closed)? }
+}
+
+impl Log {
+    /// Opens the ledger in `dir` for writing, and creates it if there is none.
+    pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
+        let Options { lock_wait, disk, entropy, inline } = options;
+        let mut lock = None;
+        if disk.is_none() {
+            let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);
+            disk::private_directory(dir).map_err(failed)?;
+            lock = Some(WriterLock::take(dir, lock_wait).await?);
+        }
+        let (dir, (sender, jobs)) = (dir.to_owned(), mpsc::channel(MAX_BATCH));
+        let writer = blocking(inline, move || {
+            let mut entropy = Entropy::new(entropy)?;
+            let storage = Arc::new(directory::open_to_write(&dir, disk, &mut entropy)?);
+            let signals = Arc::new(Signals::default());
+            signals.head.send_replace(resume::resume(&storage, &mut entropy, now)?);
+            Ok(Writer { storage, signals, jobs, entropy, lock, spare: 0..0, supply: 0, closers: Vec::new() })
+        })
+        .await?;
+
+        let (reader, signals) = (Reader(writer.storage.clone()), writer.signals.clone());
+        let mut log = Self { reader, signals, jobs: sender, inline: None };
+        if inline {
+            log.inline = Some(Arc::new(Mutex::new(Some(writer))));
+        } else {
+            let thread = std::thread::Builder::new().name("a2a-ledger-log".to_owned());
+            thread.spawn(move || writer.run()).map_err(|error| LogError::io("start the writer's thread", error))?;
+        }
+        Ok(log)
+    }
+
+    /// Reads a conversation, which need not exist yet.
+    pub async fn load(&self, id: &str) -> Result<Loaded> {
+        let name = index::name(self.reader.0.keys()?.secrets(), id);
+        // A new conversation costs one lookup, which is less than the trip to another thread.
+        let Some(stream) = self.reader.view(|view| view.stream_of(id))? else {
+            return Ok(Loaded { cursor: Cursor { name, end: None }, state: Conversation::default(), restored: false });
+        };
+        self.read(move |reader| {
+            reader.view(|view| {
+                let history = view.history(stream)?;
+                let (state, key) = (history.fold()?, history.key);
+                let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
+                let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
+                Ok(Loaded { cursor: Cursor { name, end }, state, restored })
+            })
+        })
+        .await
+    }
+
+    /// The caller's id for a stream, unless there is none or it was erased.
+    pub async fn name_of(&self, stream: u64) -> Result<Option<String>> {
+        self.read(move |reader| reader.id_of(stream)).await
+    }
+
+    /// Runs a read where it holds up no other task.
+    pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Reader) -> Result<T> + Send + 'static) -> Result<T> {
+        let reader = self.reader();
+        blocking(self.inline.is_some(), move || read(&reader)).await
+    }
+
+    /// Appends a record, which is durable on return. `state` is the conversation with that record folded in.
+    ///
+    /// If the future is dropped the record may still be committed, and `cursor` then draws [`LogError::Conflict`].
+    pub async fn append(&self, cursor: &mut Cursor, entry: Entry, state: &Conversation) -> Result<Committed> {
+        let step = Box::new(Step {
+            cursor: cursor.clone(),
+            time: entry.time,
+            body: body::encode(&entry)?,
+            terms: Term::all(self.reader.0.keys()?.secrets(), &entry.events),
+            standing: Standing::of(state),
+        });
+        drop(entry);
+        let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;
+        *cursor = moved;
+        Ok(committed)
+    }
+
+    /// Puts an agent's card on record, unless it is there already.
+    pub async fn note_card(&self, agent: &AgentName, digest: &str, card: &Value, now: Timestamp) -> Result<()> {
+        if self.reader.view(|view| view.note(&index::card(digest)))?.is_some() {
+            return Ok(());
+        }
+        let event = LedgerEvent::CardSeen { agent: agent.clone(), digest: digest.to_owned(), card: card.clone() };
+        self.ask(|reply| Job::Note(event, now, reply)).await
+    }
+
+    /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.
+    pub async fn erase(&self, erasure: Erasure) -> Result<u64> {
+        self.ask(|reply| Job::Erase(erasure, reply)).await
+    }
+
+    /// The streams in which the engine has work to do.
+    pub fn busy(&self) -> Result<Vec<u64>> {
+        self.reader.view(|view| view.marked(Mark::Busy))
+    }
+
+    /// Up to `limit` open streams whose deadline has come, and the next deadline after theirs.
+    pub fn due(&self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
+        self.reader.view(|view| view.due(now, limit))
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.reader.clone()
+    }
+
+    /// The position of the last durable record. It also signals, with no change, when the log halts.
+    pub fn head(&self) -> watch::Receiver<u64> {
+        self.signals.head.subscribe()
+    }
+
+    /// Why nothing more can be written, if a commit has failed.
+    pub fn halted(&self) -> Option<LogError> {
+        self.signals.halted.get().cloned()
+    }
+
+    /// Commits what is waiting and releases the lock. Later appends fail with [`LogError::Closed`].
+    pub async fn close(&self) {
+        // An error means that another handle has closed it.
+        let _ = self.ask(Job::Close).await;
+    }
+
+    async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
+        let stopped = || self.halted().unwrap_or(LogError::Closed);
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(job(reply)).await.map_err(|_| stopped())?;
+        if let Some(writer) = &self.inline {
+            // Lets other tasks join this commit, as they would while a thread was busy with the last.
+            tokio::task::yield_now().await;
+            writer.lock().unwrap_or_else(PoisonError::into_inner).take_if(|writer| !writer.drain());
+        }
+        answer.await.map_err(|_| stopped())?
+    }
+}

@@ -1,0 +1,251 @@
+//! Reading a ledger: beside its writer, after a crash, or from a copy.
+
+use std::{
+    collections::{BTreeSet, HashMap, hash_map},
+    fmt,
+    path::Path,
+    sync::Arc,
+};
+
+use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Status, Timestamp};
+use serde_json::Value;
+
+use super::{
+    LogError, Result, Storage, directory,
+    frame::Kind,
+    index::{self, Mark, Standing},
+    store::{Order, Table},
+    view::{self, View, unless_erased},
+};
+
+/// How many index rows a listing takes from one snapshot.
+const AT_ONCE: usize = 256;
+
+/// Reads a ledger, and never changes its files.
+///
+/// Each call sees the latest commit, so one reader can follow a writer in this process or another. Calls block on
+/// the disk. A conversation that was erased gives [`LogError::Erased`] when asked for by id, and is left out of lists.
+#[derive(Clone)]
+pub struct Reader(pub(crate) Arc<Storage>);
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").finish_non_exhaustive()
+    }
+}
+
+/// A stretch of the log.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The conversations' records, in commit order. The ledger's own and erased ones leave gaps in their positions.
+    pub records: Vec<Record>,
+    /// How far the log was read: the position to go on after.
+    pub reached: u64,
+}
+
+/// Which conversations to list. The default is the newest 50 of all.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter {
+    statuses: Vec<Status>,
+    agent: Option<String>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    page: Option<u64>,
+    limit: Option<usize>,
+}
+
+impl Filter {
+    /// Only those with this status, or with another given the same way.
+    pub fn status(mut self, status: Status) -> Self {
+        self.statuses.push(status);
+        self
+    }
+
+    /// Only those that have a thread with this agent.
+    pub fn agent(self, agent: impl Into<String>) -> Self {
+        Self { agent: Some(agent.into()), ..self }
+    }
+
+    /// Only those in which something happened at or after this time.
+    pub fn since(self, time: Timestamp) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only those opened at or before this time.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { until: Some(time), ..self }
+    }
+
+    /// Goes on from an earlier [`Page::next`].
+    pub fn page(self, next: u64) -> Self {
+        Self { page: Some(next), ..self }
+    }
+
+    /// At most this many on a page, and at least one.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit.max(1)), ..self }
+    }
+
+    fn admits(&self, standing: &Standing) -> bool {
+        (self.statuses.is_empty() || self.statuses.iter().any(|status| Standing::code(*status) == standing.status))
+            && self.since.is_none_or(|since| standing.updated_at >= since)
+            && self.until.is_none_or(|until| standing.opened_at <= until)
+    }
+}
+
+/// One page of a listing.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Page {
+    /// Newest first.
+    pub conversations: Vec<Conversation>,
+    /// If there are more, what to give [`Filter::page`].
+    pub next: Option<u64>,
+}
+
+impl Reader {
+    /// Opens the ledger in `dir`. It takes no writer's lock, and needs no write permission.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, LogError> {
+        directory::open_to_read(dir.as_ref()).map(|storage| Self(Arc::new(storage)))
+    }
+
+    pub(crate) fn view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {
+        read(self.0.view(&*self.0.store.snapshot()?))
+    }
+
+    /// The position of the last record, or 0.
+    pub fn head(&self) -> Result<u64, LogError> {
+        self.view(|view| view.head())
+    }
+
+    /// The present state of the conversation with this id.
+    pub fn conversation(&self, id: &str) -> Result<Option<Conversation>, LogError> {
+        self.view(|view| view.stream_of(id)?.map(|stream| view.state(stream)).transpose())
+    }
+
+    /// The records of the conversation with this id, oldest first. There are none if it was never opened.
+    pub fn records(&self, id: &str) -> Result<Vec<Record>, LogError> {
+        self.view(|view| view.stream_of(id)?.map_or(Ok(Vec::new()), |stream| Ok(view.history(stream)?.records)))
+    }
+
+    /// The caller's id for the conversation with this internal id, unless there is none or it was erased.
+    pub fn id_of(&self, stream: u64) -> Result<Option<String>, LogError> {
+        self.view(|view| {
+            let known = stream > 0 && view.tail(stream)?.is_some();
+            Ok(view.states(known.then_some(stream))?.pop().map(|state| state.id))
+        })
+    }
+
+    /// Up to `limit` records of any conversation that come after `position`. Fewer means that the log has no more.
+    pub fn after(&self, position: u64, limit: usize) -> Result<Batch, LogError> {
+        self.view(|view| {
+            let (mut batch, head) = (Batch { records: Vec::new(), reached: position }, view.head()?);
+            let mut keys = HashMap::new();
+            while batch.reached < head && batch.records.len() < limit {
+                batch.reached += 1;
+                let frame = view.checked_frame(batch.reached)?;
+                let stream = frame.header.stream;
+                if frame.header.kind != Kind::Step {
+                    continue;
+                }
+                let key = match keys.entry(stream) {
+                    hash_map::Entry::Occupied(known) => known.into_mut(),
+                    hash_map::Entry::Vacant(slot) if view.known_tail(stream)?.erased => slot.insert(None),
+                    hash_map::Entry::Vacant(slot) => slot.insert(unless_erased(view.keys()?.key(stream))?),
+                };
+                batch.records.extend(key.as_ref().map(|key| view::record(&frame, key)).transpose()?);
+            }
+            Ok(batch)
+        })
+    }
+
+    /// One page of the conversations that pass `filter`.
+    pub fn list(&self, filter: &Filter) -> Result<Page, LogError> {
+        self.view(|view| {
+            let (mut page, mut from) = (Page::default(), filter.page.unwrap_or(u64::MAX));
+            loop {
+                let tails = view.tails(from, Order::Descending, AT_ONCE)?;
+                let Some(&(last, _)) = tails.last() else { return Ok(page) };
+                for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
+                    let Some(state) = unless_erased(view.state(stream))? else { continue };
+                    if filter.agent.as_deref().is_some_and(|agent| !state.threads.contains_key(agent)) {
+                        continue;
+                    }
+                    if page.conversations.len() == filter.limit.unwrap_or(50) {
+                        return Ok(Page { next: Some(stream + 1), ..page });
+                    }
+                    page.conversations.push(state);
+                }
+                from = last;
+            }
+        })
+    }
+
+    /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
+    pub fn conversations(&self) -> impl Iterator<Item = Result<Conversation, LogError>> + use<> {
+        let (reader, mut after) = (self.clone(), Some(0));
+        std::iter::from_fn(move || {
+            loop {
+                let from = after.take()?;
+                let next = reader.view(|view| {
+                    let Some((stream, _)) = view.tails(from, Order::Ascending, 1)?.pop() else { return Ok(None) };
+                    after = Some(stream);
+                    unless_erased(view.state(stream))
+                });
+                if let Some(next) = next.transpose() {
+                    return Some(next);
+                }
+            }
+        })
+    }
+
+    /// The conversations in which an escalation or a question waits for a person, oldest first.
+    pub fn inbox(&self) -> Result<Vec<Conversation>, LogError> {
+        self.view(|view| view.states(view.marked(Mark::Attention)?))
+    }
+
+    /// The conversations in which the engine has work to do, oldest first.
+    pub fn busy(&self) -> Result<Vec<Conversation>, LogError> {
+        self.view(|view| view.states(view.marked(Mark::Busy)?))
+    }
+
+    /// The conversations that are still open though their deadline has come, earliest deadline first.
+    pub fn overdue(&self, now: Timestamp) -> Result<Vec<Conversation>, LogError> {
+        self.view(|view| view.states(view.due(now, usize::MAX)?.0))
+    }
+
+    /// The conversations that hold this person's data, oldest first.
+    pub fn by_subject(&self, subject: &str) -> Result<Vec<Conversation>, LogError> {
+        self.view(|view| view.states(view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?))
+    }
+
+    /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first.
+    ///
+    /// The internal id that spans and diagnostics carry is found when written as `#7`.
+    pub fn find(&self, id: &str) -> Result<Vec<Conversation>, LogError> {
+        self.view(|view| {
+            let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
+            let hash = index::id_hash(view.secrets()?, id);
+            for epoch in 0..=index::epoch(view.tables.count(Table::Records)?) {
+                streams.extend(view.streams(Table::Ids, &index::id_prefix(epoch, &hash))?);
+            }
+            if let Some(stream @ 1..) = id.strip_prefix('#').and_then(|number| number.parse().ok()) {
+                streams.extend(view.tail(stream)?.map(|_| stream));
+            }
+            view.states(streams)
+        })
+    }
+
+    /// The agent card that routes name by this digest.
+    pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
+        self.view(|view| {
+            let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };
+            match view.ledger_event(&view.checked_frame(position)?)? {
+                LedgerEvent::CardSeen { digest: stored, card, .. } if stored == digest => Ok(Some(card)),
+                _ => Err(LogError::BadIndex(Table::Notes.name())),
+            }
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! The store on redb.
+
+mod backend;
+mod tables;
+
+use std::{
+    fs::File,
+    io::ErrorKind,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::{Path, PathBuf},
+    sync::{Arc, PoisonError, RwLock},
+};
+
+use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadableDatabase, backends::FileBackend};
+
+use self::{
+    backend::{AsLeft, OnDisk},
+    tables::{Reading, Writing},
+};
+use super::{
+    LogError, Result,
+    disk::DiskFile,
+    store::{Snapshot, Store, Transaction},
+};
+
+const CACHE_BYTES: usize = 16 << 20;
+/// redb trusts its pages unless asked to check them all. Up to this size that is quick enough to do at every open.
+const CHECKED_BYTES: u64 = 32 << 20;
+
+enum Handle {
+    Writer(Database),
+    Reader(ReadOnlyDatabase),
+    Closed,
+}
+
+pub(crate) struct Redb {
+    handle: RwLock<Handle>,
+    /// None on a simulated disk.
+    path: Option<PathBuf>,
+}
+
+/// Runs calls into redb, which can panic on a damaged file.
+fn guarded<T>(call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
+    let damaged = |detail: &str| LogError::Damaged(format!("the log file {detail}"));
+    let result = catch_unwind(AssertUnwindSafe(call)).map_err(|_| damaged("has a page that makes no sense"))?;
+    result.map_err(|error| match error {
+        redb::Error::Corrupted(detail) => damaged(&format!("fails its checks ({detail})")),
+        redb::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => damaged("is cut short"),
+        redb::Error::Io(error) if error.kind() == ErrorKind::InvalidData => {
+            LogError::Foreign("the log file is empty, or is not a redb database".to_owned())
+        }
+        redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch => {
+            LogError::Locked("another program".to_owned())
+        }
+        redb::Error::UpgradeRequired(_) => LogError::UnknownFormat("the log file".to_owned()),
+        redb::Error::DatabaseClosed => LogError::Closed,
+        error => LogError::io("use the log file", error),
+    })
+}
+
+fn builder(mode: ConcurrencyMode, check: bool) -> Builder {
+    let mut builder = Builder::new();
+    builder.set_cache_size(CACHE_BYTES).set_concurrency_mode(mode).set_check_integrity_on_open(check);
+    builder
+}
+
+fn is_small(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES)
+}
+
+fn read_only(path: &Path, check: bool) -> Result<ReadOnlyDatabase> {
+    let file = File::open(path).map_err(|error| LogError::io(format_args!("open {}", path.display()), error))?;
+    let backend = AsLeft(FileBackend::new(file));
+    guarded(|| Ok(builder(ConcurrencyMode::SingleWriter, check).open_read_only_with_backend(backend)?))
+}
+
+impl Redb {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { handle: RwLock::new(Handle::Reader(read_only(path, is_small(path))?)), path: Some(path.to_owned()) })
+    }
+
+    /// Opens an existing file for writing. Other processes can read it meanwhile.
+    pub fn write(path: &Path) -> Result<Self> {
+        let database = guarded(|| Ok(builder(ConcurrencyMode::SingleWriter, is_small(path)).open(path)?))?;
+        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: Some(path.to_owned()) })
+    }
+
+    /// Opens a file that nobody else uses, and makes a database in it if it is empty.
+    pub fn on(file: Arc<dyn DiskFile>) -> Result<Self> {
+        let builder = builder(ConcurrencyMode::ExclusiveWriter, false);
+        let database = guarded(|| Ok(builder.create_with_backend(OnDisk(file))?))?;
+        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: None })
+    }
+
+    /// Closes the database, and says whether that went well.
+    pub fn finish(&self) -> Result<()> {
+        let mut handle = self.handle.write().unwrap_or_else(PoisonError::into_inner);
+        match std::mem::replace(&mut *handle, Handle::Closed) {
+            Handle::Writer(database) => guarded(|| Ok(database.close()?)),
+            Handle::Reader(_) | Handle::Closed => Ok(()),
+        }
+    }
+}
+
+impl Store for Redb {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
+        let begin = |database: &dyn ReadableDatabase| {
+            guarded(|| Ok(Box::new(Reading::new(database.begin_read()?)) as Box<dyn Snapshot>))
+        };
+        match &*self.handle.read().unwrap_or_else(PoisonError::into_inner) {
+            Handle::Writer(database) => return begin(database),
+            Handle::Reader(database) => return begin(database),
+            Handle::Closed => {}
+        }
+        // A reader outlives the writer that it came from.
+        let database = read_only(self.path.as_deref().ok_or(LogError::Closed)?, false)?;
+        let snapshot = begin(&database);
+        *self.handle.write().unwrap_or_else(PoisonError::into_inner) = Handle::Reader(database);
+        snapshot
+    }
+
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+        let Handle::Writer(database) = &*self.handle.read().unwrap_or_else(PoisonError::into_inner) else {
+            return Err(LogError::Closed);
+        };
+        guarded(|| {
+            let mut transaction = database.begin_write()?;
+            // Opening after a crash then takes milliseconds, whatever the size. It also makes the commit two-phase.
+            transaction.set_quick_repair(true);
+            let done = work(&mut Writing::new(&transaction)?);
+            if done.is_ok() {
+                transaction.commit()?;
+            }
+            Ok(done)
+        })?
+    }
+
+    fn check(&self) -> Result<()> {
+        self.path.as_deref().map_or(Ok(()), |path| read_only(path, true).map(drop))
+    }
+
+    fn close(&self) {
+        // Every commit is already durable. A failure here only leaves the file as a crash would.
+        let _ = self.finish();
+    }
+}
+
+impl Drop for Redb {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

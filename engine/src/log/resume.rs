@@ -1,0 +1,68 @@
+//! What a writer does before it takes requests. None of it grows with the log, except after a restore.
+
+use a2a_ledger_projections::{LedgerEvent, Timestamp};
+
+use super::{
+    LogError, Result, Storage,
+    append::Appender,
+    frame::Kind,
+    keys::Entropy,
+    storage::BACKUP,
+    store::Table,
+    view::{View, unless_erased},
+    writer::MAX_BATCH,
+};
+
+/// Readies a ledger for appending, and gives the position of its last record.
+pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -> Result<u64> {
+    let (mut head, is_backup) = {
+        let tables = storage.store.snapshot()?;
+        let view = storage.view(&*tables);
+        let head = view.head()?;
+        check_ends(view, head)?;
+        finish_erasures(view, head)?;
+        (head, tables.get(Table::Meta, BACKUP)?.is_some())
+    };
+    if is_backup {
+        storage.store.write(&mut |tables| {
+            let mut log = Appender { tables, storage, entropy, head };
+            log.note(&LedgerEvent::Restored, now)??;
+            head = log.head;
+            log.tables.remove(Table::Meta, BACKUP)
+        })?;
+    }
+    Ok(head)
+}
+
+/// A lost index would make old conversations look new, and a cut key file would have their streams used again.
+fn check_ends(view: View, head: u64) -> Result<()> {
+    Table::INDEXES.iter().try_for_each(|index| view.tables.count(*index).map(drop))?;
+    if view.tables.count(Table::Records)? != head {
+        return Err(LogError::Damaged("the log has a gap".to_owned()));
+    }
+    if head > 0 && view.known_tail(view.checked_frame(head)?.header.stream)?.position != head {
+        return Err(LogError::BadIndex(Table::Streams.name()));
+    }
+    if view.tables.count(Table::Names)? + u64::from(view.tail(0)?.is_some()) != view.tables.count(Table::Streams)? {
+        return Err(LogError::BadIndex(Table::Names.name()));
+    }
+    match view.last_stream()? {
+        0 => Ok(()),
+        last => unless_erased(view.keys()?.key(last)).map(drop),
+    }
+}
+
+/// Destroys the keys of the erasures in the last commit, in case a crash came between the two.
+fn finish_erasures(view: View, head: u64) -> Result<()> {
+    let mut streams = Vec::new();
+    for position in (1..=head).rev().take(MAX_BATCH) {
+        let frame = view.frame(position)?;
+        if frame.header.kind != Kind::Erasure {
+            break;
+        }
+        // Only a record that we sealed may cost a key.
+        view.ledger_event(&frame)?;
+        streams.push(frame.header.stream);
+    }
+    view.keys()?.destroy(&streams)
+}

@@ -1,0 +1,118 @@
+//! All that the log asks of a database: a few ordered tables of bytes, snapshots, and atomic durable writes.
+
+use std::ops::Bound;
+
+use super::Result;
+
+/// The tables. `docs/format.md` gives each one's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Table {
+    Meta,
+    Records,
+    Streams,
+    Names,
+    Subjects,
+    Ids,
+    Marks,
+    Notes,
+}
+
+impl Table {
+    pub const ALL: [Self; 8] =
+        [Self::Meta, Self::Records, Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes];
+    /// Those that can be rebuilt from the records.
+    pub const INDEXES: [Self; 6] = [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Meta => "meta",
+            Self::Records => "records",
+            Self::Streams => "streams",
+            Self::Names => "names",
+            Self::Subjects => "subjects",
+            Self::Ids => "ids",
+            Self::Marks => "marks",
+            Self::Notes => "notes",
+        }
+    }
+}
+
+pub(crate) type Row = (Vec<u8>, Vec<u8>);
+pub(crate) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    Ascending,
+    Descending,
+}
+
+/// The tables as of one commit.
+pub(crate) trait Snapshot {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
+    /// Up to `limit` rows from one end of `span`.
+    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>>;
+    fn count(&self, table: Table) -> Result<u64>;
+}
+
+/// A write in progress. It reads what it has written.
+pub(crate) trait Transaction: Snapshot {
+    fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
+    fn remove(&mut self, table: Table, key: &[u8]) -> Result<()>;
+    fn clear(&mut self, table: Table) -> Result<()>;
+}
+
+/// A database. Every call may block.
+pub(crate) trait Store: Send + Sync {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
+    /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
+    /// the work may or may not be there.
+    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()>;
+    /// Checks whatever the database keeps beneath the rows, such as page checksums.
+    fn check(&self) -> Result<()>;
+    /// Stops writing, and lets another writer in.
+    fn close(&self);
+}
+
+impl dyn Snapshot + '_ {
+    pub fn last(&self, table: Table) -> Result<Option<Row>> {
+        Ok(self.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Descending, 1)?.pop())
+    }
+
+    /// Every row whose key starts with `prefix`, in order, read a few at a time.
+    pub fn rows(&self, table: Table, prefix: &[u8]) -> impl Iterator<Item = Result<Row>> {
+        const AT_ONCE: usize = 64;
+        let end = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
+        let mut from = Some(Bound::Included(prefix.to_vec()));
+        let pages = std::iter::from_fn(move || {
+            let start = from.take()?;
+            let span = (start.as_ref().map(Vec::as_slice), end.as_deref().map_or(Bound::Unbounded, Bound::Excluded));
+            Some(match self.scan(table, span, Order::Ascending, AT_ONCE) {
+                Ok(rows) => {
+                    from = rows.get(AT_ONCE - 1).map(|(key, _)| Bound::Excluded(key.clone()));
+                    rows.into_iter().map(Ok).collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        pages.flatten()
+    }
+}
+
+/// Takes fixed-width fields off the front of stored bytes.
+pub(crate) struct Fields<'a>(pub &'a [u8]);
+
+impl Fields<'_> {
+    pub fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*field)
+    }
+
+    pub fn byte(&mut self) -> Option<u8> {
+        self.bytes().map(u8::from_be_bytes)
+    }
+
+    pub fn number(&mut self) -> Option<u64> {
+        self.bytes().map(u64::from_be_bytes)
+    }
+}

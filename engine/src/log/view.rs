@@ -1,0 +1,196 @@
+//! Reads records and index rows from one snapshot, and checks each on the way out.
+
+use std::ops::Bound;
+
+use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Timestamp};
+use serde::de::DeserializeOwned;
+
+use super::{
+    LogError, Result,
+    body::{self, Entry},
+    frame::Frame,
+    index::{self, Mark, Tail},
+    keys::{Key, KeyStore, LedgerId, Secrets},
+    store::{Fields, Order, Snapshot, Table},
+};
+
+/// The ledger as of one commit.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub tables: &'a dyn Snapshot,
+    pub id: &'a LedgerId,
+    pub keys: Option<&'a dyn KeyStore>,
+}
+
+/// A whole conversation, read and checked.
+pub(crate) struct History {
+    pub frames: Vec<Frame>,
+    pub records: Vec<Record>,
+    pub key: Key,
+}
+
+impl History {
+    pub fn fold(&self) -> Result<Conversation> {
+        let mut state = Conversation::default();
+        for record in &self.records {
+            let unfit = |_| LogError::record(record.position, "does not fit the records before it");
+            state.apply_record(record).map_err(unfit)?;
+        }
+        Ok(state)
+    }
+}
+
+/// For reads over many conversations, to which an erased one is simply not there.
+pub(crate) fn unless_erased<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(LogError::Erased) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn keys(self) -> Result<&'a dyn KeyStore> {
+        self.keys.ok_or(LogError::NoKeys)
+    }
+
+    pub fn secrets(self) -> Result<&'a Secrets> {
+        self.keys().map(KeyStore::secrets)
+    }
+
+    /// The position of the last record.
+    pub fn head(self) -> Result<u64> {
+        self.last_key(Table::Records)
+    }
+
+    pub fn last_stream(self) -> Result<u64> {
+        self.last_key(Table::Streams)
+    }
+
+    fn last_key(self, table: Table) -> Result<u64> {
+        self.tables.last(table)?.map_or(Ok(0), |(key, _)| index::number(table, &key))
+    }
+
+    /// The record at `position`, not yet checked against its chain.
+    pub fn frame(self, position: u64) -> Result<Frame> {
+        let bytes = self.tables.get(Table::Records, &position.to_be_bytes())?;
+        Frame::parse(position, bytes.ok_or(LogError::record(position, "is missing"))?)
+    }
+
+    /// The record at `position`, checked against the one before it in its stream.
+    pub fn checked_frame(self, position: u64) -> Result<Frame> {
+        let frame = self.frame(position)?;
+        let parent = (frame.header.previous > 0).then(|| self.frame(frame.header.previous)).transpose()?;
+        frame.check(self.id, parent.as_ref())?;
+        Ok(frame)
+    }
+
+    pub fn tail(self, stream: u64) -> Result<Option<Tail>> {
+        self.tables.get(Table::Streams, &stream.to_be_bytes())?.map(|bytes| Tail::parse(&bytes)).transpose()
+    }
+
+    /// The tail of a stream that another index has named.
+    pub fn known_tail(self, stream: u64) -> Result<Tail> {
+        self.tail(stream)?.ok_or(LogError::BadIndex(Table::Streams.name()))
+    }
+
+    /// Up to `limit` conversations' tails, from just past stream `from` in the given order.
+    pub fn tails(self, from: u64, order: Order, limit: usize) -> Result<Vec<(u64, Tail)>> {
+        let (own, from) = (0_u64.to_be_bytes(), from.to_be_bytes());
+        let span = match order {
+            Order::Ascending => (Bound::Excluded(&from[..]), Bound::Unbounded),
+            Order::Descending if from == own => return Ok(Vec::new()),
+            Order::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
+        };
+        let rows = self.tables.scan(Table::Streams, span, order, limit)?;
+        rows.iter().map(|(key, value)| Ok((index::number(Table::Streams, key)?, Tail::parse(value)?))).collect()
+    }
+
+    /// The stream of the conversation with this id, erased or not.
+    pub fn stream_of(self, id: &str) -> Result<Option<u64>> {
+        let name = index::name(self.secrets()?, id);
+        let Some(value) = self.tables.get(Table::Names, &name)? else { return Ok(None) };
+        let stream = index::number(Table::Names, &value)?;
+        if self.known_tail(stream)?.name == name { Ok(Some(stream)) } else { Err(LogError::BadIndex("names")) }
+    }
+
+    /// All of a stream's records, oldest first, checked link by link. It needs no key.
+    pub fn chain(self, stream: u64, tail: &Tail) -> Result<Vec<Frame>> {
+        let last = self.frame(tail.position)?;
+        let mut previous = last.header.previous;
+        let fits = (last.header.stream, last.header.seq) == (stream, tail.seq);
+        let mut frames = vec![last];
+        while previous > 0 {
+            let frame = self.frame(previous)?;
+            previous = frame.header.previous;
+            frames.push(frame);
+        }
+        frames.reverse();
+        frames.iter().try_fold(None, |parent, frame| frame.check(self.id, parent).map(|()| Some(frame)))?;
+        if fits { Ok(frames) } else { Err(LogError::BadIndex(Table::Streams.name())) }
+    }
+
+    pub fn history(self, stream: u64) -> Result<History> {
+        let tail = self.known_tail(stream)?;
+        let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key(stream)? };
+        let frames = self.chain(stream, &tail)?;
+        let records = frames.iter().map(|frame| record(frame, &key)).collect::<Result<_>>()?;
+        Ok(History { frames, records, key })
+    }
+
+    pub fn state(self, stream: u64) -> Result<Conversation> {
+        self.history(stream)?.fold()
+    }
+
+    /// The states of those among `streams` that are not erased.
+    pub fn states(self, streams: impl IntoIterator<Item = u64>) -> Result<Vec<Conversation>> {
+        streams.into_iter().filter_map(|stream| unless_erased(self.state(stream)).transpose()).collect()
+    }
+
+    /// The streams in the rows of `table` that start with `prefix`.
+    pub fn streams(self, table: Table, prefix: &[u8]) -> Result<Vec<u64>> {
+        self.tables.rows(table, prefix).map(|row| index::number(table, &row?.0)).collect()
+    }
+
+    pub fn marked(self, mark: Mark) -> Result<Vec<u64>> {
+        self.streams(Table::Marks, &[mark as u8])
+    }
+
+    /// Up to `limit` open conversations whose deadline has come, and the deadline after theirs.
+    pub fn due(self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
+        let mut due = Vec::new();
+        for row in self.tables.rows(Table::Marks, &[Mark::Deadline as u8]) {
+            let (key, _) = row?;
+            let deadline = key.get(1..).and_then(|rest| Fields(rest).number()).ok_or(LogError::BadIndex("marks"))?;
+            if deadline > now.as_millis() || due.len() == limit {
+                return Ok((due, Some(Timestamp::from_millis(deadline))));
+            }
+            due.push(index::number(Table::Marks, &key)?);
+        }
+        Ok((due, None))
+    }
+
+    /// The position that [`Table::Notes`] has under `key`.
+    pub fn note(self, key: &[u8]) -> Result<Option<u64>> {
+        self.tables.get(Table::Notes, key)?.map(|value| index::number(Table::Notes, &value)).transpose()
+    }
+
+    /// The body of a record that is sealed with the ledger's own key.
+    pub fn ledger_event(self, frame: &Frame) -> Result<LedgerEvent> {
+        unseal(frame, &self.secrets()?.ledger)
+    }
+}
+
+/// The step of a conversation in a frame whose link has been checked.
+pub(crate) fn record(frame: &Frame, key: &Key) -> Result<Record> {
+    unseal::<Entry>(frame, key).map(|entry| entry.into_record(frame.header))
+}
+
+fn unseal<T: DeserializeOwned>(frame: &Frame, key: &Key) -> Result<T> {
+    let header = frame.header;
+    // A wrong key fails at a conversation's first record. A later failure means that the record was forged.
+    let body = frame.unseal(key).ok_or(match header.seq {
+        1 if header.stream > 0 => LogError::BadKey { stream: header.stream },
+        _ => LogError::record(header.position, "was not sealed with its key"),
+    })?;
+    body::decode(header.position, &body)
+}
