@@ -1,8 +1,12 @@
 //! An event-sourced engine for conversations with A2A agents.
 
+mod a2a;
+mod agent;
 mod log;
 
+pub use a2a::{AgentCheck, Recoverability, RemoteMessage, RemoteTask};
 pub use a2a_ledger_projections as projections;
+pub use agent::{Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, Tls};
 pub use log::{Batch, Filter, LogError, Page, Reader};
 
 mod rules;

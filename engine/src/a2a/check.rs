@@ -1,0 +1,144 @@
+//! Tries an agent out, without sending it a message.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Call, Client, card, json, request::History, search::cannot_list};
+use crate::projections::{ContextIds, OnDoubt, Policy, Route};
+
+/// What an agent offers, what will be used, and how well a lost reply can be recovered.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AgentCheck {
+    /// Its configured URL, without any query.
+    pub url: String,
+    /// Why it cannot be used, if it cannot. This may quote the agent.
+    pub problem: Option<String>,
+    /// What its card calls it.
+    pub title: Option<String>,
+    /// The version that its card gives.
+    pub version: Option<String>,
+    /// The ids of its skills.
+    pub skills: Vec<String>,
+    /// How it will be called.
+    pub route: Option<Route>,
+    /// Whether it lists its tasks, if that could be found out.
+    pub lists_tasks: Option<bool>,
+    /// The `on_doubt` setting in force.
+    pub on_doubt: OnDoubt,
+    /// Which lost replies can be found by asking it.
+    pub recovery: Recoverability,
+    /// Settings worth changing, each as a sentence.
+    pub advice: Vec<String>,
+}
+
+/// Which lost replies can be found by asking an agent. A direct message that leaves no task never can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Recoverability {
+    /// Every message is looked up by its task or its context.
+    ByContext,
+    /// So too, except that a thread's first message takes a bounded scan of recent tasks.
+    ByScan,
+    /// Only an answer to an open task can be found.
+    AnswersOnly,
+    /// The agent could not be asked.
+    Unknown,
+}
+
+impl Client {
+    /// Fetches the card and lists one task.
+    pub async fn check(&self, policy: &Policy) -> AgentCheck {
+        let mut check = AgentCheck {
+            url: card::without_secrets(&self.addresses.card).into(),
+            problem: None,
+            title: None,
+            version: None,
+            skills: Vec::new(),
+            route: None,
+            lists_tasks: None,
+            on_doubt: policy.on_doubt,
+            recovery: Recoverability::Unknown,
+            advice: Vec::new(),
+        };
+        let call = Call::default();
+        self.directory.forget();
+        let located = match self.route(&call).await {
+            Ok(located) => located,
+            Err(failure) => return AgentCheck { problem: Some(failure.detail), ..check },
+        };
+        let text = |value: &Value, name| json::text(value, &[name]).map(str::to_owned);
+        (check.title, check.version) = (text(&located.card, "name"), text(&located.card, "version"));
+        check.skills = json::list(&located.card, &["skills"]).iter().filter_map(|skill| text(skill, "id")).collect();
+
+        match self.page(None, 1, None, History::Least, &call).await {
+            Ok(_) => check.lists_tasks = Some(true),
+            Err(failure) if cannot_list(&failure) => {
+                check.lists_tasks = Some(false);
+                // A wrong address would look the same, so see that it knows a call which every agent has.
+                let probe = self.get_task(&"00000000-0000-4000-8000-000000000000".into(), &call).await.value;
+                if let Err(super::ReadError::Failed(failure)) = probe
+                    && super::fault::is_unspoken(&failure)
+                {
+                    check.problem = Some(format!("its endpoint does not speak A2A: {}", failure.detail));
+                }
+            }
+            Err(_) if self.auth.is_per_user() => {
+                check.advice.push("Its credentials are per user, so its listing of tasks could not be tried.".into());
+            }
+            Err(failure) => check.problem = Some(failure.detail),
+        }
+        // The listing may have shown that it speaks another version than its card says.
+        let route = self.cached_route().unwrap_or_else(|| located.clone()).route.clone();
+        check.recovery = match (check.lists_tasks.filter(|_| check.problem.is_none()), policy.context_id) {
+            (Some(true), ContextIds::Client) => Recoverability::ByContext,
+            (Some(true), _) => Recoverability::ByScan,
+            (Some(false), _) => Recoverability::AnswersOnly,
+            (None, _) => Recoverability::Unknown,
+        };
+        check.advice.extend(self.advice(&located.card, &route, check.recovery, policy).map(str::to_owned));
+        AgentCheck { route: Some(route), ..check }
+    }
+
+    fn advice(
+        &self,
+        card: &Value,
+        route: &Route,
+        recovery: Recoverability,
+        policy: &Policy,
+    ) -> impl Iterator<Item = &'static str> {
+        let has_credentials = !self.connection.credentials.is_empty();
+        let wants_credentials =
+            !json::list(card, &["securityRequirements", "security_requirements", "security"]).is_empty();
+        let in_the_clear =
+            url::Url::parse(&route.endpoint).is_ok_and(|url| url.scheme() == "http" && !card::is_loopback(&url));
+        let advice = [
+            (
+                recovery == Recoverability::ByScan,
+                "If it accepts context ids from clients, set `context_id = \"client\"`: a first message is then \
+                 looked up by its context, however busy the agent is.",
+            ),
+            (
+                recovery != Recoverability::Unknown && policy.on_doubt != OnDoubt::Resend,
+                "Recovery is certain only if it drops repeats of a messageId, or is harmless to repeat. If so, set \
+                 `on_doubt = \"resend\"`.",
+            ),
+            (
+                recovery == Recoverability::AnswersOnly && policy.on_doubt == OnDoubt::ResendIfAbsent,
+                "It does not list tasks, so `resend-if-absent` applies only to answers; other doubts are escalated.",
+            ),
+            (
+                policy.on_doubt == OnDoubt::Resend,
+                "`on_doubt = \"resend\"` can run a message twice unless the agent drops repeats of a messageId, \
+                 which the official SDKs do not.",
+            ),
+            (
+                wants_credentials && !has_credentials,
+                "Its card asks for credentials, and no token or key is configured.",
+            ),
+            (has_credentials && in_the_clear, "Its credentials travel unencrypted. Use an https URL."),
+        ];
+        advice.into_iter().filter_map(|(applies, advice)| applies.then_some(advice))
+    }
+}

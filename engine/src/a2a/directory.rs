@@ -1,0 +1,201 @@
+//! Fetches an agent's card, and keeps the route that it gives.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, header};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+use url::Url;
+
+use super::{
+    Call, Client, Located, TransportError,
+    auth::Grant,
+    card,
+    exchange::{Cut, SMALL_BODY, assemble, collect},
+    fault,
+};
+use crate::projections::{Failure, FailureKind, Route};
+
+/// How long a card is used for, unless its `Cache-Control` asks for less.
+const CARD_LIFE: Duration = Duration::from_secs(300);
+/// The least time between fetches, and how long an old card serves again after a refresh fails.
+const CARD_GRACE: Duration = Duration::from_secs(5);
+const MOST_REDIRECTS: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Directory {
+    entry: Mutex<Option<Entry>>,
+    /// Held while fetching, so that callers share one fetch. It keeps the last failure, to share that too.
+    fetching: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+}
+
+struct Entry {
+    /// The route in use, which departs from the card's after a fallback.
+    located: Arc<Located>,
+    stated: Route,
+    refresh_at: Instant,
+}
+
+impl Directory {
+    fn entry(&self) -> MutexGuard<'_, Option<Entry>> {
+        self.entry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has the card fetched again before the next call, since the agent may have moved or changed.
+    pub fn expire(&self) {
+        if let Some(entry) = &mut *self.entry() {
+            entry.refresh_at = Instant::now();
+        }
+    }
+
+    /// Drops the card, so that it cannot stand in for one that fails to come.
+    pub fn forget(&self) {
+        *self.entry() = None;
+    }
+
+    /// Departs from the card for as long as it stays the same. `change` is also given the card's own route.
+    pub fn amend(&self, change: impl FnOnce(&mut Route, &Route)) {
+        if let Some(entry) = &mut *self.entry() {
+            let mut route = entry.located.route.clone();
+            change(&mut route, &entry.stated);
+            if route != entry.located.route {
+                entry.located = Arc::new(Located { route, card: entry.located.card.clone() });
+            }
+        }
+    }
+
+    fn store(&self, located: Located, life: Duration) -> Arc<Located> {
+        let (mut entry, stated) = (self.entry(), located.route.clone());
+        let unchanged = entry.take().filter(|old| old.stated == stated);
+        let located = unchanged.map_or_else(|| Arc::new(located), |old| old.located);
+        *entry = Some(Entry { located: located.clone(), stated, refresh_at: Instant::now() + life });
+        located
+    }
+
+    fn prolong(&self) -> Option<Arc<Located>> {
+        let mut entry = self.entry();
+        let entry = entry.as_mut()?;
+        entry.refresh_at = Instant::now() + CARD_GRACE;
+        Some(entry.located.clone())
+    }
+}
+
+impl Client {
+    /// The route, unless the card has never been fetched or is due a refresh.
+    pub fn cached_route(&self) -> Option<Arc<Located>> {
+        let entry = self.directory.entry();
+        entry.as_ref().filter(|entry| Instant::now() < entry.refresh_at).map(|entry| entry.located.clone())
+    }
+
+    /// The route, fetching the card if need be. A failure is always `Unreachable` or `Unsendable`.
+    pub async fn route(&self, call: &Call) -> Result<Arc<Located>, Failure> {
+        if let Some(located) = self.cached_route() {
+            return Ok(located);
+        }
+        timeout(self.patience(call), Box::pin(self.refresh(call))).await.unwrap_or_else(|_| {
+            let late = || self.no_card(&self.addresses.card, FailureKind::Unreachable, "it did not come in time");
+            self.directory.prolong().ok_or_else(late)
+        })
+    }
+
+    async fn refresh(&self, call: &Call) -> Result<Arc<Located>, Failure> {
+        let asked = Instant::now();
+        let mut last_failure = self.directory.fetching.lock().await;
+        if let Some(located) = self.cached_route() {
+            return Ok(located);
+        }
+        // One person's credentials may fail where another's do not.
+        if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > asked && !self.auth.is_per_user()) {
+            return Err(failure.clone());
+        }
+        let refreshed = match self.find_card(call).await {
+            Ok((card, life)) => match card::route(&card, &self.connection, &self.addresses) {
+                Ok(route) => Ok(self.directory.store(Located { route, card }, life)),
+                Err(why) => {
+                    self.directory.forget();
+                    Err(Failure::new(FailureKind::Unsendable, format!("the agent cannot be used: {why}")))
+                }
+            },
+            Err(failure) => self.directory.prolong().ok_or(failure),
+        };
+        refreshed.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))
+    }
+
+    async fn find_card(&self, call: &Call) -> Result<(Value, Duration), Failure> {
+        let mut first_miss = None;
+        for url in self.addresses.card_urls() {
+            match self.fetch_card(url, call).await {
+                Err(miss) if miss.kind == FailureKind::Unsendable && miss.code.is_some() => {
+                    first_miss.get_or_insert(miss);
+                }
+                found => return found,
+            }
+        }
+        Err(first_miss.expect("there is always a URL to try"))
+    }
+
+    async fn fetch_card(&self, mut url: Url, call: &Call) -> Result<(Value, Duration), Failure> {
+        // A card that is hosted elsewhere, say on a CDN, does not get the agent's credentials.
+        let trusted = url.as_str().starts_with(&self.addresses.origin);
+        let shared = Call { secrets: Arc::default(), ..call.clone() };
+        let mut redirects = 0;
+        let (head, body, grant) = loop {
+            let grant = if trusted { self.auth.grant(&shared, &*self.transport).await? } else { Grant::default() };
+            let mut request = assemble(Method::GET, url.as_str(), Bytes::new(), &grant)?;
+            request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
+            let (head, body) = match self.transport.exchange(request).await {
+                Ok(response) => response.into_parts(),
+                Err(TransportError::NotSent(why) | TransportError::Broken(why)) => {
+                    return Err(self.no_card(&url, FailureKind::Unreachable, &why));
+                }
+            };
+            let location = head.headers.get(header::LOCATION).filter(|_| head.status.is_redirection());
+            let moved =
+                location.and_then(|to| url.join(to.to_str().ok()?).ok()).filter(|to| to.origin() == url.origin());
+            let renewed = head.status == 401 && self.auth.forget(&grant);
+            if redirects == MOST_REDIRECTS || !(renewed || moved.is_some()) {
+                break (head, body, grant);
+            }
+            (url, redirects) = (moved.unwrap_or(url), redirects + 1);
+        };
+
+        let miss = |kind, why: &str| Failure {
+            code: Some(head.status.as_u16().into()),
+            retry_after: fault::retry_after(&head.headers),
+            ..self.no_card(&url, kind, why)
+        };
+        let status = format!("HTTP {}", head.status);
+        match head.status.as_u16() {
+            200..=299 => {}
+            408 | 429 | 500.. => return Err(miss(FailureKind::Unreachable, &status)),
+            300..=399 => return Err(miss(FailureKind::Unsendable, "it redirects elsewhere; set `url` to where it is")),
+            401 | 403 => return Err(miss(FailureKind::Unsendable, &format!("{status}; check the credentials"))),
+            _ => return Err(miss(FailureKind::Unsendable, &format!("{status}; check `url`"))),
+        }
+        let bytes = collect(body, SMALL_BODY).await.map_err(|cut| match cut {
+            Cut::TooLarge => miss(FailureKind::Unsendable, "it is larger than 1 MiB"),
+            broken => miss(FailureKind::Unreachable, &broken.to_string()),
+        })?;
+        let card = grant.concealer.document(&bytes, &crate::Limits::default()).value.ok().filter(card::is_card);
+        let card =
+            card.ok_or_else(|| miss(FailureKind::Unsendable, "what is there is not an agent card; check `url`"))?;
+        Ok((card, life(&head.headers)))
+    }
+
+    fn no_card(&self, url: &Url, kind: FailureKind, why: &str) -> Failure {
+        Failure::new(kind, format!("cannot fetch the agent's card from {}: {why}", card::without_secrets(url)))
+    }
+}
+
+fn life(headers: &HeaderMap) -> Duration {
+    let directives = headers.get(header::CACHE_CONTROL).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let stated = directives.split(',').find_map(|directive| match directive.trim() {
+        "no-cache" | "no-store" => Some(0),
+        directive => directive.strip_prefix("max-age=")?.parse().ok(),
+    });
+    stated.map_or(CARD_LIFE, Duration::from_secs).clamp(CARD_GRACE, CARD_LIFE)
+}

@@ -1,0 +1,198 @@
+//! One request and its response: credentials, deadline, size limit, evidence.
+
+use std::{fmt, time::Duration};
+
+use bytes::Bytes;
+use futures::StreamExt;
+use http::{HeaderValue, Method, StatusCode, header, response::Parts};
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    Body, Call, Client, Observed, Request, TransportError, auth::Grant, conceal::Concealer, fault, json::Unreadable,
+    read::unwrap_data_parts, request::Dialect,
+};
+use crate::projections::{Direction, Evidence, Failure, FailureKind};
+
+/// The limit on a card, a token and an error.
+pub(super) const SMALL_BODY: usize = 1 << 20;
+/// How much of a body that could not be read is kept as evidence.
+const UNREADABLE_EVIDENCE: usize = 4096;
+/// The code of a failure to read a response that is over a limit. It is HTTP's "Insufficient Storage".
+pub(super) const OVER_LIMIT: i64 = 507;
+
+/// A response whose body has yet to be read.
+pub(super) struct Opened {
+    pub head: Parts,
+    pub body: Body,
+    pub concealer: Concealer,
+    pub deadline: Instant,
+    /// Its token was rejected, and the next call will have a new one.
+    pub renewable: bool,
+}
+
+impl Opened {
+    pub fn is_stream(&self) -> bool {
+        let media_type = self.head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+        self.head.status.is_success() && media_type.to_ascii_lowercase().starts_with(b"text/event-stream")
+    }
+}
+
+/// Why a body was not read to its end.
+pub(super) enum Cut {
+    Broken(String),
+    TooLarge,
+}
+
+impl fmt::Display for Cut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Broken(why) => write!(f, "the response was cut short: {why}"),
+            Self::TooLarge => f.write_str("the response is too large"),
+        }
+    }
+}
+
+pub(super) async fn collect(mut body: Body, limit: usize) -> Result<Vec<u8>, Cut> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = body.next().await {
+        let chunk = chunk.map_err(Cut::Broken)?;
+        if bytes.len() + chunk.len() > limit {
+            return Err(Cut::TooLarge);
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(super) fn unknown(detail: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::Unknown, detail)
+}
+
+pub(super) fn timed_out() -> Failure {
+    unknown("the agent did not answer in time; if it is only slow, raise `timeout`")
+}
+
+pub(super) fn unreadable(why: Unreadable) -> Failure {
+    let code = matches!(why, Unreadable::Over(..)).then_some(OVER_LIMIT);
+    Failure { code, ..unknown(format!("the agent's response {why}")) }
+}
+
+pub(super) fn response_head(status: StatusCode, request: &Request) -> String {
+    format!("{} {}", status.as_u16(), request.operation.name(request.dialect))
+}
+
+pub(super) fn received(head: String, body: String) -> Evidence {
+    Evidence { direction: Direction::Received, head, body }
+}
+
+/// Puts a request's credentials on it.
+pub(super) fn assemble(method: Method, url: &str, body: Bytes, grant: &Grant) -> Result<http::Request<Bytes>, Failure> {
+    let builder = match grant.query.as_slice() {
+        [] => http::Request::builder().uri(url),
+        query => http::Request::builder().uri(format!(
+            "{url}{}{}",
+            if url.contains('?') { '&' } else { '?' },
+            query.join("&")
+        )),
+    };
+    let mut request = builder
+        .method(method)
+        .body(body)
+        .map_err(|error| Failure::new(FailureKind::Unsendable, format!("the request cannot be written: {error}")))?;
+    request.headers_mut().clone_from(&grant.headers);
+    Ok(request)
+}
+
+impl Client {
+    pub(super) fn patience(&self, call: &Call) -> Duration {
+        call.within.map_or(self.connection.timeout, |within| within.min(self.connection.timeout))
+    }
+
+    /// Sends a request, once, and waits for the head of its response.
+    pub(super) async fn open(&self, request: &Request, call: &Call) -> Result<Opened, Failure> {
+        let deadline = Instant::now() + self.patience(call);
+        let unreachable = |why: String| Failure::new(FailureKind::Unreachable, why);
+        let grant = timeout_at(deadline, self.auth.grant(call, &*self.transport)).await;
+        let grant = grant.map_err(|_| unreachable("its credentials did not come in time".into()))??;
+        if Instant::now() >= deadline {
+            return Err(unreachable("no time was left to call the agent".into()));
+        }
+
+        let mut http = assemble(request.method.clone(), &request.url, request.body.clone(), &grant)?;
+        self.add_headers(http.headers_mut(), request, call);
+        let origin = self.addresses.origin.trim_end_matches('/');
+        let (head, body) = match timeout_at(deadline, self.transport.exchange(http)).await {
+            Ok(Ok(response)) => response.into_parts(),
+            Ok(Err(TransportError::NotSent(why))) => {
+                self.directory.expire();
+                return Err(unreachable(format!("cannot connect to {origin}: {why}")));
+            }
+            Ok(Err(TransportError::Broken(why))) => {
+                return Err(unknown(format!("the connection to {origin} broke: {why}")));
+            }
+            Err(_) => return Err(timed_out()),
+        };
+        let renewable = head.status == StatusCode::UNAUTHORIZED && self.auth.forget(&grant);
+        Ok(Opened { head, body, concealer: grant.concealer, deadline, renewable })
+    }
+
+    fn add_headers(&self, headers: &mut http::HeaderMap, request: &Request, call: &Call) {
+        // Not `application/a2a+json`: every server takes plain JSON, and some take nothing else.
+        let json = HeaderValue::from_static("application/json");
+        if !request.body.is_empty() {
+            headers.insert(header::CONTENT_TYPE, json.clone());
+        }
+        let streams = request.operation.streams();
+        headers.insert(header::ACCEPT, if streams { HeaderValue::from_static("text/event-stream") } else { json });
+        let (version, extensions) =
+            if request.dialect == Dialect::V1 { ("1.0", "a2a-extensions") } else { ("0.3", "x-a2a-extensions") };
+        headers.insert("a2a-version", HeaderValue::from_static(version));
+        if let Some(uris) = &self.extensions {
+            headers.insert(extensions, uris.clone());
+        }
+        if let Some(parent) = call.traceparent.as_ref().and_then(|parent| HeaderValue::try_from(parent).ok()) {
+            headers.insert("traceparent", parent);
+        }
+    }
+
+    /// Reads a response that is not a stream, down to its result.
+    pub(super) async fn finish(&self, request: &Request, opened: Opened) -> Observed<Result<Value, Failure>> {
+        let Opened { head, body, concealer, deadline, renewable } = opened;
+        let (limits, success) = (&self.connection.limits, head.status.is_success());
+        let limit = if success { limits.reply } else { SMALL_BODY };
+        let (value, text) = match timeout_at(deadline, collect(body, limit)).await {
+            Ok(Ok(bytes)) => {
+                let mut document = concealer.document(&bytes, limits);
+                if document.value.is_err() {
+                    document.text = document.text.chars().take(UNREADABLE_EVIDENCE).collect();
+                }
+                (document.value.map_err(unreadable), document.text)
+            }
+            Ok(Err(Cut::TooLarge)) => (Err(unreadable(Unreadable::Over("reply", limit))), String::new()),
+            Ok(Err(cut)) => (Err(unknown(cut.to_string())), String::new()),
+            Err(_) => (Err(timed_out()), String::new()),
+        };
+        let mut value = match value {
+            Ok(body) => fault::result_of(head.status, &head.headers, body),
+            Err(_) if !success => Err(fault::failure(head.status, &head.headers, &Value::Null)),
+            Err(failure) => Err(failure),
+        };
+        match &mut value {
+            Ok(result) if request.dialect == Dialect::Proto => unwrap_data_parts(result),
+            Err(failure) if renewable => *failure = again(failure, "the token will be renewed"),
+            _ => {}
+        }
+        Observed { value, wire: vec![received(response_head(head.status, request), text)] }
+    }
+}
+
+/// Turns a refusal into a request to try again at once, because its cause has been removed.
+pub(super) fn again(refusal: &Failure, remedy: &str) -> Failure {
+    Failure {
+        kind: FailureKind::Busy,
+        detail: format!("{remedy}, since {}", refusal.detail),
+        code: refusal.code,
+        retry_after: Some(Duration::ZERO),
+    }
+}

@@ -1,0 +1,347 @@
+//! Writes requests strictly, in the version and binding of a route.
+
+use std::fmt::Write;
+
+use bytes::Bytes;
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Outgoing, conceal::Concealer, json::Object};
+use crate::projections::{Binding, ContextId, Direction, Evidence, Part, Protocol, Route, TaskId};
+
+const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// A call, ready to go but for its credentials.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub(super) operation: Operation,
+    pub(super) dialect: Dialect,
+    pub(super) binding: Binding,
+    pub(super) method: Method,
+    pub(super) url: String,
+    pub(super) body: Bytes,
+    /// Whether it is a message that names no task.
+    pub(super) opens_task: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Operation {
+    Send,
+    Stream,
+    Get,
+    List,
+    Cancel,
+    Subscribe,
+}
+
+/// How the objects of a call are spelled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Dialect {
+    V1,
+    /// The JSON Schema of 0.3, with `kind` tags.
+    Tagged,
+    /// The protobuf of 0.3, which the official SDKs use for HTTP+JSON.
+    Proto,
+}
+
+impl Dialect {
+    fn of(route: &Route) -> Self {
+        match (route.protocol, route.binding) {
+            (Protocol::V1, _) => Self::V1,
+            // 0.3 can be read both ways. The servers that chose tags also put `/v1` in their card's URL.
+            (_, Binding::Rest) if !split_endpoint(route).0.ends_with("/v1") => Self::Proto,
+            _ => Self::Tagged,
+        }
+    }
+}
+
+impl Operation {
+    pub fn name(self, dialect: Dialect) -> &'static str {
+        let (v1, v03) = match self {
+            Self::Send => ("SendMessage", "message/send"),
+            Self::Stream => ("SendStreamingMessage", "message/stream"),
+            Self::Get => ("GetTask", "tasks/get"),
+            Self::List => ("ListTasks", "tasks/list"),
+            Self::Cancel => ("CancelTask", "tasks/cancel"),
+            Self::Subscribe => ("SubscribeToTask", "tasks/resubscribe"),
+        };
+        if dialect == Dialect::V1 { v1 } else { v03 }
+    }
+
+    pub fn streams(self) -> bool {
+        matches!(self, Self::Stream | Self::Subscribe)
+    }
+}
+
+/// How much of a task's history to ask for.
+#[derive(Clone, Copy)]
+pub(super) enum History {
+    Least,
+    Last(u32),
+    All,
+}
+
+impl History {
+    fn length(self, route: &Route) -> Option<u32> {
+        match self {
+            // To servers of 0.3, zero can mean all of it.
+            Self::Least => Some((route.protocol != Protocol::V1).into()),
+            Self::Last(length) => Some(length),
+            Self::All => None,
+        }
+    }
+}
+
+/// The parameters of every call but a send.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Params<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    page_size: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    page_token: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history_length: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct SendParams<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<&'a str>,
+    message: WireMessage<'a>,
+    configuration: Configuration,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Configuration {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history_length: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    return_immediately: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocking: Option<bool>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WireMessage<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'static str>,
+    message_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context_id: Option<&'a ContextId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_id: Option<&'a TaskId>,
+    role: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parts: Option<Vec<Part>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content: Option<Vec<Part>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    reference_task_ids: &'a [TaskId],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<Value>,
+}
+
+#[derive(Serialize)]
+struct Envelope<P> {
+    jsonrpc: &'static str,
+    /// HTTP pairs a response with its request, so one id serves for all.
+    id: u8,
+    method: &'static str,
+    params: P,
+}
+
+impl Request {
+    /// What goes on record before it is sent.
+    pub fn evidence(&self) -> Evidence {
+        let body = String::from_utf8_lossy(&self.body).into_owned();
+        Evidence { direction: Direction::Sent, head: format!("{} {}", self.method, self.url), body }
+    }
+
+    /// As [`Self::evidence`], with placeholders for `secrets`.
+    pub fn evidence_without(&self, secrets: &[String]) -> Evidence {
+        let (mut evidence, concealer) = (self.evidence(), Concealer::of(secrets));
+        if !concealer.is_empty() {
+            evidence.body = concealer.document(&self.body, &crate::Limits::new().depth(usize::MAX)).text;
+        }
+        evidence
+    }
+
+    /// A message, streamed if the route allows and otherwise not blocking, so that the task's id comes back at once.
+    pub(super) fn message(route: &Route, outgoing: &Outgoing) -> Self {
+        let dialect = Dialect::of(route);
+        let parts = Some(outgoing.parts.iter().map(|part| spell(part, dialect)).collect());
+        let mut message = WireMessage {
+            kind: (dialect == Dialect::Tagged).then_some("message"),
+            message_id: outgoing.message_id,
+            context_id: outgoing.context,
+            task_id: outgoing.task,
+            role: if dialect == Dialect::Tagged { "user" } else { "ROLE_USER" },
+            parts,
+            content: None,
+            reference_task_ids: outgoing.references,
+            metadata: None,
+        };
+        if dialect == Dialect::Proto {
+            // This form has no field for references, and its servers reject fields that they do not know.
+            let references = std::mem::take(&mut message.reference_task_ids);
+            message.metadata = (!references.is_empty()).then(|| json!({ "referenceTaskIds": references }));
+            message.content = message.parts.take();
+        }
+        let configuration = Configuration {
+            history_length: History::Least.length(route),
+            return_immediately: (dialect == Dialect::V1).then_some(!route.streaming),
+            blocking: (dialect != Dialect::V1).then_some(route.streaming),
+        };
+        let (operation, path) =
+            if route.streaming { (Operation::Stream, "message:stream") } else { (Operation::Send, "message:send") };
+        let params = SendParams { tenant: tenant(route), message, configuration };
+        let request = match route.binding {
+            Binding::Rest => {
+                Self::rest(route, operation, Method::POST, path, "", to_json(&SendParams { tenant: None, ..params }))
+            }
+            _ => Self::rpc(route, operation, params),
+        };
+        Self { opens_task: outgoing.task.is_none(), ..request }
+    }
+
+    pub(super) fn get(route: &Route, task: &str, history: History) -> Self {
+        let params = Params { id: Some(task), history_length: history.length(route), ..Params::default() };
+        Self::query(route, Operation::Get, params)
+    }
+
+    pub(super) fn list(route: &Route, context: Option<&str>, size: u32, token: Option<&str>, history: History) -> Self {
+        let history_length = history.length(route);
+        let params = Params {
+            context_id: context,
+            page_size: Some(size),
+            page_token: token,
+            history_length,
+            ..Params::default()
+        };
+        Self::query(route, Operation::List, params)
+    }
+
+    pub(super) fn cancel(route: &Route, task: &str) -> Self {
+        Self::query(route, Operation::Cancel, Params { id: Some(task), ..Params::default() })
+    }
+
+    pub(super) fn subscribe(route: &Route, task: &str) -> Self {
+        Self::query(route, Operation::Subscribe, Params { id: Some(task), ..Params::default() })
+    }
+
+    fn query(route: &Route, operation: Operation, params: Params) -> Self {
+        if route.binding != Binding::Rest {
+            return Self::rpc(route, operation, Params { tenant: tenant(route), ..params });
+        }
+        let (method, verb) = match operation {
+            Operation::Cancel => (Method::POST, ":cancel"),
+            Operation::Subscribe if Dialect::of(route) == Dialect::Proto => (Method::GET, ":subscribe"),
+            Operation::Subscribe => (Method::POST, ":subscribe"),
+            _ => (Method::GET, ""),
+        };
+        let path = params.id.map_or("tasks".to_owned(), |id| format!("tasks/{}{verb}", escape(id)));
+        let pairs = [
+            ("contextId", params.context_id.map(escape)),
+            ("pageSize", params.page_size.map(|size| size.to_string())),
+            ("pageToken", params.page_token.map(escape)),
+            ("historyLength", params.history_length.map(|length| length.to_string())),
+        ];
+        let query: Vec<_> = pairs.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
+        let body = Bytes::from_static(if method == Method::POST { b"{}" } else { b"" });
+        Self::rest(route, operation, method, &path, &query.join("&"), body)
+    }
+
+    fn rpc(route: &Route, operation: Operation, params: impl Serialize) -> Self {
+        let dialect = Dialect::of(route);
+        let body = to_json(&Envelope { jsonrpc: "2.0", id: 1, method: operation.name(dialect), params });
+        Self {
+            operation,
+            dialect,
+            binding: route.binding,
+            method: Method::POST,
+            url: route.endpoint.clone(),
+            body,
+            opens_task: false,
+        }
+    }
+
+    fn rest(route: &Route, operation: Operation, method: Method, path: &str, query: &str, body: Bytes) -> Self {
+        let (dialect, (base, fixed_query)) = (Dialect::of(route), split_endpoint(route));
+        let prefix = match (dialect, tenant(route)) {
+            (Dialect::Proto, _) => "/v1".to_owned(),
+            (_, Some(tenant)) => format!("/{}", escape(tenant)),
+            _ => String::new(),
+        };
+        let mut url = format!("{base}{prefix}/{path}");
+        for (query, separator) in [fixed_query, query].into_iter().filter(|query| !query.is_empty()).zip(['?', '&']) {
+            let _ = write!(url, "{separator}{query}");
+        }
+        Self { operation, dialect, binding: route.binding, method, url, body, opens_task: false }
+    }
+}
+
+/// Tenants came with 1.0.
+fn tenant(route: &Route) -> Option<&str> {
+    route.tenant.as_deref().filter(|_| route.protocol == Protocol::V1)
+}
+
+fn split_endpoint(route: &Route) -> (&str, &str) {
+    let (base, query) = route.endpoint.split_once('?').unwrap_or((&route.endpoint, ""));
+    (base.trim_end_matches('/'), query)
+}
+
+pub(super) fn escape(text: &str) -> String {
+    utf8_percent_encode(text, UNRESERVED).to_string()
+}
+
+fn to_json(value: &impl Serialize) -> Bytes {
+    let mut bytes = Vec::with_capacity(512);
+    serde_json::to_writer(&mut bytes, value).expect("every key is a string, and a Vec takes every byte");
+    bytes.into()
+}
+
+/// A part in the fields of a dialect. Fields that A2A does not define are left out, since strict servers reject them.
+fn spell(part: &Part, dialect: Dialect) -> Part {
+    const DEFINED: [&str; 7] = ["text", "raw", "url", "data", "metadata", "filename", "mediaType"];
+    let mut fields = part.to_fields();
+    if !DEFINED[..4].iter().any(|content| fields.contains_key(*content)) {
+        // A kind of part that we do not know, passed on from another agent.
+        fields = Part::data(fields).to_fields();
+    }
+    if dialect == Dialect::V1 {
+        fields.retain(|key, _| DEFINED.contains(&key.as_str()));
+        return fields.into();
+    }
+
+    let tagged = dialect == Dialect::Tagged;
+    let (kind, content) = if let Some(text) = fields.remove("text") {
+        ("text", text)
+    } else if let Some(data) = fields.remove("data") {
+        // In 0.3 data must be an object.
+        let data = if data.is_object() { data } else { json!({ "value": data }) };
+        ("data", if tagged { data } else { json!({ "data": data }) })
+    } else {
+        let names: &[_] = match tagged {
+            true => &[("raw", "bytes"), ("url", "uri"), ("mediaType", "mimeType"), ("filename", "name")],
+            false => &[("raw", "fileWithBytes"), ("url", "fileWithUri"), ("mediaType", "mimeType")],
+        };
+        ("file", names.iter().filter_map(|(ours, theirs)| Some((*theirs, fields.remove(*ours)?))).collect())
+    };
+    let mut spelled = Object::from_iter([(kind.to_owned(), content)]);
+    if tagged {
+        spelled.insert("kind".to_owned(), kind.into());
+        spelled.extend(fields.remove_entry("metadata"));
+    }
+    spelled.into()
+}

@@ -1,0 +1,180 @@
+//! How to reach an agent, and how far to trust it.
+
+mod credentials;
+mod limits;
+mod tls;
+
+use std::time::Duration;
+
+pub use credentials::{CredentialSource, Credentials, OAuth2, Principal};
+pub(crate) use credentials::{Key, Scheme};
+pub use limits::Limits;
+pub use tls::Tls;
+
+use crate::projections::{Binding, ContextIds, ContextScope, OnDoubt, Policy};
+
+/// The settings for one agent. Only its URL is required.
+///
+/// ```
+/// use std::time::Duration;
+/// use a2a_ledger::{Agent, Credentials, projections::OnDoubt};
+///
+/// let flights = Agent::new("https://flights.example")
+///     .credentials(Credentials::bearer("a-token"))
+///     .timeout(Duration::from_secs(10))
+///     .on_doubt(OnDoubt::ResendIfAbsent);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Agent {
+    pub(crate) connection: Connection,
+    pub(crate) policy: Policy,
+    pub(crate) max_in_flight: usize,
+}
+
+/// The settings that shape calls, as against decisions.
+#[derive(Clone, Debug)]
+pub(crate) struct Connection {
+    pub(crate) url: String,
+    pub(crate) endpoint: Option<String>,
+    pub(crate) binding: Option<Binding>,
+    pub(crate) timeout: Duration,
+    pub(crate) streaming: bool,
+    pub(crate) credentials: Vec<Credentials>,
+    pub(crate) tls: Tls,
+    pub(crate) limits: Limits,
+    pub(crate) extensions: Vec<String>,
+}
+
+impl Agent {
+    /// The agent at `url`: its base URL, or the full URL of its card.
+    pub fn new(url: impl Into<String>) -> Self {
+        let connection = Connection {
+            url: url.into(),
+            endpoint: None,
+            binding: None,
+            timeout: Duration::from_secs(30),
+            streaming: true,
+            credentials: Vec::new(),
+            tls: Tls::default(),
+            limits: Limits::default(),
+            extensions: Vec::new(),
+        };
+        Self { connection, policy: Policy::DEFAULT, max_in_flight: 256 }
+    }
+
+    /// Sends calls here, whatever the card says. Nothing goes to another origin than the card's without this.
+    pub fn endpoint(mut self, url: impl Into<String>) -> Self {
+        self.connection.endpoint = Some(url.into());
+        self
+    }
+
+    /// Uses this binding. The default is the card's first that we speak.
+    pub fn binding(mut self, binding: Binding) -> Self {
+        self.connection.binding = Some(binding);
+        self
+    }
+
+    /// How long one call may take, and how long a stream may stay silent. The default is 30 seconds.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        // Deadlines are sums, which must not overflow.
+        self.connection.timeout = timeout.min(Duration::from_secs(365 * 24 * 3600));
+        self
+    }
+
+    /// Whether to stream where the card offers it, which is the default. Otherwise tasks are polled.
+    pub fn streaming(mut self, streaming: bool) -> Self {
+        self.connection.streaming = streaming;
+        self
+    }
+
+    /// Adds credentials to every call. Call it again for an agent that wants, say, both a key and a token.
+    pub fn credentials(mut self, credentials: impl Into<Credentials>) -> Self {
+        self.connection.credentials.push(credentials.into());
+        self
+    }
+
+    /// Trusts a private authority, or presents a client certificate.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.connection.tls = tls;
+        self
+    }
+
+    /// Bounds what is sent to the agent and read from it.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.connection.limits = limits;
+        self
+    }
+
+    /// Activates an A2A extension. Nothing is sent to an agent that requires one which is not named here.
+    pub fn extension(mut self, uri: impl Into<String>) -> Self {
+        self.connection.extensions.push(uri.into());
+        self
+    }
+
+    /// What to do with a message that may have arrived and cannot be found. The default is to escalate.
+    pub fn on_doubt(mut self, on_doubt: OnDoubt) -> Self {
+        self.policy.on_doubt = on_doubt;
+        self
+    }
+
+    /// How long to look for a message in doubt. The default is 30 seconds.
+    pub fn settle(mut self, settle: Duration) -> Self {
+        self.policy.settle = settle;
+        self
+    }
+
+    /// How many times to try a message that provably did not run. The default is 5, and the least is 1.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.policy.attempts = attempts.max(1);
+        self
+    }
+
+    /// How long to wait for a cancel to take effect. The default is 10 seconds.
+    pub fn cancel_timeout(mut self, timeout: Duration) -> Self {
+        self.policy.cancel_timeout = timeout;
+        self
+    }
+
+    /// Who chooses the id of a new context. The default is the agent.
+    pub fn context_id(mut self, chosen_by: ContextIds) -> Self {
+        self.policy.context_id = chosen_by;
+        self
+    }
+
+    /// How much one context covers. The default is the whole conversation.
+    pub fn context_scope(mut self, scope: ContextScope) -> Self {
+        self.policy.context_scope = scope;
+        self
+    }
+
+    /// How long the agent remembers an idle context. After that, a thread starts a new one with a summary.
+    pub fn context_ttl(mut self, ttl: Duration) -> Self {
+        self.policy.context_ttl = Some(ttl);
+        self
+    }
+
+    /// How many calls to this agent may be in flight at once. The default is 256, and the least is 1.
+    pub fn max_in_flight(mut self, calls: usize) -> Self {
+        self.max_in_flight = calls.clamp(1, tokio::sync::Semaphore::MAX_PERMITS);
+        self
+    }
+}
+
+impl From<&str> for Agent {
+    fn from(url: &str) -> Self {
+        Self::new(url)
+    }
+}
+
+impl From<String> for Agent {
+    fn from(url: String) -> Self {
+        Self::new(url)
+    }
+}
+
+impl From<&String> for Agent {
+    fn from(url: &String) -> Self {
+        Self::new(url)
+    }
+}
