@@ -15,3 +15,6 @@ pub mod testing;
 
 #[cfg(feature = "report")]
 pub mod report;
+
+#[cfg(feature = "semantic")]
+pub mod semantic;

@@ -5,6 +5,8 @@
 
 mod lexicon;
 #[cfg(test)]
+pub(crate) mod pairs;
+#[cfg(test)]
 mod tests;
 pub(crate) mod words;
 
@@ -37,6 +39,10 @@ impl Gist {
         aspects.sort_unstable();
         aspects.dedup();
         topic.dedup_by(|a, b| a.is_direction() && a == b);
+        // "The topic of the meeting" is "the meeting's topic".
+        let opening = topic.iter().take_while(|word| word.is_exactly("who why how whether")).count();
+        let owner = topic[opening..].iter().position(|word| word.owner).unwrap_or(0);
+        topic[opening..].rotate_left(owner);
         Self { aspects, topic }
     }
 }

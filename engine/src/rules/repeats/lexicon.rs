@@ -21,6 +21,7 @@ pub const PHRASES: &[(&str, &str)] = &[
     ("", COURTESIES_ELSEWHERE),
     ("", "like to, want to, wish to, plan to, planning to, intend to, prefer to, d like to, going to be"),
     ("", "would you like, do you want, do you need, do you prefer, would you prefer, do you require, preferred"),
+    ("", "would you like to, do you want to, would you prefer to, do you prefer to"),
     ("date", "when, day"),
     ("place", "where, location"),
     ("quantity", "how many, count"),
@@ -68,5 +69,5 @@ const COURTESIES_ELSEWHERE: &str = "bitte, danke, vielen dank, entschuldigung, n
     proszę, dziękuję, przepraszam, lütfen, teşekkürler, \
     пожалуйста, спасибо, извините, простите, скажите, подскажите, будь ласка, дякую, вибачте, \
     παρακαλώ, ευχαριστώ, συγγνώμη, من فضلك, لو سمحت, رجاء, شكرا, عفوا, בבקשה, תודה, סליחה, \
-    कृपया, धन्यवाद, क्षमा करें, 请问, 請問, 请告诉我, 请, 請, 谢谢, 謝謝, 不好意思, 抱歉, \
+    कृपया, बताइए, धन्यवाद, क्षमा करें, 请问, 請問, 请告诉我, 请, 請, 谢谢, 謝謝, 不好意思, 抱歉, \
     すみませんが, すみません, 恐れ入りますが, お願いします, もう一度, 죄송하지만, 죄송합니다, 실례지만, 감사합니다";

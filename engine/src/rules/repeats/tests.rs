@@ -1,4 +1,4 @@
-use super::same_question;
+use super::{pairs::Score, same_question};
 
 #[track_caller]
 fn assert_all(expected: bool, pairs: &[(&str, &str)]) {
@@ -16,6 +16,7 @@ fn case_accents_punctuation_politeness_and_inflection_are_set_aside() {
             ("Which city are you departing from?", "Sorry, could you please tell me which city you depart from?"),
             ("Which city are you departing from?", "What is your departure city?"),
             ("What is your date of birth?", "Birth date, please."),
+            ("What is the topic of the meeting?", "What is the meeting's topic?"),
             ("Which bags are you taking?", "Which bag are you taking?"),
             ("¿Cuál es su número de teléfono?", "Por favor, cual es su numero de telefono"),
             ("Из какого города вы вылетаете?", "Скажите, пожалуйста, из какого города вы вылетаете"),
@@ -36,6 +37,8 @@ fn a_number_a_name_or_a_direction_makes_another_question() {
             ("Is -5 right?", "Is 5 right?"),
             ("Is €200 acceptable?", "Is $200 acceptable?"),
             ("Is the seat for Robert?", "Is the seat for Roberts?"),
+            ("Who is the friend of your mother?", "Who is the mother of your friend?"),
+            ("Who is the friend of your mother?", "Who is your friend's mother?"),
             ("Plan A?", "Plan?"),
             ("What is your departure city?", "What is your arrival city?"),
             ("Which city are you flying from?", "Which city are you flying to?"),
@@ -57,6 +60,14 @@ fn a_number_a_name_or_a_direction_makes_another_question() {
 #[test]
 fn questions_with_no_words_of_their_own_are_not_all_one_question() {
     assert_all(false, &[("", ""), ("?", "?"), ("Sorry?", "Please?"), ("", "Which city?")]);
+}
+
+/// These are the figures in `docs/loops.md`.
+#[test]
+fn the_labelled_pairs_score_as_documented() {
+    let tuning = Score { reworded: 29, paraphrases: 0, false_alarms: 0 };
+    let held_out = Score { reworded: 28, paraphrases: 1, false_alarms: 0 };
+    assert_eq!([false, true].map(|part| Score::of(part, same_question)), [tuning, held_out]);
 }
 
 proptest::proptest! {

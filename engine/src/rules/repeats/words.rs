@@ -14,6 +14,8 @@ pub(crate) struct Word {
     name: bool,
     starts_clause: bool,
     ends_clause: bool,
+    /// It follows "of", so it could as well have come first.
+    pub owner: bool,
 }
 
 /// Names are not inflected: Robert is not Roberts.
@@ -25,7 +27,8 @@ impl PartialEq for Word {
 
 impl Word {
     fn new(text: &str) -> Self {
-        Self { text: text.to_owned(), stem: stem(text), name: false, starts_clause: false, ends_clause: false }
+        let (text, stem) = (text.to_owned(), stem(text));
+        Self { text, stem, name: false, starts_clause: false, ends_clause: false, owner: false }
     }
 
     pub fn text(&self) -> &str {
@@ -51,7 +54,13 @@ impl Word {
             .any(|word| word.as_bytes().first() == self.stem.as_bytes().first() && stem(word) == self.stem)
     }
 
-    fn is_exactly(&self, words: &str) -> bool {
+    /// Whether it is a name, a number, a symbol or a label, for which no other word can stand.
+    #[cfg(feature = "semantic")]
+    pub fn is_particular(&self) -> bool {
+        self.name || self.text.len() == 1 || !self.text.bytes().all(|byte| byte.is_ascii_lowercase())
+    }
+
+    pub fn is_exactly(&self, words: &str) -> bool {
         words.split_whitespace().any(|word| word == self.text)
     }
 }
@@ -158,7 +167,10 @@ pub(crate) fn meant(words: &[Word]) -> Vec<Word> {
         }
         match meaning.or_else(|| in_context(word, at.checked_sub(1).map(|at| &words[at]), rest.get(1))) {
             Some(meaning) => meant.extend(meaning.split_whitespace().map(Word::new)),
-            None => meant.push(word.clone()),
+            None => {
+                let mut before = words[..at].iter().rev().take(2).skip_while(|word| word.is_exactly("the your"));
+                meant.push(Word { owner: before.next().is_some_and(|word| word.text == "of"), ..word.clone() });
+            }
         }
         at += length;
     }
