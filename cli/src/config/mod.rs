@@ -1,0 +1,94 @@
+//! The configuration file. `docs/configuration.md` describes it.
+
+mod agent;
+mod source;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, fs, io, path::Path, time::Duration};
+
+use a2a_ledger::{Agent, projections::AnswerRule};
+
+pub use self::source::decode;
+use self::{source::Source, table::Item};
+use crate::{
+    error::{Error, Result},
+    suggest,
+};
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub turns: Option<u32>,
+    pub turns_per_task: Option<u32>,
+    pub deadline: Option<Duration>,
+    pub agents: BTreeMap<String, Agent>,
+    pub answers: Vec<AnswerRule>,
+    /// Why some agents cannot be called from this environment. That stops only the commands that would call them.
+    lacking: BTreeMap<String, Error>,
+    /// The file's name, if there is a file.
+    name: Option<String>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes = fs::read(path).map_err(|error| {
+            let hint = if error.kind() == io::ErrorKind::NotFound { "Check the path." } else { "" };
+            Error::usage("config", format!("Cannot read the configuration {}: {error}", path.display())).hint(hint)
+        })?;
+        Self::parse(path, &bytes, &|name| std::env::var(name).ok())
+    }
+
+    fn parse(path: &Path, bytes: &[u8], variable: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
+        let name = path.display().to_string();
+        let source = Source::new(name.clone(), bytes)?;
+        let document = table::document(&source)?;
+        let file = Item::root(&source, &document).table(&["limits", "agents", "answers"])?;
+        let mut config = Self { name: Some(name), ..Self::default() };
+
+        if let Some(limits) = file.read("limits", |item| item.table(&["turns", "turns_per_task", "deadline"]))? {
+            config.turns = limits.read("turns", Item::count)?;
+            config.turns_per_task = limits.read("turns_per_task", Item::count)?;
+            config.deadline = limits.read("deadline", Item::positive_duration)?;
+        }
+        for (name, item) in file.read("agents", Item::named)?.unwrap_or_default() {
+            let (agent, lack) = agent::read(name, item, path.parent().unwrap_or(Path::new("")), variable)?;
+            config.agents.insert(name.to_owned(), agent);
+            config.lacking.extend(lack.map(|error| (name.to_owned(), error)));
+        }
+        for item in file.get("answers").map(Item::list).unwrap_or_default() {
+            config.answers.push(answer_rule(item)?);
+        }
+        Ok(config)
+    }
+
+    /// The agents that have their secrets.
+    pub fn callable(&self) -> impl Iterator<Item = (&String, &Agent)> {
+        self.agents.iter().filter(|(name, _)| !self.lacking.contains_key(*name))
+    }
+
+    /// Fails unless this agent is configured and has its secrets.
+    pub fn require(&self, agent: &str) -> Result<()> {
+        if self.agents.contains_key(agent) {
+            return self.lacking.get(agent).cloned().map_or(Ok(()), Err);
+        }
+        let example = format!("[agents.{agent}]\nurl = \"http://127.0.0.1:9001\"");
+        let known: Vec<_> = self.agents.keys().collect();
+        let hint = match &self.name {
+            None => format!("There is no a2a-ledger.toml here. Name one with --config, or write it:\n{example}"),
+            Some(name) if known.is_empty() => format!("Add it to {name}:\n{example}"),
+            Some(_) => suggest::one_of(agent, &known),
+        };
+        Err(Error::usage("unknown_agent", format!("No agent named \"{agent}\" is configured")).hint(hint))
+    }
+}
+
+fn answer_rule(item: Item) -> Result<AnswerRule> {
+    let rule = item.table(&["when", "fact"])?;
+    let phrases = rule.require("when", "[\"departing from\"]")?;
+    let when: Vec<_> = phrases.texts()?.into_iter().map(str::to_owned).collect();
+    if when.is_empty() {
+        return Err(phrases.error("the list is empty").hint("Give at least one phrase to look for in a question."));
+    }
+    Ok(AnswerRule { when, fact: rule.require("fact", "\"home_airport\"")?.text()?.into() })
+}
