@@ -9,15 +9,19 @@ use std::{
     time::SystemTime,
 };
 
-use a2a_ledger::projections::{Conversation, Timestamp, spelling::Finder};
+use a2a_ledger::{
+    Reader,
+    projections::{Conversation, Record, Timestamp, spelling::Finder},
+};
 
 use crate::{
+    config::Config,
     error::{Error, Exit, Result},
     output::{Output, Printer, Text, shell_word},
 };
 
 const DEFAULT_LEDGER: &str = "./ledger";
-const DEFAULT_CONFIG: &str = "./a2a-ledger.toml";
+const DEFAULT_CONFIG: &str = "a2a-ledger.toml";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -63,8 +67,33 @@ impl Context {
         self.globals.ledger.as_deref()
     }
 
-    pub fn config_path(&self) -> &Path {
-        self.globals.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG))
+    /// The configuration. Without `--config`, a missing file is an empty one.
+    pub fn config(&self) -> Result<Config> {
+        match &self.globals.config {
+            Some(path) => Config::load(path),
+            None if Path::new(DEFAULT_CONFIG).exists() => Config::load(Path::new(DEFAULT_CONFIG)),
+            None => Ok(Config::default()),
+        }
+    }
+
+    /// Opens the ledger for reading, which works beside a writer and changes no file.
+    pub fn reader(&self) -> Result<Reader> {
+        Ok(Reader::open(self.ledger_dir()?)?)
+    }
+
+    /// The present state of a conversation that must exist.
+    pub fn conversation(&self, id: &str) -> Result<Conversation> {
+        self.reader()?.conversation(id)?.ok_or_else(|| self.unknown_conversation(id))
+    }
+
+    /// The records of a conversation that must exist.
+    pub fn records(&self, reader: &Reader, id: &str) -> Result<Vec<Record>> {
+        Some(reader.records(id)?).filter(|records| !records.is_empty()).ok_or_else(|| self.unknown_conversation(id))
+    }
+
+    pub fn unknown_conversation(&self, id: &str) -> Error {
+        Error::usage("unknown_conversation", format!("The ledger has no conversation \"{id}\""))
+            .hint(format!("To see those that it has: {}", self.command_line(&["list"])))
     }
 
     pub fn json(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, io};
 
+use a2a_ledger::{LogError, projections::Inconsistent};
 use serde_json::{Value, json};
 
 use crate::output::{Text, bad, bold, dim};
@@ -21,7 +22,7 @@ pub enum Exit {
 }
 
 /// Why a command stopped.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     exit: Exit,
     /// For scripts: a stable word in snake case.
@@ -32,7 +33,7 @@ pub struct Error {
 }
 
 /// The spot in a file that an error is about.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Place {
     pub line: usize,
     pub column: usize,
@@ -114,6 +115,19 @@ impl Error {
             text.hanging(bold("Hint: "), capitalized(hint));
         }
         text
+    }
+}
+
+impl From<LogError> for Error {
+    fn from(error: LogError) -> Self {
+        let exit = if matches!(error, LogError::NotFound(_) | LogError::Erased) { Exit::Usage } else { Exit::Failed };
+        Self::new(exit, error.reason(), &error).hint(error.hint())
+    }
+}
+
+impl From<Inconsistent> for Error {
+    fn from(error: Inconsistent) -> Self {
+        Self::failed("damaged", error).hint("Check the ledger with `a2a-ledger verify`.")
     }
 }
 

@@ -1,10 +1,12 @@
 //! The `a2a-ledger` command line: it parses arguments, calls the library's public API, and prints the result.
 
 mod commands;
+mod config;
 mod context;
 mod error;
 mod output;
 mod parse;
+mod present;
 mod suggest;
 
 use std::{

@@ -4,6 +4,13 @@
 //! declare its module and give it a line in the list below, whose order is that of `--help`.
 
 mod completions;
+mod find;
+mod inbox;
+mod list;
+mod log;
+mod report;
+mod show;
+mod stats;
 
 use crate::{context::Context, error::Result, output::Output};
 
@@ -30,8 +37,15 @@ commands! {
     // Talking to agents.
 
     // Settling what waits for a person.
+    Inbox => inbox,
 
     // Reading.
+    List => list,
+    Show => show,
+    Log => log,
+    Find => find,
+    Stats => stats,
+    Report => report,
 
     // Audit and evidence.
 

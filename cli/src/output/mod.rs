@@ -28,6 +28,24 @@ impl Output {
         Self { json: Some(json), text, exit: Exit::Done }
     }
 
+    /// Several results as one: `json` with their documents in a list under `key`, and their texts in order.
+    pub fn gathered(mut json: Value, key: &str, parts: impl IntoIterator<Item = Self>) -> Self {
+        let (mut documents, mut text) = (Vec::new(), Text::new());
+        for part in parts {
+            documents.extend(part.json);
+            text.append(part.text);
+        }
+        json[key] = documents.into();
+        Self { json: Some(json), text, exit: Exit::Done }
+    }
+
+    /// Adds to the end of the text for people.
+    #[must_use]
+    pub fn then(mut self, more: impl Into<Text>) -> Self {
+        self.text.append(more.into());
+        self
+    }
+
     /// For a command that has printed its results as they came.
     pub fn none() -> Self {
         Self { json: None, text: Text::new(), exit: Exit::Done }

@@ -1,0 +1,39 @@
+//! `inbox`
+
+use a2a_ledger::projections::{Conversation, story::words};
+use serde_json::json;
+
+use crate::{
+    context::Context,
+    error::Result,
+    output::{Line, Output, dim},
+    present::waiting::{self, Waiting},
+};
+
+/// List what waits for a person, oldest first, each with the commands that settle it
+#[derive(clap::Args)]
+pub struct Args {
+    /// The most to list [default: all]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let conversations = cx.reader()?.inbox()?;
+    let in_each = conversations.iter().flat_map(|conversation| {
+        Waiting::all(conversation, cx).into_iter().map(move |waiting| (waiting, conversation))
+    });
+    let mut all: Vec<(Waiting, &Conversation)> = in_each.collect();
+    all.sort_by_key(|(waiting, _)| waiting.since);
+
+    let (total, limit) = (all.len(), args.limit.unwrap_or(usize::MAX));
+    let items = all.iter().take(limit).map(|(waiting, conversation)| {
+        Output::new(waiting, waiting::item(waiting, cx)).masked(&cx.mask(conversation)).then(Line::default())
+    });
+    let summary = match total {
+        0 => "Nothing waits for a person.".into(),
+        _ if total > limit => dim(format!("The oldest {limit} of {total}.")),
+        _ => dim(format!("{} in the inbox.", words::count(total, "item"))),
+    };
+    Ok(Output::gathered(json!({"total": total}), "inbox", items).then(summary))
+}

@@ -1,0 +1,121 @@
+//! `log`
+
+use std::time::Duration;
+
+use a2a_ledger::{
+    Reader,
+    projections::{Conversation, Direction, Record, spelling::Finder, story::words},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    context::Context,
+    error::{Exit, Result},
+    output::{Line, Output, Text, accent, bold, dim},
+};
+
+/// How often `--follow` looks for new commits.
+const POLL: Duration = Duration::from_millis(100);
+/// How many records it reads at a time.
+const BATCH: usize = 512;
+
+/// Print a conversation's records: what came in, and the events decided from it
+#[derive(clap::Args)]
+pub struct Args {
+    /// The conversation's id
+    #[arg(value_name = "CONV")]
+    conversation: String,
+    /// Also print the bytes sent and received
+    #[arg(long)]
+    wire: bool,
+    /// Keep printing records as they are committed, until Ctrl-C. With --json, a line for each
+    #[arg(long, short)]
+    follow: bool,
+    /// Start after this record
+    #[arg(long, value_name = "SEQ", default_value_t = 0)]
+    after: u64,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let reader = cx.reader()?;
+    // Taken first, so that nothing committed while the records are read can be missed.
+    let head = reader.head()?;
+    let records = cx.records(&reader, &args.conversation)?;
+    let conversation = Conversation::fold(&records)?;
+    let mask = cx.mask(&conversation);
+    let mut outputs = records.iter().filter_map(|record| present(record, &args, &mask));
+    if !args.follow {
+        return Ok(Output::gathered(json!({"conversation": mask.mask_text(&conversation.id)}), "records", outputs));
+    }
+    outputs.try_for_each(|output| cx.emit(&output))?;
+    let Some(last) = records.last() else { return Ok(Output::none()) };
+    tokio::select! {
+        biased;
+        () = cx.interrupted() => Ok(Output::none().with_exit(Exit::Interrupted)),
+        failed = follow(&reader, conversation, last.stream, head.max(last.position), &args, cx) => failed,
+    }
+}
+
+async fn follow(
+    reader: &Reader,
+    mut conversation: Conversation,
+    stream: u64,
+    mut position: u64,
+    args: &Args,
+    cx: &Context,
+) -> Result<Output> {
+    loop {
+        let batch = reader.after(position, BATCH)?;
+        let ours: Vec<_> = batch.records.iter().filter(|record| record.stream == stream).collect();
+        if !ours.is_empty() {
+            ours.iter().try_for_each(|record| conversation.apply_record(record))?;
+            let mask = cx.mask(&conversation);
+            ours.iter().filter_map(|record| present(record, args, &mask)).try_for_each(|output| cx.emit(&output))?;
+        }
+        position = batch.reached;
+        tokio::time::sleep(if batch.records.len() < BATCH { POLL } else { Duration::ZERO }).await;
+    }
+}
+
+fn present(record: &Record, args: &Args, mask: &Finder) -> Option<Output> {
+    if record.seq <= args.after {
+        return None;
+    }
+    let mut json = json!(record);
+    if !args.wire {
+        json.as_object_mut()?.remove("wire");
+    }
+    mask.mask_json(&mut json);
+
+    let each = |key: &str| json[key].as_array().into_iter().flatten();
+    let mut text = Text::new();
+    let inputs = words::list(each("inputs").map(cause));
+    text.line(bold(format!("#{}", record.seq)) + dim(format!("  {}  ", record.time)) + bold(inputs));
+    for (name, fields) in each("events").map(variant) {
+        let fields = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let start = Line::from("  ") + accent(name);
+        text.line(fields.fold(start, |line, (key, value)| line + dim(format!(" {key}=")) + value));
+    }
+    for (evidence, masked) in record.wire.iter().zip(each("wire")) {
+        let arrow = if evidence.direction == Direction::Sent { "  → " } else { "  ← " };
+        let field = |name: &str| masked[name].as_str().unwrap_or_default();
+        text.line(dim(arrow) + field("head")).block(dim("  │ "), field("body"));
+    }
+    Some(Output::new(&json, text))
+}
+
+/// An input in a word or a few: "heard", "send by alice".
+fn cause(input: &Value) -> String {
+    match variant(input) {
+        ("command", order) => format!("{} by {}", variant(&order["command"]).0, order["actor"].as_str().unwrap_or("?")),
+        (name, _) => name.to_owned(),
+    }
+}
+
+/// The tag and the fields of a stored enum.
+fn variant(value: &Value) -> (&str, &Value) {
+    match value.as_object().and_then(|tagged| tagged.iter().next()) {
+        Some((name, fields)) => (name, fields),
+        None => (value.as_str().unwrap_or_default(), &Value::Null),
+    }
+}

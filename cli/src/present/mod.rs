@@ -1,0 +1,51 @@
+//! What several commands print. All of it is drawn from the recorded state, whichever process did the work.
+
+pub mod listing;
+pub mod story;
+pub mod turn;
+pub mod waiting;
+
+use a2a_ledger::projections::{
+    Status, TaskState, TurnState,
+    story::{Quote, words},
+};
+
+use crate::output::{Line, Text, accent, bad, dim, good, warn};
+
+/// What an agent or a user said, behind a bar that marks each of its lines as theirs.
+pub fn quote(text: &mut Text, indent: usize, quote: &Quote) {
+    let indent = " ".repeat(indent);
+    if let Some(label) = &quote.label {
+        text.line(dim(format!("{indent}┌ ")) + dim(label));
+    }
+    text.block(dim(format!("{indent}│ ")), &quote.text);
+}
+
+pub fn status(status: Status) -> Line {
+    match status {
+        Status::Open => accent(status),
+        Status::Done => good(status),
+        Status::Abandoned => dim(status),
+        _ => warn(status),
+    }
+}
+
+pub fn turn_state(state: TurnState) -> Line {
+    let style = match state {
+        TurnState::Completed | TurnState::Replied => good,
+        TurnState::Failed | TurnState::Canceled | TurnState::Rejected | TurnState::NotSent => bad,
+        TurnState::InDoubt | TurnState::Queued => warn,
+        _ => accent,
+    };
+    style(words::state(state))
+}
+
+pub fn task_state(state: TaskState) -> Line {
+    let style = match state {
+        TaskState::Completed => good,
+        TaskState::Failed | TaskState::Canceled | TaskState::Rejected => bad,
+        TaskState::Lost | TaskState::Unknown => warn,
+        _ => accent,
+    };
+    style(words::state(state))
+}

@@ -1,0 +1,43 @@
+//! A conversation's story, an entry to a line with what was said below it.
+
+use a2a_ledger::projections::story::{Entry, Kind, words};
+
+use crate::output::{Line, Text, accent, bad, bold, dim, good, warn};
+
+/// The columns before a headline.
+const MARGIN: usize = 17;
+
+pub fn entries(entries: &[Entry]) -> Text {
+    let mut text = Text::new();
+    let mut earlier: Option<&Entry> = None;
+    for entry in entries {
+        let new_day = earlier.is_some_and(|earlier| words::date(earlier.time) != words::date(entry.time));
+        if new_day {
+            text.blank().line(bold(words::date(entry.time)));
+        } else if earlier.is_some_and(|earlier| starts_paragraph(earlier, entry)) {
+            text.blank();
+        }
+        let stamp = dim(format!("{:>4}  {}   ", format!("#{}", entry.seq), &words::clock(entry.time)[..8]));
+        let details = entry.details.iter().map(|detail| dim(" · ") + dim(detail));
+        text.line(details.fold(stamp + headline(entry), |line, detail| line + detail));
+        entry.quotes.iter().for_each(|quote| super::quote(&mut text, MARGIN, quote));
+        earlier = Some(entry);
+    }
+    text
+}
+
+fn starts_paragraph(earlier: &Entry, entry: &Entry) -> bool {
+    entry.kind == Kind::Turn || (earlier.turn.is_some() && matches!(entry.kind, Kind::Fact | Kind::Milestone))
+}
+
+fn headline(entry: &Entry) -> Line {
+    let headline = &entry.headline;
+    match entry.kind {
+        Kind::Turn | Kind::Milestone => bold(headline),
+        Kind::Question => accent(headline),
+        Kind::Result | Kind::Recovery => good(headline),
+        Kind::Doubt | Kind::Escalation => warn(headline),
+        Kind::Failure | Kind::Crash => bad(headline),
+        _ => headline.into(),
+    }
+}

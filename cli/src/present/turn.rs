@@ -1,0 +1,99 @@
+//! What came of a turn.
+
+use a2a_ledger::projections::{
+    Conversation, Disclosure, Ending, Origin, Phase, Turn, TurnNumber, TurnState,
+    spelling::Finder,
+    story::{Quote, words},
+    view::TurnView,
+};
+
+use super::{quote, turn_state, waiting::Waiting};
+use crate::{
+    context::Context,
+    error::{Error, Exit, Result},
+    output::{Output, Text, bold, dim, warn},
+};
+
+/// The result of a command that took or waited for a turn. The text starts with the turns that led to it by themselves.
+pub fn output(conversation: &Conversation, number: TurnNumber, cx: &Context) -> Result<Output> {
+    let turn = get(conversation, number)?;
+    let output = Output::new(&TurnView::of(conversation, turn), text(conversation, turn, cx));
+    Ok(output.masked(&cx.mask(conversation)).with_exit(exit(turn)))
+}
+
+pub fn get(conversation: &Conversation, number: TurnNumber) -> Result<&Turn> {
+    conversation.turn(number).ok_or_else(|| Error::failed("internal", format!("Turn {number} is not in the log")))
+}
+
+pub fn exit(turn: &Turn) -> Exit {
+    match turn.state() {
+        _ if turn.escalation.is_some() => Exit::NeedsPerson,
+        TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent => Exit::TurnFailed,
+        _ => Exit::Done,
+    }
+}
+
+/// The turn, after those that led to it, and what to do next.
+pub fn text(conversation: &Conversation, last: &Turn, cx: &Context) -> Text {
+    let mask = cx.mask(conversation);
+    let mut text = Text::new();
+    for turn in chain(conversation, last) {
+        text.append(heading(turn)).append(said(conversation, turn, &mask));
+    }
+    text.append(next_steps(conversation, last, cx)).mask(&mask);
+    text
+}
+
+/// The caller's turn, and each that the engine took from there up to `last`.
+pub fn chain<'a>(conversation: &'a Conversation, last: &'a Turn) -> Vec<&'a Turn> {
+    let before = |turn: &&Turn| conversation.turns.iter().find(|earlier| earlier.next == Some(turn.number));
+    let mut chain: Vec<_> = std::iter::successors(Some(last), before).collect();
+    chain.reverse();
+    chain
+}
+
+pub fn heading(turn: &Turn) -> Text {
+    let state = if turn.phase == Phase::Settled(Ending::Dropped) { warn("dropped") } else { turn_state(turn.state()) };
+    let facts = turn.disclosures.iter().filter_map(|disclosure| match disclosure {
+        Disclosure::Fact { name, .. } => Some(name),
+        _ => None,
+    });
+    let origin = match turn.origin {
+        Origin::Caller => String::new(),
+        Origin::Rule(_) => format!(" (an automatic answer from {})", words::list(facts)),
+        Origin::Redirected(earlier) => format!(" (turn {earlier} again, in a new task)"),
+        _ => " (an automatic answer)".to_owned(),
+    };
+    let task = turn.task.as_ref().map_or_else(String::new, |task| format!(" · task {task}"));
+    (bold(format!("Turn {} to {}", turn.number, turn.agent)) + origin + ": " + state + dim(task)).into()
+}
+
+/// What the agent said, or why it said nothing.
+fn said(conversation: &Conversation, turn: &Turn, mask: &Finder) -> Text {
+    let view = TurnView::of(conversation, turn);
+    let question = turn.question.and_then(|id| conversation.question(id)).map(|asked| &asked.message.parts);
+    let artifacts = view.artifacts.iter().map(|artifact| Quote::artifact(artifact, mask));
+    let messages = question.into_iter().chain([&turn.reply]).map(|parts| Quote::message(parts, mask));
+    let mut text = Text::new();
+    artifacts.chain(messages).filter(|said| !said.text.is_empty()).for_each(|said| quote(&mut text, 2, &said));
+    if let Some(error) = view.error {
+        text.block(dim("  ! "), error);
+    }
+    text
+}
+
+fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
+    let mut text = Text::new();
+    if let Some(waiting) = Waiting::on(conversation, turn, cx) {
+        text.blank();
+        if turn.escalation.is_some() {
+            text.line(warn("This needs a person: ") + waiting.summary + ".");
+        }
+        text.append(waiting.remedies());
+    } else if !turn.is_settled() {
+        text.line(dim(format!("To follow it to its outcome: {}", cx.command_line(&["recover"]))));
+    } else if turn.phase == Phase::Settled(Ending::Dropped) {
+        text.line(dim(format!("It still counts as told to {}, since it may have arrived.", turn.agent)));
+    }
+    text
+}
