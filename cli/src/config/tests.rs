@@ -94,7 +94,7 @@ fn any_editor_may_have_saved_it() {
 fn case_spaces_and_spelling_make_no_difference() {
     for (clean, typed) in [
         ("[limits]", "[Limits]"),
-        ("12", "\" 12 \""),
+        ("= 12", "= \" 12 \""),
         ("5m", "300 Seconds"),
         ("http://127.0.0.1:9001", " HTTP://127.0.0.1:9001/ "),
         ("on_doubt = \"resend-if-absent\"", "On-Doubt = \" Resend If_Absent\""),
