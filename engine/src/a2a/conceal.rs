@@ -7,6 +7,8 @@ use super::json::{self, Unreadable};
 use crate::agent::Limits;
 
 const PLACEHOLDER: &str = "[concealed]";
+/// A secret of this many bytes is concealed even in an id.
+const UNMISTAKABLE: usize = 12;
 
 /// Outside content, these fields are the protocol itself: a secret such as "1" must not rewrite an id or a state.
 const STRUCTURE: &[&str] = &[
@@ -28,7 +30,6 @@ const STRUCTURE: &[&str] = &[
     "role",
     "jsonrpc",
     "method",
-    "reason",
 ];
 
 /// Secrets, in each spelling that an echo is likely to have. Longest first, since one may hold another.
@@ -102,6 +103,12 @@ impl Concealer {
         self.0.iter().any(|spelling| text.contains(spelling.as_str()))
     }
 
+    /// Whether `value` holds a secret too long to be there by coincidence.
+    fn could_not_be_chance(&self, value: &Value) -> bool {
+        let mut long = self.0.iter().filter(|spelling| spelling.len() >= UNMISTAKABLE);
+        value.as_str().is_some_and(|text| long.any(|spelling| text.contains(spelling.as_str())))
+    }
+
     fn in_text(&self, text: &mut String) -> bool {
         if !self.is_in(text) {
             return false;
@@ -136,8 +143,12 @@ impl Concealer {
                     *fields = std::mem::take(fields).into_iter().map(|(key, value)| (self.text(key), value)).collect();
                     changed = true;
                 }
-                for (key, value) in fields.iter_mut().filter(|(key, _)| content || !STRUCTURE.contains(&key.as_str())) {
-                    changed |= self.in_value(value, content || key == "data" || key == "metadata");
+                for (key, value) in fields.iter_mut() {
+                    let structural = !content && STRUCTURE.contains(&key.as_str());
+                    if structural && !self.could_not_be_chance(value) {
+                        continue;
+                    }
+                    changed |= self.in_value(value, content || ["data", "metadata"].contains(&key.as_str()));
                 }
             }
             _ => {}

@@ -47,7 +47,8 @@ pub(super) fn result_of(status: StatusCode, headers: &HeaderMap, mut body: Value
 pub(super) fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> Failure {
     let error = field(body, &["error", "detail"]).filter(|error| error.is_object()).unwrap_or(body);
     let said = text(error, &["message", "detail", "title", "error"]).unwrap_or_default();
-    let code = protocol_code(error, status, said);
+    // What a caller may not see is often reported as not found, which must not make a task look lost.
+    let code = protocol_code(error, status, said).filter(|_| !matches!(status.as_u16(), 401 | 403));
     let retry_after = retry_after(headers);
     let kind = match (status.as_u16(), code) {
         (429, _) => FailureKind::Busy,

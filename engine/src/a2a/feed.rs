@@ -103,18 +103,13 @@ impl Feed {
                 return Some(reply);
             }
             let body = self.body.as_mut().filter(|_| !self.closed)?;
-            // The clock is read as well, since a timeout never fires on a stream that is always ready.
             match timeout_at(self.deadline, body.next()).await {
-                Ok(chunk) if Instant::now() <= self.deadline || chunk.is_none() => self.take_in(chunk),
-                Ok(chunk) => {
-                    self.take_in(chunk);
-                    let reply = self.decoded();
-                    if reply.is_some() {
-                        return reply;
-                    }
-                    self.stop(timed_out());
-                }
+                Ok(chunk) => self.take_in(chunk),
                 Err(_) => self.stop(timed_out()),
+            }
+            // A timeout never fires on a stream that is always ready, as a flood of comments is.
+            if Instant::now() > self.deadline && !self.decoder.has_event() {
+                self.stop(timed_out());
             }
         }
     }
@@ -148,7 +143,10 @@ impl Feed {
                 }
             }
             Some(Err(why)) => self.stop(unknown(format!("the agent's stream was cut: {why}"))),
-            None => self.body = None,
+            None => {
+                self.body = None;
+                self.decoder.end();
+            }
         }
     }
 

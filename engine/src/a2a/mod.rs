@@ -17,6 +17,8 @@ mod read;
 mod request;
 mod search;
 mod sse;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod usage;
 

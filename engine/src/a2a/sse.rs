@@ -45,6 +45,17 @@ impl Decoder {
         Ok(())
     }
 
+    /// Notes the end of the stream. Some servers label a plain JSON error as a stream: that counts as an event.
+    pub fn end(&mut self) {
+        if !self.past_first_line && self.line.starts_with(b"{") {
+            self.end_line();
+        }
+    }
+
+    pub fn has_event(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     /// The data of the next whole event.
     pub fn pop(&mut self) -> Option<Vec<u8>> {
         self.events.pop_front()
@@ -54,6 +65,9 @@ impl Decoder {
         let mut line = self.line.as_slice();
         if !std::mem::replace(&mut self.past_first_line, true) {
             line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+            if line.starts_with(b"{") {
+                self.events.push_back(line.to_vec());
+            }
         }
         if line.is_empty() {
             let mut data = std::mem::take(&mut self.data);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustls::{
     ClientConfig, RootCertStore,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use secrecy::{ExposeSecret, SecretSlice};
@@ -36,7 +37,7 @@ impl Tls {
 
     /// Without `https` the system's authorities are not loaded, which takes time and fails where there are none.
     pub(crate) fn client_config(&self, https: bool) -> Result<ClientConfig, String> {
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = provider();
         let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(|error| format!("TLS cannot be set up: {error}"))?;
@@ -64,6 +65,12 @@ impl Tls {
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(config)
     }
+}
+
+/// The host's choice if it has made one. Otherwise ring, which builds anywhere but has no post-quantum key exchange.
+fn provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated)]
+    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
 }
 
 fn certificates(pem: &[u8], what: &str) -> Result<Vec<CertificateDer<'static>>, String> {
