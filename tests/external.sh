@@ -60,6 +60,7 @@ lint() {
 }
 
 run_tests() {
+    cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
     cargo test --locked --workspace --test system -- --ignored "$1"
 }
 

@@ -29,6 +29,8 @@ pub enum Sdk {
     PythonV03,
     /// `a2akit`: protocol 0.3, both bindings.
     A2akit,
+    /// `a2a-server-lf`: protocol 1.0, both bindings.
+    RustV1,
 }
 
 impl Sdk {
@@ -51,6 +53,7 @@ impl Sdk {
             Self::PythonV1 => python("python-v1", "python_v1.py"),
             Self::PythonV03 => python("python-v03", "python_v03.py"),
             Self::A2akit => python("a2akit", "a2akit_agent.py"),
+            Self::RustV1 => Command::new(external("rust-v1/debug/rust-v1-agent")),
             Self::JsV1 => {
                 let mut command = Command::new("node");
                 command.arg(external("node/js_v1.mjs"));
