@@ -57,6 +57,20 @@ pub enum Command {
     Hold(bool),
 }
 
+impl Command {
+    /// The agent that it names, if it names one.
+    pub fn agent(&self) -> Option<&AgentName> {
+        match self {
+            Self::Send(Draft {
+                target: Target::Thread(agent) | Target::NewTask(agent) | Target::Task(agent, _),
+                ..
+            })
+            | Self::Cancel { agent, .. } => Some(agent),
+            _ => None,
+        }
+    }
+}
+
 /// A value for a fact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NewFact {

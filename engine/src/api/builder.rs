@@ -1,0 +1,136 @@
+//! A ledger's settings.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc, time::Duration};
+
+use super::{Answerer, Ledger, check, ledger::Shared};
+use crate::{
+    Agent, Error, Result,
+    a2a::{Client, Transport},
+    log::{self, Log},
+    projections::{AgentName, AnswerRule, Budget, FactName, Policy},
+    runtime::{Engine, Link, World, advisor::Advisor},
+};
+
+/// The settings of a [`Ledger`] that is yet to be opened.
+#[must_use]
+pub struct Builder {
+    dir: PathBuf,
+    agents: Vec<(AgentName, Agent)>,
+    budget: Budget,
+    lifetime: Duration,
+    answers: Vec<AnswerRule>,
+    actor: String,
+    on_demand: bool,
+    pub(crate) advisor: Advisor,
+    pub(crate) log: log::Options,
+    pub(crate) world: World,
+    pub(crate) transport: Option<Arc<dyn Transport>>,
+}
+
+impl Builder {
+    pub(super) fn new(dir: PathBuf) -> Self {
+        Self {
+            dir,
+            agents: Vec::new(),
+            budget: Budget { turns: 100, turns_per_task: 20 },
+            lifetime: Duration::from_secs(24 * 60 * 60),
+            answers: Vec::new(),
+            actor: "service".to_owned(),
+            on_demand: false,
+            advisor: Advisor::default(),
+            log: log::Options::default(),
+            world: World::default(),
+            transport: None,
+        }
+    }
+
+    /// Adds an agent, by its URL or with an [`Agent`]'s settings. The log knows it by `name`, so keep that stable.
+    pub fn agent(mut self, name: impl Into<AgentName>, agent: impl Into<Agent>) -> Self {
+        self.agents.push((name.into(), agent.into()));
+        self
+    }
+
+    /// How many turns a new conversation may take before a person is asked. The default is 100.
+    pub fn turns(mut self, turns: u32) -> Self {
+        self.budget.turns = turns;
+        self
+    }
+
+    /// How many turns one task of a new conversation may take before a person is asked. The default is 20.
+    pub fn turns_per_task(mut self, turns: u32) -> Self {
+        self.budget.turns_per_task = turns;
+        self
+    }
+
+    /// How long after its opening a new conversation expires. The default is 24 hours.
+    pub fn deadline(mut self, lifetime: Duration) -> Self {
+        self.lifetime = lifetime;
+        self
+    }
+
+    /// Answers a question that has any of these phrases, in any letter case, from a fact, if the agent may know it.
+    /// The first rule that fits is the only one tried.
+    pub fn answer(mut self, when: impl IntoIterator<Item = impl Into<String>>, fact: impl Into<FactName>) -> Self {
+        self.answers.push(AnswerRule { when: when.into_iter().map(Into::into).collect(), fact: fact.into() });
+        self
+    }
+
+    /// Puts the questions that no rule answers to this answerer first.
+    pub fn answerer(mut self, answerer: impl Answerer) -> Self {
+        let answerer = Arc::new(answerer);
+        self.advisor.answerer = Some(Arc::new(move |ask| {
+            let answerer = answerer.clone();
+            Box::pin(async move { answerer.answer(ask).await })
+        }));
+        self
+    }
+
+    /// Who is recorded as giving a command that names no one. The default is `service`.
+    pub fn actor(mut self, name: impl Into<String>) -> Self {
+        self.actor = name.into();
+        self
+    }
+
+    /// How long to wait for another writer to leave. The default is five seconds.
+    pub fn lock_wait(mut self, wait: Duration) -> Self {
+        self.log.lock_wait = wait;
+        self
+    }
+
+    /// Drives only the conversations that this program uses, as suits one that is short-lived. The others wait for
+    /// [`Ledger::recover`]. By default every unfinished one is taken up at once, and overdue ones are ended.
+    pub fn on_demand(mut self) -> Self {
+        self.on_demand = true;
+        self
+    }
+
+    /// Opens the ledger, and creates it if there is none. No agent is contacted until there is something to do.
+    pub async fn open(self) -> Result<Ledger> {
+        check::name("the actor", &self.actor)?;
+        for rule in &self.answers {
+            check::name("an answer rule's fact", &rule.fact)?;
+            if rule.when.is_empty() || rule.when.iter().any(|phrase| phrase.trim().is_empty()) {
+                return Err(Error::Invalid(format!("the answer rule for {:?} needs phrases to look for", rule.fact)));
+            }
+        }
+        let mut links = BTreeMap::new();
+        for (name, agent) in self.agents {
+            check::name("an agent's name", &name)?;
+            let invalid = |problem: String| Error::Invalid(format!("agent {name:?}: {problem}"));
+            let client = Client::new(&agent.connection, self.transport.clone()).map_err(invalid)?;
+            let policy = Policy { answers: self.answers.clone(), advised: self.advisor.is_present(), ..agent.policy };
+            if links.insert(name.clone(), Arc::new(Link::new(client, policy, agent.max_in_flight))).is_some() {
+                return Err(invalid("it is configured twice".to_owned()));
+            }
+        }
+        let log = Log::open(&self.dir, self.log, self.world.now()).await?;
+        let engine = Engine::start(log, self.world, links, self.advisor, !self.on_demand);
+        Ok(Ledger(Arc::new(Shared { engine, budget: self.budget, lifetime: self.lifetime, actor: self.actor })))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("dir", &self.dir).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,50 @@
+//! What no argument may be, whatever the state of its conversation.
+
+use serde_json::Value;
+
+use crate::{Error, Result, projections::Part};
+
+/// In bytes. Ids, keys and names are short; what is long belongs in a message.
+const LONGEST_NAME: usize = 1024;
+/// Well inside what JSON readers take, ours and agents' alike, with the framing that goes around a value.
+const DEEPEST_VALUE: usize = 64;
+
+/// `what` names the argument. The text itself is left out of the error, since it may be personal.
+pub(crate) fn name(what: &str, text: &str) -> Result<()> {
+    let problem = if text.trim().is_empty() {
+        "is empty".to_owned()
+    } else if text.len() > LONGEST_NAME {
+        format!("is longer than {LONGEST_NAME} bytes")
+    } else if text.chars().any(char::is_control) {
+        "has a line break or another control character in it".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(Error::Invalid(format!("{what} {problem}")))
+}
+
+pub(crate) fn parts(parts: &[Part]) -> Result<()> {
+    if parts.iter().all(|part| part.as_text().is_some_and(|text| text.trim().is_empty())) {
+        return Err(Error::Invalid("the message is empty".to_owned()));
+    }
+    parts.iter().filter(|part| part.as_text().is_none()).try_for_each(|part| match part.as_data() {
+        Some(data) => value("a data part", data),
+        None => Ok(()),
+    })
+}
+
+pub(crate) fn value(what: &str, value: &Value) -> Result<()> {
+    if is_deeper(value, DEEPEST_VALUE) {
+        return Err(Error::Invalid(format!("{what} is nested more than {DEEPEST_VALUE} levels deep")));
+    }
+    Ok(())
+}
+
+fn is_deeper(value: &Value, levels: usize) -> bool {
+    let inner = |inner| levels == 0 || is_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => items.iter().any(inner),
+        Value::Object(fields) => fields.values().any(inner),
+        _ => false,
+    }
+}

@@ -1,0 +1,233 @@
+//! The handle to one conversation.
+
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+
+use super::{
+    Command, End, Fact, Ledger, Outcome, Resolve, Sending, check,
+    command::{Signature, signed},
+};
+use crate::{
+    Error, Refusal, RemoteTask, Result,
+    a2a::{Call, ReadError},
+    projections::{
+        self, AgentName, Budget, CancelResult, Command as Stored, Part, QuestionId, Resolution, Target, TaskId,
+        TurnNumber, view::ConversationView,
+    },
+    rules::Ack,
+    runtime::{Engine, Sight, call_for},
+};
+
+/// A conversation that is yet to be opened. Limits not set here are the ledger's.
+#[derive(Debug)]
+#[must_use]
+pub struct Opening {
+    conversation: Conversation,
+    budget: Budget,
+    lifetime: Duration,
+    subjects: BTreeSet<String>,
+    signature: Signature,
+}
+
+impl Opening {
+    pub(super) fn new(conversation: Conversation) -> Self {
+        let (budget, lifetime) = (conversation.ledger.0.budget, conversation.ledger.0.lifetime);
+        Self { conversation, budget, lifetime, subjects: BTreeSet::new(), signature: Signature::default() }
+    }
+
+    /// How many turns it may take before a person is asked.
+    pub fn turns(mut self, turns: u32) -> Self {
+        self.budget.turns = turns;
+        self
+    }
+
+    /// How many turns each of its tasks may take before a person is asked.
+    pub fn turns_per_task(mut self, turns: u32) -> Self {
+        self.budget.turns_per_task = turns;
+        self
+    }
+
+    /// How long from now it expires.
+    pub fn deadline(mut self, lifetime: Duration) -> Self {
+        self.lifetime = lifetime;
+        self
+    }
+
+    /// Names a person whose data it holds, so that it is found when they ask who knows what, or to be erased.
+    pub fn subject(mut self, subject: impl Into<String>) -> Self {
+        self.subjects.insert(subject.into());
+        self
+    }
+
+    signed!();
+
+    /// Opens it. If it was opened before, its limits stay as they are, and only new subjects are added.
+    pub async fn open(self) -> Result<Conversation> {
+        let Self { conversation, budget, lifetime, subjects, signature } = self;
+        check::name("the conversation's id", &conversation.id)?;
+        subjects.iter().try_for_each(|subject| check::name("a subject", subject))?;
+        let (id, world) = (conversation.id.to_string(), &conversation.engine().world);
+        let command = Stored::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
+        conversation.order(signature, command).await?;
+        Ok(conversation)
+    }
+}
+
+/// One user's dealings with several agents. The handle is cheap to clone and to keep, and holds no lock.
+#[derive(Clone)]
+pub struct Conversation {
+    ledger: Ledger,
+    id: Arc<str>,
+}
+
+impl Conversation {
+    pub(super) fn new(ledger: &Ledger, id: &str) -> Self {
+        Self { ledger: ledger.clone(), id: id.into() }
+    }
+
+    /// The id that the caller chose.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Records a fact, and gives its version. An unchanged fact changes nothing, and a changed one sends nothing.
+    pub fn record(&self, fact: Fact) -> Command<u32> {
+        Command::new(self, async move |this, signature| {
+            let Fact(fact) = fact;
+            check::name("the fact's name", &fact.name)?;
+            check::value("the fact", &fact.value)?;
+            let mut agents = fact.release.iter().flat_map(|release| release.share.union(&release.on_request));
+            agents.try_for_each(|agent| this.engine().link(agent).map(drop))?;
+            Ok(if let Ack::Version(version) = this.order(signature, Stored::Record(fact)).await? { version } else { 0 })
+        })
+    }
+
+    /// Sends a message, and when awaited gives its outcome, once the task asks or ends.
+    ///
+    /// The thread decides where it goes. One waiting task is answered. With nothing open, a new task references the
+    /// one that ended last. With several waiting or one still running, it is refused: say which with
+    /// [`task`](Sending::task), or start another with [`new_task`](Sending::new_task).
+    pub fn send(&self, agent: impl Into<AgentName>, message: impl Into<Part>) -> Sending {
+        Sending::new(self, Target::Thread(agent.into()), message.into())
+    }
+
+    /// Answers a question, given as a [`Question`](crate::Question) or by its id.
+    ///
+    /// The question is the answer's key: giving the same answer again makes no second turn, and another is refused.
+    /// An answer to an authorization request is sent and not stored.
+    pub fn answer(&self, question: impl Into<QuestionId>, answer: impl Into<Part>) -> Sending {
+        Sending::new(self, Target::Question(question.into()), answer.into())
+    }
+
+    /// Waits for the outcome of a turn taken earlier, automatic answers included.
+    pub async fn outcome(&self, turn: impl Into<TurnNumber>) -> Result<Outcome> {
+        let turn = turn.into();
+        self.wait(move |sight| Ok(sight.resting(turn)?.map(|turn| Outcome::of(sight.state, turn)))).await
+    }
+
+    /// Settles an escalated turn, and gives the outcome that follows.
+    pub fn resolve(&self, turn: impl Into<TurnNumber>, how: Resolve) -> Command<Outcome> {
+        let turn = turn.into();
+        Command::new(self, async move |this, signature| {
+            let resolution = match how {
+                Resolve::Resend => Resolution::Resend,
+                Resolve::Drop => Resolution::Drop,
+                Resolve::Task(task) => Resolution::Adopt(this.read_task(turn, &task).await?),
+            };
+            this.order(signature, Stored::Resolve { turn, resolution }).await?;
+            this.outcome(turn).await
+        })
+    }
+
+    /// Adds turns to both budgets and time to the deadline, and gives the outcomes of the turns that were held.
+    pub fn extend(&self, turns: u32, time: Duration) -> Command<Vec<Outcome>> {
+        Command::new(self, async move |this, signature| {
+            match this.order(signature, Stored::Extend { turns, time }).await? {
+                Ack::Held(turns) => try_join_all(turns.into_iter().map(|turn| this.outcome(turn))).await,
+                _ => Ok(Vec::new()),
+            }
+        })
+    }
+
+    /// Cancels one task, and gives what came of it.
+    pub fn cancel(&self, agent: impl Into<AgentName>, task: impl Into<TaskId>) -> Command<CancelResult> {
+        let (agent, task) = (agent.into(), task.into());
+        Command::new(self, async move |this, signature| {
+            this.order(signature, Stored::Cancel { agent: agent.clone(), task: task.clone() }).await?;
+            this.wait(move |sight| Ok(sight.state.task(&agent, &task).and_then(|it| it.cancel.as_ref()?.result))).await
+        })
+    }
+
+    /// Ends it for good. Queued turns are not sent, open tasks are canceled, and the view has each cancel's result.
+    pub fn end(&self, end: End) -> Command<ConversationView> {
+        Command::new(self, async move |this, signature| {
+            this.order(signature, Stored::End(end.into())).await?;
+            this.wait(|sight| Ok(sight.is_quiet()?.then(|| sight.state.into()))).await
+        })
+    }
+
+    /// Places or lifts a legal hold, under which it cannot be erased.
+    pub fn hold(&self, held: bool) -> Command<()> {
+        Command::new(self, async move |this, signature| this.order(signature, Stored::Hold(held)).await.map(drop))
+    }
+
+    /// Everything that is known of it, as of its last commit.
+    pub async fn state(&self) -> Result<projections::Conversation> {
+        self.wait(|sight| Ok(Some(sight.state.clone()))).await
+    }
+
+    /// Asks an agent how it sees each task of its thread. Nothing is recorded.
+    pub async fn remote(&self, agent: &str) -> Result<Vec<RemoteTask>> {
+        let link = self.engine().link(agent)?;
+        let state = self.state().await?;
+        let call = self.call(&state);
+        let tasks = state.threads.get(agent).into_iter().flat_map(|thread| &thread.tasks);
+        let reads = tasks.map(async |task| {
+            let _slot = link.slot().await;
+            link.client.remote(&task.id, &call).await
+        });
+        try_join_all(reads).await.map_err(|failure| Error::Agent { name: agent.to_owned(), detail: failure.detail })
+    }
+
+    async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<projections::TaskReport> {
+        let state = self.state().await?;
+        let agent = &state.turn(turn).ok_or(Refusal::UnknownTurn { turn })?.agent;
+        match self.engine().link(agent)?.client.get_task(task, &self.call(&state)).await.value {
+            Ok(report) => Ok(report),
+            Err(ReadError::Gone) => Err(Refusal::UnknownTask { agent: agent.clone(), task: task.clone() }.into()),
+            Err(ReadError::Failed(failure)) => Err(Error::Agent { name: agent.to_string(), detail: failure.detail }),
+        }
+    }
+
+    fn call(&self, state: &projections::Conversation) -> Call {
+        call_for(state, None, Arc::default(), self.engine().world.seed().0 as u64)
+    }
+
+    pub(super) async fn order(&self, signature: Signature, command: Stored) -> Result<Ack> {
+        let link = command.agent().map(|agent| self.engine().link(agent)).transpose()?;
+        let ticket = match (&command, link) {
+            (Stored::Send(_), Some(link)) => link.ticket().await,
+            _ => None,
+        };
+        self.engine().order(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await
+    }
+
+    pub(super) async fn wait<T: Send + 'static>(
+        &self,
+        look: impl FnMut(&Sight) -> Result<Option<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.engine().wait(&self.id, look).await
+    }
+
+    fn engine(&self) -> &Arc<Engine> {
+        &self.ledger.0.engine
+    }
+}
+
+/// The id is left out, since it may be personal.
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Conversation").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,22 @@
+//! What an embedder holds. It checks arguments and shapes results; the rules and the driver do the rest.
+
+mod answerer;
+mod builder;
+pub(crate) mod check;
+mod command;
+mod conversation;
+mod fact;
+mod ledger;
+mod outcome;
+mod recovery;
+mod sending;
+
+pub use answerer::{Answerer, Ask};
+pub use builder::Builder;
+pub use command::{Command, End, Resolve};
+pub use conversation::{Conversation, Opening};
+pub use fact::Fact;
+pub use ledger::Ledger;
+pub use outcome::{Escalation, Finished, Outcome, Question};
+pub use recovery::Recovery;
+pub use sending::{Pending, Progress, Sending};

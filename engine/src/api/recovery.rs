@@ -1,0 +1,68 @@
+//! Finishing what a crash or a short-lived program left.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, stream};
+
+use super::{Conversation, Ledger};
+use crate::{
+    Result,
+    projections::{self, Status, Turn, view::TurnView},
+};
+
+/// How many conversations are recovered at once.
+const AT_ONCE: usize = 1024;
+
+/// What [`Ledger::recover`] did, and what it leaves.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// The turns that were unfinished, and the automatic ones that followed, as they now stand.
+    pub turns: Vec<TurnView>,
+    /// The conversations that were past their deadline, and have now ended.
+    pub expired: Vec<String>,
+    /// Every turn in the ledger that waits for a person.
+    pub escalations: Vec<TurnView>,
+}
+
+impl Ledger {
+    /// Follows every unfinished turn to its outcome or escalation, and ends every overdue conversation.
+    ///
+    /// A ledger does this by itself unless it is [`on_demand`](crate::Builder::on_demand); the call then only waits
+    /// for it. If one conversation fails, the others are still recovered before its error is returned.
+    pub async fn recover(&self) -> Result<Recovery> {
+        let (log, now) = (&self.0.engine.log, self.0.engine.world.now());
+        let unfinished = log.read(move |reader| Ok([reader.busy()?, reader.overdue(now)?])).await?;
+        let unfinished: BTreeMap<_, _> =
+            unfinished.into_iter().flatten().map(|state| (state.id.clone(), state)).collect();
+        let finishing = stream::iter(unfinished).map(|(id, before)| finish(Conversation::new(self, &id), before));
+        let mut recovery = Recovery::default();
+        for part in finishing.buffered(AT_ONCE).collect::<Vec<_>>().await {
+            let part = part?;
+            recovery.turns.extend(part.turns);
+            recovery.expired.extend(part.expired);
+        }
+        for state in log.read(|reader| reader.inbox()).await? {
+            let escalated = state.turns.iter().filter(|turn| turn.escalation.is_some());
+            recovery.escalations.extend(escalated.map(|turn| TurnView::of(&state, turn)));
+        }
+        Ok(recovery)
+    }
+}
+
+async fn finish(conversation: Conversation, before: projections::Conversation) -> Result<Recovery> {
+    conversation
+        .wait(move |sight| {
+            let state = sight.state;
+            let same =
+                |turn: &Turn| before.turn(turn.number).is_some_and(|it| it.is_settled() && it.phase == turn.phase);
+            let turns = state.turns.iter().filter(|turn| !same(turn));
+            let expired = before.is_open() && state.status == Status::Expired;
+            Ok(sight.is_quiet()?.then(|| Recovery {
+                turns: turns.map(|turn| TurnView::of(state, turn)).collect(),
+                expired: Vec::from_iter(expired.then(|| state.id.clone())),
+                escalations: Vec::new(),
+            }))
+        })
+        .await
+}

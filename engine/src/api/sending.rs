@@ -1,0 +1,195 @@
+//! A message on its way: composing it, and watching what comes of it.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt,
+};
+
+use futures::future::BoxFuture;
+
+use super::{
+    Conversation, Outcome, check,
+    command::{Signature, signed},
+};
+use crate::{
+    Error, Result,
+    projections::{self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, view::TurnView},
+    rules::{Ack, rest},
+};
+
+/// A message that is sent when it is awaited. Once the turn is accepted, dropping the future cancels nothing.
+#[must_use = "a message is not sent until it is awaited or started"]
+pub struct Sending {
+    conversation: Conversation,
+    draft: Draft,
+    signature: Signature,
+}
+
+impl Sending {
+    pub(super) fn new(conversation: &Conversation, target: Target, part: Part) -> Self {
+        let draft = Draft { target, parts: vec![part], artifacts: Vec::new(), concealed: None };
+        Self { conversation: conversation.clone(), draft, signature: Signature::default() }
+    }
+
+    /// Adds text, data or a file.
+    pub fn part(mut self, part: impl Into<Part>) -> Self {
+        self.draft.parts.push(part.into());
+        self
+    }
+
+    /// Passes on an artifact of this conversation: by its URL if it has one, and otherwise whole.
+    pub fn artifact(mut self, artifact: ArtifactRef) -> Self {
+        self.draft.artifacts.push(artifact);
+        self
+    }
+
+    /// Answers this task if it waits, refines it in a new task if it has ended, and until then queues behind it.
+    /// An answer to a question already has its task, and keeps it.
+    pub fn task(self, task: impl Into<TaskId>) -> Self {
+        self.retarget(|agent| Target::Task(agent, task.into()))
+    }
+
+    /// Starts an independent task at once, beside any that are open. An answer to a question keeps its task.
+    pub fn new_task(self) -> Self {
+        self.retarget(Target::NewTask)
+    }
+
+    fn retarget(mut self, target: impl FnOnce(projections::AgentName) -> Target) -> Self {
+        if let Target::Thread(agent) | Target::NewTask(agent) | Target::Task(agent, _) = &self.draft.target {
+            self.draft.target = target(agent.clone());
+        }
+        self
+    }
+
+    signed!(keyed);
+
+    /// Returns as soon as the turn is durable. It waits first if very many turns are already queued for the agent.
+    pub async fn start(self) -> Result<Pending> {
+        let Self { conversation, draft, signature } = self;
+        if draft.artifacts.is_empty() || draft.parts.iter().any(|part| part.as_text().is_none()) {
+            check::parts(&draft.parts)?;
+        }
+        match conversation.order(signature, Command::Send(draft)).await? {
+            Ack::Turn(turn) => Ok(Pending { conversation, turn, seen: Seen::new(turn), news: VecDeque::new() }),
+            _ => Err(Error::Refused(crate::Refusal::KeyReused)),
+        }
+    }
+}
+
+impl IntoFuture for Sending {
+    type Output = Result<Outcome>;
+    type IntoFuture = BoxFuture<'static, Result<Outcome>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async { self.start().await?.outcome().await })
+    }
+}
+
+impl fmt::Debug for Sending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sending").finish_non_exhaustive()
+    }
+}
+
+/// A turn that the engine has accepted, and runs whether or not this is kept.
+#[derive(Debug)]
+pub struct Pending {
+    conversation: Conversation,
+    turn: TurnNumber,
+    seen: Seen,
+    news: VecDeque<Progress>,
+}
+
+/// News of a turn that has no outcome yet. It is durable before it is shown.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// What the agent says while it works.
+    Status(Vec<Part>),
+    /// More of an artifact.
+    Artifact {
+        /// The artifact's id.
+        id: String,
+        /// The new parts.
+        parts: Vec<Part>,
+        /// Whether they take the place of those shown before.
+        replaces: bool,
+    },
+    /// The engine has taken this turn by itself to carry on, such as an automatic answer.
+    Continued(Box<TurnView>),
+}
+
+impl Pending {
+    /// The turn's number.
+    pub fn turn(&self) -> TurnNumber {
+        self.turn
+    }
+
+    /// Waits until the agent has the message, it is queued behind another, or it will not leave without a person.
+    pub async fn delivered(&self) -> Result<TurnView> {
+        let number = self.turn;
+        self.conversation
+            .wait(move |sight| match rest::latest(sight.state, number) {
+                Some(turn) if rest::is_delivered(sight.state, number) => Ok(Some(TurnView::of(sight.state, turn))),
+                _ => sight.resting(number).map(|_| None),
+            })
+            .await
+    }
+
+    /// Waits until the task asks or ends, automatic answers included.
+    pub async fn outcome(&self) -> Result<Outcome> {
+        self.conversation.outcome(self.turn).await
+    }
+
+    /// Waits for the next news. None means that all has been shown, and the [outcome](Self::outcome) is there.
+    pub async fn progress(&mut self) -> Result<Option<Progress>> {
+        if self.news.is_empty() {
+            let (number, mut seen) = (self.turn, self.seen.clone());
+            (self.news, self.seen) = (self.conversation)
+                .wait(move |sight| {
+                    let news = seen.catch_up(sight.state);
+                    Ok((!news.is_empty() || sight.resting(number)?.is_some()).then(|| (news, seen.clone())))
+                })
+                .await?;
+        }
+        Ok(self.news.pop_front())
+    }
+}
+
+/// How much has been shown. It stays small however long an artifact grows.
+#[derive(Clone, Debug)]
+struct Seen {
+    turn: TurnNumber,
+    status: Vec<Part>,
+    /// For each artifact, how many parts, and the last of them.
+    artifacts: BTreeMap<String, (usize, Option<Part>)>,
+}
+
+impl Seen {
+    fn new(turn: TurnNumber) -> Self {
+        Self { turn, status: Vec::new(), artifacts: BTreeMap::new() }
+    }
+
+    fn catch_up(&mut self, state: &projections::Conversation) -> VecDeque<Progress> {
+        let mut news = VecDeque::new();
+        while let Some(next) = state.turn(self.turn).and_then(|turn| state.turn(turn.next?)) {
+            self.turn = next.number;
+            news.push_back(Progress::Continued(Box::new(TurnView::of(state, next))));
+        }
+        let Some(task) = state.turn(self.turn).and_then(|turn| state.task_of(turn)) else { return news };
+        if !task.progress.is_empty() && task.progress != self.status {
+            self.status.clone_from(&task.progress);
+            news.push_back(Progress::Status(task.progress.clone()));
+        }
+        for artifact in &task.artifacts {
+            let now = (artifact.parts.len(), artifact.parts.last().cloned());
+            let (count, last) = self.artifacts.insert(artifact.id.clone(), now).unwrap_or_default();
+            let more = artifact.parts.split_at_checked(count).filter(|(shown, _)| shown.last() == last.as_ref());
+            let parts = more.map_or(&artifact.parts[..], |(_, more)| more).to_vec();
+            if !parts.is_empty() {
+                news.push_back(Progress::Artifact { id: artifact.id.clone(), parts, replaces: more.is_none() });
+            }
+        }
+        news
+    }
+}

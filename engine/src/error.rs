@@ -1,0 +1,45 @@
+//! What a call into the ledger can fail with.
+
+use crate::{LogError, Refusal};
+
+/// The result of a call into the ledger.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call into the ledger failed. What an agent made of a message is an [`Outcome`](crate::Outcome), not an error.
+///
+/// The messages hold no content and no conversation's id, so they are safe to log.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A rule said no. The ledger is fine, and nothing was sent.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// No conversation has this id.
+    #[error("there is no such conversation")]
+    UnknownConversation,
+    /// No agent is configured under this name.
+    #[error("no agent named {name:?} is configured")]
+    UnknownAgent {
+        /// The name that was asked for.
+        name: String,
+        /// The names that are configured.
+        known: Vec<String>,
+    },
+    /// A setting or an argument cannot be used.
+    #[error("{0}")]
+    Invalid(String),
+    /// An agent could not be asked for something that the call needed.
+    #[error("agent {name:?} could not be read")]
+    Agent {
+        /// The agent's name.
+        name: String,
+        /// What went wrong. It may quote the agent, so treat it as content.
+        detail: String,
+    },
+    /// The log could not be read or written.
+    #[error(transparent)]
+    Log(#[from] LogError),
+    /// The ledger has been shut down. Accepted turns go on when it is next opened.
+    #[error("the ledger has been shut down")]
+    Stopped,
+}

@@ -1,0 +1,173 @@
+//! Turning a caller's message into a turn, or refusing it.
+
+use super::{Ack, Refusal, Step, Verdict, destination::is_over, guard, ids, summary};
+use crate::projections::{
+    AgentName, Aim, Artifact, ArtifactRef, Command, Conversation, Disclosure, Draft, Ending, Event, Order, Origin,
+    Part, Phase, Question, Target, Task, TaskId, TaskState, TurnNumber, spelling::Finder,
+};
+
+/// Stands in the log for an answer to an authorization request.
+const PLACEHOLDER: &str = "[secret]";
+
+/// A message that is about to become a turn.
+pub(super) struct Proposal {
+    pub agent: AgentName,
+    pub origin: Origin,
+    pub aim: Aim,
+    pub parts: Vec<Part>,
+    pub disclosures: Vec<Disclosure>,
+    pub secret: bool,
+}
+
+/// If the order answers an authorization request, takes its parts out, before anything can record them.
+pub(crate) fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
+    let Command::Send(draft) = &mut order.command else { return None };
+    let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
+    let earlier = order.key.as_ref().and_then(|key| state.turn(state.keys.get(key)?.turn?));
+    let secret = match (earlier, &draft.target) {
+        (Some(turn), _) => turn.secret,
+        (None, Target::NewTask(_)) => false,
+        (None, Target::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
+        (None, Target::Task(agent, task)) => state.task(agent, task).is_some_and(wants_secret),
+        (None, Target::Thread(agent)) => {
+            state.threads.get(agent)?.tasks.iter().any(|task| wants_secret(task) && !is_over(state, agent, task))
+        }
+    };
+    secret.then(|| {
+        let spelled = Finder::new(state).found_in(&draft.parts).into_iter();
+        draft.concealed = Some(spelled.map(|(name, version)| Disclosure::Fact { name, version }).collect());
+        std::mem::replace(&mut draft.parts, vec![Part::text(PLACEHOLDER)])
+    })
+}
+
+impl Step<'_> {
+    pub(super) fn accept_draft(&mut self, draft: &Draft, keyed: bool) -> Verdict {
+        let mut parts = draft.parts.clone();
+        let mut disclosures = draft.concealed.clone().unwrap_or_default();
+        for reference in &draft.artifacts {
+            parts.extend(by_reference_if_possible(artifact(self.state, reference)?));
+            disclosures.push(Disclosure::Artifact(reference.clone()));
+        }
+        let (agent, aim) = match &draft.target {
+            Target::Question(id) => {
+                let question = self.state.question(*id).ok_or(Refusal::UnknownQuestion { question: *id })?;
+                if let Some(turn) = same_answer(self.state, question, &parts, keyed) {
+                    return Ok(Ack::Turn(turn));
+                }
+                self.require_open()?;
+                (question.agent.clone(), aim_at_question(self.state, question)?)
+            }
+            _ if !self.state.is_open() => return Err(Refusal::Ended { status: self.state.status }),
+            Target::Thread(agent) => (agent.clone(), aim_at_thread(self.state, agent)?),
+            Target::NewTask(agent) => (agent.clone(), Aim::Independent),
+            Target::Task(agent, task) => (agent.clone(), aim_at_task(self.state, agent, task)?),
+        };
+        let secret = draft.concealed.is_some();
+        self.propose(Proposal { agent, origin: Origin::Caller, aim, parts, disclosures, secret }).map(Ack::Turn)
+    }
+
+    /// Accepts a message if the guard lets it and its summary through, and records the refusal if not.
+    pub(super) fn propose(&mut self, proposal: Proposal) -> Result<TurnNumber, Refusal> {
+        let Proposal { agent, aim, parts, disclosures, .. } = &proposal;
+        if guard::has_secrets_from(self.state, agent) {
+            let summary = summary::preview(self.state, agent, aim, disclosures);
+            let facts = guard::spelled_out(self.state, agent, parts.iter().chain(&summary), disclosures);
+            if !facts.is_empty() {
+                self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.clone() });
+                return Err(Refusal::Sensitive { agent: proposal.agent, facts });
+            }
+        }
+        let Proposal { agent, origin, aim, parts, disclosures, secret } = proposal;
+        let turn = self.state.next_turn();
+        // A message that may have run keeps its id, even when a person sends it again to a fresh context.
+        let message_id = match origin {
+            Origin::Redirected(earlier) => self.state.turn(earlier).filter(|it| it.confirmed || it.doubts() > 0),
+            _ => None,
+        }
+        .map_or_else(|| ids::message(self.state.seed, turn), |earlier| earlier.message_id.clone());
+        self.emit(Event::TurnAccepted { turn, agent, message_id, origin, aim, parts, disclosures, secret });
+        Ok(turn)
+    }
+
+    /// Repeats a turn whose task has ended or is lost, as a new task.
+    pub(super) fn redirect(&mut self, number: TurnNumber) -> Option<TurnNumber> {
+        let turn = self.state.turn(number).filter(|turn| !turn.secret && self.state.is_open())?;
+        self.propose(Proposal {
+            agent: turn.agent.clone(),
+            origin: Origin::Redirected(number),
+            aim: Aim::After(turn.task.clone()?),
+            parts: turn.parts.clone(),
+            disclosures: turn.disclosures.clone(),
+            secret: false,
+        })
+        .ok()
+    }
+}
+
+/// The turn that this answer repeats. An answer that provably did not run may be given again, and a new key gives
+/// again one that a person dropped.
+fn same_answer(state: &Conversation, question: &Question, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
+    let turn = state.turns.iter().rfind(|turn| turn.answers() == Some(question.id))?;
+    let stands = question.answered_by == Some(turn.number)
+        || aim_at_question(state, question).is_err()
+        || turn.next.is_some()
+        || !state.is_open()
+        || (matches!(turn.phase, Phase::Settled(Ending::Dropped | Ending::Replied)) && !keyed);
+    (stands && turn.parts == parts).then_some(turn.number)
+}
+
+fn aim_at_question(state: &Conversation, question: &Question) -> Result<Aim, Refusal> {
+    let redirected = || state.turns.iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
+    if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
+        return Err(Refusal::AlreadyAnswered { question: question.id, turn });
+    }
+    let task = task(state, &question.agent, &question.task)?;
+    let restarts = task.state == TaskState::Lost && !question.authorization;
+    if task.questions.last() != Some(&question.id) || !(task.state.is_waiting() || restarts) {
+        return Err(Refusal::QuestionClosed { question: question.id });
+    }
+    if task.is_canceling() {
+        return Err(Refusal::Canceling { agent: question.agent.clone(), task: task.id.clone() });
+    }
+    Ok(Aim::Answer(question.id))
+}
+
+fn aim_at_task(state: &Conversation, agent: &AgentName, id: &TaskId) -> Result<Aim, Refusal> {
+    match state.open_question(task(state, agent, id)?) {
+        Some(question) => aim_at_question(state, question),
+        None => Ok(Aim::After(id.clone())),
+    }
+}
+
+fn aim_at_thread(state: &Conversation, agent: &AgentName) -> Result<Aim, Refusal> {
+    let Some(thread) = state.threads.get(agent) else { return Ok(Aim::New) };
+    if let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) {
+        let (agent, task) = (agent.clone(), turn.task.clone());
+        return Err(Refusal::StillRunning { agent, turn: turn.number, state: turn.state(), task });
+    }
+    let waiting: Vec<_> = thread.tasks.iter().filter_map(|task| state.open_question(task)).collect();
+    match waiting[..] {
+        [] => Ok(thread.last_ended.clone().map_or(Aim::New, Aim::After)),
+        [question] => aim_at_question(state, question),
+        _ => {
+            let tasks = waiting.iter().map(|question| question.task.clone()).collect();
+            Err(Refusal::SeveralWaiting { agent: agent.clone(), tasks })
+        }
+    }
+}
+
+pub(super) fn task<'a>(state: &'a Conversation, agent: &AgentName, id: &TaskId) -> Result<&'a Task, Refusal> {
+    state.task(agent, id).ok_or_else(|| Refusal::UnknownTask { agent: agent.clone(), task: id.clone() })
+}
+
+pub(super) fn artifact<'a>(state: &'a Conversation, reference: &ArtifactRef) -> Result<&'a Artifact, Refusal> {
+    task(state, &reference.agent, &reference.task)?.artifact(&reference.artifact).ok_or_else(|| {
+        let ArtifactRef { agent, task, artifact } = reference.clone();
+        Refusal::UnknownArtifact { agent, task, artifact }
+    })
+}
+
+fn by_reference_if_possible(artifact: &Artifact) -> impl Iterator<Item = Part> {
+    let has_url = artifact.parts.iter().any(|part| part.as_url().is_some());
+    artifact.parts.iter().filter(move |part| !has_url || part.as_url().is_some()).cloned()
+}

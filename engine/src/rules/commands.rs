@@ -1,0 +1,122 @@
+//! Keys, and the commands that send nothing.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{Ack, Refusal, Step, Verdict};
+use crate::projections::{Budget, Command, Draft, Event, NewFact, Order, Reason, Resolution, Source};
+
+impl Step<'_> {
+    /// The key comes before every other rule, so that a program can run again from the top whatever has happened since.
+    pub(super) fn obey(&mut self, order: &Order) -> Verdict {
+        let Some(key) = &order.key else { return self.carry_out(order) };
+        let digest = digest(&order.command);
+        match self.state.keys.get(key) {
+            Some(used) if used.digest != digest => Err(Refusal::KeyReused),
+            Some(used) => Ok(match (&order.command, used.turn) {
+                (_, Some(turn)) => Ack::Turn(turn),
+                (Command::Record(fact), None) => self.version_of(fact),
+                _ => Ack::Done,
+            }),
+            None => {
+                let ack = self.carry_out(order)?;
+                let turn = if let Ack::Turn(turn) = ack { Some(turn) } else { None };
+                self.emit(Event::KeyUsed { key: key.clone(), digest, turn });
+                Ok(ack)
+            }
+        }
+    }
+
+    fn carry_out(&mut self, order: &Order) -> Verdict {
+        match &order.command {
+            Command::Open { id, subjects, budget, lifetime, seed, trace } => {
+                if !self.state.exists() {
+                    let deadline = self.now + *lifetime;
+                    self.emit(Event::Opened { id: id.clone(), budget: *budget, deadline, seed: *seed, trace: *trace });
+                }
+                self.add_subjects(subjects);
+                Ok(Ack::Done)
+            }
+            _ if !self.state.exists() => Err(Refusal::NotOpened),
+            Command::Record(fact) => self.record(fact),
+            Command::Send(draft) => self.accept_draft(draft, order.key.is_some()),
+            Command::Resolve { turn, resolution } => self.resolve(*turn, resolution),
+            Command::Extend { turns, time } => self.extend(*turns, *time),
+            Command::Cancel { agent, task } => self.cancel(agent, task),
+            Command::End(status) => self.end(*status),
+            Command::Hold(held) => {
+                if self.state.held != *held {
+                    self.emit(Event::HoldSet { held: *held });
+                }
+                Ok(Ack::Done)
+            }
+        }
+    }
+
+    pub(super) fn require_open(&self) -> Result<(), Refusal> {
+        if self.state.is_open() { Ok(()) } else { Err(Refusal::Ended { status: self.state.status }) }
+    }
+
+    /// Reopening adds subjects, since one left out would escape that person's erasure.
+    fn add_subjects(&mut self, subjects: &BTreeSet<String>) {
+        let subjects = subjects - &self.state.subjects;
+        if !subjects.is_empty() {
+            self.emit(Event::SubjectsAdded { subjects });
+        }
+    }
+
+    fn record(&mut self, new: &NewFact) -> Verdict {
+        if let Source::Artifact(source) = &new.source {
+            super::accept::artifact(self.state, source)?;
+        }
+        let known = self.state.facts.get(&new.name);
+        let changed = known.is_none_or(|known| *known.value() != new.value);
+        let before = known.map(|known| (known.release.clone(), known.sensitive)).unwrap_or_default();
+        let (release, sensitive) = (new.release.clone().unwrap_or_else(|| before.0.clone()), before.1 || new.sensitive);
+        if changed {
+            self.require_open()?;
+            let NewFact { name, value, source, .. } = new.clone();
+            self.emit(Event::FactRecorded { name, value, source });
+        }
+        // Allowed after the end too: marking a fact sensitive masks it in every report.
+        if (&release, sensitive) != (&before.0, before.1) {
+            self.emit(Event::FactReleased { name: new.name.clone(), release, sensitive });
+        }
+        Ok(self.version_of(new))
+    }
+
+    fn version_of(&self, fact: &NewFact) -> Ack {
+        Ack::Version(self.state.facts.get(&fact.name).map_or(0, |known| known.version()))
+    }
+
+    fn extend(&mut self, turns: u32, time: Duration) -> Verdict {
+        self.require_open()?;
+        let held = self.turns_where(|turn| {
+            turn.escalation.is_some_and(|held| matches!(held.reason, Reason::TurnBudget | Reason::TaskTurnBudget))
+        });
+        if turns > 0 || !time.is_zero() {
+            let old = self.state.budget;
+            let budget = Budget {
+                turns: old.turns.saturating_add(turns),
+                turns_per_task: old.turns_per_task.saturating_add(turns),
+            };
+            self.emit(Event::Extended { budget, deadline: self.state.deadline + time });
+        }
+        Ok(Ack::Held(held))
+    }
+}
+
+/// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
+fn digest(command: &Command) -> String {
+    let mut hasher = blake3::Hasher::new();
+    // Neither writing to a hasher nor serializing a command can fail.
+    let _ = match command {
+        Command::Send(Draft { target, parts, artifacts, concealed: _ }) => {
+            serde_json::to_writer(&mut hasher, &(target, parts, artifacts))
+        }
+        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => {
+            serde_json::to_writer(&mut hasher, &(turn, &report.task))
+        }
+        other => serde_json::to_writer(&mut hasher, other),
+    };
+    hasher.finalize().to_hex()[..32].to_owned()
+}

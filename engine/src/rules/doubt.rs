@@ -1,0 +1,121 @@
+//! A message that may have run: adopt it, send it again, or ask a person.
+
+use super::{Ack, Refusal, Step, Verdict, tasks::has_moved_on};
+use crate::projections::{
+    AnomalyKind, Ending, Event, Finding, OnDoubt, Origin, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
+    TurnNumber,
+};
+
+/// A message that draws no reply this often is probably what breaks the agent, so a person is asked after all.
+const MOST_RESENDS: usize = 3;
+
+impl Step<'_> {
+    pub(super) fn weigh_finding(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
+        let turn = self.state.turn(number)?;
+        let Phase::Doubt { since, refused, absent } = turn.phase else { return None };
+        // The agent said that it would not run the message, and no other attempt can have run.
+        let declined = refused && turn.doubts() == 0;
+        let (agent, task) = (turn.agent.clone(), turn.task.clone());
+        match finding {
+            _ if asked_at < since => return None,
+            Finding::Found(report) => return self.adopt(number, report, true),
+            Finding::Absent(report) if declined => return self.accept_refusal(number, report.as_ref()),
+            Finding::TaskGone if declined => {
+                self.reject(number);
+                let wanted = self.state.task(&agent, task.as_ref()?)?.cancel.is_none();
+                self.lose_task(&agent, &task?);
+                return wanted.then(|| self.redirect(number)).map(drop);
+            }
+            Finding::TaskGone if task.is_some() => self.lose_task(&agent, &task?),
+            // Some agents keep no history. Only our answer can have moved the task on, but that is inference.
+            Finding::Absent(Some(report)) if has_moved_on(self.state, &agent, report) => {
+                return self.adopt(number, report, false);
+            }
+            Finding::Absent(_) if !absent => {
+                self.emit(Event::NoTraceFound { turn: number });
+                None
+            }
+            _ => None,
+        };
+        self.apply_on_doubt(number, asked_at, finding)
+    }
+
+    fn apply_on_doubt(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
+        let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
+        let Phase::Doubt { since, refused, .. } = turn.phase else { return None };
+        let policy = self.state.policy(&turn.agent);
+        let settled = asked_at >= since + policy.settle;
+        let called_off = !self.state.is_open() || self.state.task_of(turn).is_some_and(|task| task.cancel.is_some());
+        let permitted = match (policy.on_doubt, finding) {
+            (OnDoubt::Resend, Finding::Inconclusive(_)) | (OnDoubt::ResendIfAbsent, Finding::Absent(_)) => settled,
+            (OnDoubt::Resend, Finding::Absent(_) | Finding::Unsupported) => true,
+            _ => false,
+        };
+        if permitted && !called_off && !refused && turn.doubts() <= MOST_RESENDS {
+            self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+        } else if settled || permitted || !self.state.is_open() || *finding == Finding::Unsupported {
+            self.escalate(number, Reason::InDoubt);
+        }
+        Some(())
+    }
+
+    /// The query bears the agent's error out. If that is because the task has ended, the message starts a new one.
+    fn accept_refusal(&mut self, number: TurnNumber, report: Option<&TaskReport>) -> Option<()> {
+        self.reject(number);
+        let agent = self.state.turn(number)?.agent.clone();
+        self.absorb(&agent, report?);
+        let turn = self.state.turn(number)?;
+        let task = self.state.task_of(turn).filter(|task| task.state.is_ended() && task.cancel.is_none())?.id.clone();
+        let from_caller = turn.origin == Origin::Caller;
+        self.note_anomaly(&agent, Some(&task), AnomalyKind::MessageToEndedTask);
+        from_caller.then(|| self.redirect(number)).map(drop)
+    }
+
+    pub(super) fn resolve(&mut self, number: TurnNumber, resolution: &Resolution) -> Verdict {
+        let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
+        match (resolution, turn.phase) {
+            (Resolution::Resend, Phase::Doubt { .. }) => {
+                self.require_open()?;
+                self.close_escalation(number);
+                self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+            }
+            (Resolution::Resend, Phase::Lost) if turn.secret => return Err(Refusal::SecretNotStored { turn: number }),
+            (Resolution::Resend, Phase::Lost) => {
+                self.require_open()?;
+                self.drop_turn(number);
+                self.redirect(number);
+            }
+            (Resolution::Adopt(report), Phase::Doubt { .. }) => {
+                if !self.could_hold(report, turn) {
+                    return Err(Refusal::ForeignTask { turn: number, task: report.task.clone() });
+                }
+                self.adopt(number, report, true);
+            }
+            (Resolution::Drop, Phase::Queued { .. }) if turn.doubts() == 0 => {
+                self.withdraw(number, "a person dropped it".to_owned());
+            }
+            (Resolution::Drop, Phase::Queued { .. } | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
+            (Resolution::Drop, Phase::Following) if turn.escalation.is_some() => self.drop_turn(number),
+            (Resolution::Drop, Phase::Settled(_)) if turn.escalation.is_some() => self.close_escalation(number),
+            _ => return Err(Refusal::NotInDoubt { turn: number, state: turn.state() }),
+        }
+        Ok(Ack::Turn(number))
+    }
+
+    /// Keeps a slip of the hand from tying a turn to someone else's task.
+    fn could_hold(&self, report: &TaskReport, turn: &Turn) -> bool {
+        let sent_in = turn.envelope.as_ref().and_then(|envelope| envelope.context_id.as_ref());
+        match &turn.task {
+            Some(task) => *task == report.task,
+            None => {
+                self.state.task(&turn.agent, &report.task).is_none()
+                    && sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+            }
+        }
+    }
+
+    fn drop_turn(&mut self, turn: TurnNumber) {
+        self.close_escalation(turn);
+        self.emit(Event::TurnSettled { turn, ending: Ending::Dropped, reply: Vec::new(), error: None });
+    }
+}

@@ -1,0 +1,114 @@
+//! What the driver should be doing for a conversation, and how often.
+//!
+//! The plan follows from the state alone, so running and recovering are the same thing.
+
+use std::time::Duration;
+
+use super::address::may_leave;
+use crate::projections::{AgentName, Conversation, Phase, QuestionId, TaskId, Timestamp, TurnNumber};
+
+/// One thing to be doing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Work {
+    /// Find the agent and wait for room, then say that the turn is ready.
+    Dispatch(TurnNumber),
+    /// Await the reply to the attempt that is on the wire. This never starts one.
+    Send(TurnNumber),
+    Search(TurnNumber),
+    Follow(AgentName, TaskId),
+    Cancel(AgentName, TaskId),
+    Consult(QuestionId),
+}
+
+pub(crate) fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
+    let mut work = Vec::new();
+    for turn in state.unsettled() {
+        work.extend(match turn.phase {
+            Phase::Sending => Some(Work::Send(turn.number)),
+            Phase::Doubt { .. } => Some(Work::Search(turn.number)),
+            Phase::Following => (state.task_of(turn).filter(|task| !task.is_canceling()))
+                .map(|task| Work::Follow(turn.agent.clone(), task.id.clone())),
+            _ => may_leave(state, turn, now).then_some(Work::Dispatch(turn.number)),
+        });
+    }
+    for (agent, task) in state.tasks() {
+        work.extend(match state.open_question(task).filter(|_| state.is_open()) {
+            _ if task.is_canceling() => Some(Work::Cancel(agent.clone(), task.id.clone())),
+            Some(question) if question.authorization => Some(Work::Follow(agent.clone(), task.id.clone())),
+            Some(question) if !question.surfaced => Some(Work::Consult(question.id)),
+            _ => None,
+        });
+    }
+    work
+}
+
+impl Work {
+    /// The agent that it is for.
+    pub fn agent<'a>(&'a self, state: &'a Conversation) -> Option<&'a AgentName> {
+        match self {
+            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => Some(&state.turn(*turn)?.agent),
+            Self::Follow(agent, _) | Self::Cancel(agent, _) => Some(agent),
+            Self::Consult(question) => Some(&state.question(*question)?.agent),
+        }
+    }
+
+    /// The task that it is about, if that is known.
+    pub fn task<'a>(&'a self, state: &'a Conversation) -> Option<&'a TaskId> {
+        match self {
+            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn)?.task.as_ref(),
+            Self::Follow(_, task) | Self::Cancel(_, task) => Some(task),
+            Self::Consult(question) => Some(&state.question(*question)?.task),
+        }
+    }
+
+    /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.
+    pub fn pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Duration {
+        self.try_pause(state, first, now).unwrap_or_default()
+    }
+
+    fn try_pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Option<Duration> {
+        let policy = state.policy(self.agent(state)?);
+        let (escalation, start, shortest, limit) = match self {
+            Self::Dispatch(turn) => match state.turn(*turn)?.phase {
+                Phase::Queued { not_before } => return Some(not_before.since(now)),
+                _ => return None,
+            },
+            _ if first => return None,
+            Self::Send(_) | Self::Consult(_) => return None,
+            Self::Search(turn) => {
+                let turn = state.turn(*turn)?;
+                let Phase::Doubt { since, .. } = turn.phase else { return None };
+                (turn.escalation, since, 50, Some(since + policy.settle))
+            }
+            Self::Follow(agent, task) => {
+                let task = state.task(agent, task)?;
+                let turn = state.turn(*task.turns.last()?)?;
+                match state.open_question(task) {
+                    Some(question) => (None, question.asked_at, 250, None),
+                    None => (turn.escalation, turn.attempts.last()?.at, 2, None),
+                }
+            }
+            Self::Cancel(agent, task) => {
+                let tried_at = state.task(agent, task)?.cancel.as_ref()?.tried_at?;
+                (None, tried_at, 20, Some(tried_at + policy.cancel_timeout))
+            }
+        };
+        if let Some(escalation) = escalation {
+            return Some((now.since(escalation.since) / 4).clamp(Duration::from_secs(2), Duration::from_secs(300)));
+        }
+        let age = now.since(start);
+        let pause = (age / 2).min(Duration::from_secs(1)).max(age / 20).min(Duration::from_secs(30));
+        let pause = limit.map_or(pause, |limit| pause.min(limit.since(now)));
+        Some(pause.max(Duration::from_millis(shortest)))
+    }
+
+    /// How long each of its calls may take at most: until the deadline, and for a cancel or after the end, as long as
+    /// a cancel may.
+    pub fn time_limit(&self, state: &Conversation, now: Timestamp) -> Option<Duration> {
+        Some(match self {
+            Self::Cancel(agent, _) => state.policy(agent).cancel_timeout,
+            _ if state.is_open() => state.deadline.since(now),
+            _ => state.policy(self.agent(state)?).cancel_timeout,
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! When a caller's wait is over.
+
+use super::{
+    destination::{Destination, destination},
+    plan::Work,
+};
+use crate::projections::{Conversation, Phase, Turn, TurnNumber};
+
+/// The last of the turns that the engine took by itself to carry on from this one.
+pub(crate) fn latest(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
+    std::iter::successors(state.turn(number), |turn| state.turn(turn.next?)).last()
+}
+
+/// The turn to report to a caller who waits on this one, once nothing more will happen without a person.
+///
+/// For a turn queued behind an escalated one, that is the escalated one, since it is what must be settled.
+pub(crate) fn resting(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
+    let mut turn = latest(state, number)?;
+    // A queue cannot be longer than the conversation, which bounds the walk.
+    for _ in &state.turns {
+        if state.task_of(turn).is_some_and(|task| task.is_canceling() && !state.is_open()) {
+            return None;
+        }
+        match turn.phase {
+            _ if turn.escalation.is_some() => return Some(turn),
+            Phase::Settled(_) => return (!awaits_advice(state, turn)).then_some(turn),
+            Phase::Queued { .. } => match destination(state, turn, state.updated_at) {
+                Destination::Wait(ahead) => turn = state.turn(ahead?)?,
+                _ => return None,
+            },
+            _ => return None,
+        }
+    }
+    None
+}
+
+/// Whether the agent has the turn's message, or will not get it without a person.
+pub(crate) fn is_delivered(state: &Conversation, number: TurnNumber) -> bool {
+    let Some(turn) = latest(state, number) else { return false };
+    match turn.phase {
+        Phase::Following | Phase::Settled(_) => true,
+        _ if turn.number != number && state.turn(number).is_some_and(|first| first.confirmed) => true,
+        Phase::Queued { .. } if matches!(destination(state, turn, state.updated_at), Destination::Wait(_)) => true,
+        _ => turn.escalation.is_some(),
+    }
+}
+
+/// Whether every turn is at rest, and every cancel has its result.
+pub(crate) fn is_quiet(state: &Conversation) -> bool {
+    state.turns.iter().all(|turn| resting(state, turn.number).is_some())
+        && !state.tasks().any(|(_, task)| task.is_canceling())
+}
+
+/// Whether a resting turn could be moved by this work, which then deserves one look before the turn is reported.
+pub(crate) fn is_watched_by(turn: &Turn, work: &Work) -> bool {
+    match work {
+        Work::Search(number) => *number == turn.number,
+        Work::Follow(agent, task) => *agent == turn.agent && turn.task.as_ref() == Some(task),
+        _ => false,
+    }
+}
+
+fn awaits_advice(state: &Conversation, turn: &Turn) -> bool {
+    let open = state.task_of(turn).and_then(|task| state.open_question(task));
+    state.is_open() && open.is_some_and(|question| question.turn == turn.number && !question.surfaced)
+}

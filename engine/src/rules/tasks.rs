@@ -1,0 +1,230 @@
+//! News of a task: what is really new, and what it means for the turn that follows the task.
+
+use std::time::Duration;
+
+use super::Step;
+use crate::projections::{
+    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, Message, Part, Phase, Reason, Status, Task,
+    TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage,
+};
+
+/// An agent that is silent for less than this, or than its settle period, is probably only restarting.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+impl Step<'_> {
+    pub(super) fn absorb(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {
+        let id = &report.task;
+        let task = self.state.task(agent, id)?;
+        let frozen = task.state.is_ended();
+        if task.unheard_since.is_some() {
+            self.regain_contact(agent, id);
+        }
+        // While an answer is on its way, only its own reply or query can say what the task's state means.
+        let answering = self
+            .state
+            .unsettled()
+            .any(|turn| is_on(turn, agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
+        let mut said = None;
+        for update in &report.updates {
+            let (status, artifacts) = match update {
+                Update::Chunk { artifact, append } if !frozen => {
+                    self.take_chunk(agent, id, artifact, *append);
+                    continue;
+                }
+                Update::Chunk { .. } => continue,
+                Update::Status(status) => (status, None),
+                Update::Snapshot { status, artifacts } => (status, Some(artifacts)),
+            };
+            if answering && !status.state.is_ended() {
+                continue;
+            }
+            let task = self.state.task(agent, id)?;
+            if is_stale(self.state, task, status) {
+                self.note_anomaly(agent, Some(id), AnomalyKind::StaleStatus);
+                continue;
+            }
+            let changes = changes(self.state, task, status, said.is_some());
+            if let Some(artifacts) = artifacts.filter(|_| !frozen) {
+                self.reconcile_artifacts(agent, id, artifacts);
+            }
+            if changes {
+                said = self.change_task(agent, id, status);
+            }
+        }
+        if let Some(total) = report.usage {
+            self.count_tokens(agent, id, total);
+        }
+        self.conclude(agent, id, said)
+    }
+
+    /// Returns the question or the closing message, if the task has come to rest.
+    fn change_task(&mut self, agent: &AgentName, id: &TaskId, status: &TaskStatus) -> Option<Message> {
+        let TaskStatus { state, message, time } = status.clone();
+        if state == TaskState::Unknown {
+            self.note_anomaly(agent, Some(id), AnomalyKind::UnknownState);
+        }
+        let mut message = message.unwrap_or_default();
+        let rests = state.is_waiting() || state.is_ended();
+        let progress = if rests { Vec::new() } else { std::mem::take(&mut message.parts) };
+        self.emit(Event::TaskChanged { agent: agent.clone(), task: id.clone(), state, time, progress });
+        rests.then_some(message)
+    }
+
+    fn conclude(&mut self, agent: &AgentName, id: &TaskId, said: Option<Message>) -> Option<()> {
+        let task = self.state.task(agent, id)?;
+        let (state, canceling) = (task.state, task.is_canceling());
+        let mut following = self.following(agent, id);
+        if following.is_empty()
+            && let Some(turn) = turn_to_resume(self.state, task, said.is_some())
+        {
+            self.emit(Event::TurnResumed { turn });
+            following.push(turn);
+        }
+        let ending = match state {
+            TaskState::InputRequired if said.is_some() => Ending::InputRequired,
+            TaskState::AuthRequired if said.is_some() => Ending::AuthRequired,
+            TaskState::Completed => Ending::Completed,
+            TaskState::Failed => Ending::Failed,
+            TaskState::Canceled => Ending::Canceled,
+            TaskState::Rejected => Ending::Rejected,
+            _ => return None,
+        };
+        let message = said.unwrap_or_default();
+        let reply = if state.is_ended() { message.parts.clone() } else { Vec::new() };
+        for &turn in &following {
+            // The deadline cut the turn short, unless its work was done all the same.
+            if self.state.status == Status::Expired && ending != Ending::Completed {
+                self.escalate(turn, Reason::Deadline);
+            } else {
+                self.close_escalation(turn);
+            }
+            self.emit(Event::TurnSettled { turn, ending, reply: reply.clone(), error: None });
+        }
+        if state.is_waiting() {
+            self.ask(*following.last()?, message, state == TaskState::AuthRequired);
+        } else if canceling {
+            let result = if state == TaskState::Canceled { CancelResult::Confirmed } else { CancelResult::Refused };
+            self.settle_cancel(agent, id, result);
+        }
+        Some(())
+    }
+
+    /// Agents report a task's running total, and each turn is charged with its share.
+    fn count_tokens(&mut self, agent: &AgentName, id: &TaskId, total: Usage) -> Option<()> {
+        let task = self.state.task(agent, id)?;
+        let counted = task.usage.unwrap_or_default();
+        let rest = |total: Option<u64>, counted: Option<u64>| {
+            total.filter(|_| total > counted).map(|total| total - counted.unwrap_or(0))
+        };
+        let usage = Usage {
+            input_tokens: rest(total.input_tokens, counted.input_tokens),
+            output_tokens: rest(total.output_tokens, counted.output_tokens),
+        };
+        let turn = *task.turns.last()?;
+        (usage != Usage::default()).then(|| self.emit(Event::TokensReported { turn, usage }))
+    }
+
+    pub(super) fn lose_task(&mut self, agent: &AgentName, id: &TaskId) -> Option<()> {
+        let canceling = self.state.task(agent, id).filter(|task| !task.state.is_ended())?.is_canceling();
+        self.emit(Event::TaskLost { agent: agent.clone(), task: id.clone() });
+        for turn in self.turns_where(|turn| is_on(turn, agent, id) && turn.phase == Phase::Lost) {
+            self.escalate(turn, Reason::TaskLost);
+        }
+        canceling.then(|| self.settle_cancel(agent, id, CancelResult::Unconfirmed))
+    }
+
+    pub(super) fn miss_task(&mut self, agent: &AgentName, id: &TaskId, detail: &str) -> Option<()> {
+        let turn = self.following(agent, id).pop()?;
+        match self.state.task(agent, id)?.unheard_since {
+            None => self.emit(Event::ContactLost { agent: agent.clone(), task: id.clone(), detail: detail.into() }),
+            Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(PATIENCE) => {}
+            Some(_) if self.escalation(turn).is_none() => self.escalate(turn, Reason::Unreachable),
+            Some(_) => {}
+        }
+        Some(())
+    }
+
+    fn regain_contact(&mut self, agent: &AgentName, id: &TaskId) {
+        self.emit(Event::ContactRestored { agent: agent.clone(), task: id.clone() });
+        for turn in self.following(agent, id) {
+            if self.escalation(turn) == Some(Reason::Unreachable) {
+                self.close_escalation(turn);
+            }
+        }
+    }
+
+    pub(super) fn following(&self, agent: &AgentName, id: &TaskId) -> Vec<TurnNumber> {
+        self.turns_where(|turn| turn.phase == Phase::Following && is_on(turn, agent, id))
+    }
+}
+
+fn is_on(turn: &Turn, agent: &AgentName, task: &TaskId) -> bool {
+    turn.task.as_ref() == Some(task) && turn.agent == *agent
+}
+
+/// The turn to reopen when a waiting task goes on with no message from us, as one that needed authorization may.
+fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> Option<TurnNumber> {
+    let turn = state.turn(*task.turns.last()?)?;
+    let resumes = match turn.phase {
+        Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => changed_to_rest && task.cancel.is_none(),
+        Phase::Settled(Ending::InputRequired | Ending::AuthRequired) if !task.state.is_ended() => {
+            changed_to_rest || !task.state.is_waiting()
+        }
+        _ => false,
+    };
+    resumes.then_some(turn.number)
+}
+
+/// Whether a report shows a task past the question that we last saw it wait on.
+pub(super) fn has_moved_on(state: &Conversation, agent: &str, report: &TaskReport) -> bool {
+    let Some(task) = state.task(agent, &report.task) else { return false };
+    task.state.is_ended()
+        || report.updates.iter().any(|update| match update {
+            Update::Status(status) | Update::Snapshot { status, .. } => {
+                !is_stale(state, task, status) && changes(state, task, status, false)
+            }
+            Update::Chunk { .. } => false,
+        })
+}
+
+/// An end, or a question with a new id, is believed whatever its time: an agent's replicas can disagree on that.
+fn is_stale(state: &Conversation, task: &Task, status: &TaskStatus) -> bool {
+    if task.state.is_ended() {
+        return status.state != task.state;
+    }
+    let older = status.time.zip(task.state_time).is_some_and(|(time, known)| time < known);
+    let id = status.message.as_ref().and_then(|message| message.id.as_ref());
+    let asked = |id| task.questions.iter().filter_map(|it| state.question(*it)).any(|it| it.message.id.as_ref() == id);
+    let new_question = status.state.is_waiting() && id.is_some() && !asked(id);
+    older && !status.state.is_ended() && !new_question
+}
+
+/// Whether a status says anything new. `just_rested` is set if the same report has already brought the task to rest.
+fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: bool) -> bool {
+    let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
+    match status.state {
+        _ if task.state.is_ended() => false,
+        waiting if waiting.is_waiting() && just_rested => waiting != task.state,
+        waiting if waiting.is_waiting() => is_new_question(state, task, status, parts),
+        other => other != task.state || (!parts.is_empty() && parts != task.progress),
+    }
+}
+
+/// Waiting does not always mean a new question: after an answer, agents go on showing the old one, or none.
+fn is_new_question(state: &Conversation, task: &Task, status: &TaskStatus, parts: &[Part]) -> bool {
+    let mut asked = task.questions.iter().filter_map(|id| state.question(*id));
+    let Some(last) = asked.clone().next_back() else { return true };
+    let worked = !task.state.is_waiting();
+    if worked && last.answered_by.is_none() {
+        return true;
+    }
+    let newer = status.time.zip(task.state_time).is_some_and(|(time, known)| time > known);
+    let other_kind = last.authorization != (status.state == TaskState::AuthRequired);
+    let text = Part::joined_text(parts);
+    match status.message.as_ref().and_then(|message| message.id.as_ref()) {
+        _ if parts.is_empty() => other_kind || (worked && newer),
+        id @ Some(_) => (worked && newer) || !asked.any(|it| it.message.id.as_ref() == id && it.text() == text),
+        None if last.answered_by.is_none() => other_kind || last.text() != text,
+        None => other_kind || last.text() != text || newer || (worked && status.time.is_none()),
+    }
+}

@@ -1,0 +1,131 @@
+//! The tokio driver: it feeds inputs to the rules, commits what they decide, and only then acts. It holds no rules.
+//!
+//! Each conversation in use has one [`actor`], which owns its state. An idle conversation has none, and costs nothing.
+
+mod actor;
+pub(crate) mod advisor;
+mod calls;
+mod jobs;
+mod link;
+mod mailbox;
+mod secrets;
+mod sight;
+mod sweeper;
+mod world;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+
+use self::{
+    advisor::Advisor,
+    mailbox::{Letter, Registry},
+};
+pub(crate) use self::{calls::call_for, link::Link, sight::Sight, world::World};
+use crate::{
+    Error, Result,
+    log::Log,
+    projections::{AgentName, Order},
+    rules::Ack,
+};
+
+/// What every conversation of one ledger shares.
+pub(crate) struct Engine {
+    pub log: Log,
+    pub world: World,
+    links: BTreeMap<AgentName, Arc<Link>>,
+    advisor: Advisor,
+    registry: Registry,
+    closed: watch::Sender<bool>,
+}
+
+/// While this is held, nothing else reads or changes its conversation.
+pub(crate) struct Lease {
+    _release: oneshot::Sender<()>,
+}
+
+impl Engine {
+    /// With `sweep`, it also takes up unfinished conversations and ends overdue ones, without being asked.
+    pub fn start(
+        log: Log,
+        world: World,
+        links: BTreeMap<AgentName, Arc<Link>>,
+        advisor: Advisor,
+        sweep: bool,
+    ) -> Arc<Self> {
+        let (registry, all_retired) = Registry::new();
+        let engine = Arc::new(Self { log, world, links, advisor, registry, closed: watch::Sender::new(false) });
+        let supervised = engine.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = all_retired => {}
+                never = sweeper::run(&supervised), if sweep => match never {},
+            }
+            supervised.log.close().await;
+            supervised.closed.send_replace(true);
+        });
+        engine
+    }
+
+    /// Starts no more attempts. The log is closed once the replies to those on the wire are stored.
+    pub fn stop(&self) {
+        self.registry.close();
+    }
+
+    pub async fn stopped(&self) {
+        // The sender is our own, so it cannot be gone.
+        let _ = self.closed.subscribe().wait_for(|closed| *closed).await;
+    }
+
+    pub fn link(&self, name: &str) -> Result<&Arc<Link>> {
+        self.links.get(name).ok_or_else(|| Error::UnknownAgent {
+            name: name.to_owned(),
+            known: self.links.keys().map(ToString::to_string).collect(),
+        })
+    }
+
+    /// Has the rules decide a command, and returns once that is durable. `ticket` is held while its turn is queued.
+    pub async fn order(
+        self: &Arc<Self>,
+        id: &Arc<str>,
+        order: Order,
+        ticket: Option<OwnedSemaphorePermit>,
+    ) -> Result<Ack> {
+        let (reply, answer) = oneshot::channel();
+        self.post(id, Letter::Order { order: Box::new(order), ticket, reply }).await?;
+        answer.await.map_err(|_| Error::Stopped)?
+    }
+
+    /// Shows `look` the conversation now and after each commit, until it gives a value. It sees only durable state.
+    pub async fn wait<T: Send + 'static>(
+        self: &Arc<Self>,
+        id: &Arc<str>,
+        mut look: impl FnMut(&Sight) -> Result<Option<T>> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        let mut reply = Some(reply);
+        let probe = move |sight: Result<&Sight, &Error>| {
+            let Some(waiter) = reply.take().filter(|waiter| !waiter.is_closed()) else { return true };
+            match sight.map_err(Error::clone).and_then(&mut look).transpose() {
+                Some(seen) => drop(waiter.send(seen)),
+                None => reply = Some(waiter),
+            }
+            reply.is_none()
+        };
+        self.post(id, Letter::Probe(Box::new(probe))).await?;
+        answer.await.map_err(|_| Error::Stopped)?
+    }
+
+    /// Takes a conversation away from its actor, whose calls are cut as by a crash, and which loads it afresh after.
+    pub async fn lease(self: &Arc<Self>, id: &Arc<str>) -> Result<Lease> {
+        let (reply, answer) = oneshot::channel();
+        self.post(id, Letter::Lease(reply)).await?;
+        answer.await.map_err(|_| Error::Stopped)
+    }
+
+    async fn post(self: &Arc<Self>, id: &Arc<str>, letter: Letter) -> Result<()> {
+        let address = self.registry.address(id, |mailbox| drop(tokio::spawn(actor::run(self.clone(), mailbox))));
+        address.ok_or(Error::Stopped)?.send(letter).await.map_err(|_| Error::Stopped)
+    }
+}

@@ -1,0 +1,61 @@
+//! Answers to authorization requests. They are sent and never stored, so they live only here.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use crate::projections::{Conversation, Evidence, Part, TaskId, TurnNumber};
+
+#[derive(Default)]
+pub(super) struct Secrets {
+    parts: BTreeMap<TurnNumber, Vec<Part>>,
+    /// Every text in them, to be concealed wherever the agent repeats it.
+    texts: Arc<[String]>,
+}
+
+impl Secrets {
+    pub fn keep(&mut self, turn: TurnNumber, parts: Vec<Part>) {
+        let mut texts = self.texts.to_vec();
+        for part in &parts {
+            let fields = part.to_fields();
+            for field in ["text", "data", "raw", "url"].iter().filter_map(|name| fields.get(*name)) {
+                collect_texts(field, &mut texts);
+            }
+        }
+        self.texts = texts.into();
+        self.parts.insert(turn, parts);
+    }
+
+    pub fn of(&self, turn: TurnNumber) -> Option<&[Part]> {
+        self.parts.get(&turn).map(Vec::as_slice)
+    }
+
+    pub fn texts(&self) -> Arc<[String]> {
+        self.texts.clone()
+    }
+
+    /// Whether a turn may still need its secret, which unloading the conversation would lose.
+    pub fn are_needed(&self, state: &Conversation) -> bool {
+        state.unsettled().any(|turn| self.parts.contains_key(&turn.number))
+    }
+
+    /// A task's history can repeat a secret that we no longer have and so cannot conceal. Such bytes are not kept.
+    pub fn withhold(&self, state: &Conversation, task: &TaskId, wire: &mut [Evidence]) {
+        let mut secret_turns = state.turns.iter().filter(|turn| turn.secret && turn.task.as_ref() == Some(task));
+        if secret_turns.any(|turn| !self.parts.contains_key(&turn.number)) {
+            for evidence in wire {
+                evidence.body = "[withheld: it may repeat a secret]".to_owned();
+            }
+        }
+    }
+}
+
+fn collect_texts(value: &Value, texts: &mut Vec<String>) {
+    match value {
+        Value::String(text) if !text.trim().is_empty() => texts.push(text.trim().to_owned()),
+        Value::Number(number) => texts.push(number.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| collect_texts(item, texts)),
+        Value::Object(fields) => fields.values().for_each(|field| collect_texts(field, texts)),
+        _ => {}
+    }
+}

@@ -1,0 +1,42 @@
+//! What a waiting caller is shown of a conversation.
+
+use super::{Engine, jobs::Jobs};
+use crate::{
+    Refusal, Result,
+    projections::{Conversation, Turn, TurnNumber},
+    rules::rest,
+};
+
+/// A conversation's durable state, and how far the driver has got with it.
+pub(crate) struct Sight<'a> {
+    pub state: &'a Conversation,
+    pub(super) jobs: &'a Jobs,
+    pub(super) engine: &'a Engine,
+}
+
+impl Sight<'_> {
+    /// The turn to report for this one, if it is at rest. One that is only being watched gets a fresh look first.
+    pub fn resting(&self, number: TurnNumber) -> Result<Option<&Turn>> {
+        let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
+        match rest::resting(self.state, number) {
+            Some(turn) => Ok((!self.jobs.first_rounds().any(|work| rest::is_watched_by(turn, work))).then_some(turn)),
+            None => self.can_reach(&turn.agent).map(|()| None),
+        }
+    }
+
+    /// Whether nothing more will happen without a person, or without time passing.
+    pub fn is_quiet(&self) -> Result<bool> {
+        if rest::is_quiet(self.state) {
+            return Ok(self.jobs.first_rounds().next().is_none());
+        }
+        if self.jobs.is_empty() {
+            self.state.threads.keys().try_for_each(|agent| self.can_reach(agent))?;
+        }
+        Ok(false)
+    }
+
+    /// Work for an agent that is not configured stays on record, but there is no use in waiting for it.
+    pub fn can_reach(&self, agent: &str) -> Result<()> {
+        self.engine.link(agent).map(drop)
+    }
+}

@@ -1,0 +1,55 @@
+//! The clock and the randomness, in one place so that a simulator can stand in for them.
+
+use std::{sync::Arc, time::SystemTime};
+
+use tokio::time::Instant;
+
+use crate::projections::{Seed, Timestamp};
+
+#[derive(Clone)]
+pub(crate) struct World {
+    pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
+    pub entropy: Arc<dyn Fn() -> u128 + Send + Sync>,
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self { clock: Arc::new(|| SystemTime::now().into()), entropy: Arc::new(rand::random) }
+    }
+}
+
+impl World {
+    pub fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+
+    pub fn seed(&self) -> Seed {
+        Seed((self.entropy)())
+    }
+}
+
+/// A conversation's time. It follows the wall clock forwards, and keeps running if that is set back.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    anchor: Timestamp,
+    set_at: Instant,
+}
+
+impl Clock {
+    pub fn starting_at(anchor: Timestamp) -> Self {
+        Self { anchor, set_at: Instant::now() }
+    }
+
+    /// The time by the monotonic clock alone.
+    pub fn read(&self) -> Timestamp {
+        self.anchor + self.set_at.elapsed()
+    }
+
+    pub fn now(&mut self, world: &World) -> Timestamp {
+        let (ours, wall) = (self.read(), world.now());
+        if wall > ours {
+            *self = Self::starting_at(wall);
+        }
+        ours.max(wall)
+    }
+}
