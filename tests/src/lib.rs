@@ -1,11 +1,16 @@
 //! Helpers for the whole-system tests: a scratch ledger, the real binary, and agents built on the real SDKs.
 
+mod audit;
 mod binary;
+mod engine;
 mod sandbox;
 mod sdk;
+pub mod trip;
 mod wait;
 
+pub use audit::audit;
 pub use binary::{Output, Running, binary};
-pub use sandbox::Sandbox;
+pub use engine::{BRIEF, Expect, Judge, impatient, until};
+pub use sandbox::{AGENT, CHAT, Sandbox};
 pub use sdk::{Entry, Sdk, SdkAgent, external};
-pub use wait::{eventually, soon};
+pub use wait::{eventually, soon, wait_out};

@@ -5,15 +5,27 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use a2a_ledger::{
+    Reader,
+    projections::{self, Phase},
+};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::{Output, Running, binary};
+use crate::{Output, Running, audit, binary, eventually};
+
+/// The agent's name in a test that has only one.
+pub const AGENT: &str = "agent";
+/// The conversation's id in a test that has only one.
+pub const CHAT: &str = "chat";
 
 /// A temporary directory in which the binary finds `./ledger` and `./a2a-ledger.toml`.
+///
+/// When it is dropped, its ledger is put through [`audit`].
 pub struct Sandbox {
     dir: TempDir,
+    audited: bool,
 }
 
 impl Default for Sandbox {
@@ -25,7 +37,17 @@ impl Default for Sandbox {
 impl Sandbox {
     /// An empty one.
     pub fn new() -> Self {
-        Self { dir: tempfile::Builder::new().prefix("a2a-ledger-test-").tempdir().expect("a temporary directory") }
+        Self {
+            dir: tempfile::Builder::new().prefix("a2a-ledger-test-").tempdir().expect("a temporary directory"),
+            audited: true,
+        }
+    }
+
+    /// One whose ledger is not audited, for a test that damages it on purpose.
+    pub fn unaudited() -> Self {
+        let mut sandbox = Self::new();
+        sandbox.audited = false;
+        sandbox
     }
 
     /// The directory.
@@ -41,6 +63,11 @@ impl Sandbox {
     /// Writes `a2a-ledger.toml`.
     pub fn configure(&self, toml: impl AsRef<str>) {
         fs::write(self.path().join("a2a-ledger.toml"), toml.as_ref()).expect("the sandbox is writable");
+    }
+
+    /// Configures [`AGENT`], with further lines of settings.
+    pub fn configure_agent(&self, url: &str, settings: &str) {
+        self.configure(format!("[agents.{AGENT}]\nurl = '{url}'\n{settings}\n"));
     }
 
     /// The binary, set to run here. For a test that needs to adjust it before [`Running::start`].
@@ -63,5 +90,42 @@ impl Sandbox {
     /// Runs the binary with `--json`, expects this exit code, and gives what it printed.
     pub async fn json(&self, code: i32, args: &[&str]) -> Value {
         self.run(&[&["--json"], args].concat()).await.exits(code).json()
+    }
+
+    /// Reads its ledger as another process would.
+    #[track_caller]
+    pub fn reader(&self) -> Reader {
+        Reader::open(self.ledger()).expect("the ledger should be readable")
+    }
+
+    /// A conversation, rebuilt from what is on disk.
+    #[track_caller]
+    pub fn stored(&self, id: &str) -> projections::Conversation {
+        self.reader().conversation(id).expect("it should be readable").expect("it should exist")
+    }
+
+    /// Waits until what is on disk meets a condition. Unlike a command, this does not wake the conversation.
+    #[track_caller]
+    pub fn until(
+        &self,
+        id: &str,
+        condition: impl Fn(&projections::Conversation) -> bool,
+    ) -> impl Future<Output = projections::Conversation> {
+        // The ledger may not exist yet.
+        eventually(async move || Reader::open(self.ledger()).ok()?.conversation(id).ok()?.filter(&condition))
+    }
+
+    /// Waits until a turn's task is on record, and is being followed.
+    pub async fn until_following(&self, id: &str, turn: usize) {
+        self.until(id, |state| state.turns.get(turn - 1).is_some_and(|turn| turn.phase == Phase::Following)).await;
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        let written = fs::read_dir(self.ledger()).is_ok_and(|mut files| files.next().is_some());
+        if self.audited && written && !std::thread::panicking() {
+            audit(&self.ledger());
+        }
     }
 }

@@ -1,6 +1,11 @@
 //! Waiting on conditions, so that a test that would hang fails instead.
 
-use std::{panic::Location, time::Duration};
+use std::{
+    panic::Location,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use a2a_ledger::projections::Timestamp;
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -23,4 +28,10 @@ pub fn eventually<T>(mut probe: impl AsyncFnMut() -> Option<T>) -> impl Future<O
             }
         }
     })
+}
+
+/// Waits until the wall clock is past this time.
+pub async fn wait_out(time: Timestamp) {
+    let now = || UNIX_EPOCH.elapsed().expect("it is after 1970").as_millis();
+    eventually(async || (now() > time.as_millis().into()).then_some(())).await;
 }

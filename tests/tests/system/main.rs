@@ -2,4 +2,18 @@
 //!
 //! Modules named `external_*` need more than Rust. Their tests are ignored, and `tests/external.sh` runs them.
 
+mod answerer;
+mod authorization;
+mod cancel;
+mod doubt;
+mod expiry;
+mod external_trip;
+mod facts;
+mod library;
+mod parallel;
+mod rebuild;
+mod resolve;
+mod rude;
+mod stops;
 mod test_agent;
+mod trip;

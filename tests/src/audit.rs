@@ -1,0 +1,13 @@
+//! What must hold of every ledger that a test leaves.
+
+use std::path::Path;
+
+use a2a_ledger::Reader;
+
+/// Checks a ledger at the end of a test. Every [`Sandbox`](crate::Sandbox) calls this when it is dropped.
+pub fn audit(dir: &Path) {
+    let reader = Reader::open(dir).expect("the ledger should be readable");
+    for conversation in reader.conversations() {
+        conversation.expect("every conversation should fold");
+    }
+}

@@ -1,0 +1,74 @@
+//! A reply that no query can find, lost to a kill, and each way in which a person settles it.
+
+use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent, TestAgentBuilder};
+use a2a_ledger_tests::{AGENT, CHAT, Sandbox, soon};
+use serde_json::json;
+
+const PAY: &[&str] = &["send", CHAT, AGENT, "Pay the deposit", "--key", "deposit"];
+
+/// Kills the binary once the agent has run its message, and checks that only a person can take it from there.
+async fn in_doubt(agent: TestAgentBuilder) -> (Sandbox, TestAgent) {
+    let (agent, reply) = (agent.start().await.unwrap(), Gate::new());
+    agent.inject(Method::Send, Fault::hang(&reply).after_running());
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "settle = '200ms'");
+    sandbox.json(0, &["fact", CHAT, "account", "DE89", "--share", AGENT]).await;
+
+    let sending = sandbox.spawn(PAY);
+    soon(reply.reached(1)).await;
+    sending.kill().await;
+
+    sandbox.json(3, &["recover"]).await;
+    let turn = sandbox.json(3, PAY).await;
+    assert_eq!([&turn["state"], &turn["escalation"]["reason"]], ["in_doubt", "in_doubt"]);
+    assert!(sandbox.run(&["inbox"]).await.exits(0).stdout.contains("resolve"));
+    assert_eq!(agent.journal().count(Method::Send), 1);
+    (sandbox, agent)
+}
+
+fn direct() -> TestAgentBuilder {
+    TestAgent::scripted(|_| Steps::reply("Paid"))
+}
+
+#[tokio::test]
+async fn resend_sends_the_same_message_again() {
+    let (sandbox, agent) = in_doubt(direct()).await;
+
+    let turn = sandbox.json(0, &["resolve", CHAT, "1", "--resend"]).await;
+
+    assert_eq!([&turn["state"], &turn["reply"]], ["replied", "Paid"]);
+    let [first, second] = &agent.journal().ran[..] else { panic!("it should have run twice") };
+    assert_eq!((&first.message_id, &first.parts), (&second.message_id, &second.parts));
+    assert_eq!(sandbox.json(0, PAY).await["reply"], "Paid");
+    sandbox.json(0, &["recover"]).await;
+}
+
+#[tokio::test]
+async fn drop_sends_nothing_and_still_counts_as_possibly_told() {
+    let (sandbox, agent) = in_doubt(direct()).await;
+
+    sandbox.json(0, &["resolve", CHAT, "1", "--drop"]).await;
+
+    sandbox.json(0, &["recover"]).await;
+    assert_eq!(sandbox.json(0, &["show", CHAT]).await["escalations"], json!([]));
+    let told = sandbox.json(0, &["told", CHAT]).await["agents"][AGENT].take();
+    assert_eq!([&told["turns"][0]["delivery"], &told["facts"][0]["delivery"]], ["possible", "possible"]);
+    assert_eq!(agent.journal().count(Method::Send), 1);
+    sandbox.json(3, &["resolve", CHAT, "1", "--resend"]).await;
+    sandbox.json(0, &["end", CHAT, "--as", "done"]).await;
+}
+
+#[tokio::test]
+async fn task_adopts_the_one_that_a_person_found() {
+    let (sandbox, agent) = in_doubt(TestAgent::echo().listing(false)).await;
+    let task = agent.journal().ran[0].task_id.clone();
+
+    assert_ne!(sandbox.run(&["resolve", CHAT, "1", "--task", "no-such-task"]).await.code, Some(0));
+    assert!(sandbox.stored(CHAT).needs_attention());
+    let turn = sandbox.json(0, &["resolve", CHAT, "1", "--task", &task]).await;
+
+    assert_eq!([&turn["state"], &turn["task_id"]], ["completed", &task]);
+    assert_eq!(turn["artifacts"][0]["parts"][0]["text"], "Pay the deposit");
+    assert_eq!(agent.journal().count(Method::Send), 1);
+    sandbox.json(0, &["recover"]).await;
+}
