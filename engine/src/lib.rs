@@ -30,6 +30,7 @@
 mod a2a;
 mod agent;
 mod api;
+pub mod audit;
 mod error;
 mod log;
 #[cfg(feature = "report")]
@@ -45,8 +46,8 @@ pub use a2a::{AgentCheck, Recoverability, RemoteMessage, RemoteTask};
 pub use a2a_ledger_projections as projections;
 pub use agent::{Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, Tls};
 pub use api::{
-    Answerer, Ask, Builder, Command, Conversation, End, Escalation, Fact, Finished, Ledger, Opening, Outcome, Pending,
-    Progress, Question, Recovery, Resolve, Sending,
+    Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Fact, Finished, Ledger, Opening, Outcome,
+    Pending, Progress, Question, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader};

@@ -57,12 +57,11 @@ pub(super) struct Step {
 }
 
 /// A request to end a chain for good.
+#[derive(Clone)]
 pub(crate) struct Erasure {
     pub stream: u64,
     /// The last record that was seen when the erasure was judged allowed. A later one may be a hold.
     pub seq: u64,
-    pub time: Timestamp,
-    pub actor: String,
     pub told: Vec<AgentName>,
     /// The rows by which the conversation can be looked up.
     pub rows: Vec<(Table, Vec<u8>)>,
@@ -155,14 +154,14 @@ impl Appender<'_> {
     }
 
     /// Appends the record that ends a chain, and gives its position. The key is for the caller to destroy.
-    pub(super) fn erasure(&mut self, erasure: &Erasure) -> Verdict<u64> {
+    pub(super) fn erasure(&mut self, erasure: &Erasure, actor: String, time: Timestamp) -> Verdict<u64> {
         let before = self.view().known_tail(erasure.stream)?;
         if before.erased || before.seq != erasure.seq {
             return Ok(Err(if before.erased { LogError::Erased } else { LogError::Conflict }));
         }
-        let (actor, told) = (erasure.actor.clone(), erasure.told.clone());
+        let told = erasure.told.clone();
         let body = body::encode(&LedgerEvent::Erased { name: hex::encode(&before.name), actor, told })?;
-        let header = self.next(Kind::Erasure, erasure.stream, &before, erasure.time);
+        let header = self.next(Kind::Erasure, erasure.stream, &before, time);
         self.put_own(header, &body)?;
         self.move_tail(header, &before, Tail { erased: true, standing: Standing::default(), ..before })?;
         erasure.rows.iter().try_for_each(|(table, row)| self.tables.remove(*table, row))?;

@@ -12,9 +12,10 @@ use super::{
     store::{Store, Table},
 };
 
-pub(crate) const LOG: &str = "log.redb";
+const LOG: &str = "log.redb";
 /// A log takes its name only once it is whole, so a file with that name is never one whose creation was cut short.
 const UNFINISHED: &str = "log.redb.new";
+pub(crate) const FILES: [&str; 3] = [LOG, UNFINISHED, super::key_file::FILE];
 
 fn keys(disk: &dyn Disk) -> Result<Option<Box<dyn KeyStore>>> {
     Ok(KeyFile::open(disk)?.map(|keys| Box::new(keys) as _))

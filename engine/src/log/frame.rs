@@ -20,8 +20,7 @@ const NONCE: usize = 24;
 pub(crate) type Hash = [u8; 32];
 
 /// What a record's body is, and so which key seals it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// A step of a conversation, under that conversation's key.
     Step = 1,

@@ -9,6 +9,7 @@ use super::{
     disk::{Disk, DiskFile},
     keys::{Entropy, Key, KeyStore, Secrets},
     store::Fields,
+    view::{View, unless_erased},
 };
 
 pub(crate) const FILE: &str = "keys";
@@ -72,17 +73,16 @@ impl KeyFile {
         Ok(size.map_err(unreadable)? > HEADER)
     }
 
-    /// Writes a key file with the keys of `source` up to stream `last`.
-    pub fn copy(disk: &dyn Disk, source: &dyn KeyStore, last: u64) -> Result<()> {
+    /// Writes a key file with the keys that `source` needs: none that is erased there, and none for a later stream.
+    pub fn copy(disk: &dyn Disk, source: View) -> Result<()> {
         const AT_ONCE: u64 = 4096;
-        let copy = Self::create(disk, source.secrets().clone())?;
+        let (copy, last) = (Self::create(disk, source.secrets()?.clone())?, source.last_stream()?);
         for first in (1..=last).step_by(AT_ONCE as usize) {
             let mut slots = Vec::new();
             for stream in first..=last.min(first + AT_ONCE - 1) {
-                slots.extend(match source.key(stream) {
-                    Err(LogError::Erased) => copy.secrets.tombstone(stream),
-                    key => *key?.bytes(),
-                });
+                let is_needed = source.tail(stream)?.is_some_and(|tail| !tail.erased);
+                let key = if is_needed { unless_erased(source.keys()?.key(stream))? } else { None };
+                slots.extend(key.map_or_else(|| copy.secrets.tombstone(stream), |key| *key.bytes()));
             }
             copy.file.write(offset(first)?, &slots).map_err(unwritable)?;
         }

@@ -189,8 +189,8 @@ impl Log {
     }
 
     /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.
-    pub async fn erase(&self, erasure: Erasure) -> Result<u64> {
-        self.ask(|reply| Job::Erase(erasure, reply)).await
+    pub async fn erase(&self, erasure: Erasure, actor: &str, now: Timestamp) -> Result<u64> {
+        self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await
     }
 
     /// The streams in which the engine has work to do.

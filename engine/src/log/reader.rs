@@ -40,6 +40,8 @@ impl fmt::Debug for Reader {
 pub struct Batch {
     /// The conversations' records, in commit order. The ledger's own and erased ones leave gaps in their positions.
     pub records: Vec<Record>,
+    /// The internal ids of the conversations that were erased in this stretch, for whoever keeps copies to follow suit.
+    pub erased: Vec<u64>,
     /// How far the log was read: the position to go on after.
     pub reached: u64,
 }
@@ -141,13 +143,14 @@ impl Reader {
     /// Up to `limit` records of any conversation that come after `position`. Fewer means that the log has no more.
     pub fn after(&self, position: u64, limit: usize) -> Result<Batch, LogError> {
         self.view(|view| {
-            let (mut batch, head) = (Batch { records: Vec::new(), reached: position }, view.head()?);
+            let (mut batch, head) = (Batch { reached: position, ..Batch::default() }, view.head()?);
             let mut keys = HashMap::new();
             while batch.reached < head && batch.records.len() < limit {
                 batch.reached += 1;
                 let frame = view.checked_frame(batch.reached)?;
                 let stream = frame.header.stream;
                 if frame.header.kind != Kind::Step {
+                    batch.erased.extend((frame.header.kind == Kind::Erasure).then_some(stream));
                     continue;
                 }
                 let key = match keys.entry(stream) {

@@ -1,16 +1,17 @@
 //! What a writer does before it takes requests. None of it grows with the log, except after a restore.
 
+use std::collections::BTreeMap;
+
 use a2a_ledger_projections::{LedgerEvent, Timestamp};
 
 use super::{
     LogError, Result, Storage,
-    append::Appender,
-    frame::Kind,
+    append::{Appender, Erasure},
+    index,
     keys::Entropy,
     storage::BACKUP,
     store::Table,
     view::{View, unless_erased},
-    writer::MAX_BATCH,
 };
 
 /// Readies a ledger for appending, and gives the position of its last record.
@@ -27,6 +28,9 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
         storage.store.write(&mut |tables| {
             let mut log = Appender { tables, storage, entropy, head };
             log.note(&LedgerEvent::Restored, now)??;
+            for erasure in missed_erasures(log.view())? {
+                log.erasure(&erasure, "restore".to_owned(), now)??;
+            }
             head = log.head;
             log.tables.remove(Table::Meta, BACKUP)
         })?;
@@ -54,15 +58,29 @@ fn check_ends(view: View, head: u64) -> Result<()> {
 
 /// Destroys the keys of the erasures in the last commit, in case a crash came between the two.
 fn finish_erasures(view: View, head: u64) -> Result<()> {
-    let mut streams = Vec::new();
-    for position in (1..=head).rev().take(MAX_BATCH) {
-        let frame = view.frame(position)?;
-        if frame.header.kind != Kind::Erasure {
-            break;
+    // Only a record that we sealed may cost a key.
+    let erasures = view.last_erasures(head)?;
+    let streams = erasures.iter().map(|frame| view.ledger_event(frame).map(|_| frame.header.stream));
+    view.keys()?.destroy(&streams.collect::<Result<Vec<_>>>()?)
+}
+
+/// The conversations whose keys were destroyed after the backup was made.
+fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
+    let mut missed = BTreeMap::new();
+    for tail in view.all_tails() {
+        let (stream, tail) = tail?;
+        if !tail.erased && view.is_key_destroyed(stream) {
+            missed.insert(stream, Erasure { stream, seq: tail.seq, told: Vec::new(), rows: Vec::new() });
         }
-        // Only a record that we sealed may cost a key.
-        view.ledger_event(&frame)?;
-        streams.push(frame.header.stream);
     }
-    view.keys()?.destroy(&streams)
+    // Their records can no longer say which rows are theirs.
+    for table in [Table::Subjects, Table::Ids] {
+        for row in view.tables.rows(table, &[]).take(if missed.is_empty() { 0 } else { usize::MAX }) {
+            let (key, _) = row?;
+            if let Some(erasure) = missed.get_mut(&index::number(table, &key)?) {
+                erasure.rows.push((table, key));
+            }
+        }
+    }
+    Ok(missed.into_values().collect())
 }

@@ -69,6 +69,10 @@ pub(crate) trait Store: Send + Sync {
     fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()>;
     /// Checks whatever the database keeps beneath the rows, such as page checksums.
     fn check(&self) -> Result<()>;
+    /// What a named reader has saved. These are no part of any snapshot or backup.
+    fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>>;
+    /// Durably replaces or removes it, whether or not this is the writer.
+    fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()>;
     /// Stops writing, and lets another writer in.
     fn close(&self);
 }

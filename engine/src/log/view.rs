@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use super::{
     LogError, Result,
     body::{self, Entry},
-    frame::Frame,
-    index::{self, Mark, Tail},
+    frame::{Frame, Kind},
+    index::{self, Mark, Tail, Term},
     keys::{Key, KeyStore, LedgerId, Secrets},
-    store::{Fields, Order, Snapshot, Table},
+    store::{Fields, Order, Row, Snapshot, Table},
+    writer::MAX_BATCH,
 };
 
 /// The ledger as of one commit.
@@ -37,6 +38,14 @@ impl History {
             state.apply_record(record).map_err(unfit)?;
         }
         Ok(state)
+    }
+
+    /// The keys of the rows by which the conversation can be looked up.
+    pub fn rows(&self, secrets: &Secrets) -> Vec<(Table, Vec<u8>)> {
+        let rows = self.records.iter().flat_map(|record| {
+            Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
+        });
+        rows.collect()
     }
 }
 
@@ -101,8 +110,23 @@ impl<'a> View<'a> {
             Order::Descending if from == own => return Ok(Vec::new()),
             Order::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
         };
-        let rows = self.tables.scan(Table::Streams, span, order, limit)?;
-        rows.iter().map(|(key, value)| Ok((index::number(Table::Streams, key)?, Tail::parse(value)?))).collect()
+        self.tables.scan(Table::Streams, span, order, limit)?.into_iter().map(stream_and_tail).collect()
+    }
+
+    /// Every stream's tail, the ledger's own first.
+    pub fn all_tails(self) -> impl Iterator<Item = Result<(u64, Tail)>> {
+        self.tables.rows(Table::Streams, &[]).map(|row| stream_and_tail(row?))
+    }
+
+    /// Whether a conversation was erased, be it in this log or in a later copy of it.
+    pub fn is_key_destroyed(self, stream: u64) -> bool {
+        self.keys.is_some_and(|keys| matches!(keys.key(stream), Err(LogError::Erased)))
+    }
+
+    /// The erasures that may have been in the last commit, and so may have yet to destroy their keys.
+    pub fn last_erasures(self, head: u64) -> Result<Vec<Frame>> {
+        let frames = (1..=head).rev().take(MAX_BATCH).map(|position| self.frame(position));
+        frames.take_while(|frame| !frame.as_ref().is_ok_and(|frame| frame.header.kind != Kind::Erasure)).collect()
     }
 
     /// The stream of the conversation with this id, erased or not.
@@ -130,9 +154,12 @@ impl<'a> View<'a> {
     }
 
     pub fn history(self, stream: u64) -> Result<History> {
-        let tail = self.known_tail(stream)?;
+        self.history_to(stream, &self.known_tail(stream)?)
+    }
+
+    pub fn history_to(self, stream: u64, tail: &Tail) -> Result<History> {
         let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key(stream)? };
-        let frames = self.chain(stream, &tail)?;
+        let frames = self.chain(stream, tail)?;
         let records = frames.iter().map(|frame| record(frame, &key)).collect::<Result<_>>()?;
         Ok(History { frames, records, key })
     }
@@ -164,7 +191,8 @@ impl<'a> View<'a> {
             if deadline > now.as_millis() || due.len() == limit {
                 return Ok((due, Some(Timestamp::from_millis(deadline))));
             }
-            due.push(index::number(Table::Marks, &key)?);
+            // In a log older than its keys, such a conversation can never be ended, and would be due for ever.
+            due.extend(Some(index::number(Table::Marks, &key)?).filter(|stream| !self.is_key_destroyed(*stream)));
         }
         Ok((due, None))
     }
@@ -178,6 +206,10 @@ impl<'a> View<'a> {
     pub fn ledger_event(self, frame: &Frame) -> Result<LedgerEvent> {
         unseal(frame, &self.secrets()?.ledger)
     }
+}
+
+fn stream_and_tail((key, value): Row) -> Result<(u64, Tail)> {
+    Ok((index::number(Table::Streams, &key)?, Tail::parse(&value)?))
 }
 
 /// The step of a conversation in a frame whose link has been checked.

@@ -25,7 +25,7 @@ pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
 pub(super) enum Job {
     Step(Box<Step>, Reply<(Cursor, Committed)>),
     Note(LedgerEvent, Timestamp, Reply<()>),
-    Erase(Erasure, Reply<u64>),
+    Erase(Erasure, String, Timestamp, Reply<u64>),
     Close(Reply<()>),
 }
 
@@ -116,8 +116,8 @@ impl Writer {
                 match job {
                     Job::Step(step, reply) => answer(reply, log.step(&step, || self.spare.next()), answers)?,
                     Job::Note(event, time, reply) => answer(reply, log.note(&event, time), answers)?,
-                    Job::Erase(erasure, reply) => {
-                        let verdict = log.erasure(&erasure);
+                    Job::Erase(erasure, actor, time, reply) => {
+                        let verdict = log.erasure(&erasure, actor, time);
                         erased.extend(matches!(verdict, Ok(Ok(_))).then_some(erasure.stream));
                         answer(reply, verdict, answers)?;
                     }

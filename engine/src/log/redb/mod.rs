@@ -1,6 +1,7 @@
 //! The store on redb.
 
 mod backend;
+mod bookmarks;
 mod tables;
 
 use std::{
@@ -137,6 +138,17 @@ impl Store for Redb {
 
     fn check(&self) -> Result<()> {
         self.path.as_deref().map_or(Ok(()), |path| read_only(path, true).map(drop))
+    }
+
+    fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        let saved = self.path.as_deref().map_or(Ok(None), |log| bookmarks::load(log, key));
+        saved.map_err(|error| LogError::io("read a reader's position", error))
+    }
+
+    fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()> {
+        let log = self.path.as_deref().ok_or(ErrorKind::Unsupported.into());
+        log.and_then(|log| bookmarks::save(log, key, value))
+            .map_err(|error| LogError::io("save a reader's position", error))
     }
 
     fn close(&self) {

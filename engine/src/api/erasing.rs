@@ -1,0 +1,61 @@
+//! Erasing conversations from a running ledger.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::{Ledger, check};
+use crate::{
+    Error, Result,
+    audit::{self, AuditError, Receipt, Selection},
+};
+
+/// An erasure that runs when it is awaited.
+#[derive(Debug)]
+#[must_use = "an erasure does nothing until it is awaited"]
+pub struct Erasing {
+    ledger: Ledger,
+    selection: Selection,
+    actor: Option<String>,
+}
+
+impl Ledger {
+    /// Destroys the keys of the selected conversations, for good. The log stays verifiable, and their ids are refused
+    /// from then on.
+    ///
+    /// One that is open, held or unsettled is left as it is and listed in [`Receipt::kept`], so look there.
+    /// [`Reader::erasure`](crate::Reader::erasure) is the dry run. After a crash or a dropped future each conversation
+    /// is either whole or erased, and the same call finishes the rest.
+    pub fn erase(&self, selection: Selection) -> Erasing {
+        Erasing { ledger: self.clone(), selection, actor: None }
+    }
+}
+
+impl Erasing {
+    /// Records who erases, in place of the ledger's [actor](crate::Builder::actor). That record is never erased.
+    pub fn by(self, actor: impl Into<String>) -> Self {
+        Self { actor: Some(actor.into()), ..self }
+    }
+}
+
+impl IntoFuture for Erasing {
+    type Output = Result<Receipt>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let (engine, actor) = (&self.ledger.0.engine, self.actor.as_ref().unwrap_or(&self.ledger.0.actor));
+            check::name("the actor", actor)?;
+            // The lease empties the conversation out of memory. A ledger that is stopping gives none, and needs none.
+            let lease = |id: &str| {
+                let id = Arc::from(id);
+                async move { engine.lease(&id).await }
+            };
+            let receipt = audit::erase(&engine.log, &self.selection, actor, engine.world.now(), &lease).await;
+            receipt.map_err(|error| match error {
+                AuditError::Log(error) => error.into(),
+                _ => Error::UnknownConversation,
+            })
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Evidence and upkeep: verification, checkpoints, bundles, backups, erasure and saved reading positions.
+//!
+//! What only reads is a method of [`Reader`](crate::Reader), and works beside a running writer.
+
+mod backup;
+mod bookmark;
+mod bundle;
+mod checkpoint;
+mod derive;
+mod erase;
+mod error;
+mod export;
+mod reindex;
+mod selection;
+#[cfg(test)]
+mod tests;
+mod verify;
+
+pub(crate) use self::erase::erase;
+pub use self::{
+    backup::{Backup, Keys},
+    bookmark::{Bookmark, Unread},
+    bundle::{Bundle, Bundled},
+    checkpoint::{Checkpoint, PublicKey},
+    erase::{Erased, Kept, Obstacle, Receipt, Recipient},
+    error::AuditError,
+    export::{Detail, Exported},
+    reindex::reindex,
+    selection::Selection,
+    verify::{Verification, Verified},
+};

@@ -1,0 +1,84 @@
+//! Rebuilds every index from the records.
+
+use std::{collections::BTreeMap, path::Path};
+
+use super::derive::{Content, derive};
+use crate::log::{
+    LogError, Options, Reader, Result, Storage, blocking, directory,
+    index::{self, Tail},
+    keys::{Entropy, Name},
+    lock::WriterLock,
+    store::{Order, Table, Transaction},
+    view::View,
+};
+
+/// Throws away the indexes of the ledger in `dir`, rebuilds them from its records, and says how many it read.
+///
+/// It is one commit, so readers and crashes see the old indexes or the new. It takes the writer's lock, and so is for
+/// a ledger that is not running; one with a broken index may well refuse to open. It also destroys any key that an
+/// erasure should have.
+pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
+    let dir = dir.as_ref().to_owned();
+    // So that a mistyped path gets neither a lock file nor a new ledger.
+    let existing = dir.clone();
+    blocking(false, move || Reader::open(existing).map(drop)).await?;
+    let lock = WriterLock::take(&dir, Options::default().lock_wait).await?;
+    blocking(false, move || {
+        let _lock = lock;
+        rebuild(&directory::open_to_write(&dir, None, &mut Entropy::new(None)?)?)
+    })
+    .await
+}
+
+fn rebuild(storage: &Storage) -> Result<u64> {
+    let (secrets, mut head, mut erased) = (storage.keys()?.secrets(), 0, Vec::new());
+    storage.store.write(&mut |tables| {
+        let names = unrecoverable_names(storage.view(tables));
+        Table::INDEXES.into_iter().try_for_each(|index| tables.clear(index))?;
+        head = storage.view(tables).head()?;
+        (1..=head).try_for_each(|position| extend_tail(storage, tables, position))?;
+
+        if let Some(own) = storage.view(tables).tail(0)? {
+            fill(storage, tables, 0, own)?;
+        }
+        let mut done = 0;
+        while let Some((stream, tail)) = storage.view(tables).tails(done, Order::Ascending, 1)?.pop() {
+            // The name matters only where the records cannot give it.
+            let name = names.get(&stream).copied().unwrap_or_else(|| secrets.hash(b'?', &stream.to_string()));
+            if fill(storage, tables, stream, Tail { name, ..tail })? == Content::Erased {
+                erased.push(stream);
+            }
+            done = stream;
+        }
+        Ok(())
+    })?;
+    storage.keys()?.destroy(&erased)?;
+    Ok(head)
+}
+
+/// In a copy of the log that is older than an erasure, only the old index still knows which id is to be refused.
+fn unrecoverable_names(view: View) -> BTreeMap<u64, Name> {
+    let named = view
+        .tables
+        .rows(Table::Names, &[])
+        .map_while(Result::ok)
+        .filter_map(|(name, stream)| Some((index::number(Table::Names, &stream).ok()?, name.try_into().ok()?)));
+    named.filter(|(stream, _)| view.is_key_destroyed(*stream)).collect()
+}
+
+fn extend_tail(storage: &Storage, tables: &mut dyn Transaction, position: u64) -> Result<()> {
+    let view = storage.view(tables);
+    let header = view.checked_frame(position)?.header;
+    if view.tail(header.stream)?.unwrap_or_default().position != header.previous {
+        return Err(LogError::record(position, "forks its conversation's chain"));
+    }
+    let tail = Tail { position, seq: header.seq, ..Tail::default() };
+    tables.put(Table::Streams, &header.stream.to_be_bytes(), &tail.to_bytes())
+}
+
+fn fill(storage: &Storage, tables: &mut dyn Transaction, stream: u64, tail: Tail) -> Result<Content> {
+    let derived = derive(storage.view(tables), stream, tail)?;
+    tables.put(Table::Streams, &stream.to_be_bytes(), &derived.tail.to_bytes())?;
+    derived.rows.iter().try_for_each(|((table, key), value)| tables.put(*table, key, value))?;
+    Ok(derived.content)
+}

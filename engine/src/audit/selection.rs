@@ -1,0 +1,48 @@
+//! Which conversations an export or an erasure is about.
+
+use a2a_ledger_projections::{Status, Timestamp};
+
+use super::AuditError;
+use crate::log::{
+    index::{self, Standing},
+    store::Table,
+    view::{View, unless_erased},
+};
+
+/// Which conversations to export or erase.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Selection {
+    /// The one with this id.
+    Conversation(String),
+    /// All that hold this person's data.
+    Subject(String),
+    /// All that ended before this time.
+    EndedBefore(Timestamp),
+}
+
+impl Selection {
+    /// Their streams, oldest first. Only a selection by id can give one that was erased.
+    pub(super) fn streams(&self, view: View) -> Result<Vec<u64>, AuditError> {
+        match self {
+            Self::Conversation(id) => Ok(vec![view.stream_of(id)?.ok_or(AuditError::NoMatch)?]),
+            Self::Subject(subject) => Ok(view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?),
+            Self::EndedBefore(time) => {
+                let mut streams = Vec::new();
+                for tail in view.all_tails() {
+                    let (stream, tail) = tail?;
+                    let Standing { status, opened_at, updated_at, .. } = tail.standing;
+                    if stream == 0 || tail.erased || status == Standing::code(Status::Open) || opened_at >= *time {
+                        continue;
+                    }
+                    // A hold or a late cancel can come after the end, and does not make a conversation younger.
+                    let ended_at = || unless_erased(view.state(stream)).map(|state| state?.ended_at);
+                    if updated_at < *time || ended_at()?.is_some_and(|ended| ended < *time) {
+                        streams.push(stream);
+                    }
+                }
+                Ok(streams)
+            }
+        }
+    }
+}
