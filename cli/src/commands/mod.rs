@@ -3,6 +3,7 @@
 //! Each has `Args`, whose doc comments are its help, and `async fn run(Args, &Context) -> Result<Output>`. To add one,
 //! declare its module and give it a line in the list below, whose order is that of `--help`.
 
+mod agents;
 mod completions;
 mod find;
 mod inbox;
@@ -33,6 +34,7 @@ macro_rules! commands {
 
 commands! {
     // Getting started.
+    Agents => agents,
 
     // Talking to agents.
 

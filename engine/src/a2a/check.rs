@@ -4,7 +4,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Call, Client, card, json, request::History, search::cannot_list};
-use crate::projections::{ContextIds, OnDoubt, Policy, Route};
+use crate::{
+    Agent,
+    projections::{ContextIds, OnDoubt, Policy, Route},
+};
 
 /// What an agent offers, what will be used, and how well a lost reply can be recovered.
 #[derive(Clone, Debug, Serialize)]
@@ -47,11 +50,10 @@ pub enum Recoverability {
     Unknown,
 }
 
-impl Client {
-    /// Fetches the card and lists one task.
-    pub async fn check(&self, policy: &Policy) -> AgentCheck {
-        let mut check = AgentCheck {
-            url: card::without_secrets(&self.addresses.card).into(),
+impl AgentCheck {
+    fn blank(url: String, policy: &Policy) -> Self {
+        Self {
+            url,
             problem: None,
             title: None,
             version: None,
@@ -61,10 +63,29 @@ impl Client {
             on_doubt: policy.on_doubt,
             recovery: Recoverability::Unknown,
             advice: Vec::new(),
-        };
+        }
+    }
+}
+
+impl Agent {
+    /// Tries these settings out, by fetching the card and listing one task. It needs no ledger and sends no message.
+    pub async fn check(&self) -> AgentCheck {
+        match Client::new(&self.connection, None) {
+            Ok(client) => client.check(&self.policy).await,
+            Err(problem) => {
+                let url = card::parse_url(&self.connection.url, "url").map(|url| card::without_secrets(&url).into());
+                AgentCheck { problem: Some(problem), ..AgentCheck::blank(url.unwrap_or_default(), &self.policy) }
+            }
+        }
+    }
+}
+
+impl Client {
+    /// Fetches the card and lists one task.
+    pub async fn check(&self, policy: &Policy) -> AgentCheck {
+        let mut check = AgentCheck::blank(card::without_secrets(&self.addresses.card).into(), policy);
         let call = Call::default();
-        self.directory.forget();
-        let located = match self.route(&call).await {
+        let located = match self.fresh_route(&call).await {
             Ok(located) => located,
             Err(failure) => return AgentCheck { problem: Some(failure.detail), ..check },
         };

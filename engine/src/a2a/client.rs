@@ -1,10 +1,15 @@
 //! The calls that the engine makes to one agent.
 
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{
+    ops::Deref,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use http::HeaderValue;
 use serde::Serialize;
 use serde_json::Value;
+use tokio::time::{Instant, sleep_until};
 
 use super::{
     Call, Feed, Observed, Outgoing, ReadError, Request, Transport,
@@ -42,6 +47,8 @@ pub(crate) struct Shared {
     pub(super) auth: Auth,
     pub(super) directory: Directory,
     pub(super) scans: Scans,
+    /// Until when the agent has asked not to be read from.
+    resting_until: Mutex<Option<Instant>>,
 }
 
 impl Deref for Client {
@@ -96,8 +103,17 @@ impl Client {
                 Arc::new(Network::new(connection, &urls)?)
             }
         };
-        let (connection, (directory, scans)) = (connection.clone(), Default::default());
-        Ok(Self(Arc::new(Shared { connection, addresses, extensions, transport, auth, directory, scans })))
+        let (connection, (directory, scans, resting_until)) = (connection.clone(), Default::default());
+        Ok(Self(Arc::new(Shared {
+            connection,
+            addresses,
+            extensions,
+            transport,
+            auth,
+            directory,
+            scans,
+            resting_until,
+        })))
     }
 
     /// Writes a message. A failure is always `Unsendable`.
@@ -247,12 +263,28 @@ impl Client {
     }
 
     async fn ask_once(&self, request: &Request, call: &Call) -> Observed<Result<Value, Failure>> {
+        let is_cancel = request.operation == Operation::Cancel;
+        let resting_until = || self.resting_until.lock().unwrap_or_else(PoisonError::into_inner);
+        let rest = resting_until().filter(|until| !is_cancel && Instant::now() < *until);
+        if let Some(until) = rest {
+            if until > Instant::now() + self.patience(call) {
+                return Observed::bare(Err(Failure::new(FailureKind::Busy, "the agent has asked to be called later")));
+            }
+            sleep_until(until).await;
+        }
         let mut asked = match self.open(request, call).await {
             Ok(opened) => self.finish(request, opened).await,
             Err(failure) => Observed::bare(Err(failure)),
         };
+        // A limit on one user says nothing of the others.
+        if let Err(Failure { retry_after: Some(wait), .. }) = asked.value
+            && !self.auth.is_per_user()
+        {
+            let mut until = resting_until();
+            *until = (*until).max(Some(Instant::now() + wait));
+        }
         // A read changes nothing, so its response says all that there is to know. A cancel is an act.
-        if request.operation == Operation::Cancel {
+        if is_cancel {
             asked.wire.insert(0, request.evidence());
         }
         asked

@@ -52,11 +52,6 @@ impl Directory {
         }
     }
 
-    /// Drops the card, so that it cannot stand in for one that fails to come.
-    pub fn forget(&self) {
-        *self.entry() = None;
-    }
-
     /// Departs from the card for as long as it stays the same. `change` is also given the card's own route.
     pub fn amend(&self, change: impl FnOnce(&mut Route, &Route)) {
         if let Some(entry) = &mut *self.entry() {
@@ -96,10 +91,29 @@ impl Client {
         if let Some(located) = self.cached_route() {
             return Ok(located);
         }
-        timeout(self.patience(call), Box::pin(self.refresh(call))).await.unwrap_or_else(|_| {
-            let late = || self.no_card(&self.addresses.card, FailureKind::Unreachable, "it did not come in time");
-            self.directory.prolong().ok_or_else(late)
-        })
+        timeout(self.patience(call), Box::pin(self.refresh(call)))
+            .await
+            .unwrap_or_else(|_| self.directory.prolong().ok_or_else(|| self.late_card()))
+    }
+
+    /// The route by the card as it is now. An older card does not stand in for one that fails to come.
+    pub(super) async fn fresh_route(&self, call: &Call) -> Result<Arc<Located>, Failure> {
+        let (card, life) = timeout(self.patience(call), self.find_card(call)).await.map_err(|_| self.late_card())??;
+        self.adopt_card(card, life)
+    }
+
+    fn adopt_card(&self, card: Value, life: Duration) -> Result<Arc<Located>, Failure> {
+        match card::route(&card, &self.connection, &self.addresses) {
+            Ok(route) => Ok(self.directory.store(Located { route, card }, life)),
+            Err(why) => {
+                *self.directory.entry() = None;
+                Err(Failure::new(FailureKind::Unsendable, format!("the agent cannot be used: {why}")))
+            }
+        }
+    }
+
+    fn late_card(&self) -> Failure {
+        self.no_card(&self.addresses.card, FailureKind::Unreachable, "it did not come in time")
     }
 
     async fn refresh(&self, call: &Call) -> Result<Arc<Located>, Failure> {
@@ -113,13 +127,7 @@ impl Client {
             return Err(failure.clone());
         }
         let refreshed = match self.find_card(call).await {
-            Ok((card, life)) => match card::route(&card, &self.connection, &self.addresses) {
-                Ok(route) => Ok(self.directory.store(Located { route, card }, life)),
-                Err(why) => {
-                    self.directory.forget();
-                    Err(Failure::new(FailureKind::Unsendable, format!("the agent cannot be used: {why}")))
-                }
-            },
+            Ok((card, life)) => self.adopt_card(card, life),
             Err(failure) => self.directory.prolong().ok_or(failure),
         };
         refreshed.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))

@@ -22,7 +22,7 @@ impl Default for Limits {
             reply: 64 * MIB,
             frame: 32 * MIB,
             artifact: 32 * MIB,
-            depth: 64,
+            depth: 80,
             values: 1_000_000,
             pages: 50,
         }
@@ -55,7 +55,7 @@ impl Limits {
         Self { artifact: bytes, ..self }
     }
 
-    /// The deepest nesting of JSON in a request or response. The default is 64, and the most is 100.
+    /// The deepest nesting of JSON in a request or response. The default is 80, and the most is 100.
     pub fn depth(self, levels: usize) -> Self {
         // The log's decoder stops at 128 levels, and a record adds some of its own.
         Self { depth: levels.min(100), ..self }

@@ -188,3 +188,16 @@ async fn a_reply_over_a_limit_is_cut_off_and_leaves_the_message_in_doubt() {
         assert!(sent.wire[0].body.len() <= 4096);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn reads_keep_away_for_as_long_as_the_agent_asks_but_a_cancel_does_not() {
+    let mut busy = Some(with_header(http(429, ""), "retry-after", "100"));
+    let rig = Rig::new(move |_| busy.take().unwrap_or_else(|| result(task("WORKING"))));
+    let start = tokio::time::Instant::now();
+    assert!(rig.get().await.is_err() && rig.get().await.is_err());
+    assert_eq!(rig.client.cancel(&"t1".into(), &Call::default()).await.value, CancelReply::Accepted);
+    tokio::time::advance(Duration::from_secs(80)).await;
+    assert!(rig.get().await.is_ok());
+    assert!(start.elapsed() >= Duration::from_secs(100));
+    assert_eq!(rig.calls().len(), 3);
+}

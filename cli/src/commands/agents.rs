@@ -1,0 +1,83 @@
+//! `agents`
+
+use std::collections::BTreeMap;
+
+use a2a_ledger::{AgentCheck, Recoverability};
+use serde_json::json;
+
+use crate::{
+    context::Context,
+    error::{Error, Exit, Result},
+    output::{Output, Text, accent, bad, bold, dim, good, warn},
+};
+
+/// Check each configured agent: what will be used, and how well a lost reply can be recovered
+///
+/// It fetches the card and lists one task. It sends no message and does not touch the ledger. The exit code is 1 if
+/// any agent cannot be used.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only these agents
+    #[arg(value_name = "AGENT")]
+    agents: Vec<String>,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let config = cx.config()?;
+    let names: Vec<_> =
+        if args.agents.is_empty() { config.agents.keys().collect() } else { args.agents.iter().collect() };
+    if names.is_empty() {
+        return Err(Error::usage("no_agents", "No agent is configured").hint(
+            "Name a file with --config, or write a2a-ledger.toml:\n[agents.flights]\nurl = \"http://127.0.0.1:9001\"",
+        ));
+    }
+    names.iter().try_for_each(|name| config.require(name))?;
+
+    let checks = names.iter().map(async |&name| (name, config.agents[name].check().await));
+    let checks: BTreeMap<_, _> = futures::future::join_all(checks).await.into_iter().collect();
+    let mut text = Text::new();
+    for (index, (name, check)) in checks.iter().enumerate() {
+        if index > 0 {
+            text.blank();
+        }
+        describe(&mut text, name, check);
+    }
+    let exit = if checks.values().any(|check| check.problem.is_some()) { Exit::Failed } else { Exit::Done };
+    Ok(Output::new(&json!({ "agents": checks }), text).with_exit(exit))
+}
+
+fn describe(text: &mut Text, name: &str, check: &AgentCheck) {
+    let verdict = if check.problem.is_some() { bad("cannot be used") } else { good("ready") };
+    text.line(bold(name) + "  " + verdict + "  " + dim(&check.url));
+    let label = |label: &str| dim(format!("  {label:<10}"));
+    if let Some(title) = &check.title {
+        let version = check.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+        text.line((label("Card") + title + version).clipped(110));
+    }
+    if !check.skills.is_empty() {
+        text.line((label("Skills") + check.skills.join(", ")).clipped(110));
+    }
+    if let Some(route) = &check.route {
+        let following = if route.streaming { "streamed" } else { "polled" };
+        let tenant = route.tenant.as_ref().map(|tenant| format!(", tenant {tenant}")).unwrap_or_default();
+        let how = format!("A2A {} over {}, {following}{tenant}, at ", route.protocol, route.binding);
+        text.line(label("Calls") + how + accent(&route.endpoint));
+    }
+    if let Some(problem) = &check.problem {
+        text.line(label("Problem") + problem);
+        return;
+    }
+    let recovery = match check.recovery {
+        Recoverability::ByContext => good("a lost reply is looked up by its task or context"),
+        Recoverability::ByScan => good("a lost reply is looked up; a thread's first takes a scan of recent tasks"),
+        Recoverability::AnswersOnly => {
+            warn("it does not list tasks, so only a lost reply to an answer can be looked up")
+        }
+        _ => warn("not known"),
+    };
+    text.line(label("Recovery") + recovery);
+    text.line(label("In doubt") + check.on_doubt);
+    for advice in &check.advice {
+        text.line(label("Advice") + advice);
+    }
+}
