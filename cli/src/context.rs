@@ -2,10 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
     time::SystemTime,
 };
 
@@ -13,6 +10,7 @@ use a2a_ledger::{
     Reader,
     projections::{Conversation, Record, Timestamp, spelling::Finder},
 };
+use tokio::sync::watch;
 
 use crate::{
     config::Config,
@@ -43,13 +41,13 @@ pub struct Globals {
 pub struct Context {
     globals: Globals,
     printer: Printer,
-    /// Whether the command stops itself on Ctrl-C.
-    handles_interrupt: AtomicBool,
+    /// It has a receiver only while the command waits for Ctrl-C.
+    interrupt: watch::Sender<()>,
 }
 
 impl Context {
     pub fn new(globals: Globals) -> Self {
-        Self { printer: Printer::new(globals.json), globals, handles_interrupt: AtomicBool::new(false) }
+        Self { printer: Printer::new(globals.json), globals, interrupt: watch::Sender::new(()) }
     }
 
     /// The ledger's directory.
@@ -144,19 +142,16 @@ impl Context {
         self.printer.finish(result)
     }
 
-    /// Waits for Ctrl-C. A command that calls this stops itself; any other is stopped where it stands.
+    /// Waits for Ctrl-C. A command that is waiting here stops itself; any other is stopped where it stands.
     pub async fn interrupted(&self) {
-        self.handles_interrupt.store(true, Ordering::SeqCst);
-        if tokio::signal::ctrl_c().await.is_err() {
-            std::future::pending::<()>().await;
-        }
+        let _ = self.interrupt.subscribe().changed().await;
     }
 
-    /// Ends the process on Ctrl-C, or on the second if the command handles the first. Stopping at any point is safe,
+    /// Ends the process on a Ctrl-C that the command is not waiting for. Stopping at any point is safe,
     /// since the ledger survives a crash.
     pub async fn stop_on_interrupt(self: Arc<Self>) {
         while tokio::signal::ctrl_c().await.is_ok() {
-            if !self.handles_interrupt.swap(false, Ordering::SeqCst) {
+            if self.interrupt.send(()).is_err() {
                 std::process::exit(self.printer.abort(Error::interrupted()) as i32);
             }
         }

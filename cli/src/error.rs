@@ -2,10 +2,16 @@
 
 use std::{fmt::Display, io};
 
-use a2a_ledger::{LogError, projections::Inconsistent};
+use a2a_ledger::{
+    LogError, Refusal, TurnState,
+    projections::{Inconsistent, spelling::Finder},
+};
 use serde_json::{Value, json};
 
-use crate::output::{Text, bad, bold, dim};
+use crate::{
+    output::{Line, Text, bad, bold, dim},
+    suggest,
+};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -87,6 +93,11 @@ impl Error {
         self
     }
 
+    #[must_use]
+    pub fn masked(self, mask: &Finder) -> Self {
+        Self { message: mask.mask_text(&self.message), hint: self.hint.map(|hint| mask.mask_text(&hint)), ..self }
+    }
+
     pub fn exit(&self) -> Exit {
         self.exit
     }
@@ -105,7 +116,7 @@ impl Error {
         text.line(bad(label) + capitalized(&self.message));
         if let Some(Place { line, excerpt: Some((before, spot)), .. }) = self.place.as_deref() {
             let gutter = format!("{line:>4} | ");
-            let code = crate::output::Line::from(before);
+            let code = Line::from(before);
             let indent = " ".repeat(code.width());
             let carets = "^".repeat(bold(spot).width().max(1));
             text.line(dim(&gutter) + code + bold(spot));
@@ -115,6 +126,63 @@ impl Error {
             text.hanging(bold("Hint: "), capitalized(hint));
         }
         text
+    }
+}
+
+impl From<a2a_ledger::Error> for Error {
+    fn from(error: a2a_ledger::Error) -> Self {
+        use a2a_ledger::Error as Engine;
+        match &error {
+            Engine::Refused(refusal) => refusal.into(),
+            Engine::Log(error) => error.clone().into(),
+            Engine::UnknownConversation => Self::usage("unknown_conversation", error),
+            Engine::UnknownAgent { known, .. } if known.is_empty() => {
+                Self::usage("unknown_agent", error).hint("Add it to a2a-ledger.toml, or name a file with --config.")
+            }
+            Engine::UnknownAgent { name, known } => {
+                Self::usage("unknown_agent", &error).hint(suggest::one_of(name, known))
+            }
+            Engine::Invalid(_) => Self::usage("invalid", error),
+            Engine::Agent { detail, .. } => {
+                Self::failed("agent", format!("{error}: {detail}")).hint("Check it with `a2a-ledger agents`.")
+            }
+            _ => Self::failed("stopped", error),
+        }
+    }
+}
+
+impl From<&Refusal> for Error {
+    fn from(refusal: &Refusal) -> Self {
+        // The library's hints cannot name flags.
+        let hint = match refusal {
+            Refusal::SeveralWaiting { .. } => "Answer one with --task ID, or start another with --new.".to_owned(),
+            Refusal::StillRunning { state: TurnState::InDoubt | TurnState::Queued, .. } => {
+                "Settle it with `recover`, or as `inbox` says. To start another task beside it, add --new.".to_owned()
+            }
+            Refusal::StillRunning { task, .. } => {
+                let queue =
+                    task.as_ref().map_or_else(String::new, |task| format!(", queue behind it with --task {task}"));
+                format!("Wait for it with `recover`{queue}, or start another task with --new.")
+            }
+            Refusal::StillOpen { .. } => "Answer, resolve or cancel it first, or end with --as abandoned.".to_owned(),
+            _ => refusal.hint().to_owned(),
+        };
+        let exit = if refusal.is_unknown_id() { Exit::Usage } else { Exit::NeedsPerson };
+        // A message that starts with an agent's name keeps that name's spelling.
+        let error = match refusal {
+            Refusal::Sensitive { .. } | Refusal::SeveralWaiting { .. } => format!("agent {refusal}"),
+            _ => refusal.to_string(),
+        };
+        Self::new(exit, refusal.reason(), error).hint(hint)
+    }
+}
+
+impl From<clap::Error> for Error {
+    fn from(error: clap::Error) -> Self {
+        let rendered = error.to_string();
+        let (message, rest) = rendered.split_once("\n\n").unwrap_or((&rendered, ""));
+        let message = message.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" ");
+        Self::usage("usage", message).hint(rest.trim())
     }
 }
 

@@ -4,10 +4,12 @@ mod commands;
 mod config;
 mod context;
 mod error;
+mod input;
 mod output;
 mod parse;
 mod present;
 mod suggest;
+mod writing;
 
 use std::{
     ffi::OsString,
@@ -57,7 +59,7 @@ fn main() -> ExitCode {
             let bug = || Error::failed("internal", "a2a-ledger stopped on a bug of its own").hint("Please report it.");
             cx.finish(result.unwrap_or_else(|_| Err(bug())))
         }
-        Err(error) => usage(&error, &arguments),
+        Err(error) => usage(error, &arguments),
     };
     ExitCode::from(exit as u8)
 }
@@ -74,21 +76,18 @@ fn run(command: Command, cx: &Arc<Context>) -> Result<Output> {
 }
 
 /// Prints what the parser stopped with: help, the version or a usage error.
-fn usage(error: &clap::Error, arguments: &[OsString]) -> Exit {
+fn usage(error: clap::Error, arguments: &[OsString]) -> Exit {
     let json = arguments.iter().take_while(|argument| *argument != "--").any(|argument| argument == "--json");
     if !json {
         // Nothing useful can be done about a closed pipe here.
         let _ = error.print();
         return if error.use_stderr() { Exit::Usage } else { Exit::Done };
     }
-    let rendered = error.render().to_string();
     Printer::new(true).finish(if error.use_stderr() {
-        let (message, rest) = rendered.split_once("\n\n").unwrap_or((&rendered, ""));
-        let message = message.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" ");
-        Err(Error::usage("usage", message).hint(rest.trim()))
+        Err(error.into())
     } else if error.kind() == clap::error::ErrorKind::DisplayVersion {
         Ok(Output::new(&json!({"version": env!("CARGO_PKG_VERSION")}), Text::new()))
     } else {
-        Ok(Output::new(&json!({"help": rendered}), Text::new()))
+        Ok(Output::new(&json!({"help": error.to_string()}), Text::new()))
     })
 }

@@ -38,7 +38,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         return Err(Error::usage("unknown_id", format!("Nothing in the ledger has the id \"{id}\""))
             .hint("Give the whole id. An erased conversation cannot be found."));
     }
-    Ok(Output::gathered(json!({}), "conversations", found.iter().map(|conversation| present(conversation, id, cx))))
+    Ok(Output::none().list("conversations", found.iter().map(|conversation| present(conversation, id, cx))))
 }
 
 fn present(conversation: &Conversation, id: &str, cx: &Context) -> Output {

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, dim},
+    output::{Line, Output, Text, dim},
     present::waiting::{self, Waiting},
 };
 
@@ -35,5 +35,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         _ if total > limit => dim(format!("The oldest {limit} of {total}.")),
         _ => dim(format!("{} in the inbox.", words::count(total, "item"))),
     };
-    Ok(Output::gathered(json!({"total": total}), "inbox", items).then(summary))
+    Ok(Output::new(&json!({"total": total}), Text::new()).list("inbox", items).then(summary))
 }

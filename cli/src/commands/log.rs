@@ -45,7 +45,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let mask = cx.mask(&conversation);
     let mut outputs = records.iter().filter_map(|record| present(record, &args, &mask));
     if !args.follow {
-        return Ok(Output::gathered(json!({"conversation": mask.mask_text(&conversation.id)}), "records", outputs));
+        let json = json!({"conversation": mask.mask_text(&conversation.id)});
+        return Ok(Output::new(&json, Text::new()).list("records", outputs));
     }
     outputs.try_for_each(|output| cx.emit(&output))?;
     let Some(last) = records.last() else { return Ok(Output::none()) };

@@ -4,12 +4,22 @@
 //! declare its module and give it a line in the list below, whose order is that of `--help`.
 
 mod agents;
+mod cancel;
+mod chat;
 mod completions;
+mod end;
+mod extend;
+mod fact;
 mod find;
+mod hold;
 mod inbox;
 mod list;
 mod log;
+mod open;
+mod recover;
 mod report;
+mod resolve;
+mod send;
 mod show;
 mod stats;
 
@@ -37,9 +47,18 @@ commands! {
     Agents => agents,
 
     // Talking to agents.
+    Open => open,
+    Fact => fact,
+    Send => send,
+    Chat => chat,
+    Cancel => cancel,
+    End => end,
 
     // Settling what waits for a person.
     Inbox => inbox,
+    Recover => recover,
+    Resolve => resolve,
+    Extend => extend,
 
     // Reading.
     List => list,
@@ -50,6 +69,7 @@ commands! {
     Report => report,
 
     // Audit and evidence.
+    Hold => hold,
 
     // Operating.
     Completions => completions,

@@ -11,10 +11,8 @@ use crate::{
     context::Context,
     error::{Error, Result},
     output::{Line, Output, Text, accent, bold, dim, warn},
-    present::{
-        self,
-        waiting::{self, Waiting},
-    },
+    present::{self, remote::Remote, waiting},
+    writing,
 };
 
 /// Show a conversation as it went, with its attempts, doubts and recoveries in place
@@ -26,6 +24,9 @@ pub struct Args {
     /// Show it as it was after this record. `show` and `log` print each record's number
     #[arg(long, value_name = "SEQ", value_parser = seq)]
     at: Option<usize>,
+    /// Also ask each agent how it sees its tasks now. This needs the configuration and the ledger's lock
+    #[arg(long, conflicts_with = "at")]
+    remote: bool,
 }
 
 fn seq(text: &str) -> std::result::Result<usize, &'static str> {
@@ -54,7 +55,30 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     }
     let mut json = json!(ConversationView::from(conversation));
     (json["seq"], json["facts"]) = (at.into(), facts(conversation));
+    if args.remote {
+        let remote = ask_agents(conversation, cx).await?;
+        json["remote"] = present::remote::json(&remote);
+        text.append(present::remote::text(conversation, &remote, &mask));
+    }
     Ok(Output::new(&json, text).masked(&mask))
+}
+
+/// One agent that cannot be read does not hide what the others say.
+async fn ask_agents(conversation: &Conversation, cx: &Context) -> Result<Remote> {
+    let config = cx.config()?;
+    conversation.threads.keys().try_for_each(|agent| config.require(agent))?;
+    writing::with_ledger(&config, cx, async |ledger| {
+        let (handle, mut remote) = (ledger.get(&conversation.id).await?, Remote::new());
+        for agent in conversation.threads.keys() {
+            let seen = match handle.remote(agent).await {
+                Err(a2a_ledger::Error::Agent { detail, .. }) => Err(detail),
+                other => Ok(other?),
+            };
+            remote.insert(agent.clone(), seen);
+        }
+        Ok(remote)
+    })
+    .await
 }
 
 fn heading(conversation: &Conversation) -> Text {
@@ -91,10 +115,7 @@ fn tasks(conversation: &Conversation) -> Text {
 }
 
 fn what_next(conversation: &Conversation, cx: &Context) -> Text {
-    let mut text = Text::new();
-    for waiting in Waiting::all(conversation, cx) {
-        text.blank().append(waiting::item(&waiting, cx));
-    }
+    let mut text = waiting::items(conversation, cx);
     let overdue = conversation.is_open() && conversation.deadline <= cx.now();
     if overdue || conversation.unsettled().any(|turn| turn.escalation.is_none()) {
         let why = if overdue { "The deadline has passed" } else { "Work is under way" };

@@ -159,7 +159,7 @@ impl Secrets<'_> {
         if table.has_any(&["token_url", "client_id", "client_secret_env", "scopes", "audience"]) {
             credentials.push(self.oauth2(&table)?.into());
         }
-        Ok(credentials)
+        Ok(if self.lack.is_none() { credentials } else { Vec::new() })
     }
 
     fn api_key(&mut self, table: &Table) -> Result<Credentials> {

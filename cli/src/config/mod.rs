@@ -8,9 +8,11 @@ mod tests;
 
 use std::{collections::BTreeMap, fs, io, path::Path, time::Duration};
 
-use a2a_ledger::{Agent, projections::AnswerRule};
+use a2a_ledger::{
+    Agent, Builder, Ledger,
+    projections::{AnswerRule, Conversation},
+};
 
-pub use self::source::decode;
 use self::{source::Source, table::Item};
 use crate::{
     error::{Error, Result},
@@ -62,15 +64,32 @@ impl Config {
         Ok(config)
     }
 
-    /// The agents that have their secrets.
-    pub fn callable(&self) -> impl Iterator<Item = (&String, &Agent)> {
-        self.agents.iter().filter(|(name, _)| !self.lacking.contains_key(*name))
+    /// A ledger with these settings, yet to be opened.
+    pub fn builder(&self, dir: &Path) -> Builder {
+        let mut builder = Ledger::builder(dir);
+        builder = self.turns.into_iter().fold(builder, Builder::turns);
+        builder = self.turns_per_task.into_iter().fold(builder, Builder::turns_per_task);
+        builder = self.deadline.into_iter().fold(builder, Builder::deadline);
+        builder = self.agents.iter().fold(builder, |builder, (name, agent)| builder.agent(name, agent.clone()));
+        self.answers.iter().fold(builder, |builder, rule| builder.answer(&rule.when, &rule.fact))
+    }
+
+    /// Fails if the engine might call an agent about this conversation without that agent's secrets.
+    pub fn require_secrets(&self, conversation: &Conversation) -> Result<()> {
+        let working = conversation.tasks().filter(|(_, task)| !task.state.is_ended()).map(|(agent, _)| agent);
+        let mut called = conversation.unsettled().map(|turn| &turn.agent).chain(working);
+        called.find_map(|agent| self.lacking.get(agent.as_str())).cloned().map_or(Ok(()), Err)
     }
 
     /// Fails unless this agent is configured and has its secrets.
     pub fn require(&self, agent: &str) -> Result<()> {
+        self.lacking.get(agent).cloned().map_or_else(|| self.knows(agent), Err)
+    }
+
+    /// Fails unless this agent is configured.
+    pub fn knows(&self, agent: &str) -> Result<()> {
         if self.agents.contains_key(agent) {
-            return self.lacking.get(agent).cloned().map_or(Ok(()), Err);
+            return Ok(());
         }
         let example = format!("[agents.{agent}]\nurl = \"http://127.0.0.1:9001\"");
         let known: Vec<_> = self.agents.keys().collect();

@@ -2,7 +2,10 @@
 
 use std::{fmt::Display, ops::Range};
 
-use crate::error::{Error, Place, Result};
+use crate::{
+    error::{Error, Place, Result},
+    input::decode,
+};
 
 pub struct Source {
     name: String,
@@ -50,28 +53,4 @@ impl Source {
         let before = &self.text.as_bytes()[..offset.min(self.text.len())];
         before.iter().rposition(|byte| *byte == b'\n').map_or(0, |index| index + 1)
     }
-}
-
-/// Decodes UTF-8 or UTF-16, with or without a byte-order mark. Gives the text up to the first fault, and whether that
-/// is all of it.
-pub fn decode(bytes: &[u8]) -> (String, bool) {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => {
-            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            (valid.to_owned(), valid.len() == bytes.len())
-        }
-    }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    // A NUL means that this is UTF-32, or not text at all.
-    let text: String = char::decode_utf16(units).map_while(|c| c.ok().filter(|c| *c != '\0')).collect();
-    let whole = text.encode_utf16().count() * 2 == bytes.len();
-    (text, whole)
 }

@@ -147,7 +147,6 @@ fn a_missing_secret_stops_only_its_own_agent() {
          agents.b = { url = 'http://b.example', auth = { bearer_env = 'UNSET' } }",
     );
     let config = config.unwrap();
-    assert_eq!(config.callable().map(|(name, _)| name).collect::<Vec<_>>(), ["a"]);
     assert!(config.require("a").is_ok());
     assert!(config.require("b").unwrap_err().to_json().to_string().contains("UNSET is empty or not set"));
 }

@@ -28,15 +28,16 @@ impl Output {
         Self { json: Some(json), text, exit: Exit::Done }
     }
 
-    /// Several results as one: `json` with their documents in a list under `key`, and their texts in order.
-    pub fn gathered(mut json: Value, key: &str, parts: impl IntoIterator<Item = Self>) -> Self {
-        let (mut documents, mut text) = (Vec::new(), Text::new());
+    /// Adds several results: their documents in a list under `key`, and their texts in order.
+    #[must_use]
+    pub fn list(mut self, key: &str, parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut documents = Vec::new();
         for part in parts {
             documents.extend(part.json);
-            text.append(part.text);
+            self.text.append(part.text);
         }
-        json[key] = documents.into();
-        Self { json: Some(json), text, exit: Exit::Done }
+        self.json.get_or_insert_default()[key] = documents.into();
+        self
     }
 
     /// Adds to the end of the text for people.
@@ -57,6 +58,14 @@ impl Output {
         self.json.iter_mut().for_each(|json| mask.mask_json(json));
         self.text.mask(mask);
         self
+    }
+
+    pub fn text(&self) -> &Text {
+        &self.text
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.exit
     }
 
     #[must_use]

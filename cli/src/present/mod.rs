@@ -1,12 +1,14 @@
 //! What several commands print. All of it is drawn from the recorded state, whichever process did the work.
 
 pub mod listing;
+pub mod remote;
 pub mod story;
+pub mod stream;
 pub mod turn;
 pub mod waiting;
 
 use a2a_ledger::projections::{
-    Status, TaskState, TurnState,
+    CancelResult, Conversation, Status, TaskState, TurnState,
     story::{Quote, words},
 };
 
@@ -19,6 +21,14 @@ pub fn quote(text: &mut Text, indent: usize, quote: &Quote) {
         text.line(dim(format!("{indent}┌ ")) + dim(label));
     }
     text.block(dim(format!("{indent}│ ")), &quote.text);
+}
+
+/// How much of its budget and its time a conversation has left.
+pub fn allowance(conversation: &Conversation) -> String {
+    let (used, budget) = (conversation.turns_used(), conversation.budget);
+    let turns =
+        format!("{used} of {} used, up to {} a task", words::count(budget.turns, "turn"), budget.turns_per_task);
+    format!("{turns}; deadline {}", words::moment(conversation.deadline))
 }
 
 pub fn status(status: Status) -> Line {
@@ -48,4 +58,13 @@ pub fn task_state(state: TaskState) -> Line {
         _ => accent,
     };
     style(words::state(state))
+}
+
+/// What came of cancelling a task.
+pub fn cancel(agent: &str, task: &str, result: CancelResult) -> Line {
+    let which = format!(" task {task} of {agent}");
+    match result {
+        CancelResult::Confirmed => good("Canceled") + which + ".",
+        _ => warn(format!("Cancel {result}")) + " for" + which + format!(": {}.", words::cancel(result)),
+    }
 }

@@ -38,14 +38,14 @@ pub fn text(conversation: &Conversation, last: &Turn, cx: &Context) -> Text {
     let mask = cx.mask(conversation);
     let mut text = Text::new();
     for turn in chain(conversation, last) {
-        text.append(heading(turn)).append(said(conversation, turn, &mask));
+        text.append(heading(turn)).append(said(conversation, turn, &[], &mask));
     }
     text.append(next_steps(conversation, last, cx)).mask(&mask);
     text
 }
 
 /// The caller's turn, and each that the engine took from there up to `last`.
-pub fn chain<'a>(conversation: &'a Conversation, last: &'a Turn) -> Vec<&'a Turn> {
+fn chain<'a>(conversation: &'a Conversation, last: &'a Turn) -> Vec<&'a Turn> {
     let before = |turn: &&Turn| conversation.turns.iter().find(|earlier| earlier.next == Some(turn.number));
     let mut chain: Vec<_> = std::iter::successors(Some(last), before).collect();
     chain.reverse();
@@ -68,11 +68,12 @@ pub fn heading(turn: &Turn) -> Text {
     (bold(format!("Turn {} to {}", turn.number, turn.agent)) + origin + ": " + state + dim(task)).into()
 }
 
-/// What the agent said, or why it said nothing.
-fn said(conversation: &Conversation, turn: &Turn, mask: &Finder) -> Text {
+/// What the agent said, or why it said nothing. The artifacts in `shown` are left out.
+pub fn said(conversation: &Conversation, turn: &Turn, shown: &[String], mask: &Finder) -> Text {
     let view = TurnView::of(conversation, turn);
     let question = turn.question.and_then(|id| conversation.question(id)).map(|asked| &asked.message.parts);
-    let artifacts = view.artifacts.iter().map(|artifact| Quote::artifact(artifact, mask));
+    let artifacts = view.artifacts.iter().filter(|artifact| !shown.contains(&artifact.id));
+    let artifacts = artifacts.map(|artifact| Quote::artifact(artifact, mask));
     let messages = question.into_iter().chain([&turn.reply]).map(|parts| Quote::message(parts, mask));
     let mut text = Text::new();
     artifacts.chain(messages).filter(|said| !said.text.is_empty()).for_each(|said| quote(&mut text, 2, &said));
@@ -82,7 +83,7 @@ fn said(conversation: &Conversation, turn: &Turn, mask: &Finder) -> Text {
     text
 }
 
-fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
+pub fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
     let mut text = Text::new();
     if let Some(waiting) = Waiting::on(conversation, turn, cx) {
         text.blank();

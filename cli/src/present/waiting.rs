@@ -116,3 +116,12 @@ pub fn item(waiting: &Waiting, cx: &Context) -> Text {
     text.append(waiting.remedies());
     text
 }
+
+/// All that waits in one conversation, each after a blank line.
+pub fn items(conversation: &Conversation, cx: &Context) -> Text {
+    let mut text = Text::new();
+    for waiting in Waiting::all(conversation, cx) {
+        text.blank().append(item(&waiting, cx));
+    }
+    text
+}

@@ -1,0 +1,202 @@
+//! `chat`
+
+mod prompt;
+
+use std::ops::ControlFlow;
+
+use a2a_ledger::{
+    LogError, Reader,
+    projections::{Conversation, TurnNumber, view::TurnView},
+};
+use clap::Parser;
+use serde_json::json;
+
+use self::prompt::Prompt;
+use super::{Command, send::Message};
+use crate::{
+    config::Config,
+    context::Context,
+    error::{Error, Exit, Result},
+    output::{Output, Text, accent, bold, dim},
+    present::{stream::Stream, turn},
+    suggest, writing,
+};
+
+/// The commands that can be given as `/name`, without the conversation's id.
+const COMMANDS: &[&str] = &["fact", "show", "told", "log", "resolve", "extend", "cancel", "end"];
+
+const HELP: &[(&str, &str)] = &[
+    ("TEXT", "send it to the agent named in the prompt"),
+    ("@AGENT [TEXT]", "turn to another agent"),
+    ("/new TEXT", "start an independent task"),
+    ("/task ID TEXT", "answer, refine or queue behind that task"),
+    ("/fact NAME VALUE", "and /show, /told, /log, /resolve, /extend, /cancel, /end, as on the command line"),
+    ("//TEXT or @@TEXT", "send text that starts with / or @"),
+    ("/quit", "or Ctrl-D; the conversation stays open"),
+];
+
+/// Talk to agents interactively, with streamed replies
+///
+/// Each line is a `send`. `@AGENT` turns to another agent, and `/help` lists the rest. The ledger is locked only while
+/// a turn runs. Lines from a pipe are sent in order, up to the first that does not end with exit code 0.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The conversation's id
+    #[arg(value_name = "CONV")]
+    conversation: String,
+    /// The agent to start with [default: the last one written to, or the only one]
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+#[derive(Parser)]
+#[command(name = "", no_binary_name = true)]
+struct Slash {
+    #[command(subcommand)]
+    command: Command,
+}
+
+struct Chat<'a> {
+    id: String,
+    config: Config,
+    agent: Option<String>,
+    /// The last turn that each message took.
+    turns: Vec<TurnNumber>,
+    cx: &'a Context,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let mut chat = Chat { id: args.conversation, config: cx.config()?, agent: None, turns: Vec::new(), cx };
+    let state = chat.state()?;
+    let only = chat.config.agents.keys().next().filter(|_| chat.config.agents.len() == 1).cloned();
+    chat.agent = args.agent.or_else(|| state.turns.last().map(|turn| turn.agent.to_string())).or(only);
+    if chat.agent.is_some() || chat.config.agents.is_empty() {
+        chat.config.require(chat.agent.as_deref().unwrap_or("NAME"))?;
+    }
+    let mut prompt = Prompt::new()?;
+    if prompt.is_interactive() {
+        cx.say(&chat.greeting(&state))?;
+    }
+
+    let mut exit = Exit::Done;
+    while exit == Exit::Done {
+        let label = chat.agent.as_deref().unwrap_or_default();
+        let Some(line) = prompt.read(label, chat.secret_is_due()?)? else { break };
+        match chat.obey(&line).await {
+            Ok(ControlFlow::Break(())) => break,
+            Ok(ControlFlow::Continue(code)) if !prompt.is_interactive() => exit = code,
+            Ok(ControlFlow::Continue(_)) => {}
+            Err(error) if prompt.is_interactive() && error.exit() != Exit::Done => cx.note(&error.to_text()),
+            Err(error) => return Err(error),
+        }
+    }
+    let state = chat.state()?;
+    let turns = chat.turns.iter().filter_map(|number| state.turn(*number)).map(|turn| TurnView::of(&state, turn));
+    let json = json!({"conversation": chat.id, "turns": turns.collect::<Vec<_>>()});
+    Ok(Output::new(&json, Text::new()).masked(&cx.mask(&state)).with_exit(exit))
+}
+
+impl Chat<'_> {
+    async fn obey(&mut self, line: &str) -> Result<ControlFlow<(), Exit>> {
+        let line = line.trim();
+        let (word, rest) = first_word(line);
+        let message = Message::default();
+        let exit = match word {
+            "" => Exit::Done,
+            "/quit" | "/exit" => return Ok(ControlFlow::Break(())),
+            "/help" | "/?" => {
+                let rows = HELP.iter().map(|(form, effect)| [accent(form), effect.into()]);
+                self.cx.say(Text::new().table(&[], rows)).map(|()| Exit::Done)?
+            }
+            "/new" => self.send(rest, Message { new: true, ..message }).await?,
+            "/task" => {
+                let (task, text) = first_word(rest);
+                self.send(text, Message { task: Some(task.to_owned()), ..message }).await?
+            }
+            _ if line.starts_with("//") || line.starts_with("@@") => self.send(&line[1..], message).await?,
+            _ if word.starts_with('/') => self.command(&word[1..], rest).await?,
+            _ if word.starts_with('@') => {
+                self.config.require(&word[1..])?;
+                self.agent = Some(word[1..].to_owned());
+                if rest.is_empty() { Exit::Done } else { self.send(rest, message).await? }
+            }
+            _ => self.send(line, message).await?,
+        };
+        Ok(ControlFlow::Continue(exit))
+    }
+
+    async fn send(&mut self, text: &str, message: Message) -> Result<Exit> {
+        let (cx, names) = (self.cx, self.config.agents.keys());
+        let agent = self.agent.clone().ok_or_else(|| {
+            let names: Vec<_> = names.map(|name| format!("@{name}")).collect();
+            Error::usage("usage", "No agent is chosen").hint(format!("Start the line with {}.", names.join(" or ")))
+        })?;
+        let message = Message { conversation: self.id.clone(), agent, parts: vec![text.into()], ..message };
+        let config = writing::admit(&message, cx)?;
+        let mut stream = Stream::new(cx.mask(&self.state()?));
+        let outcome = writing::with_ledger(&config, cx, async |ledger| {
+            let mut pending = message.start(ledger).await?;
+            while let Some(progress) = pending.progress().await? {
+                cx.say(&stream.next(progress))?;
+            }
+            Ok(pending.outcome().await?)
+        });
+        let outcome = outcome.await;
+        cx.say(&stream.pause())?;
+
+        let (state, number) = (self.state()?, outcome?.turn().turn);
+        let (mask, last) = (cx.mask(&state), turn::get(&state, number)?);
+        let mut text = turn::said(&state, last, stream.shown(), &mask);
+        text.append(turn::heading(last));
+        if last.escalation.is_some() {
+            text.append(turn::next_steps(&state, last, cx));
+        }
+        cx.say(text.blank().mask(&mask))?;
+        self.turns.push(number);
+        Ok(turn::exit(last))
+    }
+
+    async fn command(&self, name: &str, arguments: &str) -> Result<Exit> {
+        let usage = |message: &str| Error::usage("usage", message);
+        if !COMMANDS.contains(&name) {
+            let close = suggest::closest(name, COMMANDS.iter().copied());
+            let hint = close.map_or_else(|| "Try /help.".to_owned(), |close| format!("Did you mean /{close}?"));
+            return Err(usage(&format!("There is no /{name}")).hint(hint));
+        }
+        let arguments = shlex::split(arguments).ok_or_else(|| usage("A quote is not closed"))?;
+        let slash = match Slash::try_parse_from([name.to_owned(), self.id.clone()].into_iter().chain(arguments)) {
+            Err(help) if !help.use_stderr() => return self.cx.say(Text::new().block("", help)).map(|()| Exit::Done),
+            slash => slash?,
+        };
+        let output = Box::pin(slash.command.run(self.cx)).await?;
+        self.cx.say(output.text())?;
+        Ok(output.exit())
+    }
+
+    fn greeting(&self, state: &Conversation) -> Text {
+        let mut text = Text::from(bold(&self.id) + dim(" · @AGENT picks an agent · /help · Ctrl-D leaves"));
+        for question in state.waiting_questions() {
+            text.line(accent(format!("{} asks", question.agent))).block(dim("  │ "), question.text());
+        }
+        text.mask(&self.cx.mask(state));
+        text
+    }
+
+    /// Whether the next line answers a request for authorization.
+    fn secret_is_due(&self) -> Result<bool> {
+        let agent = self.agent.as_deref().unwrap_or_default();
+        Ok(self.state()?.waiting_questions().any(|question| question.authorization && question.agent == agent))
+    }
+
+    /// The conversation, which is empty until its first message.
+    fn state(&self) -> Result<Conversation> {
+        match Reader::open(self.cx.ledger_dir()?) {
+            Err(LogError::NotFound(_)) => Ok(Conversation::default()),
+            reader => Ok(reader?.conversation(&self.id)?.unwrap_or_default()),
+        }
+    }
+}
+
+fn first_word(line: &str) -> (&str, &str) {
+    line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim_start()))
+}

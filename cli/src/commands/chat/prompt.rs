@@ -1,0 +1,80 @@
+//! Lines from a person, with editing and history, or from a pipe.
+
+use std::{
+    borrow::Cow,
+    io::{self, IsTerminal},
+};
+
+use a2a_ledger::projections::story::words;
+use rustyline::{
+    Behavior, ColorMode, Config, Editor, Helper,
+    completion::Completer,
+    error::ReadlineError,
+    highlight::{CmdKind, Highlighter},
+    hint::Hinter,
+    history::DefaultHistory,
+    validate::Validator,
+};
+
+use crate::error::{Error, Result};
+
+/// The history is kept in memory only, since what is typed belongs in the sealed log and nowhere else.
+pub struct Prompt(Option<Editor<Veil, DefaultHistory>>);
+
+impl Prompt {
+    pub fn new() -> Result<Self> {
+        // The prompt goes to the terminal itself, so stdout holds only results. Forced colour is what applies the veil.
+        let config = Config::builder().behavior(Behavior::PreferTerm).color_mode(ColorMode::Forced).build();
+        Ok(Self(io::stdin().is_terminal().then(|| Editor::with_config(config)).transpose().map_err(unreadable)?))
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The next line, or None at the end. A secret is neither shown nor remembered.
+    pub fn read(&mut self, label: &str, secret: bool) -> Result<Option<String>> {
+        let Some(editor) = &mut self.0 else {
+            let line = io::stdin().lines().next().transpose().map_err(|error| Error::io("read stdin", &error))?;
+            return Ok(line.map(|line| line.trim_start_matches('\u{feff}').to_owned()));
+        };
+        editor.set_helper(secret.then_some(Veil));
+        match editor.readline(&format!("{}{}> ", words::visible(label), if secret { " (secret)" } else { "" })) {
+            Ok(line) if secret => Ok(Some(line)),
+            Ok(line) => editor.add_history_entry(&line).map(|_| Some(line)).map_err(unreadable),
+            // As in a shell, Ctrl-C gives up on the line and not on the session.
+            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+            Err(ReadlineError::Eof) => Ok(None),
+            Err(error) => Err(unreadable(error)),
+        }
+    }
+}
+
+fn unreadable(error: ReadlineError) -> Error {
+    Error::failed("io", format!("Cannot read from the terminal: {error}"))
+}
+
+/// Shows a star for each character typed.
+struct Veil;
+
+impl Highlighter for Veil {
+    fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
+        "*".repeat(line.chars().count()).into()
+    }
+
+    fn highlight_char(&self, _: &str, _: usize, _: CmdKind) -> bool {
+        true
+    }
+}
+
+impl Completer for Veil {
+    type Candidate = String;
+}
+
+impl Hinter for Veil {
+    type Hint = String;
+}
+
+impl Validator for Veil {}
+
+impl Helper for Veil {}

@@ -1,0 +1,137 @@
+//! `recover`
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use a2a_ledger::{
+    Ledger, LogError, Reader,
+    projections::{Conversation, Phase, Turn, TurnNumber, story::words, view::TurnView},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{
+    context::Context,
+    error::{Exit, Result},
+    output::{Line, Output, Text, bold, dim, warn},
+    present::{
+        turn,
+        waiting::{self, Waiting},
+    },
+    writing,
+};
+
+/// Follow every unfinished turn to its outcome or escalation, and end overdue conversations
+///
+/// Run it after a crash or `send --no-wait`. It asks each agent what happened, and sends a message again only where
+/// that agent's `on_doubt` allows. The exit code is 3 if an escalation remains.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only say what is unfinished. This needs no configuration, calls no agent and changes nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// What recovery dealt with, or would.
+#[derive(Default, Serialize, Deserialize)]
+struct Work {
+    /// By conversation.
+    turns: BTreeMap<String, BTreeSet<TurnNumber>>,
+    expired: BTreeSet<String>,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    // A start-up script may well run this before anything has been written.
+    let reader = match Reader::open(cx.ledger_dir()?) {
+        Err(LogError::NotFound(dir)) => {
+            let json = json!({"dry_run": args.dry_run, "turns": [], "expired": [], "escalations": []});
+            let text = Line::from(format!("There is no ledger at {}, so there is nothing to recover.", dir.display()));
+            return Ok(Output::new(&json, text.into()));
+        }
+        reader => reader?,
+    };
+    let (busy, overdue) = (reader.busy()?, reader.overdue(cx.now())?);
+    if args.dry_run {
+        let unsettled = |state: &Conversation| (state.id.clone(), state.unsettled().map(|turn| turn.number).collect());
+        let expired = overdue.into_iter().map(|state| state.id).collect();
+        return present(&reader, &Work { turns: busy.iter().map(unsettled).collect(), expired }, true, cx);
+    }
+    drop(reader);
+    let config = cx.config()?;
+    busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation))?;
+    let work = writing::with_ledger(&config, cx, async |ledger| Ok(writing::patiently(perform(ledger), cx).await?));
+    let work = work.await?;
+    present(&cx.reader()?, &work, false, cx)
+}
+
+async fn perform(ledger: &Ledger) -> a2a_ledger::Result<Work> {
+    let recovery = ledger.recover().await?;
+    let mut work = Work { expired: recovery.expired.into_iter().collect(), ..Work::default() };
+    for turn in recovery.turns {
+        work.turns.entry(turn.conversation).or_default().insert(turn.turn);
+    }
+    Ok(work)
+}
+
+fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<Output> {
+    let (mut turns, mut expired, mut escalations) = (Vec::new(), Vec::new(), Vec::new());
+    for (id, numbers) in &work.turns {
+        let Some(conversation) = reader.conversation(id)? else { continue };
+        let mask = cx.mask(&conversation);
+        for number in numbers {
+            let turn = turn::get(&conversation, *number)?;
+            let mut text = Text::new();
+            text.fragment(bold(id) + "  ").append(turn::heading(turn));
+            if dry_run {
+                text.line(dim(format!("  {}", next_step(turn))));
+            } else {
+                text.append(turn::said(&conversation, turn, &[], &mask));
+            }
+            turns.push(Output::new(&TurnView::of(&conversation, turn), text).masked(&mask));
+        }
+    }
+    for id in &work.expired {
+        let mask = reader.conversation(id)?.map(|conversation| cx.mask(&conversation)).unwrap_or_default();
+        let line =
+            bold(id) + "  " + warn(if dry_run { "is past its deadline, and would be ended" } else { "has expired" });
+        expired.push(Output::new(id, line.into()).masked(&mask));
+    }
+    for conversation in reader.inbox()? {
+        let escalated = conversation.turns.iter().filter(|turn| turn.escalation.is_some());
+        for item in escalated.filter_map(|turn| Waiting::on(&conversation, turn, cx)) {
+            let mut text = Text::from(Line::default());
+            text.append(waiting::item(&item, cx));
+            escalations.push(Output::new(&item, text).masked(&cx.mask(&conversation)));
+        }
+    }
+
+    let (summary, exit) = summary(turns.len(), expired.len(), escalations.len(), dry_run);
+    let output = Output::new(&json!({"dry_run": dry_run}), Text::new());
+    Ok(output
+        .list("turns", turns)
+        .list("expired", expired)
+        .list("escalations", escalations)
+        .then(summary)
+        .with_exit(exit))
+}
+
+fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {
+    let mut text = Text::new();
+    if turns + expired + escalations == 0 {
+        text.line("Nothing to recover.");
+    } else {
+        let (followed, ended) = if dry_run { ("to follow", "to end") } else { ("followed", "ended") };
+        let (turns, expired) = (words::count(turns, "turn"), words::count(expired, "overdue conversation"));
+        let open = words::count(escalations, "escalation");
+        text.blank().line(format!("{turns} {followed}, {expired} {ended}, {open} open."));
+    }
+    (text, if escalations > 0 { Exit::NeedsPerson } else { Exit::Done })
+}
+
+fn next_step(turn: &Turn) -> &'static str {
+    match turn.phase {
+        Phase::Sending | Phase::Doubt { .. } => "It may have arrived. The agent would be asked.",
+        _ if turn.escalation.is_some() => "It waits for a person.",
+        Phase::Queued { .. } => "It would be sent.",
+        _ => "The agent has it. Its task would be followed.",
+    }
+}
