@@ -17,7 +17,7 @@ use crate::projections::{AgentName, ArtifactRef, FactName, NewFact, Release, Sou
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Fact(pub(super) NewFact);
+pub struct Fact(pub(crate) NewFact);
 
 impl Fact {
     /// A fact with any JSON value.

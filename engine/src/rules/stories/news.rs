@@ -1,0 +1,112 @@
+//! What agents report of their tasks, however late, stale or out of order.
+
+use super::*;
+
+fn chunk(text: &str, append: bool) -> Update {
+    Update::Chunk { artifact: Artifact::new("a", vec![text.into()]), append }
+}
+
+fn holding(status: TaskStatus, texts: &[&str]) -> Update {
+    Update::Snapshot { status, artifacts: vec![Artifact::new("a", texts.iter().copied().map(Part::from).collect())] }
+}
+
+fn running() -> Story {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "To Lisbon", "t1", at(working(), 10));
+    story
+}
+
+#[test]
+fn the_old_question_or_none_after_an_answer_is_not_a_new_question() {
+    let old = asking("q1", "Which city are you departing from?");
+    let mut story = Story::asked();
+    story.exchange(FLIGHTS, "Berlin", "t1", old.clone());
+    for stale in [status(TaskState::InputRequired, None), working(), old] {
+        story.hear(snapshot("t1", stale));
+        assert_eq!(story.standing(2), (TurnState::Working, None));
+    }
+    story.hear(snapshot("t1", asking("q2", "Which day?")));
+    assert_eq!((story.standing(2), story.state.questions.len()), ((TurnState::InputRequired, None), 2));
+}
+
+#[test]
+fn a_poll_that_shows_nothing_new_decides_nothing() {
+    let mut story = running();
+    let progress = || holding(status(TaskState::Working, Some(("m", "Searching"))), &["Lis"]);
+    story.hear(report("t1", [progress()]));
+    assert_eq!(story.events.len(), 2);
+    story.hear(report("t1", [progress()]));
+    assert_eq!(story.events, []);
+}
+
+#[test]
+fn an_ended_task_stays_ended_and_the_anomaly_is_noted_once() {
+    let mut story = running();
+    story.hear(report("t1", [holding(completed(), &["Booked"]), Update::Status(working())]));
+    story.hear(snapshot("t1", working()));
+    assert_eq!((story.task("t1").state, story.anomalies()), (TaskState::Completed, vec![AnomalyKind::StaleStatus]));
+}
+
+#[test]
+fn an_older_snapshot_is_ignored_but_an_end_is_believed() {
+    let mut story = running();
+    story.hear(report("t1", [holding(at(status(TaskState::Working, Some(("m", "Paying"))), 20), &["new"])]));
+    story.hear(report("t1", [holding(at(working(), 15), &["old"])]));
+    assert_eq!(story.task("t1").artifacts[0].text(), "new");
+    story.hear(snapshot("t1", at(completed(), 5)));
+    assert_eq!((story.standing(1).0, story.turn(1).artifacts[0].text()), (TurnState::Completed, "new".into()));
+    assert_eq!(story.anomalies(), [AnomalyKind::StaleStatus, AnomalyKind::MissingArtifact]);
+}
+
+#[test]
+fn a_snapshot_after_a_cut_stream_repeats_no_text() {
+    for stored in [&["Lis", "bon", ", 18:40"][..], &["Lisbon, 18:40"]] {
+        let mut story = running();
+        story.hear(report("t1", [chunk("Lis", false), chunk("bon", true)]));
+        story.hear(report("t1", [holding(completed(), stored)]));
+        assert!(matches!(&story.events[0], Event::ArtifactExtended { parts, .. } if *parts == [", 18:40".into()]));
+    }
+}
+
+#[test]
+fn chunks_append_or_replace_and_a_batch_is_one_event() {
+    let mut story = running();
+    story.hear(report("t1", [chunk("a", true)]));
+    assert_eq!(story.anomalies(), [AnomalyKind::UnopenedArtifact]);
+    story.hear(report("t1", [chunk("b", true), chunk("b", true), chunk("c", true)]));
+    assert_eq!((story.task("t1").artifacts[0].text(), story.events.len()), ("abbc".into(), 1));
+    story.hear(report("t1", [chunk("z", false)]));
+    assert_eq!(story.task("t1").artifacts[0].text(), "z");
+}
+
+#[test]
+fn an_unknown_state_is_followed_and_never_taken_for_success() {
+    let mut story = running();
+    story.hear(snapshot("t1", status(TaskState::Unknown, None)));
+    assert_eq!((story.standing(1).0, story.anomalies()), (TurnState::Working, vec![AnomalyKind::UnknownState]));
+}
+
+#[test]
+fn each_turn_is_charged_its_share_of_a_running_total() {
+    let total = |tokens| Some(Usage { input_tokens: Some(tokens), output_tokens: None });
+    let mut story = running();
+    story.hear(TaskReport { usage: total(10), ..snapshot("t1", asking("q1", "From where?")) });
+    story.exchange(FLIGHTS, "Berlin", "t1", working());
+    story.hear(TaskReport { usage: total(25), ..snapshot("t1", completed()) });
+    assert_eq!([story.turn(1).usage, story.turn(2).usage], [total(10), total(15)]);
+}
+
+#[test]
+fn an_agent_that_stays_silent_goes_to_a_person_until_it_is_heard_again() {
+    let mut story = running();
+    let unheard = || Input::Unheard { agent: FLIGHTS.into(), task: "t1".into(), detail: "refused".into() };
+    story.observe(unheard());
+    story.wait(29);
+    story.observe(unheard());
+    assert_eq!(story.events, []);
+    story.wait(1);
+    story.observe(unheard());
+    assert_eq!(story.standing(1), (TurnState::Working, Some(Reason::Unreachable)));
+    story.hear(snapshot("t1", working()));
+    assert_eq!(story.standing(1), (TurnState::Working, None));
+}
