@@ -4,6 +4,7 @@
 //! peeled off (`decode`). One automaton then looks for every usual spelling of every value (`variants`), and the
 //! shorter a value is, the more exactly it must stand in the text (`needle`).
 
+mod chunks;
 mod decode;
 mod fold;
 mod needle;

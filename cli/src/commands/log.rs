@@ -42,7 +42,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let head = reader.head()?;
     let records = cx.records(&reader, &args.conversation)?;
     let conversation = Conversation::fold(&records)?;
-    let mask = cx.mask(&conversation);
+    let mask = cx.mask(&conversation).across(&records);
     let mut outputs = records.iter().filter_map(|record| present(record, &args, &mask));
     if !args.follow {
         let json = json!({"conversation": mask.mask_text(&conversation.id)});

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    fold::{Folded, Gap, NOISE},
+    fold::{Folded, Gap, NOISE, SEAM},
     variants,
 };
 
@@ -15,7 +15,7 @@ const RARE: usize = 7;
 const SURROUNDINGS: usize = 12;
 
 /// What must hold of a match. The less a value says, the more is asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     Anywhere,
     /// It starts and ends with a word or number, and may be broken up in any way.
@@ -30,6 +30,11 @@ pub(super) enum Fit {
     Field,
     /// It has too few letters to fold, so its very bytes are looked for.
     Literal,
+    /// It is the very bytes of a whole string, in which this span is a piece of the value.
+    Chunk {
+        start: usize,
+        end: usize,
+    },
 }
 
 #[derive(Clone)]
@@ -97,6 +102,19 @@ impl Needle {
         Self { leaf, label: label.len(), key: [label, value.key].concat(), breaks, weight, fit, doubtful: false }
     }
 
+    pub fn chunk(leaf: usize, chunk: &str, piece: Range<usize>) -> Self {
+        let fit = Fit::Chunk { start: piece.start, end: piece.end };
+        Self { leaf, key: chunk.into(), label: 0, breaks: Vec::new(), weight: 0, fit, doubtful: true }
+    }
+
+    /// As [`accept`](Self::accept), for a key that is looked for in the text as it stands.
+    pub fn accept_literal(&self, text: &[u8], found: Range<usize>) -> Option<Range<usize>> {
+        let Fit::Chunk { start, end } = self.fit else { return Some(found) };
+        let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [b'"', SEAM].contains(byte));
+        (is_edge(text[..found.start].last()) && is_edge(text.get(found.end)))
+            .then(|| found.start + start..found.start + end)
+    }
+
     /// Whether it finds the value with no label before it.
     pub fn is_telling(&self) -> bool {
         self.label == 0 && !self.doubtful
@@ -108,7 +126,7 @@ impl Needle {
         let bounded = || text.gap(found.start) > Gap::None && text.gap(found.end) > Gap::None;
         let alone = || stands_alone(text, &found) && self.is_broken_as_usual(text, &value);
         let fits = match self.fit {
-            Fit::Anywhere | Fit::Literal => true,
+            Fit::Anywhere | Fit::Literal | Fit::Chunk { .. } => true,
             Fit::Words => bounded(),
             Fit::Grouped => bounded() && text.breaks(value.clone()).eq(self.breaks.iter().copied()),
             Fit::Alone => alone() && text.gap(value.start) > Gap::None,

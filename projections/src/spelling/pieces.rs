@@ -52,6 +52,10 @@ impl<'a> Pieces<'a> {
         (pieces, files)
     }
 
+    pub fn of_prose(texts: &[&'a str]) -> Self {
+        Self(texts.iter().map(|&text| (Kind::Prose, text.into())).collect())
+    }
+
     pub fn of_json(document: &'a Value) -> Self {
         let mut pieces = Self::default();
         pieces.add("", document);

@@ -78,6 +78,13 @@ impl Search {
         Self { folded: Needles::new(folded), literal: Needles::new(literal) }
     }
 
+    pub fn add_literals(&mut self, mut needles: Vec<Needle>) {
+        needles.append(&mut self.literal.list);
+        needles.sort_unstable_by(|a, b| (&a.key, a.fit).cmp(&(&b.key, b.fit)));
+        needles.dedup_by(|a, b| (&a.key, a.fit, a.leaf) == (&b.key, b.fit, b.leaf));
+        self.literal = Needles::new(needles);
+    }
+
     pub fn run(&self, text: &[u8], purpose: Purpose) -> Vec<Hit> {
         let mut hits = self.peel(text, purpose, ALL_LAYERS);
         hits.extend(self.through(Decoder::TextFields, text, purpose, ALL_LAYERS).into_iter().flatten());
@@ -122,7 +129,11 @@ impl Search {
                 last.span.end = last.span.end.max(span.end);
             }
             (Purpose::Mask, _) => {
-                hits.push(Hit { leaf: needle.leaf, span, by_chance: needle.doubtful && needle.fit == Fit::Alone });
+                hits.push(Hit {
+                    leaf: needle.leaf,
+                    span,
+                    by_chance: needle.doubtful && matches!(needle.fit, Fit::Alone | Fit::Chunk { .. }),
+                });
             }
         };
         self.folded.occurrences(&folded.key, |needle, found| {
@@ -133,7 +144,11 @@ impl Search {
         if purpose == Purpose::Mask {
             trace(&mut hits, |emit| fold::key_sources(text, emit));
         }
-        self.literal.occurrences(text, |needle, span| note(&mut hits, needle, span));
+        self.literal.occurrences(text, |needle, found| {
+            if let Some(span) = needle.accept_literal(text, found) {
+                note(&mut hits, needle, span);
+            }
+        });
         hits
     }
 }

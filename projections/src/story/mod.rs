@@ -25,7 +25,7 @@ pub struct Story {
 impl Story {
     /// Tells one conversation's records, from its first. Whatever `mask` finds is masked.
     pub fn of(records: &[Record], mask: &Finder) -> Result<Self, Inconsistent> {
-        narrator::tell(records, mask)
+        narrator::tell(records, &mask.clone().across(records))
     }
 }
 
