@@ -85,6 +85,13 @@ impl Builder {
         self
     }
 
+    /// Also takes a question for a repeat if this model finds that it means the same as one already answered.
+    #[cfg(feature = "semantic")]
+    pub fn matcher(mut self, matcher: crate::semantic::Matcher) -> Self {
+        self.advisor.matcher = Some(Arc::new(move |later, earlier| matcher.repeats(later, earlier)));
+        self
+    }
+
     /// Who is recorded as giving a command that names no one. The default is `service`.
     pub fn actor(mut self, name: impl Into<String>) -> Self {
         self.actor = name.into();
