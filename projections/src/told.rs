@@ -1,5 +1,8 @@
 //! What each agent was told, worked out from the parts that were sent rather than from what anyone declared.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
@@ -134,6 +137,11 @@ impl Told {
 }
 
 impl AgentTold {
+    /// The turn with this number, if it went to this agent.
+    pub fn turn(&self, number: TurnNumber) -> Option<&ToldTurn> {
+        self.turns.get(self.turns.binary_search_by_key(&number, |sent| sent.turn).ok()?)
+    }
+
     fn note_sent(&mut self, conversation: &Conversation, finder: &Finder, turn: &Turn, delivery: Delivery) {
         self.turns.push(ToldTurn::of(turn, delivery));
         let mut declared = Vec::new();

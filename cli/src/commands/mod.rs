@@ -10,6 +10,8 @@ mod completions;
 mod end;
 mod extend;
 mod fact;
+#[cfg(feature = "semantic")]
+mod fetch_model;
 mod find;
 mod hold;
 mod inbox;
@@ -22,6 +24,8 @@ mod resolve;
 mod send;
 mod show;
 mod stats;
+mod told;
+mod who_knows;
 
 use crate::{context::Context, error::Result, output::Output};
 
@@ -70,7 +74,11 @@ commands! {
 
     // Audit and evidence.
     Hold => hold,
+    Told => told,
+    WhoKnows => who_knows,
 
     // Operating.
+    #[cfg(feature = "semantic")]
+    FetchModel => fetch_model,
     Completions => completions,
 }

@@ -1,5 +1,6 @@
 //! Everything that is printed goes through here, so that it is escaped, masked and in the form asked for.
 
+mod csv;
 mod escape;
 mod printer;
 mod text;
@@ -8,6 +9,7 @@ use a2a_ledger::projections::spelling::Finder;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use csv::csv;
 pub use escape::shell_word;
 pub use printer::Printer;
 pub use text::{Line, Text, accent, bad, bold, dim, good, warn};

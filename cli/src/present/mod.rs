@@ -4,6 +4,7 @@ pub mod listing;
 pub mod remote;
 pub mod story;
 pub mod stream;
+pub mod told;
 pub mod turn;
 pub mod waiting;
 

@@ -15,6 +15,7 @@ mod selection;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod who_knows;
 
 pub(crate) use self::erase::erase;
 pub use self::{
@@ -28,4 +29,5 @@ pub use self::{
     reindex::reindex,
     selection::Selection,
     verify::{Verification, Verified},
+    who_knows::{Inquiry, Knowledge, Learned, WhoKnows},
 };

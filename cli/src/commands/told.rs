@@ -1,0 +1,122 @@
+//! `told`
+
+use a2a_ledger::projections::{
+    Source, TurnNumber,
+    spelling::Finder,
+    told::{AgentTold, Told},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    context::Context,
+    error::{Error, Result},
+    output::{Output, Text, csv},
+    present, suggest,
+};
+
+const COLUMNS: [&str; 14] = [
+    "conversation",
+    "agent",
+    "kind",
+    "turn",
+    "time",
+    "endpoint",
+    "delivery",
+    "name",
+    "version",
+    "value",
+    "source",
+    "declared",
+    "stale",
+    "partial",
+];
+
+/// Show what each agent was, or may have been, told
+///
+/// It is worked out from the messages as they were sent, so a fact counts even if nobody declared it.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The conversation's id
+    #[arg(value_name = "CONV")]
+    conversation: String,
+    /// Only this agent
+    agent: Option<String>,
+    /// Print CSV for a spreadsheet
+    #[arg(long)]
+    csv: bool,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let conversation = cx.conversation(&args.conversation)?;
+    let (mut told, mask) = (Told::of(&conversation), cx.mask(&conversation));
+    if let Some(agent) = args.agent.as_deref() {
+        // An agent that a fact was released to belongs to the conversation, though it has yet to hear anything.
+        if !told.agents.contains_key(agent) && !conversation.facts.values().any(|fact| fact.release.allows(agent)) {
+            let known: Vec<_> = told.agents.keys().map(|name| name.as_str()).collect();
+            let message = format!("Conversation {} has had no dealings with an agent {agent:?}", args.conversation);
+            return Err(Error::usage("unknown_agent", message).hint(suggest::one_of(agent, &known)));
+        }
+        told.agents.retain(|name, _| *name == agent);
+        told.agents.entry(agent.into()).or_default();
+    }
+    if args.csv && !cx.json() {
+        let rows = told.agents.iter().flat_map(|(agent, it)| rows(&told.conversation, agent, it, &mask));
+        return Ok(Output::new(&(), csv(&COLUMNS, rows)));
+    }
+    let mut text = Text::new();
+    for (index, (agent, told)) in told.agents.iter().enumerate() {
+        if index > 0 {
+            text.blank();
+        }
+        text.append(present::told::agent(agent, told, &mask));
+    }
+    if told.agents.is_empty() {
+        text.line("No agent was told anything.");
+    }
+    Ok(Output::new(&told, text).masked(&mask))
+}
+
+/// A row for each message, fact, artifact, value given and refusal. Masking comes before quoting, which it could break.
+fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Finder) -> Vec<Value> {
+    let of_turn = |turn: TurnNumber, mut row: Value| {
+        if let Some(sent) = told.turn(turn) {
+            (row["turn"], row["time"]) = (json!(turn), json!(sent.sent_at));
+            (row["endpoint"], row["delivery"]) = (json!(sent.endpoint), json!(sent.delivery));
+        }
+        row
+    };
+    let messages = told.turns.iter().map(|it| of_turn(it.turn, json!({"kind": "message", "value": it.parts})));
+    let facts = told.facts.iter().map(|it| {
+        let source = match &it.source {
+            Source::Artifact(from) => present::told::artifact(from),
+            _ => "caller".to_owned(),
+        };
+        let row = json!({
+            "kind": "fact", "name": it.name, "version": it.version, "value": it.value, "source": source,
+            "declared": it.declared, "stale": it.stale, "partial": it.partial,
+        });
+        of_turn(it.turn, row)
+    });
+    let artifacts = told.artifacts.iter().map(|it| {
+        let source = present::told::artifact(&it.from);
+        of_turn(it.turn, json!({"kind": "artifact", "name": it.from.artifact, "source": source}))
+    });
+    let gave = told.gave.iter().map(|it| {
+        let row = json!({
+            "kind": "gave", "name": it.name, "version": it.version, "value": it.value, "source": it.artifact,
+            "stale": it.stale, "partial": it.partial,
+        });
+        of_turn(it.turn, row)
+    });
+    let refused = told
+        .refused
+        .iter()
+        .flat_map(|it| it.facts.iter().map(|fact| json!({"kind": "refused", "time": it.at, "name": fact})));
+    let mut rows: Vec<_> = messages.chain(facts).chain(artifacts).chain(gave).chain(refused).collect();
+    rows.sort_by_key(|row| row["turn"].as_u64().unwrap_or(u64::MAX));
+    for row in &mut rows {
+        (row["conversation"], row["agent"]) = (json!(conversation), json!(agent));
+        mask.mask_json(row);
+    }
+    rows
+}
