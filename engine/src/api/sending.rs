@@ -65,7 +65,11 @@ impl Sending {
 
     /// Returns as soon as the turn is durable. It waits first if very many turns are already queued for the agent.
     pub async fn start(self) -> Result<Pending> {
-        let Self { conversation, draft, signature } = self;
+        let Self { conversation, mut draft, signature } = self;
+        if !draft.artifacts.is_empty() {
+            // An empty text is the only way to say nothing beside an artifact, and some agents reject it as a part.
+            draft.parts.retain(|part| part.as_text() != Some(""));
+        }
         if draft.artifacts.is_empty() || draft.parts.iter().any(|part| part.as_text().is_none()) {
             check::parts(&draft.parts)?;
         }
