@@ -115,14 +115,16 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
 }
 
 fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {
+    let (followed, ended) = if dry_run { ("to follow", "to end") } else { ("followed", "ended") };
+    let all =
+        [(turns, "turn", followed), (expired, "overdue conversation", ended), (escalations, "escalation", "open")];
+    let some = all.iter().filter(|(count, ..)| *count > 0);
+    let summary = words::list(some.map(|(count, noun, what)| format!("{} {what}", words::count(count, noun))));
     let mut text = Text::new();
-    if turns + expired + escalations == 0 {
+    if summary.is_empty() {
         text.line("Nothing to recover.");
     } else {
-        let (followed, ended) = if dry_run { ("to follow", "to end") } else { ("followed", "ended") };
-        let (turns, expired) = (words::count(turns, "turn"), words::count(expired, "overdue conversation"));
-        let open = words::count(escalations, "escalation");
-        text.blank().line(format!("{turns} {followed}, {expired} {ended}, {open} open."));
+        text.blank().line(summary + ".");
     }
     (text, if escalations > 0 { Exit::NeedsPerson } else { Exit::Done })
 }

@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Part, Progress,
-    projections::{spelling::Finder, story::Quote},
+    projections::{Conversation, TurnNumber, spelling::Finder, story::Quote},
 };
 
 use crate::output::{Text, dim};
@@ -45,6 +45,15 @@ impl Stream {
                 text.append(self.pause()).hanging(label, dim(Quote::message(&turn.parts, &self.mask).text));
             }
             _ => {}
+        }
+        text
+    }
+
+    /// The question that an automatic turn answers, which progress does not carry.
+    pub fn question_before(&mut self, conversation: &Conversation, turn: TurnNumber) -> Text {
+        let mut text = self.pause();
+        if let Some(question) = conversation.turn(turn).and_then(|turn| conversation.question(turn.answers()?)) {
+            super::quote(&mut text, 2, &Quote::message(&question.message.parts, &self.mask));
         }
         text
     }

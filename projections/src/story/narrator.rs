@@ -51,7 +51,13 @@ impl Narrator<'_> {
     }
 
     fn tell_input(&mut self, input: &Input) {
+        // A command that comes after the deadline is on record for the expiry that it set off, and may be refused.
+        let expired = self.record.events.contains(&Event::Ended { status: Status::Expired });
         match input {
+            Input::Command(_) if expired => {}
+            Input::Command(Order { command: Command::Cancel { .. }, .. }) => {
+                self.add(Kind::Step, Path::FromCaller, "Cancel requested");
+            }
             Input::Recovered => {
                 let gap = words::span(self.record.time.since(self.previous));
                 self.add(Kind::Crash, Path::Engine, "Restarted with work under way")
@@ -140,7 +146,7 @@ impl Narrator<'_> {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
                 self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(words::escalation(*reason));
             }
-            Event::EscalationClosed { turn } => {
+            Event::EscalationClosed { turn } if !self.record.inputs.iter().any(|input| order(input).is_some()) => {
                 self.about(*turn, Kind::Step, Path::Engine, format!("Escalation of turn {turn} closed"));
             }
 
@@ -179,7 +185,13 @@ impl Narrator<'_> {
             }
 
             Event::CancelRequested { agent, task } => {
-                self.about_task(agent, task, Kind::Step, Path::ToAgent(agent.clone()), format!("Cancel at {agent}"));
+                self.about_task(
+                    agent,
+                    task,
+                    Kind::Step,
+                    Path::ToAgent(agent.clone()),
+                    format!("Cancel sent to {agent}"),
+                );
             }
             Event::CancelSettled { agent, task, result } => {
                 let kind = if *result == CancelResult::Confirmed { Kind::Step } else { Kind::Doubt };
@@ -206,6 +218,7 @@ impl Narrator<'_> {
             | Event::TurnAddressed { .. }
             | Event::TurnRequeued { .. }
             | Event::TurnLinked { .. }
+            | Event::EscalationClosed { .. }
             | Event::TokensReported { .. }
             | Event::ContextNamed { .. }
             | Event::TaskOpened { .. }
@@ -307,9 +320,9 @@ impl Narrator<'_> {
         let (number, agent, from_agent) = (turn.number, &turn.agent, Path::FromAgent(turn.agent.clone()));
         let (kind, path, headline) = match ending {
             Ending::InputRequired | Ending::AuthRequired => return,
-            Ending::Completed => (Kind::Result, from_agent, format!("{agent} completed the task")),
+            Ending::Completed => (Kind::Result, from_agent, format!("{agent} completed")),
             Ending::Replied => (Kind::Result, from_agent, format!("{agent} replied")),
-            Ending::Failed => (Kind::Failure, from_agent, format!("{agent} failed the task")),
+            Ending::Failed => (Kind::Failure, from_agent, format!("{agent} failed")),
             Ending::Canceled => (Kind::Failure, from_agent, format!("Turn {number} was canceled")),
             Ending::Rejected => (Kind::Failure, from_agent, format!("{agent} rejected turn {number}")),
             Ending::NotSent => (Kind::Failure, Path::ToCaller, format!("Turn {number} was not sent")),

@@ -33,7 +33,7 @@ fn a_crash_its_doubt_and_its_recovery_are_told_in_place() {
             "Restarted with work under way",
             "Turn 1 is in doubt",
             "Turn 1 did arrive",
-            "flights completed the task",
+            "flights completed",
         ]
     );
 }

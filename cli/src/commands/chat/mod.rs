@@ -5,7 +5,7 @@ mod prompt;
 use std::ops::ControlFlow;
 
 use a2a_ledger::{
-    LogError, Reader,
+    LogError, Progress, Reader,
     projections::{Conversation, TurnNumber, view::TurnView},
 };
 use clap::Parser;
@@ -137,6 +137,9 @@ impl Chat<'_> {
         let outcome = writing::with_ledger(&config, cx, async |ledger| {
             let mut pending = message.start(ledger).await?;
             while let Some(progress) = pending.progress().await? {
+                if let Progress::Continued(next) = &progress {
+                    cx.say(&stream.question_before(&self.state()?, next.turn))?;
+                }
                 cx.say(&stream.next(progress))?;
             }
             Ok(pending.outcome().await?)
