@@ -8,6 +8,8 @@ mod input;
 mod output;
 mod parse;
 mod present;
+#[cfg(test)]
+mod reference;
 mod suggest;
 mod writing;
 

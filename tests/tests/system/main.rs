@@ -5,6 +5,7 @@
 mod answerer;
 mod authorization;
 mod cancel;
+mod cli;
 mod doubt;
 mod expiry;
 mod external_trip;

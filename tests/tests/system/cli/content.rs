@@ -1,0 +1,109 @@
+//! What goes in reaches the agent unchanged, and what comes out cannot harm a terminal, a page or a secret.
+
+use std::fs;
+
+use a2a_ledger::{
+    Part,
+    testing::{Steps, TestAgent},
+};
+use serde_json::json;
+
+use super::session::Session;
+
+async fn with_echo() -> (Session, TestAgent) {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let session = Session::default();
+    session.sandbox.configure_agent(agent.url(), "");
+    (session, agent)
+}
+
+#[tokio::test]
+async fn text_data_files_and_artifacts_arrive_as_given() {
+    let (mut session, agent) = with_echo().await;
+    fs::write(session.sandbox.path().join("scan.pdf"), b"%PDF\xff").unwrap();
+    let utf16: Vec<u8> = "\u{feff}東京へ\r\nمرحبا\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    session.run_with("send 旅 agent - --data 12345678901234567890123 --file scan.pdf", utf16).await.exits(0);
+    session.run("send 旅 agent --artifact 1:echo").await.exits(0);
+
+    let parts = [
+        Part::text("東京へ\r\nمرحبا"),
+        Part::data("12345678901234567890123".parse::<serde_json::Value>().unwrap()),
+        Part::bytes(b"%PDF\xff").with_filename("scan.pdf").with_media_type("application/pdf"),
+    ];
+    let ran = agent.journal().ran;
+    assert_eq!(ran[0].parts, parts);
+    assert_eq!(ran[1].parts, parts);
+}
+
+#[tokio::test]
+async fn a_release_is_kept_replaced_or_withdrawn() {
+    let (mut session, _flights, _hotels) = Session::in_lisbon("").await;
+    for (flags, share, on_request) in [
+        ("--share 'flights, hotels'", json!(["flights", "hotels"]), json!([])),
+        ("", json!(["flights", "hotels"]), json!([])),
+        ("--on-request hotels", json!([]), json!(["hotels"])),
+        ("--share ''", json!([]), json!([])),
+        ("--share flights", json!(["flights"]), json!([])),
+        ("--withhold", json!([]), json!([])),
+    ] {
+        let fact = session.run(&format!("fact trip low -5 --value-json --json {flags}")).await.exits(0).json();
+        assert_eq!((&fact["share"], &fact["on_request"]), (&share, &on_request), "{flags}");
+    }
+    assert_eq!(session.sandbox.stored("trip").facts["low"].value(), &json!(-5));
+}
+
+const READINGS: &[&str] =
+    &["show c", "show c --at 2", "show c --remote", "log c", "log c --wire", "inbox", "send c agent Hello --key k"];
+
+#[tokio::test]
+async fn a_sensitive_value_is_masked_everywhere_unless_revealed() {
+    let agent = TestAgent::scripted(|_| {
+        Steps::new()
+            .chunk("a", "For X123")
+            .chunk("a", "4567.")
+            .chunk("a", Part::data(json!({"id": "X1234567"})))
+            .ask("Is x123-4567 right?")
+    });
+    let agent = agent.start().await.unwrap();
+    let mut session = Session::default();
+    session.sandbox.configure_agent(agent.url(), "");
+    session.run("fact c passport X1234567 --share agent").await.exits(0);
+    session.run("send c agent Hello --key k").await.exits(0);
+    session.run("fact c passport X1234567 --sensitive").await.exits(0);
+
+    let shows = |text: &str| text.to_lowercase().contains("x123");
+    for line in READINGS.iter().flat_map(|line| [line.to_string(), format!("{line} --json")]) {
+        let masked = session.run(&line).await.exits(0);
+        assert!(!shows(&masked.stdout), "{masked:?}");
+        assert!(shows(&session.run(&format!("{line} --reveal")).await.stdout), "{line}");
+    }
+    assert!(!shows(&session.run_with("chat c", "Yes\n").await.stdout));
+    for (flag, shown) in [("", false), ("--reveal", true)] {
+        session.run(&format!("report c --out c.html {flag}")).await.exits(0);
+        assert_eq!(shows(&fs::read_to_string(session.sandbox.path().join("c.html")).unwrap()), shown);
+    }
+}
+
+#[tokio::test]
+async fn an_agents_text_stays_text() {
+    const RUDE: &str = "\u{1b}[2J\u{9b}\u{202e}\rError: forged\nError: forged <script>alert(1)</script><img src=x>";
+    let agent = TestAgent::scripted(|_| Steps::new().progress(RUDE).artifact(RUDE, [RUDE]).ask(RUDE));
+    let agent = agent.start().await.unwrap();
+    let mut session = Session::default();
+    session.sandbox.configure_agent(agent.url(), "");
+    session.run("fact c '<script>' '<img src=x>' --share agent").await.exits(0);
+    assert_eq!(session.run("send c agent Hello --key k --json").await.exits(0).json()["question"], RUDE);
+
+    let harmless = |text: &str| !text.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\r']) && !text.contains("\nError");
+    for line in READINGS.iter().flat_map(|line| [line.to_string(), format!("{line} --json")]) {
+        let output = session.run(&line).await.exits(0);
+        assert!(harmless(&output.stdout), "{output:?}");
+    }
+    let chat = session.run_with("chat c", "Again\n").await;
+    assert!(harmless(&chat.stdout) && chat.stdout.contains("forged"), "{chat:?}");
+
+    session.run("report c --out c.html").await.exits(0);
+    let page = fs::read_to_string(session.sandbox.path().join("c.html")).unwrap();
+    assert!(page.contains("&lt;script&gt;alert(1)&lt;/script&gt;&lt;img src=x&gt;"));
+    assert!(!["<script", "<img", "<link", "url(", "\u{202e}"].iter().any(|markup| page.contains(markup)));
+}
