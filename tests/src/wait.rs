@@ -8,7 +8,7 @@ use std::{
 use a2a_ledger::projections::Timestamp;
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Awaits `work`, and fails the test if that never ends.
 #[track_caller]

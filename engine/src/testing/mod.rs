@@ -103,6 +103,11 @@ impl TestAgent {
         lock(&self.0.tasks).cut_streams();
     }
 
+    /// Keeps every open stream open, and sends no more on it. The tasks work on.
+    pub fn stall_streams(&self) {
+        lock(&self.0.tasks).stall_streams();
+    }
+
     /// Forgets every task and drops its work, as an agent without a database does when it restarts.
     pub fn forget(&self) {
         lock(&self.0.tasks).forget();

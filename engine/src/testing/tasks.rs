@@ -16,6 +16,7 @@ pub(super) struct Tasks {
     by_id: HashMap<String, Task>,
     /// The first event that each message drew, for an agent that deduplicates.
     pub(super) results: HashMap<String, watch::Receiver<Option<Value>>>,
+    stalled: Vec<Watcher>,
     journal: watch::Sender<Journal>,
     /// Keeps ids apart from those of another agent, or of an earlier run on the same port.
     instance: u32,
@@ -42,7 +43,15 @@ pub(super) struct Task {
 impl Tasks {
     pub(super) fn new(journal: watch::Sender<Journal>) -> Self {
         let instance = rand::random::<u32>() >> 8;
-        Self { by_id: HashMap::new(), results: HashMap::new(), journal, instance, ids: 0, changes: 0 }
+        Self {
+            by_id: HashMap::new(),
+            results: HashMap::new(),
+            stalled: Vec::new(),
+            journal,
+            instance,
+            ids: 0,
+            changes: 0,
+        }
     }
 
     pub(super) fn new_id(&mut self, kind: &str) -> String {
@@ -62,7 +71,12 @@ impl Tasks {
         self.by_id.values_mut().for_each(|task| task.watchers.clear());
     }
 
+    pub(super) fn stall_streams(&mut self) {
+        self.stalled.extend(self.by_id.values_mut().flat_map(|task| task.watchers.drain(..)));
+    }
+
     pub(super) fn forget(&mut self) {
+        self.stalled.clear();
         self.by_id.drain().for_each(|(_, task)| task.interrupted.open());
         self.results.clear();
     }

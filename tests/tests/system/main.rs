@@ -10,6 +10,8 @@ mod doubt;
 mod expiry;
 mod external_trip;
 mod facts;
+#[cfg(unix)]
+mod full_disk;
 mod guard;
 mod library;
 mod parallel;

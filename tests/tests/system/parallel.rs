@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use a2a_ledger::{
-    Error,
-    projections::{AnomalyKind, TaskState, TurnState},
+    Error, Resolve,
+    projections::{AnomalyKind, Reason, TaskState, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
-use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon};
+use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, impatient, soon};
 use futures::future::join_all;
 
 async fn working_until(gate: &Gate) -> TestAgent {
@@ -40,6 +40,22 @@ async fn three_racing_first_messages_are_all_in_flight_in_one_context_before_any
     for (goal, outcome) in goals.into_iter().zip(outcomes) {
         assert_eq!(outcome.is(TurnState::Completed).turn().artifacts[0].text(), goal);
     }
+}
+
+#[tokio::test]
+async fn a_first_message_in_doubt_holds_back_the_next_until_it_is_settled() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    agent.inject(Method::Send, Fault::disconnect());
+    let sandbox = Sandbox::new();
+    let (ledger, chat) = sandbox.chat(impatient(&agent)).await;
+    chat.send(AGENT, "hotel").start().must().await;
+    let blocked = chat.send(AGENT, "car").new_task().must().await.escalates(Reason::InDoubt);
+    assert_eq!((blocked.turn().turn.0, agent.journal().count(Method::Send)), (1, 1));
+
+    let (_ledger, chat) = sandbox.restart(ledger, impatient(&agent)).await;
+    chat.resolve(1, Resolve::Resend).must().await.is(TurnState::Completed);
+    chat.outcome(2).must().await.is(TurnState::Completed);
+    assert_eq!((contexts(&agent), agent.journal().ran.len()), (1, 2));
 }
 
 #[tokio::test]

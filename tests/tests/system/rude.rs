@@ -1,8 +1,10 @@
 //! Agents that bend the protocol, seen from the caller's side.
 
+use std::time::Duration;
+
 use a2a_ledger::{
     Agent, Part,
-    projections::{AnomalyKind, TaskState, TurnState},
+    projections::{AnomalyKind, Reason, TaskState, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
@@ -149,6 +151,29 @@ async fn a_stream_that_is_cut_is_no_result_and_repeats_no_text() {
         let done = writing.outcome().must().await.is(TurnState::Completed);
         assert_eq!(done.turn().artifacts[0].text(), "one two");
         assert_eq!(agent.journal().count(Method::Send), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_hangs_is_overtaken_by_a_poll_whether_the_task_ends_or_is_lost() {
+    for lost in [false, true] {
+        let gate = Gate::new();
+        let held = gate.clone();
+        let script = move |_: &_| Steps::new().chunk("poem", "one ").wait(&held).chunk("poem", "two").complete();
+        let agent = TestAgent::scripted(script).streaming(true).start().await.unwrap();
+        let sandbox = Sandbox::new();
+        let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).timeout(Duration::from_secs(3600))).await;
+        let writing = chat.send(AGENT, "Write").start().must().await;
+        until(&chat, |state| state.tasks().any(|(_, task)| !task.artifacts.is_empty())).await;
+
+        agent.stall_streams();
+        if lost {
+            agent.inject(Method::Get, Fault::error(-32001).always());
+            writing.outcome().must().await.escalates(Reason::TaskLost);
+        } else {
+            gate.open();
+            assert_eq!(writing.outcome().must().await.is(TurnState::Completed).turn().artifacts[0].text(), "one two");
+        }
     }
 }
 

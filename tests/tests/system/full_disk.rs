@@ -1,0 +1,59 @@
+//! A commit that fails for want of space, in the real binary.
+
+use a2a_ledger::testing::{Method, Steps, TestAgent};
+use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, binary};
+use tokio::process::Command;
+
+/// More than the log has room for unless its file grows.
+const BULK: usize = 3 << 20;
+
+/// Text that does not compress.
+fn bulk() -> String {
+    rand::distr::SampleString::sample_string(&rand::distr::Alphanumeric, &mut rand::rng(), BULK)
+}
+
+/// Sends `text` from a process that may make no file larger than the ledger's largest is now.
+async fn send_with_no_room(sandbox: &Sandbox, text: &str) -> Output {
+    let sizes = std::fs::read_dir(sandbox.ledger()).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+    let limit = format!("trap '' XFSZ; ulimit -f {}; exec \"$@\"", sizes.max().unwrap().div_ceil(512));
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &limit, "sh"]).arg(binary()).args(["--json", "send", CHAT, AGENT, "-", "--key", "big"]);
+    let mut sending = Running::start(shell.current_dir(sandbox.path()));
+    sending.write(text).await;
+    sending.finish().await
+}
+
+async fn after_one_turn(agent: &TestAgent) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "");
+    sandbox.json(0, &["send", CHAT, AGENT, "small"]).await;
+    sandbox
+}
+
+#[tokio::test]
+async fn a_turn_that_cannot_be_written_is_not_sent_and_nothing_earlier_is_lost() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = after_one_turn(&agent).await;
+    let before = sandbox.stored(CHAT);
+
+    assert!(send_with_no_room(&sandbox, &bulk()).await.exits(1).json()["error"].is_object());
+
+    assert_eq!((agent.journal().count(Method::Send), sandbox.stored(CHAT)), (1, before));
+    assert_eq!(sandbox.json(0, &["send", CHAT, AGENT, "small again"]).await["turn"], 2);
+}
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_written_is_not_shown_and_is_fetched_again_once_there_is_room() {
+    let agent = TestAgent::scripted(|message| match &*message.text() {
+        "small" => Steps::new().complete(),
+        _ => Steps::new().artifact("big", [bulk()]).complete(),
+    });
+    let agent = agent.start().await.unwrap();
+    let sandbox = after_one_turn(&agent).await;
+
+    assert!(send_with_no_room(&sandbox, "large").await.exits(1).json()["error"].is_object());
+
+    sandbox.json(0, &["recover"]).await;
+    assert_eq!(sandbox.stored(CHAT).turns[1].artifacts[0].text().len(), BULK);
+    assert_eq!(agent.journal().count(Method::Send), 2);
+}
