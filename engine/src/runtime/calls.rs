@@ -151,17 +151,20 @@ impl Round {
         self.link.client.subscribe(task, &self.call).await
     }
 
-    /// None if the stream ended with no more news.
+    /// None if the stream ended with no more news, or outlived its task.
     async fn listen(&self, task: &TaskId, mut feed: Feed) -> Option<(Observed<TaskReport>, Hearing)> {
         loop {
             if let Ok(news) = tokio::time::timeout(self.pause.max(SILENCE), feed.next()).await {
                 return Some(self.confirm(news?, feed).await);
             }
-            // A working task's snapshot is left alone: the stream may yet deliver the chunks that it already holds.
-            if let Observed { value: Ok(value), wire } = self.read(task).await
-                && matches!(value.updates.last(), Some(Update::Snapshot { status, .. }) if rests(status))
-            {
-                return Some((Observed { value, wire }, Hearing::Streaming(feed)));
+            let Observed { value, wire } = self.read(task).await;
+            match value {
+                Ok(value) if matches!(value.updates.last(), Some(Update::Snapshot { status, .. }) if rests(status)) => {
+                    return Some((Observed { value, wire }, Hearing::Streaming(feed)));
+                }
+                Err(ReadError::Gone) => return None,
+                // A working task's snapshot is left alone: the stream may yet deliver the chunks that it already holds.
+                _ => {}
             }
         }
     }
