@@ -17,11 +17,12 @@ use crate::soon;
 
 /// The binary under test: `$A2A_LEDGER_BIN`, or else this workspace's, brought up to date.
 pub fn binary() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| env::var_os("A2A_LEDGER_BIN").map_or_else(build, PathBuf::from))
+    static PATH: OnceLock<Result<PathBuf, String>> = OnceLock::new();
+    let path = PATH.get_or_init(|| env::var_os("A2A_LEDGER_BIN").map_or_else(build, |path| Ok(path.into())));
+    path.as_deref().unwrap_or_else(|errors| panic!("the binary did not build:\n{errors}"))
 }
 
-fn build() -> PathBuf {
+fn build() -> Result<PathBuf, String> {
     let mut cargo = std::process::Command::new(env!("CARGO"));
     // Naming a test target resolves features as `cargo test --workspace` did, so no dependency is built again.
     cargo.args(["build", "--workspace", "--bin", "a2a-ledger", "--test", "system"]);
@@ -36,12 +37,12 @@ fn build() -> PathBuf {
         }
     }
     let built = cargo.output().expect("cargo should start");
-    assert!(built.status.success(), "the binary did not build:\n{}", String::from_utf8_lossy(&built.stderr));
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().flatten();
     messages
         .filter(|message| message["target"]["name"] == "a2a-ledger")
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .expect("cargo should name the binary")
+        .filter(|_| built.status.success())
+        .ok_or_else(|| String::from_utf8_lossy(&built.stderr).into_owned())
 }
 
 /// A process that a test started. It is killed when dropped.

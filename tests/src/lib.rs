@@ -1,4 +1,4 @@
-//! Helpers for the whole-system tests: a scratch ledger, the real binary, and agents built on the real SDKs.
+//! Helpers for the whole-system tests: a scratch ledger, the library, the real binary, and agents built on the real SDKs.
 
 mod audit;
 mod binary;

@@ -62,6 +62,8 @@ impl Sandbox {
 
     /// Writes `a2a-ledger.toml`.
     pub fn configure(&self, toml: impl AsRef<str>) {
+        // Building can take minutes, so it is done now, before the test starts any clock.
+        binary();
         fs::write(self.path().join("a2a-ledger.toml"), toml.as_ref()).expect("the sandbox is writable");
     }
 
