@@ -7,6 +7,7 @@ mod agents;
 mod cancel;
 mod chat;
 mod completions;
+mod demo;
 mod end;
 mod extend;
 mod fact;
@@ -48,6 +49,7 @@ macro_rules! commands {
 
 commands! {
     // Getting started.
+    Demo => demo,
     Agents => agents,
 
     // Talking to agents.

@@ -6,6 +6,7 @@ mod answerer;
 mod authorization;
 mod cancel;
 mod cli;
+mod demo;
 mod doubt;
 mod expiry;
 mod external_trip;
