@@ -32,6 +32,8 @@ mod agent;
 mod api;
 pub mod audit;
 mod error;
+#[cfg(feature = "host")]
+pub mod host;
 mod log;
 #[cfg(feature = "report")]
 pub mod report;

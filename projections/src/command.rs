@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     AgentName, ArtifactRef, Budget, Disclosure, FactName, Part, QuestionId, Release, Seed, Source, Status, TaskId,
-    TaskReport, TurnNumber, is_default, time,
+    TaskReport, TurnNumber, hosted::HostCommand, is_default, time,
 };
 
 /// A command, with who gave it and why.
@@ -55,6 +55,8 @@ pub enum Command {
     End(Status),
     /// Places or lifts a legal hold.
     Hold(bool),
+    /// For a hosted context.
+    Host(HostCommand),
 }
 
 impl Command {

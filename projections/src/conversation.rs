@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, AnomalyKind, Budget, ContextId, Escalation, Fact, FactName, Phase, Policy, Question, QuestionId, Seed,
-    Task, TaskId, Thread, Timestamp, Turn, TurnNumber, spelled,
+    Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
 };
 
 /// One user's dealings with several agents, as of one record. The default is a conversation not yet opened.
@@ -36,6 +36,8 @@ pub struct Conversation {
     pub keys: BTreeMap<String, KeyUse>,
     pub seed: Seed,
     pub trace: Seed,
+    /// Set if it is a context of an agent that this ledger hosts. It then has no turns or threads.
+    pub hosted: Option<Box<HostedContext>>,
 }
 
 impl Conversation {
@@ -133,7 +135,9 @@ impl Conversation {
         let unattended = |task: &Task| {
             self.is_open() && self.open_question(task).is_some_and(|asked| asked.authorization || !asked.surfaced)
         };
-        self.turns.iter().any(moving) || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
+        self.hosted.as_ref().is_some_and(|context| context.is_busy())
+            || self.turns.iter().any(moving)
+            || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
     }
 
     /// How much of the turn budget is spent.

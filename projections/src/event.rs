@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     AgentName, Aim, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, FactName,
     Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source, Status,
-    TaskId, TaskState, Timestamp, TurnNumber, Usage, is_default, spelled,
+    TaskId, TaskState, Timestamp, TurnNumber, Usage, hosted::HostEvent, is_default, spelled,
 };
 
 /// One thing that happened in a conversation.
@@ -230,6 +230,9 @@ pub enum Event {
         task: Option<TaskId>,
         kind: AnomalyKind,
     },
+
+    /// The conversation is a hosted context, and this happened in it.
+    Hosted(HostEvent),
 }
 
 /// Why a thread opened a context.

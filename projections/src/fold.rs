@@ -231,6 +231,7 @@ impl Conversation {
             }
 
             Event::AnomalyNoted { agent, task, kind } => self.anomalies.push(Anomaly { agent, task, kind, at: now }),
+            Event::Hosted(event) => self.apply_hosted(event, now)?,
         }
         Some(())
     }

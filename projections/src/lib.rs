@@ -12,6 +12,7 @@ mod conversation;
 mod event;
 mod fact;
 mod fold;
+pub mod hosted;
 mod ids;
 mod input;
 mod record;

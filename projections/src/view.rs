@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, Conversation, Delivery, Ending, Escalation,
     MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState,
-    Usage,
+    Usage, hosted::HostedContext,
 };
 
 /// A turn, with everything about it gathered in one place.
@@ -114,6 +114,9 @@ pub struct ConversationView {
     pub escalations: Vec<Escalation>,
     pub threads: BTreeMap<AgentName, ThreadView>,
     pub anomalies: Vec<Anomaly>,
+    /// Only for a context of a hosted agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hosted: Option<Box<HostedContext>>,
 }
 
 impl From<&Conversation> for ConversationView {
@@ -147,6 +150,7 @@ impl From<&Conversation> for ConversationView {
             escalations: conversation.escalations().copied().collect(),
             threads: threads.collect(),
             anomalies: conversation.anomalies.clone(),
+            hosted: conversation.hosted.clone(),
         }
     }
 }

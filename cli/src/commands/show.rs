@@ -82,7 +82,12 @@ async fn ask_agents(conversation: &Conversation, cx: &Context) -> Result<Remote>
 }
 
 fn heading(conversation: &Conversation) -> Text {
-    let used = format!(" · {} of {}", conversation.turns_used(), words::count(conversation.budget.turns, "turn"));
+    let used = match &conversation.hosted {
+        Some(hosted) => {
+            format!(" · {} with {}, hosted here", hosted.caller.as_deref().unwrap_or("anyone"), hosted.agent)
+        }
+        None => format!(" · {} of {}", conversation.turns_used(), words::count(conversation.budget.turns, "turn")),
+    };
     let held = if conversation.held { warn(" · legal hold") } else { Line::default() };
     let (end, at) = conversation.ended_at.map_or(("deadline", conversation.deadline), |at| ("ended", at));
     let mut text = Text::new();
@@ -106,7 +111,13 @@ fn tasks(conversation: &Conversation) -> Text {
             dim(context),
         ]
     });
-    let rows: Vec<_> = rows.collect();
+    let hosted = conversation.hosted.iter().flat_map(|hosted| {
+        hosted.tasks.iter().map(|task| {
+            let (state, turns) = (present::task_state(task.state), words::count(task.received().count(), "turn"));
+            [(&hosted.agent).into(), (&task.id).into(), state, turns.into(), dim(&hosted.context_id)]
+        })
+    });
+    let rows: Vec<_> = rows.chain(hosted).collect();
     let mut text = Text::new();
     if !rows.is_empty() {
         text.blank().table(&["AGENT", "TASK", "STATE", "TURNS", "CONTEXT"], rows);

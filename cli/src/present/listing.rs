@@ -14,11 +14,12 @@ pub const HEADINGS: &[&str] = &["CONVERSATION", "STATUS", "TURNS", "AGENTS", "UP
 /// The conversation's JSON and its row, both masked.
 pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
     let (mask, waiting) = (cx.mask(conversation), Waiting::all(conversation, cx));
+    let agents: Vec<_> = conversation.threads.keys().chain(conversation.hosted.iter().map(|it| &it.agent)).collect();
     let mut json = json!({
         "conversation": conversation.id,
         "status": conversation.status,
         "turns_used": conversation.turns_used(),
-        "agents": conversation.threads.keys().collect::<Vec<_>>(),
+        "agents": agents,
         "opened_at": conversation.opened_at,
         "updated_at": conversation.updated_at,
         "deadline": conversation.deadline,
@@ -37,7 +38,7 @@ pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
         bold(mask.mask_text(&conversation.id)),
         super::status(conversation.status),
         conversation.turns_used().into(),
-        words::list(conversation.threads.keys()).into(),
+        words::list(agents).into(),
         words::moment(conversation.updated_at).into(),
         note,
     ];

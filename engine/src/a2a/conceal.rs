@@ -34,7 +34,7 @@ const STRUCTURE: &[&str] = &[
 
 /// Secrets, in each spelling that an echo is likely to have. Longest first, since one may hold another.
 #[derive(Clone, Default)]
-pub(super) struct Concealer(Vec<String>);
+pub(crate) struct Concealer(Vec<String>);
 
 /// A body with its secrets concealed.
 pub(super) struct Document {
@@ -77,7 +77,7 @@ impl Concealer {
     }
 
     /// Parses a body. Secrets are looked for after decoding, since JSON can spell a string in many ways.
-    pub fn document(&self, bytes: &[u8], limits: &Limits) -> Document {
+    pub(super) fn document(&self, bytes: &[u8], limits: &Limits) -> Document {
         let mut value = json::parse(bytes, limits);
         let text = json::printable(bytes);
         let text = match &mut value {

@@ -10,7 +10,7 @@ pub(super) type Object = Map<String, Value>;
 
 /// Why bytes were not read.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Unreadable {
+pub(crate) enum Unreadable {
     NotJson,
     /// The name and value of the limit that they passed.
     Over(&'static str, usize),
@@ -26,7 +26,7 @@ impl std::fmt::Display for Unreadable {
 }
 
 /// Parses a document. Broken characters, as when an agent cuts a chunk in mid-character, become U+FFFD.
-pub(super) fn parse(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> {
+pub(crate) fn parse(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     measure(bytes, limits)?;
     // serde_json gives keys with this prefix a meaning of its own, so a value with one would not survive storage.

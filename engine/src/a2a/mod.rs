@@ -31,6 +31,8 @@ pub(crate) use feed::Feed;
 pub(crate) use request::Request;
 use serde_json::Value;
 pub(crate) use transport::{Body, Transport, TransportError};
+#[cfg(feature = "host")]
+pub(crate) use {conceal::Concealer, json::parse as parse_json};
 
 use crate::projections::{ContextId, Evidence, Failure, MessageId, Part, Route, TaskId, Timestamp};
 

@@ -13,7 +13,7 @@ use crate::{
     a2a::{Call, ReadError},
     projections::{
         self, AgentName, Budget, CancelResult, Command as Stored, Part, QuestionId, Resolution, Target, TaskId,
-        TurnNumber, view::ConversationView,
+        TurnNumber, hosted, view::ConversationView,
     },
     rules::Ack,
     runtime::{Engine, Sight, call_for},
@@ -66,6 +66,9 @@ impl Opening {
     pub async fn open(self) -> Result<Conversation> {
         let Self { conversation, budget, lifetime, subjects, signature } = self;
         check::name("the conversation's id", &conversation.id)?;
+        if conversation.id.starts_with(hosted::PREFIX) {
+            return Err(Error::Invalid(format!("ids that start with {:?} are kept for hosted agents", hosted::PREFIX)));
+        }
         subjects.iter().try_for_each(|subject| check::name("a subject", subject))?;
         let (id, world) = (conversation.id.to_string(), &conversation.engine().world);
         let command = Stored::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };

@@ -60,7 +60,7 @@ pub(super) fn derive(view: View, stream: u64, stored: Tail) -> Result<Derived> {
             Ok(history) => {
                 let state = history.fold()?;
                 (tail.name, tail.standing) = (index::name(view.secrets()?, &state.id), Standing::of(&state));
-                rows.extend(history.rows(view.secrets()?).into_iter().map(|row| (row, Vec::new())));
+                rows.extend(history.rows(view.secrets()?, &state).into_iter().map(|row| (row, Vec::new())));
                 Content::Readable
             }
             Err(LogError::Erased) => view.chain(stream, &stored).map(|_| Content::ErasedSince)?,

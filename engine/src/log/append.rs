@@ -5,7 +5,7 @@ use a2a_ledger_projections::{AgentName, LedgerEvent, Timestamp};
 use super::{
     LogError, Result, Storage, body,
     frame::{self, Frame, Hash, Header, Kind},
-    hex,
+    hex, hosted,
     index::{self, Standing, Tail, Term},
     keys::{Entropy, Key, Name},
     store::{Table, Transaction},
@@ -18,6 +18,8 @@ pub(crate) struct Cursor {
     pub(super) name: Name,
     /// None until the conversation has a record.
     pub(super) end: Option<End>,
+    /// The rows that list its tasks, if it is a hosted context.
+    pub(super) tasks: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +56,7 @@ pub(super) struct Step {
     pub body: Vec<u8>,
     pub terms: Vec<Term>,
     pub standing: Standing,
+    pub tasks: Vec<Vec<u8>>,
 }
 
 /// A request to end a chain for good.
@@ -85,7 +88,7 @@ impl Appender<'_> {
 
     /// Appends a step. A conversation's first takes the stream that `fresh` gives.
     pub(super) fn step(&mut self, step: &Step, fresh: impl FnOnce() -> Option<u64>) -> Verdict<(Cursor, Committed)> {
-        let Cursor { name, end } = &step.cursor;
+        let Cursor { name, end, tasks } = &step.cursor;
         let (stream, before, parent, key) = match end {
             Some(End { header, link, key }) => {
                 let tail = self.view().known_tail(header.stream)?;
@@ -116,7 +119,13 @@ impl Appender<'_> {
             let (table, row) = term.row(stream, header.position);
             self.tables.put(table, &row, &[])?;
         }
-        let cursor = Cursor { name: *name, end: Some(End { header, link, key }) };
+        for (index, row) in step.tasks.iter().enumerate().filter(|(index, row)| tasks.get(*index) != Some(row)) {
+            tasks
+                .get(index)
+                .map_or(Ok(()), |old| self.tables.remove(Table::Subjects, &hosted::in_stream(old, stream)))?;
+            self.tables.put(Table::Subjects, &hosted::in_stream(row, stream), &[])?;
+        }
+        let cursor = Cursor { name: *name, end: Some(End { header, link, key }), tasks: step.tasks.clone() };
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
     }
 

@@ -2,10 +2,10 @@
 //!
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
 
-use a2a_ledger_projections::{AgentName, Conversation, Event, LedgerEvent, Status, Timestamp};
+use a2a_ledger_projections::{AgentName, Conversation, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent};
 
 use super::{
-    LogError, Result,
+    LogError, Result, hosted,
     keys::{Name, Secrets},
     store::{Fields, Table},
 };
@@ -90,6 +90,10 @@ impl Term {
                 }
                 Event::TaskOpened { task, .. } => terms.push(id(task)),
                 Event::QuestionAsked { message, .. } => terms.extend(message.id.as_deref().map(id)),
+                Event::Hosted(HostEvent::ContextOpened { context, .. }) => terms.push(id(context)),
+                Event::Hosted(HostEvent::MessageReceived { task, message, key, .. }) => {
+                    terms.extend([id(task), id(&message.id), Self::Subject(hosted::message(secrets, key))]);
+                }
                 _ => {}
             }
         }

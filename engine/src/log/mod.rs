@@ -11,6 +11,7 @@ mod error;
 pub(crate) mod fixtures;
 pub(crate) mod frame;
 pub(crate) mod hex;
+pub(crate) mod hosted;
 pub(crate) mod index;
 pub(crate) mod key_file;
 pub(crate) mod keys;
@@ -137,7 +138,11 @@ impl Log {
         let name = index::name(self.reader.0.keys()?.secrets(), id);
         // A new conversation costs one lookup, which is less than the trip to another thread.
         let Some(stream) = self.reader.view(|view| view.stream_of(id))? else {
-            return Ok(Loaded { cursor: Cursor { name, end: None }, state: Conversation::default(), restored: false });
+            return Ok(Loaded {
+                cursor: Cursor { name, end: None, tasks: Vec::new() },
+                state: Conversation::default(),
+                restored: false,
+            });
         };
         self.read(move |reader| {
             reader.view(|view| {
@@ -145,7 +150,8 @@ impl Log {
                 let (state, key) = (history.fold()?, history.key);
                 let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
                 let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
-                Ok(Loaded { cursor: Cursor { name, end }, state, restored })
+                let tasks = hosted::task_rows(view.secrets()?, &state);
+                Ok(Loaded { cursor: Cursor { name, end, tasks }, state, restored })
             })
         })
         .await
@@ -172,6 +178,7 @@ impl Log {
             body: body::encode(&entry)?,
             terms: Term::all(self.reader.0.keys()?.secrets(), &entry.events),
             standing: Standing::of(state),
+            tasks: hosted::task_rows(self.reader.0.keys()?.secrets(), state),
         });
         drop(entry);
         let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;

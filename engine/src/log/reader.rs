@@ -65,7 +65,7 @@ impl Filter {
         self
     }
 
-    /// Only those that have a thread with this agent.
+    /// Only those that have a thread with this agent, or are a context that it is hosted in.
     pub fn agent(self, agent: impl Into<String>) -> Self {
         Self { agent: Some(agent.into()), ..self }
     }
@@ -173,7 +173,9 @@ impl Reader {
                 let Some(&(last, _)) = tails.last() else { return Ok(page) };
                 for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
                     let Some(state) = unless_erased(view.state(stream))? else { continue };
-                    if filter.agent.as_deref().is_some_and(|agent| !state.threads.contains_key(agent)) {
+                    let hosts = |agent| state.hosted.as_ref().is_some_and(|hosted| hosted.agent == agent);
+                    if filter.agent.as_deref().is_some_and(|agent| !state.threads.contains_key(agent) && !hosts(agent))
+                    {
                         continue;
                     }
                     if page.conversations.len() == filter.limit.unwrap_or(50) {

@@ -9,6 +9,7 @@ use super::{
     LogError, Result,
     body::{self, Entry},
     frame::{Frame, Kind},
+    hosted,
     index::{self, Mark, Tail, Term},
     keys::{Key, KeyStore, LedgerId, Secrets},
     store::{Fields, Order, Row, Snapshot, Table},
@@ -40,12 +41,16 @@ impl History {
         Ok(state)
     }
 
-    /// The keys of the rows by which the conversation can be looked up.
-    pub fn rows(&self, secrets: &Secrets) -> Vec<(Table, Vec<u8>)> {
+    /// The keys of the rows by which the conversation can be looked up. `state` is its fold.
+    pub fn rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, Vec<u8>)> {
         let rows = self.records.iter().flat_map(|record| {
             Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
         });
-        rows.collect()
+        let tasks = self.records.first().into_iter().flat_map(|first| {
+            let rows = hosted::task_rows(secrets, state).into_iter();
+            rows.map(|row| (Table::Subjects, hosted::in_stream(&row, first.stream)))
+        });
+        rows.chain(tasks).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::projections::{
 };
 
 /// Stands in the log for an answer to an authorization request.
-const PLACEHOLDER: &str = "[secret]";
+pub(super) const PLACEHOLDER: &str = "[secret]";
 
 /// A message that is about to become a turn.
 pub(super) struct Proposal {
@@ -21,6 +21,9 @@ pub(super) struct Proposal {
 
 /// If the order answers an authorization request, takes its parts out, before anything can record them.
 pub(crate) fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
+    if let Command::Host(command) = &mut order.command {
+        super::hosted::conceal(state, command);
+    }
     let Command::Send(draft) = &mut order.command else { return None };
     let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
     let earlier = order.key.as_ref().and_then(|key| state.turn(state.keys.get(key)?.turn?));

@@ -36,6 +36,8 @@ impl Step<'_> {
                 self.add_subjects(subjects);
                 Ok(Ack::Done)
             }
+            Command::Host(command) => Ok(Ack::Hosted(self.host(command))),
+            Command::Send(_) if self.state.hosted.is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
             Command::Record(fact) => self.record(fact),
             Command::Send(draft) => self.accept_draft(draft, order.key.is_some()),
@@ -57,7 +59,7 @@ impl Step<'_> {
     }
 
     /// Reopening adds subjects, since one left out would escape that person's erasure.
-    fn add_subjects(&mut self, subjects: &BTreeSet<String>) {
+    pub(super) fn add_subjects(&mut self, subjects: &BTreeSet<String>) {
         let subjects = subjects - &self.state.subjects;
         if !subjects.is_empty() {
             self.emit(Event::SubjectsAdded { subjects });

@@ -104,6 +104,7 @@ impl Step<'_> {
     }
 
     pub(super) fn recover(&mut self) -> Option<()> {
+        self.interrupt_hosted();
         for turn in self.turns_where(|turn| turn.phase == Phase::Sending) {
             self.cast_doubt(turn, "the engine stopped before a reply was stored");
         }
@@ -113,6 +114,7 @@ impl Step<'_> {
     /// The ledger that was backed up may have gone on to send any of these turns, and to use the next message ids.
     pub(super) fn restore(&mut self, seed: Seed) -> Option<()> {
         self.state.exists().then(|| self.emit(Event::Restored { seed }))?;
+        self.interrupt_hosted();
         let unfinished =
             |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending | Phase::Doubt { .. });
         for turn in self.turns_where(unfinished) {

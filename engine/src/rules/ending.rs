@@ -33,6 +33,7 @@ impl Step<'_> {
 
     fn close(&mut self, status: Status) {
         self.emit(Event::Ended { status });
+        self.cancel_hosted(status);
         // A task that would not be canceled earlier is asked once more.
         self.cancel_open_tasks(|cancel| cancel.is_some_and(|cancel| cancel.result.is_some()));
     }

@@ -12,6 +12,7 @@ mod destination;
 mod doubt;
 mod ending;
 mod guard;
+pub(crate) mod hosted;
 mod ids;
 pub(crate) mod plan;
 mod questions;
@@ -55,6 +56,8 @@ pub(crate) enum Ack {
     Held(Vec<TurnNumber>),
     /// A fact's newest version.
     Version(u32),
+    /// The answer to a command for a hosted context.
+    Hosted(hosted::Ruling),
 }
 
 /// Decides one input, and folds the events into `state` as it goes, since later ones depend on earlier ones.

@@ -11,6 +11,8 @@ pub enum Refusal {
     NotOpened,
     #[error("the conversation has ended as {status}")]
     Ended { status: Status },
+    #[error("the conversation is a context of a hosted agent, which only its caller can send to")]
+    Hosted,
     #[error("this key was already used for a command with other content")]
     KeyReused,
     #[error("{agent} may not know {}, which the message would give away", list(facts))]
@@ -66,6 +68,7 @@ impl Refusal {
         match self {
             Self::NotOpened => ("unknown_conversation", "Open it first."),
             Self::Ended { .. } => ("ended", "An end is final. Open a new conversation."),
+            Self::Hosted => ("hosted", "Send to the agent at its address, or open a conversation of your own."),
             Self::KeyReused => ("key_reused", "Repeat the command exactly, or give it a new key."),
             Self::Sensitive { .. } => ("sensitive", "Take the value out, or release the fact to this agent."),
             Self::SeveralWaiting { .. } => ("several_waiting", "Name the task to answer, or start a new one."),

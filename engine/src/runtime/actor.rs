@@ -118,7 +118,10 @@ impl Actor {
                 break (error, None);
             }
             self.show();
-            let idle = self.jobs.is_empty() && self.probes.is_empty() && !self.secrets.are_needed(&self.state);
+            // Loading it again would take a hosted turn that is running for one that a crash cut short.
+            let hosting = self.state.hosted.as_ref().is_some_and(|context| context.is_running());
+            let idle =
+                !hosting && self.jobs.is_empty() && self.probes.is_empty() && !self.secrets.are_needed(&self.state);
             let open = self.state.exists() && self.state.is_open();
             let time_left = self.state.deadline.since(self.now());
             step = tokio::select! {

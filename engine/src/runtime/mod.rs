@@ -8,7 +8,7 @@ mod calls;
 mod jobs;
 mod link;
 mod mailbox;
-mod secrets;
+pub(crate) mod secrets;
 mod sight;
 mod sweeper;
 mod world;

@@ -15,14 +15,7 @@ pub(super) struct Secrets {
 
 impl Secrets {
     pub fn keep(&mut self, turn: TurnNumber, parts: Vec<Part>) {
-        let mut texts = self.texts.to_vec();
-        for part in &parts {
-            let fields = part.to_fields();
-            for field in ["text", "data", "raw", "url"].iter().filter_map(|name| fields.get(*name)) {
-                collect_texts(field, &mut texts);
-            }
-        }
-        self.texts = texts.into();
+        self.texts = self.texts.iter().cloned().chain(texts_in(&parts)).collect();
         self.parts.insert(turn, parts);
     }
 
@@ -48,6 +41,17 @@ impl Secrets {
             }
         }
     }
+}
+
+/// Every text in a secret's parts.
+pub(crate) fn texts_in(parts: &[Part]) -> Vec<String> {
+    let mut texts = Vec::new();
+    for fields in parts.iter().map(Part::to_fields) {
+        for field in ["text", "data", "raw", "url"].iter().filter_map(|name| fields.get(*name)) {
+            collect_texts(field, &mut texts);
+        }
+    }
+    texts
 }
 
 fn collect_texts(value: &Value, texts: &mut Vec<String>) {

@@ -2,6 +2,7 @@
 //!
 //! The wording is for people and may change. Programs should read [`view`](crate::view) or the records.
 
+mod hosted;
 mod narrator;
 mod quote;
 #[cfg(test)]

@@ -26,12 +26,12 @@ pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsist
     Ok(Story { conversation, entries })
 }
 
-struct Narrator<'a> {
-    state: &'a Conversation,
-    record: &'a Record,
+pub(super) struct Narrator<'a> {
+    pub state: &'a Conversation,
+    pub record: &'a Record,
     /// The time of the record before.
     previous: Timestamp,
-    mask: &'a Finder,
+    pub mask: &'a Finder,
     entries: &'a mut Vec<Entry>,
     /// The turns that are being looked for.
     doubted: &'a mut BTreeSet<TurnNumber>,
@@ -78,6 +78,8 @@ impl Narrator<'_> {
     fn tell_event(&mut self, event: &Event) -> Option<()> {
         let (state, mask) = (self.state, self.mask);
         match event {
+            Event::Hosted(event) => self.tell_hosted(event)?,
+            Event::Opened { .. } if state.hosted.is_some() => {}
             Event::Opened { budget, deadline, .. } | Event::Extended { budget, deadline } => {
                 let headline = if matches!(event, Event::Opened { .. }) { "Opened" } else { "Extended" };
                 let left = words::span(deadline.since(self.record.time));
@@ -336,7 +338,7 @@ impl Narrator<'_> {
         entry.quotes.extend(turn.artifacts.iter().map(|artifact| Quote::artifact(artifact, mask)));
     }
 
-    fn add(&mut self, kind: Kind, path: Path, headline: impl Into<String>) -> &mut Entry {
+    pub(super) fn add(&mut self, kind: Kind, path: Path, headline: impl Into<String>) -> &mut Entry {
         let (seq, time, headline) = (self.record.seq, self.record.time, headline.into());
         let index = self.entries.len();
         self.entries.push(Entry { seq, time, kind, path, turn: None, headline, details: vec![], quotes: vec![] });
@@ -358,12 +360,12 @@ impl Narrator<'_> {
 }
 
 impl Entry {
-    fn detail(&mut self, detail: impl Display) -> &mut Self {
+    pub(super) fn detail(&mut self, detail: impl Display) -> &mut Self {
         self.details.push(detail.to_string());
         self
     }
 
-    fn quote(&mut self, quote: Quote) {
+    pub(super) fn quote(&mut self, quote: Quote) {
         self.quotes.extend((!quote.text.is_empty()).then_some(quote));
     }
 }

@@ -1,0 +1,117 @@
+//! A task's news for one stream, taken from its state after each commit.
+
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use super::service::{Fault, Found, Place, Service};
+use crate::{
+    projections::{
+        Artifact, ContextId, TaskId, TaskState, Timestamp,
+        hosted::{HostedMessage, HostedTask},
+    },
+    rules::hosted::Denied,
+};
+
+/// A reader that falls this far behind has its stream ended. It can subscribe again, and holds no one up meanwhile.
+const BACKLOG: usize = 1024;
+
+pub(super) enum News {
+    Task(Box<Found>),
+    Change(ContextId, TaskId, Change),
+}
+
+pub(super) enum Change {
+    Status(TaskState, Option<HostedMessage>, Timestamp),
+    Artifact { artifact: Artifact, append: bool },
+}
+
+/// The task, then each change to it, until it next waits for its caller or ends.
+pub(super) struct Feed {
+    news: mpsc::Receiver<News>,
+    _slot: OwnedSemaphorePermit,
+}
+
+/// How much of a task a stream has been told.
+struct Seen {
+    statuses: u32,
+    /// Each artifact's edition, and its number of parts.
+    artifacts: Vec<(u32, usize)>,
+}
+
+impl Feed {
+    /// For the sender of a message. If its turn is over already, the task is all that there is.
+    pub async fn of_turn(service: &Service, place: &Place, slot: OwnedSemaphorePermit) -> Result<Self, Fault> {
+        Self::open(service, place, slot, false).await
+    }
+
+    /// For a subscriber. A task that waits is followed through its next turn.
+    pub async fn of_task(service: &Service, place: &Place, slot: OwnedSemaphorePermit) -> Result<Self, Fault> {
+        Self::open(service, place, slot, true).await
+    }
+
+    pub async fn next(&mut self) -> Option<News> {
+        self.news.recv().await
+    }
+
+    /// Returns once the task is being watched, so that nothing later is missed.
+    async fn open(
+        service: &Service,
+        place: &Place,
+        slot: OwnedSemaphorePermit,
+        subscriber: bool,
+    ) -> Result<Self, Fault> {
+        let ((sender, news), (begin, begun)) = (mpsc::channel(BACKLOG), oneshot::channel());
+        let held_back = service.settings.replies_directly && !subscriber;
+        let (reader, mut begin, mut seen) = (sender.clone(), Some(begin), None::<Seen>);
+        let watching = service.watch(place, move |context, task| {
+            if subscriber && seen.is_none() && task.state.is_ended() {
+                return Some(Err(Denied::TaskEnded));
+            }
+            begin.take().map(|begin| begin.send(()));
+            let context = &context.context_id;
+            let (news, over) = match &seen {
+                None if held_back && task.progress.tentative => return None,
+                None => (vec![News::Task(Box::new((context.clone(), task.clone())))], !subscriber),
+                Some(seen) => {
+                    let news = |change| News::Change(context.clone(), task.id.clone(), change);
+                    (seen.changes(task).map(news).collect(), seen.statuses != task.progress.statuses)
+                }
+            };
+            seen = Some(Seen::of(task));
+            let kept_up = news.into_iter().all(|news| sender.try_send(news).is_ok());
+            (!kept_up || (over && !task.is_working())).then_some(Ok(()))
+        });
+        // A watch that has been given up is only noticed at the next look, until which it keeps its context loaded.
+        let nudge = service.watch(place, |_, _| Some(Ok(())));
+        let watcher = tokio::spawn(async move {
+            tokio::select! {
+                ended = watching => ended,
+                () = reader.closed() => nudge.await,
+            }
+        });
+        if begun.await.is_err() {
+            watcher.await.map_err(|_| crate::Error::Stopped)???;
+        }
+        Ok(Self { news, _slot: slot })
+    }
+}
+
+impl Seen {
+    fn of(task: &HostedTask) -> Self {
+        let artifacts = task.progress.editions.iter().zip(&task.artifacts);
+        let artifacts = artifacts.map(|(edition, artifact)| (*edition, artifact.parts.len())).collect();
+        Self { statuses: task.progress.statuses, artifacts }
+    }
+
+    fn changes<'a>(&'a self, task: &'a HostedTask) -> impl Iterator<Item = Change> + 'a {
+        let artifacts = task.progress.editions.iter().zip(&task.artifacts).enumerate();
+        let artifacts = artifacts.filter_map(|(index, (edition, artifact))| match self.artifacts.get(index) {
+            Some((known, parts)) if known == edition => {
+                let more = artifact.parts.get(*parts..).filter(|more| !more.is_empty())?;
+                Some(Change::Artifact { artifact: Artifact::new(&artifact.id, more.to_vec()), append: true })
+            }
+            _ => Some(Change::Artifact { artifact: artifact.clone(), append: false }),
+        });
+        let moved = self.statuses != task.progress.statuses;
+        artifacts.chain(moved.then(|| Change::Status(task.state, task.status.clone(), task.updated_at)))
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs a worker's turns, and stops each when the ledger says that it is no longer wanted.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures::{FutureExt, StreamExt, future::join_all, stream};
+use http::HeaderMap;
+use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+
+use super::{
+    Done, Turn,
+    service::{Fault, Place, Service},
+    turn::Reporter,
+};
+use crate::{
+    End, Error, Result,
+    projections::{
+        TaskState,
+        hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
+    },
+    rules::hosted::Granted,
+};
+
+/// How many contexts are loaded at once after a restart.
+const AT_ONCE: usize = 64;
+
+/// What only the run that a request started can have, since it is not stored.
+pub(super) struct Request {
+    /// With its secret, if it has one.
+    pub message: HostedMessage,
+    pub headers: HeaderMap,
+}
+
+/// Takes up the turns of this agent that wait to run again.
+pub(super) async fn take_up_all(service: Arc<Service>) {
+    let agent = service.name.clone();
+    let unfinished = service.engine().log.read(move |reader| {
+        let mut places = Vec::new();
+        // One at a time, so that a context that cannot be read does not hold up the others.
+        for stream in reader.view(|view| view.marked(crate::log::index::Mark::Busy))? {
+            let Ok(state) = reader.view(|view| view.state(stream)) else { continue };
+            let Some(context) = state.hosted.filter(|context| context.agent == agent) else { continue };
+            let (conversation, caller) = (Arc::<str>::from(state.id), context.caller);
+            let tasks = context.tasks.into_iter().filter(HostedTask::is_working);
+            places.extend(tasks.map(|it| Place {
+                conversation: conversation.clone(),
+                caller: caller.clone(),
+                task: it.id,
+            }));
+        }
+        Ok(places)
+    });
+    let places = unfinished.await.unwrap_or_else(|error| {
+        tracing::error!(agent = %service.name, %error, "interrupted turns could not be listed");
+        Vec::new()
+    });
+    let take_up = |place: Place| {
+        let service = service.clone();
+        async move {
+            let Ok(slot) = service.running.clone().acquire_owned().await else { return };
+            match claim(&service, &place).await {
+                Some(run) => drop(tokio::spawn(carry_out(service, place, run, None, slot))),
+                None => drop(tokio::spawn(tidy_up(service, place))),
+            }
+        }
+    };
+    stream::iter(places).for_each_concurrent(AT_ONCE, take_up).await;
+}
+
+/// Sees a turn through, from the run that has just been put on record.
+pub(super) async fn carry_out(
+    service: Arc<Service>,
+    place: Place,
+    run: u32,
+    mut request: Option<Request>,
+    slot: OwnedSemaphorePermit,
+) {
+    let mut next = Some(run);
+    while let Some(run) = next.take() {
+        // Its context was unloaded under it, which counts as a crash. Unless the ledger is gone, it may run again.
+        if let Err(Fault::Ledger(_)) = run_once(&service, &place, run, request.take()).await {
+            next = claim(&service, &place).await;
+        }
+    }
+    tidy_up(service, place).await;
+    drop(slot);
+}
+
+async fn claim(service: &Service, place: &Place) -> Option<u32> {
+    if service.is_draining() {
+        return None;
+    }
+    match service.order(&place.conversation, Some(&service.name), HostCommand::Rerun { task: place.task.clone() }).await
+    {
+        Ok(ruling) => ruling.ok().and_then(|Granted { run, .. }| run),
+        Err(Error::Stopped) => None,
+        Err(error) => {
+            tracing::error!(agent = %service.name, %error, "an interrupted turn could not be taken up");
+            None
+        }
+    }
+}
+
+async fn run_once(service: &Arc<Service>, place: &Place, run: u32, request: Option<Request>) -> Result<(), Fault> {
+    let unwanted = service.watch(place, move |_, task| (task.run() != Some(run)).then_some(()));
+    let work = async {
+        let (context, task) = service.get(place).await?;
+        if task.run() != Some(run) {
+            return Ok(());
+        }
+        let reporter = Arc::new(Reporter::new(service.clone(), place.clone(), run, &task, request.as_ref()));
+        let references = references(service, place, &task).await?;
+        let Some(turn) = Turn::new(reporter.clone(), context, task, references, request) else { return Ok(()) };
+        let working = AssertUnwindSafe(async { (service.work)(turn).await }).catch_unwind();
+        let conclusion = match timeout(service.settings.limits.turn_time, working).await {
+            Ok(Ok(Ok(Done(conclusion)))) => conclusion,
+            Ok(Ok(Err(error))) => failure("The agent failed.", &error.to_string()),
+            Ok(Err(_)) => failure("The agent failed.", "the worker panicked"),
+            Err(_) => failure("The agent ran out of time.", "the turn ran for longer than `turn_time`"),
+        };
+        match reporter.report(Report::Conclusion(conclusion)).await {
+            Err(Error::Invalid(why)) => reporter.report(Report::Conclusion(failure("The agent failed.", &why))).await,
+            reported => reported,
+        }
+        .map(drop)
+        .map_err(Fault::from)
+    };
+    tokio::select! {
+        biased;
+        ended = unwanted => ended,
+        ended = work => ended,
+    }
+}
+
+fn failure(said: &str, error: &str) -> Conclusion {
+    Conclusion { error: Some(error.to_owned()), ..Conclusion::new(TaskState::Failed, [said.into()]) }
+}
+
+/// The tasks that the latest message refers to, less those that are not this caller's.
+async fn references(service: &Service, place: &Place, task: &HostedTask) -> Result<Vec<HostedTask>, Fault> {
+    let named = task.received().next_back().into_iter().flat_map(|message| &message.references);
+    let reads = named.map(|id| async move { service.get(&service.place(place.caller.clone(), id.clone())?).await });
+    let found = join_all(reads).await.into_iter().filter(|read| !matches!(read, Err(Fault::Denied(_))));
+    found.map(|read| read.map(|(_, task)| task)).collect()
+}
+
+/// If the task has ended, ends the conversation that was held for it, which cancels what other agents still do.
+///
+/// If this is cut short, that conversation ends at its deadline.
+pub(super) async fn tidy_up(service: Arc<Service>, place: Place) {
+    let held = service.watch(&place, |_, task| Some(task.conversation.clone().map(|id| (id, task.state))));
+    let Ok(Some((id, state))) = held.await else { return };
+    let end = async |end| -> Result<()> { service.ledger.get(&id).await?.end(end).by(&*service.name).await.map(drop) };
+    if state.is_ended() && (state != TaskState::Completed || end(End::Done).await.is_err()) {
+        // It is refused only if it has ended already.
+        let _ = end(End::Abandoned).await;
+    }
+}

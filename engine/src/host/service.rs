@@ -1,0 +1,272 @@
+//! The operations of a hosted agent, whichever binding asked for them. Each goes through its context's actor, which
+//! decides by the rules and answers once that is durable.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use futures::future::BoxFuture;
+use http::{HeaderMap, request::Parts};
+use serde_json::{Map, Value};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{
+    Done, Limits, Turn,
+    feed::Feed,
+    runner::{self, Request},
+};
+use crate::{
+    Error, Ledger, LogError,
+    log::hosted::lookup::{Listing, Wanted},
+    projections::{
+        AgentName, Command, ContextId, Order, TaskId,
+        hosted::{Arrival, HostCommand, HostedContext, HostedMessage, HostedTask, Terms},
+    },
+    rules::{
+        Ack,
+        hosted::{Denied, Granted, Ruling, address, context_of},
+    },
+    runtime::Engine,
+};
+
+/// How many locks the messages being received are spread over.
+const TURNSTILES: usize = 4096;
+
+pub(super) type Work = Box<dyn Fn(Turn) -> BoxFuture<'static, super::Result<Done>> + Send + Sync>;
+
+/// Who is let in.
+pub(super) enum Gate {
+    Open,
+    Hook(Box<dyn Fn(Parts) -> BoxFuture<'static, Option<String>> + Send + Sync>),
+}
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub limits: Limits,
+    pub rerunnable: bool,
+    pub replies_directly: bool,
+    pub url: Option<String>,
+    pub card: Map<String, Value>,
+}
+
+pub(super) struct Service {
+    pub ledger: Ledger,
+    pub name: AgentName,
+    pub work: Work,
+    pub gate: Gate,
+    pub settings: Settings,
+    /// A permit for each turn that may run.
+    pub running: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
+    draining: AtomicBool,
+    /// Keeps two copies of a message that name different contexts from both being taken for the first.
+    turnstiles: Vec<tokio::sync::Mutex<()>>,
+}
+
+/// Why an operation gave no result.
+#[derive(Debug)]
+pub(super) enum Fault {
+    Denied(Denied),
+    /// Nothing was done, and the caller may try again.
+    Busy,
+    /// The ledger failed. A command may or may not have been recorded.
+    Ledger(Error),
+}
+
+impl From<Denied> for Fault {
+    fn from(denied: Denied) -> Self {
+        Self::Denied(denied)
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Log(LogError::Erased) => Self::Denied(Denied::UnknownTask),
+            error => Self::Ledger(error),
+        }
+    }
+}
+
+/// A task, and the context that it is in.
+pub(super) type Found = (ContextId, HostedTask);
+
+/// A caller's message, and how it is addressed.
+pub(super) struct Incoming {
+    pub context: Option<ContextId>,
+    pub task: Option<TaskId>,
+    pub message: HostedMessage,
+    pub bytes: usize,
+}
+
+/// How the sender of a message wants to hear of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Mode {
+    Blocking,
+    Immediate,
+    Streaming,
+}
+
+/// A task as one caller names it.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub conversation: Arc<str>,
+    pub caller: Option<String>,
+    pub task: TaskId,
+}
+
+impl Service {
+    pub fn new(ledger: Ledger, name: AgentName, work: Work, gate: Gate, settings: Settings) -> Self {
+        let permits = |count: u32| Arc::new(Semaphore::new(count as usize));
+        let (running, streams) = (permits(settings.limits.running), permits(settings.limits.streams));
+        let turnstiles = std::iter::repeat_with(tokio::sync::Mutex::default).take(TURNSTILES).collect();
+        Self { ledger, name, work, gate, settings, running, streams, draining: AtomicBool::new(false), turnstiles }
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.ledger.0.engine
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::SeqCst)
+    }
+
+    pub async fn drain(&self) {
+        self.draining.store(true, Ordering::SeqCst);
+        drop(self.running.acquire_many(self.settings.limits.running).await);
+    }
+
+    pub fn place(&self, caller: Option<String>, task: TaskId) -> Result<Place, Fault> {
+        let conversation = address::of_task(&self.name, &task).ok_or(Denied::UnknownTask)?.into();
+        Ok(Place { conversation, caller, task })
+    }
+
+    /// Takes a message and starts its turn. A streaming caller's feed begins before the worker does.
+    ///
+    /// It runs as a task of its own, since a caller who hangs up must not leave a turn on record that no one runs.
+    pub async fn receive(
+        self: &Arc<Self>,
+        caller: Option<String>,
+        headers: HeaderMap,
+        incoming: Incoming,
+        mode: Mode,
+    ) -> Result<(Place, Option<Feed>), Fault> {
+        let slot = self.running.clone().try_acquire_owned().ok().filter(|_| !self.is_draining()).ok_or(Fault::Busy)?;
+        let stream_slot = (mode == Mode::Streaming).then(|| self.stream_slot()).transpose()?;
+        let (this, arrival) = (self.clone(), self.arrival(caller, incoming, mode));
+        let receiving = tokio::spawn(async move {
+            let (caller, message) = (arrival.caller.clone(), arrival.message.clone());
+            let (conversation, Granted { task, run }) = this.admit(arrival).await?;
+            let place = Place { conversation, caller, task };
+            let feed = match stream_slot {
+                Some(slot) => Some(Feed::of_turn(&this, &place, slot).await),
+                None => None,
+            };
+            if let Some(run) = run {
+                tokio::spawn(runner::carry_out(this, place.clone(), run, Some(Request { message, headers }), slot));
+            }
+            Ok((place, feed.transpose()?))
+        });
+        receiving.await.map_err(|_| Error::Stopped)?
+    }
+
+    fn arrival(&self, caller: Option<String>, incoming: Incoming, mode: Mode) -> Arrival {
+        let Incoming { context, task, message, bytes } = incoming;
+        let Settings { limits, rerunnable, replies_directly, .. } = self.settings;
+        let terms = Terms {
+            context_ttl: limits.context_ttl,
+            context_bytes: limits.context_bytes as u64,
+            tasks_per_context: limits.tasks_per_context,
+            messages_per_task: limits.messages_per_task,
+            rerunnable,
+        };
+        let (patient, trace) = (replies_directly || mode == Mode::Blocking, self.engine().world.seed());
+        Arrival { agent: self.name.clone(), caller, context, task, message, bytes: bytes as u64, patient, terms, trace }
+    }
+
+    /// A message that was seen before goes to the context that has it, whichever it names now.
+    async fn admit(&self, arrival: Arrival) -> Result<(Arc<str>, Granted), Fault> {
+        let key = address::message_key(&arrival);
+        let turnstile = usize::from_str_radix(&key[..4], 16).unwrap_or_default() % TURNSTILES;
+        let _alone = self.turnstiles[turnstile].lock().await;
+        // Nothing has been recorded yet, so the caller is told that it is safe to try again.
+        let known = self.engine().log.read(move |reader| reader.hosted_message(&key)).await.map_err(|error| {
+            tracing::error!(agent = %self.name, %error, "a message could not be looked up");
+            Fault::Busy
+        })?;
+        let conversation = known.or_else(|| address::of_arrival(&arrival)).ok_or(Denied::UnknownTask)?.into();
+        let (actor, names_task) = (arrival.caller.clone(), arrival.task.is_some());
+        match self.order(&conversation, actor.as_deref(), HostCommand::Receive(Box::new(arrival))).await {
+            Err(Error::Log(LogError::Erased)) if !names_task => Err(Denied::ContextEnded.into()),
+            ruling => Ok((conversation, ruling??)),
+        }
+    }
+
+    /// The task as its sender is answered with: once its turn is over, or else as soon as it may be shown.
+    pub async fn response(&self, place: &Place, mode: Mode) -> Result<Found, Fault> {
+        let held_back = self.settings.replies_directly;
+        self.watch(place, move |context, task| {
+            let waits = task.is_working() && (mode == Mode::Blocking || (held_back && task.progress.tentative));
+            (!waits).then(|| (context.context_id.clone(), task.clone()))
+        })
+        .await
+    }
+
+    pub async fn get(&self, place: &Place) -> Result<Found, Fault> {
+        self.watch(place, |context, task| Some((context.context_id.clone(), task.clone()))).await
+    }
+
+    pub async fn cancel(self: &Arc<Self>, place: &Place) -> Result<Found, Fault> {
+        let command = HostCommand::Cancel { caller: place.caller.clone(), task: place.task.clone() };
+        self.order(&place.conversation, place.caller.as_deref(), command).await??;
+        tokio::spawn(runner::tidy_up(self.clone(), place.clone()));
+        self.get(place).await
+    }
+
+    pub async fn subscribe(&self, place: &Place) -> Result<Feed, Fault> {
+        Feed::of_task(self, place, self.stream_slot()?).await
+    }
+
+    pub async fn list(&self, caller: Option<String>, context: Option<&str>, wanted: Wanted) -> Result<Listing, Fault> {
+        let within = context.map(|context| address::of_context(&self.name, caller.as_deref(), context));
+        let wanted = Wanted { agent: self.name.to_string(), caller, within, ..wanted };
+        Ok(self.engine().log.read(move |reader| reader.hosted_tasks(&wanted)).await.map_err(Error::from)?)
+    }
+
+    /// Shows `look` a caller's task now and after each commit in its context, until it gives a value.
+    pub fn watch<T: Send + 'static, Look>(
+        &self,
+        place: &Place,
+        mut look: Look,
+    ) -> impl Future<Output = Result<T, Fault>> + Send + use<T, Look>
+    where
+        Look: FnMut(&HostedContext, &HostedTask) -> Option<T> + Send + 'static,
+    {
+        let (engine, Place { conversation, caller, task }) = (self.engine().clone(), place.clone());
+        async move {
+            let seen = engine.wait(&conversation, move |sight| {
+                let context = context_of(sight.state, caller.as_deref());
+                Ok(match context.and_then(|context| Some((context, context.task(&task)?))) {
+                    Some((context, task)) => look(context, task).map(Ok),
+                    None => Some(Err(Denied::UnknownTask)),
+                })
+            });
+            Ok(seen.await??)
+        }
+    }
+
+    /// Has the rules decide a command, and returns once that is durable.
+    pub async fn order(&self, id: &Arc<str>, actor: Option<&str>, command: HostCommand) -> crate::Result<Ruling> {
+        let actor = actor.unwrap_or("anonymous").to_owned();
+        let order = Order { actor, reason: None, key: None, command: Command::Host(command) };
+        match self.engine().order(id, order, None).await? {
+            Ack::Hosted(ruling) => Ok(ruling),
+            _ => Ok(Err(Denied::UnknownTask)),
+        }
+    }
+
+    fn stream_slot(&self) -> Result<OwnedSemaphorePermit, Fault> {
+        self.streams.clone().try_acquire_owned().map_err(|_| Fault::Busy)
+    }
+}

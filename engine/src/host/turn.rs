@@ -1,0 +1,297 @@
+//! What a worker is given: one message, all that came before it, and the means to respond.
+
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use http::HeaderMap;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    Done, Message, Task,
+    http::bearer_token,
+    runner::Request,
+    service::{Place, Service},
+};
+use crate::{
+    Artifact, Error, Part, Result,
+    a2a::Concealer,
+    api::check,
+    projections::{
+        ContextId, TaskId, TaskState,
+        hosted::{Conclusion, HostCommand, Report, Role},
+    },
+    rules::hosted::Denied,
+    runtime::secrets::texts_in,
+};
+
+/// One message of a task, and the task so far. Whatever it reports is durable when the call returns.
+///
+/// A turn ends by being given up for a [`Done`]: with [`complete`](Self::complete),
+/// [`request_input`](Self::request_input), [`request_authorization`](Self::request_authorization),
+/// [`fail`](Self::fail), [`reject`](Self::reject), [`reply`](Self::reply) or [`pass_up`](Self::pass_up). So it cannot
+/// end twice:
+///
+/// ```compile_fail,E0382
+/// fn twice(turn: a2a_ledger::host::Turn) -> a2a_ledger::host::Done {
+///     let _ = turn.request_input("Which city?");
+///     turn.complete()
+/// }
+/// ```
+pub struct Turn {
+    pub(super) reporter: Arc<Reporter>,
+    context: ContextId,
+    /// Its history ends before `message`.
+    pub(super) task: Task,
+    message: Message,
+    references: Vec<Task>,
+    headers: HeaderMap,
+    /// Whether the message has been passed down as an answer.
+    pub(super) relayed: AtomicBool,
+}
+
+impl Turn {
+    pub(super) fn new(
+        reporter: Arc<Reporter>,
+        context: ContextId,
+        mut task: Task,
+        references: Vec<Task>,
+        request: Option<Request>,
+    ) -> Option<Self> {
+        let stored = task.history.pop().filter(|message| message.role == Role::User)?;
+        let secret = stored.secret;
+        let Request { mut message, headers } =
+            request.unwrap_or(Request { message: stored, headers: HeaderMap::new() });
+        message.secret = secret;
+        Some(Self { reporter, context, task, message, references, headers, relayed: AtomicBool::new(false) })
+    }
+
+    /// The message's text parts, one to a line.
+    pub fn text(&self) -> String {
+        self.message.text()
+    }
+
+    /// All of the message's parts.
+    pub fn parts(&self) -> &[Part] {
+        &self.message.parts
+    }
+
+    /// The message, with its id and metadata.
+    pub fn message(&self) -> &Message {
+        &self.message
+    }
+
+    /// The task's earlier messages, both the caller's and the agent's, oldest first. Empty in its first turn.
+    pub fn history(&self) -> &[Message] {
+        &self.task.history
+    }
+
+    /// What the task's earlier turns produced.
+    pub fn previous_artifacts(&self) -> &[Artifact] {
+        &self.task.artifacts
+    }
+
+    /// The tasks that the message refers to. One that does not exist or is another caller's is left out.
+    pub fn references(&self) -> &[Task] {
+        &self.references
+    }
+
+    /// The task's id.
+    pub fn task_id(&self) -> &TaskId {
+        &self.task.id
+    }
+
+    /// The id of the context that the task is in.
+    pub fn context_id(&self) -> &ContextId {
+        &self.context
+    }
+
+    /// The id that the host's hook gave the caller. None if the host is anonymous.
+    pub fn caller(&self) -> Option<&str> {
+        self.reporter.place.caller.as_deref()
+    }
+
+    /// The request's headers, with its credentials. They are never stored, so a turn that runs again has none.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The bearer token among [the headers](Self::headers).
+    pub fn bearer(&self) -> Option<&str> {
+        bearer_token(&self.headers)
+    }
+
+    /// The state that all tasks of this context share, or the default if none has been set.
+    pub async fn load_context<T: DeserializeOwned + Default>(&self) -> Result<T> {
+        self.read_context().await.map(|(_, state)| state)
+    }
+
+    /// Changes the context's state, and gives what `change` gave.
+    ///
+    /// No update is lost: if another task sets the state meanwhile, `change` is called again with the new one.
+    pub async fn update_context<T, R>(&self, mut change: impl FnMut(&mut T) -> R) -> Result<R>
+    where
+        T: Serialize + DeserializeOwned + Default,
+    {
+        loop {
+            let (read, mut state) = self.read_context().await?;
+            let result = change(&mut state);
+            let value = serde_json::to_value(state);
+            let value = value.map_err(|_| Error::Invalid("the context's state has no JSON form".to_owned()))?;
+            if self.reporter.report(Report::State { read, value }).await? {
+                return Ok(result);
+            }
+        }
+    }
+
+    async fn read_context<T: DeserializeOwned + Default>(&self) -> Result<(u64, T)> {
+        let Reporter { service, place, .. } = &*self.reporter;
+        let read = service.engine().wait(&place.conversation, |sight| {
+            Ok(Some(sight.state.hosted.as_ref().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
+        });
+        match read.await? {
+            (version, Value::Null) => Ok((version, T::default())),
+            // The parser's own message may quote content.
+            (version, value) => T::deserialize(value).map(|state| (version, state)).map_err(|_| {
+                Error::Invalid(format!("the context's state cannot be read as {}", std::any::type_name::<T>()))
+            }),
+        }
+    }
+
+    /// Says how the work is going. It is the task's status until the next, and no part of its history.
+    pub async fn progress(&self, status: impl Into<Part>) -> Result<()> {
+        self.reporter.report(Report::Progress(vec![status.into()])).await.map(drop)
+    }
+
+    /// Adds a whole artifact, or replaces the one with its id.
+    pub async fn artifact(&self, artifact: Artifact) -> Result<()> {
+        self.reporter.report(Report::Artifact(artifact)).await.map(drop)
+    }
+
+    /// Appends a part to the artifact with this id, which is begun if there is none.
+    pub async fn chunk(&self, artifact: impl Into<String>, part: impl Into<Part>) -> Result<()> {
+        self.reporter.report(Report::Chunk { artifact: artifact.into(), parts: vec![part.into()] }).await.map(drop)
+    }
+
+    /// Names a person, besides the caller, whose data the context holds, so that their erasure finds it.
+    pub async fn subject(&self, subject: impl Into<String>) -> Result<()> {
+        self.reporter.report(Report::Subject(subject.into())).await.map(drop)
+    }
+
+    /// Completes the task. Its results are its artifacts, and [`Done::part`] adds a closing word.
+    pub fn complete(self) -> Done {
+        Done(Conclusion::new(TaskState::Completed, []))
+    }
+
+    /// Asks the caller a question. The answer is the task's next turn.
+    pub fn request_input(self, question: impl Into<Part>) -> Done {
+        Done(Conclusion::new(TaskState::InputRequired, [question.into()]))
+    }
+
+    /// Asks the caller for authorization. The answer is given to the task's next turn, and is never stored.
+    pub fn request_authorization(self, request: impl Into<Part>) -> Done {
+        Done(Conclusion::new(TaskState::AuthRequired, [request.into()]))
+    }
+
+    /// Ends the task as failed, and tells the caller why.
+    pub fn fail(self, why: impl Into<Part>) -> Done {
+        Done(Conclusion::new(TaskState::Failed, [why.into()]))
+    }
+
+    /// Declines the task, and tells the caller why.
+    pub fn reject(self, why: impl Into<Part>) -> Done {
+        Done(Conclusion::new(TaskState::Rejected, [why.into()]))
+    }
+
+    /// Answers with a message in place of a task. If the caller has been shown the task already, it completes with
+    /// this message instead; see [`replies_directly`](super::HostBuilder::replies_directly).
+    pub fn reply(self, message: impl Into<Part>) -> Done {
+        Done(Conclusion { direct: true, ..Conclusion::new(TaskState::Completed, [message.into()]) })
+    }
+}
+
+/// The message is left out, since it is content.
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn").finish_non_exhaustive()
+    }
+}
+
+/// Puts what one run does on record.
+pub(super) struct Reporter {
+    pub service: Arc<Service>,
+    pub place: Place,
+    run: u32,
+    secrets: Concealer,
+}
+
+impl Reporter {
+    pub fn new(service: Arc<Service>, place: Place, run: u32, task: &Task, request: Option<&Request>) -> Self {
+        let mut secrets = Vec::new();
+        if let Some(Request { message, headers }) = request {
+            secrets.extend(bearer_token(headers).map(str::to_owned));
+            if task.history.last().is_some_and(|stored| stored.secret) {
+                secrets.extend(texts_in(&message.parts));
+            }
+        }
+        Self { service, place, run, secrets: Concealer::of(&secrets) }
+    }
+
+    /// Gives false only for a state that another task has changed since it was read.
+    pub async fn report(&self, mut report: Report) -> Result<bool> {
+        self.vet(&mut report)?;
+        let command = HostCommand::Report { task: self.place.task.clone(), run: self.run, report };
+        match self.service.order(&self.place.conversation, Some(&self.service.name), command).await? {
+            Ok(_) => Ok(true),
+            Err(Denied::StateChanged) => Ok(false),
+            Err(_) => Err(Error::Invalid("the turn is over: its task was canceled or has moved on".to_owned())),
+        }
+    }
+
+    /// Refuses what could not be stored, and conceals the request's secrets wherever the caller would be shown them.
+    fn vet(&self, report: &mut Report) -> Result<()> {
+        let parts = match report {
+            Report::Progress(parts) => parts,
+            Report::Chunk { artifact, parts } => check::name("an artifact's id", artifact).map(|()| parts)?,
+            Report::Artifact(Artifact { id, parts, extra, .. }) => {
+                check::name("an artifact's id", id)?;
+                extra.values().try_for_each(|value| storable("an artifact's metadata", value))?;
+                parts
+            }
+            Report::Conclusion(Conclusion { parts, error, .. }) => {
+                *error = error.take().map(|error| self.secrets.text(error));
+                parts
+            }
+            Report::State { value, .. } => return storable("the context's state", value),
+            Report::Subject(subject) => return check::name("a subject", subject),
+            Report::Conversation(_) => return Ok(()),
+        };
+        for part in parts {
+            let mut fields = Value::from(part.to_fields());
+            storable("a part", &fields)?;
+            if self.secrets.json(&mut fields)
+                && let Value::Object(fields) = fields
+            {
+                *part = fields.into();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A record that the log refused would count as a crash for every task of the context, so it never gets that far.
+fn storable(what: &str, value: &Value) -> Result<()> {
+    fn has_reserved_key(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(has_reserved_key),
+            Value::Object(fields) => {
+                fields.iter().any(|(key, it)| key.starts_with("$serde_json::") || has_reserved_key(it))
+            }
+            _ => false,
+        }
+    }
+    check::value(what, value)?;
+    if has_reserved_key(value) { Err(Error::Invalid(format!("{what} has a key that is reserved"))) } else { Ok(()) }
+}

@@ -1,0 +1,66 @@
+//! What happened in a hosted context. Tags and fields are the stored format: add variants, and never change one.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Conclusion, HostedMessage};
+use crate::{AgentName, Artifact, ContextId, Part, TaskId, Timestamp, is_default};
+
+/// One thing that happened in a hosted context.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HostEvent {
+    ContextOpened {
+        agent: AgentName,
+        caller: Option<String>,
+        context: ContextId,
+    },
+    /// The message starts or continues the task, and a run of the worker begins.
+    MessageReceived {
+        task: TaskId,
+        message: HostedMessage,
+        /// A digest of the agent, the caller and the message's id, by which a repeat is found.
+        key: String,
+        bytes: u64,
+        /// The context now expires at this time.
+        deadline: Timestamp,
+        #[serde(default, skip_serializing_if = "is_default")]
+        rerunnable: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        tentative: bool,
+    },
+    /// The run was cut short and the turn waits for another. What the run did to the artifacts is undone.
+    RunInterrupted {
+        task: TaskId,
+    },
+    RunRestarted {
+        task: TaskId,
+    },
+    Progressed {
+        task: TaskId,
+        parts: Vec<Part>,
+    },
+    ArtifactSet {
+        task: TaskId,
+        artifact: Artifact,
+    },
+    ArtifactExtended {
+        task: TaskId,
+        artifact: String,
+        parts: Vec<Part>,
+    },
+    StateSet {
+        task: TaskId,
+        value: Value,
+    },
+    ConversationOpened {
+        task: TaskId,
+        conversation: String,
+    },
+    /// The task now waits for its caller, or has ended.
+    Concluded {
+        task: TaskId,
+        conclusion: Conclusion,
+    },
+}

@@ -1,0 +1,168 @@
+//! The other side of a conversation: a context in which a caller deals with an agent that this ledger hosts.
+//!
+//! A hosted context is stored as a [`Conversation`](crate::Conversation) whose id starts with [`PREFIX`], so it is
+//! chained, sealed, exported, erased and replayed like any other.
+
+mod command;
+mod event;
+mod fold;
+
+pub use command::{Arrival, Conclusion, HostCommand, Report, Terms};
+pub use event::HostEvent;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{AgentName, Artifact, ContextId, MessageId, Part, QuestionId, TaskId, TaskState, Timestamp, is_default};
+
+/// Starts the id of every hosted context, and of no other conversation.
+pub const PREFIX: &str = "hosted:";
+
+/// One caller's tasks with one hosted agent, and the state that they share.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct HostedContext {
+    pub agent: AgentName,
+    /// Who alone may see it. None if the agent takes anonymous callers.
+    pub caller: Option<String>,
+    pub context_id: ContextId,
+    /// Oldest first.
+    pub tasks: Vec<HostedTask>,
+    /// What the worker keeps for all of its tasks. Null until it is first set.
+    pub state: Value,
+    /// How many times `state` has been set.
+    pub state_version: u64,
+    /// The size of all the requests that it has taken.
+    pub bytes: u64,
+}
+
+impl HostedContext {
+    /// The task with this id.
+    pub fn task(&self, id: &str) -> Option<&HostedTask> {
+        self.tasks.iter().rfind(|task| task.id == id)
+    }
+
+    /// The task that a caller's message started or continued.
+    pub fn task_with(&self, message: &MessageId) -> Option<&HostedTask> {
+        self.tasks.iter().rfind(|task| task.received().any(|known| known.id == *message))
+    }
+
+    /// Whether a worker is in the middle of a turn.
+    pub fn is_running(&self) -> bool {
+        self.tasks.iter().any(|task| task.run().is_some())
+    }
+
+    /// Whether a turn is running, or waits to run again.
+    pub fn is_busy(&self) -> bool {
+        self.tasks.iter().any(HostedTask::is_working)
+    }
+}
+
+/// A task of a hosted agent.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct HostedTask {
+    pub id: TaskId,
+    pub state: TaskState,
+    /// What the agent said with its present state.
+    pub status: Option<HostedMessage>,
+    /// When the state or the status last changed.
+    pub updated_at: Timestamp,
+    /// The caller's messages, and those with which the agent ended its turns. Oldest first.
+    pub history: Vec<HostedMessage>,
+    pub artifacts: Vec<Artifact>,
+    /// Why the worker failed. It is not shown to the caller.
+    pub error: Option<String>,
+    /// The conversation that the worker holds with other agents for this task.
+    pub conversation: Option<String>,
+    #[serde(skip)]
+    pub progress: Progress,
+}
+
+/// What the rules and the streams need to know of a task, beyond what is shown.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How many times a worker has been started on the task. Only the latest run may report.
+    pub runs: u32,
+    /// How many of them were for its latest message.
+    pub tries: u32,
+    /// Whether its turn was interrupted, and waits to run again.
+    pub queued: bool,
+    pub rerunnable: bool,
+    /// Whether the caller has yet to be shown a task, so that a direct reply is still possible.
+    pub tentative: bool,
+    /// Whether it was answered with a direct reply.
+    pub direct: bool,
+    /// How many statuses it has had.
+    pub statuses: u32,
+    /// For each artifact, how many times it has been replaced.
+    pub editions: Vec<u32>,
+    /// Its artifacts as they were before the turn that is under way.
+    pub earlier_artifacts: Vec<Artifact>,
+    /// The other agent's question that it last put to its caller.
+    pub relayed: Option<Relayed>,
+}
+
+impl HostedTask {
+    /// The caller's messages, oldest first.
+    pub fn received(&self) -> impl DoubleEndedIterator<Item = &HostedMessage> {
+        self.history.iter().filter(|message| message.role == Role::User)
+    }
+
+    /// Whether its latest message has no outcome yet.
+    pub fn is_working(&self) -> bool {
+        self.state == TaskState::Working
+    }
+
+    /// The number of the run that is under way.
+    pub fn run(&self) -> Option<u32> {
+        (self.is_working() && !self.progress.queued).then_some(self.progress.runs)
+    }
+}
+
+/// A message to or from a hosted agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HostedMessage {
+    pub id: MessageId,
+    pub role: Role,
+    pub parts: Vec<Part>,
+    /// The tasks that it refers to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub references: Vec<TaskId>,
+    /// Its `metadata` and `extensions`, as received.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extra: Map<String, Value>,
+    /// It answered a request for authorization, so its parts are a placeholder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret: bool,
+}
+
+impl HostedMessage {
+    /// A message with nothing but its parts.
+    pub fn new(id: impl Into<MessageId>, role: Role, parts: Vec<Part>) -> Self {
+        Self { id: id.into(), role, parts, references: Vec::new(), extra: Map::new(), secret: false }
+    }
+
+    /// Its text parts, one to a line.
+    pub fn text(&self) -> String {
+        Part::joined_text(&self.parts)
+    }
+}
+
+/// Who sent a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// The caller.
+    User,
+    /// The hosted agent.
+    Agent,
+}
+
+/// A question that another agent asked in one of the worker's conversations.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Relayed {
+    pub conversation: String,
+    pub question: QuestionId,
+}

@@ -1,0 +1,70 @@
+//! The entries for what happened in a hosted context.
+
+use super::{Entry, Kind, Path, Quote, narrator::Narrator, words};
+use crate::{
+    TaskId, TaskState,
+    hosted::{Conclusion, HostEvent},
+};
+
+impl Narrator<'_> {
+    pub(super) fn tell_hosted(&mut self, event: &HostEvent) -> Option<()> {
+        let (context, mask) = (self.state.hosted.as_deref()?, self.mask);
+        let agent = &context.agent;
+        let (to_agent, from_agent) = (Path::ToAgent(agent.clone()), Path::FromAgent(agent.clone()));
+        match event {
+            HostEvent::ContextOpened { context, .. } => {
+                let left = words::span(self.state.deadline.since(self.record.time));
+                self.add(Kind::Milestone, Path::FromCaller, format!("Context opened with {agent}"))
+                    .detail(context)
+                    .detail(format!("expires {left} after its last message"));
+            }
+            HostEvent::MessageReceived { task, message, .. } => {
+                let first = context.task(task)?.received().next()?.id == message.id;
+                let headline = if first { format!("New task for {agent}") } else { format!("Answer to {agent}") };
+                let entry = self.in_task(task, Kind::Turn, to_agent, headline);
+                entry.details.extend(message.references.iter().map(|earlier| format!("follows {earlier}")));
+                entry.quote(Quote::message(&message.parts, mask));
+            }
+            HostEvent::RunInterrupted { task } => {
+                self.in_task(task, Kind::Doubt, Path::Engine, "The turn was cut short".to_owned())
+                    .detail(format!("{agent} is safe to run again"));
+            }
+            HostEvent::RunRestarted { task } => {
+                self.in_task(task, Kind::Recovery, to_agent, "The turn runs again".to_owned());
+            }
+            HostEvent::Progressed { task, parts } => {
+                self.in_task(task, Kind::Step, from_agent, format!("{agent} is working"))
+                    .quote(Quote::message(parts, mask));
+            }
+            HostEvent::StateSet { task, value } => {
+                self.in_task(task, Kind::Step, Path::Engine, "Context state set".to_owned())
+                    .quote(Quote::value(value, mask));
+            }
+            HostEvent::ConversationOpened { task, conversation } => {
+                self.in_task(task, Kind::Step, Path::Engine, format!("{agent} opened conversation {conversation}"));
+            }
+            // They are quoted whole when the task ends.
+            HostEvent::ArtifactSet { .. } | HostEvent::ArtifactExtended { .. } => {}
+            HostEvent::Concluded { task, conclusion: Conclusion { state, parts, direct, relayed, error } } => {
+                let (kind, headline) = match state {
+                    TaskState::InputRequired => (Kind::Question, format!("{agent} asks")),
+                    TaskState::AuthRequired => (Kind::Question, format!("{agent} asks for authorization")),
+                    TaskState::Completed if *direct => (Kind::Result, format!("{agent} replied")),
+                    TaskState::Completed => (Kind::Result, "Task completed".to_owned()),
+                    _ => (Kind::Failure, format!("Task {state}")),
+                };
+                let artifacts = context.task(task)?.artifacts.iter().filter(|_| state.is_ended());
+                let entry = self.in_task(task, kind, from_agent, headline);
+                entry.details.extend(relayed.iter().map(|it| format!("passes up question {}", it.question)));
+                entry.details.extend(error.clone());
+                entry.quote(Quote::message(parts, mask));
+                entry.quotes.extend(artifacts.map(|artifact| Quote::artifact(artifact, mask)));
+            }
+        }
+        Some(())
+    }
+
+    fn in_task(&mut self, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
+        self.add(kind, path, headline).detail(format!("task {task}"))
+    }
+}
