@@ -4,6 +4,7 @@ use std::{fmt::Display, io};
 
 use a2a_ledger::{
     LogError, Refusal, TurnState,
+    audit::AuditError,
     projections::{Inconsistent, spelling::Finder},
 };
 use serde_json::{Value, json};
@@ -189,6 +190,18 @@ impl From<clap::Error> for Error {
 impl From<LogError> for Error {
     fn from(error: LogError) -> Self {
         let exit = if matches!(error, LogError::NotFound(_) | LogError::Erased) { Exit::Usage } else { Exit::Failed };
+        Self::new(exit, error.reason(), &error).hint(error.hint())
+    }
+}
+
+impl From<AuditError> for Error {
+    fn from(error: AuditError) -> Self {
+        let exit = match error {
+            AuditError::Log(error) => return error.into(),
+            AuditError::NoMatch => return Self::usage("unknown_conversation", &error).hint(error.hint()),
+            AuditError::Occupied(_) | AuditError::BadPosition(_) => Exit::Usage,
+            _ => Exit::Failed,
+        };
         Self::new(exit, error.reason(), &error).hint(error.hint())
     }
 }

@@ -1,6 +1,6 @@
 //! What must hold of every ledger that a test leaves.
 
-use std::path::Path;
+use std::{collections::BTreeMap, fs, path::Path};
 
 use a2a_ledger::Reader;
 
@@ -9,4 +9,10 @@ pub fn audit(dir: &Path) {
     let reader = Reader::open(dir).expect("the ledger should be readable");
     let verified = reader.verify().expect("the ledger should verify");
     assert!(verified.unsealed, "its records should have been unsealed, and its indexes compared with them");
+}
+
+/// The bytes of each file in a ledger's directory.
+pub fn ledger_files(dir: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = fs::read_dir(dir).expect("the ledger should exist").flatten();
+    entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, fs::read(entry.path()).ok()?))).collect()
 }

@@ -3,7 +3,7 @@
 use std::{fmt::Debug, panic::Location, time::Duration};
 
 use a2a_ledger::{
-    Agent, Builder, Conversation, Error, Ledger, Outcome,
+    Agent, Builder, Conversation, End, Error, Ledger, Outcome,
     projections::{self, QuestionId, Reason, TaskId, TurnState},
     testing::TestAgent,
 };
@@ -34,6 +34,17 @@ impl Sandbox {
     /// Starts an engine that knows one [`AGENT`], and opens [`CHAT`] in it.
     pub async fn chat(&self, agent: impl Into<Agent>) -> (Ledger, Conversation) {
         Self::open(self.builder().agent(AGENT, agent)).await
+    }
+
+    /// Has a one-turn conversation under each id, about `{id}@example.org`, ends them all, and releases the ledger.
+    pub async fn finish_conversations(&self, agent: &TestAgent, ids: &[&str]) {
+        let ledger = self.builder().agent(AGENT, agent.url()).open().must().await;
+        for id in ids {
+            let chat = ledger.conversation(id).subject(format!("{id}@example.org")).open().must().await;
+            chat.send(AGENT, format!("{id} goes to Lisbon")).must().await;
+            chat.end(End::Done).must().await;
+        }
+        soon(ledger.shutdown()).await;
     }
 
     /// Shuts an engine down, and starts another as [`Self::chat`] does.

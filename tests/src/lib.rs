@@ -8,7 +8,7 @@ mod sdk;
 pub mod trip;
 mod wait;
 
-pub use audit::audit;
+pub use audit::{audit, ledger_files};
 pub use binary::{Output, Running, binary};
 pub use engine::{BRIEF, Expect, Judge, impatient, until};
 pub use sandbox::{AGENT, CHAT, Sandbox};

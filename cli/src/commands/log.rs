@@ -43,7 +43,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let records = cx.records(&reader, &args.conversation)?;
     let conversation = Conversation::fold(&records)?;
     let mask = cx.mask(&conversation).across(&records);
-    let mut outputs = records.iter().filter_map(|record| present(record, &args, &mask));
+    let wanted = records.iter().filter(|record| record.seq > args.after);
+    let mut outputs = wanted.map(|record| present(record, args.wire, &mask));
     if !args.follow {
         let json = json!({"conversation": mask.mask_text(&conversation.id)});
         return Ok(Output::new(&json, Text::new()).list("records", outputs));
@@ -71,20 +72,18 @@ async fn follow(
         if !ours.is_empty() {
             ours.iter().try_for_each(|record| conversation.apply_record(record))?;
             let mask = cx.mask(&conversation);
-            ours.iter().filter_map(|record| present(record, args, &mask)).try_for_each(|output| cx.emit(&output))?;
+            let mut wanted = ours.iter().filter(|record| record.seq > args.after);
+            wanted.try_for_each(|record| cx.emit(&present(record, args.wire, &mask)))?;
         }
         position = batch.reached;
         tokio::time::sleep(if batch.records.len() < BATCH { POLL } else { Duration::ZERO }).await;
     }
 }
 
-fn present(record: &Record, args: &Args, mask: &Finder) -> Option<Output> {
-    if record.seq <= args.after {
-        return None;
-    }
+pub fn present(record: &Record, wire: bool, mask: &Finder) -> Output {
     let mut json = json!(record);
-    if !args.wire {
-        json.as_object_mut()?.remove("wire");
+    if let (Value::Object(fields), false) = (&mut json, wire) {
+        fields.remove("wire");
     }
     mask.mask_json(&mut json);
 
@@ -102,7 +101,7 @@ fn present(record: &Record, args: &Args, mask: &Finder) -> Option<Output> {
         let field = |name: &str| masked[name].as_str().unwrap_or_default();
         text.line(dim(arrow) + field("head")).block(dim("  │ "), field("body"));
     }
-    Some(Output::new(&json, text))
+    Output::new(&json, text)
 }
 
 /// An input in a word or a few: "heard", "send by alice".

@@ -4,11 +4,15 @@
 //! declare its module and give it a line in the list below, whose order is that of `--help`.
 
 mod agents;
+mod backup;
 mod cancel;
 mod chat;
+mod checkpoint;
 mod completions;
 mod demo;
 mod end;
+mod erase;
+mod export;
 mod extend;
 mod fact;
 #[cfg(feature = "semantic")]
@@ -19,13 +23,16 @@ mod inbox;
 mod list;
 mod log;
 mod open;
+mod reader;
 mod recover;
+mod reindex;
 mod report;
 mod resolve;
 mod send;
 mod show;
 mod stats;
 mod told;
+mod verify;
 mod who_knows;
 
 use crate::{context::Context, error::Result, output::Output};
@@ -72,9 +79,14 @@ commands! {
     Log => log,
     Find => find,
     Stats => stats,
+    Reader => reader,
     Report => report,
 
     // Audit and evidence.
+    Verify => verify,
+    Checkpoint => checkpoint,
+    Export => export,
+    Erase => erase,
     Hold => hold,
     Told => told,
     WhoKnows => who_knows,
@@ -82,5 +94,7 @@ commands! {
     // Operating.
     #[cfg(feature = "semantic")]
     FetchModel => fetch_model,
+    Backup => backup,
+    Reindex => reindex,
     Completions => completions,
 }

@@ -2,6 +2,7 @@
 
 mod csv;
 mod escape;
+mod file;
 mod printer;
 mod text;
 
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 pub use csv::csv;
 pub use escape::shell_word;
+pub use file::write_file;
 pub use printer::Printer;
 pub use text::{Line, Text, accent, bad, bold, dim, good, warn};
 
@@ -40,6 +42,15 @@ impl Output {
         }
         self.json.get_or_insert_default()[key] = documents.into();
         self
+    }
+
+    /// Adds another result's fields to this one's, and its text after this one's.
+    #[must_use]
+    pub fn merged(mut self, more: Self) -> Self {
+        if let (Some(Value::Object(fields)), Some(Value::Object(more))) = (&mut self.json, more.json) {
+            fields.extend(more);
+        }
+        self.then(more.text)
     }
 
     /// Adds to the end of the text for people.

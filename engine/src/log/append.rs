@@ -34,11 +34,6 @@ impl Cursor {
     pub fn stream(&self) -> Option<u64> {
         self.end.as_ref().map(|end| end.header.stream)
     }
-
-    /// How many records the conversation has.
-    pub fn seq(&self) -> u64 {
-        self.end.as_ref().map_or(0, |end| end.header.seq)
-    }
 }
 
 /// Proof that a record is durable.

@@ -38,7 +38,22 @@ pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
     if path.is_file() || !has_log(&disk)? {
         return Err(LogError::NotFound(path.to_owned()));
     }
-    Storage::new(Box::new(Redb::read(&path.join(LOG))?), keys(&disk)?)
+    let log = path.join(LOG);
+    let store = Redb::read(&log).map_err(|error| {
+        match matches!(error, LogError::Damaged(_)).then(|| first_bad_record(&log)) {
+            Some(Err(named @ LogError::BadRecord { .. })) => named,
+            _ => error,
+        }
+    })?;
+    Storage::new(Box::new(store), keys(&disk)?)
+}
+
+/// A page that fails its checksum says little. The record on it says where the damage is.
+fn first_bad_record(log: &Path) -> Result<()> {
+    let storage = Storage::new(Box::new(Redb::read_damaged(log)?), None)?;
+    let tables = storage.store.snapshot()?;
+    let view = storage.view(&*tables);
+    (1..=tables.count(Table::Records)?).try_for_each(|position| view.checked_frame(position).map(drop))
 }
 
 /// Opens the ledger at `path`, or on the `simulated` disk, and creates it if there is none. The caller holds the lock.

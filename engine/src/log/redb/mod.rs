@@ -77,13 +77,22 @@ fn read_only(path: &Path, check: bool) -> Result<ReadOnlyDatabase> {
 
 impl Redb {
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { handle: RwLock::new(Handle::Reader(read_only(path, is_small(path))?)), path: Some(path.to_owned()) })
+        read_only(path, is_small(path)).map(|database| Self::at(path, Handle::Reader(database)))
+    }
+
+    /// Opens a file that has failed its checks, to see what is left of it.
+    pub fn read_damaged(path: &Path) -> Result<Self> {
+        read_only(path, false).map(|database| Self::at(path, Handle::Reader(database)))
+    }
+
+    fn at(path: &Path, handle: Handle) -> Self {
+        Self { handle: RwLock::new(handle), path: Some(path.to_owned()) }
     }
 
     /// Opens an existing file for writing. Other processes can read it meanwhile.
     pub fn write(path: &Path) -> Result<Self> {
         let database = guarded(|| Ok(builder(ConcurrencyMode::SingleWriter, is_small(path)).open(path)?))?;
-        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: Some(path.to_owned()) })
+        Ok(Self::at(path, Handle::Writer(database)))
     }
 
     /// Opens a file that nobody else uses, and makes a database in it if it is empty.

@@ -19,7 +19,7 @@ async fn what_was_appended_is_read_back_after_reopening() {
 
     let log = open(dir.path()).await;
     let mut again = Scribe::load(&log, "trip").await.unwrap();
-    assert_eq!((&again.state, again.cursor.seq()), (&trip.state, 4));
+    assert_eq!(again.state, trip.state);
     assert_eq!(log.name_of(again.cursor.stream().unwrap()).await.unwrap().as_deref(), Some("trip"));
     again.write(vec![Event::HoldSet { held: true }]).await.unwrap();
     assert!(reader.conversation("trip").unwrap().unwrap().held, "a reader follows a writer that came after it");
