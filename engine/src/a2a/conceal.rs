@@ -95,10 +95,6 @@ impl Concealer {
         !self.0.is_empty() && self.in_value(value, false)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     fn is_in(&self, text: &str) -> bool {
         self.0.iter().any(|spelling| text.contains(spelling.as_str()))
     }

@@ -23,6 +23,11 @@ use crate::{
 
 /// A batch is one commit. It is closed once its events come to this many bytes.
 const BATCH_BYTES: usize = 256 << 10;
+/// How long a batch stays open for more of a working task's events. HTTP hands over one piece at a time even of a
+/// backlog, so taking only what is at hand would make a commit of every chunk.
+const BATCH_WINDOW: Duration = Duration::from_millis(20);
+/// Shorter for the first batch, which has the task's id.
+const FIRST_WINDOW: Duration = Duration::from_millis(2);
 /// How long to wait for the end of a stream that has no more to say, so that its connection can be used again.
 const LINGER: Duration = Duration::from_millis(250);
 
@@ -38,6 +43,8 @@ pub(crate) struct Feed {
     head: String,
     /// Events that have been read and not yet handed on, one to a line.
     evidence: String,
+    /// The batch being gathered, and when it closes. It is kept here so that a dropped wait loses nothing.
+    batch: Option<(TaskReport, Instant)>,
     task: Option<TaskId>,
     state: Option<TaskState>,
     silence: Duration,
@@ -59,6 +66,7 @@ impl Feed {
             limits: connection.limits,
             dialect: request.dialect,
             evidence: String::new(),
+            batch: None,
             task,
             state: None,
             silence: connection.timeout,
@@ -70,27 +78,30 @@ impl Feed {
 
     /// The first thing that the agent says, with all that has arrived behind it, and the feed if more may follow.
     pub(super) async fn first(mut self) -> Observed<Result<(Reply, Option<Self>), Failure>> {
-        let value = match self.wait().await {
-            Some(Reply::Task(report)) => Ok(Reply::Task(self.batch(report))),
-            Some(message) => {
-                self.closed = true;
-                Ok(message)
+        let reply = match self.wait().await {
+            Some(Reply::Task(report)) => {
+                self.batch = Some((report, Instant::now() + FIRST_WINDOW));
+                self.gather().await.map(Reply::Task)
             }
-            None => Err(self.failure.take().unwrap_or_else(|| unknown("the agent's stream ended with no reply in it"))),
+            other => {
+                self.closed = true;
+                other
+            }
         };
+        let silent = || unknown("the agent's stream ended with no reply in it");
+        let value = reply.ok_or_else(|| self.failure.take().unwrap_or_else(silent));
         self.observed(value).map(|value| value.map(|reply| (reply, (!self.closed).then_some(self))))
     }
 
-    /// All that has arrived, waiting if that is nothing. None once the stream is cut, ended or silent too long.
-    ///
-    /// Cancel-safe: nothing is taken from the stream until it can be returned.
+    /// The next batch of news. None once the stream is cut, ended or silent too long. Cancel-safe.
     pub async fn next(&mut self) -> Option<Observed<TaskReport>> {
-        loop {
+        while self.batch.is_none() {
             if let Reply::Task(report) = self.wait().await? {
-                let report = self.batch(report);
-                return Some(self.observed(report));
+                self.batch = Some((report, Instant::now() + BATCH_WINDOW));
             }
         }
+        let report = self.gather().await?;
+        Some(self.observed(report))
     }
 
     fn observed<T>(&mut self, value: T) -> Observed<T> {
@@ -114,25 +125,21 @@ impl Feed {
         }
     }
 
-    /// Adds to `report` whatever can be had without waiting.
-    fn batch(&mut self, mut report: TaskReport) -> TaskReport {
-        let mut taken = 0;
+    /// Adds to the open batch until it is full, its time is up, or the task has come to rest.
+    async fn gather(&mut self) -> Option<TaskReport> {
         while self.evidence.len() < BATCH_BYTES && !self.closed {
-            if let Some(reply) = self.decoded() {
-                if let Reply::Task(more) = reply {
-                    merge(&mut report, more);
+            let (reply, (report, closes)) = (self.decoded(), self.batch.as_mut()?);
+            match (reply, &mut self.body) {
+                (Some(Reply::Task(more)), _) => merge(report, more),
+                (None, Some(body)) if !rests(self.state) && Instant::now() < *closes => {
+                    let Ok(chunk) = timeout_at(*closes, body.next()).await else { break };
+                    self.take_in(chunk);
                 }
-            } else if let Some(chunk) =
-                self.body.as_mut().filter(|_| taken < BATCH_BYTES).and_then(|body| body.next().now_or_never())
-            {
-                taken += chunk.as_ref().and_then(|chunk| chunk.as_ref().ok()).map_or(0, |bytes| bytes.len());
-                self.take_in(chunk);
-            } else {
-                break;
+                _ => break,
             }
         }
         self.deadline = Instant::now() + self.silence;
-        report
+        self.batch.take().map(|(report, _)| report)
     }
 
     fn take_in(&mut self, chunk: Option<Result<bytes::Bytes, String>>) {
@@ -198,10 +205,13 @@ impl Feed {
         if let Some(Update::Status(status) | Update::Snapshot { status, .. }) = report.updates.last() {
             self.state = Some(status.state);
         }
-        let ended = [TaskState::Completed, TaskState::Failed, TaskState::Canceled, TaskState::Rejected];
-        self.closed = self.reader.overflowed() || self.state.is_some_and(|state| ended.contains(&state));
+        self.closed = self.reader.overflowed() || self.state.is_some_and(TaskState::is_ended);
         Some(Reply::Task(report))
     }
+}
+
+fn rests(state: Option<TaskState>) -> bool {
+    state.is_some_and(|state| state.is_waiting() || state.is_ended())
 }
 
 /// Runs of appended chunks become one, which keeps a batch small.
@@ -225,7 +235,7 @@ fn merge(report: &mut TaskReport, more: TaskReport) {
 impl Drop for Feed {
     fn drop(&mut self) {
         // Dropping a body just before its end would cost a new connection for every turn.
-        let finished = self.closed || self.state.is_some_and(|state| state != TaskState::Working);
+        let finished = self.closed || rests(self.state);
         let Some(mut body) = self.body.take().filter(|_| finished) else { return };
         if let (None, Ok(runtime)) = (body.next().now_or_never(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(async move { timeout(LINGER, body.next()).await.is_ok() });

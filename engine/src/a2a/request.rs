@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Outgoing, conceal::Concealer, json::Object};
+use super::{Outgoing, json::Object};
 use crate::projections::{Binding, ContextId, Direction, Evidence, Part, Protocol, Route, TaskId};
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -166,15 +166,6 @@ impl Request {
     pub fn evidence(&self) -> Evidence {
         let body = String::from_utf8_lossy(&self.body).into_owned();
         Evidence { direction: Direction::Sent, head: format!("{} {}", self.method, self.url), body }
-    }
-
-    /// As [`Self::evidence`], with placeholders for `secrets`.
-    pub fn evidence_without(&self, secrets: &[String]) -> Evidence {
-        let (mut evidence, concealer) = (self.evidence(), Concealer::of(secrets));
-        if !concealer.is_empty() {
-            evidence.body = concealer.document(&self.body, &crate::Limits::new().depth(usize::MAX)).text;
-        }
-        evidence
     }
 
     /// A message, streamed if the route allows and otherwise not blocking, so that the task's id comes back at once.

@@ -68,22 +68,13 @@ async fn a_short_secret_is_concealed_without_harm_to_ids() {
     let mut echo = task("COMPLETED");
     echo["artifacts"] = json!([{"artifactId": "a1", "parts": [{"data": {"pin": 1.0, "price": 12}}]}]);
     let (rig, secrets) = (Rig::new(move |_| result(echo.clone())), ["1".to_owned()]);
-    let report = rig
-        .client
-        .get_task(&"t1".into(), &Call { secrets: secrets.clone().into(), ..Call::default() })
-        .await
-        .value
-        .unwrap();
+    let report =
+        rig.client.get_task(&"t1".into(), &Call { secrets: secrets.into(), ..Call::default() }).await.value.unwrap();
     let Update::Snapshot { artifacts, .. } = &report.updates[0] else { panic!("not a snapshot") };
     assert_eq!(
         (artifacts[0].id.as_str(), artifacts[0].data()),
         ("a1", Some(&json!({"pin": "[concealed]", "price": 12})))
     );
-
-    let sent: Value =
-        serde_json::from_str(&rig.encode(&["1".into()]).await.unwrap().evidence_without(&secrets).body).unwrap();
-    let message = &sent["params"]["message"];
-    assert_eq!((&message["messageId"], &message["parts"]), (&json!("m1"), &json!([{"text": "[concealed]"}])));
 }
 
 /// An authorization server that numbers its tokens, before an agent that rejects those in `revoked`.

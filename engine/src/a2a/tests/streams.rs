@@ -57,6 +57,22 @@ async fn a_hundred_thousand_chunks_arrive_whole_in_bounded_batches() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn chunks_that_come_one_at_a_time_are_batched_even_if_the_wait_is_dropped() {
+    let trickle =
+        stream::iter(0..200).then(|_| tokio::time::sleep(Duration::from_millis(1)).map(|()| frame(chunk("a", true))));
+    let mut feed = streaming(URL, trickle).client.subscribe(&"t1".into(), &Call::default()).await.unwrap();
+    let mut reports = Vec::new();
+    loop {
+        match tokio::time::timeout(Duration::from_millis(7), feed.next()).await {
+            Ok(Some(report)) => reports.push(report.value),
+            Ok(None) => break,
+            Err(_) => {}
+        }
+    }
+    assert_eq!((artifact(&reports).len(), reports.len()), (200, 10));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stream_that_is_cut_garbled_or_hangs_just_ends() {
     let pings =
         stream::repeat(()).then(|()| tokio::time::sleep(Duration::from_secs(1)).map(|()| Ok(": ping\n\n".into())));
@@ -74,17 +90,9 @@ async fn a_stream_that_is_cut_garbled_or_hangs_just_ends() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stream_may_outlast_the_timeout_and_a_dropped_wait_loses_nothing() {
+async fn a_stream_may_outlast_the_timeout() {
     let rig = streaming(Agent::new(URL).timeout(Duration::from_secs(2)), slowly(vec![chunk("a", true); 10]));
-    let (mut feed, mut heard) = (rig.client.subscribe(&"t1".into(), &Call::default()).await.unwrap(), 0);
-    loop {
-        match tokio::time::timeout(Duration::from_millis(300), feed.next()).await {
-            Ok(Some(_)) => heard += 1,
-            Ok(None) => break,
-            Err(_) => {}
-        }
-    }
-    assert_eq!(heard, 10);
+    assert_eq!(rig.reports().await.len(), 10);
 }
 
 #[tokio::test(start_paused = true)]
