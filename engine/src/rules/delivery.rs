@@ -85,7 +85,9 @@ impl Step<'_> {
         let turn = self.state.turn(number)?;
         let failures = turn.attempts.iter().rev().take_while(|it| it.failure_kind() != Some(FailureKind::Unknown));
         let failures = u32::try_from(failures.count()).unwrap_or(u32::MAX);
-        if failures >= self.state.policy(&turn.agent).attempts {
+        // A fallback or a renewed token has removed the cause, so it earns an attempt even where that was the last.
+        let remedied = u32::from(failure.retry_after == Some(Duration::ZERO));
+        if failures >= self.state.policy(&turn.agent).attempts.saturating_add(remedied) {
             self.withdraw(number, failure.detail.clone());
             return Some(());
         }
