@@ -130,3 +130,25 @@ impl From<&Received> for Entry {
         }
     }
 }
+
+/// Makes a test of each `async fn scenario(Sdk, Binding)`, for every SDK and every binding that its agent offers.
+#[macro_export]
+macro_rules! on_every_sdk {
+    ($($scenario:ident),+) => {$(
+        mod $scenario {
+            $crate::on_every_sdk!(@ $scenario:
+                python_v1_jsonrpc PythonV1 JsonRpc, python_v1_rest PythonV1 Rest,
+                js_v1_jsonrpc JsV1 JsonRpc, js_v1_rest JsV1 Rest,
+                rust_v1_jsonrpc RustV1 JsonRpc, rust_v1_rest RustV1 Rest,
+                python_v03_jsonrpc PythonV03 JsonRpc,
+                a2akit_jsonrpc A2akit JsonRpc, a2akit_rest A2akit Rest);
+        }
+    )+};
+    (@ $scenario:ident: $($name:ident $sdk:ident $binding:ident),+) => {$(
+        #[tokio::test]
+        #[ignore = "needs the agents that tests/external.sh installs"]
+        async fn $name() {
+            super::$scenario($crate::Sdk::$sdk, a2a_ledger::projections::Binding::$binding).await;
+        }
+    )+};
+}

@@ -12,11 +12,13 @@ mod doubt;
 mod erasure;
 mod evidence;
 mod expiry;
+mod external_sdks;
 mod external_trip;
 mod facts;
 #[cfg(unix)]
 mod full_disk;
 mod guard;
+mod https;
 mod library;
 mod parallel;
 mod rebuild;
@@ -27,3 +29,4 @@ mod stops;
 mod test_agent;
 mod told;
 mod trip;
+mod wire;

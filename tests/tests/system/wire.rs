@@ -1,0 +1,233 @@
+//! Cards, credentials, limits and the `agents` command, over real HTTP.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use a2a_ledger::{
+    Agent, Credentials, Limits, OAuth2, Part,
+    projections::{Protocol, Reason, TurnState},
+    testing::{Fault, Method, Steps, TestAgent},
+};
+use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sandbox, impatient, until};
+use axum::{
+    Json, Router,
+    http::Uri,
+    routing::{get, post},
+};
+use serde_json::{Value, json};
+
+const CARD: &str = "/.well-known/agent-card.json";
+
+/// Serves the routes that `routes` makes for a free loopback port, and gives the URL.
+async fn serve(routes: impl FnOnce(u16) -> Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, routes(address.port())).into_future());
+    format!("http://{address}")
+}
+
+fn card(endpoint: &str) -> Json<Value> {
+    let interface = json!({"url": endpoint, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"});
+    Json(json!({"name": "odd\u{1b}[2J\nname", "supportedInterfaces": [interface]}))
+}
+
+fn stored_text(sandbox: &Sandbox) -> String {
+    json!(sandbox.reader().records(CHAT).unwrap()).to_string()
+}
+
+#[tokio::test]
+async fn a_card_at_a_custom_path_that_names_a_wildcard_host_and_the_wrong_version_still_works() {
+    let methods = Arc::new(Mutex::new(Vec::new()));
+    let called = methods.clone();
+    let speak_0_3 = async move |Json(request): Json<Value>| {
+        called.lock().unwrap().push(request["method"].clone());
+        Json(match request["method"] == "message/send" {
+            true => json!({"result": {"kind": "message", "parts": [{"kind": "text", "text": "Hi"}]}}),
+            false => json!({"error": {"code": -32601, "message": "Method not found"}}),
+        })
+    };
+    let url = serve(|port| {
+        let card = async move |uri: Uri| {
+            assert_eq!(uri.query(), Some("agent=a%2Fb"));
+            card(&format!("http://0.0.0.0:{port}/rpc"))
+        };
+        Router::new().route("/cards", get(card)).route("/rpc", post(speak_0_3))
+    });
+    let (url, sandbox) = (url.await, Sandbox::new());
+    let (_ledger, chat) = sandbox.chat(Agent::new(format!("{url}/cards?agent=a%2Fb")).attempts(1)).await;
+
+    for _ in 0..2 {
+        chat.send(AGENT, "Hello").must().await.is(TurnState::Replied);
+    }
+
+    assert_eq!(*methods.lock().unwrap(), ["SendMessage", "message/send", "message/send"]);
+    let stored = sandbox.stored(CHAT);
+    assert_eq!(stored.turns[0].attempts[0].failure.as_ref().unwrap().code, Some(-32601));
+    let route = stored.threads[AGENT].route.as_ref().unwrap();
+    assert_eq!((route.protocol, &route.endpoint), (Protocol::V03, &format!("{url}/rpc")));
+}
+
+#[tokio::test]
+async fn neither_a_card_nor_a_redirect_nor_a_part_leads_to_another_origin() {
+    let elsewhere = TestAgent::echo().start().await.unwrap();
+    let endpoint = format!("{}/rpc", elsewhere.url());
+    let (named, moved) = (card(&endpoint), axum::response::Redirect::temporary(&endpoint));
+    let url = serve(|_| Router::new().route(CARD, get(async || named)).route("/rpc", post(async || moved))).await;
+    let echo = TestAgent::echo().start().await.unwrap();
+    let cases = [
+        (Agent::new(&url), TurnState::NotSent),
+        (Agent::new(&url).endpoint(format!("{url}/rpc")), TurnState::Rejected),
+        (Agent::new(echo.url()), TurnState::Completed),
+    ];
+    for (settings, state) in cases {
+        let sandbox = Sandbox::new();
+        let (_ledger, chat) = sandbox.chat(settings.credentials(Credentials::bearer("hunter2"))).await;
+        let outcome = chat.send(AGENT, Part::url(format!("{}{CARD}", elsewhere.url()))).must().await.is(state);
+        assert!(outcome.turn().error.as_ref().is_none_or(|error| error.contains("`endpoint`")), "{outcome:?}");
+    }
+    assert!(elsewhere.journal().calls.is_empty());
+}
+
+#[tokio::test]
+async fn credentials_reach_the_agent_and_nothing_else_even_when_it_repeats_them() {
+    let script = |_: &_| Steps::new().artifact("headers", ["Bearer hunter2-token"]).fail("Bad key hunter2-key");
+    let (agent, sandbox) = (TestAgent::scripted(script).streaming(true).start().await.unwrap(), Sandbox::new());
+    let auth = "auth = { bearer_env = 'TOKEN', api_key_env = 'KEY', header = 'X-Key' }";
+    sandbox.configure(format!("[agents.{AGENT}]\nurl = '{}'\n{auth}", agent.url()));
+    let mut send = sandbox.command(&["send", CHAT, AGENT, "Hello", "--reveal"]);
+
+    let output =
+        Running::start(send.envs([("TOKEN", "hunter2-token"), ("KEY", "hunter2-key")])).finish().await.exits(4);
+
+    for call in agent.journal().calls {
+        assert_eq!([&call.headers["authorization"], &call.headers["x-key"]], ["Bearer hunter2-token", "hunter2-key"]);
+    }
+    for text in [output.stdout + &output.stderr, stored_text(&sandbox)] {
+        assert!(text.contains("Bad key [concealed]") && !text.contains("hunter2"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_rejected_oauth_token_is_renewed_and_the_message_runs_once() {
+    let issued = Arc::new(AtomicUsize::new(0));
+    let issue =
+        async move || Json(json!({"access_token": format!("hunter2-{}", issued.fetch_add(1, Ordering::SeqCst))}));
+    let login = serve(|_| Router::new().route("/token", post(issue))).await;
+    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let grant = OAuth2::new(format!("{login}/token"), "trips", "hunter2-secret");
+    let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).credentials(grant)).await;
+    agent.inject(Method::Send, Fault::status(401));
+
+    chat.send(AGENT, "Hello").must().await.is(TurnState::Completed);
+
+    let journal = agent.journal();
+    let tokens: Vec<_> = journal.calls_of(Method::Send).map(|call| &call.headers["authorization"]).collect();
+    assert_eq!(tokens, ["Bearer hunter2-0", "Bearer hunter2-1"]);
+    assert_eq!(journal.ran.len(), 1);
+    assert!(!stored_text(&sandbox).contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_retry_waits_as_long_as_the_agent_asks() {
+    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    agent.inject(Method::Send, Fault::status(503).retry_after(Duration::from_secs(1)));
+    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+
+    chat.send(AGENT, "Hello").must().await.is(TurnState::Completed);
+
+    let attempts = &sandbox.stored(CHAT).turns[0].attempts;
+    assert!(attempts[1].at.since(attempts[0].at) >= Duration::from_secs(1), "{attempts:?}");
+}
+
+#[tokio::test]
+async fn past_a_limit_the_delivery_is_still_recorded_truthfully() {
+    for streaming in [true, false] {
+        let script = |_: &_| Steps::new().artifact("book", ["x".repeat(20_000)]).complete();
+        let agent = TestAgent::scripted(script).streaming(streaming).start().await.unwrap();
+
+        let sandbox = Sandbox::new();
+        let (ledger, chat) = sandbox.chat(impatient(&agent).limits(Limits::new().message(1000).artifact(10_000))).await;
+        let unsent = chat.send(AGENT, "x".repeat(1000)).must().await.is(TurnState::NotSent);
+        assert!(unsent.turn().error.as_ref().unwrap().contains("limits.message"));
+        let done = chat.send(AGENT, "Write").must().await.is(TurnState::Completed);
+        assert!(json!(done.turn().artifacts).to_string().contains("limits.artifact"));
+
+        // The task cannot be read at all, so it is known to have the message and not known to have ended.
+        let (ledger, chat) =
+            sandbox.restart(ledger, impatient(&agent).limits(Limits::new().reply(10_000).frame(10_000))).await;
+        let writing = chat.send(AGENT, "Again").start().must().await;
+        until(&chat, |state| state.tasks().any(|(_, task)| task.unheard_since.is_some())).await;
+        assert!(stored_text(&sandbox).contains("limits.reply"));
+        let (_ledger, chat) = sandbox.restart(ledger, agent.url()).await;
+        let done = chat.outcome(writing.turn()).must().await.is(TurnState::Completed);
+        assert_eq!((done.turn().artifacts[0].text().len(), agent.journal().ran.len()), (20_000, 2));
+    }
+}
+
+#[tokio::test]
+async fn a_reply_nested_to_the_limit_can_be_stored_and_one_past_it_is_in_doubt() {
+    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let (_ledger, chat) = sandbox.chat(impatient(&agent).limits(Limits::new().depth(usize::MAX))).await;
+    let nested = |levels| {
+        let data = format!("{}{}", "[".repeat(levels), "]".repeat(levels));
+        Fault::body(format!(r#"{{"id": "t", "status": "completed", "artifacts": {{"parts": {data}}}}}"#))
+    };
+    agent.inject(Method::Send, nested(98));
+    agent.inject(Method::Send, nested(99));
+
+    let kept = chat.send(AGENT, "Deep").must().await.is(TurnState::Completed);
+    chat.send(AGENT, "Deeper").must().await.escalates(Reason::InDoubt);
+
+    assert_eq!(sandbox.stored(CHAT).task(AGENT, "t").unwrap().artifacts, kept.turn().artifacts);
+}
+
+#[tokio::test]
+async fn an_artifact_of_very_many_chunks_is_committed_in_batches_and_in_linear_space() {
+    let mut stored = Vec::new();
+    for chunks in [10_000, 100_000] {
+        let script =
+            move |_: &_| (0..chunks).fold(Steps::new(), |steps, n| steps.chunk("book", format!("{n:06} "))).complete();
+        let (agent, sandbox) = (TestAgent::scripted(script).streaming(true).start().await.unwrap(), Sandbox::new());
+        let (_ledger, chat) = sandbox.chat(agent.url()).await;
+
+        let done = chat.send(AGENT, "Write").must().await.is(TurnState::Completed);
+
+        assert!(done.turn().artifacts[0].text() == (0..chunks).map(|n| format!("{n:06} ")).collect::<String>());
+        assert!(sandbox.reader().records(CHAT).unwrap().len() < chunks / 20);
+        stored.push(stored_text(&sandbox).len());
+    }
+    assert!(stored[1] < 12 * stored[0], "{stored:?}");
+}
+
+#[tokio::test]
+async fn agents_reports_on_each_and_fails_if_any_cannot_be_used() {
+    let (listing, unlisted) = (TestAgent::echo().streaming(true), TestAgent::echo().listing(false));
+    let (listing, unlisted) = (listing.start().await.unwrap(), unlisted.start().await.unwrap());
+    let odd = serve(|_| Router::new().route(CARD, get(async || card("/missing")))).await;
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.json(2, &["agents"]).await["error"]["reason"], "no_agents");
+    let urls = [("listing", listing.url()), ("unlisted", unlisted.url()), ("odd", &odd)];
+    sandbox.configure(urls.map(|(name, url)| format!("[agents.{name}]\nurl = '{url}'\n")).concat());
+
+    let agents = &sandbox.json(1, &["agents"]).await["agents"];
+    assert_eq!(
+        ["listing", "unlisted", "odd"].map(|name| &agents[name]["recovery"]),
+        ["by_scan", "answers_only", "unknown"]
+    );
+    assert_eq!(agents["listing"]["route"]["streaming"], true);
+    assert!(agents["odd"]["problem"].as_str().unwrap().contains("404"));
+
+    let text = sandbox.run(&["agents"]).await.exits(1).stdout;
+    assert!(
+        text.contains("context_id = \"client\"") && !text.contains("\u{1b}[2J") && !text.contains("\nname"),
+        "{text}"
+    );
+    sandbox.run(&["agents", "listing", "unlisted"]).await.exits(0);
+    assert_eq!(sandbox.json(2, &["agents", "listng"]).await["error"]["reason"], "unknown_agent");
+    assert!(!sandbox.ledger().exists() && listing.journal().ran.is_empty());
+}
