@@ -95,7 +95,8 @@ fn erased(erased: &Erased, dry_run: bool) -> Output {
     for told in &erased.told {
         let ids = [("context", list(&told.contexts)), ("task", list(&told.tasks))];
         let ids = ids.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(kind, ids)| format!("; {kind} {ids}"));
-        let details = format!(" ({}{})", told.delivery, String::from_iter(ids));
+        let details =
+            if erased.already { String::new() } else { format!(" ({}{})", told.delivery, String::from_iter(ids)) };
         text.line(Line::from("  told ") + accent(&told.agent) + dim(details));
     }
     Output::new(erased, text)

@@ -20,7 +20,7 @@ const BEYOND_REACH: &[&str] = &[
     "bundles, reports and other output made earlier",
     "backups made with their keys, and any other copy of the key file",
     "old blocks of the key file that a snapshot, a copy-on-write file system or an SSD may keep",
-    "each record's time and size, the names of the agents told, and keyed hashes of the ids and subjects",
+    "each record's time and size, who erased it, the names of the agents told, and keyed hashes of ids and subjects",
 ];
 
 /// What an erasure did, or would do. It names what it erased, so it is personal data itself.
@@ -67,7 +67,7 @@ pub struct Erased {
 pub struct Recipient {
     /// The name that it is configured under.
     pub agent: AgentName,
-    /// Confirmed if any of the messages to it was.
+    /// Confirmed if any of the messages to it is known to have been.
     pub delivery: Delivery,
     /// Where they went.
     pub endpoints: BTreeSet<String>,

@@ -26,11 +26,10 @@ fn lost_log() -> LogError {
 }
 
 fn has_log(disk: &dyn Disk) -> Result<bool> {
-    match disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))? {
-        Some(_) => Ok(true),
-        None if KeyFile::is_in_use(disk)? => Err(lost_log()),
-        None => Ok(false),
-    }
+    // In this order, so that a ledger which is being created meanwhile is never taken for one that lost its log.
+    let must_have = KeyFile::is_in_use(disk)?;
+    let has = disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?.is_some();
+    if must_have && !has { Err(lost_log()) } else { Ok(has) }
 }
 
 pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {

@@ -1,4 +1,5 @@
 mod crashes;
 mod damage;
+mod format;
 mod reading;
 mod writing;
