@@ -112,6 +112,8 @@ impl Narrator<'_> {
 
             Event::TurnAccepted { turn, .. } => self.tell_turn(state.turn(*turn)?),
             Event::AttemptStarted { turn } => self.tell_attempt(state.turn(*turn)?)?,
+            // The restart has said why no reply came.
+            Event::AttemptFailed { .. } if self.record.inputs.contains(&Input::Recovered) => {}
             Event::AttemptFailed { turn, failure } => self.tell_failure(state.turn(*turn)?, failure),
             Event::TurnRequeued { turn, not_before } if *not_before > self.record.time => {
                 let wait = words::span(not_before.since(self.record.time));
@@ -133,7 +135,7 @@ impl Narrator<'_> {
                 let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
                 let how = if *confirmed { "it is in task" } else { "inferred from the progress of task" };
                 self.about(*turn, Kind::Recovery, path, format!("Turn {turn} did arrive"))
-                    .detail(format!("{how} {task}"))
+                    .detail(format!("{how} {}", short(task, mask)))
                     .detail("not sent again");
             }
             Event::TurnResumed { turn } => {
@@ -182,7 +184,7 @@ impl Narrator<'_> {
                 let headline =
                     format!("{} asks{}", asked.agent, if *authorization { " for authorization" } else { "" });
                 self.about(*turn, Kind::Question, Path::FromAgent(asked.agent.clone()), headline)
-                    .detail(format!("task {}", asked.task))
+                    .detail(format!("task {}", short(&asked.task, mask)))
                     .quote(Quote::message(&message.parts, mask));
             }
 
@@ -209,7 +211,10 @@ impl Narrator<'_> {
             }
             Event::AnomalyNoted { agent, task, kind } => {
                 let entry = self.add(Kind::Doubt, Path::FromAgent(agent.clone()), format!("Anomaly at {agent}"));
-                entry.detail(words::anomaly(*kind)).details.extend(task.iter().map(|task| format!("task {task}")));
+                entry
+                    .detail(words::anomaly(*kind))
+                    .details
+                    .extend(task.iter().map(|task| format!("task {}", short(task, mask))));
             }
 
             // Bookkeeping, or told as part of another entry.
@@ -271,7 +276,7 @@ impl Narrator<'_> {
 
     fn tell_attempt(&mut self, turn: &Turn) -> Option<()> {
         self.doubted.remove(&turn.number);
-        let (envelope, path) = (turn.envelope.as_ref()?, Path::ToAgent(turn.agent.clone()));
+        let (mask, envelope, path) = (self.mask, turn.envelope.as_ref()?, Path::ToAgent(turn.agent.clone()));
         let again = |entry: &Entry| entry.turn == Some(turn.number) && entry.kind == Kind::Step && entry.path == path;
         if turn.attempts.len() > 1 && self.entries.iter().rev().any(again) {
             self.about(turn.number, Kind::Step, path, format!("Turn {} sent again", turn.number))
@@ -280,9 +285,11 @@ impl Narrator<'_> {
         }
         let entry = self.about(turn.number, Kind::Step, path, format!("Turn {} sent", turn.number));
         entry.detail(match (&envelope.task, &envelope.references[..]) {
-            (Some(task), _) => format!("continues task {task}"),
+            (Some(task), _) => format!("continues task {}", short(task, mask)),
             (None, []) => "a new task".to_owned(),
-            (None, references) => format!("a new task that follows {}", words::list(references)),
+            (None, references) => {
+                format!("a new task that follows {}", words::list(references.iter().map(|task| short(task, mask))))
+            }
         });
         let told = words::list(turn.all_disclosures().map(|disclosure| match disclosure {
             Disclosure::Fact { name, version: 1 } => name.to_string(),
@@ -332,7 +339,9 @@ impl Narrator<'_> {
         };
         let mask = self.mask;
         let entry = self.about(number, kind, path, headline);
-        entry.details.extend(turn.task.iter().map(|task| format!("task {task}")).chain(error.map(str::to_owned)));
+        entry
+            .details
+            .extend(turn.task.iter().map(|task| format!("task {}", short(task, mask))).chain(error.map(str::to_owned)));
         entry.details.extend(turn.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
         entry.quote(Quote::message(reply, mask));
         entry.quotes.extend(turn.artifacts.iter().map(|artifact| Quote::artifact(artifact, mask)));
@@ -352,8 +361,9 @@ impl Narrator<'_> {
     }
 
     fn about_task(&mut self, agent: &str, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
+        let mask = self.mask;
         let turn = self.state.task(agent, task).and_then(|task| task.turns.last().copied());
-        let entry = self.add(kind, path, headline).detail(format!("task {task}"));
+        let entry = self.add(kind, path, headline).detail(format!("task {}", short(task, mask)));
         entry.turn = turn;
         entry
     }
@@ -368,6 +378,12 @@ impl Entry {
     pub(super) fn quote(&mut self, quote: Quote) {
         self.quotes.extend((!quote.text.is_empty()).then_some(quote));
     }
+}
+
+/// A long id by its end, which is where ids made from a time or a counter differ. Every view lists them whole as well.
+fn short(task: &TaskId, mask: &Finder) -> String {
+    let id: Vec<char> = mask.mask_text(task).chars().collect();
+    if id.len() > 20 { ['…'].iter().chain(&id[id.len() - 8..]).collect() } else { id.into_iter().collect() }
 }
 
 fn order(input: &Input) -> Option<&Order> {

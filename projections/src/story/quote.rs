@@ -30,9 +30,9 @@ impl Quote {
         Self { label: Some(mask.mask_text(name)), text: read(&artifact.parts, "", mask) }
     }
 
-    /// A JSON value.
+    /// A fact's value.
     pub fn value(value: &Value, mask: &Finder) -> Self {
-        Self { label: None, text: json(value.clone(), mask) }
+        Self { label: None, text: layout(&masked_as("value", value.clone(), mask)) }
     }
 }
 
@@ -41,7 +41,10 @@ fn read(parts: &[Part], between_texts: &str, mask: &Finder) -> String {
     let runs = parts.chunk_by(|a, b| a.as_text().is_some() && b.as_text().is_some());
     let lines = runs.map(|run| match run {
         [part] if part.as_text().is_none() => describe(part, mask),
-        texts => mask.mask_text(&texts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join(between_texts)),
+        texts => {
+            let text = texts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join(between_texts);
+            masked_as("text", mask.mask_text(&text).into(), mask).as_str().unwrap_or_default().to_owned()
+        }
     });
     lines.collect::<Vec<_>>().join("\n")
 }
@@ -59,5 +62,16 @@ fn describe(part: &Part, mask: &Finder) -> String {
 
 fn json(mut value: Value, mask: &Finder) -> String {
     mask.mask_json(&mut value);
+    layout(&value)
+}
+
+/// Masks a value as the field `key`, since one too short to search for is recognised only by its place.
+fn masked_as(key: &str, value: Value, mask: &Finder) -> Value {
+    let mut placed = Value::from_iter([(key, value)]);
+    mask.mask_json(&mut placed);
+    placed.as_object_mut().and_then(|fields| fields.values_mut().next()).map(Value::take).unwrap_or_default()
+}
+
+fn layout(value: &Value) -> String {
     Some(value.to_string()).filter(|line| line.len() <= ONE_LINE).unwrap_or_else(|| format!("{value:#}"))
 }

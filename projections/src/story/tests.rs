@@ -86,3 +86,16 @@ fn a_length_of_time_keeps_its_two_largest_units() {
     let spans = [250, 4_250, 42_900, 90_000, 5_400_000, 86_400_000, 266_400_000].map(Duration::from_millis);
     assert_eq!(spans.map(words::span), ["250ms", "4.2s", "42s", "1m 30s", "1h 30m", "24h", "3d 2h"]);
 }
+
+#[test]
+fn a_sensitive_fact_is_masked_however_short() {
+    for (value, spelled) in [(json!(7), "7"), (json!(true), "true"), (json!("A"), "A")] {
+        let sample = Sample::opened("trip").then([
+            Event::FactRecorded { name: "pin".into(), value, source: Source::Caller },
+            Event::FactReleased { name: "pin".into(), release: Release::default(), sensitive: true },
+        ]);
+        let sample = sample.then(sent(1, spelled));
+        let story = Story::of(&sample.records, &Finder::sensitive(&sample.state())).unwrap();
+        assert_eq!([&story.entries[1].quotes[0].text, &story.entries[2].quotes[0].text], ["\"[masked]\"", "[masked]"]);
+    }
+}
