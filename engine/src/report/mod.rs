@@ -129,8 +129,8 @@ impl Report {
         let conversation = &self.story.conversation;
         html! {
             @if !conversation.turns.is_empty() { section { h2 { "Timeline" } (timeline::draw(self)) } }
-            section { h2 { "Sequence" } (sequence::draw(self)) }
             @if !conversation.facts.is_empty() { section { h2 { "Who knows what" } (tables::facts(self)) } }
+            section { h2 { "Sequence" } (sequence::draw(self)) }
             @if !conversation.turns.is_empty() { section { h2 { "Turns and their ids" } (tables::turns(self)) } }
         }
     }

@@ -73,7 +73,7 @@ fn quote(report: &Report, quote: &Quote) -> Markup {
     let lines: Vec<_> =
         quote.text.lines().map(|line| words::visible(&line.replace('\t', "    ")).into_owned()).collect();
     let is_data = quote.text.starts_with(['{', '[', '"']);
-    let body = html! { pre.data[is_data] dir="auto" { (lines.join("\n")) } };
+    let body = html! { pre.data[is_data] { (lines.join("\n")) } };
     let label = quote.label.as_ref().map(|label| report.text(label));
     html! {
         @if lines.len() > LONG.0 || quote.text.len() > LONG.1 {
