@@ -183,7 +183,7 @@ impl From<clap::Error> for Error {
         let rendered = error.to_string();
         let (message, rest) = rendered.split_once("\n\n").unwrap_or((&rendered, ""));
         let message = message.trim_start_matches("error: ").split_whitespace().collect::<Vec<_>>().join(" ");
-        Self::usage("usage", message).hint(rest.trim())
+        Self::usage("usage", message).hint(rest.trim().trim_start_matches("tip: "))
     }
 }
 

@@ -13,9 +13,9 @@ Commands that only read need no [configuration](configuration.md) and no network
 and work beside a running writer and after a crash. Commands that write take the ledger's lock. Stopping one at any
 point loses nothing: `recover` finishes what it began.
 
-With `--json`, stdout holds one JSON document whatever the exit code, or a line for each record with `log --follow`. A
-refusal is `{\"refused\": {\"reason\", \"message\", \"hint\"}}`, and any other error is the same under `\"error\"`. Text from
-agents has its control characters escaped. Colour is used only on a terminal, and never when `NO_COLOR` is set.
+With `--json`, stdout holds one JSON document whatever the exit code, in [these shapes](json.md). The text for people may
+change between releases. Text from agents has its control characters escaped. Colour is used only on a terminal, and
+never when `NO_COLOR` is set.
 ";
 
 #[test]

@@ -5,7 +5,7 @@ mod prompt;
 use std::ops::ControlFlow;
 
 use a2a_ledger::{
-    LogError, Progress, Reader,
+    Ledger, LogError, Progress, Reader,
     projections::{Conversation, TurnNumber, view::TurnView},
 };
 use clap::Parser;
@@ -30,6 +30,7 @@ const HELP: &[(&str, &str)] = &[
     ("@AGENT [TEXT]", "turn to another agent"),
     ("/new TEXT", "start an independent task"),
     ("/task ID TEXT", "answer, refine or queue behind that task"),
+    ("/wait", "follow a turn that was left unfinished"),
     ("/fact NAME VALUE", "and /show, /told, /log, /resolve, /extend, /cancel, /end, as on the command line"),
     ("//TEXT or @@TEXT", "send text that starts with / or @"),
     ("/quit", "or Ctrl-D; the conversation stays open"),
@@ -86,6 +87,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             Ok(ControlFlow::Break(())) => break,
             Ok(ControlFlow::Continue(code)) if !prompt.is_interactive() => exit = code,
             Ok(ControlFlow::Continue(_)) => {}
+            Err(error) if prompt.is_interactive() && error.exit() == Exit::Interrupted => {
+                cx.note(&error.hint("The turn is not canceled. /wait follows it.").to_text());
+            }
             Err(error) if prompt.is_interactive() && error.exit() != Exit::Done => cx.note(&error.to_text()),
             Err(error) => return Err(error),
         }
@@ -109,6 +113,7 @@ impl Chat<'_> {
                 self.cx.say(Text::new().table(&[], rows)).map(|()| Exit::Done)?
             }
             "/new" => self.send(rest, Message { new: true, ..message }).await?,
+            "/wait" => self.wait().await?,
             "/task" => {
                 let (task, text) = first_word(rest);
                 self.send(text, Message { task: Some(task.to_owned()), ..message }).await?
@@ -147,9 +152,23 @@ impl Chat<'_> {
         let outcome = outcome.await;
         cx.say(&stream.pause())?;
 
-        let (state, number) = (self.state()?, outcome?.turn().turn);
+        self.conclude(outcome?.turn().turn, stream.shown())
+    }
+
+    async fn wait(&mut self) -> Result<Exit> {
+        let state = self.state()?;
+        let unfinished = state.unsettled().next().ok_or_else(|| Error::usage("usage", "No turn is unfinished"))?;
+        self.config.require_secrets(&state)?;
+        let follow = async |ledger: &Ledger| Ok(ledger.get(&self.id).await?.outcome(unfinished.number).await?);
+        let outcome = writing::with_ledger(&self.config, self.cx, follow).await?;
+        self.conclude(outcome.turn().turn, &[])
+    }
+
+    /// Prints what came of a turn, less the artifacts that were streamed.
+    fn conclude(&mut self, number: TurnNumber, streamed: &[String]) -> Result<Exit> {
+        let (cx, state) = (self.cx, self.state()?);
         let (mask, last) = (cx.mask(&state), turn::get(&state, number)?);
-        let mut text = turn::said(&state, last, stream.shown(), &mask);
+        let mut text = turn::said(&state, last, streamed, &mask);
         text.append(turn::heading(last));
         if last.escalation.is_some() {
             text.append(turn::next_steps(&state, last, cx));

@@ -161,12 +161,18 @@ async fn mistakes() {
 
 #[tokio::test]
 async fn a_chat_from_a_pipe() {
-    let (mut session, _flights, _hotels) = Session::in_lisbon("").await;
+    let (mut session, _flights, hotels) = Session::in_lisbon("").await;
     let lines = "/help\n/fact home_airport 'Berlin Brandenburg' --on-request flights\n@flights To Lisbon\n\n\
                  @hotels\nThree nights\r\n150 euros\n/end --as done\n/quit\nNever sent\n";
     session.run_with("chat trip", lines).await;
     session.run_with("chat other", "Hello\n").await;
     session.run_with("chat other", "/shwo\n").await;
+    let gate = Gate::new();
+    hotels.inject(Method::Send, Fault::hang(&gate).after_running());
+    let sender = session.sandbox.spawn(&["send", "later", "hotels", "A room"]);
+    soon(gate.reached(1)).await;
+    sender.kill().await;
+    session.run_with("chat later", "/wait\n/wait\n").await;
     session.matches("chat");
 
     let printed = session.run_with("chat other --agent hotels --json", "A room\n90 euros\n").await.exits(0).json();
