@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::{Error, Exit, Result},
-    output::{Output, Text, accent, bad, bold, dim, good, warn},
+    output::{Line, Output, Text, accent, bad, bold, dim, good, warn},
 };
 
 /// Check each configured agent: what will be used, and how well a lost reply can be recovered
@@ -52,10 +52,10 @@ fn describe(text: &mut Text, name: &str, check: &AgentCheck) {
     let label = |label: &str| dim(format!("  {label:<10}"));
     if let Some(title) = &check.title {
         let version = check.version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        text.line((label("Card") + title + version).clipped(110));
+        text.line(label("Card") + Line::from(format!("{title}{version}")).clipped(100));
     }
     if !check.skills.is_empty() {
-        text.line((label("Skills") + check.skills.join(", ")).clipped(110));
+        text.line(label("Skills") + Line::from(check.skills.join(", ")).clipped(100));
     }
     if let Some(route) = &check.route {
         let following = if route.streaming { "streamed" } else { "polled" };

@@ -176,6 +176,8 @@ impl Issuer {
             Err(failure) if matches!(failure.code, Some(400 | 401)) => self.fetch(transport, false).await,
             fetched => fetched,
         };
+        // The status is the authorization server's, and must not be read as the agent's.
+        let fetched = fetched.map_err(|failure| Failure { code: None, ..failure });
         let token = Arc::new(fetched.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?);
         *self.token.lock().unwrap_or_else(PoisonError::into_inner) = Some(token.clone());
         Ok(token)

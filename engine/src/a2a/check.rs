@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Call, Client, card, json, request::History, search::cannot_list};
+use super::{Call, Client, ReadError, card, fault::is_unspoken, json, request::History, search::cannot_list};
 use crate::{
     Agent,
     projections::{ContextIds, OnDoubt, Policy, Route},
@@ -95,20 +95,17 @@ impl Client {
 
         match self.page(None, 1, None, History::Least, &call).await {
             Ok(_) => check.lists_tasks = Some(true),
-            Err(failure) if cannot_list(&failure) => {
-                check.lists_tasks = Some(false);
-                // A wrong address would look the same, so see that it knows a call which every agent has.
-                let probe = self.get_task(&"00000000-0000-4000-8000-000000000000".into(), &call).await.value;
-                if let Err(super::ReadError::Failed(failure)) = probe
-                    && super::fault::is_unspoken(&failure)
-                {
-                    check.problem = Some(format!("its endpoint does not speak A2A: {}", failure.detail));
-                }
-            }
-            Err(_) if self.auth.is_per_user() => {
+            Err(failure) if self.auth.is_per_user() && !cannot_list(&failure) => {
                 check.advice.push("Its credentials are per user, so its listing of tasks could not be tried.".into());
             }
-            Err(failure) => check.problem = Some(failure.detail),
+            Err(failure) => {
+                check.problem = self.probe(&call).await;
+                if cannot_list(&failure) {
+                    check.lists_tasks = Some(false);
+                } else if check.problem.is_none() {
+                    check.advice.push(format!("Listing its tasks failed, which hinders recovery: {}.", failure.detail));
+                }
+            }
         }
         // The listing may have shown that it speaks another version than its card says.
         let route = self.cached_route().unwrap_or_else(|| located.clone()).route.clone();
@@ -120,6 +117,18 @@ impl Client {
         };
         check.advice.extend(self.advice(&located.card, &route, check.recovery, policy).map(str::to_owned));
         AgentCheck { route: Some(route), ..check }
+    }
+
+    /// Asks for a task that does not exist, which any working agent can answer. Gives the problem, if there is one.
+    async fn probe(&self, call: &Call) -> Option<String> {
+        match self.get_task(&"00000000-0000-4000-8000-000000000000".into(), call).await.value {
+            Err(ReadError::Failed(failure)) if is_unspoken(&failure) => {
+                Some(format!("its endpoint does not speak A2A: {}", failure.detail))
+            }
+            // A JSON-RPC error, even the wrong one, comes from an agent that is there.
+            Err(ReadError::Failed(failure)) if failure.code.is_none_or(|code| code > 0) => Some(failure.detail),
+            _ => None,
+        }
     }
 
     fn advice(

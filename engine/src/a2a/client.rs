@@ -236,7 +236,7 @@ impl Client {
         }
     }
 
-    /// Makes a call that is harmless to repeat, so that a renewed token or the older protocol can be tried at once.
+    /// Makes a call that is harmless to repeat, so that a renewed token or the other protocol can be tried at once.
     pub(super) async fn ask(&self, write: impl Fn(&Route) -> Request, call: &Call) -> Observed<Result<Value, Failure>> {
         let located = match self.route(call).await {
             Ok(located) => located,
@@ -247,15 +247,17 @@ impl Client {
             Err(failure) if failure.retry_after == Some(Duration::ZERO) => {
                 Box::pin(self.ask_once(&write(&located.route), call)).await
             }
-            Err(failure) if is_unspoken(failure) && located.route.protocol == Protocol::V1 => {
-                let older = write(&Route { protocol: Protocol::V03, ..located.route.clone() });
-                let retried = Box::pin(self.ask_once(&older, call)).await;
+            Err(failure) if is_unspoken(failure) => {
+                // Also from 0.3 to 1.0, since a fallback can be mistaken and an agent can be upgraded.
+                let protocol = if located.route.protocol == Protocol::V1 { Protocol::V03 } else { Protocol::V1 };
+                let other = write(&Route { protocol, ..located.route.clone() });
+                let retried = Box::pin(self.ask_once(&other, call)).await;
                 if retried.value.as_ref().is_err_and(|failure| {
                     !matches!(failure.code, Some(fault::TASK_NOT_CANCELABLE | fault::TASK_NOT_FOUND))
                 }) {
                     return asked;
                 }
-                self.directory.amend(|route, _| route.protocol = Protocol::V03);
+                self.directory.amend(|route, _| route.protocol = protocol);
                 retried
             }
             _ => asked,

@@ -6,6 +6,9 @@ use serde_json::{Map, Value};
 
 use crate::agent::Limits;
 
+/// serde_json gives keys with this prefix a meaning of its own, so a value with one would not survive storage.
+pub(crate) const RESERVED_KEY: &str = "$serde_json::private";
+
 pub(super) type Object = Map<String, Value>;
 
 /// Why bytes were not read.
@@ -29,11 +32,9 @@ impl std::fmt::Display for Unreadable {
 pub(crate) fn parse(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     measure(bytes, limits)?;
-    // serde_json gives keys with this prefix a meaning of its own, so a value with one would not survive storage.
-    const RESERVED: &str = "$serde_json::private";
     let escaped = memchr::memmem::find(bytes, b"\\u00").is_some();
-    if (escaped || memchr::memchr(b'$', bytes).is_some()) && unescape_ascii(bytes).contains(RESERVED) {
-        let text = unescape_ascii(bytes).replace(RESERVED, "\u{ff04}serde_json::private");
+    if (escaped || memchr::memchr(b'$', bytes).is_some()) && unescape_ascii(bytes).contains(RESERVED_KEY) {
+        let text = unescape_ascii(bytes).replace(RESERVED_KEY, "\u{ff04}serde_json::private");
         return serde_json::from_str(&mend_surrogates(&text)).map_err(|_| Unreadable::NotJson);
     }
     serde_json::from_slice(bytes)

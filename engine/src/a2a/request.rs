@@ -47,7 +47,7 @@ pub(super) enum Dialect {
 }
 
 impl Dialect {
-    fn of(route: &Route) -> Self {
+    pub fn of(route: &Route) -> Self {
         match (route.protocol, route.binding) {
             (Protocol::V1, _) => Self::V1,
             // 0.3 can be read both ways. The servers that chose tags also put `/v1` in their card's URL.

@@ -14,7 +14,7 @@ use super::{
     conceal::Concealer,
     exchange::{OVER_LIMIT, received, unknown},
     fault, json, read,
-    request::History,
+    request::{Dialect, History},
 };
 use crate::projections::{Failure, FailureKind, Finding, TaskId, TaskReport, TaskState, TaskStatus, Timestamp, Update};
 
@@ -180,6 +180,11 @@ impl Client {
     ) -> Result<Page, Failure> {
         const FIELDS: [&str; 7] =
             ["tasks", "nextPageToken", "next_page_token", "pageSize", "page_size", "totalSize", "total_size"];
+        // This form defines no listing, and its servers answer the attempt with a 500 that would look passing.
+        if Dialect::of(&self.route(call).await?.route) == Dialect::Proto {
+            let refusal = Failure::new(FailureKind::Refused, "this binding of A2A 0.3 cannot list tasks");
+            return Err(Failure { code: Some(fault::UNSUPPORTED_OPERATION), ..refusal });
+        }
         match self.ask(|route| Request::list(route, context, size, token, history), call).await.value? {
             Value::Array(tasks) => Ok(Page { tasks, next: None }),
             // Protobuf writes an empty listing as `{}`.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Error, Result, projections::Part};
+use crate::{Error, Result, a2a::RESERVED_KEY, projections::Part};
 
 /// In bytes. Ids, keys and names are short; what is long belongs in a message.
 const LONGEST_NAME: usize = 1024;
@@ -37,7 +37,20 @@ pub(crate) fn value(what: &str, value: &Value) -> Result<()> {
     if is_deeper(value, DEEPEST_VALUE) {
         return Err(Error::Invalid(format!("{what} is nested more than {DEEPEST_VALUE} levels deep")));
     }
+    if has_reserved_key(value) {
+        return Err(Error::Invalid(format!("{what} has a key that starts with \"{RESERVED_KEY}\"; rename it")));
+    }
     Ok(())
+}
+
+fn has_reserved_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_reserved_key),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, inner)| key.starts_with(RESERVED_KEY) || has_reserved_key(inner))
+        }
+        _ => false,
+    }
 }
 
 fn is_deeper(value: &Value, levels: usize) -> bool {

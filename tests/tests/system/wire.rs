@@ -9,7 +9,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    Agent, Credentials, Limits, OAuth2, Part,
+    Agent, CredentialSource, Credentials, Error, Limits, OAuth2, Part, Principal,
     projections::{Protocol, Reason, TurnState},
     testing::{Fault, Method, Steps, TestAgent},
 };
@@ -132,6 +132,60 @@ async fn a_rejected_oauth_token_is_renewed_and_the_message_runs_once() {
     assert!(!stored_text(&sandbox).contains("hunter2"));
 }
 
+struct Vault;
+
+impl CredentialSource for Vault {
+    async fn credentials(&self, of: &Principal) -> Result<Credentials, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(Credentials::bearer(format!("{}-{}", of.conversation(), of.subjects().concat())))
+    }
+}
+
+#[tokio::test]
+async fn a_lost_reply_is_looked_up_with_the_credentials_of_its_own_user() {
+    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let (ledger, _chat) = sandbox.chat(Agent::new(agent.url()).credentials(Credentials::per_user(Vault))).await;
+    for user in ["first", "second"] {
+        let before = agent.journal().calls.len();
+        agent.inject(Method::Send, Fault::disconnect().after_running());
+        let trip = ledger.conversation(user).subject("subject").open().must().await;
+
+        trip.send(AGENT, "Hello").must().await.is(TurnState::Completed);
+
+        let calls = &agent.journal().calls[before..];
+        assert!(calls.iter().any(|call| call.method == Method::List));
+        assert!(calls.iter().all(|call| call.headers["authorization"] == format!("Bearer {user}-subject")));
+    }
+}
+
+#[tokio::test]
+async fn a_paused_agent_gets_its_message_only_once_resumed_and_holds_up_no_other() {
+    let (paused, other) = (TestAgent::echo().start().await.unwrap(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let (ledger, chat) = Sandbox::open(sandbox.builder().agent(AGENT, paused.url()).agent("other", other.url())).await;
+    ledger.pause(AGENT).unwrap();
+
+    let held = chat.send(AGENT, "Hello").start().must().await;
+    chat.send("other", "Hello").must().await.is(TurnState::Completed);
+    assert!(paused.journal().calls.is_empty());
+
+    ledger.resume(AGENT).unwrap();
+    held.outcome().must().await.is(TurnState::Completed);
+}
+
+#[tokio::test]
+async fn a_key_that_the_log_could_not_read_back_is_kept_out_of_it_from_either_side() {
+    let data = json!({"$serde_json::private::RawValue": "["});
+    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let artifacts = json!([{"artifactId": "a", "parts": [{"data": data}]}]);
+    agent.inject(Method::Send, Fault::results([json!({"id": "t", "status": "completed", "artifacts": artifacts})]));
+    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+
+    assert!(matches!(chat.send(AGENT, Part::data(data)).await, Err(Error::Invalid(_))));
+    chat.send(AGENT, "Hello").must().await.is(TurnState::Completed);
+
+    assert_eq!(sandbox.stored(CHAT).task(AGENT, "t").unwrap().artifacts.len(), 1);
+}
+
 #[tokio::test]
 async fn a_retry_waits_as_long_as_the_agent_asks() {
     let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
@@ -227,6 +281,7 @@ async fn agents_reports_on_each_and_fails_if_any_cannot_be_used() {
         text.contains("context_id = \"client\"") && !text.contains("\u{1b}[2J") && !text.contains("\nname"),
         "{text}"
     );
+    assert!(text.contains("  Card      test agent"), "{text}");
     sandbox.run(&["agents", "listing", "unlisted"]).await.exits(0);
     assert_eq!(sandbox.json(2, &["agents", "listng"]).await["error"]["reason"], "unknown_agent");
     assert!(!sandbox.ledger().exists() && listing.journal().ran.is_empty());

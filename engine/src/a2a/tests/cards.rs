@@ -171,6 +171,11 @@ async fn a_check_says_what_can_be_recovered() {
     let check = unlisted.client.check(&Policy::DEFAULT).await;
     assert_eq!((check.recovery, check.problem), (Recoverability::AnswersOnly, None));
 
+    let broken = Rig::new(|seen| error(if seen.rpc() == "GetTask" { -32001 } else { -32603 }));
+    let check = broken.client.check(&Policy::DEFAULT).await;
+    assert_eq!((check.recovery, check.problem), (Recoverability::Unknown, None));
+    assert!(check.advice[0].contains("Listing its tasks failed"));
+
     for (status, problem) in [(404, "does not speak A2A"), (401, "credentials")] {
         let check = Rig::new(move |_| http(status, "")).client.check(&Policy::DEFAULT).await;
         assert_eq!(check.recovery, Recoverability::Unknown);

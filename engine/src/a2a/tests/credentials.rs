@@ -123,7 +123,7 @@ async fn without_a_token_nothing_is_sent() {
         assert!(
             failure.kind == kind && failure.detail.contains("invalid_client") && !failure.detail.contains("hunter2")
         );
-        assert!(rig.seen().iter().all(|seen| seen.url == TOKEN_URL));
+        assert!(rig.seen().len() <= 2 && rig.seen().iter().all(|seen| seen.url == TOKEN_URL));
     }
 }
 

@@ -201,3 +201,11 @@ async fn reads_keep_away_for_as_long_as_the_agent_asks_but_a_cancel_does_not() {
     assert!(start.elapsed() >= Duration::from_secs(100));
     assert_eq!(rig.calls().len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_read_undoes_a_mistaken_fallback() {
+    let rig = Rig::new(|seen| if seen.rpc() == "GetTask" { result(task("WORKING")) } else { error(-32601) });
+    assert_eq!(rig.failure().await.kind, Busy);
+    assert!(rig.get().await.is_ok());
+    assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
+}

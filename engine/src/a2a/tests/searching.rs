@@ -119,6 +119,8 @@ async fn a_search_that_is_cut_short_shows_nothing() {
         assert!(rig.listings() <= 2);
     }
     assert_eq!(Rig::new(|_| error(-32601)).search(sought("none")).await.value, Finding::Unsupported);
+    let protobuf = Rig::with(URL, card("HTTP+JSON", "0.3"), |_| http(500, ""));
+    assert_eq!(protobuf.search(sought("none")).await.value, Finding::Unsupported);
 }
 
 #[tokio::test(start_paused = true)]
