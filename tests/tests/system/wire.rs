@@ -13,7 +13,7 @@ use a2a_ledger::{
     projections::{Protocol, Reason, TurnState},
     testing::{Fault, Method, Steps, TestAgent},
 };
-use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sandbox, impatient, until};
+use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sandbox, impatient, soon, until};
 use axum::{
     Json, Router,
     http::Uri,
@@ -240,22 +240,30 @@ async fn a_reply_nested_to_the_limit_can_be_stored_and_one_past_it_is_in_doubt()
     assert_eq!(sandbox.stored(CHAT).task(AGENT, "t").unwrap().artifacts, kept.turn().artifacts);
 }
 
+/// How chunks fall into batches depends on timing, so that is tested in virtual time, beside the client.
+async fn stream_a_book(chunks: usize) {
+    let pages = move || (0..chunks).map(|n| format!("{n:06} "));
+    let script = move |_: &_| pages().fold(Steps::new(), |steps, page| steps.chunk("book", page)).complete();
+    let (agent, sandbox) = (TestAgent::scripted(script).streaming(true).start().await.unwrap(), Sandbox::new());
+    let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).timeout(Duration::from_secs(600))).await;
+
+    let done = chat.send(AGENT, "Write").await.unwrap().is(TurnState::Completed);
+
+    assert!(done.turn().artifacts[0].text() == pages().collect::<String>());
+    // A record that repeated what came before it would repeat the first page.
+    let copies = stored_text(&sandbox).matches("000000 ").count();
+    assert!(copies <= 8, "the first page is stored {copies} times");
+}
+
 #[tokio::test]
-async fn an_artifact_of_very_many_chunks_is_committed_in_batches_and_in_linear_space() {
-    let mut stored = Vec::new();
-    for chunks in [10_000, 100_000] {
-        let script =
-            move |_: &_| (0..chunks).fold(Steps::new(), |steps, n| steps.chunk("book", format!("{n:06} "))).complete();
-        let (agent, sandbox) = (TestAgent::scripted(script).streaming(true).start().await.unwrap(), Sandbox::new());
-        let (_ledger, chat) = sandbox.chat(agent.url()).await;
+async fn an_artifact_of_many_chunks_arrives_whole_and_takes_linear_space() {
+    soon(stream_a_book(5_000)).await;
+}
 
-        let done = chat.send(AGENT, "Write").must().await.is(TurnState::Completed);
-
-        assert!(done.turn().artifacts[0].text() == (0..chunks).map(|n| format!("{n:06} ")).collect::<String>());
-        assert!(sandbox.reader().records(CHAT).unwrap().len() < chunks / 20);
-        stored.push(stored_text(&sandbox).len());
-    }
-    assert!(stored[1] < 12 * stored[0], "{stored:?}");
+#[tokio::test]
+#[ignore = "slow without optimisation, so it runs with the external tests"]
+async fn external_an_artifact_of_a_hundred_thousand_chunks_does_too() {
+    tokio::time::timeout(Duration::from_secs(900), stream_a_book(100_000)).await.unwrap();
 }
 
 #[tokio::test]
