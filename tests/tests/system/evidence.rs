@@ -8,6 +8,7 @@ use redb::{ReadableTable, TableDefinition};
 use serde_json::Value;
 
 type Table<'a> = redb::Table<'a, &'static [u8], &'static [u8]>;
+type Change<'a> = &'a dyn Fn(&mut Table);
 
 /// A ledger with the finished conversations `first` and `second`, its checkpoint, and where `first` ends.
 async fn sample() -> (Sandbox, Value, u64) {
@@ -62,7 +63,7 @@ async fn editing_dropping_or_swapping_any_record_is_named() {
             put(records, other, &one);
         };
         let dropped = |records: &mut Table| remove(records, [position]);
-        let cases: [(&dyn Fn(&mut Table), _); 3] = [
+        let cases: [(Change, _); 3] = [
             (&edited, format!("{position} does not match its hash")),
             (&swapped, format!("{} is out of place", position.min(other))),
             (&dropped, format!("{position} is missing")),

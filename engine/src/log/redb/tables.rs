@@ -1,6 +1,6 @@
 //! redb's transactions as the log's.
 
-use std::cell::OnceCell;
+use std::{cell::OnceCell, ops::RangeBounds};
 
 use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
@@ -34,7 +34,12 @@ impl<T: Tables> Snapshot for T {
             let rows = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
             let rows =
                 rows.take(limit).map(|row| row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
-            Ok(rows.collect::<Result<_, _>>()?)
+            let rows: Vec<Row> = rows.collect::<Result<_, _>>()?;
+            // Callers go on from the last key, so a damaged one that led back would have them read for ever.
+            if rows.iter().any(|(key, _)| !RangeBounds::<[u8]>::contains(&span, key.as_slice())) {
+                return Err(redb::Error::Corrupted("a key is out of order".to_owned()));
+            }
+            Ok(rows)
         })
     }
 
