@@ -20,7 +20,7 @@ install_python() {
     cmp -s "$list" "$external/$1/installed" && return
     echo "Installing $1"
     python3 -m venv "$external/$1"
-    "$external/$1/bin/pip" install --quiet --disable-pip-version-check --no-compile --requirement "$list"
+    "$external/$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$list"
     cp "$list" "$external/$1/installed"
 }
 
@@ -54,6 +54,7 @@ lint() {
     check_types python-v1 python_v1.py
     check_types python-v03 python_v03.py
     check_types a2akit a2akit_agent.py
+    cargo fmt --check --manifest-path "$agents/rust_v1/Cargo.toml"
     (cd "$external/node" && node_modules/.bin/eslint ./*.mjs && node_modules/.bin/tsc)
     find . -name target -prune -o -name node_modules -prune -o -name '*.sh' \
         -exec "$external/lint/bin/shellcheck" .ci/run {} +

@@ -7,7 +7,6 @@ JSON-RPC is served at / and HTTP+JSON under /v1. Push notifications go to
     python a2akit_agent.py --port 9001 --role flights --journal flights.jsonl
 """
 
-import asyncio
 from enum import Enum
 
 from a2akit import A2AServer, AgentCardConfig, CapabilitiesConfig, LifecycleHooks, SkillConfig, TaskContext, Worker
@@ -28,7 +27,8 @@ class RoleWorker(Worker):
         role.note_message(ctx.message_id, ctx.task_id, ctx.context_id, ctx.reference_task_ids, parts)
         # a2akit marks the task as working before it calls the worker, so here
         # the two delays simply add up.
-        await asyncio.sleep(role.silent_seconds + role.delay_seconds)
+        await role.stay_silent(ctx.message_id)
+        await role.work(ctx.message_id)
 
         if role.replies_directly(text, is_answer):
             await ctx.reply_directly(text)

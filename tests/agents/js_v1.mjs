@@ -7,8 +7,9 @@
 
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, existsSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 
@@ -19,7 +20,7 @@ import express from 'express';
 
 /** @import { AgentExecutor, ExecutionEventBus, RequestContext } from '@a2a-js/sdk/server' */
 /** @import { AddressInfo } from 'node:net' */
-/** @typedef {{ port: number, role: string, journal: string, delayMs: number, silentMs: number }} Options */
+/** @typedef {{ port: number, role: string, journal: string, delayMs: number, silentMs: number, hold?: string }} Options */
 /** @typedef {{ taskId?: string, contextId?: string }} Ids */
 
 const HOST = '127.0.0.1';
@@ -98,7 +99,12 @@ class ScriptedExecutor {
 
   /** @type {(request: RequestContext, bus: ExecutionEventBus) => Promise<void>} */
   async execute({ userMessage, task, taskId, contextId }, bus) {
-    const { role, journal, silentMs, delayMs } = this.options;
+    const { role, journal, silentMs, delayMs, hold } = this.options;
+    /** @type {(stage: string, ms: number) => Promise<void>} */
+    const spend = async (stage, ms) => {
+      await sleep(ms);
+      while (stage === hold && !existsSync(join(dirname(journal), userMessage.messageId))) await sleep(20);
+    };
     const ids = { taskId, contextId };
     const parts = userMessage.parts.map((part) => /** @type {{ text?: string }} */ (Part.toJSON(part)));
     const text = parts.flatMap((part) => part.text ?? []).join('\n');
@@ -106,11 +112,11 @@ class ScriptedExecutor {
     const isAnswer = task !== undefined;
     this.contexts.set(taskId, contextId);
     appendToJournal(journal, { event: 'message', messageId: userMessage.messageId, ...ids, referenceTaskIds: references, parts });
-    await sleep(silentMs);
+    await spend('silent', silentMs);
     if (this.canceled.has(taskId)) return;
 
     if (role === 'echo' && text.startsWith('direct:') && !isAnswer) {
-      await sleep(delayMs);
+      await spend('working', delayMs);
       bus.publish(AgentEvent.message(Message.fromJSON(agentMessage({ contextId }, text))));
       return;
     }
@@ -119,7 +125,7 @@ class ScriptedExecutor {
     const history = [Message.toJSON(userMessage)];
     bus.publish(AgentEvent.task(task ?? Task.fromJSON({ id: taskId, contextId, status: status('SUBMITTED'), history })));
     publishStatus(bus, ids, 'WORKING');
-    await sleep(delayMs);
+    await spend('working', delayMs);
     if (this.canceled.has(taskId)) return;
 
     if (role === 'echo') {
@@ -179,17 +185,18 @@ function parseOptions() {
       port: { type: 'string', default: '0' },
       role: { type: 'string' },
       journal: { type: 'string' },
+      hold: { type: 'string' },
       'delay-ms': { type: 'string', default: '0' },
       'silent-ms': { type: 'string', default: '0' },
     },
   });
-  const { role = '', journal } = values;
+  const { role = '', journal, hold } = values;
   const [port, delayMs, silentMs] = [values.port, values['delay-ms'], values['silent-ms']].map(Number);
   if (![port, delayMs, silentMs].every(Number.isInteger) || !journal || !['flights', 'hotels', 'echo'].includes(role)) {
-    console.error('usage: js_v1.mjs --role flights|hotels|echo --journal FILE [--port N] [--delay-ms N] [--silent-ms N]');
+    console.error('usage: js_v1.mjs --role flights|hotels|echo --journal FILE [--port N] [--delay-ms N] [--silent-ms N] [--hold STAGE]');
     process.exit(2);
   }
-  return { port, role, journal, delayMs, silentMs };
+  return { port, role, journal, delayMs, silentMs, hold };
 }
 
 const options = parseOptions();

@@ -6,8 +6,6 @@ JSON-RPC is served at /rpc.
     python python_v03.py --port 9001 --role flights --journal flights.jsonl
 """
 
-import asyncio
-
 import httpx
 from a2a.server import tasks
 from a2a.server.agent_execution import AgentExecutor, RequestContext
@@ -32,10 +30,10 @@ class Executor(AgentExecutor):
         is_answer = context.current_task is not None
         parts = [part.model_dump(mode="json", exclude_none=True) for part in message.parts]
         role.note_message(message.message_id, task_id, context_id, references, parts)
-        await asyncio.sleep(role.silent_seconds)
+        await role.stay_silent(message.message_id)
 
         if role.replies_directly(text, is_answer):
-            await asyncio.sleep(role.delay_seconds)
+            await role.work(message.message_id)
             await event_queue.enqueue_event(new_agent_text_message(text, context_id))
             return
 
@@ -46,7 +44,7 @@ class Executor(AgentExecutor):
                 Task(id=task_id, context_id=context_id, status=submitted, history=[message])
             )
         await updater.start_work()
-        await asyncio.sleep(role.delay_seconds)
+        await role.work(message.message_id)
 
         if role.name == "echo":
             await updater.add_artifact(list(message.parts), "echo", name="echo", last_chunk=True)

@@ -6,8 +6,6 @@ JSON-RPC is served at /rpc and HTTP+JSON under /rest.
     python python_v1.py --port 9001 --role flights --journal flights.jsonl
 """
 
-import asyncio
-
 import httpx
 from a2a.helpers.proto_helpers import new_data_part
 from a2a.server.agent_execution import AgentExecutor, RequestContext
@@ -39,10 +37,10 @@ class Executor(AgentExecutor):
         is_answer = context.current_task is not None
         parts = [MessageToDict(part) for part in message.parts]
         role.note_message(message.message_id, updater.task_id, updater.context_id, references, parts)
-        await asyncio.sleep(role.silent_seconds)
+        await role.stay_silent(message.message_id)
 
         if role.replies_directly(text, is_answer):
-            await asyncio.sleep(role.delay_seconds)
+            await role.work(message.message_id)
             reply = updater.new_agent_message([Part(text=text)])
             reply.ClearField("task_id")
             await event_queue.enqueue_event(reply)
@@ -55,7 +53,7 @@ class Executor(AgentExecutor):
                 Task(id=updater.task_id, context_id=updater.context_id, status=submitted, history=[message])
             )
         await updater.start_work()
-        await asyncio.sleep(role.delay_seconds)
+        await role.work(message.message_id)
 
         if role.name == "echo":
             await updater.add_artifact(list(message.parts), "echo", name="echo", last_chunk=True)

@@ -13,10 +13,14 @@ The journal gets one JSON line for each message the agent ran and for each
 cancellation. No agent deduplicates: that is left to the SDK, so the journal
 shows what the SDK let through. Tasks are kept in memory only.
 
+With --hold, each message stops at that stage until there is a file named after
+its id beside the journal, so a test can act at an exact point.
+
 An agent prints its URL once it is listening.
 """
 
 import argparse
+import asyncio
 import json
 import socket
 from collections.abc import Callable, Sequence
@@ -58,6 +62,7 @@ class Role:
     journal: Path
     silent_seconds: float
     delay_seconds: float
+    hold: str | None
     origins: dict[str, str] = field(default_factory=dict)  # task id -> departure city
 
     @property
@@ -71,6 +76,17 @@ class Role:
     @property
     def skill(self) -> dict[str, Any]:
         return {"id": self.name, "name": self.name, "description": f"Plays the {self.name} role", "tags": ["test"]}
+
+    async def stay_silent(self, message_id: str) -> None:
+        await self._spend("silent", self.silent_seconds, message_id)
+
+    async def work(self, message_id: str) -> None:
+        await self._spend("working", self.delay_seconds, message_id)
+
+    async def _spend(self, stage: str, seconds: float, message_id: str) -> None:
+        await asyncio.sleep(seconds)
+        while stage == self.hold and not self.journal.with_name(message_id).exists():
+            await asyncio.sleep(0.02)
 
     def replies_directly(self, text: str, is_answer: bool) -> bool:
         return self.name == "echo" and text.startswith("direct:") and not is_answer
@@ -109,11 +125,13 @@ def serve(build_app: Callable[[Role], ASGIApp]) -> None:
     parser.add_argument("--journal", type=Path, required=True, metavar="FILE", help="JSON Lines file to append to")
     parser.add_argument("--delay-ms", type=int, default=0, help="time each turn spends working")
     parser.add_argument("--silent-ms", type=int, default=0, help="time each turn runs before it reports anything")
+    parser.add_argument("--hold", choices=["silent", "working"], help="where each turn waits to be released")
     options = parser.parse_args()
 
     options.journal.touch()
     listener = socket.create_server((HOST, options.port))
     url = f"http://{HOST}:{listener.getsockname()[1]}"
-    app = build_app(Role(options.role, url, options.journal, options.silent_ms / 1000, options.delay_ms / 1000))
+    silent, delay = options.silent_ms / 1000, options.delay_ms / 1000
+    app = build_app(Role(options.role, url, options.journal, silent, delay, options.hold))
     print(url, flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

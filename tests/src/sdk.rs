@@ -5,10 +5,12 @@ use std::{env, fs, path::PathBuf};
 use a2a_ledger::testing::Received;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::{Running, eventually};
+
+const JOURNAL: &str = "journal.jsonl";
 
 /// Something that `tests/external.sh` has installed. The test fails if it is not there.
 pub fn external(path: &str) -> PathBuf {
@@ -36,11 +38,11 @@ pub enum Sdk {
 impl Sdk {
     /// Starts an agent on a free loopback port. `tests/agents/roles.py` lists the roles and the options.
     pub async fn start(self, role: &str, options: &[&str]) -> SdkAgent {
-        let journal = NamedTempFile::new().expect("a temporary file");
+        let dir = TempDir::new().expect("a temporary directory");
         let mut command = self.command();
-        command.args(["--role", role, "--journal"]).arg(journal.path()).args(options);
+        command.args(["--role", role, "--journal"]).arg(dir.path().join(JOURNAL)).args(options);
         let mut process = Running::start(&mut command);
-        SdkAgent { url: process.line().await, journal, _process: process }
+        SdkAgent { url: process.line().await, _process: process, dir }
     }
 
     fn command(self) -> Command {
@@ -66,8 +68,8 @@ impl Sdk {
 /// A running SDK agent. It is killed when dropped.
 pub struct SdkAgent {
     url: String,
-    journal: NamedTempFile,
     _process: Running,
+    dir: TempDir,
 }
 
 impl SdkAgent {
@@ -91,8 +93,15 @@ impl SdkAgent {
         eventually(async || Some(self.ran()).filter(|ran| ran.len() >= messages)).await
     }
 
+    /// Lets these messages go on from where `--hold` stops it.
+    pub fn release(&self, messages: &[Entry]) {
+        for entry in messages {
+            fs::write(self.dir.path().join(&entry.message_id), "").expect("its directory is writable");
+        }
+    }
+
     fn entries(&self, event: &str) -> Vec<Entry> {
-        let journal = fs::read_to_string(self.journal.path()).expect("the journal is readable");
+        let journal = fs::read_to_string(self.dir.path().join(JOURNAL)).expect("the journal is readable");
         // The last line may still be on its way.
         let lines = journal.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         let entries = lines.map(|line| serde_json::from_str::<Entry>(line).expect("a journal line"));

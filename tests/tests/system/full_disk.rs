@@ -5,7 +5,7 @@ use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, binary};
 use tokio::process::Command;
 
 /// More than the log has room for unless its file grows.
-const BULK: usize = 3 << 20;
+const BULK: usize = 400_000;
 
 /// Text that does not compress.
 fn bulk() -> String {

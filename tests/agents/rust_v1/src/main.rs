@@ -7,6 +7,7 @@ use std::{
     env,
     fs::{File, OpenOptions},
     io::Write,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -91,16 +92,17 @@ impl AgentExecutor for Role {
             "event": "message", "messageId": message.message_id, "taskId": call.task_id, "contextId": call.context_id,
             "referenceTaskIds": message.reference_task_ids.clone().unwrap_or_default(), "parts": message.parts,
         }));
+        let (silent, working) = (held("silent", message), held("working", message));
         if self.name == "echo" && text.starts_with("direct:") && !continues_a_task(&call) {
-            return after(self.silent + self.delay, vec![json!({"message": said(&call, &text)})]);
+            return after(self.silent + self.delay, silent.or(working), vec![json!({"message": said(&call, &text)})]);
         }
-        let working = after(self.silent, vec![status(&call, "WORKING", None)]);
-        working.chain(after(self.delay, self.outcome(&call, message, &text))).boxed()
+        let started = after(self.silent, silent, vec![status(&call, "WORKING", None)]);
+        started.chain(after(self.delay, working, self.outcome(&call, message, &text))).boxed()
     }
 
     fn cancel(&self, call: ExecutorContext) -> Events {
         self.note(&json!({"event": "cancel", "taskId": call.task_id, "contextId": call.context_id}));
-        after(Duration::ZERO, vec![status(&call, "CANCELED", None)])
+        after(Duration::ZERO, None, vec![status(&call, "CANCELED", None)])
     }
 }
 
@@ -108,10 +110,19 @@ fn continues_a_task(call: &ExecutorContext) -> bool {
     call.message.as_ref().is_some_and(|message| message.task_id.is_some()) && call.stored_task.is_some()
 }
 
-fn after(delay: Duration, events: Vec<Value>) -> Events {
+/// The file that releases a message, if it is to be held at this stage.
+fn held(stage: &str, message: &Message) -> Option<PathBuf> {
+    option("--hold").filter(|hold| hold == stage)?;
+    Some(Path::new(&option("--journal")?).with_file_name(&message.message_id))
+}
+
+fn after(delay: Duration, release: Option<PathBuf>, events: Vec<Value>) -> Events {
     let events = events.into_iter().map(|event| Ok(typed(event)));
     stream::once(async move {
         tokio::time::sleep(delay).await;
+        while release.as_ref().is_some_and(|file| !file.exists()) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
         stream::iter(events)
     })
     .flatten()
@@ -146,7 +157,8 @@ fn number<T: std::str::FromStr + Default>(name: &str) -> T {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let usage = "usage: --role flights|hotels|echo --journal FILE [--port N] [--delay-ms N] [--silent-ms N]";
+    let usage =
+        "usage: --role flights|hotels|echo --journal FILE [--port N] [--delay-ms N] [--silent-ms N] [--hold STAGE]";
     let role = Role {
         name: option("--role").ok_or(usage)?,
         journal: OpenOptions::new().create(true).append(true).open(option("--journal").ok_or(usage)?)?,
