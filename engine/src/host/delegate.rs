@@ -4,7 +4,7 @@ use std::{sync::atomic::Ordering, time::Duration};
 
 use super::{Done, Turn, turn::Reporter};
 use crate::{
-    Conversation, Outcome, Part, Question, Reason, Result, Sending, TurnState,
+    Conversation, Error, Outcome, Part, Question, Reason, Result, Sending, TurnState,
     projections::{
         TaskState,
         hosted::{Conclusion, Relayed, Report},
@@ -52,7 +52,11 @@ impl Turn {
                 {
                     let answer = conversation.answer(asked.question, first.clone());
                     let answer = rest.iter().cloned().fold(answer, Sending::part);
-                    answer.by(self.caller().unwrap_or("anonymous")).await?
+                    match answer.by(self.caller().unwrap_or("anonymous")).await {
+                        // A blank answer is not sent, so the question still stands.
+                        Err(Error::Invalid(_)) => break,
+                        answered => answered?,
+                    }
                 }
                 (None, _) => break,
             };

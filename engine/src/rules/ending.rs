@@ -14,6 +14,7 @@ impl Step<'_> {
         }
         self.require_open()?;
         if status == Status::Done {
+            self.require_hosted_ended()?;
             let open_tasks = self.state.tasks().filter(|(agent, task)| !is_over(self.state, agent, task));
             let asking = open_tasks.filter_map(|(_, task)| self.state.turn(*task.turns.last()?));
             if let Some(turn) = self.state.unsettled().chain(asking).next() {

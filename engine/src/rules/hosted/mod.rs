@@ -6,7 +6,7 @@ pub(crate) mod address;
 #[cfg(test)]
 mod tests;
 
-use super::{Step, accept::PLACEHOLDER};
+use super::{Refusal, Step, accept::PLACEHOLDER};
 use crate::projections::{
     Artifact, Budget, Conversation, Event, Part, Seed, Status, TaskId, TaskState,
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, Report},
@@ -56,7 +56,7 @@ pub(super) fn conceal(state: &Conversation, command: &mut HostCommand) {
     let Some(context) = &state.hosted else { return };
     let task = arrival.task.as_ref().and_then(|task| context.task(task));
     let repeats_secret = |task: &HostedTask| task.received().any(|it| it.secret && it.id == arrival.message.id);
-    if task.is_some_and(|task| task.state == TaskState::AuthRequired || repeats_secret(task)) {
+    if task.is_some_and(|task| task.state == TaskState::AuthRequired) || context.tasks.iter().any(repeats_secret) {
         let message = &mut arrival.message;
         (message.parts, message.secret) = (vec![Part::text(PLACEHOLDER)], true);
         message.extra.clear();
@@ -193,6 +193,13 @@ impl Step<'_> {
                 self.conclude_hosted(&task.id, Conclusion { relayed: task.progress.relayed, ..again });
             }
         }
+    }
+
+    pub(super) fn require_hosted_ended(&self) -> Result<(), Refusal> {
+        let Some(context) = &self.state.hosted else { return Ok(()) };
+        context.tasks.iter().find(|task| !task.state.is_ended()).map_or(Ok(()), |task| {
+            Err(Refusal::StillOpen { agent: context.agent.clone(), turn: (task.received().count() as u32).into() })
+        })
     }
 
     pub(super) fn cancel_hosted(&mut self, status: Status) {
