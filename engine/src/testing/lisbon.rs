@@ -1,4 +1,4 @@
-//! The two agents of the Lisbon trip, which the demo plays.
+//! The two agents of the Lisbon trip, as scripts.
 //!
 //! Each asks one question and then completes. Answering `?` makes it ask again.
 

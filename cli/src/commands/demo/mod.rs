@@ -4,12 +4,19 @@ mod narration;
 mod orchestrator;
 mod play;
 mod serve;
+mod watched;
+mod workers;
 
 use std::net::SocketAddr;
 
-use a2a_ledger::testing::{Received, Steps, TestAgent, TestAgentBuilder, lisbon};
+use a2a_ledger::host::{self, Done, Turn};
+use tempfile::TempDir;
 
-use crate::{context::Context, error::Result, output::Output};
+use crate::{
+    context::Context,
+    error::{Error, Result},
+    output::Output,
+};
 
 /// Play a trip against two bundled agents, with a real kill in the middle, then show the audit
 ///
@@ -60,12 +67,16 @@ impl Role {
         SocketAddr::from(([127, 0, 0, 1], 9001 + self as u16))
     }
 
-    /// The agent, which takes the steps in `first` before it turns to any message.
-    fn agent(self, first: Steps) -> TestAgentBuilder {
-        let mut script: Box<dyn FnMut(&Received) -> Steps + Send> = match self {
-            Self::Flights => Box::new(lisbon::flights()),
-            Self::Hotels => Box::new(lisbon::hotels()),
-        };
-        TestAgent::scripted(move |message| first.clone().followed_by(script(message))).name(self.name()).streaming(true)
+    async fn work(self, turn: Turn) -> host::Result<Done> {
+        match self {
+            Self::Flights => workers::flights(turn).await,
+            Self::Hotels => workers::hotels(turn).await,
+        }
     }
+}
+
+/// A directory for the agents' own ledger, which is removed when it is dropped.
+fn scratch() -> Result<TempDir> {
+    let dir = tempfile::Builder::new().prefix("a2a-ledger-agents-").tempdir();
+    dir.map_err(|error| Error::io("make a temporary directory", &error))
 }

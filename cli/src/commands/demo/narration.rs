@@ -5,12 +5,12 @@ use std::path::Path;
 use a2a_ledger::{
     Part,
     projections::{Conversation, Disclosure, Origin, Turn, told::Told, view::TurnView},
-    testing::{Method, TestAgent},
 };
 
+use super::watched::Watched;
 use crate::output::{Line, Text, accent, bad, bold, dim, good, shell_word, warn};
 
-type Agents<'a> = [(&'static str, &'a TestAgent); 2];
+type Agents<'a> = [(&'static str, &'a Watched); 2];
 
 const MARGIN: &str = "  ";
 
@@ -77,7 +77,7 @@ pub fn audit(trip: &Conversation, told: &Told, agents: &Agents) -> Text {
         &[],
         agents.map(|(name, agent)| {
             let (journal, turns) = (agent.journal(), trip.turns.iter().filter(|turn| turn.agent == name));
-            let counts = format!("received {}, ran {}", journal.count(Method::Send), journal.ran.len());
+            let counts = format!("received {}, ran {}", journal.received, journal.ran.len());
             [Line::from(MARGIN) + accent(name), counts.into(), dim(format!("turns {}", numbers(turns)))]
         }),
     );

@@ -7,14 +7,14 @@ use std::{
 };
 
 use a2a_ledger::{
-    Reader,
+    Ledger, Reader,
     projections::{Conversation, Status, told::Told, view::ConversationView},
-    testing::{Fault, Gate, Method, Steps, TestAgent},
+    testing::Gate,
 };
 use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
-use super::{Role, narration};
+use super::{Role, narration, scratch, watched::Watched};
 use crate::{
     context::Context,
     error::{Error, Result},
@@ -26,19 +26,17 @@ const TRIP: &str = "lisbon";
 struct Stage {
     dir: PathBuf,
     trip: String,
-    flights: TestAgent,
-    hotels: TestAgent,
+    flights: Watched,
+    hotels: Watched,
 }
 
 pub async fn run(cx: &Context) -> Result<Output> {
     let (dir, trip) = place(cx)?;
-    let (working, replying) = (Gate::new(), Gate::new());
-    let start =
-        async |role: Role, first| role.agent(first).start().await.map_err(|error| Error::io("start an agent", &error));
-    let flights = start(Role::Flights, Steps::new()).await?;
-    let hotels = start(Role::Hotels, Steps::new().wait(&working)).await?;
+    let (working, scratch) = (Gate::new(), scratch()?);
+    let agents = Ledger::builder(scratch.path()).open().await?;
+    let flights = Watched::start(Role::Flights, &agents, None).await?;
     // The worst moment for a crash: the agent is at work on a first message, and has not yet said in which task.
-    hotels.inject(Method::Send, Fault::hang(&replying).after_running());
+    let hotels = Watched::start(Role::Hotels, &agents, Some(working.clone())).await?;
     let stage = Stage { dir, trip, flights, hotels };
     cx.say(&narration::opening(&stage.agents()))?;
 
@@ -57,15 +55,16 @@ pub async fn run(cx: &Context) -> Result<Output> {
     if !successor.wait().await.is_ok_and(|status| status.success()) {
         return Err(went_wrong(successor).await);
     }
+    agents.shutdown().await;
     let end = stage.read()?;
-    let searches = stage.hotels.journal().count(Method::List);
+    let searches = stage.hotels.journal().searches;
     stage.check(&end, searches)?;
     cx.say(narration::after_restart(&at_kill, &end, restarted).mask(&mask))?;
 
     let told = Told::of(&end);
     let journals = stage.agents().map(|(name, agent)| {
         let journal = agent.journal();
-        (name.to_owned(), json!({"received": journal.count(Method::Send), "ran": journal.ran.len()}))
+        (name.to_owned(), json!({"received": journal.received, "ran": journal.ran.len()}))
     });
     let summary = json!({
         "ledger": stage.dir.to_string_lossy(),
@@ -107,7 +106,7 @@ fn run_number(id: &str) -> Option<u32> {
 }
 
 impl Stage {
-    fn agents(&self) -> [(&'static str, &TestAgent); 2] {
+    fn agents(&self) -> [(&'static str, &Watched); 2] {
         [(Role::Flights.name(), &self.flights), (Role::Hotels.name(), &self.hotels)]
     }
 
@@ -137,8 +136,8 @@ impl Stage {
     fn check(&self, end: &Conversation, searches: usize) -> Result<()> {
         let ran_once = self.agents().into_iter().all(|(name, agent)| {
             let (journal, sent) = (agent.journal(), end.turns.iter().filter(|turn| turn.agent == name));
-            let ran = journal.ran.iter().map(|message| &*message.message_id);
-            journal.count(Method::Send) == journal.ran.len() && ran.eq(sent.map(|turn| &*turn.message_id))
+            let ran = journal.ran.iter().map(String::as_str);
+            journal.received == journal.ran.len() && ran.eq(sent.map(|turn| &*turn.message_id))
         });
         let claims = [
             (end.status == Status::Done, "the trip did not end"),
