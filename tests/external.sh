@@ -52,6 +52,7 @@ lint() {
     "$external/lint/bin/ruff" format --no-cache --check .
     "$external/lint/bin/ruff" check --no-cache .
     check_types python-v1 python_v1.py
+    check_types python-v1 python_client.py
     check_types python-v03 python_v03.py
     check_types a2akit a2akit_agent.py
     cargo fmt --check --manifest-path "$agents/rust_v1/Cargo.toml"

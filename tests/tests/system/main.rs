@@ -12,12 +12,15 @@ mod doubt;
 mod erasure;
 mod evidence;
 mod expiry;
+#[cfg(unix)]
+mod external_clients;
 mod external_sdks;
 mod external_trip;
 mod facts;
 #[cfg(unix)]
 mod full_disk;
 mod guard;
+mod host;
 mod https;
 mod library;
 mod parallel;
