@@ -35,6 +35,7 @@ mod error;
 #[cfg(feature = "host")]
 pub mod host;
 mod log;
+pub mod replay;
 #[cfg(feature = "report")]
 pub mod report;
 mod rules;

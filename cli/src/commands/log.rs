@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use crate::{
     context::Context,
     error::{Exit, Result},
-    output::{Line, Output, Text, accent, bold, dim},
+    output::{Line, Output, Text, bold, dim},
+    present::stored,
 };
 
 /// How often `--follow` looks for new commits.
@@ -89,12 +90,10 @@ pub fn present(record: &Record, wire: bool, mask: &Finder) -> Output {
 
     let each = |key: &str| json[key].as_array().into_iter().flatten();
     let mut text = Text::new();
-    let inputs = words::list(each("inputs").map(cause));
+    let inputs = words::list(each("inputs").map(stored::cause));
     text.line(bold(format!("#{}", record.seq)) + dim(format!("  {}  ", record.time)) + bold(inputs));
-    for (name, fields) in each("events").map(variant) {
-        let fields = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        let start = Line::from("  ") + accent(name);
-        text.line(fields.fold(start, |line, (key, value)| line + dim(format!(" {key}=")) + value));
+    for event in each("events") {
+        text.line(Line::from("  ") + stored::event(event));
     }
     for (evidence, masked) in record.wire.iter().zip(each("wire")) {
         let arrow = if evidence.direction == Direction::Sent { "  → " } else { "  ← " };
@@ -102,20 +101,4 @@ pub fn present(record: &Record, wire: bool, mask: &Finder) -> Output {
         text.line(dim(arrow) + field("head")).block(dim("  │ "), field("body"));
     }
     Output::new(&json, text)
-}
-
-/// An input in a word or a few: "heard", "send by alice".
-fn cause(input: &Value) -> String {
-    match variant(input) {
-        ("command", order) => format!("{} by {}", variant(&order["command"]).0, order["actor"].as_str().unwrap_or("?")),
-        (name, _) => name.to_owned(),
-    }
-}
-
-/// The tag and the fields of a stored enum.
-fn variant(value: &Value) -> (&str, &Value) {
-    match value.as_object().and_then(|tagged| tagged.iter().next()) {
-        Some((name, fields)) => (name, fields),
-        None => (value.as_str().unwrap_or_default(), &Value::Null),
-    }
 }

@@ -26,6 +26,7 @@ mod open;
 mod reader;
 mod recover;
 mod reindex;
+mod replay;
 mod report;
 mod resolve;
 mod send;
@@ -80,6 +81,7 @@ commands! {
     Find => find,
     Stats => stats,
     Reader => reader,
+    Replay => replay,
     Report => report,
 
     // Audit and evidence.

@@ -2,6 +2,8 @@
 
 pub mod listing;
 pub mod remote;
+pub mod replay;
+pub mod stored;
 pub mod story;
 pub mod stream;
 pub mod told;

@@ -27,6 +27,7 @@ mod tasks;
 pub(crate) use accept::conceal;
 pub(crate) use questions::Consultation;
 pub use refusal::Refusal;
+pub(crate) use tasks::PATIENCE;
 
 use crate::projections::{
     AgentName, AnomalyKind, Conversation, Event, Inconsistent, Input, Reason, TaskId, Timestamp, Turn, TurnNumber,

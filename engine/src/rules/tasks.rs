@@ -9,7 +9,7 @@ use crate::projections::{
 };
 
 /// An agent that is silent for less than this, or than its settle period, is probably only restarting.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 impl Step<'_> {
     pub(super) fn absorb(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {

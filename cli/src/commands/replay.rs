@@ -1,0 +1,114 @@
+//! `replay`
+
+use std::path::{Path, PathBuf};
+
+use a2a_ledger::{
+    audit::Bundle,
+    projections::{Conversation, Record, Timestamp},
+    replay::{Replay, ReplayError, WhatIf},
+};
+use serde_json::json;
+
+use crate::{
+    config::Config,
+    context::Context,
+    error::{Error, Exit, Result},
+    output::{Line, Output, Text},
+    present,
+};
+
+/// Decide a conversation again from its records, offline, and say where that differs from what was recorded
+#[derive(clap::Args)]
+pub struct Args {
+    /// The conversation's id [default: all in the ledger or the bundle]
+    #[arg(value_name = "CONV")]
+    conversation: Option<String>,
+    /// Read a bundle made by `export`, instead of the ledger
+    #[arg(long, value_name = "FILE")]
+    bundle: Option<PathBuf>,
+    /// What if this configuration had been in force?
+    #[arg(long, value_name = "CONFIG")]
+    with: Option<PathBuf>,
+}
+
+/// The conversations to replay.
+struct Source<'a> {
+    each: Box<dyn Iterator<Item = Result<Vec<Record>>> + Send + 'a>,
+    /// Whether exactly one was meant.
+    single: bool,
+    /// The time up to which their records are complete.
+    until: Timestamp,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let config = args.with.as_deref().map(Config::load).transpose()?;
+    let id = args.conversation.as_deref();
+    let mut source = match &args.bundle {
+        Some(path) => in_bundle(path, id)?,
+        None => in_ledger(id, cx)?,
+    };
+    let settings = config.map(|config| what_if(config).until(source.until));
+    let replay = |records: &[Record]| -> Result<_> {
+        let replay = settings.as_ref().map_or_else(|| Replay::of(records), |settings| settings.replay(records))?;
+        // A fact may have been marked sensitive after the point where the replay ended.
+        let mask = cx.mask(&Conversation::fold(records)?);
+        let differs = replay.difference.is_some();
+        Ok((differs, present::replay::one(&replay, records, settings.is_some(), &mask)))
+    };
+    let exit = |differs| if differs { Exit::Failed } else { Exit::Done };
+    if source.single {
+        let (differs, output) = replay(&source.each.next().ok_or(ReplayError::Empty)??)?;
+        return Ok(output.with_exit(exit(differs)));
+    }
+    let (mut replayed, mut differing) = (0, Vec::new());
+    for records in source.each {
+        let (differs, output) = replay(&records?)?;
+        replayed += 1;
+        differing.extend(differs.then(|| output.then(Line::default())));
+    }
+    let (count, same) = (differing.len(), differing.is_empty());
+    let all = Output::new(&json!({"replayed": replayed, "same": same}), Text::new()).list("differing", differing);
+    Ok(all.then(present::replay::total(replayed, count, settings.is_some())).with_exit(exit(!same)))
+}
+
+fn in_ledger<'a>(id: Option<&str>, cx: &'a Context) -> Result<Source<'a>> {
+    let (until, reader) = (cx.now(), cx.reader()?);
+    let each: Box<dyn Iterator<Item = _> + Send> = match id {
+        Some(id) => Box::new(std::iter::once(cx.records(&reader, id))),
+        None => Box::new(reader.conversations().map(move |state| cx.records(&reader, &state?.id))),
+    };
+    Ok(Source { each, single: id.is_some(), until })
+}
+
+fn in_bundle(path: &Path, id: Option<&str>) -> Result<Source<'static>> {
+    let bundle = Bundle::open(path)?;
+    let mut chosen = Vec::new();
+    for bundled in bundle.conversations() {
+        let state = bundled.state.as_ref().ok_or(ReplayError::Redacted)?;
+        chosen.extend(id.is_none_or(|id| state.id == id).then(|| Ok(bundled.records.clone())));
+    }
+    if let Some(id) = id.filter(|_| chosen.is_empty()) {
+        return Err(Error::usage("unknown_conversation", format!("The bundle has no conversation \"{id}\""))
+            .hint("Leave the id out to replay all that it has."));
+    }
+    Ok(Source { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() })
+}
+
+fn what_if(config: Config) -> WhatIf {
+    let mut settings = WhatIf::new();
+    settings = config.turns.into_iter().fold(settings, WhatIf::turns);
+    settings = config.turns_per_task.into_iter().fold(settings, WhatIf::turns_per_task);
+    settings = config.deadline.into_iter().fold(settings, WhatIf::deadline);
+    settings = config.agents.into_iter().fold(settings, |settings, (name, agent)| settings.agent(name, agent));
+    config.answers.into_iter().fold(settings, |settings, rule| settings.answer(rule.when, rule.fact))
+}
+
+impl From<ReplayError> for Error {
+    fn from(error: ReplayError) -> Self {
+        match error {
+            ReplayError::Redacted => Self::usage("redacted", error).hint("Export it again without --redact."),
+            ReplayError::RulesFailed { .. } => Self::failed("internal", error).hint("Please report it."),
+            _ => Self::failed("damaged", error).hint("Check the ledger with `a2a-ledger verify`."),
+        }
+    }
+}
