@@ -6,6 +6,7 @@ use a2a_ledger::{
     audit::Bundle,
     projections::{Conversation, Record, Timestamp},
     replay::{Replay, ReplayError, WhatIf},
+    testing::RecordedAgents,
 };
 use serde_json::json;
 
@@ -29,6 +30,9 @@ pub struct Args {
     /// What if this configuration had been in force?
     #[arg(long, value_name = "CONFIG")]
     with: Option<PathBuf>,
+    /// Stand the conversation's agents up on loopback, giving their recorded replies and failures, until Ctrl-C
+    #[arg(long, conflicts_with = "with")]
+    serve: bool,
 }
 
 /// The conversations to replay.
@@ -40,6 +44,13 @@ struct Source<'a> {
     until: Timestamp,
 }
 
+impl Source<'_> {
+    fn only(&mut self) -> Result<Vec<Record>> {
+        let several = || Error::usage("usage", "Say which conversation to serve").hint("Give its id after `replay`.");
+        self.single.then(|| self.each.next()).flatten().ok_or_else(several)?
+    }
+}
+
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let config = args.with.as_deref().map(Config::load).transpose()?;
     let id = args.conversation.as_deref();
@@ -47,6 +58,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         Some(path) => in_bundle(path, id)?,
         None => in_ledger(id, cx)?,
     };
+    if args.serve {
+        return serve(&source.only()?, cx).await;
+    }
     let settings = config.map(|config| what_if(config).until(source.until));
     let replay = |records: &[Record]| -> Result<_> {
         let replay = settings.as_ref().map_or_else(|| Replay::of(records), |settings| settings.replay(records))?;
@@ -57,7 +71,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     };
     let exit = |differs| if differs { Exit::Failed } else { Exit::Done };
     if source.single {
-        let (differs, output) = replay(&source.each.next().ok_or(ReplayError::Empty)??)?;
+        let (differs, output) = replay(&source.only()?)?;
         return Ok(output.with_exit(exit(differs)));
     }
     let (mut replayed, mut differing) = (0, Vec::new());
@@ -69,6 +83,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let (count, same) = (differing.len(), differing.is_empty());
     let all = Output::new(&json!({"replayed": replayed, "same": same}), Text::new()).list("differing", differing);
     Ok(all.then(present::replay::total(replayed, count, settings.is_some())).with_exit(exit(!same)))
+}
+
+async fn serve(records: &[Record], cx: &Context) -> Result<Output> {
+    let agents =
+        RecordedAgents::start(records).await.map_err(|error| Error::io("serve the recorded agents", &error))?;
+    cx.emit(&present::replay::serving(&agents))?;
+    cx.interrupted().await;
+    cx.note(&present::replay::deviations(&agents.deviations()));
+    Ok(Output::none().with_exit(Exit::Interrupted))
 }
 
 fn in_ledger<'a>(id: Option<&str>, cx: &'a Context) -> Result<Source<'a>> {

@@ -1,8 +1,11 @@
 //! What came of a replay.
 
+use std::collections::BTreeMap;
+
 use a2a_ledger::{
     projections::{Record, spelling::Finder, story::words},
     replay::{Difference, Replay, Stop, StopReason},
+    testing::{Deviation, RecordedAgents},
 };
 use serde_json::{Value, json};
 
@@ -63,6 +66,31 @@ pub fn total(replayed: usize, differing: usize, what_if: bool) -> Line {
         (_, false) => bad(format!("{differing} with a difference")),
     };
     Line::from(format!("Replayed {}: ", words::count(replayed, "conversation"))) + verdict + "."
+}
+
+/// Where the recorded agents are.
+pub fn serving(agents: &RecordedAgents) -> Output {
+    let mut text = Text::new();
+    text.line("Serving the recorded agents until Ctrl-C. Their replies are not masked.");
+    text.table(&["AGENT", "URL"], agents.urls().map(|(name, url)| [bold(name), url.into()]));
+    Output::new(&json!({"agents": BTreeMap::from_iter(agents.urls())}), text)
+}
+
+/// How a run against them differed from the record.
+pub fn deviations(deviations: &[Deviation]) -> Text {
+    let mut text = Text::new();
+    for deviation in deviations {
+        text.line(match deviation {
+            Deviation::Changed { agent, turn } => format!("Turn {turn} to {agent} came with other content."),
+            Deviation::NotSent { agent, turn } => format!("A recorded attempt of turn {turn} to {agent} was not made."),
+            Deviation::Unanswered { agent } => format!("A call to {agent} has no reply on record, and was refused."),
+            _ => "The run left the record.".to_owned(),
+        });
+    }
+    if deviations.is_empty() {
+        text.line(good("Every recorded message was sent again, and no other."));
+    }
+    text
 }
 
 fn place(Difference { seq, event, time, inferred, .. }: &Difference) -> String {

@@ -31,6 +31,7 @@ mod gate;
 mod journal;
 pub mod lisbon;
 mod methods;
+mod recorded;
 mod server;
 mod steps;
 mod tasks;
@@ -44,6 +45,7 @@ use std::{
 pub use fault::Fault;
 pub use gate::Gate;
 pub use journal::{Call, Journal, Method, Received};
+pub use recorded::{Deviation, RecordedAgents};
 pub use steps::Steps;
 use tokio::{net::TcpListener, sync::watch};
 

@@ -22,7 +22,7 @@ use super::{
     methods::{Answer, METHOD_NOT_FOUND, RpcError},
 };
 
-const MAX_REQUEST_BYTES: usize = 256 << 20;
+pub(super) const MAX_REQUEST_BYTES: usize = 256 << 20;
 
 pub(super) async fn serve(listener: TcpListener, agent: Arc<Shared>) -> io::Result<()> {
     let stopped = agent.stopped.clone();
@@ -155,7 +155,7 @@ fn error(id: &Value, RpcError(code, message): &RpcError) -> Response {
 }
 
 /// A body that fails at once makes the server close the connection before it has flushed the head.
-fn disconnect() -> Response {
+pub(super) fn disconnect() -> Response {
     Body::from_stream(stream::iter([Err::<Bytes, _>(io::Error::from(io::ErrorKind::ConnectionAborted))]))
         .into_response()
 }

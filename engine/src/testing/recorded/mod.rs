@@ -1,0 +1,135 @@
+//! The agents of a recorded conversation, stood up again.
+
+mod script;
+mod stage;
+mod wire;
+
+use std::{
+    collections::BTreeMap,
+    fmt, io,
+    net::Ipv4Addr,
+    path::Path,
+    sync::{Arc, Mutex},
+};
+
+use serde::Serialize;
+use tokio::net::TcpListener;
+
+use self::stage::Stage;
+use super::{Gate, lock};
+use crate::{
+    audit::Bundle,
+    projections::{AgentName, Record, TurnNumber},
+    replay,
+};
+
+/// The agents of one recorded conversation, each on a loopback port, giving the replies and failures on record.
+///
+/// They speak protocol 1.0 over JSON-RPC, whatever the real ones spoke. Each recorded attempt answers one message.
+/// They stop when this is dropped.
+///
+/// ```no_run
+/// use a2a_ledger::{Ledger, testing::RecordedAgents};
+///
+/// # async fn book_trip(ledger: &Ledger) {}
+/// # async fn test() -> Result<(), Box<dyn std::error::Error>> {
+/// let agents = RecordedAgents::from_bundle("tests/incident.bundle").await?;
+/// let ledger = Ledger::builder("./scratch").agent("flights", agents.url("flights")).open().await?;
+/// book_trip(&ledger).await;
+/// assert_eq!(agents.deviations(), []);
+/// # Ok(())
+/// # }
+/// ```
+pub struct RecordedAgents {
+    agents: BTreeMap<AgentName, (String, Arc<Mutex<Stage>>)>,
+    stopped: Gate,
+}
+
+/// A way in which a run against [`RecordedAgents`] is not the one on record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Deviation {
+    /// A message said something else than the turn whose reply it was given.
+    Changed {
+        /// The agent that it went to.
+        agent: AgentName,
+        /// The recorded turn.
+        turn: TurnNumber,
+    },
+    /// The record has no reply for a message or a cancel, so it was refused.
+    Unanswered {
+        /// The agent that it went to.
+        agent: AgentName,
+    },
+    /// A recorded attempt has not been made.
+    NotSent {
+        /// The agent that it went to on record.
+        agent: AgentName,
+        /// The recorded turn.
+        turn: TurnNumber,
+    },
+}
+
+impl RecordedAgents {
+    /// Starts the agents of the conversation in a bundle, which must be full and hold just that one.
+    pub async fn from_bundle(path: impl AsRef<Path>) -> io::Result<Self> {
+        match Bundle::open(path).map_err(io::Error::other)?.conversations() {
+            [conversation] => Self::start(&conversation.records).await,
+            _ => Err(invalid("the bundle does not hold exactly one conversation; give one's records to `start`")),
+        }
+    }
+
+    /// Starts the agents of the conversation with these records.
+    pub async fn start(records: &[Record]) -> io::Result<Self> {
+        replay::checked(records).map_err(invalid)?;
+        let mut all = Self { agents: BTreeMap::new(), stopped: Gate::new() };
+        for (name, script) in script::write(records).map_err(invalid)? {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            let url = format!("http://{}", listener.local_addr()?);
+            let stage = Arc::new(Mutex::new(Stage::new(name.clone(), script)));
+            tokio::spawn(wire::serve(listener, wire::card(&name, &url), stage.clone(), all.stopped.clone()));
+            all.agents.insert(name, (url, stage));
+        }
+        Ok(all)
+    }
+
+    /// The base URL of one agent.
+    ///
+    /// # Panics
+    ///
+    /// If the conversation had no agent of this name.
+    #[track_caller]
+    pub fn url(&self, name: &str) -> &str {
+        match self.agents.get(name) {
+            Some((url, _)) => url,
+            None => panic!("the record has no agent {name:?}, only {:?}", self.agents.keys()),
+        }
+    }
+
+    /// Each agent's name and base URL.
+    pub fn urls(&self) -> impl Iterator<Item = (&AgentName, &str)> {
+        self.agents.iter().map(|(name, (url, _))| (name, url.as_str()))
+    }
+
+    /// How the run so far differs from the record, agent by agent. Empty if the same messages have all been sent.
+    pub fn deviations(&self) -> Vec<Deviation> {
+        self.agents.values().flat_map(|(_, stage)| lock(stage).deviations()).collect()
+    }
+}
+
+impl Drop for RecordedAgents {
+    fn drop(&mut self) {
+        self.stopped.open();
+    }
+}
+
+impl fmt::Debug for RecordedAgents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.urls()).finish()
+    }
+}
+
+fn invalid<E: Into<Box<dyn std::error::Error + Send + Sync>>>(error: E) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, error)
+}
