@@ -42,6 +42,7 @@ mod rules;
 mod runtime;
 #[cfg(feature = "semantic")]
 pub mod semantic;
+mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
 

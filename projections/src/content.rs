@@ -237,7 +237,9 @@ impl Usage {
         add_known(self.input_tokens, self.output_tokens)
     }
 
-    pub(crate) fn plus(self, more: Self) -> Self {
+    /// Both added up. A count stays unknown only if neither has it.
+    #[must_use]
+    pub fn plus(self, more: Self) -> Self {
         Self {
             input_tokens: add_known(self.input_tokens, more.input_tokens),
             output_tokens: add_known(self.output_tokens, more.output_tokens),

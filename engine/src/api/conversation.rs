@@ -17,6 +17,7 @@ use crate::{
     },
     rules::Ack,
     runtime::{Engine, Sight, call_for},
+    telemetry,
 };
 
 /// A conversation that is yet to be opened. Limits not set here are the ledger's.
@@ -204,7 +205,7 @@ impl Conversation {
     }
 
     fn call(&self, state: &projections::Conversation) -> Call {
-        call_for(state, None, Arc::default(), self.engine().world.seed().0 as u64)
+        call_for(state, None, Arc::default(), telemetry::root_traceparent(state))
     }
 
     pub(super) async fn order(&self, signature: Signature, command: Stored) -> Result<Ack> {

@@ -14,6 +14,7 @@ use super::{
     keys::Entropy,
     lock::WriterLock,
 };
+use crate::telemetry::names;
 
 /// The most requests in one commit, and the most that wait before appenders are made to.
 pub(super) const MAX_BATCH: usize = 1024;
@@ -127,8 +128,8 @@ impl Writer {
             head = log.head;
             Ok(())
         })?;
-        metrics::histogram!("a2a_ledger_commit_duration_seconds").record(started.elapsed());
-        metrics::counter!("a2a_ledger_records_total").increment(head - before);
+        metrics::histogram!(names::COMMIT_DURATION).record(started.elapsed());
+        metrics::counter!(names::RECORDS).increment(head - before);
         self.signals.head.send_replace(head);
         storage.keys()?.destroy(&erased)
     }

@@ -27,6 +27,7 @@ use crate::{
         self, Ack, Verdict,
         plan::{Work, plan},
     },
+    telemetry::{Note, Telemetry},
 };
 
 /// How long an idle conversation stays loaded, in case its caller is about to go on.
@@ -75,6 +76,7 @@ struct Actor {
     secrets: Secrets,
     /// Places in agents' backlogs, held by turns that have yet to leave.
     tickets: Vec<(TurnNumber, OwnedSemaphorePermit)>,
+    telemetry: Telemetry,
 }
 
 /// A record in the making, and the messages that may leave once it is durable.
@@ -88,6 +90,7 @@ impl Actor {
         let Loaded { cursor, state, restored } = engine.log.load(id).await?;
         let mut actor = Box::new(Self {
             engine: engine.clone(),
+            telemetry: Telemetry::new(cursor.stream()),
             cursor,
             clock: Clock::starting_at(state.updated_at),
             state,
@@ -136,6 +139,7 @@ impl Actor {
                 () = sleep(LINGER), if idle => return None,
             };
         };
+        self.telemetry.working_on(&BTreeSet::new(), &self.state);
         for mut probe in self.probes.drain(..) {
             probe(Err(&error));
         }
@@ -311,7 +315,9 @@ impl Actor {
             if draft.entry.events.is_empty() {
                 break;
             }
+            let notes: Vec<_> = draft.entry.events.iter().filter_map(Note::of).collect();
             let committed = self.engine.log.append(&mut self.cursor, draft.entry, &self.state).await?;
+            self.telemetry.committed(&notes, &self.state, self.cursor.stream());
             for (turn, request, slot) in draft.departures {
                 if let Some(round) = self.round(&Work::Send(turn), true) {
                     self.jobs.start(Work::Send(turn), round.send(turn, request, slot));
@@ -354,6 +360,7 @@ impl Actor {
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
         wanted.retain(|work| !stopping || matches!(work, Work::Send(_)));
         self.jobs.retain(|work| wanted.contains(work));
+        self.telemetry.working_on(&wanted, &self.state);
         self.tickets.retain(|(turn, _)| wanted.contains(&Work::Dispatch(*turn)));
         for work in wanted {
             if !self.jobs.is_running(&work)
@@ -369,12 +376,13 @@ impl Actor {
     fn round(&mut self, work: &Work, first: bool) -> Option<Round> {
         let now = self.now();
         let agent = work.agent(&self.state)?.clone();
-        let span = self.engine.world.seed().0 as u64;
+        let link = self.engine.links.get(&agent)?.clone();
+        let traceparent = self.telemetry.trace(work, &self.state, || self.engine.world.seed().0 as u64);
         Some(Round {
             engine: self.engine.clone(),
-            link: self.engine.links.get(&agent)?.clone(),
+            link,
             agent,
-            call: call_for(&self.state, work.time_limit(&self.state, now), self.secrets.texts(), span),
+            call: call_for(&self.state, work.time_limit(&self.state, now), self.secrets.texts(), traceparent),
             clock: self.clock,
             pause: work.pause(&self.state, first, now),
         })

@@ -47,10 +47,15 @@ pub(super) struct Round {
 }
 
 /// How a call made for this conversation introduces itself.
-pub(crate) fn call_for(state: &Conversation, within: Option<Duration>, secrets: Arc<[String]>, span: u64) -> Call {
+pub(crate) fn call_for(
+    state: &Conversation,
+    within: Option<Duration>,
+    secrets: Arc<[String]>,
+    traceparent: String,
+) -> Call {
     Call {
         within,
-        traceparent: Some(format!("00-{}-{:016x}-01", state.trace_id(), span.max(1))),
+        traceparent: Some(traceparent),
         conversation: state.id.as_str().into(),
         subjects: state.subjects.iter().cloned().collect(),
         secrets,
