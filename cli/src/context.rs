@@ -152,7 +152,9 @@ impl Context {
     pub async fn stop_on_interrupt(self: Arc<Self>) {
         while tokio::signal::ctrl_c().await.is_ok() {
             if self.interrupt.send(()).is_err() {
-                std::process::exit(self.printer.abort(Error::interrupted()) as i32);
+                let exit = self.printer.abort(Error::interrupted());
+                crate::telemetry::finish(&self);
+                std::process::exit(exit as i32);
             }
         }
     }

@@ -11,6 +11,7 @@ mod present;
 #[cfg(test)]
 mod reference;
 mod suggest;
+mod telemetry;
 mod writing;
 
 use std::{
@@ -56,10 +57,13 @@ fn main() -> ExitCode {
     let exit = match Cli::try_parse_from(&arguments) {
         Ok(cli) => {
             let cx = Arc::new(Context::new(cli.globals));
+            telemetry::start(&cx);
             // A bug must still leave one JSON document on stdout.
             let result = panic::catch_unwind(AssertUnwindSafe(|| run(cli.command, &cx)));
             let bug = || Error::failed("internal", "a2a-ledger stopped on a bug of its own").hint("Please report it.");
-            cx.finish(result.unwrap_or_else(|_| Err(bug())))
+            let exit = cx.finish(result.unwrap_or_else(|_| Err(bug())));
+            telemetry::finish(&cx);
+            exit
         }
         Err(error) => usage(error, &arguments),
     };
