@@ -1,0 +1,74 @@
+//! Runs the incident that `docs/incidents.md` walks through: each command on the page, and its regression test.
+
+use std::{fs, path::Path, time::Duration};
+
+use a2a_ledger::{
+    Agent, Ledger, Outcome,
+    testing::{Fault, Method, RecordedAgents, Steps, TestAgent},
+};
+use a2a_ledger_tests::{Sandbox, soon};
+use regex_lite::Regex;
+
+const PAGE: &str = include_str!("../../../docs/incidents.md");
+/// Stands on the page for the trace id that each run makes.
+const TRACE: &str = "7c1d52e0a94b4f6e8d03b5a1c2f49e67";
+
+fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
+    PAGE.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+/// Whether the output has each line that the page shows, in order. On the page, `…` is any text.
+fn shows(output: &str, page: &str) -> bool {
+    let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut lines = output.lines().map(squeezed);
+    page.lines().map(squeezed).filter(|line| !["", "…"].contains(&line.as_str())).all(|line| {
+        let pattern = Regex::new(&format!("^{}$", regex_lite::escape(&line).replace('…', ".*"))).unwrap();
+        lines.any(|line| pattern.is_match(&line))
+    })
+}
+
+#[tokio::test]
+async fn the_incident_goes_as_the_manual_says() {
+    let agent = TestAgent::scripted(|_| Steps::reply("Charged 129 EUR")).start().await.unwrap();
+    agent.inject(Method::Send, Fault::status(504).after_running());
+    let sandbox = Sandbox::new();
+    sandbox.configure(format!("[agents.payments]\nurl = '{}'\non_doubt = 'resend'", agent.url()));
+    sandbox.json(0, &["send", "order-1042", "payments", "Charge 129 EUR", "--key", "charge", "--by", "shop"]).await;
+    assert_eq!(agent.journal().ran.len(), 2);
+    drop(agent);
+    fs::remove_file(sandbox.path().join("a2a-ledger.toml")).unwrap();
+    fs::write(sandbox.path().join("fixed.toml"), blocks("toml").next().unwrap()).unwrap();
+
+    let (trace, mut commands) = (sandbox.stored("order-1042").trace_id(), 0);
+    for step in blocks("console").flat_map(|block| block.split("$ a2a-ledger ").skip(1)) {
+        let step = step.replace(TRACE, &trace);
+        let (command, expected) = step.split_once('\n').unwrap();
+        let args = shlex::split(command).unwrap();
+        let mut running = sandbox.spawn(&Vec::from_iter(args.iter().map(String::as_str)));
+        let output = if command.contains("--serve") {
+            [running.line().await, running.line().await, running.line().await].join("\n")
+        } else {
+            running.finish().await.exits(command.contains("--with").into()).stdout
+        };
+        assert!(shows(&output, expected), "`{command}` printed:\n{output}");
+        commands += 1;
+    }
+    assert_eq!(commands, PAGE.matches("\n$ ").count());
+
+    let scratch = Sandbox::new();
+    soon(a_lost_reply_charges_once(&sandbox.path().join("order-1042.bundle"), &scratch.ledger())).await.unwrap();
+    assert!(include_str!("incident.rs").contains(blocks("rust").next().unwrap()));
+}
+
+async fn a_lost_reply_charges_once(bundle: &Path, dir: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let agents = RecordedAgents::from_bundle(bundle).await?;
+    let payments = Agent::new(agents.url("payments")).settle(Duration::from_millis(200));
+    let ledger = Ledger::builder(dir).agent("payments", payments).open().await?;
+
+    let order = ledger.conversation("order-1042").open().await?;
+    let outcome = order.send("payments", "Charge 129 EUR").key("charge").await?;
+
+    assert!(matches!(outcome, Outcome::Escalated(_)));
+    assert_eq!(outcome.turn().attempts, 1);
+    Ok(())
+}
