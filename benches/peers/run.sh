@@ -1,0 +1,15 @@
+#!/bin/sh
+# Prints one JSON line per peer. Usage: run.sh DIR [options]   (DIR as given to setup.sh)
+# Run it from the repository's root, after `cargo build --release --workspace`.
+#   run.sh DIR --help
+#   run.sh DIR --peers restate --tests load --concurrency 1 64 256
+#   run.sh DIR --scale   a2a-ledger alone, at 100,000 and 1,000,000 turns; needs GNU time
+set -eu
+[ $# -ge 1 ] || { echo "usage: $0 DIR [options]" >&2; exit 2; }
+dir=$1 script=harness.py
+shift
+if [ "${1:-}" = --scale ]; then
+    script=scale.py
+    shift
+fi
+exec "$(cd "$dir" && pwd)/py/bin/python" -B "$(dirname "$0")/$script" "$dir" "$@"
