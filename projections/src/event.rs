@@ -116,6 +116,10 @@ pub enum Event {
         task: TaskId,
         confirmed: bool,
     },
+    /// The engine was restarted while it followed this turn's task. Only the first time is recorded.
+    TurnTakenUp {
+        turn: TurnNumber,
+    },
     /// The task went on without a message from us, so the turn will have a new outcome.
     TurnResumed {
         turn: TurnNumber,

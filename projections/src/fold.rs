@@ -67,6 +67,7 @@ impl Conversation {
                     attempts: Vec::new(),
                     phase: Phase::Queued { not_before: Timestamp::default() },
                     confirmed: false,
+                    taken_up: false,
                     task: None,
                     question: None,
                     reply: Vec::new(),
@@ -112,6 +113,7 @@ impl Conversation {
                 let agent = turn.agent.clone();
                 self.used_task(&agent, &task, now)?.turns.push(number);
             }
+            Event::TurnTakenUp { turn } => self.turn_mut(turn)?.taken_up = true,
             Event::TurnResumed { turn } => {
                 let turn = self.turn_mut(turn)?;
                 (turn.phase, turn.question) = (Phase::Following, None);

@@ -28,6 +28,8 @@ pub struct Turn {
     pub phase: Phase,
     /// Whether the agent has shown that it has the message.
     pub confirmed: bool,
+    /// Whether the engine was restarted while it followed the task.
+    pub taken_up: bool,
     /// The task that it started or continues, once that is known.
     pub task: Option<TaskId>,
     /// The question that it drew.

@@ -110,6 +110,9 @@ impl Step<'_> {
         for turn in self.turns_where(|turn| turn.phase == Phase::Sending) {
             self.cast_doubt(turn, "the engine stopped before a reply was stored");
         }
+        for turn in self.turns_where(|turn| turn.phase == Phase::Following && !turn.taken_up) {
+            self.emit(Event::TurnTakenUp { turn });
+        }
         Some(())
     }
 

@@ -97,6 +97,8 @@ impl Step<'_> {
             (Resolution::Drop, Phase::Queued { .. } | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
             (Resolution::Drop, Phase::Following) if turn.escalation.is_some() => self.drop_turn(number),
             (Resolution::Drop, Phase::Settled(_)) if turn.escalation.is_some() => self.close_escalation(number),
+            (Resolution::Drop, Phase::Settled(Ending::Dropped)) => {}
+            (_, Phase::Settled(Ending::Dropped)) => return Err(Refusal::AlreadyDropped { turn: number }),
             _ => return Err(Refusal::NotInDoubt { turn: number, state: turn.state() }),
         }
         Ok(Ack::Turn(number))

@@ -33,6 +33,8 @@ pub enum Refusal {
     TaskEnded { agent: AgentName, task: TaskId },
     #[error("turn {turn} is {state}, and has nothing to settle in that way")]
     NotInDoubt { turn: TurnNumber, state: TurnState },
+    #[error("turn {turn} was dropped")]
+    AlreadyDropped { turn: TurnNumber },
     #[error("turn {turn} carried a secret, which was not stored")]
     SecretNotStored { turn: TurnNumber },
     #[error("task {task} cannot be turn {turn}'s: it is in another context, or belongs to another turn")]
@@ -87,6 +89,7 @@ impl Refusal {
             }
             Self::TaskEnded { .. } => ("task_ended", "There is nothing to cancel."),
             Self::NotInDoubt { .. } => ("not_in_doubt", "The inbox lists what waits, and how to settle each."),
+            Self::AlreadyDropped { .. } => ("already_dropped", "Send the message again as a new turn."),
             Self::SecretNotStored { .. } => ("secret_not_stored", "Drop the turn, then send the secret again."),
             Self::ForeignTask { .. } => ("foreign_task", "Check the task's id with the agent."),
             Self::UnknownTurn { .. } => ("unknown_turn", LOOK_UP),

@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// How long an idle conversation stays loaded, in case its caller is about to go on.
-const LINGER: Duration = Duration::from_millis(250);
+const LINGER: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
     loop {
@@ -135,7 +135,7 @@ impl Actor {
                     Some(letter) => self.read(letter).await,
                     None => break (self.drain().await.err().unwrap_or(Error::Stopped), None),
                 },
-                () = sleep(time_left), if open => self.step(Input::Tick).await,
+                () = sleep(time_left), if open && (!idle || time_left <= LINGER) => self.step(Input::Tick).await,
                 () = sleep(LINGER), if idle => return None,
             };
         };

@@ -26,6 +26,11 @@ pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsist
     Ok(Story { conversation, entries })
 }
 
+/// Loading an idle conversation is recorded too if it sets off the expiry, and that is no restart.
+fn shows_restart(event: &Event) -> bool {
+    matches!(event, Event::DoubtRaised { .. } | Event::TurnTakenUp { .. } | Event::Hosted(_))
+}
+
 pub(super) struct Narrator<'a> {
     pub state: &'a Conversation,
     pub record: &'a Record,
@@ -58,7 +63,7 @@ impl Narrator<'_> {
             Input::Command(Order { command: Command::Cancel { .. }, .. }) => {
                 self.add(Kind::Step, Path::FromCaller, "Cancel requested");
             }
-            Input::Recovered => {
+            Input::Recovered if self.record.events.iter().any(shows_restart) => {
                 let gap = words::span(self.record.time.since(self.previous));
                 self.add(Kind::Crash, Path::Engine, "Restarted with work under way")
                     .detail(format!("{gap} after the last record"));
@@ -225,6 +230,7 @@ impl Narrator<'_> {
             | Event::TurnAddressed { .. }
             | Event::TurnRequeued { .. }
             | Event::TurnLinked { .. }
+            | Event::TurnTakenUp { .. }
             | Event::EscalationClosed { .. }
             | Event::TokensReported { .. }
             | Event::ContextNamed { .. }

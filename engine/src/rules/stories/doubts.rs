@@ -26,6 +26,16 @@ fn after_a_crash_the_agent_is_asked_and_nothing_is_sent() {
 }
 
 #[test]
+fn a_crash_while_a_task_is_followed_is_noted_once_and_raises_no_doubt() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "To Lisbon", "t1", working());
+    story.observe(Input::Recovered);
+    assert_eq!(story.events, [Event::TurnTakenUp { turn: 1.into() }]);
+    story.observe(Input::Recovered);
+    assert_eq!(story.events, []);
+}
+
+#[test]
 fn each_setting_weighs_each_finding_before_and_after_the_settle_period() {
     use {Finding::*, OnDoubt::*};
     let unclear = || Inconclusive("cut short".into());
@@ -114,7 +124,8 @@ fn a_dropped_turn_still_counts_as_possibly_told() {
     let mut story = crashed(OnDoubt::Escalate);
     story.resolve(1, Resolution::Drop).unwrap();
     assert_eq!((story.turn(1).delivery(), story.plan()), (Some(Delivery::Possible), vec![]));
-    assert_eq!(refusal(story.resolve(1, Resolution::Resend)), "not_in_doubt");
+    assert_eq!(refusal(story.resolve(1, Resolution::Resend)), "already_dropped");
+    assert_eq!((story.resolve(1, Resolution::Drop), story.events.len()), (turn(1), 0));
 }
 
 #[test]
