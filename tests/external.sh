@@ -55,6 +55,10 @@ lint() {
     check_types python-v1 python_client.py
     check_types python-v03 python_v03.py
     check_types a2akit a2akit_agent.py
+    # The peers' own libraries are large, and are installed only to benchmark.
+    "$external/lint/bin/mypy" --strict --cache-dir "$external/lint/mypy" --ignore-missing-imports \
+        --allow-untyped-decorators --no-warn-return-any benches/peers
+    cp benches/peers/*.mjs "$external/node"
     cargo fmt --check --manifest-path "$agents/rust_v1/Cargo.toml"
     (cd "$external/node" && node_modules/.bin/eslint ./*.mjs && node_modules/.bin/tsc)
     find . -name target -prune -o -name node_modules -prune -o -name '*.sh' \

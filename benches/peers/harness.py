@@ -17,7 +17,7 @@ CRASH_CONVERSATIONS = 32
 
 
 def throughput(
-    peer: str, concurrency: int, seconds: float, warmup: float, empty_bytes: int = 0, trace: bool = False
+    peer: str, concurrency: int, seconds: float, warmup: float, empty: Json | None = None, trace: bool = False
 ) -> Json:
     with Rig(ARGS, peer, trace=trace) as rig:
         rig.start_server()
@@ -27,9 +27,9 @@ def throughput(
         result = read_line(rig.app)
         ended, after, agent_after = time.time(), rig.usage(), cpu_seconds(rig.agent.pid)
         load, memory, stats = os.getloadavg()[0], rig.memory_mib(), rig.stats()
-        stored, turns = rig.stop(), result["turns"]
+        (length, allocated), turns = rig.stop(), result["turns"]
         if not turns:
-            return {"stored_bytes": stored}
+            return {"length": length, "allocated": allocated}
         if trace:
             syncs = [
                 float(line.split()[1])
@@ -38,6 +38,7 @@ def throughput(
                 if "sync(" in line
             ]
             return {"fsyncs_per_turn": round(sum(began <= at <= ended for at in syncs) / turns, 2)}
+        assert empty
         assert stats["messages"] >= turns and stats["completed"] * 2 == stats["messages"] - stats["duplicates"], stats
         return {
             "turns_per_s": round(turns / result["seconds"], 1),
@@ -46,7 +47,8 @@ def throughput(
             "agent_cpu_ms_per_turn": round((agent_after - agent_before) * 1000 / turns, 3),
             "peak_rss_mib": sum(memory),
             "rss_app_server": memory,
-            "stored_bytes_per_turn": round((stored - empty_bytes) / stats["messages"]),
+            "stored_bytes_per_turn": round((length - empty["length"]) / stats["messages"]),
+            "allocated_bytes_per_turn": round((allocated - empty["allocated"]) / stats["messages"]),
             "duplicates": stats["duplicates"],
             "load": round(load, 2),
         }
@@ -108,7 +110,7 @@ def measure(peer: str) -> Json:
     out: Json = {"peer": peer, "options": {**PEERS[peer][2], **ARGS.options}}
     durable = not peer.startswith("bare")
     if "load" in ARGS.tests:
-        empty = throughput(peer, 1, 0, 0)["stored_bytes"]
+        empty = throughput(peer, 1, 0, 0)
         for concurrency in ARGS.concurrency:
             runs = [throughput(peer, concurrency, ARGS.seconds, ARGS.warmup, empty) for _ in range(ARGS.repeat)]
             runs.sort(key=lambda run: run["turns_per_s"])

@@ -340,8 +340,8 @@ class Rig:
             for root in self.roots()
         ]
 
-    def stop(self) -> int:
-        """Shuts down cleanly; returns the bytes stored, without PostgreSQL's recycled WAL."""
+    def stop(self) -> tuple[int, int]:
+        """Shuts down cleanly; returns the files' length and the disk that they take, without PostgreSQL's recycled WAL."""
         assert self.app.stdin
         self.app.stdin.close()
         self.app.wait(30)
@@ -354,4 +354,5 @@ class Rig:
                 db = sqlite3.connect(str(file)[:-4])
                 db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
                 db.close()
-        return sum(f.stat().st_size for f in files if f.exists())
+        sizes = [f.stat() for f in files if f.exists()]
+        return sum(size.st_size for size in sizes), sum(size.st_blocks * 512 for size in sizes)

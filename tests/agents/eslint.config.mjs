@@ -1,3 +1,8 @@
 import js from '@eslint/js';
 
-export default [js.configs.recommended, { languageOptions: { globals: { console: 'readonly', process: 'readonly' } } }];
+const names = ['Buffer', 'console', 'performance', 'process', 'setTimeout'];
+
+export default [
+  js.configs.recommended,
+  { languageOptions: { globals: Object.fromEntries(names.map((name) => [name, 'readonly'])) } },
+];

@@ -9,6 +9,8 @@ use super::{LogError, Result, frame::Header};
 /// format: one changed byte makes every stored record unreadable.
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 const MAX_BYTES: usize = 1 << 30;
+/// Room for most records, so that writing one grows no buffer.
+const USUAL_BYTES: usize = 4096;
 /// How deep `serde_json` will read.
 const MAX_DEPTH: usize = 127;
 
@@ -37,17 +39,19 @@ impl Entry {
 }
 
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
-    let json = serde_json::to_string(body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
+    let mut json = Vec::with_capacity(USUAL_BYTES);
+    serde_json::to_writer(&mut json, body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
     if json.len() > MAX_BYTES {
         return Err(LogError::Unstorable("it is larger than 1 GiB"));
     }
     // serde_json writes two things that it will not read: deep nesting, and objects that use its private keys.
     // One such record would close its conversation for good, so any that might be one is tried first.
-    let brackets = json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count();
-    if (brackets > MAX_DEPTH || json.contains("$serde_json::")) && serde_json::from_str::<T>(&json).is_err() {
+    let brackets = memchr::memchr_iter(b'{', &json).count() + memchr::memchr_iter(b'[', &json).count();
+    let reserved = memchr::memchr_iter(b'$', &json).any(|at| json[at..].starts_with(b"$serde_json::"));
+    if (brackets > MAX_DEPTH || reserved) && serde_json::from_slice::<T>(&json).is_err() {
         return Err(LogError::Unstorable("its JSON is nested too deeply, or uses a reserved key"));
     }
-    Ok(lz4_flex::block::compress_prepend_size_with_dict(json.as_bytes(), DICTIONARY))
+    Ok(lz4_flex::block::compress_prepend_size_with_dict(&json, DICTIONARY))
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
