@@ -30,7 +30,9 @@ const conversations = restate.service({
   },
 });
 
-const endpoint = http2.createServer({ noDelay: true }, restate.createEndpointHandler({ services: [conversations] }));
+// Node passes socket options on, though its types leave them out.
+const options = /** @type {http2.ServerOptions} */ ({ noDelay: true });
+const endpoint = http2.createServer(options, restate.createEndpointHandler({ services: [conversations] }));
 await once(endpoint.listen(job.ports.app, "127.0.0.1"), "listening");
 
 /**

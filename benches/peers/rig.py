@@ -341,7 +341,7 @@ class Rig:
         ]
 
     def stop(self) -> tuple[int, int]:
-        """Shuts down cleanly; returns the files' length and the disk that they take, without PostgreSQL's recycled WAL."""
+        """Shuts down cleanly; returns the files' length and disk use, without PostgreSQL's recycled WAL."""
         assert self.app.stdin
         self.app.stdin.close()
         self.app.wait(30)

@@ -60,3 +60,9 @@ pub use projections::{
     Artifact, ArtifactRef, Binding, CancelResult, ContextIds, ContextScope, OnDoubt, Part, Reason, Status, TurnState,
 };
 pub use rules::Refusal;
+
+/// Compiles and runs the code in the manual.
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;
