@@ -75,8 +75,11 @@ pub struct Doubt {
 }
 
 impl Stats {
-    /// Counts one more conversation.
+    /// Counts one more conversation. A hosted context takes no turns of ours, so it is left out.
     pub fn add(&mut self, conversation: &Conversation) {
+        if conversation.hosted.is_some() {
+            return;
+        }
         self.conversations += 1;
         if conversation.is_open() {
             self.open += 1;

@@ -84,7 +84,7 @@ async fn ask_agents(conversation: &Conversation, cx: &Context) -> Result<Remote>
 fn heading(conversation: &Conversation) -> Text {
     let used = match &conversation.hosted {
         Some(hosted) => {
-            format!(" · {} with {}, hosted here", hosted.caller.as_deref().unwrap_or("anyone"), hosted.agent)
+            format!(" · {}, hosted for {}", hosted.agent, hosted.caller.as_deref().unwrap_or("anyone"))
         }
         None => format!(" · {} of {}", conversation.turns_used(), words::count(conversation.budget.turns, "turn")),
     };
@@ -113,7 +113,7 @@ fn tasks(conversation: &Conversation) -> Text {
     });
     let hosted = conversation.hosted.iter().flat_map(|hosted| {
         hosted.tasks.iter().map(|task| {
-            let (state, turns) = (present::task_state(task.state), words::count(task.received().count(), "turn"));
+            let (state, turns) = (present::task_state(task.state), words::list(1..=task.received().count()));
             [(&hosted.agent).into(), (&task.id).into(), state, turns.into(), dim(&hosted.context_id)]
         })
     });

@@ -15,10 +15,12 @@ pub const HEADINGS: &[&str] = &["CONVERSATION", "STATUS", "TURNS", "AGENTS", "UP
 pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
     let (mask, waiting) = (cx.mask(conversation), Waiting::all(conversation, cx));
     let agents: Vec<_> = conversation.threads.keys().chain(conversation.hosted.iter().map(|it| &it.agent)).collect();
+    let hosted = conversation.hosted.iter().flat_map(|context| &context.tasks);
+    let turns = conversation.turns_used() + hosted.map(|task| task.received().count()).sum::<usize>();
     let mut json = json!({
         "conversation": conversation.id,
         "status": conversation.status,
-        "turns_used": conversation.turns_used(),
+        "turns_used": turns,
         "agents": agents,
         "opened_at": conversation.opened_at,
         "updated_at": conversation.updated_at,
@@ -37,7 +39,7 @@ pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
     let row = [
         bold(mask.mask_text(&conversation.id)),
         super::status(conversation.status),
-        conversation.turns_used().into(),
+        turns.into(),
         words::list(agents).into(),
         words::moment(conversation.updated_at).into(),
         note,

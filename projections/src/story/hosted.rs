@@ -1,6 +1,10 @@
 //! The entries for what happened in a hosted context.
 
-use super::{Entry, Kind, Path, Quote, narrator::Narrator, words};
+use super::{
+    Entry, Kind, Path, Quote,
+    narrator::{Narrator, short},
+    words,
+};
 use crate::{
     TaskId, TaskState,
     hosted::{Conclusion, HostEvent},
@@ -22,7 +26,9 @@ impl Narrator<'_> {
                 let first = context.task(task)?.received().next()?.id == message.id;
                 let headline = if first { format!("New task for {agent}") } else { format!("Answer to {agent}") };
                 let entry = self.in_task(task, Kind::Turn, to_agent, headline);
-                entry.details.extend(message.references.iter().map(|earlier| format!("follows {earlier}")));
+                entry
+                    .details
+                    .extend(message.references.iter().map(|earlier| format!("follows {}", short(earlier, mask))));
                 entry.quote(Quote::message(&message.parts, mask));
             }
             HostEvent::RunInterrupted { task } => {
@@ -65,6 +71,7 @@ impl Narrator<'_> {
     }
 
     fn in_task(&mut self, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
+        let task = short(task, self.mask);
         self.add(kind, path, headline).detail(format!("task {task}"))
     }
 }

@@ -387,7 +387,7 @@ impl Entry {
 }
 
 /// A long id by its end, which is where ids made from a time or a counter differ. Every view lists them whole as well.
-fn short(task: &TaskId, mask: &Finder) -> String {
+pub(super) fn short(task: &TaskId, mask: &Finder) -> String {
     let id: Vec<char> = mask.mask_text(task).chars().collect();
     if id.len() > 20 { ['…'].iter().chain(&id[id.len() - 8..]).collect() } else { id.into_iter().collect() }
 }

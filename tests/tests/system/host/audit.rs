@@ -18,7 +18,7 @@ async fn show_verify_export_and_erase_cover_hosted_tasks() {
     let id = &served.conversation_of(&done);
 
     let story = sandbox.run(&["show", id]).await.exits(0).stdout;
-    for told in ["ana with agent", "New task for agent", "From where?", "Lisbon from Berlin", "Task completed"] {
+    for told in ["agent, hosted for ana", "New task for agent", "From where?", "Lisbon from Berlin", "Task completed"] {
         assert!(story.contains(told), "{told} is not in:\n{story}");
     }
     let shown = sandbox.json(0, &["show", id]).await["hosted"].take();
@@ -31,6 +31,7 @@ async fn show_verify_export_and_erase_cover_hosted_tasks() {
     }
     sandbox.json(0, &["report", id, "--out", "report.html"]).await;
     assert!(std::fs::read_to_string(sandbox.path().join("report.html")).unwrap().contains("Lisbon from Berlin"));
+    assert_eq!(sandbox.json(0, &["stats"]).await["conversations"], 0);
     assert_eq!(sandbox.json(0, &["verify"]).await["conversations"], 2);
     sandbox.json(0, &["export", "--subject", "ana", "--out", "ana.jsonl"]).await;
     let bundle = Bundle::open(sandbox.path().join("ana.jsonl")).unwrap();
