@@ -85,7 +85,7 @@ async fn json_rpc(State(service): State<Arc<Service>>, request: Request) -> Resp
     };
     match answer.await {
         Ok(answer) => respond(answer, move |result| json!({"jsonrpc": "2.0", "id": id, "result": result})),
-        Err(problem) => problem.as_json_rpc(id),
+        Err(problem) => problem.into_json_rpc(id),
     }
 }
 
@@ -112,7 +112,7 @@ async fn rest(service: Arc<Service>, request: Request, method: Option<&str>, tas
         }
         perform(&service, method.unwrap_or_default(), call).await
     };
-    answer.await.map_or_else(Problem::as_rest, |answer| respond(answer, |result| result))
+    answer.await.map_or_else(Problem::into_rest, |answer| respond(answer, |result| result))
 }
 
 fn query(head: &Parts) -> impl Iterator<Item = (String, String)> {

@@ -42,7 +42,7 @@ const INVALID: Kind = Kind(-32602, 400, "INVALID_ARGUMENT", "INVALID_PARAMS");
 const UNSUPPORTED: Kind = Kind(-32004, 400, "FAILED_PRECONDITION", "UNSUPPORTED_OPERATION");
 
 impl Problem {
-    pub fn as_json_rpc(self, id: Value) -> Response {
+    pub fn into_json_rpc(self, id: Value) -> Response {
         let (Kind(code, status, _, reason), message) = self.describe();
         let error = json!({"code": code, "message": message, "data": self.details(reason)});
         // What HTTP itself has a word for keeps its status, so that proxies and clients can act on it.
@@ -50,7 +50,7 @@ impl Problem {
         reply(status, json!({"jsonrpc": "2.0", "id": id, "error": error}))
     }
 
-    pub fn as_rest(self) -> Response {
+    pub fn into_rest(self) -> Response {
         let (Kind(_, status, name, reason), message) = self.describe();
         let error = json!({"code": status, "status": name, "message": message, "details": self.details(reason)});
         reply(status, json!({"error": error}))
