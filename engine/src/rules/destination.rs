@@ -64,13 +64,22 @@ pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Time
         _ => None,
     };
     let place = place(state, thread, turn, after, now);
-    if let Place::Existing(index) = place
-        && thread.contexts.get(index).is_some_and(|context| context.id.is_none())
-        && let Some(first) = state.unsettled().find(|other| is_in(other, turn, index) && other.task.is_none())
-    {
-        return Destination::Wait(Some(first.number));
+    match opener(state, thread, turn, place) {
+        Some(first) => Destination::Wait(Some(first.number)),
+        None => Destination::NewTask(place, after),
     }
-    Destination::NewTask(place, after)
+}
+
+/// The other turn that is to open this context: one that has left for it, or else one that was accepted earlier.
+fn opener<'a>(state: &'a Conversation, thread: &Thread, turn: &Turn, place: Place) -> Option<&'a Turn> {
+    let left = match place {
+        Place::Fresh(ContextReason::NewGoal) => return None,
+        Place::Fresh(_) => None,
+        Place::Existing(index) if thread.contexts.get(index)?.id.is_some() => return None,
+        Place::Existing(index) => state.unsettled().find(|other| is_in(other, turn, index) && other.task.is_none()),
+    };
+    let earlier = |other: &&Turn| other.number < turn.number && other.agent == turn.agent && other.envelope.is_none();
+    left.or_else(|| state.unsettled().filter(earlier).find(|other| matches!(other.aim, Aim::New | Aim::Independent)))
 }
 
 /// Whether a task needs nothing more from us: it has ended, or a person gave up on the turn that was following it.

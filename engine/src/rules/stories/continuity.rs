@@ -45,7 +45,7 @@ fn a_plain_send_is_refused_when_it_could_mean_several_things() {
 fn only_the_very_first_message_holds_others_back() {
     let mut story = Story::new();
     (1..=3).for_each(|number| assert_eq!(story.send_new("A flight"), turn(number)));
-    assert!(story.leave(1) && !story.leave(2));
+    assert!(!story.leave(2) && story.leave(1) && !story.leave(2));
     story.observe(Input::Replied { turn: 1.into(), reply: Reply::Task(snapshot("t1", working())) });
     assert!(story.leave(2) && story.leave(3));
     assert_eq!(story.envelope(3).context_id, Some("c1".into()));
