@@ -203,11 +203,11 @@ fn chunk(text: &str, append: bool) -> Value {
 }
 
 fn state_of(report: &TaskReport) -> TaskState {
-    let states = report.updates.iter().filter_map(|update| match update {
+    let mut states = report.updates.iter().filter_map(|update| match update {
         Update::Snapshot { status, .. } | Update::Status(status) => Some(status.state),
         Update::Chunk { .. } => None,
     });
-    states.last().expect("a status")
+    states.next_back().expect("a status")
 }
 
 /// Seeded, so that a failure can be had again.
