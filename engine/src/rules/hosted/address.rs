@@ -36,6 +36,7 @@ pub(crate) fn of_context(agent: &str, caller: Option<&str>, context: &str) -> St
 }
 
 /// The conversation that holds a task, if the id could be one of ours.
+#[cfg(feature = "host")]
 pub(crate) fn of_task(agent: &str, task: &str) -> Option<String> {
     let (key, _) = task.split_once('-')?;
     (key.len() == CONTEXT_DIGITS && key.bytes().all(|byte| byte.is_ascii_hexdigit()))
@@ -43,6 +44,7 @@ pub(crate) fn of_task(agent: &str, task: &str) -> Option<String> {
 }
 
 /// The conversation that a message is for.
+#[cfg(feature = "host")]
 pub(crate) fn of_arrival(arrival: &Arrival) -> Option<String> {
     match &arrival.task {
         Some(task) => of_task(&arrival.agent, task),
