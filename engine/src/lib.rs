@@ -27,6 +27,8 @@
 //!
 //! Start from [`Ledger`] to run conversations, and from [`Reader`] to read a ledger without running it.
 
+#![warn(missing_docs)]
+
 mod a2a;
 mod agent;
 mod api;

@@ -183,8 +183,10 @@ impl<'de> Deserialize<'de> for Part {
 pub struct Artifact {
     /// Unique in its task.
     pub id: String,
+    /// For people, if the agent gave one.
     #[serde(default)]
     pub name: Option<String>,
+    /// Its content.
     pub parts: Vec<Part>,
     /// Its other fields, such as `description` and `metadata`, as received.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
@@ -211,23 +213,30 @@ impl Artifact {
 /// Names an artifact within a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ArtifactRef {
+    /// The agent that made it.
     pub agent: AgentName,
+    /// The task that it belongs to.
     pub task: TaskId,
+    /// Its id in that task.
     pub artifact: String,
 }
 
 /// A message from an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
+    /// The agent's id for it, if it gave one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub id: Option<MessageId>,
+    /// Its content.
     pub parts: Vec<Part>,
 }
 
 /// Tokens that an agent says it used. A missing count is unknown, not zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
+    /// Tokens read.
     pub input_tokens: Option<u64>,
+    /// Tokens written.
     pub output_tokens: Option<u64>,
 }
 

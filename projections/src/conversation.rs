@@ -15,26 +15,41 @@ use crate::{
 pub struct Conversation {
     /// The caller's id.
     pub id: String,
+    /// Whether it is open, or how it ended.
     pub status: Status,
     /// The people whose data it holds.
     pub subjects: BTreeSet<String>,
+    /// Its budgets, extensions included.
     pub budget: Budget,
+    /// When it expires if it is still open.
     pub deadline: Timestamp,
+    /// The time of its first record.
     pub opened_at: Timestamp,
+    /// When it ended, if it has.
     pub ended_at: Option<Timestamp>,
     /// The time of the last event.
     pub updated_at: Timestamp,
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
+    /// In the order of their numbers.
     pub turns: Vec<Turn>,
+    /// One for each agent that it has a turn with.
     pub threads: BTreeMap<AgentName, Thread>,
+    /// In the order of their ids.
     pub questions: Vec<Question>,
+    /// By name.
     pub facts: BTreeMap<FactName, Fact>,
+    /// What the guard stopped, oldest first.
     pub refused: Vec<RefusedMessage>,
+    /// Breaches of the protocol that were worked around, oldest first.
     pub anomalies: Vec<Anomaly>,
+    /// The settings on record for each agent, where they have differed from the defaults.
     pub policies: BTreeMap<AgentName, Policy>,
+    /// The keys that commands have taken.
     pub keys: BTreeMap<String, KeyUse>,
+    /// What its message ids are derived from. No agent sees it.
     pub seed: Seed,
+    /// Its trace id.
     pub trace: Seed,
     /// Set if it is a context of an agent that this ledger hosts. It then has no turns or threads.
     pub hosted: Option<Box<HostedContext>>,
@@ -157,9 +172,12 @@ impl Conversation {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
+    /// It can take more turns.
     #[default]
     Open,
+    /// Its work is finished.
     Done,
+    /// The user walked away.
     Abandoned,
     /// Handed over to a person for good.
     Escalated,
@@ -178,7 +196,9 @@ spelled!(Status {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KeyUse {
+    /// Of the command's content.
     pub digest: String,
+    /// The turn that the command made or settled.
     pub turn: Option<TurnNumber>,
 }
 
@@ -186,8 +206,11 @@ pub struct KeyUse {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct RefusedMessage {
+    /// The agent that may not know them.
     pub agent: AgentName,
+    /// Their names.
     pub facts: Vec<FactName>,
+    /// When.
     pub at: Timestamp,
 }
 
@@ -195,8 +218,12 @@ pub struct RefusedMessage {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Anomaly {
+    /// Who broke it.
     pub agent: AgentName,
+    /// The task that it was about, if any.
     pub task: Option<TaskId>,
+    /// How.
     pub kind: AnomalyKind,
+    /// When it was first seen.
     pub at: Timestamp,
 }

@@ -15,61 +15,35 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Event {
-    Opened {
-        id: String,
-        budget: Budget,
-        deadline: Timestamp,
-        seed: Seed,
-        trace: Seed,
-    },
-    SubjectsAdded {
-        subjects: BTreeSet<String>,
-    },
-    Extended {
-        budget: Budget,
-        deadline: Timestamp,
-    },
-    Ended {
-        status: Status,
-    },
-    HoldSet {
-        held: bool,
-    },
-    Restored {
-        seed: Seed,
-    },
+    /// The first event of every conversation.
+    Opened { id: String, budget: Budget, deadline: Timestamp, seed: Seed, trace: Seed },
+    /// It holds the data of these people too.
+    SubjectsAdded { subjects: BTreeSet<String> },
+    /// The budgets and the deadline are now these.
+    Extended { budget: Budget, deadline: Timestamp },
+    /// It has ended for good.
+    Ended { status: Status },
+    /// A legal hold was placed or lifted.
+    HoldSet { held: bool },
+    /// The ledger came from a backup, so later ids are derived from a new seed.
+    Restored { seed: Seed },
     /// A command's key was taken. The digest tells a repeat from other content.
-    KeyUsed {
-        key: String,
-        digest: String,
-        turn: Option<TurnNumber>,
-    },
-    PolicySet {
-        agent: AgentName,
-        policy: Policy,
-    },
-    RouteChosen {
-        agent: AgentName,
-        route: Route,
-    },
+    KeyUsed { key: String, digest: String, turn: Option<TurnNumber> },
+    /// These settings are in force for an agent from now on.
+    PolicySet { agent: AgentName, policy: Policy },
+    /// The agent is reached this way from now on.
+    RouteChosen { agent: AgentName, route: Route },
 
-    FactRecorded {
-        name: FactName,
-        value: Value,
-        source: Source,
-    },
-    FactReleased {
-        name: FactName,
-        release: Release,
-        sensitive: bool,
-    },
+    /// A fact has a new version.
+    FactRecorded { name: FactName, value: Value, source: Source },
+    /// Who may know a fact is now this.
+    FactReleased { name: FactName, release: Release, sensitive: bool },
     /// The guard stopped a message that spelled out these facts, or an answer rule was denied one.
-    MessageRefused {
-        agent: AgentName,
-        facts: Vec<FactName>,
-    },
+    MessageRefused { agent: AgentName, facts: Vec<FactName> },
 
+    /// The engine owns a new turn.
     TurnAccepted {
         turn: TurnNumber,
         agent: AgentName,
@@ -84,22 +58,13 @@ pub enum Event {
         secret: bool,
     },
     /// The message is fixed. Every attempt sends exactly this.
-    TurnAddressed {
-        turn: TurnNumber,
-        envelope: Envelope,
-    },
-    AttemptStarted {
-        turn: TurnNumber,
-    },
-    AttemptFailed {
-        turn: TurnNumber,
-        failure: Failure,
-    },
+    TurnAddressed { turn: TurnNumber, envelope: Envelope },
+    /// The message may be on the wire from here on.
+    AttemptStarted { turn: TurnNumber },
+    /// The last attempt gave no reply, or one could not be started.
+    AttemptFailed { turn: TurnNumber, failure: Failure },
     /// The turn will be tried again, no sooner than this.
-    TurnRequeued {
-        turn: TurnNumber,
-        not_before: Timestamp,
-    },
+    TurnRequeued { turn: TurnNumber, not_before: Timestamp },
     /// The message may have run. With `refused`, the agent said that it did not, and one query will tell.
     DoubtRaised {
         turn: TurnNumber,
@@ -107,23 +72,14 @@ pub enum Event {
         refused: bool,
     },
     /// The first complete search for a message in doubt showed nothing.
-    NoTraceFound {
-        turn: TurnNumber,
-    },
+    NoTraceFound { turn: TurnNumber },
     /// The turn's message is in this task. Unless `confirmed`, that is inferred from the task having moved on.
-    TurnLinked {
-        turn: TurnNumber,
-        task: TaskId,
-        confirmed: bool,
-    },
+    TurnLinked { turn: TurnNumber, task: TaskId, confirmed: bool },
     /// The engine was restarted while it followed this turn's task. Only the first time is recorded.
-    TurnTakenUp {
-        turn: TurnNumber,
-    },
+    TurnTakenUp { turn: TurnNumber },
     /// The task went on without a message from us, so the turn will have a new outcome.
-    TurnResumed {
-        turn: TurnNumber,
-    },
+    TurnResumed { turn: TurnNumber },
+    /// The turn has its outcome.
     TurnSettled {
         turn: TurnNumber,
         ending: Ending,
@@ -132,36 +88,20 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         error: Option<String>,
     },
-    TokensReported {
-        turn: TurnNumber,
-        usage: Usage,
-    },
-    Escalated {
-        turn: TurnNumber,
-        reason: Reason,
-    },
-    EscalationClosed {
-        turn: TurnNumber,
-    },
+    /// The agent says that the turn used this many more tokens.
+    TokensReported { turn: TurnNumber, usage: Usage },
+    /// The turn waits for a person, for this reason in place of any earlier one.
+    Escalated { turn: TurnNumber, reason: Reason },
+    /// The turn no longer waits for a person.
+    EscalationClosed { turn: TurnNumber },
 
     /// A thread has one more context. It has an id already only if we chose it.
-    ContextOpened {
-        agent: AgentName,
-        id: Option<ContextId>,
-        reason: ContextReason,
-    },
+    ContextOpened { agent: AgentName, id: Option<ContextId>, reason: ContextReason },
     /// The agent gave or confirmed the id of the context with this index.
-    ContextNamed {
-        agent: AgentName,
-        context: usize,
-        id: ContextId,
-    },
+    ContextNamed { agent: AgentName, context: usize, id: ContextId },
     /// The turn's message started a task.
-    TaskOpened {
-        turn: TurnNumber,
-        task: TaskId,
-        context_id: Option<ContextId>,
-    },
+    TaskOpened { turn: TurnNumber, task: TaskId, context_id: Option<ContextId> },
+    /// The task has a new state, or has said something new.
     TaskChanged {
         agent: AgentName,
         task: TaskId,
@@ -172,31 +112,16 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         progress: Vec<Part>,
     },
-    ArtifactSet {
-        agent: AgentName,
-        task: TaskId,
-        artifact: Artifact,
-    },
-    ArtifactExtended {
-        agent: AgentName,
-        task: TaskId,
-        artifact: String,
-        parts: Vec<Part>,
-    },
-    ContactLost {
-        agent: AgentName,
-        task: TaskId,
-        detail: String,
-    },
-    ContactRestored {
-        agent: AgentName,
-        task: TaskId,
-    },
+    /// An artifact was opened or replaced.
+    ArtifactSet { agent: AgentName, task: TaskId, artifact: Artifact },
+    /// Parts were appended to an artifact.
+    ArtifactExtended { agent: AgentName, task: TaskId, artifact: String, parts: Vec<Part> },
+    /// The task could not be read.
+    ContactLost { agent: AgentName, task: TaskId, detail: String },
+    /// The task can be read again.
+    ContactRestored { agent: AgentName, task: TaskId },
     /// `GetTask` no longer knows the task. Its context takes no new tasks.
-    TaskLost {
-        agent: AgentName,
-        task: TaskId,
-    },
+    TaskLost { agent: AgentName, task: TaskId },
 
     /// The turn's task asked for input or authorization.
     QuestionAsked {
@@ -213,27 +138,15 @@ pub enum Event {
         repeats: Option<QuestionId>,
     },
 
-    CancelRequested {
-        agent: AgentName,
-        task: TaskId,
-    },
-    CancelAnswered {
-        agent: AgentName,
-        task: TaskId,
-        reply: CancelReply,
-    },
-    CancelSettled {
-        agent: AgentName,
-        task: TaskId,
-        result: CancelResult,
-    },
+    /// The task is to be canceled.
+    CancelRequested { agent: AgentName, task: TaskId },
+    /// The cancel was tried.
+    CancelAnswered { agent: AgentName, task: TaskId, reply: CancelReply },
+    /// The cancel has its result.
+    CancelSettled { agent: AgentName, task: TaskId, result: CancelResult },
 
     /// An agent broke the protocol in a way that we worked around.
-    AnomalyNoted {
-        agent: AgentName,
-        task: Option<TaskId>,
-        kind: AnomalyKind,
-    },
+    AnomalyNoted { agent: AgentName, task: Option<TaskId>, kind: AnomalyKind },
 
     /// The conversation is a hosted context, and this happened in it.
     Hosted(HostEvent),
@@ -244,9 +157,13 @@ pub enum Event {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ContextReason {
+    /// It had none to go on in.
     First,
+    /// An independent task began, and each goal has its own context.
     NewGoal,
+    /// The last was past its time to live.
     Expired,
+    /// A task in the last was lost.
     TaskLost,
 }
 
@@ -261,6 +178,7 @@ pub enum AnomalyKind {
     MissingArtifact,
     /// A chunk was appended to an artifact that was never opened.
     UnopenedArtifact,
+    /// A task was in a state that we do not know.
     UnknownState,
     /// A reply named another context than the one that the message was sent in.
     ContextChanged,

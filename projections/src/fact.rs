@@ -30,8 +30,10 @@ impl Release {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
+    /// The caller stated it.
     #[default]
     Caller,
+    /// The caller took it from this artifact.
     Artifact(ArtifactRef),
 }
 
@@ -41,6 +43,7 @@ pub enum Source {
 pub struct Fact {
     /// Oldest first. A version's number is its place here, counted from 1.
     pub versions: Vec<FactVersion>,
+    /// Who may know it now.
     pub release: Release,
     /// Once set it stays set, and covers every version.
     pub sensitive: bool,
@@ -62,8 +65,11 @@ impl Fact {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct FactVersion {
+    /// What it was.
     pub value: Value,
+    /// Where the value came from.
     pub source: Source,
+    /// Since when.
     pub recorded_at: Timestamp,
 }
 
@@ -71,7 +77,10 @@ pub struct FactVersion {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Disclosure {
+    /// One version of a fact.
     Fact { name: FactName, version: u32 },
+    /// An artifact, whole or by reference.
     Artifact(ArtifactRef),
 }

@@ -140,12 +140,14 @@ pub struct TaskStatus {
 /// Why a call gave no result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
+    /// What it proves about the message.
     pub kind: FailureKind,
     /// For people. It may quote the agent, so it is content: keep it out of spans and diagnostics.
     pub detail: String,
     /// The JSON-RPC error code, or failing that the HTTP status.
     #[serde(default, skip_serializing_if = "is_default")]
     pub code: Option<i64>,
+    /// How long the agent asked us to wait.
     #[serde(default, with = "time::optional_millis", skip_serializing_if = "is_default")]
     pub retry_after: Option<Duration>,
 }
@@ -193,8 +195,11 @@ pub enum Finding {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CancelReply {
+    /// It took the request, which does not yet mean that the task is canceled.
     Accepted,
+    /// It declined, in these words.
     Refused(String),
+    /// No answer came, for this reason.
     Failed(String),
 }
 

@@ -1,11 +1,14 @@
 //! What a2a-ledger stores, and the pure folds that turn it into views.
 //!
-//! A [`Record`] holds the [`Input`]s of one commit and the [`Event`]s decided from them. Folding a conversation's
+//! A [`Record`] holds the inputs of one commit and the [`Event`]s decided from them. Folding a conversation's
 //! records gives its [`Conversation`], which the engine decides from and every report is drawn from. Nothing here
 //! reads a clock, a file or a socket.
 //!
-//! Embedders use these types through the `a2a-ledger` crate.
+//! Embedders use these types through the `a2a-ledger` crate. What these pages do not show is no part of the API.
 
+#![warn(missing_docs)]
+
+#[doc(hidden)]
 mod command;
 mod content;
 mod conversation;
@@ -14,6 +17,7 @@ mod fact;
 mod fold;
 pub mod hosted;
 mod ids;
+#[doc(hidden)]
 mod input;
 mod record;
 #[cfg(test)]
@@ -28,19 +32,25 @@ pub mod told;
 mod turn;
 pub mod view;
 
-pub use command::{Command, Draft, NewFact, Order, Resolution, Target};
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
 pub use conversation::{Anomaly, Conversation, KeyUse, RefusedMessage, Status};
 pub use event::{AnomalyKind, ContextReason, Event};
 pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
-pub use input::{Advice, CancelReply, Failure, FailureKind, Finding, Input, Reply, TaskReport, TaskStatus, Update};
+pub use input::{CancelReply, Failure, FailureKind};
 pub use record::{Direction, Evidence, LedgerEvent, Record};
 pub use settings::{AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route};
 pub use thread::{Cancel, CancelResult, Context, Question, Task, TaskState, Thread};
 pub use time::Timestamp;
 pub use turn::{Aim, Attempt, Delivery, Ending, Envelope, Escalation, Origin, Phase, Reason, Turn, TurnState};
+
+// The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
+#[doc(hidden)]
+pub use {
+    command::{Command, Draft, NewFact, Order, Resolution, Target},
+    input::{Advice, Finding, Input, Reply, TaskReport, TaskStatus, Update},
+};
 
 /// For `skip_serializing_if`: stored records leave out what holds its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -15,12 +15,16 @@ pub struct Record {
     pub stream: u64,
     /// Its place in the conversation, from 1.
     pub seq: u64,
+    /// When it was decided. It never runs backwards in a conversation.
     pub time: Timestamp,
     /// The version of the rules that decided it.
     pub rules: u32,
     /// The first is the cause. The rest could be supplied at once, so they share its commit.
+    #[doc(hidden)]
     pub inputs: Vec<Input>,
+    /// What happened, in order.
     pub events: Vec<Event>,
+    /// The bytes sent and received.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wire: Vec<Evidence>,
 }
@@ -28,6 +32,7 @@ pub struct Record {
 /// Bytes exchanged with an agent, with secrets replaced by placeholders.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {
+    /// Which way they went.
     pub direction: Direction,
     /// For a request, the HTTP method and URL. For a response, the HTTP status and the call that it answers.
     pub head: String,
@@ -39,7 +44,9 @@ pub struct Evidence {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
+    /// To the agent.
     Sent,
+    /// From the agent.
     Received,
 }
 
@@ -47,6 +54,7 @@ pub enum Direction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum LedgerEvent {
     /// An agent's card, under the digest by which routes name it.
     CardSeen { agent: AgentName, digest: String, card: Value },

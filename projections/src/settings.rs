@@ -9,7 +9,9 @@ use crate::{FactName, is_default, spelled, time};
 /// How many turns may be taken before a person is asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
+    /// In the whole conversation.
     pub turns: u32,
+    /// In any one task.
     pub turns_per_task: u32,
 }
 
@@ -57,12 +59,14 @@ pub enum ContextScope {
 pub struct AnswerRule {
     /// Phrases, any of which the question must contain, in any letter case.
     pub when: Vec<String>,
+    /// The fact whose value is the answer.
     pub fact: FactName,
 }
 
 /// Everything configured that the rules consult about one agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
+    /// What to do with a message in doubt that no query finds.
     pub on_doubt: OnDoubt,
     /// How long to look for a message in doubt.
     #[serde(with = "time::millis")]
@@ -72,10 +76,14 @@ pub struct Policy {
     /// How long to wait for a cancel to take effect.
     #[serde(with = "time::millis")]
     pub cancel_timeout: Duration,
+    /// Who chooses a new context's id.
     pub context_id: ContextIds,
+    /// How much one context covers.
     pub context_scope: ContextScope,
+    /// How long the agent remembers a context that is not used.
     #[serde(default, with = "time::optional_millis", skip_serializing_if = "is_default")]
     pub context_ttl: Option<Duration>,
+    /// In the order in which they are tried.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers: Vec<AnswerRule>,
     /// Whether an answerer or a model is consulted about each question.
@@ -102,8 +110,10 @@ impl Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Protocol {
+    /// A2A 1.0.
     #[serde(rename = "1.0")]
     V1,
+    /// A2A 0.3.
     #[serde(rename = "0.3")]
     V03,
 }
@@ -114,6 +124,7 @@ spelled!(Protocol { V1 => "1.0", V03 => "0.3" });
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Binding {
+    /// JSON-RPC 2.0.
     JsonRpc,
     /// HTTP+JSON.
     Rest,
@@ -123,11 +134,16 @@ spelled!(Binding { JsonRpc => "jsonrpc", Rest => "rest" });
 /// How an agent is reached, as worked out from its card and our settings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
+    /// The URL that calls go to.
     pub endpoint: String,
+    /// The version spoken.
     pub protocol: Protocol,
+    /// The binding used.
     pub binding: Binding,
+    /// Whether replies are streamed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub streaming: bool,
+    /// The tenant that the card names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tenant: Option<String>,
     /// A digest of the card. The card itself is among the ledger's own records.

@@ -13,9 +13,11 @@ use crate::{
 pub struct Thread {
     /// Oldest first. New tasks go to the last.
     pub contexts: Vec<Context>,
+    /// Oldest first.
     pub tasks: Vec<Task>,
     /// The task that ended or was lost most recently.
     pub last_ended: Option<TaskId>,
+    /// How the agent was last reached.
     pub route: Option<Route>,
 }
 
@@ -35,9 +37,11 @@ impl Thread {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Context {
+    /// None until the agent gives one, unless we chose it.
     pub id: Option<ContextId>,
     /// Whether the agent has used the id, as against our having proposed it.
     pub named: bool,
+    /// When the agent was last seen to do anything in it.
     pub last_used: Timestamp,
     /// A task in it was lost, so the agent has probably forgotten the rest.
     pub lost: bool,
@@ -47,23 +51,29 @@ pub struct Context {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Task {
+    /// The agent's id for it.
     pub id: TaskId,
     /// An index into the thread's contexts.
     pub context: usize,
+    /// The context that the agent has it in.
     pub context_id: Option<ContextId>,
+    /// Its state when it was last heard of.
     pub state: TaskState,
     /// The time of that state, by the agent's clock.
     pub state_time: Option<Timestamp>,
     /// The last thing that the agent said while it worked.
     pub progress: Vec<Part>,
+    /// What it has produced so far.
     pub artifacts: Vec<Artifact>,
     /// The turns that reached it, in order.
     pub turns: Vec<TurnNumber>,
+    /// Those that it has asked, in order.
     pub questions: Vec<QuestionId>,
     /// Its total so far.
     pub usage: Option<Usage>,
     /// Since when it has not been possible to read it.
     pub unheard_since: Option<Timestamp>,
+    /// Our latest request that it be canceled.
     pub cancel: Option<Cancel>,
 }
 
@@ -86,11 +96,17 @@ impl Task {
 pub enum TaskState {
     /// Submitted or working.
     Working,
+    /// The task waits for an answer.
     InputRequired,
+    /// The task waits for authorization.
     AuthRequired,
+    /// The task's work is done.
     Completed,
+    /// The task ended in an error.
     Failed,
+    /// The task was canceled.
     Canceled,
+    /// The agent would not do it.
     Rejected,
     /// A state that we do not know. It is followed like a working task, and never taken for success.
     Unknown,
@@ -127,7 +143,9 @@ impl TaskState {
 pub struct Cancel {
     /// When it was first tried. The time limit runs from here, so that a crash cannot use it up.
     pub tried_at: Option<Timestamp>,
+    /// What the agent last said to it.
     pub reply: Option<CancelReply>,
+    /// None while it is being followed up.
     pub result: Option<CancelResult>,
 }
 
@@ -149,13 +167,19 @@ spelled!(CancelResult { Confirmed => "confirmed", Refused => "refused", Unconfir
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Question {
+    /// Its number in the conversation.
     pub id: QuestionId,
+    /// Who asks.
     pub agent: AgentName,
+    /// The task that waits on it.
     pub task: TaskId,
     /// The turn that drew it.
     pub turn: TurnNumber,
+    /// What was asked.
     pub message: Message,
+    /// Whether it asks for authorization, as against input.
     pub authorization: bool,
+    /// When we learned of it.
     pub asked_at: Timestamp,
     /// Whether it has been handed to the caller.
     pub surfaced: bool,

@@ -43,8 +43,11 @@ pub struct AgentTold {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ToldTurn {
+    /// Its number.
     pub turn: TurnNumber,
+    /// The same on every attempt.
     pub message_id: MessageId,
+    /// How sure we are that the agent has it.
     pub delivery: Delivery,
     /// When it first left.
     pub sent_at: Timestamp,
@@ -63,14 +66,21 @@ pub struct ToldTurn {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ToldFact {
+    /// The fact's name.
     pub name: FactName,
+    /// Counted from 1.
     pub version: u32,
+    /// That version's value.
     pub value: Value,
+    /// The turn that carried it.
     pub turn: TurnNumber,
+    /// How sure we are that the agent has it.
     pub delivery: Delivery,
     /// Whether the agent has not had the newest value.
     pub stale: bool,
+    /// Where the value came from.
     pub source: Source,
+    /// Whether reports mask the value.
     pub sensitive: bool,
     /// Whether the engine put it there on purpose. If not, its value was found in the parts.
     pub declared: bool,
@@ -82,8 +92,11 @@ pub struct ToldFact {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ToldArtifact {
+    /// Which artifact it is.
     pub from: ArtifactRef,
+    /// The turn that carried it.
     pub turn: TurnNumber,
+    /// How sure we are that the agent has it.
     pub delivery: Delivery,
 }
 
@@ -91,16 +104,21 @@ pub struct ToldArtifact {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct GivenFact {
+    /// The fact's name.
     pub name: FactName,
+    /// Counted from 1.
     pub version: u32,
+    /// That version's value.
     pub value: Value,
     /// The turn that it was replying to.
     pub turn: TurnNumber,
+    /// The task that it came from, if there was one.
     pub task: Option<TaskId>,
     /// The artifact that the fact names as its source. None if the value was found in a reply.
     pub artifact: Option<String>,
     /// Whether the agent has not had the newest value.
     pub stale: bool,
+    /// Whether reports mask the value.
     pub sensitive: bool,
     /// Whether only some leaves of a structured value were found.
     pub partial: bool,

@@ -11,11 +11,17 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Turn {
+    /// Its place in the conversation.
     pub number: TurnNumber,
+    /// Whom it is for.
     pub agent: AgentName,
+    /// The same on every attempt.
     pub message_id: MessageId,
+    /// When it became durable.
     pub accepted_at: Timestamp,
+    /// Who wrote it.
     pub origin: Origin,
+    /// Where it is headed.
     pub aim: Aim,
     /// The message without its summary.
     pub parts: Vec<Part>,
@@ -23,8 +29,11 @@ pub struct Turn {
     pub secret: bool,
     /// What `parts` carries on purpose. The summary's disclosures are in the envelope.
     pub disclosures: Vec<Disclosure>,
+    /// None until it is about to leave.
     pub envelope: Option<Envelope>,
+    /// Oldest first.
     pub attempts: Vec<Attempt>,
+    /// Where it is in its life.
     pub phase: Phase,
     /// Whether the agent has shown that it has the message.
     pub confirmed: bool,
@@ -38,7 +47,9 @@ pub struct Turn {
     pub reply: Vec<Part>,
     /// The task's artifacts as they were at the outcome.
     pub artifacts: Vec<Artifact>,
+    /// Why it was not sent, or what the agent refused it with.
     pub error: Option<String>,
+    /// The tokens that the agent says it used.
     pub usage: Option<Usage>,
     /// The escalation that is open on it.
     pub escalation: Option<Escalation>,
@@ -117,9 +128,11 @@ impl Turn {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Origin {
+    /// A program or a person.
     Caller,
     /// The answer rule with this index.
     Rule(usize),
+    /// The service's answerer.
     Answerer,
     /// The engine, repeating a turn whose task turned out to be ended or lost.
     Redirected(TurnNumber),
@@ -136,6 +149,7 @@ pub enum Aim {
     Independent,
     /// Whatever follows from this task once it rests: an answer if it waits, a new task if it has ended or is lost.
     After(TaskId),
+    /// The task that asked this.
     Answer(QuestionId),
 }
 
@@ -146,17 +160,22 @@ pub struct Envelope {
     /// An index into the thread's contexts.
     #[serde(skip_serializing_if = "is_default")]
     pub context: usize,
+    /// None if the agent is to choose one.
     #[serde(skip_serializing_if = "is_default")]
     pub context_id: Option<ContextId>,
     /// The task to continue.
     #[serde(skip_serializing_if = "is_default")]
     pub task: Option<TaskId>,
+    /// The question that the task waits on.
     #[serde(skip_serializing_if = "is_default")]
     pub answers: Option<QuestionId>,
+    /// The ended tasks that a new one follows on from.
     #[serde(skip_serializing_if = "is_default")]
     pub references: Vec<TaskId>,
+    /// The last part of the message, if there is anything to tell.
     #[serde(skip_serializing_if = "is_default")]
     pub summary: Option<Part>,
+    /// What the summary carries.
     #[serde(skip_serializing_if = "is_default")]
     pub disclosures: Vec<Disclosure>,
 }
@@ -165,9 +184,11 @@ pub struct Envelope {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Attempt {
+    /// When it was committed.
     pub at: Timestamp,
     /// None if it failed before the agent's address was known.
     pub endpoint: Option<String>,
+    /// Why it gave no reply, if it did not.
     pub failure: Option<Failure>,
 }
 
@@ -181,10 +202,10 @@ impl Attempt {
 /// Where a turn is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Phase {
-    Queued {
-        not_before: Timestamp,
-    },
+    /// It waits for a budget, an earlier turn, the agent, or its backoff to pass.
+    Queued { not_before: Timestamp },
     /// An attempt is committed, and may be on the wire.
     Sending,
     /// The message may have run, and is being looked for.
@@ -199,6 +220,7 @@ pub enum Phase {
     Following,
     /// Its task vanished when the work may have been done.
     Lost,
+    /// It has its outcome.
     Settled(Ending),
 }
 
@@ -207,14 +229,21 @@ pub enum Phase {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Ending {
+    /// The task waits for an answer.
     InputRequired,
+    /// The task waits for authorization.
     AuthRequired,
+    /// The task's work is done.
     Completed,
+    /// The task ended in an error.
     Failed,
+    /// The task was canceled.
     Canceled,
     /// The task was rejected, or the agent refused the message.
     Rejected,
+    /// The agent replied directly, with no task.
     Replied,
+    /// The message provably did not run, and will not be tried again.
     NotSent,
     /// A person gave up on finding out.
     Dropped,
@@ -225,16 +254,27 @@ pub enum Ending {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TurnState {
+    /// The message has yet to leave.
     Queued,
+    /// The message is on the wire, or its task is at work.
     Working,
+    /// The task waits for an answer.
     InputRequired,
+    /// The task waits for authorization.
     AuthRequired,
+    /// The task's work is done.
     Completed,
+    /// The task ended in an error.
     Failed,
+    /// The task was canceled.
     Canceled,
+    /// The agent would not do it.
     Rejected,
+    /// The agent replied directly, with no task.
     Replied,
+    /// The message may or may not have run.
     InDoubt,
+    /// The message provably did not run, and will not be tried again.
     NotSent,
 }
 spelled!(TurnState {
@@ -257,6 +297,7 @@ spelled!(TurnState {
 pub enum Delivery {
     /// The bytes left, or may have, and the agent has not shown that it ran them.
     Possible,
+    /// The agent has shown that it has the message.
     Confirmed,
 }
 spelled!(Delivery { Possible => "possible", Confirmed => "confirmed" });
@@ -265,9 +306,11 @@ spelled!(Delivery { Possible => "possible", Confirmed => "confirmed" });
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Escalation {
+    /// Why a person is needed.
     pub reason: Reason,
     /// The turn that it is about.
     pub turn: TurnNumber,
+    /// When it was raised.
     pub since: Timestamp,
 }
 
@@ -278,10 +321,13 @@ pub struct Escalation {
 pub enum Reason {
     /// The message may have run, and no query found it.
     InDoubt,
+    /// The turn is held, since the conversation has spent its budget.
     TurnBudget,
+    /// The turn is held, since its task has spent its budget.
     TaskTurnBudget,
     /// The conversation expired and cut this turn or its task short.
     Deadline,
+    /// The task asks what it was already answered.
     RepeatedQuestion,
     /// The agent no longer knows a task whose work may have been done.
     TaskLost,

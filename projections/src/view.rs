@@ -14,31 +14,47 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TurnView {
+    /// The caller's id for the conversation.
     pub conversation: String,
+    /// Its number.
     pub turn: TurnNumber,
+    /// Whom it is for.
     pub agent: AgentName,
+    /// The same on every attempt.
     pub message_id: MessageId,
+    /// Its context, once that is known.
     pub context_id: Option<ContextId>,
+    /// Its task, once that is known.
     pub task_id: Option<TaskId>,
     /// As it was at the turn's outcome. The task's present state is in its thread.
     pub state: TurnState,
+    /// The text of the question that it drew.
     pub question: Option<String>,
+    /// What to answer that question by.
     pub question_id: Option<QuestionId>,
     /// The text of the agent's direct or closing message.
     pub reply: Option<String>,
+    /// All of that message, data and files included.
     pub reply_parts: Vec<Part>,
+    /// The one that is open on it.
     pub escalation: Option<Escalation>,
+    /// What its task has produced.
     pub artifacts: Vec<Artifact>,
     /// Why it was not sent, or what the agent refused it with.
     pub error: Option<String>,
     /// Whether a person gave up on it while it was in doubt.
     pub dropped: bool,
+    /// Who wrote it.
     pub origin: Origin,
     /// The message, without its summary.
     pub parts: Vec<Part>,
+    /// How many times it was tried.
     pub attempts: usize,
+    /// How sure we are that the agent has it. None if it provably does not.
     pub delivery: Option<Delivery>,
+    /// The tokens that the agent says it used.
     pub usage: Option<Usage>,
+    /// When it became durable.
     pub accepted_at: Timestamp,
 }
 
@@ -79,8 +95,11 @@ impl TurnView {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ThreadView {
+    /// The context that new tasks go to.
     pub context_id: Option<ContextId>,
+    /// When the agent was last seen to do anything in it.
     pub context_last_used: Option<Timestamp>,
+    /// Oldest first.
     pub tasks: Vec<TaskView>,
 }
 
@@ -88,8 +107,11 @@ pub struct ThreadView {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TaskView {
+    /// The agent's id for it.
     pub id: TaskId,
+    /// Its state when it was last heard of.
     pub state: TaskState,
+    /// The context that the agent has it in.
     pub context_id: Option<ContextId>,
     /// What came of cancelling it.
     pub cancel: Option<CancelResult>,
@@ -99,20 +121,33 @@ pub struct TaskView {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct ConversationView {
+    /// The caller's id for the conversation.
     pub conversation: String,
+    /// Whether it is open, or how it ended.
     pub status: Status,
+    /// How much of the turn budget is spent.
     pub turns_used: usize,
+    /// Its budgets, extensions included.
     pub budget: Budget,
+    /// The time of its first record.
     pub opened_at: Timestamp,
+    /// The time of its last record.
     pub updated_at: Timestamp,
+    /// When it expires if it is still open.
     pub deadline: Timestamp,
+    /// The people whose data it holds.
     pub subjects: Vec<String>,
+    /// Whether it is under a legal hold.
     pub held: bool,
+    /// The W3C trace id of all its spans.
     pub trace_id: String,
+    /// In the order of their numbers.
     pub turns: Vec<TurnView>,
     /// Those that are open.
     pub escalations: Vec<Escalation>,
+    /// One for each agent that it has a turn with.
     pub threads: BTreeMap<AgentName, ThreadView>,
+    /// Breaches of the protocol that were worked around, oldest first.
     pub anomalies: Vec<Anomaly>,
     /// Only for a context of a hosted agent.
     #[serde(skip_serializing_if = "Option::is_none")]

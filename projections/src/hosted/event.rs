@@ -10,12 +10,10 @@ use crate::{AgentName, Artifact, ContextId, Part, TaskId, Timestamp, is_default}
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum HostEvent {
-    ContextOpened {
-        agent: AgentName,
-        caller: Option<String>,
-        context: ContextId,
-    },
+    /// A caller has a new context with a hosted agent.
+    ContextOpened { agent: AgentName, caller: Option<String>, context: ContextId },
     /// The message starts or continues the task, and a run of the worker begins.
     MessageReceived {
         task: TaskId,
@@ -31,36 +29,19 @@ pub enum HostEvent {
         tentative: bool,
     },
     /// The run was cut short and the turn waits for another. What the run did to the artifacts is undone.
-    RunInterrupted {
-        task: TaskId,
-    },
-    RunRestarted {
-        task: TaskId,
-    },
-    Progressed {
-        task: TaskId,
-        parts: Vec<Part>,
-    },
-    ArtifactSet {
-        task: TaskId,
-        artifact: Artifact,
-    },
-    ArtifactExtended {
-        task: TaskId,
-        artifact: String,
-        parts: Vec<Part>,
-    },
-    StateSet {
-        task: TaskId,
-        value: Value,
-    },
-    ConversationOpened {
-        task: TaskId,
-        conversation: String,
-    },
+    RunInterrupted { task: TaskId },
+    /// The worker was started again on an interrupted turn.
+    RunRestarted { task: TaskId },
+    /// The worker said something while it worked.
+    Progressed { task: TaskId, parts: Vec<Part> },
+    /// An artifact was opened or replaced.
+    ArtifactSet { task: TaskId, artifact: Artifact },
+    /// Parts were appended to an artifact.
+    ArtifactExtended { task: TaskId, artifact: String, parts: Vec<Part> },
+    /// The context's state is now this.
+    StateSet { task: TaskId, value: Value },
+    /// The worker opened a conversation of its own for the task.
+    ConversationOpened { task: TaskId, conversation: String },
     /// The task now waits for its caller, or has ended.
-    Concluded {
-        task: TaskId,
-        conclusion: Conclusion,
-    },
+    Concluded { task: TaskId, conclusion: Conclusion },
 }

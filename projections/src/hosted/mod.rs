@@ -3,11 +3,14 @@
 //! A hosted context is stored as a [`Conversation`](crate::Conversation) whose id starts with [`PREFIX`], so it is
 //! chained, sealed, exported, erased and replayed like any other.
 
+#[doc(hidden)]
 mod command;
 mod event;
 mod fold;
 
-pub use command::{Arrival, Conclusion, HostCommand, Report, Terms};
+pub use command::Conclusion;
+#[doc(hidden)]
+pub use command::{Arrival, HostCommand, Report, Terms};
 pub use event::HostEvent;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -21,9 +24,11 @@ pub const PREFIX: &str = "hosted:";
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct HostedContext {
+    /// The hosted agent.
     pub agent: AgentName,
     /// Who alone may see it. None if the agent takes anonymous callers.
     pub caller: Option<String>,
+    /// The id that the caller knows it by.
     pub context_id: ContextId,
     /// Oldest first.
     pub tasks: Vec<HostedTask>,
@@ -61,7 +66,9 @@ impl HostedContext {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct HostedTask {
+    /// The id that the caller knows it by.
     pub id: TaskId,
+    /// Its present state.
     pub state: TaskState,
     /// What the agent said with its present state.
     pub status: Option<HostedMessage>,
@@ -69,11 +76,13 @@ pub struct HostedTask {
     pub updated_at: Timestamp,
     /// The caller's messages, and those with which the agent ended its turns. Oldest first.
     pub history: Vec<HostedMessage>,
+    /// What its task has produced.
     pub artifacts: Vec<Artifact>,
     /// Why the worker failed. It is not shown to the caller.
     pub error: Option<String>,
     /// The conversation that the worker holds with other agents for this task.
     pub conversation: Option<String>,
+    /// How far its worker has got.
     #[serde(skip)]
     pub progress: Progress,
 }
@@ -88,6 +97,7 @@ pub struct Progress {
     pub tries: u32,
     /// Whether its turn was interrupted, and waits to run again.
     pub queued: bool,
+    /// Whether its worker declared itself safe to run again.
     pub rerunnable: bool,
     /// Whether the caller has yet to be shown a task, so that a direct reply is still possible.
     pub tentative: bool,
@@ -124,8 +134,11 @@ impl HostedTask {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HostedMessage {
+    /// Its sender's id for it.
     pub id: MessageId,
+    /// Who sent it.
     pub role: Role,
+    /// Its content.
     pub parts: Vec<Part>,
     /// The tasks that it refers to.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -163,6 +176,8 @@ pub enum Role {
 /// A question that another agent asked in one of the worker's conversations.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Relayed {
+    /// The worker's conversation.
     pub conversation: String,
+    /// The question's id in it.
     pub question: QuestionId,
 }
