@@ -3,6 +3,7 @@
 #
 #   tests/external.sh [all]          install, lint and test
 #   tests/external.sh install|lint
+#   tests/external.sh model          the semantic feature, with the model that it downloads
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
 #
 # Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
@@ -70,10 +71,17 @@ run_tests() {
     cargo test --locked --workspace --test system -- --ignored "$1"
 }
 
+# The system test comes first, since it fetches the model.
+test_model() {
+    cargo test --locked --workspace --features semantic --test system -- --ignored external_model
+    cargo test --locked --workspace --features semantic --lib -- --include-ignored semantic::
+}
+
 case ${1:-all} in
 install) install_all ;;
 lint) install_all; lint ;;
 test) install_all; run_tests "${2:-external_}" ;;
-all) install_all; lint; run_tests external_ ;;
-*) echo "usage: tests/external.sh [all | install | lint | test [FILTER]]" >&2; exit 2 ;;
+model) test_model ;;
+all) install_all; lint; run_tests external_; test_model ;;
+*) echo "usage: tests/external.sh [all | install | lint | model | test [FILTER]]" >&2; exit 2 ;;
 esac

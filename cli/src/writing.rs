@@ -115,7 +115,7 @@ pub fn admit(request: &impl Request, cx: &Context) -> Result<Config> {
 /// Holds the ledger for as long as `work` takes, or until Ctrl-C.
 pub async fn with_ledger<T>(config: &Config, cx: &Context, work: impl AsyncFnOnce(&Ledger) -> Result<T>) -> Result<T> {
     let user = ["USER", "USERNAME"].iter().filter_map(|name| std::env::var(name).ok()).find(|user| !user.is_empty());
-    let builder = config.builder(cx.ledger_dir()?).actor(user.as_deref().unwrap_or("cli"));
+    let builder = config.builder(cx.ledger_dir()?)?.actor(user.as_deref().unwrap_or("cli"));
     let ledger = builder.on_demand().open().await?;
     let finish = async {
         let result = work(&ledger).await;

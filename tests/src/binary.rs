@@ -27,6 +27,9 @@ fn build() -> Result<PathBuf, String> {
     // Naming a test target resolves features as `cargo test --workspace` did, so no dependency is built again.
     cargo.args(["build", "--workspace", "--bin", "a2a-ledger", "--test", "system"]);
     cargo.args(["--quiet", "--message-format", "json-render-diagnostics"]).current_dir(env!("CARGO_MANIFEST_DIR"));
+    if cfg!(feature = "semantic") {
+        cargo.args(["--features", "semantic"]);
+    }
     if !cfg!(debug_assertions) {
         cargo.arg("--release");
     }

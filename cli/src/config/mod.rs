@@ -6,7 +6,12 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, fs, io, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use a2a_ledger::{
     Agent, Builder, Ledger,
@@ -26,6 +31,8 @@ pub struct Config {
     pub deadline: Option<Duration>,
     pub agents: BTreeMap<String, Agent>,
     pub answers: Vec<AnswerRule>,
+    /// The folder of the model that recognises rephrased questions.
+    model: Option<PathBuf>,
     /// Why some agents cannot be called from this environment. That stops only the commands that would call them.
     lacking: BTreeMap<String, Error>,
     /// The file's name, if there is a file.
@@ -45,7 +52,7 @@ impl Config {
         let name = path.display().to_string();
         let source = Source::new(name.clone(), bytes)?;
         let document = table::document(&source)?;
-        let file = Item::root(&source, &document).table(&["limits", "agents", "answers"])?;
+        let file = Item::root(&source, &document).table(&["limits", "agents", "answers", "loops"])?;
         let mut config = Self { name: Some(name), ..Self::default() };
 
         if let Some(limits) = file.read("limits", |item| item.table(&["turns", "turns_per_task", "deadline"]))? {
@@ -61,17 +68,21 @@ impl Config {
         for item in file.get("answers").map(Item::list).unwrap_or_default() {
             config.answers.push(answer_rule(item)?);
         }
+        if let Some(loops) = file.read("loops", |item| item.table(&["model"]))? {
+            config.model = loops.read("model", |item| Ok(path.with_file_name("").join(item.text()?)))?;
+        }
         Ok(config)
     }
 
     /// A ledger with these settings, yet to be opened.
-    pub fn builder(&self, dir: &Path) -> Builder {
+    pub fn builder(&self, dir: &Path) -> Result<Builder> {
         let mut builder = Ledger::builder(dir);
         builder = self.turns.into_iter().fold(builder, Builder::turns);
         builder = self.turns_per_task.into_iter().fold(builder, Builder::turns_per_task);
         builder = self.deadline.into_iter().fold(builder, Builder::deadline);
         builder = self.agents.iter().fold(builder, |builder, (name, agent)| builder.agent(name, agent.clone()));
-        self.answers.iter().fold(builder, |builder, rule| builder.answer(&rule.when, &rule.fact))
+        builder = self.answers.iter().fold(builder, |builder, rule| builder.answer(&rule.when, &rule.fact));
+        self.model.as_deref().into_iter().try_fold(builder, with_model)
     }
 
     /// Fails if the engine might call an agent about this conversation without that agent's secrets.
@@ -100,6 +111,20 @@ impl Config {
         };
         Err(Error::usage("unknown_agent", format!("No agent named \"{agent}\" is configured")).hint(hint))
     }
+}
+
+#[cfg(feature = "semantic")]
+fn with_model(builder: Builder, dir: &Path) -> Result<Builder> {
+    let fetch = format!("To download it: a2a-ledger fetch-model {}", crate::output::shell_word(&dir.to_string_lossy()));
+    let matcher =
+        a2a_ledger::semantic::Matcher::load(dir).map_err(|error| Error::usage("config", error).hint(fetch))?;
+    Ok(builder.matcher(matcher))
+}
+
+#[cfg(not(feature = "semantic"))]
+fn with_model(_: Builder, _: &Path) -> Result<Builder> {
+    Err(Error::usage("config", "The configuration names a model under [loops], which this build cannot run")
+        .hint("Build a2a-ledger with --features semantic, or remove the setting."))
 }
 
 fn answer_rule(item: Item) -> Result<AnswerRule> {

@@ -15,6 +15,8 @@ mod expiry;
 #[cfg(unix)]
 mod external_clients;
 mod external_sdks;
+#[cfg(feature = "semantic")]
+mod external_model;
 mod external_trip;
 mod facts;
 #[cfg(unix)]
