@@ -22,7 +22,9 @@ never when `NO_COLOR` is set.
 fn the_command_reference_is_current() {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    let commands: Vec<_> = cli.get_subcommands().filter(|command| !command.is_hide_set()).collect();
+    // The page is the same whatever features are on. `docs/loops.md` describes the command that needs one.
+    let listed = |command: &&Command| !command.is_hide_set() && command.get_name() != "fetch-model";
+    let commands: Vec<_> = cli.get_subcommands().filter(listed).collect();
 
     let mut page = format!("{INTRODUCTION}\n| Command | Does |\n|---|---|\n");
     for command in &commands {

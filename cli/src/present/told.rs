@@ -25,7 +25,10 @@ pub fn agent(name: &str, told: &AgentTold, mask: &Finder) -> Text {
     for given in &told.gave {
         let place = given.artifact.as_ref().map_or_else(String::new, |artifact| format!(", artifact {artifact}"));
         let gave = Line::from("  Gave us ") + fact(&given.name, given.version, &given.value, mask);
-        text.line(gave + dim(format!(" (turn {}{place})  ", given.turn)) + caveats(None, given.partial, given.stale));
+        text.line(noted(
+            gave + dim(format!(" (turn {}{place})", given.turn)),
+            caveats(None, given.partial, given.stale),
+        ));
     }
     for refused in &told.refused {
         let facts = words::list(&refused.facts);
@@ -41,11 +44,11 @@ fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Finder) -> Text {
     quote(&mut text, 2, &Quote::message(&sent.parts, mask));
     for it in told.facts.iter().filter(|fact| fact.turn == sent.turn) {
         let source = match &it.source {
-            Source::Artifact(from) => format!(" (from {})  ", artifact(from)),
-            _ => "  ".to_owned(),
+            Source::Artifact(from) => format!(" (from {})", artifact(from)),
+            _ => String::new(),
         };
         let caveats = caveats((!it.declared).then_some("undeclared"), it.partial, it.stale);
-        text.line(Line::from("  Told ") + fact(&it.name, it.version, &it.value, mask) + dim(source) + caveats);
+        text.line(noted(Line::from("  Told ") + fact(&it.name, it.version, &it.value, mask) + dim(source), caveats));
     }
     for passed in told.artifacts.iter().filter(|passed| passed.turn == sent.turn) {
         text.line(format!("  Passed on {}", artifact(&passed.from)));
@@ -55,6 +58,10 @@ fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Finder) -> Text {
 
 fn fact(name: &str, version: u32, value: &Value, mask: &Finder) -> Line {
     bold(name) + dim(format!(" v{version} = ")) + Line::from(Quote::value(value, mask).text).clipped(60)
+}
+
+fn noted(line: Line, caveats: Line) -> Line {
+    if caveats.width() == 0 { line } else { line + dim(" · ") + caveats }
 }
 
 pub fn artifact(from: &ArtifactRef) -> String {

@@ -14,9 +14,9 @@ mod evidence;
 mod expiry;
 #[cfg(unix)]
 mod external_clients;
-mod external_sdks;
 #[cfg(feature = "semantic")]
 mod external_model;
+mod external_sdks;
 mod external_trip;
 mod facts;
 #[cfg(unix)]

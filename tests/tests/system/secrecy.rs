@@ -141,7 +141,7 @@ async fn a_canary_is_in_no_span_or_diagnostic() {
 async fn every_reading_command_masks_a_sensitive_value_unless_asked_to_reveal_it() {
     let (sandbox, id) = (Sandbox::new(), &format!("trip-{CANARY}"));
     plant(&sandbox, id, CANARY).await;
-    let commands: [&[&str]; 12] = [
+    let commands: [&[&str]; 13] = [
         &["list"],
         &["inbox"],
         &["show", id],
@@ -149,6 +149,7 @@ async fn every_reading_command_masks_a_sensitive_value_unless_asked_to_reveal_it
         &["log", id],
         &["log", id, "--wire"],
         &["find", CANARY],
+        &["reader", "auditor", "read"],
         &["told", id],
         &["told", id, "--csv"],
         &["who-knows", "--fact", "passport"],
@@ -161,7 +162,10 @@ async fn every_reading_command_masks_a_sensitive_value_unless_asked_to_reveal_it
         let revealed = sandbox.run(&[&args[..], &["--reveal"]].concat()).await.exits(0);
         assert!(revealed.stdout.contains(CANARY), "{revealed:?}");
     }
-    assert_clean("stats", sandbox.run(&["stats", "--json"]).await.exits(0).stdout.as_bytes());
+    for args in [&["stats"][..], &["verify"], &["export", id, "--redact", "--out", "redacted.jsonl"]] {
+        assert_clean(args[0], sandbox.run(args).await.exits(0).stdout.as_bytes());
+    }
+    assert_clean("a redacted bundle", &fs::read(sandbox.path().join("redacted.jsonl")).unwrap());
 
     let report = async |flags: &[&str]| {
         sandbox.run(&[&["report", id, "--out", "report.html"], flags].concat()).await.exits(0);
@@ -171,4 +175,39 @@ async fn every_reading_command_masks_a_sensitive_value_unless_asked_to_reveal_it
     };
     assert_clean("the report", report(&[]).await.as_bytes());
     assert!(report(&["--reveal"]).await.contains(CANARY));
+}
+
+#[tokio::test]
+async fn a_value_too_short_to_search_for_is_masked_too() {
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::scripted(|message| match message.round {
+        0 => Steps::new().ask("Your age?"),
+        1 => Steps::new().ask("Your blood group?"),
+        _ => Steps::new().complete(),
+    });
+    let agent = agent.start().await.unwrap();
+    let builder = Ledger::builder(sandbox.ledger()).agent("clinic", agent.url());
+    let ledger = builder.answer(["age"], "age").answer(["blood"], "blood").open().await.unwrap();
+    let visit = ledger.conversation("visit").open().await.unwrap();
+    visit.record(Fact::new("age", 97).share("clinic").sensitive()).await.unwrap();
+    visit.record(Fact::new("blood", "AB").share("clinic").sensitive()).await.unwrap();
+    assert!(matches!(soon(visit.send("clinic", "Hello")).await, Ok(Outcome::Completed(_))));
+    ledger.shutdown().await;
+
+    let shown = |output: &str| {
+        let words: Vec<_> = output.split(|c: char| c.is_whitespace() || "\"\\,:={}".contains(c)).collect();
+        ["97", "AB"].map(|value| words.contains(&value))
+    };
+    let commands: [&[&str]; 5] = [
+        &["show", "visit"],
+        &["log", "visit", "--wire"],
+        &["told", "visit"],
+        &["told", "visit", "--csv"],
+        &["told", "visit", "--json"],
+    ];
+    for args in commands {
+        let masked = sandbox.run(args).await.exits(0).stdout;
+        assert_eq!(shown(&masked), [false, false], "{masked}");
+        assert_eq!(shown(&sandbox.run(&[args, &["--reveal"]].concat()).await.exits(0).stdout), [true, true]);
+    }
 }
