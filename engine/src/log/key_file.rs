@@ -81,8 +81,9 @@ impl KeyFile {
             let mut slots = Vec::new();
             for stream in first..=last.min(first + AT_ONCE - 1) {
                 let is_needed = source.tail(stream)?.is_some_and(|tail| !tail.erased);
-                let key = if is_needed { unless_erased(source.keys()?.key(stream))? } else { None };
-                slots.extend(key.map_or_else(|| copy.secrets.tombstone(stream), |key| *key.bytes()));
+                // Only unsealing shows that a key is sound, and a copy with a damaged one could never be read.
+                let history = if is_needed { unless_erased(source.history(stream))? } else { None };
+                slots.extend(history.map_or_else(|| copy.secrets.tombstone(stream), |it| *it.key.bytes()));
             }
             copy.file.write(offset(first)?, &slots).map_err(unwritable)?;
         }

@@ -62,3 +62,14 @@ async fn a_backup_overwrites_nothing_and_copies_no_damage() {
     assert_eq!(reader.backup(target.path(), Keys::With), Err(LogError::record(7, "is missing").into()));
     assert!(files(target.path()).is_empty());
 }
+
+#[tokio::test]
+async fn a_backup_with_keys_is_not_made_of_a_damaged_key() {
+    let ((dir, log), target) = (filled().await, tempfile::tempdir().unwrap());
+    let mut keys = files(dir.path())["keys"].clone();
+    // In the first conversation's slot, by docs/format.md.
+    keys[160] ^= 1;
+    std::fs::write(dir.path().join("keys"), keys).unwrap();
+    assert_eq!(log.reader().backup(target.path(), Keys::With), Err(LogError::BadKey { stream: 1 }.into()));
+    assert!(files(target.path()).is_empty());
+}
