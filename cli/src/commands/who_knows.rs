@@ -16,7 +16,7 @@ use crate::{
     present::told::{caveats, delivery},
 };
 
-const COLUMNS: [&str; 12] = [
+const COLUMNS: [&str; 13] = [
     "conversation",
     "agent",
     "fact",
@@ -29,6 +29,7 @@ const COLUMNS: [&str; 12] = [
     "delivery",
     "stale",
     "partial",
+    "recorded_in",
 ];
 
 /// List the agents that know a fact, or anything about a person
@@ -85,10 +86,11 @@ fn row(known: &Knowledge) -> [Line; 8] {
         Learned::Gave => Some("gave it to us"),
         _ => None,
     };
+    let origin = known.recorded_in.as_ref().map_or_else(String::new, |id| format!(" of {id}"));
     [
         (&known.conversation).into(),
         bold(&known.agent),
-        Line::from(&known.fact) + dim(format!(" v{}", known.version)),
+        Line::from(&known.fact) + dim(format!(" v{}{origin}", known.version)),
         Line::from(Quote::value(&known.value, &Finder::default()).text).clipped(32),
         known.turn.into(),
         words::moment(known.sent_at).into(),

@@ -1,6 +1,6 @@
 //! Which agents know a fact, or anything about a person, across all conversations.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     LogError, Reader,
     projections::{
-        AgentName, Conversation, Delivery, FactName, Timestamp, TurnNumber,
+        AgentName, Conversation, Delivery, Fact, FactName, Timestamp, TurnNumber,
         spelling::{Finder, MASK},
         told::{AgentTold, Told},
     },
@@ -30,6 +30,8 @@ impl Inquiry {
     }
 
     /// Only the conversations that hold this person's data. They are found by index; without it, all are read.
+    ///
+    /// A value that one of them recorded is looked for in all of them.
     pub fn subject(self, subject: impl Into<String>) -> Self {
         Self { subject: Some(subject.into()), ..self }
     }
@@ -48,7 +50,8 @@ pub struct WhoKnows {
     pub agents: BTreeSet<AgentName>,
     /// Each time that a version of a fact crossed, by conversation, agent and turn.
     pub disclosures: Vec<Knowledge>,
-    /// How many conversations have the fact, or were read if no fact was named. Zero suggests a misspelled name.
+    /// How many conversations have the fact or its value, or were read if no fact was named.
+    /// Zero suggests a misspelled name.
     pub conversations: usize,
 }
 
@@ -64,6 +67,8 @@ pub struct Knowledge {
     pub fact: FactName,
     /// Its version, from 1.
     pub version: u32,
+    /// The subject's other conversation that has that version, if this one never recorded the value.
+    pub recorded_in: Option<String>,
     /// Its value in that version.
     pub value: Value,
     /// How the agent came to know it.
@@ -103,41 +108,109 @@ impl Reader {
         let mut answer = WhoKnows::default();
         match &inquiry.subject {
             Some(subject) => {
-                self.by_subject(subject)?.iter().for_each(|conversation| answer.add(conversation, inquiry))
+                let conversations = self.by_subject(subject)?;
+                let pool = Pool::of(&conversations);
+                conversations.iter().for_each(|conversation| answer.add(conversation, &pool, inquiry));
             }
-            None => self.conversations().try_for_each(|read| read.map(|it| answer.add(&it, inquiry)))?,
+            None => {
+                self.conversations().try_for_each(|read| read.map(|it| answer.add(&it, &Pool::default(), inquiry)))?
+            }
         }
         Ok(answer)
     }
 }
 
+/// The values that all of one person's conversations have recorded.
+#[derive(Default)]
+struct Pool {
+    /// Each distinct value is a version, in the order of recording.
+    facts: BTreeMap<FactName, Fact>,
+    /// The conversation that first recorded each of those versions, and its number there.
+    origins: BTreeMap<(FactName, u32), (String, u32)>,
+    sensitive: Finder,
+}
+
+impl Pool {
+    fn of(conversations: &[Conversation]) -> Self {
+        let mut all = Vec::new();
+        for conversation in conversations {
+            for (name, fact) in &conversation.facts {
+                all.extend(fact.versions.iter().zip(1..).map(|(it, number)| (it, number, name, fact, conversation)));
+            }
+        }
+        all.sort_by_key(|(version, ..)| version.recorded_at);
+        let mut pool = Self::default();
+        for (version, number, name, fact, conversation) in all {
+            let pooled = pool.facts.entry(name.clone()).or_default();
+            pooled.sensitive |= fact.sensitive;
+            if pooled.versions.iter().all(|known| known.value != version.value) {
+                pooled.versions.push(version.clone());
+                pool.origins.insert((name.clone(), pooled.version()), (conversation.id.clone(), number));
+            }
+        }
+        Self { sensitive: Finder::of(pool.facts.iter().filter(|(_, fact)| fact.sensitive)), ..pool }
+    }
+
+    /// Where a conversation spells out a value that only the others recorded.
+    fn found_in(&self, conversation: &Conversation) -> Vec<Knowledge> {
+        if self.facts.is_empty() {
+            return Vec::new();
+        }
+        let mut lent = conversation.clone();
+        lent.facts = self.facts.clone();
+        // What it declared was numbered by its own versions.
+        for turn in &mut lent.turns {
+            turn.disclosures.clear();
+            turn.envelope.iter_mut().for_each(|envelope| envelope.disclosures.clear());
+        }
+        let told = Told::of(&lent).agents;
+        let found = told.iter().flat_map(|(agent, told)| knowledge(&conversation.id, agent, told));
+        let is_its_own = |known: &Knowledge| {
+            let fact = conversation.facts.get(&known.fact);
+            fact.is_some_and(|fact| fact.versions.iter().any(|version| version.value == known.value))
+        };
+        let with_origin = |known: Knowledge| {
+            let (origin, version) = self.origins.get(&(known.fact.clone(), known.version))?.clone();
+            Some(Knowledge { version, recorded_in: Some(origin), ..known })
+        };
+        found.filter(|known| !is_its_own(known)).filter_map(with_origin).collect()
+    }
+}
+
 impl WhoKnows {
-    fn add(&mut self, conversation: &Conversation, inquiry: &Inquiry) {
-        let fact = inquiry.fact.as_deref();
-        if fact.is_some_and(|fact| !conversation.facts.contains_key(fact)) {
+    fn add(&mut self, conversation: &Conversation, pool: &Pool, inquiry: &Inquiry) {
+        let is_asked = |name: &FactName| inquiry.fact.as_deref().is_none_or(|fact| *name == fact);
+        let mut found = pool.found_in(conversation);
+        found.retain(|known| is_asked(&known.fact));
+        if inquiry.fact.is_some() && found.is_empty() && !conversation.facts.keys().any(is_asked) {
             return;
         }
         self.conversations += 1;
-        let mask = if inquiry.reveal { Finder::default() } else { Finder::sensitive(conversation) };
         for (agent, told) in Told::of(conversation).agents {
-            let mut known = knowledge(&conversation.id, &agent, &told);
-            known.retain(|known| fact.is_none_or(|fact| known.fact == fact));
-            if !known.is_empty() || (fact.is_none() && !told.turns.is_empty()) {
-                self.agents.insert(agent);
-            }
-            for known in &mut known {
-                if !inquiry.reveal && conversation.facts.get(&known.fact).is_some_and(|fact| fact.sensitive) {
-                    known.value = MASK.into();
-                }
-                mask.mask_json(&mut known.value);
-                known
-                    .endpoint
-                    .iter_mut()
-                    .chain([&mut known.conversation])
-                    .for_each(|text| *text = mask.mask_text(text));
-            }
-            self.disclosures.extend(known);
+            found.extend(knowledge(&conversation.id, &agent, &told).into_iter().filter(|known| is_asked(&known.fact)));
+            self.agents.extend((inquiry.fact.is_none() && !told.turns.is_empty()).then_some(agent));
         }
+        found.sort_by(|a, b| (&a.agent, a.turn).cmp(&(&b.agent, b.turn)));
+        self.agents.extend(found.iter().map(|known| known.agent.clone()));
+        if !inquiry.reveal {
+            let (facts, mask) = match inquiry.subject {
+                Some(_) => (&pool.facts, &pool.sensitive),
+                None => (&conversation.facts, &Finder::sensitive(conversation)),
+            };
+            found.iter_mut().for_each(|known| known.mask(facts, mask));
+        }
+        self.disclosures.extend(found);
+    }
+}
+
+impl Knowledge {
+    fn mask(&mut self, facts: &BTreeMap<FactName, Fact>, mask: &Finder) {
+        if facts.get(&self.fact).is_some_and(|fact| fact.sensitive) {
+            self.value = MASK.into();
+        }
+        mask.mask_json(&mut self.value);
+        let texts = self.endpoint.iter_mut().chain(&mut self.recorded_in).chain([&mut self.conversation]);
+        texts.for_each(|text| *text = mask.mask_text(text));
     }
 }
 
@@ -155,6 +228,7 @@ fn knowledge(conversation: &str, agent: &AgentName, told: &AgentTold) -> Vec<Kno
             agent: agent.clone(),
             fact: fact.clone(),
             version,
+            recorded_in: None,
             value: value.clone(),
             how,
             turn,
@@ -165,7 +239,5 @@ fn knowledge(conversation: &str, agent: &AgentName, told: &AgentTold) -> Vec<Kno
             partial,
         })
     });
-    let mut known: Vec<_> = known.collect();
-    known.sort_by_key(|known| known.turn);
-    known
+    known.collect()
 }

@@ -237,3 +237,29 @@ async fn csv_holds_no_formula() {
         assert_eq!(csv.lines().count(), lines, "{csv}");
     }
 }
+
+#[tokio::test]
+async fn who_knows_finds_a_subjects_value_in_a_conversation_that_never_recorded_it() {
+    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    sandbox.configure(format!("[agents.flights]\nurl = '{0}'\n[agents.hotels]\nurl = '{0}'", agent.url()));
+    for line in [
+        "open march --subject ada",
+        "open june --subject ada",
+        "fact march passport X1234567 --sensitive --share flights",
+        "send march flights Seat",
+        "send june hotels x-123-4567",
+        "fact june passport Y7654321 --share flights",
+        "send june flights Seat",
+    ] {
+        sandbox.json(0, &Vec::from_iter(line.split(' '))).await;
+    }
+    let answer = sandbox.json(0, &["who-knows", "--fact", "passport", "--subject", "ada"]).await;
+    assert_eq!(answer["agents"], json!(["flights", "hotels"]));
+    let fields = ["conversation", "agent", "how", "recorded_in", "value"];
+    let expected = json!([
+        ["march", "flights", "declared", null, "[masked]"],
+        ["june", "flights", "declared", null, "[masked]"],
+        ["june", "hotels", "undeclared", "march", "[masked]"],
+    ]);
+    assert_eq!(pick(&answer["disclosures"], &fields), expected);
+}
