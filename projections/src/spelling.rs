@@ -13,6 +13,7 @@ mod search;
 #[cfg(test)]
 mod tests;
 mod variants;
+mod view;
 
 use std::{collections::BTreeSet, fmt, ops::Range};
 
@@ -122,6 +123,11 @@ impl Finder {
 
     /// Masks the strings, numbers and keys of a document. A masked number becomes a string.
     pub fn mask_json(&self, document: &mut Value) {
+        self.mask_except(document, |_| Vec::new());
+    }
+
+    /// `spared` says, for each key and leaf in order, whether it stays as it is.
+    fn mask_except(&self, document: &mut Value, spared: impl FnOnce(&Value) -> Vec<bool>) {
         if self.is_empty() {
             return;
         }
@@ -132,6 +138,8 @@ impl Finder {
         for reading in pieces.readings() {
             spans.extend(search.run(&reading.text, Purpose::Mask).iter().flat_map(|hit| reading.locate(hit)));
         }
+        let spared = spared(document);
+        spans.retain(|(piece, _)| spared.get(*piece) != Some(&true));
         pieces::mask(document, spans);
     }
 

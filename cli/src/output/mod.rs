@@ -68,7 +68,7 @@ impl Output {
     /// Masks both forms. The finder comes from `Context::mask`.
     #[must_use]
     pub fn masked(mut self, mask: &Finder) -> Self {
-        self.json.iter_mut().for_each(|json| mask.mask_json(json));
+        self.json.iter_mut().for_each(|json| mask.mask_view(json));
         self.text.mask(mask);
         self
     }

@@ -28,7 +28,7 @@ pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
         "held": conversation.held,
         "waiting": waiting.len(),
     });
-    mask.mask_json(&mut json);
+    mask.mask_view(&mut json);
     let note = match waiting.first() {
         Some(first) => warn(format!("in the inbox: {}", words::state(first.reason))),
         None if conversation.is_open() && conversation.deadline <= cx.now() => warn("overdue"),

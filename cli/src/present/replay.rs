@@ -27,7 +27,7 @@ pub fn one(replay: &Replay, records: &[Record], what_if: bool, mask: &Finder) ->
     if let Some(difference) = &replay.difference {
         json["difference"]["other_rules"] = difference.is_under_other_rules().into();
     }
-    mask.mask_json(&mut json);
+    mask.mask_view(&mut json);
 
     let (name, mut text) = (bold(mask.mask_text(&state.id)), Text::new());
     let Some(difference) = &replay.difference else {

@@ -209,6 +209,24 @@ fn a_value_too_short_to_search_for_is_masked_by_its_place() {
 }
 
 #[test]
+fn a_view_keeps_its_own_words_and_masks_the_same_words_where_it_quotes_them() {
+    let words = json!(["confirmed", "agent", "in_doubt", "2026-03-12", 4821, "passport"]);
+    let finder = Finder::sensitive(&conversation(&[("passport", words, true)]));
+    let own = json!({
+        "agent": "flights", "delivery": "confirmed", "sent_at": "2026-03-12T18:40:00.000Z", "position": 4821,
+        "escalation": {"reason": "in_doubt"}, "name": "passport", "question": null, "held": false,
+    });
+    let others = |mask: Option<&str>| {
+        let or = |text| mask.unwrap_or(text);
+        json!({"reason": or("confirmed"), "name": or("agent"), "time": or("2026-03-12"), "state": or("4821")})
+    };
+    let mut view = json!({"a": own, "b": {"parts": [{"data": own}]}, "c": others(None), "d": own});
+    finder.mask_view(&mut view);
+    assert_eq!([&view["a"], &view["c"], &view["d"]], [&own, &others(Some(MASK)), &own]);
+    assert_eq!(view["b"]["parts"][0]["data"], masked(&finder, own));
+}
+
+#[test]
 fn broken_encodings_are_masked_without_a_panic() {
     let finder = finder(json!([PASSPORT, "4821", "000000000", "é!@#$%^", "王伟"]));
     let scraps = r#"X123|4567|48|21|000|é|!@#$%^|王|伟|%|%C3|\|\u|\ud842|&|&#|;|<b>|=|"text":|"|WDEyMzQ1Njc|58|ﬃ| "#;

@@ -211,3 +211,17 @@ async fn a_value_too_short_to_search_for_is_masked_too() {
         assert_eq!(shown(&sandbox.run(&[args, &["--reveal"]].concat()).await.exits(0).stdout), [true, true]);
     }
 }
+
+#[tokio::test]
+async fn a_sensitive_everyday_word_leaves_the_fixed_fields_alone() {
+    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    sandbox.configure_agent(agent.url(), "");
+    let visa = r#"{"status": "confirmed", "interview": "completed", "case": "open", "job": "Agent", "type": "visa"}"#;
+    sandbox.json(0, &["fact", "trip", "visa", visa, "--value-json", "--sensitive", "--share", "agent"]).await;
+    let turn = sandbox.json(0, &["send", "trip", "agent", "It is confirmed"]).await;
+    assert_eq!([&turn["state"], &turn["parts"][0]["text"]], ["completed", "It is [masked]"]);
+    assert!(turn["agent"].is_string());
+    assert_eq!(sandbox.json(0, &["show", "trip"]).await["status"], "open");
+    let fact = &sandbox.json(0, &["told", "trip"]).await["agents"]["agent"]["facts"][0];
+    assert_eq!([&fact["name"], &fact["delivery"], &fact["value"]], ["visa", "confirmed", "[masked]"]);
+}
