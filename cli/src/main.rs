@@ -10,6 +10,7 @@ mod parse;
 mod present;
 #[cfg(test)]
 mod reference;
+mod source;
 mod suggest;
 mod telemetry;
 mod writing;

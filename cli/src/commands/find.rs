@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     output::{Output, Text, accent, bold},
     present::{self, listing},
+    source::Source,
 };
 
 /// Find the conversation behind any id: its own, or a trace, context, task or message id
@@ -16,6 +17,8 @@ use crate::{
 pub struct Args {
     /// The whole id. The internal id that spans carry is written '#7'
     id: String,
+    #[command(flatten)]
+    source: Source,
 }
 
 /// What the id names in a conversation.
@@ -27,21 +30,24 @@ struct Match<'a> {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (reader, mut id) = (cx.reader()?, args.id.as_str());
-    let mut found = reader.find(id)?;
+    let (bundle, mut id) = (args.source.open()?, args.id.as_str());
+    let find = |id| -> Result<_> { bundle.as_ref().map_or_else(|| Ok(cx.reader()?.find(id)?), |it| Ok(it.find(id))) };
+    let mut found = find(id)?;
     if found.is_empty() {
         // An id copied from an alert often brings spaces or quotes with it.
         id = id.trim().trim_matches(['"', '\'']);
-        found = reader.find(id)?;
+        found = find(id)?;
     }
     if found.is_empty() {
-        return Err(Error::usage("unknown_id", format!("Nothing in the ledger has the id \"{id}\""))
+        let place = if bundle.is_some() { "bundle" } else { "ledger" };
+        return Err(Error::usage("unknown_id", format!("Nothing in the {place} has the id \"{id}\""))
             .hint("Give the whole id. An erased conversation cannot be found."));
     }
-    Ok(Output::none().list("conversations", found.iter().map(|conversation| present(conversation, id, cx))))
+    Ok(Output::none()
+        .list("conversations", found.iter().map(|conversation| present(conversation, id, &args.source, cx))))
 }
 
-fn present(conversation: &Conversation, id: &str, cx: &Context) -> Output {
+fn present(conversation: &Conversation, id: &str, source: &Source, cx: &Context) -> Output {
     let found = locate(conversation, id);
     let mut what = format!("a {} id", found.kind);
     if let Some(agent) = found.agent {
@@ -52,7 +58,9 @@ fn present(conversation: &Conversation, id: &str, cx: &Context) -> Output {
     }
     let mut text = Text::new();
     text.line(bold(&conversation.id) + " (" + present::status(conversation.status) + "): " + what);
-    text.line(accent(format!("  {}", cx.command_line(&["show", &conversation.id]))));
+    let (mut show, bundle) = (vec!["show", &conversation.id], source.bundle.as_ref().map(|it| it.to_string_lossy()));
+    show.extend(bundle.iter().flat_map(|path| ["--bundle", path]));
+    text.line(accent(format!("  {}", cx.command_line(&show))));
     let (mut json, _) = listing::brief(conversation, cx);
     json["match"] = json!(found);
     Output::new(&json, text).masked(&cx.mask(conversation))

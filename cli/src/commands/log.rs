@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Reader,
+    LogError, Reader,
     projections::{Conversation, Direction, Record, spelling::Finder, story::words},
 };
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use crate::{
     error::{Exit, Result},
     output::{Line, Output, Text, bold, dim},
     present::stored,
+    source::Source,
 };
 
 /// How often `--follow` looks for new commits.
@@ -30,26 +31,28 @@ pub struct Args {
     #[arg(long)]
     wire: bool,
     /// Keep printing records as they are committed, until Ctrl-C. With --json, a line for each
-    #[arg(long, short)]
+    #[arg(long, short, conflicts_with = "bundle")]
     follow: bool,
     /// Start after this record
     #[arg(long, value_name = "SEQ", default_value_t = 0)]
     after: u64,
+    #[command(flatten)]
+    source: Source,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let reader = cx.reader()?;
     // Taken first, so that nothing committed while the records are read can be missed.
-    let head = reader.head()?;
-    let records = cx.records(&reader, &args.conversation)?;
+    let reader = args.follow.then(|| cx.reader()).transpose()?;
+    let head = reader.as_ref().map(Reader::head).transpose()?;
+    let records = args.source.records(&args.conversation, cx)?;
     let conversation = Conversation::fold(&records)?;
     let mask = cx.mask(&conversation).across(&records);
     let wanted = records.iter().filter(|record| record.seq > args.after);
     let mut outputs = wanted.map(|record| present(record, args.wire, &mask));
-    if !args.follow {
+    let Some((reader, head)) = reader.zip(head) else {
         let json = json!({"conversation": mask.mask_text(&conversation.id)});
         return Ok(Output::new(&json, Text::new()).list("records", outputs));
-    }
+    };
     outputs.try_for_each(|output| cx.emit(&output))?;
     let Some(last) = records.last() else { return Ok(Output::none()) };
     tokio::select! {
@@ -76,6 +79,9 @@ async fn follow(
             let mut wanted = ours.iter().filter(|record| record.seq > args.after);
             wanted.try_for_each(|record| cx.emit(&present(record, args.wire, &mask)))?;
         }
+        if batch.erased.contains(&stream) {
+            return Err(LogError::Erased.into());
+        }
         position = batch.reached;
         tokio::time::sleep(if batch.records.len() < BATCH { POLL } else { Duration::ZERO }).await;
     }
@@ -86,7 +92,7 @@ pub fn present(record: &Record, wire: bool, mask: &Finder) -> Output {
     if let (Value::Object(fields), false) = (&mut json, wire) {
         fields.remove("wire");
     }
-    mask.mask_json(&mut json);
+    mask.mask_view(&mut json);
 
     let each = |key: &str| json[key].as_array().into_iter().flatten();
     let mut text = Text::new();

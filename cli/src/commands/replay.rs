@@ -1,6 +1,6 @@
 //! `replay`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use a2a_ledger::{
     audit::Bundle,
@@ -15,7 +15,7 @@ use crate::{
     context::Context,
     error::{Error, Exit, Result},
     output::{Line, Output, Text},
-    present,
+    present, source,
 };
 
 /// Decide a conversation again from its records, offline, and say where that differs from what was recorded
@@ -24,9 +24,8 @@ pub struct Args {
     /// The conversation's id [default: all in the ledger or the bundle]
     #[arg(value_name = "CONV")]
     conversation: Option<String>,
-    /// Read a bundle made by `export`, instead of the ledger
-    #[arg(long, value_name = "FILE")]
-    bundle: Option<PathBuf>,
+    #[command(flatten)]
+    source: source::Source,
     /// What if this configuration had been in force?
     #[arg(long, value_name = "CONFIG")]
     with: Option<PathBuf>,
@@ -54,8 +53,8 @@ impl Source<'_> {
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let config = args.with.as_deref().map(Config::load).transpose()?;
     let id = args.conversation.as_deref();
-    let mut source = match &args.bundle {
-        Some(path) => in_bundle(path, id)?,
+    let mut source = match args.source.open()? {
+        Some(bundle) => in_bundle(&bundle, id, cx),
         None => in_ledger(id, cx)?,
     };
     if args.serve {
@@ -65,7 +64,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let replay = |records: &[Record]| -> Result<_> {
         let replay = settings.as_ref().map_or_else(|| Replay::of(records), |settings| settings.replay(records))?;
         // A fact may have been marked sensitive after the point where the replay ended.
-        let mask = cx.mask(&Conversation::fold(records)?);
+        let mask = cx.mask(&Conversation::fold(records)?).across(records);
         let differs = replay.difference.is_some();
         Ok((differs, present::replay::one(&replay, records, settings.is_some(), &mask)))
     };
@@ -103,18 +102,12 @@ fn in_ledger<'a>(id: Option<&str>, cx: &'a Context) -> Result<Source<'a>> {
     Ok(Source { each, single: id.is_some(), until })
 }
 
-fn in_bundle(path: &Path, id: Option<&str>) -> Result<Source<'static>> {
-    let bundle = Bundle::open(path)?;
-    let mut chosen = Vec::new();
-    for bundled in bundle.conversations() {
-        let state = bundled.state.as_ref().ok_or(ReplayError::Redacted)?;
-        chosen.extend(id.is_none_or(|id| state.id == id).then(|| Ok(bundled.records.clone())));
-    }
-    if let Some(id) = id.filter(|_| chosen.is_empty()) {
-        return Err(Error::usage("unknown_conversation", format!("The bundle has no conversation \"{id}\""))
-            .hint("Leave the id out to replay all that it has."));
-    }
-    Ok(Source { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() })
+fn in_bundle(bundle: &Bundle, id: Option<&str>, cx: &Context) -> Source<'static> {
+    let chosen = match id {
+        Some(id) => vec![source::records_in(bundle, id, cx)],
+        None => bundle.conversations().iter().map(|bundled| Ok(bundled.records.clone())).collect(),
+    };
+    Source { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() }
 }
 
 fn what_if(config: Config) -> WhatIf {

@@ -9,6 +9,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     output::{Line, Output, bold, write_file},
+    source::Source,
 };
 
 /// Write a conversation as one self-contained HTML page: a timeline, a sequence diagram, and who knows what
@@ -20,10 +21,12 @@ pub struct Args {
     /// The file to write
     #[arg(long, value_name = "FILE.html")]
     out: PathBuf,
+    #[command(flatten)]
+    source: Source,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let records = cx.records(&cx.reader()?, &args.conversation)?;
+    let records = args.source.records(&args.conversation, cx)?;
     let page = if cx.reveal() { Report::revealing(&records) } else { Report::of(&records) }?.to_html();
 
     let out = args.out.to_string_lossy();

@@ -12,6 +12,7 @@ use crate::{
     error::{Error, Result},
     output::{Line, Output, Text, accent, bold, dim, warn},
     present::{self, remote::Remote, waiting},
+    source::Source,
     writing,
 };
 
@@ -25,8 +26,10 @@ pub struct Args {
     #[arg(long, value_name = "SEQ", value_parser = seq)]
     at: Option<usize>,
     /// Also ask each agent how it sees its tasks now. This needs the configuration and the ledger's lock
-    #[arg(long, conflicts_with = "at")]
+    #[arg(long, conflicts_with_all = ["at", "bundle"])]
     remote: bool,
+    #[command(flatten)]
+    source: Source,
 }
 
 fn seq(text: &str) -> std::result::Result<usize, &'static str> {
@@ -34,7 +37,7 @@ fn seq(text: &str) -> std::result::Result<usize, &'static str> {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let records = cx.records(&cx.reader()?, &args.conversation)?;
+    let records = args.source.records(&args.conversation, cx)?;
     let at = args.at.unwrap_or(records.len());
     let shown = records.get(..at).ok_or_else(|| {
         Error::usage("unknown_record", format!("The conversation has no record {at}"))
@@ -50,7 +53,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         text.line(warn(format!("As it was after record {at} of {}.", records.len())));
     }
     text.blank().append(present::story::entries(&story.entries)).append(tasks(conversation));
-    if at == records.len() {
+    if at == records.len() && args.source.bundle.is_none() {
         text.append(what_next(conversation, cx));
     }
     let mut json = json!(ConversationView::from(conversation));

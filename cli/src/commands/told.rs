@@ -1,7 +1,7 @@
 //! `told`
 
 use a2a_ledger::projections::{
-    Source, TurnNumber,
+    Conversation, Source, TurnNumber,
     spelling::Finder,
     told::{AgentTold, Told},
 };
@@ -11,7 +11,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     output::{Output, Text, csv},
-    present, suggest,
+    present, source, suggest,
 };
 
 const COLUMNS: [&str; 14] = [
@@ -44,10 +44,12 @@ pub struct Args {
     /// Print CSV for a spreadsheet
     #[arg(long)]
     csv: bool,
+    #[command(flatten)]
+    source: source::Source,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let conversation = cx.conversation(&args.conversation)?;
+    let conversation = Conversation::fold(&args.source.records(&args.conversation, cx)?)?;
     let (mut told, mask) = (Told::of(&conversation), cx.mask(&conversation));
     if let Some(agent) = args.agent.as_deref() {
         // An agent that a fact was released to belongs to the conversation, though it has yet to hear anything.
@@ -116,7 +118,7 @@ fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Finder) -> Vec
     rows.sort_by_key(|row| row["turn"].as_u64().unwrap_or(u64::MAX));
     for row in &mut rows {
         (row["conversation"], row["agent"]) = (json!(conversation), json!(agent));
-        mask.mask_json(row);
+        mask.mask_view(row);
     }
     rows
 }

@@ -17,7 +17,10 @@ use super::{
 use crate::log::{
     Entry, LogError,
     frame::{self, Header, Kind},
+    index,
 };
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Exported conversations, read into memory and verified.
 ///
@@ -62,6 +65,10 @@ impl<R: BufRead> Lines<R> {
             self.current.clear();
             let read = self.input.read_until(b'\n', &mut self.current);
             let read = read.map_err(|error| LogError::io("read the bundle", error))?;
+            // An editor may have put a byte order mark first.
+            if self.number == 1 && self.current.starts_with(BOM) {
+                self.current.drain(..BOM.len());
+            }
             if read == 0 || !self.current.trim_ascii().is_empty() {
                 return Ok(read > 0);
             }
@@ -166,6 +173,17 @@ impl Bundle {
     /// Its conversations, oldest first.
     pub fn conversations(&self) -> &[Bundled] {
         &self.conversations
+    }
+
+    /// The conversations that have this id, as [`Reader::find`](crate::Reader::find) would give them.
+    pub fn find(&self, id: &str) -> Vec<Conversation> {
+        let has = |bundled: &&Bundled| {
+            let mut ids = bundled.records.iter().flat_map(|record| &record.events).flat_map(index::ids);
+            bundled.state.as_ref().is_some_and(|state| state.id == id)
+                || id == format!("#{}", bundled.stream)
+                || ids.any(|known| known == id)
+        };
+        self.conversations.iter().filter(has).filter_map(|bundled| bundled.state.clone()).collect()
     }
 
     /// The agent card that its routes name by this digest.

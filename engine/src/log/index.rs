@@ -74,27 +74,24 @@ pub(crate) enum Term {
 
 impl Term {
     pub fn all(secrets: &Secrets, events: &[Event]) -> Vec<Self> {
-        let id = |id: &str| Self::Id(id_hash(secrets, id));
         let mut terms = Vec::new();
         for event in events {
             match event {
-                Event::Opened { trace, .. } => terms.push(id(&String::from(*trace))),
                 Event::SubjectsAdded { subjects } => {
                     terms.extend(subjects.iter().map(|text| Self::Subject(subject(secrets, text))));
                 }
-                Event::TurnAccepted { message_id, .. } => terms.push(id(message_id)),
-                Event::ContextOpened { id: Some(context), .. } => terms.push(id(context)),
                 Event::ContextNamed { agent, id: context, .. } => {
                     let hash = [&id_hash(secrets, context)[..], &secrets.hash::<4>(b'a', agent)].concat();
                     terms.push(Self::Context(hash, agent.clone()));
                 }
-                Event::TaskOpened { task, .. } => terms.push(id(task)),
-                Event::QuestionAsked { message, .. } => terms.extend(message.id.as_deref().map(id)),
-                Event::Hosted(HostEvent::ContextOpened { context, .. }) => terms.push(id(context)),
-                Event::Hosted(HostEvent::MessageReceived { task, message, key, .. }) => {
-                    terms.extend([id(task), id(&message.id), Self::Subject(hosted::message(secrets, key))]);
+                Event::Hosted(HostEvent::MessageReceived { key, .. }) => {
+                    terms.push(Self::Subject(hosted::message(secrets, key)));
                 }
                 _ => {}
+            }
+            // A context's term has its agent too.
+            if !matches!(event, Event::ContextNamed { .. }) {
+                terms.extend(ids(event).iter().map(|id| Self::Id(id_hash(secrets, id))));
             }
         }
         terms
@@ -109,6 +106,23 @@ impl Term {
         };
         key.extend(stream.to_be_bytes());
         (table, key)
+    }
+}
+
+/// The ids in an event by which its conversation can be found.
+pub(crate) fn ids(event: &Event) -> Vec<String> {
+    match event {
+        Event::Opened { trace, .. } => vec![String::from(*trace)],
+        Event::TurnAccepted { message_id, .. } => vec![message_id.to_string()],
+        Event::ContextOpened { id: Some(context), .. }
+        | Event::ContextNamed { id: context, .. }
+        | Event::Hosted(HostEvent::ContextOpened { context, .. }) => vec![context.to_string()],
+        Event::TaskOpened { task, .. } => vec![task.to_string()],
+        Event::QuestionAsked { message, .. } => message.id.iter().map(ToString::to_string).collect(),
+        Event::Hosted(HostEvent::MessageReceived { task, message, .. }) => {
+            vec![task.to_string(), message.id.to_string()]
+        }
+        _ => Vec::new(),
     }
 }
 

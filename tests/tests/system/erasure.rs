@@ -89,6 +89,16 @@ async fn a_receipt_masks_a_sensitive_value() {
 }
 
 #[tokio::test]
+async fn following_a_conversation_ends_with_its_erasure() {
+    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    sandbox.finish_conversations(&agent, &[CHAT]).await;
+    let mut follower = sandbox.spawn(&["log", CHAT, "--follow"]);
+    follower.line().await;
+    sandbox.json(0, &["erase", CHAT, "--yes"]).await;
+    assert!(follower.finish().await.exits(2).stderr.contains("erased"));
+}
+
+#[tokio::test]
 async fn a_live_handle_sees_nothing_once_its_conversation_is_erased() {
     let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
     let (ledger, chat) = sandbox.chat(agent.url()).await;

@@ -173,6 +173,36 @@ async fn a_bundle_verifies_with_no_ledger_until_it_is_changed() {
 }
 
 #[tokio::test]
+async fn a_bundle_alone_reads_as_its_ledger_did() {
+    let (sandbox, ..) = sample().await;
+    let shown = sandbox.json(0, &["show", "second"]).await;
+    let turn = &shown["turns"][0];
+    let ids = [&shown["conversation"], &shown["trace_id"], &turn["context_id"], &turn["task_id"], &turn["message_id"]];
+    let mut commands = vec![vec!["find", "#2"], vec!["show", "second", "--at", "2"], vec!["log", "second", "--wire"]];
+    commands.extend([vec!["show", "second"], vec!["told", "second"], vec!["report", "second", "--out", "report.html"]]);
+    commands.extend(ids.map(|id| vec!["find", id.as_str().unwrap()]));
+    let mut expected = Vec::new();
+    for command in &commands {
+        expected.push(sandbox.json(0, command).await);
+    }
+    sandbox.json(0, &["export", "second", "--out", "full"]).await;
+    sandbox.json(0, &["export", "second", "--redact", "--out", "redacted"]).await;
+    fs::remove_dir_all(sandbox.ledger()).unwrap();
+    let path = sandbox.path().join("full");
+    let as_an_editor_saves_it = format!("\u{feff}{}", fs::read_to_string(&path).unwrap().replace('\n', "\r\n"));
+    fs::write(path, as_an_editor_saves_it).unwrap();
+
+    for (command, expected) in commands.iter().zip(expected) {
+        let from = |bundle| [&command[..], &["--bundle", bundle]].concat();
+        assert_eq!(sandbox.json(0, &from("full")).await, expected);
+        assert_eq!(sandbox.json(2, &from("redacted")).await["error"]["reason"], "redacted");
+    }
+    for command in ["find", "show"] {
+        sandbox.json(2, &[command, "first", "--bundle", "full"]).await;
+    }
+}
+
+#[tokio::test]
 async fn a_failed_or_misdirected_export_overwrites_nothing() {
     let (sandbox, ..) = sample().await;
     let (before, checkpoint) =

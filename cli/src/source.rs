@@ -1,0 +1,52 @@
+//! Where a command that reads a conversation finds it: in the ledger, or in an exported bundle.
+
+use std::path::PathBuf;
+
+use a2a_ledger::{
+    audit::{Bundle, Detail},
+    projections::Record,
+};
+
+use crate::{
+    context::Context,
+    error::{Error, Result},
+    suggest,
+};
+
+#[derive(clap::Args)]
+pub struct Source {
+    /// Read a bundle made by `export`, instead of the ledger
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
+}
+
+impl Source {
+    /// The bundle, verified, if one was given.
+    pub fn open(&self) -> Result<Option<Bundle>> {
+        match self.bundle.as_ref().map(Bundle::open).transpose()? {
+            Some(bundle) if bundle.detail() != Detail::Full => {
+                Err(Error::usage("redacted", "The bundle is redacted, so it can only be verified")
+                    .hint("Export it again without --redact."))
+            }
+            bundle => Ok(bundle),
+        }
+    }
+
+    /// The records of a conversation that must exist.
+    pub fn records(&self, id: &str, cx: &Context) -> Result<Vec<Record>> {
+        match self.open()? {
+            Some(bundle) => records_in(&bundle, id, cx),
+            None => cx.records(&cx.reader()?, id),
+        }
+    }
+}
+
+/// The records of a conversation that the bundle must have.
+pub fn records_in(bundle: &Bundle, id: &str, cx: &Context) -> Result<Vec<Record>> {
+    let all = || bundle.conversations().iter().filter_map(|it| Some((it.state.as_ref()?, &it.records)));
+    all().find(|(state, _)| state.id == id).map(|(_, records)| records.clone()).ok_or_else(|| {
+        let known: Vec<_> = all().map(|(state, _)| cx.mask(state).mask_text(&state.id)).collect();
+        Error::usage("unknown_conversation", format!("The bundle has no conversation \"{id}\""))
+            .hint(suggest::one_of(id, &known))
+    })
+}
