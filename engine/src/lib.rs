@@ -44,6 +44,9 @@ mod rules;
 mod runtime;
 #[cfg(feature = "semantic")]
 pub mod semantic;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation;
 mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;

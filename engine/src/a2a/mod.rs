@@ -31,7 +31,7 @@ pub(crate) use feed::Feed;
 pub(crate) use json::RESERVED_KEY;
 pub(crate) use request::Request;
 use serde_json::Value;
-pub(crate) use transport::{Body, Transport, TransportError};
+pub use transport::{Body, Transport, TransportError};
 #[cfg(feature = "host")]
 pub(crate) use {conceal::Concealer, json::parse as parse_json};
 

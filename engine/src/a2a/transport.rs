@@ -10,11 +10,11 @@ use super::card::is_loopback;
 use crate::agent::Connection;
 
 /// A response's body, as it arrives. An error means that the connection broke.
-pub(crate) type Body = BoxStream<'static, Result<Bytes, String>>;
+pub type Body = BoxStream<'static, Result<Bytes, String>>;
 
 /// Why a request drew no response.
 #[derive(Debug)]
-pub(crate) enum TransportError {
+pub enum TransportError {
     /// Provably, no byte of the request left.
     NotSent(String),
     /// The request may have arrived.
@@ -22,7 +22,7 @@ pub(crate) enum TransportError {
 }
 
 /// Makes one HTTP request. It must never retry or follow a redirect; timeouts are the caller's.
-pub(crate) trait Transport: Send + Sync {
+pub trait Transport: Send + Sync {
     fn exchange(&self, request: http::Request<Bytes>) -> BoxFuture<'_, Result<http::Response<Body>, TransportError>>;
 }
 

@@ -18,6 +18,8 @@ mod verify;
 mod who_knows;
 
 pub(crate) use self::erase::erase;
+#[cfg(feature = "simulation")]
+pub(crate) use self::reindex::rebuild;
 pub use self::{
     backup::{Backup, Keys},
     bookmark::{Bookmark, Unread},

@@ -30,7 +30,7 @@ pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
     .await
 }
 
-fn rebuild(storage: &Storage) -> Result<u64> {
+pub(crate) fn rebuild(storage: &Storage) -> Result<u64> {
     let (secrets, mut head, mut erased) = (storage.keys()?.secrets(), 0, Vec::new());
     storage.store.write(&mut |tables| {
         let names = unrecoverable_names(storage.view(tables));

@@ -1,0 +1,261 @@
+//! Agents that behave as the real SDKs were measured to, and that remember exactly what they were made to do.
+
+mod plan;
+mod wire;
+mod work;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use a2a_ledger::{
+    ContextIds, ContextScope, OnDoubt,
+    projections::{Policy, TaskState, Timestamp},
+};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use self::wire::Query;
+pub use self::{
+    plan::{Brain, Finish, Plan, RULED_QUESTIONS, improvise},
+    wire::{Call, Frame, Message, card},
+};
+use crate::{dice::Dice, world::Env};
+
+/// Far less than the engine asks for, so that listings have several pages.
+const PAGE: usize = 4;
+
+type Line = mpsc::UnboundedSender<Frame>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sdk {
+    PythonV1,
+    JsV1,
+    PythonV03,
+    A2akit,
+}
+
+impl Sdk {
+    pub const ALL: [Self; 4] = [Self::PythonV1, Self::JsV1, Self::PythonV03, Self::A2akit];
+}
+
+pub struct Agent {
+    index: usize,
+    pub name: &'static str,
+    pub sdk: Sdk,
+    pub brain: Brain,
+    pub streams: bool,
+    /// Its card says 1.0, whatever it speaks.
+    pub boasts: bool,
+    pub keeps_history: bool,
+    /// The percentage of reads that a lagging replica answers.
+    pub lag: u64,
+    /// The percentage of reads of a resting task that fail.
+    pub balks: u64,
+    /// What the ledger is configured with for it.
+    pub policy: Policy,
+    pub max_in_flight: usize,
+    down_until: u64,
+    /// When it first lost its tasks.
+    pub forgot_at: Option<u64>,
+    pub tasks: Vec<Task>,
+    /// Every message that it has acted on, or has promised to.
+    pub runs: Vec<Run>,
+    /// The ids of all messages that reached it, the refused ones too.
+    pub received: Vec<String>,
+    /// When it was read or listed.
+    pub queries: Vec<u64>,
+}
+
+pub struct Run {
+    pub message: Message,
+    pub context: String,
+    /// None if it replied directly.
+    pub task: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Task {
+    pub id: String,
+    pub context: String,
+    pub status: Status,
+    pub history: Vec<Value>,
+    pub artifacts: BTreeMap<String, Vec<String>>,
+    /// The id of each question that it asked.
+    pub questions: Vec<String>,
+    pub visible: bool,
+    pub forgotten: bool,
+    pub cancels: usize,
+    /// What a replica that lags still shows.
+    earlier: Option<Value>,
+    running: usize,
+    queued: VecDeque<usize>,
+    /// The open streams, and whether each is a subscription.
+    listeners: Vec<(Line, bool)>,
+    /// Raised by a restart, which ends all work under way.
+    epoch: usize,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Status {
+    pub state: TaskState,
+    /// The id and text of what it said.
+    pub message: Option<(String, String)>,
+    pub at: Timestamp,
+}
+
+impl Agent {
+    /// One with no quirk but those of its SDK.
+    pub fn new(index: usize, name: &'static str, sdk: Sdk, brain: Brain) -> Self {
+        let seconds = std::time::Duration::from_secs;
+        Self {
+            index,
+            name,
+            sdk,
+            brain,
+            streams: true,
+            boasts: false,
+            keeps_history: true,
+            lag: 0,
+            balks: 0,
+            policy: Policy { settle: seconds(3), cancel_timeout: seconds(2), ..Policy::DEFAULT },
+            max_in_flight: 256,
+            down_until: 0,
+            forgot_at: None,
+            tasks: Vec::new(),
+            runs: Vec::new(),
+            received: Vec::new(),
+            queries: Vec::new(),
+        }
+    }
+
+    pub fn random(index: usize, name: &'static str, dice: &mut Dice) -> Self {
+        let mut agent = Self::new(index, name, dice.one_of(Sdk::ALL), improvise);
+        (agent.streams, agent.keeps_history) = (dice.percent(65), dice.percent(85));
+        agent.boasts = agent.sdk == Sdk::PythonV03 && dice.percent(20);
+        (agent.lag, agent.max_in_flight) = (dice.one_of([0, 0, 0, 25]), dice.one_of([1, 2, 256, 256]));
+        agent.balks = dice.one_of([0, 0, 0, 50]);
+        let policy = &mut agent.policy;
+        policy.on_doubt = dice.one_of([OnDoubt::Escalate, OnDoubt::Escalate, OnDoubt::ResendIfAbsent, OnDoubt::Resend]);
+        policy.attempts = dice.one_of([1, 3, 5]);
+        policy.context_id = dice.one_of([ContextIds::Agent, ContextIds::Agent, ContextIds::Client]);
+        policy.context_scope = if dice.percent(15) { ContextScope::Goal } else { ContextScope::Conversation };
+        policy.context_ttl = dice.percent(10).then(|| std::time::Duration::from_secs(2));
+        agent
+    }
+
+    pub fn is_down(&self, env: &Env) -> bool {
+        env.now < self.down_until && env.is_stormy()
+    }
+
+    /// Whether a client that looked for this message now would find it.
+    pub fn shows(&self, message: &Message) -> bool {
+        let holds = |task: &Task| task.history.iter().any(|shown| shown["messageId"] == *message.id);
+        (message.task.is_some() || self.sdk != Sdk::PythonV03) && self.shown().any(holds)
+    }
+
+    /// A task by its id, even one that it has forgotten.
+    pub fn task(&self, id: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.id == id)
+    }
+
+    pub fn runs_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Run> {
+        self.runs.iter().filter(move |run| run.message.id == id)
+    }
+
+    fn shown(&self) -> impl Iterator<Item = &Task> {
+        self.tasks.iter().filter(|task| task.visible && !task.forgotten)
+    }
+
+    fn find(&self, id: &str) -> Option<usize> {
+        self.tasks.iter().position(|task| task.id == id && task.visible && !task.forgotten)
+    }
+
+    /// Stops for a while. Work under way fails, and with `forgets`, every task is gone.
+    pub fn restart(&mut self, downtime: u64, forgets: bool, env: &mut Env) {
+        env.count(if forgets { "agent: restarts and forgets" } else { "agent: restarts" });
+        self.down_until = env.now + downtime;
+        self.forgot_at = self.forgot_at.or(forgets.then_some(env.now));
+        for index in 0..self.tasks.len() {
+            let task = &mut self.tasks[index];
+            task.listeners.clear();
+            task.queued.clear();
+            task.epoch += 1;
+            task.forgotten |= forgets || !task.visible;
+            if std::mem::take(&mut task.running) > 0 && !task.forgotten {
+                self.set_status(index, TaskState::Failed, None, env);
+            }
+        }
+    }
+
+    /// Dropping the line with nothing on it resets the connection.
+    pub fn serve(&mut self, call: Call, line: Line, env: &mut Env) {
+        let reply = match call {
+            _ if self.is_down(env) => return,
+            Call::Card => Frame::Whole(200, wire::card(self.name, self.sdk.is_v1() || self.boasts, self.streams)),
+            Call::Send { v1, .. } | Call::Query { v1, .. } if v1 != self.sdk.is_v1() => {
+                env.count("agent: speaks another version than its card");
+                Frame::error(-32601)
+            }
+            Call::Send { message, streams, .. } => return self.receive(message, streams, line, env),
+            Call::Query { query, .. } => match self.answer(query, &line, env) {
+                Ok(None) => return,
+                Ok(Some(result)) => Frame::result(result, false),
+                Err(code) => Frame::error(code),
+            },
+        };
+        drop(line.send(reply));
+    }
+
+    fn answer(&mut self, query: Query, line: &Line, env: &mut Env) -> Result<Option<Value>, i64> {
+        const NOT_FOUND: i64 = -32001;
+        match query {
+            Query::Get { task, history } => {
+                self.queries.push(env.now);
+                let task = &self.tasks[self.find(&task).ok_or(NOT_FOUND)?];
+                if task.status.state != TaskState::Working && env.is_stormy() && env.dice.percent(self.balks) {
+                    env.count("agent: fails a read");
+                    return Err(-32603);
+                }
+                let lagging = task.earlier.clone().filter(|_| env.is_stormy() && env.dice.percent(self.lag));
+                let lagging = lagging.inspect(|_| env.count("agent: shows an older snapshot"));
+                Ok(lagging.or_else(|| Some(self.sdk.task(task, history))))
+            }
+            Query::List { .. } if self.sdk == Sdk::PythonV03 => Err(-32601),
+            Query::List { context, page } => {
+                self.queries.push(env.now);
+                let mut tasks = Vec::from_iter(self.shown().filter(|it| context.iter().all(|id| *id == it.context)));
+                tasks.sort_by_key(|task| std::cmp::Reverse(task.status.at));
+                let next = if tasks.len() > (page + 1) * PAGE { (page + 1).to_string() } else { String::new() };
+                let listed = tasks.iter().skip(page * PAGE).take(PAGE).map(|task| self.sdk.task(task, None));
+                Ok(Some(json!({ "tasks": listed.collect::<Value>(), "nextPageToken": next })))
+            }
+            Query::Cancel { task } => {
+                let index = self.find(&task).ok_or(NOT_FOUND)?;
+                self.tasks[index].cancels += 1;
+                match self.tasks[index].status.state {
+                    TaskState::Canceled if self.sdk == Sdk::JsV1 => {}
+                    ended if ended.is_ended() => return Err(-32002),
+                    _ if env.is_stormy() && env.dice.percent(10) => return Err(-32002),
+                    waiting if waiting.is_waiting() && self.sdk == Sdk::A2akit => {
+                        env.after(60_000, self.index, move |agent, env| {
+                            agent.set_status(index, TaskState::Canceled, None, env);
+                        });
+                    }
+                    _ => self.set_status(index, TaskState::Canceled, None, env),
+                }
+                Ok(Some(self.sdk.task(&self.tasks[index], None)))
+            }
+            Query::Subscribe { task } => {
+                let index = self.find(&task).ok_or(NOT_FOUND)?;
+                let task = &mut self.tasks[index];
+                match self.sdk {
+                    _ if task.status.state.is_ended() => return Err(-32004),
+                    Sdk::PythonV03 if task.running == 0 => return Err(NOT_FOUND),
+                    Sdk::PythonV03 => {}
+                    sdk => drop(line.send(Frame::result(sdk.snapshot(task), true))),
+                }
+                task.listeners.push((line.clone(), true));
+                Ok(None)
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! A2A over JSON-RPC as an agent reads and writes it, in 1.0 and 0.3. It shares no code with the engine's client.
+
+use a2a_ledger::projections::TaskState;
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::{Sdk, Status, Task};
+
+/// A request.
+pub enum Call {
+    Card,
+    Send { message: Message, streams: bool, v1: bool },
+    Query { query: Query, v1: bool },
+}
+
+pub enum Query {
+    Get { task: String, history: Option<usize> },
+    List { context: Option<String>, page: usize },
+    Cancel { task: String },
+    Subscribe { task: String },
+}
+
+/// A message to an agent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub id: String,
+    pub context: Option<String>,
+    pub task: Option<String>,
+    pub references: Vec<String>,
+    pub parts: Vec<Value>,
+}
+
+impl Message {
+    /// The text that it begins with.
+    pub fn text(&self) -> &str {
+        self.parts[0]["text"].as_str().unwrap_or_default()
+    }
+
+    /// A field of its summary.
+    pub fn summary(&self, field: &str) -> Option<&Value> {
+        self.parts.last()?["data"].get(field)
+    }
+
+    /// All that it says, as one text.
+    pub fn content(&self) -> String {
+        self.parts.iter().map(Value::to_string).collect()
+    }
+}
+
+/// A response, or one event of it.
+pub enum Frame {
+    Whole(u16, Value),
+    Event(Value),
+}
+
+impl Frame {
+    pub fn result(result: Value, streams: bool) -> Self {
+        let body = json!({ "jsonrpc": "2.0", "id": 1, "result": result });
+        if streams { Self::Event(body) } else { Self::Whole(200, body) }
+    }
+
+    pub fn error(code: i64) -> Self {
+        Self::Whole(200, json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": code, "message": "No" } }))
+    }
+}
+
+impl Call {
+    pub fn read(request: &http::Request<Bytes>) -> Self {
+        if request.method() == "GET" {
+            return Self::Card;
+        }
+        let mut body: Value = serde_json::from_slice(request.body()).expect("the engine writes JSON");
+        let (mut params, v1) = (body["params"].take(), request.headers()["a2a-version"] == "1.0");
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let task = text(&params["id"]).unwrap_or_default();
+        let query = match (body["method"].as_str().unwrap_or_default(), v1) {
+            ("GetTask", true) | ("tasks/get", false) => {
+                Query::Get { task, history: params["historyLength"].as_u64().map(|length| length as usize) }
+            }
+            ("ListTasks", true) | ("tasks/list", false) => {
+                let page = text(&params["pageToken"]).map_or(0, |token| token.parse().expect("a token of ours"));
+                Query::List { context: text(&params["contextId"]), page }
+            }
+            ("CancelTask", true) | ("tasks/cancel", false) => Query::Cancel { task },
+            ("SubscribeToTask", true) | ("tasks/resubscribe", false) => Query::Subscribe { task },
+            (method @ ("SendMessage" | "SendStreamingMessage"), true)
+            | (method @ ("message/send" | "message/stream"), false) => {
+                let fields = params["message"].take();
+                let list = |name: &str| fields[name].as_array().cloned().unwrap_or_default();
+                let message = Message {
+                    id: text(&fields["messageId"]).expect("a message has an id"),
+                    context: text(&fields["contextId"]),
+                    task: text(&fields["taskId"]),
+                    references: list("referenceTaskIds").iter().filter_map(text).collect(),
+                    parts: list("parts"),
+                };
+                return Self::Send { message, streams: method.contains("tream"), v1 };
+            }
+            (method, _) => panic!("the engine called {method}, which its version does not have"),
+        };
+        Self::Query { query, v1 }
+    }
+}
+
+impl Sdk {
+    pub fn is_v1(self) -> bool {
+        matches!(self, Self::PythonV1 | Self::JsV1)
+    }
+
+    /// 1.0 wraps a result in a field named for its kind, and 0.3 tags it.
+    fn kind(self, (field, tag): (&str, &str), mut object: Value) -> Value {
+        if self.is_v1() {
+            return Value::Object([(field.to_owned(), object)].into_iter().collect());
+        }
+        object["kind"] = tag.into();
+        object
+    }
+
+    fn text_part(self, text: &str) -> Value {
+        if self.is_v1() { json!({ "text": text }) } else { json!({ "kind": "text", "text": text }) }
+    }
+
+    pub fn said(self, id: &str, text: &str) -> Value {
+        let role = if self.is_v1() { "ROLE_AGENT" } else { "agent" };
+        json!({ "messageId": id, "role": role, "parts": [self.text_part(text)] })
+    }
+
+    pub fn heard(self, message: &Message) -> Value {
+        let role = if self.is_v1() { "ROLE_USER" } else { "user" };
+        json!({ "messageId": message.id, "role": role, "parts": message.parts })
+    }
+
+    pub fn direct_reply(self, context: &str, id: &str, text: &str) -> Value {
+        let mut message = self.said(id, text);
+        message["contextId"] = context.into();
+        self.kind(("message", "message"), message)
+    }
+
+    fn status(self, status: &Status) -> Value {
+        let state = match (status.state, self.is_v1()) {
+            (state, true) => format!("TASK_STATE_{}", state.to_string().to_uppercase()),
+            (state, false) => state.to_string().replace('_', "-"),
+        };
+        let mut shown = json!({ "state": state, "timestamp": status.at });
+        if let Some((id, text)) = &status.message {
+            shown["message"] = self.said(id, text);
+        }
+        shown
+    }
+
+    pub fn task(self, task: &Task, history: Option<usize>) -> Value {
+        let length = history.filter(|length| *length > 0 || self != Self::PythonV03).unwrap_or(usize::MAX);
+        let artifacts = task.artifacts.iter().map(|(id, chunks)| {
+            json!({ "artifactId": id, "parts": chunks.iter().map(|chunk| self.text_part(chunk)).collect::<Value>() })
+        });
+        json!({
+            "id": task.id,
+            "contextId": task.context,
+            "status": self.status(&task.status),
+            "artifacts": artifacts.collect::<Value>(),
+            "history": task.history[task.history.len().saturating_sub(length)..],
+        })
+    }
+
+    pub fn snapshot(self, task: &Task) -> Value {
+        self.kind(("task", "task"), self.task(task, Some(0)))
+    }
+
+    pub fn status_update(self, task: &Task) -> Value {
+        let mut update = json!({ "taskId": task.id, "contextId": task.context, "status": self.status(&task.status) });
+        if !self.is_v1() {
+            update["final"] = (task.status.state != TaskState::Working).into();
+        }
+        self.kind(("statusUpdate", "status-update"), update)
+    }
+
+    pub fn chunk(self, task: &Task, id: &str, text: &str, append: bool) -> Value {
+        let artifact = json!({ "artifactId": id, "parts": [self.text_part(text)] });
+        let update = json!({ "taskId": task.id, "contextId": task.context, "artifact": artifact, "append": append });
+        self.kind(("artifactUpdate", "artifact-update"), update)
+    }
+}
+
+pub fn card(name: &str, v1: bool, streaming: bool) -> Value {
+    let (url, capabilities) = (format!("http://{name}/"), json!({ "streaming": streaming }));
+    if v1 {
+        let interface = json!({ "url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
+        json!({ "name": name, "capabilities": capabilities, "supportedInterfaces": [interface] })
+    } else {
+        json!({ "name": name, "capabilities": capabilities, "url": url, "protocolVersion": "0.3.0" })
+    }
+}

@@ -1,0 +1,77 @@
+//! Each message, as the agent gets it, is in the right context and task, and brings no transcript.
+
+use a2a_ledger::ContextScope;
+
+use super::{States, Verdict, ensure};
+use crate::{
+    agent::{Agent, Run},
+    network::Sent,
+    users::{Party, To},
+    world::World,
+};
+
+pub fn check(world: &World, states: &States) -> Verdict {
+    for (party, sent) in world.owned(states) {
+        let agent = &world.agents[sent.agent];
+        ids_are_its_own(world, states, party, sent)
+            .and_then(|()| goes_where_it_was_meant(world, party, agent, sent))
+            .map_err(|what| format!("{}: message {} {what}", party.id, sent.message.id))?;
+    }
+    Ok(())
+}
+
+fn ids_are_its_own(world: &World, states: &States, party: &Party, sent: &Sent) -> Verdict {
+    let (agent, message) = (&world.agents[sent.agent], &sent.message);
+    let is_foreign = |run: &Run| world.owner(&run.message, states).is_some_and(|owner| owner.id != party.id);
+    for id in message.task.iter().chain(&message.references) {
+        let task = agent.task(id).ok_or(format!("names {id}, which is not this agent's"))?;
+        ensure!(message.context.as_ref() == Some(&task.context), "names {id} outside its context");
+    }
+    for (other, run) in world.agents.iter().flat_map(|agent| agent.runs.iter().map(move |run| (agent, run))) {
+        let shared = message.context.as_ref() == Some(&run.context) && (other.name != agent.name || is_foreign(run));
+        ensure!(!shared, "is in {}, which belongs to another thread", run.context);
+    }
+    Ok(())
+}
+
+fn goes_where_it_was_meant(world: &World, party: &Party, agent: &Agent, sent: &Sent) -> Verdict {
+    let message = &sent.message;
+    let forgot = agent.forgot_at.is_some_and(|at| at <= sent.at);
+    let may_restart = forgot || agent.policy.context_ttl.is_some();
+    let content = message.content();
+    let repeated =
+        party.messages.iter().filter(|said| content.contains(&said.word) && !message.text().starts_with(&said.word));
+    ensure!(forgot || (repeated.count() == 0 && message.summary("earlier").is_none()), "repeats earlier messages");
+
+    let Some((_, said)) = world.author(message) else {
+        ensure!(message.task.is_some() || !message.references.is_empty() || may_restart, "answers no task");
+        return Ok(());
+    };
+    ensure!(said.agent == agent.name, "went to {}", agent.name);
+    let follows = |id: &str| {
+        let ended = agent.task(id).is_some_and(|task| task.status.state.is_ended());
+        message.task.is_none() && (may_restart || (ended && message.references == [id]))
+    };
+    match &said.to {
+        To::Thread => {}
+        To::NewTask => ensure!(message.task.is_none(), "was to start a task"),
+        To::Task { id, ended: true } => ensure!(follows(id), "does not follow from {id}"),
+        To::Task { id, .. } | To::Question { task: id, .. } => {
+            ensure!(message.task.as_deref() == Some(id) || follows(id), "neither names nor follows {id}");
+        }
+    }
+    if may_restart
+        || agent.policy.context_scope == ContextScope::Goal
+        || matches!(said.to, To::Task { .. } | To::Question { .. })
+    {
+        return Ok(());
+    }
+    let earlier = party.outcomes.iter().filter(|(at, _)| *at < said.asked_at).map(|(_, outcome)| outcome.turn());
+    for context in earlier.filter(|turn| turn.agent == agent.name).filter_map(|turn| turn.context_id.as_deref()) {
+        ensure!(
+            message.task.is_some() || message.context.as_deref() == Some(context),
+            "has left the context {context}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! What the engine holds in memory, what it published and every index follow from the records alone.
+
+use a2a_ledger::{Ledger, replay::Replay, simulation};
+
+use super::{States, Verdict, ensure};
+use crate::world::Sim;
+
+pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Verdict {
+    let reader = ledger.reader();
+    let failed = |error: &dyn std::error::Error| error.to_string();
+    for (id, stored) in states {
+        let held = async { ledger.get(id).await?.state().await }.await.map_err(|error| failed(&error))?;
+        ensure!(held == *stored, "{id} is not in memory what it is in the log");
+        let replay =
+            Replay::of(&reader.records(id).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
+        ensure!(replay.difference.is_none(), "{id} is decided otherwise when replayed: {:?}", replay.difference);
+    }
+    let records = reader.after(0, usize::MAX).map_err(|error| failed(&error))?.records;
+    let published: Vec<_> = sim.world().published.iter().map(|record| record.position).collect();
+    ensure!(published.is_sorted_by(|a, b| a < b), "a subscriber was shown a record twice or out of order");
+    ensure!(records.iter().all(|it| published.binary_search(&it.position).is_ok()), "a subscriber missed a record");
+    for record in &records {
+        let earlier = records.iter().find(|it| it.stream == record.stream && it.seq + 1 == record.seq);
+        ensure!(earlier.is_none_or(|it| it.time <= record.time), "time runs backwards at record {}", record.position);
+    }
+
+    let before = simulation::indexes(&reader).map_err(|error| failed(&error))?;
+    simulation::reindex(&reader).map_err(|error| failed(&error))?;
+    ensure!(simulation::indexes(&reader) == Ok(before), "the indexes come out otherwise when rebuilt");
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! One checker for each promise. Each holds the log against what the agents and the callers saw for themselves.
+
+mod changes_show;
+mod continuity;
+mod conversations_end;
+mod log_is_the_truth;
+mod need_to_know;
+mod never_twice;
+mod nothing_dropped;
+mod written_first;
+
+use std::collections::BTreeMap;
+
+use a2a_ledger::{
+    Ledger, Reader,
+    projections::{Conversation, Turn},
+};
+
+pub use self::{conversations_end::unended, nothing_dropped::unfinished};
+use crate::{
+    Promise,
+    agent::{Agent, Message},
+    network::Sent,
+    users::{Party, Said},
+    world::{Sim, World},
+};
+
+/// What the log has, by id.
+pub type States = BTreeMap<String, Conversation>;
+/// An error says how the promise was broken.
+type Verdict = Result<(), String>;
+
+macro_rules! ensure {
+    ($kept:expr, $($what:tt)+) => {
+        if !$kept {
+            return Err(format!($($what)+));
+        }
+    };
+}
+use ensure;
+
+/// Reads every conversation. A log that cannot be read has lost what was written to it.
+pub fn read_all(sim: &Sim, reader: &Reader) -> Option<States> {
+    let states =
+        reader.conversations().map(|state| state.map(|state| (state.id.clone(), state))).collect::<Result<_, _>>();
+    states
+        .inspect_err(|error| sim.world().breach(Promise::WrittenFirst, format!("the log is unreadable: {error}")))
+        .ok()
+}
+
+/// Judges what a crash has left, before the engine adds to it.
+pub fn after_opening(sim: &Sim, reader: &Reader) {
+    if let Some(states) = read_all(sim, reader) {
+        sim.judge(Promise::WrittenFirst, written_first::check(sim, reader, &states));
+        sim.judge(Promise::ChangesShow, changes_show::erasures_last(sim, reader));
+    }
+}
+
+pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
+    let reader = ledger.reader();
+    after_opening(sim, &reader);
+    let checkers: [(Promise, fn(&World, &States) -> Verdict); 5] = [
+        (Promise::NeverTwice, never_twice::check),
+        (Promise::NothingDropped, nothing_dropped::check),
+        (Promise::Continuity, continuity::check),
+        (Promise::NeedToKnow, need_to_know::check),
+        (Promise::EveryConversationEnds, conversations_end::check),
+    ];
+    for (promise, check) in checkers {
+        let verdict = check(&sim.world(), states);
+        sim.judge(promise, verdict);
+    }
+    sim.judge(Promise::LogIsTheTruth, log_is_the_truth::check(sim, ledger, states).await);
+    sim.judge(Promise::ChangesShow, changes_show::check(sim, &reader));
+}
+
+impl Sim {
+    fn judge(&self, promise: Promise, verdict: Verdict) {
+        if let Err(what) = verdict {
+            self.world().breach(promise, what);
+        }
+    }
+}
+
+impl World {
+    fn agent_of(&self, turn: &Turn) -> &Agent {
+        self.agents.iter().find(|agent| turn.agent == agent.name).expect("a turn is for a configured agent")
+    }
+
+    fn agent_named(&self, name: &str) -> &Agent {
+        self.agents.iter().find(|agent| agent.name == name).expect("the agent is configured")
+    }
+
+    /// The user's message that this is, unless the engine wrote it.
+    fn author(&self, message: &Message) -> Option<(&Party, &Said)> {
+        let mut all = self.parties.iter().flat_map(|party| party.messages.iter().map(move |said| (party, said)));
+        all.find(|(_, said)| message.text().starts_with(&said.word))
+    }
+
+    /// Whose a message is: by its words, or else by the turn that has its id.
+    fn owner(&self, message: &Message, states: &States) -> Option<&Party> {
+        let has_it = |party: &&Party| {
+            states.get(&party.id).is_some_and(|state| state.turns.iter().any(|turn| turn.message_id == &*message.id))
+        };
+        self.author(message).map(|(party, _)| party).or_else(|| self.parties.iter().find(has_it))
+    }
+
+    /// What left the process, less what belongs to a conversation that can no longer be told.
+    fn owned<'a>(&'a self, states: &'a States) -> impl Iterator<Item = (&'a Party, &'a Sent)> {
+        self.sent.iter().filter_map(|sent| Some((self.owner(&sent.message, states)?, sent)))
+    }
+
+    /// The parties whose conversations the log still has.
+    fn logged<'a>(&'a self, states: &'a States) -> impl Iterator<Item = (&'a Party, &'a Conversation)> {
+        self.parties.iter().filter_map(|party| Some((party, states.get(&party.id)?)))
+    }
+}

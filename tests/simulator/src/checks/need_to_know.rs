@@ -1,0 +1,75 @@
+//! A fact's value leaves only for an agent that may then know it, and the log can say that it did.
+
+use a2a_ledger::projections::{Delivery, told::Told};
+
+use super::{States, Verdict, ensure};
+use crate::{
+    users::{To, Version},
+    world::World,
+};
+
+pub fn check(world: &World, states: &States) -> Verdict {
+    for sent in &world.sent {
+        let (agent, content) = (world.agents[sent.agent].name, sent.message.content().to_lowercase());
+        for party in &world.parties {
+            for (name, versions) in
+                party.facts.iter().filter(|(_, all)| all.iter().any(|it| content.contains(&it.value)))
+            {
+                let foreign = world.owner(&sent.message, states).is_some_and(|owner| owner.id != party.id);
+                ensure!(
+                    !foreign && was_released(versions, agent, sent.at),
+                    "message {} gave {agent} the {name} of {}",
+                    sent.message.id,
+                    party.id
+                );
+            }
+        }
+    }
+    all_told_is_on_record(world, states)?;
+    no_secret_is_on_record(world, states)
+}
+
+/// A release may stand from when it is asked for until the next is acknowledged.
+fn was_released(versions: &[Version], agent: &str, at: u64) -> bool {
+    let versions: Vec<_> = versions.iter().filter(|version| !version.refused).collect();
+    versions.iter().enumerate().any(|(index, version)| {
+        let replaced = versions.get(index + 1).and_then(|next| next.answered_at);
+        (version.asked_at..=replaced.unwrap_or(u64::MAX)).contains(&at)
+            && (version.share.contains(&agent) || version.on_request.contains(&agent))
+    })
+}
+
+fn all_told_is_on_record(world: &World, states: &States) -> Verdict {
+    for (party, state) in world.logged(states).filter(|(_, state)| !state.turns.is_empty()) {
+        let told = Told::of(state);
+        for agent in &world.agents {
+            let told = told.agents.get(agent.name).cloned().unwrap_or_default();
+            for turn in state.turns.iter().filter(|turn| agent.received.iter().any(|id| turn.message_id == &**id)) {
+                let listed = told.turns.iter().any(|it| it.message_id == turn.message_id);
+                ensure!(listed, "{}: turn {} reached {}, and is not listed", party.id, turn.number, agent.name);
+            }
+            for run in &agent.runs {
+                let content = run.message.content().to_lowercase();
+                for value in party.facts.values().flatten().map(|it| &it.value).filter(|it| content.contains(*it)) {
+                    let listed = told.facts.iter().any(|fact| fact.value == **value);
+                    ensure!(listed, "{}: {} was told {value}, and that is not listed", party.id, agent.name);
+                }
+            }
+            for turn in told.turns.iter().filter(|turn| turn.delivery == Delivery::Confirmed) {
+                let ran = agent.runs_of(&turn.message_id).next().is_some();
+                ensure!(ran, "{}: turn {} is listed as confirmed, and never ran", party.id, turn.turn);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn no_secret_is_on_record(world: &World, states: &States) -> Verdict {
+    let said = world.logged(states).flat_map(|(party, _)| &party.messages);
+    let secrets: Vec<_> = said.filter(|said| matches!(said.to, To::Question { authorization: true, .. })).collect();
+    for record in world.published.iter().filter(|_| !secrets.is_empty()) {
+        let stored = serde_json::to_string(record).map_err(|error| error.to_string())?;
+        ensure!(!secrets.iter().any(|said| stored.contains(&said.word)), "record {} holds a secret", record.position);
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Every turn comes to an outcome or an escalation, and what the outcome says is what happened at the agent.
+
+use std::collections::BTreeSet;
+
+use a2a_ledger::{
+    Reason, TurnState,
+    projections::{Conversation, Delivery, Phase, Turn, view::TurnView},
+};
+
+use super::{States, Verdict, ensure};
+use crate::{agent::Agent, world::World};
+
+/// What the engine has yet to do for a conversation, with no fault in its way and no help from a person.
+pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
+    state.unsettled().find_map(|turn| {
+        let agent = world.agent_of(turn);
+        let sent = world.sent.iter().find(|sent| turn.message_id == &*sent.message.id);
+        let waits_behind =
+            |other: &Turn| other.agent == turn.agent && other.escalation.is_some() && !other.is_settled();
+        let what = match (turn.phase, turn.escalation.map(|it| it.reason)) {
+            (Phase::Doubt { .. }, _) if sent.is_some_and(|sent| agent.shows(&sent.message)) => "is there to be found",
+            (_, Some(Reason::Unreachable)) => "is said to be unreachable",
+            (Phase::Following, _) if state.is_open() => "is still followed",
+            (Phase::Queued { .. }, None) if state.turns.iter().any(waits_behind) => return None,
+            (_, None) => "has no outcome and no escalation",
+            (_, Some(_)) => return None,
+        };
+        Some(format!("turn {} {what} ({:?})", turn.number, turn.phase))
+    })
+}
+
+pub fn check(world: &World, states: &States) -> Verdict {
+    for party in &world.parties {
+        let shown = party.outcomes.iter().map(|(_, outcome)| outcome.turn().clone());
+        let stored =
+            states.get(&party.id).into_iter().flat_map(|it| it.turns.iter().map(|turn| TurnView::of(it, turn)));
+        for view in shown.chain(stored) {
+            is_true(world.agent_named(&view.agent), &view)
+                .map_err(|what| format!("{}: turn {} is {}, but {what}", party.id, view.turn, view.state))?;
+        }
+    }
+    states.values().try_for_each(|state| questions_are_true(world, state))
+}
+
+fn is_true(agent: &Agent, view: &TurnView) -> Verdict {
+    let ran = agent.runs_of(&view.message_id).count();
+    let confirmed = view.delivery == Some(Delivery::Confirmed);
+    ensure!(ran > 0 || !confirmed, "the agent never ran it");
+    let task = view.task_id.as_ref().and_then(|id| agent.task(id));
+    match view.state {
+        TurnState::NotSent => ensure!(ran == 0, "the agent ran it"),
+        TurnState::Rejected if view.error.is_some() && !confirmed && view.attempts > 0 && view.artifacts.is_empty() => {
+            ensure!(
+                ran == 0 || task.is_some_and(|task| task.status.state.to_string() == "rejected"),
+                "the agent ran it"
+            );
+        }
+        TurnState::Completed | TurnState::Failed | TurnState::Canceled => {
+            let task = task.ok_or("the agent has no such task")?;
+            ensure!(task.status.state.to_string() == view.state.to_string(), "its task is {}", task.status.state);
+            let shown = view.artifacts.iter().map(|artifact| (&artifact.id, artifact.text()));
+            let (mut shown, made) =
+                (Vec::from_iter(shown), task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat())));
+            shown.sort();
+            ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Each question on record was asked, and is on record once.
+fn questions_are_true(world: &World, state: &Conversation) -> Verdict {
+    let mut known = BTreeSet::new();
+    for question in &state.questions {
+        let (agent, id) = (world.agent_named(&question.agent), question.message.id.as_deref().unwrap_or_default());
+        let asked = agent.task(&question.task).and_then(|task| task.questions.iter().find(|asked| *asked == id));
+        ensure!(asked.is_some(), "{}: question {} was never asked", state.id, question.id);
+        ensure!(known.insert(id), "{}: question {} is {id} once more", state.id, question.id);
+    }
+    Ok(())
+}

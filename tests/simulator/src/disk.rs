@@ -1,0 +1,228 @@
+//! A disk that promises no more than a real one: a sector is written whole, and only a sync makes anything last.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, ErrorKind},
+    sync::Arc,
+};
+
+use a2a_ledger::simulation::{Disk, DiskFile};
+
+use crate::world::{Env, Fate, Sim, World};
+
+const PAGE: usize = 4096;
+const SECTOR: usize = 512;
+
+type Names = BTreeMap<String, usize>;
+
+#[derive(Default)]
+pub struct Platter {
+    files: Vec<File>,
+    names: Names,
+    /// The directory as it was at its last sync, and after each change since. Any of these may survive.
+    survivors: Vec<Names>,
+}
+
+#[derive(Default)]
+struct File {
+    cached: Image,
+    durable: Image,
+    dirty: BTreeSet<u64>,
+}
+
+/// A sparse file.
+#[derive(Clone, Default)]
+struct Image {
+    size: u64,
+    pages: BTreeMap<u64, Arc<[u8; PAGE]>>,
+}
+
+impl Image {
+    fn page_mut(&mut self, number: u64) -> &mut [u8; PAGE] {
+        Arc::make_mut(self.pages.entry(number).or_insert_with(|| Arc::new([0; PAGE])))
+    }
+
+    fn resize(&mut self, size: u64) {
+        let (last, rest) = (size / PAGE as u64, size as usize % PAGE);
+        self.pages.split_off(&size.div_ceil(PAGE as u64));
+        if size < self.size && self.pages.contains_key(&last) {
+            self.page_mut(last)[rest..].fill(0);
+        }
+        self.size = size;
+    }
+}
+
+/// Splits a stretch of a file into its pages: each one's number, the place in it, and the place in the stretch.
+fn pieces(offset: u64, length: usize) -> impl Iterator<Item = (u64, usize, std::ops::Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (start, at) = (done, offset + done as u64);
+        let within = at as usize % PAGE;
+        done = length.min(start + PAGE - within);
+        (start < length).then_some((at / PAGE as u64, within, start..done))
+    })
+}
+
+impl File {
+    fn flush(&mut self, mut written: impl FnMut() -> bool) {
+        self.durable.resize(self.cached.size);
+        for number in std::mem::take(&mut self.dirty) {
+            if let Some(page) = self.cached.pages.get(&number).filter(|_| written()) {
+                self.durable.pages.insert(number, page.clone());
+            }
+        }
+    }
+
+    fn lose_power(&mut self, env: &mut Env) {
+        let kept = env.dice.one_of([0, 50, 90, 100]);
+        let size = if env.dice.percent(kept) { self.cached.size } else { self.durable.size };
+        self.durable.size = self.durable.size.max(self.cached.size);
+        for number in std::mem::take(&mut self.dirty) {
+            let Some(page) = self.cached.pages.get(&number) else { continue };
+            let sectors = (0..PAGE).step_by(SECTOR).filter(|_| env.dice.percent(kept)).collect::<Vec<_>>();
+            for &start in &sectors {
+                self.durable.page_mut(number)[start..][..SECTOR].copy_from_slice(&page[start..][..SECTOR]);
+            }
+            match sectors.len() {
+                0 => env.tally.count("disk: write forgotten"),
+                count if count < PAGE / SECTOR => env.tally.count("disk: write torn"),
+                _ => {}
+            }
+        }
+        self.durable.resize(size);
+        self.cached = self.durable.clone();
+    }
+}
+
+impl Platter {
+    pub fn lose_power(&mut self, env: &mut Env) {
+        self.files.iter_mut().for_each(|file| file.lose_power(env));
+        if let Some(names) = env.dice.pick(std::mem::take(&mut self.survivors)) {
+            self.names = names;
+        }
+    }
+
+    fn change_names(&mut self, change: impl FnOnce(&mut Names)) {
+        if self.survivors.is_empty() {
+            self.survivors.push(self.names.clone());
+        }
+        change(&mut self.names);
+        self.survivors.push(self.names.clone());
+    }
+}
+
+impl Sim {
+    /// The content of each file.
+    pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let names = self.frozen().disk.names.clone();
+        let content = |file: Handle| {
+            let mut bytes = vec![0; file.size()? as usize];
+            file.read(0, &mut bytes).map(|()| bytes)
+        };
+        names
+            .into_iter()
+            .map(|(name, file)| (name, content(Handle(self.clone(), file)).expect("it is in memory")))
+            .collect()
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Platter, &mut Env) -> io::Result<T>) -> io::Result<T> {
+        let World { disk, env, .. } = &mut *self.frozen();
+        if env.step() { change(disk, env) } else { Err(io::Error::other("the process is dead")) }
+    }
+}
+
+impl Disk for Sim {
+    fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>> {
+        Ok(self.frozen().disk.names.get(name).map(|&file| Arc::new(Handle(self.clone(), file)) as _))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        self.change(|disk, _| {
+            let file = disk.files.len();
+            disk.files.push(File::default());
+            disk.change_names(|names| {
+                names.insert(name.to_owned(), file);
+            });
+            Ok(Arc::new(Handle(self.clone(), file)) as _)
+        })
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.change(|disk, _| {
+            let file = *disk.names.get(from).ok_or(ErrorKind::NotFound)?;
+            disk.change_names(|names| {
+                names.remove(from);
+                names.insert(to.to_owned(), file);
+            });
+            Ok(())
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.change(|disk, env| {
+            fail_sync(env)?;
+            disk.survivors.clear();
+            Ok(())
+        })
+    }
+}
+
+/// A sync fails once, and the next one reports success: that is what makes trying again unsafe.
+fn fail_sync(env: &mut Env) -> io::Result<()> {
+    env.struck.take_if(|fate| *fate == Fate::FailedSync).map_or(Ok(()), |_| {
+        env.count("disk: sync failed");
+        Err(io::Error::other("the sync failed"))
+    })
+}
+
+#[derive(Debug)]
+struct Handle(Sim, usize);
+
+impl DiskFile for Handle {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.0.frozen().disk.files[self.1].cached.size)
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let image = &self.0.frozen().disk.files[self.1].cached;
+        if offset + out.len() as u64 > image.size {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        for (number, within, range) in pieces(offset, out.len()) {
+            let page = image.pages.get(&number).map_or(&[0; PAGE], |page| page);
+            out[range.clone()].copy_from_slice(&page[within..][..range.len()]);
+        }
+        Ok(())
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.change(|disk, env| {
+            let file = &mut disk.files[self.1];
+            for (number, within, range) in pieces(offset, bytes.len()) {
+                if env.struck == Some(Fate::FullDisk) && !file.cached.pages.contains_key(&number) {
+                    env.count("disk: full");
+                    return Err(ErrorKind::StorageFull.into());
+                }
+                file.cached.size = file.cached.size.max(offset + range.end as u64);
+                file.cached.page_mut(number)[within..][..range.len()].copy_from_slice(&bytes[range]);
+                file.dirty.insert(number);
+            }
+            Ok(())
+        })
+    }
+
+    fn resize(&self, size: u64) -> io::Result<()> {
+        self.0.change(|disk, _| {
+            disk.files[self.1].cached.resize(size);
+            Ok(())
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.change(|disk, env| {
+            let synced = fail_sync(env);
+            disk.files[self.1].flush(|| synced.is_ok() || env.dice.percent(50));
+            synced
+        })
+    }
+}

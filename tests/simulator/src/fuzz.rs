@@ -1,0 +1,215 @@
+//! A fuzz target for each parser that we wrote. Each takes any bytes, and panics if the engine does wrong by them.
+//!
+//! `fuzz.sh` runs them under libFuzzer. The tests run them on seeded mutations of their samples.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fs,
+    sync::{Arc, LazyLock, Mutex},
+    time::Duration,
+};
+
+use a2a_ledger::{
+    LogError, Reader,
+    audit::{Bundle, Checkpoint, Detail, Selection},
+    projections::{
+        Budget, Command, Conversation, Direction, Draft, Input, Order, Record, Seed, Target, Timestamp, TurnNumber,
+        told::Told, view::ConversationView,
+    },
+    replay::Replay,
+    simulation::{self, Body, Transport, TransportError},
+};
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use http::{Request, Response, header};
+
+use crate::{
+    agent::{Sdk, card},
+    process::Mode,
+    scenario, trip,
+};
+
+/// A parser to fuzz.
+pub struct Fuzzed {
+    /// What it parses.
+    pub name: &'static str,
+    /// Tries one input.
+    pub run: fn(&[u8]),
+    /// Inputs to start from.
+    pub samples: fn() -> Vec<Vec<u8>>,
+}
+
+/// Every target.
+pub const TARGETS: [Fuzzed; 5] = [
+    Fuzzed { name: "replies", run: |input| responses(input, false), samples: || heard(false) },
+    Fuzzed { name: "streams", run: |input| responses(input, true), samples: || heard(true) },
+    Fuzzed { name: "records", run: records, samples: histories },
+    Fuzzed { name: "bundles", run: bundles, samples: || SAMPLE.documents.to_vec() },
+    Fuzzed {
+        name: "files",
+        run: files,
+        samples: || (0..=255).map(|page| vec![page % 8, page, 0, 0, page, 1]).collect(),
+    },
+];
+
+/// An agent whose responses are the input, split at each zero byte. The first byte picks its card and its status.
+struct Parrot {
+    choice: u8,
+    streams: bool,
+    bodies: Mutex<VecDeque<Bytes>>,
+}
+
+impl Transport for Parrot {
+    fn exchange(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Body>, TransportError>> {
+        const STATUSES: [u16; 8] = [200, 200, 200, 400, 404, 429, 500, 503];
+        let (mut status, mut body) = (STATUSES[usize::from(self.choice >> 5)], None);
+        if request.uri().path().contains(".well-known") && self.choice & 2 == 0 {
+            (status, body) = (200, Some(card("agent", self.choice & 1 == 0, self.streams).to_string().into()));
+        }
+        let body: Bytes = body.or_else(|| self.bodies.lock().expect("no panic").pop_front()).unwrap_or_default();
+        let size = [usize::MAX, 1, 7, 64][usize::from(self.choice >> 2 & 3)];
+        let chunks: Vec<_> = body.chunks(size).map(|chunk| Ok(body.slice_ref(chunk))).collect();
+        let response =
+            Response::builder().status(status).header(header::CONTENT_TYPE, &request.headers()[header::ACCEPT]);
+        let response = response.body(stream::iter(chunks).boxed()).expect("the head is valid");
+        async { Ok(response) }.boxed()
+    }
+}
+
+/// Whatever an agent says, the rules can decide on it, and the record of that can be stored and read back.
+fn responses(input: &[u8], streams: bool) {
+    let Some((&choice, bodies)) = input.split_first() else { return };
+    let bodies = Mutex::new(bodies.split(|byte| *byte == 0).map(Bytes::copy_from_slice).collect());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let observed =
+        runtime.expect("a runtime").block_on(simulation::observe(Arc::new(Parrot { choice, streams, bodies })));
+
+    let order = |command| Input::Command(Order { actor: "fuzzer".into(), reason: None, key: None, command });
+    let (budget, lifetime) = (Budget { turns: 9, turns_per_task: 9 }, Duration::from_secs(60));
+    let open =
+        Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
+    let target = Target::Thread("agent".into());
+    let send = Command::Send(Draft { target, parts: vec!["Hello".into()], artifacts: Vec::new(), concealed: None });
+    let mut state = Conversation::default();
+    for input in
+        [order(open), order(send), Input::Ready { turn: TurnNumber(1), route: None }].into_iter().chain(observed)
+    {
+        let events = simulation::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state");
+        assert_eq!(simulation::store_and_load(vec![input], events.clone()), Ok(events));
+    }
+    show(&state);
+}
+
+/// The input is tried as a stored record and as a compressed body, and its lines as the records of a conversation.
+fn records(input: &[u8]) {
+    simulation::parse_record(input);
+    let records: Vec<Record> = input.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
+    drop(Replay::of(&records));
+    if let Ok(state) = Conversation::fold(&records) {
+        show(&state);
+    }
+}
+
+fn show(state: &Conversation) {
+    serde_json::to_writer(std::io::sink(), &(ConversationView::from(state), Told::of(state))).expect("views are JSON");
+}
+
+/// Nothing passes as a bundle or a checkpoint unless it says what its signer said.
+fn bundles(input: &[u8]) {
+    if let Ok(bundle) = Bundle::read(input) {
+        let [conversation] = bundle.conversations() else { panic!("the bundle has other conversations") };
+        assert!(bundle.detail() == Detail::Redacted || conversation.records == SAMPLE.records);
+        assert_eq!(conversation.records.len(), SAMPLE.records.len());
+    }
+    if let Some(checkpoint) = str::from_utf8(input).ok().and_then(|text| text.parse::<Checkpoint>().ok()) {
+        assert_eq!(checkpoint.position(), SAMPLE.head);
+    }
+}
+
+/// The input is a list of injuries to a ledger's files. Reading them gives an error, or the whole history.
+fn files(input: &[u8]) {
+    let mut files = SAMPLE.files.clone();
+    for &[how, page, _, high, low, value] in input.as_chunks().0.iter().take(8) {
+        let bytes = files.get_mut(if how & 0x80 == 0 { "log.redb" } else { "keys" }).expect("a ledger has both");
+        let used: Vec<_> =
+            bytes.chunks(4096).enumerate().filter(|(_, page)| *page != [0; 4096]).map(|it| it.0).collect();
+        let Some(page) = used.get(usize::from(page) % used.len().max(1)) else { continue };
+        let at = (page * 4096 + usize::from(u16::from_be_bytes([high, low])) % 4096) % bytes.len();
+        let end = bytes.len().min(at + 512);
+        match how % 8 {
+            0 => bytes.truncate(at),
+            1 => bytes[at..end].fill(value),
+            2 => bytes.copy_within(..end - at, at),
+            3 => bytes.resize(bytes.len() + usize::from(value) * 512, 0),
+            _ => bytes[at] ^= value,
+        }
+    }
+    let dir = tempfile::tempdir().expect("a temporary directory");
+    files.iter().for_each(|(name, bytes)| fs::write(dir.path().join(name), bytes).expect("it is writable"));
+    let Ok(reader) = Reader::open(dir.path()) else { return };
+    let verified = reader.verify().is_ok();
+    let reads: [Result<_, LogError>; 2] = [reader.records(trip::ID), reader.after(0, 999).map(|batch| batch.records)];
+    for read in reads {
+        assert!(read.map_or(!verified, |records| records == SAMPLE.records), "damage went unnoticed");
+    }
+}
+
+/// The ledger of one trip.
+struct Sample {
+    files: BTreeMap<String, Vec<u8>>,
+    records: Vec<Record>,
+    head: u64,
+    /// A full bundle, a redacted one and a checkpoint.
+    documents: [Vec<u8>; 3],
+}
+
+static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
+    let sim = trip::stage(0, Sdk::PythonV1, true);
+    let sample = sim.live(Mode::default(), async |ledger| {
+        trip::play(&sim, ledger).await.expect("nothing is in the trip's way");
+        let reader = ledger.reader();
+        let export = |detail| {
+            let mut bundle = Vec::new();
+            reader.export(&Selection::Conversation(trip::ID.into()), detail, &mut bundle).expect("it can be exported");
+            bundle
+        };
+        let checkpoint = reader.checkpoint().expect("it verifies");
+        let documents = [export(Detail::Full), export(Detail::Redacted), checkpoint.to_string().into_bytes()];
+        let (records, head) = (reader.records(trip::ID).expect("it can be read"), checkpoint.position());
+        ledger.shutdown().await;
+        Sample { files: sim.files(), records, head, documents }
+    });
+    sample.expect("the process lives")
+});
+
+/// The records of each conversation in a few runs.
+fn stories() -> Vec<Vec<Record>> {
+    let mut stories = BTreeMap::<_, Vec<_>>::new();
+    for seed in 0..12 {
+        for record in std::mem::take(&mut scenario::play(seed, false).world().published) {
+            stories.entry((seed, record.stream)).or_default().push(record);
+        }
+    }
+    stories.into_values().collect()
+}
+
+fn histories() -> Vec<Vec<u8>> {
+    let line = |mut record: Record| {
+        record.wire.clear();
+        serde_json::to_string(&record).expect("a record is JSON") + "\n"
+    };
+    stories().into_iter().map(|records| records.into_iter().take(12).map(line).collect::<String>().into()).collect()
+}
+
+/// What the simulated agents said, a few responses to a sample.
+fn heard(streams: bool) -> Vec<Vec<u8>> {
+    let wire = stories().into_iter().flatten().flat_map(|record| record.wire);
+    let bodies: Vec<_> = wire.filter(|it| it.direction == Direction::Received).map(|it| it.body).collect();
+    let sample = |some: &[String]| {
+        let events = some.iter().flat_map(|body| body.lines()).map(|event| format!("data: {event}\n\n"));
+        let first = if streams { events.collect() } else { some[0].clone() };
+        format!("{}{first}\0{}", char::from(u8::from(first.contains("\"kind\""))), some.join("\0")).into_bytes()
+    };
+    let with_card = format!("\x02{}\0{}", card("agent", true, streams), bodies[0]).into_bytes();
+    bodies.chunks(3).map(sample).chain([with_card]).collect()
+}

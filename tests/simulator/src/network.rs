@@ -1,0 +1,199 @@
+//! The way to the agents and back. Any request, response or stream can be lost, delayed or cut.
+
+use std::{collections::VecDeque, future::pending};
+
+use a2a_ledger::{
+    projections::Timestamp,
+    simulation::{Body, Transport, TransportError},
+};
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
+use http::{Request, Response, header};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::{
+    agent::{Call, Frame, Message},
+    world::{Sim, World, sleep},
+};
+
+/// A message, as it was seen leaving the process.
+pub struct Sent {
+    pub agent: usize,
+    pub message: Message,
+    pub at: u64,
+    pub wall: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    Refused,
+    Throttled,
+    RequestLost,
+    ResetBefore,
+    ProxyBefore,
+    Delayed,
+    ReplyLost,
+    ResetAfter,
+    ProxyAfter,
+    Cut,
+    Hung,
+    EndedEarly,
+}
+
+impl Mishap {
+    pub const ALL: [(Self, &str); 12] = [
+        (Self::Refused, "network: connection refused"),
+        (Self::Throttled, "network: 429"),
+        (Self::RequestLost, "network: request lost"),
+        (Self::ResetBefore, "network: reset before the agent"),
+        (Self::ProxyBefore, "network: 5xx before the agent"),
+        (Self::Delayed, "network: request delayed"),
+        (Self::ReplyLost, "network: reply lost"),
+        (Self::ResetAfter, "network: reset after the agent"),
+        (Self::ProxyAfter, "network: 5xx after the agent"),
+        (Self::Cut, "network: body cut"),
+        (Self::Hung, "network: body hangs"),
+        (Self::EndedEarly, "network: body ends early"),
+    ];
+}
+
+type Exchanged = Result<Response<Body>, TransportError>;
+
+impl Transport for Sim {
+    fn exchange(&self, request: Request<Bytes>) -> BoxFuture<'_, Exchanged> {
+        self.carry(request).boxed()
+    }
+}
+
+impl Sim {
+    async fn carry(&self, request: Request<Bytes>) -> Exchanged {
+        let (line, mut frames) = mpsc::unbounded_channel();
+        let Some((mishap, latency)) = self.world().depart(&request, line) else { return pending().await };
+        let broken = || Err(TransportError::Broken("connection reset".to_owned()));
+        let first = frames.recv().await;
+        sleep(latency).await;
+        self.step().await;
+        match (mishap, first) {
+            (Some(Mishap::Refused), _) => Err(TransportError::NotSent("connection refused".to_owned())),
+            (Some(Mishap::RequestLost | Mishap::ReplyLost), _) => pending().await,
+            (Some(Mishap::Throttled), _) => Ok(from_proxy(429)),
+            (Some(Mishap::ProxyBefore | Mishap::ProxyAfter), _) => Ok(from_proxy(502 + latency as u16 % 3)),
+            (Some(Mishap::ResetBefore | Mishap::ResetAfter), _) | (_, None) => broken(),
+            (_, Some(first)) => {
+                let (status, media_type) = match first {
+                    Frame::Whole(status, _) => (status, "application/json"),
+                    Frame::Event(_) => (200, "text/event-stream"),
+                };
+                let ending = mishap.filter(|mishap| *mishap != Mishap::Delayed);
+                let cut = ending.map(|ending| (self.world().env.dice.spread(11) as usize, ending));
+                let mut download = Download { sim: self.clone(), frames, chunks: VecDeque::new(), cut };
+                download.queue(&first);
+                let body = stream::unfold(download, async |mut download| Some((download.next().await?, download)));
+                let response = Response::builder().status(status).header(header::CONTENT_TYPE, media_type);
+                Ok(response.body(body.boxed()).expect("the head is valid"))
+            }
+        }
+    }
+
+    /// Never ends if the process dies here.
+    async fn step(&self) {
+        if !self.world().env.step() {
+            pending().await
+        }
+    }
+}
+
+impl World {
+    /// Puts a request on its way. Gives what will go wrong and how long the reply will travel, unless the process dies.
+    fn depart(
+        &mut self,
+        request: &Request<Bytes>,
+        line: mpsc::UnboundedSender<Frame>,
+    ) -> Option<(Option<Mishap>, u64)> {
+        let env = &mut self.env;
+        env.step().then_some(())?;
+        let agent = self.agents.iter().position(|agent| request.uri().host() == Some(agent.name));
+        let agent = agent.expect("nothing goes to a host that was not configured");
+        env.digest.update(request.body());
+        env.trace(format_args!("-> {} {}", request.uri(), String::from_utf8_lossy(request.body())));
+
+        let struck = env.is_stormy() && env.dice.percent(env.mishaps.1);
+        let mut mishap = if struck { env.dice.pick(env.mishaps.0.iter().copied()) } else { None };
+        Mishap::ALL.iter().filter(|(kind, _)| Some(*kind) == mishap).for_each(|(_, name)| env.count(name));
+        if self.agents[agent].is_down(env) {
+            mishap = Some(Mishap::Refused);
+        }
+        let call = Call::read(request);
+        if let (Call::Send { message, .. }, false) = (&call, mishap == Some(Mishap::Refused)) {
+            self.sent.push(Sent { agent, message: message.clone(), at: env.now, wall: env.wall() });
+        }
+        let delay = match mishap {
+            Some(Mishap::Refused | Mishap::Throttled | Mishap::RequestLost | Mishap::ResetBefore) => None,
+            Some(Mishap::ProxyBefore) => None,
+            Some(Mishap::Delayed) => Some(env.dice.within(200..8000)),
+            _ => Some(env.dice.spread(5)),
+        };
+        if let Some(delay) = delay {
+            env.after(delay, agent, move |agent, env| agent.serve(call, line, env));
+        }
+        let latency = env.dice.spread(5);
+        env.step().then_some((mishap, latency))
+    }
+}
+
+fn from_proxy(status: u16) -> Response<Body> {
+    let page = stream::iter([Ok(Bytes::from_static(b"<html>Try again later</html>"))]);
+    let mut response = Response::builder().status(status).header(header::CONTENT_TYPE, "text/html");
+    if status == 429 {
+        response = response.header(header::RETRY_AFTER, "1");
+    }
+    response.body(page.boxed()).expect("the head is valid")
+}
+
+/// A body on its way back.
+struct Download {
+    sim: Sim,
+    frames: mpsc::UnboundedReceiver<Frame>,
+    chunks: VecDeque<Bytes>,
+    /// After how many more bytes it goes wrong, and how.
+    cut: Option<(usize, Mishap)>,
+}
+
+impl Download {
+    fn queue(&mut self, frame: &Frame) {
+        let env = &mut self.sim.world().env;
+        let text = match frame {
+            Frame::Whole(_, body) => body.to_string(),
+            Frame::Event(event) => framed(event, env.dice.one_of(["\n", "\r\n", "\r"])),
+        };
+        env.trace(format_args!("<- {}", text.trim()));
+        let mut bytes = Bytes::from(text);
+        let head = bytes.split_to(env.dice.within(0..bytes.len() as u64) as usize);
+        self.chunks.extend([head, bytes]);
+    }
+
+    async fn next(&mut self) -> Option<Result<Bytes, String>> {
+        match self.cut {
+            Some((0, Mishap::Cut)) => return Some(Err("connection reset".to_owned())),
+            Some((0, Mishap::Hung)) => pending().await,
+            Some((0, _)) => return None,
+            _ => {}
+        }
+        if self.chunks.is_empty() {
+            let frame = self.frames.recv().await?;
+            self.sim.step().await;
+            self.queue(&frame);
+        }
+        let mut chunk = self.chunks.pop_front()?;
+        if let Some((left, _)) = &mut self.cut {
+            chunk.truncate(*left);
+            *left -= chunk.len();
+        }
+        Some(Ok(chunk))
+    }
+}
+
+fn framed(event: &Value, newline: &str) -> String {
+    format!(": ping{newline}data: {event}{newline}{newline}")
+}

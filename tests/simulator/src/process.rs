@@ -1,0 +1,134 @@
+//! One life of the process that embeds the ledger.
+
+use std::{sync::Arc, time::Duration};
+
+use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate};
+use futures::StreamExt;
+
+use crate::{
+    Promise,
+    agent::RULED_QUESTIONS,
+    checks,
+    world::{Fate, Sim, World, sleep},
+};
+
+/// How long one call to an agent may take.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The settings that can differ from one life to the next.
+#[derive(Clone, Copy, Default)]
+pub struct Mode {
+    pub on_demand: bool,
+    pub answerer: bool,
+}
+
+impl Sim {
+    /// Opens the ledger and runs `program` on it, until that ends or the process dies.
+    pub fn live<T>(&self, mode: Mode, program: impl AsyncFnOnce(&Ledger) -> T) -> Option<T> {
+        // It is dropped only once the process is dead, since that would begin an orderly shutdown.
+        let mut opened = None;
+        let result = self.run_process(async {
+            let alarm = self.world().env.alarm.clone();
+            let death = async {
+                while !self.world().env.is_dead() {
+                    alarm.notified().await;
+                }
+            };
+            let life = async { Some(program(opened.insert(self.open(mode).await?)).await) };
+            tokio::select! {
+                biased;
+                () = death => None,
+                result = life => result,
+            }
+        });
+        drop(opened);
+        let World { env, disk, .. } = &mut *self.frozen();
+        if env.struck == Some(Fate::PowerLoss) {
+            env.count("process: lost power");
+            disk.lose_power(env);
+        }
+        result
+    }
+
+    async fn open(&self, mode: Mode) -> Option<Ledger> {
+        let mut builder = Ledger::builder("simulated");
+        for agent in &self.world().agents {
+            let policy = &agent.policy;
+            let settings = Agent::new(format!("http://{}/", agent.name))
+                .timeout(TIMEOUT)
+                .max_in_flight(agent.max_in_flight)
+                .on_doubt(policy.on_doubt)
+                .settle(policy.settle)
+                .attempts(policy.attempts)
+                .cancel_timeout(policy.cancel_timeout)
+                .context_id(policy.context_id)
+                .context_scope(policy.context_scope);
+            builder = builder.agent(agent.name, policy.context_ttl.into_iter().fold(settings, Agent::context_ttl));
+        }
+        for (question, fact) in RULED_QUESTIONS {
+            builder = builder.answer([question], fact);
+        }
+        if mode.on_demand {
+            builder = builder.on_demand();
+        }
+        if mode.answerer {
+            let sim = self.clone();
+            builder = builder.answerer(move |ask| sim.clone().advise(ask));
+        }
+        let (sim, seed) = (self.clone(), self.world().env.dice.within(0..u64::MAX));
+        let clock = Arc::new(move || sim.world().env.wall());
+        match simulate(builder, Arc::new(self.clone()), Arc::new(self.clone()), clock, seed).open().await {
+            Ok(ledger) => {
+                checks::after_opening(self, &ledger.reader());
+                tokio::spawn(self.clone().subscribe(ledger.clone()));
+                Some(ledger)
+            }
+            Err(error) => {
+                self.world().env.count("process: died while opening");
+                self.world().judge_error(&error);
+                None
+            }
+        }
+    }
+
+    /// An answerer that tells the agent every fact that it is offered, so that offering too much shows.
+    async fn advise(self, ask: Ask) -> Option<Part> {
+        let (delay, knows) = {
+            let dice = &mut self.world().env.dice;
+            (dice.spread(9), dice.percent(40))
+        };
+        sleep(delay).await;
+        let facts: Vec<_> = ask.facts().map(|(_, value)| value.to_string()).collect();
+        knows.then(|| Part::text(format!("As far as I know: {}", facts.join(", "))))
+    }
+
+    /// Follows the log from where the last life's subscriber stopped.
+    async fn subscribe(self, ledger: Ledger) {
+        let mut records = ledger.events(self.world().published.last().map_or(0, |record| record.position));
+        while let Some(Ok(record)) = records.next().await {
+            let World { env, published, .. } = &mut *self.world();
+            env.trace(format_args!("## {}/{} {:?}", record.stream, record.seq, record.events));
+            env.tally.count_paths(&record);
+            env.digest.update(&record.time.as_millis().to_be_bytes()).update(&record.stream.to_be_bytes());
+            published.push(record);
+        }
+    }
+}
+
+impl World {
+    /// A call may fail only for a cause that the simulator gave it.
+    pub fn judge_error(&mut self, error: &Error) {
+        self.env.trace(format_args!("   error: {error}"));
+        let excused = match error {
+            Error::Refused(_) | Error::Agent { .. } => true,
+            Error::Log(LogError::Erased) => self.parties.iter().any(|party| party.erasing),
+            Error::Log(LogError::Halted(_) | LogError::Io { .. } | LogError::Closed) | Error::Stopped => {
+                self.env.excused
+            }
+            _ => false,
+        };
+        if !excused {
+            self.breach(Promise::NothingDropped, format!("a call failed for no cause: {error}"));
+        }
+    }
+}

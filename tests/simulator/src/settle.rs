@@ -1,0 +1,81 @@
+//! Once the faults have stopped, everything must come to rest: first by itself, then by its deadline, then by a person.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use a2a_ledger::{Ledger, Resolve, projections::Conversation};
+
+use crate::{
+    Promise, checks,
+    process::Mode,
+    world::{Sim, World, sleep},
+};
+
+/// Longer than the engine's slowest pace, several times over.
+const PATIENCE: Duration = Duration::from_secs(30 * 60);
+/// Longer than any request is delayed.
+const LONGEST_DELAY: u64 = 8000;
+
+pub async fn in_time<T>(work: impl Future<Output = T>) -> Option<T> {
+    tokio::time::timeout(PATIENCE, work).await.ok()
+}
+
+pub async fn settle(sim: &Sim, ledger: &Ledger, mode: Mode) -> Option<()> {
+    sleep(LONGEST_DELAY).await;
+    // The engine is only watched, through the log: a call could wake a conversation that it has forgotten.
+    let nudge = async || {
+        if mode.on_demand && !in_time(ledger.recover()).await.is_some_and(|recovered| recovered.is_ok()) {
+            sim.world().breach(Promise::NothingDropped, "recovering failed or never ended");
+        }
+    };
+    nudge().await;
+    until(sim, ledger, Promise::NothingDropped, checks::unfinished).await?;
+
+    sim.world().pass_every_deadline();
+    nudge().await;
+    let states = until(sim, ledger, Promise::EveryConversationEnds, checks::unended).await?;
+
+    for state in states.values() {
+        for escalation in state.escalations() {
+            let dropping = async { ledger.get(&state.id).await?.resolve(escalation.turn, Resolve::Drop).await };
+            if let Some(Err(error)) = in_time(dropping).await {
+                sim.world().judge_error(&error);
+            }
+        }
+    }
+    let waiting = |_: &World, state: &Conversation| {
+        (state.is_busy() || state.needs_attention()).then(|| "it still waits after a person dropped all".to_owned())
+    };
+    let states = until(sim, ledger, Promise::NothingDropped, waiting).await?;
+    checks::at_the_end(sim, ledger, &states).await;
+    Some(())
+}
+
+/// Waits until `complaint` has nothing to say of any conversation, and reports a breach if that never comes.
+async fn until(
+    sim: &Sim,
+    ledger: &Ledger,
+    promise: Promise,
+    complaint: impl Fn(&World, &Conversation) -> Option<String>,
+) -> Option<BTreeMap<String, Conversation>> {
+    let mut pause = 1100;
+    loop {
+        sleep(pause).await;
+        let states = checks::read_all(sim, &ledger.reader())?;
+        let world = &mut *sim.world();
+        let Some((id, what)) = states.iter().find_map(|(id, state)| Some((id, complaint(world, state)?))) else {
+            return Some(states);
+        };
+        pause *= 2;
+        if Duration::from_millis(pause) > PATIENCE {
+            world.breach(promise, format!("{id}: {what}"));
+            return None;
+        }
+    }
+}
+
+impl World {
+    fn pass_every_deadline(&mut self) {
+        self.env.trace(format_args!("* two days pass"));
+        self.env.skew += 2 * 24 * 3600 * 1000;
+    }
+}

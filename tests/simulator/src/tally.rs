@@ -1,0 +1,117 @@
+//! How often each fault and each way of recovering occurred. A run that never met one proves nothing about it.
+
+use std::{collections::BTreeMap, fmt};
+
+use a2a_ledger::{
+    CancelResult, Reason, Status,
+    projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record},
+};
+
+use crate::network::Mishap;
+
+/// What a few hundred seeds must meet, beside every [`Mishap`].
+const EXPECTED: &[&str] = &[
+    "agent: fails a read",
+    "agent: gets a message for a working task",
+    "agent: gets a message for an ended task",
+    "agent: goes on without our answer",
+    "agent: recognises a repeat",
+    "agent: restarts",
+    "agent: restarts and forgets",
+    "agent: shows an older snapshot",
+    "agent: slow",
+    "agent: speaks another version than its card",
+    "clock: set back",
+    "clock: set forward",
+    "disk: full",
+    "disk: sync failed",
+    "disk: write forgotten",
+    "disk: write torn",
+    "engine: answer sent on as a new task",
+    "engine: answered by itself",
+    "engine: cancel confirmed",
+    "engine: cancel refused",
+    "engine: cancel unconfirmed",
+    "engine: context restarted",
+    "engine: doubt after a crash",
+    "engine: doubt escalated",
+    "engine: doubt found at the agent",
+    "engine: doubt inferred to have run",
+    "engine: doubt resent by policy",
+    "engine: expired",
+    "engine: gave up sending",
+    "engine: guard refused",
+    "engine: held over budget",
+    "engine: lost task escalated",
+    "engine: retried",
+    "engine: silent agent escalated",
+    "process: died while opening",
+    "process: killed",
+    "process: lost power",
+    "process: shut down",
+    "user: abandons",
+    "user: erases",
+    "user: races",
+    "user: repeats after a crash",
+    "user: resends",
+    "user: stops waiting",
+];
+
+/// Counts, by name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally(BTreeMap<&'static str, u64>);
+
+impl Tally {
+    pub(crate) fn count(&mut self, what: &'static str) {
+        *self.0.entry(what).or_default() += 1;
+    }
+
+    /// Adds another's counts.
+    pub fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
+    }
+
+    /// What should have occurred, and has not.
+    pub fn never(&self) -> Vec<&'static str> {
+        let expected = EXPECTED.iter().copied().chain(Mishap::ALL.map(|(_, name)| name));
+        expected.filter(|what| !self.0.contains_key(what)).collect()
+    }
+
+    pub(crate) fn count_paths(&mut self, record: &Record) {
+        self.count("total: records");
+        record.events.iter().filter_map(|event| path(&record.inputs[0], event)).for_each(|path| self.count(path));
+    }
+}
+
+fn path(cause: &Input, event: &Event) -> Option<&'static str> {
+    Some(match (cause, event) {
+        (Input::Recovered, Event::DoubtRaised { .. }) => "engine: doubt after a crash",
+        (Input::Searched { finding: Finding::Found(_), .. }, Event::TurnLinked { .. }) => {
+            "engine: doubt found at the agent"
+        }
+        (Input::Searched { .. }, Event::TurnLinked { .. }) => "engine: doubt inferred to have run",
+        (Input::Searched { .. }, Event::TurnRequeued { .. }) => "engine: doubt resent by policy",
+        (Input::Failed { .. }, Event::TurnRequeued { .. }) => "engine: retried",
+        (Input::Failed { .. }, Event::TurnSettled { ending: Ending::NotSent, .. }) => "engine: gave up sending",
+        (_, Event::TurnAccepted { origin: Origin::Caller, .. }) => "total: callers' turns",
+        (_, Event::TurnAccepted { origin: Origin::Redirected(_), .. }) => "engine: answer sent on as a new task",
+        (_, Event::TurnAccepted { .. }) => "engine: answered by itself",
+        (_, Event::ContextOpened { reason: ContextReason::TaskLost, .. }) => "engine: context restarted",
+        (_, Event::Escalated { reason: Reason::InDoubt, .. }) => "engine: doubt escalated",
+        (_, Event::Escalated { reason: Reason::TaskLost, .. }) => "engine: lost task escalated",
+        (_, Event::Escalated { reason: Reason::Unreachable, .. }) => "engine: silent agent escalated",
+        (_, Event::Escalated { reason: Reason::TurnBudget, .. }) => "engine: held over budget",
+        (_, Event::CancelSettled { result: CancelResult::Confirmed, .. }) => "engine: cancel confirmed",
+        (_, Event::CancelSettled { result: CancelResult::Refused, .. }) => "engine: cancel refused",
+        (_, Event::CancelSettled { .. }) => "engine: cancel unconfirmed",
+        (_, Event::Ended { status: Status::Expired }) => "engine: expired",
+        (_, Event::MessageRefused { .. }) => "engine: guard refused",
+        _ => return None,
+    })
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10}  {what}"))
+    }
+}

@@ -1,0 +1,134 @@
+//! What a user does next, given what it can see of its conversation.
+
+use a2a_ledger::{
+    ArtifactRef, End, Reason, Resolve,
+    projections::{Conversation, Phase},
+};
+
+use super::{Act, Party, Said, To, Version};
+use crate::{agent::Agent, world::Env};
+
+const FACTS: [&str; 3] = ["dates", "home", "passport"];
+
+pub struct Chooser<'a> {
+    pub party: &'a mut Party,
+    pub env: &'a mut Env,
+    pub agents: &'a [Agent],
+    pub state: &'a Conversation,
+    /// Only one user of a party records, holds and erases, so that the order of those commands is known.
+    pub leads: bool,
+    pub acts_left: u64,
+}
+
+impl Chooser<'_> {
+    pub(super) fn choose(&mut self) -> Act {
+        let closing = self.acts_left < 2 || !self.state.is_open();
+        loop {
+            let act = match self.env.dice.within(0..100) {
+                0..40 if self.state.turns.is_empty() && self.leads => Some(self.record()),
+                0..35 => self.answer(),
+                35..55 => self.settle(),
+                55..60 if self.leads => Some(self.record()),
+                60..63 => self.cancel(),
+                63..90 if closing => self.close(),
+                63..69 => self.follow_up(),
+                69..75 => Some(self.send(None, To::NewTask)),
+                75..90 => Some(self.send(None, To::Thread)),
+                90 if self.leads => Some(Act::Hold(!self.state.held)),
+                91..94 => Some(self.send(None, To::Thread)),
+                _ => None,
+            };
+            if let Some(act) = act {
+                return act;
+            }
+        }
+    }
+
+    fn close(&mut self) -> Option<Act> {
+        match self.state.is_open() {
+            true => Some(Act::End(self.env.dice.one_of([End::Done, End::Abandoned, End::Abandoned, End::Escalated]))),
+            false => (self.leads && self.env.dice.percent(25)).then_some(Act::Erase),
+        }
+    }
+
+    fn record(&mut self) -> Act {
+        let dice = &mut self.env.dice;
+        let name = dice.one_of(FACTS);
+        let mut some = |chance| self.agents.iter().map(|agent| agent.name).filter(|_| dice.percent(chance)).collect();
+        let (share, on_request) = (some(40), some(30));
+        let versions = self.party.facts.entry(name).or_default();
+        // The same value again changes only who may know it.
+        let value = versions.last().filter(|_| dice.percent(40)).map_or_else(|| dice.word(), |last| last.value.clone());
+        versions.push(Version { value, share, on_request, asked_at: self.env.now, answered_at: None, refused: false });
+        Act::Record(name, versions.len() - 1)
+    }
+
+    fn answer(&mut self) -> Option<Act> {
+        let question = match self.env.dice.percent(3) {
+            true => self.env.dice.pick(&self.state.questions)?,
+            false => self.env.dice.pick(self.state.waiting_questions())?,
+        };
+        let to = To::Question { id: question.id, task: question.task.clone(), authorization: question.authorization };
+        Some(self.send(Some(&question.agent), to))
+    }
+
+    fn follow_up(&mut self) -> Option<Act> {
+        let (agent, task) = self.env.dice.pick(self.state.tasks())?;
+        Some(self.send(Some(agent), To::Task { id: task.id.clone(), ended: task.state.is_ended() }))
+    }
+
+    fn send(&mut self, agent: Option<&str>, to: To) -> Act {
+        let dice = &mut self.env.dice;
+        let agents = self.agents.iter().map(|it| it.name).filter(|name| agent.is_none_or(|agent| agent == *name));
+        let (agent, word) = (dice.pick(agents).expect("the agent is one of ours"), dice.word());
+        let recorded = self.state.facts.get("passport").and_then(|fact| fact.value().as_str());
+        let text = match recorded.filter(|_| dice.percent(15)) {
+            Some(passport) => format!("{word}, and my passport is {}", passport.to_uppercase()),
+            None => word.clone(),
+        };
+        let artifacts = self.state.tasks().flat_map(|(agent, task)| {
+            let of = |artifact| ArtifactRef { agent: agent.clone(), task: task.id.clone(), artifact };
+            task.artifacts.iter().map(move |artifact| artifact.id.clone()).map(of)
+        });
+        let artifact = dice.pick(artifacts).filter(|_| dice.percent(15));
+        let keyed = !matches!(to, To::Question { .. }) || dice.percent(50);
+        let said = Said { word, text, agent, to, artifact, keyed, asked_at: self.env.now, turns: Vec::new() };
+        self.party.messages.push(said);
+        Act::Send(self.party.messages.len() - 1)
+    }
+
+    fn cancel(&mut self) -> Option<Act> {
+        let (agent, task) = self.env.dice.pick(self.state.tasks().filter(|(_, task)| !task.state.is_ended()))?;
+        Some(Act::Cancel { agent: agent.to_string(), task: task.id.clone(), key: self.env.dice.word() })
+    }
+
+    /// A person may also step in before a doubt is escalated.
+    fn settle(&mut self) -> Option<Act> {
+        let dice = &mut self.env.dice;
+        let waiting =
+            self.state.turns.iter().filter(|it| it.escalation.is_some() || matches!(it.phase, Phase::Doubt { .. }));
+        let (turn, key) = (dice.pick(waiting)?, dice.word());
+        if turn.escalation.is_some_and(|it| matches!(it.reason, Reason::TurnBudget | Reason::TaskTurnBudget)) {
+            return Some(if dice.percent(80) {
+                Act::Extend { key }
+            } else {
+                Act::Resolve { turn: turn.number, how: Resolve::Drop, key }
+            });
+        }
+        let agent = self.agents.iter().find(|agent| turn.agent == agent.name)?;
+        let its_task = agent.runs_of(&turn.message_id).find_map(|run| Some(agent.tasks[run.task?].id.as_str().into()));
+        let how = match its_task {
+            Some(task) if dice.percent(40) => {
+                self.party.vouched.push(turn.message_id.to_string());
+                Resolve::Task(task)
+            }
+            _ if dice.percent(65) => {
+                self.env.count("user: resends");
+                self.party.resends.push(turn.message_id.to_string());
+                Resolve::Resend
+            }
+            _ => Resolve::Drop,
+        };
+        Some(Act::Resolve { turn: turn.number, how, key })
+    }
+}

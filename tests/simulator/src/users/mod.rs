@@ -1,0 +1,133 @@
+//! The callers: what they have asked for and been told, which is what the engine is held to.
+
+mod choose;
+mod perform;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use a2a_ledger::{
+    ArtifactRef, CancelResult, End, Ledger, Outcome, Resolve, Status,
+    projections::{QuestionId, TaskId, TurnNumber},
+};
+use tokio::task::JoinSet;
+
+use crate::{dice::Dice, world::Sim};
+
+/// The users of one conversation.
+#[derive(Default)]
+pub struct Party {
+    pub id: String,
+    pub turns: u32,
+    pub lifetime: Duration,
+    users: Vec<User>,
+    /// Whether they have been told that it is open.
+    pub opened: bool,
+    /// Each fact's versions, in the order in which they were recorded.
+    pub facts: BTreeMap<&'static str, Vec<Version>>,
+    pub messages: Vec<Said>,
+    /// The ids of the messages that a person said to send again, once for each time.
+    pub resends: Vec<String>,
+    /// The ids of the messages that a person said had arrived.
+    pub vouched: Vec<String>,
+    /// Every outcome that they were shown, and when.
+    pub outcomes: Vec<(u64, Outcome)>,
+    pub cancels: Vec<(String, TaskId, CancelResult)>,
+    /// When they first saw it ended, and how.
+    pub ended: Option<(u64, Status)>,
+    /// Whether a legal hold is known to stand. None while a command about it is unanswered.
+    pub held: Option<bool>,
+    /// Whether they have asked for it to be erased.
+    pub erasing: bool,
+    pub erased: bool,
+}
+
+#[derive(Default)]
+struct User {
+    acts_left: u64,
+    /// What it has had no answer to. It asks again, with the same key, when the process is back.
+    pending: Option<Act>,
+}
+
+/// A value of a fact, and who may know the fact from then on.
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub value: String,
+    pub share: Vec<&'static str>,
+    pub on_request: Vec<&'static str>,
+    pub asked_at: u64,
+    /// When the ledger said that it had recorded this, or refused to.
+    pub answered_at: Option<u64>,
+    pub refused: bool,
+}
+
+/// A message that a user wants sent.
+#[derive(Clone, Debug)]
+pub struct Said {
+    /// Its text begins with this, and no other does.
+    pub word: String,
+    pub text: String,
+    pub agent: &'static str,
+    pub to: To,
+    pub artifact: Option<ArtifactRef>,
+    pub keyed: bool,
+    pub asked_at: u64,
+    /// The turns that the ledger said it had made of it.
+    pub turns: Vec<TurnNumber>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum To {
+    Thread,
+    NewTask,
+    Task { id: TaskId, ended: bool },
+    Question { id: QuestionId, task: TaskId, authorization: bool },
+}
+
+/// A command. Those that carry something are an index into the party's own notes.
+#[derive(Clone, Debug)]
+enum Act {
+    Record(&'static str, usize),
+    Send(usize),
+    Resolve { turn: TurnNumber, how: Resolve, key: String },
+    Extend { key: String },
+    Cancel { agent: String, task: TaskId, key: String },
+    End(End),
+    Hold(bool),
+    Erase,
+}
+
+impl Party {
+    pub fn new(id: impl Into<String>) -> Self {
+        Self {
+            id: id.into(),
+            turns: 100,
+            lifetime: Duration::from_secs(24 * 3600),
+            held: Some(false),
+            ..Self::default()
+        }
+    }
+
+    pub fn random(index: u64, dice: &mut Dice) -> Self {
+        let mut party = Self::new(format!("trip-{index}"));
+        if dice.percent(15) {
+            party.turns = dice.within(1..5) as u32;
+        }
+        if dice.percent(20) {
+            party.lifetime = Duration::from_millis(dice.within(1..12_000));
+        }
+        let users = dice.one_of([1, 1, 2]);
+        party.users.extend((0..users).map(|_| User { acts_left: dice.within(3..14), pending: None }));
+        party
+    }
+}
+
+/// Sets every user going from where it was.
+pub fn start(sim: &Sim, ledger: &Ledger) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    for (party, users) in sim.world().parties.iter().map(|party| party.users.len()).enumerate() {
+        for user in 0..users {
+            tasks.spawn(perform::Caller { sim: sim.clone(), ledger: ledger.clone(), party, user }.run());
+        }
+    }
+    tasks
+}

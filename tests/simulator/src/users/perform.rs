@@ -1,0 +1,189 @@
+//! Giving commands through the public API, and noting what comes back.
+
+use std::time::Duration;
+
+use a2a_ledger::{Conversation, End, Error, Fact, Ledger, LogError, Outcome, Result, audit::Selection};
+use tokio::time::timeout;
+
+use super::{Act, Party, To, choose::Chooser};
+use crate::{
+    Promise,
+    world::{Env, Sim, World, sleep},
+};
+
+pub struct Caller {
+    pub sim: Sim,
+    pub ledger: Ledger,
+    pub party: usize,
+    pub user: usize,
+}
+
+impl Caller {
+    pub async fn run(self) {
+        if let Err(error) = self.go_on().await {
+            self.sim.world().judge_error(&error);
+        }
+    }
+
+    fn note<T>(&self, note: impl FnOnce(&mut Party, &mut Env) -> T) -> T {
+        let World { parties, env, .. } = &mut *self.sim.world();
+        note(&mut parties[self.party], env)
+    }
+
+    async fn go_on(&self) -> Result<()> {
+        let (id, turns, lifetime) = self.note(|party, _| (party.id.clone(), party.turns, party.lifetime));
+        let chat = self.ledger.conversation(&id).turns(turns).deadline(lifetime).subject(format!("{id}@example.org"));
+        let chat = chat.open().await?;
+        let mut pending = self.note(|party, env| {
+            party.opened = true;
+            party.users[self.user].pending.clone().inspect(|_| env.count("user: repeats after a crash"))
+        });
+        loop {
+            let act = match pending.take() {
+                Some(act) => act,
+                None if self.note(|party, _| party.users[self.user].acts_left == 0 || party.erased) => return Ok(()),
+                None => self.choose(&chat).await?,
+            };
+            let twice = matches!(act, Act::Send(_) | Act::Resolve { .. } | Act::End(_));
+            if self.note(|_, env| (twice && env.dice.percent(10)).then(|| env.count("user: races"))).is_some() {
+                let (one, other) = tokio::join!(biased; self.perform(&chat, &act), self.perform(&chat, &act));
+                one.and(other)?;
+            } else {
+                self.perform(&chat, &act).await?;
+            }
+            self.note(|party, _| party.users[self.user].pending = None);
+        }
+    }
+
+    /// The conversation can move on between the look and the command, as it can for a real user.
+    async fn choose(&self, chat: &Conversation) -> Result<Act> {
+        sleep(self.note(|_, env| env.dice.spread(11))).await;
+        let state = chat.state().await?;
+        sleep(self.note(|_, env| env.dice.one_of([0, 0, 5, 50]))).await;
+        let World { parties, env, agents, .. } = &mut *self.sim.world();
+        let party = &mut parties[self.party];
+        party.ended = party.ended.or((!state.is_open()).then_some((env.now, state.status)));
+        party.users[self.user].acts_left -= 1;
+        let (leads, acts_left) = (self.user == 0, party.users[self.user].acts_left);
+        let act = Chooser { party, env, agents, state: &state, leads, acts_left }.choose();
+        party.users[self.user].pending = Some(act.clone());
+        Ok(act)
+    }
+
+    /// A refusal is an answer like any other.
+    async fn perform(&self, chat: &Conversation, act: &Act) -> Result<()> {
+        self.note(|party, env| match act {
+            Act::Send(index) => env.trace(format_args!("{} says {:?}", party.id, party.messages[*index])),
+            _ => env.trace(format_args!("{} does {act:?}", party.id)),
+        });
+        match self.command(chat, act.clone()).await {
+            Err(error @ (Error::Refused(_) | Error::Agent { .. })) => {
+                self.sim.world().judge_error(&error);
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    async fn command(&self, chat: &Conversation, act: Act) -> Result<()> {
+        match act {
+            Act::Record(name, index) => self.record(chat, name, index).await?,
+            Act::Send(index) => self.send(chat, index).await?,
+            Act::Resolve { turn, how, key } => self.witness(self.wait(chat.resolve(turn, how).key(key)).await?),
+            Act::Extend { key } => {
+                let outcomes = self.wait(chat.extend(3, Duration::from_secs(1)).key(key)).await?;
+                self.witness(outcomes.into_iter().flatten());
+            }
+            Act::Cancel { agent, task, key } => {
+                let result = self.wait(chat.cancel(&agent, &task).key(key)).await?;
+                self.note(|party, _| party.cancels.extend(result.map(|result| (agent, task, result))));
+            }
+            Act::End(end) => {
+                let view = self.wait(chat.end(end)).await?;
+                self.note(|party, env| {
+                    party.ended = party.ended.or(view.map(|view| (env.now, view.status)));
+                    if end == End::Abandoned {
+                        env.count("user: abandons");
+                    }
+                });
+            }
+            Act::Hold(held) => {
+                self.note(|party, _| party.held = None);
+                chat.hold(held).await?;
+                self.note(|party, _| party.held = Some(held));
+            }
+            Act::Erase => self.erase(chat).await?,
+        }
+        Ok(())
+    }
+
+    async fn record(&self, chat: &Conversation, name: &'static str, index: usize) -> Result<()> {
+        let version = self.note(|party, _| party.facts[name][index].clone());
+        let fact = version.share.into_iter().fold(Fact::new(name, version.value).withheld(), Fact::share);
+        let fact = version.on_request.into_iter().fold(fact, Fact::on_request);
+        let recorded = chat.record(if name == "passport" { fact.sensitive() } else { fact }).await;
+        if matches!(recorded, Ok(_) | Err(Error::Refused(_))) {
+            self.note(|party, env| {
+                let version = &mut party.facts.entry(name).or_default()[index];
+                (version.answered_at, version.refused) = (Some(env.now), recorded.is_err());
+            });
+        }
+        recorded.map(drop)
+    }
+
+    async fn send(&self, chat: &Conversation, index: usize) -> Result<()> {
+        let said = self.note(|party, _| party.messages[index].clone());
+        let mut sending = match said.to {
+            To::Thread => chat.send(said.agent, said.text),
+            To::NewTask => chat.send(said.agent, said.text).new_task(),
+            To::Task { id, .. } => chat.send(said.agent, said.text).task(id),
+            To::Question { id, .. } => chat.answer(id, said.text),
+        };
+        sending = said.artifact.into_iter().fold(sending, |sending, artifact| sending.artifact(artifact));
+        if said.keyed {
+            sending = sending.key(format!("message-{index}"));
+        }
+        let pending = sending.start().await?;
+        self.note(|party, _| party.messages[index].turns.push(pending.turn()));
+        self.witness(self.wait(pending.outcome()).await?);
+        Ok(())
+    }
+
+    async fn erase(&self, chat: &Conversation) -> Result<()> {
+        self.note(|party, _| party.erasing = true);
+        let receipt = self.ledger.erase(Selection::Subject(format!("{}@example.org", chat.id()))).await?;
+        if receipt.erased.is_empty() {
+            return Ok(());
+        }
+        let held = self.note(|party, env| {
+            env.count("user: erases");
+            party.erased = true;
+            party.held == Some(true)
+        });
+        match chat.state().await {
+            _ if held => self.sim.world().breach(Promise::ChangesShow, "a conversation under a hold was erased"),
+            Ok(_) => self.sim.world().breach(Promise::ChangesShow, "an erased conversation is still in memory"),
+            Err(Error::Log(LogError::Erased)) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Some users stop waiting, and drop the future. The others must have their answer in the end.
+    async fn wait<T>(&self, call: impl IntoFuture<Output = Result<T>>) -> Result<Option<T>> {
+        let Some(patience) = self.note(|_, env| env.dice.percent(35).then(|| env.dice.spread(12))) else {
+            return call.await.map(Some);
+        };
+        let result = timeout(Duration::from_millis(patience), call).await;
+        result.inspect_err(|_| self.sim.world().env.count("user: stops waiting")).ok().transpose()
+    }
+
+    fn witness(&self, outcomes: impl IntoIterator<Item = Outcome>) {
+        self.note(|party, env| {
+            for outcome in outcomes {
+                env.trace(format_args!("{} sees turn {} {}", party.id, outcome.turn().turn, outcome.turn().state));
+                party.outcomes.push((env.now, outcome));
+            }
+        });
+    }
+}

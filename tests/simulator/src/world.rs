@@ -1,0 +1,253 @@
+//! Everything that outlives a crash: the disk, the agents, the users, the time, and what each of them has seen.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use a2a_ledger::{
+    audit::Checkpoint,
+    projections::{Record, Timestamp},
+};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+
+use crate::{
+    Breach, Promise, Tally,
+    agent::Agent,
+    dice::Dice,
+    disk::Platter,
+    network::{Mishap, Sent},
+    users::Party,
+};
+
+/// The wall clock at the start of a run: 2026-03-01.
+const EPOCH: u64 = 1_772_323_200_000;
+
+/// A handle to the world. Its lock must not be held while the engine is called, since the engine calls back.
+#[derive(Clone)]
+pub struct Sim(Arc<Mutex<World>>);
+
+pub struct World {
+    pub env: Env,
+    pub disk: Platter,
+    pub agents: Vec<Agent>,
+    pub parties: Vec<Party>,
+    /// Every message whose bytes left the process, in order.
+    pub sent: Vec<Sent>,
+    /// Every record that the subscriber was shown.
+    pub published: Vec<Record>,
+    pub checkpoints: Vec<Checkpoint>,
+    pub breaches: Vec<Breach>,
+}
+
+type Action = Box<dyn FnOnce(&mut Agent, &mut Env) + Send>;
+
+/// Time, chance and the faults in force.
+pub struct Env {
+    pub dice: Dice,
+    pub tally: Tally,
+    /// Milliseconds since the run began. No jump of the wall clock affects it.
+    pub now: u64,
+    /// How far the process's wall clock is ahead.
+    pub skew: i64,
+    /// When the wall clock was set forward.
+    pub jumps: Vec<u64>,
+    /// The network's faults in this run, and the percentage of requests that they strike.
+    pub mishaps: (Vec<Mishap>, u64),
+    /// When the faults stopped.
+    pub healed_at: Option<u64>,
+    /// After how many more steps the process meets its fate.
+    pub fuse: Option<(u64, Fate)>,
+    pub struck: Option<Fate>,
+    /// Whether the running process has been given cause to fail a call.
+    pub excused: bool,
+    /// Signalled when a fate strikes.
+    pub alarm: Arc<Notify>,
+    pub digest: blake3::Hasher,
+    pub verbose: bool,
+    agenda: BTreeMap<(u64, u64), (usize, Action)>,
+    scheduled: u64,
+    agenda_changed: Arc<Notify>,
+    /// While a process lives: an instant of its runtime, and the time then.
+    origin: Option<(Instant, u64)>,
+}
+
+/// How a process's life is cut short.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    /// The process dies, and the system still has what it wrote.
+    Kill,
+    /// What was not synced is lost, kept or torn.
+    PowerLoss,
+    /// The next sync fails, and the system forgets that some pages still had to be written.
+    FailedSync,
+    /// No write that needs a new block succeeds.
+    FullDisk,
+}
+
+impl Env {
+    pub fn new(seed: u64, verbose: bool) -> Self {
+        Self {
+            dice: Dice::new(seed),
+            tally: Tally::default(),
+            now: 0,
+            skew: 0,
+            jumps: Vec::new(),
+            mishaps: (Vec::new(), 0),
+            healed_at: None,
+            fuse: None,
+            struck: None,
+            excused: false,
+            alarm: Arc::default(),
+            digest: blake3::Hasher::new(),
+            verbose,
+            agenda: BTreeMap::new(),
+            scheduled: 0,
+            agenda_changed: Arc::default(),
+            origin: None,
+        }
+    }
+
+    /// The true time, which agents have.
+    pub fn true_time(&self) -> Timestamp {
+        Timestamp::from_millis(EPOCH + self.now)
+    }
+
+    /// The time that the process believes.
+    pub fn wall(&self) -> Timestamp {
+        Timestamp::from_millis((EPOCH + self.now).saturating_add_signed(self.skew))
+    }
+
+    pub fn is_stormy(&self) -> bool {
+        self.healed_at.is_none()
+    }
+
+    pub fn is_dead(&self) -> bool {
+        matches!(self.struck, Some(Fate::Kill | Fate::PowerLoss))
+    }
+
+    /// Counts one write, sync or network step, before it is taken. Says whether the process lives to take it.
+    pub fn step(&mut self) -> bool {
+        match &mut self.fuse {
+            Some((0, fate)) => {
+                (self.struck, self.excused, self.fuse) = (Some(*fate), true, None);
+                self.alarm.notify_one();
+            }
+            Some((steps, _)) => *steps -= 1,
+            None => {}
+        }
+        !self.is_dead()
+    }
+
+    /// Notes that a fault or a path has occurred.
+    pub fn count(&mut self, what: &'static str) {
+        self.tally.count(what);
+        self.digest.update(what.as_bytes()).update(&self.now.to_be_bytes());
+        self.trace(format_args!("* {what}"));
+    }
+
+    pub fn trace(&self, line: fmt::Arguments) {
+        if self.verbose {
+            println!("{:>7} {line}", self.now);
+        }
+    }
+
+    /// Has something happen at an agent later, whether or not the process is then alive.
+    pub fn after(&mut self, delay: u64, agent: usize, action: impl FnOnce(&mut Agent, &mut Env) + Send + 'static) {
+        self.scheduled += 1;
+        self.agenda.insert((self.now + delay, self.scheduled), (agent, Box::new(action)));
+        self.agenda_changed.notify_one();
+    }
+}
+
+impl World {
+    pub fn new(env: Env, agents: Vec<Agent>, parties: Vec<Party>) -> Self {
+        let (disk, sent, published, checkpoints, breaches) = Default::default();
+        Self { env, disk, agents, parties, sent, published, checkpoints, breaches }
+    }
+
+    /// Moves the time on, and does all that falls due.
+    pub fn advance_to(&mut self, time: u64) {
+        while let Some(next) = self.env.agenda.first_entry().filter(|next| next.key().0 <= time) {
+            let ((due, _), (agent, action)) = next.remove_entry();
+            self.env.now = due;
+            action(&mut self.agents[agent], &mut self.env);
+        }
+        self.env.now = time;
+    }
+
+    pub fn breach(&mut self, promise: Promise, what: impl Into<String>) {
+        let breach = Breach { promise, what: what.into() };
+        self.env.trace(format_args!("BREACH {breach}"));
+        self.breaches.push(breach);
+    }
+}
+
+impl Sim {
+    pub fn new(world: World) -> Self {
+        Self(Arc::new(Mutex::new(world)))
+    }
+
+    /// The world, brought up to the running process's time.
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        let mut world = self.frozen();
+        if let Some((instant, then)) = world.env.origin {
+            world.advance_to(then + instant.elapsed().as_millis() as u64);
+        }
+        world
+    }
+
+    /// The world as it was last seen, for what takes no notice of the time.
+    pub fn frozen(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs a process in virtual time. When `main` ends, so does every task that it started, where it stands.
+    pub fn run_process<T>(&self, main: impl Future<Output = T>) -> T {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        runtime.expect("a runtime needs nothing that can fail").block_on(async {
+            {
+                let env = &mut self.world().env;
+                (env.origin, env.alarm) = (Some((Instant::now(), env.now)), Arc::default());
+                (env.struck, env.excused) = (None, false);
+            }
+            tokio::spawn(self.clone().keep_appointments());
+            let result = main.await;
+            let env = &mut self.world().env;
+            (env.origin, env.fuse) = (None, None);
+            // Destructors must not reach the disk, as they would not in a crash.
+            env.struck = env.struck.filter(|fate| *fate == Fate::PowerLoss).or(Some(Fate::Kill));
+            result
+        })
+    }
+
+    async fn keep_appointments(self) {
+        loop {
+            let (wait, changed) = {
+                let env = &self.world().env;
+                (env.agenda.keys().next().map(|(due, _)| due - env.now), env.agenda_changed.clone())
+            };
+            match wait {
+                Some(wait) => drop(timeout(Duration::from_millis(wait), changed.notified()).await),
+                None => changed.notified().await,
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Sim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Sim")
+    }
+}
+
+pub async fn sleep(millis: u64) {
+    if millis > 0 {
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+    }
+}
