@@ -206,6 +206,10 @@ fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: 
         _ if task.state.is_ended() => false,
         waiting if waiting.is_waiting() && just_rested => waiting != task.state,
         waiting if waiting.is_waiting() => is_new_question(state, task, status, parts),
+        // Work and the question that ends it can share a tick of the agent's clock, so this may be the earlier.
+        _ if state.open_question(task).is_some() && status.time.is_some() && status.time == task.state_time => {
+            status.state.is_ended()
+        }
         other => other != task.state || (!parts.is_empty() && parts != task.progress),
     }
 }
