@@ -19,6 +19,11 @@ pub(super) fn may_leave(state: &Conversation, turn: &Turn, now: Timestamp) -> bo
         && matches!(destination(state, turn, now), Destination::Answer(..) | Destination::NewTask(..))
 }
 
+/// Whether a turn sends again, under the same id, the message of an earlier one.
+pub(super) fn is_repeat(state: &Conversation, turn: &Turn) -> bool {
+    state.turns.iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
+}
+
 impl Step<'_> {
     /// Runs after every change, since a refund, an extension or a task's end can each change what a turn may do.
     pub(super) fn review_queue(&mut self) {
@@ -61,9 +66,19 @@ impl Step<'_> {
             self.emit(Event::DoubtRaised { turn, refused: false });
             self.escalate(turn, Reason::InDoubt);
         } else {
-            self.close_escalation(turn);
-            self.emit(Event::TurnSettled { turn, ending: Ending::NotSent, reply: Vec::new(), error: Some(why) });
+            self.settle_unrun(turn, Ending::NotSent, Some(why));
         }
+    }
+
+    /// Settles a turn that did not run. If it repeats a lost task's message, that one still may have.
+    pub(super) fn settle_unrun(&mut self, turn: TurnNumber, mut ending: Ending, error: Option<String>) {
+        if self.state.turn(turn).is_some_and(|turn| is_repeat(self.state, turn)) {
+            self.escalate(turn, Reason::TaskLost);
+            ending = Ending::Dropped;
+        } else {
+            self.close_escalation(turn);
+        }
+        self.emit(Event::TurnSettled { turn, ending, reply: Vec::new(), error });
     }
 
     /// The only way that an attempt starts. The driver sends once these events are durable, and on no other cue.

@@ -101,8 +101,7 @@ impl Step<'_> {
     /// Settles a turn that the agent refused and did not run.
     pub(super) fn reject(&mut self, turn: TurnNumber) {
         let error = self.state.turn(turn).and_then(|turn| Some(turn.attempts.last()?.failure.as_ref()?.detail.clone()));
-        self.close_escalation(turn);
-        self.emit(Event::TurnSettled { turn, ending: Ending::Rejected, reply: Vec::new(), error });
+        self.settle_unrun(turn, Ending::Rejected, error);
     }
 
     pub(super) fn recover(&mut self) -> Option<()> {

@@ -1,6 +1,6 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
-use super::{Ack, Refusal, Step, Verdict, tasks::has_moved_on};
+use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
 use crate::projections::{
     AnomalyKind, Ending, Event, Finding, OnDoubt, Origin, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
     TurnNumber,
@@ -91,7 +91,7 @@ impl Step<'_> {
                 }
                 self.adopt(number, report, true);
             }
-            (Resolution::Drop, Phase::Queued { .. }) if turn.doubts() == 0 => {
+            (Resolution::Drop, Phase::Queued { .. }) if turn.doubts() == 0 && !is_repeat(self.state, turn) => {
                 self.withdraw(number, "a person dropped it".to_owned());
             }
             (Resolution::Drop, Phase::Queued { .. } | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),

@@ -221,3 +221,23 @@ fn a_restore_puts_even_a_queued_turn_in_doubt_and_changes_the_next_message_ids()
     }
     assert_ne!(original.turn(2).message_id, restored.turn(2).message_id);
 }
+
+#[test]
+fn a_lost_task_whose_repeat_does_not_run_is_never_reported_as_unsent_or_rejected() {
+    let repeated = || {
+        let mut story = Story::new();
+        story.exchange(FLIGHTS, "To Lisbon", "t1", working());
+        story.observe(Input::Gone { agent: FLIGHTS.into(), task: "t1".into() });
+        story.resolve(1, Resolution::Resend).unwrap();
+        story
+    };
+    let [mut unsendable, mut refused, mut abandoned, mut dropped] = [(); 4].map(|()| repeated());
+    unsendable.fail(2, FailureKind::Unsendable);
+    refused.fail(2, FailureKind::Refused);
+    abandoned.command(Command::End(Status::Abandoned)).unwrap();
+    for story in [unsendable, refused, abandoned] {
+        assert_eq!(story.standing(2), (TurnState::InDoubt, Some(Reason::TaskLost)));
+    }
+    dropped.resolve(2, Resolution::Drop).unwrap();
+    assert_eq!(dropped.standing(2), (TurnState::InDoubt, None));
+}
