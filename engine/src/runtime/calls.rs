@@ -132,13 +132,14 @@ impl Round {
 
     /// Subscribing comes only after a poll, so a stream that keeps breaking cannot outrun the pace.
     async fn follow(self, task: TaskId, hearing: Hearing) -> Done {
+        let joined_late = matches!(hearing, Hearing::Polled);
         let feed = match hearing {
             Hearing::Streaming(feed) => Some(feed),
             Hearing::Polled => self.subscribe(&task).await,
             Hearing::Otherwise => None,
         };
         if let Some(feed) = feed
-            && let Some((Observed { value: report, wire }, hearing)) = self.listen(&task, feed).await
+            && let Some((Observed { value: report, wire }, hearing)) = self.listen(&task, feed, joined_late).await
         {
             return Done::Observed(Input::Heard { agent: self.agent, report }, wire, hearing);
         }
@@ -156,11 +157,20 @@ impl Round {
         self.link.client.subscribe(task, &self.call).await
     }
 
-    /// None if the stream ended with no more news, or outlived its task.
-    async fn listen(&self, task: &TaskId, mut feed: Feed) -> Option<(Observed<TaskReport>, Hearing)> {
+    /// None if the stream ended with no more news, outlived its task, or cannot be trusted to be whole.
+    async fn listen(
+        &self,
+        task: &TaskId,
+        mut feed: Feed,
+        joined_late: bool,
+    ) -> Option<(Observed<TaskReport>, Hearing)> {
         loop {
             if let Ok(news) = tokio::time::timeout(self.pause.max(SILENCE), feed.next()).await {
-                return Some(self.confirm(news?, feed).await);
+                // A subscription that opens with no snapshot has missed whatever came since the last poll.
+                let is_whole = |news: &Observed<TaskReport>| {
+                    !joined_late || matches!(news.value.updates.first(), Some(Update::Snapshot { .. }))
+                };
+                return Some(self.confirm(news.filter(is_whole)?, feed).await);
             }
             let Observed { value, wire } = self.read(task).await;
             match value {

@@ -1,3 +1,4 @@
+mod found;
 mod mutations;
 mod trip;
 
