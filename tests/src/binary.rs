@@ -92,6 +92,16 @@ impl Running {
         assert!(cfg!(windows) || output.code.is_none(), "it exited before it could be killed: {output:?}");
     }
 
+    /// Waits until it has exited. It must print little, since its output is not read meanwhile.
+    pub async fn exited(&mut self) {
+        soon(self.child.wait()).await.expect("it is our child");
+    }
+
+    /// Kills it as `kill -9` does, unless it has just exited. [`finish`](Self::finish) tells which.
+    pub fn start_kill(&mut self) {
+        self.child.start_kill().expect("it is our child");
+    }
+
     /// Closes its input and waits for it to exit.
     pub async fn finish(mut self) -> Output {
         self.collect().await

@@ -14,6 +14,7 @@ mod evidence;
 mod expiry;
 #[cfg(unix)]
 mod external_clients;
+mod external_kills;
 #[cfg(feature = "semantic")]
 mod external_model;
 mod external_sdks;
