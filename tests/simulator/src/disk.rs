@@ -102,6 +102,11 @@ impl Platter {
         }
     }
 
+    /// Whether a power loss now could not undo any write to this file.
+    pub fn is_synced(&self, name: &str) -> bool {
+        self.files[self.names[name]].dirty.is_empty()
+    }
+
     fn change_names(&mut self, change: impl FnOnce(&mut Names)) {
         if self.survivors.is_empty() {
             self.survivors.push(self.names.clone());

@@ -110,6 +110,7 @@ fn doomed_life(sim: &Sim, mode: Mode) {
     if world.env.struck == Some(Fate::Kill) {
         world.env.count("process: killed");
     }
+    world.parties.iter_mut().filter(|_| world.env.dice.percent(8)).for_each(Party::walk_away);
     let back = world.env.now + world.env.dice.spread(13);
     world.advance_to(back);
 }

@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     ArtifactRef, End, Reason, Resolve,
-    projections::{Conversation, Phase},
+    projections::{Conversation, Phase, Turn},
 };
 
 use super::{Act, Party, Said, To, Version};
@@ -23,9 +23,12 @@ pub struct Chooser<'a> {
 impl Chooser<'_> {
     pub(super) fn choose(&mut self) -> Act {
         let closing = self.acts_left < 2 || !self.state.is_open();
+        let waits = |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Doubt { .. });
         loop {
             let act = match self.env.dice.within(0..100) {
                 0..40 if self.state.turns.is_empty() && self.leads => Some(self.record()),
+                // A release that changes while a message waits is the hard case for the guard.
+                0..20 if self.state.turns.iter().any(waits) && self.leads => Some(self.record()),
                 0..35 => self.answer(),
                 35..55 => self.settle(),
                 55..60 if self.leads => Some(self.record()),
@@ -53,7 +56,8 @@ impl Chooser<'_> {
 
     fn record(&mut self) -> Act {
         let dice = &mut self.env.dice;
-        let name = dice.one_of(FACTS);
+        let name =
+            dice.pick(self.party.facts.keys().copied()).filter(|_| dice.percent(50)).unwrap_or(dice.one_of(FACTS));
         let mut some = |chance| self.agents.iter().map(|agent| agent.name).filter(|_| dice.percent(chance)).collect();
         let (share, on_request) = (some(40), some(30));
         let versions = self.party.facts.entry(name).or_default();

@@ -107,6 +107,11 @@ impl Party {
         }
     }
 
+    /// Its users never come back, not even to ask what became of their last command.
+    pub fn walk_away(&mut self) {
+        self.users.fill_with(User::default);
+    }
+
     pub fn random(index: u64, dice: &mut Dice) -> Self {
         let mut party = Self::new(format!("trip-{index}"));
         if dice.percent(15) {

@@ -31,6 +31,10 @@ impl Caller {
     }
 
     async fn go_on(&self) -> Result<()> {
+        // One who has finished does not come back, so the engine has to take the conversation up by itself.
+        if self.note(|party, _| party.users[self.user].acts_left == 0 && party.users[self.user].pending.is_none()) {
+            return Ok(());
+        }
         let (id, turns, lifetime) = self.note(|party, _| (party.id.clone(), party.turns, party.lifetime));
         let chat = self.ledger.conversation(&id).turns(turns).deadline(lifetime).subject(format!("{id}@example.org"));
         let chat = chat.open().await?;
@@ -160,7 +164,11 @@ impl Caller {
             party.erased = true;
             party.held == Some(true)
         });
+        let durable = self.sim.world().disk.is_synced("keys");
         match chat.state().await {
+            _ if !durable => {
+                self.sim.world().breach(Promise::ChangesShow, "a power loss could bring an erased key back")
+            }
             _ if held => self.sim.world().breach(Promise::ChangesShow, "a conversation under a hold was erased"),
             Ok(_) => self.sim.world().breach(Promise::ChangesShow, "an erased conversation is still in memory"),
             Err(Error::Log(LogError::Erased)) => {}
