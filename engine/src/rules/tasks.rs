@@ -207,11 +207,17 @@ fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: 
         waiting if waiting.is_waiting() && just_rested => waiting != task.state,
         waiting if waiting.is_waiting() => is_new_question(state, task, status, parts),
         // Work and the question that ends it can share a tick of the agent's clock, so this may be the earlier.
-        _ if state.open_question(task).is_some() && status.time.is_some() && status.time == task.state_time => {
+        _ if status.time.is_some() && status.time == task.state_time && still_asks(state, task) => {
             status.state.is_ended()
         }
         other => other != task.state || (!parts.is_empty() && parts != task.progress),
     }
+}
+
+/// Whether a task waits, and the agent has not shown that it has an answer.
+fn still_asks(state: &Conversation, task: &Task) -> bool {
+    let answer = || state.turn(state.question(*task.questions.last()?)?.answered_by?);
+    task.state.is_waiting() && answer().is_none_or(|turn| !turn.confirmed)
 }
 
 /// Waiting does not always mean a new question: after an answer, agents go on showing the old one, or none.

@@ -119,3 +119,15 @@ fn work_from_the_same_instant_as_a_question_does_not_have_it_asked_again() {
         assert_eq!((story.standing(1), story.state.questions.len()), ((TurnState::InputRequired, None), 1));
     }
 }
+
+#[test]
+fn work_from_the_same_instant_as_a_question_does_not_show_that_a_lost_answer_ran() {
+    let mut story = running();
+    story.hear(snapshot("t1", at(asking("q1", "Which day?"), 20)));
+    story.answer(1, "Monday").unwrap();
+    story.fail(2, FailureKind::Unknown);
+    story.find(2, Finding::Absent(Some(snapshot("t1", at(working(), 20)))));
+    assert_eq!(story.standing(2).0, TurnState::InDoubt);
+    story.find(2, Finding::Absent(Some(snapshot("t1", at(working(), 21)))));
+    assert_eq!(story.standing(2).0, TurnState::Working);
+}
