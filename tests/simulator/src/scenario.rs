@@ -39,11 +39,17 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
     for _ in 0..crashes {
         doomed_life(&sim, mode());
     }
-    let (mode, storm) = (mode(), sim.world().env.dice.one_of([300, 2000, 5000, 10_000, 45_000]));
+    let mode = mode();
+    let (storm, outlasts) = sim.world().env.dice.one_of([(300, false), (2000, true), (5000, false), (10_000, true)]);
     sim.live(mode, async |ledger| {
         let users = users::start(&sim, ledger).join_all();
         let calm = async {
             sleep(storm).await;
+            // Some storms last long enough for the engine to give up on an agent that is down.
+            let outage = |world: &World| world.agents.iter().any(|agent| agent.is_down(&world.env));
+            while outlasts && outage(&sim.world()) {
+                sleep(5000).await;
+            }
             sim.world().heal();
         };
         if in_time(async { tokio::join!(biased; users, calm) }).await.is_none() {
@@ -61,11 +67,7 @@ fn brew_storm(env: &mut Env) {
     for _ in 0..env.dice.one_of([0, 0, 1, 2]) {
         let (at, agent, forgets) = (env.dice.within(0..6000), env.dice.within(0..2) as usize, env.dice.percent(60));
         let downtime = if env.dice.percent(25) { 50_000 } else { env.dice.spread(12) };
-        env.after(at, agent, move |agent, env| {
-            if env.is_stormy() {
-                agent.restart(downtime, forgets, env);
-            }
-        });
+        env.after(at, agent, move |agent, env| agent.restart(downtime, forgets, env));
     }
     for _ in 0..env.dice.one_of([0, 0, 0, 1, 2]) {
         let (at, by, forward) = (env.dice.within(0..8000), env.dice.spread(23) as i64, env.dice.percent(50));

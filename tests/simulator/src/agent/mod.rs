@@ -135,6 +135,10 @@ impl Agent {
         agent.balks = dice.one_of([0, 0, 0, 50]);
         let policy = &mut agent.policy;
         policy.on_doubt = dice.one_of([OnDoubt::Escalate, OnDoubt::Escalate, OnDoubt::ResendIfAbsent, OnDoubt::Resend]);
+        if agent.sdk == Sdk::A2akit && dice.percent(50) {
+            // This SDK recognises a repeat, which a message that cannot be found puts to the test.
+            (policy.on_doubt, agent.keeps_history) = (OnDoubt::Resend, false);
+        }
         policy.attempts = dice.one_of([1, 3, 5]);
         policy.context_id = dice.one_of([ContextIds::Agent, ContextIds::Agent, ContextIds::Client]);
         policy.context_scope = if dice.percent(15) { ContextScope::Goal } else { ContextScope::Conversation };
@@ -171,6 +175,9 @@ impl Agent {
 
     /// Stops for a while. Work under way fails, and with `forgets`, every task is gone.
     pub fn restart(&mut self, downtime: u64, forgets: bool, env: &mut Env) {
+        if !env.is_stormy() {
+            return;
+        }
         env.count(if forgets { "agent: restarts and forgets" } else { "agent: restarts" });
         self.down_until = env.now + downtime;
         self.forgot_at = self.forgot_at.or(forgets.then_some(env.now));

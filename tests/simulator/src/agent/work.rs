@@ -106,6 +106,11 @@ impl Agent {
     /// `waiting` is a caller that hears nothing until the agent's first event.
     fn begin(&mut self, task: usize, run: usize, plan: Plan, waiting: Option<(bool, Line)>, env: &mut Env) {
         self.tasks[task].running += 1;
+        if env.is_stormy() && env.dice.percent(2) {
+            let (at, downtime, forgets) =
+                (plan.silence + plan.pace / 2, env.dice.one_of([500, 45_000]), env.dice.percent(50));
+            env.after(at, self.index, move |agent, env| agent.restart(downtime, forgets, env));
+        }
         self.later(task, plan.silence, env, move |agent, env| {
             agent.show_message(task, run);
             let answers = agent.runs[run].message.task.is_some();

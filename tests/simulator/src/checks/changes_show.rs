@@ -21,6 +21,9 @@ pub fn check(sim: &Sim, reader: &Reader) -> Verdict {
     let verification = earlier.into_iter().fold(reader.verification(), |it, checkpoint| it.against(checkpoint));
     let checkpoint = verification.sign().map_err(|error| format!("an untouched log fails: {error}"))?;
     let head = checkpoint.position() as usize;
+    if head == 0 {
+        return Ok(());
+    }
     let (place, other, bit, how) = {
         let dice = &mut sim.world().env.dice;
         let mut place = || dice.within(0..head as u64) as usize;
