@@ -91,15 +91,15 @@ impl Sim {
         }
     }
 
-    /// An answerer that tells the agent every fact that it is offered, so that offering too much shows.
+    /// An answerer that passes on the sensitive fact if it is offered, and is slow enough for its release to change.
     async fn advise(self, ask: Ask) -> Option<Part> {
+        checks::before_advising(&self, &ask);
         let (delay, knows) = {
             let dice = &mut self.world().env.dice;
             (dice.spread(9), dice.percent(40))
         };
         sleep(delay).await;
-        let facts: Vec<_> = ask.facts().map(|(_, value)| value.to_string()).collect();
-        knows.then(|| Part::text(format!("As far as I know: {}", facts.join(", "))))
+        knows.then(|| Part::text(format!("As far as I know: {}", ask.fact("passport").unwrap_or_default())))
     }
 
     /// Follows the log from where the last life's subscriber stopped.

@@ -12,7 +12,7 @@ mod written_first;
 use std::collections::BTreeMap;
 
 use a2a_ledger::{
-    Ledger, Reader,
+    Ask, Ledger, Reader,
     projections::{Conversation, Turn},
 };
 
@@ -54,6 +54,11 @@ pub fn after_opening(sim: &Sim, reader: &Reader) {
         sim.judge(Promise::WrittenFirst, written_first::check(sim, reader, &states));
         sim.judge(Promise::ChangesShow, changes_show::erasures_last(sim, reader));
     }
+}
+
+pub fn before_advising(sim: &Sim, ask: &Ask) {
+    let verdict = need_to_know::check_offer(&sim.world(), ask);
+    sim.judge(Promise::NeedToKnow, verdict);
 }
 
 pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {

@@ -1,6 +1,9 @@
 //! A fact's value leaves only for an agent that may then know it, and the log can say that it did.
 
-use a2a_ledger::projections::{Delivery, told::Told};
+use a2a_ledger::{
+    Ask,
+    projections::{Delivery, told::Told},
+};
 
 use super::{States, Verdict, ensure};
 use crate::{
@@ -27,6 +30,16 @@ pub fn check(world: &World, states: &States) -> Verdict {
     }
     all_told_is_on_record(world, states)?;
     no_secret_is_on_record(world, states)
+}
+
+/// An answerer is offered only what the agent that asks may know.
+pub fn check_offer(world: &World, ask: &Ask) -> Verdict {
+    let party = world.parties.iter().find(|party| party.id == ask.conversation()).ok_or("nobody has that id")?;
+    for (name, _) in ask.facts() {
+        let released = party.facts.get(name).is_some_and(|versions| was_released(versions, ask.agent(), world.env.now));
+        ensure!(released, "{}: an answerer was offered {name} for {}", party.id, ask.agent());
+    }
+    Ok(())
 }
 
 /// A release may stand from when it is asked for until the next is acknowledged.
