@@ -12,7 +12,7 @@ use super::{
     turn::Reporter,
 };
 use crate::{
-    End, Error, Result,
+    Error, Result,
     projections::{
         TaskState,
         hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
@@ -57,9 +57,8 @@ pub(super) async fn take_up_all(service: Arc<Service>) {
         let service = service.clone();
         async move {
             let Ok(slot) = service.running.clone().acquire_owned().await else { return };
-            match claim(&service, &place).await {
-                Some(run) => drop(tokio::spawn(carry_out(service, place, run, None, slot))),
-                None => drop(tokio::spawn(tidy_up(service, place))),
+            if let Some(run) = claim(&service, &place).await {
+                tokio::spawn(carry_out(service, place, run, None, slot));
             }
         }
     };
@@ -81,7 +80,6 @@ pub(super) async fn carry_out(
             next = claim(&service, &place).await;
         }
     }
-    tidy_up(service, place).await;
     drop(slot);
 }
 
@@ -141,17 +139,4 @@ async fn references(service: &Service, place: &Place, task: &HostedTask) -> Resu
     let reads = named.map(|id| async move { service.get(&service.place(place.caller.clone(), id.clone())?).await });
     let found = join_all(reads).await.into_iter().filter(|read| !matches!(read, Err(Fault::Denied(_))));
     found.map(|read| read.map(|(_, task)| task)).collect()
-}
-
-/// If the task has ended, ends the conversation that was held for it, which cancels what other agents still do.
-///
-/// If this is cut short, that conversation ends at its deadline.
-pub(super) async fn tidy_up(service: Arc<Service>, place: Place) {
-    let held = service.watch(&place, |_, task| Some(task.conversation.clone().map(|id| (id, task.state))));
-    let Ok(Some((id, state))) = held.await else { return };
-    let end = async |end| -> Result<()> { service.ledger.get(&id).await?.end(end).by(&*service.name).await.map(drop) };
-    if state.is_ended() && (state != TaskState::Completed || end(End::Done).await.is_err()) {
-        // It is refused only if it has ended already.
-        let _ = end(End::Abandoned).await;
-    }
 }

@@ -217,10 +217,9 @@ impl Service {
         self.watch(place, |context, task| Some((context.context_id.clone(), task.clone()))).await
     }
 
-    pub async fn cancel(self: &Arc<Self>, place: &Place) -> Result<Found, Fault> {
+    pub async fn cancel(&self, place: &Place) -> Result<Found, Fault> {
         let command = HostCommand::Cancel { caller: place.caller.clone(), task: place.task.clone() };
         self.order(&place.conversation, place.caller.as_deref(), command).await??;
-        tokio::spawn(runner::tidy_up(self.clone(), place.clone()));
         self.get(place).await
     }
 

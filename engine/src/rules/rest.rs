@@ -45,10 +45,11 @@ pub(crate) fn is_delivered(state: &Conversation, number: TurnNumber) -> bool {
     }
 }
 
-/// Whether every turn is at rest, and every cancel has its result.
+/// Whether every turn is at rest, every cancel has its result, and no ended task's conversation is open.
 pub(crate) fn is_quiet(state: &Conversation) -> bool {
     state.turns.iter().all(|turn| resting(state, turn.number).is_some())
         && !state.tasks().any(|(_, task)| task.is_canceling())
+        && super::hosted::left_open(state).next().is_none()
 }
 
 /// Whether a resting turn could be moved by this work, which then deserves one look before the turn is reported.

@@ -10,6 +10,7 @@ use tokio::{
 use super::{
     Engine, Lease, Sight,
     calls::{Done, Round, call_for},
+    closings::Closings,
     jobs::Jobs,
     mailbox::{Letter, Mailbox, Probe},
     secrets::Secrets,
@@ -72,6 +73,7 @@ struct Actor {
     state: Conversation,
     clock: Clock,
     jobs: Jobs,
+    closings: Closings,
     probes: Vec<Probe>,
     secrets: Secrets,
     /// Places in agents' backlogs, held by turns that have yet to leave.
@@ -95,6 +97,7 @@ impl Actor {
             clock: Clock::starting_at(state.updated_at),
             state,
             jobs: Jobs::default(),
+            closings: Closings::default(),
             probes: Vec::new(),
             secrets: Secrets::default(),
             tickets: Vec::new(),
@@ -122,7 +125,8 @@ impl Actor {
             }
             self.show();
             // Loading it again would take a hosted turn that is running for one that a crash cut short.
-            let hosting = self.state.hosted.as_ref().is_some_and(|context| context.is_running());
+            let hosting =
+                self.state.hosted.as_ref().is_some_and(|context| context.is_running()) || !self.closings.is_empty();
             let idle =
                 !hosting && self.jobs.is_empty() && self.probes.is_empty() && !self.secrets.are_needed(&self.state);
             let open = self.state.exists() && self.state.is_open();
@@ -130,6 +134,7 @@ impl Actor {
             step = tokio::select! {
                 biased;
                 result = self.jobs.next() => self.take(result).await,
+                order = self.closings.next() => self.obey(order, None).await.map(drop),
                 letter = mailbox.letters.recv() => match letter {
                     Some(lease @ Letter::Lease(_)) => break (LogError::Conflict.into(), Some(lease)),
                     Some(letter) => self.read(letter).await,
@@ -357,6 +362,7 @@ impl Actor {
     /// Brings the jobs into line with the plan.
     fn act(&mut self) {
         let (now, stopping) = (self.now(), self.engine.registry.is_closed());
+        self.closings.begin(&self.engine, &self.state);
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
         wanted.retain(|work| !stopping || matches!(work, Work::Send(_)));
         self.jobs.retain(|work| wanted.contains(work));

@@ -5,6 +5,7 @@
 mod actor;
 pub(crate) mod advisor;
 mod calls;
+mod closings;
 mod jobs;
 mod link;
 mod mailbox;

@@ -21,6 +21,10 @@ pub enum HostCommand {
     Rerun {
         task: TaskId,
     },
+    /// The conversation that was held for an ended task has been ended too.
+    Closed {
+        task: TaskId,
+    },
     Report {
         task: TaskId,
         run: u32,

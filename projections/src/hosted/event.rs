@@ -42,6 +42,8 @@ pub enum HostEvent {
     StateSet { task: TaskId, value: Value },
     /// The worker opened a conversation of its own for the task.
     ConversationOpened { task: TaskId, conversation: String },
+    /// The task has ended, and so has the conversation that was held for it.
+    ConversationClosed { task: TaskId },
     /// The task now waits for its caller, or has ended.
     Concluded { task: TaskId, conclusion: Conclusion },
 }

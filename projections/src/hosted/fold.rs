@@ -47,6 +47,7 @@ impl Conversation {
             HostEvent::ConversationOpened { task, conversation } => {
                 self.hosted_task(&task)?.conversation = Some(conversation);
             }
+            HostEvent::ConversationClosed { task } => self.hosted_task(&task)?.progress.closed = true,
             HostEvent::Concluded { task, conclusion: Conclusion { state, parts, direct, relayed, error } } => {
                 let task = self.shown_task(&task)?;
                 task.set_status(state, parts, now);

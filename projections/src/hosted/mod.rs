@@ -56,9 +56,9 @@ impl HostedContext {
         self.tasks.iter().any(|task| task.run().is_some())
     }
 
-    /// Whether a turn is running, or waits to run again.
+    /// Whether a turn is running or waits to run again, or an ended task's conversation has yet to be ended.
     pub fn is_busy(&self) -> bool {
-        self.tasks.iter().any(HostedTask::is_working)
+        self.tasks.iter().any(|task| task.is_working() || task.left_open().is_some())
     }
 }
 
@@ -111,6 +111,8 @@ pub struct Progress {
     pub earlier_artifacts: Vec<Artifact>,
     /// The other agent's question that it last put to its caller.
     pub relayed: Option<Relayed>,
+    /// Whether the conversation that was held for it has been ended.
+    pub closed: bool,
 }
 
 impl HostedTask {
@@ -122,6 +124,11 @@ impl HostedTask {
     /// Whether its latest message has no outcome yet.
     pub fn is_working(&self) -> bool {
         self.state == TaskState::Working
+    }
+
+    /// The conversation that was held for it, if the task has ended and that has yet to be.
+    pub fn left_open(&self) -> Option<&str> {
+        self.conversation.as_deref().filter(|_| self.state.is_ended() && !self.progress.closed)
     }
 
     /// The number of the run that is under way.

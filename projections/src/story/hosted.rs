@@ -49,6 +49,9 @@ impl Narrator<'_> {
             HostEvent::ConversationOpened { task, conversation } => {
                 self.in_task(task, Kind::Step, Path::Engine, format!("{agent} opened conversation {conversation}"));
             }
+            HostEvent::ConversationClosed { task } => {
+                self.in_task(task, Kind::Step, Path::Engine, format!("{agent} ended the task's conversation"));
+            }
             // They are quoted whole when the task ends.
             HostEvent::ArtifactSet { .. } | HostEvent::ArtifactExtended { .. } => {}
             HostEvent::Concluded { task, conclusion: Conclusion { state, parts, direct, relayed, error } } => {

@@ -48,6 +48,15 @@ pub(crate) fn context_of<'a>(state: &'a Conversation, caller: Option<&str>) -> O
     state.hosted.as_deref().filter(|context| context.caller.as_deref() == caller)
 }
 
+/// Each ended task whose conversation has yet to be ended, with that conversation and the ends to try in turn.
+pub(crate) fn left_open(state: &Conversation) -> impl Iterator<Item = (&TaskId, &str, &'static [Status])> {
+    state.hosted.iter().flat_map(|context| &context.tasks).filter_map(|task| {
+        let ends: &[Status] =
+            if task.state == TaskState::Completed { &[Status::Done, Status::Abandoned] } else { &[Status::Abandoned] };
+        Some((&task.id, task.left_open()?, ends))
+    })
+}
+
 /// If a message answers a request for authorization, takes its content out, before anything can record it.
 ///
 /// A message that will be turned away is treated alike: its record may be written for an expiry that it came upon.
@@ -79,6 +88,11 @@ impl Step<'_> {
                 self.hosted_task(task).filter(|task| task.progress.queued).ok_or(Denied::Superseded)?;
                 self.emit(Event::Hosted(HostEvent::RunRestarted { task: task.clone() }));
                 Ok(self.started(task))
+            }
+            HostCommand::Closed { task } => {
+                self.hosted_task(task).and_then(HostedTask::left_open).ok_or(Denied::Superseded)?;
+                self.emit(Event::Hosted(HostEvent::ConversationClosed { task: task.clone() }));
+                Ok(Granted { task: task.clone(), run: None })
             }
             HostCommand::Report { task, run, report } => {
                 self.take_report(task, *run, report).map(|()| Granted { task: task.clone(), run: None })

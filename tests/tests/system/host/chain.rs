@@ -1,6 +1,6 @@
 //! Three levels, each with a ledger of its own: a client, a hosted orchestrator, and two agents.
 
-use a2a_ledger::{Agent, Artifact, Conversation, Credentials, Outcome, Status, TurnState, projections::TaskState};
+use a2a_ledger::{Agent, Artifact, Conversation, Credentials, End, Outcome, Status, TurnState, projections::TaskState};
 use a2a_ledger_tests::{AGENT, Judge};
 
 use super::*;
@@ -125,4 +125,44 @@ async fn a_failure_goes_up_and_a_cancel_goes_down() {
     let own = chain.planner_ends(&asked, Status::Abandoned).await;
     let below = json!({"id": own.turns[0].task});
     assert_eq!(state(&chain.agents[0].caller("planner").get(&below).await), "CANCELED");
+}
+
+/// Asks flights, and passes its question up unless it is told to hang. It may not run again.
+async fn fragile(turn: Turn) -> host::Result<Done> {
+    let outcome = turn.conversation().await?.send("flights", turn.text()).await?;
+    if turn.text() == "hang" {
+        std::future::pending::<()>().await;
+    }
+    Ok(turn.pass_up(outcome))
+}
+
+#[tokio::test]
+async fn a_tasks_conversation_ends_when_an_operator_or_a_crash_ends_the_task() {
+    let (bottom, sandbox) = (Sandbox::new(), Sandbox::new());
+    let flights = Served::start(&bottom, asker).await;
+    let builder = || sandbox.builder().agent("flights", as_caller(&flights, "planner"));
+    let planner = Served::on(builder().open().must().await, "planner", fragile, |host| host).await;
+    let own = |task: &Value| format!("planner:{}", task["id"].as_str().unwrap());
+    let is_wound_up = async |task: &Value| {
+        let own = sandbox.stored(&own(task));
+        let below = flights.caller("planner").get(&json!({"id": own.turns[0].task})).await;
+        assert_eq!((own.status, state(&below)), (Status::Abandoned, "CANCELED"));
+    };
+
+    let waiting = planner.caller("ana").send("m1", "Lisbon", json!({})).await;
+    planner.ledger.get(&planner.conversation_of(&waiting)).must().await.end(End::Abandoned).must().await;
+    is_wound_up(&waiting).await;
+
+    let running = planner.caller("ana").begin("m2", "hang", json!({})).await;
+    let context = planner.conversation_of(&running);
+    let asked = async || sandbox.reader().conversation(&own(&running)).unwrap().filter(|it| !it.questions.is_empty());
+    a2a_ledger_tests::eventually(asked).await;
+    soon(planner.ledger.shutdown()).await;
+    assert!(sandbox.stored(&own(&running)).is_open());
+
+    // No host is needed for it.
+    let ledger = builder().on_demand().open().must().await;
+    ledger.recover().must().await;
+    is_wound_up(&running).await;
+    assert!(!sandbox.stored(&context).is_busy());
 }
