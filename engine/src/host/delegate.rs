@@ -4,9 +4,9 @@ use std::{sync::atomic::Ordering, time::Duration};
 
 use super::{Done, Turn, turn::Reporter};
 use crate::{
-    Conversation, Error, Outcome, Part, Question, Reason, Result, Sending, TurnState,
+    Conversation, Error, LogError, Outcome, Part, Question, Reason, Result, Sending, TurnState,
     projections::{
-        TaskState,
+        TaskState, Timestamp,
         hosted::{Conclusion, Relayed, Report},
     },
 };
@@ -16,22 +16,55 @@ impl Turn {
     ///
     /// It has the context's subjects and deadline, and is ended when the task ends, which cancels its open tasks.
     pub async fn conversation(&self) -> Result<Conversation> {
+        let id = format!("{}:{}", self.reporter.service.name, self.task.id);
+        // Before the subjects are read, so that one that a parallel task names is either read here or added there.
+        self.reporter.report(Report::Conversation(id.clone())).await?;
+        let (conversation, deadline) = self.open_own(id).await?;
+        let state = conversation.state().await?;
+        let behind = deadline.since(state.deadline);
+        if state.is_open() && behind >= Duration::from_secs(1) {
+            conversation
+                .extend(0, behind)
+                .by(&*self.reporter.service.name)
+                .reason("its task had another message")
+                .await?;
+        }
+        Ok(conversation)
+    }
+
+    /// Names a person, besides the caller, whose data the context holds, so that their erasure finds it and the
+    /// [conversations](Self::conversation) of its tasks.
+    pub async fn subject(&self, subject: impl Into<String>) -> Result<()> {
+        let (Reporter { service, place, .. }, subject) = (&*self.reporter, subject.into());
+        let named = subject.clone();
+        let known = service.engine().wait(&place.conversation, move |it| Ok(Some(it.state.subjects.contains(&named))));
+        // A run that was cut short may have got only part of the way.
+        if known.await? && self.task.progress.tries == 1 {
+            return Ok(());
+        }
+        self.reporter.report(Report::Subject(subject)).await?;
+        let held = service.engine().wait(&place.conversation, |sight| {
+            let tasks = sight.state.hosted.iter().flat_map(|context| &context.tasks);
+            Ok(Some(Vec::from_iter(tasks.filter_map(|task| task.conversation.clone()))))
+        });
+        for id in held.await? {
+            match self.open_own(id).await {
+                Ok(_) | Err(Error::Log(LogError::Erased)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens a task's conversation, or adds the context's subjects to it. Also gives the context's deadline.
+    async fn open_own(&self, id: String) -> Result<(Conversation, Timestamp)> {
         let Reporter { service, place, .. } = &*self.reporter;
         let context =
             service.engine().wait(&place.conversation, |it| Ok(Some((it.state.subjects.clone(), it.state.deadline))));
         let (subjects, deadline) = context.await?;
-        let id = format!("{}:{}", service.name, place.task);
-        self.reporter.report(Report::Conversation(id.clone())).await?;
-
         let opening = service.ledger.conversation(id).deadline(deadline.since(service.engine().world.now()));
         let conversation = subjects.into_iter().fold(opening, |it, subject| it.subject(subject));
-        let conversation = conversation.by(&*service.name).open().await?;
-        let state = conversation.state().await?;
-        let behind = deadline.since(state.deadline);
-        if state.is_open() && behind >= Duration::from_secs(1) {
-            conversation.extend(0, behind).by(&*service.name).reason("its task had another message").await?;
-        }
-        Ok(conversation)
+        Ok((conversation.by(&*service.name).open().await?, deadline))
     }
 
     /// Sends a message to another agent, and gives how far its task has come with this caller's answers.

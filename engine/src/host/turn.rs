@@ -175,11 +175,6 @@ impl Turn {
         self.reporter.report(Report::Chunk { artifact: artifact.into(), parts: vec![part.into()] }).await.map(drop)
     }
 
-    /// Names a person, besides the caller, whose data the context holds, so that their erasure finds it.
-    pub async fn subject(&self, subject: impl Into<String>) -> Result<()> {
-        self.reporter.report(Report::Subject(subject.into())).await.map(drop)
-    }
-
     /// Completes the task. Its results are its artifacts, and [`Done::part`] adds a closing word.
     pub fn complete(self) -> Done {
         Done(Conclusion::new(TaskState::Completed, []))

@@ -166,3 +166,20 @@ async fn a_tasks_conversation_ends_when_an_operator_or_a_crash_ends_the_task() {
     is_wound_up(&running).await;
     assert!(!sandbox.stored(&context).is_busy());
 }
+
+#[tokio::test]
+async fn a_subject_that_is_named_late_reaches_the_conversations_of_every_task() {
+    let sandbox = Sandbox::new();
+    let served = Served::start(&sandbox, async |turn: Turn| {
+        turn.conversation().await?;
+        turn.subject(turn.text()).await?;
+        Ok(turn.complete())
+    })
+    .await;
+    for person in ["bo", "cy"] {
+        assert_eq!(state(&served.caller("ana").send(person, person, json!({"contextId": "c"})).await), "COMPLETED");
+    }
+    for person in ["ana", "bo", "cy"] {
+        assert_eq!(sandbox.reader().by_subject(person).unwrap().len(), 3, "the context and two conversations");
+    }
+}
