@@ -7,7 +7,7 @@ use std::{
 
 use http::HeaderMap;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     Done, Message, Task,
@@ -250,43 +250,31 @@ impl Reporter {
         let parts = match report {
             Report::Progress(parts) => parts,
             Report::Chunk { artifact, parts } => check::name("an artifact's id", artifact).map(|()| parts)?,
-            Report::Artifact(Artifact { id, parts, extra, .. }) => {
+            Report::Artifact(Artifact { id, name, parts, extra, .. }) => {
                 check::name("an artifact's id", id)?;
-                extra.values().try_for_each(|value| storable("an artifact's metadata", value))?;
+                *name = name.take().map(|name| self.secrets.text(name));
+                *extra = self.vet_fields("an artifact's metadata", std::mem::take(extra))?;
                 parts
             }
             Report::Conclusion(Conclusion { parts, error, .. }) => {
                 *error = error.take().map(|error| self.secrets.text(error));
                 parts
             }
-            Report::State { value, .. } => return storable("the context's state", value),
+            Report::State { value, .. } => return check::value("the context's state", value),
             Report::Subject(subject) => return check::name("a subject", subject),
             Report::Conversation(_) => return Ok(()),
         };
         for part in parts {
-            let mut fields = Value::from(part.to_fields());
-            storable("a part", &fields)?;
-            if self.secrets.json(&mut fields)
-                && let Value::Object(fields) = fields
-            {
-                *part = fields.into();
-            }
+            *part = self.vet_fields("a part", part.to_fields())?.into();
         }
         Ok(())
     }
-}
 
-/// A record that the log refused would count as a crash for every task of the context, so it never gets that far.
-fn storable(what: &str, value: &Value) -> Result<()> {
-    fn has_reserved_key(value: &Value) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(has_reserved_key),
-            Value::Object(fields) => {
-                fields.iter().any(|(key, it)| key.starts_with("$serde_json::") || has_reserved_key(it))
-            }
-            _ => false,
-        }
+    /// A record that the log refused would count as a crash for every task of the context, so it never gets that far.
+    fn vet_fields(&self, what: &str, fields: Map<String, Value>) -> Result<Map<String, Value>> {
+        let mut fields = Value::from(fields);
+        check::value(what, &fields)?;
+        self.secrets.json(&mut fields);
+        Ok(if let Value::Object(fields) = fields { fields } else { Map::new() })
     }
-    check::value(what, value)?;
-    if has_reserved_key(value) { Err(Error::Invalid(format!("{what} has a key that is reserved"))) } else { Ok(()) }
 }

@@ -1,6 +1,6 @@
 //! What a worker can do, and what becomes of one that goes wrong.
 
-use a2a_ledger::{Agent, Credentials, Outcome, Part, Status, host::Limits, testing::Gate};
+use a2a_ledger::{Agent, Artifact, Credentials, Outcome, Part, Status, host::Limits, testing::Gate};
 use a2a_ledger_tests::{AGENT, BRIEF};
 use futures::future::join_all;
 use tokio::sync::mpsc;
@@ -17,6 +17,12 @@ async fn obedient(turn: Turn) -> host::Result<Done> {
         "error" => return Err("the database is at 10.0.0.7".into()),
         "panic" => panic!("on purpose"),
         "unstorable" => turn.complete().part(Part::data((0..200).fold(json!(1), |inner, _| json!([inner])))),
+        "reserved" => {
+            let mut artifact = Artifact::new("result", Vec::new());
+            artifact.extra.insert("$serde_json::private::Number".to_owned(), "x".into());
+            turn.artifact(artifact).await?;
+            turn.complete()
+        }
         _ => std::future::pending().await,
     })
 }
@@ -35,6 +41,7 @@ async fn each_outcome_reaches_the_caller_and_a_broken_turn_fails_only_its_own_ta
         ("error", ("FAILED", "The agent failed.")),
         ("panic", ("FAILED", "The agent failed.")),
         ("unstorable", ("FAILED", "The agent failed.")),
+        ("reserved", ("FAILED", "The agent failed.")),
     ] {
         let task = ana.send(text, text, context.clone()).await;
         assert_eq!((state(&task), said(&task)), expected);
@@ -142,6 +149,10 @@ async fn a_secret_reaches_the_worker_and_not_the_ledger_even_if_it_is_echoed() {
             return Ok(turn.request_authorization("The code, please"));
         }
         turn.progress(format!("Trying {} for {:?}", turn.text(), turn.bearer())).await?;
+        let mut receipt = Artifact::new("receipt", vec![turn.text().into()]);
+        receipt.name = Some(turn.text());
+        receipt.extra.insert("metadata".to_owned(), json!({"code": turn.text(), "token": turn.bearer()}));
+        turn.artifact(receipt).await?;
         if turn.text() == "open-sesame" { Ok(turn.complete()) } else { Err(format!("{} is wrong", turn.text()).into()) }
     })
     .await;
