@@ -1,6 +1,6 @@
 //! Runs a worker's turns, and stops each when the ledger says that it is no longer wanted.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, StreamExt, future::join_all, stream};
 use http::HeaderMap;
@@ -17,7 +17,7 @@ use crate::{
         TaskState,
         hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
     },
-    rules::hosted::Granted,
+    rules::hosted::{Granted, INTERRUPTED},
 };
 
 /// How many contexts are loaded at once after a restart.
@@ -106,9 +106,16 @@ async fn run_once(service: &Arc<Service>, place: &Place, run: u32, request: Opti
             return Ok(());
         }
         let reporter = Arc::new(Reporter::new(service.clone(), place.clone(), run, &task, request.as_ref()));
-        let references = references(service, place, &task).await?;
-        let Some(turn) = Turn::new(reporter.clone(), context, task, references, request) else { return Ok(()) };
-        let working = AssertUnwindSafe(async { (service.work)(turn).await }).catch_unwind();
+        // Whatever goes wrong from here on ends the task, which would otherwise stay working with no one at work.
+        let working = async {
+            if request.is_none() && !service.settings.rerunnable {
+                return Ok(Done(failure(INTERRUPTED, "the worker is no longer safe to run again")));
+            }
+            let references = references(service, place, &task).await?;
+            let turn = Turn::new(reporter.clone(), context, task, references, request);
+            (service.work)(turn.ok_or("the task has no message to work on")?).await
+        };
+        let working = AssertUnwindSafe(working).catch_unwind();
         let conclusion = match timeout(service.settings.limits.turn_time, working).await {
             Ok(Ok(Ok(Done(conclusion)))) => conclusion,
             Ok(Ok(Err(error))) => failure("The agent failed.", &error.to_string()),
@@ -133,10 +140,20 @@ fn failure(said: &str, error: &str) -> Conclusion {
     Conclusion { error: Some(error.to_owned()), ..Conclusion::new(TaskState::Failed, [said.into()]) }
 }
 
-/// The tasks that the latest message refers to, less those that are not this caller's.
-async fn references(service: &Service, place: &Place, task: &HostedTask) -> Result<Vec<HostedTask>, Fault> {
+/// The tasks that the latest message refers to, each once, less those that are not this caller's.
+async fn references(service: &Service, place: &Place, task: &HostedTask) -> Result<Vec<HostedTask>> {
+    let mut seen = BTreeSet::new();
     let named = task.received().next_back().into_iter().flat_map(|message| &message.references);
-    let reads = named.map(|id| async move { service.get(&service.place(place.caller.clone(), id.clone())?).await });
-    let found = join_all(reads).await.into_iter().filter(|read| !matches!(read, Err(Fault::Denied(_))));
-    found.map(|read| read.map(|(_, task)| task)).collect()
+    let places =
+        named.filter(|id| seen.insert(*id)).filter_map(|id| service.place(place.caller.clone(), id.clone()).ok());
+    let places = Vec::from_iter(places);
+    let mut found = Vec::new();
+    for read in join_all(places.iter().map(|place| service.get(place))).await {
+        match read {
+            Ok((_, task)) => found.push(task),
+            Err(Fault::Ledger(error)) => return Err(error),
+            Err(_) => {}
+        }
+    }
+    Ok(found)
 }

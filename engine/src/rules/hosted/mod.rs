@@ -15,6 +15,10 @@ use crate::projections::{
 /// A turn that is cut short this often is probably what brings the process down.
 const MOST_TRIES: u32 = 5;
 
+/// What the caller is told of a turn that was cut short and does not run again.
+pub(crate) const INTERRUPTED: &str =
+    "The agent stopped while it was working on this. The work may have been done in part.";
+
 /// What came of a command.
 pub(crate) type Ruling = Result<Granted, Denied>;
 
@@ -195,8 +199,7 @@ impl Step<'_> {
         for task in self.hosted_where(|task| task.run().is_some()) {
             let secret = task.received().next_back().is_some_and(|message| message.secret);
             if !task.progress.rerunnable || task.progress.tries >= MOST_TRIES {
-                let why = "The agent stopped while it was working on this. The work may have been done in part.";
-                self.conclude_hosted(&task.id, Conclusion::new(TaskState::Failed, [why.into()]));
+                self.conclude_hosted(&task.id, Conclusion::new(TaskState::Failed, [INTERRUPTED.into()]));
                 continue;
             }
             self.emit(Event::Hosted(HostEvent::RunInterrupted { task: task.id.clone() }));

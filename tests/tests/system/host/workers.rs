@@ -180,3 +180,36 @@ async fn an_idle_context_expires_unasked_and_its_tasks_stay_readable() {
     assert_eq!(ana.error("SendMessage", message("m2", "complete", json!({"contextId": "c"}))).await, -32004);
     assert_eq!(ana.send("m1", "authorize", json!({"contextId": "c"})).await, expired);
 }
+
+#[tokio::test]
+async fn an_interrupted_turn_is_not_given_to_a_worker_that_is_no_longer_safe_to_run_again() {
+    struct Earlier;
+
+    impl Worker for Earlier {
+        const RERUNNABLE: bool = true;
+
+        async fn work(&self, _: Turn) -> host::Result<Done> {
+            std::future::pending().await
+        }
+    }
+
+    let sandbox = Sandbox::new();
+    let served = Served::start(&sandbox, Earlier).await;
+    served.caller("ana").begin("m1", "complete", json!({})).await;
+    soon(served.ledger.shutdown()).await;
+    let task = Served::start(&sandbox, obedient).await.caller("ana").send("m1", "complete", json!({})).await;
+    assert!(state(&task) == "FAILED" && said(&task).contains("stopped"), "{task}");
+}
+
+#[tokio::test]
+async fn a_task_that_is_referred_to_many_times_is_read_once() {
+    let sandbox = Sandbox::new();
+    let served = Served::start(&sandbox, async |turn: Turn| {
+        let count = turn.references().len().to_string();
+        Ok(turn.complete().part(count))
+    })
+    .await;
+    let ana = served.caller("ana");
+    let first = ana.send("m1", "one", json!({})).await;
+    assert_eq!(said(&ana.send("m2", "two", json!({"referenceTaskIds": vec![&first["id"]; 32]})).await), "1");
+}
