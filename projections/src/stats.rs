@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
-    AgentName, AnomalyKind, Conversation, Phase, Reason, Status, Timestamp, Turn, TurnNumber, TurnState, Usage,
+    AgentName, AnomalyKind, Conversation, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber, TurnState,
+    Usage,
 };
 
 /// Figures over the conversations added so far. It keeps none of them, so it can run over a whole ledger.
@@ -40,6 +41,21 @@ pub struct Stats {
     pub tokens_per_conversation: Spread,
     /// Each agent's part.
     pub agents: BTreeMap<AgentName, AgentStats>,
+    /// The agents that the ledger hosts. Their contexts are in none of the other figures.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hosted: BTreeMap<AgentName, HostedStats>,
+}
+
+/// What callers asked of one hosted agent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct HostedStats {
+    /// Its contexts, open or ended.
+    pub contexts: u64,
+    /// The messages that it took. A repeat is not one.
+    pub messages: u64,
+    /// Its tasks, by their present state.
+    pub tasks: Tally<TaskState>,
 }
 
 /// One agent's part in the figures.
@@ -75,9 +91,15 @@ pub struct Doubt {
 }
 
 impl Stats {
-    /// Counts one more conversation. A hosted context takes no turns of ours, so it is left out.
+    /// Counts one more conversation. A hosted context takes no turns of ours, so it is counted apart.
     pub fn add(&mut self, conversation: &Conversation) {
-        if conversation.hosted.is_some() {
+        if let Some(context) = &conversation.hosted {
+            let agent = self.hosted.entry(context.agent.clone()).or_default();
+            agent.contexts += 1;
+            for task in &context.tasks {
+                agent.messages += task.received().count() as u64;
+                agent.tasks.add(task.state);
+            }
             return;
         }
         self.conversations += 1;

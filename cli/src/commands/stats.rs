@@ -82,6 +82,12 @@ fn text(stats: &Stats, cx: &Context) -> Text {
         let headings = ["AGENT", "TURNS", "TASKS", "ATTEMPTS", "DOUBTS", "ANOMALIES", "TOKENS IN", "TOKENS OUT"];
         text.blank().table(&headings, rows);
     }
+    if !stats.hosted.is_empty() {
+        let rows = stats.hosted.iter().map(|(name, it)| {
+            [bold(name), it.contexts.into(), it.messages.into(), it.tasks.total().into(), shares(&it.tasks)]
+        });
+        text.blank().table(&["HOSTED AGENT", "CONTEXTS", "MESSAGES", "TASKS", "STATES"], rows);
+    }
     text
 }
 

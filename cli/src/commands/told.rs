@@ -72,7 +72,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         }
         text.append(present::told::agent(agent, told, &mask));
     }
-    if told.agents.is_empty() {
+    if let Some(context) = &conversation.hosted {
+        text.line(format!("This is a context of the hosted agent {}. `show` has what its caller said.", context.agent));
+        for id in context.tasks.iter().filter_map(|task| task.conversation.as_ref()) {
+            text.line(format!("What it told other agents is in conversation {id}."));
+        }
+    } else if told.agents.is_empty() {
         text.line("No agent was told anything.");
     }
     Ok(Output::new(&told, text).masked(&mask))

@@ -186,6 +186,7 @@ impl WhoKnows {
             return;
         }
         self.conversations += 1;
+        self.agents.extend(conversation.hosted.iter().filter(|_| inquiry.fact.is_none()).map(|it| it.agent.clone()));
         for (agent, told) in Told::of(conversation).agents {
             found.extend(knowledge(&conversation.id, &agent, &told).into_iter().filter(|known| is_asked(&known.fact)));
             self.agents.extend((inquiry.fact.is_none() && !told.turns.is_empty()).then_some(agent));

@@ -31,7 +31,19 @@ async fn show_verify_export_and_erase_cover_hosted_tasks() {
     }
     sandbox.json(0, &["report", id, "--out", "report.html"]).await;
     assert!(std::fs::read_to_string(sandbox.path().join("report.html")).unwrap().contains("Lisbon from Berlin"));
-    assert_eq!(sandbox.json(0, &["stats"]).await["conversations"], 0);
+    let stats = sandbox.json(0, &["stats"]).await;
+    let hosted = &stats["hosted"]["agent"];
+    assert_eq!(
+        json!([
+            stats["conversations"],
+            hosted["contexts"],
+            hosted["messages"],
+            hosted["tasks"]["input_required"]["count"]
+        ]),
+        json!([0, 2, 4, 2])
+    );
+    assert_eq!(sandbox.json(0, &["who-knows", "--subject", "ana"]).await["agents"], json!(["agent"]));
+    assert!(sandbox.run(&["told", id]).await.exits(0).stdout.contains("context of the hosted agent"));
     assert_eq!(sandbox.json(0, &["verify"]).await["conversations"], 2);
     sandbox.json(0, &["export", "--subject", "ana", "--out", "ana.jsonl"]).await;
     let bundle = Bundle::open(sandbox.path().join("ana.jsonl")).unwrap();
