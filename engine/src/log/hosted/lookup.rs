@@ -1,14 +1,8 @@
 //! Finds a caller's tasks and messages.
 
-use std::{
-    collections::{BTreeMap, btree_map},
-    ops::Bound,
-};
+use std::{collections::BTreeMap, ops::Bound};
 
-use a2a_ledger_projections::{
-    ContextId, TaskState, Timestamp,
-    hosted::{HostedContext, HostedTask},
-};
+use a2a_ledger_projections::{ContextId, TaskState, Timestamp, hosted::HostedTask};
 
 use super::{Place, code, in_stream, message, owner, place, task_rows};
 use crate::log::{
@@ -60,20 +54,18 @@ impl Reader {
             page.truncate(wanted.limit);
             let next = page.last().filter(|_| more).map(|(place, _)| *place);
 
-            let (mut contexts, mut tasks) = (BTreeMap::<u64, Option<Box<HostedContext>>>::new(), Vec::new());
-            let secrets = view.secrets()?;
-            for (at, stream) in page {
-                let context = match contexts.entry(stream) {
-                    btree_map::Entry::Occupied(known) => known.into_mut(),
-                    btree_map::Entry::Vacant(slot) => {
-                        slot.insert(unless_erased(view.state(stream))?.and_then(|state| state.hosted))
-                    }
-                };
-                let Some(context) = context else { continue };
-                let task = context.tasks.iter().find(|task| place(secrets, task) == at);
-                let task = task.filter(|_| context.caller == wanted.caller).ok_or(BAD_ROW)?;
-                tasks.push((context.context_id.clone(), task.clone()));
+            // One context at a time, since each may be far larger than the tasks that are wanted of it.
+            page.sort_unstable_by_key(|(_, stream)| *stream);
+            let (secrets, mut tasks) = (view.secrets()?, BTreeMap::new());
+            for rows in page.chunk_by(|a, b| a.1 == b.1) {
+                let Some(context) = unless_erased(view.state(rows[0].1))?.and_then(|it| it.hosted) else { continue };
+                for (at, _) in rows {
+                    let task = context.tasks.iter().find(|task| place(secrets, task) == *at);
+                    let task = task.filter(|_| context.caller == wanted.caller).ok_or(BAD_ROW)?;
+                    tasks.insert(*at, (context.context_id.clone(), task.clone()));
+                }
             }
+            let tasks = tasks.into_values().rev().collect();
             Ok(Listing { tasks, next, total })
         })
     }
