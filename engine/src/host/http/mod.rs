@@ -18,7 +18,7 @@ use axum::{
     routing::{MethodRouter, any, get, post},
 };
 use futures::stream;
-use http::{HeaderMap, header, request::Parts};
+use http::{HeaderMap, HeaderValue, header, request::Parts};
 use serde_json::{Map, Value, json};
 
 use self::problem::Problem;
@@ -33,6 +33,7 @@ const BODY_TIME: Duration = Duration::from_secs(60);
 /// Well inside what the log can store, with the framing that goes around a message.
 const DEEPEST: usize = 64;
 const MOST_VALUES: usize = 200_000;
+const A2A_JSON: &str = "application/a2a+json";
 
 pub(super) fn router(service: Arc<Service>) -> Router {
     let named = |method: &'static str| {
@@ -102,6 +103,10 @@ async fn task(State(service): State<Arc<Service>>, Path(target): Path<String>, r
 }
 
 async fn rest(service: Arc<Service>, request: Request, method: Option<&str>, task: Option<String>) -> Response {
+    let names_a2a_json =
+        |name| request.headers().get(name).and_then(|it| it.to_str().ok()).is_some_and(|it| it.contains(A2A_JSON));
+    // The specification's own media type goes only to a client that has shown that it knows it.
+    let knows_a2a_json = [header::ACCEPT, header::CONTENT_TYPE].into_iter().any(names_a2a_json);
     let answer = async {
         let mut call = admit(&service, request).await?;
         if call.body.is_null() {
@@ -112,7 +117,14 @@ async fn rest(service: Arc<Service>, request: Request, method: Option<&str>, tas
         }
         perform(&service, method.unwrap_or_default(), call).await
     };
-    answer.await.map_or_else(Problem::into_rest, |answer| respond(answer, |result| result))
+    let mut response = answer.await.map_or_else(Problem::into_rest, |answer| respond(answer, |result| result));
+    if let Some(media_type) = response.headers_mut().get_mut(header::CONTENT_TYPE)
+        && knows_a2a_json
+        && *media_type == "application/json"
+    {
+        *media_type = HeaderValue::from_static(A2A_JSON);
+    }
+    response
 }
 
 fn query(head: &Parts) -> impl Iterator<Item = (String, String)> {
@@ -143,7 +155,7 @@ async fn read_body(limit: usize, headers: &HeaderMap, body: Body) -> Result<(Val
     // A web page can post plain text to another origin unasked, and cannot post JSON.
     let media_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     let media_type = media_type.unwrap_or_default().trim().to_ascii_lowercase();
-    if !matches!(&*media_type, "application/json" | "application/a2a+json") {
+    if !matches!(&*media_type, "application/json" | A2A_JSON) {
         return Err(Problem::NotJsonType);
     }
     let limits = crate::Limits { depth: DEEPEST, values: MOST_VALUES, ..crate::Limits::default() };

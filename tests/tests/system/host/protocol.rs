@@ -252,3 +252,21 @@ async fn a_caller_that_hangs_up_stops_nothing() {
     }
     assert_eq!(state(&ana.send("m1", "Lisbon", json!({})).await), "INPUT_REQUIRED");
 }
+
+#[tokio::test]
+async fn rest_answers_in_the_specifications_media_type_to_a_client_that_uses_it() {
+    let sandbox = Sandbox::new();
+    let served = Served::start(&sandbox, asker).await;
+    let plain = served.caller("ana");
+    let exact = Caller { headers: plain.headers.replace("application/json", "application/a2a+json"), ..plain.clone() };
+    let body = message("m1", "Lisbon", json!({})).to_string();
+    for (caller, line, media_type) in [
+        (&plain, "POST /message:send", "application/json"),
+        (&exact, "POST /message:send", "application/a2a+json"),
+        (&exact, "POST /tasks/none:cancel", "application/a2a+json"),
+        (&exact, "POST /message:stream", "text/event-stream"),
+    ] {
+        let head = caller.http(line, &body).await.head;
+        assert!(head.contains(&format!("content-type: {media_type}")), "{line}: {head}");
+    }
+}
