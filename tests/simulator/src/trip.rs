@@ -4,7 +4,7 @@ use a2a_ledger::{End, Fact, Ledger, Outcome, Resolve, Result, Sending, Status, p
 
 use crate::{
     agent::{Agent, Finish, Message, Plan, RULED_QUESTIONS, Sdk},
-    users::Party,
+    users::{Party, Said, To},
     world::{Env, Sim, World},
 };
 
@@ -60,7 +60,24 @@ pub async fn play(sim: &Sim, ledger: &Ledger) -> Result<()> {
 /// Its two agents, in a world with no faults.
 pub fn stage(seed: u64, sdk: Sdk, streams: bool) -> Sim {
     let agents = ["flights", "hotels"].into_iter().enumerate().map(|(index, name)| Agent::new(index, name, sdk, book));
-    let mut world = World::new(Env::new(seed, false), agents.collect(), vec![Party::new(ID)]);
+    let mut party = Party::new(ID);
+    // The checkers tell a caller's message from the engine's own by its words.
+    for (agent, text) in
+        [("flights", "To Lisbon"), ("hotels", "Three nights"), ("hotels", "150 euros"), ("flights", "A later flight")]
+    {
+        let (word, text, turns) = (text.to_owned(), text.to_owned(), Vec::new());
+        party.messages.push(Said {
+            word,
+            text,
+            agent,
+            to: To::Thread,
+            artifact: None,
+            keyed: true,
+            asked_at: 0,
+            turns,
+        });
+    }
+    let mut world = World::new(Env::new(seed, false), agents.collect(), vec![party]);
     world.agents.iter_mut().for_each(|agent| agent.streams = streams);
     world.heal();
     Sim::new(world)
