@@ -4,6 +4,7 @@
 #   tests/external.sh [all]          install, lint and test
 #   tests/external.sh install|lint
 #   tests/external.sh model          the semantic feature, with the model that it downloads
+#   tests/external.sh postgres       the tests of replicas, and the conformance suite on PostgreSQL
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
 #
 # Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
@@ -66,7 +67,32 @@ lint() {
         -exec "$external/lint/bin/shellcheck" .ci/run {} +
 }
 
+start_cluster() {
+    [ -z "${A2A_LEDGER_CLUSTER:-}" ] || return 0
+    tests/postgres.sh install
+    A2A_LEDGER_CLUSTER=$(mktemp -d)
+    export A2A_LEDGER_CLUSTER
+    trap 'tests/postgres.sh stop "$A2A_LEDGER_CLUSTER"; rm -rf "$A2A_LEDGER_CLUSTER"' EXIT
+    trap 'exit 130' INT TERM
+    tests/postgres.sh start "$A2A_LEDGER_CLUSTER"
+}
+
+# The conformance suite: the system tests that do not touch a ledger's files, again with every ledger in PostgreSQL.
+conform() {
+    start_cluster
+    A2A_LEDGER_ON_POSTGRES=1 cargo test --locked --workspace --test system -- --skip an_erased_person_is_unreadable \
+        answerer:: authorization:: cancel:: doubt:: erasure:: expiry:: facts:: guard:: library:: parallel:: resolve:: \
+        rude:: stops::
+}
+
+test_postgres() {
+    start_cluster
+    cargo test --locked --workspace --test system -- --ignored external_postgres
+    conform
+}
+
 run_tests() {
+    start_cluster
     cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
     cargo test --locked --workspace --test system -- --ignored "$1"
 }
@@ -82,6 +108,7 @@ install) install_all ;;
 lint) install_all; lint ;;
 test) install_all; run_tests "${2:-external_}" ;;
 model) test_model ;;
-all) install_all; lint; run_tests external_; test_model ;;
-*) echo "usage: tests/external.sh [all | install | lint | model | test [FILTER]]" >&2; exit 2 ;;
+postgres) test_postgres ;;
+all) install_all; lint; run_tests external_; conform; test_model ;;
+*) echo "usage: tests/external.sh [all | install | lint | model | postgres | test [FILTER]]" >&2; exit 2 ;;
 esac

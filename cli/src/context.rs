@@ -24,7 +24,7 @@ const DEFAULT_CONFIG: &str = "a2a-ledger.toml";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Globals {
-    /// The ledger's directory [default: ./ledger]
+    /// The ledger's directory, or a postgres:// URL [default: ./ledger]
     #[arg(long, global = true, value_name = "DIR")]
     ledger: Option<PathBuf>,
     /// The configuration file [default: ./a2a-ledger.toml]
@@ -45,19 +45,27 @@ pub struct Context {
     interrupt: watch::Sender<()>,
 }
 
+/// Whether a place is a URL that may have a password, and so must not be printed.
+fn has_password(place: &str) -> bool {
+    let Some((_, rest)) = place.split_once("://") else { return false };
+    rest.split_once('@').is_some_and(|(user, _)| user.contains(':'))
+        || rest.contains("password=")
+        || rest.contains("keys=")
+}
+
 impl Context {
     pub fn new(globals: Globals) -> Self {
         Self { printer: Printer::new(globals.json), globals, interrupt: watch::Sender::new(()) }
     }
 
-    /// The ledger's directory.
+    /// The ledger's directory, or its URL.
     pub fn ledger_dir(&self) -> Result<&Path> {
-        let dir = self.given_ledger().unwrap_or(Path::new(DEFAULT_LEDGER));
-        if ["postgres:", "postgresql:"].iter().any(|scheme| dir.starts_with(scheme)) {
-            return Err(Error::usage("unsupported", "This build cannot keep a ledger in PostgreSQL")
-                .hint("Give --ledger a directory."));
-        }
-        Ok(dir)
+        Ok(self.given_ledger().unwrap_or(Path::new(DEFAULT_LEDGER)))
+    }
+
+    /// Whether the ledger is in PostgreSQL.
+    pub fn in_database(&self) -> bool {
+        self.given_ledger().is_some_and(|place| ["postgres:", "postgresql:"].iter().any(|it| place.starts_with(it)))
     }
 
     /// The value of `--ledger`, if it was given.
@@ -115,8 +123,8 @@ impl Context {
     pub fn command_line(&self, words: &[&str]) -> String {
         let mut line = String::from("a2a-ledger");
         for (flag, path) in [("--ledger", &self.globals.ledger), ("--config", &self.globals.config)] {
-            if let Some(path) = path {
-                line += &format!(" {flag} {}", shell_word(&path.to_string_lossy()));
+            if let Some(path) = path.as_deref().map(Path::to_string_lossy) {
+                line += &format!(" {flag} {}", shell_word(if has_password(&path) { "URL" } else { &path }));
             }
         }
         words.iter().fold(line, |line, word| line + " " + &shell_word(word))

@@ -189,7 +189,11 @@ impl From<clap::Error> for Error {
 
 impl From<LogError> for Error {
     fn from(error: LogError) -> Self {
-        let exit = if matches!(error, LogError::NotFound(_) | LogError::Erased) { Exit::Usage } else { Exit::Failed };
+        let exit = if matches!(error, LogError::NotFound(_) | LogError::Erased | LogError::BadSetting(_)) {
+            Exit::Usage
+        } else {
+            Exit::Failed
+        };
         Self::new(exit, error.reason(), &error).hint(error.hint())
     }
 }
@@ -199,7 +203,7 @@ impl From<AuditError> for Error {
         let exit = match error {
             AuditError::Log(error) => return error.into(),
             AuditError::NoMatch => return Self::usage("unknown_conversation", &error).hint(error.hint()),
-            AuditError::Occupied(_) | AuditError::BadPosition(_) => Exit::Usage,
+            AuditError::Occupied(_) | AuditError::Taken(_) | AuditError::BadPosition(_) => Exit::Usage,
             _ => Exit::Failed,
         };
         Self::new(exit, error.reason(), &error).hint(error.hint())

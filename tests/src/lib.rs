@@ -3,6 +3,7 @@
 mod audit;
 mod binary;
 mod engine;
+mod postgres;
 mod sandbox;
 mod sdk;
 pub mod trip;
@@ -11,6 +12,7 @@ mod wait;
 pub use audit::{audit, ledger_files};
 pub use binary::{Output, Running, binary};
 pub use engine::{BRIEF, Expect, Judge, impatient, until};
+pub use postgres::Cluster;
 pub use sandbox::{AGENT, CHAT, Sandbox};
 pub use sdk::{Entry, Sdk, SdkAgent, external};
 pub use wait::{eventually, soon, wait_out};

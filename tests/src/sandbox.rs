@@ -6,14 +6,14 @@ use std::{
 };
 
 use a2a_ledger::{
-    Reader,
+    LogError, Reader,
     projections::{self, Phase},
 };
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::{Output, Running, audit, binary, eventually};
+use crate::{Cluster, Output, Running, audit, binary, eventually};
 
 /// The agent's name in a test that has only one.
 pub const AGENT: &str = "agent";
@@ -22,10 +22,13 @@ pub const CHAT: &str = "chat";
 
 /// A temporary directory in which the binary finds `./ledger` and `./a2a-ledger.toml`.
 ///
-/// When it is dropped, its ledger is put through [`audit`].
+/// When it is dropped, its ledger is put through [`audit`]. With `A2A_LEDGER_ON_POSTGRES` set, the ledger is in the
+/// shared [`Cluster`] instead, so that the same tests run on both stores.
 pub struct Sandbox {
     dir: TempDir,
     audited: bool,
+    /// The URL of its ledger, if that is in PostgreSQL.
+    database: Option<String>,
 }
 
 impl Default for Sandbox {
@@ -40,6 +43,7 @@ impl Sandbox {
         Self {
             dir: tempfile::Builder::new().prefix("a2a-ledger-test-").tempdir().expect("a temporary directory"),
             audited: true,
+            database: std::env::var_os("A2A_LEDGER_ON_POSTGRES").map(|_| Cluster::shared().new_ledger()),
         }
     }
 
@@ -50,6 +54,13 @@ impl Sandbox {
         sandbox
     }
 
+    /// One whose ledger is at this URL.
+    pub fn at(url: impl Into<String>) -> Self {
+        let mut sandbox = Self::new();
+        sandbox.database = Some(url.into());
+        sandbox
+    }
+
     /// The directory.
     pub fn path(&self) -> &Path {
         self.dir.path()
@@ -57,7 +68,7 @@ impl Sandbox {
 
     /// Where its ledger is, or will be.
     pub fn ledger(&self) -> PathBuf {
-        self.path().join("ledger")
+        self.database.as_ref().map_or_else(|| self.path().join("ledger"), PathBuf::from)
     }
 
     /// Writes `a2a-ledger.toml`.
@@ -75,6 +86,9 @@ impl Sandbox {
     /// The binary, set to run here. For a test that needs to adjust it before [`Running::start`].
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(binary());
+        if let Some(url) = self.database.as_ref().filter(|_| !args.contains(&"--ledger")) {
+            command.args(["--ledger", url]);
+        }
         command.args(args).current_dir(self.path()).env("TMPDIR", self.path());
         command
     }
@@ -125,7 +139,10 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        let written = fs::read_dir(self.ledger()).is_ok_and(|mut files| files.next().is_some());
+        let written = match &self.database {
+            Some(url) => self.audited && !matches!(Reader::open(url), Err(LogError::NotFound(_))),
+            None => fs::read_dir(self.ledger()).is_ok_and(|mut files| files.next().is_some()),
+        };
         if self.audited && written && !std::thread::panicking() {
             audit(&self.ledger());
         }

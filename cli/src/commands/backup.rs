@@ -29,6 +29,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     text.line(Line::from(format!("Copied {} to ", count(backup.records, "record"))) + bold(&dir) + ".");
     text.line(match backup.with_keys {
         true => warn("It has the keys, so a later erasure will not reach it."),
+        false if cx.in_database() => warn("It has no keys, so it can be verified but not read or restored."),
         false => warn(format!("It has no keys. It cannot be read or restored without {}.", keys.display())),
     });
     Ok(Output::new(&json!({"dir": dir, "records": backup.records, "with_keys": backup.with_keys}), text))

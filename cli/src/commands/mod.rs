@@ -22,6 +22,7 @@ mod hold;
 mod inbox;
 mod list;
 mod log;
+mod migrate;
 mod open;
 mod reader;
 mod recover;
@@ -97,6 +98,7 @@ commands! {
     #[cfg(feature = "semantic")]
     FetchModel => fetch_model,
     Backup => backup,
+    Migrate => migrate,
     Reindex => reindex,
     Completions => completions,
 }

@@ -138,6 +138,6 @@ impl Builder {
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("dir", &self.dir).finish_non_exhaustive()
+        f.debug_struct("Builder").field("dir", &log::place::shown(&self.dir)).finish_non_exhaustive()
     }
 }

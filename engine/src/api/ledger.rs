@@ -35,6 +35,8 @@ impl Drop for Shared {
 
 impl Ledger {
     /// Starts on the settings for the ledger in the directory `dir`.
+    ///
+    /// With the `postgres` feature, `dir` may be a `postgres://` URL. Any number of replicas can then open it at once.
     pub fn builder(dir: impl Into<PathBuf>) -> Builder {
         Builder::new(dir.into())
     }

@@ -9,7 +9,8 @@ use crate::log::{
     LogError, Reader, Result, directory,
     disk::{self, Directory, Disk},
     key_file::KeyFile,
-    storage::BACKUP,
+    place,
+    storage::{BACKUP, INCOMING, MOVED},
     store::{Store, Table},
     view::View,
 };
@@ -42,42 +43,54 @@ impl Reader {
     /// The copy is a ledger. It is marked, so opening it for writing records a restore and puts its unfinished turns
     /// in doubt. A backup that fails leaves nothing behind.
     pub fn backup(&self, dir: impl AsRef<Path>, keys: Keys) -> Result<Backup, AuditError> {
-        let path = dir.as_ref();
-        let failed = |error: io::Error| LogError::io(format_args!("write the backup in {}", path.display()), error);
-        if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
-            return Err(AuditError::Occupied(path.to_owned()));
+        if place::url(dir.as_ref()).is_some() {
+            return Err(LogError::BadSetting("a backup is made in a directory, not in a database".to_owned()).into());
         }
-        disk::private_directory(path).map_err(failed)?;
-        let disk = Directory { path: path.to_owned(), writable: true };
-        let backup = self.view(|view| {
-            if keys == Keys::With {
-                KeyFile::copy(&disk, view)?;
-            }
-            directory::create_log(&disk, |store| copy_tables(view, store))?;
-            disk.sync().map_err(failed)?;
+        self.view(|view| {
+            copy_to_directory(view, dir.as_ref(), keys, BACKUP)?;
             Ok(Backup { records: view.head()?, with_keys: keys == Keys::With })
-        });
-        backup.inspect_err(|_| directory::FILES.iter().for_each(|name| drop(fs::remove_file(path.join(name)))))
+        })
     }
 }
 
-fn copy_tables(view: View, store: &dyn Store) -> Result<()> {
+/// Makes a ledger of `view` in a new or empty directory, with `mark` in its meta table.
+pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, mark: &[u8]) -> Result<(), AuditError> {
+    let failed = |error: io::Error| LogError::io(format_args!("write the copy in {}", path.display()), error);
+    if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(AuditError::Occupied(path.to_owned()));
+    }
+    disk::private_directory(path).map_err(failed)?;
+    let disk = Directory { path: path.to_owned(), writable: true };
+    let copy = || {
+        if keys == Keys::With {
+            KeyFile::copy(&disk, view)?;
+        }
+        directory::create_log(&disk, |store| copy_tables(view, store, mark))?;
+        disk.sync().map_err(failed)
+    };
+    Ok(copy().inspect_err(|_| directory::FILES.iter().for_each(|name| drop(fs::remove_file(path.join(name)))))?)
+}
+
+/// The meta table goes last and in a commit of its own, since a store is no ledger without it.
+pub(super) fn copy_tables(view: View, store: &dyn Store, mark: &[u8]) -> Result<()> {
     let records = (1..=view.head()?).map(|position| {
         Ok((Table::Records, position.to_be_bytes().to_vec(), view.checked_frame(position)?.bytes().to_vec()))
     });
-    let others = Table::ALL.into_iter().filter(|table| *table != Table::Records);
-    let others = others
-        .flat_map(|table| view.tables.rows(table, &[]).map(move |row| row.map(|(key, value)| (table, key, value))));
-    let mut rows = records.chain(others).chain([Ok((Table::Meta, BACKUP.to_vec(), Vec::new()))]).peekable();
+    let rows = |table| view.tables.rows(table, &[]).map(move |row| row.map(|(key, value)| (table, key, value)));
+    put_all(store, records.chain(Table::INDEXES.into_iter().flat_map(rows)))?;
+    let meta = rows(Table::Meta).filter(|row| !row.as_ref().is_ok_and(|(_, key, _)| key == MOVED || key == INCOMING));
+    put_all(store, meta.chain([Ok((Table::Meta, mark.to_vec(), Vec::new()))]))
+}
+
+fn put_all(store: &dyn Store, rows: impl Iterator<Item = Result<(Table, Vec<u8>, Vec<u8>)>>) -> Result<()> {
+    let mut rows = rows.peekable();
     while rows.peek().is_some() {
-        store.write(&mut |tables| {
-            let mut bytes = 0;
-            while let Some((table, key, value)) = rows.next_if(|_| bytes < COMMIT_BYTES).transpose()? {
-                bytes += key.len() + value.len();
-                tables.put(table, &key, &value)?;
-            }
-            Ok(())
-        })?;
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some((table, key, value)) = rows.next_if(|_| bytes < COMMIT_BYTES).transpose()? {
+            bytes += key.len() + value.len();
+            batch.push((table, key, value));
+        }
+        store.write(&mut |tables| batch.iter().try_for_each(|(table, key, value)| tables.put(*table, key, value)))?;
     }
     Ok(())
 }

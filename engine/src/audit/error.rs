@@ -46,9 +46,12 @@ pub enum AuditError {
         /// What is wrong there.
         problem: &'static str,
     },
-    /// A backup's directory already holds something.
+    /// The place for a backup or a migration already holds something.
     #[error("{} is not an empty directory", .0.display())]
     Occupied(PathBuf),
+    /// The database to migrate to, described here, already has a ledger.
+    #[error("there is already a ledger at {0}")]
+    Taken(String),
     /// A reader's position is past the end of the log, or was saved in a history that a restore has replaced.
     #[error("position {0} is not in this log")]
     BadPosition(u64),
@@ -67,7 +70,7 @@ impl AuditError {
             Self::Rewritten(_) => "rewritten",
             Self::KeyKept(_) => "key_kept",
             Self::BadBundle { .. } => "bad_bundle",
-            Self::Occupied(_) => "occupied",
+            Self::Occupied(_) | Self::Taken(_) => "occupied",
             Self::BadPosition(_) => "bad_position",
         }
     }
@@ -86,6 +89,7 @@ impl AuditError {
             Self::KeyKept(_) => "`a2a-ledger reindex` destroys such keys again.",
             Self::BadBundle { .. } => "Use the file exactly as it was exported, or export it again.",
             Self::Occupied(_) => "Choose a new directory. A backup never overwrites.",
+            Self::Taken(_) => "Choose another database or `schema`. A migration never overwrites.",
             Self::BadPosition(_) => "Mark a position that the log has, or forget the reader to start again.",
         }
     }

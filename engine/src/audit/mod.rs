@@ -10,6 +10,7 @@ mod derive;
 mod erase;
 mod error;
 mod export;
+mod migrate;
 mod reindex;
 mod selection;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use self::{
     erase::{Erased, Kept, Obstacle, Receipt, Recipient},
     error::AuditError,
     export::{Detail, Exported},
+    migrate::migrate,
     reindex::reindex,
     selection::Selection,
     verify::{Verification, Verified},

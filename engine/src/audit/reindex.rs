@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, path::Path};
 
 use super::derive::{Content, derive};
 use crate::log::{
-    LogError, Options, Reader, Result, Storage, blocking, directory,
+    LogError, Result, Storage, blocking,
     index::{self, Tail},
     keys::{Entropy, Name},
     lock::WriterLock,
+    place,
     store::{Order, Table, Transaction},
     view::View,
 };
@@ -19,13 +20,10 @@ use crate::log::{
 /// erasure should have.
 pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
     let dir = dir.as_ref().to_owned();
-    // So that a mistyped path gets neither a lock file nor a new ledger.
-    let existing = dir.clone();
-    blocking(false, move || Reader::open(existing).map(drop)).await?;
-    let lock = WriterLock::take(&dir, Options::default().lock_wait).await?;
+    let lock = WriterLock::take_existing(&dir).await?;
     blocking(false, move || {
         let _lock = lock;
-        rebuild(&directory::open_to_write(&dir, None, &mut Entropy::new(None)?)?)
+        rebuild(&place::open_to_write(&dir, &mut Entropy::new(None)?)?)
     })
     .await
 }

@@ -8,6 +8,7 @@ use super::{
     hex, hosted,
     index::{self, Standing, Tail, Term},
     keys::{Entropy, Key, Name},
+    replicas::Role,
     store::{Table, Transaction},
     view::View,
 };
@@ -20,6 +21,7 @@ pub(crate) struct Cursor {
     pub(super) end: Option<End>,
     /// The rows that list its tasks, if it is a hosted context.
     pub(super) tasks: Vec<Vec<u8>>,
+    pub role: Role,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +35,11 @@ impl Cursor {
     /// The conversation's internal id, once it has a record.
     pub fn stream(&self) -> Option<u64> {
         self.end.as_ref().map(|end| end.header.stream)
+    }
+
+    /// The position of its last record, or 0.
+    pub fn position(&self) -> u64 {
+        self.end.as_ref().map_or(0, |end| end.header.position)
     }
 }
 
@@ -83,11 +90,11 @@ impl Appender<'_> {
 
     /// Appends a step. A conversation's first takes the stream that `fresh` gives.
     pub(super) fn step(&mut self, step: &Step, fresh: impl FnOnce() -> Option<u64>) -> Verdict<(Cursor, Committed)> {
-        let Cursor { name, end, tasks } = &step.cursor;
+        let Cursor { name, end, tasks, role } = &step.cursor;
         let (stream, before, parent, key) = match end {
             Some(End { header, link, key }) => {
                 let tail = self.view().known_tail(header.stream)?;
-                if tail.position != header.position {
+                if tail.position != header.position || role.is_deposed(self.tables, header.stream)? {
                     return Ok(Err(if tail.erased { LogError::Erased } else { LogError::Conflict }));
                 }
                 (header.stream, tail, *link, key.clone())
@@ -120,7 +127,8 @@ impl Appender<'_> {
                 .map_or(Ok(()), |old| self.tables.remove(Table::Subjects, &hosted::in_stream(old, stream)))?;
             self.tables.put(Table::Subjects, &hosted::in_stream(row, stream), &[])?;
         }
-        let cursor = Cursor { name: *name, end: Some(End { header, link, key }), tasks: step.tasks.clone() };
+        let role = role.after(self.tables, stream, header.position, step.standing.busy);
+        let cursor = Cursor { name: *name, end: Some(End { header, link, key }), tasks: step.tasks.clone(), role };
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
     }
 

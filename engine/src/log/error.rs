@@ -61,6 +61,18 @@ pub enum LogError {
     /// A commit failed, so nothing more is written or sent.
     #[error("the ledger has stopped after a failed commit: {0}")]
     Halted(Box<LogError>),
+    /// A database's URL, or the master key, cannot be used.
+    #[error("{0}")]
+    BadSetting(String),
+    /// There is no connection to the database.
+    #[error("could not reach PostgreSQL: {0}")]
+    Unreachable(String),
+    /// The ledger now lives at the place described here, and this copy is only to be read.
+    #[error("the ledger has moved to {0}, so this copy cannot be written")]
+    Moved(String),
+    /// This is the copy from a migration that was cut short.
+    #[error("the migration that made this copy of the ledger did not finish")]
+    Incoming,
     /// The ledger has been shut down.
     #[error("the ledger is closed")]
     Closed,
@@ -82,6 +94,10 @@ impl LogError {
             Self::Conflict => "conflict",
             Self::Unstorable(_) => "unstorable",
             Self::Halted(_) => "halted",
+            Self::BadSetting(_) => "bad_setting",
+            Self::Unreachable(_) => "database_unreachable",
+            Self::Moved(_) => "moved",
+            Self::Incoming => "unfinished_migration",
             Self::Closed => "closed",
         }
     }
@@ -96,11 +112,17 @@ impl LogError {
             Self::Damaged(_) | Self::BadRecord { .. } => "Keep the files as evidence, and restore a backup.",
             Self::BadIndex(_) => "Rebuild the indexes with `a2a-ledger reindex`.",
             Self::UnknownFormat(_) => "Use the release that wrote it, or a later one.",
-            Self::NoKeys | Self::BadKey { .. } => "Copy the ledger's current `keys` file into its directory.",
+            Self::NoKeys | Self::BadKey { .. } => {
+                "Copy the ledger's current `keys` file into its directory, or in PostgreSQL restore its keys' schema."
+            }
             Self::Erased => "An erased conversation's id is never reused. Choose another.",
             Self::Conflict => "Load the conversation again and repeat the command.",
             Self::Unstorable(_) => "Send large or deeply nested content by reference.",
             Self::Halted(_) => "Remove the cause and open the ledger again. Nothing acknowledged is lost.",
+            Self::BadSetting(_) => "docs/postgres.md lists the URL's parameters, and describes the master key.",
+            Self::Unreachable(_) => "Check the URL, the server and its certificate.",
+            Self::Moved(_) => "Use the ledger at its new place.",
+            Self::Incoming => "Run the same `a2a-ledger migrate` again.",
             Self::Closed => "Open the ledger again.",
         }
     }

@@ -9,7 +9,7 @@ use super::{
     disk::{Disk, DiskFile},
     keys::{Entropy, Key, KeyStore, Secrets},
     store::Fields,
-    view::{View, unless_erased},
+    view::View,
 };
 
 pub(crate) const FILE: &str = "keys";
@@ -80,10 +80,8 @@ impl KeyFile {
         for first in (1..=last).step_by(AT_ONCE as usize) {
             let mut slots = Vec::new();
             for stream in first..=last.min(first + AT_ONCE - 1) {
-                let is_needed = source.tail(stream)?.is_some_and(|tail| !tail.erased);
-                // Only unsealing shows that a key is sound, and a copy with a damaged one could never be read.
-                let history = if is_needed { unless_erased(source.history(stream))? } else { None };
-                slots.extend(history.map_or_else(|| copy.secrets.tombstone(stream), |it| *it.key.bytes()));
+                let key = source.needed_key(stream)?;
+                slots.extend(key.map_or_else(|| copy.secrets.tombstone(stream), |key| *key.bytes()));
             }
             copy.file.write(offset(first)?, &slots).map_err(unwritable)?;
         }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{LogError, Result, disk::private_file};
+use super::{LogError, Options, Result, blocking, disk::private_file, place};
 
 const FILE: &str = "lock";
 const RETRY: Duration = Duration::from_millis(15);
@@ -16,6 +16,17 @@ const RETRY: Duration = Duration::from_millis(15);
 pub(crate) struct WriterLock(File);
 
 impl WriterLock {
+    /// For upkeep: takes the lock on a ledger that must exist. One in a database has no such lock.
+    pub async fn take_existing(place: &Path) -> Result<Option<Self>> {
+        // So that a mistyped path gets neither a lock file nor a new ledger.
+        let existing = place.to_owned();
+        blocking(false, move || place::open_to_read(&existing).map(drop)).await?;
+        match place::url(place) {
+            Some(_) => Ok(None),
+            None => Self::take(place, Options::default().lock_wait).await.map(Some),
+        }
+    }
+
     /// Takes the lock on the ledger in `dir`, waiting up to `patience` for its holder to leave.
     pub async fn take(dir: &Path, patience: Duration) -> Result<Self> {
         let path = dir.join(FILE);

@@ -16,8 +16,12 @@ pub(crate) mod index;
 pub(crate) mod key_file;
 pub(crate) mod keys;
 pub(crate) mod lock;
+pub(crate) mod place;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod reader;
 mod redb;
+pub(crate) mod replicas;
 mod resume;
 pub(crate) mod storage;
 pub(crate) mod store;
@@ -48,6 +52,8 @@ use self::{
     index::{Mark, Standing, Term},
     keys::Entropy,
     lock::WriterLock,
+    replicas::Role,
+    view::View,
     writer::{Job, MAX_BATCH, Reply, Signals, Writer},
 };
 pub use self::{
@@ -103,11 +109,11 @@ pub(crate) async fn blocking<T: Send + 'static>(
 }
 
 impl Log {
-    /// Opens the ledger in `dir` for writing, and creates it if there is none.
+    /// Opens the ledger in `dir`, or at that URL, for writing, and creates it if there is none.
     pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
         let Options { lock_wait, disk, entropy, inline } = options;
         let mut lock = None;
-        if disk.is_none() {
+        if disk.is_none() && place::url(dir).is_none() {
             let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);
             disk::private_directory(dir).map_err(failed)?;
             lock = Some(WriterLock::take(dir, lock_wait).await?);
@@ -115,10 +121,15 @@ impl Log {
         let (dir, (sender, jobs)) = (dir.to_owned(), mpsc::channel(MAX_BATCH));
         let writer = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;
-            let storage = Arc::new(directory::open_to_write(&dir, disk, &mut entropy)?);
+            let storage = Arc::new(match disk {
+                Some(_) => directory::open_to_write(&dir, disk, &mut entropy)?,
+                None => place::open_to_write(&dir, &mut entropy)?,
+            });
             let signals = Arc::new(Signals::default());
-            signals.head.send_replace(resume::resume(&storage, &mut entropy, now)?);
-            Ok(Writer { storage, signals, jobs, entropy, lock, spare: 0..0, supply: 0, closers: Vec::new() })
+            let head = resume::resume(&storage, &mut entropy, now)?;
+            signals.head.send_replace(head);
+            storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
+            Ok(Writer { storage, signals, jobs, entropy, lock, head, spare: 0..0, supply: 0, closers: Vec::new() })
         })
         .await?;
 
@@ -136,23 +147,42 @@ impl Log {
     /// Reads a conversation, which need not exist yet.
     pub async fn load(&self, id: &str) -> Result<Loaded> {
         let name = index::name(self.reader.0.keys()?.secrets(), id);
-        // A new conversation costs one lookup, which is less than the trip to another thread.
-        let Some(stream) = self.reader.view(|view| view.stream_of(id))? else {
+        let (id, shared) = (id.to_owned(), self.replicas().is_some());
+        let role = move |busy, lease| if shared { Role::of(busy, lease) } else { Role::Alone };
+        let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
             return Ok(Loaded {
-                cursor: Cursor { name, end: None, tasks: Vec::new() },
+                cursor: Cursor { name, end: None, tasks: Vec::new(), role: role(false, None) },
                 state: Conversation::default(),
                 restored: false,
             });
         };
+        self.read_again_if_cut(move |view| {
+            let history = view.history(stream)?;
+            let (state, key) = (history.fold()?, history.key);
+            let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
+            let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
+            let tasks = hosted::task_rows(view.secrets()?, &state);
+            let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
+            Ok(Loaded { cursor: Cursor { name, end, tasks, role }, state, restored })
+        })
+        .await
+    }
+
+    /// Runs a read of a few rows. In a local file that costs less than the trip to another thread.
+    pub async fn look_up<T: Send + 'static>(&self, read: impl Fn(View) -> Result<T> + Send + 'static) -> Result<T> {
+        if self.replicas().is_some() { self.read_again_if_cut(read).await } else { self.reader.view(read) }
+    }
+
+    /// A snapshot ends with its connection. Taking the next one waits for the database to come back.
+    async fn read_again_if_cut<T: Send + 'static>(
+        &self,
+        read: impl Fn(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.read(move |reader| {
-            reader.view(|view| {
-                let history = view.history(stream)?;
-                let (state, key) = (history.fold()?, history.key);
-                let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
-                let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
-                let tasks = hosted::task_rows(view.secrets()?, &state);
-                Ok(Loaded { cursor: Cursor { name, end, tasks }, state, restored })
-            })
+            let first = reader.0.store.snapshot()?;
+            let result = read(reader.0.view(&*first));
+            drop(first);
+            if matches!(result, Err(LogError::Unreachable(_))) { reader.view(read) } else { result }
         })
         .await
     }
@@ -188,7 +218,8 @@ impl Log {
 
     /// Puts an agent's card on record, unless it is there already.
     pub async fn note_card(&self, agent: &AgentName, digest: &str, card: &Value, now: Timestamp) -> Result<()> {
-        if self.reader.view(|view| view.note(&index::card(digest)))?.is_some() {
+        let note = index::card(digest);
+        if self.look_up(move |view| view.note(&note)).await?.is_some() {
             return Ok(());
         }
         let event = LedgerEvent::CardSeen { agent: agent.clone(), digest: digest.to_owned(), card: card.clone() };
@@ -206,6 +237,7 @@ impl Log {
     }
 
     /// Up to `limit` open streams whose deadline has come, and the next deadline after theirs.
+    #[cfg(test)]
     pub fn due(&self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
         self.reader.view(|view| view.due(now, limit))
     }
@@ -233,7 +265,7 @@ impl Log {
     async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
         let stopped = || self.halted().unwrap_or(LogError::Closed);
         let (reply, answer) = oneshot::channel();
-        self.jobs.send(job(reply)).await.map_err(|_| stopped())?;
+        self.jobs.send(job(Reply::new(reply))).await.map_err(|_| stopped())?;
         if let Some(writer) = &self.inline {
             // Lets other tasks join this commit, as they would while a thread was busy with the last.
             tokio::task::yield_now().await;

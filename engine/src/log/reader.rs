@@ -11,9 +11,10 @@ use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Status, Timestam
 use serde_json::Value;
 
 use super::{
-    LogError, Result, Storage, directory,
+    LogError, Result, Storage,
     frame::Kind,
     index::{self, Mark, Standing},
+    place,
     store::{Order, Table},
     view::{self, View, unless_erased},
 };
@@ -108,9 +109,9 @@ pub struct Page {
 }
 
 impl Reader {
-    /// Opens the ledger in `dir`. It takes no writer's lock, and needs no write permission.
+    /// Opens the ledger in `dir`, or at a `postgres://` URL. It takes no writer's lock, and needs no write permission.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, LogError> {
-        directory::open_to_read(dir.as_ref()).map(|storage| Self(Arc::new(storage)))
+        place::open_to_read(dir.as_ref()).map(|storage| Self(Arc::new(storage)))
     }
 
     pub(crate) fn view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {

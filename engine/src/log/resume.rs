@@ -20,16 +20,22 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
         let tables = storage.store.snapshot()?;
         let view = storage.view(&*tables);
         let head = view.head()?;
-        check_ends(view, head)?;
+        view.check_writable()?;
+        // A database counts rows one by one.
+        if storage.store.replicas().is_some() { check_tail(view, head) } else { check_counts(view, head) }?;
+        check_keys(view)?;
         finish_erasures(view, head)?;
         (head, tables.get(Table::Meta, BACKUP)?.is_some())
     };
     if is_backup {
         storage.store.write(&mut |tables| {
-            let mut log = Appender { tables, storage, entropy, head };
-            log.note(&LedgerEvent::Restored, now)??;
-            for erasure in missed_erasures(log.view())? {
-                log.erasure(&erasure, "restore".to_owned(), now)??;
+            let mut log = Appender { head: storage.view(tables).head()?, tables, storage, entropy };
+            // Another replica may have come first.
+            if log.tables.get(Table::Meta, BACKUP)?.is_some() {
+                log.note(&LedgerEvent::Restored, now)??;
+                for erasure in missed_erasures(log.view())? {
+                    log.erasure(&erasure, "restore".to_owned(), now)??;
+                }
             }
             head = log.head;
             log.tables.remove(Table::Meta, BACKUP)
@@ -38,18 +44,28 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
     Ok(head)
 }
 
-/// A lost index would make old conversations look new, and a cut key file would have their streams used again.
-fn check_ends(view: View, head: u64) -> Result<()> {
+/// A lost index would make old conversations look new.
+fn check_counts(view: View, head: u64) -> Result<()> {
     Table::INDEXES.iter().try_for_each(|index| view.tables.count(*index).map(drop))?;
     if view.tables.count(Table::Records)? != head {
         return Err(LogError::Damaged("the log has a gap".to_owned()));
     }
-    if head > 0 && view.known_tail(view.checked_frame(head)?.header.stream)?.position != head {
-        return Err(LogError::BadIndex(Table::Streams.name()));
-    }
+    check_tail(view, head)?;
     if view.tables.count(Table::Names)? + u64::from(view.tail(0)?.is_some()) != view.tables.count(Table::Streams)? {
         return Err(LogError::BadIndex(Table::Names.name()));
     }
+    Ok(())
+}
+
+fn check_tail(view: View, head: u64) -> Result<()> {
+    if head > 0 && view.known_tail(view.checked_frame(head)?.header.stream)?.position != head {
+        return Err(LogError::BadIndex(Table::Streams.name()));
+    }
+    Ok(())
+}
+
+/// A cut key file would have old conversations' streams used again.
+fn check_keys(view: View) -> Result<()> {
     match view.last_stream()? {
         0 => Ok(()),
         last => unless_erased(view.keys()?.key(last)).map(drop),
@@ -57,7 +73,7 @@ fn check_ends(view: View, head: u64) -> Result<()> {
 }
 
 /// Destroys the keys of the erasures in the last commit, in case a crash came between the two.
-fn finish_erasures(view: View, head: u64) -> Result<()> {
+pub(super) fn finish_erasures(view: View, head: u64) -> Result<()> {
     // Only a record that we sealed may cost a key.
     let erasures = view.last_erasures(head)?;
     let streams = erasures.iter().map(|frame| view.ledger_event(frame).map(|_| frame.header.stream));

@@ -12,6 +12,10 @@ const FORMAT: u8 = 1;
 const IDENTITY: &[u8] = b"a2a-ledger";
 /// The key in [`Table::Meta`] that marks a backup until it is first opened for writing.
 pub(crate) const BACKUP: &[u8] = b"backup";
+/// The key in [`Table::Meta`] that says where the ledger has been migrated to.
+pub(crate) const MOVED: &[u8] = b"moved";
+/// The key in [`Table::Meta`] that marks a migration's copy until its source is marked as moved.
+pub(crate) const INCOMING: &[u8] = b"incoming";
 
 /// What a log says about itself, so that it can be verified with no key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

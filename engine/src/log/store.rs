@@ -2,7 +2,11 @@
 
 use std::ops::Bound;
 
-use super::Result;
+use super::{
+    Result,
+    keys::Name,
+    replicas::{Lease, Replicas},
+};
 
 /// The tables. `docs/format.md` gives each one's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,12 +50,29 @@ pub(crate) enum Order {
     Descending,
 }
 
+/// What is about to be read, so that a distant database can send it all at once.
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub(crate) enum Hint<'a> {
+    Names(&'a [Name]),
+    /// These streams' tails and leases.
+    Tails(&'a [u64]),
+    /// The record at this position, and those before it in its stream.
+    Chain(u64),
+}
+
 /// The tables as of one commit.
 pub(crate) trait Snapshot {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Up to `limit` rows from one end of `span`.
     fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>>;
     fn count(&self, table: Table) -> Result<u64>;
+    fn expect(&self, _: Hint) -> Result<()> {
+        Ok(())
+    }
+    /// Only a store with [`Replicas`] has leases.
+    fn lease(&self, _stream: u64) -> Result<Option<Lease>> {
+        Ok(None)
+    }
 }
 
 /// A write in progress. It reads what it has written.
@@ -59,22 +80,30 @@ pub(crate) trait Transaction: Snapshot {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
     fn remove(&mut self, table: Table, key: &[u8]) -> Result<()>;
     fn clear(&mut self, table: Table) -> Result<()>;
+    /// Gives this replica a stream's lease, with an epoch, or gives it to nobody.
+    fn set_lease(&mut self, _stream: u64, _epoch: Option<u64>) {}
 }
 
 /// A database. Every call may block.
 pub(crate) trait Store: Send + Sync {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
     /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
-    /// the work may or may not be there.
+    /// the work may or may not be there. It may be run again from the start, and then only its last run counts.
     fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()>;
     /// Checks whatever the database keeps beneath the rows, such as page checksums.
     fn check(&self) -> Result<()>;
     /// What a named reader has saved. These are no part of any snapshot or backup.
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>>;
+    /// The keys that have one.
+    fn bookmarks(&self) -> Result<Vec<String>>;
     /// Durably replaces or removes it, whether or not this is the writer.
     fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()>;
     /// Stops writing, and lets another writer in.
     fn close(&self);
+    /// None if it has one writer at a time.
+    fn replicas(&self) -> Option<&dyn Replicas> {
+        None
+    }
 }
 
 impl dyn Snapshot + '_ {

@@ -12,7 +12,8 @@ use super::{
     hosted,
     index::{self, Mark, Tail, Term},
     keys::{Key, KeyStore, LedgerId, Secrets},
-    store::{Fields, Order, Row, Snapshot, Table},
+    storage::{INCOMING, MOVED},
+    store::{Fields, Hint, Order, Row, Snapshot, Table},
     writer::MAX_BATCH,
 };
 
@@ -128,6 +129,22 @@ impl<'a> View<'a> {
         self.keys.is_some_and(|keys| matches!(keys.key(stream), Err(LogError::Erased)))
     }
 
+    /// The key that a copy of this log needs for a stream: none if it is erased, or was never used.
+    pub fn needed_key(self, stream: u64) -> Result<Option<Key>> {
+        let is_needed = self.tail(stream)?.is_some_and(|tail| !tail.erased);
+        // Only unsealing shows that a key is sound, and a copy with a damaged one could never be read.
+        if is_needed { unless_erased(self.history(stream).map(|history| history.key)) } else { Ok(None) }
+    }
+
+    /// Of a migration's two copies, at most one passes this.
+    pub fn check_writable(self) -> Result<()> {
+        self.tables.rows(Table::Meta, &[]).try_for_each(|row| match row? {
+            (key, place) if key == MOVED => Err(LogError::Moved(String::from_utf8_lossy(&place).into_owned())),
+            (key, _) if key == INCOMING => Err(LogError::Incoming),
+            _ => Ok(()),
+        })
+    }
+
     /// The erasures that may have been in the last commit, and so may have yet to destroy their keys.
     pub fn last_erasures(self, head: u64) -> Result<Vec<Frame>> {
         let frames = (1..=head).rev().take(MAX_BATCH).map(|position| self.frame(position));
@@ -144,6 +161,7 @@ impl<'a> View<'a> {
 
     /// All of a stream's records, oldest first, checked link by link. It needs no key.
     pub fn chain(self, stream: u64, tail: &Tail) -> Result<Vec<Frame>> {
+        self.tables.expect(Hint::Chain(tail.position))?;
         let last = self.frame(tail.position)?;
         let mut previous = last.header.previous;
         let fits = (last.header.stream, last.header.seq) == (stream, tail.seq);

@@ -10,9 +10,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
     LogError, Result, Storage,
-    append::{Appender, Committed, Cursor, Erasure, Step, Verdict},
+    append::{Appender, Committed, Cursor, Erasure, Step},
     keys::Entropy,
     lock::WriterLock,
+    replicas::{Claim, Role, advance},
+    resume,
+    store::Hint,
+    view::View,
 };
 use crate::telemetry::names;
 
@@ -21,22 +25,48 @@ pub(super) const MAX_BATCH: usize = 1024;
 /// The most keys made durable by one sync. Each supply doubles the last, so a short-lived process wastes few.
 const MAX_SUPPLY: u64 = 1024;
 
-pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
+/// A requester who waits, and the verdict that it will be given once that is durable.
+pub(super) struct Reply<T> {
+    to: oneshot::Sender<Result<T>>,
+    verdict: Result<T>,
+}
+
+impl<T> Reply<T> {
+    pub fn new(to: oneshot::Sender<Result<T>>) -> Self {
+        Self { to, verdict: Err(LogError::Closed) }
+    }
+
+    fn send(self, failure: Option<&LogError>) {
+        drop(self.to.send(failure.cloned().map_or(self.verdict, Err)));
+    }
+}
 
 pub(super) enum Job {
     Step(Box<Step>, Reply<(Cursor, Committed)>),
+    Claim(Box<Cursor>, Claim, Reply<Role>),
     Note(LedgerEvent, Timestamp, Reply<()>),
     Erase(Erasure, String, Timestamp, Reply<u64>),
     Close(Reply<()>),
 }
 
-/// Tells a requester its verdict, or why the commit failed.
-type Answer = Box<dyn FnOnce(Option<&LogError>)>;
+impl Job {
+    fn cursor(&self) -> Option<&Cursor> {
+        match self {
+            Self::Step(step, _) => Some(&step.cursor),
+            Self::Claim(cursor, ..) => Some(cursor),
+            _ => None,
+        }
+    }
 
-fn answer<T: 'static>(reply: Reply<T>, verdict: Verdict<T>, answers: &mut Vec<Answer>) -> Result<()> {
-    let outcome = verdict.as_ref().map(drop).map_err(LogError::clone);
-    answers.push(Box::new(|failure| drop(reply.send(failure.cloned().map_or(verdict.flatten(), Err)))));
-    outcome
+    /// Tells the requester its verdict, or why the commit failed.
+    fn answer(self, failure: Option<&LogError>) {
+        match self {
+            Self::Step(_, reply) => reply.send(failure),
+            Self::Claim(.., reply) => reply.send(failure),
+            Self::Erase(.., reply) => reply.send(failure),
+            Self::Note(.., reply) | Self::Close(reply) => reply.send(failure),
+        }
+    }
 }
 
 /// What appenders see of the writer.
@@ -52,6 +82,8 @@ pub(super) struct Writer {
     pub jobs: mpsc::Receiver<Job>,
     pub entropy: Entropy,
     pub lock: Option<WriterLock>,
+    /// The position that its last commit left the log at.
+    pub head: u64,
     /// Streams whose keys are durable and unused.
     pub spare: Range<u64>,
     pub supply: u64,
@@ -94,35 +126,44 @@ impl Writer {
         }
         // Erasures go last. Any whose key a crash left whole are then the last records of the log.
         work.sort_by_key(|job| matches!(job, Job::Erase(..)));
-        let (mut work, mut answers) = (work.into_iter(), Vec::new());
-        if let Err(error) = self.write(&mut work, &mut answers) {
+        if let Err(error) = self.write(&mut work) {
             // The commit may have reached the disk all the same, and only opening the log again can tell.
             tracing::error!(%error, "a commit failed, so the ledger has stopped");
             let _ = self.signals.halted.set(LogError::Halted(Box::new(error)));
             self.signals.head.send_modify(|_| {});
+            // Other replicas take over from one that has left.
+            if self.storage.store.replicas().is_some() {
+                self.storage.store.close();
+            }
         }
-        answers.into_iter().for_each(|answer| answer(self.signals.halted.get()));
+        work.into_iter().for_each(|job| job.answer(self.signals.halted.get()));
     }
 
-    fn write(&mut self, work: &mut std::vec::IntoIter<Job>, answers: &mut Vec<Answer>) -> Result<()> {
-        let is_first = |job: &&Job| matches!(job, Job::Step(step, _) if step.cursor.end.is_none());
-        self.supply_keys(work.as_slice().iter().filter(is_first).count() as u64)?;
+    fn write(&mut self, work: &mut [Job]) -> Result<()> {
+        let cursors = || work.iter().filter_map(Job::cursor);
+        let streams: Vec<_> = cursors().filter_map(Cursor::stream).collect();
+        let new: Vec<_> = cursors().filter(|cursor| cursor.end.is_none()).map(|cursor| cursor.name).collect();
+        self.supply_keys(new.len() as u64)?;
 
-        let (storage, started) = (&*self.storage, std::time::Instant::now());
-        let before = *self.signals.head.borrow();
-        let (mut head, mut erased) = (before, Vec::new());
+        let (storage, started, spare) = (&*self.storage, std::time::Instant::now(), self.spare.clone());
+        let (mut before, mut head, mut erased) = (self.head, self.head, Vec::new());
         storage.store.write(&mut |tables| {
-            let mut log = Appender { tables, storage, entropy: &mut self.entropy, head };
+            (self.spare, erased) = (spare.clone(), Vec::new());
+            if storage.store.replicas().is_some() {
+                before = catch_up(storage.view(tables), self.head)?;
+                tables.expect(Hint::Names(&new)).and_then(|()| tables.expect(Hint::Tails(&streams)))?;
+            }
+            let mut log = Appender { tables, storage, entropy: &mut self.entropy, head: before };
             for job in &mut *work {
                 match job {
-                    Job::Step(step, reply) => answer(reply, log.step(&step, || self.spare.next()), answers)?,
-                    Job::Note(event, time, reply) => answer(reply, log.note(&event, time), answers)?,
+                    Job::Step(step, reply) => reply.verdict = log.step(step, || self.spare.next())?,
+                    Job::Claim(cursor, claim, reply) => reply.verdict = log.claim(cursor, *claim)?,
+                    Job::Note(event, time, reply) => reply.verdict = log.note(event, *time)?,
                     Job::Erase(erasure, actor, time, reply) => {
-                        let verdict = log.erasure(&erasure, actor, time);
-                        erased.extend(matches!(verdict, Ok(Ok(_))).then_some(erasure.stream));
-                        answer(reply, verdict, answers)?;
+                        reply.verdict = log.erasure(erasure, actor.clone(), *time)?;
+                        erased.extend(reply.verdict.is_ok().then_some(erasure.stream));
                     }
-                    Job::Close(reply) => self.closers.push(reply),
+                    Job::Close(_) => {}
                 }
             }
             head = log.head;
@@ -130,13 +171,16 @@ impl Writer {
         })?;
         metrics::histogram!(names::COMMIT_DURATION).record(started.elapsed());
         metrics::counter!(names::RECORDS).increment(head - before);
-        self.signals.head.send_replace(head);
+        self.head = head;
+        advance(&self.signals.head, head);
         storage.keys()?.destroy(&erased)
     }
 
     fn supply_keys(&mut self, needed: u64) -> Result<()> {
         if self.spare.end - self.spare.start < needed {
-            self.supply = (self.supply * 2).min(MAX_SUPPLY).max(needed);
+            // Replicas that kept supplies would number conversations out of the order of their opening.
+            let most = if self.storage.store.replicas().is_some() { 0 } else { MAX_SUPPLY };
+            self.supply = (self.supply * 2).min(most).max(needed);
             let more = self.storage.keys()?.provide(self.supply, &mut self.entropy)?;
             self.spare = if more.start == self.spare.end { self.spare.start..more.end } else { more };
         }
@@ -144,10 +188,21 @@ impl Writer {
     }
 }
 
+/// Gives the position that other replicas have taken the log to from `ours`, and finishes what the last of them may
+/// have died before finishing.
+fn catch_up(view: View, ours: u64) -> Result<u64> {
+    view.check_writable()?;
+    match view.head()? {
+        head if head < ours => Err(LogError::Damaged("the database has lost commits that it acknowledged".to_owned())),
+        head if head > ours => resume::finish_erasures(view, head).map(|()| head),
+        head => Ok(head),
+    }
+}
+
 impl Drop for Writer {
     fn drop(&mut self) {
         self.storage.store.close();
         self.lock = None;
-        self.closers.drain(..).for_each(|closer| drop(closer.send(Ok(()))));
+        self.closers.drain(..).for_each(|closer| drop(closer.to.send(Ok(()))));
     }
 }

@@ -1,12 +1,16 @@
 //! One conversation's loop: take an input, decide, commit, act, and tell whoever waits.
 
+mod replica;
+
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use tokio::{
-    sync::{OwnedSemaphorePermit, oneshot},
+    sync::{OwnedSemaphorePermit, oneshot, watch},
     time::{sleep, timeout},
 };
 
+use self::replica::Fence;
 use super::{
     Engine, Lease, Sight,
     calls::{Done, Round, call_for},
@@ -19,7 +23,10 @@ use super::{
 use crate::{
     Error, LogError, Result,
     a2a::{Located, Outgoing, Request},
-    log::{Cursor, Entry, Loaded},
+    log::{
+        Cursor, Entry, Loaded,
+        replicas::{Claim, Role},
+    },
     projections::{
         AgentName, Command, Conversation, Event, Evidence, Failure, FailureKind, Input, Order, Part, Reply, Route,
         Timestamp, Turn, TurnNumber,
@@ -68,7 +75,10 @@ fn refuse(letter: Letter, error: &Error) {
 
 struct Actor {
     engine: Arc<Engine>,
+    id: Arc<str>,
     cursor: Cursor,
+    /// The position of its last record, as other replicas add to it.
+    heard: Option<watch::Receiver<u64>>,
     /// Ahead of the log only between a decision and its commit, when no one else can see it.
     state: Conversation,
     clock: Clock,
@@ -88,12 +98,15 @@ struct Draft {
 }
 
 impl Actor {
-    async fn load(engine: &Arc<Engine>, id: &str) -> Result<Box<Self>> {
-        let Loaded { cursor, state, restored } = engine.log.load(id).await?;
+    async fn load(engine: &Arc<Engine>, id: &Arc<str>) -> Result<Box<Self>> {
+        let heard = engine.log.watch(id)?;
+        let Loaded { cursor, state, restored } = engine.load(Claim::Take, id).await?;
         let mut actor = Box::new(Self {
             engine: engine.clone(),
             telemetry: Telemetry::new(cursor.stream()),
+            id: id.clone(),
             cursor,
+            heard,
             clock: Clock::starting_at(state.updated_at),
             state,
             jobs: Jobs::default(),
@@ -102,17 +115,32 @@ impl Actor {
             secrets: Secrets::default(),
             tickets: Vec::new(),
         });
-        if actor.state.exists() {
-            let mut draft = actor.draft();
-            let input = if restored { Input::Restored { seed: engine.world.seed() } } else { Input::Recovered };
-            actor.observe(&mut draft, input, Vec::new())?;
-            actor.observe(&mut draft, Input::Tick, Vec::new())?;
-            if actor.state.is_busy() {
-                actor.configure(&mut draft, None)?;
-            }
-            actor.commit(draft).await?;
+        let mut resumed = actor.resume(restored, true).await;
+        if actor.was_overtaken(&resumed) {
+            // It has recovered nothing yet, whatever lease it has.
+            resumed = actor.catch_up_as(Role::Vacant, Claim::Take).await.map(drop);
         }
-        Ok(actor)
+        if resumed.is_err() {
+            actor.release().await;
+        }
+        resumed.map(|()| actor)
+    }
+
+    /// Goes on from a state that was just read. Whoever is `new` to driving it cannot know what came of its attempts.
+    async fn resume(&mut self, restored: bool, new: bool) -> Result<()> {
+        if !self.state.exists() {
+            return Ok(());
+        }
+        let (mut draft, takes_over) = (self.draft(), new && self.cursor.role.drives());
+        if restored || takes_over {
+            let input = if restored { Input::Restored { seed: self.engine.world.seed() } } else { Input::Recovered };
+            self.observe(&mut draft, input, Vec::new())?;
+        }
+        self.observe(&mut draft, Input::Tick, Vec::new())?;
+        if takes_over && self.state.is_busy() {
+            self.configure(&mut draft, None)?;
+        }
+        self.commit(draft).await
     }
 
     /// Runs until the conversation is idle, the engine stops or a commit fails. Returns a letter that asks for a lease.
@@ -129,6 +157,7 @@ impl Actor {
                 self.state.hosted.as_ref().is_some_and(|context| context.is_running()) || !self.closings.is_empty();
             let idle =
                 !hosting && self.jobs.is_empty() && self.probes.is_empty() && !self.secrets.are_needed(&self.state);
+            let idle = idle && !self.keeps_lease();
             let open = self.state.exists() && self.state.is_open();
             let time_left = self.state.deadline.since(self.now());
             step = tokio::select! {
@@ -137,17 +166,30 @@ impl Actor {
                 order = self.closings.next() => self.obey(order, None).await.map(drop),
                 letter = mailbox.letters.recv() => match letter {
                     Some(lease @ Letter::Lease(_)) => break (LogError::Conflict.into(), Some(lease)),
+                    Some(probe @ Letter::Probe(_)) => match self.stay_current().await {
+                        Ok(()) => self.read(probe).await,
+                        Err(error) => {
+                            refuse(probe, &error);
+                            Err(error)
+                        }
+                    },
                     Some(letter) => self.read(letter).await,
                     None => break (self.drain().await.err().unwrap_or(Error::Stopped), None),
                 },
-                () = sleep(time_left), if open && (!idle || time_left <= LINGER) => self.step(Input::Tick).await,
-                () = sleep(LINGER), if idle => return None,
+                () = replica::news(&mut self.heard, self.cursor.position(), self.cursor.role) => {
+                    self.stay_current().await
+                }
+                () = sleep(time_left), if open && (!idle || time_left <= LINGER) => {
+                    self.step(Input::Tick, Vec::new()).await
+                }
+                () = sleep(LINGER), if idle => break (Error::Stopped, None),
             };
         };
         self.telemetry.working_on(&BTreeSet::new(), &self.state);
         for mut probe in self.probes.drain(..) {
             probe(Err(&error));
         }
+        self.release().await;
         lease
     }
 
@@ -178,33 +220,58 @@ impl Actor {
                 self.probes.push(probe);
                 // The wall clock may have been set forward past a timer that is still running.
                 let overdue = self.state.is_open() && self.now() >= self.state.deadline;
-                if overdue { self.step(Input::Tick).await } else { Ok(()) }
+                if overdue { self.step(Input::Tick, Vec::new()).await } else { Ok(()) }
             }
             Letter::Lease(_) => Ok(()),
         }
     }
 
-    async fn obey(&mut self, mut order: Order, ticket: Option<OwnedSemaphorePermit>) -> Result<Verdict> {
-        let mut draft = self.draft();
-        if self.state.is_open()
-            && !matches!(order.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_))
-        {
-            self.configure(&mut draft, order.command.agent())?;
+    async fn obey(&mut self, mut order: Order, mut ticket: Option<OwnedSemaphorePermit>) -> Result<Verdict> {
+        loop {
+            let (mut draft, again) = (self.draft(), self.has_peers().then(|| order.clone()));
+            if self.state.is_open()
+                && !matches!(order.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_))
+            {
+                self.configure(&mut draft, order.command.agent())?;
+            }
+            let (secret, next_turn) = (rules::conceal(&self.state, &mut order), self.state.next_turn());
+            let verdict = self.decide(&mut draft, Input::Command(order), Vec::new())?;
+            let accepted = verdict == Ok(Ack::Turn(next_turn));
+            // Only the replica that has a secret can send it, so that one takes the lease.
+            let seize = accepted && secret.is_some() && !self.cursor.role.drives();
+            if accepted {
+                self.tickets.extend(ticket.take().map(|ticket| (next_turn, ticket)));
+                secret.into_iter().for_each(|parts| self.secrets.keep(next_turn, parts));
+            }
+            // A verdict that writes nothing is not checked by the log.
+            let stale = draft.entry.events.is_empty() && !self.engine.log.is_current(&self.cursor).await?;
+            let committed = if seize || stale { Err(LogError::Conflict.into()) } else { self.commit(draft).await };
+            let Some(again) = again.filter(|_| self.was_overtaken(&committed)) else {
+                return committed.map(|()| verdict);
+            };
+            self.secrets.forget(next_turn);
+            ticket = ticket.or(self.tickets.pop_if(|(turn, _)| *turn == next_turn).map(|(_, ticket)| ticket));
+            self.catch_up(if seize { Claim::Seize } else { Claim::Take }).await?;
+            order = again;
         }
-        let (secret, next_turn) = (rules::conceal(&self.state, &mut order), self.state.next_turn());
-        let verdict = self.decide(&mut draft, Input::Command(order), Vec::new())?;
-        if verdict == Ok(Ack::Turn(next_turn)) {
-            self.tickets.extend(ticket.map(|ticket| (next_turn, ticket)));
-            secret.into_iter().for_each(|parts| self.secrets.keep(next_turn, parts));
-        }
-        self.commit(draft).await?;
-        Ok(verdict)
     }
 
-    async fn step(&mut self, input: Input) -> Result<()> {
-        let mut draft = self.draft();
-        self.observe(&mut draft, input, Vec::new())?;
-        self.commit(draft).await
+    async fn step(&mut self, mut input: Input, mut wire: Vec<Evidence>) -> Result<()> {
+        loop {
+            let (mut draft, again) = (self.draft(), self.has_peers().then(|| (input.clone(), wire.clone())));
+            self.observe(&mut draft, input, wire)?;
+            let committed = self.commit(draft).await;
+            let Some(again) = again.filter(|_| self.was_overtaken(&committed)) else { return committed };
+            if !self.catch_up(Claim::Take).await? {
+                return Ok(());
+            }
+            (input, wire) = again;
+        }
+    }
+
+    /// A step that a commit calls for. Its type is written out, since it is part of its own.
+    fn follow_up(&mut self, input: Input) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.step(input, Vec::new()))
     }
 
     async fn take(&mut self, result: Result<(Work, Done)>) -> Result<()> {
@@ -227,10 +294,12 @@ impl Actor {
                 };
                 self.jobs.retain(|other| *other != work || *other == next);
                 self.jobs.hand_on(next, hearing);
-                self.observe(&mut draft, input, wire)?;
+                return self.step(input, wire).await;
             }
         }
-        self.commit(draft).await
+        let committed = self.commit(draft).await;
+        // The turn is then offered again, if it is still to leave.
+        if self.was_overtaken(&committed) { self.catch_up(Claim::Take).await.map(drop) } else { committed }
     }
 
     /// Puts the settings in force on record, where they differ from those that are.
@@ -315,25 +384,19 @@ impl Actor {
 
     /// Makes the draft durable, and only then lets anything leave.
     async fn commit(&mut self, mut draft: Draft) -> Result<()> {
-        loop {
-            self.admit_waiting(&mut draft)?;
-            if draft.entry.events.is_empty() {
-                break;
-            }
+        self.admit_waiting(&mut draft)?;
+        if !draft.entry.events.is_empty() {
             let notes: Vec<_> = draft.entry.events.iter().filter_map(Note::of).collect();
+            let fence = Fence::new(&self.engine);
             let committed = self.engine.log.append(&mut self.cursor, draft.entry, &self.state).await?;
             self.telemetry.committed(&notes, &self.state, self.cursor.stream());
             for (turn, request, slot) in draft.departures {
                 if let Some(round) = self.round(&Work::Send(turn), true) {
-                    self.jobs.start(Work::Send(turn), round.send(turn, request, slot));
+                    self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(turn, request, slot)));
                 }
             }
-            if committed.shared_contexts.is_empty() {
-                break;
-            }
-            draft = self.draft();
             for agent in committed.shared_contexts {
-                self.observe(&mut draft, Input::ContextShared { agent }, Vec::new())?;
+                self.follow_up(Input::ContextShared { agent }).await?;
             }
         }
         self.act();
@@ -342,7 +405,7 @@ impl Actor {
 
     /// A turn that need wait for nothing shares the commit of whatever freed it.
     fn admit_waiting(&mut self, draft: &mut Draft) -> Result<()> {
-        if draft.entry.events.is_empty() || self.engine.registry.is_closed() {
+        if draft.entry.events.is_empty() || self.engine.registry.is_closed() || !self.cursor.role.drives() {
             return Ok(());
         }
         let now = draft.entry.time;
@@ -364,7 +427,7 @@ impl Actor {
         let (now, stopping) = (self.now(), self.engine.registry.is_closed());
         self.closings.begin(&self.engine, &self.state);
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
-        wanted.retain(|work| !stopping || matches!(work, Work::Send(_)));
+        wanted.retain(|work| self.cursor.role.drives() && (!stopping || matches!(work, Work::Send(_))));
         self.jobs.retain(|work| wanted.contains(work));
         self.telemetry.working_on(&wanted, &self.state);
         self.tickets.retain(|(turn, _)| wanted.contains(&Work::Dispatch(*turn)));

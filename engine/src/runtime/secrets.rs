@@ -19,6 +19,11 @@ impl Secrets {
         self.parts.insert(turn, parts);
     }
 
+    /// For a turn that was not committed after all, so that its number may go to another.
+    pub fn forget(&mut self, turn: TurnNumber) {
+        self.parts.remove(&turn);
+    }
+
     pub fn of(&self, turn: TurnNumber) -> Option<&[Part]> {
         self.parts.get(&turn).map(Vec::as_slice)
     }

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 
 use super::Engine;
-use crate::Result;
+use crate::{LogError, Result};
 
 /// How many conversations are loaded at once.
 const BATCH: usize = 256;
@@ -13,18 +13,31 @@ const BATCH: usize = 256;
 const LONGEST_NAP: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
-    match engine.log.busy() {
-        Ok(busy) => drop(wake_all(engine, busy).await),
-        Err(error) => tracing::error!(%error, "unfinished conversations could not be listed"),
+    let shared = engine.log.replicas().is_some();
+    if !shared {
+        wake_unfinished(engine, engine.log.busy()).await;
     }
     while engine.log.halted().is_none() && !engine.registry.is_closed() {
-        let (due, next) = engine.log.due(engine.world.now(), BATCH).unwrap_or_default();
+        // Another replica can leave work behind at any time.
+        if shared {
+            let orphans = engine.log.read(|reader| reader.0.store.replicas().map_or(Ok(Vec::new()), |it| it.orphans()));
+            wake_unfinished(engine, orphans.await).await;
+        }
+        let now = engine.world.now();
+        let (due, next) = engine.log.look_up(move |view| view.due(now, BATCH)).await.unwrap_or_default();
         if wake_all(engine, due).await < BATCH / 2 {
             let nap = next.map_or(LONGEST_NAP, |next| next.since(engine.world.now()));
             tokio::time::sleep(nap.clamp(Duration::from_millis(1), LONGEST_NAP)).await;
         }
     }
     std::future::pending().await
+}
+
+async fn wake_unfinished(engine: &Arc<Engine>, streams: Result<Vec<u64>, LogError>) {
+    match streams {
+        Ok(streams) => drop(wake_all(engine, streams).await),
+        Err(error) => tracing::error!(%error, "unfinished conversations could not be listed"),
+    }
 }
 
 /// Loading a conversation is all that it takes: its actor does the rest. Returns how many were loaded.

@@ -17,6 +17,8 @@ mod external_clients;
 mod external_kills;
 #[cfg(feature = "semantic")]
 mod external_model;
+#[cfg(unix)]
+mod external_postgres;
 mod external_sdks;
 mod external_trip;
 mod facts;

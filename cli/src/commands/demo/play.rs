@@ -86,6 +86,9 @@ fn place(cx: &Context) -> Result<(PathBuf, String)> {
         let dir = tempfile::Builder::new().prefix("a2a-demo-").tempdir();
         return Ok((dir.map_err(|error| Error::io("make a temporary directory", &error))?.keep(), TRIP.to_owned()));
     }
+    if cx.in_database() {
+        return Err(Error::usage("usage", "The demo keeps its ledger in a directory").hint("Leave out --ledger."));
+    }
     let dir = cx.ledger_dir()?;
     let mut earlier = 0;
     if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {

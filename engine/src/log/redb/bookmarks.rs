@@ -18,6 +18,16 @@ pub(super) fn load(log: &Path, key: &str) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
+pub(super) fn keys(log: &Path) -> io::Result<Vec<String>> {
+    let entries = match fs::read_dir(log.with_file_name(DIRECTORY)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?.collect::<io::Result<Vec<_>>>()?,
+    };
+    let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
+    // A name with a dot is a draft.
+    Ok(names.filter(|name| !name.contains('.')).collect())
+}
+
 pub(super) fn save(log: &Path, key: &str, value: Option<&[u8]>) -> io::Result<()> {
     static DRAFTS: AtomicU64 = AtomicU64::new(0);
     let dir = log.with_file_name(DIRECTORY);

@@ -154,6 +154,11 @@ impl Store for Redb {
         saved.map_err(|error| LogError::io("read a reader's position", error))
     }
 
+    fn bookmarks(&self) -> Result<Vec<String>> {
+        let keys = self.path.as_deref().map_or(Ok(Vec::new()), bookmarks::keys);
+        keys.map_err(|error| LogError::io("list the readers' positions", error))
+    }
+
     fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()> {
         let log = self.path.as_deref().ok_or(ErrorKind::Unsupported.into());
         log.and_then(|log| bookmarks::save(log, key, value))

@@ -1,0 +1,137 @@
+//! Schemas, keys, TLS and connections that break.
+
+use std::sync::{Arc, Mutex};
+
+use a2a_ledger::{Fact, Ledger, LogError, Reader, audit::Selection, projections::TurnState, testing::TestAgent};
+use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Running, Sandbox};
+use futures::future::join_all;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+};
+
+use super::schema;
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn replicas_that_start_together_make_one_ledger_and_refuse_a_later_schema() {
+    let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
+    assert!(matches!(Reader::open(&url), Err(LogError::NotFound(_))));
+    let start = async |n| {
+        let ledger = Ledger::builder(&url).open().must().await;
+        ledger.conversation(format!("trip-{n}")).open().must().await;
+    };
+    join_all((0..6).map(start)).await;
+    assert_eq!(Reader::open(&url).unwrap().verify().unwrap().conversations, 6);
+
+    cluster.sql(&format!("INSERT INTO {}.migrations VALUES (999)", schema(&url)));
+    assert_eq!(Ledger::builder(&url).open().await.unwrap_err(), Reader::open(&url).unwrap_err().into());
+    assert!(matches!(Reader::open(&url), Err(LogError::UnknownFormat(_))));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn tls_is_verified() {
+    let cluster = Cluster::shared();
+    let plain = cluster.new_ledger().replace("postgres@127.0.0.1", "guarded:open%20sesame@localhost");
+    let trusting = format!("{plain}&sslrootcert={}", cluster.path().join("ca.pem").display());
+    Sandbox::open(Sandbox::at(&trusting).builder()).await;
+    let misnamed = trusting.replace("localhost", "127.0.0.1");
+    for (url, why) in [(format!("{plain}&sslmode=require"), "certificate"), (misnamed, "name"), (plain, "encryption")] {
+        let refusal = Reader::open(url).unwrap_err().to_string();
+        assert!(refusal.contains(why) && !refusal.contains("sesame"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn wrapped_keys_need_their_master_key() {
+    let (sandbox, url) = (Sandbox::new(), Cluster::shared().new_ledger());
+    let run = async |master: Option<String>, args: &[&str]| {
+        let mut command = sandbox.command(&[&["--json", "--ledger", &url], args].concat());
+        Running::start(command.envs(master.map(|key| ("A2A_LEDGER_MASTER_KEY", key)))).finish().await
+    };
+    let right = || Some("ab".repeat(32));
+    run(right(), &["open", CHAT]).await.exits(0);
+    run(right(), &["verify"]).await.exits(0);
+    for (master, why) in [(None, "is not set"), (Some("cd".repeat(32)), "is not the one"), (Some("ab".into()), "64")] {
+        assert!(run(master, &["show", CHAT]).await.exits(2).stdout.contains(why), "{why}");
+    }
+    assert_eq!(Cluster::shared().sql(&format!("SELECT length(key) FROM {}_keys.keys", schema(&url))), "72");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn keys_can_be_kept_in_another_database() {
+    let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
+    cluster.sql(&format!("CREATE DATABASE {}", schema(&url)));
+    let sandbox = Sandbox::at(format!("{url}&keys=postgres://postgres@127.0.0.1:{}/{}", cluster.port(), schema(&url)));
+    Sandbox::open(sandbox.builder()).await;
+    assert!(!Reader::open(&url).unwrap().verify().unwrap().unsealed);
+    assert_eq!(Ledger::builder(&url).open().await.unwrap_err(), LogError::NoKeys.into());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_next_commit_destroys_a_key_that_an_erasing_replica_left_behind() {
+    let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
+    let (agent, sandbox, keys) = (TestAgent::echo().start().await.unwrap(), Sandbox::at(&url), schema(&url));
+    sandbox.finish_conversations(&agent, &["gone"]).await;
+    let (eraser, other) = (sandbox.builder().open().must().await, sandbox.builder().open().must().await);
+    let key = || cluster.sql(&format!("SELECT key FROM {keys}_keys.keys WHERE stream = 1"));
+    let whole = key();
+    eraser.erase(Selection::Conversation("gone".to_owned())).must().await;
+    let destroyed = key();
+    cluster.sql(&format!("UPDATE {keys}_keys.keys SET key = '{whole}' WHERE stream = 1"));
+    other.conversation(CHAT).open().must().await;
+    assert!(key() == destroyed && destroyed != whole);
+}
+
+/// Stands before the server. Once `cut` is set, it breaks the connection at the next COMMIT, after passing that on if
+/// `cut` is true.
+async fn proxy(port: u16, cut: Arc<Mutex<Option<bool>>>) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let relay = async move |mut client: TcpStream| -> std::io::Result<()> {
+        let (mut server, mut up, mut down) = (TcpStream::connect(("127.0.0.1", port)).await?, Vec::new(), Vec::new());
+        loop {
+            tokio::select! {
+                Ok(1..) = client.read_buf(&mut up) => {}
+                Ok(1..) = server.read_buf(&mut down) => {}
+                else => return Ok(()),
+            }
+            let cut = up.ends_with(b"COMMIT\0").then(|| cut.lock().unwrap().take()).flatten();
+            if cut != Some(false) {
+                server.write_all(&std::mem::take(&mut up)).await?;
+            }
+            if cut.is_some() {
+                return Ok(());
+            }
+            client.write_all(&std::mem::take(&mut down)).await?;
+        }
+    };
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            let relay = relay.clone();
+            tokio::spawn(async move { relay(client).await });
+        }
+    });
+    address.port()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_whose_connection_broke_lands_once() {
+    let (cluster, agent, cut) = (Cluster::shared(), TestAgent::echo().start().await.unwrap(), Arc::default());
+    let (url, port) = (cluster.new_ledger(), proxy(cluster.port(), Arc::clone(&cut)).await);
+    let through = Ledger::builder(url.replace(&format!(":{}/", cluster.port()), &format!(":{port}/")));
+    let (sandbox, (ledger, chat)) = (Sandbox::at(url), Sandbox::open(through.agent(AGENT, agent.url())).await);
+    chat.record(Fact::new("seat", "aisle")).must().await;
+    for delivered in [true, false] {
+        *cut.lock().unwrap() = Some(delivered);
+        chat.send(AGENT, "Lisbon").must().await.is(TurnState::Completed);
+        assert_eq!(*cut.lock().unwrap(), None);
+    }
+    assert_eq!((sandbox.stored(CHAT).turns.len(), agent.journal().ran.len()), (2, 2));
+    ledger.shutdown().await;
+}
