@@ -7,7 +7,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call into the ledger failed. What an agent made of a message is an [`Outcome`](crate::Outcome), not an error.
 ///
-/// The messages hold no content and no conversation's id, so they are safe to log.
+/// The messages hold no content and no conversation's id. They can name an agent, a fact, a task or an artifact.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -210,6 +210,8 @@ fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: 
         _ if status.time.is_some() && status.time == task.state_time && still_asks(state, task) => {
             status.state.is_ended()
         }
+        // The first time is kept, so that an older status can be told from a newer one.
+        _ if task.state_time.is_none() && status.time.is_some() => true,
         other => other != task.state || (!parts.is_empty() && parts != task.progress),
     }
 }

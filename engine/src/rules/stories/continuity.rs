@@ -55,7 +55,8 @@ fn only_the_very_first_message_holds_others_back() {
 fn a_context_that_we_choose_holds_nothing_back() {
     let mut story = Story::new();
     story.configure(|policy| policy.context_id = ContextIds::Client);
-    (story.send_new("One").unwrap(), story.send_new("Two").unwrap());
+    story.send_new("One").unwrap();
+    story.send_new("Two").unwrap();
     assert!(story.leave(1) && story.leave(2));
     assert!(story.envelope(1).context_id.is_some());
     assert_eq!(story.envelope(1).context_id, story.envelope(2).context_id);

@@ -50,8 +50,8 @@ fn an_ended_task_stays_ended_and_the_anomaly_is_noted_once() {
 #[test]
 fn an_older_snapshot_is_ignored_but_an_end_is_believed() {
     let mut story = running();
-    story.hear(report("t1", [holding(at(status(TaskState::Working, Some(("m", "Paying"))), 20), &["new"])]));
-    story.hear(report("t1", [holding(at(working(), 15), &["old"])]));
+    story.hear(report("t1", [chunk("new", false)]));
+    story.hear(report("t1", [holding(at(working(), 9), &["old"])]));
     assert_eq!(story.task("t1").artifacts[0].text(), "new");
     story.hear(snapshot("t1", at(completed(), 5)));
     assert_eq!((story.standing(1).0, story.turn(1).artifacts[0].text()), (TurnState::Completed, "new".into()));

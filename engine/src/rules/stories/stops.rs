@@ -27,7 +27,8 @@ fn a_turn_over_budget_is_held_until_the_budget_is_extended() {
 #[test]
 fn racing_turns_cannot_overspend_and_a_refund_frees_the_next() {
     let mut story = Story::with_budget(1, 20);
-    (story.send(FLIGHTS, "To Lisbon").unwrap(), story.send(HOTELS, "A room").unwrap());
+    story.send(FLIGHTS, "To Lisbon").unwrap();
+    story.send(HOTELS, "A room").unwrap();
     assert!(!story.leave(2));
     story.fail(1, FailureKind::Unsendable);
     assert!(story.leave(2));
