@@ -20,6 +20,7 @@ use crate::{
 const SILENCE: Duration = Duration::from_secs(2);
 
 /// What a round came back with.
+#[allow(clippy::large_enum_variant, reason = "nearly every result is the large one")]
 pub(super) enum Done {
     /// A turn can leave now.
     Admitted(TurnNumber, Arc<Located>, OwnedSemaphorePermit),
@@ -33,7 +34,7 @@ pub(super) enum Hearing {
     #[default]
     Otherwise,
     Polled,
-    Streaming(Feed),
+    Streaming(Box<Feed>),
 }
 
 /// What every round needs.
@@ -134,7 +135,7 @@ impl Round {
     async fn follow(self, task: TaskId, hearing: Hearing) -> Done {
         let joined_late = matches!(hearing, Hearing::Polled);
         let feed = match hearing {
-            Hearing::Streaming(feed) => Some(feed),
+            Hearing::Streaming(feed) => Some(*feed),
             Hearing::Polled => self.subscribe(&task).await,
             Hearing::Otherwise => None,
         };
@@ -175,7 +176,7 @@ impl Round {
             let Observed { value, wire } = self.read(task).await;
             match value {
                 Ok(value) if matches!(value.updates.last(), Some(Update::Snapshot { status, .. }) if rests(status)) => {
-                    return Some((Observed { value, wire }, Hearing::Streaming(feed)));
+                    return Some((Observed { value, wire }, Hearing::Streaming(feed.into())));
                 }
                 Err(ReadError::Gone) => return None,
                 // A working task's snapshot is left alone: the stream may yet deliver the chunks that it already holds.
@@ -188,7 +189,7 @@ impl Round {
     async fn confirm(&self, mut news: Observed<TaskReport>, feed: Feed) -> (Observed<TaskReport>, Hearing) {
         let says_rest = |update: &Update| matches!(update, Update::Status(status) if rests(status));
         if !news.value.updates.iter().any(says_rest) {
-            return (news, Hearing::Streaming(feed));
+            return (news, Hearing::Streaming(feed.into()));
         }
         if let Observed { value: Ok(read), wire } = self.read(&news.value.task).await {
             news.value.updates.retain(|update| !says_rest(update));
