@@ -23,6 +23,7 @@ pub enum TransportError {
 
 /// Makes one HTTP request. It must never retry or follow a redirect; timeouts are the caller's.
 pub trait Transport: Send + Sync {
+    /// Gives the response as soon as its head has come.
     fn exchange(&self, request: http::Request<Bytes>) -> BoxFuture<'_, Result<http::Response<Body>, TransportError>>;
 }
 
