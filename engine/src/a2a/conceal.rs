@@ -112,13 +112,17 @@ impl Concealer {
         // One pass, so that a short secret is not found again in a placeholder.
         let (mut out, mut rest) = (String::with_capacity(text.len()), text.as_str());
         while let Some(next) = rest.chars().next() {
-            let found = self.0.iter().find(|spelling| rest.starts_with(spelling.as_str()));
+            let before = &text[..text.len() - rest.len()];
+            let found = self.0.iter().find(|spelling| {
+                rest.strip_prefix(spelling.as_str()).is_some_and(|after| !is_chance(before, spelling, after))
+            });
             let (kept, after) = rest.split_at(found.map_or(next.len_utf8(), String::len));
             out.push_str(if found.is_some() { PLACEHOLDER } else { kept });
             rest = after;
         }
+        let changed = *text != out;
         *text = out;
-        true
+        changed
     }
 
     /// `content` is free-form JSON, in which keys and numbers can be secrets too.
@@ -151,4 +155,14 @@ impl Concealer {
         }
         changed
     }
+}
+
+/// Whether this is a reply such as "ok", "done" or "1" in the midst of a longer word or number, which is no echo.
+fn is_chance(before: &str, secret: &str, after: &str) -> bool {
+    let common = match secret.len() {
+        ..=3 => secret.bytes().all(|byte| byte.is_ascii_alphanumeric()),
+        4..=5 => secret.bytes().all(|byte| byte.is_ascii_alphabetic()),
+        _ => false,
+    };
+    common && (before.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric))
 }

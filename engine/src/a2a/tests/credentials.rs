@@ -77,6 +77,19 @@ async fn a_short_secret_is_concealed_without_harm_to_ids() {
     );
 }
 
+#[test]
+fn a_common_reply_is_concealed_as_a_word_and_a_code_wherever_it_is() {
+    for (secret, said, kept) in [
+        ("ok", "Booked, as you said ok.", "Booked, as you said [concealed]."),
+        ("done", "done: abandoned", "[concealed]: abandoned"),
+        ("1", "XA101 for 1", "XA101 for [concealed]"),
+        ("4821", "pin%204821", "pin%20[concealed]"),
+        ("secret", "key%3Dsecret", "key%3D[concealed]"),
+    ] {
+        assert_eq!(crate::a2a::conceal::Concealer::of(&[secret.to_owned()]).text(said.to_owned()), kept);
+    }
+}
+
 /// An authorization server that numbers its tokens, before an agent that rejects those in `revoked`.
 fn oauth(revoked: &'static [&'static str]) -> Rig {
     let mut issued = 0;
