@@ -146,7 +146,11 @@ impl Client {
 
     /// Where a refusal shows that the card was wrong, changes the route and asks for another attempt.
     fn fall_back(&self, request: &Request, failure: Failure) -> Failure {
-        let streamed_new_task = request.operation == Operation::Stream && request.opens_task;
+        let streamed = request.operation == Operation::Stream;
+        let without_streaming = || {
+            self.directory.amend(|route, _| route.streaming = false);
+            again(&failure, "the message will be sent without streaming")
+        };
         if failure.kind != FailureKind::Refused {
             failure
         } else if is_unspoken(&failure) {
@@ -155,15 +159,15 @@ impl Client {
             if by_status {
                 self.directory.expire();
             }
-            if request.dialect == Dialect::V1 && (request.binding == Binding::Rest || !by_status) {
+            let about_the_call = request.binding == Binding::Rest || !by_status;
+            if about_the_call && request.dialect == Dialect::V1 {
                 self.directory.amend(|route, _| route.protocol = Protocol::V03);
                 return again(&failure, "A2A 0.3 will be tried");
             }
             self.directory.amend(|route, stated| route.protocol = stated.protocol);
-            failure
-        } else if streamed_new_task && failure.code == Some(fault::UNSUPPORTED_OPERATION) {
-            self.directory.amend(|route, _| route.streaming = false);
-            again(&failure, "the message will be sent without streaming")
+            if about_the_call && streamed { without_streaming() } else { failure }
+        } else if streamed && request.opens_task && failure.code == Some(fault::UNSUPPORTED_OPERATION) {
+            without_streaming()
         } else {
             failure
         }

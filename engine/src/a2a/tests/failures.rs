@@ -127,7 +127,9 @@ async fn a_read_falls_back_too_as_it_must_after_a_restart() {
 #[tokio::test(start_paused = true)]
 async fn a_fallback_that_does_not_help_is_undone() {
     let rig = Rig::new(|_| error(-32601));
-    assert_eq!([rig.failure().await.kind, rig.failure().await.kind], [Busy, Refused]);
+    for kind in [Busy, Busy, Busy, Refused] {
+        assert_eq!(rig.failure().await.kind, kind);
+    }
     assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
 }
 
@@ -146,6 +148,17 @@ async fn a_card_that_claims_streaming_wrongly_costs_one_attempt() {
         );
     assert_eq!(rig.failure().await.kind, Busy);
     assert!(rig.send().await.value.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_card_that_claims_a_streaming_method_which_is_not_there_is_worked_around_in_either_version() {
+    for (method, refusals) in [("SendMessage", 2), ("message/send", 3)] {
+        let rig = Rig::new(move |seen| if seen.rpc() == method { result(task("WORKING")) } else { error(-32601) });
+        for _ in 0..refusals {
+            assert_eq!(rig.failure().await.kind, Busy);
+        }
+        assert!(rig.send().await.value.is_ok());
+    }
 }
 
 #[tokio::test(start_paused = true)]
