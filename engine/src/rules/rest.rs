@@ -4,7 +4,7 @@ use super::{
     destination::{Destination, destination},
     plan::Work,
 };
-use crate::projections::{Conversation, Phase, Turn, TurnNumber};
+use crate::projections::{AgentName, Conversation, Phase, Turn, TurnNumber};
 
 /// The last of the turns that the engine took by itself to carry on from this one.
 pub(crate) fn latest(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
@@ -45,11 +45,15 @@ pub(crate) fn is_delivered(state: &Conversation, number: TurnNumber) -> bool {
     }
 }
 
-/// Whether every turn is at rest, every cancel has its result, and no ended task's conversation is open.
-pub(crate) fn is_quiet(state: &Conversation) -> bool {
-    state.turns.iter().all(|turn| resting(state, turn.number).is_some())
-        && !state.tasks().any(|(_, task)| task.is_canceling())
-        && super::hosted::left_open(state).next().is_none()
+/// The agent of each turn that is not at rest, and of each cancel that has no result.
+pub(crate) fn awaited(state: &Conversation) -> impl Iterator<Item = &AgentName> {
+    let moving = state.turns.iter().filter(|turn| resting(state, turn.number).is_none()).map(|turn| &turn.agent);
+    moving.chain(state.tasks().filter(|(_, task)| task.is_canceling()).map(|(agent, _)| agent))
+}
+
+/// Whether a hosted task has ended and its conversation has yet to.
+pub(crate) fn is_closing(state: &Conversation) -> bool {
+    super::hosted::left_open(state).next().is_some()
 }
 
 /// Whether a resting turn could be moved by this work, which then deserves one look before the turn is reported.

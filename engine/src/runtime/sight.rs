@@ -26,13 +26,15 @@ impl Sight<'_> {
 
     /// Whether nothing more will happen without a person, or without time passing.
     pub fn is_quiet(&self) -> Result<bool> {
-        if rest::is_quiet(self.state) {
-            return Ok(self.jobs.first_rounds().next().is_none());
+        if self.is_moving() || rest::is_closing(self.state) || self.jobs.first_rounds().next().is_some() {
+            return Ok(false);
         }
-        if self.jobs.is_empty() {
-            self.state.threads.keys().try_for_each(|agent| self.can_reach(agent))?;
-        }
-        Ok(false)
+        rest::awaited(self.state).try_for_each(|agent| self.can_reach(agent)).map(|()| true)
+    }
+
+    /// Whether a turn or a cancel is under way with an agent that is configured.
+    pub fn is_moving(&self) -> bool {
+        rest::awaited(self.state).any(|agent| self.can_reach(agent).is_ok())
     }
 
     /// Work for an agent that is not configured stays on record, but there is no use in waiting for it.

@@ -110,3 +110,17 @@ async fn a_task_that_shows_itself_only_after_the_end_is_canceled_too() {
     soon(agent.until(|journal| journal.tasks.values().eq([&TaskState::Canceled]))).await;
     sandbox.until(CHAT, |state| state.turns[0].state() == TurnState::Canceled).await;
 }
+
+#[tokio::test]
+async fn recover_names_an_agent_that_is_no_longer_configured_though_another_is_being_watched() {
+    let watched = TestAgent::scripted(|_| Steps::new().authorize("Sign in")).start().await.unwrap();
+    let working = TestAgent::scripted(|_| Steps::new()).start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(watched.url(), &format!("[agents.gone]\nurl = '{}'", working.url()));
+    sandbox.json(0, &["send", CHAT, AGENT, "Pay"]).await;
+    sandbox.json(0, &["send", CHAT, "gone", "Work", "--no-wait"]).await;
+
+    sandbox.configure_agent(watched.url(), "");
+
+    assert_eq!(sandbox.json(2, &["recover"]).await["error"]["reason"], "unknown_agent");
+}
