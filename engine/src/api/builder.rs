@@ -106,6 +106,8 @@ impl Builder {
 
     /// Drives only the conversations that this program uses, as suits one that is short-lived. The others wait for
     /// [`Ledger::recover`]. By default every unfinished one is taken up at once, and overdue ones are ended.
+    ///
+    /// A command that finds its conversation past the deadline returns once the open tasks have had their cancels.
     pub fn on_demand(mut self) -> Self {
         self.on_demand = true;
         self
@@ -132,7 +134,13 @@ impl Builder {
         }
         let log = Log::open(&self.dir, self.log, self.world.now()).await?;
         let engine = Engine::start(log, self.world, links, self.advisor, !self.on_demand);
-        Ok(Ledger(Arc::new(Shared { engine, budget: self.budget, lifetime: self.lifetime, actor: self.actor })))
+        Ok(Ledger(Arc::new(Shared {
+            engine,
+            budget: self.budget,
+            lifetime: self.lifetime,
+            actor: self.actor,
+            on_demand: self.on_demand,
+        })))
     }
 }
 

@@ -214,7 +214,13 @@ impl Conversation {
             (Stored::Send(_), Some(link)) => link.ticket().await,
             _ => None,
         };
-        self.engine().order(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await
+        let verdict = self.engine().order(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;
+        if self.ledger.0.on_demand {
+            // Any command can be the one that finds the deadline passed, and its program may exit on the refusal.
+            // The verdict stands whatever comes of the wait.
+            let _ = self.wait(|sight| Ok((sight.state.is_open() || !sight.is_moving()).then_some(()))).await;
+        }
+        verdict
     }
 
     pub(super) async fn wait<T: Send + 'static>(

@@ -25,6 +25,7 @@ pub(crate) struct Shared {
     pub budget: Budget,
     pub lifetime: Duration,
     pub actor: String,
+    pub on_demand: bool,
 }
 
 impl Drop for Shared {

@@ -86,6 +86,25 @@ async fn recover_expires_what_fell_due_while_nothing_ran_and_sends_no_held_turn(
 }
 
 #[tokio::test]
+async fn a_command_that_finds_the_deadline_passed_cancels_the_open_task_before_it_exits() {
+    let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "[limits]\ndeadline = '6s'");
+    let commands = [["send", "a", AGENT, "150"], ["end", "b", "--as", "abandoned"], ["extend", "c", "--turns", "1"]];
+    for command in commands {
+        sandbox.json(0, &["send", command[1], AGENT, "A room"]).await;
+    }
+
+    for command in commands {
+        wait_out(sandbox.stored(command[1]).deadline).await;
+        assert_eq!(sandbox.json(3, &command).await["refused"]["reason"], "ended");
+        let state = sandbox.stored(command[1]);
+        assert_eq!(state.threads[AGENT].tasks[0].cancel.as_ref().unwrap().result, Some(CancelResult::Confirmed));
+    }
+    assert!(agent.journal().tasks.values().eq([&TaskState::Canceled; 3]));
+}
+
+#[tokio::test]
 async fn the_deadline_cuts_short_a_working_task_and_a_call_that_hangs() {
     let working = TestAgent::scripted(|_| Steps::new()).start().await.unwrap();
     let hanging = TestAgent::echo().start().await.unwrap();
