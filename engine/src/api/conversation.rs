@@ -166,6 +166,10 @@ impl Conversation {
     /// Ends it for good. Queued turns are not sent, open tasks are canceled, and the view has each cancel's result.
     pub fn end(&self, end: End) -> Command<ConversationView> {
         Command::new(self, async move |this, signature| {
+            if end == End::Done {
+                // A task that was at work when the ledger was last open has probably finished since.
+                this.wait(|sight| Ok(sight.is_fresh().then_some(()))).await?;
+            }
             this.order(signature, Stored::End(end.into())).await?;
             this.wait(|sight| Ok(sight.is_quiet()?.then(|| sight.state.into()))).await
         })

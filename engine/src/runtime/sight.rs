@@ -4,7 +4,7 @@ use super::{Engine, jobs::Jobs};
 use crate::{
     Refusal, Result,
     projections::{Conversation, Turn, TurnNumber},
-    rules::rest,
+    rules::{plan::Work, rest},
 };
 
 /// A conversation's durable state, and how far the driver has got with it.
@@ -30,6 +30,11 @@ impl Sight<'_> {
             return Ok(false);
         }
         rest::awaited(self.state).try_for_each(|agent| self.can_reach(agent)).map(|()| true)
+    }
+
+    /// Whether each task that is followed, and each turn in doubt, has been looked up since the conversation loaded.
+    pub fn is_fresh(&self) -> bool {
+        !self.jobs.first_rounds().any(|work| matches!(work, Work::Follow(..) | Work::Search(_)))
     }
 
     /// Whether a turn or a cancel is under way with an agent that is configured.

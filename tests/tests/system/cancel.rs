@@ -124,3 +124,20 @@ async fn recover_names_an_agent_that_is_no_longer_configured_though_another_is_b
 
     assert_eq!(sandbox.json(2, &["recover"]).await["error"]["reason"], "unknown_agent");
 }
+
+#[tokio::test]
+async fn done_is_refused_while_a_task_works_and_not_once_it_has_finished_unseen() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let agent = TestAgent::scripted(move |_| Steps::new().wait(&held).complete()).start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "");
+    sandbox.json(0, &["send", CHAT, AGENT, "Work", "--no-wait"]).await;
+    assert_eq!(sandbox.json(3, &["end", CHAT, "--as", "done"]).await["refused"]["reason"], "still_open");
+
+    gate.open();
+    soon(agent.until(|journal| journal.tasks.values().eq([&TaskState::Completed]))).await;
+
+    let ended = sandbox.json(0, &["end", CHAT, "--as", "done"]).await;
+    assert_eq!([&ended["status"], &ended["turns"][0]["state"]], ["done", "completed"]);
+}
