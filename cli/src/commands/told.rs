@@ -52,11 +52,18 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let conversation = Conversation::fold(&args.source.records(&args.conversation, cx)?)?;
     let (mut told, mask) = (Told::of(&conversation), cx.mask(&conversation));
     if let Some(agent) = args.agent.as_deref() {
-        // An agent that a fact was released to belongs to the conversation, though it has yet to hear anything.
-        if !told.agents.contains_key(agent) && !conversation.facts.values().any(|fact| fact.release.allows(agent)) {
+        // For an agent that has yet to hear anything, "nothing" is the answer. For a misspelt name it would mislead.
+        let released = conversation.facts.values().any(|fact| fact.release.allows(agent));
+        let configured = || cx.config().is_ok_and(|config| config.agents.contains_key(agent));
+        if !told.agents.contains_key(agent) && !released && !configured() {
             let known: Vec<_> = told.agents.keys().map(|name| name.as_str()).collect();
             let message = format!("Conversation {} has had no dealings with an agent {agent:?}", args.conversation);
-            return Err(Error::usage("unknown_agent", message).hint(suggest::one_of(agent, &known)));
+            let hint = if known.is_empty() {
+                "It has sent nothing to any agent.".to_owned()
+            } else {
+                suggest::one_of(agent, &known)
+            };
+            return Err(Error::usage("unknown_agent", message).hint(hint));
         }
         told.agents.retain(|name, _| *name == agent);
         told.agents.entry(agent.into()).or_default();

@@ -263,3 +263,15 @@ async fn who_knows_finds_a_subjects_value_in_a_conversation_that_never_recorded_
     ]);
     assert_eq!(pick(&answer["disclosures"], &fields), expected);
 }
+
+#[tokio::test]
+async fn a_configured_agent_that_was_never_written_to_was_told_nothing_and_any_other_name_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("[agents.hotels]\nurl = 'http://127.0.0.1:9001'");
+    sandbox.json(0, &["open", "trip"]).await;
+
+    let told = &sandbox.json(0, &["told", "trip", "hotels"]).await["agents"]["hotels"];
+
+    assert_eq!([&told["turns"], &told["facts"]], [&serde_json::Value::Array(Vec::new()); 2]);
+    assert_eq!(sandbox.json(2, &["told", "trip", "hotles"]).await["error"]["reason"], "unknown_agent");
+}
