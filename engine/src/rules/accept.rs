@@ -31,7 +31,9 @@ pub(crate) fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Par
         (Some(turn), _) => turn.secret,
         (None, Target::NewTask(_)) => false,
         (None, Target::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
-        (None, Target::Task(agent, task)) => state.task(agent, task).is_some_and(wants_secret),
+        (None, Target::Task(agent, task)) => {
+            state.task(agent, task).is_some_and(|task| wants_secret(task) || gave_up_on_secret(state, task))
+        }
         (None, Target::Thread(agent)) => {
             state.threads.get(agent)?.tasks.iter().any(|task| wants_secret(task) && !is_over(state, agent, task))
         }
@@ -41,6 +43,13 @@ pub(crate) fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Par
         draft.concealed = Some(spelled.map(|(name, version)| Disclosure::Fact { name, version }).collect());
         std::mem::replace(&mut draft.parts, vec![Part::text(PLACEHOLDER)])
     })
+}
+
+/// Requests for authorization time out while a person fetches the secret, which must not then become a follow-up.
+fn gave_up_on_secret(state: &Conversation, task: &Task) -> bool {
+    let last = task.questions.last().and_then(|id| state.question(*id));
+    let unanswered = last.is_some_and(|asked| asked.authorization && asked.answered_by.is_none());
+    unanswered && task.state.is_ended() && task.state != TaskState::Completed
 }
 
 impl Step<'_> {

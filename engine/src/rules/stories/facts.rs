@@ -143,3 +143,18 @@ fn a_secret_is_not_stored_and_keys_on_either_side_of_it_still_match() {
     assert_eq!(story.keyed(Some("code"), to_thread("hunter2")), turn(2));
     assert!(!format!("{:?}", story.state).contains("hunter2"));
 }
+
+#[test]
+fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
+    let failed = Input::Heard { agent: FLIGHTS.into(), report: snapshot("t1", status(TaskState::Failed, None)) };
+    for end in [failed, Input::Gone { agent: FLIGHTS.into(), task: "t1".into() }] {
+        let mut story = needs_authorization();
+        story.observe(end);
+        assert_eq!(story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "hunter2")), turn(2));
+        assert_eq!(story.standing(2), (TurnState::NotSent, None));
+        assert!(!format!("{:?}", story.state).contains("hunter2"));
+
+        assert_eq!(story.send(FLIGHTS, "Try again"), turn(3));
+        assert!(story.leave(3) && !story.turn(3).secret);
+    }
+}
