@@ -96,5 +96,16 @@ pub fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Tex
     } else if turn.phase == Phase::Settled(Ending::Dropped) {
         text.line(dim(format!("It still counts as told to {}, since it may have arrived.", turn.agent)));
     }
+    let queued = conversation.turns.iter().filter(|other| {
+        other.number > turn.number
+            && other.agent == turn.agent
+            && other.state() == TurnState::Queued
+            && other.escalation.is_none()
+    });
+    for other in queued {
+        let when = if turn.escalation.is_some() { "Once this is settled, to" } else { "To" };
+        let recover = cx.command_line(&["recover"]);
+        text.line(warn(format!("Turn {} is still queued. ", other.number)) + dim(format!("{when} send it: {recover}")));
+    }
     text
 }

@@ -72,3 +72,16 @@ async fn task_adopts_the_one_that_a_person_found() {
     assert_eq!(agent.journal().count(Method::Send), 1);
     sandbox.json(0, &["recover"]).await;
 }
+
+#[tokio::test]
+async fn a_message_that_is_queued_behind_the_doubt_is_mentioned_until_it_is_sent() {
+    let (sandbox, _agent) = in_doubt(direct()).await;
+
+    let blocked = sandbox.run(&["send", CHAT, AGENT, "And a car", "--new"]).await.exits(3);
+    let dropped = sandbox.run(&["resolve", CHAT, "1", "--drop"]).await.exits(0);
+
+    for output in [blocked, dropped] {
+        assert!(output.stdout.contains("Turn 2 is still queued"), "{output:?}");
+    }
+    assert_eq!(sandbox.json(0, &["recover"]).await["turns"][0]["state"], "replied");
+}
