@@ -3,8 +3,9 @@
 use std::{fmt::Display, io};
 
 use a2a_ledger::{
-    LogError, Refusal, TurnState,
+    LogError,
     audit::AuditError,
+    console::Problem,
     projections::{Inconsistent, spelling::Finder},
 };
 use serde_json::{Value, json};
@@ -132,49 +133,37 @@ impl Error {
 
 impl From<a2a_ledger::Error> for Error {
     fn from(error: a2a_ledger::Error) -> Self {
-        use a2a_ledger::Error as Engine;
-        match &error {
-            Engine::Refused(refusal) => refusal.into(),
-            Engine::Log(error) => error.clone().into(),
-            Engine::UnknownConversation => Self::usage("unknown_conversation", error),
-            Engine::UnknownAgent { known, .. } if known.is_empty() => {
-                Self::usage("unknown_agent", error).hint("Add it to a2a-ledger.toml, or name a file with --config.")
-            }
-            Engine::UnknownAgent { name, known } => {
-                Self::usage("unknown_agent", &error).hint(suggest::one_of(name, known))
-            }
-            Engine::Invalid(_) => Self::usage("invalid", error),
-            Engine::Agent { detail, .. } => {
-                Self::failed("agent", format!("{error}: {detail}")).hint("Check it with `a2a-ledger agents`.")
-            }
-            _ => Self::failed("stopped", error),
-        }
+        Problem::from(error).into()
     }
 }
 
-impl From<&Refusal> for Error {
-    fn from(refusal: &Refusal) -> Self {
-        // The library's hints cannot name flags.
-        let hint = match refusal {
-            Refusal::SeveralWaiting { .. } => "Answer one with --task ID, or start another with --new.".to_owned(),
-            Refusal::StillRunning { state: TurnState::InDoubt | TurnState::Queued, .. } => {
+/// The library's hints cannot name flags or files, so some are replaced here.
+impl From<Problem> for Error {
+    fn from(Problem { status, reason, message, hint, details, .. }: Problem) -> Self {
+        let known: Vec<_> = details["known"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let hint = match reason.as_str() {
+            "unknown_agent" if known.is_empty() => {
+                "Add it to a2a-ledger.toml, or name a file with --config.".to_owned()
+            }
+            "unknown_agent" => suggest::one_of(details["name"].as_str().unwrap_or_default(), &known),
+            "agent" => "Check it with `a2a-ledger agents`.".to_owned(),
+            "several_waiting" => "Answer one with --task ID, or start another with --new.".to_owned(),
+            "still_running" if matches!(details["state"].as_str(), Some("in_doubt" | "queued")) => {
                 "Settle it with `recover`, or as `inbox` says. To start another task beside it, add --new.".to_owned()
             }
-            Refusal::StillRunning { task, .. } => {
-                let queue =
-                    task.as_ref().map_or_else(String::new, |task| format!(", queue behind it with --task {task}"));
-                format!("Wait for it with `recover`{queue}, or start another task with --new.")
+            "still_running" => {
+                let queue = details["task"].as_str().map(|task| format!(", queue behind it with --task {task}"));
+                format!("Wait for it with `recover`{}, or start another task with --new.", queue.unwrap_or_default())
             }
-            Refusal::StillOpen { .. } => "Answer, resolve or cancel it first, or end with --as abandoned.".to_owned(),
-            _ => refusal.hint().to_owned(),
+            "still_open" => "Answer, resolve or cancel it first, or end with --as abandoned.".to_owned(),
+            _ => hint.unwrap_or_default(),
         };
-        let exit = if refusal.is_unknown_id() { Exit::Usage } else { Exit::NeedsPerson };
-        // A message that starts with an agent's name keeps that name's spelling.
-        let error = match refusal {
-            Refusal::Sensitive { .. } | Refusal::SeveralWaiting { .. } => format!("agent {refusal}"),
-            _ => refusal.to_string(),
+        let exit = match status {
+            409 => Exit::NeedsPerson,
+            400..500 => Exit::Usage,
+            _ => Exit::Failed,
         };
-        Self::new(exit, refusal.reason(), error).hint(hint)
+        Self::new(exit, &reason, message).hint(hint)
     }
 }
 
@@ -189,12 +178,7 @@ impl From<clap::Error> for Error {
 
 impl From<LogError> for Error {
     fn from(error: LogError) -> Self {
-        let exit = if matches!(error, LogError::NotFound(_) | LogError::Erased | LogError::BadSetting(_)) {
-            Exit::Usage
-        } else {
-            Exit::Failed
-        };
-        Self::new(exit, error.reason(), &error).hint(error.hint())
+        Problem::from(error).into()
     }
 }
 
@@ -212,7 +196,7 @@ impl From<AuditError> for Error {
 
 impl From<Inconsistent> for Error {
     fn from(error: Inconsistent) -> Self {
-        Self::failed("damaged", error).hint("Check the ledger with `a2a-ledger verify`.")
+        Problem::from(error).into()
     }
 }
 

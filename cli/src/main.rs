@@ -5,6 +5,7 @@ mod config;
 mod context;
 mod error;
 mod input;
+mod listen;
 mod output;
 mod parse;
 mod present;

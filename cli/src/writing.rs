@@ -1,16 +1,17 @@
 //! What the commands that write have in common.
 //!
-//! Each has three steps that share nothing but plain data. Its arguments become a [`Request`], with every file and
-//! stream already read. The request is performed on a [`Ledger`]. What it did is then printed from the log. So the
-//! middle step can as well be taken by another process that holds the ledger.
+//! Each turns its arguments into a request of the JSON API, with every file and stream already read. The request goes
+//! to the process that holds the ledger, or if there is none, this one takes the ledger and performs it. What it did
+//! is then printed from the log.
 
 use std::{
     io::{self, IsTerminal},
     time::Duration,
 };
 
-use a2a_ledger::{Command, Ledger, LogError, Opening, Reader, projections::Conversation};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use a2a_ledger::{Ledger, LogError, Reader, console::Client, projections::Conversation};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use tokio::time;
 
 use crate::{
@@ -25,28 +26,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long a command may be silent on a terminal.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// A change to one conversation.
-pub trait Request: Serialize + DeserializeOwned {
-    /// As much of what happened as cannot be read from the log.
-    type Done: Serialize + DeserializeOwned;
-
-    fn conversation(&self) -> &str;
-
-    /// The agent that it addresses, if it names one.
-    fn agent(&self) -> Option<&str> {
-        None
-    }
-
-    /// Whether it opens the conversation, and makes the ledger, if need be.
-    fn opens(&self) -> bool {
-        false
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<Self::Done>;
-}
-
 /// Who gives a command and why.
-#[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
+#[derive(clap::Args, Clone, Default, Serialize)]
 pub struct Author {
     /// Who is recorded as giving the command [default: your user name]
     #[arg(long, value_name = "NAME")]
@@ -56,67 +37,134 @@ pub struct Author {
     reason: Option<String>,
 }
 
-impl Author {
-    /// Signs any of the library's command builders, given its two setters.
-    pub fn sign<B>(self, builder: B, by: fn(B, String) -> B, reason: fn(B, String) -> B) -> B {
-        self.reason.into_iter().fold(self.by.into_iter().fold(builder, by), reason)
-    }
-}
-
 /// Who gives a command and why, and the key that makes it safe to repeat.
-#[derive(clap::Args, Clone, Default, Serialize, Deserialize)]
+#[derive(clap::Args, Clone, Default, Serialize)]
 pub struct Signature {
     /// Makes the command safe to repeat: with the same key it changes nothing, and gives the latest result
     #[arg(long, value_name = "K")]
-    pub key: Option<String>,
+    key: Option<String>,
     #[command(flatten)]
-    pub author: Author,
+    #[serde(flatten)]
+    author: Author,
 }
 
-impl Signature {
-    /// Opens the conversation in the same name, unless it is open.
-    pub async fn open(&self, ledger: &Ledger, id: &str) -> a2a_ledger::Result<a2a_ledger::Conversation> {
-        self.author.by.iter().fold(ledger.conversation(id), Opening::by).open().await
+/// A command on one conversation.
+pub struct Request<'a> {
+    verb: &'static str,
+    conversation: &'a str,
+    body: Value,
+    opens: bool,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(verb: &'static str, conversation: &'a str, mut body: Value) -> Self {
+        body["conversation"] = conversation.into();
+        Self { verb, conversation, body, opens: false }
     }
 
-    pub fn sign<T>(self, command: Command<T>) -> Command<T> {
-        self.author.sign(self.key.into_iter().fold(command, Command::key), Command::by, Command::reason)
+    /// Adds the fields of an [`Author`] or a [`Signature`].
+    pub fn signed(mut self, signature: &impl Serialize) -> Self {
+        if let (Value::Object(body), Value::Object(signature)) = (&mut self.body, json!(signature)) {
+            body.extend(signature);
+        }
+        self
+    }
+
+    /// Whether it opens the conversation, and makes the ledger, if need be.
+    pub fn opens(self, opens: bool) -> Self {
+        Self { opens, ..self }
+    }
+
+    /// Performs it, and gives its document, unmasked, with the conversation as it then stands.
+    pub async fn perform(self, cx: &Context) -> Result<(Value, Conversation)> {
+        let done = async {
+            let stored = self.find(cx);
+            let config = || self.admit(stored.clone(), cx);
+            match Client::connect(cx.ledger_dir()?).await {
+                Some(writer) => {
+                    stored?;
+                    forward(&writer, self.verb, self.body.clone(), cx).await
+                }
+                None => perform_here(&config()?, self.verb, self.body.clone(), cx).await,
+            }
+        };
+        match (done.await, cx.conversation(self.conversation)) {
+            (Ok(done), conversation) => Ok((done, conversation?)),
+            // An error may quote an agent.
+            (Err(error), Ok(conversation)) => Err(error.masked(&cx.mask(&conversation))),
+            (Err(error), Err(_)) => Err(error),
+        }
+    }
+
+    /// The configuration to perform it with here, unless it must fail: then nothing has been created or locked.
+    pub fn config(&self, cx: &Context) -> Result<Config> {
+        self.admit(self.find(cx), cx)
+    }
+
+    fn admit(&self, stored: Result<Option<Conversation>>, cx: &Context) -> Result<Config> {
+        let config = cx.config()?;
+        let mut released = ["share", "on_request"].into_iter().filter_map(|list| self.body[list].as_array()).flatten();
+        released.try_for_each(|agent| config.knows(agent.as_str().unwrap_or_default()))?;
+        self.body["agent"].as_str().map(|agent| config.require(agent)).transpose()?;
+        stored?.iter().try_for_each(|conversation| config.require_secrets(conversation))?;
+        Ok(config)
+    }
+
+    fn find(&self, cx: &Context) -> Result<Option<Conversation>> {
+        match Reader::open(cx.ledger_dir()?).and_then(|reader| reader.conversation(self.conversation)) {
+            Ok(Some(conversation)) => Ok(Some(conversation)),
+            Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
+            // The writer may be able to mend what a reader cannot, and will say so if not.
+            _ if self.opens => Ok(None),
+            Ok(None) => Err(cx.unknown_conversation(self.conversation)),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 
-/// Performs a request, and gives what it did with the conversation as it then stands.
-pub async fn write<R: Request>(request: R, cx: &Context) -> Result<(R::Done, Conversation)> {
-    let id = request.conversation().to_owned();
-    let config = admit(&request, cx)?;
-    let done = with_ledger(&config, cx, async |ledger| Ok(patiently(request.perform(ledger), cx).await?)).await;
-    match (done, cx.conversation(&id)) {
-        (Ok(done), conversation) => Ok((done, conversation?)),
-        // An error may quote an agent.
-        (Err(error), Ok(conversation)) => Err(error.masked(&cx.mask(&conversation))),
-        (Err(error), Err(_)) => Err(error),
+/// Gives any command of the JSON API. `config` is asked only if no other process holds the ledger.
+pub async fn call(verb: &str, body: Value, config: impl FnOnce() -> Result<Config>, cx: &Context) -> Result<Value> {
+    match Client::connect(cx.ledger_dir()?).await {
+        Some(writer) => forward(&writer, verb, body, cx).await,
+        None => perform_here(&config()?, verb, body, cx).await,
     }
 }
 
-/// Gives the configuration for a request, unless the request must fail: then nothing has been created or locked.
-pub fn admit(request: &impl Request, cx: &Context) -> Result<Config> {
-    let (config, id) = (cx.config()?, request.conversation());
-    request.agent().map(|agent| config.require(agent)).transpose()?;
-    match Reader::open(cx.ledger_dir()?).and_then(|reader| reader.conversation(id)) {
-        Ok(Some(conversation)) => config.require_secrets(&conversation)?,
-        Err(erased @ LogError::Erased) => return Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
-        // The writer may be able to mend what a reader cannot, and will say so if not.
-        _ if request.opens() => {}
-        Ok(None) => return Err(cx.unknown_conversation(id)),
-        Err(error) => return Err(error.into()),
+async fn forward(writer: &Client, verb: &str, mut body: Value, cx: &Context) -> Result<Value> {
+    if body["by"].is_null() {
+        body["by"] = user().into();
     }
-    Ok(config)
+    tokio::select! {
+        biased;
+        () = cx.interrupted() => Err(Error::interrupted().hint("Nothing is canceled: the running service carries on.")),
+        done = patiently(writer.call(verb, &body), cx) => Ok(done?),
+    }
+}
+
+async fn perform_here(config: &Config, verb: &str, body: Value, cx: &Context) -> Result<Value> {
+    with_ledger(config, cx, async |ledger| Ok(patiently(Client::of(ledger).call(verb, &body), cx).await?)).await
+}
+
+/// Part of a command's document. Only a service of another release can give one that does not fit.
+pub fn read<T: DeserializeOwned>(part: &Value) -> Result<T> {
+    serde_json::from_str(&part.to_string()).map_err(|_| {
+        Error::failed("unknown_format", "The process that holds the ledger answered in an unknown form")
+            .hint("The command may have been done. Use the same release as that process.")
+    })
+}
+
+pub fn millis(time: Option<Duration>) -> Option<u64> {
+    time.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+fn user() -> String {
+    let mut names = ["USER", "USERNAME"].iter().filter_map(|name| std::env::var(name).ok());
+    names.find(|user| !user.is_empty()).unwrap_or_else(|| "cli".to_owned())
 }
 
 /// Holds the ledger for as long as `work` takes, or until Ctrl-C.
 pub async fn with_ledger<T>(config: &Config, cx: &Context, work: impl AsyncFnOnce(&Ledger) -> Result<T>) -> Result<T> {
-    let user = ["USER", "USERNAME"].iter().filter_map(|name| std::env::var(name).ok()).find(|user| !user.is_empty());
-    let builder = config.builder(cx.ledger_dir()?)?.actor(user.as_deref().unwrap_or("cli"));
-    let ledger = builder.on_demand().open().await?;
+    let ledger = config.builder(cx.ledger_dir()?)?.actor(user()).on_demand().open().await?;
     let finish = async {
         let result = work(&ledger).await;
         ledger.shutdown().await;
@@ -134,7 +182,7 @@ pub async fn with_ledger<T>(config: &Config, cx: &Context, work: impl AsyncFnOnc
 }
 
 /// Awaits `work`, and tells a person at a terminal why nothing seems to happen.
-pub async fn patiently<T>(work: impl Future<Output = T>, cx: &Context) -> T {
+async fn patiently<T>(work: impl Future<Output = T>, cx: &Context) -> T {
     let mut work = std::pin::pin!(work);
     if let Ok(result) = time::timeout(PATIENCE, &mut work).await {
         return result;

@@ -33,6 +33,8 @@ mod a2a;
 mod agent;
 mod api;
 pub mod audit;
+#[cfg(feature = "console")]
+pub mod console;
 mod error;
 #[cfg(feature = "host")]
 pub mod host;

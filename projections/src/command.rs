@@ -55,6 +55,8 @@ pub enum Command {
     End(Status),
     /// Places or lifts a legal hold.
     Hold(bool),
+    /// Puts on record that the actor is shown the sensitive values.
+    Reveal,
     /// For a hosted context.
     Host(HostCommand),
 }

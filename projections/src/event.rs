@@ -27,6 +27,8 @@ pub enum Event {
     Ended { status: Status },
     /// A legal hold was placed or lifted.
     HoldSet { held: bool },
+    /// The sensitive values were shown to this person.
+    Revealed { actor: String },
     /// The ledger came from a backup, so later ids are derived from a new seed.
     Restored { seed: Seed },
     /// A command's key was taken. The digest tells a repeat from other content.

@@ -38,6 +38,7 @@ impl Conversation {
             Event::Extended { budget, deadline } => (self.budget, self.deadline) = (budget, deadline),
             Event::Ended { status } => (self.status, self.ended_at) = (status, Some(now)),
             Event::HoldSet { held } => self.held = held,
+            Event::Revealed { .. } => {}
             Event::Restored { seed } => self.seed = seed,
             Event::KeyUsed { key, digest, turn } => drop(self.keys.insert(key, KeyUse { digest, turn })),
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),

@@ -1,9 +1,16 @@
 //! The conversation and its threads as reports show them. These shapes are the JSON output.
 
+mod brief;
+mod waiting;
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use self::{
+    brief::{Brief, FactView, Match, Shown},
+    waiting::{Action, Remedy, Waiting},
+};
 use crate::{
     AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, Conversation, Delivery, Ending, Escalation,
     MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState,

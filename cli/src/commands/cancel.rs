@@ -1,7 +1,6 @@
 //! `cancel`
 
-use a2a_ledger::{CancelResult, Ledger};
-use serde::{Deserialize, Serialize};
+use a2a_ledger::CancelResult;
 use serde_json::json;
 
 use crate::{
@@ -15,7 +14,7 @@ use crate::{
 /// Cancel one task
 ///
 /// The exit code is 3 unless the task is then seen canceled.
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args)]
 #[command(override_usage = "a2a-ledger cancel [OPTIONS] <CONV> <AGENT> --task <ID>")]
 pub struct Args {
     /// The conversation's id
@@ -30,30 +29,13 @@ pub struct Args {
     signature: Signature,
 }
 
-impl Request for Args {
-    type Done = CancelResult;
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    fn agent(&self) -> Option<&str> {
-        Some(&self.agent)
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<CancelResult> {
-        self.signature.sign(ledger.get(&self.conversation).await?.cancel(self.agent, self.task)).await
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (agent, task) = (args.agent.clone(), args.task.clone());
-    let (result, conversation) = writing::write(args, cx).await?;
-    let state = conversation.task(&agent, &task).map(|task| task.state);
-    let json =
-        json!({"conversation": conversation.id, "agent": agent, "task_id": task, "cancel": result, "state": state});
+    let Args { conversation, agent, task, signature } = args;
+    let request = Request::new("cancel", &conversation, json!({"agent": agent, "task": task})).signed(&signature);
+    let (done, conversation) = request.perform(cx).await?;
+    let result = writing::read(&done["cancel"])?;
     let exit = if result == CancelResult::Confirmed { Exit::Done } else { Exit::NeedsPerson };
-    Ok(Output::new(&json, present::cancel(&agent, &task, result).into())
+    Ok(Output::new(&done, present::cancel(&agent, &task, result).into())
         .masked(&cx.mask(&conversation))
         .with_exit(exit))
 }

@@ -1,21 +1,19 @@
 //! `end`
 
-use a2a_ledger::{
-    End, Ledger,
-    projections::{story::words, view::ConversationView},
-};
-use serde::{Deserialize, Serialize};
+use a2a_ledger::projections::story::words;
+use serde::Serialize;
+use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
     output::{Output, Text, bold},
     present::{self, waiting},
-    writing::{self, Request, Signature},
+    writing::{Request, Signature},
 };
 
 /// End a conversation for good, and cancel its open tasks
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args)]
 #[command(override_usage = "a2a-ledger end [OPTIONS] <CONV> --as <HOW>")]
 pub struct Args {
     /// The conversation's id
@@ -28,7 +26,7 @@ pub struct Args {
     signature: Signature,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum How {
     Done,
@@ -36,25 +34,9 @@ enum How {
     Escalated,
 }
 
-impl Request for Args {
-    type Done = ();
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<()> {
-        let end = match self.how {
-            How::Done => End::Done,
-            How::Abandoned => End::Abandoned,
-            How::Escalated => End::Escalated,
-        };
-        self.signature.sign(ledger.get(&self.conversation).await?.end(end)).await.map(drop)
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let ((), conversation) = writing::write(args, cx).await?;
+    let request = Request::new("end", &args.conversation, json!({"as": args.how})).signed(&args.signature);
+    let (done, conversation) = request.perform(cx).await?;
     let turns = format!(", after {}.", words::count(conversation.turns_used(), "turn"));
     let mut text = Text::from(bold(&conversation.id) + " has ended as " + present::status(conversation.status) + turns);
     for (agent, task) in conversation.tasks() {
@@ -63,5 +45,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         }
     }
     text.append(waiting::items(&conversation, cx));
-    Ok(Output::new(&ConversationView::from(&conversation), text).masked(&cx.mask(&conversation)))
+    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)))
 }

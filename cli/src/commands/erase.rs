@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use a2a_ledger::{
-    Erasing, Ledger,
     audit::{Erased, Kept, Obstacle, Receipt, Selection},
     projections::story::words::{count, list},
 };
@@ -42,7 +41,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let selection = match (args.subject, args.older_than) {
         (Some(subject), _) => Selection::Subject(subject),
         (_, Some(age)) => Selection::EndedBefore(cx.now() - age),
-        _ => Selection::Conversation(args.conversation.unwrap_or_default()),
+        _ => Selection::Conversation(args.conversation.clone().unwrap_or_default()),
     };
     let reader = cx.reader()?;
     let mut receipt = reader.erasure(&selection)?;
@@ -54,9 +53,14 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         masks.extend(mask.map(|mask| (id.clone(), mask)));
     }
     if args.yes {
-        let erase = async |ledger: &Ledger| Ok(args.by.iter().fold(ledger.erase(selection), Erasing::by).await?);
+        let mut body = match selection {
+            Selection::Subject(subject) => json!({"subject": subject}),
+            Selection::EndedBefore(time) => json!({"ended_before": time}),
+            _ => json!({"conversation": args.conversation}),
+        };
+        (body["yes"], body["by"]) = (true.into(), args.by.into());
         // It contacts no agent, so it needs no configuration.
-        receipt = writing::with_ledger(&Config::default(), cx, erase).await?;
+        receipt = writing::read(&writing::call("erase", body, || Ok(Config::default()), cx).await?)?;
     }
     let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
 

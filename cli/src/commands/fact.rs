@@ -1,11 +1,7 @@
 //! `fact`
 
-use a2a_ledger::{
-    ArtifactRef, Fact, Ledger,
-    projections::{Conversation, story::words, told::Told},
-};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use a2a_ledger::projections::story::words;
+use serde_json::json;
 
 use crate::{
     context::Context,
@@ -51,84 +47,32 @@ pub struct Args {
     signature: Signature,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Recording {
-    conversation: String,
-    name: String,
-    value: Value,
-    /// Those that share it and those that may ask. None keeps the release that it has.
-    release: Option<(Vec<String>, Vec<String>)>,
-    sensitive: bool,
-    source: Option<ArtifactRef>,
-    signature: Signature,
-}
-
-impl Request for Recording {
-    /// The fact's version.
-    type Done = u32;
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    fn opens(&self) -> bool {
-        true
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<u32> {
-        let mut fact = self.source.into_iter().fold(Fact::new(self.name, self.value), Fact::source);
-        if let Some((share, on_request)) = self.release {
-            fact = on_request.into_iter().fold(share.into_iter().fold(fact.withheld(), Fact::share), Fact::on_request);
-        }
-        if self.sensitive {
-            fact = fact.sensitive();
-        }
-        let conversation = self.signature.open(ledger, &self.conversation).await?;
-        self.signature.sign(conversation.record(fact)).await
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let name = args.name.clone();
-    let (version, conversation) = writing::write(parse(args, cx)?, cx).await?;
-    Ok(present(&conversation, &name, version).masked(&cx.mask(&conversation)))
-}
-
-fn parse(args: Args, cx: &Context) -> Result<Recording> {
     let Args { conversation, name, sensitive, signature, .. } = args;
-    let config = cx.config()?;
     let agents = |list: Option<Vec<String>>| {
-        let names = list.iter().flatten().map(|name| name.trim()).filter(|name| !name.is_empty());
-        names.map(|name| config.knows(name).map(|()| name.to_owned())).collect::<Result<Vec<_>>>()
+        let names = list.or(args.withhold.then(Vec::new))?.into_iter().map(|name| name.trim().to_owned());
+        Some(names.filter(|name| !name.is_empty()).collect::<Vec<_>>())
     };
-    let replaced = args.withhold || args.share.is_some() || args.on_request.is_some();
-    let release = Some((agents(args.share)?, agents(args.on_request)?)).filter(|_| replaced);
     let source = args.source.map(|source| input::artifact(&cx.conversation(&conversation)?, &source)).transpose()?;
     let text = input::text_or_stdin(args.value)?;
-    let value = if args.value_json { input::json("The value", &text)? } else { text.into() };
-    Ok(Recording { conversation, name, value, release, sensitive, source, signature })
-}
+    let body = json!({
+        "name": name,
+        "value": if args.value_json { input::json("The value", &text)? } else { text.into() },
+        "share": agents(args.share),
+        "on_request": agents(args.on_request),
+        "sensitive": sensitive,
+        "source": source,
+    });
+    let (done, conversation) =
+        Request::new("fact", &conversation, body).signed(&signature).opens(true).perform(cx).await?;
 
-fn present(conversation: &Conversation, name: &str, version: u32) -> Output {
-    let fact = conversation.facts.get(name).cloned().unwrap_or_default();
-    let told = Told::of(conversation).agents.into_iter();
-    let stale = told.filter(|(_, told)| told.facts.iter().any(|fact| fact.name == name && fact.stale));
-    let stale: Vec<_> = stale.map(|(agent, _)| agent).collect();
-
+    let fact = conversation.facts.get(name.as_str()).cloned().unwrap_or_default();
     let sensitive = if fact.sensitive { "; sensitive" } else { "" };
-    let release = format!(", version {version}: {}{sensitive}.", words::release(&fact.release));
+    let release = format!(", version {}: {}{sensitive}.", done["version"], words::release(&fact.release));
     let mut text = Text::from(Line::from("Recorded ") + bold(name) + release);
+    let stale: Vec<String> = writing::read(&done["stale"])?;
     if !stale.is_empty() {
         text.line(warn(format!("An older version is still held by {}.", words::list(&stale))));
     }
-    let json = json!({
-        "conversation": conversation.id,
-        "name": name,
-        "version": version,
-        "share": fact.release.share,
-        "on_request": fact.release.on_request,
-        "sensitive": fact.sensitive,
-        "stale": stale,
-    });
-    Output::new(&json, text)
+    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)))
 }

@@ -1,7 +1,6 @@
 //! `find`
 
-use a2a_ledger::projections::{AgentName, Conversation, Turn, TurnNumber, story::words};
-use serde::Serialize;
+use a2a_ledger::projections::{Conversation, view::Match};
 use serde_json::json;
 
 use crate::{
@@ -19,14 +18,6 @@ pub struct Args {
     id: String,
     #[command(flatten)]
     source: Source,
-}
-
-/// What the id names in a conversation.
-#[derive(Serialize)]
-struct Match<'a> {
-    kind: &'static str,
-    agent: Option<&'a AgentName>,
-    turns: Vec<TurnNumber>,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
@@ -48,38 +39,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 fn present(conversation: &Conversation, id: &str, source: &Source, cx: &Context) -> Output {
-    let found = locate(conversation, id);
-    let mut what = format!("a {} id", found.kind);
-    if let Some(agent) = found.agent {
-        what += &format!(" at {agent}");
-    }
-    if !found.turns.is_empty() {
-        what += &format!(", in turn{} {}", if found.turns.len() > 1 { "s" } else { "" }, words::list(&found.turns));
-    }
+    let found = Match::of(conversation, id);
     let mut text = Text::new();
-    text.line(bold(&conversation.id) + " (" + present::status(conversation.status) + "): " + what);
+    text.line(bold(&conversation.id) + " (" + present::status(conversation.status) + format!("): {found}"));
     let (mut show, bundle) = (vec!["show", &conversation.id], source.bundle.as_ref().map(|it| it.to_string_lossy()));
     show.extend(bundle.iter().flat_map(|path| ["--bundle", path]));
     text.line(accent(format!("  {}", cx.command_line(&show))));
     let (mut json, _) = listing::brief(conversation, cx);
     json["match"] = json!(found);
     Output::new(&json, text).masked(&cx.mask(conversation))
-}
-
-fn locate<'a>(conversation: &'a Conversation, id: &str) -> Match<'a> {
-    let among_turns = |kind, has: &dyn Fn(&Turn) -> bool| {
-        let turns: Vec<_> = conversation.turns.iter().filter(|turn| has(turn)).collect();
-        Some(Match { kind, agent: Some(&turns.first()?.agent), turns: turns.iter().map(|turn| turn.number).collect() })
-    };
-    let asked_with = |turn: &Turn| {
-        conversation.questions.iter().any(|asked| asked.turn == turn.number && asked.message.id.as_deref() == Some(id))
-    };
-    let whole = |kind| Match { kind, agent: None, turns: Vec::new() };
-    (conversation.id == id)
-        .then(|| whole("conversation"))
-        .or_else(|| conversation.trace_id().eq_ignore_ascii_case(id).then(|| whole("trace")))
-        .or_else(|| among_turns("task", &|turn| turn.task.as_deref() == Some(id)))
-        .or_else(|| among_turns("context", &|turn| conversation.context_of(turn).is_some_and(|known| *known == id)))
-        .or_else(|| among_turns("message", &|turn| turn.message_id == id || asked_with(turn)))
-        .unwrap_or_else(|| whole(if id.starts_with('#') { "conversation" } else { "recorded" }))
 }

@@ -1,18 +1,16 @@
 //! `hold`
 
-use a2a_ledger::Ledger;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
     output::{Output, bold},
-    writing::{self, Request, Signature},
+    writing::{Request, Signature},
 };
 
 /// Place a legal hold on a conversation, under which it cannot be erased
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args)]
 pub struct Args {
     /// The conversation's id
     #[arg(value_name = "CONV")]
@@ -24,22 +22,10 @@ pub struct Args {
     signature: Signature,
 }
 
-impl Request for Args {
-    type Done = ();
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<()> {
-        self.signature.sign(ledger.get(&self.conversation).await?.hold(!self.release)).await
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let ((), conversation) = writing::write(args, cx).await?;
+    let request = Request::new("hold", &args.conversation, json!({"release": args.release})).signed(&args.signature);
+    let (done, conversation) = request.perform(cx).await?;
     let standing =
         if conversation.held { " is under a legal hold, and cannot be erased." } else { " is not under a legal hold." };
-    let json = json!({"conversation": conversation.id, "held": conversation.held});
-    Ok(Output::new(&json, (bold(&conversation.id) + standing).into()).masked(&cx.mask(&conversation)))
+    Ok(Output::new(&done, (bold(&conversation.id) + standing).into()).masked(&cx.mask(&conversation)))
 }

@@ -1,13 +1,13 @@
 //! `inbox`
 
-use a2a_ledger::projections::{Conversation, story::words};
+use a2a_ledger::projections::{story::words, view::Waiting};
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
     output::{Line, Output, Text, dim},
-    present::waiting::{self, Waiting},
+    present::waiting,
 };
 
 /// List what waits for a person, oldest first, each with the commands that settle it
@@ -20,15 +20,13 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let conversations = cx.reader()?.inbox()?;
-    let in_each = conversations.iter().flat_map(|conversation| {
-        Waiting::all(conversation, cx).into_iter().map(move |waiting| (waiting, conversation))
-    });
-    let mut all: Vec<(Waiting, &Conversation)> = in_each.collect();
-    all.sort_by_key(|(waiting, _)| waiting.since);
+    let all = Waiting::across(&conversations);
 
     let (total, limit) = (all.len(), args.limit.unwrap_or(usize::MAX));
     let items = all.iter().take(limit).map(|(waiting, conversation)| {
-        Output::new(waiting, waiting::item(waiting, cx)).masked(&cx.mask(conversation)).then(Line::default())
+        Output::new(&waiting::json(waiting, cx), waiting::item(waiting, cx))
+            .masked(&cx.mask(conversation))
+            .then(Line::default())
     });
     let summary = match total {
         0 => "Nothing waits for a person.".into(),

@@ -31,6 +31,7 @@ mod replay;
 mod report;
 mod resolve;
 mod send;
+mod serve;
 mod show;
 mod stats;
 mod told;
@@ -95,6 +96,7 @@ commands! {
     WhoKnows => who_knows,
 
     // Operating.
+    Serve => serve,
     #[cfg(feature = "semantic")]
     FetchModel => fetch_model,
     Backup => backup,

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use a2a_ledger::{Ledger, Opening, projections::view::ConversationView};
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{
     context::Context,
@@ -16,7 +15,7 @@ use crate::{
 /// Open a conversation. `send` and `fact` do so if needed
 ///
 /// Opening it again adds any new subjects and changes nothing else. Use `extend` to raise its limits.
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args)]
 pub struct Args {
     /// An id of your choosing
     #[arg(value_name = "CONV")]
@@ -37,31 +36,16 @@ pub struct Args {
     author: Author,
 }
 
-impl Request for Args {
-    /// Whether it is new.
-    type Done = bool;
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    fn opens(&self) -> bool {
-        true
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<bool> {
-        let new = ledger.reader().conversation(&self.conversation)?.is_none();
-        let mut opening = self.subject.into_iter().fold(ledger.conversation(self.conversation), Opening::subject);
-        opening = self.turns.into_iter().fold(opening, Opening::turns);
-        opening = self.turns_per_task.into_iter().fold(opening, Opening::turns_per_task);
-        opening = self.deadline.into_iter().fold(opening, Opening::deadline);
-        self.author.sign(opening, Opening::by, Opening::reason).open().await?;
-        Ok(new)
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (new, conversation) = writing::write(args, cx).await?;
+    let new = cx.conversation(&args.conversation).is_err();
+    let body = json!({
+        "subjects": args.subject,
+        "turns": args.turns,
+        "turns_per_task": args.turns_per_task,
+        "deadline_ms": writing::millis(args.deadline),
+    });
+    let request = Request::new("open", &args.conversation, body).signed(&args.author).opens(true);
+    let (done, conversation) = request.perform(cx).await?;
     let id = bold(&conversation.id);
     let mut text = Text::new();
     text.line(match (new, conversation.is_open()) {
@@ -72,5 +56,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if conversation.is_open() {
         text.line(dim(present::allowance(&conversation)));
     }
-    Ok(Output::new(&ConversationView::from(&conversation), text).masked(&cx.mask(&conversation)))
+    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)))
 }

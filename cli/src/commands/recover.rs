@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use a2a_ledger::{
-    Ledger, LogError, Reader,
-    projections::{Conversation, Phase, Turn, TurnNumber, story::words, view::TurnView},
+    LogError, Reader,
+    projections::{
+        Conversation, Phase, Turn, TurnNumber,
+        story::words,
+        view::{TurnView, Waiting},
+    },
 };
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::{Exit, Result},
     output::{Line, Output, Text, bold, dim, warn},
-    present::{
-        turn,
-        waiting::{self, Waiting},
-    },
+    present::{turn, waiting},
     writing,
 };
 
@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 /// What recovery dealt with, or would.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 struct Work {
     /// By conversation.
     turns: BTreeMap<String, BTreeSet<TurnNumber>>,
@@ -56,20 +56,16 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         return present(&reader, &Work { turns: busy.iter().map(unsettled).collect(), expired }, true, cx);
     }
     drop(reader);
-    let config = cx.config()?;
-    busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation))?;
-    let work = writing::with_ledger(&config, cx, async |ledger| Ok(writing::patiently(perform(ledger), cx).await?));
-    let work = work.await?;
-    present(&cx.reader()?, &work, false, cx)
-}
-
-async fn perform(ledger: &Ledger) -> a2a_ledger::Result<Work> {
-    let recovery = ledger.recover().await?;
-    let mut work = Work { expired: recovery.expired.into_iter().collect(), ..Work::default() };
-    for turn in recovery.turns {
-        work.turns.entry(turn.conversation).or_default().insert(turn.turn);
+    let config = || {
+        let config = cx.config()?;
+        busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation)).map(|()| config)
+    };
+    let done = writing::call("recover", json!({}), config, cx).await?;
+    let mut work = Work { expired: writing::read(&done["expired"])?, ..Work::default() };
+    for turn in done["turns"].as_array().into_iter().flatten() {
+        work.turns.entry(writing::read(&turn["conversation"])?).or_default().insert(writing::read(&turn["turn"])?);
     }
-    Ok(work)
+    present(&cx.reader()?, &work, false, cx)
 }
 
 fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<Output> {
@@ -97,10 +93,10 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
     }
     for conversation in reader.inbox()? {
         let escalated = conversation.turns.iter().filter(|turn| turn.escalation.is_some());
-        for item in escalated.filter_map(|turn| Waiting::on(&conversation, turn, cx)) {
+        for item in escalated.filter_map(|turn| Waiting::on(&conversation, turn)) {
             let mut text = Text::from(Line::default());
             text.append(waiting::item(&item, cx));
-            escalations.push(Output::new(&item, text).masked(&cx.mask(&conversation)));
+            escalations.push(Output::new(&waiting::json(&item, cx), text).masked(&cx.mask(&conversation)));
         }
     }
 

@@ -1,7 +1,7 @@
 //! `resolve`
 
-use a2a_ledger::{Ledger, Resolve, projections::TurnNumber};
-use serde::{Deserialize, Serialize};
+use a2a_ledger::projections::TurnNumber;
+use serde_json::json;
 
 use crate::{
     context::Context,
@@ -14,7 +14,7 @@ use crate::{
 /// Settle a turn in doubt, or any other that is escalated
 ///
 /// First find out from the agent's side whether the message ran. `show` gives the message's id to look for.
-#[derive(clap::Args, Serialize, Deserialize)]
+#[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("how").required(true))]
 #[command(override_usage = "a2a-ledger resolve [OPTIONS] <CONV> <TURN> <--resend|--drop|--task <ID>>")]
 pub struct Args {
@@ -36,29 +36,11 @@ pub struct Args {
     signature: Signature,
 }
 
-impl Request for Args {
-    /// The turn whose outcome follows.
-    type Done = TurnNumber;
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<TurnNumber> {
-        let how = match self.task {
-            Some(task) => Resolve::Task(task.into()),
-            None if self.resend => Resolve::Resend,
-            None => Resolve::Drop,
-        };
-        let conversation = ledger.get(&self.conversation).await?;
-        Ok(self.signature.sign(conversation.resolve(self.turn, how)).await?.turn().turn)
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let dropped = args.drop;
-    let (turn, conversation) = writing::write(args, cx).await?;
-    let output = present::turn::output(&conversation, turn, cx)?;
+    let body = json!({"turn": args.turn, "resend": args.resend, "drop": args.drop, "task": args.task});
+    let (done, conversation) =
+        Request::new("resolve", &args.conversation, body).signed(&args.signature).perform(cx).await?;
+    let output = present::turn::output(&conversation, writing::read(&done["turn"])?, cx)?;
     // That a dropped turn goes nowhere is what was asked for.
-    Ok(if dropped { output.with_exit(Exit::Done) } else { output })
+    Ok(if args.drop { output.with_exit(Exit::Done) } else { output })
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use a2a_ledger::{ArtifactRef, Ledger, Part, Pending, Sending, projections::TurnNumber};
-use serde::{Deserialize, Serialize};
+use a2a_ledger::Part;
+use serde_json::json;
 
 use crate::{
     context::Context,
@@ -50,63 +50,7 @@ pub struct Args {
     signature: Signature,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Message {
-    pub conversation: String,
-    pub agent: String,
-    pub parts: Vec<Part>,
-    pub artifacts: Vec<ArtifactRef>,
-    pub task: Option<String>,
-    pub new: bool,
-    pub no_wait: bool,
-    pub signature: Signature,
-}
-
-impl Message {
-    /// Returns once the turn is durable.
-    pub async fn start(self, ledger: &Ledger) -> a2a_ledger::Result<Pending> {
-        let conversation = self.signature.open(ledger, &self.conversation).await?;
-        let mut parts = self.parts.into_iter();
-        let mut sending = conversation.send(self.agent, parts.next().unwrap_or_else(|| Part::text("")));
-        sending = self.artifacts.into_iter().fold(parts.fold(sending, Sending::part), Sending::artifact);
-        sending = self.task.into_iter().fold(sending, Sending::task);
-        if self.new {
-            sending = sending.new_task();
-        }
-        sending = self.signature.key.into_iter().fold(sending, Sending::key);
-        self.signature.author.sign(sending, Sending::by, Sending::reason).start().await
-    }
-}
-
-impl Request for Message {
-    /// The last turn that it took.
-    type Done = TurnNumber;
-
-    fn conversation(&self) -> &str {
-        &self.conversation
-    }
-
-    fn agent(&self) -> Option<&str> {
-        Some(&self.agent)
-    }
-
-    fn opens(&self) -> bool {
-        self.task.is_none()
-    }
-
-    async fn perform(self, ledger: &Ledger) -> a2a_ledger::Result<TurnNumber> {
-        let no_wait = self.no_wait;
-        let pending = self.start(ledger).await?;
-        Ok(if no_wait { pending.delivered().await?.turn } else { pending.outcome().await?.turn().turn })
-    }
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (turn, conversation) = writing::write(parse(args, cx)?, cx).await?;
-    present::turn::output(&conversation, turn, cx)
-}
-
-fn parse(args: Args, cx: &Context) -> Result<Message> {
     let Args { conversation, agent, task, new, no_wait, signature, .. } = args;
     let text = args.text.map(input::text_or_stdin).transpose()?.filter(|text| !text.trim().is_empty());
     let data = args.data.iter().map(|data| input::json("--data", data).map(Part::data));
@@ -117,5 +61,9 @@ fn parse(args: Args, cx: &Context) -> Result<Message> {
     if parts.is_empty() && artifacts.is_empty() {
         return Err(Error::usage("invalid", "The message is empty").hint("Give some text, --data or --file."));
     }
-    Ok(Message { conversation, agent, parts, artifacts, task, new, no_wait, signature })
+    let body =
+        json!({"agent": agent, "parts": parts, "artifacts": artifacts, "task": task, "new": new, "no_wait": no_wait});
+    let request = Request::new("send", &conversation, body).signed(&signature).opens(task.is_none());
+    let (done, conversation) = request.perform(cx).await?;
+    present::turn::output(&conversation, writing::read(&done["turn"])?, cx)
 }

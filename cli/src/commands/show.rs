@@ -3,7 +3,7 @@
 use a2a_ledger::projections::{
     Conversation,
     story::{Story, words},
-    view::ConversationView,
+    view::Shown,
 };
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     output::{Line, Output, Text, accent, bold, dim, warn},
-    present::{self, remote::Remote, waiting},
+    present::{self, waiting},
     source::Source,
     writing,
 };
@@ -25,7 +25,7 @@ pub struct Args {
     /// Show it as it was after this record. `show` and `log` print each record's number
     #[arg(long, value_name = "SEQ", value_parser = seq)]
     at: Option<usize>,
-    /// Also ask each agent how it sees its tasks now. This needs the configuration and the ledger's lock
+    /// Also ask each agent how it sees its tasks now. This needs a running service, or the configuration
     #[arg(long, conflicts_with_all = ["at", "bundle"])]
     remote: bool,
     #[command(flatten)]
@@ -56,32 +56,20 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if at == records.len() && args.source.bundle.is_none() {
         text.append(what_next(conversation, cx));
     }
-    let mut json = json!(ConversationView::from(conversation));
-    (json["seq"], json["facts"]) = (at.into(), facts(conversation));
+    let mut json = json!(Shown::of(conversation, at));
     if args.remote {
-        let remote = ask_agents(conversation, cx).await?;
-        json["remote"] = present::remote::json(&remote);
-        text.append(present::remote::text(conversation, &remote, &mask));
+        json["remote"] = ask_agents(conversation, cx).await?;
+        text.append(present::remote::text(conversation, &writing::read(&json["remote"])?, &mask));
     }
     Ok(Output::new(&json, text).masked(&mask))
 }
 
-/// One agent that cannot be read does not hide what the others say.
-async fn ask_agents(conversation: &Conversation, cx: &Context) -> Result<Remote> {
-    let config = cx.config()?;
-    conversation.threads.keys().try_for_each(|agent| config.require(agent))?;
-    writing::with_ledger(&config, cx, async |ledger| {
-        let (handle, mut remote) = (ledger.get(&conversation.id).await?, Remote::new());
-        for agent in conversation.threads.keys() {
-            let seen = match handle.remote(agent).await {
-                Err(a2a_ledger::Error::Agent { detail, .. }) => Err(detail),
-                other => Ok(other?),
-            };
-            remote.insert(agent.clone(), seen);
-        }
-        Ok(remote)
-    })
-    .await
+async fn ask_agents(conversation: &Conversation, cx: &Context) -> Result<Value> {
+    let config = || {
+        let config = cx.config()?;
+        conversation.threads.keys().try_for_each(|agent| config.require(agent)).map(|()| config)
+    };
+    Ok(writing::call("remote", json!({"conversation": conversation.id}), config, cx).await?["remote"].take())
 }
 
 fn heading(conversation: &Conversation) -> Text {
@@ -137,18 +125,4 @@ fn what_next(conversation: &Conversation, cx: &Context) -> Text {
         text.line(accent(format!("  {}", cx.command_line(&["recover"]))));
     }
     text
-}
-
-fn facts(conversation: &Conversation) -> Value {
-    let facts = conversation.facts.iter().map(|(name, fact)| {
-        let json = json!({
-            "version": fact.version(),
-            "value": fact.value(),
-            "share": fact.release.share,
-            "on_request": fact.release.on_request,
-            "sensitive": fact.sensitive,
-        });
-        (name.to_string(), json)
-    });
-    facts.collect()
 }

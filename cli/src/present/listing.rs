@@ -1,9 +1,12 @@
 //! Conversations in brief, a row each.
 
-use a2a_ledger::projections::{Conversation, story::words};
+use a2a_ledger::projections::{
+    Conversation,
+    story::words,
+    view::{Brief, Waiting},
+};
 use serde_json::{Value, json};
 
-use super::waiting::Waiting;
 use crate::{
     context::Context,
     output::{Line, bold, dim, warn},
@@ -13,21 +16,8 @@ pub const HEADINGS: &[&str] = &["CONVERSATION", "STATUS", "TURNS", "AGENTS", "UP
 
 /// The conversation's JSON and its row, both masked.
 pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
-    let (mask, waiting) = (cx.mask(conversation), Waiting::all(conversation, cx));
-    let agents: Vec<_> = conversation.threads.keys().chain(conversation.hosted.iter().map(|it| &it.agent)).collect();
-    let hosted = conversation.hosted.iter().flat_map(|context| &context.tasks);
-    let turns = conversation.turns_used() + hosted.map(|task| task.received().count()).sum::<usize>();
-    let mut json = json!({
-        "conversation": conversation.id,
-        "status": conversation.status,
-        "turns_used": turns,
-        "agents": agents,
-        "opened_at": conversation.opened_at,
-        "updated_at": conversation.updated_at,
-        "deadline": conversation.deadline,
-        "held": conversation.held,
-        "waiting": waiting.len(),
-    });
+    let (mask, waiting, brief) = (cx.mask(conversation), Waiting::all(conversation), Brief::from(conversation));
+    let mut json = json!(brief);
     mask.mask_view(&mut json);
     let note = match waiting.first() {
         Some(first) => warn(format!("in the inbox: {}", words::state(first.reason))),
@@ -39,8 +29,8 @@ pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
     let row = [
         bold(mask.mask_text(&conversation.id)),
         super::status(conversation.status),
-        turns.into(),
-        words::list(agents).into(),
+        brief.turns_used.into(),
+        words::list(brief.agents).into(),
         words::moment(conversation.updated_at).into(),
         note,
     ];

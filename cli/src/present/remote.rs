@@ -10,27 +10,26 @@ use a2a_ledger::{
         story::{Quote, words},
     },
 };
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use super::{quote, task_state};
 use crate::output::{Line, Text, bad, bold, dim, warn};
 
-/// Each agent's tasks, or why they could not be read.
-pub type Remote = BTreeMap<AgentName, Result<Vec<RemoteTask>, String>>;
-
-pub fn json(remote: &Remote) -> Value {
-    let each = |seen: &Result<_, _>| json!({"tasks": seen.as_ref().ok(), "error": seen.as_ref().err()});
-    remote.iter().map(|(agent, seen)| (agent.to_string(), each(seen))).collect()
+/// An agent's tasks, or why they could not be read.
+#[derive(Deserialize)]
+pub struct Seen {
+    tasks: Option<Vec<RemoteTask>>,
+    error: Option<String>,
 }
 
-pub fn text(conversation: &Conversation, remote: &Remote, mask: &Finder) -> Text {
+pub fn text(conversation: &Conversation, remote: &BTreeMap<AgentName, Seen>, mask: &Finder) -> Text {
     let mut text = Text::new();
     for (agent, seen) in remote {
         text.blank().line(bold(format!("As {agent} sees it now")));
-        if let Err(detail) = seen {
+        if let Some(detail) = &seen.error {
             text.hanging(bad("  It could not be read: "), detail);
         }
-        for task in seen.iter().flatten() {
+        for task in seen.tasks.iter().flatten() {
             let ours = conversation.task(agent, &task.id).map(|ours| ours.state).filter(|ours| *ours != task.state);
             let differs =
                 ours.map_or_else(Line::default, |ours| warn(format!(", but {} in our log", words::state(ours))));

@@ -4,10 +4,10 @@ use a2a_ledger::projections::{
     Conversation, Disclosure, Ending, Origin, Phase, Turn, TurnNumber, TurnState,
     spelling::Finder,
     story::{Quote, words},
-    view::TurnView,
+    view::{TurnView, Waiting},
 };
 
-use super::{quote, turn_state, waiting::Waiting};
+use super::{quote, turn_state, waiting};
 use crate::{
     context::Context,
     error::{Error, Exit, Result},
@@ -85,12 +85,12 @@ pub fn said(conversation: &Conversation, turn: &Turn, shown: &[String], mask: &F
 
 pub fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
     let mut text = Text::new();
-    if let Some(waiting) = Waiting::on(conversation, turn, cx) {
+    if let Some(waiting) = Waiting::on(conversation, turn) {
         text.blank();
         if turn.escalation.is_some() {
             text.line(warn("This needs a person: ") + waiting.summary + ".");
         }
-        text.append(waiting.remedies());
+        text.append(waiting::remedies(&waiting, cx));
     } else if !turn.is_settled() {
         text.line(dim(format!("To follow it to its outcome: {}", cx.command_line(&["recover"]))));
     } else if turn.phase == Phase::Settled(Ending::Dropped) {

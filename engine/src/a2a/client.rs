@@ -7,7 +7,7 @@ use std::{
 };
 
 use http::HeaderValue;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
@@ -59,7 +59,7 @@ impl Deref for Client {
 }
 
 /// A task as its agent shows it now. It is not on record.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RemoteTask {
     /// The task's id.
@@ -77,7 +77,7 @@ pub struct RemoteTask {
 }
 
 /// A message in the history that an agent keeps.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RemoteMessage {
     /// Whether the agent wrote it, as against its client.

@@ -140,6 +140,8 @@ impl Builder {
             lifetime: self.lifetime,
             actor: self.actor,
             on_demand: self.on_demand,
+            #[cfg(all(feature = "console", unix))]
+            dir: self.dir,
         })))
     }
 }

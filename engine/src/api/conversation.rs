@@ -180,6 +180,12 @@ impl Conversation {
         Command::new(self, async move |this, signature| this.order(signature, Stored::Hold(held)).await.map(drop))
     }
 
+    /// Puts on record that someone is shown its sensitive values. Name them with [`by`](Command::by), and show the
+    /// values only once this has succeeded.
+    pub fn reveal(&self) -> Command<()> {
+        Command::new(self, async move |this, signature| this.order(signature, Stored::Reveal).await.map(drop))
+    }
+
     /// Everything that is known of it, as of its last commit.
     pub async fn state(&self) -> Result<projections::Conversation> {
         self.wait(|sight| Ok(Some(sight.state.clone()))).await

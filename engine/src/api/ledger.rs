@@ -26,6 +26,8 @@ pub(crate) struct Shared {
     pub lifetime: Duration,
     pub actor: String,
     pub on_demand: bool,
+    #[cfg(all(feature = "console", unix))]
+    pub dir: PathBuf,
 }
 
 impl Drop for Shared {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use a2a_ledger_projections::{AgentName, ContextId, Conversation, Delivery, LedgerEvent, TaskId, Timestamp, Turn};
 use futures::future::join_all;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{AuditError, Selection};
 use crate::log::{
@@ -24,7 +24,7 @@ const BEYOND_REACH: &[&str] = &[
 ];
 
 /// What an erasure did, or would do. It names what it erased, so it is personal data itself.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
     /// Whether this only says what would happen.
@@ -36,11 +36,16 @@ pub struct Receipt {
     /// Every agent that an erased conversation told anything, or may have. Each has to be asked to forget.
     pub agents: BTreeSet<AgentName>,
     /// What erasure cannot reach, for people to read.
+    #[serde(skip_deserializing, default = "beyond_reach")]
     pub beyond_reach: &'static [&'static str],
 }
 
+fn beyond_reach() -> &'static [&'static str] {
+    BEYOND_REACH
+}
+
 /// A conversation on a receipt.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Erased {
     /// The caller's id.
@@ -62,7 +67,7 @@ pub struct Erased {
 }
 
 /// An agent that has had a conversation's data, with the ids by which it can find its own copy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Recipient {
     /// The name that it is configured under.
@@ -78,7 +83,7 @@ pub struct Recipient {
 }
 
 /// A conversation that may not be erased yet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Kept {
     /// The caller's id.
@@ -88,7 +93,7 @@ pub struct Kept {
 }
 
 /// What keeps a conversation from being erased.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Obstacle {

@@ -18,6 +18,8 @@ use std::fmt::{self, Display};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+#[cfg(feature = "console")]
+pub(crate) use self::{sequence::quote, tables::state_tone};
 use crate::projections::{
     Conversation, Inconsistent, Record, Status,
     spelling::Finder,
@@ -63,8 +65,10 @@ impl Report {
                 }
                 body {
                     main {
+                        p.eyebrow { "Conversation report" }
                         (self.heading())
                         (self.figures())
+                        (self.escalations())
                         (self.sections())
                         footer { "Drawn by a2a-ledger from " (words::count(self.records, "record")) ". Times are in UTC." }
                     }
@@ -76,17 +80,10 @@ impl Report {
 
     pub(crate) fn heading(&self) -> Markup {
         let conversation = &self.story.conversation;
-        let tone = match conversation.status {
-            Status::Open => "question",
-            Status::Done => "result",
-            Status::Abandoned => "step",
-            _ => "escalation",
-        };
         let (end, ended_at) = conversation.ended_at.map_or(("Deadline", conversation.deadline), |at| ("Ended", at));
         html! {
             header {
-                p.eyebrow { "Conversation report" }
-                h1 { (self.text(&conversation.id)) " " span.pill.(tone) { (conversation.status) } }
+                h1 { (self.text(&conversation.id)) " " span.pill.(status_tone(conversation.status)) { (conversation.status) } }
                 dl.about {
                     div { dt { "Opened" } dd { (words::moment(conversation.opened_at)) } }
                     div { dt { (end) } dd { (words::moment(ended_at)) } }
@@ -117,7 +114,12 @@ impl Report {
                     div { dt { (name) } dd class=[(count > 0).then_some(tone)] { (count) } }
                 }
             }
-            @for escalation in conversation.escalations() {
+        }
+    }
+
+    pub(crate) fn escalations(&self) -> Markup {
+        html! {
+            @for escalation in self.story.conversation.escalations() {
                 p.banner.escalation {
                     strong { "Turn " (escalation.turn) " needs a person: " } (words::escalation(escalation.reason)) "."
                 }
@@ -135,9 +137,8 @@ impl Report {
         }
     }
 
-    /// Recorded text, masked, and isolated so that its direction cannot reorder ours.
-    fn text(&self, text: impl Display) -> Markup {
-        html! { bdi { (words::visible(&self.mask.mask_text(&text.to_string()))) } }
+    fn text(&self, recorded: impl Display) -> Markup {
+        text(recorded, &self.mask)
     }
 
     /// An entry's particulars, on one line.
@@ -150,6 +151,20 @@ impl Report {
 impl fmt::Debug for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Report").field("records", &self.records).finish_non_exhaustive()
+    }
+}
+
+/// Recorded text, masked, and isolated so that its direction cannot reorder ours.
+pub(crate) fn text(text: impl Display, mask: &Finder) -> Markup {
+    html! { bdi { (words::visible(&mask.mask_text(&text.to_string()))) } }
+}
+
+pub(crate) fn status_tone(status: Status) -> &'static str {
+    match status {
+        Status::Open => "question",
+        Status::Done => "result",
+        Status::Abandoned => "step",
+        _ => "escalation",
     }
 }
 

@@ -2,8 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{Report, tone};
-use crate::projections::story::{Entry, Kind, Path, Quote, words};
+use super::{Report, text, tone};
+use crate::projections::{
+    spelling::Finder,
+    story::{Entry, Kind, Path, Quote, words},
+};
 
 const CALLER: usize = 0;
 const ENGINE: usize = 1;
@@ -62,19 +65,19 @@ fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize))
                 div class=(shape) style={ "--at:" (from.min(to)) ";--span:" (from.abs_diff(to)) } {
                     p.headline { (report.text(&entry.headline)) }
                     @if !entry.details.is_empty() { p.details { (report.details(entry)) } }
-                    @for quoted in &entry.quotes { (quote(report, quoted)) }
+                    @for quoted in &entry.quotes { (quote(quoted, &report.mask)) }
                 }
             }
         }
     }
 }
 
-fn quote(report: &Report, quote: &Quote) -> Markup {
+pub(crate) fn quote(quote: &Quote, mask: &Finder) -> Markup {
     let lines: Vec<_> =
         quote.text.lines().map(|line| words::visible(&line.replace('\t', "    ")).into_owned()).collect();
     let is_data = quote.text.starts_with(['{', '[', '"']);
     let body = html! { pre.data[is_data] { (lines.join("\n")) } };
-    let label = quote.label.as_ref().map(|label| report.text(label));
+    let label = quote.label.as_ref().map(|label| text(label, mask));
     html! {
         @if lines.len() > LONG.0 || quote.text.len() > LONG.1 {
             details.quote {

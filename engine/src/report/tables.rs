@@ -86,7 +86,7 @@ pub(super) fn turns(report: &Report) -> Markup {
     }
 }
 
-pub(super) fn state_tone(state: TurnState) -> &'static str {
+pub(crate) fn state_tone(state: TurnState) -> &'static str {
     match state {
         TurnState::Completed | TurnState::Replied => "result",
         TurnState::InputRequired | TurnState::AuthRequired => "question",

@@ -45,6 +45,10 @@ impl Step<'_> {
             Command::Extend { turns, time } => self.extend(*turns, *time),
             Command::Cancel { agent, task } => self.cancel(agent, task),
             Command::End(status) => self.end(*status),
+            Command::Reveal => {
+                self.emit(Event::Revealed { actor: order.actor.clone() });
+                Ok(Ack::Done)
+            }
             Command::Hold(held) => {
                 if self.state.held != *held {
                     self.emit(Event::HoldSet { held: *held });

@@ -230,7 +230,10 @@ impl Actor {
         loop {
             let (mut draft, again) = (self.draft(), self.has_peers().then(|| order.clone()));
             if self.state.is_open()
-                && !matches!(order.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_))
+                && !matches!(
+                    order.command,
+                    Command::Open { .. } | Command::Record(_) | Command::Hold(_) | Command::Reveal
+                )
             {
                 self.configure(&mut draft, order.command.agent())?;
             }

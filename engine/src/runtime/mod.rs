@@ -74,6 +74,11 @@ impl Engine {
         self.registry.close();
     }
 
+    #[cfg(feature = "console")]
+    pub fn is_stopping(&self) -> bool {
+        self.registry.is_closed()
+    }
+
     pub async fn stopped(&self) {
         // The sender is our own, so it cannot be gone.
         let _ = self.closed.subscribe().wait_for(|closed| *closed).await;

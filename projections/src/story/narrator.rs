@@ -98,6 +98,9 @@ impl Narrator<'_> {
                 let headline = if *held { "Legal hold placed" } else { "Legal hold lifted" };
                 self.add(Kind::Milestone, Path::FromCaller, headline);
             }
+            Event::Revealed { .. } => {
+                self.add(Kind::Milestone, Path::FromCaller, "Sensitive values revealed");
+            }
             Event::Restored { .. } => {
                 self.add(Kind::Crash, Path::Engine, "Restored from a backup")
                     .detail("anything may have happened since the last record");

@@ -6,6 +6,7 @@ mod answerer;
 mod authorization;
 mod cancel;
 mod cli;
+mod console;
 mod copies;
 mod demo;
 mod doubt;

@@ -5,21 +5,23 @@ mod prompt;
 use std::ops::ControlFlow;
 
 use a2a_ledger::{
-    Ledger, LogError, Progress, Reader,
+    LogError, Progress, Reader, Sending,
+    console::Client,
     projections::{Conversation, TurnNumber, view::TurnView},
 };
 use clap::Parser;
 use serde_json::json;
 
 use self::prompt::Prompt;
-use super::{Command, send::Message};
+use super::Command;
 use crate::{
     config::Config,
     context::Context,
     error::{Error, Exit, Result},
     output::{Output, Text, accent, bold, dim},
     present::{stream::Stream, turn},
-    suggest, writing,
+    suggest,
+    writing::{self, Request},
 };
 
 /// The commands that can be given as `/name`, without the conversation's id.
@@ -72,7 +74,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let only = chat.config.agents.keys().next().filter(|_| chat.config.agents.len() == 1).cloned();
     chat.agent = args.agent.or_else(|| state.turns.last().map(|turn| turn.agent.to_string())).or(only);
     if chat.agent.is_some() || chat.config.agents.is_empty() {
-        chat.config.require(chat.agent.as_deref().unwrap_or("NAME"))?;
+        chat.require(chat.agent.as_deref().unwrap_or("NAME")).await?;
     }
     let mut prompt = Prompt::new()?;
     if prompt.is_interactive() {
@@ -104,7 +106,6 @@ impl Chat<'_> {
     async fn obey(&mut self, line: &str) -> Result<ControlFlow<(), Exit>> {
         let line = line.trim();
         let (word, rest) = first_word(line);
-        let message = Message::default();
         let exit = match word {
             "" => Exit::Done,
             "/quit" | "/exit" => return Ok(ControlFlow::Break(())),
@@ -112,35 +113,44 @@ impl Chat<'_> {
                 let rows = HELP.iter().map(|(form, effect)| [accent(form), effect.into()]);
                 self.cx.say(Text::new().table(&[], rows)).map(|()| Exit::Done)?
             }
-            "/new" => self.send(rest, Message { new: true, ..message }).await?,
+            "/new" => self.send(rest, None, true).await?,
             "/wait" => self.wait().await?,
             "/task" => {
                 let (task, text) = first_word(rest);
-                self.send(text, Message { task: Some(task.to_owned()), ..message }).await?
+                self.send(text, Some(task), false).await?
             }
-            _ if line.starts_with("//") || line.starts_with("@@") => self.send(&line[1..], message).await?,
+            _ if line.starts_with("//") || line.starts_with("@@") => self.send(&line[1..], None, false).await?,
             _ if word.starts_with('/') => self.command(&word[1..], rest).await?,
             _ if word.starts_with('@') => {
-                self.config.require(&word[1..])?;
+                self.require(&word[1..]).await?;
                 self.agent = Some(word[1..].to_owned());
-                if rest.is_empty() { Exit::Done } else { self.send(rest, message).await? }
+                if rest.is_empty() { Exit::Done } else { self.send(rest, None, false).await? }
             }
-            _ => self.send(line, message).await?,
+            _ => self.send(line, None, false).await?,
         };
         Ok(ControlFlow::Continue(exit))
     }
 
-    async fn send(&mut self, text: &str, message: Message) -> Result<Exit> {
+    async fn send(&mut self, text: &str, task: Option<&str>, new: bool) -> Result<Exit> {
         let (cx, names) = (self.cx, self.config.agents.keys());
         let agent = self.agent.clone().ok_or_else(|| {
             let names: Vec<_> = names.map(|name| format!("@{name}")).collect();
-            Error::usage("usage", "No agent is chosen").hint(format!("Start the line with {}.", names.join(" or ")))
+            let names = if names.is_empty() { "@AGENT".to_owned() } else { names.join(" or ") };
+            Error::usage("usage", "No agent is chosen").hint(format!("Start the line with {names}."))
         })?;
-        let message = Message { conversation: self.id.clone(), agent, parts: vec![text.into()], ..message };
-        let config = writing::admit(&message, cx)?;
+        let body = json!({"agent": agent, "text": text, "task": task, "new": new});
+        let request = Request::new("send", &self.id, body).opens(task.is_none());
+        // Only the process that holds the ledger sees a reply as it arrives.
+        if Client::connect(cx.ledger_dir()?).await.is_some() {
+            let (done, _) = request.perform(cx).await?;
+            return self.conclude(writing::read(&done["turn"])?, &[]);
+        }
+        let config = request.config(cx)?;
         let mut stream = Stream::new(cx.mask(&self.state()?));
         let outcome = writing::with_ledger(&config, cx, async |ledger| {
-            let mut pending = message.start(ledger).await?;
+            let sending = ledger.conversation(&self.id).open().await?.send(agent, text);
+            let sending = if new { sending.new_task() } else { task.into_iter().fold(sending, Sending::task) };
+            let mut pending = sending.start().await?;
             while let Some(progress) = pending.progress().await? {
                 if let Progress::Continued(next) = &progress {
                     cx.say(&stream.question_before(&self.state()?, next.turn))?;
@@ -155,13 +165,16 @@ impl Chat<'_> {
         self.conclude(outcome?.turn().turn, stream.shown())
     }
 
+    /// A running service has agents of its own, and says so itself if this is not one.
+    async fn require(&self, agent: &str) -> Result<()> {
+        if Client::connect(self.cx.ledger_dir()?).await.is_some() { Ok(()) } else { self.config.require(agent) }
+    }
+
     async fn wait(&mut self) -> Result<Exit> {
         let state = self.state()?;
         let unfinished = state.unsettled().next().ok_or_else(|| Error::usage("usage", "No turn is unfinished"))?;
-        self.config.require_secrets(&state)?;
-        let follow = async |ledger: &Ledger| Ok(ledger.get(&self.id).await?.outcome(unfinished.number).await?);
-        let outcome = writing::with_ledger(&self.config, self.cx, follow).await?;
-        self.conclude(outcome.turn().turn, &[])
+        let (done, _) = Request::new("wait", &self.id, json!({"turn": unfinished.number})).perform(self.cx).await?;
+        self.conclude(writing::read(&done["turn"])?, &[])
     }
 
     /// Prints what came of a turn, less the artifacts that were streamed.

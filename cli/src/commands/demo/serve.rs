@@ -2,23 +2,18 @@
 
 use a2a_ledger::Ledger;
 use serde_json::json;
-use tokio::net::TcpListener;
 
 use super::{Role, scratch};
 use crate::{
     context::Context,
     error::{Error, Result},
+    listen,
     output::{Output, Text, accent, bold},
 };
 
 pub async fn run(role: Role, address: &str, cx: &Context) -> Result<Output> {
-    let hint = "Give --listen a free address, such as 127.0.0.1:9001. Port 0 takes any free port.";
-    let cannot_listen = |error: std::io::Error| match error.kind() {
-        std::io::ErrorKind::InvalidInput => Error::usage("usage", format!("{address:?} is not an address")).hint(hint),
-        _ => Error::io(format!("listen on {address}"), &error).hint(hint),
-    };
-    let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
-    let (name, url) = (role.name(), &format!("http://{}", listener.local_addr().map_err(cannot_listen)?));
+    let (listener, address) = listen::on(address).await?;
+    let (name, url) = (role.name(), &format!("http://{address}"));
     // The default ledger is left for the commands that will be tried against it.
     let scratch = cx.given_ledger().is_none().then(scratch).transpose()?;
     let dir = scratch.as_ref().map_or_else(|| cx.ledger_dir(), |scratch| Ok(scratch.path()))?;
@@ -41,7 +36,7 @@ pub async fn run(role: Role, address: &str, cx: &Context) -> Result<Output> {
     cx.emit(&Output::new(&json!({"agent": name, "url": url}), text))?;
 
     tokio::select! {
-        served = host.clone().serve(listener) => served.map_err(cannot_listen)?,
+        served = host.clone().serve(listener) => served.map_err(|error| Error::io("serve the agent", &error))?,
         _ = cx.interrupted() => host.drain().await,
     }
     ledger.shutdown().await;

@@ -1,0 +1,127 @@
+//! `serve`
+
+use std::{env, io, net::SocketAddr};
+
+use a2a_ledger::console::{self, Caller, Console};
+use serde_json::json;
+
+use crate::{
+    context::Context,
+    error::{Error, Result},
+    listen,
+    output::{Line, Output, Text, accent, bold, dim, warn},
+};
+
+const OPERATORS: &str = "A2A_LEDGER_TOKEN";
+const READERS: &str = "A2A_LEDGER_READ_TOKEN";
+
+/// Keep the engine running, with its console and a JSON API under /api/v1/
+///
+/// It follows unfinished turns and ends overdue conversations, and other writing commands are forwarded to it.
+///
+/// Every request needs a token. A2A_LEDGER_TOKEN holds the operators', and A2A_LEDGER_READ_TOKEN those that may only
+/// read: one token, or NAME:TOKEN,NAME:TOKEN so that each action is recorded under its own name. Without an
+/// operator's token, one is made and printed.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on. Port 0 takes any free port
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    listen: String,
+    /// A host name to answer to, beside localhost and IP addresses; may be repeated
+    #[arg(long, value_name = "NAME")]
+    host: Vec<String>,
+}
+
+pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    let config = cx.config()?;
+    config.agents.keys().try_for_each(|agent| config.require(agent))?;
+    let mut callers = tokens(OPERATORS, "operator", Caller::operator)?;
+    let made = callers.is_empty().then(|| format!("{:032x}", rand::random::<u128>()));
+    callers.extend(made.iter().map(|token| (token.clone(), Caller::operator("operator"))));
+    callers.extend(tokens(READERS, "reader", Caller::reader)?);
+    let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
+    let (listener, address) = listen::on(&args.listen).await?;
+
+    console::record_metrics();
+    let ledger = config.builder(cx.ledger_dir()?)?.open().await?;
+    let serving = async {
+        let mut console = args.host.iter().fold(Console::new(&ledger), Console::host);
+        for (token, caller) in callers {
+            let hint = format!("Check {OPERATORS} and {READERS}.");
+            console = console.token(token, caller).map_err(|error| Error::from(error).hint(hint))?;
+        }
+        let socket = socket(&console, cx);
+        // Ctrl-C is awaited before anyone is told that there is something to stop.
+        let stopping = async {
+            tokio::select! {
+                biased;
+                () = cx.interrupted() => {}
+                () = terminated => {}
+                Err(error) = async { announce(address, made.as_deref(), cx) } => return Err(error),
+            }
+            ledger.shutdown().await;
+            Ok(())
+        };
+        let failed = |error| Error::io("serve the console", &error);
+        tokio::try_join!(stopping, async { console.serve(listener).await.map_err(failed) }, async {
+            socket.await.map_err(failed)
+        })
+    };
+    let served = serving.await;
+    ledger.shutdown().await;
+    served.map(|_| Output::none())
+}
+
+fn tokens(variable: &str, unnamed: &str, caller: fn(String) -> Caller) -> Result<Vec<(String, Caller)>> {
+    let list = match env::var(variable) {
+        Err(env::VarError::NotUnicode(_)) => return Err(Error::usage("invalid", format!("{variable} is not text"))),
+        list => list.unwrap_or_default(),
+    };
+    let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    let named = entries.map(|entry| entry.split_once(':').unwrap_or((unnamed, entry)));
+    Ok(named.map(|(name, token)| (token.to_owned(), caller(name.trim().to_owned()))).collect())
+}
+
+fn announce(address: SocketAddr, made: Option<&str>, cx: &Context) -> Result<()> {
+    let (url, mut text) = (format!("http://{address}"), Text::new());
+    text.line(bold("The console") + " is at " + accent(&url) + ", and its JSON API under /api/v1/.");
+    if let Some(token) = made {
+        text.blank().line(Line::from("Token: ") + bold(token));
+        text.line(Line::from("To sign in with it: ") + accent(format!("{url}/#token={token}")));
+        text.line(dim(format!("It holds until this stops. Set {OPERATORS} to choose your own.")));
+    }
+    text.blank().line("Other commands work beside it. Ctrl-C stops it, and loses nothing.");
+    if !address.ip().is_loopback() {
+        cx.note(
+            &(warn("Warning: ") + "this is plain HTTP beyond this machine. Put a proxy with TLS before it.").into(),
+        );
+    }
+    cx.emit(&Output::new(&json!({"url": url, "token": made}), text))
+}
+
+/// Some file systems take no socket. The console is of use without one.
+#[cfg(unix)]
+fn socket(console: &Console, cx: &Context) -> impl Future<Output = io::Result<()>> + use<> {
+    // A database takes any number of writers, so nothing needs forwarding.
+    let socket = (!cx.in_database()).then(|| console.socket());
+    if let Some(Err(error)) = &socket {
+        cx.note(&(warn("Warning: ") + format!("writing commands cannot be forwarded here: {error}")).into());
+    }
+    async { if let Some(Ok(serving)) = socket { serving.await } else { Ok(()) } }
+}
+
+#[cfg(not(unix))]
+async fn socket(_: &Console, _: &Context) -> io::Result<()> {
+    Ok(())
+}
+
+#[cfg(unix)]
+fn terminated() -> io::Result<impl Future<Output = ()>> {
+    let mut signals = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+    Ok(async move { signals.recv().await.unwrap_or_default() })
+}
+
+#[cfg(not(unix))]
+fn terminated() -> io::Result<impl Future<Output = ()>> {
+    Ok(std::future::pending())
+}

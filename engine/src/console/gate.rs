@@ -1,0 +1,190 @@
+//! Who is let in: the host name, the site that a request comes from, and the caller's rights.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::{
+    extract::{NestedPath, Request, State},
+    middleware::Next,
+    response::{IntoResponse, Redirect, Response},
+};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts};
+
+use super::{
+    Caller, Console, Problem, pages,
+    problem::Answer,
+    visit::{Fields, Visit, read_body},
+};
+
+const SIGN_IN_LIMIT: usize = 8 << 10;
+
+/// Stands before every route that shows or changes anything.
+pub(super) async fn admit(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let response = match console.visit(&head) {
+        Ok(visit) => {
+            let mut request = Request::from_parts(head.clone(), body);
+            request.extensions_mut().insert(visit);
+            next.run(request).await
+        }
+        Err(problem) => problem.into_response(),
+    };
+    console.finish(&head, response)
+}
+
+pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let signed_in = async {
+        console.check_site(&head)?;
+        let form = Fields::parse(&read_body(body, SIGN_IN_LIMIT).await?);
+        let (digest, _) = console.holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
+            Problem::new(401, "unauthenticated", "that token is not known here").hint("A restart may have changed it.")
+        })?;
+        // Only a page of ours may be gone on to.
+        let next = form.text("next").filter(|next| is_local_path(next)).unwrap_or("/");
+        Answer::Ok(set_cookie(&head, Some(console.session(digest)), next))
+    };
+    let response = signed_in.await.into_response();
+    console.finish(&head, response)
+}
+
+pub(super) async fn sign_out(State(console): State<Arc<Console>>, head: Parts) -> Response {
+    let signed_out = console.check_site(&head).and_then(|()| console.caller(&head));
+    console.finish(&head, signed_out.map(|_| set_cookie(&head, None, "/")).into_response())
+}
+
+impl Console {
+    fn visit(&self, head: &Parts) -> Answer<Visit> {
+        self.check_site(head)?;
+        let (caller, signed_in) = self.caller(head)?;
+        let query = Fields::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let (ledger, base) = (self.ledger.clone(), base(head).to_owned());
+        let visit = Visit { ledger, caller, base, signed_in, query, body_limit: self.body_limit };
+        if !only_reads(head) {
+            visit.require_operator()?;
+        }
+        Ok(visit)
+    }
+
+    fn check_site(&self, head: &Parts) -> Answer<()> {
+        let authority = authority(head);
+        let name = host_name(authority);
+        if name != "localhost" && name.parse::<IpAddr>().is_err() && !self.hosts.contains(&name) {
+            return Err(Problem::new(403, "unknown_host", "the console does not answer to this host name")
+                .hint("Name it with `serve --host`, or with `Console::host`."));
+        }
+        let is_ours = |origin: &str| origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(authority));
+        let allowed = match (text(&head.headers, "sec-fetch-site"), head.headers.get(header::ORIGIN)) {
+            // The browser's word holds even behind a proxy that rewrites the host.
+            (Some("same-origin"), _) => true,
+            (_, Some(origin)) if !origin.to_str().is_ok_and(is_ours) => false,
+            (None | Some("none"), _) => true,
+            // A link in an alert may open a page, which changes nothing and which the other site cannot read.
+            _ => only_reads(head) && is_page(head) && text(&head.headers, "sec-fetch-dest") == Some("document"),
+        };
+        allowed.then_some(()).ok_or_else(|| Problem::new(403, "cross_site", "the request comes from another site"))
+    }
+
+    /// Also says whether it was our cookie that named them.
+    fn caller(&self, head: &Parts) -> Answer<(Caller, bool)> {
+        let vouched = head.extensions.get::<Caller>();
+        let by_token = || Some(&self.holder(bearer(&head.headers)?)?.1);
+        let by_cookie = || {
+            let name = cookie_name(head);
+            let cookies = head.headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+            let mut values = cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
+            let session =
+                values.find_map(|(known, value)| blake3::Hash::from_hex(value).ok().filter(|_| known == name))?;
+            self.tokens.iter().find(|(digest, _)| self.session(digest) == session)
+        };
+        let found = vouched.or_else(by_token).map(|caller| (caller.clone(), false));
+        found.or_else(|| by_cookie().map(|(_, caller)| (caller.clone(), true))).ok_or_else(|| {
+            Problem::new(401, "unauthenticated", "a valid token is needed").hint("Send it as `Authorization: Bearer`.")
+        })
+    }
+
+    fn holder(&self, token: &str) -> Option<&(blake3::Hash, Caller)> {
+        let digest = blake3::hash(token.trim().as_bytes());
+        self.tokens.iter().find(|(known, _)| *known == digest)
+    }
+
+    fn session(&self, digest: &blake3::Hash) -> blake3::Hash {
+        blake3::keyed_hash(&self.session_key, digest.as_bytes())
+    }
+
+    /// Draws a problem as a page where one was asked for, and keeps every response out of caches.
+    fn finish(&self, head: &Parts, mut response: Response) -> Response {
+        if let Some(problem) = response.extensions_mut().remove::<Problem>().filter(|_| is_page(head)) {
+            response = match problem.status {
+                401 if !self.tokens.is_empty() => {
+                    let here = head.uri.path_and_query().filter(|_| only_reads(head)).map_or("/", |it| it.as_str());
+                    pages::sign_in(base(head), here, Some(&problem).filter(|_| head.uri.path() == "/sign-in"))
+                }
+                _ => pages::problem(base(head), &problem),
+            };
+        }
+        if response.status() == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        for (name, value) in [
+            (header::CACHE_CONTROL, "no-store"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::REFERRER_POLICY, "same-origin"),
+        ] {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+}
+
+/// None takes the cookie away.
+fn set_cookie(head: &Parts, session: Option<blake3::Hash>, next: &str) -> Response {
+    let value = session.map_or("; Max-Age=0".to_owned(), |session| session.to_string());
+    let secure = text(&head.headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
+    let (name, home) = (cookie_name(head), pages::href(base(head), "/"));
+    let cookie = format!("{name}={value}; Path={home}; HttpOnly; SameSite=Lax{}", if secure { "; Secure" } else { "" });
+    ([(header::SET_COOKIE, cookie)], Redirect::to(&pages::href(base(head), next))).into_response()
+}
+
+/// Cookies know no ports, so two consoles on one host need a name each.
+fn cookie_name(head: &Parts) -> String {
+    let port = authority(head).rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
+    format!("a2a-ledger-{}", port.unwrap_or_default())
+}
+
+fn is_local_path(path: &str) -> bool {
+    path.starts_with('/') && !path.starts_with("//") && path.bytes().all(|it| it.is_ascii_graphic() && it != b'\\')
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn authority(head: &Parts) -> &str {
+    text(&head.headers, "host").or_else(|| Some(head.uri.authority()?.as_str())).unwrap_or_default()
+}
+
+/// A host with no port, brackets or capitals.
+pub(super) fn host_name(authority: &str) -> String {
+    let name = match authority.trim().strip_prefix('[') {
+        Some(rest) => rest.split(']').next(),
+        None => authority.trim().split(':').next(),
+    };
+    name.unwrap_or_default().trim_end_matches('.').to_ascii_lowercase()
+}
+
+fn base(head: &Parts) -> &str {
+    head.extensions.get::<NestedPath>().map_or("", |path| path.as_str().trim_end_matches('/'))
+}
+
+fn only_reads(head: &Parts) -> bool {
+    matches!(head.method, Method::GET | Method::HEAD)
+}
+
+fn is_page(head: &Parts) -> bool {
+    !head.uri.path().starts_with("/api/") && head.uri.path() != "/metrics"
+}

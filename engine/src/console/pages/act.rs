@@ -1,0 +1,163 @@
+//! What the pages' buttons do: each becomes a command of the JSON API.
+
+use std::time::Duration;
+
+use axum::{
+    Extension,
+    body::Body,
+    response::{IntoResponse, Redirect},
+};
+use futures::future::join_all;
+use http::StatusCode;
+use maud::{Markup, html};
+use serde_json::{Value, json};
+
+use super::{Tab, explain, frame, id_of, nonce};
+use crate::{
+    Error, Reader,
+    console::{
+        Problem,
+        api::verbs,
+        problem::Answer,
+        visit::{Fields, Visit, read_body},
+    },
+    projections::{
+        Conversation, TurnNumber,
+        story::words,
+        view::{Action, Waiting},
+    },
+    report::text,
+};
+
+/// An agent may take hours over a turn, so the page comes back after this and shows the rest as it happens.
+const PATIENCE: Duration = Duration::from_secs(2);
+const MOST_AT_ONCE: usize = 1000;
+
+/// What every form on one page has.
+pub(super) struct Form {
+    pub action: String,
+    /// The conversation whose page it is on, if it is not in the inbox.
+    pub of: Option<u64>,
+    /// Keys the commands, so that a double click or a reload acts once.
+    once: String,
+}
+
+impl Form {
+    pub fn new(visit: &Visit, of: Option<u64>) -> Self {
+        Self { action: visit.href("/act"), of, once: nonce() }
+    }
+
+    pub fn fields(&self) -> Markup {
+        html! { input type="hidden" name="once" value=(self.once); input type="hidden" name="back" value=[self.of]; }
+    }
+}
+
+/// One of the things that were chosen.
+struct Target {
+    stream: Option<u64>,
+    label: Markup,
+    command: Answer<(&'static str, Value)>,
+}
+
+pub(super) async fn act(Extension(visit): Extension<Visit>, body: Body) -> Answer {
+    let form = Fields::parse(&read_body(body, visit.body_limit).await?);
+    let back = form.get("back")?.map_or_else(|| visit.href("/"), |stream| visit.link_to(stream));
+    if !(1..=MOST_AT_ONCE).contains(&form.all("item").count()) {
+        return Err(Problem::invalid(format!("select from 1 to {MOST_AT_ONCE} items")));
+    }
+    let targets = visit.read(move |visit, reader| {
+        Ok(form.all("item").map(|item| target(visit, reader, &form, item)).collect::<Vec<_>>())
+    });
+    let targets = targets.await?;
+    let results = join_all(targets.iter().map(|target| give(visit.clone(), target.command.clone()))).await;
+
+    let count = |wanted| results.iter().filter(|result| **result == Ok(wanted)).count();
+    let (done, running) = (count(true), count(false));
+    if done + running == targets.len() {
+        let only = if let [only] = &targets[..] { only.stream.unwrap_or(0) } else { 0 };
+        return Ok(Redirect::to(&format!("{back}?done={done}&running={running}&of={only}")).into_response());
+    }
+    let failures = targets.iter().zip(&results).filter_map(|(target, result)| Some((target, result.as_ref().err()?)));
+    let content = html! {
+        header.title { h1 { "Not done" } @if done + running > 0 { p.details { "The other " (done + running) " went ahead." } } }
+        @for (target, problem) in failures { p.banner.failure role="alert" { strong { (target.label) ": " } (explain(problem)) } }
+        p.pager { a.button href=(back) autofocus { "← Back" } }
+    };
+    Ok((StatusCode::CONFLICT, frame(&visit, Tab::Inbox, "Not done", None, content)).into_response())
+}
+
+/// Says whether the command has finished. One that has not goes on by itself.
+async fn give(visit: Visit, command: Answer<(&'static str, Value)>) -> Answer<bool> {
+    let (verb, request) = command?;
+    let running = tokio::spawn(async move { verbs::perform(&visit, verb, request.to_string().as_bytes(), None).await });
+    match tokio::time::timeout(PATIENCE, running).await {
+        Ok(result) => result.map_err(|_| Error::Stopped)?.map(|_| true),
+        Err(_) => Ok(false),
+    }
+}
+
+/// `item` is a conversation's internal id, and after a dash the turn, if it is about one.
+fn target(visit: &Visit, reader: &Reader, form: &Fields, item: &str) -> Target {
+    let (stream, turn) =
+        item.split_once('-').map_or((item, None), |(stream, turn)| (stream, turn.parse::<TurnNumber>().ok()));
+    match id_of(reader, stream).and_then(|(stream, id)| Ok((stream, reader.conversation(&id)?.unwrap_or_default()))) {
+        Ok((stream, state)) => Target {
+            stream: Some(stream),
+            label: html! { (text(&state.id, &visit.mask(&state))) @if let Some(turn) = turn { ", turn " (turn.0) } },
+            command: command(form, &state, turn),
+        },
+        Err(problem) => Target { stream: None, label: html! { "An item" }, command: Err(problem) },
+    }
+}
+
+fn command(form: &Fields, state: &Conversation, turn: Option<TurnNumber>) -> Answer<(&'static str, Value)> {
+    let (action, once) = (form.require("action")?, form.require("once")?);
+    let turn = turn.and_then(|turn| state.turn(turn));
+    // Without the turn, so that a conversation with two items selected is extended once.
+    let mut key = format!("console {once} {action}");
+    // The page may be older than another person's word, and a selection may hold items of several kinds.
+    let mut offered = |wanted: Action| {
+        let turn = turn.ok_or_else(|| Problem::invalid("no turn is named"))?;
+        key += &format!(" {}", turn.number);
+        let remedies = Waiting::on(state, turn).map(|waiting| waiting.remedies).unwrap_or_default();
+        match remedies.iter().any(|remedy| remedy.action == wanted) || state.keys.contains_key(&key) {
+            true => Ok(turn),
+            false if remedies.is_empty() => Err(Problem::new(409, "settled", "it has been settled meanwhile")),
+            false => Err(Problem::new(409, "not_offered", "it cannot be settled in that way")),
+        }
+    };
+    let (verb, mut request) = match action {
+        "answer" | "authorize" => {
+            let turn = offered(if action == "answer" { Action::Answer } else { Action::Authorize })?;
+            ("send", json!({"question": turn.question, "text": form.require("text")?.replace("\r\n", "\n")}))
+        }
+        "resend" => ("resolve", json!({"turn": offered(Action::Resend)?.number, "resend": true})),
+        "drop" => ("resolve", json!({"turn": offered(Action::Drop)?.number, "drop": true})),
+        "adopt" => ("resolve", json!({"turn": offered(Action::Adopt)?.number, "task": form.require("task")?.trim()})),
+        "cancel" => offered(Action::Cancel).map(|turn| ("cancel", json!({"agent": turn.agent, "task": turn.task})))?,
+        "extend" => {
+            let time = form.get::<u64>("hours")?.map(|hours| hours.saturating_mul(3_600_000));
+            ("extend", json!({"turns": form.get::<u32>("turns")?, "deadline_ms": time}))
+        }
+        "done" | "abandoned" | "escalated" => ("end", json!({ "as": action })),
+        _ => return Err(Problem::invalid("there is no such action")),
+    };
+    (request["conversation"], request["key"]) = (state.id.as_str().into(), key.into());
+    request["reason"] = form.text("reason").into();
+    Ok((verb, request))
+}
+
+/// What came of the last action, which the address carries.
+pub(super) fn notice(visit: &Visit) -> Markup {
+    let number = |name| visit.query.get::<u64>(name).ok().flatten().filter(|number| *number > 0);
+    let (done, running) = (number("done"), number("running"));
+    html! {
+        @if done.or(running).is_some() {
+            p.banner.notice.result role="status" {
+                @if let Some(done) = done { strong { (words::count(done, "action")) " done. " } }
+                @if let Some(running) = running { strong { (words::count(running, "action")) " under way. " } }
+                @if let Some(stream) = number("of") { a href=(visit.link_to(stream)) { "See the conversation" } }
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What waits for a person, each item with the buttons that settle it.
+
+use maud::{Markup, html};
+
+use super::{Live, Tab, act::Form, frame, stream_of};
+use crate::{
+    Reader,
+    console::{api::reads::inbox_page, problem::Answer, visit::Visit},
+    projections::{
+        Conversation, Part,
+        spelling::Finder,
+        story::{Quote, words},
+        view::{Action, Remedy, Waiting},
+    },
+    report::{self, text},
+};
+
+pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
+    // Taken first, so that nothing committed while the page is drawn can be missed.
+    let live = Live { after: reader.head()?, of: None };
+    let conversations = reader.inbox()?;
+    let all = Waiting::across(&conversations);
+    let (shown, next) = inbox_page(&all, &visit.query)?;
+    let form = Form::new(visit, None);
+    let items = shown.iter().map(|(waiting, state)| {
+        Ok(Item { visit, form: &form, waiting, state, stream: stream_of(reader, &state.id)?, mask: &visit.mask(state) }
+            .draw())
+    });
+    let items = items.collect::<Answer<Vec<_>>>()?;
+    let content = html! {
+        header.title {
+            h1 { "Inbox" }
+            @if let Some((oldest, _)) = all.first() {
+                p.details { (words::count(all.len(), "item")) " · the oldest has waited " (visit.age(oldest.since)) }
+            }
+        }
+        @if all.is_empty() {
+            div.card.empty.result { p.headline { "Nothing waits for a person." } p.details { "New items appear here by themselves." } }
+        } @else if items.len() > 1 && visit.caller.may_operate() {
+            (several(&form))
+        }
+        ol.inbox { @for item in &items { (item) } }
+        @if shown.len() < all.len() {
+            p.pager {
+                @if visit.query.text("page").is_some() { a.button href=(visit.href("/")) { "← Oldest" } }
+                @if let Some(next) = next { a.button href=(visit.href(format_args!("/?page={next}"))) { "Newer →" } }
+            }
+        }
+        @if !items.is_empty() {
+            footer { kbd { "j" } " " kbd { "k" } " move · " kbd { "x" } " select · " kbd { "Ctrl" } " " kbd { "Enter" } " send an answer · " kbd { "/" } " search" }
+        }
+    };
+    let title = if all.is_empty() { "Inbox".to_owned() } else { format!("({}) Inbox", all.len()) };
+    Ok(frame(visit, Tab::Inbox, &title, Some(live), content))
+}
+
+fn several(form: &Form) -> Markup {
+    html! {
+        form.several.card id="several" method="post" action=(form.action) {
+            (form.fields())
+            label { input id="all" type="checkbox"; " " span id="chosen" { "Select several" } }
+            div.choices {
+                span.joined {
+                    input id="several-text" name="text" aria-label="One answer for all" placeholder="One answer for all" autocomplete="off";
+                    button name="action" value="answer" { "Answer" }
+                }
+                button name="action" value="resend" data-confirm="Send each of them again? Any may run twice." { "Resend" }
+                button name="action" value="drop" data-confirm="Give up on each of them?" { "Drop" }
+                span.joined {
+                    input id="several-turns" type="number" name="turns" value="1" min="1" aria-label="Turns to add";
+                    button name="action" value="extend" { "Add turns" }
+                }
+                button.danger name="action" value="abandoned" data-confirm="End each of these conversations for good?" { "End" }
+            }
+        }
+    }
+}
+
+pub(super) struct Item<'a> {
+    pub visit: &'a Visit,
+    pub form: &'a Form,
+    pub waiting: &'a Waiting,
+    pub state: &'a Conversation,
+    pub stream: u64,
+    pub mask: &'a Finder,
+}
+
+impl Item<'_> {
+    pub fn draw(&self) -> Markup {
+        let Self { visit, waiting, state, mask, .. } = self;
+        let Some(turn) = state.turn(waiting.turn) else { return html! {} };
+        let tone = match waiting.reason {
+            "question" | "authorization" => "question",
+            "in_doubt" | "task_lost" => "doubt",
+            _ => "escalation",
+        };
+        let quote = |label: &str, parts: &[Part]| html! { div { p.label { (label) } (report::quote(&Quote::message(parts, mask), mask)) } };
+        let question = turn.question.and_then(|id| state.question(id)).filter(|_| waiting.question.is_some());
+        let failure = turn.attempts.last().and_then(|attempt| attempt.failure.as_ref()).filter(|_| !turn.confirmed);
+        let in_inbox = self.form.of.is_none();
+        html! {
+            li.item.card.(tone) id={ "item-" (self.name()) } tabindex="-1" {
+                div.what {
+                    @if in_inbox && visit.caller.may_operate() {
+                        input id={ "pick-" (self.name()) } type="checkbox" form="several" name="item" value=(self.name()) aria-label="Select";
+                    }
+                    span.pill { (words::state(waiting.reason)) }
+                    @if in_inbox { a.name href=(visit.link_to(self.stream)) { (text(&state.id, mask)) } }
+                    span { "turn " (waiting.turn) " to " strong { (text(&waiting.agent, mask)) } }
+                    span.details.end {
+                        "waiting " (visit.age(waiting.since))
+                        @if state.is_open() { " · expires in " (words::span(state.deadline.since(visit.now()))) }
+                        @else { " · ended as " (state.status) }
+                    }
+                }
+                @if turn.escalation.is_some() { p.why.sentence { (waiting.summary) "." } }
+                div.said {
+                    (quote(if turn.delivery().is_some() { "We sent" } else { "We would send" }, &turn.parts))
+                    @if let Some(question) = question { (quote("It asks", &question.message.parts)) }
+                }
+                @if tone == "doubt" {
+                    p.details.ids {
+                        "Look in the agent's logs for message " code { (turn.message_id) }
+                        @if let Some(task) = &turn.task { " in task " code { (text(task, mask)) } }
+                        @if let Some(failure) = failure { br; "Last attempt: " (text(&failure.detail, mask)) }
+                    }
+                }
+                @if visit.caller.may_operate() {
+                    div.choices { @for remedy in &waiting.remedies { (self.remedy(remedy)) } }
+                }
+            }
+        }
+    }
+
+    fn name(&self) -> String {
+        format!("{}-{}", self.stream, self.waiting.turn)
+    }
+
+    fn remedy(&self, Remedy { action, effect, .. }: &Remedy) -> Markup {
+        let id = format!("{}-{action:?}", self.name());
+        let (value, label, input) = match action {
+            // An engine is running, so that is being done.
+            Action::Recover => return html! {},
+            Action::Answer => (
+                "answer",
+                "Answer",
+                html! { textarea id=(id) name="text" rows="1" required aria-label="Your answer" placeholder="Your answer" {} },
+            ),
+            Action::Authorize => (
+                "authorize",
+                "Authorize",
+                html! { input id=(id) type="password" name="text" required autocomplete="off" aria-label="The secret" placeholder="The secret"; },
+            ),
+            Action::Adopt => (
+                "adopt",
+                "It arrived",
+                html! { input id=(id) name="task" required autocomplete="off" aria-label="The task's id" placeholder="Task id"; },
+            ),
+            Action::Extend => (
+                "extend",
+                "Add turns",
+                html! { input id=(id) type="number" name="turns" value="1" min="1" required aria-label="Turns to add"; },
+            ),
+            Action::Resend => ("resend", "Resend", html! {}),
+            Action::Drop => ("drop", "Drop", html! {}),
+            Action::Cancel => ("cancel", "Cancel task", html! {}),
+        };
+        // No button is the obvious one where a wrong guess can pay twice.
+        let (primary, is_final) =
+            (matches!(action, Action::Answer | Action::Authorize | Action::Extend), input.0.is_empty());
+        html! {
+            form.wide[*action == Action::Answer] method="post" action=(self.form.action) {
+                (self.form.fields())
+                input type="hidden" name="item" value=(self.name());
+                span.joined {
+                    (input)
+                    button.primary[primary] id={ (id) "-go" } name="action" value=(value)
+                        data-confirm=[is_final.then(|| format!("{label}: {effect}?"))] { (label) }
+                }
+                @if *action != Action::Answer { p.details { (effect) } }
+            }
+        }
+    }
+}

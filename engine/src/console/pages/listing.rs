@@ -1,0 +1,96 @@
+//! Conversations in a table: all of them, or those behind an id.
+
+use axum::response::{IntoResponse, Redirect};
+use maud::{Markup, html};
+
+use super::{Live, Tab, frame, plain, stream_of};
+use crate::{
+    Reader,
+    console::{api::reads, problem::Answer, visit::Visit},
+    projections::{
+        Conversation,
+        story::words,
+        view::{Brief, Match, Waiting},
+    },
+    report::{status_tone, text},
+};
+
+const STATUSES: [&str; 5] = ["open", "done", "abandoned", "escalated", "expired"];
+
+pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
+    let live = Live { after: reader.head()?, of: None };
+    let page = reader.list(&reads::filter(&visit.query)?)?;
+    let (status, agent) = (visit.query.text("status"), visit.query.text("agent"));
+    let link = |status: Option<&str>, page: Option<u64>| {
+        let page = page.map(|page| page.to_string());
+        let pairs = [("status", status), ("agent", agent), ("page", page.as_deref())];
+        let pairs = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        visit.href(format_args!("/conversations?{query}"))
+    };
+    let content = html! {
+        header.title {
+            h1 { "Conversations" @if let Some(agent) = agent { " with " (plain(agent)) } }
+            nav.filters aria-label="Status" {
+                @for it in [None].into_iter().chain(STATUSES.map(Some)) {
+                    a href=(link(it, None)) aria-current=[(it == status).then_some("true")] { (it.unwrap_or("all")) }
+                }
+            }
+        }
+        @if page.conversations.is_empty() { div.card.empty { p.headline { "There are none." } } }
+        @else { (table(visit, reader, page.conversations.iter().map(|state| (state, None)))?) }
+        @if let Some(next) = page.next { p.pager { a.button href=(link(status, Some(next))) { "Older →" } } }
+    };
+    Ok(frame(visit, Tab::Conversations, "Conversations", Some(live), content))
+}
+
+pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
+    let sought = visit.query.text("q").unwrap_or_default();
+    let (found, about) = (reads::search(reader, sought)?, reader.by_subject(sought.trim())?);
+    if let ([(_, only)], []) = (&found[..], &about[..]) {
+        return Ok(Redirect::to(&visit.link_to(stream_of(reader, &only.id)?)).into_response());
+    }
+    let content = html! {
+        header.title { h1 { "Search" } p.details { code { (plain(sought)) } } }
+        @if found.is_empty() && about.is_empty() {
+            div.card.empty {
+                p.headline { "Nothing in the ledger has this id." }
+                p.details { "Give the whole id of a conversation, trace, context, task or message, or a subject. An erased conversation cannot be found." }
+            }
+        }
+        @if !found.is_empty() { (table(visit, reader, found.iter().map(|(found, state)| (state, Some(found))))?) }
+        @if !about.is_empty() { h2 { "About this person" } (table(visit, reader, about.iter().map(|state| (state, None)))?) }
+    };
+    Ok(frame(visit, Tab::Conversations, "Search", None, content))
+}
+
+fn table<'a>(
+    visit: &Visit,
+    reader: &Reader,
+    rows: impl Iterator<Item = (&'a Conversation, Option<&'a Match>)>,
+) -> Answer<Markup> {
+    Ok(html! {
+        div.card.scrolls { table {
+            thead { tr { @for name in ["Conversation", "Status", "Turns", "Agents", "Last activity", "Needs"] { th { (name) } } } }
+            tbody {
+                @for (state, found) in rows {
+                    @let (brief, mask) = (Brief::from(state), visit.mask(state));
+                    tr {
+                        th scope="row" {
+                            a.name href=(visit.link_to(stream_of(reader, &state.id)?)) { (text(&state.id, &mask)) }
+                            @if let Some(found) = found { p.details { (text(found, &mask)) } }
+                        }
+                        td { span.pill.(status_tone(state.status)) { (state.status) } }
+                        td { (brief.turns_used) }
+                        td { (text(words::list(&brief.agents), &mask)) }
+                        td { (visit.age(state.updated_at)) " ago" }
+                        td {
+                            @for waiting in Waiting::all(state) { span.pill.escalation { (words::state(waiting.reason)) } " " }
+                            @if brief.waiting == 0 && state.is_busy() { span.details { "under way" } }
+                        }
+                    }
+                }
+            }
+        } }
+    })
+}

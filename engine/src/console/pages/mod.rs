@@ -1,0 +1,200 @@
+//! The pages. They are drawn on the server and work without their script, which only keeps them fresh and adds keys.
+//!
+//! Their addresses name a conversation by its internal id, since the caller's may be personal and addresses are logged.
+
+mod act;
+mod conversation;
+mod inbox;
+mod listing;
+mod stats;
+
+use std::{fmt::Display, sync::Arc, time::Duration};
+
+use axum::{
+    Extension, Router,
+    response::{Html, IntoResponse, Response},
+    routing::{get, post},
+};
+use http::{StatusCode, header};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{Console, Problem, problem::Answer, visit::Visit};
+use crate::{
+    Error, Reader,
+    projections::{Timestamp, spelling::Finder, story::words},
+    report,
+};
+
+const STYLE: &str = include_str!("console.css");
+const SCRIPT: &str = include_str!("console.js");
+/// A page is drawn again this often even if nothing happens, since it shows ages.
+const STALEST: Duration = Duration::from_secs(25);
+
+pub(super) fn routes() -> Router<Arc<Console>> {
+    let drawn = |draw: fn(&Visit, &Reader) -> Answer| {
+        get(move |Extension(visit): Extension<Visit>| async move { visit.read(draw).await })
+    };
+    Router::new()
+        .route("/", drawn(inbox::page))
+        .route("/conversations", drawn(listing::page))
+        .route("/conversations/{stream}", get(conversation::page))
+        .route("/conversations/{stream}/reveal", post(conversation::reveal))
+        .route("/search", drawn(listing::search))
+        .route("/stats", drawn(stats::page))
+        .route("/act", post(act::act))
+        .route("/changes", get(changes))
+}
+
+/// A nested router has its root at its base, with no slash.
+pub(super) fn href(base: &str, path: &str) -> String {
+    match path.strip_prefix('/').filter(|rest| !base.is_empty() && (rest.is_empty() || rest.starts_with('?'))) {
+        Some(query) => format!("{base}{query}"),
+        None => format!("{base}{path}"),
+    }
+}
+
+impl Visit {
+    fn href(&self, path: impl Display) -> String {
+        href(&self.base, &path.to_string())
+    }
+
+    fn link_to(&self, stream: u64) -> String {
+        self.href(format_args!("/conversations/{stream}"))
+    }
+
+    /// How long ago, with the moment itself on hover.
+    fn age(&self, time: Timestamp) -> Markup {
+        let seconds = self.now().since(time).as_secs().max(1);
+        html! { time datetime=(time) title=(words::moment(time)) { (words::span(Duration::from_secs(seconds))) } }
+    }
+}
+
+fn stream_of(reader: &Reader, id: &str) -> Answer<u64> {
+    Ok(reader.view(|view| view.stream_of(id))?.ok_or(Error::UnknownConversation)?)
+}
+
+fn id_of(reader: &Reader, stream: &str) -> Answer<(u64, String)> {
+    let stream = stream.parse().map_err(|_| Error::UnknownConversation)?;
+    let unknown = || Problem::from(Error::UnknownConversation).hint("It may have been erased.");
+    Ok((stream, reader.id_of(stream)?.ok_or_else(unknown)?))
+}
+
+/// Text that is not ours, with no sensitive value in it.
+fn plain(text: impl Display) -> Markup {
+    report::text(text, &Finder::default())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tab {
+    Inbox,
+    Conversations,
+    Stats,
+}
+
+/// What makes a page draw itself again: any record after a position, or only one of this conversation.
+struct Live {
+    after: u64,
+    of: Option<u64>,
+}
+
+fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<Live>, content: Markup) -> Response {
+    let tabs = [
+        (Tab::Inbox, "/", "Inbox"),
+        (Tab::Conversations, "/conversations", "Conversations"),
+        (Tab::Stats, "/stats", "Statistics"),
+    ];
+    let changes = live.map(|Live { after, of }| {
+        visit.href(format_args!("/changes?after={after}&of={}", of.map(|of| of.to_string()).unwrap_or_default()))
+    });
+    let body = html! {
+        a.skip href="#content" { "Skip to the content" }
+        nav.top aria-label="Console" { div {
+            strong.brand { "a2a-ledger" }
+            @for (it, path, name) in tabs { a href=(visit.href(path)) aria-current=[(it == tab).then_some("page")] { (name) } }
+            form role="search" action=(visit.href("/search")) {
+                input id="search" type="search" name="q" value=[visit.query.text("q")] required autocomplete="off"
+                    aria-label="Search by any id" placeholder="Search by any id   /";
+            }
+            span.who { (plain(&visit.caller.name)) @if !visit.caller.may_operate() { " " span.pill.step { "read-only" } } }
+            @if visit.signed_in { form method="post" action=(visit.href("/sign-out")) { button.quiet { "Sign out" } } }
+        } }
+        main id="content" tabindex="-1" {
+            p.banner.failure id="offline" role="alert" hidden { strong { "This page may be out of date. " } "The service does not answer." }
+            (act::notice(visit))
+            div id="live" data-changes=[changes] { (content) }
+        }
+    };
+    document(StatusCode::OK, title, body)
+}
+
+fn document(status: StatusCode, title: &str, body: Markup) -> Response {
+    let nonce = nonce();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · a2a-ledger" }
+                link rel="icon" href="data:,";
+                style { (PreEscaped(report::STYLE)) (PreEscaped(STYLE)) }
+            }
+            body { (body) script type="module" nonce=(nonce) { (PreEscaped(SCRIPT)) } }
+        }
+    };
+    let policy = format!(
+        "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'; img-src data:; \
+         connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    );
+    (status, [(header::CONTENT_SECURITY_POLICY, policy)], Html(page.into_string())).into_response()
+}
+
+fn nonce() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+fn explain(problem: &Problem) -> Markup {
+    html! { span.sentence { (plain(&problem.message)) } ". " @if let Some(hint) = &problem.hint { span.details { (hint) } } }
+}
+
+pub(super) fn problem(base: &str, problem: &Problem) -> Response {
+    let title = problem.code().canonical_reason().unwrap_or("Error");
+    let body = html! { main.narrow { div.card {
+        p.eyebrow { "a2a-ledger" }
+        h1 { (title) }
+        p { (explain(problem)) }
+        p { a.button href=(href(base, "/")) { "Go to the inbox" } }
+    } } };
+    document(problem.code(), title, body)
+}
+
+pub(super) fn sign_in(base: &str, next: &str, failure: Option<&Problem>) -> Response {
+    let body = html! { main.narrow { form.card id="sign-in" method="post" action=(href(base, "/sign-in")) {
+        p.eyebrow { "a2a-ledger" }
+        h1 { "Sign in" }
+        @if let Some(failure) = failure { p.banner.failure role="alert" { (explain(failure)) } }
+        input type="hidden" name="next" value=(next);
+        label for="token" { "Token" }
+        input id="token" type="password" name="token" required autofocus autocomplete="current-password";
+        button.primary { "Sign in" }
+        p.details { "What you do here is recorded under your token's name." }
+    } } };
+    document(StatusCode::UNAUTHORIZED, "Sign in", body)
+}
+
+/// Answers once the page that asks is worth drawing again.
+async fn changes(Extension(visit): Extension<Visit>) -> Answer<StatusCode> {
+    let (mut after, of) = (visit.query.get("after")?.unwrap_or(0), visit.query.get::<u64>("of")?);
+    let change = async {
+        while visit.grown_beyond(after).await {
+            let Some(of) = of else { return Ok(StatusCode::NO_CONTENT) };
+            let batch = visit.read(move |_, reader| Ok(reader.after(after, 256)?)).await?;
+            if batch.erased.contains(&of) || batch.records.iter().any(|record| record.stream == of) {
+                return Ok(StatusCode::NO_CONTENT);
+            }
+            after = batch.reached;
+        }
+        Err(Problem::from(Error::Stopped))
+    };
+    tokio::time::timeout(STALEST, change).await.unwrap_or(Ok(StatusCode::NO_CONTENT))
+}

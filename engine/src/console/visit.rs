@@ -1,0 +1,144 @@
+//! What a handler knows of a request that was let in.
+
+use std::{fmt::Display, str::FromStr, time::Duration};
+
+use axum::body::{Body, Bytes};
+
+use super::{Caller, Problem, Rights, problem::Answer};
+use crate::{
+    Error, Ledger, Reader,
+    projections::{Conversation, Record, Timestamp, spelling::Finder},
+};
+
+/// A body that takes longer than this to arrive is given up on.
+const SLOWEST_BODY: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(super) struct Visit {
+    pub ledger: Ledger,
+    pub caller: Caller,
+    /// The path that the console is mounted at, with no slash at its end.
+    pub base: String,
+    /// Whether the caller was let in by our cookie.
+    pub signed_in: bool,
+    pub query: Fields,
+    pub body_limit: usize,
+}
+
+impl Visit {
+    /// A request that came through no server.
+    pub fn by_owner(ledger: &Ledger) -> Self {
+        let (ledger, caller, query) = (ledger.clone(), Caller::owner(ledger), Fields::default());
+        Self { ledger, caller, base: String::new(), signed_in: false, query, body_limit: usize::MAX }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.ledger.0.engine.world.now()
+    }
+
+    /// Reads the log and shapes the result, away from the threads that serve.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Self, &Reader) -> Answer<T> + Send + 'static,
+    ) -> Answer<T> {
+        let visit = self.clone();
+        self.ledger.0.engine.log.read(move |reader| Ok(read(&visit, reader))).await?
+    }
+
+    /// Waits until the log has a record after this position. False if the ledger stops first.
+    pub async fn grown_beyond(&self, position: u64) -> bool {
+        let engine = &self.ledger.0.engine;
+        let mut head = engine.log.head();
+        tokio::select! {
+            biased;
+            grown = async { head.wait_for(|head| *head > position).await.is_ok() } => grown,
+            () = engine.stopped() => false,
+        }
+    }
+
+    /// What to mask in anything shown of this conversation.
+    pub fn mask(&self, conversation: &Conversation) -> Finder {
+        if self.caller.rights == Rights::Own { Finder::default() } else { Finder::sensitive(conversation) }
+    }
+
+    /// Who is recorded as acting. Only the owner can put another name in place of their own.
+    pub fn actor(&self, by: Option<String>) -> String {
+        match by {
+            Some(by) if self.caller.rights == Rights::Own => by,
+            Some(by) => format!("{} for {by}", self.caller.name),
+            None => self.caller.name.clone(),
+        }
+    }
+
+    /// Puts on record that the caller is shown this conversation's sensitive values. Show them only once it is.
+    pub async fn reveal(&self, id: &str, reason: Option<String>) -> Answer<()> {
+        self.require_operator()?;
+        let reveal = self.ledger.get(id).await?.reveal().by(self.actor(None));
+        Ok(reason.into_iter().fold(reveal, crate::Command::reason).await?)
+    }
+
+    pub fn require_operator(&self) -> Answer<()> {
+        let refusal = || Problem::new(403, "read_only", "you may only read").hint("An operator can do this.");
+        self.caller.may_operate().then_some(()).ok_or_else(refusal)
+    }
+}
+
+/// The records of a conversation that must exist.
+pub(super) fn records(reader: &Reader, id: &str) -> Answer<Vec<Record>> {
+    Some(reader.records(id)?).filter(|records| !records.is_empty()).ok_or_else(|| Error::UnknownConversation.into())
+}
+
+/// The first `at` of a conversation's records, or all of them.
+pub(super) fn until(records: &[Record], at: Option<usize>) -> Answer<&[Record]> {
+    let at = at.unwrap_or(records.len());
+    records.get(..at).filter(|shown| !shown.is_empty()).ok_or_else(|| {
+        Problem::new(404, "unknown_record", format!("the conversation has no record {at}"))
+            .hint(format!("Its records are 1 to {}.", records.len()))
+    })
+}
+
+pub(super) async fn read_body(body: Body, limit: usize) -> Answer<Bytes> {
+    match tokio::time::timeout(SLOWEST_BODY, axum::body::to_bytes(body, limit)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(_)) => Err(Problem::new(413, "too_large", format!("the body is cut short or over {limit} bytes"))
+            .hint("Send large content by its URL.")),
+        Err(_) => Err(Problem::new(408, "too_slow", "the body did not arrive in time")),
+    }
+}
+
+/// The fields of a query or a form. An empty one counts as absent, since that is how a form leaves one out.
+#[derive(Clone, Default)]
+pub(super) struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(url::form_urlencoded::parse(encoded).into_owned().filter(|(_, value)| !value.is_empty()).collect())
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Answer<Option<T>> {
+        let parsed = self.text(name).map(|text| text.trim().parse()).transpose();
+        parsed.map_err(|error| Problem::invalid(format!("`{name}` cannot be read: {error}")))
+    }
+
+    pub fn require(&self, name: &str) -> Answer<&str> {
+        self.text(name).ok_or_else(|| Problem::invalid(format!("`{name}` is needed")))
+    }
+
+    /// A misspelled filter would otherwise give the wrong answer in silence.
+    pub fn allow_only(&self, names: &[&str]) -> Answer<()> {
+        match self.0.iter().find(|(name, _)| !names.contains(&name.as_str())) {
+            Some((name, _)) => {
+                Err(Problem::invalid(format!("there is no parameter {name:?}")).hint(format!("There are: {names:?}.")))
+            }
+            None => Ok(()),
+        }
+    }
+}

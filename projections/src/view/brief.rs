@@ -1,0 +1,146 @@
+//! A conversation as listings and searches show it, and its facts.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{ConversationView, Waiting};
+use crate::{AgentName, Conversation, FactName, Release, Status, Timestamp, Turn, TurnNumber};
+
+/// A conversation in a line.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Brief {
+    /// The conversation's id.
+    pub conversation: String,
+    /// Whether it is open, or how it ended.
+    pub status: Status,
+    /// The turns that it has spent, or for a hosted context received.
+    pub turns_used: usize,
+    /// Those that it has a thread with, or is hosted in.
+    pub agents: Vec<AgentName>,
+    /// When it was opened.
+    pub opened_at: Timestamp,
+    /// The time of its last event.
+    pub updated_at: Timestamp,
+    /// When it expires.
+    pub deadline: Timestamp,
+    /// Whether it is under a legal hold.
+    pub held: bool,
+    /// How many items it has in the inbox.
+    pub waiting: usize,
+}
+
+impl From<&Conversation> for Brief {
+    fn from(conversation: &Conversation) -> Self {
+        let received = conversation.hosted.iter().flat_map(|it| &it.tasks).map(|task| task.received().count());
+        let hosted = conversation.hosted.iter().map(|hosted| &hosted.agent);
+        Self {
+            conversation: conversation.id.clone(),
+            status: conversation.status,
+            turns_used: conversation.turns_used() + received.sum::<usize>(),
+            agents: conversation.threads.keys().chain(hosted).cloned().collect(),
+            opened_at: conversation.opened_at,
+            updated_at: conversation.updated_at,
+            deadline: conversation.deadline,
+            held: conversation.held,
+            waiting: Waiting::all(conversation).len(),
+        }
+    }
+}
+
+/// What an id names in the conversation that it was found in.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Match {
+    /// `conversation`, `trace`, `task`, `context`, `message`, or `recorded` for any other.
+    pub kind: &'static str,
+    /// The agent that it concerns.
+    pub agent: Option<AgentName>,
+    /// The turns that have the id.
+    pub turns: Vec<TurnNumber>,
+}
+
+impl Match {
+    /// Looks for `id` in a conversation that is known to have it.
+    pub fn of(conversation: &Conversation, id: &str) -> Self {
+        let among_turns = |kind, has: &dyn Fn(&Turn) -> bool| {
+            let turns: Vec<_> = conversation.turns.iter().filter(|turn| has(turn)).collect();
+            let agent = Some(turns.first()?.agent.clone());
+            Some(Self { kind, agent, turns: turns.iter().map(|turn| turn.number).collect() })
+        };
+        let asked_with = |turn: &Turn| {
+            let mut questions = conversation.questions.iter();
+            questions.any(|asked| asked.turn == turn.number && asked.message.id.as_deref() == Some(id))
+        };
+        let whole = |kind| Self { kind, agent: None, turns: Vec::new() };
+        (conversation.id == id)
+            .then(|| whole("conversation"))
+            .or_else(|| conversation.trace_id().eq_ignore_ascii_case(id).then(|| whole("trace")))
+            .or_else(|| among_turns("task", &|turn| turn.task.as_deref() == Some(id)))
+            .or_else(|| among_turns("context", &|turn| conversation.context_of(turn).is_some_and(|known| *known == id)))
+            .or_else(|| among_turns("message", &|turn| turn.message_id == id || asked_with(turn)))
+            .unwrap_or_else(|| whole(if id.starts_with('#') { "conversation" } else { "recorded" }))
+    }
+}
+
+/// For people: "a task id at flights, in turns 1, 2".
+impl std::fmt::Display for Match {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a {} id", self.kind)?;
+        self.agent.iter().try_for_each(|agent| write!(f, " at {agent}"))?;
+        match &self.turns[..] {
+            [] => Ok(()),
+            [turn] => write!(f, ", in turn {turn}"),
+            turns => write!(f, ", in turns {}", crate::story::words::list(turns)),
+        }
+    }
+}
+
+/// A whole conversation with its facts, as of one record.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Shown {
+    /// In JSON, its fields stand beside the others.
+    #[serde(flatten)]
+    pub conversation: ConversationView,
+    /// The last record that it covers.
+    pub seq: usize,
+    /// By name.
+    pub facts: BTreeMap<FactName, FactView>,
+}
+
+/// A fact's newest version, and who may know it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FactView {
+    /// Counted from 1.
+    pub version: u32,
+    /// Its newest value.
+    pub value: Value,
+    /// The agents that get it in their summary.
+    pub share: Vec<AgentName>,
+    /// The agents that get it when they ask.
+    pub on_request: Vec<AgentName>,
+    /// Whether it is guarded and masked.
+    pub sensitive: bool,
+}
+
+impl Shown {
+    /// The view of a conversation that was folded from `seq` records.
+    pub fn of(conversation: &Conversation, seq: usize) -> Self {
+        let facts = conversation.facts.iter().map(|(name, fact)| {
+            let Release { share, on_request, .. } = fact.release.clone();
+            let view = FactView {
+                version: fact.version(),
+                value: fact.value().clone(),
+                share: share.into_iter().collect(),
+                on_request: on_request.into_iter().collect(),
+                sensitive: fact.sensitive,
+            };
+            (name.clone(), view)
+        });
+        Self { conversation: conversation.into(), seq, facts: facts.collect() }
+    }
+}

@@ -1,0 +1,130 @@
+//! What waits for a person, and the ways to settle it.
+
+use serde::Serialize;
+
+use crate::{AgentName, Conversation, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, story::words};
+
+/// An open escalation, or a question for the caller.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// The conversation's id.
+    pub conversation: String,
+    /// The turn that it is about.
+    pub turn: TurnNumber,
+    /// The agent that it concerns.
+    pub agent: AgentName,
+    /// The turn's task, if that is known.
+    pub task_id: Option<TaskId>,
+    /// An escalation's reason, `question` or `authorization`.
+    pub reason: &'static str,
+    /// The reason, in words for people.
+    pub summary: &'static str,
+    /// When it began to wait.
+    pub since: Timestamp,
+    /// What the agent asked, if an answer is awaited.
+    pub question: Option<String>,
+    /// The ways to settle it, the likeliest first.
+    #[serde(skip)]
+    pub remedies: Vec<Remedy>,
+}
+
+/// One way to settle what waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Remedy {
+    /// What to do.
+    pub action: Action,
+    /// What it would do, in words for people.
+    pub effect: &'static str,
+}
+
+/// What a person can do about something that waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Answer the question.
+    Answer,
+    /// Answer a request for authorization.
+    Authorize,
+    /// Have an engine run, which follows the task.
+    Recover,
+    /// Resolve the turn by sending it again.
+    Resend,
+    /// Resolve the turn by naming its task.
+    Adopt,
+    /// Resolve the turn by giving up on it.
+    Drop,
+    /// Add to the budgets.
+    Extend,
+    /// Cancel the task.
+    Cancel,
+}
+
+impl Waiting {
+    /// All that waits in a conversation, in the order of the turns.
+    pub fn all(conversation: &Conversation) -> Vec<Self> {
+        conversation.turns.iter().filter_map(|turn| Self::on(conversation, turn)).collect()
+    }
+
+    /// What waits on this turn, if anything does.
+    pub fn on(conversation: &Conversation, turn: &Turn) -> Option<Self> {
+        let question = conversation.waiting_questions().find(|question| question.turn == turn.number);
+        let (reason, summary, since) = match (turn.escalation, question) {
+            (Some(open), _) => (open.reason.as_str(), words::escalation(open.reason), open.since),
+            (None, Some(asked)) if asked.authorization => ("authorization", "it needs authorization", asked.asked_at),
+            (None, Some(asked)) => ("question", "it needs an answer", asked.asked_at),
+            (None, None) => return None,
+        };
+        Some(Self {
+            conversation: conversation.id.clone(),
+            turn: turn.number,
+            agent: turn.agent.clone(),
+            task_id: turn.task.clone(),
+            reason,
+            summary,
+            since,
+            question: question.map(Question::text),
+            remedies: remedies(conversation, turn, question),
+        })
+    }
+
+    /// All that waits in these conversations, oldest first, each with its conversation.
+    pub fn across(conversations: &[Conversation]) -> Vec<(Self, &Conversation)> {
+        let each = conversations.iter().flat_map(|one| Self::all(one).into_iter().map(move |waiting| (waiting, one)));
+        let mut all: Vec<_> = each.collect();
+        all.sort_by_key(|(waiting, _)| waiting.since);
+        all
+    }
+}
+
+fn remedies(conversation: &Conversation, turn: &Turn, question: Option<&Question>) -> Vec<Remedy> {
+    const CANCEL: (Action, &str) = (Action::Cancel, "stop the task");
+    const GIVE_UP: (Action, &str) = (Action::Drop, "give up on it");
+    const LET_GO: (Action, &str) = (Action::Drop, "stop following it");
+    let answer = match question {
+        Some(asked) if asked.authorization => (Action::Authorize, "give the secret; it is not stored"),
+        _ => (Action::Answer, "answer it"),
+    };
+    let ways = match turn.escalation.map(|escalation| escalation.reason) {
+        None if answer.0 == Action::Authorize => {
+            vec![answer, (Action::Recover, "follow the task, once it is authorized elsewhere")]
+        }
+        None => vec![answer],
+        Some(Reason::InDoubt) => vec![
+            (Action::Resend, "send it again; it may run twice"),
+            (Action::Adopt, "it arrived, and this is its task"),
+            GIVE_UP,
+        ],
+        Some(Reason::TaskLost) => vec![(Action::Resend, "start over; the work may be done twice"), GIVE_UP],
+        Some(Reason::TurnBudget | Reason::TaskTurnBudget) => {
+            vec![(Action::Extend, "let it go"), (Action::Drop, "never send it")]
+        }
+        Some(Reason::RepeatedQuestion) if question.is_some() => vec![answer, CANCEL],
+        Some(Reason::Unreachable) => vec![(Action::Recover, "try again"), CANCEL, LET_GO],
+        Some(Reason::NotCanceled) => vec![CANCEL, LET_GO],
+        Some(_) => vec![(Action::Drop, "take it out of the inbox")],
+    };
+    let possible = ways.into_iter().filter(|(action, _)| *action != Action::Resend || conversation.is_open());
+    possible.map(|(action, effect)| Remedy { action, effect }).collect()
+}
