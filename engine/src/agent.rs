@@ -40,6 +40,7 @@ pub(crate) struct Connection {
     pub(crate) binding: Option<Binding>,
     pub(crate) timeout: Duration,
     pub(crate) streaming: bool,
+    pub(crate) push_url: Option<String>,
     pub(crate) credentials: Vec<Credentials>,
     pub(crate) tls: Tls,
     pub(crate) limits: Limits,
@@ -55,6 +56,7 @@ impl Agent {
             binding: None,
             timeout: Duration::from_secs(30),
             streaming: true,
+            push_url: None,
             credentials: Vec::new(),
             tls: Tls::default(),
             limits: Limits::default(),
@@ -85,6 +87,14 @@ impl Agent {
     /// Whether to stream where the card offers it, which is the default. Otherwise tasks are polled.
     pub fn streaming(mut self, streaming: bool) -> Self {
         self.connection.streaming = streaming;
+        self
+    }
+
+    /// Asks for push notifications where the card offers them. `url` is the console's `/push`, as the agent reaches it.
+    ///
+    /// A notification only prompts a `GetTask`. They take the place of streams, and tasks are still polled.
+    pub fn push_url(mut self, url: impl Into<String>) -> Self {
+        self.connection.push_url = Some(url.into());
         self
     }
 

@@ -75,7 +75,14 @@ pub fn tamper(reader: &Reader, change: impl FnOnce(&mut Vec<Vec<u8>>)) -> Result
 pub async fn observe(transport: Arc<dyn Transport>) -> Vec<Input> {
     let (call, turn, message_id, part) = (Call::default(), TurnNumber(1), "message".into(), Part::text("Hello"));
     let Ok(client) = Client::new(&Agent::new("http://agent/").connection, Some(transport)) else { return Vec::new() };
-    let message = Outgoing { message_id: &message_id, context: None, task: None, references: &[], parts: vec![&part] };
+    let message = Outgoing {
+        message_id: &message_id,
+        context: None,
+        task: None,
+        references: &[],
+        parts: vec![&part],
+        push: None,
+    };
     let request = match client.route(&call).await.and_then(|located| client.encode(&located.route, &message)) {
         Ok(request) => request,
         Err(failure) => return vec![Input::Failed { turn, failure }],

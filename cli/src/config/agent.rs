@@ -17,6 +17,7 @@ pub(super) const KEYS: &[&str] = &[
     "binding",
     "timeout",
     "streaming",
+    "push_url",
     "on_doubt",
     "settle",
     "attempts",
@@ -70,6 +71,7 @@ pub(super) fn read(
     agent = table.set(agent, "binding", |item| item.choice(BINDINGS), Agent::binding)?;
     agent = table.set(agent, "timeout", Item::positive_duration, Agent::timeout)?;
     agent = table.set(agent, "streaming", Item::flag, Agent::streaming)?;
+    agent = table.set(agent, "push_url", url, Agent::push_url)?;
     agent = table.set(agent, "on_doubt", |item| item.choice(ON_DOUBT), Agent::on_doubt)?;
     agent = table.set(agent, "settle", Item::duration, Agent::settle)?;
     agent = table.set(agent, "attempts", Item::count, Agent::attempts)?;

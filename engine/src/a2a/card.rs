@@ -155,6 +155,11 @@ pub(super) fn capability(card: &Value, spellings: &[&str]) -> bool {
     field(&card["capabilities"], spellings).is_some_and(|flag| *flag == true)
 }
 
+/// Where the agent is to send notifications, if that is set and its card offers them.
+pub(super) fn push_url<'a>(card: &Value, connection: &'a Connection) -> Option<&'a str> {
+    connection.push_url.as_deref().filter(|_| capability(card, &["pushNotifications", "push_notifications"]))
+}
+
 /// The route that `card` and our settings agree on.
 pub(super) fn route(card: &Value, connection: &Connection, addresses: &Addresses) -> Result<Route, String> {
     let required = list(&card["capabilities"], &["extensions"]).iter().filter(|entry| entry["required"] == true);
@@ -168,7 +173,8 @@ pub(super) fn route(card: &Value, connection: &Connection, addresses: &Addresses
         endpoint: url.into(),
         protocol,
         binding,
-        streaming: connection.streaming && capability(card, &["streaming"]),
+        // The Python SDK for 0.3 stops notifying once a message's stream is cut, which is when it is needed.
+        streaming: connection.streaming && capability(card, &["streaming"]) && push_url(card, connection).is_none(),
         tenant: tenant.map(str::to_owned),
         card: blake3::hash(card.to_string().as_bytes()).to_hex()[..32].to_owned(),
     };

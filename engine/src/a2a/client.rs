@@ -12,9 +12,9 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
-    Call, Feed, Observed, Outgoing, ReadError, Request, Transport,
+    Call, Feed, Located, Observed, Outgoing, ReadError, Request, Transport,
     auth::Auth,
-    card::Addresses,
+    card::{self, Addresses},
     directory::Directory,
     exchange::{again, unknown},
     fault::{self, is_unspoken},
@@ -93,6 +93,10 @@ impl Client {
         if connection.timeout.is_zero() {
             return Err("`timeout` must be more than zero".to_owned());
         }
+        let is_web = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if !connection.push_url.iter().all(is_web) {
+            return Err("`push_url` must be an http or https URL".to_owned());
+        }
         let extensions = (!connection.extensions.is_empty()).then(|| connection.extensions.join(",").try_into());
         let extensions = extensions.transpose().map_err(|_| "an extension's URI has a character that HTTP forbids")?;
         let transport = match transport {
@@ -114,6 +118,10 @@ impl Client {
             scans,
             resting_until,
         })))
+    }
+
+    pub fn push_url(&self, located: &Located) -> Option<String> {
+        card::push_url(&located.card, &self.connection).map(str::to_owned)
     }
 
     /// Writes a message. A failure is always `Unsendable`.

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::json::{self, Unreadable};
 use crate::agent::Limits;
 
-const PLACEHOLDER: &str = "[concealed]";
+pub(super) const PLACEHOLDER: &str = "[concealed]";
 /// A secret of this many bytes is concealed even in an id.
 const UNMISTAKABLE: usize = 12;
 

@@ -81,6 +81,20 @@ pub(crate) struct Outgoing<'a> {
     pub task: Option<&'a TaskId>,
     pub references: &'a [TaskId],
     pub parts: Vec<&'a Part>,
+    pub push: Option<Push>,
+}
+
+/// Where the agent is to send notifications about a message's task, and the token to send with them.
+pub(crate) struct Push {
+    pub url: String,
+    pub token: String,
+}
+
+impl Push {
+    /// As it goes on record.
+    pub fn concealed(&self) -> Self {
+        Self { url: self.url.clone(), token: conceal::PLACEHOLDER.to_owned() }
+    }
 }
 
 /// A message in doubt, and where it was sent.

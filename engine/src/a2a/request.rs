@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Outgoing, json::Object};
+use super::{Outgoing, Push, json::Object};
 use crate::projections::{Binding, ContextId, Direction, Evidence, Part, Protocol, Route, TaskId};
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -129,6 +129,8 @@ struct Configuration {
     return_immediately: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     blocking: Option<bool>,
+    #[serde(flatten)]
+    push: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -193,6 +195,7 @@ impl Request {
             history_length: History::Least.length(route),
             return_immediately: (dialect == Dialect::V1).then_some(!route.streaming),
             blocking: (dialect != Dialect::V1).then_some(route.streaming),
+            push: outgoing.push.as_ref().map(|push| spell_push(push, dialect)),
         };
         let (operation, path) =
             if route.streaming { (Operation::Stream, "message:stream") } else { (Operation::Send, "message:send") };
@@ -300,6 +303,18 @@ fn to_json(value: &impl Serialize) -> Bytes {
     let mut bytes = Vec::with_capacity(512);
     serde_json::to_writer(&mut bytes, value).expect("every key is a string, and a Vec takes every byte");
     bytes.into()
+}
+
+/// 1.0 obliges an agent to send only the credentials, and the SDKs send the token, so there it is given as both.
+fn spell_push(Push { url, token }: &Push, dialect: Dialect) -> Value {
+    match dialect {
+        Dialect::V1 => {
+            let authentication = json!({"scheme": "Bearer", "credentials": token});
+            json!({"taskPushNotificationConfig": {"url": url, "token": token, "authentication": authentication}})
+        }
+        Dialect::Tagged => json!({"pushNotificationConfig": {"url": url, "token": token}}),
+        Dialect::Proto => json!({"pushNotification": {"url": url, "token": token}}),
+    }
 }
 
 /// A part in the fields of a dialect. Fields that A2A does not define are left out, since strict servers reject them.

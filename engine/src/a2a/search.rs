@@ -63,6 +63,11 @@ impl Client {
         }
     }
 
+    /// Looks for a message in a task that someone says has it. If it does not, that shows nothing about the message.
+    pub async fn check_lead(&self, task: &TaskId, sought: &Sought, call: &Call) -> Option<Observed<Finding>> {
+        Some(self.search_task(task, sought, call).await).filter(|seen| matches!(seen.value, Finding::Found(_)))
+    }
+
     async fn search_task(&self, task: &TaskId, sought: &Sought, call: &Call) -> Observed<Finding> {
         self.fetch_task(task, History::All, call).await.map(|result| {
             let shown = |result| read::message_ids(read::bare_task(result)).any(|id| sought.message_id == id);

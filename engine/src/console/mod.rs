@@ -21,6 +21,7 @@ mod gate;
 mod pages;
 mod problem;
 mod prometheus;
+mod push;
 #[cfg(unix)]
 mod socket;
 mod visit;
@@ -139,6 +140,7 @@ impl Console {
             .layer(middleware::from_fn_with_state(console.clone(), gate::admit))
             .route("/sign-in", post(gate::sign_in))
             .route("/sign-out", post(gate::sign_out))
+            .route("/push", post(push::receive))
             .route("/health", get(health))
             .with_state(console)
     }

@@ -42,6 +42,25 @@ pub(crate) fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
     work
 }
 
+/// The work that a push notification for this turn hurries. It may be yet to start: a notification can come while the
+/// reply that will be lost is still awaited.
+pub(crate) fn prompted_by(state: &Conversation, number: TurnNumber) -> Option<Work> {
+    let turn = state.turn(number)?;
+    match turn.phase {
+        Phase::Sending | Phase::Doubt { .. } => Some(Work::Search(number)),
+        _ => Some(Work::Follow(turn.agent.clone(), turn.task.clone()?)),
+    }
+}
+
+/// Whether a notification could still be of use to this work.
+pub(crate) fn is_prompted(state: &Conversation, work: &Work) -> bool {
+    match work {
+        Work::Search(turn) => state.turn(*turn).is_some_and(|turn| !turn.is_settled()),
+        Work::Follow(agent, task) => state.task(agent, task).is_some_and(|task| !task.state.is_ended()),
+        _ => false,
+    }
+}
+
 impl Work {
     /// The agent that it is for.
     pub fn agent<'a>(&'a self, state: &'a Conversation) -> Option<&'a AgentName> {

@@ -17,12 +17,13 @@ use super::{
     closings::Closings,
     jobs::Jobs,
     mailbox::{Letter, Mailbox, Probe},
+    push::Prompts,
     secrets::Secrets,
     world::Clock,
 };
 use crate::{
     Error, LogError, Result,
-    a2a::{Located, Outgoing, Request},
+    a2a::{Located, Outgoing, Push, Request},
     log::{
         Cursor, Entry, Loaded,
         replicas::{Claim, Role},
@@ -33,7 +34,7 @@ use crate::{
     },
     rules::{
         self, Ack, Verdict,
-        plan::{Work, plan},
+        plan::{Work, plan, prompted_by},
     },
     telemetry::{Note, Telemetry},
 };
@@ -69,7 +70,7 @@ fn refuse(letter: Letter, error: &Error) {
     match letter {
         Letter::Order { reply, .. } => drop(reply.send(Err(error.clone()))),
         Letter::Probe(mut probe) => drop(probe(Err(error))),
-        Letter::Lease(_) => {}
+        Letter::Lease(_) | Letter::Notified { .. } => {}
     }
 }
 
@@ -85,6 +86,7 @@ struct Actor {
     jobs: Jobs,
     closings: Closings,
     probes: Vec<Probe>,
+    prompts: Prompts,
     secrets: Secrets,
     /// Places in agents' backlogs, held by turns that have yet to leave.
     tickets: Vec<(TurnNumber, OwnedSemaphorePermit)>,
@@ -112,6 +114,7 @@ impl Actor {
             jobs: Jobs::default(),
             closings: Closings::default(),
             probes: Vec::new(),
+            prompts: Prompts::default(),
             secrets: Secrets::default(),
             tickets: Vec::new(),
         });
@@ -221,6 +224,12 @@ impl Actor {
                 // The wall clock may have been set forward past a timer that is still running.
                 let overdue = self.state.is_open() && self.now() >= self.state.deadline;
                 if overdue { self.step(Input::Tick, Vec::new()).await } else { Ok(()) }
+            }
+            Letter::Notified { turn, lead } => {
+                if let Some(work) = prompted_by(&self.state, turn) {
+                    self.prompts.of(&work, &self.state).ring(lead);
+                }
+                Ok(())
             }
             Letter::Lease(_) => Ok(()),
         }
@@ -351,7 +360,8 @@ impl Actor {
         let decided_before = draft.entry.events.len();
         self.observe(draft, Input::Ready { turn, route }, Vec::new())?;
         let started = draft.entry.events[decided_before..].contains(&Event::AttemptStarted { turn });
-        match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route)) {
+        let push = if started { self.push_for(turn, to)? } else { None };
+        match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route, push)) {
             Some(Ok((request, evidence))) => {
                 draft.entry.wire.push(evidence);
                 draft.departures.push((turn, request, slot));
@@ -362,25 +372,38 @@ impl Actor {
         }
     }
 
-    fn encode(&self, turn: &Turn, route: &Route) -> Result<(Request, Evidence), Failure> {
+    /// Where the agent should send news of this turn, if it can and is to.
+    fn push_for(&mut self, turn: TurnNumber, to: &Located) -> Result<Option<Push>> {
+        let link = self.state.turn(turn).and_then(|turn| self.engine.links.get(&turn.agent));
+        let Some((url, stream)) = link.and_then(|link| link.client.push_url(to)).zip(self.cursor.stream()) else {
+            return Ok(None);
+        };
+        let token = self.engine.push_token(stream, turn)?;
+        self.secrets.conceal(&token);
+        Ok(Some(Push { url, token }))
+    }
+
+    fn encode(&self, turn: &Turn, route: &Route, push: Option<Push>) -> Result<(Request, Evidence), Failure> {
         let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
         let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
         let envelope = turn.envelope.as_ref().ok_or_else(|| unsendable("the turn has no address"))?;
-        let encode = |parts: &[Part]| {
+        let encode = |parts: &[Part], push: Option<Push>| {
             let message = Outgoing {
                 message_id: &turn.message_id,
                 context: envelope.context_id.as_ref(),
                 task: envelope.task.as_ref(),
                 references: &envelope.references,
                 parts: parts.iter().chain(&envelope.summary).collect(),
+                push,
             };
             link.client.encode(route, &message)
         };
-        let request = encode(&turn.parts)?;
+        let request = encode(&turn.parts, push.as_ref().map(Push::concealed))?;
         let evidence = request.evidence();
         match self.secrets.of(turn.number) {
-            Some(secret) => Ok((encode(secret)?, evidence)),
+            Some(secret) => Ok((encode(secret, push)?, evidence)),
             None if turn.secret => Err(unsendable("the secret was not stored, so it must be given again")),
+            None if push.is_some() => Ok((encode(&turn.parts, push)?, evidence)),
             None => Ok((request, evidence)),
         }
     }
@@ -455,6 +478,7 @@ impl Actor {
             link,
             agent,
             call: call_for(&self.state, work.time_limit(&self.state, now), self.secrets.texts(), traceparent),
+            prompt: self.prompts.of(work, &self.state),
             clock: self.clock,
             pause: work.pause(&self.state, first, now),
         })

@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use tokio::{sync::OwnedSemaphorePermit, time::sleep};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Engine, Link, world::Clock};
+use super::{Engine, Link, push::Prompt, world::Clock};
 use crate::{
     Error,
     a2a::{Call, Feed, Located, Observed, ReadError, Request, Sought},
@@ -45,6 +45,7 @@ pub(super) struct Round {
     pub call: Call,
     pub clock: Clock,
     pub pause: Duration,
+    pub prompt: Arc<Prompt>,
 }
 
 /// How a call made for this conversation introduces itself.
@@ -124,6 +125,15 @@ impl Round {
 
     async fn search(self, turn: TurnNumber, sought: Sought) -> Done {
         self.wait().await;
+        for lead in self.prompt.leads().iter().filter(|_| sought.task.is_none()) {
+            let _slot = self.link.slot().await;
+            let asked_at = self.clock.read();
+            if let Some(Observed { value: finding, wire }) =
+                self.link.client.check_lead(lead, &sought, &self.call).await
+            {
+                return observed(Input::Searched { turn, asked_at, finding }, wire);
+            }
+        }
         // A listing is one scan shared by all who wait for it, so it takes no slot of theirs.
         let _slot = if sought.task.is_some() { self.link.slot().await } else { None };
         let asked_at = self.clock.read();
@@ -224,7 +234,7 @@ impl Round {
     /// Even a sleep of nothing waits for the timer's next tick.
     async fn wait(&self) {
         if !self.pause.is_zero() {
-            sleep(self.pause).await;
+            self.prompt.pause(self.pause).await;
         }
     }
 }

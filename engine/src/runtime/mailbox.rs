@@ -12,7 +12,11 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{Lease, Sight};
-use crate::{Error, Result, projections::Order, rules::Ack};
+use crate::{
+    Error, Result,
+    projections::{Order, TaskId, TurnNumber},
+    rules::Ack,
+};
 
 /// Callers beyond this many wait their turn to post.
 const CAPACITY: usize = 64;
@@ -21,9 +25,19 @@ const CAPACITY: usize = 64;
 pub(super) type Probe = Box<dyn FnMut(Result<&Sight, &Error>) -> bool + Send>;
 
 pub(super) enum Letter {
-    Order { order: Box<Order>, ticket: Option<OwnedSemaphorePermit>, reply: oneshot::Sender<Result<Ack>> },
+    Order {
+        order: Box<Order>,
+        ticket: Option<OwnedSemaphorePermit>,
+        reply: oneshot::Sender<Result<Ack>>,
+    },
     Probe(Probe),
     Lease(oneshot::Sender<Lease>),
+    /// A push notification came with this turn's token.
+    #[cfg_attr(not(feature = "console"), expect(dead_code, reason = "only the console receives them"))]
+    Notified {
+        turn: TurnNumber,
+        lead: Option<TaskId>,
+    },
 }
 
 /// The actors that are running, by conversation id.

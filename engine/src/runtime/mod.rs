@@ -9,6 +9,7 @@ mod closings;
 mod jobs;
 mod link;
 mod mailbox;
+mod push;
 pub(crate) mod secrets;
 mod sight;
 mod sweeper;

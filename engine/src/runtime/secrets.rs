@@ -24,6 +24,13 @@ impl Secrets {
         self.parts.remove(&turn);
     }
 
+    /// For a secret that need not be kept, since it can be made again.
+    pub fn conceal(&mut self, text: &str) {
+        if !self.texts.iter().any(|known| known == text) {
+            self.texts = self.texts.iter().cloned().chain([text.to_owned()]).collect();
+        }
+    }
+
     pub fn of(&self, turn: TurnNumber) -> Option<&[Part]> {
         self.parts.get(&turn).map(Vec::as_slice)
     }

@@ -50,7 +50,7 @@ impl Shared {
             "supportedInterfaces": [
                 {"url": format!("{}/rpc", self.url), "protocolBinding": "JSONRPC", "protocolVersion": "1.0"},
             ],
-            "capabilities": {"streaming": self.settings.streaming},
+            "capabilities": {"streaming": self.settings.streaming, "pushNotifications": self.settings.push},
             "defaultInputModes": ["text/plain", "application/json"],
             "defaultOutputModes": ["text/plain", "application/json"],
             "skills": [{"id": "script", "name": name, "description": "Follows its script", "tags": ["test"]}],

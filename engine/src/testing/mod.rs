@@ -60,6 +60,7 @@ impl TestAgent {
         let settings = Settings {
             name: "test agent".to_owned(),
             streaming: false,
+            push: false,
             listing: true,
             page_size: 100,
             on_cancel: OnCancel::Honour,
@@ -149,6 +150,12 @@ impl TestAgentBuilder {
         self
     }
 
+    /// Has its card offer push notifications. It sends none: the test takes the token from the journal, and does so.
+    pub fn offer_push(mut self) -> Self {
+        self.settings.push = true;
+        self
+    }
+
     /// Whether it supports `ListTasks`. By default it does.
     pub fn listing(mut self, listing: bool) -> Self {
         self.settings.listing = listing;
@@ -223,6 +230,7 @@ pub enum OnCancel {
 struct Settings {
     name: String,
     streaming: bool,
+    push: bool,
     listing: bool,
     page_size: usize,
     on_cancel: OnCancel,

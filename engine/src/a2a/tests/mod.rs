@@ -112,8 +112,10 @@ impl Rig {
 
     async fn encode(&self, parts: &[Part]) -> Result<Request, Failure> {
         let (message_id, parts) = (&"m1".into(), parts.iter().collect());
-        self.client
-            .encode(&self.route().await?, &Outgoing { message_id, context: None, task: None, references: &[], parts })
+        self.client.encode(
+            &self.route().await?,
+            &Outgoing { message_id, context: None, task: None, references: &[], parts, push: None },
+        )
     }
 
     async fn send_for(&self, call: &Call) -> Sent {

@@ -21,7 +21,10 @@ async fn route_of(mut card: Value, streaming: bool) -> Route {
 fn message(route: &Route) -> Request {
     let (parts, context, task) = (parts(), "c1".into(), "t1".into());
     let (context, task, parts) = (Some(&context), Some(&task), parts.iter().collect());
-    Request::message(route, &Outgoing { message_id: &"m1".into(), context, task, references: &["t0".into()], parts })
+    Request::message(
+        route,
+        &Outgoing { message_id: &"m1".into(), context, task, references: &["t0".into()], parts, push: None },
+    )
 }
 
 fn body(request: &Request) -> Value {
@@ -143,4 +146,16 @@ async fn the_evidence_is_the_bytes_that_leave() {
     assert_eq!((evidence.head, evidence.body), (format!("{} {}", seen.method, seen.url), seen.text.clone()));
     let headers = ["content-type", "a2a-version", "traceparent"].map(|name| seen.header(name).unwrap());
     assert_eq!(headers, ["application/json", "1.0", "00-a-b-01"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_push_configuration_is_read_by_the_official_types() {
+    let push = Some(crate::a2a::Push { url: "https://ledger.test/push".into(), token: "t".into() });
+    let outgoing =
+        Outgoing { message_id: &"m1".into(), context: None, task: None, references: &[], parts: vec![], push };
+    let route = route_of(card("JSONRPC", "1.0"), false).await;
+    let body: Value = serde_json::from_slice(&Request::message(&route, &outgoing).body).unwrap();
+    let read: ::a2a::SendMessageRequest = serde_json::from_value(body["params"].clone()).unwrap();
+    let config = &json!(read)["configuration"]["taskPushNotificationConfig"];
+    assert_eq!([&config["url"], &config["authentication"]["credentials"]], ["https://ledger.test/push", "t"]);
 }

@@ -5,6 +5,7 @@ mod api;
 #[cfg(unix)]
 mod forwarding;
 mod pages;
+mod push;
 
 use a2a_ledger::{
     Agent, Ledger,
@@ -71,6 +72,7 @@ impl Served {
 
 fn http() -> reqwest::Client {
     // Another test may have been first.
+    #[allow(deprecated, reason = "these tests make no TLS connection")]
     let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder().tls_certs_only([]).no_proxy();
     client.redirect(reqwest::redirect::Policy::none()).build().unwrap()

@@ -1,0 +1,83 @@
+//! Push notifications. One is never believed: it only makes a call that was due anyway come sooner.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+
+use super::Engine;
+use crate::{
+    Result,
+    projections::{Conversation, TaskId, TurnNumber},
+    rules::plan::{Work, is_prompted},
+};
+
+/// How many of the tasks named for one turn are looked at.
+const MOST_LEADS: usize = 4;
+
+impl Engine {
+    /// The token that goes with a turn. It names the turn and is derived from the ledger's key, so none is stored.
+    pub(super) fn push_token(&self, stream: u64, turn: TurnNumber) -> Result<String> {
+        let name = format!("{stream}.{turn}");
+        let proof = self.log.reader().0.keys()?.secrets().hash(b'p', &name);
+        Ok(format!("{name}.{:032x}", u128::from_be_bytes(proof)))
+    }
+
+    /// The conversation and the turn that a token was made for, if it is one of ours.
+    #[cfg(feature = "console")]
+    pub fn pushed_for(&self, token: &str) -> Option<(u64, TurnNumber)> {
+        let mut pieces = token.split('.');
+        let (stream, turn) = (pieces.next()?.parse().ok()?, pieces.next()?.parse().ok()?);
+        // Digests compare in constant time.
+        let genuine = blake3::hash(self.push_token(stream, turn).ok()?.as_bytes()) == blake3::hash(token.as_bytes());
+        genuine.then_some((stream, turn))
+    }
+
+    /// Has the agent asked about a turn now. `lead` is the task that a notification named.
+    #[cfg(feature = "console")]
+    pub async fn prompt(self: &Arc<Self>, stream: u64, turn: TurnNumber, lead: Option<TaskId>) -> Result<()> {
+        let Some(id) = self.log.name_of(stream).await? else { return Ok(()) };
+        self.post(&id.into(), super::Letter::Notified { turn, lead }).await
+    }
+}
+
+/// What notifications have left for one conversation's work.
+#[derive(Default)]
+pub(super) struct Prompts(BTreeMap<Work, Arc<Prompt>>);
+
+#[derive(Default)]
+pub(super) struct Prompt {
+    bell: Notify,
+    leads: Mutex<Vec<TaskId>>,
+}
+
+impl Prompts {
+    pub fn of(&mut self, work: &Work, state: &Conversation) -> Arc<Prompt> {
+        self.0.retain(|work, _| is_prompted(state, work));
+        if is_prompted(state, work) { self.0.entry(work.clone()).or_default().clone() } else { Arc::default() }
+    }
+}
+
+impl Prompt {
+    /// Cuts the present pause short, or else the next.
+    pub fn ring(&self, lead: Option<TaskId>) {
+        let mut leads = self.leads.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(lead) = lead.filter(|lead| !leads.contains(lead)) {
+            leads.insert(0, lead);
+            leads.truncate(MOST_LEADS);
+        }
+        self.bell.notify_one();
+    }
+
+    pub async fn pause(&self, longest: Duration) {
+        let _ = tokio::time::timeout(longest, self.bell.notified()).await;
+    }
+
+    /// Newest first.
+    pub fn leads(&self) -> Vec<TaskId> {
+        self.leads.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
