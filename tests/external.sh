@@ -8,6 +8,7 @@
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
 #
 # Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
+# Chromium is the exception: it is the system's own.
 set -eu
 cd "$(dirname "$0")/.."
 agents=$PWD/tests/agents
@@ -26,22 +27,41 @@ install_python() {
     cp "$list" "$external/$1/installed"
 }
 
+# Installs the packages of the directory $2 under the name $1.
 install_node() {
-    cmp -s "$agents/package-lock.json" "$external/node/installed" && return
-    echo "Installing node"
-    mkdir -p "$external/node"
-    cp "$agents/package.json" "$agents/package-lock.json" "$external/node"
-    npm ci --prefix "$external/node" --no-audit --no-fund --loglevel error
-    cp "$agents/package-lock.json" "$external/node/installed"
+    cmp -s "$2/package-lock.json" "$external/$1/installed" && return
+    echo "Installing $1"
+    mkdir -p "$external/$1"
+    cp "$2/package.json" "$2/package-lock.json" "$external/$1"
+    npm ci --prefix "$external/$1" --no-audit --no-fund --loglevel error
+    cp "$2/package-lock.json" "$external/$1/installed"
+}
+
+# $CHROMIUM, or one on the PATH. Only root on a system with apt gets one installed, as in a fresh container.
+find_chromium() {
+    for name in "${CHROMIUM:-chromium}" chromium-browser google-chrome; do
+        CHROMIUM=$(command -v "$name") && export CHROMIUM && return
+    done
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        echo "The console's test needs Chromium. Install it, or set CHROMIUM to its path." >&2
+        exit 1
+    fi
+    echo "Installing chromium"
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+    CHROMIUM=$(command -v chromium)
+    export CHROMIUM
 }
 
 install_all() {
     for name in python-v1 python-v03 a2akit lint; do
         install_python "$name"
     done
-    install_node
+    install_node node "$agents"
+    install_node browser tests/browser
     # Node looks for packages beside the script, so the scripts go to the packages.
     cp "$agents"/*.mjs "$agents/tsconfig.json" "$external/node"
+    cp tests/browser/*.mjs tests/browser/tsconfig.json engine/src/console/pages/console.js "$external/browser"
 }
 
 # Each agent is checked against the SDK that it runs on.
@@ -63,6 +83,7 @@ lint() {
     cp benches/peers/*.mjs "$external/node"
     cargo fmt --check --manifest-path "$agents/rust_v1/Cargo.toml"
     (cd "$external/node" && node_modules/.bin/eslint ./*.mjs && node_modules/.bin/tsc)
+    (cd "$external/browser" && node_modules/.bin/eslint ./*.mjs console.js && node_modules/.bin/tsc)
     find . -name target -prune -o -name node_modules -prune -o -name '*.sh' \
         -exec "$external/lint/bin/shellcheck" .ci/run {} +
 }
@@ -93,6 +114,7 @@ test_postgres() {
 
 run_tests() {
     start_cluster
+    find_chromium
     cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
     cargo test --locked --workspace --test system -- --ignored "$1"
 }

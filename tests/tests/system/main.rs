@@ -15,6 +15,7 @@ mod evidence;
 mod expiry;
 #[cfg(unix)]
 mod external_clients;
+mod external_console;
 mod external_kills;
 #[cfg(feature = "semantic")]
 mod external_model;
