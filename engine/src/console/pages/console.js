@@ -42,12 +42,14 @@ function replace(old, fresh) {
   if (typeof start === 'number') again?.setSelectionRange(start, end);
 }
 
-/** @param {string} url */
-async function redraw(url) {
+async function redraw() {
+  const url = location.href;
   const response = await fetch(url);
   // Signed out, or erased: the server's own page says which.
   if ([401, 404].includes(response.status)) location.reload();
   const page = new DOMParser().parseFromString(await response.text(), 'text/html');
+  // A step through time has overtaken this drawing.
+  if (url !== location.href) return;
   const [old, fresh] = [field('live'), page.getElementById('live')];
   if (!old || !fresh) throw new Error(`the page came back with status ${response.status}`);
   // The parser runs no script, so it takes what is meant for a browser with none.
@@ -73,7 +75,7 @@ async function follow() {
     let reached = true;
     try {
       await fetch(changes);
-      if (!isBusy()) await redraw(location.href);
+      if (!isBusy()) await redraw();
     } catch {
       reached = false;
     }
@@ -84,7 +86,7 @@ async function follow() {
 /** @param {string} url */
 async function travel(url) {
   history.replaceState(null, '', url);
-  await redraw(url).catch(() => location.assign(url));
+  await redraw().catch(() => location.assign(url));
 }
 
 /** @param {number} step */
