@@ -74,7 +74,7 @@ pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, mark: &[u8]
 /// The meta table goes last and in a commit of its own, since a store is no ledger without it.
 pub(super) fn copy_tables(view: View, store: &dyn Store, mark: &[u8]) -> Result<()> {
     let records = (1..=view.head()?).map(|position| {
-        Ok((Table::Records, position.to_be_bytes().to_vec(), view.checked_frame(position)?.bytes().to_vec()))
+        Ok((Table::Records, position.to_be_bytes().to_vec(), view.next_frame(position)?.bytes().to_vec()))
     });
     let rows = |table| view.tables.rows(table, &[]).map(move |row| row.map(|(key, value)| (table, key, value)));
     put_all(store, records.chain(Table::INDEXES.into_iter().flat_map(rows)))?;

@@ -126,7 +126,7 @@ impl<'a> Verification<'a> {
         let mut links = blake3::Hasher::new();
         for position in 0..=head {
             if position > 0 {
-                links.update(&view.checked_frame(position)?.link);
+                links.update(&view.next_frame(position)?.link);
                 (self.progress)(position, head.saturating_mul(2));
             }
             let mut due = self.checkpoints.iter().filter(|checkpoint| checkpoint.position() == position);

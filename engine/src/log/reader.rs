@@ -148,7 +148,7 @@ impl Reader {
             let mut keys = HashMap::new();
             while batch.reached < head && batch.records.len() < limit {
                 batch.reached += 1;
-                let frame = view.checked_frame(batch.reached)?;
+                let frame = view.next_frame(batch.reached)?;
                 let stream = frame.header.stream;
                 if frame.header.kind != Kind::Step {
                     batch.erased.extend((frame.header.kind == Kind::Erasure).then_some(stream));

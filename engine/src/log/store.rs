@@ -58,6 +58,8 @@ pub(crate) enum Hint<'a> {
     Tails(&'a [u64]),
     /// The record at this position, and those before it in its stream.
     Chain(u64),
+    /// The record at this position and the next ones, each with the one before it in its stream.
+    Stretch(u64),
 }
 
 /// The tables as of one commit.

@@ -99,6 +99,12 @@ impl<'a> View<'a> {
         Ok(frame)
     }
 
+    /// As [`Self::checked_frame`], for one who reads the log in order.
+    pub fn next_frame(self, position: u64) -> Result<Frame> {
+        self.tables.expect(Hint::Stretch(position))?;
+        self.checked_frame(position)
+    }
+
     pub fn tail(self, stream: u64) -> Result<Option<Tail>> {
         self.tables.get(Table::Streams, &stream.to_be_bytes())?.map(|bytes| Tail::parse(&bytes)).transpose()
     }

@@ -19,6 +19,8 @@ use crate::log::{
 /// Writes are sent early once they are this large, or once the server might take our silence for a freeze.
 const HELD_BYTES: usize = 16 << 20;
 const HELD_TIME: Duration = Duration::from_millis(250);
+/// How many records are read at once, when they are read in order.
+const STRETCH: u64 = 64;
 
 pub(super) type Call = (String, Vec<Box<dyn ToSql + Sync>>);
 /// None is a row that is not there.
@@ -74,7 +76,8 @@ impl Tables {
         }
         if !held.leases.is_empty() {
             let sql = "WITH changes AS (SELECT * FROM unnest($1::bytea[], $2::bigint[]) AS it (stream, epoch)),
-                released AS (DELETE FROM leases WHERE stream = ANY(ARRAY(SELECT stream FROM changes WHERE epoch IS NULL)))
+                released AS (DELETE FROM leases
+                    WHERE stream = ANY(ARRAY(SELECT stream FROM changes WHERE epoch IS NULL)))
                 INSERT INTO leases SELECT stream, $3, epoch FROM changes WHERE epoch IS NOT NULL
                 ON CONFLICT (stream) DO UPDATE SET replica = excluded.replica, epoch = excluded.epoch";
             let changes = held.leases.into_iter().map(|(stream, epoch)| (key(stream), epoch.map(u64::cast_signed)));
@@ -197,6 +200,15 @@ impl Snapshot for Tables {
                     ON records.key = substring(chain.value FROM 27 FOR 8) AND records.key < chain.key)
                     SELECT key, value FROM chain";
                 self.read_ahead(Table::Records, vec![key(position)], sql)
+            }
+            Hint::Stretch(position) if self.ahead.borrow()[Table::Records as usize].contains_key(&key(position)) => {
+                Ok(())
+            }
+            Hint::Stretch(position) => {
+                let sql = "WITH stretch AS (SELECT key, value FROM records WHERE key = ANY($1))
+                    SELECT key, value FROM stretch UNION ALL SELECT key, value FROM records
+                    WHERE key = ANY(ARRAY(SELECT substring(value FROM 27 FOR 8) FROM stretch))";
+                self.read_ahead(Table::Records, (position..position.saturating_add(STRETCH)).map(key).collect(), sql)
             }
         }
     }
