@@ -191,12 +191,11 @@ fn inbox(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
     Ok(json!({"total": all.len(), "inbox": items, "next": next}))
 }
 
+type Items<'a> = &'a [(Waiting, &'a Conversation)];
+
 /// Pages part at a time rather than at a count, so settling the items of one page skips none of the next. Items of
 /// the same millisecond stay together, even beyond the limit.
-pub(in crate::console) fn inbox_page<'a, T>(
-    all: &'a [(Waiting, T)],
-    query: &Fields,
-) -> Answer<(&'a [(Waiting, T)], Option<u64>)> {
+pub(in crate::console) fn inbox_page<'a>(all: Items<'a>, query: &Fields) -> Answer<(Items<'a>, Option<u64>)> {
     let from = Timestamp::from_millis(query.get("page")?.unwrap_or(0));
     let rest = &all[all.partition_point(|(waiting, _)| waiting.since < from)..];
     let last = rest.get(limit(query)? - 1).map(|(waiting, _)| waiting.since);
