@@ -49,9 +49,13 @@ impl Sandbox {
 
     /// One whose ledger is not audited, for a test that damages it on purpose.
     pub fn unaudited() -> Self {
-        let mut sandbox = Self::new();
-        sandbox.audited = false;
-        sandbox
+        Self::new().without_audit()
+    }
+
+    /// Leaves its ledger unaudited.
+    pub fn without_audit(mut self) -> Self {
+        self.audited = false;
+        self
     }
 
     /// One whose ledger is at this URL.

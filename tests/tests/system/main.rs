@@ -37,6 +37,7 @@ mod recorded;
 mod replay;
 mod resolve;
 mod rude;
+mod samples;
 mod secrecy;
 mod stops;
 mod telemetry;

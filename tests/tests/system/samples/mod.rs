@@ -1,0 +1,107 @@
+//! What format version 1 stored, every later build must open whole and carry on. The samples are never regenerated.
+
+mod writing;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use a2a_ledger::{
+    End, Outcome, Reader, Resolve, TurnState,
+    audit::{Bundle, Checkpoint},
+    projections::{Conversation, told::Told, view::ConversationView},
+    testing::TestAgent,
+};
+use a2a_ledger_tests::{AGENT, Expect, Judge, Sandbox, impatient, soon};
+use serde_json::{Value, json};
+
+fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/v1").join(name)
+}
+
+fn views(conversations: impl IntoIterator<Item = Conversation>) -> Value {
+    let view = |state: Conversation| json!({"view": ConversationView::from(&state), "told": Told::of(&state)});
+    conversations.into_iter().map(|state| (state.id.clone(), view(state))).collect()
+}
+
+/// A later release may add fields, and nothing else.
+fn assert_holds(shown: &Value, expected: &Value, at: &str) {
+    match (shown, expected) {
+        (Value::Object(shown), Value::Object(expected)) => {
+            for (key, expected) in expected {
+                assert_holds(
+                    shown.get(key).unwrap_or_else(|| panic!("{at}.{key} is gone")),
+                    expected,
+                    &format!("{at}.{key}"),
+                );
+            }
+        }
+        (Value::Array(shown), Value::Array(expected)) if shown.len() == expected.len() => {
+            shown.iter().zip(expected).for_each(|(shown, expected)| assert_holds(shown, expected, at));
+        }
+        _ => assert_eq!(shown, expected, "{at}"),
+    }
+}
+
+fn assert_as_expected(conversations: impl IntoIterator<Item = Conversation>) {
+    let expected = serde_json::from_slice(&fs::read(sample("expected.json")).unwrap()).unwrap();
+    assert_holds(&views(conversations), &expected, "");
+}
+
+fn verify(reader: &Reader) {
+    let checkpoint: Checkpoint = fs::read_to_string(sample("checkpoint.json")).unwrap().parse().unwrap();
+    let verified = reader.verification().against(checkpoint).run().unwrap();
+    assert!(verified.unsealed && verified.erased == 1, "{verified:?}");
+}
+
+/// The sample's agents are long gone, so today's knows none of their tasks.
+async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
+    verify(&sandbox.reader());
+    assert_as_expected(sandbox.reader().conversations().map(Result::unwrap));
+
+    let agent = TestAgent::echo().start().await.unwrap();
+    let ledger = sandbox.builder().agent(AGENT, impatient(&agent)).open().must().await;
+    let waiting = ledger.get("waiting").must().await;
+    let Outcome::Question(question) = waiting.send(AGENT, "ask").key("first").must().await else {
+        panic!("the key should give the question that was stored");
+    };
+    waiting.answer(&question, "Berlin").must().await.is(TurnState::Completed);
+    waiting.end(End::Done).must().await;
+
+    let held = ledger.get("held").must().await.extend(1, Duration::ZERO).must().await;
+    assert_eq!(Vec::from_iter(held.iter().map(|outcome| outcome.turn().state)), [TurnState::Completed]);
+    ledger.get("in-doubt").must().await.resolve(1, Resolve::Resend).must().await.is(TurnState::Completed);
+    assert!(ledger.conversation("erased").open().await.is_err());
+    assert_eq!(agent.journal().ran.len(), 3);
+    soon(ledger.shutdown()).await;
+    verify(&sandbox.reader());
+}
+
+#[tokio::test]
+async fn the_ledger_opens_whole_and_carries_on() {
+    // Not audited by replay: a later version of the rules may decide otherwise.
+    let sandbox = Sandbox::unaudited();
+    fs::create_dir(sandbox.ledger()).unwrap();
+    for file in ["log.redb", "keys"] {
+        fs::copy(sample("ledger").join(file), sandbox.ledger().join(file)).unwrap();
+    }
+    opens_whole_and_carries_on(&sandbox).await;
+}
+
+#[test]
+fn the_bundle_verifies_and_gives_the_same_views() {
+    let bundle = Bundle::open(sample("bundle.jsonl")).unwrap();
+    assert_as_expected(bundle.conversations().iter().filter_map(|bundled| bundled.state.clone()));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/external.sh"]
+async fn external_postgres_the_dump_opens_whole_and_carries_on() {
+    let cluster = a2a_ledger_tests::Cluster::start();
+    cluster.sql(&format!("\\i {}", sample("postgres.sql").display()));
+    let sandbox = Sandbox::at(format!("postgres://postgres@127.0.0.1:{}/postgres", cluster.port())).without_audit();
+    opens_whole_and_carries_on(&sandbox).await;
+}

@@ -1,0 +1,152 @@
+//! Writes the sample for a new format version: a small ledger with every kind of event.
+
+use std::collections::BTreeSet;
+
+use a2a_ledger::{
+    Artifact, Fact, Ledger, Reason,
+    audit::{Detail, Keys, Selection},
+    host::{self, Done, Turn, Worker},
+    projections::{Event, Phase, hosted::HostEvent},
+    testing::{Fault, Gate, Method, Steps},
+};
+use a2a_ledger_tests::until;
+use serde::de::DeserializeOwned;
+use tokio::net::TcpListener;
+
+use super::*;
+
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+/// Does one of everything that a worker can, once its gate is open.
+struct Planner(Gate);
+
+impl Worker for Planner {
+    const RERUNNABLE: bool = true;
+
+    async fn work(&self, turn: Turn) -> host::Result<Done> {
+        turn.subject("sample").await?;
+        self.0.pass().await;
+        turn.progress("Planning").await?;
+        turn.update_context(|plans: &mut u32| *plans += 1).await?;
+        turn.relay(turn.conversation().await?.send(AGENT, "done").key("only")).await?;
+        turn.artifact(Artifact::new("plan", vec!["Day 1".into()])).await?;
+        turn.chunk("plan", ", day 2").await?;
+        Ok(turn.complete())
+    }
+}
+
+async fn start(dir: &Path, agent: &TestAgent, gate: &Gate) -> Ledger {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let builder = Ledger::builder(dir).deadline(CENTURY).answer(["from where"], "home").agent(AGENT, impatient(agent));
+    let ledger = builder.agent("planner", format!("http://{}", listener.local_addr().unwrap())).open().must().await;
+    tokio::spawn(ledger.host("planner", Planner(gate.clone())).anonymous().start().unwrap().serve(listener));
+    ledger
+}
+
+async fn open(ledger: &Ledger, id: &str) -> a2a_ledger::Conversation {
+    ledger.conversation(id).subject("sample").open().must().await
+}
+
+async fn misfortunes(ledger: &Ledger, agent: &TestAgent, authorized: &Gate) {
+    let trip = open(ledger, "trip").await;
+    trip.record(Fact::new("home", "Berlin").on_request(AGENT)).must().await;
+    trip.record(Fact::new("dates", json!({"from": "2027-03-12"})).share(AGENT)).must().await;
+    trip.record(Fact::new("passport", "X1234567").sensitive()).must().await;
+    trip.send(AGENT, "It is X1234567").refused("sensitive").await;
+    agent.inject(Method::Send, Fault::status(503).retry_after(Duration::ZERO));
+    agent.inject(Method::Get, Fault::status(500));
+    trip.send(AGENT, "authorize").key("first").must().await;
+    authorized.open();
+    until(&trip, |state| state.turns[0].state() == TurnState::Completed).await;
+    agent.heal();
+    trip.send(AGENT, "ask").must().await.is(TurnState::Completed);
+
+    let task = |state: &str, parts: Value| {
+        let usage = json!({"adk_usage_metadata": {"promptTokenCount": 12, "candidatesTokenCount": 3}});
+        let artifacts = json!([{"artifactId": "a", "parts": parts}]);
+        json!({"id": "t", "contextId": "c", "status": {"state": state}, "artifacts": artifacts, "metadata": usage})
+    };
+    agent.inject(Method::Send, Fault::results([json!({"task": task("TASK_STATE_WORKING", json!([{"text": "Lis"}]))})]));
+    agent.inject(Method::Get, Fault::status(500));
+    agent.inject(Method::Get, Fault::results([task("TASK_STATE_PAUSED", json!([{"text": "Lis"}, {"text": "bon"}]))]));
+    let lost = trip.send(AGENT, "done").must().await.escalates(Reason::TaskLost);
+    trip.resolve(lost.turn().turn, Resolve::Drop).by("on-call").reason("the agent restarted").must().await;
+
+    trip.send(AGENT, "wait").must().await.is(TurnState::InputRequired);
+    trip.extend(1, Duration::from_secs(60)).must().await;
+    trip.end(End::Abandoned).must().await;
+    trip.hold(true).must().await;
+    trip.reveal().must().await;
+}
+
+/// The tags of an enum, from serde's complaint about one that it does not know.
+fn tags<T: DeserializeOwned + std::fmt::Debug>(prefix: &str) -> impl Iterator<Item = String> {
+    let complaint = serde_json::from_value::<T>(json!({"": {}})).unwrap_err().to_string();
+    Vec::from_iter(complaint.split('`').skip(3).step_by(2).map(|tag| format!("{prefix}{tag}"))).into_iter()
+}
+
+fn assert_every_kind(reader: &Reader) {
+    let mut missing: BTreeSet<_> = tags::<Event>("").chain(tags::<HostEvent>("hosted.")).collect();
+    assert!(missing.len() > 40);
+    for event in reader.after(0, usize::MAX).unwrap().records.into_iter().flat_map(|record| record.events) {
+        for (tag, fields) in json!(event).as_object().unwrap() {
+            missing.remove(tag);
+            missing.retain(|kind| {
+                kind.strip_prefix("hosted.").is_none_or(|kind| tag != "hosted" || fields.get(kind).is_none())
+            });
+        }
+    }
+    assert_eq!(missing, BTreeSet::new());
+}
+
+#[tokio::test]
+#[ignore = "writes a sample into the directory $A2A_LEDGER_NEW_SAMPLE; run it once for each format version"]
+async fn write_a_new_sample() {
+    let out = PathBuf::from(std::env::var_os("A2A_LEDGER_NEW_SAMPLE").expect("a directory to write into"));
+    let (authorized, planning, original) = (Gate::new(), Gate::new(), tempfile::tempdir().unwrap());
+    let gate = authorized.clone();
+    let agent = TestAgent::scripted(move |message| match &*message.text() {
+        "authorize" => Steps::new().authorize("Please sign in").wait(&gate).complete(),
+        "ask" => Steps::new().ask("From where?"),
+        "wait" => Steps::new().ask("Which day?"),
+        _ => Steps::new().artifact("result", ["Booked"]).complete(),
+    });
+    let agent = agent.start().await.unwrap();
+
+    let ledger = start(original.path(), &agent, &planning).await;
+    misfortunes(&ledger, &agent, &authorized).await;
+    open(&ledger, "waiting").await.send(AGENT, "ask").key("first").must().await;
+    agent.inject(Method::Send, Fault::disconnect());
+    open(&ledger, "in-doubt").await.send(AGENT, "done").must().await.escalates(Reason::InDoubt);
+    open(&ledger, "erased").await.end(End::Done).must().await;
+    let planned = open(&ledger, "planned").await;
+    planned.send("planner", "Plan my trip").start().must().await;
+    until(&planned, |state| state.turns[0].phase == Phase::Following).await;
+    soon(planning.reached(1)).await;
+    soon(ledger.shutdown()).await;
+
+    planning.open();
+    let ledger = start(original.path(), &agent, &planning).await;
+    ledger.get("planned").must().await.outcome(1).must().await.is(TurnState::Completed);
+    ledger.recover().must().await;
+    soon(ledger.shutdown()).await;
+
+    let dir = out.join("ledger");
+    Reader::open(original.path()).unwrap().backup(&dir, Keys::With).unwrap();
+    let ledger = start(&dir, &agent, &planning).await;
+    ledger.recover().must().await;
+    let held = ledger.conversation("held").subject("sample").turns(0).open().must().await;
+    held.send(AGENT, "done").must().await.escalates(Reason::TurnBudget);
+    ledger.erase(Selection::Conversation("erased".into())).await.unwrap();
+    soon(ledger.shutdown()).await;
+    fs::remove_file(dir.join("lock")).unwrap();
+
+    let reader = Reader::open(&dir).unwrap();
+    assert_every_kind(&reader);
+    let expected = views(reader.conversations().map(Result::unwrap));
+    fs::write(out.join("expected.json"), format!("{expected:#}\n")).unwrap();
+    fs::write(out.join("checkpoint.json"), reader.checkpoint().unwrap().to_string()).unwrap();
+    reader
+        .export(&Selection::Subject("sample".into()), Detail::Full, fs::File::create(out.join("bundle.jsonl")).unwrap())
+        .unwrap();
+}
