@@ -25,6 +25,7 @@ Process = subprocess.Popen[bytes]
 KIT = Path(__file__).resolve().parent
 PEERS: dict[str, tuple[str, str | None, Json]] = {  # name: (script, server, job options)
     "a2a-ledger": ("bench-driver", None, {}),
+    "a2a-ledger-postgres": ("bench-driver", "postgres", {"postgres": True}),
     "bare-rust": ("bare-client", None, {}),
     "bare-node": ("peer_bare.mjs", None, {}),
     "langgraph": ("peer_langgraph.py", None, {}),

@@ -4,6 +4,7 @@
 //! each have a subject and a fact, and `idle` opens a number and leaves each waiting on a question.
 
 use std::{
+    collections::BTreeMap,
     io::Read,
     path::PathBuf,
     sync::{
@@ -29,6 +30,11 @@ struct Job {
     concurrency: u64,
     agent_port: u16,
     data_dir: PathBuf,
+    /// Keeps the ledger in the server at `ports["server"]` instead.
+    #[serde(default)]
+    postgres: bool,
+    #[serde(default)]
+    ports: BTreeMap<String, u16>,
     #[serde(default)]
     seconds: f64,
     #[serde(default)]
@@ -64,7 +70,10 @@ struct Bench {
 async fn main() -> Result<()> {
     let job: Job = serde_json::from_str(&std::env::args().nth(1).ok_or("usage: bench-driver JOB_AS_JSON")?)?;
     let started = Instant::now();
-    let mut builder = Ledger::builder(job.data_dir.join("ledger"));
+    let mut builder = Ledger::builder(match job.ports.get("server").filter(|_| job.postgres) {
+        Some(port) => format!("postgres://bench@127.0.0.1:{port}/postgres").into(),
+        None => job.data_dir.join("ledger"),
+    });
     for name in AGENTS {
         let mut agent = Agent::new(format!("http://127.0.0.1:{}", job.agent_port));
         if job.mode == Mode::Crash {
