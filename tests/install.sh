@@ -1,0 +1,80 @@
+#!/bin/sh
+# Does what a new user does, in an empty directory, from the last commit: installs the command and runs the demo, then
+# builds the README's program and runs it twice. It does both from a git URL, and from `cargo package` output.
+#
+# Builds are unoptimised and share the repository's target directory, which keeps this to a few minutes.
+set -eu
+cd "$(dirname "$0")/.."
+repository=$PWD
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
+commit=$(git rev-parse HEAD)
+version=$(cargo pkgid --package a2a-ledger | sed 's/.*[#@]//')
+scratch=$(mktemp -d)
+export TMPDIR="$scratch"
+# With the same profile, what the tests have built is used again.
+profile=$(sed -n '/^\[profile.dev[].]/,/^$/p' Cargo.toml)
+agent=
+trap 'if [ -n "$agent" ]; then kill "$agent"; fi; forget_builds; rm -rf "$scratch"' EXIT
+
+# Cargo can take one checkout's build of our crates for another's, so only those of the dependencies are shared.
+forget_builds() {
+    (cd "$repository" && cargo clean --quiet -p a2a-ledger-projections -p a2a-ledger -p a2a-ledger-cli)
+}
+
+# Usage: try_route NAME DEPENDENCY PATCH INSTALL_ARGUMENTS...
+try_route() {
+    home=$scratch/$1 dependency=$2 patch=$3
+    shift 3
+    forget_builds
+    mkdir -p "$home/src" "$home/.cargo"
+    cd "$home"
+    printf '%s\n%s\n' "$patch" "$profile" >.cargo/config.toml
+    cargo install --quiet --debug --root "$home" "$@"
+    bin/a2a-ledger demo >demo.out
+
+    bin/a2a-ledger demo --agent flights --listen 127.0.0.1:0 >agent.out 2>&1 &
+    agent=$!
+    until url=$(grep -Eom1 'http://127.0.0.1:[0-9]+' agent.out); do
+        kill -0 "$agent"
+        sleep 0.1
+    done
+    # shellcheck disable=SC2016 # The backticks are Markdown's.
+    sed -n '/^```rust/,/^```$/p' "$repository/README.md" | sed "/^\`\`\`/d; s|http://127.0.0.1:9001|$url|" >src/main.rs
+    cat >Cargo.toml <<EOF
+[package]
+name = "service"
+edition = "2024"
+
+[dependencies]
+a2a-ledger = $dependency
+tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
+EOF
+    cp "$repository/Cargo.lock" .
+    cargo run --quiet >first.out
+    cargo run --quiet >second.out
+    grep -q '^Completed' first.out
+    cmp first.out second.out
+    bin/a2a-ledger verify
+    if cargo tree --quiet --edges normal --prefix none | grep -E '^(axum|candle-core|tokio-postgres) '; then
+        echo "with default features, the library must bring no server, database client or model" >&2
+        exit 1
+    fi
+    kill "$agent"
+    agent=
+}
+
+cargo package --quiet --no-verify --allow-dirty --package a2a-ledger-projections --package a2a-ledger --package a2a-ledger-cli
+for name in a2a-ledger-projections a2a-ledger a2a-ledger-cli; do
+    tar -xzf "$CARGO_TARGET_DIR/package/$name-$version.crate" -C "$scratch"
+done
+
+try_route git "{ git = \"file://$repository\", rev = \"$commit\" }" "" \
+    --locked --git "file://$repository" --rev "$commit" a2a-ledger-cli
+
+# The patch stands in for the registry that the packages would be published to.
+patch="[patch.crates-io]
+a2a-ledger = { path = \"$scratch/a2a-ledger-$version\" }
+a2a-ledger-projections = { path = \"$scratch/a2a-ledger-projections-$version\" }"
+try_route package "\"$version\"" "$patch" \
+    --config "$scratch/package/.cargo/config.toml" --path "$scratch/a2a-ledger-cli-$version"
+echo "Both routes work."
