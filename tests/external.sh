@@ -3,6 +3,8 @@
 #
 #   tests/external.sh [all]          install, lint and test
 #   tests/external.sh install|lint
+#   tests/external.sh prepare        the first half of `all`, which needs no build of ours
+#   tests/external.sh suites         the second half
 #   tests/external.sh model          the semantic feature, with the model that it downloads
 #   tests/external.sh postgres       the tests of replicas, and the conformance suite on PostgreSQL
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
@@ -112,10 +114,15 @@ test_postgres() {
     conform
 }
 
-run_tests() {
-    start_cluster
+install_programs() {
+    tests/postgres.sh install
     find_chromium
     cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
+}
+
+run_tests() {
+    install_programs
+    start_cluster
     cargo test --locked --workspace --test system -- --ignored "$1"
 }
 
@@ -131,6 +138,8 @@ lint) install_all; lint ;;
 test) install_all; run_tests "${2:-external_}" ;;
 model) test_model ;;
 postgres) test_postgres ;;
+prepare) install_all; lint; install_programs ;;
+suites) install_all; run_tests external_; conform; test_model ;;
 all) install_all; lint; run_tests external_; conform; test_model ;;
-*) echo "usage: tests/external.sh [all | install | lint | model | postgres | test [FILTER]]" >&2; exit 2 ;;
+*) echo "usage: tests/external.sh [all | install | lint | prepare | suites | model | postgres | test [FILTER]]" >&2; exit 2 ;;
 esac

@@ -23,7 +23,7 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, mode: Mode) -> Option<()> {
     sleep(LONGEST_DELAY).await;
     // The engine is only watched, through the log: a call could wake a conversation that it has forgotten.
     let nudge = async || {
-        if mode.on_demand && !in_time(ledger.recover()).await.is_some_and(|recovered| recovered.is_ok()) {
+        if mode.on_demand && in_time(ledger.recover()).await.is_none_or(|recovered| recovered.is_err()) {
             sim.world().breach(Promise::NothingDropped, "recovering failed or never ended");
         }
     };

@@ -64,7 +64,8 @@ pub fn before_advising(sim: &Sim, ask: &Ask) {
 pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
     let reader = ledger.reader();
     after_opening(sim, &reader);
-    let checkers: [(Promise, fn(&World, &States) -> Verdict); 5] = [
+    type Checker = fn(&World, &States) -> Verdict;
+    let checkers: [(Promise, Checker); 5] = [
         (Promise::NeverTwice, never_twice::check),
         (Promise::NothingDropped, nothing_dropped::check),
         (Promise::Continuity, continuity::check),
