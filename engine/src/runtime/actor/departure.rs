@@ -1,0 +1,93 @@
+//! Getting a turn ready to leave: offering it to the rules, and writing the bytes that go on record with its attempt.
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{Actor, Draft};
+use crate::{
+    Result,
+    a2a::{Located, Outgoing, Push, Request},
+    projections::{Event, Evidence, Failure, FailureKind, Input, Part, Route, Turn, TurnNumber},
+    rules::plan::{Work, plan},
+};
+
+impl Actor {
+    /// A turn that need wait for nothing shares the commit of whatever freed it.
+    pub(super) fn admit_waiting(&mut self, draft: &mut Draft) -> Result<()> {
+        if draft.entry.events.is_empty() || self.engine.registry.is_closed() || !self.cursor.role.drives() {
+            return Ok(());
+        }
+        let now = draft.entry.time;
+        for work in plan(&self.state, now) {
+            if let Work::Dispatch(turn) = work
+                && !self.jobs.is_running(&work)
+                && work.pause(&self.state, true, now).is_zero()
+                && let Some((located, slot)) =
+                    work.agent(&self.state).and_then(|it| self.engine.links.get(it)?.admit_now())
+            {
+                self.admit(draft, turn, &located, slot)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Offers a turn to the rules. If they start an attempt, its bytes go on record with it.
+    pub(super) fn admit(
+        &mut self,
+        draft: &mut Draft,
+        turn: TurnNumber,
+        to: &Located,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<()> {
+        let on_record = self.state.turn(turn).and_then(|turn| self.state.threads.get(&turn.agent)?.route.as_ref());
+        let route = (on_record != Some(&to.route)).then(|| to.route.clone());
+        let decided_before = draft.entry.events.len();
+        self.observe(draft, Input::Ready { turn, route }, Vec::new())?;
+        let started = draft.entry.events[decided_before..].contains(&Event::AttemptStarted { turn });
+        let push = if started { self.push_for(turn, to)? } else { None };
+        match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route, push)) {
+            Some(Ok((request, evidence))) => {
+                draft.entry.wire.push(evidence);
+                draft.departures.push((turn, request, slot));
+                Ok(())
+            }
+            Some(Err(failure)) => self.observe(draft, Input::Failed { turn, failure }, Vec::new()),
+            None => Ok(()),
+        }
+    }
+
+    /// Where the agent should send news of this turn, if it can and is to.
+    fn push_for(&mut self, turn: TurnNumber, to: &Located) -> Result<Option<Push>> {
+        let link = self.state.turn(turn).and_then(|turn| self.engine.links.get(&turn.agent));
+        let Some((url, stream)) = link.and_then(|link| link.client.push_url(to)).zip(self.cursor.stream()) else {
+            return Ok(None);
+        };
+        let token = self.engine.push_token(stream, turn)?;
+        self.secrets.conceal(&token);
+        Ok(Some(Push { url, token }))
+    }
+
+    fn encode(&self, turn: &Turn, route: &Route, push: Option<Push>) -> Result<(Request, Evidence), Failure> {
+        let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
+        let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
+        let envelope = turn.envelope.as_ref().ok_or_else(|| unsendable("the turn has no address"))?;
+        let encode = |parts: &[Part], push: Option<Push>| {
+            let message = Outgoing {
+                message_id: &turn.message_id,
+                context: envelope.context_id.as_ref(),
+                task: envelope.task.as_ref(),
+                references: &envelope.references,
+                parts: parts.iter().chain(&envelope.summary).collect(),
+                push,
+            };
+            link.client.encode(route, &message)
+        };
+        let request = encode(&turn.parts, push.as_ref().map(Push::concealed))?;
+        let evidence = request.evidence();
+        match self.secrets.of(turn.number) {
+            Some(secret) => Ok((encode(secret, push)?, evidence)),
+            None if turn.secret => Err(unsendable("the secret was not stored, so it must be given again")),
+            None if push.is_some() => Ok((encode(&turn.parts, push)?, evidence)),
+            None => Ok((request, evidence)),
+        }
+    }
+}
