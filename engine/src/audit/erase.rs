@@ -247,6 +247,7 @@ pub(crate) async fn erase<Lease: Future>(
             }
         }
     }
+    log.finish_erasures().await?;
     receipt.erased.sort_by_key(|erased| erased.stream);
     Ok(receipt)
 }

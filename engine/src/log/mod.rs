@@ -231,6 +231,14 @@ impl Log {
         self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await
     }
 
+    /// Destroys any key that another replica left whole, having died just after it committed the erasure.
+    pub async fn finish_erasures(&self) -> Result<()> {
+        if self.replicas().is_none() {
+            return Ok(());
+        }
+        self.read(|reader| reader.view(|view| resume::finish_erasures(view, view.head()?))).await
+    }
+
     /// The streams in which the engine has work to do.
     pub fn busy(&self) -> Result<Vec<u64>> {
         self.reader.view(|view| view.marked(Mark::Busy))

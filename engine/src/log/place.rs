@@ -19,6 +19,10 @@ pub(super) fn shown_url(url: &str) -> String {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     // As the client reads it: whatever is before the first `@` is the user and the password.
     let (user, rest) = rest.split_once('@').unwrap_or(("", rest));
+    if user.contains("password=") {
+        // The `@` is in a password among the parameters, so nothing after it is safe to show.
+        return format!("{scheme}://");
+    }
     let user = user.split([':', '?']).next().filter(|user| !user.is_empty()).map(|user| format!("{user}@"));
     let (server, query) = rest.split_once('?').unwrap_or((rest, ""));
     let schema = query.split('&').find(|pair| pair.starts_with("schema=")).map(|pair| format!("?{pair}"));
@@ -61,5 +65,16 @@ mod postgres {
 
     pub fn create_copy<Fill>(_: &str, _: View, _: Fill) -> Result<Option<()>> {
         absent()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::shown_url;
+
+    #[test]
+    fn no_piece_of_a_password_is_shown() {
+        assert_eq!(shown_url("postgres://app:p@ss@host/db?schema=a"), "postgres://app@host/db?schema=a");
+        assert_eq!(shown_url("postgres://host/db?user=app&password=p@ss"), "postgres://");
     }
 }

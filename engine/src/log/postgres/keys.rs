@@ -102,6 +102,13 @@ impl Vault {
         self.open()?.ok_or(LogError::NoKeys)
     }
 
+    /// Marks an empty vault as in use, so that no writer takes a copy that was cut short for a ledger yet to be made.
+    pub fn reserve(&self) -> Result<()> {
+        self.migrate()?;
+        let insert = "INSERT INTO keys SELECT 0, '' WHERE NOT EXISTS (SELECT FROM secrets) ON CONFLICT DO NOTHING";
+        self.pool.with(|sql| sql.query(insert, &[])).map(drop)
+    }
+
     /// Whether a conversation may depend on what it holds.
     pub fn is_in_use(&self) -> Result<bool> {
         self.pool.with(|sql| {

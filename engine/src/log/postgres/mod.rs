@@ -65,6 +65,7 @@ pub(super) fn create_copy(url: &str, source: View, fill: impl FnOnce(&dyn Store)
     if has_log(&store)? {
         return Ok(None);
     }
+    vault.reserve()?;
     let keys = vault.create(source.secrets()?, &mut entropy)?;
     if keys.secrets().id != *source.id {
         return Ok(None);

@@ -73,7 +73,7 @@ async fn keys_can_be_kept_in_another_database() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn the_next_commit_destroys_a_key_that_an_erasing_replica_left_behind() {
+async fn the_next_commit_or_erasure_destroys_a_key_that_an_erasing_replica_left_behind() {
     let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
     let (agent, sandbox, keys) = (TestAgent::echo().start().await.unwrap(), Sandbox::at(&url), schema(&url));
     sandbox.finish_conversations(&agent, &["gone"]).await;
@@ -82,6 +82,9 @@ async fn the_next_commit_destroys_a_key_that_an_erasing_replica_left_behind() {
     let whole = key();
     eraser.erase(Selection::Conversation("gone".to_owned())).must().await;
     let destroyed = key();
+    cluster.sql(&format!("UPDATE {keys}_keys.keys SET key = '{whole}' WHERE stream = 1"));
+    other.erase(Selection::Conversation("gone".to_owned())).must().await;
+    assert_eq!(key(), destroyed);
     cluster.sql(&format!("UPDATE {keys}_keys.keys SET key = '{whole}' WHERE stream = 1"));
     other.conversation(CHAT).open().must().await;
     assert!(key() == destroyed && destroyed != whole);
