@@ -124,6 +124,11 @@ impl Client {
         card::push_url(&located.card, &self.connection).map(str::to_owned)
     }
 
+    /// Whether a message may ever have carried a push token.
+    pub fn asks_for_push(&self) -> bool {
+        self.connection.push_url.is_some()
+    }
+
     /// Writes a message. A failure is always `Unsendable`.
     pub fn encode(&self, route: &Route, outgoing: &Outgoing) -> Result<Request, Failure> {
         let unsendable = |why: String| Failure::new(FailureKind::Unsendable, why);

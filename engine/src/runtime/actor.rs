@@ -132,6 +132,7 @@ impl Actor {
         if !self.state.exists() {
             return Ok(());
         }
+        self.recall_push_tokens()?;
         let (mut draft, takes_over) = (self.draft(), new && self.cursor.role.drives());
         if restored || takes_over {
             let input = if restored { Input::Restored { seed: self.engine.world.seed() } } else { Input::Recovered };

@@ -17,6 +17,8 @@ use crate::{
 
 /// How many of the tasks named for one turn are looked at.
 const MOST_LEADS: usize = 4;
+/// However many notifications come, they draw no more than one call in this time.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 impl Engine {
     /// The token that goes with a turn. It names the turn and is derived from the ledger's key, so none is stored.
@@ -73,7 +75,9 @@ impl Prompt {
     }
 
     pub async fn pause(&self, longest: Duration) {
-        let _ = tokio::time::timeout(longest, self.bell.notified()).await;
+        let shortest = longest.min(SHORTEST_PAUSE);
+        tokio::time::sleep(shortest).await;
+        let _ = tokio::time::timeout(longest - shortest, self.bell.notified()).await;
     }
 
     /// Newest first.

@@ -115,6 +115,7 @@ fn command(form: &Fields, state: &Conversation, turn: Option<TurnNumber>) -> Ans
     let turn = turn.and_then(|turn| state.turn(turn));
     // Without the turn, so that a conversation with two items selected is extended once.
     let mut key = format!("console {once} {action}");
+    let settled = || Problem::new(409, "settled", "it has been settled meanwhile");
     // The page may be older than another person's word, and a selection may hold items of several kinds.
     let mut offered = |wanted: Action| {
         let turn = turn.ok_or_else(|| Problem::invalid("no turn is named"))?;
@@ -122,7 +123,7 @@ fn command(form: &Fields, state: &Conversation, turn: Option<TurnNumber>) -> Ans
         let remedies = Waiting::on(state, turn).map(|waiting| waiting.remedies).unwrap_or_default();
         match remedies.iter().any(|remedy| remedy.action == wanted) || state.keys.contains_key(&key) {
             true => Ok(turn),
-            false if remedies.is_empty() => Err(Problem::new(409, "settled", "it has been settled meanwhile")),
+            false if remedies.is_empty() => Err(settled()),
             false => Err(Problem::new(409, "not_offered", "it cannot be settled in that way")),
         }
     };
@@ -142,6 +143,9 @@ fn command(form: &Fields, state: &Conversation, turn: Option<TurnNumber>) -> Ans
         "done" | "abandoned" | "escalated" => ("end", json!({ "as": action })),
         _ => return Err(Problem::invalid("there is no such action")),
     };
+    if turn.is_some_and(|turn| Waiting::on(state, turn).is_none()) && !state.keys.contains_key(&key) {
+        return Err(settled());
+    }
     (request["conversation"], request["key"]) = (state.id.as_str().into(), key.into());
     request["reason"] = form.text("reason").into();
     Ok((verb, request))

@@ -66,6 +66,17 @@ impl Actor {
         Ok(Some(Push { url, token }))
     }
 
+    /// The agent can repeat the token of a turn that left before this conversation was last loaded.
+    pub(super) fn recall_push_tokens(&mut self) -> Result<()> {
+        let Some(stream) = self.cursor.stream() else { return Ok(()) };
+        for turn in self.state.turns.iter().filter(|turn| !turn.attempts.is_empty()) {
+            if self.engine.links.get(&turn.agent).is_some_and(|link| link.client.asks_for_push()) {
+                self.secrets.conceal(&self.engine.push_token(stream, turn.number)?);
+            }
+        }
+        Ok(())
+    }
+
     fn encode(&self, turn: &Turn, route: &Route, push: Option<Push>) -> Result<(Request, Evidence), Failure> {
         let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
         let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;

@@ -130,6 +130,18 @@ async fn a_caller_cannot_act_under_another_name() {
 }
 
 #[tokio::test]
+async fn a_link_that_is_followed_with_the_cookie_records_no_reveal() {
+    let served = served().await;
+    served.call("open", json!({"conversation": "linked"})).await;
+    let signed_in = served.post("/sign-in", format!("token={OPERATOR}")).await.is(303);
+    let (cookie, _) = signed_in.header("set-cookie").split_once(';').unwrap();
+    let follow = |path| Reply::to(served.request(Method::GET, path).header("cookie", cookie));
+    follow("/api/v1/conversations/linked").await.is(200);
+    follow("/api/v1/conversations/linked?reveal=true").await.is(403);
+    assert_eq!(served.ledger.reader().records("linked").unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn signing_in_gives_a_cookie_that_is_not_the_token_and_leads_only_to_our_pages() {
     let served = served().await;
     let sign_in = async |next: &str| served.post("/sign-in", format!("token={READER}&next={next}")).await.is(303);

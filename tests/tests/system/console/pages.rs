@@ -44,6 +44,8 @@ async fn several_items_are_answered_at_once_and_a_second_click_changes_nothing()
 
     let stale = served.post("/act", "once=n2&action=answer&text=Paris&item=1-1&item=3-1").await.is(409).text;
     assert!(stale.contains("settled meanwhile") && stale.contains("The other 1 went ahead"));
+    served.post("/act", "once=n4&action=extend&turns=5&item=1-1").await.is(409);
+    served.post("/act", "once=n5&action=abandoned&item=1-1").await.is(409);
     served.post("/act", "once=n3&action=abandoned&item=1&reason=Left").await.is(303);
     served.sandbox.until("a", |state| state.status == Status::Abandoned).await;
 }

@@ -62,6 +62,22 @@ async fn each_turn_has_its_own_token_which_is_not_stored_even_if_the_agent_repea
 }
 
 #[tokio::test]
+async fn a_token_is_not_stored_when_the_agent_repeats_it_after_a_restart() {
+    let (echo, sandbox) = (Arc::new(OnceLock::<String>::new()), a2a_ledger_tests::Sandbox::new());
+    let script = {
+        let echo = echo.clone();
+        move |_: &_| Steps::reply(format!("I will notify you with {echo:?}"))
+    };
+    let agent = TestAgent::scripted(script).offer_push().start().await.unwrap();
+    let settings = || Agent::new(agent.url()).push_url(format!("{}/push", agent.url()));
+    let (ledger, chat) = sandbox.chat(settings()).await;
+    chat.send(AGENT, "One").must().await;
+    echo.set(token(&configs(&agent)[0]).to_owned()).unwrap();
+    let (_ledger, chat) = sandbox.restart(ledger, settings()).await;
+    assert!(chat.send(AGENT, "Two").must().await.turn().reply.as_ref().unwrap().contains("[concealed]"));
+}
+
+#[tokio::test]
 async fn an_agent_whose_card_offers_none_is_asked_for_none() {
     let agent = TestAgent::echo().start().await.unwrap();
     let (_served, chat) = served(agent.url().into()).await;
