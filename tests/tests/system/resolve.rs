@@ -80,8 +80,10 @@ async fn a_message_that_is_queued_behind_the_doubt_is_mentioned_until_it_is_sent
     let blocked = sandbox.run(&["send", CHAT, AGENT, "And a car", "--new"]).await.exits(3);
     let dropped = sandbox.run(&["resolve", CHAT, "1", "--drop"]).await.exits(0);
 
-    for output in [blocked, dropped] {
-        assert!(output.stdout.contains("Turn 2 is still queued"), "{output:?}");
-    }
-    assert_eq!(sandbox.json(0, &["recover"]).await["turns"][0]["state"], "replied");
+    let mentioned = |output: &a2a_ledger_tests::Output| output.stdout.contains("Turn 2 is still queued");
+    assert!(mentioned(&blocked), "{blocked:?}");
+    // The drop frees it, so it may leave before the command ends.
+    assert!(mentioned(&dropped) || !sandbox.stored(CHAT).turns[1].attempts.is_empty(), "{dropped:?}");
+    sandbox.json(0, &["recover"]).await;
+    assert_eq!(sandbox.json(0, &["show", CHAT]).await["turns"][1]["state"], "replied");
 }
