@@ -61,7 +61,7 @@ pub use api::{
     Pending, Progress, Question, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
-pub use log::{Batch, Filter, LogError, Page, Reader};
+pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
 #[doc(no_inline)]
 pub use projections::{
     Artifact, ArtifactRef, Binding, CancelResult, ContextIds, ContextScope, OnDoubt, Part, Reason, Status, TurnState,

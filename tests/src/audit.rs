@@ -32,3 +32,10 @@ pub fn ledger_files(dir: &Path) -> BTreeMap<String, Vec<u8>> {
     let entries = fs::read_dir(dir).expect("the ledger should exist").flatten();
     entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, fs::read(entry.path()).ok()?))).collect()
 }
+
+/// Damages the key of the second conversation that was opened, and no other.
+pub fn lose_second_key(dir: &Path) {
+    let mut keys = fs::read(dir.join("keys")).expect("the ledger should have its keys");
+    keys[192..224].fill(0);
+    fs::write(dir.join("keys"), keys).expect("the key file is writable");
+}

@@ -9,7 +9,7 @@ mod sdk;
 pub mod trip;
 mod wait;
 
-pub use audit::{audit, ledger_files};
+pub use audit::{audit, ledger_files, lose_second_key};
 pub use binary::{Output, Running, binary};
 pub use engine::{BRIEF, Expect, Judge, impatient, until};
 pub use postgres::Cluster;

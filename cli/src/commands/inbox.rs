@@ -6,8 +6,8 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, dim},
-    present::waiting,
+    output::{Line, Output, dim},
+    present::{unreadable, waiting},
 };
 
 /// List what waits for a person, oldest first, each with the commands that settle it
@@ -19,8 +19,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let conversations = cx.reader()?.inbox()?;
-    let all = Waiting::across(&conversations);
+    let inbox = cx.reader()?.inbox()?;
+    let all = Waiting::across(&inbox.conversations);
 
     let (total, limit) = (all.len(), args.limit.unwrap_or(usize::MAX));
     let items = all.iter().take(limit).map(|(waiting, conversation)| {
@@ -29,9 +29,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             .then(Line::default())
     });
     let summary = match total {
-        0 => "Nothing waits for a person.".into(),
+        0 if inbox.unreadable.is_empty() => "Nothing waits for a person.".into(),
         _ if total > limit => dim(format!("The oldest {limit} of {total}.")),
         _ => dim(format!("{} in the inbox.", words::count(total, "item"))),
     };
-    Ok(Output::new(&json!({"total": total}), Text::new()).list("inbox", items).then(summary))
+    Ok(unreadable::noted(Output::json(&json!({"total": total})).list("inbox", items).then(summary), &inbox.unreadable))
 }

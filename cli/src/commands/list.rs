@@ -11,7 +11,7 @@ use crate::{
     error::Result,
     output::{Output, Text, dim},
     parse,
-    present::listing,
+    present::{listing, unreadable},
 };
 
 /// List conversations, newest first
@@ -52,13 +52,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 
     let (briefs, rows): (Vec<_>, Vec<_>) = page.conversations.iter().map(|found| listing::brief(found, cx)).unzip();
     let mut text = Text::new();
-    if rows.is_empty() {
-        text.line("No conversations match.");
-    } else {
+    if !rows.is_empty() {
         text.table(listing::HEADINGS, rows);
+    } else if page.unreadable.is_empty() {
+        text.line("No conversations match.");
     }
     if let Some(next) = page.next {
         text.line(dim(format!("There are more. Add --page {next} for the next ones.")));
     }
-    Ok(Output::new(&json!({"conversations": briefs, "next": page.next}), text))
+    Ok(unreadable::noted(Output::new(&json!({"conversations": briefs, "next": page.next}), text), &page.unreadable))
 }

@@ -16,7 +16,7 @@ use crate::{
     context::Context,
     error::{Exit, Result},
     output::{Line, Output, Text, bold, dim, warn},
-    present::{turn, waiting},
+    present::{turn, unreadable, waiting},
     writing,
 };
 
@@ -43,7 +43,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     // A start-up script may well run this before anything has been written.
     let reader = match Reader::open(cx.ledger_dir()?) {
         Err(LogError::NotFound(dir)) => {
-            let json = json!({"dry_run": args.dry_run, "turns": [], "expired": [], "escalations": []});
+            let json =
+                json!({"dry_run": args.dry_run, "turns": [], "expired": [], "escalations": [], "unreadable": []});
             let text = Line::from(format!("There is no ledger at {}, so there is nothing to recover.", dir.display()));
             return Ok(Output::new(&json, text.into()));
         }
@@ -91,7 +92,8 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
             bold(id) + "  " + warn(if dry_run { "is past its deadline, and would be ended" } else { "has expired" });
         expired.push(Output::new(id, line.into()).masked(&mask));
     }
-    for conversation in reader.inbox()? {
+    let inbox = reader.inbox()?;
+    for conversation in inbox.conversations {
         let escalated = conversation.turns.iter().filter(|turn| turn.escalation.is_some());
         for item in escalated.filter_map(|turn| Waiting::on(&conversation, turn)) {
             let mut text = Text::from(Line::default());
@@ -101,13 +103,8 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
     }
 
     let (summary, exit) = summary(turns.len(), expired.len(), escalations.len(), dry_run);
-    let output = Output::new(&json!({"dry_run": dry_run}), Text::new());
-    Ok(output
-        .list("turns", turns)
-        .list("expired", expired)
-        .list("escalations", escalations)
-        .then(summary)
-        .with_exit(exit))
+    let output = Output::json(&json!({"dry_run": dry_run})).list("turns", turns).list("expired", expired);
+    Ok(unreadable::noted(output.list("escalations", escalations).then(summary).with_exit(exit), &inbox.unreadable))
 }
 
 fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {

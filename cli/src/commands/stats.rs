@@ -12,7 +12,7 @@ use crate::{
     context::Context,
     error::Result,
     output::{Line, Output, Text, bad, bold, dim, warn},
-    parse,
+    parse, present,
 };
 
 /// Sum up the ledger: how conversations end, turns, doubts and tokens
@@ -24,13 +24,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (reader, mut stats) = (cx.reader()?, Stats::default());
-    for conversation in reader.conversations() {
-        let conversation = conversation?;
-        if args.since.is_none_or(|since| conversation.updated_at >= since) {
-            stats.add(&conversation);
-        }
-    }
+    let reader = cx.reader()?;
+    let (mut stats, unreadable) = reader.stats(args.since)?;
     // The one piece of content among the figures.
     if let Some(doubt) = &mut stats.oldest_doubt
         && let Some(conversation) = reader.conversation(&doubt.conversation)?
@@ -42,7 +37,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         let warning = format!("{messages} reached a task that had already ended. There should be none.");
         cx.note(&(warn("Warning: ") + warning).into());
     }
-    Ok(Output::new(&stats, text(&stats, cx)))
+    Ok(present::unreadable::noted(Output::new(&stats, text(&stats, cx)), &unreadable))
 }
 
 fn text(stats: &Stats, cx: &Context) -> Text {

@@ -16,7 +16,7 @@ pub use file::write_file;
 pub use printer::Printer;
 pub use text::{Line, Text, accent, bad, bold, dim, good, warn};
 
-use crate::error::Exit;
+use crate::error::{Error, Exit};
 
 /// A command's result, in both of its forms.
 pub struct Output {
@@ -24,12 +24,26 @@ pub struct Output {
     json: Option<Value>,
     text: Text,
     exit: Exit,
+    /// Why the result is not whole.
+    failure: Option<Error>,
 }
 
 impl Output {
     pub fn new(json: &impl Serialize, text: Text) -> Self {
         let json = serde_json::to_value(json).expect("every view has text for keys, so it is valid JSON");
-        Self { json: Some(json), text, exit: Exit::Done }
+        Self { json: Some(json), text, exit: Exit::Done, failure: None }
+    }
+
+    /// Fields for scripts, with nothing for people.
+    pub fn json(json: &impl Serialize) -> Self {
+        Self::new(json, Text::new())
+    }
+
+    /// Makes it a failure that still has something to show. The document gains the error's fields.
+    #[must_use]
+    pub fn failing(self, error: Error) -> Self {
+        let merged = self.merged(Self::json(&error.to_json()));
+        Self { exit: error.exit(), failure: Some(error), ..merged }
     }
 
     /// Adds several results: their documents in a list under `key`, and their texts in order.
@@ -62,7 +76,7 @@ impl Output {
 
     /// For a command that has printed its results as they came.
     pub fn none() -> Self {
-        Self { json: None, text: Text::new(), exit: Exit::Done }
+        Self { json: None, text: Text::new(), exit: Exit::Done, failure: None }
     }
 
     /// Masks both forms. The finder comes from `Context::mask`.

@@ -75,7 +75,11 @@ impl Printer {
     fn print(&self, output: &Output) -> Result<()> {
         match &output.json {
             Some(json) if self.json => self.print_json(json),
-            _ => self.say(&output.text),
+            _ => {
+                let said = self.say(&output.text);
+                output.failure.iter().for_each(|error| self.note(&error.to_text()));
+                said
+            }
         }
     }
 

@@ -8,6 +8,7 @@ pub mod story;
 pub mod stream;
 pub mod told;
 pub mod turn;
+pub mod unreadable;
 pub mod waiting;
 
 use a2a_ledger::projections::{

@@ -42,7 +42,11 @@ impl Ledger {
             recovery.turns.extend(part.turns);
             recovery.expired.extend(part.expired);
         }
-        for state in log.read(|reader| reader.inbox()).await? {
+        let inbox = log.read(|reader| reader.inbox()).await?;
+        if let Some(unreadable) = inbox.unreadable.into_iter().next() {
+            return Err(unreadable.error.into());
+        }
+        for state in inbox.conversations {
             let escalated = state.turns.iter().filter(|turn| turn.escalation.is_some());
             recovery.escalations.extend(escalated.map(|turn| TurnView::of(&state, turn)));
         }

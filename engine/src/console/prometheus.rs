@@ -35,11 +35,12 @@ pub fn record_metrics() -> bool {
 pub(super) async fn scrape(Extension(visit): Extension<Visit>) -> Answer {
     let gauges = visit.read(|visit, reader| {
         let inbox = reader.inbox()?;
-        let waiting = Waiting::across(&inbox);
+        let waiting = Waiting::across(&inbox.conversations);
         let oldest = waiting.first().map_or(0.0, |(first, _)| visit.now().since(first.since).as_secs_f64());
         Ok([
             ("a2a_ledger_inbox_items", waiting.len() as f64),
             ("a2a_ledger_inbox_oldest_seconds", oldest),
+            ("a2a_ledger_inbox_unreadable", inbox.unreadable.len() as f64),
             ("a2a_ledger_log_position", reader.head()? as f64),
         ])
     });

@@ -58,7 +58,7 @@ use self::{
 };
 pub use self::{
     error::LogError,
-    reader::{Batch, Filter, Page, Reader},
+    reader::{Batch, Filter, Page, Reader, Unreadable},
 };
 
 /// How a log is opened for writing.

@@ -7,8 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Status, Timestamp};
-use serde_json::Value;
+use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Status, Timestamp, stats::Stats};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::{
     LogError, Result, Storage,
@@ -91,6 +92,11 @@ impl Filter {
         Self { limit: Some(limit.max(1)), ..self }
     }
 
+    fn admits_agents_of(&self, state: &Conversation) -> bool {
+        let hosts = |agent| state.hosted.as_ref().is_some_and(|hosted| hosted.agent == agent);
+        self.agent.as_deref().is_none_or(|agent| state.threads.contains_key(agent) || hosts(agent))
+    }
+
     fn admits(&self, standing: &Standing) -> bool {
         (self.statuses.is_empty() || self.statuses.iter().any(|status| Standing::code(*status) == standing.status))
             && self.since.is_none_or(|since| standing.updated_at >= since)
@@ -102,10 +108,45 @@ impl Filter {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Page {
-    /// Newest first.
+    /// Those that could be read.
     pub conversations: Vec<Conversation>,
+    /// Those that may belong here and could not be read. They count towards the page's limit.
+    pub unreadable: Vec<Unreadable>,
     /// If there are more, what to give [`Filter::page`].
     pub next: Option<u64>,
+}
+
+/// A conversation that is damaged, has lost its key or is from a later release. It hides none of the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unreadable {
+    /// Its internal id. The caller's id for it is among what cannot be read.
+    pub stream: u64,
+    /// What is wrong.
+    pub error: LogError,
+}
+
+impl Serialize for Unreadable {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { stream, error } = self;
+        json!({"stream": stream, "reason": error.reason(), "message": error.to_string()}).serialize(serializer)
+    }
+}
+
+impl Page {
+    /// A fault of the whole ledger, such as a lost connection, is still an error.
+    fn add(&mut self, stream: u64, state: Result<Conversation>) -> Result<()> {
+        use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
+        match state {
+            Ok(state) => self.conversations.push(state),
+            Err(Erased) => {}
+            Err(error @ (BadIndex(_) | BadKey { .. } | BadRecord { .. } | Damaged(_) | UnknownFormat(_))) => {
+                self.unreadable.push(Unreadable { stream, error });
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
 }
 
 impl Reader {
@@ -165,7 +206,7 @@ impl Reader {
         })
     }
 
-    /// One page of the conversations that pass `filter`.
+    /// One page of the conversations that pass `filter`, newest first.
     pub fn list(&self, filter: &Filter) -> Result<Page, LogError> {
         self.view(|view| {
             let (mut page, mut from) = (Page::default(), filter.page.unwrap_or(u64::MAX));
@@ -173,20 +214,30 @@ impl Reader {
                 let tails = view.tails(from, Order::Descending, AT_ONCE)?;
                 let Some(&(last, _)) = tails.last() else { return Ok(page) };
                 for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
-                    let Some(state) = unless_erased(view.state(stream))? else { continue };
-                    let hosts = |agent| state.hosted.as_ref().is_some_and(|hosted| hosted.agent == agent);
-                    if filter.agent.as_deref().is_some_and(|agent| !state.threads.contains_key(agent) && !hosts(agent))
-                    {
+                    let Some(state) = unless_erased(view.state(stream)).transpose() else { continue };
+                    if state.as_ref().is_ok_and(|state| !filter.admits_agents_of(state)) {
                         continue;
                     }
-                    if page.conversations.len() == filter.limit.unwrap_or(50) {
+                    if page.conversations.len() + page.unreadable.len() == filter.limit.unwrap_or(50) {
                         return Ok(Page { next: Some(stream + 1), ..page });
                     }
-                    page.conversations.push(state);
+                    page.add(stream, state)?;
                 }
                 from = last;
             }
         })
+    }
+
+    /// Figures over all conversations, or those active at or after `since`, and the ones that could not be counted.
+    pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
+        let (mut stats, mut unreadable, mut from) = (Stats::default(), Vec::new(), Some(u64::MAX));
+        while from.is_some() {
+            let page = self.list(&Filter { since, page: from, limit: Some(AT_ONCE), ..Filter::default() })?;
+            page.conversations.iter().for_each(|state| stats.add(state));
+            unreadable.extend(page.unreadable);
+            from = page.next;
+        }
+        Ok((stats, unreadable))
     }
 
     /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
@@ -207,9 +258,13 @@ impl Reader {
         })
     }
 
-    /// The conversations in which an escalation or a question waits for a person, oldest first.
-    pub fn inbox(&self) -> Result<Vec<Conversation>, LogError> {
-        self.view(|view| view.states(view.marked(Mark::Attention)?))
+    /// The conversations in which an escalation or a question waits for a person, oldest first, all on one page.
+    pub fn inbox(&self) -> Result<Page, LogError> {
+        self.view(|view| {
+            let mut page = Page::default();
+            view.marked(Mark::Attention)?.into_iter().try_for_each(|stream| page.add(stream, view.state(stream)))?;
+            Ok(page)
+        })
     }
 
     /// The conversations in which the engine has work to do, oldest first.

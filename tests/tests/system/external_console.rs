@@ -54,7 +54,7 @@ async fn an_operator_finds_an_escalation_settles_it_and_sees_the_conversation_fi
 
     assert_eq!((served.sandbox.stored("lisbon-2317").status, payments.journal().ran.len()), (Status::Done, 1));
     assert_eq!(served.sandbox.stored("sintra-2325").turns[1].state(), TurnState::Completed);
-    assert_eq!(served.ledger.reader().inbox().unwrap(), []);
+    assert_eq!(served.ledger.reader().inbox().unwrap().conversations, []);
 }
 
 #[tokio::test]

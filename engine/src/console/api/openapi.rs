@@ -92,6 +92,9 @@ const TASK: Field = ("task_id", "string?", "The A2A task, once it is known");
 const QUESTION: Field = ("question", "string?", "What the agent asked");
 const QUESTION_ID: Field = ("question_id", "integer?", "To give to `send` as `question`");
 const NEXT: Field = ("next", "integer?", "If there are more, where they start");
+const UNREADABLE: Field = ("unreadable", "Unreadable[]", "Conversations that are left out, since they cannot be read");
+const REASON: Field = ("reason", "string!", "A stable word in snake case");
+const MESSAGE: Field = ("message", "string!", "What happened, for people");
 
 /// The main fields of each. Documents have more, and later releases may add others.
 #[rustfmt::skip]
@@ -120,14 +123,15 @@ const SCHEMAS: &[(&str, &[Field])] = &[
         ("waiting", "integer!", "How many items it has in the inbox"),
         ("match", "object", "From `find`: the id's `kind`, `agent` and `turns`"),
     ]),
-    ("Listing", &[("conversations", "Brief[]!", "The conversations"), NEXT]),
+    ("Listing", &[("conversations", "Brief[]!", "The conversations"), NEXT, UNREADABLE]),
+    ("Unreadable", &[("stream", "integer!", "The conversation's internal id"), REASON, MESSAGE]),
     ("Waiting", &[
         ID, TURN, AGENT, TASK, QUESTION, QUESTION_ID,
         ("reason", "string!", "An escalation's reason, `question` or `authorization`"),
         ("since", "time!", "When it began to wait"),
         ("actions", "object[]!", "The ways to settle it, each with `action` and `effect`"),
     ]),
-    ("Inbox", &[("total", "integer!", "On all pages"), ("inbox", "Waiting[]!", "Oldest first"), NEXT]),
+    ("Inbox", &[("total", "integer!", "On all pages"), ("inbox", "Waiting[]!", "Oldest first"), NEXT, UNREADABLE]),
     ("Log", &[ID, ("records", "object[]!", "Each with `seq`, `position`, `time`, `inputs` and `events`"), NEXT]),
     ("Part", &[
         ("text", "string", "Text"),
@@ -140,8 +144,7 @@ const SCHEMAS: &[(&str, &[Field])] = &[
     ("ArtifactRef", &[AGENT, ("task", "string!", "The task that made it"), ("artifact", "string!", "Its id")]),
     ("Problem", &[
         ("status", "integer!", "The HTTP status"),
-        ("reason", "string!", "A stable word in snake case"),
-        ("message", "string!", "What happened, for people"),
+        REASON, MESSAGE,
         ("hint", "string?", "What to do next, for people"),
     ]),
     ("Failure", &[("refused", "Problem", "With status 409: a rule said no"), ("error", "Problem", "With any other")]),

@@ -15,7 +15,6 @@ use crate::{
     projections::{
         Conversation, Record, Status, Timestamp,
         spelling::Finder,
-        stats::Stats,
         told::Told,
         view::{Brief, Match, Shown, Waiting},
     },
@@ -108,7 +107,7 @@ pub(super) const ALL: &[Read] = &[
         summary: "How conversations end, and their turns, doubts and tokens",
         parameters: &[SINCE],
         gives: "object",
-        read: |visit, reader, _| Ok(json!(stats(visit, reader, visit.query.get("since")?)?)),
+        read: figures,
     },
 ];
 
@@ -146,7 +145,7 @@ pub(in crate::console) fn filter(query: &Fields) -> Answer<Filter> {
     let mut filter = Filter::default().limit(limit(query)?);
     for status in query.all("status").flat_map(|list| list.split(',')) {
         let unknown = |error| Problem::invalid(format!("`status` cannot be read: {error}"));
-        filter = filter.status(serde_json::from_value::<Status>(status.trim().into()).map_err(unknown)?);
+        filter = filter.status(serde_json::from_value::<Status>(status.trim().to_lowercase().into()).map_err(unknown)?);
     }
     filter = query.text("agent").into_iter().fold(filter, Filter::agent);
     filter = query.get("since")?.into_iter().fold(filter, Filter::since);
@@ -157,7 +156,7 @@ pub(in crate::console) fn filter(query: &Fields) -> Answer<Filter> {
 fn list(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
     let page = reader.list(&filter(&visit.query)?)?;
     let briefs = page.conversations.iter().map(|state| shown(&Brief::from(state), &visit.mask(state)));
-    Ok(json!({"conversations": briefs.collect::<Vec<_>>(), "next": page.next}))
+    Ok(json!({"conversations": briefs.collect::<Vec<_>>(), "next": page.next, "unreadable": page.unreadable}))
 }
 
 fn show(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
@@ -188,11 +187,11 @@ fn told(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
 }
 
 fn inbox(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let conversations = reader.inbox()?;
-    let all = Waiting::across(&conversations);
+    let inbox = reader.inbox()?;
+    let all = Waiting::across(&inbox.conversations);
     let (page, next) = inbox_page(&all, &visit.query)?;
     let items: Vec<_> = page.iter().map(|(waiting, state)| inbox_item(visit, waiting, state)).collect();
-    Ok(json!({"total": all.len(), "inbox": items, "next": next}))
+    Ok(json!({"total": all.len(), "inbox": items, "next": next, "unreadable": inbox.unreadable}))
 }
 
 type Items<'a> = &'a [(Waiting, &'a Conversation)];
@@ -241,19 +240,15 @@ fn who_knows(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
     Ok(json!(reader.who_knows(&inquiry)?))
 }
 
-pub(in crate::console) fn stats(visit: &Visit, reader: &Reader, since: Option<Timestamp>) -> Answer<Stats> {
-    let mut stats = Stats::default();
-    let mut filter = Some(since.into_iter().fold(Filter::default().limit(LONGEST_PAGE), Filter::since));
-    while let Some(current) = filter {
-        let page = reader.list(&current)?;
-        page.conversations.iter().for_each(|state| stats.add(state));
-        filter = page.next.map(|next| current.page(next));
-    }
+fn figures(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
+    let (mut stats, unreadable) = reader.stats(visit.query.get("since")?)?;
     // The one piece of content among the figures.
     if let Some(doubt) = &mut stats.oldest_doubt
         && let Some(state) = reader.conversation(&doubt.conversation)?
     {
         doubt.conversation = visit.mask(&state).mask_text(&doubt.conversation);
     }
-    Ok(stats)
+    let mut document = json!(stats);
+    document["unreadable"] = json!(unreadable);
+    Ok(document)
 }

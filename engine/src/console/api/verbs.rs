@@ -341,7 +341,7 @@ async fn recover(visit: &Visit, _: Nothing) -> Answer<Value> {
         for id in &recovery.expired {
             expired.extend(reader.conversation(id)?.map(|state| visit.mask(&state).mask_text(id)));
         }
-        let inbox = reader.inbox()?;
+        let inbox = reader.inbox()?.conversations;
         let escalated = Waiting::across(&inbox).into_iter();
         let escalated = escalated.filter(|(it, state)| state.turn(it.turn).is_some_and(|it| it.escalation.is_some()));
         let escalations: Vec<_> = escalated.map(|(waiting, state)| inbox_item(visit, &waiting, state)).collect();

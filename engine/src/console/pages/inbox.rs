@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{Live, Tab, act::Form, frame, stream_of};
+use super::{Live, Tab, act::Form, frame, left_out, stream_of};
 use crate::{
     Reader,
     console::{api::reads::inbox_page, problem::Answer, visit::Visit},
@@ -18,8 +18,8 @@ use crate::{
 pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
     // Taken first, so that nothing committed while the page is drawn can be missed.
     let live = Live { after: reader.head()?, of: None };
-    let conversations = reader.inbox()?;
-    let all = Waiting::across(&conversations);
+    let inbox = reader.inbox()?;
+    let all = Waiting::across(&inbox.conversations);
     let (shown, next) = inbox_page(&all, &visit.query)?;
     let form = Form::new(visit, None);
     let items = shown.iter().map(|(waiting, state)| {
@@ -34,7 +34,8 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
                 p.details { (words::count(all.len(), "item")) " · the oldest has waited " (visit.age(oldest.since)) }
             }
         }
-        @if all.is_empty() {
+        (left_out(&inbox.unreadable))
+        @if all.is_empty() && inbox.unreadable.is_empty() {
             div.card.empty.result { p.headline { "Nothing waits for a person." } p.details { "New items appear here by themselves." } }
         } @else if items.len() > 1 && visit.caller.may_operate() {
             (several(&form))

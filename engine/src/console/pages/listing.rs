@@ -3,7 +3,7 @@
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 
-use super::{Live, Tab, frame, plain, stream_of};
+use super::{Live, Tab, frame, left_out, plain, stream_of};
 use crate::{
     Reader,
     console::{api::reads, problem::Answer, visit::Visit},
@@ -37,6 +37,7 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
                 }
             }
         }
+        (left_out(&page.unreadable))
         @if page.conversations.is_empty() { div.card.empty { p.headline { "There are none." } } }
         @else { (table(visit, reader, page.conversations.iter().map(|state| (state, None)))?) }
         @if let Some(next) = page.next { p.pager { a.button href=(link(status, Some(next))) { "Older →" } } }

@@ -20,7 +20,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Console, Problem, problem::Answer, visit::Visit};
 use crate::{
-    Error, Reader,
+    Error, Reader, Unreadable,
     projections::{Timestamp, spelling::Finder, story::words},
     report,
 };
@@ -155,6 +155,17 @@ fn nonce() -> String {
 
 fn explain(problem: &Problem) -> Markup {
     html! { span.sentence { (plain(&problem.message)) } ". " @if let Some(hint) = &problem.hint { span.details { (hint) } } }
+}
+
+/// Says which conversations a page leaves out.
+fn left_out(unreadable: &[Unreadable]) -> Markup {
+    html! {
+        @for Unreadable { stream, error } in unreadable {
+            p.banner.failure role="alert" {
+                strong { "Conversation #" (stream) " cannot be read, and is left out. " } (explain(&error.clone().into()))
+            }
+        }
+    }
 }
 
 pub(super) fn problem(base: &str, problem: &Problem) -> Response {

@@ -4,10 +4,10 @@ use std::{fmt::Display, time::Duration};
 
 use maud::{Markup, html};
 
-use super::{Tab, frame, plain};
+use super::{Tab, frame, left_out, plain};
 use crate::{
     Reader,
-    console::{api::reads, problem::Answer, visit::Visit},
+    console::{problem::Answer, visit::Visit},
     projections::{
         stats::{Spread, Tally},
         story::words,
@@ -22,7 +22,7 @@ const MOST_COLUMNS: u64 = 12;
 pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
     let hours: u64 = visit.query.get("hours")?.unwrap_or(24);
     let since = (hours > 0).then(|| visit.now() - Duration::from_secs(hours.saturating_mul(3600)));
-    let stats = reads::stats(visit, reader, since)?;
+    let (stats, unreadable) = reader.stats(since)?;
     let figures = [
         ("Conversations", stats.conversations, None),
         ("Open", stats.open, None),
@@ -41,6 +41,7 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
                 }
             }
         }
+        (left_out(&unreadable))
         dl.figures {
             @for (name, count, tone) in figures { div { dt { (name) } dd class=[tone.filter(|_| count > 0)] { (count) } } }
         }

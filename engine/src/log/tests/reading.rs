@@ -74,13 +74,13 @@ async fn marks_follow_the_state() {
     soon.send("flights", "hello").await.unwrap();
     soon.write(vec![Event::Escalated { turn: 1.into(), reason: Reason::InDoubt }]).await.unwrap();
     assert_eq!((log.busy().unwrap(), ids(&reader.busy().unwrap())), (vec![2], vec!["soon"]));
-    assert_eq!(ids(&reader.inbox().unwrap()), ["soon"]);
+    assert_eq!(ids(&reader.inbox().unwrap().conversations), ["soon"]);
 
     soon.complete("context").await.unwrap();
     let extended = Event::Extended { budget: soon.state.budget, deadline: at(8000) };
     soon.write(vec![Event::EscalationClosed { turn: 1.into() }, extended]).await.unwrap();
     late.write(vec![Event::Ended { status: Status::Expired }]).await.unwrap();
-    assert_eq!((log.busy().unwrap(), reader.inbox().unwrap()), (vec![], vec![]));
+    assert_eq!((log.busy().unwrap(), reader.inbox().unwrap().conversations), (vec![], vec![]));
     assert_eq!(log.due(at(7000), 9).unwrap(), (vec![], Some(at(8000))));
 }
 

@@ -1,8 +1,8 @@
 //! Finding things in a ledger.
 
-use a2a_ledger::testing::{Fault, Gate, Method};
-use a2a_ledger_tests::{Sandbox, soon, trip};
-use serde_json::Value;
+use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent};
+use a2a_ledger_tests::{AGENT, Sandbox, lose_second_key, soon, trip};
+use serde_json::{Value, json};
 
 use super::session::Session;
 
@@ -87,4 +87,31 @@ async fn following_gives_each_record_once_across_writers_and_a_crash() {
         lines.push(follower.line().await);
     }
     assert_eq!(&lines.iter().map(|line| line.parse::<Value>().unwrap()).collect::<Vec<_>>(), records);
+}
+
+#[tokio::test]
+async fn an_unreadable_conversation_is_named_and_hides_no_other() {
+    let agent = TestAgent::scripted(|_| Steps::new().ask("From where?")).start().await.unwrap();
+    let sandbox = Sandbox::unaudited();
+    sandbox.configure_agent(agent.url(), "");
+    for id in ["a", "b", "c"] {
+        sandbox.json(0, &["send", id, AGENT, "To Lisbon"]).await;
+    }
+    lose_second_key(&sandbox.ledger());
+
+    for (command, field, rest) in [
+        ("list", "/conversations/1/conversation", json!("a")),
+        ("inbox", "/inbox/1/conversation", json!("c")),
+        ("stats", "/conversations", json!(2)),
+    ] {
+        let printed = sandbox.json(1, &[command]).await;
+        assert_eq!(printed.pointer(field), Some(&rest), "{printed}");
+        assert_eq!(json!([printed["unreadable"][0]["stream"], printed["error"]["reason"]]), json!([2, "missing_key"]));
+        let text = sandbox.run(&[command]).await.exits(1);
+        assert!(!text.stdout.is_empty() && text.stderr.contains("Conversation #2 cannot be read"), "{text:?}");
+    }
+    let (first, next) = listed(&sandbox, &["--limit", "1"]).await;
+    let second = sandbox.json(1, &["list", "--limit", "1", "--page", &next.to_string()]).await;
+    let (third, _) = listed(&sandbox, &["--page", &second["next"].to_string()]).await;
+    assert_eq!(json!([first, second["conversations"], third]), json!([["c"], [], ["a"]]));
 }

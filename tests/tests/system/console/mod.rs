@@ -35,7 +35,11 @@ impl Served {
 
     /// `agents` is given the console's URL.
     pub async fn with(agents: impl FnOnce(&str) -> Vec<(&'static str, Agent)>) -> Self {
-        let (sandbox, listener) = (Sandbox::new(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        Self::on(Sandbox::new(), agents).await
+    }
+
+    async fn on(sandbox: Sandbox, agents: impl FnOnce(&str) -> Vec<(&'static str, Agent)>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/ops", listener.local_addr().unwrap());
         let builder = agents(&url).into_iter().fold(sandbox.builder(), |it, (name, agent)| it.agent(name, agent));
         let ledger = builder.open().must().await;

@@ -4,7 +4,7 @@ use a2a_ledger::{
     Status,
     testing::{Method, Steps, TestAgent},
 };
-use a2a_ledger_tests::{AGENT, CHAT};
+use a2a_ledger_tests::{AGENT, CHAT, Sandbox, lose_second_key};
 use serde_json::json;
 
 use super::{OPERATOR, Served, asking};
@@ -76,4 +76,24 @@ async fn any_id_leads_to_its_conversation_and_any_record_to_its_past() {
     for path in ["/conversations/1?at=0", "/conversations/1?at=99", "/conversations/2", "/conversations/x"] {
         assert!(served.get(OPERATOR, path).await.is(404).text.starts_with("<!DOCTYPE html>"));
     }
+}
+
+#[tokio::test]
+async fn an_unreadable_conversation_is_named_and_hides_no_other() {
+    let (agent, sandbox) = (asking("From where?").await, Sandbox::unaudited());
+    sandbox.configure_agent(agent.url(), "");
+    for id in ["first", "second"] {
+        sandbox.json(0, &["send", id, AGENT, "To Lisbon"]).await;
+    }
+    lose_second_key(&sandbox.ledger());
+    let served = Served::on(sandbox, |_| Vec::new()).await;
+
+    for (path, rest) in [("", "From where?"), ("/conversations", "<bdi>first</bdi>"), ("/stats", "<bdi>agent</bdi>")] {
+        let page = served.get(OPERATOR, path).await.is(200).text;
+        assert!(page.contains("Conversation #2 cannot be read") && page.contains(rest), "{path}");
+    }
+    for path in ["inbox", "conversations", "stats"] {
+        assert_eq!(served.read(path).await["unreadable"][0]["stream"], 2, "{path}");
+    }
+    assert!(served.get(OPERATOR, "/metrics").await.is(200).text.contains("a2a_ledger_inbox_unreadable 1\n"));
 }
