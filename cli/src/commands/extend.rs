@@ -9,7 +9,7 @@ use crate::{
     error::{Exit, Result},
     output::{Line, Output, Text, bold},
     parse,
-    present::{self, turn},
+    present::{self, turn::Taken},
     writing::{self, Request, Signature},
 };
 
@@ -35,15 +35,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let body = json!({"turns": args.turns, "deadline_ms": writing::millis(args.deadline)});
     let (done, conversation) =
         Request::new("extend", &args.conversation, body).signed(&args.signature).perform(cx).await?;
-    let stored = |held: &Value| turn::get(&conversation, writing::read(&held["turn"])?);
+    let stored = |held: &Value| Taken::of(&conversation, held);
     let turns = done["turns"].as_array().into_iter().flatten().map(stored).collect::<Result<Vec<_>>>()?;
 
     let allowance = format!(": {}.", present::allowance(&conversation));
     let mut text = Text::from(Line::from("Extended ") + bold(&conversation.id) + allowance);
     for held in &turns {
-        text.blank().append(turn::text(&conversation, held, cx));
+        text.blank().append(held.text(cx));
     }
     // As with `send`, the document is the turn that the exit code speaks of.
-    let exit = if turns.is_empty() { Exit::Done } else { turn::exit(stored(&done)?) };
+    let exit = if turns.is_empty() { Exit::Done } else { stored(&done)?.exit() };
     Ok(Output::new(&done, text).masked(&cx.mask(&conversation)).with_exit(exit))
 }

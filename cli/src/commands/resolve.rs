@@ -7,8 +7,8 @@ use crate::{
     context::Context,
     error::{Exit, Result},
     output::Output,
-    present,
-    writing::{self, Request, Signature},
+    present::turn::Taken,
+    writing::{Request, Signature},
 };
 
 /// Settle a turn in doubt, or any other that is escalated
@@ -40,7 +40,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let body = json!({"turn": args.turn, "resend": args.resend, "drop": args.drop, "task": args.task});
     let (done, conversation) =
         Request::new("resolve", &args.conversation, body).signed(&args.signature).perform(cx).await?;
-    let output = present::turn::output(&conversation, writing::read(&done["turn"])?, cx)?;
+    let output = Taken::of(&conversation, &done)?.output(cx);
     // That a dropped turn goes nowhere is what was asked for.
     Ok(if args.drop { output.with_exit(Exit::Done) } else { output })
 }

@@ -10,8 +10,8 @@ use crate::{
     error::{Error, Result},
     input,
     output::Output,
-    present,
-    writing::{self, Request, Signature},
+    present::turn::Taken,
+    writing::{Request, Signature},
 };
 
 /// Send a message, and wait until the task asks or ends, automatic answers included
@@ -65,5 +65,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         json!({"agent": agent, "parts": parts, "artifacts": artifacts, "task": task, "new": new, "no_wait": no_wait});
     let request = Request::new("send", &conversation, body).signed(&signature).opens(task.is_none());
     let (done, conversation) = request.perform(cx).await?;
-    present::turn::output(&conversation, writing::read(&done["turn"])?, cx)
+    Ok(Taken::of(&conversation, &done)?.output(cx))
 }

@@ -6,6 +6,8 @@ use a2a_ledger::projections::{
     story::{Quote, words},
     view::{TurnView, Waiting},
 };
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::{quote, turn_state, waiting};
 use crate::{
@@ -14,34 +16,64 @@ use crate::{
     output::{Output, Text, bold, dim, warn},
 };
 
-/// The result of a command that took or waited for a turn. The text starts with the turns that led to it by themselves.
-pub fn output(conversation: &Conversation, number: TurnNumber, cx: &Context) -> Result<Output> {
-    let turn = get(conversation, number)?;
-    let output = Output::new(&TurnView::of(conversation, turn), text(conversation, turn, cx));
-    Ok(output.masked(&cx.mask(conversation)).with_exit(exit(turn)))
+/// What a command that took or waited for a turn came to.
+pub struct Taken<'a> {
+    conversation: &'a Conversation,
+    pub turn: &'a Turn,
+    /// The escalated turn that it is queued behind.
+    blocker: Option<&'a Turn>,
+}
+
+impl<'a> Taken<'a> {
+    /// `done` is the command's document.
+    pub fn of(conversation: &'a Conversation, done: &Value) -> Result<Self> {
+        let turn = |document: &Value| get(conversation, TurnNumber::deserialize(&document["turn"]).unwrap_or(0.into()));
+        Ok(Self { conversation, turn: turn(done)?, blocker: done.get("blocked_by").map(turn).transpose()? })
+    }
+
+    /// The text starts with the turns that led to it by themselves.
+    pub fn output(&self, cx: &Context) -> Output {
+        Output::new(&self.json(), self.text(cx)).masked(&cx.mask(self.conversation)).with_exit(self.exit())
+    }
+
+    pub fn json(&self) -> Value {
+        let mut json = json!(TurnView::of(self.conversation, self.turn));
+        if let Some(blocker) = self.blocker {
+            json["blocked_by"] = json!(blocker.escalation);
+        }
+        json
+    }
+
+    /// The turn, after those that led to it, and what to do next.
+    pub fn text(&self, cx: &Context) -> Text {
+        let (mask, mut text) = (cx.mask(self.conversation), Text::new());
+        for turn in chain(self.conversation, self.turn) {
+            text.append(heading(turn)).append(said(self.conversation, turn, &[], &mask));
+        }
+        text.append(self.next_steps(cx)).mask(&mask);
+        text
+    }
+
+    pub fn next_steps(&self, cx: &Context) -> Text {
+        let mut text = Text::new();
+        if let Some(blocker) = self.blocker {
+            text.fragment("It waits behind ").append(heading(blocker));
+        }
+        text.append(next_steps(self.conversation, self.blocker.unwrap_or(self.turn), cx));
+        text
+    }
+
+    pub fn exit(&self) -> Exit {
+        match self.turn.state() {
+            _ if self.blocker.is_some() || self.turn.escalation.is_some() => Exit::NeedsPerson,
+            TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent => Exit::TurnFailed,
+            _ => Exit::Done,
+        }
+    }
 }
 
 pub fn get(conversation: &Conversation, number: TurnNumber) -> Result<&Turn> {
     conversation.turn(number).ok_or_else(|| Error::failed("internal", format!("Turn {number} is not in the log")))
-}
-
-pub fn exit(turn: &Turn) -> Exit {
-    match turn.state() {
-        _ if turn.escalation.is_some() => Exit::NeedsPerson,
-        TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent => Exit::TurnFailed,
-        _ => Exit::Done,
-    }
-}
-
-/// The turn, after those that led to it, and what to do next.
-pub fn text(conversation: &Conversation, last: &Turn, cx: &Context) -> Text {
-    let mask = cx.mask(conversation);
-    let mut text = Text::new();
-    for turn in chain(conversation, last) {
-        text.append(heading(turn)).append(said(conversation, turn, &[], &mask));
-    }
-    text.append(next_steps(conversation, last, cx)).mask(&mask);
-    text
 }
 
 /// The caller's turn, and each that the engine took from there up to `last`.
@@ -83,7 +115,7 @@ pub fn said(conversation: &Conversation, turn: &Turn, shown: &[String], mask: &F
     text
 }
 
-pub fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
+fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
     let mut text = Text::new();
     if let Some(waiting) = Waiting::on(conversation, turn) {
         text.blank();

@@ -87,3 +87,19 @@ async fn a_message_that_is_queued_behind_the_doubt_is_mentioned_until_it_is_sent
     sandbox.json(0, &["recover"]).await;
     assert_eq!(sandbox.json(0, &["show", CHAT]).await["turns"][1]["state"], "replied");
 }
+
+#[tokio::test]
+async fn a_send_that_is_queued_behind_the_doubt_prints_its_own_turn() {
+    let (sandbox, _agent) = in_doubt(direct()).await;
+
+    let mut sent = sandbox.json(3, &["send", CHAT, AGENT, "And a car", "--new"]).await;
+
+    let turns = sandbox.json(0, &["show", CHAT]).await["turns"].take();
+    assert_eq!(sent.as_object_mut().unwrap().remove("blocked_by").as_ref(), Some(&turns[0]["escalation"]));
+    assert_eq!((&sent, &sent["state"]), (&turns[1], &"queued".into()));
+
+    let mut chat = sandbox.spawn(&["chat", CHAT, "--json"]);
+    chat.write("/new And a bicycle\n").await;
+    let chatted = chat.finish().await.exits(3).json();
+    assert_eq!([&chatted["turns"][0]["turn"], &chatted["turns"][0]["blocked_by"]["turn"]], [3, 1]);
+}

@@ -4,13 +4,9 @@ mod prompt;
 
 use std::ops::ControlFlow;
 
-use a2a_ledger::{
-    LogError, Progress, Reader, Sending,
-    console::Client,
-    projections::{Conversation, TurnNumber, view::TurnView},
-};
+use a2a_ledger::{LogError, Progress, Reader, Sending, console::Client, projections::Conversation};
 use clap::Parser;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::prompt::Prompt;
 use super::Command;
@@ -19,7 +15,10 @@ use crate::{
     context::Context,
     error::{Error, Exit, Result},
     output::{Output, Text, accent, bold, dim},
-    present::{stream::Stream, turn},
+    present::{
+        stream::Stream,
+        turn::{self, Taken},
+    },
     suggest,
     writing::{self, Request},
 };
@@ -63,8 +62,8 @@ struct Chat<'a> {
     id: String,
     config: Config,
     agent: Option<String>,
-    /// The last turn that each message took.
-    turns: Vec<TurnNumber>,
+    /// The document of each message's last turn.
+    turns: Vec<Value>,
     cx: &'a Context,
 }
 
@@ -97,8 +96,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         }
     }
     let state = chat.state()?;
-    let turns = chat.turns.iter().filter_map(|number| state.turn(*number)).map(|turn| TurnView::of(&state, turn));
-    let json = json!({"conversation": chat.id, "turns": turns.collect::<Vec<_>>()});
+    let turns = chat.turns.iter().map(|done| Ok(Taken::of(&state, done)?.json())).collect::<Result<Vec<_>>>()?;
+    let json = json!({"conversation": chat.id, "turns": turns});
     Ok(Output::new(&json, Text::new()).masked(&cx.mask(&state)).with_exit(exit))
 }
 
@@ -143,7 +142,7 @@ impl Chat<'_> {
         // Only the process that holds the ledger sees a reply as it arrives.
         if Client::connect(cx.ledger_dir()?).await.is_some() {
             let (done, _) = request.perform(cx).await?;
-            return self.conclude(writing::read(&done["turn"])?, &[]);
+            return self.conclude(&done, &[]);
         }
         let config = request.config(cx)?;
         let mut stream = Stream::new(cx.mask(&self.state()?));
@@ -157,12 +156,12 @@ impl Chat<'_> {
                 }
                 cx.say(&stream.next(progress))?;
             }
-            Ok(pending.outcome().await?)
+            Ok(Client::of(ledger).call("wait", &json!({"conversation": self.id, "turn": pending.turn()})).await?)
         });
         let outcome = outcome.await;
         cx.say(&stream.pause())?;
 
-        self.conclude(outcome?.turn().turn, stream.shown())
+        self.conclude(&outcome?, stream.shown())
     }
 
     /// A running service has agents of its own, and says so itself if this is not one.
@@ -174,21 +173,21 @@ impl Chat<'_> {
         let state = self.state()?;
         let unfinished = state.unsettled().next().ok_or_else(|| Error::usage("usage", "No turn is unfinished"))?;
         let (done, _) = Request::new("wait", &self.id, json!({"turn": unfinished.number})).perform(self.cx).await?;
-        self.conclude(writing::read(&done["turn"])?, &[])
+        self.conclude(&done, &[])
     }
 
     /// Prints what came of a turn, less the artifacts that were streamed.
-    fn conclude(&mut self, number: TurnNumber, streamed: &[String]) -> Result<Exit> {
+    fn conclude(&mut self, done: &Value, streamed: &[String]) -> Result<Exit> {
         let (cx, state) = (self.cx, self.state()?);
-        let (mask, last) = (cx.mask(&state), turn::get(&state, number)?);
-        let mut text = turn::said(&state, last, streamed, &mask);
-        text.append(turn::heading(last));
-        if last.escalation.is_some() {
-            text.append(turn::next_steps(&state, last, cx));
+        let (mask, taken) = (cx.mask(&state), Taken::of(&state, done)?);
+        let mut text = turn::said(&state, taken.turn, streamed, &mask);
+        text.append(turn::heading(taken.turn));
+        if taken.exit() == Exit::NeedsPerson {
+            text.append(taken.next_steps(cx));
         }
         cx.say(text.blank().mask(&mask))?;
-        self.turns.push(number);
-        Ok(turn::exit(last))
+        self.turns.push(done.clone());
+        Ok(taken.exit())
     }
 
     async fn command(&self, name: &str, arguments: &str) -> Result<Exit> {

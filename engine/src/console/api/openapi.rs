@@ -108,6 +108,7 @@ const SCHEMAS: &[(&str, &[Field])] = &[
         ("reply", "string?", "The text of the agent's direct or closing message"),
         ("artifacts", "object[]!", "Each with `id`, `name` and `parts`"),
         ("escalation", "object?", "`reason`, `turn` and `since`, if a person is needed"),
+        ("blocked_by", "object", "From a command, if the turn is queued behind an escalated one: that escalation"),
         ("error", "string?", "Why it was not sent, or what the agent answered instead"),
     ]),
     ("Conversation", &[

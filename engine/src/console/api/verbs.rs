@@ -238,11 +238,32 @@ impl Order<'_> {
         sending = artifacts.into_iter().fold(parts.fold(sending, Sending::part), Sending::artifact);
         sending = self.reason.iter().fold(self.key.iter().fold(sending, Sending::key), Sending::reason);
         let pending = sending.by(&self.actor).start().await?;
-        Ok(if no_wait { json!(pending.delivered().await?) } else { json!(pending.outcome().await?.turn()) })
+        if no_wait {
+            Ok(json!(pending.delivered().await?))
+        } else {
+            self.report(pending.turn(), pending.outcome().await?).await
+        }
     }
 
     async fn wait(&self, Wait { turn }: Wait) -> Answer<Value> {
-        Ok(json!(self.get().await?.outcome(turn).await?.turn()))
+        self.report(turn, self.get().await?.outcome(turn).await?).await
+    }
+
+    /// The last turn that followed from `first`. While that is queued behind an escalated turn, the outcome is that
+    /// other turn's, and a caller must not take its ids for their own.
+    async fn report(&self, first: TurnNumber, outcome: Outcome) -> Answer<Value> {
+        let (rested, Outcome::Escalated(_)) = (outcome.turn(), &outcome) else { return Ok(json!(outcome.turn())) };
+        let state = self.state().await?;
+        let own: Vec<_> = std::iter::successors(state.turn(first), |turn| state.turn(turn.next?)).collect();
+        let blocked = own.last().filter(|_| own.iter().all(|turn| turn.number != rested.turn));
+        Ok(blocked.map_or_else(
+            || json!(rested),
+            |turn| {
+                let mut document = json!(TurnView::of(&state, turn));
+                document["blocked_by"] = json!(rested.escalation);
+                document
+            },
+        ))
     }
 
     async fn resolve(&self, settle: Settle) -> Answer<Value> {
@@ -253,7 +274,7 @@ impl Order<'_> {
             _ => return Err(Problem::invalid("give exactly one of `resend`, `drop` and `task`")),
         };
         let conversation = self.get().await?;
-        Ok(json!(self.sign(conversation.resolve(settle.turn, how)).await?.turn()))
+        self.report(settle.turn, self.sign(conversation.resolve(settle.turn, how)).await?).await
     }
 
     async fn extend(&self, Extend { turns, deadline_ms }: Extend) -> Answer<Value> {
