@@ -22,7 +22,7 @@ use crate::{
         visit::{Fields, Visit, read_body},
     },
     projections::{
-        Conversation, TurnNumber,
+        Conversation, Timestamp, TurnNumber,
         story::words,
         view::{Action, Waiting},
     },
@@ -96,55 +96,83 @@ async fn give(visit: Visit, command: Answer<(&'static str, Value)>) -> Answer<bo
     }
 }
 
-/// `item` is a conversation's internal id, and after a dash the turn, if it is about one.
-fn target(visit: &Visit, reader: &Reader, form: &Fields, item: &str) -> Target {
-    let (stream, turn) =
-        item.split_once('-').map_or((item, None), |(stream, turn)| (stream, turn.parse::<TurnNumber>().ok()));
-    match id_of(reader, stream).and_then(|(stream, id)| Ok((stream, reader.conversation(&id)?.unwrap_or_default()))) {
-        Ok((stream, state)) => Target {
-            stream: Some(stream),
-            label: html! { (text(&state.id, &visit.mask(&state))) @if let Some(turn) = turn { ", turn " (turn.0) } },
-            command: command(form, &state, turn),
-        },
-        Err(problem) => Target { stream: None, label: html! { "An item" }, command: Err(problem) },
+/// Names an item in a form: its conversation's internal id, its turn, and when it began to wait. The time tells one
+/// doubt from the next on the same turn.
+pub(super) fn item_name(stream: u64, waiting: &Waiting) -> String {
+    format!("{stream}-{}-{}", waiting.turn, waiting.since.as_millis())
+}
+
+/// What a page showed to be waiting.
+#[derive(Clone, Copy)]
+struct Seen {
+    turn: TurnNumber,
+    since: Timestamp,
+}
+
+impl Seen {
+    fn parse(text: &str) -> Answer<Self> {
+        let seen = text.split_once('-').and_then(|(turn, since)| {
+            Some(Self { turn: turn.parse().ok()?, since: Timestamp::from_millis(since.parse().ok()?) })
+        });
+        seen.ok_or_else(|| Problem::invalid("there is no such item"))
+    }
+
+    /// The page may be older than another person's word, and a selection may hold items of several kinds.
+    fn check(self, state: &Conversation, wanted: Option<Action>) -> Answer<()> {
+        let waiting = state.turn(self.turn).and_then(|turn| Waiting::on(state, turn));
+        let Some(waiting) = waiting.filter(|waiting| waiting.since == self.since) else {
+            return Err(Problem::new(409, "settled", "it has been settled meanwhile"));
+        };
+        let offered = wanted.is_none_or(|wanted| waiting.remedies.iter().any(|remedy| remedy.action == wanted));
+        offered.then_some(()).ok_or_else(|| Problem::new(409, "not_offered", "it cannot be settled in that way"))
     }
 }
 
-fn command(form: &Fields, state: &Conversation, turn: Option<TurnNumber>) -> Answer<(&'static str, Value)> {
+/// `item` is an [`item_name`], or a conversation's internal id alone.
+fn target(visit: &Visit, reader: &Reader, form: &Fields, item: &str) -> Target {
+    let (stream, seen) = item.split_once('-').map_or((item, None), |(stream, seen)| (stream, Some(seen)));
+    let found = id_of(reader, stream).and_then(|(stream, id)| {
+        let (state, seen) = (reader.conversation(&id)?.unwrap_or_default(), seen.map(Seen::parse).transpose()?);
+        Ok(Target {
+            stream: Some(stream),
+            label: html! { (text(&state.id, &visit.mask(&state))) @if let Some(seen) = seen { ", turn " (seen.turn) } },
+            command: command(form, &state, seen),
+        })
+    });
+    found.unwrap_or_else(|problem| Target { stream: None, label: html! { "An item" }, command: Err(problem) })
+}
+
+fn command(form: &Fields, state: &Conversation, seen: Option<Seen>) -> Answer<(&'static str, Value)> {
     let (action, once) = (form.require("action")?, form.require("once")?);
-    let turn = turn.and_then(|turn| state.turn(turn));
-    // Without the turn, so that a conversation with two items selected is extended once.
-    let mut key = format!("console {once} {action}");
-    let settled = || Problem::new(409, "settled", "it has been settled meanwhile");
-    // The page may be older than another person's word, and a selection may hold items of several kinds.
-    let mut offered = |wanted: Action| {
-        let turn = turn.ok_or_else(|| Problem::invalid("no turn is named"))?;
-        key += &format!(" {}", turn.number);
-        let remedies = Waiting::on(state, turn).map(|waiting| waiting.remedies).unwrap_or_default();
-        match remedies.iter().any(|remedy| remedy.action == wanted) || state.keys.contains_key(&key) {
-            true => Ok(turn),
-            false if remedies.is_empty() => Err(settled()),
-            false => Err(Problem::new(409, "not_offered", "it cannot be settled in that way")),
-        }
-    };
-    let (verb, mut request) = match action {
+    let turn = || seen.and_then(|seen| state.turn(seen.turn)).ok_or_else(|| Problem::invalid("no turn is named"));
+    let (verb, remedy, mut request) = match action {
         "answer" | "authorize" => {
-            let turn = offered(if action == "answer" { Action::Answer } else { Action::Authorize })?;
-            ("send", json!({"question": turn.question, "text": form.require("text")?.replace("\r\n", "\n")}))
+            let remedy = if action == "answer" { Action::Answer } else { Action::Authorize };
+            let text = form.require("text")?.replace("\r\n", "\n");
+            ("send", Some(remedy), json!({"question": turn()?.question, "text": text}))
         }
-        "resend" => ("resolve", json!({"turn": offered(Action::Resend)?.number, "resend": true})),
-        "drop" => ("resolve", json!({"turn": offered(Action::Drop)?.number, "drop": true})),
-        "adopt" => ("resolve", json!({"turn": offered(Action::Adopt)?.number, "task": form.require("task")?.trim()})),
-        "cancel" => offered(Action::Cancel).map(|turn| ("cancel", json!({"agent": turn.agent, "task": turn.task})))?,
+        "resend" => ("resolve", Some(Action::Resend), json!({"turn": turn()?.number, "resend": true})),
+        "drop" => ("resolve", Some(Action::Drop), json!({"turn": turn()?.number, "drop": true})),
+        "adopt" => {
+            ("resolve", Some(Action::Adopt), json!({"turn": turn()?.number, "task": form.require("task")?.trim()}))
+        }
+        "cancel" => ("cancel", Some(Action::Cancel), json!({"agent": turn()?.agent, "task": turn()?.task})),
         "extend" => {
             let time = form.get::<u64>("hours")?.map(|hours| hours.saturating_mul(3_600_000));
-            ("extend", json!({"turns": form.get::<u32>("turns")?, "deadline_ms": time}))
+            ("extend", None, json!({"turns": form.get::<u32>("turns")?, "deadline_ms": time}))
         }
-        "done" | "abandoned" | "escalated" => ("end", json!({ "as": action })),
+        "done" | "abandoned" | "escalated" => ("end", None, json!({ "as": action })),
         _ => return Err(Problem::invalid("there is no such action")),
     };
-    if turn.is_some_and(|turn| Waiting::on(state, turn).is_none()) && !state.keys.contains_key(&key) {
-        return Err(settled());
+    let key = match seen.zip(remedy) {
+        // Keyed by the doubt and not by the page, since two people can both pass the check below before either acts.
+        Some((Seen { turn, since }, Action::Resend)) => format!("console resend {turn} {since}"),
+        Some((Seen { turn, .. }, _)) => format!("console {once} {action} {turn}"),
+        // Without the turn, so that a conversation with two items selected is extended once.
+        None => format!("console {once} {action}"),
+    };
+    if let Some(seen) = seen.filter(|_| !state.keys.contains_key(&key)) {
+        seen.check(state, remedy)?;
     }
     (request["conversation"], request["key"]) = (state.id.as_str().into(), key.into());
     request["reason"] = form.text("reason").into();

@@ -2,7 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::{Live, Tab, act::Form, frame, left_out, stream_of};
+use super::{
+    Live, Tab,
+    act::{Form, item_name},
+    frame, left_out, stream_of,
+};
 use crate::{
     Reader,
     console::{api::reads::inbox_page, problem::Answer, visit::Visit},
@@ -134,7 +138,7 @@ impl Item<'_> {
     }
 
     fn name(&self) -> String {
-        format!("{}-{}", self.stream, self.waiting.turn)
+        item_name(self.stream, self.waiting)
     }
 
     fn remedy(&self, Remedy { action, effect, .. }: &Remedy) -> Markup {
