@@ -12,6 +12,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts};
 use super::{
     Caller, Console, Problem, pages,
     problem::Answer,
+    sign_ins::SignedIn,
     visit::{Fields, Visit, read_body},
 };
 
@@ -41,7 +42,9 @@ pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Reques
         })?;
         // Only a page of ours may be gone on to.
         let next = form.text("next").filter(|next| is_local_path(next)).unwrap_or("/");
-        Answer::Ok(set_cookie(&head, Some(console.session(digest)), next))
+        // The browser is about to forget the cookie that it had, and could then never sign that one out.
+        cookies(&head).for_each(|cookie| console.sign_ins.end(cookie));
+        Answer::Ok(set_cookie(&head, Some(console.sign_ins.begin(*digest)), next))
     };
     let response = signed_in.await.into_response();
     console.finish(&head, response)
@@ -49,7 +52,11 @@ pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Reques
 
 pub(super) async fn sign_out(State(console): State<Arc<Console>>, head: Parts) -> Response {
     let signed_out = console.check_site(&head).and_then(|()| console.caller(&head));
-    console.finish(&head, signed_out.map(|_| set_cookie(&head, None, "/")).into_response())
+    let signed_out = signed_out.map(|_| {
+        cookies(&head).for_each(|cookie| console.sign_ins.end(cookie));
+        set_cookie(&head, None, "/")
+    });
+    console.finish(&head, signed_out.into_response())
 }
 
 impl Console {
@@ -84,20 +91,17 @@ impl Console {
         allowed.then_some(()).ok_or_else(|| Problem::new(403, "cross_site", "the request comes from another site"))
     }
 
-    /// Also says whether it was our cookie that named them.
-    fn caller(&self, head: &Parts) -> Answer<(Caller, bool)> {
+    /// Also gives their sign-in, if it was our cookie that named them.
+    fn caller(&self, head: &Parts) -> Answer<(Caller, Option<SignedIn>)> {
         let vouched = head.extensions.get::<Caller>();
         let by_token = || Some(&self.holder(bearer(&head.headers)?)?.1);
         let by_cookie = || {
-            let name = cookie_name(head);
-            let cookies = head.headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-            let mut values = cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
-            let session =
-                values.find_map(|(known, value)| blake3::Hash::from_hex(value).ok().filter(|_| known == name))?;
-            self.tokens.iter().find(|(digest, _)| self.session(digest) == session)
+            let (token, signed_in) = cookies(head).find_map(|cookie| self.sign_ins.find(cookie))?;
+            let (_, caller) = self.tokens.iter().find(|(digest, _)| *digest == token)?;
+            Some((caller.clone(), Some(signed_in)))
         };
-        let found = vouched.or_else(by_token).map(|caller| (caller.clone(), false));
-        found.or_else(|| by_cookie().map(|(_, caller)| (caller.clone(), true))).ok_or_else(|| {
+        let found = vouched.or_else(by_token).map(|caller| (caller.clone(), None));
+        found.or_else(by_cookie).ok_or_else(|| {
             Problem::new(401, "unauthenticated", "a valid token is needed").hint("Send it as `Authorization: Bearer`.")
         })
     }
@@ -105,10 +109,6 @@ impl Console {
     fn holder(&self, token: &str) -> Option<&(blake3::Hash, Caller)> {
         let digest = blake3::hash(token.trim().as_bytes());
         self.tokens.iter().find(|(known, _)| *known == digest)
-    }
-
-    fn session(&self, digest: &blake3::Hash) -> blake3::Hash {
-        blake3::keyed_hash(&self.session_key, digest.as_bytes())
     }
 
     /// Draws a problem as a page where one was asked for, and keeps every response out of caches.
@@ -137,12 +137,20 @@ impl Console {
 }
 
 /// None takes the cookie away.
-fn set_cookie(head: &Parts, session: Option<blake3::Hash>, next: &str) -> Response {
-    let value = session.map_or("; Max-Age=0".to_owned(), |session| session.to_string());
+fn set_cookie(head: &Parts, value: Option<String>, next: &str) -> Response {
+    let value = value.unwrap_or_else(|| "; Max-Age=0".to_owned());
     let secure = text(&head.headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
     let (name, home) = (cookie_name(head), pages::href(base(head), "/"));
     let cookie = format!("{name}={value}; Path={home}; HttpOnly; SameSite=Lax{}", if secure { "; Secure" } else { "" });
     ([(header::SET_COOKIE, cookie)], Redirect::to(&pages::href(base(head), next))).into_response()
+}
+
+/// Ours, of which a browser sends several if consoles are mounted one under another.
+fn cookies(head: &Parts) -> impl Iterator<Item = &str> {
+    let name = cookie_name(head);
+    let lines = head.headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+    let pairs = lines.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
+    pairs.filter_map(move |(known, value)| (known == name).then_some(value))
 }
 
 /// Cookies know no ports, so two consoles on one host need a name each.

@@ -22,6 +22,7 @@ mod pages;
 mod problem;
 mod prometheus;
 mod push;
+mod sign_ins;
 #[cfg(unix)]
 mod socket;
 mod visit;
@@ -91,15 +92,14 @@ pub struct Console {
     tokens: Vec<(blake3::Hash, Caller)>,
     hosts: Vec<String>,
     body_limit: usize,
-    /// Keys the cookies, so that a browser never keeps a token and a restart signs everyone out.
-    session_key: [u8; 32],
+    sign_ins: Arc<sign_ins::SignIns>,
 }
 
 impl Console {
     /// A console that has no token, and so far lets in only the callers that middleware vouches for.
     pub fn new(ledger: &Ledger) -> Self {
         let ledger = ledger.clone();
-        Self { ledger, tokens: Vec::new(), hosts: Vec::new(), body_limit: 8 << 20, session_key: rand::random() }
+        Self { ledger, tokens: Vec::new(), hosts: Vec::new(), body_limit: 8 << 20, sign_ins: Arc::default() }
     }
 
     /// Lets in as `caller` whoever has this token, as `Authorization: Bearer` or on the sign-in page.

@@ -3,8 +3,9 @@
 use std::{fmt::Display, str::FromStr, time::Duration};
 
 use axum::body::{Body, Bytes};
+use futures::future::OptionFuture;
 
-use super::{Caller, Problem, Rights, problem::Answer};
+use super::{Caller, Problem, Rights, problem::Answer, sign_ins::SignedIn};
 use crate::{
     Error, Ledger, Reader,
     projections::{Conversation, Record, Timestamp, spelling::Finder},
@@ -19,8 +20,8 @@ pub(super) struct Visit {
     pub caller: Caller,
     /// The path that the console is mounted at, with no slash at its end.
     pub base: String,
-    /// Whether the caller was let in by our cookie.
-    pub signed_in: bool,
+    /// Set if the caller was let in by our cookie.
+    pub signed_in: Option<SignedIn>,
     pub query: Fields,
     pub body_limit: usize,
 }
@@ -29,7 +30,7 @@ impl Visit {
     /// A request that came through no server.
     pub fn by_owner(ledger: &Ledger) -> Self {
         let (ledger, caller, query) = (ledger.clone(), Caller::owner(ledger), Fields::default());
-        Self { ledger, caller, base: String::new(), signed_in: false, query, body_limit: usize::MAX }
+        Self { ledger, caller, base: String::new(), signed_in: None, query, body_limit: usize::MAX }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -45,12 +46,13 @@ impl Visit {
         self.ledger.0.engine.log.read(move |reader| Ok(read(&visit, reader))).await?
     }
 
-    /// Waits until the log has a record after this position. False if the ledger stops first.
+    /// Waits until the log has a record after this position. False if the ledger stops or the caller signs out first.
     pub async fn grown_beyond(&self, position: u64) -> bool {
         let engine = &self.ledger.0.engine;
         let mut head = engine.log.head();
         tokio::select! {
             biased;
+            Some(()) = OptionFuture::from(self.signed_in.clone().map(SignedIn::ended)) => false,
             grown = async { head.wait_for(|head| *head > position).await.is_ok() } => grown,
             () = engine.stopped() => false,
         }

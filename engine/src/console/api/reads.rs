@@ -115,7 +115,7 @@ pub(super) async fn answer(read: &'static Read, visit: Visit, id: String) -> Ans
     visit.query.allow_only(&Vec::from_iter(read.parameters.iter().map(|(name, ..)| *name)))?;
     if visit.query.get("reveal")? == Some(true) {
         // A link on another site is followed with the cookie, and would put a false reveal on record.
-        if visit.signed_in {
+        if visit.signed_in.is_some() {
             return Err(Problem::new(403, "cross_site", "revealing through the API needs a token, not the cookie"));
         }
         visit.reveal(&id, visit.query.get("reason")?).await?;

@@ -116,7 +116,7 @@ fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<Live>, content: Mark
                     aria-label="Search by any id" placeholder="Search by any id   /";
             }
             span.who { (plain(&visit.caller.name)) @if !visit.caller.may_operate() { " " span.pill.step { "read-only" } } }
-            @if visit.signed_in { form method="post" action=(visit.href("/sign-out")) { button.quiet { "Sign out" } } }
+            @if visit.signed_in.is_some() { form method="post" action=(visit.href("/sign-out")) { button.quiet { "Sign out" } } }
         } }
         main id="content" tabindex="-1" {
             p.banner.failure id="offline" role="alert" hidden { strong { "This page may be out of date. " } "The service does not answer." }

@@ -158,6 +158,26 @@ async fn signing_in_gives_a_cookie_that_is_not_the_token_and_leads_only_to_our_p
 }
 
 #[tokio::test]
+async fn signing_out_revokes_that_cookie_and_its_streams_and_no_other() {
+    let served = served().await;
+    let sign_in = async || {
+        let signed_in = served.post("/sign-in", format!("token={OPERATOR}")).await.is(303);
+        signed_in.header("set-cookie").split_once(';').unwrap().0.to_owned()
+    };
+    let (leaving, staying) = (sign_in().await, sign_in().await);
+    let with = |cookie: &str, method, path| served.request(method, path).header("cookie", cookie);
+    let events = soon(with(&leaving, Method::GET, "/api/v1/events").send()).await.unwrap();
+    assert_eq!(events.status(), 200);
+
+    Reply::to(with(&leaving, Method::POST, "/sign-out")).await.is(303);
+
+    Reply::to(with(&leaving, Method::GET, "")).await.is(401);
+    Reply::to(with(&staying, Method::GET, "")).await.is(200);
+    served.call("hold", json!({"conversation": CHAT})).await;
+    assert!(!soon(events.text()).await.unwrap().contains("data:"));
+}
+
+#[tokio::test]
 async fn a_service_can_vouch_for_a_caller_itself() {
     let served = served().await;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
