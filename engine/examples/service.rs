@@ -15,7 +15,7 @@ use std::{env, time::Duration};
 
 use a2a_ledger::{
     Error, Ledger, Outcome,
-    console::{self, Caller, Console},
+    console::{Caller, Console},
 };
 use axum::{
     Json, Router,
@@ -35,7 +35,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let address = env::args().nth(3).unwrap_or_else(|| "127.0.0.1:8080".to_owned());
 
-    console::record_metrics();
     let ledger =
         Ledger::builder(dir).agent("flights", flights).turns(12).deadline(Duration::from_secs(3600)).open().await?;
     let console = Console::new(&ledger).token(token, Caller::operator("on-call"))?;

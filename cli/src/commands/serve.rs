@@ -2,7 +2,7 @@
 
 use std::{env, io, net::SocketAddr};
 
-use a2a_ledger::console::{self, Caller, Console};
+use a2a_ledger::console::{Caller, Console};
 use serde_json::json;
 
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
     error::{Error, Result},
     listen,
     output::{Line, Output, Text, accent, bold, dim, warn},
+    telemetry,
 };
 
 const OPERATORS: &str = "A2A_LEDGER_TOKEN";
@@ -42,10 +43,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
     let (listener, address) = listen::on(&args.listen).await?;
 
-    console::record_metrics();
+    let metrics = telemetry::metrics();
     let ledger = config.builder(cx.ledger_dir()?)?.open().await?;
     let serving = async {
-        let mut console = args.host.iter().fold(Console::new(&ledger), Console::host);
+        let mut console =
+            args.host.iter().fold(Console::new(&ledger), Console::host).metrics(move || metrics.to_prometheus());
         for (token, caller) in callers {
             let hint = format!("Check {OPERATORS} and {READERS}.");
             console = console.token(token, caller).map_err(|error| Error::from(error).hint(hint))?;

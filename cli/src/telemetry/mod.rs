@@ -9,7 +9,7 @@ mod settings;
 mod spans;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc},
+    sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, mpsc},
     thread,
     time::{Duration, SystemTime},
 };
@@ -35,6 +35,14 @@ struct Handle {
     done: Mutex<mpsc::Receiver<()>>,
 }
 
+/// The process's metrics, which are recorded from the first call on.
+pub fn metrics() -> &'static Metrics {
+    static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+    // It fails only if it was done before.
+    let _ = ::metrics::set_global_recorder(&*METRICS);
+    &METRICS
+}
+
 /// Starts exporting, if the environment says where to. Telemetry never fails a command, so a problem is a warning.
 pub fn start(cx: &Arc<Context>) {
     let complain = {
@@ -46,20 +54,17 @@ pub fn start(cx: &Arc<Context>) {
         Ok(settings) => settings,
         Err(problem) => return complain(&problem),
     };
-    let (spans, metrics) = (Arc::new(Spans::default()), Arc::new(Metrics::new()));
-    // Each fails only if it was done before.
+    let (spans, metrics) = (Arc::new(Spans::default()), settings.metrics.is_some().then(metrics));
     if settings.traces.is_some() {
+        // It fails only if it was done before.
         let _ = tracing::subscriber::set_global_default(spans.clone());
-    }
-    if settings.metrics.is_some() {
-        let _ = ::metrics::set_global_recorder(metrics.clone());
     }
     let (stop, (working, done)) = (Arc::new(Notify::new()), mpsc::channel());
     EXPORTER.get_or_init(|| Handle { stop: stop.clone(), done: done.into() });
     // A thread and a runtime of its own, so that it outlives the command's.
     thread::spawn(move || {
         match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(export(&settings, &spans, &metrics, &stop, &complain)),
+            Ok(runtime) => runtime.block_on(export(&settings, &spans, metrics, &stop, &complain)),
             Err(error) => complain(&error.to_string()),
         }
         drop(working);
@@ -76,7 +81,7 @@ pub fn finish(cx: &Context) {
     }
 }
 
-async fn export(settings: &Settings, spans: &Spans, metrics: &Metrics, stop: &Notify, complain: &dyn Fn(&str)) {
+async fn export(settings: &Settings, spans: &Spans, metrics: Option<&Metrics>, stop: &Notify, complain: &dyn Fn(&str)) {
     let (stopping, stopped) = tokio::sync::watch::channel(false);
     let signal =
         async |destination: &Option<Destination>, names: [&'static str; 3], take: &dyn Fn(bool) -> Vec<Message>| {
@@ -99,7 +104,7 @@ async fn export(settings: &Settings, spans: &Spans, metrics: &Metrics, stop: &No
                 }
             }
         };
-    let (take_spans, take_metrics) = (|last| spans.take(last), |_| metrics.take());
+    let (take_spans, take_metrics) = (|last| spans.take(last), |_| metrics.map(Metrics::to_otlp).unwrap_or_default());
     tokio::join!(
         async {
             stop.notified().await;

@@ -20,8 +20,8 @@ mod client;
 mod gate;
 mod pages;
 mod problem;
-mod prometheus;
 mod push;
+mod scrape;
 mod sign_ins;
 #[cfg(unix)]
 mod socket;
@@ -40,7 +40,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-pub use self::{client::Client, problem::Problem, prometheus::record_metrics};
+pub use self::{client::Client, problem::Problem};
 use crate::{Error, Ledger, Result};
 
 /// A shorter token could be guessed.
@@ -92,6 +92,7 @@ pub struct Console {
     tokens: Vec<(blake3::Hash, Caller)>,
     hosts: Vec<String>,
     body_limit: usize,
+    metrics: Arc<dyn Fn() -> String + Send + Sync>,
     sign_ins: Arc<sign_ins::SignIns>,
 }
 
@@ -99,7 +100,14 @@ impl Console {
     /// A console that has no token, and so far lets in only the callers that middleware vouches for.
     pub fn new(ledger: &Ledger) -> Self {
         let ledger = ledger.clone();
-        Self { ledger, tokens: Vec::new(), hosts: Vec::new(), body_limit: 8 << 20, sign_ins: Arc::default() }
+        Self {
+            ledger,
+            tokens: Vec::new(),
+            hosts: Vec::new(),
+            body_limit: 8 << 20,
+            metrics: Arc::new(String::new),
+            sign_ins: Arc::default(),
+        }
     }
 
     /// Lets in as `caller` whoever has this token, as `Authorization: Bearer` or on the sign-in page.
@@ -132,11 +140,18 @@ impl Console {
         Self { body_limit: bytes, ..self }
     }
 
+    /// Adds to `/metrics` whatever `render` gives at each scrape, which must be in Prometheus's text format.
+    ///
+    /// The engine reports to the process's `metrics` recorder, so this is the place for that recorder's output.
+    pub fn metrics(self, render: impl Fn() -> String + Send + Sync + 'static) -> Self {
+        Self { metrics: Arc::new(render), ..self }
+    }
+
     /// All of it, to serve as it is or to nest under a fixed path.
     pub fn router(&self) -> Router {
         let console = Arc::new(self.clone());
         let unknown = async || Problem::new(404, "unknown_route", "there is nothing at this address");
-        (api::routes().merge(pages::routes()).route("/metrics", get(prometheus::scrape)).fallback(unknown))
+        (api::routes().merge(pages::routes()).route("/metrics", get(scrape::scrape)).fallback(unknown))
             .layer(middleware::from_fn_with_state(console.clone(), gate::admit))
             .route("/sign-in", post(gate::sign_in))
             .route("/sign-out", post(gate::sign_out))

@@ -6,7 +6,7 @@ use std::{
 };
 
 use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent, lisbon};
-use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, eventually};
+use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, eventually, soon};
 use axum::{
     Router,
     body::Bytes,
@@ -14,6 +14,8 @@ use axum::{
 };
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+
+use crate::console::http;
 
 #[derive(Clone)]
 struct Collector {
@@ -215,4 +217,23 @@ async fn a_failing_collector_or_a_bad_setting_is_a_warning_and_no_more() {
         let output = collector.run(&Sandbox::new(), 0, &["open", CHAT, "--json"]).await;
         assert!(output.json().is_object() && output.stderr.contains(warning), "{output:?}");
     }
+}
+
+#[tokio::test]
+async fn a_service_that_exports_its_metrics_can_still_be_scraped_for_them() {
+    let (collector, sandbox) = (Collector::json().await, Sandbox::new());
+    sandbox.configure("");
+    let often = [("OTEL_METRIC_EXPORT_INTERVAL", "50")];
+    let mut service = collector.spawn(&sandbox, &["serve", "--listen", "127.0.0.1:0", "--json"], &often);
+    let said: Value = service.line().await.parse().unwrap();
+    let request = |method, path| {
+        let request = http().request(method, format!("{}{path}", said["url"].as_str().unwrap()));
+        soon(request.bearer_auth(said["token"].as_str().unwrap()).body(r#"{"conversation": "chat"}"#).send())
+    };
+    assert_eq!(request(reqwest::Method::POST, "/api/v1/open").await.unwrap().status(), 200);
+
+    let exported = eventually(async || collector.points("a2a_ledger_conversations_opened_total", &json!({})).pop());
+    assert_eq!(exported.await["asInt"], "1");
+    let scraped = request(reqwest::Method::GET, "/metrics").await.unwrap().text().await.unwrap();
+    assert!(scraped.contains("a2a_ledger_conversations_opened_total 1\n"), "{scraped}");
 }

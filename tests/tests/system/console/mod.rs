@@ -74,7 +74,7 @@ impl Served {
     }
 }
 
-fn http() -> reqwest::Client {
+pub fn http() -> reqwest::Client {
     // Another test may have been first.
     #[allow(deprecated, reason = "these tests make no TLS connection")]
     let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
