@@ -2,7 +2,6 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
     time::SystemTime,
 };
 
@@ -59,8 +58,8 @@ impl Context {
     }
 
     /// The ledger's directory, or its URL.
-    pub fn ledger_dir(&self) -> Result<&Path> {
-        Ok(self.given_ledger().unwrap_or(Path::new(DEFAULT_LEDGER)))
+    pub fn ledger_dir(&self) -> &Path {
+        self.given_ledger().unwrap_or(Path::new(DEFAULT_LEDGER))
     }
 
     /// Whether the ledger is in PostgreSQL.
@@ -84,7 +83,7 @@ impl Context {
 
     /// Opens the ledger for reading, which works beside a writer and changes no file.
     pub fn reader(&self) -> Result<Reader> {
-        Ok(Reader::open(self.ledger_dir()?)?)
+        Ok(Reader::open(self.ledger_dir())?)
     }
 
     /// The present state of a conversation that must exist.
@@ -155,15 +154,13 @@ impl Context {
         let _ = self.interrupt.subscribe().changed().await;
     }
 
-    /// Ends the process on a Ctrl-C that the command is not waiting for. Stopping at any point is safe,
-    /// since the ledger survives a crash.
-    pub async fn stop_on_interrupt(self: Arc<Self>) {
+    /// Waits for a Ctrl-C that the command is not waiting for, says so, and gives the exit code.
+    pub async fn aborted(&self) -> Option<Exit> {
         while tokio::signal::ctrl_c().await.is_ok() {
             if self.interrupt.send(()).is_err() {
-                let exit = self.printer.abort(Error::interrupted());
-                crate::telemetry::finish(&self);
-                std::process::exit(exit as i32);
+                return Some(self.printer.abort(Error::interrupted()));
             }
         }
+        None
     }
 }

@@ -10,10 +10,7 @@ use a2a_ledger::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    output::{Line, Text, bad, bold, dim},
-    suggest,
-};
+use crate::suggest;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -35,9 +32,9 @@ pub struct Error {
     exit: Exit,
     /// For scripts: a stable word in snake case.
     reason: String,
-    message: String,
-    hint: Option<String>,
-    place: Option<Box<Place>>,
+    pub message: String,
+    pub hint: Option<String>,
+    pub place: Option<Box<Place>>,
 }
 
 /// The spot in a file that an error is about.
@@ -111,24 +108,6 @@ impl Error {
         }
         json!({ if self.exit == Exit::NeedsPerson { "refused" } else { "error" }: body })
     }
-
-    pub fn to_text(&self) -> Text {
-        let mut text = Text::new();
-        let label = if self.exit == Exit::NeedsPerson { "Refused: " } else { "Error: " };
-        text.line(bad(label) + capitalized(&self.message));
-        if let Some(Place { line, excerpt: Some((before, spot)), .. }) = self.place.as_deref() {
-            let gutter = format!("{line:>4} | ");
-            let code = Line::from(before);
-            let indent = " ".repeat(code.width());
-            let carets = "^".repeat(bold(spot).width().max(1));
-            text.line(dim(&gutter) + code + bold(spot));
-            text.line(dim(format!("{:>1$}", "| ", gutter.len())) + indent + bad(carets));
-        }
-        if let Some(hint) = &self.hint {
-            text.hanging(bold("Hint: "), capitalized(hint));
-        }
-        text
-    }
 }
 
 impl From<a2a_ledger::Error> for Error {
@@ -198,14 +177,4 @@ impl From<Inconsistent> for Error {
     fn from(error: Inconsistent) -> Self {
         Problem::from(error).into()
     }
-}
-
-/// The library's messages start in lower case, as Rust's errors do. A path or a name at the start keeps its spelling.
-fn capitalized(message: &str) -> String {
-    let first_word = message.split(' ').next().unwrap_or_default();
-    let mut message = message.to_owned();
-    if !first_word.is_empty() && first_word.bytes().all(|byte| byte.is_ascii_lowercase()) {
-        message[..1].make_ascii_uppercase();
-    }
-    message
 }

@@ -6,6 +6,7 @@ mod context;
 mod error;
 mod input;
 mod listen;
+mod out_file;
 mod output;
 mod parse;
 mod present;
@@ -30,7 +31,7 @@ use crate::{
     commands::Command,
     context::{Context, Globals},
     error::{Error, Exit, Result},
-    output::{Output, Printer, Text},
+    output::{Output, Printer},
 };
 
 const EXIT_CODES: &str = "\
@@ -75,12 +76,20 @@ fn main() -> ExitCode {
 fn run(command: Command, cx: &Arc<Context>) -> Result<Output> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::io("start the runtime", &error))?;
     let result = runtime.block_on(async {
-        tokio::spawn(Arc::clone(cx).stop_on_interrupt());
+        tokio::spawn(stop_on_interrupt(Arc::clone(cx)));
         command.run(cx).await
     });
     // A read of stdin may still be blocked, and must not keep the process alive.
     runtime.shutdown_background();
     result
+}
+
+/// Stopping at any point is safe, since the ledger survives a crash.
+async fn stop_on_interrupt(cx: Arc<Context>) {
+    if let Some(exit) = cx.aborted().await {
+        telemetry::finish(&cx);
+        std::process::exit(exit as i32);
+    }
 }
 
 /// Prints what the parser stopped with: help, the version or a usage error.
@@ -94,8 +103,8 @@ fn usage(error: clap::Error, arguments: &[OsString]) -> Exit {
     Printer::new(true).finish(if error.use_stderr() {
         Err(error.into())
     } else if error.kind() == clap::error::ErrorKind::DisplayVersion {
-        Ok(Output::new(&json!({"version": env!("CARGO_PKG_VERSION")}), Text::new()))
+        Ok(Output::json(&json!({"version": env!("CARGO_PKG_VERSION")})))
     } else {
-        Ok(Output::new(&json!({"help": error.to_string()}), Text::new()))
+        Ok(Output::json(&json!({"help": error.to_string()})))
     })
 }

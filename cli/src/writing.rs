@@ -80,7 +80,7 @@ impl<'a> Request<'a> {
         let done = async {
             let stored = self.find(cx);
             let config = || self.admit(stored.clone(), cx);
-            match Client::connect(cx.ledger_dir()?).await {
+            match Client::connect(cx.ledger_dir()).await {
                 Some(writer) => {
                     stored?;
                     forward(&writer, self.verb, self.body.clone(), cx).await
@@ -111,7 +111,7 @@ impl<'a> Request<'a> {
     }
 
     fn find(&self, cx: &Context) -> Result<Option<Conversation>> {
-        match Reader::open(cx.ledger_dir()?).and_then(|reader| reader.conversation(self.conversation)) {
+        match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(self.conversation)) {
             Ok(Some(conversation)) => Ok(Some(conversation)),
             Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
             // The writer may be able to mend what a reader cannot, and will say so if not.
@@ -124,7 +124,7 @@ impl<'a> Request<'a> {
 
 /// Gives any command of the JSON API. `config` is asked only if no other process holds the ledger.
 pub async fn call(verb: &str, body: Value, config: impl FnOnce() -> Result<Config>, cx: &Context) -> Result<Value> {
-    match Client::connect(cx.ledger_dir()?).await {
+    match Client::connect(cx.ledger_dir()).await {
         Some(writer) => forward(&writer, verb, body, cx).await,
         None => perform_here(&config()?, verb, body, cx).await,
     }
@@ -164,7 +164,7 @@ fn user() -> String {
 
 /// Holds the ledger for as long as `work` takes, or until Ctrl-C.
 pub async fn with_ledger<T>(config: &Config, cx: &Context, work: impl AsyncFnOnce(&Ledger) -> Result<T>) -> Result<T> {
-    let ledger = config.builder(cx.ledger_dir()?)?.actor(user()).on_demand().open().await?;
+    let ledger = config.builder(cx.ledger_dir())?.actor(user()).on_demand().open().await?;
     let finish = async {
         let result = work(&ledger).await;
         ledger.shutdown().await;

@@ -9,7 +9,8 @@ use super::verify::Anchors;
 use crate::{
     context::Context,
     error::{Error, Result},
-    output::{Line, Output, Text, accent, bold, write_file},
+    out_file,
+    output::{Line, Output, Text, accent, bold},
 };
 
 /// Verify the ledger and sign a checkpoint, against which a cut or rewritten log will show
@@ -25,7 +26,7 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let checkpoint = args.anchors.verification(&cx.reader()?)?.sign()?;
     let out = args.out.to_string_lossy();
-    write_file(&args.out, cx, |file| {
+    out_file::write(&args.out, cx, |file| {
         writeln!(file, "{checkpoint}").map_err(|error| Error::io(format!("write {out}"), &error))
     })?;
 

@@ -67,15 +67,14 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let summary = json!({"dry_run": receipt.dry_run, "agents": receipt.agents, "beyond_reach": receipt.beyond_reach});
     let erased = receipt.erased.iter().map(|one| masked(&one.conversation, erased(one, receipt.dry_run)));
     let kept = receipt.kept.iter().map(|one| masked(&one.conversation, kept(one, cx)));
-    let output =
-        Output::new(&summary, Text::new()).list("erased", erased).list("kept", kept).then(conclusion(&receipt));
+    let output = Output::json(&summary).list("erased", erased).list("kept", kept).then(conclusion(&receipt));
 
     // Retention passes over what is held as a matter of course. A request for a person or an id has not been met.
     let Some(unmet) = receipt.kept.first().filter(|_| args.older_than.is_none()) else { return Ok(output) };
     let (why, remedy) = obstacle(unmet);
     let message = format!("Conversation \"{}\" {why}", unmet.conversation);
     let refusal = json!({"refused": {"reason": unmet.reason, "message": message, "hint": cx.command_line(&remedy)}});
-    Ok(output.merged(masked(&unmet.conversation, Output::new(&refusal, Text::new()))).with_exit(Exit::NeedsPerson))
+    Ok(output.merged(masked(&unmet.conversation, Output::json(&refusal))).with_exit(Exit::NeedsPerson))
 }
 
 /// Why it was kept, and the command that leads on from there.

@@ -11,7 +11,8 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, bold, warn, write_file},
+    out_file,
+    output::{Line, Output, Text, bold, warn},
 };
 
 /// Write a conversation, or all of one person's, as a signed bundle that can be verified and replayed elsewhere
@@ -35,7 +36,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let by_id = || Selection::Conversation(args.conversation.unwrap_or_default());
     let selection = args.subject.map_or_else(by_id, Selection::Subject);
     let (reader, detail) = (cx.reader()?, if args.redact { Detail::Redacted } else { Detail::Full });
-    let exported = write_file(&args.out, cx, |file| Ok(reader.export(&selection, detail, file)?))?;
+    let exported = out_file::write(&args.out, cx, |file| Ok(reader.export(&selection, detail, file)?))?;
 
     let out = args.out.to_string_lossy();
     let contents =

@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use a2a_ledger::{
-    LogError, Reader,
-    projections::{Conversation, Direction, Record, spelling::Finder, story::words},
-};
-use serde_json::{Value, json};
+use a2a_ledger::{LogError, Reader, projections::Conversation};
+use serde_json::json;
 
 use crate::{
     context::Context,
     error::{Exit, Result},
-    output::{Line, Output, Text, bold, dim},
+    output::Output,
     present::stored,
     source::Source,
 };
@@ -48,10 +45,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let conversation = Conversation::fold(&records)?;
     let mask = cx.mask(&conversation).across(&records);
     let wanted = records.iter().filter(|record| record.seq > args.after);
-    let mut outputs = wanted.map(|record| present(record, args.wire, &mask));
+    let mut outputs = wanted.map(|record| stored::record(record, args.wire, &mask));
     let Some((reader, head)) = reader.zip(head) else {
         let json = json!({"conversation": mask.mask_text(&conversation.id)});
-        return Ok(Output::new(&json, Text::new()).list("records", outputs));
+        return Ok(Output::json(&json).list("records", outputs));
     };
     outputs.try_for_each(|output| cx.emit(&output))?;
     let Some(last) = records.last() else { return Ok(Output::none()) };
@@ -77,7 +74,7 @@ async fn follow(
             ours.iter().try_for_each(|record| conversation.apply_record(record))?;
             let mask = cx.mask(&conversation);
             let mut wanted = ours.iter().filter(|record| record.seq > args.after);
-            wanted.try_for_each(|record| cx.emit(&present(record, args.wire, &mask)))?;
+            wanted.try_for_each(|record| cx.emit(&stored::record(record, args.wire, &mask)))?;
         }
         if batch.erased.contains(&stream) {
             return Err(LogError::Erased.into());
@@ -85,26 +82,4 @@ async fn follow(
         position = batch.reached;
         tokio::time::sleep(if batch.records.len() < BATCH { POLL } else { Duration::ZERO }).await;
     }
-}
-
-pub fn present(record: &Record, wire: bool, mask: &Finder) -> Output {
-    let mut json = json!(record);
-    if let (Value::Object(fields), false) = (&mut json, wire) {
-        fields.remove("wire");
-    }
-    mask.mask_view(&mut json);
-
-    let each = |key: &str| json[key].as_array().into_iter().flatten();
-    let mut text = Text::new();
-    let inputs = words::list(each("inputs").map(stored::cause));
-    text.line(bold(format!("#{}", record.seq)) + dim(format!("  {}  ", record.time)) + bold(inputs));
-    for event in each("events") {
-        text.line(Line::from("  ") + stored::event(event));
-    }
-    for (evidence, masked) in record.wire.iter().zip(each("wire")) {
-        let arrow = if evidence.direction == Direction::Sent { "  → " } else { "  ← " };
-        let field = |name: &str| masked[name].as_str().unwrap_or_default();
-        text.line(dim(arrow) + field("head")).block(dim("  │ "), field("body"));
-    }
-    Output::new(&json, text)
 }

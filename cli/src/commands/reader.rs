@@ -12,6 +12,7 @@ use crate::{
     context::Context,
     error::Result,
     output::{Line, Output, Text, accent, bold, dim},
+    present::stored,
 };
 
 /// Keep a named position in the log, to go on later from where you stopped
@@ -86,7 +87,7 @@ fn present(reader: &Reader, batch: &Batch, name: &str, cx: &Context) -> Result<O
         // Otherwise it was erased a moment ago.
         if let Some((mask, id)) = &known[&record.stream] {
             let heading = accent(mask.mask_text(id)) + dim(format!("  position {}", record.position));
-            let record = super::log::present(record, false, mask);
+            let record = stored::record(record, false, mask);
             let json = json!({"conversation": mask.mask_text(id)});
             outputs.push(Output::new(&json, heading.into()).merged(record));
         }
@@ -98,5 +99,5 @@ fn present(reader: &Reader, batch: &Batch, name: &str, cx: &Context) -> Result<O
             + format!(", up to position {}.", batch.reached),
     );
     let json = json!({"reached": batch.reached, "erased": batch.erased});
-    Ok(Output::new(&json, Text::new()).list("records", outputs).then(closing))
+    Ok(Output::json(&json).list("records", outputs).then(closing))
 }

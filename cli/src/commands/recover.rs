@@ -41,7 +41,7 @@ struct Work {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     // A start-up script may well run this before anything has been written.
-    let reader = match Reader::open(cx.ledger_dir()?) {
+    let reader = match Reader::open(cx.ledger_dir()) {
         Err(LogError::NotFound(dir)) => {
             let json =
                 json!({"dry_run": args.dry_run, "turns": [], "expired": [], "escalations": [], "unreadable": []});

@@ -14,7 +14,7 @@ use crate::{
 pub struct Args {}
 
 pub async fn run(_: Args, cx: &Context) -> Result<Output> {
-    let records = audit::reindex(cx.ledger_dir()?).await?;
+    let records = audit::reindex(cx.ledger_dir()).await?;
     let text = Line::from(format!("Rebuilt the indexes from {}.", count(records, "record")));
     Ok(Output::new(&json!({"records": records}), text.into()))
 }

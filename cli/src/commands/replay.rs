@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     context::Context,
     error::{Error, Exit, Result},
-    output::{Line, Output, Text},
+    output::{Line, Output},
     present, source,
 };
 
@@ -80,7 +80,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         differing.extend(differs.then(|| output.then(Line::default())));
     }
     let (count, same) = (differing.len(), differing.is_empty());
-    let all = Output::new(&json!({"replayed": replayed, "same": same}), Text::new()).list("differing", differing);
+    let all = Output::json(&json!({"replayed": replayed, "same": same})).list("differing", differing);
     Ok(all.then(present::replay::total(replayed, count, settings.is_some())).with_exit(exit(!same)))
 }
 

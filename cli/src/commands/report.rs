@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::{Error, Result},
-    output::{Line, Output, bold, write_file},
+    out_file,
+    output::{Line, Output, bold},
     source::Source,
 };
 
@@ -30,7 +31,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let page = if cx.reveal() { Report::revealing(&records) } else { Report::of(&records) }?.to_html();
 
     let out = args.out.to_string_lossy();
-    write_file(&args.out, cx, |file| {
+    out_file::write(&args.out, cx, |file| {
         file.write_all(page.as_bytes()).map_err(|error| Error::io(format!("write {out}"), &error))
     })?;
 

@@ -44,7 +44,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let (listener, address) = listen::on(&args.listen).await?;
 
     let metrics = telemetry::metrics();
-    let ledger = config.builder(cx.ledger_dir()?)?.open().await?;
+    let ledger = config.builder(cx.ledger_dir())?.open().await?;
     let serving = async {
         let mut console =
             args.host.iter().fold(Console::new(&ledger), Console::host).metrics(move || metrics.to_prometheus());

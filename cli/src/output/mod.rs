@@ -2,7 +2,7 @@
 
 mod csv;
 mod escape;
-mod file;
+mod failure;
 mod printer;
 mod text;
 
@@ -12,7 +12,6 @@ use serde_json::Value;
 
 pub use csv::csv;
 pub use escape::shell_word;
-pub use file::write_file;
 pub use printer::Printer;
 pub use text::{Line, Text, accent, bad, bold, dim, good, warn};
 

@@ -1,8 +1,32 @@
-//! Inputs and events as they are stored, a line each. They come as JSON, so that they can be masked first.
+//! Records as they are stored, with a line for each event. They are drawn from JSON, so that they can be masked first.
 
-use serde_json::Value;
+use a2a_ledger::projections::{Direction, Record, spelling::Finder, story::words};
+use serde_json::{Value, json};
 
-use crate::output::{Line, accent, dim};
+use crate::output::{Line, Output, Text, accent, bold, dim};
+
+/// A record, masked. `wire` adds the bytes sent and received.
+pub fn record(record: &Record, wire: bool, mask: &Finder) -> Output {
+    let mut json = json!(record);
+    if let (Value::Object(fields), false) = (&mut json, wire) {
+        fields.remove("wire");
+    }
+    mask.mask_view(&mut json);
+
+    let each = |key: &str| json[key].as_array().into_iter().flatten();
+    let mut text = Text::new();
+    let inputs = words::list(each("inputs").map(cause));
+    text.line(bold(format!("#{}", record.seq)) + dim(format!("  {}  ", record.time)) + bold(inputs));
+    for stored in each("events") {
+        text.line(Line::from("  ") + event(stored));
+    }
+    for (evidence, masked) in record.wire.iter().zip(each("wire")) {
+        let arrow = if evidence.direction == Direction::Sent { "  → " } else { "  ← " };
+        let field = |name: &str| masked[name].as_str().unwrap_or_default();
+        text.line(dim(arrow) + field("head")).block(dim("  │ "), field("body"));
+    }
+    Output::new(&json, text)
+}
 
 /// An event's name, then its fields.
 pub fn event(event: &Value) -> Line {

@@ -98,7 +98,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let state = chat.state()?;
     let turns = chat.turns.iter().map(|done| Ok(Taken::of(&state, done)?.json())).collect::<Result<Vec<_>>>()?;
     let json = json!({"conversation": chat.id, "turns": turns});
-    Ok(Output::new(&json, Text::new()).masked(&cx.mask(&state)).with_exit(exit))
+    Ok(Output::json(&json).masked(&cx.mask(&state)).with_exit(exit))
 }
 
 impl Chat<'_> {
@@ -140,7 +140,7 @@ impl Chat<'_> {
         let body = json!({"agent": agent, "text": text, "task": task, "new": new});
         let request = Request::new("send", &self.id, body).opens(task.is_none());
         // Only the process that holds the ledger sees a reply as it arrives.
-        if Client::connect(cx.ledger_dir()?).await.is_some() {
+        if Client::connect(cx.ledger_dir()).await.is_some() {
             let (done, _) = request.perform(cx).await?;
             return self.conclude(&done, &[]);
         }
@@ -166,7 +166,7 @@ impl Chat<'_> {
 
     /// A running service has agents of its own, and says so itself if this is not one.
     async fn require(&self, agent: &str) -> Result<()> {
-        if Client::connect(self.cx.ledger_dir()?).await.is_some() { Ok(()) } else { self.config.require(agent) }
+        if Client::connect(self.cx.ledger_dir()).await.is_some() { Ok(()) } else { self.config.require(agent) }
     }
 
     async fn wait(&mut self) -> Result<Exit> {
@@ -224,7 +224,7 @@ impl Chat<'_> {
 
     /// The conversation, which is empty until its first message.
     fn state(&self) -> Result<Conversation> {
-        match Reader::open(self.cx.ledger_dir()?) {
+        match Reader::open(self.cx.ledger_dir()) {
             Err(LogError::NotFound(_)) => Ok(Conversation::default()),
             reader => Ok(reader?.conversation(&self.id)?.unwrap_or_default()),
         }

@@ -39,7 +39,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     match (args.agent, &args.orchestrate[..]) {
         (Some(role), _) => serve::run(role, &args.listen.unwrap_or_else(|| role.address().to_string()), cx).await,
         (None, [trip, flights, hotels]) => {
-            orchestrator::run(cx.ledger_dir()?, trip, flights, hotels).await?;
+            orchestrator::run(cx.ledger_dir(), trip, flights, hotels).await?;
             Ok(Output::none())
         }
         (None, _) => play::run(cx).await,

@@ -89,7 +89,7 @@ fn place(cx: &Context) -> Result<(PathBuf, String)> {
     if cx.in_database() {
         return Err(Error::usage("usage", "The demo keeps its ledger in a directory").hint("Leave out --ledger."));
     }
-    let dir = cx.ledger_dir()?;
+    let dir = cx.ledger_dir();
     let mut earlier = 0;
     if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
         for conversation in Reader::open(dir)?.conversations() {

@@ -16,7 +16,7 @@ pub async fn run(role: Role, address: &str, cx: &Context) -> Result<Output> {
     let (name, url) = (role.name(), &format!("http://{address}"));
     // The default ledger is left for the commands that will be tried against it.
     let scratch = cx.given_ledger().is_none().then(scratch).transpose()?;
-    let dir = scratch.as_ref().map_or_else(|| cx.ledger_dir(), |scratch| Ok(scratch.path()))?;
+    let dir = scratch.as_ref().map_or(cx.ledger_dir(), |scratch| scratch.path());
     let ledger = Ledger::builder(dir).open().await?;
     let host = ledger.host(name, move |turn| role.work(turn)).anonymous().start()?;
 

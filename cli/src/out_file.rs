@@ -12,11 +12,11 @@ use crate::{
 };
 
 /// Writes a file that only its owner can read. If `fill` fails, whatever was at `path` stays as it was.
-pub fn write_file<T>(path: &Path, cx: &Context, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+pub fn write<T>(path: &Path, cx: &Context, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
     let failed = |error: io::Error| Error::io(format!("write {}", path.display()), &error);
     let absolute = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed)?;
     let parent = fs::canonicalize(absolute.parent().unwrap_or(&absolute)).map_err(failed);
-    let ledger = fs::canonicalize(cx.ledger_dir()?);
+    let ledger = fs::canonicalize(cx.ledger_dir());
     if parent.as_ref().is_ok_and(|parent| ledger.is_ok_and(|ledger| *parent == ledger)) && path.exists() {
         return Err(Error::usage("usage", format!("{} is in the ledger's directory", path.display()))
             .hint("Nothing there is overwritten. Choose another place."));
