@@ -8,6 +8,7 @@ use std::{
 
 use a2a_ledger::{
     ArtifactRef, Part,
+    audit::Bundle,
     projections::{Conversation, TurnNumber},
 };
 use serde_json::Value;
@@ -48,6 +49,19 @@ pub fn file(path: &Path) -> Result<Part> {
     let media_type = mime_guess::from_path(path).first_or_octet_stream();
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     Ok(Part::bytes(bytes).with_filename(name).with_media_type(media_type.essence_str()))
+}
+
+/// A checkpoint or a bundle, as UTF-8 even if an editor or a shell has saved it as UTF-16. Bytes that are neither are
+/// left for its reader to point at.
+pub fn evidence(path: &Path) -> Result<Vec<u8>> {
+    let bytes = fs::read(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
+    let (text, whole) = decode(&bytes);
+    Ok(if whole { text.into_bytes() } else { bytes })
+}
+
+/// The bundle in a file, verified.
+pub fn bundle(path: &Path) -> Result<Bundle> {
+    Ok(Bundle::read(&evidence(path)?[..])?)
 }
 
 /// The artifact written as `TURN:NAME`.

@@ -10,7 +10,7 @@ use a2a_ledger::{
 use crate::{
     context::Context,
     error::{Error, Result},
-    suggest,
+    input, suggest,
 };
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Source {
 impl Source {
     /// The bundle, verified, if one was given.
     pub fn open(&self) -> Result<Option<Bundle>> {
-        match self.bundle.as_ref().map(Bundle::open).transpose()? {
+        match self.bundle.as_deref().map(input::bundle).transpose()? {
             Some(bundle) if bundle.detail() != Detail::Full => {
                 Err(Error::usage("redacted", "The bundle is redacted, so it can only be verified")
                     .hint("Export it again without --redact."))

@@ -1,6 +1,6 @@
 //! `verify`
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use a2a_ledger::{
     Reader,
@@ -12,7 +12,8 @@ use serde_json::json;
 
 use crate::{
     context::Context,
-    error::{Error, Result},
+    error::Result,
+    input,
     output::{Output, Text, dim, good},
 };
 
@@ -41,8 +42,7 @@ impl Anchors {
     pub fn verification<'a>(&self, reader: &'a Reader) -> Result<Verification<'a>> {
         let mut verification = self.public_key.into_iter().fold(reader.verification(), Verification::signer);
         for path in &self.checkpoint {
-            let bytes = fs::read(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
-            verification = verification.against(String::from_utf8_lossy(&bytes).parse()?);
+            verification = verification.against(String::from_utf8_lossy(&input::evidence(path)?).parse()?);
         }
         let style = ProgressStyle::with_template("Verifying {wide_bar} {percent:>3}%, {eta} left");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
@@ -58,7 +58,7 @@ impl Anchors {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if let Some(path) = args.bundle {
-        return bundle(Bundle::open(path)?, args.anchors.public_key);
+        return bundle(input::bundle(&path)?, args.anchors.public_key);
     }
     let verified = args.anchors.verification(&cx.reader()?)?.run()?;
     let (records, conversations) = (count(verified.records, "record"), count(verified.conversations, "conversation"));

@@ -25,7 +25,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// Only serve one bundled agent, to try the other commands against
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
     agent: Option<Role>,
     /// Where that agent listens [default: 127.0.0.1:9001 for flights, 127.0.0.1:9002 for hotels]
     #[arg(long, value_name = "ADDR", requires = "agent")]

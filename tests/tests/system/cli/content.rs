@@ -107,3 +107,20 @@ async fn an_agents_text_stays_text() {
     assert!(page.contains("&lt;script&gt;alert(1)&lt;/script&gt;&lt;img src=x&gt;"));
     assert!(!["<script", "<img", "<link", "url(", "\u{202e}"].iter().any(|markup| page.contains(markup)));
 }
+
+#[tokio::test]
+async fn evidence_still_verifies_once_windows_has_saved_it() {
+    let mut session = Session::default();
+    for line in ["open 旅", "checkpoint --out checkpoint", "export 旅 --out bundle"] {
+        session.run(line).await.exits(0);
+    }
+    for kind in ["checkpoint", "bundle"] {
+        let (path, verify) = (session.sandbox.path().join(kind), format!("verify --{kind} {kind} --json"));
+        let clean = session.run(&verify).await.exits(0).json();
+        let text = format!("\u{feff}{}", fs::read_to_string(&path).unwrap().replace('\n', "\r\n"));
+        for bytes in [text.clone().into_bytes(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+            fs::write(&path, bytes).unwrap();
+            assert_eq!(session.run(&verify).await.exits(0).json(), clean);
+        }
+    }
+}
