@@ -13,6 +13,9 @@ use crate::{
 
 /// Writes a file that only its owner can read. If `fill` fails, whatever was at `path` stays as it was.
 pub fn write<T>(path: &Path, cx: &Context, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    if path == Path::new("-") {
+        return Err(Error::usage("usage", "--out takes a file, and not - for stdout").hint("Give a file's name."));
+    }
     let failed = |error: io::Error| Error::io(format!("write {}", path.display()), &error);
     let absolute = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed)?;
     let parent = fs::canonicalize(absolute.parent().unwrap_or(&absolute)).map_err(failed);

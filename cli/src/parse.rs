@@ -31,12 +31,12 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
 
 /// A moment: RFC 3339, a date or time in UTC, or how long ago.
 pub fn moment(text: &str) -> Result<Timestamp, String> {
-    let text = spaced(text);
+    let text = spaced(text).to_uppercase();
     let in_utc = || {
         let time = text.trim_end_matches(" UTC").parse::<civil::DateTime>().ok()?;
         TimeZone::UTC.to_timestamp(time).ok()?.to_string().parse().ok()
     };
-    let ago = || Some(Timestamp::from(SystemTime::now()) - duration(text.trim_end_matches(" ago")).ok()?);
+    let ago = || Some(Timestamp::from(SystemTime::now()) - duration(text.trim_end_matches(" AGO")).ok()?);
     let moment = text.parse().ok().or_else(in_utc).or_else(ago);
     moment.ok_or_else(|| "expected a time such as 2026-03-12, 2026-03-12T18:40Z, or 2h for two hours ago".into())
 }
@@ -99,10 +99,10 @@ mod tests {
 
     #[test]
     fn a_moment_without_an_offset_is_in_utc() {
-        for text in ["2026-03-12", "2026-03-12 00:00", "2026-03-12 00:00:00 UTC", "2026-03-12T01:00+01:00"] {
+        for text in ["2026-03-12", "2026-03-12 00:00", "2026-03-12 00:00:00 utc", "2026-03-12T01:00+01:00"] {
             assert_eq!(moment(text).unwrap().to_string(), "2026-03-12T00:00:00.000Z", "{text}");
         }
-        assert!(moment("2h ago").unwrap() < moment("1h").unwrap());
+        assert!(moment("2 Hours Ago").unwrap() < moment("1h").unwrap());
         assert!(moment("12/03/2026").is_err());
     }
 

@@ -24,8 +24,9 @@ pub struct Args {
 pub async fn run(args: Args, _: &Context) -> Result<Output> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "a2a-ledger", &mut script);
-    let script = String::from_utf8_lossy(&script);
+    // For bash, clap_complete spells the hyphen in our name in two ways, and the script then knows no command's flags.
+    let script = String::from_utf8_lossy(&script).replace("a2a__subcmd__ledger", "a2a__ledger");
     let mut text = Text::new();
-    text.block("", &*script);
+    text.block("", &script);
     Ok(Output::new(&json!({"shell": args.shell.to_string(), "script": script}), text))
 }

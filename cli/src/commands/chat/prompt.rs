@@ -35,7 +35,12 @@ impl Prompt {
     /// The next line, or None at the end. A secret is neither shown nor remembered.
     pub fn read(&mut self, label: &str, secret: bool) -> Result<Option<String>> {
         let Some(editor) = &mut self.0 else {
-            let line = io::stdin().lines().next().transpose().map_err(|error| Error::io("read stdin", &error))?;
+            let line = io::stdin().lines().next().transpose().map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    Error::usage("invalid", "The next line of stdin is not UTF-8 text").hint("Convert it to UTF-8.")
+                }
+                _ => Error::io("read stdin", &error),
+            })?;
             return Ok(line.map(|line| line.trim_start_matches('\u{feff}').to_owned()));
         };
         editor.set_helper(secret.then_some(Veil));

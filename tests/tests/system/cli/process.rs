@@ -51,6 +51,38 @@ async fn each_shell_can_complete_commands_and_flags() {
 
 #[cfg(unix)]
 #[tokio::test]
+async fn bash_completes_what_follows_a_commands_name() {
+    let script = Sandbox::new().run(&["completions", "bash"]).await.exits(0).stdout;
+    for (before, word, offered) in [
+        ("", "inb", "inbox"),
+        ("send", "--no", "--no-wait"),
+        ("who-knows", "--f", "--fact"),
+        ("end c --as", "d", "done"),
+    ] {
+        let mut bash = Running::start(&mut tokio::process::Command::new("bash"));
+        let words = format!("COMP_WORDS=(a2a-ledger {before} {word}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))");
+        let tab = format!("_a2a__ledger a2a-ledger {word} ${{COMP_WORDS[COMP_CWORD - 1]}}");
+        bash.write(format!("{script}\n{words}\n{tab}\necho \"${{COMPREPLY[@]}}\"\n")).await;
+        assert_eq!(bash.finish().await.exits(0).stdout.trim(), offered);
+    }
+}
+
+#[tokio::test]
+async fn a_mistyped_url_or_a_dash_makes_nothing_on_disk() {
+    let sandbox = Sandbox::new();
+    sandbox.json(0, &["open", "trip"]).await;
+    let url = "postgresql+psycopg://app:hunter2@127.0.0.1/trips";
+    for args in
+        [&["open", "trip", "--ledger", url][..], &["migrate", url], &["backup", url], &["report", "trip", "--out", "-"]]
+    {
+        let error = sandbox.json(2, args).await;
+        assert!(error["error"]["reason"] == "usage" && !error.to_string().contains("hunter2"), "{error}");
+    }
+    assert_eq!(std::fs::read_dir(sandbox.path()).unwrap().count(), 1);
+}
+
+#[cfg(unix)]
+#[tokio::test]
 async fn ctrl_c_stops_the_wait_and_not_the_task() {
     use a2a_ledger::testing::{Gate, Steps, TestAgent};
 
