@@ -40,6 +40,23 @@ fn the_command_reference_is_current() {
     expect_test::expect_file![concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/commands.md")].assert_eq(&page);
 }
 
+/// The system tests run most of these. This also covers those that need a database or a public address.
+#[test]
+fn every_command_in_the_manual_is_one_that_parses() {
+    let mut checked = 0;
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap() {
+        let page =
+            String::from_utf8_lossy(&std::fs::read(entry.unwrap().path()).unwrap()).replace("HEX", &"0".repeat(64));
+        let lines = page.split("```").filter_map(|block| block.strip_prefix("sh\n")).flat_map(str::lines);
+        for line in lines.filter(|line| line.starts_with("a2a-ledger ") && !line.contains("fetch-model")) {
+            let parsed = Cli::command().try_get_matches_from(shlex::split(line).unwrap());
+            assert!(parsed.is_ok(), "{line}: {parsed:?}");
+            checked += 1;
+        }
+    }
+    assert!(checked > 15);
+}
+
 fn section(command: &Command, level: &str) -> String {
     let usage = command.clone().render_usage().to_string();
     let usage: Vec<_> = usage.trim_start_matches("Usage:").lines().map(str::trim).collect();

@@ -1,4 +1,4 @@
-//! Acts on a running ledger from a browser, the command line or any language. `docs/console.md` is the manual.
+//! Acts on a running ledger from a browser, the command line or any language. See `docs/console.md` and `docs/api.md`.
 //!
 //! A [`Console`] is one router with pages, a JSON API under `/api/v1/`, metrics, and a receiver for push
 //! notifications. It lets in only a [`Caller`]: one that has a [token](Console::token), or one that the service's own

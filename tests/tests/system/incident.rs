@@ -7,25 +7,12 @@ use a2a_ledger::{
     testing::{Fault, Method, RecordedAgents, Steps, TestAgent},
 };
 use a2a_ledger_tests::{Sandbox, soon};
-use regex_lite::Regex;
+
+use crate::manual::{blocks, shows};
 
 const PAGE: &str = include_str!("../../../docs/incidents.md");
 /// Stands on the page for the trace id that each run makes.
 const TRACE: &str = "7c1d52e0a94b4f6e8d03b5a1c2f49e67";
-
-fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
-    PAGE.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
-}
-
-/// Whether the output has each line that the page shows, in order. On the page, `…` is any text.
-fn shows(output: &str, page: &str) -> bool {
-    let squeezed = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let mut lines = output.lines().map(squeezed);
-    page.lines().map(squeezed).filter(|line| !["", "…"].contains(&line.as_str())).all(|line| {
-        let pattern = Regex::new(&format!("^{}$", regex_lite::escape(&line).replace('…', ".*"))).unwrap();
-        lines.any(|line| pattern.is_match(&line))
-    })
-}
 
 #[tokio::test]
 async fn the_incident_goes_as_the_manual_says() {
@@ -37,10 +24,10 @@ async fn the_incident_goes_as_the_manual_says() {
     assert_eq!(agent.journal().ran.len(), 2);
     drop(agent);
     fs::remove_file(sandbox.path().join("a2a-ledger.toml")).unwrap();
-    fs::write(sandbox.path().join("fixed.toml"), blocks("toml").next().unwrap()).unwrap();
+    fs::write(sandbox.path().join("fixed.toml"), blocks(PAGE, "toml").next().unwrap()).unwrap();
 
     let (trace, mut commands) = (sandbox.stored("order-1042").trace_id(), 0);
-    for step in blocks("console").flat_map(|block| block.split("$ a2a-ledger ").skip(1)) {
+    for step in blocks(PAGE, "console").flat_map(|block| block.split("$ a2a-ledger ").skip(1)) {
         let step = step.replace(TRACE, &trace);
         let (command, expected) = step.split_once('\n').unwrap();
         let args = shlex::split(command).unwrap();
@@ -57,7 +44,7 @@ async fn the_incident_goes_as_the_manual_says() {
 
     let scratch = Sandbox::new();
     soon(a_lost_reply_charges_once(&sandbox.path().join("order-1042.bundle"), &scratch.ledger())).await.unwrap();
-    assert!(include_str!("incident.rs").contains(blocks("rust").next().unwrap()));
+    assert!(include_str!("incident.rs").contains(blocks(PAGE, "rust").next().unwrap()));
 }
 
 async fn a_lost_reply_charges_once(bundle: &Path, dir: &Path) -> Result<(), Box<dyn std::error::Error>> {

@@ -31,6 +31,7 @@ mod host;
 mod https;
 mod incident;
 mod library;
+mod manual;
 mod parallel;
 mod rebuild;
 mod recorded;
