@@ -17,7 +17,7 @@ use crate::projections::{Binding, ContextIds, ContextScope, OnDoubt, Policy};
 ///
 /// ```
 /// use std::time::Duration;
-/// use a2a_ledger::{Agent, Credentials, projections::OnDoubt};
+/// use a2a_ledger::{Agent, Credentials, OnDoubt};
 ///
 /// let flights = Agent::new("https://flights.example")
 ///     .credentials(Credentials::bearer("a-token"))

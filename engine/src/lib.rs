@@ -25,9 +25,27 @@
 //! A program that keys its sends recovers by running again from the top: a repeated key gives that turn's outcome,
 //! and sends nothing.
 //!
-//! Start from [`Ledger`] to run conversations, and from [`Reader`] to read a ledger without running it.
+//! | To | Start from |
+//! |---|---|
+//! | Run conversations | [`Ledger`], [`Conversation`] and [`Outcome`] |
+//! | Reach an agent, and say how far to trust it | [`Agent`] |
+//! | Read a ledger, running or not | [`Reader`] and [`view`] |
+//! | Follow what happens | [`Ledger::events`] and [`record`] |
+//! | Verify, export, back up or erase | [`audit`] |
+//! | Decide a conversation again, offline | [`replay`] |
+//!
+//! # Features
+//!
+//! None is on by default. `console`, `host`, `report`, `semantic` and `testing` each add the module of that name.
+//! `postgres` lets replicas share a ledger, and `exact-numbers` keeps JSON numbers wider than 64 bits exact.
+//!
+//! # Stability
+//!
+//! What these pages show keeps working in later releases, and so do stored ledgers and the JSON form of each view.
+//! What they do not show is for this project's own crates, and may change in any release. So may the wording of
+//! errors, and `Debug` output.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 
 mod a2a;
 mod agent;
@@ -39,6 +57,7 @@ mod error;
 #[cfg(feature = "host")]
 pub mod host;
 mod log;
+pub mod record;
 pub mod replay;
 #[cfg(feature = "report")]
 pub mod report;
@@ -52,24 +71,22 @@ pub mod simulation;
 mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
+pub mod view;
 
 pub use a2a::{AgentCheck, Recoverability, RemoteMessage, RemoteTask};
+// For this project's own crates. Only what is exported under another path is part of the API.
+#[doc(hidden)]
 pub use a2a_ledger_projections as projections;
+pub use a2a_ledger_projections::{
+    AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
+    ConversationState, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route, Status,
+    TaskId, TaskState, Timestamp, TurnNumber, TurnState,
+};
 pub use agent::{Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, Tls};
 pub use api::{
-    Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Fact, Finished, Ledger, Opening, Outcome,
-    Pending, Progress, Question, Recovery, Resolve, Sending,
+    Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Events, Fact, Finished, Ledger, Opening,
+    Outcome, Pending, Progress, Question, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
-#[doc(no_inline)]
-pub use projections::{
-    Artifact, ArtifactRef, Binding, CancelResult, ContextIds, ContextScope, OnDoubt, Part, Reason, Status, TurnState,
-};
 pub use rules::Refusal;
-
-/// Compiles and runs the code in the manual.
-#[cfg(all(doctest, feature = "testing"))]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/embedding.md")]
-struct Manual;

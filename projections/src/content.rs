@@ -223,6 +223,7 @@ pub struct ArtifactRef {
 
 /// A message from an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Message {
     /// The agent's id for it, if it gave one.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -231,8 +232,16 @@ pub struct Message {
     pub parts: Vec<Part>,
 }
 
+impl Message {
+    #[doc(hidden)]
+    pub fn new(id: Option<MessageId>, parts: Vec<Part>) -> Self {
+        Self { id, parts }
+    }
+}
+
 /// Tokens that an agent says it used. A missing count is unknown, not zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Usage {
     /// Tokens read.
     pub input_tokens: Option<u64>,
@@ -241,6 +250,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    #[doc(hidden)]
+    pub fn new(input_tokens: Option<u64>, output_tokens: Option<u64>) -> Self {
+        Self { input_tokens, output_tokens }
+    }
+
     /// Input and output together, if either is known.
     pub fn total(self) -> Option<u64> {
         add_known(self.input_tokens, self.output_tokens)
@@ -248,6 +262,7 @@ impl Usage {
 
     /// Both added up. A count stays unknown only if neither has it.
     #[must_use]
+    #[doc(hidden)]
     pub fn plus(self, more: Self) -> Self {
         Self {
             input_tokens: add_known(self.input_tokens, more.input_tokens),

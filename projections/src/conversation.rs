@@ -9,10 +9,12 @@ use crate::{
     Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
 };
 
-/// One user's dealings with several agents, as of one record. The default is a conversation not yet opened.
+/// All that is known of a conversation as of one record: the fold of its events.
+///
+/// Read its turns and threads from its [`view`](Self::view). The default is a conversation not yet opened.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Conversation {
+pub struct ConversationState {
     /// The caller's id.
     pub id: String,
     /// Whether it is open, or how it ended.
@@ -32,35 +34,41 @@ pub struct Conversation {
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
     /// In the order of their numbers.
+    #[doc(hidden)]
     pub turns: Vec<Turn>,
     /// One for each agent that it has a turn with.
+    #[doc(hidden)]
     pub threads: BTreeMap<AgentName, Thread>,
     /// In the order of their ids.
+    #[doc(hidden)]
     pub questions: Vec<Question>,
     /// By name.
+    #[doc(hidden)]
     pub facts: BTreeMap<FactName, Fact>,
     /// What the guard stopped, oldest first.
+    #[doc(hidden)]
     pub refused: Vec<RefusedMessage>,
     /// Breaches of the protocol that were worked around, oldest first.
+    #[doc(hidden)]
     pub anomalies: Vec<Anomaly>,
     /// The settings on record for each agent, where they have differed from the defaults.
+    #[doc(hidden)]
     pub policies: BTreeMap<AgentName, Policy>,
     /// The keys that commands have taken.
+    #[doc(hidden)]
     pub keys: BTreeMap<String, KeyUse>,
     /// What its message ids are derived from. No agent sees it.
+    #[doc(hidden)]
     pub seed: Seed,
     /// Its trace id.
+    #[doc(hidden)]
     pub trace: Seed,
     /// Set if it is a context of an agent that this ledger hosts. It then has no turns or threads.
+    #[doc(hidden)]
     pub hosted: Option<Box<HostedContext>>,
 }
 
-impl Conversation {
-    /// Whether it has been opened.
-    pub fn exists(&self) -> bool {
-        !self.id.is_empty()
-    }
-
+impl ConversationState {
     /// Whether it can take more turns.
     pub fn is_open(&self) -> bool {
         self.status == Status::Open
@@ -69,6 +77,20 @@ impl Conversation {
     /// The W3C trace id of all its spans.
     pub fn trace_id(&self) -> String {
         self.trace.into()
+    }
+
+    /// Whether anything waits for a person.
+    pub fn needs_attention(&self) -> bool {
+        self.escalations().next().is_some() || self.waiting_questions().next().is_some()
+    }
+}
+
+// What the rules and the reports look up.
+#[doc(hidden)]
+impl ConversationState {
+    /// Whether it has been opened.
+    pub fn exists(&self) -> bool {
+        !self.id.is_empty()
     }
 
     /// The turn with this number.
@@ -133,11 +155,6 @@ impl Conversation {
         let open =
             self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
         open.filter(|question| question.surfaced && self.is_open())
-    }
-
-    /// Whether anything waits for a person.
-    pub fn needs_attention(&self) -> bool {
-        self.escalations().next().is_some() || self.waiting_questions().next().is_some()
     }
 
     /// Whether the engine may have something to do here before the deadline, with no word from a caller.

@@ -12,13 +12,24 @@ use crate::{
 };
 
 /// One thing that happened in a conversation.
+///
+/// Records also hold the engine's own bookkeeping, which is not listed here. Match with a `_` arm, and end each
+/// variant's pattern with `..`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Event {
     /// The first event of every conversation.
-    Opened { id: String, budget: Budget, deadline: Timestamp, seed: Seed, trace: Seed },
+    Opened {
+        id: String,
+        budget: Budget,
+        deadline: Timestamp,
+        #[doc(hidden)]
+        seed: Seed,
+        #[doc(hidden)]
+        trace: Seed,
+    },
     /// It holds the data of these people too.
     SubjectsAdded { subjects: BTreeSet<String> },
     /// The budgets and the deadline are now these.
@@ -30,12 +41,16 @@ pub enum Event {
     /// The sensitive values were shown to this person.
     Revealed { actor: String },
     /// The ledger came from a backup, so later ids are derived from a new seed.
+    #[doc(hidden)]
     Restored { seed: Seed },
     /// A command's key was taken. The digest tells a repeat from other content.
+    #[doc(hidden)]
     KeyUsed { key: String, digest: String, turn: Option<TurnNumber> },
     /// These settings are in force for an agent from now on.
+    #[doc(hidden)]
     PolicySet { agent: AgentName, policy: Policy },
     /// The agent is reached this way from now on.
+    #[doc(hidden)]
     RouteChosen { agent: AgentName, route: Route },
 
     /// A fact has a new version.
@@ -51,21 +66,26 @@ pub enum Event {
         agent: AgentName,
         message_id: MessageId,
         origin: Origin,
+        #[doc(hidden)]
         aim: Aim,
         parts: Vec<Part>,
         #[serde(default, skip_serializing_if = "is_default")]
+        #[doc(hidden)]
         disclosures: Vec<Disclosure>,
         /// The parts are a placeholder.
         #[serde(default, skip_serializing_if = "is_default")]
         secret: bool,
     },
     /// The message is fixed. Every attempt sends exactly this.
+    #[doc(hidden)]
     TurnAddressed { turn: TurnNumber, envelope: Envelope },
     /// The message may be on the wire from here on.
     AttemptStarted { turn: TurnNumber },
     /// The last attempt gave no reply, or one could not be started.
+    #[doc(hidden)]
     AttemptFailed { turn: TurnNumber, failure: Failure },
     /// The turn will be tried again, no sooner than this.
+    #[doc(hidden)]
     TurnRequeued { turn: TurnNumber, not_before: Timestamp },
     /// The message may have run. With `refused`, the agent said that it did not, and one query will tell.
     DoubtRaised {
@@ -74,10 +94,12 @@ pub enum Event {
         refused: bool,
     },
     /// The first complete search for a message in doubt showed nothing.
+    #[doc(hidden)]
     NoTraceFound { turn: TurnNumber },
     /// The turn's message is in this task. Unless `confirmed`, that is inferred from the task having moved on.
     TurnLinked { turn: TurnNumber, task: TaskId, confirmed: bool },
     /// The engine was restarted while it followed this turn's task. Only the first time is recorded.
+    #[doc(hidden)]
     TurnTakenUp { turn: TurnNumber },
     /// The task went on without a message from us, so the turn will have a new outcome.
     TurnResumed { turn: TurnNumber },
@@ -98,8 +120,10 @@ pub enum Event {
     EscalationClosed { turn: TurnNumber },
 
     /// A thread has one more context. It has an id already only if we chose it.
+    #[doc(hidden)]
     ContextOpened { agent: AgentName, id: Option<ContextId>, reason: ContextReason },
     /// The agent gave or confirmed the id of the context with this index.
+    #[doc(hidden)]
     ContextNamed { agent: AgentName, context: usize, id: ContextId },
     /// The turn's message started a task.
     TaskOpened { turn: TurnNumber, task: TaskId, context_id: Option<ContextId> },
@@ -119,8 +143,10 @@ pub enum Event {
     /// Parts were appended to an artifact.
     ArtifactExtended { agent: AgentName, task: TaskId, artifact: String, parts: Vec<Part> },
     /// The task could not be read.
+    #[doc(hidden)]
     ContactLost { agent: AgentName, task: TaskId, detail: String },
     /// The task can be read again.
+    #[doc(hidden)]
     ContactRestored { agent: AgentName, task: TaskId },
     /// `GetTask` no longer knows the task. Its context takes no new tasks.
     TaskLost { agent: AgentName, task: TaskId },
@@ -143,6 +169,7 @@ pub enum Event {
     /// The task is to be canceled.
     CancelRequested { agent: AgentName, task: TaskId },
     /// The cancel was tried.
+    #[doc(hidden)]
     CancelAnswered { agent: AgentName, task: TaskId, reply: CancelReply },
     /// The cancel has its result.
     CancelSettled { agent: AgentName, task: TaskId, result: CancelResult },
@@ -151,6 +178,7 @@ pub enum Event {
     AnomalyNoted { agent: AgentName, task: Option<TaskId>, kind: AnomalyKind },
 
     /// The conversation is a hosted context, and this happened in it.
+    #[doc(hidden)]
     Hosted(HostEvent),
 }
 

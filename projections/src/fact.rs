@@ -9,6 +9,7 @@ use crate::{AgentName, ArtifactRef, FactName, Timestamp, is_default};
 
 /// The agents that may know a fact.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Release {
     /// These get it in their summary.
     #[serde(default, skip_serializing_if = "is_default")]

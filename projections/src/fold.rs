@@ -1,16 +1,17 @@
 //! Applies events. It never judges them, so a rule tightened tomorrow cannot break a log written today.
 
 use crate::{
-    Aim, Anomaly, Attempt, Cancel, Context, Conversation, Ending, Escalation, Event, FactVersion, KeyUse, Origin,
+    Aim, Anomaly, Attempt, Cancel, Context, ConversationState, Ending, Escalation, Event, FactVersion, KeyUse, Origin,
     Phase, Question, Record, RefusedMessage, Task, TaskState, Timestamp, Turn, TurnNumber,
 };
 
 /// An event names a turn, task or question that the events before it never made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("an event does not fit the events before it")]
+#[non_exhaustive]
 pub struct Inconsistent;
 
-impl Conversation {
+impl ConversationState {
     /// The state after `records`, which must be one conversation's, from its first.
     pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Result<Self, Inconsistent> {
         let mut conversation = Self::default();
@@ -24,6 +25,7 @@ impl Conversation {
     }
 
     /// Folds in one event that happened at `now`.
+    #[doc(hidden)]
     pub fn apply(&mut self, event: &Event, now: Timestamp) -> Result<(), Inconsistent> {
         self.updated_at = now;
         self.try_apply(event.clone(), now).ok_or(Inconsistent)

@@ -1,10 +1,11 @@
 //! What a2a-ledger stores, and the pure folds that turn it into views.
 //!
 //! A [`Record`] holds the inputs of one commit and the [`Event`]s decided from them. Folding a conversation's
-//! records gives its [`Conversation`], which the engine decides from and every report is drawn from. Nothing here
-//! reads a clock, a file or a socket.
+//! records gives its [`ConversationState`], which the engine decides from and every report is drawn from. Nothing
+//! here reads a clock, a file or a socket.
 //!
-//! Embedders use these types through the `a2a-ledger` crate. What these pages do not show is no part of the API.
+//! **This crate is an implementation detail of `a2a-ledger`: depend on that.** What it documents of these types is
+//! stable. Everything else here may change in any release.
 
 #![warn(missing_docs)]
 
@@ -33,7 +34,7 @@ mod turn;
 pub mod view;
 
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
-pub use conversation::{Anomaly, Conversation, KeyUse, RefusedMessage, Status};
+pub use conversation::{Anomaly, ConversationState, KeyUse, RefusedMessage, Status};
 pub use event::{AnomalyKind, ContextReason, Event};
 pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
 pub use fold::Inconsistent;
@@ -42,7 +43,7 @@ pub use input::{CancelReply, Failure, FailureKind};
 pub use record::{Direction, Evidence, LedgerEvent, Record};
 pub use settings::{AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route};
 pub use thread::{Cancel, CancelResult, Context, Question, Task, TaskState, Thread};
-pub use time::Timestamp;
+pub use time::{BadTimestamp, Timestamp};
 pub use turn::{Aim, Attempt, Delivery, Ending, Envelope, Escalation, Origin, Phase, Reason, Turn, TurnState};
 
 // The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
@@ -51,6 +52,9 @@ pub use {
     command::{Command, Draft, NewFact, Order, Resolution, Target},
     input::{Advice, Finding, Input, Reply, TaskReport, TaskStatus, Update},
 };
+
+/// The state's short name, for code that has no handle of that name to tell it from.
+pub type Conversation = ConversationState;
 
 /// For `skip_serializing_if`: stored records leave out what holds its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -31,6 +31,7 @@ pub struct Record {
 
 /// Bytes exchanged with an agent, with secrets replaced by placeholders.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Evidence {
     /// Which way they went.
     pub direction: Direction,
@@ -38,6 +39,13 @@ pub struct Evidence {
     pub head: String,
     /// The body. Bytes that are not UTF-8 are written as `\xNN`.
     pub body: String,
+}
+
+impl Evidence {
+    #[doc(hidden)]
+    pub fn new(direction: Direction, head: String, body: String) -> Self {
+        Self { direction, head, body }
+    }
 }
 
 /// Which way bytes went.

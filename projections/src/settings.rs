@@ -8,11 +8,19 @@ use crate::{FactName, is_default, spelled, time};
 
 /// How many turns may be taken before a person is asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Budget {
     /// In the whole conversation.
     pub turns: u32,
     /// In any one task.
     pub turns_per_task: u32,
+}
+
+impl Budget {
+    #[doc(hidden)]
+    pub fn new(turns: u32, turns_per_task: u32) -> Self {
+        Self { turns, turns_per_task }
+    }
 }
 
 /// What to do with a message that may or may not have arrived, once a query has not found it.
@@ -133,6 +141,7 @@ spelled!(Binding { JsonRpc => "jsonrpc", Rest => "rest" });
 
 /// How an agent is reached, as worked out from its card and our settings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Route {
     /// The URL that calls go to.
     pub endpoint: String,
@@ -148,4 +157,11 @@ pub struct Route {
     pub tenant: Option<String>,
     /// A digest of the card. The card itself is among the ledger's own records.
     pub card: String,
+}
+
+impl Route {
+    #[doc(hidden)]
+    pub fn new(endpoint: String, protocol: Protocol, binding: Binding, card: String) -> Self {
+        Self { endpoint, protocol, binding, streaming: false, tenant: None, card }
+    }
 }

@@ -63,10 +63,15 @@ impl From<Timestamp> for SystemTime {
     }
 }
 
+/// A text is not an RFC 3339 time.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct BadTimestamp(jiff::Error);
+
 impl FromStr for Timestamp {
-    type Err = jiff::Error;
+    type Err = BadTimestamp;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let millis = text.parse::<jiff::Timestamp>()?.as_millisecond();
+        let millis = text.parse::<jiff::Timestamp>().map_err(BadTimestamp)?.as_millisecond();
         Ok(Self::from_millis(u64::try_from(millis).unwrap_or(0)))
     }
 }

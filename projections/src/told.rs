@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, Conversation, Delivery, Disclosure, FactName, FactVersion, FailureKind, MessageId, Part,
-    RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
+    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, FactName, FactVersion, FailureKind, MessageId,
+    Part, RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
 };
 
 /// Everything that the agents of one conversation were or may have been told. Values are not masked.
@@ -136,7 +136,7 @@ type Versions = BTreeMap<(FactName, u32), Presence>;
 
 impl Told {
     /// What the agents of this conversation were told.
-    pub fn of(conversation: &Conversation) -> Self {
+    pub fn of(conversation: &ConversationState) -> Self {
         let finder = Finder::new(conversation);
         let mut agents = BTreeMap::<AgentName, AgentTold>::new();
         for turn in &conversation.turns {
@@ -160,7 +160,7 @@ impl AgentTold {
         self.turns.get(self.turns.binary_search_by_key(&number, |sent| sent.turn).ok()?)
     }
 
-    fn note_sent(&mut self, conversation: &Conversation, finder: &Finder, turn: &Turn, delivery: Delivery) {
+    fn note_sent(&mut self, conversation: &ConversationState, finder: &Finder, turn: &Turn, delivery: Delivery) {
         self.turns.push(ToldTurn::of(turn, delivery));
         let mut declared = Vec::new();
         for disclosure in turn.all_disclosures() {
@@ -188,7 +188,7 @@ impl AgentTold {
         }
     }
 
-    fn note_received(&mut self, conversation: &Conversation, finder: &Finder, turn: &Turn) {
+    fn note_received(&mut self, conversation: &ConversationState, finder: &Finder, turn: &Turn) {
         // A task's present artifacts and progress are put down to the last turn that reached it.
         let task = conversation.task_of(turn).filter(|task| task.turns.last() == Some(&turn.number));
         let questions = conversation.questions.iter().filter(|question| question.turn == turn.number);
@@ -234,7 +234,7 @@ impl AgentTold {
         }
     }
 
-    fn mark_stale(&mut self, conversation: &Conversation) {
+    fn mark_stale(&mut self, conversation: &ConversationState) {
         let told = self.facts.iter().map(|fact| (&fact.name, &fact.value, fact.partial));
         let given = self.gave.iter().map(|fact| (&fact.name, &fact.value, fact.partial));
         let is_newest =
@@ -289,7 +289,7 @@ fn present<'a>(
     versions
 }
 
-fn look_up<'a>(conversation: &'a Conversation, name: &str, version: u32) -> Option<(&'a FactVersion, bool)> {
+fn look_up<'a>(conversation: &'a ConversationState, name: &str, version: u32) -> Option<(&'a FactVersion, bool)> {
     let fact = conversation.facts.get(name)?;
     Some((fact.versions.get(version.checked_sub(1)? as usize)?, fact.sensitive))
 }

@@ -6,16 +6,34 @@ mod waiting;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::Value;
 
 pub use self::{
     brief::{Brief, FactView, Match, Shown},
     waiting::{Action, Remedy, Waiting},
 };
 use crate::{
-    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, Conversation, Delivery, Ending, Escalation,
-    MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState,
-    Usage, hosted::HostedContext,
+    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Ending, Escalation,
+    FactName, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber,
+    TurnState, Usage, hosted::HostedContext, spelling::Finder,
 };
+
+impl ConversationState {
+    /// Its turns, threads and escalations.
+    pub fn view(&self) -> ConversationView {
+        self.into()
+    }
+
+    /// The newest version of each fact, by name.
+    pub fn facts(&self) -> BTreeMap<FactName, FactView> {
+        self.facts.iter().map(|(name, fact)| (name.clone(), FactView::of(fact))).collect()
+    }
+
+    /// Masks the values of its sensitive facts in the JSON of one of its views or records, however they are spelled.
+    pub fn mask(&self, view: &mut Value) {
+        Finder::sensitive(self).mask_view(view);
+    }
+}
 
 /// A turn, with everything about it gathered in one place.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -67,7 +85,8 @@ pub struct TurnView {
 
 impl TurnView {
     /// The view of one of a conversation's turns.
-    pub fn of(conversation: &Conversation, turn: &Turn) -> Self {
+    #[doc(hidden)]
+    pub fn of(conversation: &ConversationState, turn: &Turn) -> Self {
         let last_failure = || Some(turn.attempts.last()?.failure.as_ref()?.detail.clone()).filter(|_| !turn.confirmed);
         Self {
             conversation: conversation.id.clone(),
@@ -158,11 +177,12 @@ pub struct ConversationView {
     pub anomalies: Vec<Anomaly>,
     /// Only for a context of a hosted agent.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
     pub hosted: Option<Box<HostedContext>>,
 }
 
-impl From<&Conversation> for ConversationView {
-    fn from(conversation: &Conversation) -> Self {
+impl From<&ConversationState> for ConversationView {
+    fn from(conversation: &ConversationState) -> Self {
         let threads = conversation.threads.iter().map(|(agent, thread)| {
             let tasks = thread.tasks.iter().map(|task| TaskView {
                 id: task.id.clone(),

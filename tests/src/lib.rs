@@ -16,3 +16,16 @@ pub use postgres::Cluster;
 pub use sandbox::{AGENT, CHAT, Sandbox};
 pub use sdk::{Entry, Sdk, SdkAgent, external};
 pub use wait::{eventually, soon, wait_out};
+
+/// Compiles and runs the code in the manual. It is here because a published crate does not have these files.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/embedding.md")]
+    struct Embedding;
+    #[doc = include_str!("../../docs/hosting.md")]
+    struct Hosting;
+    #[doc = include_str!("../../docs/testing.md")]
+    struct Testing;
+}

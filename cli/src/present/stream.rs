@@ -28,7 +28,7 @@ impl Stream {
         let mut text = Text::new();
         match progress {
             // A sensitive value can be split across chunks, so where there is one, artifacts wait until they are whole.
-            Progress::Artifact { id, parts, replaces } if self.mask.is_empty() => {
+            Progress::Artifact { id, parts, replaces, .. } if self.mask.is_empty() => {
                 if replaces || self.current.as_ref() != Some(&id) {
                     let label = format!("  ┌ {id}{}", if replaces { " (afresh)" } else { "" });
                     text.append(self.pause()).line(dim(label));

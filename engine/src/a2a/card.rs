@@ -169,14 +169,14 @@ pub(super) fn route(card: &Value, connection: &Connection, addresses: &Addresses
     }
 
     let offered = interfaces(card);
-    let build = |url: Url, binding, protocol, tenant: Option<&str>| Route {
-        endpoint: url.into(),
-        protocol,
-        binding,
+    let build = |url: Url, binding, protocol, tenant: Option<&str>| {
+        let digest = blake3::hash(card.to_string().as_bytes()).to_hex()[..32].to_owned();
+        let mut route = Route::new(url.into(), protocol, binding, digest);
         // The Python SDK for 0.3 stops notifying once a message's stream is cut, which is when it is needed.
-        streaming: connection.streaming && capability(card, &["streaming"]) && push_url(card, connection).is_none(),
-        tenant: tenant.map(str::to_owned),
-        card: blake3::hash(card.to_string().as_bytes()).to_hex()[..32].to_owned(),
+        route.streaming =
+            connection.streaming && capability(card, &["streaming"]) && push_url(card, connection).is_none();
+        route.tenant = tenant.map(str::to_owned);
+        route
     };
     let mut objection = None;
     for interface in &offered {

@@ -267,7 +267,9 @@ impl Client {
             Err(failure) if is_unspoken(failure) => {
                 // Also from 0.3 to 1.0, since a fallback can be mistaken and an agent can be upgraded.
                 let protocol = if located.route.protocol == Protocol::V1 { Protocol::V03 } else { Protocol::V1 };
-                let other = write(&Route { protocol, ..located.route.clone() });
+                let mut route = located.route.clone();
+                route.protocol = protocol;
+                let other = write(&route);
                 let retried = Box::pin(self.ask_once(&other, call)).await;
                 if retried.value.as_ref().is_err_and(|failure| {
                     !matches!(failure.code, Some(fault::TASK_NOT_CANCELABLE | fault::TASK_NOT_FOUND))

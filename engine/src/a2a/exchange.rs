@@ -83,7 +83,7 @@ pub(super) fn response_head(status: StatusCode, request: &Request) -> String {
 }
 
 pub(super) fn received(head: String, body: String) -> Evidence {
-    Evidence { direction: Direction::Received, head, body }
+    Evidence::new(Direction::Received, head, body)
 }
 
 /// Puts a request's credentials on it.

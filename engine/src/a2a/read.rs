@@ -102,7 +102,7 @@ impl Reader {
             bare => Object::from_iter(bare.map(|state| ("state".to_owned(), state))),
         };
         let said = take(&mut status, &["message", "update"]).and_then(|said| match said {
-            Value::String(text) => Some(Message { id: None, parts: vec![text.into()] }),
+            Value::String(text) => Some(Message::new(None, vec![text.into()])),
             said => {
                 self.tally.note_item(message_id(&said).unwrap_or_default(), said.get("metadata"));
                 into_object(said).map(message)
@@ -170,7 +170,7 @@ fn id(object: &mut Object, spellings: &[&str]) -> Option<String> {
 pub(super) fn message(mut fields: Object) -> Message {
     let parts = take_list(&mut fields, &["parts"]).into_iter().map(part);
     let parts = parts.chain(take_list(&mut fields, &["content"]).into_iter().map(part)).collect();
-    Message { id: id(&mut fields, MESSAGE_ID).map(Into::into), parts }
+    Message::new(id(&mut fields, MESSAGE_ID).map(Into::into), parts)
 }
 
 fn message_id(message: &Value) -> Option<&str> {

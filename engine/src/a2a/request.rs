@@ -167,7 +167,7 @@ impl Request {
     /// What goes on record before it is sent.
     pub fn evidence(&self) -> Evidence {
         let body = String::from_utf8_lossy(&self.body).into_owned();
-        Evidence { direction: Direction::Sent, head: format!("{} {}", self.method, self.url), body }
+        Evidence::new(Direction::Sent, format!("{} {}", self.method, self.url), body)
     }
 
     /// A message, streamed if the route allows and otherwise not blocking, so that the task's id comes back at once.

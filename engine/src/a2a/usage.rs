@@ -24,7 +24,7 @@ const MOST_ITEMS: usize = 10_000;
 pub(super) fn usage_in(metadata: Option<&Value>) -> Option<Usage> {
     let counts = field(metadata?, PLACES)?;
     let read = |names| field(counts, names).and_then(count);
-    Some(Usage { input_tokens: read(INPUT), output_tokens: read(OUTPUT) }).filter(|usage| *usage != Usage::default())
+    Some(Usage::new(read(INPUT), read(OUTPUT))).filter(|usage| *usage != Usage::default())
 }
 
 /// A task's usage: its stated total, or failing that the sum over its messages and artifacts, each counted once.
@@ -49,8 +49,7 @@ impl Tally {
 
     pub fn usage(&self) -> Option<Usage> {
         let sum = |read: fn(&Usage) -> Option<u64>| self.items.values().filter_map(read).reduce(u64::saturating_add);
-        let summed =
-            Usage { input_tokens: sum(|item| item.input_tokens), output_tokens: sum(|item| item.output_tokens) };
+        let summed = Usage::new(sum(|item| item.input_tokens), sum(|item| item.output_tokens));
         self.total.or((!self.items.is_empty()).then_some(summed))
     }
 }

@@ -32,7 +32,7 @@ impl Builder {
         Self {
             dir,
             agents: Vec::new(),
-            budget: Budget { turns: 100, turns_per_task: 20 },
+            budget: Budget::new(100, 20),
             lifetime: Duration::from_secs(24 * 60 * 60),
             answers: Vec::new(),
             actor: "service".to_owned(),

@@ -9,7 +9,7 @@ use super::{
     command::{Signature, signed},
 };
 use crate::{
-    Error, Refusal, RemoteTask, Result,
+    ConversationState, Error, Refusal, RemoteTask, Result,
     a2a::{Call, ReadError},
     projections::{
         self, AgentName, Budget, CancelResult, Command as Stored, Part, QuestionId, Resolution, Target, TaskId,
@@ -79,6 +79,29 @@ impl Opening {
 }
 
 /// One user's dealings with several agents. The handle is cheap to clone and to keep, and holds no lock.
+///
+/// ```
+/// # #[cfg(not(feature = "testing"))] fn main() {}
+/// # #[cfg(feature = "testing")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use a2a_ledger::testing::*;
+/// # let (dir, agent) = (tempfile::tempdir()?, TestAgent::scripted(|it| match it.is_answer() {
+/// #     false => Steps::new().ask("From where?"),
+/// #     true => Steps::new().artifact("itinerary", ["BER-LIS"]).complete(),
+/// # }).start().await?);
+/// # let ledger = a2a_ledger::Ledger::builder(dir.path()).agent("flights", agent.url()).open().await?;
+/// use a2a_ledger::{End, Outcome};
+///
+/// let trip = ledger.conversation("trip-7").open().await?;
+/// let Outcome::Question(question) = trip.send("flights", "To Lisbon").key("outbound").await? else { panic!() };
+/// assert_eq!(question.text(), "From where?");
+///
+/// // A later request needs only the two ids.
+/// let trip = ledger.get("trip-7").await?;
+/// let Outcome::Completed(task) = trip.answer(question.id(), "Berlin").await? else { panic!() };
+/// assert_eq!(task.artifacts()[0].text(), "BER-LIS");
+/// assert_eq!(trip.end(End::Done).await?.turns_used, 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Conversation {
     ledger: Ledger,
@@ -187,7 +210,7 @@ impl Conversation {
     }
 
     /// Everything that is known of it, as of its last commit.
-    pub async fn state(&self) -> Result<projections::Conversation> {
+    pub async fn state(&self) -> Result<ConversationState> {
         self.wait(|sight| Ok(Some(sight.state.clone()))).await
     }
 
@@ -214,7 +237,7 @@ impl Conversation {
         }
     }
 
-    fn call(&self, state: &projections::Conversation) -> Call {
+    fn call(&self, state: &ConversationState) -> Call {
         call_for(state, None, Arc::default(), telemetry::root_traceparent(state))
     }
 

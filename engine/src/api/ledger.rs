@@ -2,21 +2,31 @@
 
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
-use futures::{Stream, TryStreamExt, stream};
-
-use super::{Builder, Conversation, Opening};
-use crate::{
-    AgentCheck, Error, Reader, Result,
-    projections::{Budget, Record},
-    runtime::Engine,
-};
-
-/// How many records a subscriber reads at a time.
-const BATCH: usize = 256;
+use super::{Builder, Conversation, Events, Opening};
+use crate::{AgentCheck, Error, Reader, Result, projections::Budget, runtime::Engine};
 
 /// A store of conversations, and the engine that runs them. Clones share both.
 ///
 /// Dropping the last handle, those of its conversations included, starts a [`shutdown`](Self::shutdown).
+///
+/// ```
+/// # #[cfg(not(feature = "testing"))] fn main() {}
+/// # #[cfg(feature = "testing")] #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use a2a_ledger::testing::*;
+/// # let (dir, agent) = (tempfile::tempdir()?, TestAgent::echo().start().await?);
+/// use a2a_ledger::{Ledger, TurnNumber};
+///
+/// // The second run finds the first one's turn by its key, and sends nothing.
+/// for _ in 0..2 {
+///     let ledger = Ledger::builder(dir.path()).agent("flights", agent.url()).open().await?;
+///     let trip = ledger.conversation("trip-7").open().await?;
+///     let outcome = trip.send("flights", "To Lisbon").key("outbound").await?;
+///     assert_eq!(outcome.turn().turn, TurnNumber(1));
+///     ledger.shutdown().await;
+/// }
+/// # assert_eq!(agent.journal().ran.len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Ledger(pub(crate) Arc<Shared>);
 
@@ -64,21 +74,8 @@ impl Ledger {
     /// Every conversation's records after this position in the log, 0 for all, then each new one once it is durable.
     ///
     /// It reads from the log, so a slow subscriber misses nothing and holds nothing up. It ends at shutdown.
-    pub fn events(&self, after: u64) -> impl Stream<Item = Result<Record>> + Send + Unpin + 'static + use<> {
-        let batches = stream::try_unfold((self.0.engine.clone(), after), |(engine, after)| async move {
-            let mut head = engine.log.head();
-            tokio::select! {
-                biased;
-                () = async { drop(head.wait_for(|head| *head > after || engine.log.halted().is_some()).await) } => {}
-                () = engine.stopped() => return Ok(None),
-            }
-            let batch = engine.log.read(move |reader| reader.after(after, BATCH)).await?;
-            match engine.log.halted() {
-                Some(error) if batch.reached == after => Err(Error::from(error)),
-                _ => Ok(Some((stream::iter(batch.records.into_iter().map(Ok)), (engine, batch.reached)))),
-            }
-        });
-        Box::pin(batches.try_flatten())
+    pub fn events(&self, after: u64) -> Events {
+        Events::new(self.0.engine.clone(), after)
     }
 
     /// Fetches an agent's card, and says what will be used and how well a lost reply could be recovered.

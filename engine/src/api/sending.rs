@@ -111,6 +111,7 @@ pub enum Progress {
     /// What the agent says while it works.
     Status(Vec<Part>),
     /// More of an artifact.
+    #[non_exhaustive]
     Artifact {
         /// The artifact's id.
         id: String,

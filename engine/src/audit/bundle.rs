@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use a2a_ledger_projections::{Conversation, Record, Timestamp};
+use a2a_ledger_projections::{ConversationState, Record, Timestamp};
 use serde_json::Value;
 
 use super::{
@@ -42,7 +42,7 @@ pub struct Bundled {
     /// Its records, oldest first. In a redacted bundle they have their places and times, and nothing in them.
     pub records: Vec<Record>,
     /// What they fold to. None in a redacted bundle.
-    pub state: Option<Conversation>,
+    pub state: Option<ConversationState>,
 }
 
 struct Lines<R> {
@@ -87,7 +87,7 @@ impl<R: BufRead> Lines<R> {
     }
 
     fn conversation(&mut self, heading: &Heading, stream: u64, count: u64) -> Result<Bundled, AuditError> {
-        let state = (heading.detail == Detail::Full).then(Conversation::default);
+        let state = (heading.detail == Detail::Full).then(ConversationState::default);
         let mut bundled = Bundled { stream, records: Vec::new(), state };
         let (mut parent, mut previous) = (frame::genesis(&heading.ledger.0, stream), 0);
         for expected in 1..=count {
@@ -176,7 +176,7 @@ impl Bundle {
     }
 
     /// The conversations that have this id, as [`Reader::find`](crate::Reader::find) would give them.
-    pub fn find(&self, id: &str) -> Vec<Conversation> {
+    pub fn find(&self, id: &str) -> Vec<ConversationState> {
         let has = |bundled: &&Bundled| {
             let mut ids = bundled.records.iter().flat_map(|record| &record.events).flat_map(index::ids);
             bundled.state.as_ref().is_some_and(|state| state.id == id)
@@ -187,6 +187,7 @@ impl Bundle {
     }
 
     /// The agent card that its routes name by this digest.
+    #[doc(hidden)]
     pub fn card(&self, digest: &str) -> Option<&Value> {
         self.cards.get(digest)
     }

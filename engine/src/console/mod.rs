@@ -40,6 +40,8 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+// How the command line reaches a running ledger. Other programs use the JSON API.
+#[doc(hidden)]
 pub use self::{client::Client, problem::Problem};
 use crate::{Error, Ledger, Result};
 

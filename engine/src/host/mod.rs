@@ -34,6 +34,7 @@ mod http;
 mod limits;
 mod runner;
 mod service;
+mod task;
 mod turn;
 mod worker;
 
@@ -46,11 +47,11 @@ use self::service::Service;
 pub use self::{
     builder::HostBuilder,
     limits::Limits,
+    task::Task,
     turn::Turn,
     worker::{Done, Result, Worker},
 };
-#[doc(no_inline)]
-pub use crate::projections::hosted::{HostedMessage as Message, HostedTask as Task, Role};
+pub use crate::projections::hosted::{HostedMessage as Message, Role};
 
 /// A worker that is ready to be served. Clones share it.
 #[derive(Clone)]

@@ -21,7 +21,7 @@ use crate::{
     api::check,
     projections::{
         ContextId, TaskId, TaskState,
-        hosted::{Conclusion, HostCommand, Report, Role},
+        hosted::{Conclusion, HostCommand, HostedTask, Report, Role},
     },
     rules::hosted::Denied,
     runtime::secrets::texts_in,
@@ -44,7 +44,7 @@ pub struct Turn {
     pub(super) reporter: Arc<Reporter>,
     context: ContextId,
     /// Its history ends before `message`.
-    pub(super) task: Task,
+    pub(super) task: HostedTask,
     message: Message,
     references: Vec<Task>,
     headers: HeaderMap,
@@ -56,8 +56,8 @@ impl Turn {
     pub(super) fn new(
         reporter: Arc<Reporter>,
         context: ContextId,
-        mut task: Task,
-        references: Vec<Task>,
+        mut task: HostedTask,
+        references: Vec<HostedTask>,
         request: Option<Request>,
     ) -> Option<Self> {
         let stored = task.history.pop().filter(|message| message.role == Role::User)?;
@@ -65,6 +65,7 @@ impl Turn {
         let Request { mut message, headers } =
             request.unwrap_or(Request { message: stored, headers: HeaderMap::new() });
         message.secret = secret;
+        let references = references.into_iter().map(Task).collect();
         Some(Self { reporter, context, task, message, references, headers, relayed: AtomicBool::new(false) })
     }
 
@@ -223,7 +224,7 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(service: Arc<Service>, place: Place, run: u32, task: &Task, request: Option<&Request>) -> Self {
+    pub fn new(service: Arc<Service>, place: Place, run: u32, task: &HostedTask, request: Option<&Request>) -> Self {
         let mut secrets = Vec::new();
         if let Some(Request { message, headers }) = request {
             secrets.extend(bearer_token(headers).map(str::to_owned));

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Status, Timestamp, stats::Stats};
+use a2a_ledger_projections::{ConversationState, LedgerEvent, Record, Status, Timestamp, stats::Stats};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -92,7 +92,7 @@ impl Filter {
         Self { limit: Some(limit.max(1)), ..self }
     }
 
-    fn admits_agents_of(&self, state: &Conversation) -> bool {
+    fn admits_agents_of(&self, state: &ConversationState) -> bool {
         let hosts = |agent| state.hosted.as_ref().is_some_and(|hosted| hosted.agent == agent);
         self.agent.as_deref().is_none_or(|agent| state.threads.contains_key(agent) || hosts(agent))
     }
@@ -109,7 +109,7 @@ impl Filter {
 #[non_exhaustive]
 pub struct Page {
     /// Those that could be read.
-    pub conversations: Vec<Conversation>,
+    pub conversations: Vec<ConversationState>,
     /// Those that may belong here and could not be read. They count towards the page's limit.
     pub unreadable: Vec<Unreadable>,
     /// If there are more, what to give [`Filter::page`].
@@ -135,7 +135,7 @@ impl Serialize for Unreadable {
 
 impl Page {
     /// A fault of the whole ledger, such as a lost connection, is still an error.
-    fn add(&mut self, stream: u64, state: Result<Conversation>) -> Result<()> {
+    fn add(&mut self, stream: u64, state: Result<ConversationState>) -> Result<()> {
         use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
         match state {
             Ok(state) => self.conversations.push(state),
@@ -165,7 +165,7 @@ impl Reader {
     }
 
     /// The present state of the conversation with this id.
-    pub fn conversation(&self, id: &str) -> Result<Option<Conversation>, LogError> {
+    pub fn conversation(&self, id: &str) -> Result<Option<ConversationState>, LogError> {
         self.view(|view| view.stream_of(id)?.map(|stream| view.state(stream)).transpose())
     }
 
@@ -229,6 +229,7 @@ impl Reader {
     }
 
     /// Figures over all conversations, or those active at or after `since`, and the ones that could not be counted.
+    #[doc(hidden)]
     pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
         let (mut stats, mut unreadable, mut from) = (Stats::default(), Vec::new(), Some(u64::MAX));
         while from.is_some() {
@@ -241,7 +242,7 @@ impl Reader {
     }
 
     /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
-    pub fn conversations(&self) -> impl Iterator<Item = Result<Conversation, LogError>> + use<> {
+    pub fn conversations(&self) -> impl Iterator<Item = Result<ConversationState, LogError>> + use<> {
         let (reader, mut after) = (self.clone(), Some(0));
         std::iter::from_fn(move || {
             loop {
@@ -268,24 +269,26 @@ impl Reader {
     }
 
     /// The conversations in which the engine has work to do, oldest first.
-    pub fn busy(&self) -> Result<Vec<Conversation>, LogError> {
+    #[doc(hidden)]
+    pub fn busy(&self) -> Result<Vec<ConversationState>, LogError> {
         self.view(|view| view.states(view.marked(Mark::Busy)?))
     }
 
     /// The conversations that are still open though their deadline has come, earliest deadline first.
-    pub fn overdue(&self, now: Timestamp) -> Result<Vec<Conversation>, LogError> {
+    #[doc(hidden)]
+    pub fn overdue(&self, now: Timestamp) -> Result<Vec<ConversationState>, LogError> {
         self.view(|view| view.states(view.due(now, usize::MAX)?.0))
     }
 
     /// The conversations that hold this person's data, oldest first.
-    pub fn by_subject(&self, subject: &str) -> Result<Vec<Conversation>, LogError> {
+    pub fn by_subject(&self, subject: &str) -> Result<Vec<ConversationState>, LogError> {
         self.view(|view| view.states(view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?))
     }
 
     /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first.
     ///
     /// The internal id that spans and diagnostics carry is found when written as `#7`.
-    pub fn find(&self, id: &str) -> Result<Vec<Conversation>, LogError> {
+    pub fn find(&self, id: &str) -> Result<Vec<ConversationState>, LogError> {
         self.view(|view| {
             let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
             let hash = index::id_hash(view.secrets()?, id);
@@ -300,6 +303,7 @@ impl Reader {
     }
 
     /// The agent card that routes name by this digest.
+    #[doc(hidden)]
     pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
         self.view(|view| {
             let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };

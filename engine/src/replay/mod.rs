@@ -27,7 +27,7 @@ use serde::Serialize;
 pub use what_if::WhatIf;
 
 use crate::{
-    projections::{AgentName, Conversation, Event, Inconsistent, Input, Record, Timestamp, TurnNumber},
+    projections::{AgentName, ConversationState, Event, Inconsistent, Input, Record, Timestamp, TurnNumber},
     rules::{self, Decision},
 };
 
@@ -40,7 +40,7 @@ pub struct Replay {
     /// Why a what-if could not go on to the last record.
     pub stop: Option<Stop>,
     /// The conversation as it was decided again, where the replay ended.
-    pub state: Conversation,
+    pub state: ConversationState,
 }
 
 /// The first event on which the record and the rules disagree. It holds content, so keep it out of diagnostics.
@@ -54,6 +54,7 @@ pub struct Difference {
     /// When it was decided.
     pub time: Timestamp,
     /// What it was decided from.
+    #[doc(hidden)]
     pub input: Input,
     /// The input is not on record: it is a time limit that only the other settings would have reached.
     pub inferred: bool,
@@ -131,10 +132,10 @@ impl Replay {
 
     fn under(
         records: &[Record],
-        decide: impl Fn(&mut Conversation, &Input, Timestamp) -> Result<Decision, Inconsistent>,
+        decide: impl Fn(&mut ConversationState, &Input, Timestamp) -> Result<Decision, Inconsistent>,
     ) -> Result<Self, ReplayError> {
         checked(records)?;
-        let mut state = Conversation::default();
+        let mut state = ConversationState::default();
         for record in records {
             let mut decided = Vec::new();
             for input in &record.inputs {
@@ -150,9 +151,9 @@ impl Replay {
 }
 
 /// The state that the records fold to, if they are fit to replay.
-pub(crate) fn checked(records: &[Record]) -> Result<Conversation, ReplayError> {
+pub(crate) fn checked(records: &[Record]) -> Result<ConversationState, ReplayError> {
     let stream = records.first().ok_or(ReplayError::Empty)?.stream;
-    let mut state = Conversation::default();
+    let mut state = ConversationState::default();
     for (record, seq) in records.iter().zip(1..) {
         if record.inputs.is_empty() {
             return Err(ReplayError::Redacted);

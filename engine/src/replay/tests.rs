@@ -10,7 +10,7 @@ use crate::{
 
 /// Writes records as the driver does: one for each group of inputs, at a time given in seconds.
 fn recorded(steps: impl IntoIterator<Item = (u64, Vec<Value>)>) -> Vec<Record> {
-    let (mut state, mut records) = (Conversation::default(), Vec::new());
+    let (mut state, mut records) = (ConversationState::default(), Vec::new());
     for ((seconds, inputs), seq) in steps.into_iter().zip(1..) {
         let mut record = Record::default();
         (record.seq, record.time, record.rules) = (seq, at(seconds), rules::VERSION);
@@ -36,7 +36,7 @@ fn command(command: Value) -> Value {
 
 fn open() -> Vec<Value> {
     let budget = json!({"turns": 10, "turns_per_task": 10});
-    let release = crate::projections::Release { on_request: ["flights".into()].into(), ..Default::default() };
+    let release = json!({"on_request": ["flights"]});
     vec![
         command(json!({"open": {"id": "trip", "budget": budget, "lifetime": 3_600_000, "seed": "1", "trace": "2"}})),
         command(json!({"record": {"name": "city", "value": "Berlin", "release": release}})),
@@ -100,7 +100,7 @@ fn stop(replay: &Replay) -> Option<(StopReason, u32)> {
 fn unchanged_rules_decide_what_is_on_record() {
     for records in [trip(), slow_to_show()] {
         let replay = Replay::of(&records).unwrap();
-        assert_eq!((replay.difference, replay.state), (None, Conversation::fold(&records).unwrap()));
+        assert_eq!((replay.difference, replay.state), (None, ConversationState::fold(&records).unwrap()));
     }
 }
 
@@ -108,7 +108,7 @@ fn unchanged_rules_decide_what_is_on_record() {
 fn a_changed_rule_is_reported_at_the_first_event_that_it_changes() {
     let records = slow_to_show();
     // The change: a search that shows no trace is believed at once, with no period for the agent to settle.
-    let hasty = |state: &mut Conversation, input: &Input, now| {
+    let hasty = |state: &mut ConversationState, input: &Input, now| {
         let policy = crate::projections::Policy { settle: Duration::ZERO, ..state.policy("flights").clone() };
         state.policies.insert("flights".into(), policy);
         rules::decide(state, input, now)
@@ -125,7 +125,7 @@ fn a_changed_rule_is_reported_at_the_first_event_that_it_changes() {
 fn the_loss_of_any_one_decided_event_is_reported_at_that_event() {
     let records = trip();
     for (record, (index, lost)) in records.iter().flat_map(|it| it.events.iter().enumerate().map(move |e| (it, e))) {
-        let forgetful = |state: &mut Conversation, input: &Input, now| {
+        let forgetful = |state: &mut ConversationState, input: &Input, now| {
             let mut decision = rules::decide(state, input, now)?;
             decision.events.retain(|event| now != record.time || event != lost);
             Ok(decision)

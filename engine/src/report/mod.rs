@@ -3,7 +3,7 @@
 //! The page runs no script and loads nothing. Whatever was recorded is shown as text, never as markup or a link.
 //!
 //! ```
-//! use a2a_ledger::{projections::{Inconsistent, Record}, report::Report};
+//! use a2a_ledger::{record::{Inconsistent, Record}, report::Report};
 //!
 //! fn post_mortem(records: &[Record]) -> Result<String, Inconsistent> {
 //!     Ok(Report::of(records)?.to_html())

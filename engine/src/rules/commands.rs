@@ -101,10 +101,7 @@ impl Step<'_> {
         });
         if turns > 0 || !time.is_zero() {
             let old = self.state.budget;
-            let budget = Budget {
-                turns: old.turns.saturating_add(turns),
-                turns_per_task: old.turns_per_task.saturating_add(turns),
-            };
+            let budget = Budget::new(old.turns.saturating_add(turns), old.turns_per_task.saturating_add(turns));
             self.emit(Event::Extended { budget, deadline: self.state.deadline + time });
         }
         Ok(Ack::Held(held))

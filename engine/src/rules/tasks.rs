@@ -116,10 +116,10 @@ impl Step<'_> {
         let rest = |total: Option<u64>, counted: Option<u64>| {
             total.filter(|_| total > counted).map(|total| total - counted.unwrap_or(0))
         };
-        let usage = Usage {
-            input_tokens: rest(total.input_tokens, counted.input_tokens),
-            output_tokens: rest(total.output_tokens, counted.output_tokens),
-        };
+        let usage = Usage::new(
+            rest(total.input_tokens, counted.input_tokens),
+            rest(total.output_tokens, counted.output_tokens),
+        );
         let turn = *task.turns.last()?;
         (usage != Usage::default()).then(|| self.emit(Event::TokensReported { turn, usage }))
     }

@@ -160,6 +160,7 @@ pub struct HostedMessage {
 
 impl HostedMessage {
     /// A message with nothing but its parts.
+    #[doc(hidden)]
     pub fn new(id: impl Into<MessageId>, role: Role, parts: Vec<Part>) -> Self {
         Self { id: id.into(), role, parts, references: Vec::new(), extra: Map::new(), secret: false }
     }

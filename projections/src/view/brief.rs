@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{ConversationView, Waiting};
-use crate::{AgentName, Conversation, FactName, Release, Status, Timestamp, Turn, TurnNumber};
+use crate::{AgentName, Conversation, Fact, FactName, Status, Timestamp, Turn, TurnNumber};
 
 /// A conversation in a line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -127,20 +127,21 @@ pub struct FactView {
     pub sensitive: bool,
 }
 
+impl FactView {
+    pub(super) fn of(fact: &Fact) -> Self {
+        Self {
+            version: fact.version(),
+            value: fact.value().clone(),
+            share: fact.release.share.iter().cloned().collect(),
+            on_request: fact.release.on_request.iter().cloned().collect(),
+            sensitive: fact.sensitive,
+        }
+    }
+}
+
 impl Shown {
     /// The view of a conversation that was folded from `seq` records.
     pub fn of(conversation: &Conversation, seq: usize) -> Self {
-        let facts = conversation.facts.iter().map(|(name, fact)| {
-            let Release { share, on_request, .. } = fact.release.clone();
-            let view = FactView {
-                version: fact.version(),
-                value: fact.value().clone(),
-                share: share.into_iter().collect(),
-                on_request: on_request.into_iter().collect(),
-                sensitive: fact.sensitive,
-            };
-            (name.clone(), view)
-        });
-        Self { conversation: conversation.into(), seq, facts: facts.collect() }
+        Self { conversation: conversation.view(), seq, facts: conversation.facts() }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{AgentName, Conversation, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, story::words};
+use crate::{AgentName, ConversationState, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, story::words};
 
 /// An open escalation, or a question for the caller.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -26,6 +26,7 @@ pub struct Waiting {
     pub question: Option<String>,
     /// The ways to settle it, the likeliest first.
     #[serde(skip)]
+    #[doc(hidden)]
     pub remedies: Vec<Remedy>,
 }
 
@@ -63,12 +64,13 @@ pub enum Action {
 
 impl Waiting {
     /// All that waits in a conversation, in the order of the turns.
-    pub fn all(conversation: &Conversation) -> Vec<Self> {
+    pub fn all(conversation: &ConversationState) -> Vec<Self> {
         conversation.turns.iter().filter_map(|turn| Self::on(conversation, turn)).collect()
     }
 
     /// What waits on this turn, if anything does.
-    pub fn on(conversation: &Conversation, turn: &Turn) -> Option<Self> {
+    #[doc(hidden)]
+    pub fn on(conversation: &ConversationState, turn: &Turn) -> Option<Self> {
         let question = conversation.waiting_questions().find(|question| question.turn == turn.number);
         let (reason, summary, since) = match (turn.escalation, question) {
             (Some(open), _) => (open.reason.as_str(), words::escalation(open.reason), open.since),
@@ -90,7 +92,8 @@ impl Waiting {
     }
 
     /// All that waits in these conversations, oldest first, each with its conversation.
-    pub fn across(conversations: &[Conversation]) -> Vec<(Self, &Conversation)> {
+    #[doc(hidden)]
+    pub fn across(conversations: &[ConversationState]) -> Vec<(Self, &ConversationState)> {
         let each = conversations.iter().flat_map(|one| Self::all(one).into_iter().map(move |waiting| (waiting, one)));
         let mut all: Vec<_> = each.collect();
         all.sort_by_key(|(waiting, _)| waiting.since);
@@ -98,7 +101,7 @@ impl Waiting {
     }
 }
 
-fn remedies(conversation: &Conversation, turn: &Turn, question: Option<&Question>) -> Vec<Remedy> {
+fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Question>) -> Vec<Remedy> {
     const CANCEL: (Action, &str) = (Action::Cancel, "stop the task");
     const GIVE_UP: (Action, &str) = (Action::Drop, "give up on it");
     const LET_GO: (Action, &str) = (Action::Drop, "stop following it");

@@ -85,7 +85,7 @@ fn responses(input: &[u8], streams: bool) {
         runtime.expect("a runtime").block_on(simulation::observe(Arc::new(Parrot { choice, streams, bodies })));
 
     let order = |command| Input::Command(Order { actor: "fuzzer".into(), reason: None, key: None, command });
-    let (budget, lifetime) = (Budget { turns: 9, turns_per_task: 9 }, Duration::from_secs(60));
+    let (budget, lifetime) = (Budget::new(9, 9), Duration::from_secs(60));
     let open =
         Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
     let target = Target::Thread("agent".into());

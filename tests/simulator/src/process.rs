@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate};
-use futures::StreamExt;
 
 use crate::{
     Promise,

@@ -104,7 +104,7 @@ async fn a_subscriber_gets_every_record_in_order_from_before_and_after_it_began(
     let sandbox = Sandbox::new();
     let (ledger, chat) = sandbox.chat(agent.url()).await;
     chat.send(AGENT, "To Lisbon").must().await;
-    let mut events = Box::pin(ledger.events(0));
+    let mut events = ledger.events(0);
     let mut heard = vec![soon(events.next()).await.unwrap().unwrap()];
 
     chat.send(AGENT, "Berlin").must().await;
@@ -172,3 +172,26 @@ async fn a_cap_on_calls_in_flight_holds_turns_back_without_losing_any() {
         turn.outcome().must().await.is(TurnState::Completed);
     }
 }
+
+/// These fail to compile if a bound that services rely on is lost.
+const _: () = {
+    use a2a_ledger::{
+        Agent, BadTimestamp, Conversation, ConversationState, Events, Ledger, LogError, Outcome, Reader, Refusal,
+        Sending, audit, console, host, record, replay,
+    };
+
+    const fn shared<T: Clone + Send + Sync + 'static>() {}
+    const fn sent<T: Send + 'static>() {}
+    const fn error<T: std::error::Error + Send + Sync + 'static>() {}
+
+    shared::<(Ledger, Conversation, Reader, Agent, Outcome, ConversationState, audit::Bookmark)>();
+    shared::<(host::Host, console::Console)>();
+    sent::<(a2a_ledger::Builder, a2a_ledger::Command<()>, a2a_ledger::Pending, Sending, Events, host::Turn)>();
+    error::<Error>();
+    error::<Refusal>();
+    error::<LogError>();
+    error::<BadTimestamp>();
+    error::<audit::AuditError>();
+    error::<record::Inconsistent>();
+    error::<replay::ReplayError>();
+};

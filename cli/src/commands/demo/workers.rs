@@ -8,7 +8,7 @@ use serde_json::json;
 
 /// Asks for the departure city. A task that follows an earlier one gets a later flight from the same city.
 pub async fn flights(turn: Turn) -> Result<Done> {
-    let earlier = turn.references().iter().flat_map(|task| &task.artifacts).find_map(Artifact::data);
+    let earlier = turn.references().iter().flat_map(|task| task.artifacts()).find_map(Artifact::data);
     let (from, flight, arrival, price) = match (earlier, answer(&turn)) {
         (Some(itinerary), _) => (itinerary["from"].clone(), "XA105", "22:15", 99),
         (None, Some(city)) => (city.into(), "XA101", "18:40", 129),

@@ -105,10 +105,10 @@ fn large_integers_are_unchanged() {
 fn a_stated_total_of_tokens_is_not_added_to_its_parts() {
     let said = |id, input| json!({"messageId": id, "metadata": {"usage": {"input_tokens": input}}});
     let mut task = json!({"id": "t", "status": {"message": said("b", 5)}, "history": [said("a", 10), said("b", 5)]});
-    assert_eq!(report(task.clone()).usage, Some(Usage { input_tokens: Some(15), output_tokens: None }));
+    assert_eq!(report(task.clone()).usage, Some(Usage::new(Some(15), None)));
     for place in ["adk_usage_metadata", "kagent_usage_metadata"] {
         task["metadata"] = json!({place: {"promptTokenCount": 15.0, "candidatesTokenCount": "4"}});
-        assert_eq!(report(task.clone()).usage, Some(Usage { input_tokens: Some(15), output_tokens: Some(4) }));
+        assert_eq!(report(task.clone()).usage, Some(Usage::new(Some(15), Some(4))));
     }
     assert_eq!(report(super::task("COMPLETED")).usage, None);
 }

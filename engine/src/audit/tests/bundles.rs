@@ -12,8 +12,7 @@ async fn sample() -> Log {
     let log = Flaky::default().open(1).await.unwrap();
     fill(&log).await;
     let (endpoint, card) = ("http://canary.example".to_owned(), "digest".to_owned());
-    let route =
-        Route { endpoint, protocol: Protocol::V1, binding: Binding::Rest, streaming: false, tenant: None, card };
+    let route = Route::new(endpoint, Protocol::V1, Binding::Rest, card);
     let events = vec![
         Event::SubjectsAdded { subjects: ["a@example.org".to_owned()].into() },
         Event::RouteChosen { agent: "flights".into(), route },

@@ -107,7 +107,7 @@ fn an_answer_is_keyed_by_its_question() {
 fn reopening_changes_nothing() {
     let mut story = Story::with_budget(12, 6);
     story.wait(60);
-    story.open(Budget { turns: 1, turns_per_task: 1 });
+    story.open(Budget::new(1, 1));
     assert_eq!(story.events, []);
 }
 

@@ -29,7 +29,7 @@ fn secs(seconds: u64) -> Duration {
 }
 
 fn status(state: TaskState, said: Option<(&str, &str)>) -> TaskStatus {
-    let message = said.map(|(id, text)| Message { id: Some(id.into()), parts: vec![text.into()] });
+    let message = said.map(|(id, text)| Message::new(Some(id.into()), vec![text.into()]));
     TaskStatus { state, message, time: None }
 }
 
@@ -78,7 +78,7 @@ impl Story {
     fn with_budget(turns: u32, turns_per_task: u32) -> Self {
         let now = Timestamp::from_millis(1_000_000);
         let mut story = Self { state: Conversation::default(), rebuilt: Conversation::default(), now, events: vec![] };
-        story.open(Budget { turns, turns_per_task });
+        story.open(Budget::new(turns, turns_per_task));
         story
     }
 

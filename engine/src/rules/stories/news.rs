@@ -88,7 +88,7 @@ fn an_unknown_state_is_followed_and_never_taken_for_success() {
 
 #[test]
 fn each_turn_is_charged_its_share_of_a_running_total() {
-    let total = |tokens| Some(Usage { input_tokens: Some(tokens), output_tokens: None });
+    let total = |tokens| Some(Usage::new(Some(tokens), None));
     let mut story = running();
     story.hear(TaskReport { usage: total(10), ..snapshot("t1", asking("q1", "From where?")) });
     story.exchange(FLIGHTS, "Berlin", "t1", working());

@@ -1,0 +1,62 @@
+//! Following the log as it grows.
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+
+use crate::{Error, Result, record::Record, runtime::Engine};
+
+/// How many records a subscriber reads at a time.
+const BATCH: usize = 256;
+
+/// The records of every conversation in commit order, from [`Ledger::events`](crate::Ledger::events).
+///
+/// Call [`next`](Self::next) in a loop, or use it as a `Stream`. [`record`](crate::record) has an example.
+#[must_use = "nothing is read until `next` is awaited"]
+pub struct Events(BoxStream<'static, Result<Record>>);
+
+impl Events {
+    pub(super) fn new(engine: Arc<Engine>, after: u64) -> Self {
+        let batches = stream::try_unfold((engine, after), |(engine, after)| async move {
+            let mut head = engine.log.head();
+            tokio::select! {
+                biased;
+                () = async { drop(head.wait_for(|head| *head > after || engine.log.halted().is_some()).await) } => {}
+                () = engine.stopped() => return Ok(None),
+            }
+            let batch = engine.log.read(move |reader| reader.after(after, BATCH)).await?;
+            match engine.log.halted() {
+                Some(error) if batch.reached == after => Err(Error::from(error)),
+                _ => Ok(Some((stream::iter(batch.records.into_iter().map(Ok)), (engine, batch.reached)))),
+            }
+        });
+        Self(Box::pin(batches.try_flatten().fuse()))
+    }
+
+    /// Waits for the next record. There is none after shutdown or an error. Dropping the future loses no record.
+    pub async fn next(&mut self) -> Option<Result<Record>> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Events {
+    type Item = Result<Record>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").finish_non_exhaustive()
+    }
+}
