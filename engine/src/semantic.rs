@@ -22,7 +22,7 @@ use crate::rules::repeats::same_question;
 /// The model that the threshold was chosen for, as the Hugging Face hub names it.
 pub const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
-/// Where [`fetch`] finds the model, unless you have a mirror.
+/// Where [`fetch()`] finds the model, unless you have a mirror.
 pub const HUB: &str = "https://huggingface.co";
 
 /// The least cosine similarity of a repeat: 0.02 above the closest near miss that the model judges in the tuning pairs.
@@ -35,7 +35,7 @@ pub struct Matcher(Arc<Model>);
 impl Matcher {
     /// Loads the model from a folder that holds its `config.json`, `tokenizer.json` and `model.safetensors`.
     ///
-    /// It blocks while it reads about 90 MB, and never uses the network: see [`fetch`].
+    /// It blocks while it reads about 90 MB, and never uses the network: see [`fetch()`].
     pub fn load(dir: impl AsRef<Path>) -> Result<Self, ModelError> {
         Model::load(dir.as_ref()).map(|model| Self(Arc::new(model)))
     }
