@@ -14,6 +14,7 @@ use crate::{AgentName, MessageId, TaskId, is_default};
 /// A piece of a message or artifact: text, JSON data, a file's bytes or a file's URL.
 ///
 /// It is stored and printed in A2A 1.0 form, whichever protocol carried it. Fields that we do not know are kept.
+/// A string converts into a text part. JSON goes through [`Part::data`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part(Repr);
 
@@ -131,6 +132,7 @@ impl Part {
     }
 }
 
+/// A part with these A2A fields, such as `text` and `metadata`. To send the map itself, use [`Part::data`].
 impl From<Map<String, Value>> for Part {
     fn from(fields: Map<String, Value>) -> Self {
         match fields.get("text") {

@@ -63,7 +63,7 @@ impl From<Timestamp> for SystemTime {
     }
 }
 
-/// A text is not an RFC 3339 time.
+/// The error for text that is not an RFC 3339 time.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct BadTimestamp(jiff::Error);
