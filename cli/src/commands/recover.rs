@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use a2a_ledger::{
-    LogError, Reader,
+    LogError, Reader, Unreadable,
     projections::{
         Conversation, Phase, Turn, TurnNumber,
         story::words,
@@ -37,6 +37,7 @@ struct Work {
     /// By conversation.
     turns: BTreeMap<String, BTreeSet<TurnNumber>>,
     expired: BTreeSet<String>,
+    unreadable: Vec<Unreadable>,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
@@ -51,10 +52,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         reader => reader?,
     };
     let (busy, overdue) = (reader.busy()?, reader.overdue(cx.now())?);
+    let unreadable = [busy.unreadable, overdue.unreadable].concat();
+    let (busy, overdue) = (busy.conversations, overdue.conversations);
     if args.dry_run {
         let unsettled = |state: &Conversation| (state.id.clone(), state.unsettled().map(|turn| turn.number).collect());
         let expired = overdue.into_iter().map(|state| state.id).collect();
-        return present(&reader, &Work { turns: busy.iter().map(unsettled).collect(), expired }, true, cx);
+        return present(&reader, &Work { turns: busy.iter().map(unsettled).collect(), expired, unreadable }, true, cx);
     }
     drop(reader);
     let config = || {
@@ -103,8 +106,11 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
     }
 
     let (summary, exit) = summary(turns.len(), expired.len(), escalations.len(), dry_run);
+    let mut left_out = [&work.unreadable[..], &inbox.unreadable].concat();
+    left_out.sort_by_key(|one| one.stream);
+    left_out.dedup();
     let output = Output::json(&json!({"dry_run": dry_run})).list("turns", turns).list("expired", expired);
-    Ok(unreadable::noted(output.list("escalations", escalations).then(summary).with_exit(exit), &inbox.unreadable))
+    Ok(unreadable::noted(output.list("escalations", escalations).then(summary).with_exit(exit), &left_out))
 }
 
 fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {

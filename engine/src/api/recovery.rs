@@ -32,9 +32,13 @@ impl Ledger {
     /// for it. If one conversation fails, the others are still recovered before its error is returned.
     pub async fn recover(&self) -> Result<Recovery> {
         let (log, now) = (&self.0.engine.log, self.0.engine.world.now());
-        let unfinished = log.read(move |reader| Ok([reader.busy()?, reader.overdue(now)?])).await?;
-        let unfinished: BTreeMap<_, _> =
-            unfinished.into_iter().flatten().map(|state| (state.id.clone(), state)).collect();
+        let (busy, overdue) = log.read(move |reader| Ok((reader.busy()?, reader.overdue(now)?))).await?;
+        let unfinished: BTreeMap<_, _> = busy
+            .conversations
+            .into_iter()
+            .chain(overdue.conversations)
+            .map(|state| (state.id.clone(), state))
+            .collect();
         let finishing = stream::iter(unfinished).map(|(id, before)| finish(Conversation::new(self, &id), before));
         let mut recovery = Recovery::default();
         for part in finishing.buffered(AT_ONCE).collect::<Vec<_>>().await {
@@ -43,7 +47,7 @@ impl Ledger {
             recovery.expired.extend(part.expired);
         }
         let inbox = log.read(|reader| reader.inbox()).await?;
-        if let Some(unreadable) = inbox.unreadable.into_iter().next() {
+        if let Some(unreadable) = [busy.unreadable, overdue.unreadable, inbox.unreadable].into_iter().flatten().next() {
             return Err(unreadable.error.into());
         }
         for state in inbox.conversations {

@@ -134,6 +134,11 @@ impl Serialize for Unreadable {
 }
 
 impl Page {
+    fn of(view: View, streams: Vec<u64>) -> Result<Self> {
+        let mut page = Self::default();
+        streams.into_iter().try_for_each(|stream| page.add(stream, view.state(stream))).map(|()| page)
+    }
+
     /// A fault of the whole ledger, such as a lost connection, is still an error.
     fn add(&mut self, stream: u64, state: Result<ConversationState>) -> Result<()> {
         use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
@@ -261,23 +266,19 @@ impl Reader {
 
     /// The conversations in which an escalation or a question waits for a person, oldest first, all on one page.
     pub fn inbox(&self) -> Result<Page, LogError> {
-        self.view(|view| {
-            let mut page = Page::default();
-            view.marked(Mark::Attention)?.into_iter().try_for_each(|stream| page.add(stream, view.state(stream)))?;
-            Ok(page)
-        })
+        self.view(|view| Page::of(view, view.marked(Mark::Attention)?))
     }
 
     /// The conversations in which the engine has work to do, oldest first.
     #[doc(hidden)]
-    pub fn busy(&self) -> Result<Vec<ConversationState>, LogError> {
-        self.view(|view| view.states(view.marked(Mark::Busy)?))
+    pub fn busy(&self) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, view.marked(Mark::Busy)?))
     }
 
     /// The conversations that are still open though their deadline has come, earliest deadline first.
     #[doc(hidden)]
-    pub fn overdue(&self, now: Timestamp) -> Result<Vec<ConversationState>, LogError> {
-        self.view(|view| view.states(view.due(now, usize::MAX)?.0))
+    pub fn overdue(&self, now: Timestamp) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, view.due(now, usize::MAX)?.0))
     }
 
     /// The conversations that hold this person's data, oldest first.

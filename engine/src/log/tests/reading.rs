@@ -58,7 +58,7 @@ async fn ids_are_found_in_every_epoch() {
     assert_eq!(crate::log::index::epoch(committed.position), 1);
     assert_eq!(committed.shared_contexts, ["flights"]);
     assert_eq!(ids(&log.reader().find("early-context").unwrap()), ["early", "late"]);
-    assert_eq!(log.reader().overdue(at(1)).unwrap().len(), 257);
+    assert_eq!(log.reader().overdue(at(1)).unwrap().conversations.len(), 257);
 }
 
 #[tokio::test]
@@ -69,11 +69,11 @@ async fn marks_follow_the_state() {
     let mut soon = Scribe::open(&log, "soon", 5000).await.unwrap();
     assert_eq!(log.due(at(4999), 9).unwrap(), (vec![], Some(at(5000))));
     assert_eq!(log.due(at(7000), 1).unwrap(), (vec![2], Some(at(7000))));
-    assert_eq!(ids(&reader.overdue(at(7000)).unwrap()), ["soon", "late"]);
+    assert_eq!(ids(&reader.overdue(at(7000)).unwrap().conversations), ["soon", "late"]);
 
     soon.send("flights", "hello").await.unwrap();
     soon.write(vec![Event::Escalated { turn: 1.into(), reason: Reason::InDoubt }]).await.unwrap();
-    assert_eq!((log.busy().unwrap(), ids(&reader.busy().unwrap())), (vec![2], vec!["soon"]));
+    assert_eq!((log.busy().unwrap(), ids(&reader.busy().unwrap().conversations)), (vec![2], vec!["soon"]));
     assert_eq!(ids(&reader.inbox().unwrap().conversations), ["soon"]);
 
     soon.complete("context").await.unwrap();

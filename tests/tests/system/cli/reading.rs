@@ -1,7 +1,10 @@
 //! Finding things in a ledger.
 
-use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent};
-use a2a_ledger_tests::{AGENT, Sandbox, lose_second_key, soon, trip};
+use a2a_ledger::{
+    Status,
+    testing::{Fault, Gate, Method, Steps, TestAgent},
+};
+use a2a_ledger_tests::{AGENT, Sandbox, lose_second_key, soon, trip, wait_out};
 use serde_json::{Value, json};
 
 use super::session::Session;
@@ -114,4 +117,19 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
     let second = sandbox.json(1, &["list", "--limit", "1", "--page", &next.to_string()]).await;
     let (third, _) = listed(&sandbox, &["--page", &second["next"].to_string()]).await;
     assert_eq!(json!([first, second["conversations"], third]), json!([["c"], [], ["a"]]));
+}
+
+#[tokio::test]
+async fn an_unreadable_conversation_keeps_no_other_from_being_recovered() {
+    let sandbox = Sandbox::unaudited();
+    for id in ["a", "b", "c"] {
+        sandbox.json(0, &["open", id, "--deadline", "1s"]).await;
+    }
+    wait_out(sandbox.stored("c").deadline).await;
+    lose_second_key(&sandbox.ledger());
+
+    let foreseen = sandbox.json(1, &["recover", "--dry-run"]).await;
+    assert_eq!(json!([foreseen["expired"], foreseen["unreadable"][0]["stream"]]), json!([["a", "c"], 2]));
+    assert_eq!(sandbox.json(1, &["recover"]).await["error"]["reason"], "missing_key");
+    assert_eq!(["a", "c"].map(|id| sandbox.stored(id).status), [Status::Expired; 2]);
 }

@@ -19,7 +19,7 @@ async fn a_waiting_task_survives_and_a_running_turn_fails_visibly() {
     host.restart(None).await;
 
     // No request is needed for the failure to be put on record.
-    let stored = async || host.sandbox.reader().busy().ok()?.is_empty().then_some(());
+    let stored = async || host.sandbox.reader().busy().ok()?.conversations.is_empty().then_some(());
     eventually(stored).await;
     let failed = ana.send("m2", "Porto", json!({})).await;
     assert!(
