@@ -28,4 +28,11 @@ mod manual {
     struct Hosting;
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../../docs/agents.md")]
+    struct Agents;
+    #[doc = include_str!("../../docs/postgres.md")]
+    struct Postgres;
+    #[cfg(unix)]
+    #[doc = include_str!("../../docs/console.md")]
+    struct Console;
 }
