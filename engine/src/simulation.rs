@@ -33,6 +33,7 @@ pub fn simulate(
     let random = Mutex::new(ChaCha8Rng::seed_from_u64(!seed));
     let entropy = Arc::new(move || random.lock().unwrap_or_else(PoisonError::into_inner).random());
     (builder.log.disk, builder.log.entropy, builder.log.inline) = (Some(disk), Some(seed), true);
+    builder.log.journal_sectors = 8 << (seed % 6);
     (builder.world, builder.transport) = (World { clock, entropy }, Some(transport));
     builder
 }

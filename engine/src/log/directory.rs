@@ -1,10 +1,11 @@
-//! A ledger as a directory: a redb file, and the key file beside it.
+//! A ledger as a directory: a redb file, with its journal and the key file beside it.
 
 use std::{io, path::Path, sync::Arc};
 
 use super::{
     LogError, Result, Storage,
     disk::{Directory, Disk},
+    journal::{self, Journaled},
     key_file::KeyFile,
     keys::{Entropy, KeyStore, Secrets},
     redb::Redb,
@@ -33,18 +34,19 @@ fn has_log(disk: &dyn Disk) -> Result<bool> {
 }
 
 pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
-    let disk = Directory { path: path.to_owned(), writable: false };
-    if path.is_file() || !has_log(&disk)? {
+    let disk = Arc::new(Directory { path: path.to_owned(), writable: false });
+    if path.is_file() || !has_log(&*disk)? {
         return Err(LogError::NotFound(path.to_owned()));
     }
     let log = path.join(LOG);
-    let store = Redb::read(&log).map_err(|error| {
+    let database = Redb::read(&log).map_err(|error| {
         match matches!(error, LogError::Damaged(_)).then(|| first_bad_record(&log)) {
             Some(Err(named @ LogError::BadRecord { .. })) => named,
             _ => error,
         }
     })?;
-    Storage::new(Box::new(store), keys(&disk)?)
+    let keys = keys(&*disk)?;
+    Storage::new(Box::new(Journaled::read(database, disk)), keys)
 }
 
 /// A page that fails its checksum says little. The record on it says where the damage is.
@@ -55,10 +57,23 @@ fn first_bad_record(log: &Path) -> Result<()> {
     (1..=tables.count(Table::Records)?).try_for_each(|position| view.checked_frame(position).map(drop))
 }
 
-/// Opens the ledger at `path`, or on the `simulated` disk, and creates it if there is none. The caller holds the lock.
-pub(crate) fn open_to_write(path: &Path, simulated: Option<Arc<dyn Disk>>, entropy: &mut Entropy) -> Result<Storage> {
-    let real = Directory { path: path.to_owned(), writable: true };
-    let disk = simulated.as_deref().unwrap_or(&real);
+/// Opens the ledger at `path`, and creates it if there is none. The caller holds the lock.
+pub(crate) fn open_to_write(path: &Path, entropy: &mut Entropy) -> Result<Storage> {
+    let disk = Arc::new(Directory { path: path.to_owned(), writable: true });
+    create_if_absent(&*disk, entropy)?;
+    // Opening for writing changes a file, so first make sure that it is ours to change.
+    open_to_read(path)?.keys()?;
+    writable(Redb::write(&path.join(LOG))?, disk, journal::SECTORS, entropy)
+}
+
+/// As [`open_to_write`], on a disk that no other process uses.
+pub(crate) fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
+    create_if_absent(&*disk, entropy)?;
+    let file = disk.open(LOG).map_err(|error| LogError::io("open the log", error))?;
+    writable(Redb::on(file.ok_or_else(lost_log)?)?, disk, sectors, entropy)
+}
+
+fn create_if_absent(disk: &dyn Disk, entropy: &mut Entropy) -> Result<()> {
     if !has_log(disk)? {
         let secrets = Secrets::generate(entropy);
         let (key, value) = Identity::of(&secrets).row();
@@ -66,19 +81,12 @@ pub(crate) fn open_to_write(path: &Path, simulated: Option<Arc<dyn Disk>>, entro
         create_log(disk, |store| store.write(&mut |tables| tables.put(Table::Meta, key, &value)))?;
     }
     // The process that created the ledger may have died before this.
-    disk.sync().map_err(|error| LogError::io("sync the ledger's directory", error))?;
-    let store = match &simulated {
-        Some(disk) => {
-            let file = disk.open(LOG).map_err(|error| LogError::io("open the log", error))?;
-            Redb::on(file.ok_or_else(lost_log)?)?
-        }
-        None => {
-            // Opening for writing changes a file, so first make sure that it is ours to change.
-            open_to_read(path)?.keys()?;
-            Redb::write(&path.join(LOG))?
-        }
-    };
-    Storage::new(Box::new(store), Some(keys(disk)?.ok_or(LogError::NoKeys)?))
+    disk.sync().map_err(|error| LogError::io("sync the ledger's directory", error))
+}
+
+fn writable(database: Redb, disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
+    let keys = keys(&*disk)?.ok_or(LogError::NoKeys)?;
+    Storage::new(Box::new(Journaled::write(database, disk, entropy.bytes(), sectors)?), Some(keys))
 }
 
 /// Makes a log with what `fill` writes. It has its name on return, and keeps it once the directory is synced.

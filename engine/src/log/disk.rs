@@ -69,7 +69,7 @@ pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
 impl Disk for Directory {
     fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>> {
         match private_file().write(self.writable).open(self.path.join(name)) {
-            Ok(file) => Ok(Some(Arc::new(RealFile(Mutex::new(file))))),
+            Ok(file) => Ok(Some(RealFile::shared(file))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -77,7 +77,7 @@ impl Disk for Directory {
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let file = private_file().create(true).truncate(true).open(self.path.join(name))?;
-        Ok(Arc::new(RealFile(Mutex::new(file))))
+        Ok(RealFile::shared(file))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -90,33 +90,41 @@ impl Disk for Directory {
 }
 
 #[derive(Debug)]
-struct RealFile(Mutex<fs::File>);
+struct RealFile {
+    file: fs::File,
+    /// Held from a seek until the read or write after it.
+    cursor: Mutex<()>,
+}
 
 impl RealFile {
-    fn with<T>(&self, work: impl FnOnce(&mut fs::File) -> io::Result<T>) -> io::Result<T> {
-        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    fn shared(file: fs::File) -> Arc<dyn DiskFile> {
+        Arc::new(Self { file, cursor: Mutex::default() })
+    }
+
+    fn at(&self, offset: u64, work: impl FnOnce(&fs::File) -> io::Result<()>) -> io::Result<()> {
+        let _cursor = self.cursor.lock().unwrap_or_else(PoisonError::into_inner);
+        (&self.file).seek(SeekFrom::Start(offset)).and_then(|_| work(&self.file))
     }
 }
 
 impl DiskFile for RealFile {
     fn size(&self) -> io::Result<u64> {
-        self.with(|file| Ok(file.metadata()?.len()))
+        Ok(self.file.metadata()?.len())
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.with(|file| file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(out)))
+        self.at(offset, |mut file| file.read_exact(out))
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.with(|file| file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes)))
+        self.at(offset, |mut file| file.write_all(bytes))
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.with(|file| file.set_len(size))
+        self.file.set_len(size)
     }
 
     fn sync(&self) -> io::Result<()> {
-        // Through a second handle, so that readers do not wait for the disk.
-        self.with(|file| file.try_clone())?.sync_data()
+        self.file.sync_data()
     }
 }

@@ -13,6 +13,7 @@ pub(crate) mod frame;
 pub(crate) mod hex;
 pub(crate) mod hosted;
 pub(crate) mod index;
+mod journal;
 pub(crate) mod key_file;
 pub(crate) mod keys;
 pub(crate) mod lock;
@@ -72,11 +73,19 @@ pub(crate) struct Options {
     pub entropy: Option<u64>,
     /// For a simulator: appenders commit on their own tasks, and no thread is used.
     pub inline: bool,
+    /// For a simulator: the size of a new journal on its disk, so that a short run goes round it.
+    pub journal_sectors: u32,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { lock_wait: Duration::from_secs(5), disk: None, entropy: None, inline: false }
+        Self {
+            lock_wait: Duration::from_secs(5),
+            disk: None,
+            entropy: None,
+            inline: false,
+            journal_sectors: journal::SECTORS,
+        }
     }
 }
 
@@ -111,7 +120,7 @@ pub(crate) async fn blocking<T: Send + 'static>(
 impl Log {
     /// Opens the ledger in `dir`, or at that URL, for writing, and creates it if there is none.
     pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
-        let Options { lock_wait, disk, entropy, inline } = options;
+        let Options { lock_wait, disk, entropy, inline, journal_sectors } = options;
         let mut lock = None;
         if disk.is_none() && place::url(dir).is_none() {
             let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);
@@ -122,7 +131,7 @@ impl Log {
         let writer = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;
             let storage = Arc::new(match disk {
-                Some(_) => directory::open_to_write(&dir, disk, &mut entropy)?,
+                Some(disk) => directory::open_simulated(disk, journal_sectors, &mut entropy)?,
                 None => place::open_to_write(&dir, &mut entropy)?,
             });
             let signals = Arc::new(Signals::default());

@@ -38,7 +38,7 @@ pub(crate) fn open_to_read(place: &Path) -> Result<Storage> {
 pub(crate) fn open_to_write(place: &Path, entropy: &mut Entropy) -> Result<Storage> {
     match url(place) {
         Some(url) => postgres::open_to_write(url, entropy),
-        None => directory::open_to_write(place, None, entropy),
+        None => directory::open_to_write(place, entropy),
     }
 }
 

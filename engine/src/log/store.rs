@@ -8,7 +8,7 @@ use super::{
     replicas::{Lease, Replicas},
 };
 
-/// The tables. `docs/format.md` gives each one's rows.
+/// The tables. `docs/format.md` gives each one's rows. The journal stores their numbers, so the order is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Table {
     Meta,
@@ -86,12 +86,19 @@ pub(crate) trait Transaction: Snapshot {
     fn set_lease(&mut self, _stream: u64, _epoch: Option<u64>) {}
 }
 
+/// What a commit does.
+pub(crate) type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
+
 /// A database. Every call may block.
 pub(crate) trait Store: Send + Sync {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
     /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
     /// the work may or may not be there. It may be run again from the start, and then only its last run counts.
-    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()>;
+    fn write(&self, work: Work) -> Result<()>;
+    /// As [`Self::write`], for the frequent commits that are small enough to be held in memory.
+    fn append(&self, work: Work) -> Result<()> {
+        self.write(work)
+    }
     /// Checks whatever the database keeps beneath the rows, such as page checksums.
     fn check(&self) -> Result<()>;
     /// What a named reader has saved. These are no part of any snapshot or backup.
@@ -133,10 +140,14 @@ impl dyn Snapshot + '_ {
     }
 }
 
-/// Takes fixed-width fields off the front of stored bytes.
+/// Takes fields off the front of stored bytes.
 pub(crate) struct Fields<'a>(pub &'a [u8]);
 
-impl Fields<'_> {
+impl<'a> Fields<'a> {
+    pub fn slice(&mut self, length: u32) -> Option<&'a [u8]> {
+        self.0.split_off(..length as usize)
+    }
+
     pub fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (field, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
@@ -145,6 +156,10 @@ impl Fields<'_> {
 
     pub fn byte(&mut self) -> Option<u8> {
         self.bytes().map(u8::from_be_bytes)
+    }
+
+    pub fn length(&mut self) -> Option<u32> {
+        self.bytes().map(u32::from_be_bytes)
     }
 
     pub fn number(&mut self) -> Option<u64> {

@@ -147,7 +147,7 @@ impl Writer {
 
         let (storage, started, spare) = (&*self.storage, std::time::Instant::now(), self.spare.clone());
         let (mut before, mut head, mut erased) = (self.head, self.head, Vec::new());
-        storage.store.write(&mut |tables| {
+        storage.store.append(&mut |tables| {
             (self.spare, erased) = (spare.clone(), Vec::new());
             if storage.store.replicas().is_some() {
                 before = catch_up(storage.view(tables), self.head)?;

@@ -130,7 +130,12 @@ fn bundles(input: &[u8]) {
 fn files(input: &[u8]) {
     let mut files = SAMPLE.files.clone();
     for &[how, page, _, high, low, value] in input.as_chunks().0.iter().take(8) {
-        let bytes = files.get_mut(if how & 0x80 == 0 { "log.redb" } else { "keys" }).expect("a ledger has both");
+        let name = ["log.redb", "log.redb", "journal", "keys"][usize::from(how >> 6)];
+        // Zeros in place of the journal's last commit are just what a power loss before its sync would leave.
+        if name == "journal" && (how % 8 == 3 || (how % 8, value) == (1, 0)) {
+            continue;
+        }
+        let bytes = files.get_mut(name).expect("a running ledger has all three");
         let used: Vec<_> =
             bytes.chunks(4096).enumerate().filter(|(_, page)| *page != [0; 4096]).map(|it| it.0).collect();
         let Some(page) = used.get(usize::from(page) % used.len().max(1)) else { continue };

@@ -20,7 +20,7 @@ use crate::log::{
     index::{self, Tail},
     keys::{Entropy, Name},
     replicas::{Lease, Replicas},
-    store::{Snapshot, Store, Table, Transaction},
+    store::{Snapshot, Store, Table, Work},
 };
 
 const READERS: usize = 8;
@@ -72,7 +72,7 @@ impl Store for Postgres {
         })
     }
 
-    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+    fn write(&self, work: Work) -> Result<()> {
         if self.presence.has_left() {
             return Err(LogError::Closed);
         }

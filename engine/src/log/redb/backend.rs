@@ -46,6 +46,12 @@ const CONSISTENT: Bound<u64> = Bound::Included((1 << 62) + 4);
 #[derive(Debug)]
 pub(super) struct AsLeft(pub FileBackend);
 
+impl AsLeft {
+    pub fn has_writer(&self) -> Result<bool> {
+        self.0.query_lock_range(CONSISTENT, CONSISTENT)
+    }
+}
+
 impl StorageBackend for AsLeft {
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
         Ok((start, end) == (CONSISTENT, CONSISTENT) || self.0.query_lock_range(start, end)?)

@@ -21,7 +21,7 @@ use self::{
 use super::{
     LogError, Result,
     disk::DiskFile,
-    store::{Snapshot, Store, Transaction},
+    store::{Snapshot, Store, Work},
 };
 
 const CACHE_BYTES: usize = 16 << 20;
@@ -69,9 +69,13 @@ fn is_small(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES)
 }
 
-fn read_only(path: &Path, check: bool) -> Result<ReadOnlyDatabase> {
+fn as_left(path: &Path) -> Result<AsLeft> {
     let file = File::open(path).map_err(|error| LogError::io(format_args!("open {}", path.display()), error))?;
-    let backend = AsLeft(FileBackend::new(file));
+    Ok(AsLeft(FileBackend::new(file)))
+}
+
+fn read_only(path: &Path, check: bool) -> Result<ReadOnlyDatabase> {
+    let backend = as_left(path)?;
     guarded(|| Ok(builder(ConcurrencyMode::SingleWriter, check).open_read_only_with_backend(backend)?))
 }
 
@@ -110,13 +114,14 @@ impl Redb {
             Handle::Reader(_) | Handle::Closed => Ok(()),
         }
     }
-}
 
-impl Store for Redb {
-    fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let begin = |database: &dyn ReadableDatabase| {
-            guarded(|| Ok(Box::new(Reading::new(database.begin_read()?)) as Box<dyn Snapshot>))
-        };
+    /// A snapshot that threads can share.
+    pub fn reading(&self) -> Result<Arc<dyn Snapshot + Send + Sync>> {
+        Ok(Arc::new(self.begin_read()?))
+    }
+
+    fn begin_read(&self) -> Result<Reading> {
+        let begin = |database: &dyn ReadableDatabase| guarded(|| Ok(Reading::new(database.begin_read()?)));
         match &*self.handle.read().unwrap_or_else(PoisonError::into_inner) {
             Handle::Writer(database) => return begin(database),
             Handle::Reader(database) => return begin(database),
@@ -129,7 +134,19 @@ impl Store for Redb {
         snapshot
     }
 
-    fn write(&self, work: &mut dyn FnMut(&mut dyn Transaction) -> Result<()>) -> Result<()> {
+    /// Whether any process has the file open for writing.
+    pub fn has_writer(&self) -> Result<bool> {
+        let Some(path) = &self.path else { return Ok(false) };
+        as_left(path)?.has_writer().map_err(|error| LogError::io("ask for the log file's locks", error))
+    }
+}
+
+impl Store for Redb {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
+        Ok(Box::new(self.begin_read()?))
+    }
+
+    fn write(&self, work: Work) -> Result<()> {
         let Handle::Writer(database) = &*self.handle.read().unwrap_or_else(PoisonError::into_inner) else {
             return Err(LogError::Closed);
         };

@@ -1,6 +1,6 @@
 //! redb's transactions as the log's.
 
-use std::{cell::OnceCell, ops::RangeBounds};
+use std::{ops::RangeBounds, sync::OnceLock};
 
 use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
@@ -51,7 +51,7 @@ impl<T: Tables> Snapshot for T {
 
 pub(super) struct Reading {
     transaction: ReadTransaction,
-    opened: [OnceCell<Result<ReadOnlyTable<Bytes, Bytes>>>; Table::ALL.len()],
+    opened: [OnceLock<Result<ReadOnlyTable<Bytes, Bytes>>>; Table::ALL.len()],
 }
 
 impl Reading {

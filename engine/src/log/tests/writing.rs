@@ -102,7 +102,7 @@ async fn files_are_private_and_hold_nothing_in_the_clear() {
         assert!(!contains(&bytes, b"canary") && !contains(&bytes, b"flights"), "{name}");
     }
     #[cfg(unix)]
-    for (name, mode) in [("", 0o700), ("log.redb", 0o600), ("keys", 0o600), ("lock", 0o600)] {
+    for (name, mode) in [("", 0o700), ("log.redb", 0o600), ("journal", 0o600), ("keys", 0o600), ("lock", 0o600)] {
         let permissions = path.join(name).metadata().unwrap().permissions();
         assert_eq!(std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o777, mode, "{name}");
     }

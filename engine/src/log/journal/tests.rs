@@ -1,0 +1,145 @@
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, RangeBounds},
+    sync::Arc,
+};
+
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use crate::log::{
+    LogError, Reader, directory,
+    fixtures::*,
+    keys::Entropy,
+    store::{Order, Row, Snapshot, Table},
+};
+
+type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+fn assert_reads_as(tables: &dyn Snapshot, model: &Model, random: &mut StdRng) {
+    let keys = [[random.random_range(0..24)], [random.random_range(0..24)]];
+    let [start, end] = keys.each_ref().map(|key| match random.random_range(0..3) {
+        0 => Bound::Unbounded,
+        1 => Bound::Included(&key[..]),
+        _ => Bound::Excluded(&key[..]),
+    });
+    let within = |(key, _): &Row| RangeBounds::<[u8]>::contains(&(start, end), key.as_slice());
+    let (mut rows, limit) = (Vec::from_iter(model.clone().into_iter().filter(within)), random.random_range(1..9));
+    for order in [Order::Ascending, Order::Descending] {
+        assert_eq!(tables.scan(Table::Notes, (start, end), order, limit).unwrap(), rows[..limit.min(rows.len())]);
+        rows.reverse();
+    }
+    assert_eq!(tables.get(Table::Notes, &keys[0]).unwrap().as_ref(), model.get(&keys[0][..]));
+    assert_eq!(tables.count(Table::Notes).unwrap(), model.len() as u64);
+}
+
+#[test]
+fn every_snapshot_reads_as_a_map_would_through_folds_and_power_losses() {
+    let (mut random, mut disk, mut model) = (StdRng::seed_from_u64(1), Flaky::default(), Model::new());
+    for life in 0..6 {
+        let storage = directory::open_simulated(Arc::new(disk.clone()), 16, &mut Entropy::new(Some(life)).unwrap());
+        let store = storage.unwrap().store;
+        let mut snapshots = vec![(store.snapshot().unwrap(), model.clone())];
+        for _ in 0..40 {
+            let commit = store.append(&mut |tables| {
+                for _ in 0..random.random_range(0..6) {
+                    let (key, value) =
+                        (vec![random.random_range(0..24)], vec![random.random(); random.random_range(0..600)]);
+                    match random.random_range(0..40) {
+                        0 => tables.clear(Table::Notes).map(|()| model.clear())?,
+                        1..16 => tables.remove(Table::Notes, &key).map(|()| drop(model.remove(&key)))?,
+                        _ => tables.put(Table::Notes, &key, &value).map(|()| drop(model.insert(key, value)))?,
+                    }
+                    assert_reads_as(tables, &model, &mut random);
+                }
+                Ok(())
+            });
+            commit.unwrap();
+            snapshots.push((store.snapshot().unwrap(), model.clone()));
+            snapshots.iter().for_each(|(tables, then)| assert_reads_as(&**tables, then, &mut random));
+        }
+        disk = disk.restarted(true);
+    }
+}
+
+#[tokio::test]
+async fn a_commit_is_one_sync() {
+    let disk = Flaky::default();
+    let mut trip = Scribe::open(&disk.open(1).await.unwrap(), "trip", 1).await.unwrap();
+    let before = disk.syncs();
+    trip.send("flights", "hello").await.unwrap();
+    assert_eq!(disk.syncs(), before + 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_outside_reader_sees_all_that_was_acknowledged_as_the_journal_goes_round() {
+    let dir = tempfile::tempdir().unwrap();
+    let log = open(dir.path()).await;
+    let (reader, acknowledged) = (Reader::open(dir.path()).unwrap(), log.head());
+    let following = tokio::task::spawn_blocking(move || {
+        let mut reached = 0;
+        while reached < 150 {
+            let at_least = *acknowledged.borrow();
+            reached = reader.after(reached, 999).unwrap().reached;
+            assert!(reached >= at_least);
+        }
+    });
+    // Noise does not compress, so this fills the journal three times.
+    let mut random = StdRng::seed_from_u64(1);
+    for n in 0..75 {
+        let noise: String = (0..40_000).map(|_| random.random_range('0'..='z')).collect();
+        Scribe::open(&log, &format!("trip-{n}"), 1).await.unwrap().send("flights", &noise).await.unwrap();
+    }
+    following.await.unwrap();
+    log.close().await;
+    assert!(files(dir.path())["journal"].is_empty());
+    assert_eq!(Reader::open(dir.path()).unwrap().head(), Ok(150));
+}
+
+/// The files that a crash leaves after four records, the last three of which are only in the journal.
+async fn crashed() -> BTreeMap<String, Vec<u8>> {
+    let dir = tempfile::tempdir().unwrap();
+    let log = open(dir.path()).await;
+    Scribe::finished(&log, "trip").await.unwrap();
+    files(dir.path())
+}
+
+#[tokio::test]
+async fn a_commit_that_was_cut_short_is_told_from_one_that_was_spoiled() {
+    let (left, other) = (crashed().await, crashed().await);
+    let whole = &left["journal"];
+    let last = whole.chunks(512).rposition(|sector| sector != [0; 512]).unwrap() * 512;
+    let head = |journal: Option<Vec<u8>>| {
+        let mut given = left.clone();
+        given.remove("journal");
+        given.extend(journal.map(|bytes| ("journal".to_owned(), bytes)));
+        Reader::open(directory_of(&given).path()).and_then(|reader| reader.head())
+    };
+    let changed = |change: &dyn Fn(&mut Vec<u8>)| {
+        let mut bytes = whole.clone();
+        change(&mut bytes);
+        head(Some(bytes))
+    };
+    let damaged = |problem| Err(LogError::Damaged(format!("its journal file {problem}")));
+    let spoiled = damaged("fails a checksum, or is another ledger's");
+
+    assert_eq!(changed(&|_| {}), Ok(4));
+    assert_eq!(changed(&|bytes| bytes[last..].fill(0)), Ok(3));
+    assert_eq!(changed(&|bytes| bytes[last + 100] ^= 1), spoiled);
+    assert_eq!(changed(&|bytes| bytes.fill(0)), spoiled);
+    assert_eq!(head(Some(other["journal"].clone())), spoiled);
+    assert_eq!(changed(&|bytes| bytes[512..1024].fill(0)), damaged("has a gap"));
+    assert_eq!(changed(&|bytes| bytes.truncate(last)), damaged("has the wrong length"));
+    assert_eq!(head(None), damaged("is missing"));
+}
+
+#[tokio::test]
+async fn a_log_that_is_older_than_its_journal_is_refused() {
+    let older = crashed().await;
+    let dir = directory_of(&older);
+    let log = open(dir.path()).await;
+    Scribe::open(&log, "later", 1).await.unwrap();
+    let mut mixed = files(dir.path());
+    mixed.insert("log.redb".to_owned(), older["log.redb"].clone());
+    let refusal = LogError::Damaged("its journal file is newer than the log".to_owned());
+    assert_eq!(Reader::open(directory_of(&mixed).path()).err(), Some(refusal));
+}
