@@ -46,12 +46,12 @@ impl IntoFuture for Erasing {
         Box::pin(async move {
             let (engine, actor) = (&self.ledger.0.engine, self.actor.as_ref().unwrap_or(&self.ledger.0.actor));
             check::name("the actor", actor)?;
-            // The lease empties the conversation out of memory. A ledger that is stopping gives none, and needs none.
-            let lease = |id: &str| {
+            // The eviction empties the conversation out of memory. A ledger that is stopping gives none, and needs none.
+            let evict = |id: &str| {
                 let id = Arc::from(id);
-                async move { engine.lease(&id).await }
+                async move { engine.evict(&id).await }
             };
-            let receipt = audit::erase(&engine.log, &self.selection, actor, engine.world.now(), &lease).await;
+            let receipt = audit::erase(&engine.log, &self.selection, actor, engine.world.now(), &evict).await;
             receipt.map_err(|error| match error {
                 AuditError::Log(error) => error.into(),
                 _ => Error::UnknownConversation,

@@ -26,13 +26,14 @@ impl Outcome {
     pub(super) fn of(state: &projections::Conversation, turn: &Turn) -> Self {
         let view = Box::new(TurnView::of(state, turn));
         let question = turn.question.and_then(|id| state.question(id));
-        let question = question.map(|it| Question { id: it.id, parts: it.message.parts.clone(), turn: view.clone() });
+        let question = question.map(|it| |turn| Question { id: it.id, parts: it.message.parts.clone(), turn });
         match (turn.escalation, turn.state(), question) {
             (Some(escalation), _, question) => {
+                let question = question.map(|question| question(view.clone()));
                 Self::Escalated(Escalation { reason: escalation.reason, question, turn: view })
             }
-            (None, TurnState::InputRequired, Some(question)) => Self::Question(question),
-            (None, TurnState::AuthRequired, Some(question)) => Self::Authorization(question),
+            (None, TurnState::InputRequired, Some(question)) => Self::Question(question(view)),
+            (None, TurnState::AuthRequired, Some(question)) => Self::Authorization(question(view)),
             (None, TurnState::Completed, _) => Self::Completed(Finished { turn: view }),
             (None, TurnState::Replied, _) => Self::Replied(Finished { turn: view }),
             (None, ..) => Self::Failed(Finished { turn: view }),

@@ -210,16 +210,16 @@ impl Reader {
     }
 }
 
-/// Erases those of the selected conversations that may be. What `lease` gives for each is held while it is erased.
+/// Erases those of the selected conversations that may be. What `evict` gives for each is held while it is erased.
 ///
 /// The log takes an erasure only if its conversation has no record beyond those that it was judged by. So a hold
 /// either commits first and is honoured, or finds the conversation erased.
-pub(crate) async fn erase<Lease: Future>(
+pub(crate) async fn erase<Eviction: Future>(
     log: &Log,
     selection: &Selection,
     actor: &str,
     now: Timestamp,
-    lease: &impl Fn(&str) -> Lease,
+    evict: &impl Fn(&str) -> Eviction,
 ) -> Result<Receipt, AuditError> {
     let chosen = selection.clone();
     let mut streams = log.read(move |reader| Ok(reader.view(|view| chosen.streams(view)))).await??;
@@ -230,7 +230,7 @@ pub(crate) async fn erase<Lease: Future>(
         let verdicts: Vec<Option<Verdict>> = log.read(move |reader| reader.view(judge_all)).await?;
         let done = verdicts.into_iter().flatten().map(|verdict| async move {
             let Verdict::Erase(erased, erasure) = verdict else { return Ok(Ok(verdict)) };
-            let _lease = lease(&erased.conversation).await;
+            let _eviction = evict(&erased.conversation).await;
             match log.erase(erasure.clone(), actor, now).await {
                 Ok(position) => {
                     let (position, time, actor) = (Some(position), Some(now), Some(actor.to_owned()));

@@ -64,9 +64,10 @@ fn unrecoverable_names(view: View) -> BTreeMap<u64, Name> {
     named.filter(|(stream, _)| view.is_key_destroyed(*stream)).collect()
 }
 
+/// The links are checked afterwards, when each chain is read whole.
 fn extend_tail(storage: &Storage, tables: &mut dyn Transaction, position: u64) -> Result<()> {
     let view = storage.view(tables);
-    let header = view.checked_frame(position)?.header;
+    let header = view.frame(position)?.header;
     if view.tail(header.stream)?.unwrap_or_default().position != header.previous {
         return Err(LogError::record(position, "forks its conversation's chain"));
     }

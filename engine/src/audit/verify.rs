@@ -17,7 +17,7 @@ use crate::log::{
     frame::Hash,
     hex::Hex,
     index,
-    store::Table,
+    store::{Hint, Table},
     view::{View, unless_erased},
 };
 
@@ -101,16 +101,20 @@ impl<'a> Verification<'a> {
         if self.checkpoints.iter().any(|checkpoint| !checkpoint.is_of(&storage.identity)) {
             return Err(AuditError::BadCheckpoint("was made for another ledger"));
         }
-        // A bad record says more than a bad page, so that is reported first.
         let pages = storage.store.check();
         self.reader.view(|view| {
-            let records = view.head()?;
-            let hash = Hex(self.walk_log(view, records)?);
-            pages?;
+            let (records, unsealed) = (view.head()?, view.keys.is_some());
             let checkpoint = self.checkpoints.iter().map(Checkpoint::position).max();
-            let (conversations, erased) = self.walk_streams(view, records)?;
-            let unsealed = view.keys.is_some();
-            Ok(Verified { records, conversations, erased, unsealed, checkpoint, public_key, hash })
+            let verified = self.walk_log(view, records).and_then(|hash| {
+                pages?;
+                let (conversations, erased) = self.walk_streams(view, records)?;
+                Ok(Verified { records, conversations, erased, unsealed, checkpoint, public_key, hash: Hex(hash) })
+            });
+            if verified.is_err() {
+                // The first bad record, if there is one, says more than whatever it led to.
+                (1..=records).try_for_each(|position| view.next_frame(position).map(drop))?;
+            }
+            verified
         })
     }
 
@@ -121,12 +125,13 @@ impl<'a> Verification<'a> {
         Ok(Checkpoint::sign(secrets, verified.records, verified.hash.0, SystemTime::now().into()))
     }
 
-    /// Checks each record against the one before it in its stream, and gives the hash of all their links.
+    /// Gives the hash of all the records' links. That each link is right is for [`Self::walk_streams`] to check.
     fn walk_log(&mut self, view: View, head: u64) -> Result<Hash, AuditError> {
         let mut links = blake3::Hasher::new();
         for position in 0..=head {
             if position > 0 {
-                links.update(&view.next_frame(position)?.link);
+                view.tables.expect(Hint::Stretch(position))?;
+                links.update(&view.frame(position)?.link);
                 (self.progress)(position, head.saturating_mul(2));
             }
             let mut due = self.checkpoints.iter().filter(|checkpoint| checkpoint.position() == position);

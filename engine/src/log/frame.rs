@@ -43,9 +43,12 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    fn to_bytes(self) -> Vec<u8> {
+    fn to_bytes(self) -> [u8; HEADER] {
         let numbers = [self.position, self.stream, self.seq, self.previous, self.time.as_millis()];
-        [&[VERSION, self.kind as u8], numbers.map(u64::to_be_bytes).as_flattened()].concat()
+        let mut bytes = [VERSION; HEADER];
+        bytes[1] = self.kind as u8;
+        bytes[2..].copy_from_slice(numbers.map(u64::to_be_bytes).as_flattened());
+        bytes
     }
 
     /// The link of a record with this header and a sealed body with this digest.
@@ -72,7 +75,7 @@ impl Frame {
             .encrypt(&nonce.into(), Payload { msg: body, aad: &clear })
             .map_err(|_| LogError::Unstorable("it is too large to seal"))?;
         let mut frame =
-            Self { header, link: Hash::default(), bytes: [&clear, &[0; 32][..], &nonce, &ciphertext].concat() };
+            Self { header, link: Hash::default(), bytes: [&clear[..], &[0; 32], &nonce, &ciphertext].concat() };
         frame.link = header.link(parent, &frame.digest());
         frame.bytes[HEADER..SEALED].copy_from_slice(&frame.link);
         Ok(frame)

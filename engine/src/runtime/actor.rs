@@ -13,7 +13,7 @@ use tokio::{
 
 use self::replica::Fence;
 use super::{
-    Engine, Lease, Sight,
+    Engine, Eviction, Sight,
     calls::{Done, Round, call_for},
     closings::Closings,
     jobs::Jobs,
@@ -48,11 +48,11 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
         let Some(letter) = letter else { return };
         let mut next = Some(letter);
         while let Some(letter) = next.take() {
-            if let Letter::Lease(reply) = letter {
+            if let Letter::Evict(reply) = letter {
                 let (release, released) = oneshot::channel();
-                drop(reply.send(Lease { _release: release }));
+                drop(reply.send(Eviction { _release: release }));
                 let _ = released.await;
-                // Loading it again takes up whatever work the lease cut short.
+                // Loading it again takes up whatever work the eviction cut short.
                 next = Some(Letter::Probe(Box::new(|_| true)));
                 continue;
             }
@@ -68,7 +68,7 @@ fn refuse(letter: Letter, error: &Error) {
     match letter {
         Letter::Order { reply, .. } => drop(reply.send(Err(error.clone()))),
         Letter::Probe(mut probe) => drop(probe(Err(error))),
-        Letter::Lease(_) | Letter::Notified { .. } => {}
+        Letter::Evict(_) | Letter::Notified { .. } => {}
     }
 }
 
@@ -145,10 +145,10 @@ impl Actor {
         self.commit(draft).await
     }
 
-    /// Runs until the conversation is idle, the engine stops or a commit fails. Returns a letter that asks for a lease.
+    /// Runs until the conversation is idle, the engine stops or a commit fails. Returns a letter that asks for an eviction.
     async fn serve(mut self: Box<Self>, first: Letter, mailbox: &mut Mailbox) -> Option<Letter> {
         let mut step = self.read(first).await;
-        let (error, lease) = loop {
+        let (error, eviction) = loop {
             if let Err(error) = step {
                 tracing::error!(conversation = self.cursor.stream(), %error, "a conversation has stopped");
                 break (error, None);
@@ -167,7 +167,7 @@ impl Actor {
                 result = self.jobs.next() => self.take(result).await,
                 order = self.closings.next() => self.obey(order, None).await.map(drop),
                 letter = mailbox.letters.recv() => match letter {
-                    Some(lease @ Letter::Lease(_)) => break (LogError::Conflict.into(), Some(lease)),
+                    Some(eviction @ Letter::Evict(_)) => break (LogError::Conflict.into(), Some(eviction)),
                     Some(probe @ Letter::Probe(_)) => match self.stay_current().await {
                         Ok(()) => self.read(probe).await,
                         Err(error) => {
@@ -192,7 +192,7 @@ impl Actor {
             probe(Err(&error));
         }
         self.release().await;
-        lease
+        eviction
     }
 
     fn show(&mut self) {
@@ -230,7 +230,7 @@ impl Actor {
                 }
                 Ok(())
             }
-            Letter::Lease(_) => Ok(()),
+            Letter::Evict(_) => Ok(()),
         }
     }
 

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::{Lease, Sight};
+use super::{Eviction, Sight};
 use crate::{
     Error, Result,
     projections::{Order, TaskId, TurnNumber},
@@ -31,7 +31,7 @@ pub(super) enum Letter {
         reply: oneshot::Sender<Result<Ack>>,
     },
     Probe(Probe),
-    Lease(oneshot::Sender<Lease>),
+    Evict(oneshot::Sender<Eviction>),
     /// A push notification came with this turn's token.
     #[cfg_attr(not(feature = "console"), expect(dead_code, reason = "only the console receives them"))]
     Notified {

@@ -42,7 +42,7 @@ pub(crate) struct Engine {
 }
 
 /// While this is held, nothing else reads or changes its conversation.
-pub(crate) struct Lease {
+pub(crate) struct Eviction {
     _release: oneshot::Sender<()>,
 }
 
@@ -125,9 +125,9 @@ impl Engine {
     }
 
     /// Takes a conversation away from its actor, whose calls are cut as by a crash, and which loads it afresh after.
-    pub async fn lease(self: &Arc<Self>, id: &Arc<str>) -> Result<Lease> {
+    pub async fn evict(self: &Arc<Self>, id: &Arc<str>) -> Result<Eviction> {
         let (reply, answer) = oneshot::channel();
-        self.post(id, Letter::Lease(reply)).await?;
+        self.post(id, Letter::Evict(reply)).await?;
         answer.await.map_err(|_| Error::Stopped)
     }
 
