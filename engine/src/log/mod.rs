@@ -121,6 +121,7 @@ impl Log {
     /// Opens the ledger in `dir`, or at that URL, for writing, and creates it if there is none.
     pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
         let Options { lock_wait, disk, entropy, inline, journal_sectors } = options;
+        place::check(dir)?;
         let mut lock = None;
         if disk.is_none() && place::url(dir).is_none() {
             let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);

@@ -4,10 +4,18 @@ use std::path::Path;
 
 #[cfg(feature = "postgres")]
 use super::postgres;
-use super::{Result, Storage, directory, keys::Entropy, store::Store, view::View};
+use super::{LogError, Result, Storage, directory, keys::Entropy, store::Store, view::View};
 
 pub(crate) fn url(place: &Path) -> Option<&str> {
     place.to_str().filter(|text| ["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)))
+}
+
+/// A URL of any other kind would be taken for a directory, with its password in the name.
+pub(super) fn check(place: &Path) -> Result<()> {
+    if url(place).is_none() && place.to_string_lossy().contains("://") {
+        return Err(LogError::BadSetting("a ledger's URL must start with postgres://, in lower case".to_owned()));
+    }
+    Ok(())
 }
 
 /// The place as it may be shown and stored: a URL has no password.
@@ -31,6 +39,7 @@ pub(super) fn shown_url(url: &str) -> String {
 }
 
 pub(crate) fn open_to_read(place: &Path) -> Result<Storage> {
+    check(place)?;
     url(place).map_or_else(|| directory::open_to_read(place), postgres::open_to_read)
 }
 

@@ -107,6 +107,11 @@ impl Platter {
         self.files[self.names[name]].dirty.is_empty()
     }
 
+    /// Whether the last writer left its journal behind.
+    pub fn has_journal(&self) -> bool {
+        self.names.get("journal").is_some_and(|file| self.files[*file].cached.size > 0)
+    }
+
     fn change_names(&mut self, change: impl FnOnce(&mut Names)) {
         if self.survivors.is_empty() {
             self.survivors.push(self.names.clone());
@@ -203,6 +208,10 @@ impl DiskFile for Handle {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.0.change(|disk, env| {
             let file = &mut disk.files[self.1];
+            // Its first lap follows the one sector that a new journal has, so only later ones find a second page.
+            if offset == 0 && disk.names.get("journal") == Some(&self.1) && file.cached.pages.len() > 1 {
+                env.count("log: journal starts another lap");
+            }
             for (number, within, range) in pieces(offset, bytes.len()) {
                 if env.struck == Some(Fate::FullDisk) && !file.cached.pages.contains_key(&number) {
                     env.count("disk: full");

@@ -74,6 +74,9 @@ impl Sim {
             let sim = self.clone();
             builder = builder.answerer(move |ask| sim.clone().advise(ask));
         }
+        if self.world().disk.has_journal() {
+            self.world().env.count("log: journal left by a crash");
+        }
         let (sim, seed) = (self.clone(), self.world().env.dice.within(0..u64::MAX));
         let clock = Arc::new(move || sim.world().env.wall());
         match simulate(builder, Arc::new(self.clone()), Arc::new(self.clone()), clock, seed).open().await {

@@ -87,7 +87,7 @@ fn doomed_life(sim: &Sim, mode: Mode) {
         let env = &mut sim.world().env;
         let fate = env.dice.one_of([Fate::Kill, Fate::Kill, Fate::PowerLoss, Fate::PowerLoss, Fate::PowerLoss]);
         let first = env.dice.one_of([fate, fate, fate, fate, Fate::FailedSync, Fate::FullDisk]);
-        let steps = if env.dice.percent(20) { env.dice.spread(6) } else { env.dice.within(0..600) };
+        let steps = if env.dice.percent(20) { env.dice.spread(6) } else { env.dice.within(0..300) };
         env.fuse = Some((steps, first));
         (fate, env.dice.within(0..5000), env.dice.percent(30))
     };

@@ -45,6 +45,8 @@ const EXPECTED: &[&str] = &[
     "engine: lost task escalated",
     "engine: retried",
     "engine: silent agent escalated",
+    "log: journal left by a crash",
+    "log: journal starts another lap",
     "process: died while opening",
     "process: killed",
     "process: lost power",

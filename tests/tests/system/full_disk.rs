@@ -4,18 +4,19 @@ use a2a_ledger::testing::{Method, Steps, TestAgent};
 use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, binary};
 use tokio::process::Command;
 
-/// More than the log has room for unless its file grows.
-const BULK: usize = 400_000;
+const JOURNAL_BYTES: u64 = 1 << 20;
+/// More than the journal holds, and more than the log has room for unless its file grows.
+const BULK: usize = 1_200_000;
 
 /// Text that does not compress.
 fn bulk() -> String {
     rand::distr::SampleString::sample_string(&rand::distr::Alphanumeric, &mut rand::rng(), BULK)
 }
 
-/// Sends `text` from a process that may make no file larger than the ledger's largest is now.
+/// Sends `text` from a process that may make no file larger than a journal, or than the ledger's largest is now.
 async fn send_with_no_room(sandbox: &Sandbox, text: &str) -> Output {
     let sizes = std::fs::read_dir(sandbox.ledger()).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
-    let limit = format!("trap '' XFSZ; ulimit -f {}; exec \"$@\"", sizes.max().unwrap().div_ceil(512));
+    let limit = format!("trap '' XFSZ; ulimit -f {}; exec \"$@\"", sizes.fold(JOURNAL_BYTES, u64::max).div_ceil(512));
     let mut shell = Command::new("sh");
     shell.args(["-c", &limit, "sh"]).arg(binary()).args(["--json", "send", CHAT, AGENT, "-", "--key", "big"]);
     let mut sending = Running::start(shell.current_dir(sandbox.path()));

@@ -4,17 +4,18 @@ use a2a_ledger_projections::Part;
 use futures::future::join_all;
 use serde_json::json;
 
-use crate::log::{Log, LogError, Options, fixtures::*};
+use crate::log::{Log, LogError, Options, Reader, fixtures::*};
 
 #[tokio::test]
 async fn waiting_appends_share_their_syncs() {
     let disk = Flaky::default();
     let log = disk.open(1).await.unwrap();
+    Scribe::open(&log, "first", 1).await.unwrap();
     let before = disk.syncs();
     let ids: Vec<_> = (0..25).map(|n| format!("trip-{n}")).collect();
     join_all(ids.iter().map(|id| Scribe::open(&log, id, 1))).await.into_iter().for_each(|opened| drop(opened.unwrap()));
-    assert!(disk.syncs() - before <= 4, "{} syncs", disk.syncs() - before);
-    assert_eq!(log.reader().head().unwrap(), 25);
+    assert_eq!(disk.syncs() - before, 2, "one for the keys, and one for the records");
+    assert_eq!(log.reader().head().unwrap(), 26);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -106,4 +107,14 @@ async fn files_are_private_and_hold_nothing_in_the_clear() {
         let permissions = path.join(name).metadata().unwrap().permissions();
         assert_eq!(std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o777, mode, "{name}");
     }
+}
+
+#[tokio::test]
+async fn a_mistyped_url_is_not_taken_for_a_directory() {
+    let dir = tempfile::tempdir().unwrap();
+    let place = dir.path().join("Postgres://app:hunter2@host/db");
+    for error in [Log::open(&place, Options::default(), at(0)).await.err(), Reader::open(&place).err()] {
+        assert!(matches!(error, Some(LogError::BadSetting(why)) if !why.contains("hunter2")));
+    }
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
 }
