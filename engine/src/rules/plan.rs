@@ -80,6 +80,17 @@ impl Work {
         }
     }
 
+    /// Whether a stream may end its turn when the task cannot be read. Not after a doubt: an earlier attempt may have
+    /// run unheard, and only a read shows what that made.
+    pub fn trusts_stream(&self, state: &Conversation) -> bool {
+        let turn = match self {
+            Self::Send(turn) => Some(turn),
+            Self::Follow(agent, task) => state.task(agent, task).and_then(|task| task.turns.last()),
+            _ => None,
+        };
+        turn.and_then(|turn| state.turn(*turn)).is_none_or(|turn| turn.task.is_none() || turn.doubts() == 0)
+    }
+
     /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.
     pub fn pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Duration {
         self.try_pause(state, first, now).unwrap_or_default()

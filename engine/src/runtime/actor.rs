@@ -406,6 +406,7 @@ impl Actor {
             prompt: self.prompts.of(work, &self.state),
             clock: self.clock,
             pause: work.pause(&self.state, first, now),
+            trusts_stream: work.trusts_stream(&self.state),
         })
     }
 }

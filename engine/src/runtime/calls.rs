@@ -45,6 +45,7 @@ pub(super) struct Round {
     pub call: Call,
     pub clock: Clock,
     pub pause: Duration,
+    pub trusts_stream: bool,
     pub prompt: Arc<Prompt>,
 }
 
@@ -114,7 +115,8 @@ impl Round {
         let Observed { value, wire } = self.link.client.send(request, &self.call).await;
         drop(slot);
         match value {
-            Ok((Reply::Task(report), Some(feed))) => {
+            // With no snapshot, even a whole stream lacks what its task made before it began.
+            Ok((Reply::Task(report), feed)) if feed.is_some() || !opens_with_snapshot(&report) => {
                 let (Observed { value, wire }, hearing) = self.confirm(Observed { value: report, wire }, feed).await;
                 Done::Observed(Input::Replied { turn, reply: Reply::Task(value) }, wire, hearing)
             }
@@ -178,10 +180,8 @@ impl Round {
         loop {
             if let Ok(news) = tokio::time::timeout(self.pause.max(SILENCE), feed.next()).await {
                 // A subscription that opens with no snapshot has missed whatever came since the last poll.
-                let is_whole = |news: &Observed<TaskReport>| {
-                    !joined_late || matches!(news.value.updates.first(), Some(Update::Snapshot { .. }))
-                };
-                return Some(self.confirm(news.filter(is_whole)?, feed).await);
+                let news = news.filter(|news| !joined_late || opens_with_snapshot(&news.value))?;
+                return Some(self.confirm(news, Some(feed)).await);
             }
             let Observed { value, wire } = self.read(task).await;
             match value {
@@ -196,16 +196,22 @@ impl Round {
     }
 
     /// A stream is only a way to hear sooner, so when it says that the task has come to rest, `GetTask` is asked.
-    async fn confirm(&self, mut news: Observed<TaskReport>, feed: Feed) -> (Observed<TaskReport>, Hearing) {
+    async fn confirm(&self, mut news: Observed<TaskReport>, feed: Option<Feed>) -> (Observed<TaskReport>, Hearing) {
         let says_rest = |update: &Update| matches!(update, Update::Status(status) if rests(status));
         if !news.value.updates.iter().any(says_rest) {
-            return (news, Hearing::Streaming(feed.into()));
+            return (news, feed.map_or(Hearing::Otherwise, |feed| Hearing::Streaming(feed.into())));
         }
-        if let Observed { value: Ok(read), wire } = self.read(&news.value.task).await {
-            news.value.updates.retain(|update| !says_rest(update));
-            news.value.updates.extend(read.updates);
-            news.value.usage = read.usage.or(news.value.usage);
-            news.wire.extend(wire);
+        match self.read(&news.value.task).await {
+            Observed { value: Ok(read), wire } => {
+                news.value.updates.retain(|update| !says_rest(update));
+                news.value.updates.extend(read.updates);
+                news.value.usage = read.usage.or(news.value.usage);
+                news.wire.extend(wire);
+            }
+            Observed { value: Err(ReadError::Failed(_)), .. } if !self.trusts_stream => {
+                news.value.updates.retain(|update| !says_rest(update));
+            }
+            _ => {}
         }
         (news, Hearing::Otherwise)
     }
@@ -241,6 +247,10 @@ impl Round {
 
 fn observed(input: Input, wire: Vec<Evidence>) -> Done {
     Done::Observed(input, wire, Hearing::Otherwise)
+}
+
+fn opens_with_snapshot(report: &TaskReport) -> bool {
+    matches!(report.updates.first(), Some(Update::Snapshot { .. }))
 }
 
 fn rests(status: &TaskStatus) -> bool {

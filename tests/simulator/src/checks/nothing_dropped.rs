@@ -14,7 +14,8 @@ use crate::{agent::Agent, world::World};
 pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
     state.unsettled().find_map(|turn| {
         let agent = world.agent_of(turn);
-        let sent = world.sent.iter().find(|sent| turn.message_id == &*sent.message.id);
+        // The last, since a lost turn that is sent again as a new task keeps its message's id.
+        let sent = world.sent.iter().rfind(|sent| turn.message_id == &*sent.message.id);
         let waits_behind =
             |other: &Turn| other.agent == turn.agent && other.escalation.is_some() && !other.is_settled();
         let what = match (turn.phase, turn.escalation.map(|it| it.reason)) {

@@ -1,8 +1,14 @@
 //! Faults that the simulator found in the driver. Those in the rules are among the rules' stories.
 
-use a2a_ledger::Outcome;
+use a2a_ledger::{Outcome, Resolve, TurnNumber, projections::TaskState};
 
-use crate::{agent::Sdk, network::Mishap, process::Mode, trip::stage, world::sleep};
+use crate::{
+    agent::{Finish, Message, Plan, Sdk},
+    network::Mishap,
+    process::Mode,
+    trip::stage,
+    world::{Env, Fate, World, sleep},
+};
 
 #[test]
 fn a_subscription_with_no_snapshot_leaves_no_hole_in_an_artifact() {
@@ -26,5 +32,50 @@ fn a_subscription_with_no_snapshot_leaves_no_hole_in_an_artifact() {
             }
         })
         .unwrap();
+    }
+}
+
+/// An answer that asks again is on its way when the process dies, and the agent cannot be read until it is resent.
+#[test]
+fn a_resent_answer_keeps_what_its_first_attempt_made() {
+    fn plan(_: &Message, env: &mut Env) -> Plan {
+        let (chunks, finish) = match env.now {
+            ..1000 => (vec![], Finish::Ask("From where?".to_owned())),
+            1000..2000 => (vec!["A draft".to_owned()], Finish::Ask("Are you sure?".to_owned())),
+            _ => (vec![], Finish::End(TaskState::Completed)),
+        };
+        Plan { silence: 100, pace: 0, chunks, finish }
+    }
+    for balks_after_the_resend in [0, 100] {
+        let sim = stage(1, Sdk::PythonV03, true);
+        {
+            let World { env, agents, .. } = &mut *sim.world();
+            (env.healed_at, agents[0].brain) = (None, plan);
+        }
+        sim.live(Mode::default(), async |ledger| {
+            let trip = ledger.conversation("trip").open().await.unwrap();
+            trip.send("flights", "To Lisbon").await.unwrap();
+            sleep(1000).await;
+            trip.send("flights", "Berlin").start().await.unwrap();
+            sleep(50).await;
+            sim.world().agents[0].balks = 100;
+            sim.world().env.struck = Some(Fate::Kill);
+        });
+        let later = sim.world().env.now + 2000;
+        sim.world().advance_to(later);
+        let outcome = sim.live(Mode::default(), async |ledger| {
+            let trip = ledger.get("trip").await.unwrap();
+            let turn = TurnNumber(2);
+            assert!(matches!(trip.outcome(turn).await, Ok(Outcome::Escalated(_))));
+            let recovering = async {
+                sleep(50).await;
+                sim.world().agents[0].balks = balks_after_the_resend;
+                sleep(1000).await;
+                sim.world().heal();
+            };
+            tokio::join!(biased; trip.resolve(turn, Resolve::Resend).into_future(), recovering).0
+        });
+        let Some(Ok(Outcome::Completed(task))) = outcome else { panic!("{outcome:?}") };
+        assert_eq!(Vec::from_iter(task.artifacts().iter().map(|it| it.text())), ["A draft"]);
     }
 }
