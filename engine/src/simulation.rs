@@ -9,7 +9,7 @@ use crate::{
     a2a::{Call, Client, Outgoing, ReadError, Sought},
     audit,
     log::{
-        Entry, body,
+        Entry, body, directory,
         frame::{Frame, Kind},
         store::Table,
     },
@@ -36,6 +36,11 @@ pub fn simulate(
     builder.log.journal_sectors = 8 << (seed % 6);
     (builder.world, builder.transport) = (World { clock, entropy }, Some(transport));
     builder
+}
+
+/// Reads the ledger on this disk, if it has one, as another process would.
+pub fn read(disk: Arc<dyn Disk>) -> Result<Option<Reader>, LogError> {
+    Ok(directory::read_simulated(disk)?.map(|storage| Reader(storage.into())))
 }
 
 /// A table's keys and values.

@@ -4,7 +4,7 @@ use std::{io, path::Path, sync::Arc};
 
 use super::{
     LogError, Result, Storage,
-    disk::{Directory, Disk},
+    disk::{Directory, Disk, DiskFile},
     journal::{self, Journaled},
     key_file::KeyFile,
     keys::{Entropy, KeyStore, Secrets},
@@ -45,6 +45,10 @@ pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
             _ => error,
         }
     })?;
+    readable(database, disk)
+}
+
+fn readable(database: Redb, disk: Arc<dyn Disk>) -> Result<Storage> {
     let keys = keys(&*disk)?;
     Storage::new(Box::new(Journaled::read(database, disk)), keys)
 }
@@ -63,14 +67,23 @@ pub(crate) fn open_to_write(path: &Path, entropy: &mut Entropy) -> Result<Storag
     create_if_absent(&*disk, entropy)?;
     // Opening for writing changes a file, so first make sure that it is ours to change.
     open_to_read(path)?.keys()?;
-    writable(Redb::write(&path.join(LOG))?, disk, journal::SECTORS, entropy)
+    writable(Redb::write(&path.join(LOG), log_file(&*disk)?)?, disk, journal::SECTORS, entropy)
 }
 
 /// As [`open_to_write`], on a disk that no other process uses.
 pub(crate) fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
     create_if_absent(&*disk, entropy)?;
-    let file = disk.open(LOG).map_err(|error| LogError::io("open the log", error))?;
-    writable(Redb::on(file.ok_or_else(lost_log)?)?, disk, sectors, entropy)
+    writable(Redb::on(log_file(&*disk)?)?, disk, sectors, entropy)
+}
+
+/// As [`open_to_read`], on a disk that no other process uses. None if it has no ledger.
+#[cfg(feature = "simulation")]
+pub(crate) fn read_simulated(disk: Arc<dyn Disk>) -> Result<Option<Storage>> {
+    has_log(&*disk)?.then(|| readable(Redb::read_on(log_file(&*disk)?)?, disk)).transpose()
+}
+
+fn log_file(disk: &dyn Disk) -> Result<Arc<dyn DiskFile>> {
+    disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?.ok_or_else(lost_log)
 }
 
 fn create_if_absent(disk: &dyn Disk, entropy: &mut Entropy) -> Result<()> {

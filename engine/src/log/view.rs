@@ -238,7 +238,9 @@ impl<'a> View<'a> {
 }
 
 fn stream_and_tail((key, value): Row) -> Result<(u64, Tail)> {
-    Ok((index::number(Table::Streams, &key)?, Tail::parse(&value)?))
+    // Exactly, or one stream could have two rows, and be verified in place of another.
+    let stream = key.try_into().map_err(|_| LogError::BadIndex(Table::Streams.name()))?;
+    Ok((u64::from_be_bytes(stream), Tail::parse(&value)?))
 }
 
 /// The step of a conversation in a frame whose link has been checked.

@@ -48,7 +48,7 @@ pub const TARGETS: [Fuzzed; 5] = [
     Fuzzed {
         name: "files",
         run: files,
-        samples: || (0..=255).map(|page| vec![page % 8, page, 0, 0, page, 1]).collect(),
+        samples: || (0..=255).map(|page| vec![page, page, 0, page, page, 1]).collect(),
     },
 ];
 
@@ -126,16 +126,17 @@ fn bundles(input: &[u8]) {
     }
 }
 
-/// The input is a list of injuries to a ledger's files. Reading them gives an error, or the whole history.
+/// The input is a list of injuries to a ledger's files, a crashed one's if their number is odd.
+/// Reading them gives an error, or the whole history.
 fn files(input: &[u8]) {
-    let mut files = SAMPLE.files.clone();
+    let mut files = SAMPLE.files[input.len() / 6 % 2].clone();
     for &[how, page, _, high, low, value] in input.as_chunks().0.iter().take(8) {
         let name = ["log.redb", "log.redb", "journal", "keys"][usize::from(how >> 6)];
         // Zeros in place of the journal's last commit are just what a power loss before its sync would leave.
         if name == "journal" && (how % 8 == 3 || (how % 8, value) == (1, 0)) {
             continue;
         }
-        let bytes = files.get_mut(name).expect("a running ledger has all three");
+        let bytes = files.get_mut(name).expect("a ledger has all three");
         let used: Vec<_> =
             bytes.chunks(4096).enumerate().filter(|(_, page)| *page != [0; 4096]).map(|it| it.0).collect();
         let Some(page) = used.get(usize::from(page) % used.len().max(1)) else { continue };
@@ -161,7 +162,8 @@ fn files(input: &[u8]) {
 
 /// The ledger of one trip.
 struct Sample {
-    files: BTreeMap<String, Vec<u8>>,
+    /// After a shutdown, and after a crash.
+    files: [BTreeMap<String, Vec<u8>>; 2],
     records: Vec<Record>,
     head: u64,
     /// A full bundle, a redacted one and a checkpoint.
@@ -181,8 +183,10 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
         let checkpoint = reader.checkpoint().expect("it verifies");
         let documents = [export(Detail::Full), export(Detail::Redacted), checkpoint.to_string().into_bytes()];
         let (records, head) = (reader.records(trip::ID).expect("it can be read"), checkpoint.position());
+        let running = sim.files();
+        assert!(!running["journal"].is_empty());
         ledger.shutdown().await;
-        Sample { files: sim.files(), records, head, documents }
+        Sample { files: [sim.files(), running], records, head, documents }
     });
     sample.expect("the process lives")
 });

@@ -77,6 +77,10 @@ impl Sim {
         if self.world().disk.has_journal() {
             self.world().env.count("log: journal left by a crash");
         }
+        // Not always, since a reader syncs the journal, and would hide a writer that relied on that.
+        if self.world().env.dice.percent(50) {
+            checks::before_opening(self);
+        }
         let (sim, seed) = (self.clone(), self.world().env.dice.within(0..u64::MAX));
         let clock = Arc::new(move || sim.world().env.wall());
         match simulate(builder, Arc::new(self.clone()), Arc::new(self.clone()), clock, seed).open().await {

@@ -47,6 +47,7 @@ const EXPECTED: &[&str] = &[
     "engine: silent agent escalated",
     "log: journal left by a crash",
     "log: journal starts another lap",
+    "log: read as it was left",
     "process: died while opening",
     "process: killed",
     "process: lost power",

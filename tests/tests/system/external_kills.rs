@@ -51,12 +51,19 @@ impl Loop {
                 locked_at.set(Some(Instant::now()));
                 sleep(self.span.get().mul_f64(rand::random_range(0.0..1.5))).await;
             };
-            tokio::select! {
-                () = process.exited() => {}
-                () = moment, if !self.is_over() => process.start_kill(),
+            let killed = tokio::select! {
+                () = process.exited() => false,
+                () = moment, if !self.is_over() => true,
+            };
+            if killed {
+                process.start_kill();
             }
             let output = process.finish().await;
             let Some(code) = output.code else {
+                assert!(killed, "it died by itself: {output:?}");
+                // It may have printed its turn, and been killed while it closed the log.
+                let printed = serde_json::from_str(&output.stdout).ok();
+                self.acknowledged.borrow_mut().extend(printed.filter(|turn: &Value| turn["message_id"].is_string()));
                 self.kills.set(self.kills.get() + 1);
                 // Slow commands are seldom seen to end, so each kill stretches the span a little.
                 self.span.set(self.span.get().mul_f64(1.03));
@@ -99,7 +106,7 @@ impl Loop {
             seen.extend(batch.records);
             let fresh = self.sandbox.reader();
             assert!(fresh.head().unwrap() >= position, "the log has become shorter");
-            if round % 200 == 0 {
+            if round % 10 == 0 {
                 fresh.verify().expect("the log verifies at any moment");
             }
             sleep(Duration::from_millis(200)).await;

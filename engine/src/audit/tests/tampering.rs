@@ -206,3 +206,24 @@ async fn a_ledger_with_an_index_deleted_takes_no_writes_until_it_is_rebuilt() {
         assert!(open(dir.path()).await.load("a").await.unwrap().state.exists());
     }
 }
+
+#[tokio::test]
+async fn one_conversation_cannot_be_verified_in_place_of_another() {
+    let log = Flaky::default().open(1).await.unwrap();
+    for id in ["a", "b"] {
+        Scribe::finished(&log, id).await.unwrap();
+    }
+    let (reader, checkpoint) = (log.reader(), log.reader().checkpoint().unwrap());
+    let forged = reader.0.store.write(&mut |tables| {
+        let (first, edited) = (1_u64.to_be_bytes(), 6_u64.to_be_bytes());
+        let tail = tables.get(Table::Streams, &first)?.unwrap();
+        tables.put(Table::Streams, &[&[0], &first[..]].concat(), &tail)?;
+        tables.remove(Table::Streams, &2_u64.to_be_bytes())?;
+        let mut record = tables.get(Table::Records, &edited)?.unwrap();
+        *record.last_mut().unwrap() ^= 1;
+        tables.put(Table::Records, &edited, &record)
+    });
+    forged.unwrap();
+    let verdict = reader.verification().against(checkpoint).run();
+    assert!(matches!(verdict, Err(AuditError::Log(LogError::BadRecord { position: 6, .. }))), "{verdict:?}");
+}

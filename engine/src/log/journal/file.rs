@@ -12,6 +12,7 @@ use crate::log::{
 };
 
 const FILE: &str = "journal";
+const VERSION: u8 = 1;
 const SECTOR: usize = 512;
 const CHECKSUM: usize = 16;
 /// What a sector has room for, after its [`Label`] and before its checksum.
@@ -51,15 +52,35 @@ fn offset(sector: u32) -> u64 {
 }
 
 impl Lap {
+    /// With a checksum, since a changed number would pass every commit off as an earlier lap's.
     pub fn to_bytes(self) -> Vec<u8> {
-        [&self.journal[..], &self.sectors.to_be_bytes(), &self.number.to_be_bytes()].concat()
+        let row = [&[VERSION], &self.journal[..], &self.sectors.to_be_bytes(), &self.number.to_be_bytes()].concat();
+        [&row[..], &blake3::hash(&row).as_bytes()[..CHECKSUM]].concat()
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let parse = |mut fields: Fields| {
             Some(Self { journal: fields.bytes()?, sectors: fields.length()?, number: fields.number()? })
         };
-        parse(Fields(bytes)).ok_or_else(|| damaged("is wrongly described in the log"))
+        let rest = bytes.strip_prefix(&[VERSION]).ok_or_else(|| LogError::UnknownFormat("the journal".to_owned()))?;
+        parse(Fields(rest))
+            .filter(|lap| lap.to_bytes() == bytes)
+            .ok_or_else(|| damaged("is wrongly described in the log"))
+    }
+
+    /// The sectors of a commit.
+    fn seal(self, first_sector: u32, commit: &[u8]) -> Vec<u8> {
+        let label = [&self.number.to_be_bytes()[..], &first_sector.to_be_bytes(), &(commit.len() as u32).to_be_bytes()];
+        let (label, mut payloads) = (label.concat(), commit.chunks(PAYLOAD));
+        let mut bytes = vec![0; sectors_for(commit.len()) * SECTOR];
+        for (number, sector) in (first_sector..).zip(bytes.chunks_mut(SECTOR)) {
+            let (content, checksum) = sector.split_at_mut(SECTOR - CHECKSUM);
+            let payload = payloads.next().unwrap_or_default();
+            content[..label.len()].copy_from_slice(&label);
+            content[label.len()..][..payload.len()].copy_from_slice(payload);
+            checksum.copy_from_slice(&self.checksum(number, content));
+        }
+        bytes
     }
 
     fn checksum(self, sector: u32, content: &[u8]) -> [u8; CHECKSUM] {
@@ -91,17 +112,36 @@ impl Lap {
         Some(commit)
     }
 
-    /// Checks that `bytes`, from `end` to the end of the file, hold no more than a crash can leave there.
-    fn check_rest(self, end: u32, bytes: &[u8]) -> Result<()> {
-        let written = (end..).zip(bytes.chunks(SECTOR)).filter(|(sector, bytes)| *sector == 0 || *bytes != [0; SECTOR]);
-        for (sector, bytes) in written {
-            match self.open(sector, bytes).ok_or_else(|| damaged("fails a checksum, or is another ledger's"))?.0 {
-                label if label.lap > self.number => return Err(damaged("is newer than the log")),
-                label if label.lap == self.number && label.first_sector != end => return Err(damaged("has a gap")),
+    /// Checks that the commit at sector `end`, where `bytes` start, is missing only as a crash could have left it.
+    fn check_unfinished(self, end: u32, bytes: &[u8]) -> Result<()> {
+        let mut sectors = 1;
+        for (sector, bytes) in (end..).zip(bytes.chunks(SECTOR)) {
+            match self.open(sector, bytes) {
+                _ if (sector - end) as usize >= sectors => break,
+                Some((label, _)) if label.lap == self.number => sectors = sectors_for(label.bytes as usize),
+                None if sector == 0 || *bytes != [0; SECTOR] => {
+                    return Err(damaged(&format!(
+                        "fails a checksum at byte {}, or is another ledger's",
+                        offset(sector)
+                    )));
+                }
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    /// Checks that nothing in `bytes` was written after the commit at sector `end`, where they start.
+    fn check_last(self, end: u32, bytes: &[u8]) -> Result<()> {
+        let sectors =
+            (end..).zip(bytes.chunks(SECTOR)).filter(|(_, bytes)| Fields(bytes).number() >= Some(self.number));
+        sectors.filter_map(|(sector, bytes)| self.open(sector, bytes)).try_for_each(|(label, _)| match label {
+            Label { lap, .. } if lap > self.number => Err(damaged("is newer than the log")),
+            Label { first_sector, .. } if first_sector != end => {
+                Err(damaged(&format!("has a gap at byte {}", offset(end))))
+            }
+            _ => Ok(()),
+        })
     }
 }
 
@@ -148,36 +188,42 @@ impl Journal {
 
     /// Durably adds a commit that fits.
     pub fn append(&mut self, commit: &[u8]) -> Result<()> {
-        let mut bytes = vec![0; sectors_for(commit.len()) * SECTOR];
-        let label = [&self.lap.number.to_be_bytes()[..], &self.end.to_be_bytes(), &(commit.len() as u32).to_be_bytes()];
-        let (label, start, mut payloads) = (label.concat(), offset(self.end), commit.chunks(PAYLOAD));
-        for sector in bytes.chunks_mut(SECTOR) {
-            let (content, checksum) = sector.split_at_mut(SECTOR - CHECKSUM);
-            let payload = payloads.next().unwrap_or_default();
-            content[..label.len()].copy_from_slice(&label);
-            content[label.len()..][..payload.len()].copy_from_slice(payload);
-            checksum.copy_from_slice(&self.lap.checksum(self.end, content));
-            self.end += 1;
+        let written = self.file.write(offset(self.end), &self.lap.seal(self.end, commit));
+        if let Err(error) = written.and_then(|()| self.file.sync()) {
+            // The system may go on serving what it failed to store, so that is made to look like an earlier lap's.
+            let _ = self.file.write(offset(self.end), &Lap { number: 0, ..self.lap }.seal(self.end, &[]));
+            return Err(unwritable(error));
         }
-        self.file.write(start, &bytes).and_then(|()| self.file.sync()).map_err(unwritable)
+        self.end += sectors_for(commit.len()) as u32;
+        Ok(())
     }
 
     /// The whole commits that have been added since the last call.
     ///
-    /// If the file is `at_rest` the remainder is checked too. Beside a writer it can be half written.
+    /// Unless the file is `at_rest`, a sector that fails its checksum may only be half written.
     pub fn read(&mut self, at_rest: bool) -> Result<Vec<Vec<u8>>> {
-        let left = self.lap.sectors - self.end;
-        if !at_rest && !self.sectors(left.min(1))?.starts_with(&self.lap.number.to_be_bytes()) {
-            return Ok(Vec::new());
+        let (mut commits, mut stuck_at) = (Vec::new(), None);
+        let is_new = |sector: Vec<u8>| Fields(&sector).number() == Some(self.lap.number);
+        if !at_rest && self.end > 0 && !is_new(self.sectors((self.lap.sectors - self.end).min(1))?) {
+            return Ok(commits);
         }
-        let (bytes, mut commits) = (self.sectors(left)?, Vec::new());
-        let mut rest = &bytes[..];
-        while let Some(commit) = self.lap.commit(self.end, rest) {
-            let sectors = sectors_for(commit.len());
-            (self.end, rest) = (self.end + sectors as u32, &rest[sectors * SECTOR..]);
-            commits.push(commit);
+        loop {
+            let bytes = self.sectors(self.lap.sectors - self.end)?;
+            let mut rest = &bytes[..];
+            while let Some(commit) = self.lap.commit(self.end, rest) {
+                let sectors = sectors_for(commit.len());
+                (self.end, rest) = (self.end + sectors as u32, &rest[sectors * SECTOR..]);
+                commits.push(commit);
+            }
+            if at_rest {
+                self.lap.check_unfinished(self.end, rest)?;
+            }
+            // A writer can overtake a read, so a gap is believed only when it is seen twice.
+            match self.lap.check_last(self.end, rest) {
+                Err(_) if stuck_at.replace(self.end) != Some(self.end) => {}
+                checked => return checked.map(|()| commits),
+            }
         }
-        if at_rest { self.lap.check_rest(self.end, rest).map(|()| commits) } else { Ok(commits) }
     }
 
     fn sectors(&self, count: u32) -> Result<Vec<u8>> {

@@ -6,6 +6,7 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
+use super::Lap;
 use crate::log::{
     LogError, Reader, directory,
     fixtures::*,
@@ -119,15 +120,17 @@ async fn a_commit_that_was_cut_short_is_told_from_one_that_was_spoiled() {
         change(&mut bytes);
         head(Some(bytes))
     };
-    let damaged = |problem| Err(LogError::Damaged(format!("its journal file {problem}")));
-    let spoiled = damaged("fails a checksum, or is another ledger's");
+    let damaged = |problem: &str| Err(LogError::Damaged(format!("its journal file {problem}")));
+    let spoiled = |at| damaged(&format!("fails a checksum at byte {at}, or is another ledger's"));
 
     assert_eq!(changed(&|_| {}), Ok(4));
     assert_eq!(changed(&|bytes| bytes[last..].fill(0)), Ok(3));
-    assert_eq!(changed(&|bytes| bytes[last + 100] ^= 1), spoiled);
-    assert_eq!(changed(&|bytes| bytes.fill(0)), spoiled);
-    assert_eq!(head(Some(other["journal"].clone())), spoiled);
-    assert_eq!(changed(&|bytes| bytes[512..1024].fill(0)), damaged("has a gap"));
+    assert_eq!(changed(&|bytes| bytes[last + 100] ^= 1), spoiled(last));
+    assert_eq!(changed(&|bytes| bytes[last + 512] ^= 1), spoiled(last + 512));
+    assert_eq!(changed(&|bytes| bytes[last + 1024] ^= 1), Ok(4), "no commit can be there");
+    assert_eq!(changed(&|bytes| bytes.fill(0)), spoiled(0));
+    assert_eq!(head(Some(other["journal"].clone())), spoiled(0));
+    assert_eq!(changed(&|bytes| bytes[512..1024].fill(0)), damaged("has a gap at byte 0"));
     assert_eq!(changed(&|bytes| bytes.truncate(last)), damaged("has the wrong length"));
     assert_eq!(head(None), damaged("is missing"));
 }
@@ -142,4 +145,39 @@ async fn a_log_that_is_older_than_its_journal_is_refused() {
     mixed.insert("log.redb".to_owned(), older["log.redb"].clone());
     let refusal = LogError::Damaged("its journal file is newer than the log".to_owned());
     assert_eq!(Reader::open(directory_of(&mixed).path()).err(), Some(refusal));
+}
+
+#[tokio::test]
+async fn damage_beside_a_running_writer_is_not_taken_for_the_end() {
+    let dir = tempfile::tempdir().unwrap();
+    let log = open(dir.path()).await;
+    Scribe::finished(&log, "trip").await.unwrap();
+    let mut journal = files(dir.path()).remove("journal").unwrap();
+    journal[100] ^= 1;
+    std::fs::write(dir.path().join("journal"), journal).unwrap();
+    let gap = LogError::Damaged("its journal file has a gap at byte 0".to_owned());
+    assert_eq!(Reader::open(dir.path()).err(), Some(gap));
+}
+
+#[tokio::test]
+async fn a_reader_sees_every_commit_after_a_power_loss_just_after_a_fold() {
+    let disk = Flaky::default();
+    let log = disk.open(1).await.unwrap();
+    Scribe::finished(&log, "trip").await.unwrap();
+    let head = || Reader::open(directory_of(&disk.restarted(true).files()).path()).unwrap().head();
+    assert_eq!(head(), Ok(4));
+    log.reader().0.store.write(&mut |_| Ok(())).unwrap();
+    Scribe::open(&log, "later", 1).await.unwrap();
+    assert_eq!(head(), Ok(5));
+}
+
+#[test]
+fn any_change_to_a_laps_row_shows() {
+    let row = Lap { journal: [7; 16], sectors: 2048, number: 3 }.to_bytes();
+    assert_eq!(Lap::parse(&row).map(|lap| lap.number), Ok(3));
+    for place in 0..row.len() {
+        let mut changed = row.clone();
+        changed[place] ^= 4;
+        assert_eq!(Lap::parse(&changed).unwrap_err().reason(), if place == 0 { "unknown_format" } else { "damaged" });
+    }
 }

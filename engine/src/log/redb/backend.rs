@@ -8,7 +8,7 @@ use crate::log::disk::DiskFile;
 
 type Result<T> = std::result::Result<T, BackendError>;
 
-/// A file on a [`Disk`](crate::log::disk::Disk). It has no locks, so no other process may have it open.
+/// A file on a [`Disk`](crate::log::disk::Disk). Every lock on it is granted, so no other process may have it open.
 #[derive(Debug)]
 pub(super) struct OnDisk(pub Arc<dyn DiskFile>);
 
@@ -32,6 +32,30 @@ impl StorageBackend for OnDisk {
     fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
         Ok(self.0.write(offset, data)?)
     }
+
+    fn query_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn try_lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn try_lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn lock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<()> {
+        Ok(())
+    }
+
+    fn lock_shared_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<()> {
+        Ok(())
+    }
+
+    fn unlock_range(&self, _: Bound<u64>, _: Bound<u64>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// In redb's documented locking protocol, the byte by which a writer says that the last commit can be read.
@@ -44,15 +68,15 @@ const CONSISTENT: Bound<u64> = Bound::Included((1 << 62) + 4);
 /// earlier. This tells redb so. Every other lock is real, so a writer that starts meanwhile neither waits for the
 /// reader nor reuses its pages.
 #[derive(Debug)]
-pub(super) struct AsLeft(pub FileBackend);
+pub(super) struct AsLeft<File>(pub File);
 
-impl AsLeft {
+impl AsLeft<FileBackend> {
     pub fn has_writer(&self) -> Result<bool> {
         self.0.query_lock_range(CONSISTENT, CONSISTENT)
     }
 }
 
-impl StorageBackend for AsLeft {
+impl<File: StorageBackend> StorageBackend for AsLeft<File> {
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
         Ok((start, end) == (CONSISTENT, CONSISTENT) || self.0.query_lock_range(start, end)?)
     }

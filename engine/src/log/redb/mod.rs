@@ -38,6 +38,8 @@ pub(crate) struct Redb {
     handle: RwLock<Handle>,
     /// None on a simulated disk.
     path: Option<PathBuf>,
+    /// A writer's own handle on the file.
+    file: Option<Arc<dyn DiskFile>>,
 }
 
 /// Runs calls into redb, which can panic on a damaged file.
@@ -59,9 +61,12 @@ fn guarded<T>(call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
     })
 }
 
-fn builder(mode: ConcurrencyMode, check: bool) -> Builder {
+fn builder(check: bool) -> Builder {
     let mut builder = Builder::new();
-    builder.set_cache_size(CACHE_BYTES).set_concurrency_mode(mode).set_check_integrity_on_open(check);
+    builder
+        .set_cache_size(CACHE_BYTES)
+        .set_concurrency_mode(ConcurrencyMode::SingleWriter)
+        .set_check_integrity_on_open(check);
     builder
 }
 
@@ -69,14 +74,14 @@ fn is_small(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES)
 }
 
-fn as_left(path: &Path) -> Result<AsLeft> {
+fn as_left(path: &Path) -> Result<AsLeft<FileBackend>> {
     let file = File::open(path).map_err(|error| LogError::io(format_args!("open {}", path.display()), error))?;
     Ok(AsLeft(FileBackend::new(file)))
 }
 
 fn read_only(path: &Path, check: bool) -> Result<ReadOnlyDatabase> {
     let backend = as_left(path)?;
-    guarded(|| Ok(builder(ConcurrencyMode::SingleWriter, check).open_read_only_with_backend(backend)?))
+    guarded(|| Ok(builder(check).open_read_only_with_backend(backend)?))
 }
 
 impl Redb {
@@ -90,20 +95,26 @@ impl Redb {
     }
 
     fn at(path: &Path, handle: Handle) -> Self {
-        Self { handle: RwLock::new(handle), path: Some(path.to_owned()) }
+        Self { handle: RwLock::new(handle), path: Some(path.to_owned()), file: None }
     }
 
-    /// Opens an existing file for writing. Other processes can read it meanwhile.
-    pub fn write(path: &Path) -> Result<Self> {
-        let database = guarded(|| Ok(builder(ConcurrencyMode::SingleWriter, is_small(path)).open(path)?))?;
-        Ok(Self::at(path, Handle::Writer(database)))
+    /// Opens `file`, which is at `path`, for writing. Other processes can read it meanwhile.
+    pub fn write(path: &Path, file: Arc<dyn DiskFile>) -> Result<Self> {
+        let database = guarded(|| Ok(builder(is_small(path)).open(path)?))?;
+        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: Some(path.to_owned()), file: Some(file) })
     }
 
     /// Opens a file that nobody else uses, and makes a database in it if it is empty.
     pub fn on(file: Arc<dyn DiskFile>) -> Result<Self> {
-        let builder = builder(ConcurrencyMode::ExclusiveWriter, false);
-        let database = guarded(|| Ok(builder.create_with_backend(OnDisk(file))?))?;
-        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: None })
+        let database = guarded(|| Ok(builder(false).create_with_backend(OnDisk(file.clone()))?))?;
+        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: None, file: Some(file) })
+    }
+
+    /// Reads a file that nobody else uses.
+    #[cfg(feature = "simulation")]
+    pub fn read_on(file: Arc<dyn DiskFile>) -> Result<Self> {
+        let database = guarded(|| Ok(builder(false).open_read_only_with_backend(AsLeft(OnDisk(file)))?))?;
+        Ok(Self { handle: RwLock::new(Handle::Reader(database)), path: None, file: None })
     }
 
     /// Closes the database, and says whether that went well.
@@ -159,7 +170,9 @@ impl Store for Redb {
                 transaction.commit()?;
             }
             Ok(done)
-        })?
+        })??;
+        // After its last sync redb clears a flag, and until that is durable a power loss shows readers the commit before.
+        self.file.iter().try_for_each(|file| file.sync()).map_err(|error| LogError::io("sync the log file", error))
     }
 
     fn check(&self) -> Result<()> {

@@ -9,11 +9,12 @@ mod never_twice;
 mod nothing_dropped;
 mod written_first;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use a2a_ledger::{
     Ask, Ledger, Reader,
     projections::{Conversation, Turn},
+    simulation,
 };
 
 pub use self::{conversations_end::unended, nothing_dropped::unfinished};
@@ -53,6 +54,19 @@ pub fn after_opening(sim: &Sim, reader: &Reader) {
     if let Some(states) = read_all(sim, reader) {
         sim.judge(Promise::WrittenFirst, written_first::check(sim, reader, &states));
         sim.judge(Promise::ChangesShow, changes_show::erasures_last(sim, reader));
+    }
+}
+
+/// Judges what a crash has left as a reader finds it, with no writer to repair anything first.
+pub fn before_opening(sim: &Sim) {
+    match simulation::read(Arc::new(sim.clone())) {
+        Ok(Some(reader)) => {
+            sim.world().env.count("log: read as it was left");
+            let verdict = read_all(sim, &reader).map_or(Ok(()), |states| written_first::check(sim, &reader, &states));
+            sim.judge(Promise::WrittenFirst, verdict);
+        }
+        Ok(None) => {}
+        Err(error) => sim.world().judge_error(&error.into()),
     }
 }
 

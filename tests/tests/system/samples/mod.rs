@@ -21,6 +21,13 @@ fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/v1").join(name)
 }
 
+fn copy_ledger(from: &Path, to: &Path) {
+    fs::create_dir(to).unwrap();
+    for file in ["log.redb", "journal", "keys"].into_iter().filter(|file| from.join(file).exists()) {
+        fs::copy(from.join(file), to.join(file)).unwrap();
+    }
+}
+
 fn views(conversations: impl IntoIterator<Item = Conversation>) -> Value {
     let view = |state: Conversation| json!({"view": ConversationView::from(&state), "told": Told::of(&state)});
     conversations.into_iter().map(|state| (state.id.clone(), view(state))).collect()
@@ -83,11 +90,25 @@ async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
 async fn the_ledger_opens_whole_and_carries_on() {
     // Not audited by replay: a later version of the rules may decide otherwise.
     let sandbox = Sandbox::unaudited();
-    fs::create_dir(sandbox.ledger()).unwrap();
-    for file in ["log.redb", "keys"] {
-        fs::copy(sample("ledger").join(file), sandbox.ledger().join(file)).unwrap();
-    }
+    copy_ledger(&sample("ledger"), &sandbox.ledger());
     opens_whole_and_carries_on(&sandbox).await;
+}
+
+#[tokio::test]
+async fn the_crashed_ledger_opens_with_its_journal_and_carries_on() {
+    let sandbox = Sandbox::unaudited();
+    copy_ledger(&sample("crashed"), &sandbox.ledger());
+    assert_eq!(sandbox.stored("crashed").turns[0].state(), TurnState::InputRequired);
+
+    let agent = TestAgent::echo().start().await.unwrap();
+    let ledger = sandbox.builder().agent(AGENT, impatient(&agent)).open().must().await;
+    let crashed = ledger.get("crashed").must().await;
+    let Outcome::Question(question) = crashed.send(AGENT, "ask").key("first").must().await else {
+        panic!("the key should give the question that was stored");
+    };
+    crashed.answer(&question, "Berlin").must().await.is(TurnState::Completed);
+    soon(ledger.shutdown()).await;
+    sandbox.reader().verify().unwrap();
 }
 
 #[test]

@@ -149,4 +149,13 @@ async fn write_a_new_sample() {
     reader
         .export(&Selection::Subject("sample".into()), Detail::Full, fs::File::create(out.join("bundle.jsonl")).unwrap())
         .unwrap();
+    write_crashed(&out.join("crashed"), &agent).await;
+}
+
+/// A ledger as a crash leaves it, with all but its first record only in the journal.
+async fn write_crashed(out: &Path, agent: &TestAgent) {
+    let running = tempfile::tempdir().unwrap();
+    let ledger = Ledger::builder(running.path()).actor("sample").agent(AGENT, impatient(agent)).open().must().await;
+    open(&ledger, "crashed").await.send(AGENT, "ask").key("first").must().await;
+    copy_ledger(running.path(), out);
 }
