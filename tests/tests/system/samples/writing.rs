@@ -155,7 +155,7 @@ async fn write_a_new_sample() {
 /// A ledger as a crash leaves it, with all but its first record only in the journal.
 async fn write_crashed(out: &Path, agent: &TestAgent) {
     let running = tempfile::tempdir().unwrap();
-    let ledger = Ledger::builder(running.path()).actor("sample").agent(AGENT, impatient(agent)).open().must().await;
+    let ledger = Ledger::builder(running.path()).deadline(CENTURY).agent(AGENT, impatient(agent)).open().must().await;
     open(&ledger, "crashed").await.send(AGENT, "ask").key("first").must().await;
     copy_ledger(running.path(), out);
 }
