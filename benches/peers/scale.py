@@ -37,18 +37,20 @@ def measure(turns: int) -> Json:
         opens: list[float] = []
         for _ in range(9):
             rig.kill(rig.app)
-            # Each run commits before it is killed, so that the next one finds what a crash leaves.
-            rig.start_app(mode="fill", concurrency=1, conversations=1, prefix=f"k{len(opens)}-")
+            # Each run fills the journal to another level before it is killed, and the next has to fold that.
+            rig.start_app(mode="fill", concurrency=LANES, conversations=100 + 12 * len(opens), prefix=f"k{len(opens)}-")
             opens.append(read_line(rig.app)["open_ms"])
             read_line(rig.app)
+        middle = f"c{conversations // 2}"
+        beside_writer = median_ms(rig, "show", middle)
         rig.stop()
 
-        middle = f"c{conversations // 2}"
         shown = json.loads(subprocess.check_output(list(map(str, cli(rig, "show", middle)))))
         out: Json = {
             "turns": turns,
             "open_after_kill_ms": round(statistics.median(opens), 1),
             "show_ms": median_ms(rig, "show", middle),
+            "show_beside_writer_ms": beside_writer,
             "find_ms": median_ms(rig, "find", shown["turns"][-1]["task_id"]),
             "who_knows_ms": median_ms(rig, "who-knows", "--fact", "reference", "--subject", f"subject-{middle}"),
             "read_floor": timed(ARGS.driver.with_name("read-floor"), rig.data / "ledger"),

@@ -1,6 +1,6 @@
 //! Each message, as the agent gets it, is in the right context and task, and brings no transcript.
 
-use a2a_ledger::ContextScope;
+use a2a_ledger::{ContextScope, TurnState};
 
 use super::{States, Verdict, ensure};
 use crate::{
@@ -14,7 +14,7 @@ pub fn check(world: &World, states: &States) -> Verdict {
     for (party, sent) in world.owned(states) {
         let agent = &world.agents[sent.agent];
         ids_are_its_own(world, states, party, sent)
-            .and_then(|()| goes_where_it_was_meant(world, party, agent, sent))
+            .and_then(|()| goes_where_it_was_meant(world, states, party, agent, sent))
             .map_err(|what| format!("{}: message {} {what}", party.id, sent.message.id))?;
     }
     Ok(())
@@ -34,7 +34,7 @@ fn ids_are_its_own(world: &World, states: &States, party: &Party, sent: &Sent) -
     Ok(())
 }
 
-fn goes_where_it_was_meant(world: &World, party: &Party, agent: &Agent, sent: &Sent) -> Verdict {
+fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent: &Agent, sent: &Sent) -> Verdict {
     let message = &sent.message;
     let forgot = agent.forgot_at.is_some_and(|at| at <= sent.at);
     let may_restart = forgot || agent.policy.context_ttl.is_some();
@@ -50,7 +50,10 @@ fn goes_where_it_was_meant(world: &World, party: &Party, agent: &Agent, sent: &S
     ensure!(said.agent == agent.name, "went to {}", agent.name);
     let follows = |id: &str| {
         let ended = agent.task(id).is_some_and(|task| task.status.state.is_ended());
-        message.task.is_none() && (may_restart || (ended && message.references == [id]))
+        // A person who drops a turn gives up on its task, whatever state that is in.
+        let mut turns = states.get(&party.id).into_iter().flat_map(|state| &state.turns);
+        let given_up = turns.any(|turn| turn.task.as_deref() == Some(id) && turn.state() == TurnState::Dropped);
+        message.task.is_none() && (may_restart || ((ended || given_up) && message.references == [id]))
     };
     match &said.to {
         To::Thread => {}
