@@ -7,7 +7,11 @@ use jiff::{Span, SpanRelativeTo, civil, tz::TimeZone};
 
 /// A length of time: `5m`, `5 min`, `300s`, `1h 30m`, `7 days`.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let text = spaced(text).to_lowercase();
+    let text = spaced(text);
+    if !text.starts_with(['P', 'p']) && text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("M means months to some and minutes to others; write days or minutes, as in 180d or 6 min".into());
+    }
+    let text = text.to_lowercase();
     if text == "0" {
         return Ok(Duration::ZERO);
     }
@@ -31,12 +35,14 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
 
 /// A moment: RFC 3339, a date or time in UTC, or how long ago.
 pub fn moment(text: &str) -> Result<Timestamp, String> {
-    let text = spaced(text).to_uppercase();
+    let written = spaced(text);
+    let text = written.to_ascii_uppercase();
     let in_utc = || {
         let time = text.trim_end_matches(" UTC").parse::<civil::DateTime>().ok()?;
         TimeZone::UTC.to_timestamp(time).ok()?.to_string().parse().ok()
     };
-    let ago = || Some(Timestamp::from(SystemTime::now()) - duration(text.trim_end_matches(" AGO")).ok()?);
+    let ago =
+        || Some(Timestamp::from(SystemTime::now()) - duration(&written[..text.trim_end_matches(" AGO").len()]).ok()?);
     let moment = text.parse().ok().or_else(in_utc).or_else(ago);
     moment.ok_or_else(|| "expected a time such as 2026-03-12, 2026-03-12T18:40Z, or 2h for two hours ago".into())
 }
@@ -90,9 +96,15 @@ mod tests {
 
     #[test]
     fn a_duration_is_never_guessed() {
-        for (text, cause) in
-            [("30", "no unit"), ("1,500s", "ambiguous"), ("1 month", "vary"), ("-5m", "negative"), ("", "expected")]
-        {
+        for (text, cause) in [
+            ("6M", "months"),
+            ("1h 6 M", "months"),
+            ("30", "no unit"),
+            ("1,500s", "ambiguous"),
+            ("1 month", "vary"),
+            ("-5m", "negative"),
+            ("", "expected"),
+        ] {
             assert!(duration(text).unwrap_err().contains(cause), "{text}");
         }
     }
@@ -103,7 +115,7 @@ mod tests {
             assert_eq!(moment(text).unwrap().to_string(), "2026-03-12T00:00:00.000Z", "{text}");
         }
         assert!(moment("2 Hours Ago").unwrap() < moment("1h").unwrap());
-        assert!(moment("12/03/2026").is_err());
+        assert!(moment("5m ago").is_ok() && moment("5M ago").is_err() && moment("12/03/2026").is_err());
     }
 
     #[test]

@@ -1,13 +1,14 @@
 //! A ledger as a directory: a redb file, with its journal and the key file beside it.
 
-use std::{io, path::Path, sync::Arc};
+use std::{fs, io, path::Path, sync::Arc};
 
 use super::{
     LogError, Result, Storage,
     disk::{Directory, Disk, DiskFile},
     journal::{self, Journaled},
-    key_file::KeyFile,
+    key_file::{self, KeyFile},
     keys::{Entropy, KeyStore, Secrets},
+    lock,
     redb::Redb,
     storage::Identity,
     store::{Store, Table},
@@ -16,7 +17,7 @@ use super::{
 const LOG: &str = "log.redb";
 /// A log takes its name only once it is whole, so a file with that name is never one whose creation was cut short.
 const UNFINISHED: &str = "log.redb.new";
-pub(crate) const FILES: [&str; 3] = [LOG, UNFINISHED, super::key_file::FILE];
+pub(crate) const FILES: [&str; 3] = [LOG, UNFINISHED, key_file::FILE];
 
 fn keys(disk: &dyn Disk) -> Result<Option<Box<dyn KeyStore>>> {
     Ok(KeyFile::open(disk)?.map(|keys| Box::new(keys) as _))
@@ -31,6 +32,23 @@ fn has_log(disk: &dyn Disk) -> Result<bool> {
     let must_have = KeyFile::is_in_use(disk)?;
     let has = disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?.is_some();
     if must_have && !has { Err(lost_log()) } else { Ok(has) }
+}
+
+/// Refuses a directory in which a new ledger would overwrite someone else's file.
+pub(super) fn check_not_foreign(path: &Path) -> Result<()> {
+    let size = |name| fs::metadata(path.join(name)).map_or(0, |file| file.len());
+    let foreign = [
+        (journal::FILE, size(journal::FILE) > 0),
+        (key_file::FILE, (1..key_file::HEADER).contains(&size(key_file::FILE))),
+        (lock::FILE, lock::is_foreign(path)),
+    ];
+    // The log is looked for last, since another process may be creating the ledger meanwhile.
+    match foreign.into_iter().find(|(_, is_foreign)| *is_foreign) {
+        Some((name, _)) if !path.join(LOG).exists() && size(key_file::FILE) <= key_file::HEADER => {
+            Err(LogError::Foreign(format!("the directory has another program's file named `{name}`")))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {

@@ -77,6 +77,9 @@ impl Disk for Directory {
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         let file = private_file().create(true).truncate(true).open(self.path.join(name))?;
+        // A file that was there keeps its own permissions.
+        #[cfg(unix)]
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         Ok(RealFile::shared(file))
     }
 

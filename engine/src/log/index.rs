@@ -3,6 +3,7 @@
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
 
 use a2a_ledger_projections::{AgentName, Conversation, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent};
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     LogError, Result, hosted,
@@ -33,8 +34,9 @@ pub(crate) fn name(secrets: &Secrets, id: &str) -> Name {
     secrets.hash(b'c', id)
 }
 
+/// Spellings that look the same are one person, or an erasure could miss some. Letter case can tell two ids apart.
 pub(crate) fn subject(secrets: &Secrets, subject: &str) -> Name {
-    secrets.hash(b's', subject)
+    secrets.hash(b's', &subject.trim().nfc().collect::<String>())
 }
 
 pub(crate) fn card(digest: &str) -> Vec<u8> {

@@ -15,7 +15,7 @@ use super::{
 pub(crate) const FILE: &str = "keys";
 const MAGIC: [u8; 16] = *b"a2a-ledger keys1";
 /// A multiple of the slot size, so that no slot straddles two sectors.
-const HEADER: u64 = 160;
+pub(super) const HEADER: u64 = 160;
 const SLOT: u64 = 32;
 
 pub(crate) struct KeyFile {

@@ -2,14 +2,14 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, Write},
+    io::{self, Read, Write},
     path::Path,
     time::Duration,
 };
 
 use super::{LogError, Options, Result, blocking, disk::private_file, place};
 
-const FILE: &str = "lock";
+pub(super) const FILE: &str = "lock";
 const RETRY: Duration = Duration::from_millis(15);
 
 #[derive(Debug)]
@@ -54,6 +54,13 @@ impl Drop for WriterLock {
         // Closing is not enough: a child that was just forked shares the descriptor until it execs.
         let _ = self.0.unlock();
     }
+}
+
+/// Whether `dir` has a file by the lock's name that no writer made. A power loss can leave ours as zeros.
+pub(super) fn is_foreign(dir: &Path) -> bool {
+    let mut start = Vec::new();
+    let _ = File::open(dir.join(FILE)).and_then(|file| file.take(8).read_to_end(&mut start));
+    start != b"process " && start.iter().any(|byte| *byte != 0)
 }
 
 fn holder(path: &Path) -> String {

@@ -125,6 +125,7 @@ impl Log {
         let mut lock = None;
         if disk.is_none() && place::url(dir).is_none() {
             let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);
+            directory::check_not_foreign(dir)?;
             disk::private_directory(dir).map_err(failed)?;
             lock = Some(WriterLock::take(dir, lock_wait).await?);
         }

@@ -11,7 +11,7 @@ use crate::log::{
     store::Fields,
 };
 
-const FILE: &str = "journal";
+pub(crate) const FILE: &str = "journal";
 const VERSION: u8 = 1;
 const SECTOR: usize = 512;
 const CHECKSUM: usize = 16;

@@ -10,6 +10,7 @@ mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(super) use self::file::FILE;
 use self::{
     file::{Journal, Lap},
     overlay::{Changes, Draft, Overlay},

@@ -91,3 +91,13 @@ async fn a_lost_key_is_an_error_and_not_an_erasure() {
         Reader::open(dir.path()).unwrap().conversations().map(|state| state.map(|state| state.id)).collect();
     assert_eq!(read, [Ok("a".to_owned()), Err(LogError::BadKey { stream: 2 }), Ok("c".to_owned())]);
 }
+
+#[tokio::test]
+async fn a_new_ledger_overwrites_no_file_that_happens_to_have_one_of_its_names() {
+    for name in ["journal", "keys", "lock"] {
+        let given = BTreeMap::from([(name.to_owned(), b"Dear diary".to_vec())]);
+        let dir = directory_of(&given);
+        assert_eq!(as_writer(dir.path()).await.unwrap_err().reason(), "not_a_ledger", "{name}");
+        assert_eq!(files(dir.path()), given);
+    }
+}
