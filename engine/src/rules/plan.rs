@@ -80,15 +80,11 @@ impl Work {
         }
     }
 
-    /// Whether a stream may end its turn when the task cannot be read. Not after a doubt: an earlier attempt may have
-    /// run unheard, and only a read shows what that made.
+    /// Whether a stream may end its turn when the task cannot be read. Not once a message to the task was in doubt: that
+    /// may have run unheard, and only a read shows what it made.
     pub fn trusts_stream(&self, state: &Conversation) -> bool {
-        let turn = match self {
-            Self::Send(turn) => Some(turn),
-            Self::Follow(agent, task) => state.task(agent, task).and_then(|task| task.turns.last()),
-            _ => None,
-        };
-        turn.and_then(|turn| state.turn(*turn)).is_none_or(|turn| turn.task.is_none() || turn.doubts() == 0)
+        let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
+        !state.turns.iter().any(|turn| turn.agent == *agent && turn.task.as_ref() == Some(task) && turn.doubts() > 0)
     }
 
     /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.

@@ -1,6 +1,9 @@
 //! Each message, as the agent gets it, is in the right context and task, and brings no transcript.
 
-use a2a_ledger::{ContextScope, TurnState};
+use a2a_ledger::{
+    ContextScope,
+    projections::{Ending, Phase},
+};
 
 use super::{States, Verdict, ensure};
 use crate::{
@@ -52,7 +55,8 @@ fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent:
         let ended = agent.task(id).is_some_and(|task| task.status.state.is_ended());
         // A person who drops a turn gives up on its task, whatever state that is in.
         let mut turns = states.get(&party.id).into_iter().flat_map(|state| &state.turns);
-        let given_up = turns.any(|turn| turn.task.as_deref() == Some(id) && turn.state() == TurnState::Dropped);
+        let given_up =
+            turns.any(|turn| turn.task.as_deref() == Some(id) && turn.phase == Phase::Settled(Ending::Dropped));
         message.task.is_none() && (may_restart || ((ended || given_up) && message.references == [id]))
     };
     match &said.to {

@@ -35,9 +35,9 @@ fn a_subscription_with_no_snapshot_leaves_no_hole_in_an_artifact() {
     }
 }
 
-/// An answer that asks again is on its way when the process dies, and the agent cannot be read until it is resent.
+/// An answer that asks again is on its way when the process dies, and the agent cannot be read until the next is sent.
 #[test]
-fn a_resent_answer_keeps_what_its_first_attempt_made() {
+fn a_second_answer_keeps_what_the_one_in_doubt_made() {
     fn plan(_: &Message, env: &mut Env) -> Plan {
         let (chunks, finish) = match env.now {
             ..1000 => (vec![], Finish::Ask("From where?".to_owned())),
@@ -46,7 +46,7 @@ fn a_resent_answer_keeps_what_its_first_attempt_made() {
         };
         Plan { silence: 100, pace: 0, chunks, finish }
     }
-    for balks_after_the_resend in [0, 100] {
+    for (balks_afterwards, resend) in [(0, true), (100, true), (100, false)] {
         let sim = stage(1, Sdk::PythonV03, true);
         {
             let World { env, agents, .. } = &mut *sim.world();
@@ -69,11 +69,15 @@ fn a_resent_answer_keeps_what_its_first_attempt_made() {
             assert!(matches!(trip.outcome(turn).await, Ok(Outcome::Escalated(_))));
             let recovering = async {
                 sleep(50).await;
-                sim.world().agents[0].balks = balks_after_the_resend;
+                sim.world().agents[0].balks = balks_afterwards;
                 sleep(1000).await;
                 sim.world().heal();
             };
-            tokio::join!(biased; trip.resolve(turn, Resolve::Resend).into_future(), recovering).0
+            let again = async {
+                let outcome = trip.resolve(turn, if resend { Resolve::Resend } else { Resolve::Drop }).await;
+                if resend { outcome } else { trip.send("flights", "Bonn").await }
+            };
+            tokio::join!(biased; again, recovering).0
         });
         let Some(Ok(Outcome::Completed(task))) = outcome else { panic!("{outcome:?}") };
         assert_eq!(Vec::from_iter(task.artifacts().iter().map(|it| it.text())), ["A draft"]);
