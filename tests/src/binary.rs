@@ -85,6 +85,12 @@ impl Running {
         line.trim_end().to_owned()
     }
 
+    /// Reads its standard error from now on and throws it away, since a full pipe would stop a server that logs.
+    pub(crate) fn discard_errors(&mut self) {
+        let mut errors = self.child.stderr.take().expect("stderr is piped");
+        tokio::spawn(async move { tokio::io::copy(&mut errors, &mut tokio::io::sink()).await });
+    }
+
     /// Kills it as `kill -9` does. The test fails if it has already exited.
     pub async fn kill(mut self) {
         self.child.start_kill().expect("it is our child");

@@ -42,7 +42,9 @@ impl Sdk {
         let mut command = self.command();
         command.args(["--role", role, "--journal"]).arg(dir.path().join(JOURNAL)).args(options);
         let mut process = Running::start(&mut command);
-        SdkAgent { url: process.line().await, _process: process, dir }
+        let url = process.line().await;
+        process.discard_errors();
+        SdkAgent { url, _process: process, dir }
     }
 
     fn command(self) -> Command {
