@@ -10,7 +10,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    Reader,
+    Reader, TurnState,
     projections::{Event, Input, Record, view::TurnView},
 };
 use a2a_ledger_tests::{Output, Sandbox, Sdk, SdkAgent};
@@ -171,7 +171,9 @@ fn judge(reader: &Reader, name: &str, agent: &SdkAgent) {
             match ran.remove(turn.message_id.as_str()) {
                 Some(entry) if turn.is_settled() => assert_eq!(turn.task.as_deref(), Some(&*entry.task_id)),
                 entry => {
-                    assert!(turn.escalation.is_some(), "{}: {turn:?}", state.id);
+                    // An answer in doubt is settled once the conversation's end has cancelled its task.
+                    let called_off = turn.state() == TurnState::Canceled && !turn.confirmed;
+                    assert!(turn.escalation.is_some() || called_off, "{}: {turn:?}", state.id);
                     *(if entry.is_some() { &mut ran_unseen } else { &mut never_ran }) += 1;
                 }
             }
