@@ -158,6 +158,9 @@ impl Store for Journaled {
                 (_, Some(journal)) => self.fold(&draft.tables, Some(journal), &mut |_| Ok(())),
                 (_, none @ None) => {
                     let journal = none.insert(Journal::create(&*self.disk, writing.fresh)?);
+                    // redb keeps its last two commits, and damage can make it take the older. With a lap named in
+                    // both, the journal then shows as newer than the log instead of being passed over.
+                    self.database.write(&mut |database| database.put(Table::Meta, LAP, &journal.lap.to_bytes()))?;
                     self.fold(&draft.tables, Some(journal), &mut |_| Ok(()))
                 }
             }

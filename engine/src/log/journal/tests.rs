@@ -181,3 +181,12 @@ fn any_change_to_a_laps_row_shows() {
         assert_eq!(Lap::parse(&changed).unwrap_err().reason(), if place == 0 { "unknown_format" } else { "damaged" });
     }
 }
+
+#[tokio::test]
+async fn a_log_that_falls_back_to_its_commit_before_is_refused() {
+    let mut left = crashed().await;
+    // The bit that says which of redb's two commits is the later.
+    left.get_mut("log.redb").unwrap()[9] ^= 1;
+    let refusal = LogError::Damaged("its journal file is newer than the log".to_owned());
+    assert_eq!(Reader::open(directory_of(&left).path()).err(), Some(refusal));
+}
