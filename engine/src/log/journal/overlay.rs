@@ -16,6 +16,8 @@ const REMOVED: u32 = u32::MAX;
 
 /// What each commit made of one row, oldest first. None is a removal.
 type Versions = Vec<(u64, Option<Vec<u8>>)>;
+/// A table, a key, and its value or None for a removal.
+type Change<'a> = (Table, &'a [u8], Option<&'a [u8]>);
 type Tables = [BTreeMap<Vec<u8>, Versions>; Table::ALL.len()];
 
 /// The changes up to one commit. Clones share their rows, and see none of the commits that are added later.
@@ -39,7 +41,7 @@ impl Changes {
 
     /// Adds a commit that a [`Draft`] wrote.
     pub fn replay(&mut self, commit: &[u8]) -> Result<()> {
-        fn change<'a>(fields: &mut Fields<'a>) -> Option<(Table, &'a [u8], Option<&'a [u8]>)> {
+        fn change<'a>(fields: &mut Fields<'a>) -> Option<Change<'a>> {
             let (table, key, value) =
                 (Table::ALL.get(usize::from(fields.byte()?))?, fields.length()?, fields.length()?);
             Some((*table, fields.slice(key)?, if value == REMOVED { None } else { Some(fields.slice(value)?) }))
