@@ -19,6 +19,7 @@ pub enum Error {
     UnknownConversation,
     /// No agent is configured under this name.
     #[error("no agent named {name:?} is configured")]
+    #[non_exhaustive]
     UnknownAgent {
         /// The name that was asked for.
         name: String,
@@ -30,6 +31,7 @@ pub enum Error {
     Invalid(String),
     /// An agent could not be asked for something that the call needed.
     #[error("agent {name:?} could not be read")]
+    #[non_exhaustive]
     Agent {
         /// The agent's name.
         name: String,

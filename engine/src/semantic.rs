@@ -65,6 +65,7 @@ impl fmt::Debug for Matcher {
 pub enum ModelError {
     /// One of its files is missing, damaged or cannot be written.
     #[error("cannot use the model file {}: {detail}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
@@ -73,6 +74,7 @@ pub enum ModelError {
     },
     /// The hub did not give one of its files, or gave another than the one that was measured.
     #[error("cannot download the model's {file}: {detail}")]
+    #[non_exhaustive]
     Download {
         /// The file's name.
         file: &'static str,

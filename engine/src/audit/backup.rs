@@ -20,6 +20,7 @@ const COMMIT_BYTES: usize = 32 << 20;
 
 /// Whether a backup has the keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Keys {
     /// Later erasures reach the backup too. Restoring it needs the ledger's key file.
     Without,

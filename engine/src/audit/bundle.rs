@@ -186,8 +186,7 @@ impl Bundle {
         self.conversations.iter().filter(has).filter_map(|bundled| bundled.state.clone()).collect()
     }
 
-    /// The agent card that its routes name by this digest.
-    #[doc(hidden)]
+    /// The agent card that was in force for one of its [routes](crate::Route::card), by its digest.
     pub fn card(&self, digest: &str) -> Option<&Value> {
         self.cards.get(digest)
     }

@@ -26,6 +26,7 @@ pub enum AuditError {
     WrongSigner(PublicKey),
     /// The log is shorter than it was at a checkpoint.
     #[error("the log ends at record {head}, but it had {checkpoint} at the checkpoint")]
+    #[non_exhaustive]
     Cut {
         /// The log's last position.
         head: u64,
@@ -40,6 +41,7 @@ pub enum AuditError {
     KeyKept(u64),
     /// A bundle is malformed or altered.
     #[error("line {line} of the bundle {problem}")]
+    #[non_exhaustive]
     BadBundle {
         /// Counted from 1.
         line: u64,

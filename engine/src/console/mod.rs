@@ -168,8 +168,8 @@ impl Console {
         run(listener.tap_io(|stream| drop(stream.set_nodelay(true))), self.router(), &self.ledger).await
     }
 
-    /// Opens a socket in the ledger's directory, through which the command line's writing commands and any other
-    /// [`Client`] reach this process. Only the user that owns it is let in.
+    /// Opens a socket in the ledger's directory, through which the command line's writing commands reach this
+    /// process. Only the user that owns it is let in.
     ///
     /// The future serves it until the ledger is shut down, and then removes it.
     #[cfg(unix)]

@@ -17,6 +17,7 @@ pub enum LogError {
     Locked(String),
     /// The operating system or the database refused.
     #[error("could not {action}: {cause}")]
+    #[non_exhaustive]
     Io {
         /// What was being done.
         action: String,
@@ -28,6 +29,7 @@ pub enum LogError {
     Damaged(String),
     /// A record is missing, or is not as it was written.
     #[error("record {position} {problem}")]
+    #[non_exhaustive]
     BadRecord {
         /// Its place in the log.
         position: u64,
@@ -45,6 +47,7 @@ pub enum LogError {
     NoKeys,
     /// A conversation's key is missing or wrong, though it was never erased.
     #[error("the key of conversation #{stream} is missing or wrong, and it was never erased")]
+    #[non_exhaustive]
     BadKey {
         /// The conversation's internal id.
         stream: u64,

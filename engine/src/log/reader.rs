@@ -269,14 +269,12 @@ impl Reader {
         self.view(|view| Page::of(view, view.marked(Mark::Attention)?))
     }
 
-    /// The conversations in which the engine has work to do, oldest first.
-    #[doc(hidden)]
+    /// The conversations in which the engine has work to do, oldest first, all on one page.
     pub fn busy(&self) -> Result<Page, LogError> {
         self.view(|view| Page::of(view, view.marked(Mark::Busy)?))
     }
 
     /// The conversations that are still open though their deadline has come, earliest deadline first.
-    #[doc(hidden)]
     pub fn overdue(&self, now: Timestamp) -> Result<Page, LogError> {
         self.view(|view| Page::of(view, view.due(now, usize::MAX)?.0))
     }
@@ -303,8 +301,7 @@ impl Reader {
         })
     }
 
-    /// The agent card that routes name by this digest.
-    #[doc(hidden)]
+    /// The agent card that was in force for a [route](crate::Route::card), by its digest.
     pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
         self.view(|view| {
             let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };

@@ -112,12 +112,14 @@ pub enum ReplayError {
     Redacted,
     /// They are not all of one conversation's, in order from its first.
     #[error("record {seq} does not follow from the records before it")]
+    #[non_exhaustive]
     OutOfPlace {
         /// The first that does not fit.
         seq: u64,
     },
     /// The rules contradicted themselves, which is a bug in them.
     #[error("the rules fail on record {seq}")]
+    #[non_exhaustive]
     RulesFailed {
         /// The record that was being decided.
         seq: u64,

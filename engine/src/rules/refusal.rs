@@ -10,42 +10,59 @@ pub enum Refusal {
     #[error("the conversation has not been opened")]
     NotOpened,
     #[error("the conversation has ended as {status}")]
+    #[non_exhaustive]
     Ended { status: Status },
     #[error("the conversation is a context of a hosted agent, which only its caller can send to")]
     Hosted,
     #[error("this key was already used for a command with other content")]
     KeyReused,
     #[error("{agent} may not know {}, which the message would give away", list(facts))]
+    #[non_exhaustive]
     Sensitive { agent: AgentName, facts: Vec<FactName> },
     #[error("{agent} has several tasks waiting: {}", list(tasks))]
+    #[non_exhaustive]
     SeveralWaiting { agent: AgentName, tasks: Vec<TaskId> },
     #[error("turn {turn} with {agent} is still {state}")]
+    #[non_exhaustive]
     StillRunning { agent: AgentName, turn: TurnNumber, state: TurnState, task: Option<TaskId> },
     #[error("task {task} of {agent} is being canceled")]
+    #[non_exhaustive]
     Canceling { agent: AgentName, task: TaskId },
     #[error("question {question} already has another answer, in turn {turn}")]
+    #[non_exhaustive]
     AlreadyAnswered { question: QuestionId, turn: TurnNumber },
     #[error("question {question} no longer waits for an answer")]
+    #[non_exhaustive]
     QuestionClosed { question: QuestionId },
     #[error("work with {agent} is still open, from turn {turn}")]
+    #[non_exhaustive]
     StillOpen { agent: AgentName, turn: TurnNumber },
     #[error("task {task} of {agent} has already ended")]
+    #[non_exhaustive]
     TaskEnded { agent: AgentName, task: TaskId },
     #[error("turn {turn} is {state}, and has nothing to settle in that way")]
+    #[non_exhaustive]
     NotInDoubt { turn: TurnNumber, state: TurnState },
     #[error("turn {turn} was dropped")]
+    #[non_exhaustive]
     AlreadyDropped { turn: TurnNumber },
     #[error("turn {turn} carried a secret, which was not stored")]
+    #[non_exhaustive]
     SecretNotStored { turn: TurnNumber },
     #[error("task {task} cannot be turn {turn}'s: it is in another context, or belongs to another turn")]
+    #[non_exhaustive]
     ForeignTask { turn: TurnNumber, task: TaskId },
     #[error("the conversation has no turn {turn}")]
+    #[non_exhaustive]
     UnknownTurn { turn: TurnNumber },
     #[error("the conversation has no question {question}")]
+    #[non_exhaustive]
     UnknownQuestion { question: QuestionId },
     #[error("the conversation has no task {task} with {agent}")]
+    #[non_exhaustive]
     UnknownTask { agent: AgentName, task: TaskId },
     #[error("task {task} of {agent} has no artifact {artifact}")]
+    #[non_exhaustive]
     UnknownArtifact { agent: AgentName, task: TaskId, artifact: String },
 }
 

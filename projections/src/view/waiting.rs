@@ -92,7 +92,6 @@ impl Waiting {
     }
 
     /// All that waits in these conversations, oldest first, each with its conversation.
-    #[doc(hidden)]
     pub fn across(conversations: &[ConversationState]) -> Vec<(Self, &ConversationState)> {
         let each = conversations.iter().flat_map(|one| Self::all(one).into_iter().map(move |waiting| (waiting, one)));
         let mut all: Vec<_> = each.collect();

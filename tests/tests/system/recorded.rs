@@ -162,10 +162,14 @@ async fn a_run_that_leaves_the_record_is_told_how() {
     chat.send(AGENT, "Later").new_task().must().await.is(TurnState::Completed);
     chat.send(AGENT, "Later still").new_task().must().await.is(TurnState::Rejected);
 
-    let expected = [
-        Deviation::Changed { agent: AGENT.into(), turn: TurnNumber(1) },
-        Deviation::Unanswered { agent: AGENT.into() },
-        Deviation::NotSent { agent: AGENT.into(), turn: TurnNumber(2) },
-    ];
-    assert_eq!(agents.deviations(), expected);
+    let deviations = agents.deviations();
+    let [
+        Deviation::Changed { agent: changed, turn: TurnNumber(1), .. },
+        Deviation::Unanswered { agent: unanswered, .. },
+        Deviation::NotSent { agent: unsent, turn: TurnNumber(2), .. },
+    ] = &deviations[..]
+    else {
+        panic!("{deviations:?}");
+    };
+    assert_eq!([changed, unanswered, unsent].map(|agent| agent.as_str()), [AGENT; 3]);
 }

@@ -51,6 +51,7 @@ pub struct RecordedAgents {
 #[non_exhaustive]
 pub enum Deviation {
     /// A message said something else than the turn whose reply it was given.
+    #[non_exhaustive]
     Changed {
         /// The agent that it went to.
         agent: AgentName,
@@ -58,11 +59,13 @@ pub enum Deviation {
         turn: TurnNumber,
     },
     /// The record has no reply for a message or a cancel, so it was refused.
+    #[non_exhaustive]
     Unanswered {
         /// The agent that it went to.
         agent: AgentName,
     },
     /// A recorded attempt has not been made.
+    #[non_exhaustive]
     NotSent {
         /// The agent that it went to on record.
         agent: AgentName,
