@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, Budget, ContextId, Escalation, Fact, FactName, Phase, Policy, Question, QuestionId, Seed,
-    Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
+    AgentName, AnomalyKind, Budget, ContextId, Ending, Escalation, Fact, FactName, Phase, Policy, Question, QuestionId,
+    Seed, Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -140,6 +140,20 @@ impl ConversationState {
         (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
     }
 
+    /// The answer that drew a direct message, while its task is still shown to wait. The message cannot say whether
+    /// the task took the answer.
+    pub fn answered_aside(&self, task: &Task) -> Option<&Turn> {
+        let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
+        self.turns
+            .iter()
+            .rfind(|turn| turn.phase == Phase::Settled(Ending::Replied) && turn.answers() == Some(question))
+    }
+
+    /// Whether a waiting task may go on with no further message from us.
+    pub fn is_watched(&self, task: &Task) -> bool {
+        self.open_question(task).is_some_and(|asked| asked.authorization) || self.answered_aside(task).is_some()
+    }
+
     /// The turns that have no outcome yet.
     pub fn unsettled(&self) -> impl Iterator<Item = &Turn> {
         self.turns.iter().filter(|turn| !turn.is_settled())
@@ -165,7 +179,7 @@ impl ConversationState {
             Phase::Lost | Phase::Settled(_) => false,
         };
         let unattended = |task: &Task| {
-            self.is_open() && self.open_question(task).is_some_and(|asked| asked.authorization || !asked.surfaced)
+            self.is_open() && (self.is_watched(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
         };
         self.hosted.as_ref().is_some_and(|context| context.is_busy())
             || self.turns.iter().any(moving)

@@ -114,6 +114,10 @@ impl ConversationState {
                 let turn = self.turn_mut(number)?;
                 (turn.phase, turn.confirmed, turn.task) = (Phase::Following, confirmed, Some(task.clone()));
                 let agent = turn.agent.clone();
+                // A direct reply had left the question open.
+                if let Some(question) = turn.answers() {
+                    self.questions.get_mut(question.index())?.answered_by = Some(number);
+                }
                 self.used_task(&agent, &task, now)?.turns.push(number);
             }
             Event::TurnTakenUp { turn } => self.turn_mut(turn)?.taken_up = true,

@@ -82,8 +82,12 @@ pub fn deviations(deviations: &[Deviation]) -> Text {
     for deviation in deviations {
         text.line(match deviation {
             Deviation::Changed { agent, turn, .. } => format!("Turn {turn} to {agent} came with other content."),
-            Deviation::NotSent { agent, turn, .. } => format!("A recorded attempt of turn {turn} to {agent} was not made."),
-            Deviation::Unanswered { agent, .. } => format!("A call to {agent} has no reply on record, and was refused."),
+            Deviation::NotSent { agent, turn, .. } => {
+                format!("A recorded attempt of turn {turn} to {agent} was not made.")
+            }
+            Deviation::Unanswered { agent, .. } => {
+                format!("A call to {agent} has no reply on record, and was refused.")
+            }
             _ => "The run left the record.".to_owned(),
         });
     }

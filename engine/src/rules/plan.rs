@@ -34,7 +34,7 @@ pub(crate) fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
     for (agent, task) in state.tasks() {
         work.extend(match state.open_question(task).filter(|_| state.is_open()) {
             _ if task.is_canceling() => Some(Work::Cancel(agent.clone(), task.id.clone())),
-            Some(question) if question.authorization => Some(Work::Follow(agent.clone(), task.id.clone())),
+            Some(_) if state.is_watched(task) => Some(Work::Follow(agent.clone(), task.id.clone())),
             Some(question) if !question.surfaced => Some(Work::Consult(question.id)),
             _ => None,
         });

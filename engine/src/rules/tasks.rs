@@ -16,8 +16,14 @@ impl Step<'_> {
         let id = &report.task;
         let task = self.state.task(agent, id)?;
         let frozen = task.state.is_ended();
+        let aside = self.state.answered_aside(task).map(|turn| turn.number);
         if task.unheard_since.is_some() {
             self.regain_contact(agent, id);
+        }
+        // The task did take the answer that drew a direct message, so that turn follows it from here.
+        if let Some(turn) = aside.filter(|_| has_moved_on(self.state, agent, report)) {
+            self.emit(Event::TurnLinked { turn, task: id.clone(), confirmed: true });
+            self.emit(Event::TurnResumed { turn });
         }
         // While an answer is on its way, only its own reply or query can say what the task's state means.
         let answering = self
@@ -90,15 +96,20 @@ impl Step<'_> {
             _ => return None,
         };
         let message = said.unwrap_or_default();
-        let reply = if state.is_ended() { message.parts.clone() } else { Vec::new() };
+        let closing = if state.is_ended() { &message.parts[..] } else { &[] };
         for &turn in &following {
+            // A direct message that came first is kept.
+            let mut reply = self.state.turn(turn)?.reply.clone();
+            if reply != closing {
+                reply.extend_from_slice(closing);
+            }
             // The deadline cut the turn short, unless its work was done all the same.
             if self.state.status == Status::Expired && ending != Ending::Completed {
                 self.escalate(turn, Reason::Deadline);
             } else {
                 self.close_escalation(turn);
             }
-            self.emit(Event::TurnSettled { turn, ending, reply: reply.clone(), error: None });
+            self.emit(Event::TurnSettled { turn, ending, reply, error: None });
         }
         if state.is_waiting() {
             self.ask(*following.last()?, message, state == TaskState::AuthRequired);

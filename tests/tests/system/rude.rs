@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Agent, Part,
+    Agent, End, Part,
     projections::{AnomalyKind, Reason, TaskState, TurnState},
-    testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
+    testing::{Fault, Gate, Method, RecordedAgents, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
 use serde_json::{Value, json};
@@ -188,4 +188,25 @@ async fn a_plain_error_in_answer_to_a_streamed_send_is_that_error() {
 
     assert!(refused.turn().error.as_ref().unwrap().contains("-32005"), "{refused:?}");
     assert_eq!(agent.journal().count(Method::Send), 1);
+}
+
+#[tokio::test]
+async fn a_task_is_read_after_its_answer_draws_a_direct_message() {
+    let (agent, sandbox) = (TestAgent::scripted(lisbon::hotels()).start().await.unwrap(), Sandbox::new());
+    let book = async |sandbox: &Sandbox, url: &str| {
+        let (_ledger, chat) = sandbox.chat(url).await;
+        chat.send(AGENT, "A room").must().await.is(TurnState::InputRequired);
+        let noted = json!({"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Noted"}]});
+        agent.inject(Method::Send, Fault::results([json!({"message": noted})]).after_running());
+
+        let done = chat.send(AGENT, "150").must().await.is(TurnState::Completed);
+
+        assert_eq!(done.turn().reply.as_deref(), Some("Noted"));
+        assert!(!done.turn().artifacts.is_empty());
+        chat.end(End::Done).must().await;
+    };
+    book(&sandbox, agent.url()).await;
+    let recorded = RecordedAgents::start(&sandbox.reader().records(CHAT).unwrap()).await.unwrap();
+    book(&Sandbox::new(), recorded.url(AGENT)).await;
+    assert_eq!(recorded.deviations(), []);
 }

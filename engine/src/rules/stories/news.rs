@@ -131,3 +131,51 @@ fn work_from_the_same_instant_as_a_question_does_not_show_that_a_lost_answer_ran
     story.find(2, Finding::Absent(Some(snapshot("t1", at(working(), 21)))));
     assert_eq!(story.standing(2).0, TurnState::Working);
 }
+
+/// Turn 2 has answered task t1, and drawn a direct message.
+fn answered_aside() -> Story {
+    let mut story = Story::asked();
+    story.answer(1, "Berlin").unwrap();
+    assert!(story.leave(2));
+    let reply = Reply::Message { context: None, message: Message::new(None, vec!["Noted".into()]), usage: None };
+    story.observe(Input::Replied { turn: 2.into(), reply });
+    assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
+    assert!(story.state.is_busy());
+    story
+}
+
+#[test]
+fn an_answer_that_drew_a_direct_message_gets_the_outcome_of_its_task() {
+    for (status, state) in [
+        (completed(), TurnState::Completed),
+        (asking("q2", "Window or aisle?"), TurnState::InputRequired),
+        (working(), TurnState::Working),
+    ] {
+        let mut story = answered_aside();
+        story.hear(snapshot("t1", status));
+        assert_eq!((story.turn(1).state(), story.turn(2).state()), (TurnState::InputRequired, state));
+        assert_eq!(story.turn(2).reply, [Part::text("Noted")]);
+        assert_eq!(story.answer(1, "Berlin"), turn(2));
+        assert_eq!(refusal(story.answer(1, "Porto")), "already_answered");
+        assert_eq!(story.command(Command::End(Status::Done)).is_ok(), state == TurnState::Completed);
+    }
+}
+
+#[test]
+fn a_task_that_still_asks_after_a_direct_message_can_be_answered_again() {
+    let mut story = answered_aside();
+    story.hear(snapshot("t1", asking("q1", "Which city are you departing from?")));
+    assert_eq!((&story.events[..], story.resting(2)), (&[][..], Some(2)));
+
+    story.exchange(FLIGHTS, "Berlin, Germany", "t1", completed());
+    assert_eq!((story.turn(2).state(), story.turn(3).state()), (TurnState::Replied, TurnState::Completed));
+    assert_eq!(story.plan(), []);
+}
+
+#[test]
+fn a_cancel_is_not_the_outcome_of_an_answer_that_drew_a_direct_message() {
+    let mut story = answered_aside();
+    story.command(Command::End(Status::Abandoned)).unwrap();
+    story.hear(snapshot("t1", status(TaskState::Canceled, None)));
+    assert_eq!((story.turn(2).state(), story.task("t1").state), (TurnState::Replied, TaskState::Canceled));
+}
