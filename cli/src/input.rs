@@ -51,16 +51,6 @@ pub fn file(path: &Path) -> Result<Part> {
     Ok(Part::bytes(bytes).with_filename(name).with_media_type(media_type.essence_str()))
 }
 
-/// A ledger's place. Any URL but PostgreSQL's would be taken for a directory, and a new ledger made there. The error
-/// leaves it out, since it may hold a password.
-pub fn place(place: &Path) -> Result<&Path> {
-    match place.to_string_lossy().split_once("://") {
-        None | Some(("postgres" | "postgresql", _)) => Ok(place),
-        Some(_) => Err(Error::usage("usage", "A ledger cannot be at this kind of URL")
-            .hint("Give a directory, or a URL that starts with postgres:// in lower case.")),
-    }
-}
-
 /// A checkpoint or a bundle, as UTF-8 even if an editor or a shell has saved it as UTF-16. Bytes that are neither are
 /// left for its reader to point at.
 pub fn evidence(path: &Path) -> Result<Vec<u8>> {

@@ -74,7 +74,6 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, cx: &Arc<Context>) -> Result<Output> {
-    input::place(cx.ledger_dir())?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::io("start the runtime", &error))?;
     let result = runtime.block_on(async {
         tokio::spawn(stop_on_interrupt(Arc::clone(cx)));

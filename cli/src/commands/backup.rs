@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::Result,
-    input,
     output::{Line, Output, Text, bold, warn},
 };
 
@@ -24,8 +23,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let backup =
-        cx.reader()?.backup(input::place(&args.dir)?, if args.with_keys { Keys::With } else { Keys::Without })?;
+    let backup = cx.reader()?.backup(&args.dir, if args.with_keys { Keys::With } else { Keys::Without })?;
     let (dir, keys) = (args.dir.to_string_lossy(), cx.ledger_dir().join("keys"));
     let mut text = Text::new();
     text.line(Line::from(format!("Copied {} to ", count(backup.records, "record"))) + bold(&dir) + ".");

@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::Result,
-    input,
     output::{Line, Output, Text, warn},
 };
 
@@ -21,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let records = audit::migrate(cx.ledger_dir(), input::place(&args.to)?).await?;
+    let records = audit::migrate(cx.ledger_dir(), &args.to).await?;
     let mut text = Text::new();
     text.line(Line::from(format!("Copied and verified {}. Use the copy from now on.", count(records, "record"))));
     text.line(warn("The original can only be read. It still has its keys, so delete it once the copy is in use."));

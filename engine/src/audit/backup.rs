@@ -56,6 +56,7 @@ impl Reader {
 
 /// Makes a ledger of `view` in a new or empty directory, with `mark` in its meta table.
 pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, mark: &[u8]) -> Result<(), AuditError> {
+    place::check(path)?;
     let failed = |error: io::Error| LogError::io(format_args!("write the copy in {}", path.display()), error);
     if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
         return Err(AuditError::Occupied(path.to_owned()));

@@ -27,11 +27,12 @@ fn lost_log() -> LogError {
     LogError::Damaged(format!("it has keys, but {LOG} is missing"))
 }
 
-fn has_log(disk: &dyn Disk) -> Result<bool> {
+/// None if there is no ledger.
+fn find_log(disk: &dyn Disk) -> Result<Option<Arc<dyn DiskFile>>> {
     // In this order, so that a ledger which is being created meanwhile is never taken for one that lost its log.
     let must_have = KeyFile::is_in_use(disk)?;
-    let has = disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?.is_some();
-    if must_have && !has { Err(lost_log()) } else { Ok(has) }
+    let log = disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?;
+    if must_have && log.is_none() { Err(lost_log()) } else { Ok(log) }
 }
 
 /// Refuses a directory in which a new ledger would overwrite someone else's file.
@@ -53,7 +54,7 @@ pub(super) fn check_not_foreign(path: &Path) -> Result<()> {
 
 pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
     let disk = Arc::new(Directory { path: path.to_owned(), writable: false });
-    if path.is_file() || !has_log(&*disk)? {
+    if path.is_file() || find_log(&*disk)?.is_none() {
         return Err(LogError::NotFound(path.to_owned()));
     }
     let log = path.join(LOG);
@@ -82,37 +83,34 @@ fn first_bad_record(log: &Path) -> Result<()> {
 /// Opens the ledger at `path`, and creates it if there is none. The caller holds the lock.
 pub(crate) fn open_to_write(path: &Path, entropy: &mut Entropy) -> Result<Storage> {
     let disk = Arc::new(Directory { path: path.to_owned(), writable: true });
-    create_if_absent(&*disk, entropy)?;
+    let log = find_or_create_log(&*disk, entropy)?;
     // Opening for writing changes a file, so first make sure that it is ours to change.
     open_to_read(path)?.keys()?;
-    writable(Redb::write(&path.join(LOG), log_file(&*disk)?)?, disk, journal::SECTORS, entropy)
+    writable(Redb::write(&path.join(LOG), log)?, disk, journal::SECTORS, entropy)
 }
 
 /// As [`open_to_write`], on a disk that no other process uses.
 pub(crate) fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
-    create_if_absent(&*disk, entropy)?;
-    writable(Redb::on(log_file(&*disk)?)?, disk, sectors, entropy)
+    let log = find_or_create_log(&*disk, entropy)?;
+    writable(Redb::on(log)?, disk, sectors, entropy)
 }
 
 /// As [`open_to_read`], on a disk that no other process uses. None if it has no ledger.
 #[cfg(feature = "simulation")]
 pub(crate) fn read_simulated(disk: Arc<dyn Disk>) -> Result<Option<Storage>> {
-    has_log(&*disk)?.then(|| readable(Redb::read_on(log_file(&*disk)?)?, disk)).transpose()
+    find_log(&*disk)?.map(|log| readable(Redb::read_on(log)?, disk)).transpose()
 }
 
-fn log_file(disk: &dyn Disk) -> Result<Arc<dyn DiskFile>> {
-    disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?.ok_or_else(lost_log)
-}
-
-fn create_if_absent(disk: &dyn Disk, entropy: &mut Entropy) -> Result<()> {
-    if !has_log(disk)? {
+fn find_or_create_log(disk: &dyn Disk, entropy: &mut Entropy) -> Result<Arc<dyn DiskFile>> {
+    if find_log(disk)?.is_none() {
         let secrets = Secrets::generate(entropy);
         let (key, value) = Identity::of(&secrets).row();
         KeyFile::create(disk, secrets)?;
         create_log(disk, |store| store.write(&mut |tables| tables.put(Table::Meta, key, &value)))?;
     }
     // The process that created the ledger may have died before this.
-    disk.sync().map_err(|error| LogError::io("sync the ledger's directory", error))
+    disk.sync().map_err(|error| LogError::io("sync the ledger's directory", error))?;
+    find_log(disk)?.ok_or_else(lost_log)
 }
 
 fn writable(database: Redb, disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {

@@ -11,9 +11,11 @@ pub(crate) fn url(place: &Path) -> Option<&str> {
 }
 
 /// A URL of any other kind would be taken for a directory, with its password in the name.
-pub(super) fn check(place: &Path) -> Result<()> {
+pub(crate) fn check(place: &Path) -> Result<()> {
     if url(place).is_none() && place.to_string_lossy().contains("://") {
-        return Err(LogError::BadSetting("a ledger's URL must start with postgres://, in lower case".to_owned()));
+        return Err(LogError::BadSetting(
+            "a ledger is in a directory, or at a URL that starts with postgres:// in lower case".to_owned(),
+        ));
     }
     Ok(())
 }

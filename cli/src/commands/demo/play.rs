@@ -7,7 +7,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    Ledger, Reader,
+    Ledger, LogError, Reader,
     projections::{Conversation, Status, told::Told, view::ConversationView},
     testing::Gate,
 };
@@ -90,6 +90,9 @@ fn place(cx: &Context) -> Result<(PathBuf, String)> {
         return Err(Error::usage("usage", "The demo keeps its ledger in a directory").hint("Leave out --ledger."));
     }
     let dir = cx.ledger_dir();
+    if let Err(error @ LogError::BadSetting(_)) = Reader::open(dir) {
+        return Err(error.into());
+    }
     let mut earlier = 0;
     if fs::read_dir(dir).is_ok_and(|mut entries| entries.next().is_some()) {
         for conversation in Reader::open(dir)?.conversations() {

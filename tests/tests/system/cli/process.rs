@@ -72,12 +72,12 @@ async fn a_mistyped_url_or_a_dash_makes_nothing_on_disk() {
     let sandbox = Sandbox::new();
     sandbox.json(0, &["open", "trip"]).await;
     let url = "postgresql+psycopg://app:hunter2@127.0.0.1/trips";
-    for args in
-        [&["open", "trip", "--ledger", url][..], &["migrate", url], &["backup", url], &["report", "trip", "--out", "-"]]
-    {
-        let error = sandbox.json(2, args).await;
-        assert!(error["error"]["reason"] == "usage" && !error.to_string().contains("hunter2"), "{error}");
+    let elsewhere = ["open trip", "list", "recover", "reindex", "demo"].map(|command| format!("{command} --ledger"));
+    for command in elsewhere.iter().map(String::as_str).chain(["backup", "migrate"]) {
+        let error = sandbox.json(2, &Vec::from_iter(command.split(' ').chain([url]))).await;
+        assert!(error["error"]["reason"] == "bad_setting" && !error.to_string().contains("hunter2"), "{error}");
     }
+    assert_eq!(sandbox.json(2, &["report", "trip", "--out", "-"]).await["error"]["reason"], "usage");
     assert_eq!(std::fs::read_dir(sandbox.path()).unwrap().count(), 1);
 }
 
