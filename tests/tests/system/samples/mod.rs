@@ -9,7 +9,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    End, Outcome, Reader, Resolve, TurnState,
+    End, Ledger, Outcome, Reader, Resolve, TurnState,
     audit::{Bundle, Checkpoint},
     projections::{Conversation, told::Told, view::ConversationView},
     testing::TestAgent,
@@ -19,6 +19,13 @@ use serde_json::{Value, json};
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/v1").join(name)
+}
+
+/// Not audited by replay: a later version of the rules may decide otherwise.
+fn copy_of(name: &str) -> Sandbox {
+    let sandbox = Sandbox::unaudited();
+    copy_ledger(&sample(name), &sandbox.ledger());
+    sandbox
 }
 
 fn copy_ledger(from: &Path, to: &Path) {
@@ -63,20 +70,25 @@ fn verify(reader: &Reader) {
     assert!(verified.unsealed && verified.erased == 1, "{verified:?}");
 }
 
-/// The sample's agents are long gone, so today's knows none of their tasks.
-async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
-    verify(&sandbox.reader());
-    assert_as_expected(sandbox.reader().conversations().map(Result::unwrap));
-
+/// Answers the question that a conversation was left on. The sample's agents are long gone, so today's knows none of
+/// their tasks.
+async fn carry_on(sandbox: &Sandbox, id: &str) -> (Ledger, TestAgent) {
     let agent = TestAgent::echo().start().await.unwrap();
     let ledger = sandbox.builder().agent(AGENT, impatient(&agent)).open().must().await;
-    let waiting = ledger.get("waiting").must().await;
+    let waiting = ledger.get(id).must().await;
     let Outcome::Question(question) = waiting.send(AGENT, "ask").key("first").must().await else {
         panic!("the key should give the question that was stored");
     };
     waiting.answer(&question, "Berlin").must().await.is(TurnState::Completed);
     waiting.end(End::Done).must().await;
+    (ledger, agent)
+}
 
+async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
+    verify(&sandbox.reader());
+    assert_as_expected(sandbox.reader().conversations().map(Result::unwrap));
+
+    let (ledger, agent) = carry_on(sandbox, "waiting").await;
     let held = ledger.get("held").must().await.extend(1, Duration::ZERO).must().await;
     assert_eq!(Vec::from_iter(held.iter().map(|outcome| outcome.turn().state)), [TurnState::Completed]);
     ledger.get("in-doubt").must().await.resolve(1, Resolve::Resend).must().await.is(TurnState::Completed);
@@ -88,25 +100,15 @@ async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
 
 #[tokio::test]
 async fn the_ledger_opens_whole_and_carries_on() {
-    // Not audited by replay: a later version of the rules may decide otherwise.
-    let sandbox = Sandbox::unaudited();
-    copy_ledger(&sample("ledger"), &sandbox.ledger());
-    opens_whole_and_carries_on(&sandbox).await;
+    opens_whole_and_carries_on(&copy_of("ledger")).await;
 }
 
 #[tokio::test]
 async fn the_crashed_ledger_opens_with_its_journal_and_carries_on() {
-    let sandbox = Sandbox::unaudited();
-    copy_ledger(&sample("crashed"), &sandbox.ledger());
+    let sandbox = copy_of("crashed");
     assert_eq!(sandbox.stored("crashed").turns[0].state(), TurnState::InputRequired);
 
-    let agent = TestAgent::echo().start().await.unwrap();
-    let ledger = sandbox.builder().agent(AGENT, impatient(&agent)).open().must().await;
-    let crashed = ledger.get("crashed").must().await;
-    let Outcome::Question(question) = crashed.send(AGENT, "ask").key("first").must().await else {
-        panic!("the key should give the question that was stored");
-    };
-    crashed.answer(&question, "Berlin").must().await.is(TurnState::Completed);
+    let (ledger, _agent) = carry_on(&sandbox, "crashed").await;
     soon(ledger.shutdown()).await;
     sandbox.reader().verify().unwrap();
 }
