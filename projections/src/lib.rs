@@ -31,6 +31,8 @@ mod thread;
 mod time;
 pub mod told;
 mod turn;
+#[doc(hidden)]
+pub mod typed;
 pub mod view;
 
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};

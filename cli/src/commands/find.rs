@@ -7,7 +7,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     output::{Output, Text, accent, bold},
-    present::{self, listing},
+    present::{self, listing, unreadable},
     source::Source,
 };
 
@@ -21,21 +21,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (bundle, mut id) = (args.source.open()?, args.id.as_str());
-    let find = |id| -> Result<_> { bundle.as_ref().map_or_else(|| Ok(cx.reader()?.find(id)?), |it| Ok(it.find(id))) };
-    let mut found = find(id)?;
-    if found.is_empty() {
-        // An id copied from an alert often brings spaces or quotes with it.
-        id = id.trim().trim_matches(['"', '\'']);
-        found = find(id)?;
-    }
-    if found.is_empty() {
+    let (bundle, id) = (args.source.open()?, args.id.as_str());
+    let (found, left_out) = match &bundle {
+        Some(bundle) => (bundle.find(id), Vec::new()),
+        None => cx.reader()?.find(id).map(|page| (page.conversations, page.unreadable))?,
+    };
+    if found.is_empty() && left_out.is_empty() {
         let place = if bundle.is_some() { "bundle" } else { "ledger" };
         return Err(Error::usage("unknown_id", format!("Nothing in the {place} has the id \"{id}\""))
             .hint("Give the whole id. An erased conversation cannot be found."));
     }
-    Ok(Output::none()
-        .list("conversations", found.iter().map(|conversation| present(conversation, id, &args.source, cx))))
+    let found = found.iter().map(|conversation| present(conversation, id, &args.source, cx));
+    Ok(unreadable::noted(Output::none().list("conversations", found), &left_out))
 }
 
 fn present(conversation: &Conversation, id: &str, source: &Source, cx: &Context) -> Output {

@@ -12,8 +12,11 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, bold, csv, dim},
-    present::told::{caveats, delivery},
+    output::{Line, Output, Text, bold, csv, dim, warn},
+    present::{
+        told::{caveats, delivery},
+        unreadable,
+    },
 };
 
 const COLUMNS: [&str; 13] = [
@@ -52,16 +55,20 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let inquiry = args.fact.iter().fold(Inquiry::default().reveal(cx.reveal()), Inquiry::fact);
     let answer = cx.reader()?.who_knows(&args.subject.iter().fold(inquiry, Inquiry::subject))?;
-    if args.csv && !cx.json() {
-        return Ok(Output::new(&answer, csv(&COLUMNS, answer.disclosures.iter().map(|known| json!(known)))));
-    }
-    Ok(Output::new(&answer, text(&args, &answer)))
+    let text = match args.csv && !cx.json() {
+        true => csv(&COLUMNS, answer.disclosures.iter().map(|known| json!(known))),
+        false => text(&args, &answer),
+    };
+    Ok(unreadable::noted(Output::new(&answer, text), &answer.unreadable))
 }
 
 fn text(args: &Args, answer: &WhoKnows) -> Text {
     let conversations = words::count(answer.conversations, "conversation");
     let agents = words::list(&answer.agents);
     let mut text = Text::new();
+    if !answer.unreadable.is_empty() {
+        text.line(warn("This covers only the conversations that can be read."));
+    }
     text.line(match (&args.fact, answer.conversations, answer.agents.is_empty()) {
         (Some(fact), 0, _) if args.subject.is_some() => {
             format!("No conversation of this subject has the fact {fact}.").into()

@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use a2a_ledger_projections::{ConversationState, Record, Timestamp};
+use a2a_ledger_projections::{ConversationState, Record, Timestamp, typed};
 use serde_json::Value;
 
 use super::{
@@ -177,6 +177,10 @@ impl Bundle {
 
     /// The conversations that have this id, as [`Reader::find`](crate::Reader::find) would give them.
     pub fn find(&self, id: &str) -> Vec<ConversationState> {
+        typed::readings(id).iter().map(|id| self.with_id(id)).find(|found| !found.is_empty()).unwrap_or_default()
+    }
+
+    fn with_id(&self, id: &str) -> Vec<ConversationState> {
         let has = |bundled: &&Bundled| {
             let mut ids = bundled.records.iter().flat_map(|record| &record.events).flat_map(index::ids);
             bundled.state.as_ref().is_some_and(|state| state.id == id)

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    LogError, Reader,
+    LogError, Reader, Unreadable,
     projections::{
         AgentName, Conversation, Delivery, Fact, FactName, Timestamp, TurnNumber,
         spelling::{Finder, MASK},
@@ -53,6 +53,8 @@ pub struct WhoKnows {
     /// How many conversations have the fact or its value, or were read if no fact was named.
     /// Zero suggests a misspelled name.
     pub conversations: usize,
+    /// Those that could not be read. If there are any, more agents may know than are listed.
+    pub unreadable: Vec<Unreadable>,
 }
 
 /// One agent's knowledge of one version of a fact.
@@ -103,19 +105,18 @@ pub enum Learned {
 impl Reader {
     /// Which agents were or may have been told a fact, or gave it to us.
     ///
-    /// A conversation that cannot be read is an error, since an answer without it could be wrong. Erased ones are gone.
+    /// The answer is whole only if it has no [`unreadable`](WhoKnows::unreadable) conversation. Erased ones are gone.
     pub fn who_knows(&self, inquiry: &Inquiry) -> Result<WhoKnows, LogError> {
         let mut answer = WhoKnows::default();
-        match &inquiry.subject {
+        answer.unreadable = match &inquiry.subject {
             Some(subject) => {
-                let conversations = self.by_subject(subject)?;
-                let pool = Pool::of(&conversations);
-                conversations.iter().for_each(|conversation| answer.add(conversation, &pool, inquiry));
+                let page = self.by_subject(subject)?;
+                let pool = Pool::of(&page.conversations);
+                page.conversations.iter().for_each(|conversation| answer.add(conversation, &pool, inquiry));
+                page.unreadable
             }
-            None => {
-                self.conversations().try_for_each(|read| read.map(|it| answer.add(&it, &Pool::default(), inquiry)))?
-            }
-        }
+            None => self.visit_all(|conversation| answer.add(conversation, &Pool::default(), inquiry))?,
+        };
         Ok(answer)
     }
 }

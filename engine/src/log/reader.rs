@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use a2a_ledger_projections::{ConversationState, LedgerEvent, Record, Status, Timestamp, stats::Stats};
+use a2a_ledger_projections::{ConversationState, LedgerEvent, Record, Status, Timestamp, stats::Stats, typed};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -134,6 +134,11 @@ impl Serialize for Unreadable {
 }
 
 impl Page {
+    /// Whether it has no conversation, readable or not.
+    pub fn is_empty(&self) -> bool {
+        self.conversations.is_empty() && self.unreadable.is_empty()
+    }
+
     fn of(view: View, streams: Vec<u64>) -> Result<Self> {
         let mut page = Self::default();
         streams.into_iter().try_for_each(|stream| page.add(stream, view.state(stream))).map(|()| page)
@@ -264,6 +269,18 @@ impl Reader {
         })
     }
 
+    /// Shows `look` every conversation that can be read, oldest first and one at a time, and gives the others.
+    pub(crate) fn visit_all(&self, mut look: impl FnMut(&ConversationState)) -> Result<Vec<Unreadable>> {
+        let (mut unreadable, mut after) = (Vec::new(), 0);
+        while let Some((stream, _)) = self.view(|view| view.tails(after, Order::Ascending, 1))?.pop() {
+            let page = self.view(|view| Page::of(view, vec![stream]))?;
+            page.conversations.iter().for_each(&mut look);
+            unreadable.extend(page.unreadable);
+            after = stream;
+        }
+        Ok(unreadable)
+    }
+
     /// The conversations in which an escalation or a question waits for a person, oldest first, all on one page.
     pub fn inbox(&self) -> Result<Page, LogError> {
         self.view(|view| Page::of(view, view.marked(Mark::Attention)?))
@@ -279,25 +296,24 @@ impl Reader {
         self.view(|view| Page::of(view, view.due(now, usize::MAX)?.0))
     }
 
-    /// The conversations that hold this person's data, oldest first.
-    pub fn by_subject(&self, subject: &str) -> Result<Vec<ConversationState>, LogError> {
-        self.view(|view| view.states(view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?))
+    /// The conversations that hold this person's data, oldest first, all on one page.
+    pub fn by_subject(&self, subject: &str) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?))
     }
 
-    /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first.
+    /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first, all on
+    /// one page. If none has, it is tried without any spaces and quotes around it.
     ///
     /// The internal id that spans and diagnostics carry is found when written as `#7`.
-    pub fn find(&self, id: &str) -> Result<Vec<ConversationState>, LogError> {
+    pub fn find(&self, id: &str) -> Result<Page, LogError> {
         self.view(|view| {
-            let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
-            let hash = index::id_hash(view.secrets()?, id);
-            for epoch in 0..=index::epoch(view.tables.count(Table::Records)?) {
-                streams.extend(view.streams(Table::Ids, &index::id_prefix(epoch, &hash))?);
+            for id in typed::readings(id) {
+                let page = Page::of(view, streams_with(view, &id)?)?;
+                if !page.is_empty() {
+                    return Ok(page);
+                }
             }
-            if let Some(stream @ 1..) = id.strip_prefix('#').and_then(|number| number.parse().ok()) {
-                streams.extend(view.tail(stream)?.map(|_| stream));
-            }
-            view.states(streams)
+            Ok(Page::default())
         })
     }
 
@@ -311,4 +327,16 @@ impl Reader {
             }
         })
     }
+}
+
+fn streams_with(view: View, id: &str) -> Result<Vec<u64>> {
+    let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
+    let hash = index::id_hash(view.secrets()?, id);
+    for epoch in 0..=index::epoch(view.tables.count(Table::Records)?) {
+        streams.extend(view.streams(Table::Ids, &index::id_prefix(epoch, &hash))?);
+    }
+    if let Some(stream @ 1..) = id.strip_prefix('#').and_then(|number| number.parse().ok()) {
+        streams.extend(view.tail(stream)?.map(|_| stream));
+    }
+    Ok(Vec::from_iter(streams))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{ConversationView, Waiting};
-use crate::{AgentName, Conversation, Fact, FactName, Status, Timestamp, Turn, TurnNumber};
+use crate::{AgentName, Conversation, Fact, FactName, Status, Timestamp, Turn, TurnNumber, typed};
 
 /// A conversation in a line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,6 +65,15 @@ pub struct Match {
 impl Match {
     /// Looks for `id` in a conversation that is known to have it.
     pub fn of(conversation: &Conversation, id: &str) -> Self {
+        let found = typed::readings(id).iter().find_map(|id| Self::exactly(conversation, id));
+        found.unwrap_or_else(|| Self::whole("recorded"))
+    }
+
+    fn whole(kind: &'static str) -> Self {
+        Self { kind, agent: None, turns: Vec::new() }
+    }
+
+    fn exactly(conversation: &Conversation, id: &str) -> Option<Self> {
         let among_turns = |kind, has: &dyn Fn(&Turn) -> bool| {
             let turns: Vec<_> = conversation.turns.iter().filter(|turn| has(turn)).collect();
             let agent = Some(turns.first()?.agent.clone());
@@ -74,14 +83,13 @@ impl Match {
             let mut questions = conversation.questions.iter();
             questions.any(|asked| asked.turn == turn.number && asked.message.id.as_deref() == Some(id))
         };
-        let whole = |kind| Self { kind, agent: None, turns: Vec::new() };
         (conversation.id == id)
-            .then(|| whole("conversation"))
-            .or_else(|| conversation.trace_id().eq_ignore_ascii_case(id).then(|| whole("trace")))
+            .then(|| Self::whole("conversation"))
+            .or_else(|| conversation.trace_id().eq_ignore_ascii_case(id).then(|| Self::whole("trace")))
             .or_else(|| among_turns("task", &|turn| turn.task.as_deref() == Some(id)))
             .or_else(|| among_turns("context", &|turn| conversation.context_of(turn).is_some_and(|known| *known == id)))
             .or_else(|| among_turns("message", &|turn| turn.message_id == id || asked_with(turn)))
-            .unwrap_or_else(|| whole(if id.starts_with('#') { "conversation" } else { "recorded" }))
+            .or_else(|| id.starts_with('#').then(|| Self::whole("conversation")))
     }
 }
 

@@ -125,7 +125,7 @@ async fn a_conversation_is_one_trace_across_processes_and_agents_are_given_its_e
         "a2a_ledger.turn.state": "completed", "a2a_ledger.turn.attempts": "1",
     });
     assert_eq!(attributes(&spans[2]), expected);
-    assert_eq!(sandbox.reader().find(internal.as_str().unwrap()).unwrap(), [state]);
+    assert_eq!(sandbox.reader().find(internal.as_str().unwrap()).unwrap().conversations, [state]);
 
     assert_eq!(collector.total("turns_total", json!({"agent": AGENT, "state": "input_required"})), 2.0);
     assert_eq!(collector.total("conversations_ended_total", json!({"status": "abandoned"})), 1.0);

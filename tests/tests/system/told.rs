@@ -196,7 +196,10 @@ async fn who_knows_looks_across_conversations_by_fact_and_by_subject() {
     let bens = ask(&["--fact", "passport", "--subject", "ben", "--reveal"]).await;
     assert_eq!(pick(&bens["disclosures"], &["value"]), json!([["Z5550001"]]));
     assert_eq!(ask(&["--subject", "ben"]).await["agents"], json!(["flights", "hotels"]));
-    assert_eq!(ask(&["--fact", "pasport"]).await, json!({"agents": [], "disclosures": [], "conversations": 0}));
+    assert_eq!(
+        ask(&["--fact", "pasport"]).await,
+        json!({"agents": [], "disclosures": [], "unreadable": [], "conversations": 0})
+    );
     sandbox.json(2, &["who-knows"]).await;
 
     let inquiry = Inquiry::default().fact("booking").subject("ada's son");

@@ -33,7 +33,7 @@ async fn erasure_destroys_the_key_and_leaves_the_rest_whole() {
     assert_eq!((verified.conversations, verified.erased), (2, 1));
     assert_eq!(["a", "c"].map(|id| reader.records(id).unwrap()), others);
     assert_eq!((reader.conversation("b"), log.load("b").await.err()), (Err(LogError::Erased), Some(LogError::Erased)));
-    assert_eq!((reader.find("b-task-1"), reader.by_subject("b@example.org")), (Ok(vec![]), Ok(vec![])));
+    assert!(reader.find("b-task-1").unwrap().is_empty() && reader.by_subject("b@example.org").unwrap().is_empty());
     assert_eq!(ids(&reader.list(&Filter::default()).unwrap().conversations), ["c", "a"]);
     let followed = reader.after(0, 99).unwrap();
     assert_eq!((followed.records, followed.erased), (others.concat(), vec![2]));

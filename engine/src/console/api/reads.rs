@@ -213,24 +213,15 @@ pub(super) fn inbox_item(visit: &Visit, waiting: &Waiting, state: &Conversation)
     item
 }
 
-/// An id copied from an alert often brings spaces or quotes with it.
-pub(in crate::console) fn search(reader: &Reader, id: &str) -> Answer<Vec<(Match, Conversation)>> {
-    for id in [id, id.trim().trim_matches(['"', '\''])] {
-        let found = reader.find(id)?;
-        if !found.is_empty() {
-            return Ok(found.into_iter().map(|state| (Match::of(&state, id), state)).collect());
-        }
-    }
-    Ok(Vec::new())
-}
-
 fn find(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let found = search(reader, visit.query.require("id")?)?.into_iter().map(|(found, state)| {
-        let mut brief = json!(Brief::from(&state));
-        brief["match"] = json!(found);
-        shown(&brief, &visit.mask(&state))
+    let id = visit.query.require("id")?;
+    let page = reader.find(id)?;
+    let found = page.conversations.iter().map(|state| {
+        let mut brief = json!(Brief::from(state));
+        brief["match"] = json!(Match::of(state, id));
+        shown(&brief, &visit.mask(state))
     });
-    Ok(json!({"conversations": found.collect::<Vec<_>>()}))
+    Ok(json!({"conversations": found.collect::<Vec<_>>(), "unreadable": page.unreadable}))
 }
 
 fn who_knows(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {

@@ -47,19 +47,24 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
 
 pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
     let sought = visit.query.text("q").unwrap_or_default();
-    let (found, about) = (reads::search(reader, sought)?, reader.by_subject(sought.trim())?);
-    if let ([(_, only)], []) = (&found[..], &about[..]) {
+    let (found, about) = (reader.find(sought)?, reader.by_subject(sought)?);
+    let (mut unreadable, found, about) =
+        ([found.unreadable, about.unreadable].concat(), found.conversations, about.conversations);
+    unreadable.sort_by_key(|one| one.stream);
+    unreadable.dedup();
+    if let ([only], [], []) = (&found[..], &about[..], &unreadable[..]) {
         return Ok(Redirect::to(&visit.link_to(stream_of(reader, &only.id)?)).into_response());
     }
     let content = html! {
         header.title { h1 { "Search" } p.details { code { (plain(sought)) } } }
-        @if found.is_empty() && about.is_empty() {
+        (left_out(&unreadable))
+        @if found.is_empty() && about.is_empty() && unreadable.is_empty() {
             div.card.empty {
                 p.headline { "Nothing in the ledger has this id." }
                 p.details { "Give the whole id of a conversation, trace, context, task or message, or a subject. An erased conversation cannot be found." }
             }
         }
-        @if !found.is_empty() { (table(visit, reader, found.iter().map(|(found, state)| (state, Some(found))))?) }
+        @if !found.is_empty() { (table(visit, reader, found.iter().map(|state| (state, Some(Match::of(state, sought)))))?) }
         @if !about.is_empty() { h2 { "About this person" } (table(visit, reader, about.iter().map(|state| (state, None)))?) }
     };
     Ok(frame(visit, Tab::Conversations, "Search", None, content))
@@ -68,7 +73,7 @@ pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
 fn table<'a>(
     visit: &Visit,
     reader: &Reader,
-    rows: impl Iterator<Item = (&'a Conversation, Option<&'a Match>)>,
+    rows: impl Iterator<Item = (&'a Conversation, Option<Match>)>,
 ) -> Answer<Markup> {
     Ok(html! {
         div.card.scrolls { table {
@@ -79,7 +84,7 @@ fn table<'a>(
                     tr {
                         th scope="row" {
                             a.name href=(visit.link_to(stream_of(reader, &state.id)?)) { (text(&state.id, &mask)) }
-                            @if let Some(found) = found { p.details { (text(found, &mask)) } }
+                            @if let Some(found) = &found { p.details { (text(found, &mask)) } }
                         }
                         td { span.pill.(status_tone(state.status)) { (state.status) } }
                         td { (brief.turns_used) }

@@ -32,12 +32,12 @@ async fn every_kind_of_id_finds_its_conversation() {
     let trace = Scribe::finished(&log, "trip").await.unwrap().state.trace_id();
     let reader = log.reader();
     for id in ["trip", "trip-message-1", "trip-task-1", "trip-context", &trace, "#2"] {
-        assert_eq!(ids(&reader.find(id).unwrap()), ["trip"], "{id}");
+        assert_eq!(ids(&reader.find(id).unwrap().conversations), ["trip"], "{id}");
     }
     for id in ["", "tri", "#0", "#9", "trip@example.org"] {
-        assert_eq!(reader.find(id).unwrap(), [], "{id}");
+        assert_eq!(reader.find(id).unwrap().conversations, [], "{id}");
     }
-    assert_eq!(ids(&reader.by_subject("trip@example.org").unwrap()), ["trip"]);
+    assert_eq!(ids(&reader.by_subject("trip@example.org").unwrap().conversations), ["trip"]);
 }
 
 #[tokio::test]
@@ -57,7 +57,7 @@ async fn ids_are_found_in_every_epoch() {
 
     assert_eq!(crate::log::index::epoch(committed.position), 1);
     assert_eq!(committed.shared_contexts, ["flights"]);
-    assert_eq!(ids(&log.reader().find("early-context").unwrap()), ["early", "late"]);
+    assert_eq!(ids(&log.reader().find("early-context").unwrap().conversations), ["early", "late"]);
     assert_eq!(log.reader().overdue(at(1)).unwrap().conversations.len(), 257);
 }
 
@@ -136,5 +136,8 @@ async fn a_subject_is_found_whatever_its_spaces_and_unicode_form_but_not_in_anot
     for id in ["jos\u{e9}", " jose\u{301}", "Jos\u{e9}"] {
         Scribe::open(&log, id, 1).await.unwrap();
     }
-    assert_eq!(ids(&log.reader().by_subject("jos\u{e9}@example.org ").unwrap()), ["jos\u{e9}", " jose\u{301}"]);
+    assert_eq!(
+        ids(&log.reader().by_subject("jos\u{e9}@example.org ").unwrap().conversations),
+        ["jos\u{e9}", " jose\u{301}"]
+    );
 }

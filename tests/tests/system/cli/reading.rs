@@ -98,25 +98,34 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
     let sandbox = Sandbox::unaudited();
     sandbox.configure_agent(agent.url(), "");
     for id in ["a", "b", "c"] {
+        sandbox.json(0, &["open", id, "--subject", "ada"]).await;
+        sandbox.json(0, &["fact", id, "city", "Berlin", "--share", AGENT]).await;
         sandbox.json(0, &["send", id, AGENT, "To Lisbon"]).await;
     }
+    // One conversation's own id is a task id in another.
+    let shared = sandbox.stored("b").turns[0].task.clone().unwrap();
+    sandbox.json(0, &["open", &shared]).await;
     lose_second_key(&sandbox.ledger());
 
     for (command, field, rest) in [
-        ("list", "/conversations/1/conversation", json!("a")),
+        ("list", "/conversations/2/conversation", json!("a")),
         ("inbox", "/inbox/1/conversation", json!("c")),
-        ("stats", "/conversations", json!(2)),
+        ("stats", "/conversations", json!(3)),
+        ("who-knows --fact city", "/disclosures/1/conversation", json!("c")),
+        ("who-knows --subject ada", "/disclosures/1/conversation", json!("c")),
+        (&format!("find {shared}"), "/conversations/0/conversation", json!(shared)),
     ] {
-        let printed = sandbox.json(1, &[command]).await;
+        let command = Vec::from_iter(command.split(' '));
+        let printed = sandbox.json(1, &command).await;
         assert_eq!(printed.pointer(field), Some(&rest), "{printed}");
         assert_eq!(json!([printed["unreadable"][0]["stream"], printed["error"]["reason"]]), json!([2, "missing_key"]));
-        let text = sandbox.run(&[command]).await.exits(1);
+        let text = sandbox.run(&command).await.exits(1);
         assert!(!text.stdout.is_empty() && text.stderr.contains("Conversation #2 cannot be read"), "{text:?}");
     }
-    let (first, next) = listed(&sandbox, &["--limit", "1"]).await;
+    let (first, next) = listed(&sandbox, &["--limit", "2"]).await;
     let second = sandbox.json(1, &["list", "--limit", "1", "--page", &next.to_string()]).await;
     let (third, _) = listed(&sandbox, &["--page", &second["next"].to_string()]).await;
-    assert_eq!(json!([first, second["conversations"], third]), json!([["c"], [], ["a"]]));
+    assert_eq!(json!([first, second["conversations"], third]), json!([[shared, "c"], [], ["a"]]));
 }
 
 #[tokio::test]

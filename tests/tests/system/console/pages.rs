@@ -123,11 +123,16 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
     lose_second_key(&sandbox.ledger());
     let served = Served::on(sandbox, |_| Vec::new()).await;
 
-    for (path, rest) in [("", "From where?"), ("/conversations", "<bdi>first</bdi>"), ("/stats", "<bdi>agent</bdi>")] {
+    for (path, rest) in [
+        ("", "From where?"),
+        ("/conversations", "<bdi>first</bdi>"),
+        ("/stats", "<bdi>agent</bdi>"),
+        ("/search?q=second", "Search"),
+    ] {
         let page = served.get(OPERATOR, path).await.is(200).text;
         assert!(page.contains("Conversation #2 cannot be read") && page.contains(rest), "{path}");
     }
-    for path in ["inbox", "conversations", "stats"] {
+    for path in ["inbox", "conversations", "stats", "find?id=second", "who-knows?fact=city"] {
         assert_eq!(served.read(path).await["unreadable"][0]["stream"], 2, "{path}");
     }
     assert!(served.get(OPERATOR, "/metrics").await.is(200).text.contains("a2a_ledger_inbox_unreadable 1\n"));

@@ -180,6 +180,10 @@ async fn a_subject_that_is_named_late_reaches_the_conversations_of_every_task() 
         assert_eq!(state(&served.caller("ana").send(person, person, json!({"contextId": "c"})).await), "COMPLETED");
     }
     for person in ["ana", "bo", "cy"] {
-        assert_eq!(sandbox.reader().by_subject(person).unwrap().len(), 3, "the context and two conversations");
+        assert_eq!(
+            sandbox.reader().by_subject(person).unwrap().conversations.len(),
+            3,
+            "the context and two conversations"
+        );
     }
 }

@@ -62,7 +62,7 @@ impl Served {
 
     /// The id under which the ledger has the context of a task.
     fn conversation_of(&self, task: &Value) -> String {
-        self.ledger.reader().find(task["id"].as_str().unwrap()).unwrap().remove(0).id
+        self.ledger.reader().find(task["id"].as_str().unwrap()).unwrap().conversations.remove(0).id
     }
 }
 
