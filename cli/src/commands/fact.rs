@@ -66,6 +66,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let (done, conversation) =
         Request::new("fact", &conversation, body).signed(&signature).opens(true).perform(cx).await?;
 
+    let name: String = writing::read(&done["name"])?;
     let fact = conversation.facts.get(name.as_str()).cloned().unwrap_or_default();
     let sensitive = if fact.sensitive { "; sensitive" } else { "" };
     let release = format!(", version {}: {}{sensitive}.", done["version"], words::release(&fact.release));

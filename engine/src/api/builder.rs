@@ -7,7 +7,7 @@ use crate::{
     Agent, Error, Result,
     a2a::{Client, Transport},
     log::{self, Log},
-    projections::{AgentName, AnswerRule, Budget, FactName, Policy},
+    projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed},
     runtime::{Engine, Link, World, advisor::Advisor},
 };
 
@@ -71,7 +71,8 @@ impl Builder {
     /// Answers a question that has any of these phrases, in any letter case, from a fact, if the agent may know it.
     /// The first rule that fits is the only one tried.
     pub fn answer(mut self, when: impl IntoIterator<Item = impl Into<String>>, fact: impl Into<FactName>) -> Self {
-        self.answers.push(AnswerRule { when: when.into_iter().map(Into::into).collect(), fact: fact.into() });
+        let fact = typed::composed(&fact.into()).into();
+        self.answers.push(AnswerRule { when: when.into_iter().map(Into::into).collect(), fact });
         self
     }
 

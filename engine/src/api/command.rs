@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use super::{Conversation, check};
 use crate::{
     Result,
-    projections::{self, Order, Status, TaskId},
+    projections::{self, Order, Status, TaskId, typed},
 };
 
 /// Who gives a command and why, and the key that makes it safe to repeat.
@@ -21,6 +21,7 @@ pub(super) struct Signature {
 impl Signature {
     pub fn sign(self, command: projections::Command, default_actor: &str) -> Result<Order> {
         let Self { key, actor, reason } = self;
+        let key = key.as_deref().map(typed::composed);
         key.iter().try_for_each(|key| check::name("the key", key))?;
         actor.iter().try_for_each(|actor| check::name("the actor", actor))?;
         Ok(Order { actor: actor.unwrap_or_else(|| default_actor.to_owned()), reason, key, command })

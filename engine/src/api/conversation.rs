@@ -113,7 +113,7 @@ impl Conversation {
         Self { ledger: ledger.clone(), id: id.into() }
     }
 
-    /// The id that the caller chose.
+    /// The id that the caller chose, in NFC.
     pub fn id(&self) -> &str {
         &self.id
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::projections::{AgentName, ArtifactRef, FactName, NewFact, Release, Source};
+use crate::projections::{AgentName, ArtifactRef, FactName, NewFact, Release, Source, typed};
 
 /// A named value to [record](crate::Conversation::record), and the agents that may know it.
 ///
@@ -23,7 +23,7 @@ impl Fact {
     /// A fact with any JSON value.
     pub fn new(name: impl Into<FactName>, value: impl Into<Value>) -> Self {
         Self(NewFact {
-            name: name.into(),
+            name: typed::composed(&name.into()).into(),
             value: value.into(),
             release: None,
             sensitive: false,

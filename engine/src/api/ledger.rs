@@ -3,7 +3,11 @@
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{Builder, Conversation, Events, Opening};
-use crate::{AgentCheck, Error, Reader, Result, projections::Budget, runtime::Engine};
+use crate::{
+    AgentCheck, Error, Reader, Result,
+    projections::{Budget, typed},
+    runtime::Engine,
+};
 
 /// A store of conversations, and the engine that runs them. Clones share both.
 ///
@@ -55,13 +59,15 @@ impl Ledger {
     }
 
     /// Prepares to open the conversation with this id, which is the caller's to choose.
+    ///
+    /// The id is kept in Unicode's composed form (NFC), and is found in either form. Letter case and spaces count.
     pub fn conversation(&self, id: impl AsRef<str>) -> Opening {
-        Opening::new(Conversation::new(self, id.as_ref()))
+        Opening::new(Conversation::new(self, &typed::conversation_id(id.as_ref())))
     }
 
     /// The conversation with this id, which must have been opened.
     pub async fn get(&self, id: impl AsRef<str>) -> Result<Conversation> {
-        let conversation = Conversation::new(self, id.as_ref());
+        let conversation = Conversation::new(self, &typed::conversation_id(id.as_ref()));
         let exists = conversation.wait(|sight| Ok(Some(sight.state.exists()))).await?;
         exists.then_some(conversation).ok_or(Error::UnknownConversation)
     }

@@ -1,6 +1,6 @@
 //! Named readers: positions in the log that outlive the process.
 
-use a2a_ledger_projections::{Conversation, Event, Record};
+use a2a_ledger_projections::{Conversation, Event, Record, typed};
 use serde::Serialize;
 
 use super::AuditError;
@@ -47,7 +47,7 @@ impl Reader {
 impl Bookmark {
     /// The reader of this name over one conversation. It has a position of its own.
     pub fn conversation(self, id: impl Into<String>) -> Self {
-        Self { conversation: Some(id.into()), agent: None, ..self }
+        Self { conversation: Some(typed::conversation_id(&id.into())), agent: None, ..self }
     }
 
     /// The reader of this name over a conversation's thread with one agent. It has a position of its own.

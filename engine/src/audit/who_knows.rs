@@ -11,6 +11,7 @@ use crate::{
         AgentName, Conversation, Delivery, Fact, FactName, Timestamp, TurnNumber,
         spelling::{Finder, MASK},
         told::{AgentTold, Told},
+        typed,
     },
 };
 
@@ -26,7 +27,7 @@ pub struct Inquiry {
 impl Inquiry {
     /// Only the fact with this name.
     pub fn fact(self, name: impl Into<String>) -> Self {
-        Self { fact: Some(name.into()), ..self }
+        Self { fact: Some(typed::composed(&name.into())), ..self }
     }
 
     /// Only the conversations that hold this person's data. They are found by index; without it, all are read.

@@ -8,6 +8,7 @@ use crate::{
     projections::{
         TaskState, Timestamp,
         hosted::{Conclusion, Relayed, Report},
+        typed,
     },
 };
 
@@ -16,7 +17,7 @@ impl Turn {
     ///
     /// It has the context's subjects and deadline, and is ended when the task ends, which cancels its open tasks.
     pub async fn conversation(&self) -> Result<Conversation> {
-        let id = format!("{}:{}", self.reporter.service.name, self.task.id);
+        let id = typed::conversation_id(&format!("{}:{}", self.reporter.service.name, self.task.id));
         // Before the subjects are read, so that one that a parallel task names is either read here or added there.
         self.reporter.report(Report::Conversation(id.clone())).await?;
         let (conversation, deadline) = self.open_own(id).await?;

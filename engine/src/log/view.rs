@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Timestamp};
+use a2a_ledger_projections::{Conversation, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -157,10 +157,13 @@ impl<'a> View<'a> {
         frames.take_while(|frame| !frame.as_ref().is_ok_and(|frame| frame.header.kind != Kind::Erasure)).collect()
     }
 
-    /// The stream of the conversation with this id, erased or not.
+    /// The stream of the conversation with this id, in any Unicode form, erased or not.
     pub fn stream_of(self, id: &str) -> Result<Option<u64>> {
         let name = index::name(self.secrets()?, id);
-        let Some(value) = self.tables.get(Table::Names, &name)? else { return Ok(None) };
+        let Some(value) = self.tables.get(Table::Names, &name)? else {
+            let kept_as = typed::conversation_id(id);
+            return if kept_as == id { Ok(None) } else { self.stream_of(&kept_as) };
+        };
         let stream = index::number(Table::Names, &value)?;
         if self.known_tail(stream)?.name == name { Ok(Some(stream)) } else { Err(LogError::BadIndex("names")) }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Step, accept::Proposal, repeats::same_question};
 use crate::projections::{
     Advice, Aim, AnswerRule, Conversation, Disclosure, Event, FactName, Message, Origin, Part, Question, QuestionId,
-    Reason, TurnNumber,
+    Reason, TurnNumber, typed,
 };
 
 /// All that an answerer or a model may see of a conversation when it considers a question.
@@ -133,7 +133,7 @@ fn answered_before<'a>(state: &'a Conversation, question: &'a Question) -> impl 
 
 fn matching_rule<'a>(state: &'a Conversation, question: &Question) -> Option<(usize, &'a AnswerRule)> {
     let rules = &state.policy(&question.agent).answers;
-    let plain = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let plain = |text: &str| typed::composed(&text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
     let text = (!rules.is_empty()).then(|| plain(&question.text()))?;
     rules.iter().enumerate().find(|(_, rule)| rule.when.iter().any(|phrase| text.contains(&plain(phrase))))
 }

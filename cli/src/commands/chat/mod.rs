@@ -4,7 +4,11 @@ mod prompt;
 
 use std::ops::ControlFlow;
 
-use a2a_ledger::{LogError, Progress, Reader, Sending, console::Client, projections::Conversation};
+use a2a_ledger::{
+    LogError, Progress, Reader, Sending,
+    console::Client,
+    projections::{Conversation, typed},
+};
 use clap::Parser;
 use serde_json::{Value, json};
 
@@ -68,7 +72,13 @@ struct Chat<'a> {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let mut chat = Chat { id: args.conversation, config: cx.config()?, agent: None, turns: Vec::new(), cx };
+    let mut chat = Chat {
+        id: typed::conversation_id(&args.conversation),
+        config: cx.config()?,
+        agent: None,
+        turns: Vec::new(),
+        cx,
+    };
     let state = chat.state()?;
     let only = chat.config.agents.keys().next().filter(|_| chat.config.agents.len() == 1).cloned();
     chat.agent = args.agent.or_else(|| state.turns.last().map(|turn| turn.agent.to_string())).or(only);

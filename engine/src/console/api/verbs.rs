@@ -13,6 +13,7 @@ use crate::{
     projections::{
         self, QuestionId, Status, Timestamp, TurnNumber,
         told::Told,
+        typed,
         view::{ConversationView, TurnView, Waiting},
     },
 };
@@ -34,7 +35,7 @@ pub(in crate::console) async fn perform(visit: &Visit, verb: &str, body: &[u8], 
         (Some(own), Some(key)) if own != key => return Err(Problem::invalid("`key` and Idempotency-Key differ")),
         (own, key) => own.or(key.map(str::to_owned)),
     };
-    let order = Order { visit, id, actor, key, reason: take(&mut fields, "reason")? };
+    let order = Order { visit, id: typed::conversation_id(&id), actor, key, reason: take(&mut fields, "reason")? };
     let result = order.carry_out(verb, fields).await;
     if visit.caller.rights == Rights::Own {
         return result;
@@ -194,6 +195,7 @@ impl Order<'_> {
     async fn record(&self, record: Record) -> Answer<Value> {
         let Record { name, value, share, on_request, sensitive, source } = record;
         self.require_agents(share.iter().chain(&on_request).flatten())?;
+        let name = typed::composed(&name);
         let mut fact = source.into_iter().fold(Fact::new(&name, value), Fact::source);
         if share.is_some() || on_request.is_some() {
             fact = share.into_iter().flatten().fold(fact.withheld(), Fact::share);

@@ -124,3 +124,36 @@ async fn evidence_still_verifies_once_windows_has_saved_it() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_accent_is_the_same_whether_or_not_it_is_composed() {
+    let agent = TestAgent::scripted(|message| match message.is_answer() {
+        true => Steps::new().complete(),
+        false => Steps::new().ask("Quel caf\u{e9}?"),
+    });
+    let (agent, mut session) = (agent.start().await.unwrap(), Session::default());
+    session.sandbox.configure_agent(agent.url(), "[[answers]]\nwhen = ['CAFE\u{301}']\nfact = 'e\u{301}'");
+    let mut both = async |line: &str| {
+        let decomposed = session.run(&format!("{line} --json").replace('%', "e\u{301}")).await.exits(0).json();
+        let composed = session.run(&format!("{line} --json").replace('%', "\u{e9}")).await.exits(0).json();
+        assert_eq!(decomposed, composed, "{line}");
+        composed
+    };
+    assert_eq!(both("open %").await["conversation"], "\u{e9}");
+    assert_eq!(both("fact % % Central --on-request agent").await["version"], 1);
+    assert_eq!(both("send % agent Hello --key %").await["state"], "completed");
+    assert_eq!(both("who-knows --fact %").await["agents"], json!(["agent"]));
+    assert_eq!(both("find %").await["conversations"][0]["match"]["kind"], "conversation");
+    let others = ["show %", "log %", "told %", "chat %", "hold % --release", "reader r unread --conversation %"];
+    let bundled = ["export % --out bundle", "show % --bundle bundle", "find % --bundle bundle"];
+    for line in others.into_iter().chain(bundled) {
+        both(line).await;
+    }
+    assert_eq!((both("list").await["conversations"].as_array().unwrap().len(), agent.journal().ran.len()), (1, 2));
+
+    assert!(session.run("fact e\u{301} e\u{301} Central").await.exits(0).stdout.contains("agent"));
+    session.run("open \u{e9} --subject jos\u{e9} --subject jose\u{301}").await.exits(0);
+    session.run("end e\u{301} --as done").await.exits(0);
+    assert_eq!(session.run("erase e\u{301} --yes --json").await.exits(0).json()["erased"][0]["conversation"], "\u{e9}");
+    assert_eq!(session.run("open e\u{301} --json").await.exits(3).json()["refused"]["reason"], "erased");
+}
