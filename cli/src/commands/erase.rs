@@ -45,14 +45,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     };
     let reader = cx.reader()?;
     let mut receipt = reader.erasure(&selection)?;
-    // Afterwards there is no telling what was sensitive.
-    let mut masks = BTreeMap::new();
-    let fresh = receipt.erased.iter().filter(|erased| !erased.already).map(|erased| &erased.conversation);
-    for id in fresh.chain(receipt.kept.iter().map(|kept| &kept.conversation)) {
-        let mask = reader.conversation(id)?.map(|state| cx.mask(&state)).filter(|mask| !mask.is_empty());
-        masks.extend(mask.map(|mask| (id.clone(), mask)));
-    }
+    let masks = if cx.reveal() { BTreeMap::new() } else { reader.masks(&receipt)? };
+    let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
     if args.yes {
+        // The agents' ids go with the keys, so a crash before the receipt is printed must not take the only copy.
+        for one in receipt.erased.iter().filter(|one| !one.already && !one.told.is_empty()) {
+            cx.note(masked(&one.conversation, erased(one, dim("About to erase "))).text());
+        }
         let mut body = match selection {
             Selection::Subject(subject) => json!({"subject": subject}),
             Selection::EndedBefore(time) => json!({"ended_before": time}),
@@ -62,10 +61,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         // It contacts no agent, so it needs no configuration.
         receipt = writing::read(&writing::call("erase", body, || Ok(Config::default()), cx).await?)?;
     }
-    let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
 
     let summary = json!({"dry_run": receipt.dry_run, "agents": receipt.agents, "beyond_reach": receipt.beyond_reach});
-    let erased = receipt.erased.iter().map(|one| masked(&one.conversation, erased(one, receipt.dry_run)));
+    let erased = receipt.erased.iter().map(|one| masked(&one.conversation, erased(one, verb(one, receipt.dry_run))));
     let kept = receipt.kept.iter().map(|one| masked(&one.conversation, kept(one, cx)));
     let output = Output::json(&summary).list("erased", erased).list("kept", kept).then(conclusion(&receipt));
 
@@ -87,12 +85,15 @@ fn obstacle(kept: &Kept) -> (&'static str, Vec<&str>) {
     }
 }
 
-fn erased(erased: &Erased, dry_run: bool) -> Output {
-    let verb = match (erased.already, dry_run) {
+fn verb(erased: &Erased, dry_run: bool) -> Line {
+    match (erased.already, dry_run) {
         (true, _) => dim("Already erased "),
         (false, true) => warn("Would erase "),
         (false, false) => good("Erased "),
-    };
+    }
+}
+
+fn erased(erased: &Erased, verb: Line) -> Output {
     let mut text = Text::new();
     text.line(verb + bold(&erased.conversation) + format!(": {}.", count(erased.records, "record")));
     for told in &erased.told {

@@ -1,8 +1,10 @@
 //! Erasure: a record ends the conversation's chain, and then its key is overwritten.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use a2a_ledger_projections::{AgentName, ContextId, Conversation, Delivery, LedgerEvent, TaskId, Timestamp, Turn};
+use a2a_ledger_projections::{
+    AgentName, ContextId, Conversation, Delivery, LedgerEvent, TaskId, Timestamp, Turn, spelling::Finder,
+};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
@@ -207,6 +209,19 @@ impl Reader {
             }
             Ok(receipt)
         })
+    }
+
+    /// What to mask in each item of a dry run's receipt, by its conversation's id. After the erasure there is no
+    /// telling what was sensitive.
+    #[doc(hidden)]
+    pub fn masks(&self, receipt: &Receipt) -> Result<BTreeMap<String, Finder>, LogError> {
+        let fresh = receipt.erased.iter().filter(|erased| !erased.already).map(|erased| &erased.conversation);
+        let mut masks = BTreeMap::new();
+        for id in fresh.chain(receipt.kept.iter().map(|kept| &kept.conversation)) {
+            let mask = self.conversation(id)?.map(|state| Finder::sensitive(&state)).filter(|mask| !mask.is_empty());
+            masks.extend(mask.map(|mask| (id.clone(), mask)));
+        }
+        Ok(masks)
     }
 }
 

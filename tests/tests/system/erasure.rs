@@ -138,3 +138,16 @@ async fn holds_that_race_with_erasures_are_honoured_exactly_when_they_succeed() 
         assert_eq!(stored.map_err(Error::Log), held.map(|()| true));
     }
 }
+
+#[tokio::test]
+async fn the_agents_to_ask_are_named_before_anything_is_erased() {
+    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    sandbox.finish_conversations(&agent, &[CHAT]).await;
+    if sandbox.ledger().is_dir() {
+        // While this holds the lock, the command can get no further than its warning.
+        let _writer = sandbox.builder().open().must().await;
+        let stopped = sandbox.run(&["erase", "--subject", "chat@example.org", "--yes", "--json"]).await.exits(1);
+        assert!(stopped.stderr.contains(&*agent.journal().ran[0].task_id), "{stopped:?}");
+    }
+    assert_eq!(sandbox.stored(CHAT).turns.len(), 1);
+}

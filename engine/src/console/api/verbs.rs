@@ -381,18 +381,12 @@ async fn erase(visit: &Visit, erase: Erase, actor: String) -> Answer<Value> {
         _ => return Err(Problem::invalid("give exactly one of `conversation`, `subject` and `ended_before`")),
     };
     let asked = selection.clone();
-    // Afterwards there is no telling what was sensitive.
     let foreseen = visit.read(move |visit, reader| {
         let receipt = reader.erasure(&asked).map_err(|error| match error {
             crate::audit::AuditError::Log(error) => Error::Log(error),
             _ => Error::UnknownConversation,
         })?;
-        let fresh = receipt.erased.iter().filter(|erased| !erased.already).map(|erased| &erased.conversation);
-        let mut masks = BTreeMap::new();
-        for id in fresh.chain(receipt.kept.iter().map(|kept| &kept.conversation)) {
-            let mask = reader.conversation(id)?.map(|state| visit.mask(&state)).filter(|mask| !mask.is_empty());
-            masks.extend(mask.map(|mask| (id.clone(), mask)));
-        }
+        let masks = if visit.caller.rights == Rights::Own { BTreeMap::new() } else { reader.masks(&receipt)? };
         Ok((receipt, masks))
     });
     let (dry_run, masks) = foreseen.await?;
