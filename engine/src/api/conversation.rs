@@ -168,12 +168,25 @@ impl Conversation {
     }
 
     /// Adds turns to both budgets and time to the deadline, and gives the outcomes of the turns that were held.
+    ///
+    /// As with `send`, one that is then queued behind an escalated turn gives that turn's escalation.
     pub fn extend(&self, turns: u32, time: Duration) -> Command<Vec<Outcome>> {
+        self.extend_with(turns, time, |_, outcome| outcome)
+    }
+
+    /// As `extend`, with each held turn's number beside its outcome, which may be that of a turn ahead of it.
+    pub(crate) fn extend_with<T: Send + 'static>(
+        &self,
+        turns: u32,
+        time: Duration,
+        pair: fn(TurnNumber, Outcome) -> T,
+    ) -> Command<Vec<T>> {
         Command::new(self, async move |this, signature| {
-            match this.order(signature, Stored::Extend { turns, time }).await? {
-                Ack::Held(turns) => try_join_all(turns.into_iter().map(|turn| this.outcome(turn))).await,
-                _ => Ok(Vec::new()),
-            }
+            let Ack::Held(held) = this.order(signature, Stored::Extend { turns, time }).await? else {
+                return Ok(Vec::new());
+            };
+            let outcomes = try_join_all(held.iter().map(|turn| this.outcome(*turn))).await?;
+            Ok(held.into_iter().zip(outcomes).map(|(turn, outcome)| pair(turn, outcome)).collect())
         })
     }
 

@@ -103,3 +103,23 @@ async fn a_send_that_is_queued_behind_the_doubt_prints_its_own_turn() {
     let chatted = chat.finish().await.exits(3).json();
     assert_eq!([&chatted["turns"][0]["turn"], &chatted["turns"][0]["blocked_by"]["turn"]], [3, 1]);
 }
+
+#[tokio::test]
+async fn extend_reports_the_turn_that_it_let_go_and_not_the_one_ahead() {
+    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    agent.inject(Method::Send, Fault::disconnect());
+    sandbox.configure_agent(agent.url(), "settle = '50ms'");
+    sandbox.json(0, &["open", CHAT, "--turns", "1"]).await;
+    sandbox.json(3, &["send", CHAT, AGENT, "A flight"]).await;
+    assert_eq!(
+        sandbox.json(3, &["send", CHAT, AGENT, "And a car", "--new"]).await["escalation"]["reason"],
+        "turn_budget"
+    );
+
+    let extended = sandbox.json(3, &["extend", CHAT, "--turns", "1"]).await;
+
+    for turn in [&extended, &extended["turns"][0]] {
+        assert_eq!([&turn["turn"], &turn["blocked_by"]["turn"]], [2, 1], "{extended}");
+        assert!(turn["state"] == "queued" && turn["escalation"].is_null(), "{extended}");
+    }
+}

@@ -284,14 +284,19 @@ impl Order<'_> {
             return Err(Problem::invalid("give `turns`, `deadline_ms` or both"));
         }
         let (conversation, time) = (self.get().await?, Duration::from_millis(deadline_ms.unwrap_or(0)));
-        let outcomes = self.sign(conversation.extend(turns.unwrap_or(0), time)).await?;
-        let state = conversation.state().await?;
-        let turns: Vec<&TurnView> = outcomes.iter().map(Outcome::turn).collect();
+        let extension = conversation.extend_with(turns.unwrap_or(0), time, |turn, outcome| (turn, outcome));
+        let (mut turns, mut decisive) = (Vec::new(), None);
         // As with `send`, the document is a turn: one that needs a person before one that failed, before any other.
-        let failed =
-            |state| matches!(state, TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent);
-        let decisive = turns.iter().max_by_key(|turn| (turn.escalation.is_some(), failed(turn.state)));
-        let mut document = decisive.map_or_else(|| json!({"conversation": state.id}), |turn| json!(turn));
+        for (held, outcome) in self.sign(extension).await? {
+            let TurnView { escalation, state, .. } = outcome.turn();
+            let failed =
+                matches!(state, TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent);
+            decisive = decisive.max(Some((escalation.is_some(), failed, turns.len())));
+            turns.push(self.report(held, outcome).await?);
+        }
+        let state = conversation.state().await?;
+        let mut document =
+            decisive.map_or_else(|| json!({"conversation": state.id}), |(.., index)| turns[index].clone());
         document["turns"] = json!(turns);
         (document["budget"], document["deadline"]) = (json!(state.budget), json!(state.deadline));
         Ok(document)
