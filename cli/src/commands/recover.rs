@@ -34,6 +34,8 @@ pub struct Args {
 /// What recovery dealt with, or would.
 #[derive(Default)]
 struct Work {
+    /// Whether the ledger was a backup.
+    restored: bool,
     /// By conversation.
     turns: BTreeMap<String, BTreeSet<TurnNumber>>,
     expired: BTreeSet<String>,
@@ -44,20 +46,24 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     // A start-up script may well run this before anything has been written.
     let reader = match Reader::open(cx.ledger_dir()) {
         Err(LogError::NotFound(dir)) => {
-            let json =
-                json!({"dry_run": args.dry_run, "turns": [], "expired": [], "escalations": [], "unreadable": []});
+            let json = json!({
+                "dry_run": args.dry_run, "restored": false,
+                "turns": [], "expired": [], "escalations": [], "unreadable": [],
+            });
             let text = Line::from(format!("There is no ledger at {}, so there is nothing to recover.", dir.display()));
             return Ok(Output::new(&json, text.into()));
         }
         reader => reader?,
     };
     let (busy, overdue) = (reader.busy()?, reader.overdue(cx.now())?);
+    let restored = reader.is_backup()?;
     let unreadable = [busy.unreadable, overdue.unreadable].concat();
     let (busy, overdue) = (busy.conversations, overdue.conversations);
     if args.dry_run {
         let unsettled = |state: &Conversation| (state.id.clone(), state.unsettled().map(|turn| turn.number).collect());
         let expired = overdue.into_iter().map(|state| state.id).collect();
-        return present(&reader, &Work { turns: busy.iter().map(unsettled).collect(), expired, unreadable }, true, cx);
+        let work = Work { restored, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
+        return present(&reader, &work, true, cx);
     }
     drop(reader);
     let config = || {
@@ -65,7 +71,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation)).map(|()| config)
     };
     let done = writing::call("recover", json!({}), config, cx).await?;
-    let mut work = Work { expired: writing::read(&done["expired"])?, ..Work::default() };
+    let mut work = Work { restored, expired: writing::read(&done["expired"])?, ..Work::default() };
     for turn in done["turns"].as_array().into_iter().flatten() {
         work.turns.entry(writing::read(&turn["conversation"])?).or_default().insert(writing::read(&turn["turn"])?);
     }
@@ -82,7 +88,7 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
             let mut text = Text::new();
             text.fragment(bold(id) + "  ").append(turn::heading(turn));
             if dry_run {
-                text.line(dim(format!("  {}", next_step(turn))));
+                text.line(dim(format!("  {}", next_step(turn, work.restored))));
             } else {
                 text.append(turn::said(&conversation, turn, &[], &mask));
             }
@@ -109,8 +115,18 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
     let mut left_out = [&work.unreadable[..], &inbox.unreadable].concat();
     left_out.sort_by_key(|one| one.stream);
     left_out.dedup();
-    let output = Output::json(&json!({"dry_run": dry_run})).list("turns", turns).list("expired", expired);
+    let output = Output::new(&json!({"dry_run": dry_run, "restored": work.restored}), restore(work, dry_run));
+    let output = output.list("turns", turns).list("expired", expired);
     Ok(unreadable::noted(output.list("escalations", escalations).then(summary).with_exit(exit), &left_out))
+}
+
+fn restore(work: &Work, dry_run: bool) -> Text {
+    let mut text = Text::new();
+    if work.restored {
+        let what = if dry_run { "This is a backup, and would be restored." } else { "Restored this backup." };
+        text.line(warn(what) + " It has no command or key that was given after it was made.");
+    }
+    text
 }
 
 fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {
@@ -128,9 +144,10 @@ fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (
     (text, if escalations > 0 { Exit::NeedsPerson } else { Exit::Done })
 }
 
-fn next_step(turn: &Turn) -> &'static str {
+fn next_step(turn: &Turn, restored: bool) -> &'static str {
     match turn.phase {
         Phase::Sending | Phase::Doubt { .. } => "It may have arrived. The agent would be asked.",
+        Phase::Queued { .. } if restored => "It may have been sent since the backup. The agent would be asked.",
         _ if turn.escalation.is_some() => "It waits for a person.",
         Phase::Queued { .. } => "It would be sent.",
         _ => "The agent has it. Its task would be followed.",

@@ -52,6 +52,11 @@ impl Reader {
             Ok(Backup { records: view.head()?, with_keys: keys == Keys::With })
         })
     }
+
+    /// Whether this is a backup that has yet to be opened for writing, which restores it.
+    pub fn is_backup(&self) -> Result<bool, LogError> {
+        self.view(|view| Ok(view.tables.get(Table::Meta, BACKUP)?.is_some()))
+    }
 }
 
 /// Makes a ledger of `view` in a new or empty directory, with `mark` in its meta table.

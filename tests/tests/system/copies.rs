@@ -77,7 +77,11 @@ async fn a_turn_that_was_queued_in_a_backup_is_not_sent_again_after_a_restore() 
     assert_eq!(sandbox.json(1, &["recover", "--ledger", "backup"]).await["error"]["reason"], "missing_key");
     fs::copy(sandbox.ledger().join("keys"), sandbox.path().join("backup/keys")).unwrap();
     agent.inject(Method::Send, Fault::status(500).always());
-    sandbox.json(0, &["recover", "--ledger", "backup"]).await;
+    let foreseen = sandbox.run(&["recover", "--ledger", "backup", "--dry-run"]).await.exits(0).stdout;
+    assert!(foreseen.contains("would be restored") && !foreseen.contains("would be sent"), "{foreseen}");
+    for restored in [true, false] {
+        assert_eq!(sandbox.json(0, &["recover", "--ledger", "backup"]).await["restored"], restored);
+    }
 
     let turn = &sandbox.json(0, &["show", CHAT, "--ledger", "backup"]).await["turns"][0];
     assert_eq!((&turn["state"], agent.journal().count(Method::Send)), (&json!("completed"), 1));
