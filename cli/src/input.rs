@@ -31,7 +31,7 @@ pub fn text_or_stdin(argument: String) -> Result<String> {
         return Err(Error::usage("invalid", format!("Line {line} of stdin is neither UTF-8 nor UTF-16 text"))
             .hint("Convert it to UTF-8, or send it as it is with --file."));
     }
-    Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text).to_owned())
+    Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix(['\n', '\r'])).unwrap_or(&text).to_owned())
 }
 
 /// `what` names the argument. Its text is left out of the error, since it may be sensitive.

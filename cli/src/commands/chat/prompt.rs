@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{self, IsTerminal},
+    io::{self, IsTerminal, Read},
 };
 
 use a2a_ledger::projections::story::words;
@@ -34,15 +34,7 @@ impl Prompt {
 
     /// The next line, or None at the end. A secret is neither shown nor remembered.
     pub fn read(&mut self, label: &str, secret: bool) -> Result<Option<String>> {
-        let Some(editor) = &mut self.0 else {
-            let line = io::stdin().lines().next().transpose().map_err(|error| match error.kind() {
-                io::ErrorKind::InvalidData => {
-                    Error::usage("invalid", "The next line of stdin is not UTF-8 text").hint("Convert it to UTF-8.")
-                }
-                _ => Error::io("read stdin", &error),
-            })?;
-            return Ok(line.map(|line| line.trim_start_matches('\u{feff}').to_owned()));
-        };
+        let Some(editor) = &mut self.0 else { return piped_line() };
         editor.set_helper(secret.then_some(Veil));
         match editor.readline(&format!("{}{}> ", words::visible(label), if secret { " (secret)" } else { "" })) {
             Ok(line) if secret => Ok(Some(line)),
@@ -52,6 +44,20 @@ impl Prompt {
             Err(ReadlineError::Eof) => Ok(None),
             Err(error) => Err(unreadable(error)),
         }
+    }
+}
+
+/// A line ends at CR or LF. The blank one that this makes of each CRLF is passed over like any other.
+fn piped_line() -> Result<Option<String>> {
+    let mut bytes = io::stdin().lock().bytes().peekable();
+    if bytes.peek().is_none() {
+        return Ok(None);
+    }
+    let line: io::Result<Vec<u8>> = bytes.take_while(|byte| !matches!(byte, Ok(b'\r' | b'\n'))).collect();
+    // UTF-16 with no byte-order mark can be valid UTF-8, but for its NULs.
+    match String::from_utf8(line.map_err(|error| Error::io("read stdin", &error))?) {
+        Ok(line) if !line.contains('\0') => Ok(Some(line.trim_start_matches('\u{feff}').to_owned())),
+        _ => Err(Error::usage("invalid", "The next line of stdin is not UTF-8 text").hint("Convert it to UTF-8.")),
     }
 }
 

@@ -157,3 +157,15 @@ async fn an_accent_is_the_same_whether_or_not_it_is_composed() {
     assert_eq!(session.run("erase e\u{301} --yes --json").await.exits(0).json()["erased"][0]["conversation"], "\u{e9}");
     assert_eq!(session.run("open e\u{301} --json").await.exits(3).json()["refused"]["reason"], "erased");
 }
+
+#[tokio::test]
+async fn piped_lines_may_end_in_any_way_and_must_be_utf8() {
+    let (mut session, agent) = with_echo().await;
+    session.run_with("chat c", "\u{feff}one\rtwo\r\nthree\nfour").await.exits(0);
+    session.run_with("send c agent -", "five\r").await.exits(0);
+    let utf16: Vec<u8> = "six\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(session.run_with("chat c", utf16).await.exits(2).stderr.contains("not UTF-8"));
+
+    let sent = Vec::from_iter(agent.journal().ran.iter().map(|message| Part::joined_text(&message.parts)));
+    assert_eq!(sent, ["one", "two", "three", "four", "five"]);
+}
