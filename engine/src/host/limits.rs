@@ -1,10 +1,10 @@
-//! Bounds on everything that a caller can make grow.
+//! Bounds on everything that a caller or a worker can make grow.
 
 use std::time::Duration;
 
 const MIB: usize = 1 << 20;
 
-/// Bounds on what a host takes from its callers. Sizes are in bytes.
+/// Bounds on what a host takes from its callers and its worker. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Limits {
@@ -14,6 +14,7 @@ pub struct Limits {
     pub(super) messages_per_task: u32,
     pub(super) running: u32,
     pub(super) streams: u32,
+    pub(super) turn_output: usize,
     pub(super) turn_time: Duration,
     pub(super) context_ttl: Duration,
 }
@@ -27,6 +28,7 @@ impl Default for Limits {
             messages_per_task: 100,
             running: 1024,
             streams: 4096,
+            turn_output: 32 * MIB,
             turn_time: Duration::from_secs(60 * 60),
             context_ttl: Duration::from_secs(7 * 24 * 60 * 60),
         }
@@ -44,7 +46,8 @@ impl Limits {
         Self { request: bytes, ..self }
     }
 
-    /// The size of all the messages that one context may take. The default is 64 MiB.
+    /// How much one context may hold, in requests and in what its worker reports, before it takes no more messages.
+    /// The default is 64 MiB.
     pub fn context_bytes(self, bytes: usize) -> Self {
         Self { context_bytes: bytes, ..self }
     }
@@ -67,6 +70,12 @@ impl Limits {
     /// How many streams may be open at once. Further ones are told to try again. The default is 4,096.
     pub fn streams(self, streams: u32) -> Self {
         Self { streams, ..self }
+    }
+
+    /// How much a worker may report in one turn: its statuses, artifacts, context states and outcome, as JSON. A
+    /// report beyond it gives an error, and an outcome beyond it fails the task. The default is 32 MiB.
+    pub fn turn_output(self, bytes: usize) -> Self {
+        Self { turn_output: bytes, ..self }
     }
 
     /// How long one turn may run before its task fails. The default is an hour.

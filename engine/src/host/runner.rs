@@ -123,7 +123,7 @@ async fn run_once(service: &Arc<Service>, place: &Place, run: u32, request: Opti
             Err(_) => failure("The agent ran out of time.", "the turn ran for longer than `turn_time`"),
         };
         match reporter.report(Report::Conclusion(conclusion)).await {
-            Err(Error::Invalid(why)) => reporter.report(Report::Conclusion(failure("The agent failed.", &why))).await,
+            Err(Error::Invalid(why)) => reporter.record(Report::Conclusion(failure("The agent failed.", &why))).await,
             reported => reported,
         }
         .map(drop)

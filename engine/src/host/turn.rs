@@ -2,7 +2,10 @@
 
 use std::{
     fmt,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use http::HeaderMap;
@@ -21,7 +24,7 @@ use crate::{
     api::check,
     projections::{
         ContextId, TaskId, TaskState,
-        hosted::{Conclusion, HostCommand, HostedTask, Report, Role},
+        hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
     },
     rules::hosted::Denied,
     runtime::secrets::texts_in,
@@ -221,6 +224,8 @@ pub(super) struct Reporter {
     pub place: Place,
     run: u32,
     secrets: Concealer,
+    /// How many more bytes it may report.
+    room: AtomicUsize,
 }
 
 impl Reporter {
@@ -232,12 +237,25 @@ impl Reporter {
                 secrets.extend(texts_in(&message.parts));
             }
         }
-        Self { service, place, run, secrets: Concealer::of(&secrets) }
+        let room = service.settings.limits.turn_output.into();
+        Self { service, place, run, secrets: Concealer::of(&secrets), room }
     }
 
     /// Gives false only for a state that another task has changed since it was read.
     pub async fn report(&self, mut report: Report) -> Result<bool> {
         self.vet(&mut report)?;
+        let bytes = size(&report);
+        let over = |_| Error::Invalid("the turn would report more than `turn_output`".to_owned());
+        self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).map_err(over)?;
+        let recorded = self.record(report).await?;
+        if !recorded {
+            self.room.fetch_add(bytes, Relaxed);
+        }
+        Ok(recorded)
+    }
+
+    /// As `report`, unchecked: for the host's own words, which must end a turn that has no room left.
+    pub async fn record(&self, report: Report) -> Result<bool> {
         let command = HostCommand::Report { task: self.place.task.clone(), run: self.run, report };
         match self.service.order(&self.place.conversation, Some(&self.service.name), command).await? {
             Ok(_) => Ok(true),

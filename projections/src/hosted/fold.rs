@@ -2,15 +2,31 @@
 
 use serde_json::Value;
 
-use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Progress, Role};
+use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Progress, Role, size};
 use crate::{Artifact, Conversation, Part, TaskId, TaskState, Timestamp};
 
 impl Conversation {
     pub(crate) fn apply_hosted(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
+        use HostEvent::{ArtifactExtended, ArtifactSet, Concluded, Progressed, StateSet};
+        if let Progressed { .. } | ArtifactSet { .. } | ArtifactExtended { .. } | StateSet { .. } | Concluded { .. } =
+            event
+        {
+            let context = self.hosted.as_mut()?;
+            context.output_bytes = context.output_bytes.saturating_add(size(&event) as u64);
+        }
         match event {
             HostEvent::ContextOpened { agent, caller, context: context_id } => {
                 let (tasks, state) = (Vec::new(), Value::Null);
-                let context = HostedContext { agent, caller, context_id, tasks, state, state_version: 0, bytes: 0 };
+                let context = HostedContext {
+                    agent,
+                    caller,
+                    context_id,
+                    tasks,
+                    state,
+                    state_version: 0,
+                    bytes: 0,
+                    output_bytes: 0,
+                };
                 self.hosted = Some(Box::new(context));
             }
             HostEvent::MessageReceived { task: id, message, key: _, bytes, deadline, rerunnable, tentative } => {

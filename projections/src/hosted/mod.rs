@@ -38,6 +38,16 @@ pub struct HostedContext {
     pub state_version: u64,
     /// The size of all the requests that it has taken.
     pub bytes: u64,
+    /// The size of all that its worker has reported.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub output_bytes: u64,
+}
+
+/// What a report, or the event made of it, counts for against a limit: the length of its JSON.
+#[doc(hidden)]
+pub fn size(output: &impl Serialize) -> usize {
+    serde_json::to_vec(output).map_or(0, |json| json.len())
 }
 
 impl HostedContext {

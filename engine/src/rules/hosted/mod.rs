@@ -133,7 +133,8 @@ impl Step<'_> {
                 address::new_task(arrival)
             }
         };
-        within("context_bytes", terms.context_bytes, arrival.bytes.saturating_add(context.map_or(0, |it| it.bytes)))?;
+        let held = context.map_or(0, |it| it.bytes.saturating_add(it.output_bytes));
+        within("context_bytes", terms.context_bytes, arrival.bytes.saturating_add(held))?;
 
         if !self.state.exists() {
             self.open_hosted(arrival);

@@ -24,7 +24,7 @@ struct Story {
 impl Story {
     fn new(rerunnable: bool) -> Self {
         let terms =
-            Terms { context_ttl: HOUR, context_bytes: 100, tasks_per_context: 2, messages_per_task: 2, rerunnable };
+            Terms { context_ttl: HOUR, context_bytes: 1000, tasks_per_context: 2, messages_per_task: 2, rerunnable };
         Self { state: Conversation::default(), now: Timestamp::from_millis(1000), terms, recorded: Vec::new() }
     }
 
@@ -78,16 +78,25 @@ fn chunk(text: &str) -> Report {
 #[test]
 fn each_limit_refuses_one_more_and_never_a_repeat() {
     let mut story = Story::new(false);
-    assert_eq!(story.send("huge", None, 101), Err(Denied::Over("context_bytes", 100)));
+    assert_eq!(story.send("huge", None, 1001), Err(Denied::Over("context_bytes", 1000)));
     assert!(!story.state.exists());
     let task = story.task_in(TaskState::InputRequired);
-    assert_eq!(story.send("large", Some(&task), 100), Err(Denied::Over("context_bytes", 100)));
+    assert_eq!(story.send("large", Some(&task), 1000), Err(Denied::Over("context_bytes", 1000)));
     let answer = story.send("m2", Some(&task), 98).unwrap();
     story.report(&answer, Report::Conclusion(Conclusion::new(TaskState::InputRequired, []))).unwrap();
     assert_eq!(story.send("m3", Some(&task), 0), Err(Denied::Over("messages_per_task", 2)));
     story.send("m4", None, 1).unwrap();
     assert_eq!(story.send("m5", None, 0), Err(Denied::Over("tasks_per_context", 2)));
     assert_eq!(story.send("m2", Some(&task), 98), Ok(Granted { task, run: None }));
+}
+
+#[test]
+fn what_a_worker_reports_fills_its_context() {
+    let mut story = Story::new(false);
+    let first = story.send("m1", None, 1).unwrap();
+    story.report(&first, chunk(&"x".repeat(1000))).unwrap();
+    assert_eq!(story.send("m2", None, 1), Err(Denied::Over("context_bytes", 1000)));
+    assert_eq!(story.report(&first, Report::Conclusion(Conclusion::new(TaskState::Completed, []))), Ok(()));
 }
 
 #[test]

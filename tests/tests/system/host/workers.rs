@@ -213,3 +213,26 @@ async fn a_task_that_is_referred_to_many_times_is_read_once() {
     let first = ana.send("m1", "one", json!({})).await;
     assert_eq!(said(&ana.send("m2", "two", json!({"referenceTaskIds": vec![&first["id"]; 32]})).await), "1");
 }
+
+#[tokio::test]
+async fn a_worker_that_never_stops_writing_fails_its_task_and_fills_no_more_than_its_context() {
+    let sandbox = Sandbox::new();
+    let worker = async |turn: Turn| {
+        while turn.text() == "stream" {
+            turn.chunk("result", "x".repeat(900)).await?;
+        }
+        Ok(turn.complete().part("x".repeat(4000)))
+    };
+    let limits = Limits::new().turn_output(3000).context_bytes(3000);
+    let served = Served::with(&sandbox, worker, |host| host.limits(limits)).await;
+    let (ana, context) = (served.caller("ana"), json!({"contextId": "c"}));
+
+    let streamed = ana.send("m1", "stream", context.clone()).await;
+    assert_eq!((state(&streamed), result(&streamed).len()), ("FAILED", 2700));
+    let stored = sandbox.stored(&served.conversation_of(&streamed)).hosted.unwrap();
+    assert!(stored.tasks[0].error.as_ref().unwrap().contains("turn_output"));
+    assert_eq!(ana.error("SendMessage", message("m2", "close", context)).await, -32004);
+
+    let closed = ana.send("m3", "close", json!({})).await;
+    assert_eq!((state(&closed), said(&closed)), ("FAILED", "The agent failed."));
+}
