@@ -3,6 +3,7 @@
 mod events;
 mod openapi;
 pub(super) mod reads;
+mod schemas;
 pub(super) mod verbs;
 
 use std::sync::Arc;

@@ -78,7 +78,7 @@ pub(super) const ALL: &[Read] = &[
         path: "conversations/{id}/told",
         summary: "What each agent was, or may have been, told",
         parameters: &[REVEAL, WHY],
-        gives: "object",
+        gives: "Told",
         read: told,
     },
     Read {
@@ -99,14 +99,14 @@ pub(super) const ALL: &[Read] = &[
         path: "who-knows",
         summary: "The agents that know a fact, or anything about a person",
         parameters: &[("fact", "string", "The fact's name"), ("subject", "string", "The person")],
-        gives: "object",
+        gives: "WhoKnows",
         read: who_knows,
     },
     Read {
         path: "stats",
         summary: "How conversations end, and their turns, doubts and tokens",
         parameters: &[SINCE],
-        gives: "object",
+        gives: "Stats",
         read: figures,
     },
 ];

@@ -1,7 +1,5 @@
 //! The JSON API.
 
-use std::collections::BTreeSet;
-
 use a2a_ledger::testing::{Method as Call, TestAgent};
 use a2a_ledger_tests::{AGENT, CHAT, soon};
 use reqwest::Method;
@@ -80,23 +78,6 @@ async fn a_bad_request_is_explained_and_leaves_nothing_behind() {
         served.get(READER, &format!("/api/v1/{path}")).await.is(400);
     }
     assert_eq!(served.ledger.reader().head().unwrap(), 0);
-}
-
-#[tokio::test]
-async fn the_openapi_document_names_the_fields_that_each_command_takes() {
-    let served = Served::with(|_| Vec::new()).await;
-    let document = served.read("openapi.json").await;
-    assert_eq!(document["servers"][0]["url"], "/ops/api/v1");
-
-    for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(_, it)| it["post"].is_object()) {
-        let fields = methods["post"]["requestBody"]["content"]["application/json"]["schema"]["properties"].as_object();
-        let common = ["conversation", "key", "reason", "by"];
-        let documented = fields.unwrap().keys().map(String::as_str).filter(|name| !common.contains(name));
-        // The complaint about an unknown field lists those that are known.
-        let error = served.post(&format!("/api/v1{path}"), json!({"conversation": CHAT, "_": 1})).await.is(400).json();
-        let taken = error["error"]["message"].as_str().unwrap().split('`').skip(3).step_by(2);
-        assert_eq!(BTreeSet::from_iter(documented), taken.filter(|name| !common.contains(name)).collect(), "{path}");
-    }
 }
 
 #[tokio::test]

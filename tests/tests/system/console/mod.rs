@@ -4,6 +4,7 @@ mod access;
 mod api;
 #[cfg(unix)]
 mod forwarding;
+mod openapi;
 mod pages;
 mod push;
 
