@@ -287,11 +287,17 @@ impl Actor {
 
     async fn take(&mut self, result: Result<(Work, Done)>) -> Result<()> {
         let (work, done) = result?;
-        let mut draft = self.draft();
         match done {
-            Done::Failed(error) => return Err(error),
-            Done::Admitted(_, _, _) if self.engine.registry.is_closed() => {}
-            Done::Admitted(turn, located, slot) => self.admit(&mut draft, turn, &located, slot)?,
+            Done::Failed(error) => Err(error),
+            Done::Admitted(turn, located, slot) => {
+                let mut draft = self.draft();
+                if !self.engine.registry.is_closed() {
+                    self.admit(&mut draft, turn, &located, slot)?;
+                }
+                let committed = self.commit(draft).await;
+                // The turn is then offered again, if it is still to leave.
+                if self.was_overtaken(&committed) { self.catch_up(Claim::Take).await.map(drop) } else { committed }
+            }
             Done::Observed(input, mut wire, hearing) => {
                 if let Some(task) = work.task(&self.state) {
                     self.secrets.withhold(&self.state, task, &mut wire);
@@ -305,12 +311,9 @@ impl Actor {
                 };
                 self.jobs.retain(|other| *other != work || *other == next);
                 self.jobs.hand_on(next, hearing);
-                return self.step(input, wire).await;
+                self.step(input, wire).await
             }
         }
-        let committed = self.commit(draft).await;
-        // The turn is then offered again, if it is still to leave.
-        if self.was_overtaken(&committed) { self.catch_up(Claim::Take).await.map(drop) } else { committed }
     }
 
     /// Puts the settings in force on record, where they differ from those that are.
