@@ -1,12 +1,16 @@
 //! What messages and artifacts are made of.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use base64::{
     Engine, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD},
 };
-use serde::{Deserialize, Deserializer, Serialize, Serializer, ser::SerializeMap};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{MapAccess, Visitor},
+    ser::SerializeMap,
+};
 use serde_json::{Map, Value};
 
 use crate::{AgentName, MessageId, TaskId, is_default};
@@ -109,6 +113,11 @@ impl Part {
         parts.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
     }
 
+    #[doc(hidden)]
+    pub fn is_bare_text(&self) -> bool {
+        self.fields().is_none()
+    }
+
     /// None for bare text.
     pub(crate) fn fields(&self) -> Option<&Map<String, Value>> {
         match &self.0 {
@@ -175,7 +184,32 @@ impl Serialize for Part {
 
 impl<'de> Deserialize<'de> for Part {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Map::deserialize(deserializer).map(Self::from)
+        deserializer.deserialize_map(PartVisitor)
+    }
+}
+
+/// Builds no map for bare text, which most parts are.
+struct PartVisitor;
+
+impl<'de> Visitor<'de> for PartVisitor {
+    type Value = Part;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Part, A::Error> {
+        let Some((name, value)) = map.next_entry::<String, Value>()? else { return Ok(Map::new().into()) };
+        let mut next = map.next_entry()?;
+        if let ("text", Value::String(text), None) = (&*name, &value, &next) {
+            return Ok(Part::text(text));
+        }
+        let mut fields = Map::from_iter([(name, value)]);
+        while let Some((name, value)) = next {
+            fields.insert(name, value);
+            next = map.next_entry()?;
+        }
+        Ok(fields.into())
     }
 }
 
@@ -275,4 +309,24 @@ impl Usage {
 
 fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     a.into_iter().chain(b).reduce(u64::saturating_add)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_is_read_as_its_map_would_be() {
+        for json in [
+            "{}",
+            r#"{"text":"a"}"#,
+            r#"{"text":1}"#,
+            r#"{"url":"a"}"#,
+            r#"{"text":"a","text":"b"}"#,
+            r#"{"text":"a","mediaType":"text/plain","metadata":{}}"#,
+        ] {
+            let fields: Map<String, Value> = serde_json::from_str(json).unwrap();
+            assert_eq!(serde_json::from_str::<Part>(json).unwrap(), fields.into(), "{json}");
+        }
+    }
 }

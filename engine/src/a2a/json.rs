@@ -37,8 +37,9 @@ pub(crate) fn parse(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> 
         let text = unescape_ascii(bytes).replace(RESERVED_KEY, "\u{ff04}serde_json::private");
         return serde_json::from_str(&mend_surrogates(&text)).map_err(|_| Unreadable::NotJson);
     }
-    serde_json::from_slice(bytes)
-        .or_else(|_| serde_json::from_str(&mend_surrogates(&String::from_utf8_lossy(bytes))))
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    serde_json::from_str(&text)
+        .or_else(|_| serde_json::from_str(&mend_surrogates(&text)))
         .map_err(|_| Unreadable::NotJson)
 }
 
@@ -111,6 +112,9 @@ fn mend_surrogates(text: &str) -> String {
 
 /// Bytes as text, with those that are not UTF-8 written as `\xNN`.
 pub(super) fn printable(bytes: &[u8]) -> String {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.to_owned();
+    }
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());

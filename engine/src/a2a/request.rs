@@ -8,7 +8,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Outgoing, Push, json::Object};
+use super::{
+    Outgoing, Push,
+    json::{Object, printable},
+};
 use crate::projections::{Binding, ContextId, Direction, Evidence, Part, Protocol, Route, TaskId};
 
 const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -166,7 +169,7 @@ struct Envelope<P> {
 impl Request {
     /// What goes on record before it is sent.
     pub fn evidence(&self) -> Evidence {
-        let body = String::from_utf8_lossy(&self.body).into_owned();
+        let body = printable(&self.body);
         Evidence::new(Direction::Sent, format!("{} {}", self.method, self.url), body)
     }
 
@@ -320,6 +323,9 @@ fn spell_push(Push { url, token }: &Push, dialect: Dialect) -> Value {
 /// A part in the fields of a dialect. Fields that A2A does not define are left out, since strict servers reject them.
 fn spell(part: &Part, dialect: Dialect) -> Part {
     const DEFINED: [&str; 7] = ["text", "raw", "url", "data", "metadata", "filename", "mediaType"];
+    if dialect == Dialect::V1 && part.is_bare_text() {
+        return part.clone();
+    }
     let mut fields = part.to_fields();
     if !DEFINED[..4].iter().any(|content| fields.contains_key(*content)) {
         // A kind of part that we do not know, passed on from another agent.
