@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use a2a_ledger_projections::LedgerEvent;
+use serde::de::DeserializeOwned;
 
 use crate::log::{
-    LogError, Result,
+    Entry, LogError, Result,
     frame::Kind,
     hex,
     index::{self, Standing, Tail},
-    store::Table,
-    view::View,
+    store::{RowKey, Table},
+    view::{History, View, unless_erased},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,50 +30,50 @@ pub(super) struct Derived {
     pub content: Content,
     /// Where the records cannot be unsealed, their name and standing are taken on trust from the stored tail.
     pub tail: Tail,
-    pub rows: BTreeMap<(Table, Vec<u8>), Vec<u8>>,
+    pub rows: BTreeMap<(Table, RowKey), Vec<u8>>,
 }
 
-pub(super) fn derive(view: View, stream: u64, stored: Tail) -> Result<Derived> {
+/// `Body` is how much of each step is parsed.
+pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, stored: Tail) -> Result<Derived> {
     let (mut tail, mut rows) = (stored, BTreeMap::new());
-    let last = view.frame(stored.position)?;
-    if last.header.stream != stream {
-        return Err(LogError::BadIndex(Table::Streams.name()));
-    }
-    tail.erased = last.header.kind == Kind::Erasure;
-    let content = if view.keys.is_none() || tail.erased {
-        view.chain(stream, &stored)?;
-        if view.keys.is_some() {
-            let name = match view.ledger_event(&last)? {
+    let frames = view.chain(stream, &stored)?;
+    let erasure = frames.last().filter(|last| last.header.kind == Kind::Erasure);
+    tail.erased = erasure.is_some();
+    let content = match (view.keys, erasure) {
+        (None, None) => Content::Sealed,
+        (None, Some(_)) => Content::Erased,
+        (Some(_), Some(erasure)) => {
+            let name = match view.ledger_event(erasure)? {
                 LedgerEvent::Erased { name, .. } => hex::decode(&name),
                 _ => None,
             };
             tail.name = name.ok_or(LogError::record(stored.position, "is not the erasure that its header claims"))?;
+            Content::Erased
         }
-        if tail.erased { Content::Erased } else { Content::Sealed }
-    } else if stream == 0 {
-        for frame in view.chain(stream, &stored)? {
-            let position = frame.header.position.to_be_bytes().to_vec();
-            rows.extend(index::note(&view.ledger_event(&frame)?).map(|key| ((Table::Notes, key), position)));
+        (Some(_), None) if stream == 0 => {
+            for frame in frames {
+                let position = frame.header.position.to_be_bytes().to_vec();
+                rows.extend(index::note(&view.ledger_event(&frame)?).map(|key| ((Table::Notes, key.into()), position)));
+            }
+            Content::Own
         }
-        Content::Own
-    } else {
-        match view.history_to(stream, &stored) {
-            Ok(history) => {
+        (Some(keys), None) => match unless_erased(keys.key(stream))? {
+            Some(key) => {
+                let history = History::unseal::<Body>(frames, key)?;
                 let state = history.fold()?;
-                (tail.name, tail.standing) = (index::name(view.secrets()?, &state.id), Standing::of(&state));
-                rows.extend(history.rows(view.secrets()?, &state).into_iter().map(|row| (row, Vec::new())));
+                (tail.name, tail.standing) = (index::name(keys.secrets(), &state.id), Standing::of(&state));
+                rows.extend(history.rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
                 Content::Readable
             }
-            Err(LogError::Erased) => view.chain(stream, &stored).map(|_| Content::ErasedSince)?,
-            Err(error) => return Err(error),
-        }
+            None => Content::ErasedSince,
+        },
     };
     if stream == 0 || tail.erased {
         tail.standing = Standing::default();
     }
     if stream > 0 {
-        rows.insert((Table::Names, tail.name.to_vec()), stream.to_be_bytes().to_vec());
+        rows.insert((Table::Names, RowKey::from_slice(&tail.name)), stream.to_be_bytes().to_vec());
     }
-    rows.extend(tail.standing.marks(stream).into_iter().map(|mark| ((Table::Marks, mark), Vec::new())));
+    rows.extend(tail.standing.marks(stream).into_iter().flatten().map(|mark| ((Table::Marks, mark), Vec::new())));
     Ok(Derived { content, tail, rows })
 }

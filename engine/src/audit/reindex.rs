@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use super::derive::{Content, derive};
 use crate::log::{
     LogError, Result, Storage, blocking,
+    body::EventsOnly,
     index::{self, Tail},
     keys::{Entropy, Name},
     lock::WriterLock,
@@ -12,6 +13,9 @@ use crate::log::{
     store::{Order, Table, Transaction},
     view::View,
 };
+
+/// How many tails are held in memory while they are still moving.
+const MOVING_TAILS: usize = if cfg!(test) { 2 } else { 4096 };
 
 /// Throws away the indexes of the ledger in `dir`, rebuilds them from its records, and says how many it read.
 ///
@@ -34,7 +38,7 @@ pub(crate) fn rebuild(storage: &Storage) -> Result<u64> {
         let names = unrecoverable_names(storage.view(tables));
         Table::INDEXES.into_iter().try_for_each(|index| tables.clear(index))?;
         head = storage.view(tables).head()?;
-        (1..=head).try_for_each(|position| extend_tail(storage, tables, position))?;
+        find_tails(storage, tables, head)?;
 
         if let Some(own) = storage.view(tables).tail(0)? {
             fill(storage, tables, 0, own)?;
@@ -65,18 +69,29 @@ fn unrecoverable_names(view: View) -> BTreeMap<u64, Name> {
 }
 
 /// The links are checked afterwards, when each chain is read whole.
-fn extend_tail(storage: &Storage, tables: &mut dyn Transaction, position: u64) -> Result<()> {
-    let view = storage.view(tables);
-    let header = view.frame(position)?.header;
-    if view.tail(header.stream)?.unwrap_or_default().position != header.previous {
-        return Err(LogError::record(position, "forks its conversation's chain"));
+fn find_tails(storage: &Storage, tables: &mut dyn Transaction, head: u64) -> Result<()> {
+    let mut moving = BTreeMap::new();
+    for position in 1..=head {
+        let view = storage.view(tables);
+        let header = view.frame(position)?.header;
+        let before = match moving.insert(header.stream, Tail { position, seq: header.seq, ..Tail::default() }) {
+            Some(before) => before,
+            None => view.tail(header.stream)?.unwrap_or_default(),
+        };
+        if before.position != header.previous {
+            return Err(LogError::record(position, "forks its conversation's chain"));
+        }
+        if moving.len() == MOVING_TAILS || position == head {
+            for (stream, tail) in std::mem::take(&mut moving) {
+                tables.put(Table::Streams, &stream.to_be_bytes(), &tail.to_bytes())?;
+            }
+        }
     }
-    let tail = Tail { position, seq: header.seq, ..Tail::default() };
-    tables.put(Table::Streams, &header.stream.to_be_bytes(), &tail.to_bytes())
+    Ok(())
 }
 
 fn fill(storage: &Storage, tables: &mut dyn Transaction, stream: u64, tail: Tail) -> Result<Content> {
-    let derived = derive(storage.view(tables), stream, tail)?;
+    let derived = derive::<EventsOnly>(storage.view(tables), stream, tail)?;
     tables.put(Table::Streams, &stream.to_be_bytes(), &derived.tail.to_bytes())?;
     derived.rows.iter().try_for_each(|((table, key), value)| tables.put(*table, key, value))?;
     Ok(derived.content)

@@ -13,7 +13,7 @@ use super::{
     derive::{Content, derive},
 };
 use crate::log::{
-    LogError, Reader, Result,
+    Entry, LogError, Reader, Result,
     frame::Hash,
     hex::Hex,
     index,
@@ -157,7 +157,7 @@ impl<'a> Verification<'a> {
             if tail.position > head {
                 return Err(LogError::record(head + 1, "is missing").into());
             }
-            let derived = derive(view, stream, tail)?;
+            let derived = derive::<Entry>(view, stream, tail)?;
             if derived.tail != tail {
                 return Err(LogError::BadIndex(Table::Streams.name()).into());
             }

@@ -9,7 +9,7 @@ use super::{
     index::{self, Standing, Tail, Term},
     keys::{Entropy, Key, Name},
     replicas::Role,
-    store::{Table, Transaction},
+    store::{RowKey, Table, Transaction},
     view::View,
 };
 
@@ -69,7 +69,7 @@ pub(crate) struct Erasure {
     pub seq: u64,
     pub told: Vec<AgentName>,
     /// The rows by which the conversation can be looked up.
-    pub rows: Vec<(Table, Vec<u8>)>,
+    pub rows: Vec<(Table, RowKey)>,
 }
 
 /// The outer error fails the whole transaction. The inner one refuses one request, which has then written nothing.
@@ -203,8 +203,10 @@ impl Appender<'_> {
     fn move_tail(&mut self, header: Header, before: &Tail, after: Tail) -> Result<()> {
         let after = Tail { position: header.position, seq: header.seq, ..after };
         let (old, new) = (before.standing.marks(header.stream), after.standing.marks(header.stream));
-        old.iter().filter(|mark| !new.contains(mark)).try_for_each(|mark| self.tables.remove(Table::Marks, mark))?;
-        new.iter().filter(|mark| !old.contains(mark)).try_for_each(|mark| self.tables.put(Table::Marks, mark, &[]))?;
+        for (old, new) in old.iter().zip(&new).filter(|(old, new)| old != new) {
+            old.iter().try_for_each(|mark| self.tables.remove(Table::Marks, mark))?;
+            new.iter().try_for_each(|mark| self.tables.put(Table::Marks, mark, &[]))?;
+        }
         self.tables.put(Table::Streams, &header.stream.to_be_bytes(), &after.to_bytes())
     }
 }

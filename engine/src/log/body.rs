@@ -1,7 +1,10 @@
 //! A record's body before it is sealed: JSON, compressed with LZ4.
 
+use std::cell::Cell;
+
 use a2a_ledger_projections::{Event, Evidence, Input, Record, Timestamp};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use lz4_flex::block;
+use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 
 use super::{LogError, Result, frame::Header};
 
@@ -9,10 +12,15 @@ use super::{LogError, Result, frame::Header};
 /// format: one changed byte makes every stored record unreadable.
 const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
 const MAX_BYTES: usize = 1 << 30;
-/// Room for most records, so that writing one grows no buffer.
-const USUAL_BYTES: usize = 4096;
+/// The largest [`SCRATCH`] that a thread keeps.
+const KEPT_BYTES: usize = 32 << 10;
 /// How deep `serde_json` will read.
 const MAX_DEPTH: usize = 127;
+
+thread_local! {
+    /// Holds a body's JSON and then its compressed form. Buffers of that size are slow to allocate.
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 /// A step of a conversation, before the log gives it a place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,8 +46,27 @@ impl Entry {
     }
 }
 
+/// An [`Entry`] whose inputs and evidence are passed over, which is quicker to read.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct EventsOnly {
+    rules: u32,
+    #[serde(rename = "inputs")]
+    _inputs: IgnoredAny,
+    events: Vec<Event>,
+    #[serde(rename = "wire", default)]
+    _wire: IgnoredAny,
+}
+
+impl From<EventsOnly> for Entry {
+    fn from(EventsOnly { rules, events, .. }: EventsOnly) -> Self {
+        Self { rules, events, ..Self::default() }
+    }
+}
+
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
-    let mut json = Vec::with_capacity(USUAL_BYTES);
+    let mut json = SCRATCH.take();
+    json.clear();
     serde_json::to_writer(&mut json, body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
     if json.len() > MAX_BYTES {
         return Err(LogError::Unstorable("it is larger than 1 GiB"));
@@ -51,15 +78,24 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8
     if (brackets > MAX_DEPTH || reserved) && serde_json::from_slice::<T>(&json).is_err() {
         return Err(LogError::Unstorable("its JSON is nested too deeply, or uses a reserved key"));
     }
-    Ok(lz4_flex::block::compress_prepend_size_with_dict(&json, DICTIONARY))
+    let length = json.len();
+    json.resize(length + block::get_maximum_output_size(length), 0);
+    let (plain, room) = json.split_at_mut(length);
+    let packed = block::compress_into_with_dict(plain, room, DICTIONARY);
+    let packed = &room[..packed.map_err(|_| LogError::Unstorable("it cannot be compressed"))?];
+    let body = [&(length as u32).to_le_bytes(), packed].concat();
+    if json.capacity() <= KEPT_BYTES {
+        SCRATCH.set(json);
+    }
+    Ok(body)
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
-    let json = lz4_flex::block::uncompressed_size(body)
+    let json = block::uncompressed_size(body)
         .ok()
         .filter(|(size, _)| *size <= MAX_BYTES)
-        .and_then(|(size, packed)| lz4_flex::block::decompress_with_dict(packed, size, DICTIONARY).ok());
+        .and_then(|(size, packed)| block::decompress_with_dict(packed, size, DICTIONARY).ok());
     // The parser's own message may quote content.
-    json.and_then(|json| serde_json::from_slice(&json).ok())
+    json.and_then(|json| serde_json::from_str(str::from_utf8(&json).ok()?).ok())
         .ok_or_else(|| LogError::UnknownFormat(format!("record {position}")))
 }

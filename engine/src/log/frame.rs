@@ -3,7 +3,7 @@
 use a2a_ledger_projections::Timestamp;
 use chacha20poly1305::{
     KeyInit, XChaCha20Poly1305,
-    aead::{Aead, Payload},
+    aead::{Aead, AeadInOut, Payload},
 };
 
 use super::{
@@ -16,6 +16,7 @@ const VERSION: u8 = 1;
 const HEADER: usize = 42;
 const SEALED: usize = HEADER + 32;
 const NONCE: usize = 24;
+const TAG: usize = 16;
 
 pub(crate) type Hash = [u8; 32];
 
@@ -71,11 +72,11 @@ pub(crate) struct Frame {
 impl Frame {
     pub fn seal(header: Header, parent: &Hash, key: &Key, nonce: [u8; NONCE], body: &[u8]) -> Result<Self> {
         let clear = header.to_bytes();
-        let ciphertext = XChaCha20Poly1305::new(key.bytes().into())
-            .encrypt(&nonce.into(), Payload { msg: body, aad: &clear })
-            .map_err(|_| LogError::Unstorable("it is too large to seal"))?;
-        let mut frame =
-            Self { header, link: Hash::default(), bytes: [&clear[..], &[0; 32], &nonce, &ciphertext].concat() };
+        let mut bytes = [&clear[..], &Hash::default(), &nonce, body, &[0; TAG]].concat();
+        let (body, room) = bytes[SEALED + NONCE..].split_at_mut(body.len());
+        let tag = XChaCha20Poly1305::new(key.bytes().into()).encrypt_inout_detached(&nonce.into(), &clear, body.into());
+        room.copy_from_slice(&tag.map_err(|_| LogError::Unstorable("it is too large to seal"))?);
+        let mut frame = Self { header, link: Hash::default(), bytes };
         frame.link = header.link(parent, &frame.digest());
         frame.bytes[HEADER..SEALED].copy_from_slice(&frame.link);
         Ok(frame)

@@ -8,12 +8,12 @@ use unicode_normalization::UnicodeNormalization;
 use super::{
     LogError, Result, hosted,
     keys::{Name, Secrets},
-    store::{Fields, Table},
+    store::{Fields, RowKey, Table},
 };
 
 /// Ids are random, so one sorted index of them would dirty a page for each. They are sorted within epochs of
-/// 2^13 records instead: a commit touches few pages, and a lookup asks each epoch.
-const EPOCH_BITS: u32 = 13;
+/// 2^15 records instead: a fold of the journal touches few pages, and a lookup asks each epoch.
+const EPOCH_BITS: u32 = 15;
 
 /// The first byte of a row in [`Table::Marks`].
 #[derive(Clone, Copy)]
@@ -58,8 +58,14 @@ pub(crate) fn number(table: Table, bytes: &[u8]) -> Result<u64> {
 }
 
 /// The start of the keys in [`Table::Ids`] of one id in one epoch.
-pub(crate) fn id_prefix(epoch: u64, hash: &[u8]) -> Vec<u8> {
-    [&epoch.to_be_bytes()[4..], hash].concat()
+pub(crate) fn id_prefix(epoch: u64, hash: &[u8]) -> RowKey {
+    join([&epoch.to_be_bytes()[4..], hash])
+}
+
+fn join<const N: usize>(fields: [&[u8]; N]) -> RowKey {
+    let mut key = RowKey::new();
+    fields.into_iter().for_each(|field| key.extend_from_slice(field));
+    key
 }
 
 pub(crate) fn id_hash(secrets: &Secrets, id: &str) -> [u8; 8] {
@@ -71,7 +77,7 @@ pub(crate) enum Term {
     Subject(Name),
     Id([u8; 8]),
     /// A context that an agent named. The hash is the id's and then the agent's.
-    Context(Vec<u8>, AgentName),
+    Context(RowKey, AgentName),
 }
 
 impl Term {
@@ -83,7 +89,7 @@ impl Term {
                     terms.extend(subjects.iter().map(|text| Self::Subject(subject(secrets, text))));
                 }
                 Event::ContextNamed { agent, id: context, .. } => {
-                    let hash = [&id_hash(secrets, context)[..], &secrets.hash::<4>(b'a', agent)].concat();
+                    let hash = join([&id_hash(secrets, context), &secrets.hash::<4>(b'a', agent)]);
                     terms.push(Self::Context(hash, agent.clone()));
                 }
                 Event::Hosted(HostEvent::MessageReceived { key, .. }) => {
@@ -100,13 +106,13 @@ impl Term {
     }
 
     /// Its table and key, when it comes from the record at `position`. The value is empty.
-    pub fn row(&self, stream: u64, position: u64) -> (Table, Vec<u8>) {
+    pub fn row(&self, stream: u64, position: u64) -> (Table, RowKey) {
         let (table, mut key) = match self {
-            Self::Subject(hash) => (Table::Subjects, hash.to_vec()),
+            Self::Subject(hash) => (Table::Subjects, join([hash])),
             Self::Id(hash) => (Table::Ids, id_prefix(epoch(position), hash)),
             Self::Context(hash, _) => (Table::Ids, id_prefix(epoch(position), hash)),
         };
-        key.extend(stream.to_be_bytes());
+        key.extend_from_slice(&stream.to_be_bytes());
         (table, key)
     }
 }
@@ -163,16 +169,15 @@ impl Standing {
         }
     }
 
-    /// Its keys in [`Table::Marks`].
-    pub fn marks(&self, stream: u64) -> Vec<Vec<u8>> {
-        let key = |mark: Mark, order: &[u8]| [&[mark as u8], order, &stream.to_be_bytes()].concat();
+    /// Its key in [`Table::Marks`] for each kind of mark, if it has that mark.
+    pub fn marks(&self, stream: u64) -> [Option<RowKey>; 3] {
+        let key = |mark: Mark, order: &[u8]| join([&[mark as u8], order, &stream.to_be_bytes()]);
         let open = self.status == Self::code(Status::Open);
-        let marks = [
+        [
             self.attention.then(|| key(Mark::Attention, &[])),
             self.busy.then(|| key(Mark::Busy, &[])),
             open.then(|| key(Mark::Deadline, &self.deadline.as_millis().to_be_bytes())),
-        ];
-        marks.into_iter().flatten().collect()
+        ]
     }
 }
 

@@ -94,7 +94,7 @@ fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
         for row in view.tables.rows(table, &[]).take(if missed.is_empty() { 0 } else { usize::MAX }) {
             let (key, _) = row?;
             if let Some(erasure) = missed.get_mut(&index::number(table, &key)?) {
-                erasure.rows.push((table, key));
+                erasure.rows.push((table, key.into()));
             }
         }
     }

@@ -2,6 +2,8 @@
 
 use std::ops::Bound;
 
+use smallvec::SmallVec;
+
 use super::{
     Result,
     keys::Name,
@@ -42,6 +44,8 @@ impl Table {
 }
 
 pub(crate) type Row = (Vec<u8>, Vec<u8>);
+/// A row's key. Nearly all are short enough to need no allocation.
+pub(crate) type RowKey = SmallVec<[u8; 32]>;
 pub(crate) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use super::{
     index::{self, Mark, Tail, Term},
     keys::{Key, KeyStore, LedgerId, Secrets},
     storage::{INCOMING, MOVED},
-    store::{Fields, Hint, Order, Row, Snapshot, Table},
+    store::{Fields, Hint, Order, Row, RowKey, Snapshot, Table},
     writer::MAX_BATCH,
 };
 
@@ -33,6 +33,12 @@ pub(crate) struct History {
 }
 
 impl History {
+    /// Reads each body of a checked chain as a `Body`.
+    pub fn unseal<Body: DeserializeOwned + Into<Entry>>(frames: Vec<Frame>, key: Key) -> Result<Self> {
+        let records = frames.iter().map(|frame| Ok(unseal::<Body>(frame, &key)?.into().into_record(frame.header)));
+        Ok(Self { records: records.collect::<Result<_>>()?, frames, key })
+    }
+
     pub fn fold(&self) -> Result<Conversation> {
         let mut state = Conversation::default();
         for record in &self.records {
@@ -43,13 +49,13 @@ impl History {
     }
 
     /// The keys of the rows by which the conversation can be looked up. `state` is its fold.
-    pub fn rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, Vec<u8>)> {
+    pub fn rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
         let rows = self.records.iter().flat_map(|record| {
             Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
         });
         let tasks = self.records.first().into_iter().flat_map(|first| {
             let rows = hosted::task_rows(secrets, state).into_iter();
-            rows.map(|row| (Table::Subjects, hosted::in_stream(&row, first.stream)))
+            rows.map(|row| (Table::Subjects, hosted::in_stream(&row, first.stream).into()))
         });
         rows.chain(tasks).collect()
     }
@@ -186,14 +192,9 @@ impl<'a> View<'a> {
     }
 
     pub fn history(self, stream: u64) -> Result<History> {
-        self.history_to(stream, &self.known_tail(stream)?)
-    }
-
-    pub fn history_to(self, stream: u64, tail: &Tail) -> Result<History> {
+        let tail = self.known_tail(stream)?;
         let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key(stream)? };
-        let frames = self.chain(stream, tail)?;
-        let records = frames.iter().map(|frame| record(frame, &key)).collect::<Result<_>>()?;
-        Ok(History { frames, records, key })
+        History::unseal::<Entry>(self.chain(stream, &tail)?, key)
     }
 
     pub fn state(self, stream: u64) -> Result<Conversation> {

@@ -150,13 +150,15 @@ impl Store for Journaled {
 
     fn append(&self, work: Work) -> Result<()> {
         self.commit(|writing, before| {
-            let mut draft = Draft::after(before, writing.journal.as_ref().map_or(0, Journal::room));
+            let mut draft = Draft::after(before);
             work(&mut draft)?;
-            match (draft.commit, &mut writing.journal) {
-                (Some(commit), _) if commit.is_empty() => Ok(draft.tables),
-                (Some(commit), Some(journal)) => journal.append(&commit).map(|()| draft.tables),
-                (_, Some(journal)) => self.fold(&draft.tables, Some(journal), &mut |_| Ok(())),
-                (_, none @ None) => {
+            match &mut writing.journal {
+                _ if draft.size() == 0 => Ok(draft.tables),
+                Some(journal) if draft.size() <= journal.room() => {
+                    draft.lend(|commit| journal.append(commit)).map(|()| draft.tables)
+                }
+                Some(journal) => self.fold(&draft.tables, Some(journal), &mut |_| Ok(())),
+                none @ None => {
                     let journal = none.insert(Journal::create(&*self.disk, writing.fresh)?);
                     // redb keeps its last two commits, and damage can make it take the older. With a lap named in
                     // both, the journal then shows as newer than the log instead of being passed over.

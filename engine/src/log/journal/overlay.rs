@@ -2,28 +2,61 @@
 
 use std::{
     collections::BTreeMap,
-    ops::Bound,
+    ops::{Bound, Range},
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
 };
 
 use crate::log::{
     LogError, Result,
-    store::{Fields, Order, Row, Snapshot, Span, Table, Transaction},
+    store::{Fields, Order, Row, RowKey, Snapshot, Span, Table, Transaction},
 };
 
 /// In place of a value's length in the journal.
 const REMOVED: u32 = u32::MAX;
 
-/// What each commit made of one row, oldest first. None is a removal.
-type Versions = Vec<(u64, Option<Vec<u8>>)>;
 /// A table, a key, and its value or None for a removal.
 type Change<'a> = (Table, &'a [u8], Option<&'a [u8]>);
-type Tables = [BTreeMap<Vec<u8>, Versions>; Table::ALL.len()];
+
+/// What one commit made of one row.
+struct Version {
+    commit: u64,
+    /// Where it is in [`Rows::bytes`]. None is a removal.
+    value: Option<Range<usize>>,
+    /// The one before it, in [`Rows::versions`].
+    earlier: Option<usize>,
+}
+
+/// Every change of a lap. They share a few buffers, so that a change allocates nothing and a lap is freed at once.
+#[derive(Default)]
+struct Rows {
+    /// One after another, in the journal's form.
+    bytes: Vec<u8>,
+    versions: Vec<Version>,
+    /// Each row's latest version.
+    tables: [BTreeMap<RowKey, usize>; Table::ALL.len()],
+}
+
+impl Rows {
+    /// Those of `rows` that had been changed by `commit`, with what they had become.
+    fn as_of<'a>(
+        &'a self,
+        commit: u64,
+        rows: impl Iterator<Item = (&'a RowKey, &'a usize)>,
+    ) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+        rows.filter_map(move |(key, latest)| {
+            let mut version = &self.versions[*latest];
+            while version.commit > commit {
+                version = &self.versions[version.earlier?];
+            }
+            Some((&key[..], version.value.clone().map(|value| &self.bytes[value])))
+        })
+    }
+}
 
 /// The changes up to one commit. Clones share their rows, and see none of the commits that are added later.
 #[derive(Clone, Default)]
 pub(super) struct Changes {
-    tables: Arc<RwLock<Tables>>,
+    rows: Arc<RwLock<Rows>>,
     commit: u64,
 }
 
@@ -34,9 +67,14 @@ impl Changes {
     }
 
     pub fn set(&mut self, table: Table, key: &[u8], value: Option<&[u8]>) {
-        let version = (self.commit, value.map(<[u8]>::to_vec));
-        let mut tables = self.tables.write().unwrap_or_else(PoisonError::into_inner);
-        tables[table as usize].entry(key.to_vec()).or_insert_with(|| Vec::with_capacity(1)).push(version);
+        let Rows { bytes, versions, tables } = &mut *self.rows.write().unwrap_or_else(PoisonError::into_inner);
+        let lengths = [key.len() as u32, value.map_or(REMOVED, |value| value.len() as u32)].map(u32::to_be_bytes);
+        for field in [&[table as u8], lengths.as_flattened(), key, value.unwrap_or_default()] {
+            bytes.extend_from_slice(field);
+        }
+        let earlier = tables[table as usize].insert(RowKey::from_slice(key), versions.len());
+        let value = value.map(|value| bytes.len() - value.len()..bytes.len());
+        versions.push(Version { commit: self.commit, value, earlier });
     }
 
     /// Adds a commit that a [`Draft`] wrote.
@@ -57,8 +95,9 @@ impl Changes {
 
     /// Writes the last version of each row, in the order of the keys.
     pub fn fold_into(&self, database: &mut dyn Transaction) -> Result<()> {
-        for (table, rows) in Table::ALL.into_iter().zip(&*self.tables()) {
-            self.visible(rows.iter()).try_for_each(|(key, value)| match value {
+        let rows = self.rows();
+        for (table, changed) in Table::ALL.into_iter().zip(&rows.tables) {
+            rows.as_of(self.commit, changed.iter()).try_for_each(|(key, value)| match value {
                 Some(value) => database.put(table, key, value),
                 None => database.remove(table, key),
             })?;
@@ -66,28 +105,27 @@ impl Changes {
         Ok(())
     }
 
-    fn tables(&self) -> RwLockReadGuard<'_, Tables> {
-        self.tables.read().unwrap_or_else(PoisonError::into_inner)
+    fn rows(&self) -> RwLockReadGuard<'_, Rows> {
+        self.rows.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Those of `rows` that had been changed by this commit, with what they had become.
-    fn visible<'a>(
-        &self,
-        rows: impl Iterator<Item = (&'a Vec<u8>, &'a Versions)>,
-    ) -> impl Iterator<Item = (&'a Vec<u8>, &'a Option<Vec<u8>>)> {
-        rows.filter_map(|(key, versions)| Some((key, &versions.iter().rfind(|(at, _)| *at <= self.commit)?.1)))
+    /// What a row has become, if it was changed.
+    fn get(&self, table: Table, key: &[u8]) -> Option<Option<Vec<u8>>> {
+        let rows = self.rows();
+        let (_, value) = rows.as_of(self.commit, rows.tables[table as usize].get_key_value(key).into_iter()).next()?;
+        Some(value.map(<[u8]>::to_vec))
     }
 
     /// The changes from one end of `span`, as far as it takes to find `limit` that are not removals.
     fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
-        let (tables, mut found) = (self.tables(), 0);
-        let mut range = tables[table as usize].range::<[u8], _>(span);
-        let rows = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
-        let wanted = self.visible(rows).take_while(|(_, value)| {
+        let (rows, mut found) = (self.rows(), 0);
+        let mut range = rows.tables[table as usize].range::<[u8], _>(span);
+        let range = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
+        let wanted = rows.as_of(self.commit, range).take_while(|(_, value)| {
             found += usize::from(value.is_some());
             found <= limit
         });
-        wanted.map(|(key, value)| (key.clone(), value.clone())).collect()
+        wanted.map(|(key, value)| (key.to_vec(), value.map(<[u8]>::to_vec))).collect()
     }
 }
 
@@ -109,12 +147,7 @@ fn is_empty(span: Span) -> bool {
 
 impl Snapshot for Overlay {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let tables = self.changes.tables();
-        if let Some((_, value)) = self.changes.visible(tables[table as usize].get_key_value(key).into_iter()).next() {
-            return Ok(value.clone());
-        }
-        drop(tables);
-        self.base.get(table, key)
+        self.changes.get(table, key).map_or_else(|| self.base.get(table, key), Ok)
     }
 
     fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
@@ -149,26 +182,25 @@ impl Snapshot for Overlay {
 /// A commit in the making.
 pub(super) struct Draft {
     pub tables: Overlay,
-    /// Its form in the journal, unless that has outgrown `room`.
-    pub commit: Option<Vec<u8>>,
-    room: usize,
+    /// Where its changes start in [`Rows::bytes`].
+    start: usize,
 }
 
 impl Draft {
-    pub fn after(mut tables: Overlay, room: usize) -> Self {
+    pub fn after(mut tables: Overlay) -> Self {
         tables.changes.advance();
-        Self { tables, commit: Some(Vec::new()), room }
+        let start = tables.changes.rows().bytes.len();
+        Self { tables, start }
     }
 
-    fn set(&mut self, table: Table, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        self.tables.changes.set(table, key, value);
-        let lengths = [key.len() as u32, value.map_or(REMOVED, |value| value.len() as u32)].map(u32::to_be_bytes);
-        let fields = [&[table as u8], lengths.as_flattened(), key, value.unwrap_or_default()];
-        self.commit.take_if(|commit| commit.len() + fields.iter().map(|field| field.len()).sum::<usize>() > self.room);
-        if let Some(commit) = &mut self.commit {
-            fields.into_iter().for_each(|field| commit.extend_from_slice(field));
-        }
-        Ok(())
+    /// The length of its form in the journal.
+    pub fn size(&self) -> usize {
+        self.tables.changes.rows().bytes.len() - self.start
+    }
+
+    /// Lends its form in the journal. Readers are not held up meanwhile.
+    pub fn lend<T>(&self, borrower: impl FnOnce(&[u8]) -> T) -> T {
+        borrower(&self.tables.changes.rows().bytes[self.start..])
     }
 }
 
@@ -188,11 +220,13 @@ impl Snapshot for Draft {
 
 impl Transaction for Draft {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
-        self.set(table, key, Some(value))
+        self.tables.changes.set(table, key, Some(value));
+        Ok(())
     }
 
     fn remove(&mut self, table: Table, key: &[u8]) -> Result<()> {
-        self.set(table, key, None)
+        self.tables.changes.set(table, key, None);
+        Ok(())
     }
 
     fn clear(&mut self, table: Table) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use a2a_ledger_projections::{Event, Status};
 
-use crate::log::{Entry, LogError, body, frame::Frame, hex, keys::Key, view};
+use crate::log::{Entry, LogError, body, frame::Frame, hex, index, keys::Key, view};
 
 const RECORD: &str = "\
     0101000000000000000700000000000000050000000000000001000000000000000000000000000003e8\
@@ -25,11 +25,18 @@ fn the_dictionary_is_frozen() {
 }
 
 #[test]
+fn the_length_of_an_epoch_is_frozen() {
+    assert_eq!([32_767, 32_768, 65_535].map(index::epoch), [0, 1, 1]);
+}
+
+#[test]
 fn what_a_later_release_adds_stops_the_reader() {
     for later in
         [r#"{"rules":1,"inputs":[],"events":[{"teleported":{}}]}"#, r#"{"rules":1,"inputs":[],"events":[],"more":1}"#]
     {
         let body = body::encode(&serde_json::from_str::<serde_json::Value>(later).unwrap()).unwrap();
-        assert_eq!(body::decode::<Entry>(7, &body).unwrap_err(), LogError::UnknownFormat("record 7".to_owned()));
+        let unknown = Some(LogError::UnknownFormat("record 7".to_owned()));
+        assert_eq!(body::decode::<Entry>(7, &body).err(), unknown);
+        assert_eq!(body::decode::<body::EventsOnly>(7, &body).err(), unknown);
     }
 }

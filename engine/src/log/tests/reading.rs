@@ -46,7 +46,7 @@ async fn ids_are_found_in_every_epoch() {
     Scribe::finished(&log, "early").await.unwrap();
     let filler = (0..256).map(async |n| {
         let mut scribe = Scribe::open(&log, &format!("f{n}"), 1).await.unwrap();
-        for _ in 0..32 {
+        for _ in 0..128 {
             scribe.write(Vec::new()).await.unwrap();
         }
     });
