@@ -132,6 +132,7 @@ struct Platter {
     synced: Layer,
     changes_left: Option<usize>,
     syncs: usize,
+    fails_next_sync: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -149,6 +150,11 @@ impl Flaky {
 
     pub fn fail_after(&self, changes: usize) {
         self.0.lock().unwrap().changes_left = Some(changes);
+    }
+
+    /// The next sync of a file fails and stores nothing. All else goes on working.
+    pub fn fail_next_sync(&self) {
+        self.0.lock().unwrap().fails_next_sync = true;
     }
 
     pub fn syncs(&self) -> usize {
@@ -236,6 +242,9 @@ impl DiskFile for FlakyFile {
 
     fn sync(&self) -> io::Result<()> {
         let mut platter = self.0.change()?;
+        if std::mem::take(&mut platter.fails_next_sync) {
+            return Err(io::Error::other("the sync failed"));
+        }
         platter.synced.contents[self.1] = platter.written.contents[self.1].clone();
         platter.syncs += 1;
         Ok(())

@@ -71,6 +71,30 @@ async fn a_commit_is_one_sync() {
     assert_eq!(disk.syncs(), before + 1);
 }
 
+#[tokio::test]
+async fn a_commit_whose_sync_failed_is_not_served_from_the_cache() {
+    let mut random = StdRng::seed_from_u64(1);
+    for (starts_a_lap, length) in [(false, 1), (false, 5000), (true, 1), (true, 5000)] {
+        let disk = Flaky::default();
+        let log = disk.open(1).await.unwrap();
+        let mut trip = Scribe::open(&log, "trip", 1).await.unwrap();
+        trip.send("flights", "kept").await.unwrap();
+        if starts_a_lap {
+            log.reader().0.store.write(&mut |_| Ok(())).unwrap();
+        }
+        disk.fail_next_sync();
+        let noise: String = (0..length).map(|_| random.random_range('0'..='z')).collect();
+        assert!(trip.send("flights", noise).await.is_err());
+
+        let head = |disk: &Flaky| Reader::open(directory_of(&disk.files()).path()).and_then(|reader| reader.head());
+        let cached = disk.restarted(false);
+        assert_eq!((head(&cached), head(&disk.restarted(true))), (Ok(2), Ok(2)));
+        let mut trip = Scribe::load(&cached.open(2).await.unwrap(), "trip").await.unwrap();
+        trip.send("flights", "later").await.unwrap();
+        assert_eq!((trip.state.turns.len(), head(&cached.restarted(true))), (2, Ok(3)));
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn an_outside_reader_sees_all_that_was_acknowledged_as_the_journal_goes_round() {
     let dir = tempfile::tempdir().unwrap();
