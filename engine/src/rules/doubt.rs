@@ -1,6 +1,6 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
-use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
+use super::{Ack, Refusal, Step, Verdict, address::is_repeat, is_address_guessed, tasks::has_moved_on};
 use crate::projections::{
     AnomalyKind, Ending, Event, Finding, OnDoubt, Origin, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
     TurnNumber,
@@ -52,11 +52,23 @@ impl Step<'_> {
             _ => false,
         };
         if permitted && !called_off && !refused && turn.doubts() <= MOST_RESENDS {
-            self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+            self.send_again(number);
         } else if settled || permitted || !self.state.is_open() || *finding == Finding::Unsupported {
             self.escalate(number, Reason::InDoubt);
         }
         Some(())
+    }
+
+    /// A guessed address may lack the context or the task that the turn was waiting for, so a new turn takes over.
+    fn send_again(&mut self, number: TurnNumber) {
+        if !self.state.turn(number).is_some_and(is_address_guessed) {
+            self.close_escalation(number);
+            self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+        } else if self.redirect(number).is_some() {
+            self.drop_turn(number);
+        } else {
+            self.escalate(number, Reason::InDoubt);
+        }
     }
 
     /// The query bears the agent's error out. If that is because the task has ended, the message starts a new one.
@@ -76,8 +88,7 @@ impl Step<'_> {
         match (resolution, turn.phase) {
             (Resolution::Resend, Phase::Doubt { .. }) => {
                 self.require_open()?;
-                self.close_escalation(number);
-                self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+                self.send_again(number);
             }
             (Resolution::Resend, Phase::Lost) if turn.secret => return Err(Refusal::SecretNotStored { turn: number }),
             (Resolution::Resend, Phase::Lost) => {

@@ -25,6 +25,7 @@ mod summary;
 mod tasks;
 
 pub(crate) use accept::conceal;
+pub(crate) use delivery::is_address_guessed;
 pub(crate) use questions::Consultation;
 pub use refusal::Refusal;
 pub(crate) use tasks::PATIENCE;

@@ -10,10 +10,10 @@ use crate::{
     Error,
     a2a::{Call, Feed, Located, Observed, ReadError, Request, Sought},
     projections::{
-        AgentName, CancelReply, Conversation, Evidence, Input, Reply, TaskId, TaskReport, TaskStatus, TurnNumber,
-        Update,
+        AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, TaskStatus,
+        TurnNumber, Update,
     },
-    rules::{Consultation, plan::Work},
+    rules::{Consultation, is_address_guessed, plan::Work},
 };
 
 /// A stream that has been silent for this long may have hung, so the task is read beside it.
@@ -79,7 +79,7 @@ impl Round {
                     context: turn.envelope.as_ref()?.context_id.clone(),
                     first_sent: turn.accepted_at,
                 };
-                Box::pin(self.search(*number, sought))
+                Box::pin(self.search(*number, sought, is_address_guessed(turn)))
             }
             Work::Follow(_, task) => Box::pin(self.follow(task.clone(), hearing)),
             Work::Cancel(agent, task) => {
@@ -125,7 +125,7 @@ impl Round {
         }
     }
 
-    async fn search(self, turn: TurnNumber, sought: Sought) -> Done {
+    async fn search(self, turn: TurnNumber, mut sought: Sought, guessed: bool) -> Done {
         self.wait().await;
         for lead in self.prompt.leads().iter().filter(|_| sought.task.is_none()) {
             let _slot = self.link.slot().await;
@@ -139,8 +139,11 @@ impl Round {
         // A listing is one scan shared by all who wait for it, so it takes no slot of theirs.
         let _slot = if sought.task.is_some() { self.link.slot().await } else { None };
         let asked_at = self.clock.read();
-        let Observed { value: finding, wire } = self.link.client.search(&sought, &self.call).await;
-        observed(Input::Searched { turn, asked_at, finding }, wire)
+        let mut seen = self.link.client.search(&sought, &self.call).await;
+        if guessed && matches!(seen.value, Finding::Absent(_)) && sought.context.take().is_some() {
+            seen = self.link.client.search(&sought, &self.call).await;
+        }
+        observed(Input::Searched { turn, asked_at, finding: seen.value }, seen.wire)
     }
 
     /// Subscribing comes only after a poll, so a stream that keeps breaking cannot outrun the pace.
