@@ -95,6 +95,20 @@ impl File {
 }
 
 impl Platter {
+    /// A disk on which these files are durable.
+    pub fn holding(files: impl IntoIterator<Item = (&'static str, Vec<u8>)>) -> Self {
+        let mut disk = Self::default();
+        for (name, bytes) in files {
+            let mut image = Image { size: bytes.len() as u64, ..Image::default() };
+            for (number, page) in (0..).zip(bytes.chunks(PAGE)).filter(|(_, page)| *page != [0; PAGE]) {
+                image.page_mut(number)[..page.len()].copy_from_slice(page);
+            }
+            disk.names.insert(name.to_owned(), disk.files.len());
+            disk.files.push(File { cached: image.clone(), durable: image, dirty: BTreeSet::new() });
+        }
+        disk
+    }
+
     pub fn lose_power(&mut self, env: &mut Env) {
         self.files.iter_mut().for_each(|file| file.lose_power(env));
         if let Some(names) = env.dice.pick(std::mem::take(&mut self.survivors)) {

@@ -10,6 +10,7 @@ mod disk;
 pub mod fuzz;
 mod network;
 mod process;
+mod restore;
 mod scenario;
 mod settle;
 mod tally;

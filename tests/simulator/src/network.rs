@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::{
-    agent::{Call, Frame, Message},
+    agent::{Call, Frame, Message, rest},
     world::{Sim, World, sleep},
 };
 
@@ -23,6 +23,10 @@ pub struct Sent {
     pub message: Message,
     pub at: u64,
     pub wall: Timestamp,
+    /// It left after a backup that has since been restored.
+    pub forgotten: bool,
+    /// Even its turn came after that backup, so the log cannot know of it.
+    pub orphaned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,7 +75,8 @@ impl Sim {
         let (line, mut frames) = mpsc::unbounded_channel();
         let Some((mishap, latency)) = self.world().depart(&request, line) else { return pending().await };
         let broken = || Err(TransportError::Broken("connection reset".to_owned()));
-        let first = frames.recv().await;
+        let spell = if rest::is_used_by(&request) { rest::from_json_rpc } else { std::convert::identity };
+        let first = frames.recv().await.map(spell);
         sleep(latency).await;
         self.step().await;
         match (mishap, first) {
@@ -87,7 +92,7 @@ impl Sim {
                 };
                 let ending = mishap.filter(|mishap| *mishap != Mishap::Delayed);
                 let cut = ending.map(|ending| (self.world().env.dice.spread(11) as usize, ending));
-                let mut download = Download { sim: self.clone(), frames, chunks: VecDeque::new(), cut };
+                let mut download = Download { sim: self.clone(), frames, spell, chunks: VecDeque::new(), cut };
                 download.queue(&first);
                 let body = stream::unfold(download, async |mut download| Some((download.next().await?, download)));
                 let response = Response::builder().status(status).header(header::CONTENT_TYPE, media_type);
@@ -126,7 +131,11 @@ impl World {
         }
         let call = Call::read(request);
         if let (Call::Send { message, .. }, false) = (&call, mishap == Some(Mishap::Refused)) {
-            self.sent.push(Sent { agent, message: message.clone(), at: env.now, wall: env.wall() });
+            let (message, at, wall) = (message.clone(), env.now, env.wall());
+            self.sent.push(Sent { agent, message, at, wall, forgotten: false, orphaned: false });
+            if rest::is_used_by(request) {
+                env.count("network: a message goes by HTTP+JSON");
+            }
         }
         let delay = match mishap {
             Some(Mishap::Refused | Mishap::Throttled | Mishap::RequestLost | Mishap::ResetBefore) => None,
@@ -155,6 +164,8 @@ fn from_proxy(status: u16) -> Response<Body> {
 struct Download {
     sim: Sim,
     frames: mpsc::UnboundedReceiver<Frame>,
+    /// Puts a frame in the form of the request's binding.
+    spell: fn(Frame) -> Frame,
     chunks: VecDeque<Bytes>,
     /// After how many more bytes it goes wrong, and how.
     cut: Option<(usize, Mishap)>,
@@ -181,7 +192,7 @@ impl Download {
             _ => {}
         }
         if self.chunks.is_empty() {
-            let frame = self.frames.recv().await?;
+            let frame = (self.spell)(self.frames.recv().await?);
             self.sim.step().await;
             self.queue(&frame);
         }

@@ -62,6 +62,7 @@ impl Sim {
                 .cancel_timeout(policy.cancel_timeout)
                 .context_id(policy.context_id)
                 .context_scope(policy.context_scope);
+            let settings = if agent.pushes { settings.push_url("http://ledger/push") } else { settings };
             builder = builder.agent(agent.name, policy.context_ttl.into_iter().fold(settings, Agent::context_ttl));
         }
         for (question, fact) in RULED_QUESTIONS {

@@ -81,23 +81,39 @@ fn brew_storm(env: &mut Env) {
     }
 }
 
-/// A life that ends at a random step or time, followed by a while with no process.
+/// A life that ends at a random step or time, followed by a while with no process. Some are cut back to a backup.
 fn doomed_life(sim: &Sim, mode: Mode) {
-    let (fate, span, orderly) = {
+    let (fate, mut fuse, span, orderly, backs_up) = {
         let env = &mut sim.world().env;
         let fate = env.dice.one_of([Fate::Kill, Fate::Kill, Fate::PowerLoss, Fate::PowerLoss, Fate::PowerLoss]);
         let first = env.dice.one_of([fate, fate, fate, fate, Fate::FailedSync, Fate::FullDisk]);
         let steps = if env.dice.percent(20) { env.dice.spread(6) } else { env.dice.within(0..300) };
-        env.fuse = Some((steps, first));
-        (fate, env.dice.within(0..5000), env.dice.percent(30))
+        (fate, Some((steps, first)), env.dice.within(0..5000), env.dice.percent(30), env.dice.percent(12))
     };
+    // The steps of a life with a backup are counted from there, so that it gets that far.
+    sim.world().env.fuse = fuse.take_if(|_| !backs_up);
+    let mut backup = None;
     sim.live(mode, async |ledger: &Ledger| {
+        // Turns pile up behind a pause, so that the backup has some that are sent only after it.
+        let paused = backs_up.then(|| sim.world().env.dice.one_of(AGENTS));
+        paused.iter().for_each(|agent| ledger.pause(agent).expect("it is configured"));
         let mut tasks: JoinSet<()> = users::start(sim, ledger);
         let recovering = ledger.clone();
         tasks.spawn(async move { drop(recovering.recover().await) });
         sleep(span).await;
         if let Ok(checkpoint) = ledger.reader().checkpoint() {
             sim.world().checkpoints.push(checkpoint);
+        }
+        if let Some(agent) = paused {
+            // A user would repeat a command that the restore had lost, and that is sent again by design. So the users
+            // stop here, and what they have asked for is given time to reach the log.
+            drop(tasks);
+            sleep(1).await;
+            backup = sim.back_up(ledger);
+            sim.world().env.fuse = fuse;
+            ledger.resume(agent).expect("it is configured");
+            let _latecomers = sim.send_in_vain(ledger);
+            sleep(span).await;
         }
         if orderly {
             sim.world().env.excused = true;
@@ -108,6 +124,7 @@ fn doomed_life(sim: &Sim, mode: Mode) {
         }
         sim.world().env.struck = Some(fate);
     });
+    backup.into_iter().for_each(|backup| sim.restore(backup));
     let world = &mut *sim.world();
     if world.env.struck == Some(Fate::Kill) {
         world.env.count("process: killed");

@@ -34,6 +34,7 @@ const EXPECTED: &[&str] = &[
     "engine: cancel unconfirmed",
     "engine: context restarted",
     "engine: doubt after a crash",
+    "engine: doubt after a restore",
     "engine: doubt escalated",
     "engine: doubt found at the agent",
     "engine: doubt inferred to have run",
@@ -48,10 +49,13 @@ const EXPECTED: &[&str] = &[
     "log: journal left by a crash",
     "log: journal starts another lap",
     "log: read as it was left",
+    "network: a message goes by HTTP+JSON",
     "process: died while opening",
     "process: killed",
     "process: lost power",
     "process: shut down",
+    "restore: forgets that a turn was sent",
+    "restore: forgets a whole turn",
     "user: abandons",
     "user: erases",
     "user: races",
@@ -89,6 +93,7 @@ impl Tally {
 fn path(cause: &Input, event: &Event) -> Option<&'static str> {
     Some(match (cause, event) {
         (Input::Recovered, Event::DoubtRaised { .. }) => "engine: doubt after a crash",
+        (Input::Restored { .. }, Event::DoubtRaised { .. }) => "engine: doubt after a restore",
         (Input::Searched { finding: Finding::Found(_), .. }, Event::TurnLinked { .. }) => {
             "engine: doubt found at the agent"
         }

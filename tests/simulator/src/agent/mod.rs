@@ -1,6 +1,7 @@
 //! Agents that behave as the real SDKs were measured to, and that remember exactly what they were made to do.
 
 mod plan;
+pub mod rest;
 mod wire;
 mod work;
 
@@ -45,6 +46,10 @@ pub struct Agent {
     pub streams: bool,
     /// Its card says 1.0, whatever it speaks.
     pub boasts: bool,
+    /// Its card offers HTTP+JSON in place of JSON-RPC.
+    pub rest: bool,
+    /// The ledger asks it for push notifications. It sends none.
+    pub pushes: bool,
     pub keeps_history: bool,
     /// The percentage of reads that a lagging replica answers.
     pub lag: u64,
@@ -61,8 +66,8 @@ pub struct Agent {
     pub runs: Vec<Run>,
     /// The ids of all messages that reached it, the refused ones too.
     pub received: Vec<String>,
-    /// When it was read or listed.
-    pub queries: Vec<u64>,
+    /// When it was asked for a task, or with None for a listing.
+    pub queries: Vec<(u64, Option<String>)>,
 }
 
 pub struct Run {
@@ -113,6 +118,8 @@ impl Agent {
             brain,
             streams: true,
             boasts: false,
+            rest: false,
+            pushes: false,
             keeps_history: true,
             lag: 0,
             balks: 0,
@@ -131,6 +138,7 @@ impl Agent {
         let mut agent = Self::new(index, name, dice.one_of(Sdk::ALL), improvise);
         (agent.streams, agent.keeps_history) = (dice.percent(65), dice.percent(85));
         agent.boasts = agent.sdk == Sdk::PythonV03 && dice.percent(20);
+        agent.rest = agent.sdk.is_v1() && dice.percent(40);
         (agent.lag, agent.max_in_flight) = (dice.one_of([0, 0, 0, 25]), dice.one_of([1, 2, 256, 256]));
         agent.balks = dice.one_of([0, 0, 0, 50]);
         let policy = &mut agent.policy;
@@ -153,7 +161,11 @@ impl Agent {
     /// Whether a client that looked for this message now would find it.
     pub fn shows(&self, message: &Message) -> bool {
         let holds = |task: &Task| task.history.iter().any(|shown| shown["messageId"] == *message.id);
-        (message.task.is_some() || self.sdk != Sdk::PythonV03) && self.shown().any(holds)
+        (message.task.is_some() || self.lists()) && self.shown().any(holds)
+    }
+
+    pub fn lists(&self) -> bool {
+        self.sdk != Sdk::PythonV03
     }
 
     /// A task by its id, even one that it has forgotten.
@@ -197,6 +209,7 @@ impl Agent {
     pub fn serve(&mut self, call: Call, line: Line, env: &mut Env) {
         let reply = match call {
             _ if self.is_down(env) => return,
+            Call::Card if self.rest => Frame::Whole(200, rest::card(self.name, self.streams)),
             Call::Card => Frame::Whole(200, wire::card(self.name, self.sdk.is_v1() || self.boasts, self.streams)),
             Call::Send { v1, .. } | Call::Query { v1, .. } if v1 != self.sdk.is_v1() => {
                 env.count("agent: speaks another version than its card");
@@ -216,7 +229,7 @@ impl Agent {
         const NOT_FOUND: i64 = -32001;
         match query {
             Query::Get { task, history } => {
-                self.queries.push(env.now);
+                self.queries.push((env.now, Some(task.clone())));
                 let task = &self.tasks[self.find(&task).ok_or(NOT_FOUND)?];
                 if task.status.state != TaskState::Working && env.is_stormy() && env.dice.percent(self.balks) {
                     env.count("agent: fails a read");
@@ -226,9 +239,9 @@ impl Agent {
                 let lagging = lagging.inspect(|_| env.count("agent: shows an older snapshot"));
                 Ok(lagging.or_else(|| Some(self.sdk.task(task, history))))
             }
-            Query::List { .. } if self.sdk == Sdk::PythonV03 => Err(-32601),
+            Query::List { .. } if !self.lists() => Err(-32601),
             Query::List { context, page } => {
-                self.queries.push(env.now);
+                self.queries.push((env.now, None));
                 let mut tasks = Vec::from_iter(self.shown().filter(|it| context.iter().all(|id| *id == it.context)));
                 tasks.sort_by_key(|task| std::cmp::Reverse(task.status.at));
                 let next = if tasks.len() > (page + 1) * PAGE { (page + 1).to_string() } else { String::new() };

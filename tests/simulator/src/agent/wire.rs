@@ -4,7 +4,7 @@ use a2a_ledger::projections::TaskState;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Sdk, Status, Task};
+use super::{Sdk, Status, Task, rest};
 
 /// A request.
 pub enum Call {
@@ -28,6 +28,7 @@ pub struct Message {
     pub task: Option<String>,
     pub references: Vec<String>,
     pub parts: Vec<Value>,
+    pub push_token: Option<String>,
 }
 
 impl Message {
@@ -66,10 +67,11 @@ impl Frame {
 
 impl Call {
     pub fn read(request: &http::Request<Bytes>) -> Self {
-        if request.method() == "GET" {
-            return Self::Card;
-        }
-        let mut body: Value = serde_json::from_slice(request.body()).expect("the engine writes JSON");
+        let mut body = match request.uri().path() {
+            path if path.starts_with("/.well-known/") => return Self::Card,
+            _ if rest::is_used_by(request) => rest::as_json_rpc(request),
+            _ => serde_json::from_slice(request.body()).expect("the engine writes JSON"),
+        };
         let (mut params, v1) = (body["params"].take(), request.headers()["a2a-version"] == "1.0");
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let task = text(&params["id"]).unwrap_or_default();
@@ -93,6 +95,7 @@ impl Call {
                     task: text(&fields["taskId"]),
                     references: list("referenceTaskIds").iter().filter_map(text).collect(),
                     parts: list("parts"),
+                    push_token: text(&params["configuration"]["pushNotificationConfig"]["token"]),
                 };
                 return Self::Send { message, streams: method.contains("tream"), v1 };
             }
@@ -182,7 +185,7 @@ impl Sdk {
 }
 
 pub fn card(name: &str, v1: bool, streaming: bool) -> Value {
-    let (url, capabilities) = (format!("http://{name}/"), json!({ "streaming": streaming }));
+    let (url, capabilities) = (format!("http://{name}/"), json!({ "streaming": streaming, "pushNotifications": true }));
     if v1 {
         let interface = json!({ "url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
         json!({ "name": name, "capabilities": capabilities, "supportedInterfaces": [interface] })

@@ -3,18 +3,21 @@
 use a2a_ledger::{Ledger, replay::Replay, simulation};
 
 use super::{States, Verdict, ensure};
-use crate::world::Sim;
+use crate::world::{Sim, sleep};
 
 pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Verdict {
     let reader = ledger.reader();
     let failed = |error: &dyn std::error::Error| error.to_string();
-    for (id, stored) in states {
+    for id in states.keys() {
         let held = async { ledger.get(id).await?.state().await }.await.map_err(|error| failed(&error))?;
-        ensure!(held == *stored, "{id} is not in memory what it is in the log");
+        // Read afresh, since an idle conversation records a restore only when it is next loaded.
+        ensure!(reader.conversation(id) == Ok(Some(held)), "{id} is not in memory what it is in the log");
         let replay =
             Replay::of(&reader.records(id).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
         ensure!(replay.difference.is_none(), "{id} is decided otherwise when replayed: {:?}", replay.difference);
     }
+    // The subscriber catches up.
+    sleep(1).await;
     let records = reader.after(0, usize::MAX).map_err(|error| failed(&error))?.records;
     let published: Vec<_> = sim.world().published.iter().map(|record| record.position).collect();
     ensure!(published.is_sorted_by(|a, b| a < b), "a subscriber was shown a record twice or out of order");

@@ -61,7 +61,7 @@ fn all_told_is_on_record(world: &World, states: &States) -> Verdict {
                 let listed = told.turns.iter().any(|it| it.message_id == turn.message_id);
                 ensure!(listed, "{}: turn {} reached {}, and is not listed", party.id, turn.number, agent.name);
             }
-            for run in &agent.runs {
+            for run in agent.runs.iter().filter(|run| !world.is_orphan(run)) {
                 let content = run.message.content().to_lowercase();
                 for value in party.facts.values().flatten().map(|it| &it.value).filter(|it| content.contains(*it)) {
                     let listed = told.facts.iter().any(|fact| fact.value == **value);

@@ -5,6 +5,7 @@ use a2a_ledger::OnDoubt;
 use super::{States, Verdict, ensure};
 use crate::{
     agent::{Agent, Run},
+    network::Sent,
     world::World,
 };
 
@@ -15,33 +16,52 @@ pub fn check(world: &World, _: &States) -> Verdict {
     for agent in &world.agents {
         for (index, run) in agent.runs.iter().enumerate() {
             let same = |other: &&Run| {
-                other.message.id == run.message.id
-                    || (world.author(&run.message).is_some() && other.message.text() == run.message.text())
+                let known = || world.author(&run.message).is_some() && !world.is_orphan(run) && !world.is_orphan(other);
+                other.message.id == run.message.id || (other.message.text() == run.message.text() && known())
             };
             let earlier: Vec<_> = agent.runs[..index].iter().filter(same).collect();
             if let Some(first) = earlier.first() {
                 let (id, first_id) = (&run.message.id, &first.message.id);
                 ensure!(id == first_id, "{} ran one message as {first_id} and again as {id}", agent.name);
-                ensure!(run.message.text() == first.message.text(), "{id} is the id of two messages");
                 ensure!(is_permitted(world, agent, id, earlier.len()), "{} ran {id} again unbidden", agent.name);
             }
         }
+    }
+    ids_are_not_reused(world)
+}
+
+/// A restore takes the log back to where ids that have since been used were still to come.
+fn ids_are_not_reused(world: &World) -> Verdict {
+    for (index, sent) in world.sent.iter().enumerate() {
+        let first = world.sent[..index].iter().find(|other| other.message.id == sent.message.id);
+        let same = first.is_none_or(|it| (it.agent, it.message.text()) == (sent.agent, sent.message.text()));
+        ensure!(same, "{} is the id of two messages", sent.message.id);
     }
     Ok(())
 }
 
 fn is_permitted(world: &World, agent: &Agent, id: &str, repeats: usize) -> bool {
     let bidden = world.parties.iter().flat_map(|party| &party.resends).filter(|resent| *resent == id).count();
-    let left: Vec<_> = world.sent.iter().filter(|sent| sent.message.id == id).map(|sent| sent.at).collect();
-    // The settle period is measured in wall time, so setting the clock forward shortens it.
-    let searched_long_enough = |pair: &&[u64]| {
-        let settled = pair[0] + agent.policy.settle.as_millis() as u64;
-        let jumped = world.env.jumps.iter().any(|at| (pair[0]..=pair[1]).contains(at));
-        agent.queries.iter().any(|at| (if jumped { pair[0] } else { settled }..=pair[1]).contains(at))
+    let left: Vec<_> = world.sent.iter().filter(|sent| sent.message.id == id).collect();
+    let by_policy = |pair: &&[&Sent]| {
+        let allowed = |task| policy_allows(world, agent, task, pair[0].at, pair[1].at);
+        // A restored log may not know which task the message went to.
+        allowed(pair[1].message.task.as_deref()) || (pair[0].forgotten && allowed(None))
     };
+    repeats <= bidden + left.windows(2).filter(by_policy).count()
+}
+
+/// Whether the agent was asked as its `on_doubt` demands, between two sendings of a message to `task` or to a new one.
+fn policy_allows(world: &World, agent: &Agent, task: Option<&str>, earlier: u64, later: u64) -> bool {
+    let asked_since =
+        |since| agent.queries.iter().any(|(at, about)| (since..=later).contains(at) && about.as_deref() == task);
+    // The settle period is measured in wall time, so setting the clock forward shortens it.
+    let jumped = world.env.jumps.iter().any(|at| (earlier..=later).contains(at));
+    let settled = if jumped { earlier } else { earlier + agent.policy.settle.as_millis() as u64 };
     match agent.policy.on_doubt {
-        OnDoubt::Resend => true,
-        OnDoubt::ResendIfAbsent => repeats <= bidden + left.windows(2).filter(searched_long_enough).count(),
-        _ => repeats <= bidden,
+        OnDoubt::ResendIfAbsent => asked_since(settled),
+        // An agent that no query reaches through the whole settle period cannot be queried either.
+        OnDoubt::Resend => asked_since(earlier) || (task.is_none() && !agent.lists()) || settled <= later,
+        _ => false,
     }
 }

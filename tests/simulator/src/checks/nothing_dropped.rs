@@ -8,7 +8,10 @@ use a2a_ledger::{
 };
 
 use super::{States, Verdict, ensure};
-use crate::{agent::Agent, world::World};
+use crate::{
+    agent::{Agent, Run},
+    world::World,
+};
 
 /// What the engine has yet to do for a conversation, with no fault in its way and no help from a person.
 pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
@@ -16,6 +19,8 @@ pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
         let agent = world.agent_of(turn);
         // The last, since a lost turn that is sent again as a new task keeps its message's id.
         let sent = world.sent.iter().rfind(|sent| turn.message_id == &*sent.message.id);
+        // A restored log may not know which task the message went to, and then only a listing shows it.
+        let sent = sent.filter(|sent| !sent.forgotten || turn.task.is_some() || agent.lists());
         let waits_behind =
             |other: &Turn| other.agent == turn.agent && other.escalation.is_some() && !other.is_settled();
         let what = match (turn.phase, turn.escalation.map(|it| it.reason)) {
@@ -36,14 +41,14 @@ pub fn check(world: &World, states: &States) -> Verdict {
         let stored =
             states.get(&party.id).into_iter().flat_map(|it| it.turns.iter().map(|turn| TurnView::of(it, turn)));
         for view in shown.chain(stored) {
-            is_true(world.agent_named(&view.agent), &view)
+            is_true(world, world.agent_named(&view.agent), &view)
                 .map_err(|what| format!("{}: turn {} is {}, but {what}", party.id, view.turn, view.state))?;
         }
     }
     states.values().try_for_each(|state| questions_are_true(world, state))
 }
 
-fn is_true(agent: &Agent, view: &TurnView) -> Verdict {
+fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
     let ran = agent.runs_of(&view.message_id).count();
     let confirmed = view.delivery == Some(Delivery::Confirmed);
     ensure!(ran > 0 || !confirmed, "the agent never ran it");
@@ -59,6 +64,11 @@ fn is_true(agent: &Agent, view: &TurnView) -> Verdict {
         TurnState::Completed | TurnState::Failed | TurnState::Canceled => {
             let task = task.ok_or("the agent has no such task")?;
             ensure!(task.status.state.to_string() == view.state.to_string(), "its task is {}", task.status.state);
+            // An answer that a restore has forgotten made its part unheard, and only a read of the task shows that.
+            let named = |run: &Run| run.message.task.as_ref() == Some(&task.id);
+            if agent.balks > 0 && agent.runs.iter().any(|run| named(run) && world.is_orphan(run)) {
+                return Ok(());
+            }
             let shown = view.artifacts.iter().map(|artifact| (&artifact.id, artifact.text()));
             let (mut shown, made) =
                 (Vec::from_iter(shown), task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat())));

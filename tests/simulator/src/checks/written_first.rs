@@ -19,11 +19,12 @@ pub fn check(sim: &Sim, reader: &Reader, states: &States) -> Verdict {
 }
 
 fn agents_side(world: &World, states: &States, any_erased: bool) -> Verdict {
-    for sent in &world.sent {
+    let remembered = || world.sent.iter().filter(|sent| !sent.forgotten);
+    for sent in remembered() {
         let id = sent.message.id.as_str();
         let turns = states.values().flat_map(|state| &state.turns).filter(|turn| turn.message_id == id);
         let on_record: usize = turns.map(|turn| turn.attempts.len()).sum();
-        let left = world.sent.iter().filter(|other| other.message.id == id).count();
+        let left = remembered().filter(|other| other.message.id == id).count();
         ensure!(
             left <= on_record || (on_record == 0 && any_erased),
             "message {id} left {left} times, and the log has {on_record} attempts"

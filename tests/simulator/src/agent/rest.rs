@@ -1,0 +1,63 @@
+//! The HTTP+JSON binding of A2A 1.0, as a translation to and from JSON-RPC.
+
+use bytes::Bytes;
+use http::Request;
+use serde_json::{Value, json};
+
+use super::{Frame, wire};
+
+const BASE: &str = "/rest/";
+
+pub fn card(name: &str, streaming: bool) -> Value {
+    let mut card = wire::card(name, true, streaming);
+    let interface = &mut card["supportedInterfaces"][0];
+    (interface["url"], interface["protocolBinding"]) = (format!("http://{name}{BASE}").into(), "HTTP+JSON".into());
+    card
+}
+
+pub fn is_used_by(request: &Request<Bytes>) -> bool {
+    request.uri().path().starts_with(BASE)
+}
+
+/// The simulated agents' ids and page tokens need no escaping.
+pub fn as_json_rpc(request: &Request<Bytes>) -> Value {
+    let path = &request.uri().path()[BASE.len()..];
+    let (resource, verb) = path.split_once(':').unwrap_or((path, ""));
+    let (collection, id) = resource.split_once('/').map_or((resource, None), |(collection, id)| (collection, Some(id)));
+    let method = match (request.method().as_str(), collection, id, verb) {
+        ("POST", "message", None, "send") => "SendMessage",
+        ("POST", "message", None, "stream") => "SendStreamingMessage",
+        ("GET", "tasks", None, "") => "ListTasks",
+        ("GET", "tasks", Some(_), "") => "GetTask",
+        ("POST", "tasks", Some(_), "cancel") => "CancelTask",
+        ("POST", "tasks", Some(_), "subscribe") => "SubscribeToTask",
+        (method, ..) => panic!("the engine called {method} {path}, which the binding does not have"),
+    };
+    let mut params = match request.body().is_empty() {
+        true => json!({}),
+        false => serde_json::from_slice(request.body()).expect("the engine writes JSON"),
+    };
+    params["id"] = id.into();
+    for (name, value) in request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('=')) {
+        params[name] = if name == "historyLength" { value.parse().expect("a number") } else { value.into() };
+    }
+    json!({ "method": method, "params": params })
+}
+
+/// A result loses its envelope, and an error becomes a status with a reason.
+pub fn from_json_rpc(frame: Frame) -> Frame {
+    let mut body = match frame {
+        Frame::Event(mut event) => return Frame::Event(event["result"].take()),
+        Frame::Whole(_, body) => body,
+    };
+    let (status, reason) = match body["error"]["code"].as_i64() {
+        None => return Frame::Whole(200, body["result"].take()),
+        Some(-32001) => (404, "TASK_NOT_FOUND"),
+        Some(-32002) => (400, "TASK_NOT_CANCELABLE"),
+        Some(-32004) => (400, "UNSUPPORTED_OPERATION"),
+        Some(-32603) => (500, "INTERNAL_ERROR"),
+        Some(code) => panic!("no agent of 1.0 gives the error {code}"),
+    };
+    let details = json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason }]);
+    Frame::Whole(status, json!({ "error": { "code": status, "message": "No", "details": details } }))
+}

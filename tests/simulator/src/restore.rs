@@ -1,0 +1,70 @@
+//! A backup, a stretch of life after it, and a restore that forgets that stretch. The agents forget nothing.
+
+use a2a_ledger::{Ledger, audit::Keys};
+use tokio::task::JoinSet;
+
+use crate::{
+    Promise,
+    agent::Run,
+    disk::Platter,
+    world::{Sim, World},
+};
+
+pub struct Backup {
+    log: Vec<u8>,
+    records: u64,
+    /// The message id of each turn in it.
+    turns: Vec<String>,
+    /// How many messages had left.
+    sent: usize,
+}
+
+impl Sim {
+    /// Takes a backup beside the running writer.
+    pub fn back_up(&self, ledger: &Ledger) -> Option<Backup> {
+        let (dir, reader) = (tempfile::tempdir().expect("a temporary directory"), ledger.reader());
+        let made = reader.backup(dir.path(), Keys::Without);
+        let failed = |error: &_| self.world().breach(Promise::LogIsTheTruth, format!("a backup failed: {error}"));
+        let records = made.inspect_err(failed).ok()?.records;
+        let states = crate::checks::read_all(self, &reader)?;
+        let turns = states.values().flat_map(|state| &state.turns).map(|turn| turn.message_id.to_string()).collect();
+        let log = std::fs::read(dir.path().join("log.redb")).expect("a backup has a log");
+        let world = self.world();
+        world.env.trace(format_args!("* a backup of {records} records"));
+        Some(Backup { log, records, turns, sent: world.sent.len() })
+    }
+
+    /// Sends messages that no user will miss or repeat. They use up the message ids that come next.
+    pub fn send_in_vain(&self, ledger: &Ledger) -> JoinSet<()> {
+        let (World { env, parties, agents, .. }, mut tasks) = (&mut *self.world(), JoinSet::new());
+        for party in parties.iter().filter(|party| party.opened) {
+            let agent = env.dice.pick(agents.iter()).expect("there are agents").name;
+            let (ledger, id, text) = (ledger.clone(), party.id.clone(), env.dice.word());
+            let sending = async move { ledger.get(&id).await?.send(agent, text).new_task().start().await };
+            tasks.spawn(async { drop(sending.await) });
+        }
+        tasks
+    }
+
+    /// Does as the manual says: the backup's log, with the newest keys.
+    pub fn restore(&self, backup: Backup) {
+        let keys = self.files().remove("keys").expect("a ledger has keys");
+        let World { env, disk, sent, published, .. } = &mut *self.frozen();
+        env.trace(format_args!("* the backup is restored"));
+        *disk = Platter::holding([("log.redb", backup.log), ("keys", keys)]);
+        published.retain(|record| record.position <= backup.records);
+        for sent in &mut sent[backup.sent..] {
+            (sent.forgotten, sent.orphaned) = (true, !backup.turns.contains(&sent.message.id));
+            env.count(match sent.orphaned {
+                true => "restore: forgets a whole turn",
+                false => "restore: forgets that a turn was sent",
+            });
+        }
+    }
+}
+
+impl World {
+    pub fn is_orphan(&self, run: &Run) -> bool {
+        self.sent.iter().any(|sent| sent.orphaned && sent.message.id == run.message.id)
+    }
+}
