@@ -77,10 +77,10 @@ pub fn tamper(reader: &Reader, change: impl FnOnce(&mut Vec<Vec<u8>>)) -> Result
     })
 }
 
-/// Makes every kind of call for turn 1 with an agent named `agent`, and gives what the rules would be told.
-pub async fn observe(transport: Arc<dyn Transport>) -> Vec<Input> {
+/// Makes every kind of call for turn 1 with this agent, named `agent`, and gives what the rules would be told.
+pub async fn observe(agent: &Agent, transport: Arc<dyn Transport>) -> Vec<Input> {
     let (call, turn, message_id, part) = (Call::default(), TurnNumber(1), "message".into(), Part::text("Hello"));
-    let Ok(client) = Client::new(&Agent::new("http://agent/").connection, Some(transport)) else { return Vec::new() };
+    let Ok(client) = Client::new(&agent.connection, Some(transport)) else { return Vec::new() };
     let message = Outgoing {
         message_id: &message_id,
         context: None,

@@ -16,7 +16,7 @@ esac
 
 cd "$(dirname "$0")/../.."
 seconds=${1:-600}
-if [ $# -gt 1 ]; then shift; else set -- replies streams records bundles files; fi
+if [ $# -gt 1 ]; then shift; else set -- replies streams cards hosted console pushes spellings records bundles files; fi
 
 # A compiler cache would not see the flags that are added above.
 export RUSTC_WRAPPER=""

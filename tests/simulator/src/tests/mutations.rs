@@ -23,7 +23,7 @@ fn mutate(bytes: &mut Vec<u8>, other: &[u8], dice: &mut Dice) {
 fn no_parser_is_upset_by_a_damaged_sample() {
     for target in TARGETS {
         let (samples, mut dice) = ((target.samples)(), Dice::new(0));
-        for round in 0..if target.name == "files" { 60 } else { 600 } {
+        for round in 0..target.rounds {
             let mut input = dice.pick(&samples).unwrap().clone();
             for _ in 0..round % 4 {
                 mutate(&mut input, dice.pick(&samples).unwrap(), &mut dice);

@@ -2,6 +2,11 @@
 //!
 //! `fuzz.sh` runs them under libFuzzer. The tests run them on seeded mutations of their samples.
 
+mod console;
+mod hosted;
+mod script;
+mod spellings;
+
 use std::{
     collections::{BTreeMap, VecDeque},
     fs,
@@ -10,7 +15,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    LogError, Reader,
+    Agent, LogError, OAuth2, Reader,
     audit::{Bundle, Checkpoint, Detail, Selection},
     projections::{
         Budget, Command, Conversation, Direction, Draft, Input, Order, Record, Seed, Target, Timestamp, TurnNumber,
@@ -24,7 +29,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{Request, Response, header};
 
 use crate::{
-    agent::{Sdk, card},
+    agent::{Sdk, card, rest},
     process::Mode,
     scenario, trip,
 };
@@ -37,20 +42,31 @@ pub struct Fuzzed {
     pub run: fn(&[u8]),
     /// Inputs to start from.
     pub samples: fn() -> Vec<Vec<u8>>,
+    /// How many mutations the tests try.
+    pub rounds: usize,
 }
 
 /// Every target.
-pub const TARGETS: [Fuzzed; 5] = [
-    Fuzzed { name: "replies", run: |input| responses(input, false), samples: || heard(false) },
-    Fuzzed { name: "streams", run: |input| responses(input, true), samples: || heard(true) },
-    Fuzzed { name: "records", run: records, samples: histories },
-    Fuzzed { name: "bundles", run: bundles, samples: || SAMPLE.documents.to_vec() },
+pub const TARGETS: [Fuzzed; 10] = [
+    Fuzzed { name: "replies", run: |input| responses(input, false), samples: || heard(false), rounds: 600 },
+    Fuzzed { name: "streams", run: |input| responses(input, true), samples: || heard(true), rounds: 600 },
+    Fuzzed { name: "cards", run: cards, samples: introductions, rounds: 300 },
+    Fuzzed { name: "hosted", run: hosted::run, samples: hosted::samples, rounds: 60 },
+    Fuzzed { name: "console", run: console::run, samples: console::samples, rounds: 60 },
+    Fuzzed { name: "pushes", run: console::pushes, samples: console::notifications, rounds: 30 },
+    Fuzzed { name: "spellings", run: spellings::run, samples: spellings::samples, rounds: 300 },
+    Fuzzed { name: "records", run: records, samples: histories, rounds: 600 },
+    Fuzzed { name: "bundles", run: bundles, samples: || SAMPLE.documents.to_vec(), rounds: 600 },
     Fuzzed {
         name: "files",
         run: files,
         samples: || (0..=255).map(|page| vec![page, page, 0, page, page, 1]).collect(),
+        rounds: 60,
     },
 ];
+
+/// It has capitals, so that no other text turns into it when a host name is put in lower case.
+const CLIENT_SECRET: &str = "The-Secret-Of-Our-Client";
 
 /// An agent whose responses are the input, split at each zero byte. The first byte picks its card and its status.
 struct Parrot {
@@ -62,6 +78,8 @@ struct Parrot {
 impl Transport for Parrot {
     fn exchange(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Body>, TransportError>> {
         const STATUSES: [u16; 8] = [200, 200, 200, 400, 404, 429, 500, 503];
+        let origin = (request.uri().scheme_str(), request.uri().authority().map(|it| it.as_str()));
+        assert!(matches!(origin, (Some("http"), Some("agent" | "issuer"))), "a call went to {}", request.uri());
         let (mut status, mut body) = (STATUSES[usize::from(self.choice >> 5)], None);
         if request.uri().path().contains(".well-known") && self.choice & 2 == 0 {
             (status, body) = (200, Some(card("agent", self.choice & 1 == 0, self.streams).to_string().into()));
@@ -76,13 +94,26 @@ impl Transport for Parrot {
     }
 }
 
-/// Whatever an agent says, the rules can decide on it, and the record of that can be stored and read back.
 fn responses(input: &[u8], streams: bool) {
     let Some((&choice, bodies)) = input.split_first() else { return };
+    converse(Agent::new("http://agent/"), choice, streams, bodies);
+}
+
+/// The first response is for an OAuth token, and the second for the card. Whatever they say, no call goes to another
+/// origin, and the client's secret is not recorded.
+fn cards(input: &[u8]) {
+    let Some((&choice, bodies)) = input.split_first() else { return };
+    let agent = Agent::new("http://agent/").credentials(OAuth2::new("http://issuer/token", "us", CLIENT_SECRET));
+    let inputs = serde_json::to_string(&converse(agent, choice | 2, false, bodies)).expect("inputs are JSON");
+    assert!(!inputs.contains(CLIENT_SECRET), "the secret is on record: {inputs}");
+}
+
+/// Whatever an agent says, the rules can decide on it, and the record of that can be stored and read back.
+fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input> {
     let bodies = Mutex::new(bodies.split(|byte| *byte == 0).map(Bytes::copy_from_slice).collect());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let observed =
-        runtime.expect("a runtime").block_on(simulation::observe(Arc::new(Parrot { choice, streams, bodies })));
+        runtime.expect("a runtime").block_on(simulation::observe(&agent, Arc::new(Parrot { choice, streams, bodies })));
 
     let order = |command| Input::Command(Order { actor: "fuzzer".into(), reason: None, key: None, command });
     let (budget, lifetime) = (Budget::new(9, 9), Duration::from_secs(60));
@@ -91,13 +122,15 @@ fn responses(input: &[u8], streams: bool) {
     let target = Target::Thread("agent".into());
     let send = Command::Send(Draft { target, parts: vec!["Hello".into()], artifacts: Vec::new(), concealed: None });
     let mut state = Conversation::default();
-    for input in
-        [order(open), order(send), Input::Ready { turn: TurnNumber(1), route: None }].into_iter().chain(observed)
+    for input in [order(open), order(send), Input::Ready { turn: TurnNumber(1), route: None }]
+        .into_iter()
+        .chain(observed.clone())
     {
         let events = simulation::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state");
         assert_eq!(simulation::store_and_load(vec![input], events.clone()), Ok(events));
     }
     show(&state);
+    observed
 }
 
 /// The input is tried as a stored record and as a compressed body, and its lines as the records of a conversation.
@@ -208,6 +241,21 @@ fn histories() -> Vec<Vec<u8>> {
         serde_json::to_string(&record).expect("a record is JSON") + "\n"
     };
     stories().into_iter().map(|records| records.into_iter().take(12).map(line).collect::<String>().into()).collect()
+}
+
+/// A token or a refusal of one, each kind of card, and a reply that echoes the client's secret.
+fn introductions() -> Vec<Vec<u8>> {
+    let token = r#"{"access_token":"a-token-for-us","token_type":"Bearer","expires_in":3600}"#;
+    let refusal = format!(r#"{{"error":"invalid_client","error_description":"not {CLIENT_SECRET}"}}"#);
+    let reply = format!(r#"{{"error":{{"code":-32602,"message":"not {CLIENT_SECRET}"}}}}"#);
+    let elsewhere = serde_json::json!({
+        "url": "http://elsewhere/",
+        "capabilities": { "extensions": [{ "uri": "urn:x", "required": false }] },
+        "additionalInterfaces": [{ "url": "/v1?a=b", "transport": "HTTP+JSON", "tenant": "t" }],
+    });
+    let cards = [card("agent", true, true), card("agent", false, false), rest::card("agent", false), elsewhere];
+    let samples = cards.into_iter().map(|card| format!("\0{token}\0{card}\0{reply}"));
+    samples.chain([format!("`{refusal}\0{refusal}")]).map(String::into_bytes).collect()
 }
 
 /// What the simulated agents said, a few responses to a sample.
