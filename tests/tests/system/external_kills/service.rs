@@ -1,0 +1,108 @@
+//! `serve` is killed under load: many users give it commands through its socket, as the command line does.
+
+use std::time::Duration;
+
+use a2a_ledger::console::Client;
+use a2a_ledger_tests::{Running, soon};
+use futures::future::join_all;
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::sleep};
+
+use super::{Round, TURNS, in_rounds};
+
+const USERS: usize = 32;
+
+struct Load<'a> {
+    round: &'a Round,
+    /// How many processes have said that they serve.
+    lives: watch::Sender<usize>,
+    /// How many commands have been answered.
+    answers: watch::Sender<usize>,
+}
+
+impl Load<'_> {
+    fn spawn(&self) -> Running {
+        self.round.sandbox.spawn(&["serve", "--listen", "127.0.0.1:0", "--json"])
+    }
+
+    async fn serve(&self) -> Running {
+        let mut service = self.spawn();
+        service.line().await;
+        self.lives.send_modify(|lives| *lives += 1);
+        service
+    }
+
+    /// Kills one process after another, and gives the last, which is left to finish the work.
+    async fn kill_all(&self, first: Running) -> Running {
+        let mut service = first;
+        while !self.round.is_over() {
+            // Counted in answers, so that work gets done on a machine of any speed. With none, it is still recovering.
+            let enough = *self.answers.borrow() + rand::random_range(0..USERS).saturating_sub(USERS / 4);
+            soon(self.answers.subscribe().wait_for(|answers| *answers >= enough)).await.unwrap();
+            self.kill_soon(service).await;
+            if rand::random_ratio(1, 10) && !self.round.is_over() {
+                self.kill_soon(self.spawn()).await;
+            }
+            service = self.serve().await;
+        }
+        service
+    }
+
+    async fn kill_soon(&self, service: Running) {
+        sleep(Duration::from_millis(rand::random_range(0..40))).await;
+        service.kill().await;
+        self.round.kills.update(|kills| kills + 1);
+    }
+
+    /// Gives a command to one process after another, until one lives to answer it.
+    async fn insist(&self, client: &Client, verb: &str, request: Value) -> Value {
+        loop {
+            let life = *self.lives.borrow();
+            match soon(client.call(verb, &request)).await {
+                Err(problem) if problem.reason == "writer_lost" => {
+                    soon(self.lives.subscribe().wait_for(|lives| *lives > life)).await.unwrap();
+                }
+                // The turn was found after all, just as a person gave up on it.
+                Err(problem) if problem.reason == "not_in_doubt" && verb == "resolve" => return Value::Null,
+                answer => {
+                    self.answers.send_modify(|answers| *answers += 1);
+                    return answer.unwrap_or_else(|problem| panic!("{verb} {request}: {problem:?}"));
+                }
+            }
+        }
+    }
+
+    async fn converse(&self, client: &Client) {
+        while !self.round.is_over() {
+            let ((id, agent), mut end) = (self.round.next_conversation(), "done");
+            for (key, state) in TURNS {
+                let send = json!({"conversation": id, "agent": agent, "text": format!("{key} for {id}"), "key": key});
+                let turn = self.insist(client, "send", send).await;
+                self.round.acknowledged.borrow_mut().push(turn.clone());
+                if turn["escalation"]["reason"] == "in_doubt" {
+                    // Or else each later process would look for it again, and soon do little else.
+                    let drop = json!({"conversation": id, "turn": turn["turn"], "drop": true});
+                    self.insist(client, "resolve", drop).await;
+                    end = "escalated";
+                    break;
+                }
+                assert_eq!(turn["state"], state, "{turn}");
+            }
+            assert_eq!(self.insist(client, "end", json!({"conversation": id, "as": end})).await["status"], end);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Python and Node"]
+async fn kills_under_load_duplicate_nothing_and_lose_nothing() {
+    let cut_short = in_rounds(10, async |round| {
+        let load = Load { round, lives: watch::Sender::new(0), answers: watch::Sender::new(0) };
+        let first = load.serve().await;
+        let client = Client::connect(round.sandbox.ledger()).await.expect("it serves its socket");
+        let (last, _) = tokio::join!(load.kill_all(first), join_all((0..USERS).map(|_| load.converse(&client))));
+        last.kill().await;
+    })
+    .await;
+    assert!(cut_short > 1.0, "there was no load: a kill cut {cut_short} turns short");
+}
