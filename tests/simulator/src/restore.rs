@@ -64,6 +64,13 @@ impl Sim {
 }
 
 impl World {
+    /// Puts an agent out of reach until the backup, so that it has turns that are sent only later. Pausing the agent
+    /// would do too, but resuming wakes its turns in an order that no seed fixes.
+    pub fn queue_up_turns(&mut self, time_to_backup: u64) {
+        let agent = self.env.dice.pick(self.agents.iter_mut()).expect("there are agents");
+        agent.down_until = agent.down_until.max(self.env.now + time_to_backup);
+    }
+
     pub fn is_orphan(&self, run: &Run) -> bool {
         self.sent.iter().any(|sent| sent.orphaned && sent.message.id == run.message.id)
     }

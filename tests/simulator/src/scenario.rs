@@ -94,9 +94,9 @@ fn doomed_life(sim: &Sim, mode: Mode) {
     sim.world().env.fuse = fuse.take_if(|_| !backs_up);
     let mut backup = None;
     sim.live(mode, async |ledger: &Ledger| {
-        // Turns pile up behind a pause, so that the backup has some that are sent only after it.
-        let paused = backs_up.then(|| sim.world().env.dice.one_of(AGENTS));
-        paused.iter().for_each(|agent| ledger.pause(agent).expect("it is configured"));
+        if backs_up {
+            sim.world().queue_up_turns(span);
+        }
         let mut tasks: JoinSet<()> = users::start(sim, ledger);
         let recovering = ledger.clone();
         tasks.spawn(async move { drop(recovering.recover().await) });
@@ -104,14 +104,13 @@ fn doomed_life(sim: &Sim, mode: Mode) {
         if let Ok(checkpoint) = ledger.reader().checkpoint() {
             sim.world().checkpoints.push(checkpoint);
         }
-        if let Some(agent) = paused {
+        if backs_up {
             // A user would repeat a command that the restore had lost, and that is sent again by design. So the users
             // stop here, and what they have asked for is given time to reach the log.
             drop(tasks);
             sleep(1).await;
             backup = sim.back_up(ledger);
             sim.world().env.fuse = fuse;
-            ledger.resume(agent).expect("it is configured");
             let _latecomers = sim.send_in_vain(ledger);
             sleep(span).await;
         }

@@ -58,7 +58,7 @@ pub struct Agent {
     /// What the ledger is configured with for it.
     pub policy: Policy,
     pub max_in_flight: usize,
-    down_until: u64,
+    pub down_until: u64,
     /// When it first lost its tasks.
     pub forgot_at: Option<u64>,
     pub tasks: Vec<Task>,

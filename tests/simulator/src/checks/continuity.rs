@@ -28,13 +28,22 @@ fn ids_are_its_own(world: &World, states: &States, party: &Party, sent: &Sent) -
     let is_foreign = |run: &Run| world.owner(&run.message, states).is_some_and(|owner| owner.id != party.id);
     for id in message.task.iter().chain(&message.references) {
         let task = agent.task(id).ok_or(format!("names {id}, which is not this agent's"))?;
-        ensure!(message.context.as_ref() == Some(&task.context), "names {id} outside its context");
+        let within = message.context.as_ref() == Some(&task.context);
+        let excused = || message.task.is_none() && may_have_forked(world, states, party, sent);
+        ensure!(within || excused(), "names {id} outside its context");
     }
     for (other, run) in world.agents.iter().flat_map(|agent| agent.runs.iter().map(move |run| (agent, run))) {
         let shared = message.context.as_ref() == Some(&run.context) && (other.name != agent.name || is_foreign(run));
         ensure!(!shared, "is in {}, which belongs to another thread", run.context);
     }
     Ok(())
+}
+
+/// A sending that a restore has forgotten may have opened a context, and its task turn up once the thread has another.
+fn may_have_forked(world: &World, states: &States, party: &Party, sent: &Sent) -> bool {
+    let mut forgotten = world.sent.iter().filter(|it| it.forgotten && !it.orphaned && it.agent == sent.agent);
+    forgotten
+        .any(|it| it.message.task.is_none() && world.owner(&it.message, states).is_some_and(|it| it.id == party.id))
 }
 
 fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent: &Agent, sent: &Sent) -> Verdict {
@@ -70,6 +79,7 @@ fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent:
     if may_restart
         || agent.policy.context_scope == ContextScope::Goal
         || matches!(said.to, To::Task { .. } | To::Question { .. })
+        || may_have_forked(world, states, party, sent)
     {
         return Ok(());
     }
