@@ -166,7 +166,12 @@ pub fn samples() -> Vec<Vec<u8>> {
         [
             post("end", "asked", json!({ "as": "abandoned" })),
             post("erase", "asked", json!({ "yes": true })),
-            "POST /api/v1/recover\nauthorization: @reader\n\n{}".to_owned(),
+            "POST /api/v1/recover\n\n{}".to_owned(),
+        ],
+        [
+            "POST /api/v1/hold\nauthorization: @reader\n\n{\"conversation\":\"asked\"}".to_owned(),
+            "POST /act\nauthorization: @reader\n\nonce=1&action=resend&item=@doubt".to_owned(),
+            read("/api/v1/conversations/asked?reveal=true"),
         ],
         [act("action=answer&item=@question&text=150"), act("action=resend&item=@doubt"), get("/?done=1&of=1")],
         [act("action=adopt&item=@doubt&task=@ran"), act("action=extend&item=1&hours=2&turns=3"), get("/stats")],

@@ -248,13 +248,14 @@ fn introductions() -> Vec<Vec<u8>> {
     let token = r#"{"access_token":"a-token-for-us","token_type":"Bearer","expires_in":3600}"#;
     let refusal = format!(r#"{{"error":"invalid_client","error_description":"not {CLIENT_SECRET}"}}"#);
     let reply = format!(r#"{{"error":{{"code":-32602,"message":"not {CLIENT_SECRET}"}}}}"#);
-    let elsewhere = serde_json::json!({
+    let mixed = serde_json::json!({
         "url": "http://elsewhere/",
         "capabilities": { "extensions": [{ "uri": "urn:x", "required": false }] },
         "additionalInterfaces": [{ "url": "/v1?a=b", "transport": "HTTP+JSON", "tenant": "t" }],
     });
-    let cards = [card("agent", true, true), card("agent", false, false), rest::card("agent", false), elsewhere];
-    let samples = cards.into_iter().map(|card| format!("\0{token}\0{card}\0{reply}"));
+    let cards = [card("agent", true, true), card("agent", false, false), rest::card("agent", false), mixed];
+    let cards = cards.into_iter().chain([card("elsewhere", true, false)]);
+    let samples = cards.map(|card| format!("\0{token}\0{card}\0{reply}"));
     samples.chain([format!("`{refusal}\0{refusal}")]).map(String::into_bytes).collect()
 }
 
