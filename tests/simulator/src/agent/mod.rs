@@ -209,6 +209,7 @@ impl Agent {
     pub fn serve(&mut self, call: Call, line: Line, env: &mut Env) {
         let reply = match call {
             _ if self.is_down(env) => return,
+            Call::Unrouted => Frame::Whole(404, json!({ "detail": "Not Found" })),
             Call::Card if self.rest => Frame::Whole(200, rest::card(self.name, self.streams)),
             Call::Card => Frame::Whole(200, wire::card(self.name, self.sdk.is_v1() || self.boasts, self.streams)),
             Call::Send { v1, .. } | Call::Query { v1, .. } if v1 != self.sdk.is_v1() => {

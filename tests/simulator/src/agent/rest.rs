@@ -16,7 +16,12 @@ pub fn card(name: &str, streaming: bool) -> Value {
 }
 
 pub fn is_used_by(request: &Request<Bytes>) -> bool {
-    request.uri().path().starts_with(BASE)
+    request.uri().path().starts_with(BASE) && !is_of_v03(request)
+}
+
+/// The engine tries these paths when it cannot read why it got a 404. No agent here has them.
+pub fn is_of_v03(request: &Request<Bytes>) -> bool {
+    request.uri().path().strip_prefix(BASE).is_some_and(|path| path.starts_with("v1/"))
 }
 
 /// The simulated agents' ids and page tokens need no escaping.

@@ -9,6 +9,7 @@ use super::{Sdk, Status, Task, rest};
 /// A request.
 pub enum Call {
     Card,
+    Unrouted,
     Send { message: Message, streams: bool, v1: bool },
     Query { query: Query, v1: bool },
 }
@@ -69,6 +70,7 @@ impl Call {
     pub fn read(request: &http::Request<Bytes>) -> Self {
         let mut body = match request.uri().path() {
             path if path.starts_with("/.well-known/") => return Self::Card,
+            _ if rest::is_of_v03(request) => return Self::Unrouted,
             _ if rest::is_used_by(request) => rest::as_json_rpc(request),
             _ => serde_json::from_slice(request.body()).expect("the engine writes JSON"),
         };
