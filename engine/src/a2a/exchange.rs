@@ -161,7 +161,9 @@ impl Client {
         let Opened { head, body, concealer, deadline, renewable } = opened;
         let (limits, success) = (&self.connection.limits, head.status.is_success());
         let limit = if success { limits.reply } else { SMALL_BODY };
-        let (value, text) = match timeout_at(deadline, collect(body, limit)).await {
+        let collected = timeout_at(deadline, collect(body, limit)).await;
+        let was_cut = matches!(collected, Ok(Err(Cut::Broken(_))) | Err(_));
+        let (value, text) = match collected {
             Ok(Ok(bytes)) => {
                 let mut document = concealer.document(&bytes, limits);
                 if document.value.is_err() {
@@ -175,6 +177,7 @@ impl Client {
         };
         let mut value = match value {
             Ok(body) => fault::result_of(head.status, &head.headers, body),
+            Err(_) if !success && was_cut => Err(fault::cut_short(head.status, &head.headers)),
             Err(_) if !success => Err(fault::failure(head.status, &head.headers, &Value::Null)),
             Err(failure) => Err(failure),
         };

@@ -82,6 +82,16 @@ pub(super) fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> 
     Failure { kind, detail, code, retry_after: retry_after.filter(|_| kind == FailureKind::Busy) }
 }
 
+/// Classifies an error whose body was lost. A 404 may then have been about a task as well as about the call, so it
+/// is worth another try, and must not change the route.
+pub(super) fn cut_short(status: StatusCode, headers: &HeaderMap) -> Failure {
+    let failure = failure(status, headers, &Value::Null);
+    if !is_unspoken(&failure) {
+        return failure;
+    }
+    Failure::new(FailureKind::Busy, format!("{}, and its reason was cut short", failure.detail))
+}
+
 /// The JSON-RPC code of an error, however its binding spells it.
 fn protocol_code(error: &Value, status: StatusCode, said: &str) -> Option<i64> {
     let stated = error.get("code").and_then(|code| code.as_i64().or_else(|| code.as_str()?.parse().ok()));

@@ -10,6 +10,7 @@ use crate::projections::{
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// Stored records are recognised by these words, so they must not change.
 const RESTORED: &str = "the ledger was restored from a backup, and the turn may have been sent since";
 
 /// Whether a restore addressed this turn as a new task. The ledger that was backed up may have sent it elsewhere.

@@ -90,8 +90,8 @@ impl Sim {
                     Frame::Whole(status, _) => (status, "application/json"),
                     Frame::Event(_) => (200, "text/event-stream"),
                 };
-                // Without its reason, this tells the engine that the agent speaks 0.3, which cannot list tasks.
-                let spared = status == 404 && request.method() == "POST";
+                // Whole but with no reason, this is how an agent says that it speaks 0.3, which cannot list tasks.
+                let spared = status == 404 && request.method() == "POST" && mishap == Some(Mishap::EndedEarly);
                 let ending = mishap.filter(|mishap| *mishap != Mishap::Delayed && !spared);
                 let cut = ending.map(|ending| (self.world().env.dice.spread(11) as usize, ending));
                 let mut download = Download { sim: self.clone(), frames, spell, chunks: VecDeque::new(), cut };

@@ -141,6 +141,16 @@ async fn there_is_no_fallback_after_a_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn there_is_no_fallback_after_a_404_whose_reason_was_lost() {
+    let bodies: [fn() -> Body; 2] = [|| stream::iter([Err("reset".to_owned())]).boxed(), || stream::pending().boxed()];
+    for body in bodies {
+        let rig = Rig::with(URL, card("HTTP+JSON", "1.0"), move |_| response(404, "application/json", body()));
+        assert_eq!(rig.failure().await.kind, Busy);
+        assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_card_that_claims_streaming_wrongly_costs_one_attempt() {
     let rig =
         Rig::new(
