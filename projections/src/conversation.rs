@@ -144,9 +144,9 @@ impl ConversationState {
     /// the task took the answer.
     pub fn answered_aside(&self, task: &Task) -> Option<&Turn> {
         let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
-        self.turns
-            .iter()
-            .rfind(|turn| turn.phase == Phase::Settled(Ending::Replied) && turn.answers() == Some(question))
+        let ran = |turn: &&Turn| !matches!(turn.phase, Phase::Settled(Ending::NotSent | Ending::Rejected));
+        let last = self.turns.iter().filter(ran).rfind(|turn| turn.answers() == Some(question))?;
+        (last.phase == Phase::Settled(Ending::Replied)).then_some(last)
     }
 
     /// Whether a waiting task may go on with no further message from us.

@@ -41,7 +41,11 @@ impl ConversationState {
             Event::Ended { status } => (self.status, self.ended_at) = (status, Some(now)),
             Event::HoldSet { held } => self.held = held,
             Event::Revealed { .. } => {}
-            Event::Restored { seed } => self.seed = seed,
+            Event::Restored { seed } => {
+                self.seed = seed;
+                let unaddressed = self.turns.iter_mut().filter(|turn| turn.envelope.is_none() && !turn.is_settled());
+                unaddressed.for_each(|turn| turn.address_guessed = true);
+            }
             Event::KeyUsed { key, digest, turn } => drop(self.keys.insert(key, KeyUse { digest, turn })),
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
             Event::RouteChosen { agent, route } => self.threads.get_mut(&agent)?.route = Some(route),
@@ -67,6 +71,8 @@ impl ConversationState {
                     secret,
                     disclosures,
                     envelope: None,
+                    address_guessed: false,
+                    presumed: Vec::new(),
                     attempts: Vec::new(),
                     phase: Phase::Queued { not_before: Timestamp::default() },
                     confirmed: false,
@@ -87,7 +93,10 @@ impl ConversationState {
                 }
                 let turn = self.turn_mut(number)?;
                 turn.task.clone_from(&envelope.task);
-                turn.envelope = Some(envelope);
+                turn.address_guessed &= turn.envelope.is_none() && envelope.task.is_none();
+                if let Some(guess) = turn.envelope.replace(envelope) {
+                    turn.presumed = guess.disclosures;
+                }
             }
             Event::AttemptStarted { turn } => {
                 let turn = self.turns.get_mut(turn.index())?;
@@ -113,6 +122,7 @@ impl ConversationState {
             Event::TurnLinked { turn: number, task, confirmed } => {
                 let turn = self.turn_mut(number)?;
                 (turn.phase, turn.confirmed, turn.task) = (Phase::Following, confirmed, Some(task.clone()));
+                turn.address_guessed = false;
                 let agent = turn.agent.clone();
                 // A direct reply had left the question open.
                 if let Some(question) = turn.answers() {

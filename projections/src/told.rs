@@ -171,7 +171,18 @@ impl AgentTold {
                 }
             }
         }
-        for ((name, version), presence) in present(finder, turn.sent_parts(), declared) {
+        let mut versions = present(finder, turn.sent_parts(), declared);
+        let mut presumed = Versions::new();
+        for disclosure in &turn.presumed {
+            if let Disclosure::Fact { name, version } = disclosure {
+                presumed.insert((name.clone(), *version), Presence::Declared);
+            }
+        }
+        presumed.retain(|version, _| versions.get(version).is_none_or(|presence| *presence == Presence::Partial));
+        versions.retain(|version, _| !presumed.contains_key(version));
+        let sent = versions.into_iter().map(|version| (version, delivery));
+        let presumed = presumed.into_iter().map(|version| (version, Delivery::Possible));
+        for (((name, version), presence), delivery) in sent.chain(presumed) {
             let Some((recorded, sensitive)) = look_up(conversation, &name, version) else { continue };
             self.facts.push(ToldFact {
                 name,

@@ -31,6 +31,13 @@ pub struct Turn {
     pub disclosures: Vec<Disclosure>,
     /// None until it is about to leave.
     pub envelope: Option<Envelope>,
+    /// Whether a restore made up the envelope of a new task, so that the turn can be looked for. The ledger that was
+    /// backed up may have sent it elsewhere, and it is addressed afresh if it leaves.
+    #[doc(hidden)]
+    pub address_guessed: bool,
+    /// What the summary in such an envelope carried, once another has replaced it.
+    #[doc(hidden)]
+    pub presumed: Vec<Disclosure>,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
     /// Where it is in its life.
@@ -83,9 +90,19 @@ impl Turn {
         matches!(self.phase, Phase::Settled(_))
     }
 
+    /// Whether the ids and the summary of all its further attempts are fixed.
+    #[doc(hidden)]
+    pub fn is_addressed(&self) -> bool {
+        self.envelope.is_some() && !self.address_guessed
+    }
+
     /// Whether the turn counts against the budgets: from when it is addressed, unless it ends unsent.
     pub fn is_counted(&self) -> bool {
-        self.envelope.is_some() && self.phase != Phase::Settled(Ending::NotSent)
+        match self.phase {
+            Phase::Queued { .. } => self.is_addressed(),
+            Phase::Settled(Ending::NotSent) => false,
+            _ => self.envelope.is_some(),
+        }
     }
 
     /// Whether the agent has the message's bytes. None if it provably does not.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use crate::projections::{FactName, Part, Question};
+use crate::projections::{FactName, Part, Question, typed};
 
 /// Answers an agent's question from a service's own data, or with a language model.
 ///
@@ -65,7 +65,7 @@ impl Ask {
 
     /// The newest value of a fact, if there is one and the agent may know it.
     pub fn fact(&self, name: &str) -> Option<&Value> {
-        self.facts.get(name)
+        self.facts.get(typed::composed(name).as_str())
     }
 
     /// Every fact that the agent may know, by name.

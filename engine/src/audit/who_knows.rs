@@ -163,6 +163,7 @@ impl Pool {
         // What it declared was numbered by its own versions.
         for turn in &mut lent.turns {
             turn.disclosures.clear();
+            turn.presumed.clear();
             turn.envelope.iter_mut().for_each(|envelope| envelope.disclosures.clear());
         }
         let told = Told::of(&lent).agents;

@@ -244,7 +244,8 @@ impl Reporter {
     /// Gives false only for a state that another task has changed since it was read.
     pub async fn report(&self, mut report: Report) -> Result<bool> {
         self.vet(&mut report)?;
-        let bytes = size(&report);
+        // Erasure finds a context by these, so they are kept whatever else the turn has reported.
+        let bytes = if matches!(report, Report::Subject(_) | Report::Conversation(_)) { 0 } else { size(&report) };
         let over = |_| Error::Invalid("the turn would report more than `turn_output`".to_owned());
         self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).map_err(over)?;
         let recorded = self.record(report).await?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Replay, ReplayError, trial::Trial};
 use crate::{
     Agent,
-    projections::{AgentName, AnswerRule, Conversation, FactName, Policy, Record, Timestamp},
+    projections::{AgentName, AnswerRule, Conversation, FactName, Policy, Record, Timestamp, typed},
 };
 
 /// Other settings to try on a recorded conversation. Whatever is not set stays as recorded.
@@ -52,7 +52,8 @@ impl WhatIf {
 
     /// Adds an answer rule, as [`Builder::answer`](crate::Builder::answer) does. These replace the recorded rules.
     pub fn answer(mut self, when: impl IntoIterator<Item = impl Into<String>>, fact: impl Into<FactName>) -> Self {
-        self.answers.push(AnswerRule { when: when.into_iter().map(Into::into).collect(), fact: fact.into() });
+        let fact = typed::composed(&fact.into()).into();
+        self.answers.push(AnswerRule { when: when.into_iter().map(Into::into).collect(), fact });
         self
     }
 

@@ -101,18 +101,13 @@ impl Step<'_> {
         Ok(turn)
     }
 
-    /// Repeats a turn whose task has ended or is lost, as a new task. One that has no task keeps its aim.
+    /// Repeats a turn whose task has ended or is lost, as a new task.
     pub(super) fn redirect(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number).filter(|turn| !turn.secret && self.state.is_open())?;
-        let aim = match (&turn.task, &turn.aim) {
-            (Some(task), _) => Aim::After(task.clone()),
-            (None, Aim::Answer(question)) => Aim::After(self.state.question(*question)?.task.clone()),
-            (None, aim) => aim.clone(),
-        };
         self.propose(Proposal {
             agent: turn.agent.clone(),
             origin: Origin::Redirected(number),
-            aim,
+            aim: Aim::After(turn.task.clone()?),
             parts: turn.parts.clone(),
             disclosures: turn.disclosures.clone(),
             secret: false,

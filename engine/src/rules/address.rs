@@ -37,7 +37,7 @@ impl Step<'_> {
             }
         }
         let mut leaving = 0;
-        for number in self.turns_where(|turn| queued(turn) && turn.envelope.is_none()) {
+        for number in self.turns_where(|turn| queued(turn) && !turn.is_addressed()) {
             match self.overdraft(number, leaving) {
                 Some(reason) => self.escalate(number, reason),
                 None => self.close_escalation(number),
@@ -85,7 +85,7 @@ impl Step<'_> {
     pub(super) fn start_attempt(&mut self, number: TurnNumber, route: Option<&Route>) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| may_leave(self.state, turn, self.now))?;
         let agent = turn.agent.clone();
-        if turn.envelope.is_none() {
+        if !turn.is_addressed() {
             self.address(number)?;
         }
         let facts = guard::breaches(self.state, self.state.turn(number)?);

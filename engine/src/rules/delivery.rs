@@ -10,16 +10,6 @@ use crate::projections::{
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// Stored records are recognised by these words, so they must not change.
-const RESTORED: &str = "the ledger was restored from a backup, and the turn may have been sent since";
-
-/// Whether a restore addressed this turn as a new task. The ledger that was backed up may have sent it elsewhere.
-pub(crate) fn is_address_guessed(turn: &Turn) -> bool {
-    let mut failures = turn.attempts.iter().filter_map(|attempt| attempt.failure.as_ref());
-    turn.task.is_none()
-        && turn.attempts.iter().all(|attempt| attempt.endpoint.is_none())
-        && failures.any(|failure| failure.detail == RESTORED)
-}
 
 impl Step<'_> {
     pub(super) fn take_reply(&mut self, number: TurnNumber, reply: &Reply) -> Option<()> {
@@ -138,7 +128,7 @@ impl Step<'_> {
             if self.escalation(turn) != Some(Reason::InDoubt) {
                 self.close_escalation(turn);
             }
-            self.cast_doubt(turn, RESTORED);
+            self.cast_doubt(turn, "the ledger was restored from a backup, and the turn may have been sent since");
         }
         Some(())
     }

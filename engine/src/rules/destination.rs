@@ -1,8 +1,8 @@
 //! Where a queued turn would go if it left now. The task's state picks the target.
 
 use crate::projections::{
-    Aim, ContextReason, ContextScope, Conversation, Origin, Phase, QuestionId, Task, TaskState, Thread, Timestamp,
-    Turn, TurnNumber,
+    Aim, ContextReason, ContextScope, Conversation, Origin, QuestionId, Task, TaskState, Thread, Timestamp, Turn,
+    TurnNumber,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -28,12 +28,15 @@ pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Time
     const MOVED_ON: Destination = Destination::Moot("its task moved on before it could be sent");
     const CANCELED: Destination = Destination::Moot("its task was canceled before it could be sent");
     let Some(thread) = state.threads.get(&turn.agent) else { return MOVED_ON };
-    let task = state.task_of(turn);
+    let task = match turn.aim {
+        Aim::Answer(question) if turn.address_guessed => state.question(question).and_then(|it| thread.task(&it.task)),
+        _ => state.task_of(turn),
+    };
     if task.is_some_and(|task| task.is_canceling() || (task.cancel.is_some() && task.state.is_ended())) {
         return CANCELED;
     }
     // An addressed turn goes again exactly as it went before.
-    if let Some(envelope) = &turn.envelope {
+    if let Some(envelope) = turn.envelope.as_ref().filter(|_| turn.is_addressed()) {
         return match task.zip(envelope.answers) {
             Some((task, question)) => Destination::Answer(task, question),
             None => Destination::NewTask(Place::Existing(envelope.context), None),
@@ -78,7 +81,7 @@ fn opener<'a>(state: &'a Conversation, thread: &Thread, turn: &Turn, place: Plac
         Place::Existing(index) if thread.contexts.get(index)?.id.is_some() => return None,
         Place::Existing(index) => state.unsettled().find(|other| is_in(other, turn, index) && other.task.is_none()),
     };
-    let earlier = |other: &&Turn| other.number < turn.number && other.agent == turn.agent && other.envelope.is_none();
+    let earlier = |other: &&Turn| other.number < turn.number && other.agent == turn.agent && !other.is_addressed();
     left.or_else(|| state.unsettled().filter(earlier).find(|other| matches!(other.aim, Aim::New | Aim::Independent)))
 }
 
@@ -90,15 +93,13 @@ pub(super) fn is_over(state: &Conversation, agent: &str, task: &Task) -> bool {
 
 /// One message is in flight per task, and those queued behind it keep their order.
 fn is_ahead(other: &Turn, turn: &Turn, task: &Task) -> bool {
-    let queued_earlier = other.number < turn.number
-        && other.aim == turn.aim
-        && other.envelope.is_none()
-        && matches!(other.phase, Phase::Queued { .. });
+    let queued_earlier = other.number < turn.number && other.aim == turn.aim && !other.is_addressed();
     other.agent == turn.agent && (other.task.as_ref() == Some(&task.id) || queued_earlier)
 }
 
 fn is_in(other: &Turn, turn: &Turn, context: usize) -> bool {
-    other.agent == turn.agent && other.envelope.as_ref().is_some_and(|envelope| envelope.context == context)
+    let within = other.envelope.as_ref().is_some_and(|envelope| envelope.context == context);
+    within && other.agent == turn.agent && other.is_addressed()
 }
 
 fn place(state: &Conversation, thread: &Thread, turn: &Turn, after: Option<&Task>, now: Timestamp) -> Place {

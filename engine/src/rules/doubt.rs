@@ -1,8 +1,8 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
-use super::{Ack, Refusal, Step, Verdict, address::is_repeat, is_address_guessed, tasks::has_moved_on};
+use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
 use crate::projections::{
-    AnomalyKind, Ending, Event, Finding, OnDoubt, Origin, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
+    Aim, AnomalyKind, Ending, Event, Finding, OnDoubt, Origin, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
     TurnNumber,
 };
 
@@ -52,23 +52,11 @@ impl Step<'_> {
             _ => false,
         };
         if permitted && !called_off && !refused && turn.doubts() <= MOST_RESENDS {
-            self.send_again(number);
+            self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
         } else if settled || permitted || !self.state.is_open() || *finding == Finding::Unsupported {
             self.escalate(number, Reason::InDoubt);
         }
         Some(())
-    }
-
-    /// A guessed address may lack the context or the task that the turn was waiting for, so a new turn takes over.
-    fn send_again(&mut self, number: TurnNumber) {
-        if !self.state.turn(number).is_some_and(is_address_guessed) {
-            self.close_escalation(number);
-            self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
-        } else if self.redirect(number).is_some() {
-            self.drop_turn(number);
-        } else {
-            self.escalate(number, Reason::InDoubt);
-        }
     }
 
     /// The query bears the agent's error out. If that is because the task has ended, the message starts a new one.
@@ -88,7 +76,8 @@ impl Step<'_> {
         match (resolution, turn.phase) {
             (Resolution::Resend, Phase::Doubt { .. }) => {
                 self.require_open()?;
-                self.send_again(number);
+                self.close_escalation(number);
+                self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
             }
             (Resolution::Resend, Phase::Lost) if turn.secret => return Err(Refusal::SecretNotStored { turn: number }),
             (Resolution::Resend, Phase::Lost) => {
@@ -120,9 +109,11 @@ impl Step<'_> {
         let sent_in = turn.envelope.as_ref().and_then(|envelope| envelope.context_id.as_ref());
         match &turn.task {
             Some(task) => *task == report.task,
+            None if self.state.task(&turn.agent, &report.task).is_some() => {
+                turn.address_guessed && matches!(&turn.aim, Aim::After(task) if *task == report.task)
+            }
             None => {
-                self.state.task(&turn.agent, &report.task).is_none()
-                    && sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+                turn.address_guessed || sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
             }
         }
     }

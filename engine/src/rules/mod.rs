@@ -25,7 +25,6 @@ mod summary;
 mod tasks;
 
 pub(crate) use accept::conceal;
-pub(crate) use delivery::is_address_guessed;
 pub(crate) use questions::Consultation;
 pub use refusal::Refusal;
 pub(crate) use tasks::PATIENCE;

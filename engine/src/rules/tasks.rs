@@ -17,11 +17,12 @@ impl Step<'_> {
         let task = self.state.task(agent, id)?;
         let frozen = task.state.is_ended();
         let aside = self.state.answered_aside(task).map(|turn| turn.number);
+        let gave_up = task.state == TaskState::AuthRequired && ends_undone(report);
         if task.unheard_since.is_some() {
             self.regain_contact(agent, id);
         }
         // The task did take the answer that drew a direct message, so that turn follows it from here.
-        if let Some(turn) = aside.filter(|_| has_moved_on(self.state, agent, report)) {
+        if let Some(turn) = aside.filter(|_| has_moved_on(self.state, agent, report) && !gave_up) {
             self.emit(Event::TurnLinked { turn, task: id.clone(), confirmed: true });
             self.emit(Event::TurnResumed { turn });
         }
@@ -184,6 +185,16 @@ fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> O
         _ => false,
     };
     resumes.then_some(turn.number)
+}
+
+/// Whether a report ends its task with the work not done. A request for authorization that ends so may have timed out.
+fn ends_undone(report: &TaskReport) -> bool {
+    report.updates.iter().any(|update| match update {
+        Update::Status(status) | Update::Snapshot { status, .. } => {
+            status.state.is_ended() && status.state != TaskState::Completed
+        }
+        Update::Chunk { .. } => false,
+    })
 }
 
 /// Whether a report shows a task past the question that we last saw it wait on.

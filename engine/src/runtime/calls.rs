@@ -13,7 +13,7 @@ use crate::{
         AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, TaskStatus,
         TurnNumber, Update,
     },
-    rules::{Consultation, is_address_guessed, plan::Work},
+    rules::{Consultation, plan::Work},
 };
 
 /// A stream that has been silent for this long may have hung, so the task is read beside it.
@@ -79,7 +79,7 @@ impl Round {
                     context: turn.envelope.as_ref()?.context_id.clone(),
                     first_sent: turn.accepted_at,
                 };
-                Box::pin(self.search(*number, sought, is_address_guessed(turn)))
+                Box::pin(self.search(*number, sought, turn.address_guessed))
             }
             Work::Follow(_, task) => Box::pin(self.follow(task.clone(), hearing)),
             Work::Cancel(agent, task) => {

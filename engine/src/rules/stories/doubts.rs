@@ -223,34 +223,6 @@ fn a_restore_puts_even_a_queued_turn_in_doubt_and_changes_the_next_message_ids()
 }
 
 #[test]
-fn a_turn_that_waited_in_a_backup_is_resent_in_the_context_that_it_waited_for() {
-    let mut story = Story::new();
-    story.send(FLIGHTS, "To Lisbon").unwrap();
-    story.send_new("To Porto").unwrap();
-    story.observe(Input::Restored { seed: Seed(9) });
-    story.find(1, Finding::Found(snapshot("t1", completed())));
-    story.resolve(2, Resolution::Resend).unwrap();
-    assert!(story.leave(3) && !story.leave(2));
-    assert_eq!(story.turn(3).message_id, story.turn(2).message_id);
-    assert!(story.envelope(3).context_id.is_some() && story.envelope(3).context_id == story.task("t1").context_id);
-}
-
-#[test]
-fn a_follow_up_that_waited_in_a_backup_is_resent_only_after_its_task_and_references_it() {
-    let mut story = Story::new();
-    story.configure(|policy| policy.on_doubt = OnDoubt::Resend);
-    story.exchange(FLIGHTS, "To Lisbon", "t1", working());
-    story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "And back")).unwrap();
-    story.observe(Input::Restored { seed: Seed(9) });
-    story.find(2, Finding::Absent(None));
-    assert!(!story.leave(2) && !story.leave(3));
-    story.hear(snapshot("t1", completed()));
-    assert!(story.leave(3));
-    assert_eq!(story.turn(3).message_id, story.turn(2).message_id);
-    assert_eq!(story.envelope(3).references, [TaskId::from("t1")]);
-}
-
-#[test]
 fn a_lost_task_whose_repeat_does_not_run_is_never_reported_as_unsent_or_rejected() {
     let repeated = || {
         let mut story = Story::new();

@@ -145,6 +145,19 @@ fn a_secret_is_not_stored_and_keys_on_either_side_of_it_still_match() {
 }
 
 #[test]
+fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task_then_gave_up() {
+    let mut story = needs_authorization();
+    story.answer(1, "hunter1").unwrap();
+    assert!(story.leave(2));
+    let reply = Reply::Message { context: None, message: Message::new(None, vec!["Wrong".into()]), usage: None };
+    story.observe(Input::Replied { turn: 2.into(), reply });
+    story.hear(snapshot("t1", status(TaskState::Failed, None)));
+    story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "hunter2")).unwrap();
+    assert_eq!(story.standing(3), (TurnState::NotSent, None));
+    assert!(!format!("{:?}", story.state).contains("hunter"));
+}
+
+#[test]
 fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
     let failed = Input::Heard { agent: FLIGHTS.into(), report: snapshot("t1", status(TaskState::Failed, None)) };
     for end in [failed, Input::Gone { agent: FLIGHTS.into(), task: "t1".into() }] {

@@ -4,6 +4,7 @@ mod continuity;
 mod doubts;
 mod facts;
 mod news;
+mod restores;
 mod stops;
 
 use std::time::Duration;

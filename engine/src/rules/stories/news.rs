@@ -179,3 +179,13 @@ fn a_cancel_is_not_the_outcome_of_an_answer_that_drew_a_direct_message() {
     story.hear(snapshot("t1", status(TaskState::Canceled, None)));
     assert_eq!((story.turn(2).state(), story.task("t1").state), (TurnState::Replied, TaskState::Canceled));
 }
+
+#[test]
+fn an_answer_that_drew_a_direct_message_does_not_take_the_outcome_of_a_later_one_that_may_have_run() {
+    let mut story = answered_aside();
+    story.send(FLIGHTS, "Berlin, Germany").unwrap();
+    story.fail(3, FailureKind::Unknown);
+    story.resolve(3, Resolution::Drop).unwrap();
+    story.hear(snapshot("t1", completed()));
+    assert_eq!(story.turn(2).state(), TurnState::Replied);
+}
