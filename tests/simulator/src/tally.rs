@@ -16,6 +16,7 @@ const EXPECTED: &[&str] = &[
     "agent: gets a message for an ended task",
     "agent: goes on without our answer",
     "agent: recognises a repeat",
+    "agent: replies directly to an answer",
     "agent: restarts",
     "agent: restarts and forgets",
     "agent: shows an older snapshot",

@@ -36,6 +36,15 @@ impl Agent {
         }
         let mut waiting = None;
         match sdk {
+            // Its executor sends a message in place of the task, and may leave the task as it was.
+            Sdk::JsV1 if !busy && env.is_stormy() && env.dice.percent(15) => {
+                env.count("agent: replies directly to an answer");
+                let reply = sdk.direct_reply(&self.runs[run].context, &format!("reply-{run}"), "Noted");
+                drop(line.send(Frame::result(reply, streams)));
+                if env.dice.percent(40) {
+                    return;
+                }
+            }
             Sdk::PythonV1 if busy => {
                 self.tasks[index].queued.push_back(run);
                 return self.open_reply(index, streams, line);
