@@ -44,7 +44,7 @@ impl ConversationState {
             Event::Restored { seed } => {
                 self.seed = seed;
                 let unaddressed = self.turns.iter_mut().filter(|turn| turn.envelope.is_none() && !turn.is_settled());
-                unaddressed.for_each(|turn| turn.address_guessed = true);
+                unaddressed.for_each(|turn| (turn.may_be_elsewhere, turn.address_guessed) = (true, true));
             }
             Event::KeyUsed { key, digest, turn } => drop(self.keys.insert(key, KeyUse { digest, turn })),
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
@@ -71,6 +71,7 @@ impl ConversationState {
                     secret,
                     disclosures,
                     envelope: None,
+                    may_be_elsewhere: false,
                     address_guessed: false,
                     presumed: Vec::new(),
                     attempts: Vec::new(),

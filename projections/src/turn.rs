@@ -31,8 +31,12 @@ pub struct Turn {
     pub disclosures: Vec<Disclosure>,
     /// None until it is about to leave.
     pub envelope: Option<Envelope>,
-    /// Whether a restore made up the envelope of a new task, so that the turn can be looked for. The ledger that was
-    /// backed up may have sent it elsewhere, and it is addressed afresh if it leaves.
+    /// Whether it had no envelope in a backup that was restored. The ledger that was backed up may have sent it in any
+    /// context, which a resend does not change.
+    #[doc(hidden)]
+    pub may_be_elsewhere: bool,
+    /// Whether that restore made up the envelope of a new task, so that the turn can be looked for. It is addressed
+    /// afresh if it leaves.
     #[doc(hidden)]
     pub address_guessed: bool,
     /// What the summary in such an envelope carried, once another has replaced it.

@@ -110,10 +110,11 @@ impl Step<'_> {
         match &turn.task {
             Some(task) => *task == report.task,
             None if self.state.task(&turn.agent, &report.task).is_some() => {
-                turn.address_guessed && matches!(&turn.aim, Aim::After(task) if *task == report.task)
+                turn.may_be_elsewhere && matches!(&turn.aim, Aim::After(task) if *task == report.task)
             }
             None => {
-                turn.address_guessed || sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+                turn.may_be_elsewhere
+                    || sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
             }
         }
     }

@@ -79,7 +79,7 @@ impl Round {
                     context: turn.envelope.as_ref()?.context_id.clone(),
                     first_sent: turn.accepted_at,
                 };
-                Box::pin(self.search(*number, sought, turn.address_guessed))
+                Box::pin(self.search(*number, sought, turn.may_be_elsewhere && turn.task.is_none()))
             }
             Work::Follow(_, task) => Box::pin(self.follow(task.clone(), hearing)),
             Work::Cancel(agent, task) => {
@@ -125,7 +125,7 @@ impl Round {
         }
     }
 
-    async fn search(self, turn: TurnNumber, mut sought: Sought, guessed: bool) -> Done {
+    async fn search(self, turn: TurnNumber, mut sought: Sought, anywhere: bool) -> Done {
         self.wait().await;
         for lead in self.prompt.leads().iter().filter(|_| sought.task.is_none()) {
             let _slot = self.link.slot().await;
@@ -140,7 +140,7 @@ impl Round {
         let _slot = if sought.task.is_some() { self.link.slot().await } else { None };
         let asked_at = self.clock.read();
         let mut seen = self.link.client.search(&sought, &self.call).await;
-        if guessed && matches!(seen.value, Finding::Absent(_)) && sought.context.take().is_some() {
+        if anywhere && matches!(seen.value, Finding::Absent(_)) && sought.context.take().is_some() {
             seen = self.link.client.search(&sought, &self.call).await;
         }
         observed(Input::Searched { turn, asked_at, finding: seen.value }, seen.wire)

@@ -75,6 +75,19 @@ fn a_person_may_adopt_a_task_in_another_context_or_the_one_that_it_waited_for() 
 }
 
 #[test]
+fn a_resend_in_doubt_may_still_have_run_in_another_context() {
+    let mut story = restored_with_follow_ups(Story::new(), &["And back"]);
+    story.hear(snapshot("t1", completed()));
+    story.find(2, Finding::Absent(None));
+    assert!(story.leave(2));
+    story.observe(Input::Recovered);
+    assert!(story.turn(2).may_be_elsewhere);
+    let elsewhere = TaskReport { context: Some("another".into()), ..snapshot("t2", completed()) };
+    assert_eq!(story.resolve(2, Resolution::Adopt(elsewhere)), turn(2));
+    assert_eq!(story.standing(2), (TurnState::Completed, None));
+}
+
+#[test]
 fn a_fact_that_changes_before_the_resend_may_still_have_been_told() {
     let mut story = Story::new();
     story.record(Fact::new("dates", "March").share(FLIGHTS)).unwrap();

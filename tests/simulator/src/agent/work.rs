@@ -36,13 +36,13 @@ impl Agent {
         }
         let mut waiting = None;
         match sdk {
-            // Its executor sends a message in place of the task, and may leave the task as it was.
+            // Its executor sends a message in place of the task, and may leave the task as it was for a long while.
             Sdk::JsV1 if !busy && env.is_stormy() && env.dice.percent(15) => {
                 env.count("agent: replies directly to an answer");
                 let reply = sdk.direct_reply(&self.runs[run].context, &format!("reply-{run}"), "Noted");
                 drop(line.send(Frame::result(reply, streams)));
                 if env.dice.percent(40) {
-                    return;
+                    return self.set_aside(index, run, env);
                 }
             }
             Sdk::PythonV1 if busy => {
@@ -59,6 +59,18 @@ impl Agent {
         }
         let plan = (self.brain)(&self.runs[run].message, env);
         self.begin(index, run, plan, waiting, env);
+    }
+
+    /// Takes a message up after the users have finished, unless something else has moved its task by then.
+    fn set_aside(&self, index: usize, run: usize, env: &mut Env) {
+        let asked = self.tasks[index].status.clone();
+        env.after(60_000, self.index, move |agent, env| {
+            let task = &agent.tasks[index];
+            if task.status == asked && task.running == 0 && !task.forgotten {
+                let plan = (agent.brain)(&agent.runs[run].message, env);
+                agent.begin(index, run, plan, None, env);
+            }
+        });
     }
 
     fn start_task(&mut self, message: Message, streams: bool, line: Line, env: &mut Env) {
