@@ -43,8 +43,11 @@ impl ConversationState {
             Event::Revealed { .. } => {}
             Event::Restored { seed } => {
                 self.seed = seed;
-                let unaddressed = self.turns.iter_mut().filter(|turn| turn.envelope.is_none() && !turn.is_settled());
-                unaddressed.for_each(|turn| (turn.may_be_elsewhere, turn.address_guessed) = (true, true));
+                for turn in self.turns.iter_mut().filter(|turn| !turn.is_addressed() && !turn.is_settled()) {
+                    (turn.may_be_elsewhere, turn.address_guessed) = (true, true);
+                    // An earlier restore's guess is out of date, since the turn would have been addressed afresh.
+                    turn.presumed.extend(turn.envelope.take().into_iter().flat_map(|guess| guess.disclosures));
+                }
             }
             Event::KeyUsed { key, digest, turn } => drop(self.keys.insert(key, KeyUse { digest, turn })),
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
@@ -96,7 +99,7 @@ impl ConversationState {
                 turn.task.clone_from(&envelope.task);
                 turn.address_guessed &= turn.envelope.is_none() && envelope.task.is_none();
                 if let Some(guess) = turn.envelope.replace(envelope) {
-                    turn.presumed = guess.disclosures;
+                    turn.presumed.extend(guess.disclosures);
                 }
             }
             Event::AttemptStarted { turn } => {
@@ -140,6 +143,9 @@ impl ConversationState {
                 self.settle(number, ending, now)?;
                 let turn = self.turn_mut(number)?;
                 (turn.reply, turn.error) = (reply, error);
+                if matches!(ending, Ending::InputRequired | Ending::AuthRequired) {
+                    self.share_question(number);
+                }
             }
             Event::TokensReported { turn, usage } => {
                 let turn = self.turn_mut(turn)?;
@@ -235,6 +241,7 @@ impl ConversationState {
                     repeats: None,
                     answered_by: None,
                 });
+                self.share_question(number);
             }
             Event::QuestionSurfaced { question, repeats } => {
                 let question = self.questions.get_mut(question.index())?;
@@ -297,6 +304,20 @@ impl ConversationState {
             thread.contexts.get_mut(turn.envelope.as_ref()?.context)?.last_used = now;
         }
         turn.phase = Phase::Settled(ending);
+        Some(())
+    }
+
+    /// After a restore several turns can come to rest on one question, which only one of them is on record as drawing.
+    fn share_question(&mut self, number: TurnNumber) -> Option<()> {
+        let turn = self.turn(number)?;
+        let question = self.open_question(self.task_of(turn)?)?.id;
+        let task = self.threads.get(&turn.agent)?.task(turn.task.as_ref()?)?;
+        for number in &task.turns {
+            let turn = self.turns.get_mut(number.index())?;
+            if matches!(turn.phase, Phase::Settled(Ending::InputRequired | Ending::AuthRequired)) {
+                turn.question.get_or_insert(question);
+            }
+        }
         Some(())
     }
 

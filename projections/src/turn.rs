@@ -31,7 +31,7 @@ pub struct Turn {
     pub disclosures: Vec<Disclosure>,
     /// None until it is about to leave.
     pub envelope: Option<Envelope>,
-    /// Whether it had no envelope in a backup that was restored. The ledger that was backed up may have sent it in any
+    /// Whether it was not addressed in a backup that was restored. The ledger that was backed up may have sent it in any
     /// context, which a resend does not change.
     #[doc(hidden)]
     pub may_be_elsewhere: bool,

@@ -299,9 +299,7 @@ impl Actor {
                 if self.was_overtaken(&committed) { self.catch_up(Claim::Take).await.map(drop) } else { committed }
             }
             Done::Observed(input, mut wire, hearing) => {
-                if let Some(task) = work.task(&self.state) {
-                    self.secrets.withhold(&self.state, task, &mut wire);
-                }
+                self.secrets.withhold(&self.state, &work, &input, &mut wire);
                 // A reply is the first look at its task, and its stream goes on as the following of it.
                 let next = match (&input, work.agent(&self.state)) {
                     (Input::Replied { reply: Reply::Task(report), .. }, Some(agent)) => {

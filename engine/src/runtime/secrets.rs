@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use crate::projections::{Conversation, Evidence, Part, TaskId, TurnNumber};
+use crate::{
+    projections::{Conversation, Evidence, Finding, Input, Part, Reply, Turn, TurnNumber},
+    rules::plan::Work,
+};
 
 #[derive(Default)]
 pub(super) struct Secrets {
@@ -45,9 +48,19 @@ impl Secrets {
     }
 
     /// A task's history can repeat a secret that we no longer have and so cannot conceal. Such bytes are not kept.
-    pub fn withhold(&self, state: &Conversation, task: &TaskId, wire: &mut [Evidence]) {
-        let mut secret_turns = state.turns.iter().filter(|turn| turn.secret && turn.task.as_ref() == Some(task));
-        if secret_turns.any(|turn| !self.parts.contains_key(&turn.number)) {
+    pub fn withhold(&self, state: &Conversation, work: &Work, input: &Input, wire: &mut [Evidence]) {
+        let task = match input {
+            Input::Replied { reply: Reply::Task(report), .. }
+            | Input::Searched { finding: Finding::Found(report), .. } => Some(&report.task),
+            _ => None,
+        };
+        let tasks = [task, work.task(state)];
+        let may_hold = |turn: &Turn| match &turn.task {
+            Some(task) => tasks.contains(&Some(task)),
+            // A restored log may not know where it went.
+            None => turn.doubts() > 0 && work.agent(state) == Some(&turn.agent),
+        };
+        if state.turns.iter().any(|turn| turn.secret && !self.parts.contains_key(&turn.number) && may_hold(turn)) {
             for evidence in wire {
                 evidence.body = "[withheld: it may repeat a secret]".to_owned();
             }

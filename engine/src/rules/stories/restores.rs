@@ -100,3 +100,34 @@ fn a_fact_that_changes_before_the_resend_may_still_have_been_told() {
     let told: Vec<_> = told.agents[FLIGHTS].facts.iter().map(|fact| (fact.version, fact.delivery)).collect();
     assert_eq!(told, [(2, Delivery::Confirmed), (1, Delivery::Possible)]);
 }
+
+#[test]
+fn a_second_restore_allows_for_the_facts_recorded_since_the_first() {
+    let mut story = Story::new();
+    story.record(Fact::new("dates", "March").share(FLIGHTS)).unwrap();
+    story.send(FLIGHTS, "To Lisbon").unwrap();
+    restore(&mut story);
+    story.record(Fact::new("dates", "April")).unwrap();
+    restore(&mut story);
+    let told = Told::of(&story.state);
+    let told: Vec<_> = told.agents[FLIGHTS].facts.iter().map(|fact| (fact.version, fact.delivery)).collect();
+    assert_eq!(told, [(2, Delivery::Possible), (1, Delivery::Possible)]);
+    assert!(story.plan().contains(&Work::Search(1.into())) && story.turn(1).address_guessed);
+}
+
+#[test]
+fn a_follow_up_that_ran_in_the_task_that_it_waited_for_shares_its_question() {
+    for heard_first in [true, false] {
+        let mut story = restored_with_follow_ups(Story::new(), &["And back"]);
+        let report = snapshot("t1", asking("q1", "Which day?"));
+        if heard_first {
+            story.hear(report.clone());
+        }
+        story.find(2, Finding::Found(report));
+        for turn in [1, 2] {
+            assert_eq!(story.standing(turn), (TurnState::InputRequired, None));
+            assert_eq!(story.turn(turn).question, Some(1.into()));
+        }
+        assert_eq!(story.state.questions.len(), 1);
+    }
+}

@@ -1,6 +1,6 @@
 //! Faults that the simulator found in the driver. Those in the rules are among the rules' stories.
 
-use a2a_ledger::{Outcome, Resolve, TurnNumber, projections::TaskState};
+use a2a_ledger::{ContextIds, Outcome, Resolve, TurnNumber, projections::TaskState};
 
 use crate::{
     agent::{Finish, Message, Plan, Sdk},
@@ -82,4 +82,71 @@ fn a_second_answer_keeps_what_the_one_in_doubt_made() {
         let Some(Ok(Outcome::Completed(task))) = outcome else { panic!("{outcome:?}") };
         assert_eq!(Vec::from_iter(task.artifacts().iter().map(|it| it.text())), ["A draft"]);
     }
+}
+
+/// The turn ran after the backup, in a context that the restore has forgotten.
+#[test]
+fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
+    let sim = stage(1, Sdk::PythonV1, true);
+    sim.world().agents[0].policy.context_id = ContextIds::Client;
+    let backup = sim.live(Mode::default(), async |ledger| {
+        let trip = ledger.conversation("trip").open().await.unwrap();
+        ledger.pause("flights").unwrap();
+        let pending = trip.send("flights", "A later flight").start().await.unwrap();
+        let backup = sim.back_up(ledger).unwrap();
+        ledger.resume("flights").unwrap();
+        pending.outcome().await.unwrap();
+        backup
+    });
+    sim.restore(backup.unwrap());
+    // The agent shows nothing until the resend has been lost.
+    sim.world().agents[0].tasks[0].visible = false;
+    let outcome = sim.live(Mode::default(), async |ledger| {
+        let (trip, turn) = (ledger.get("trip").await.unwrap(), TurnNumber(1));
+        assert!(matches!(trip.outcome(turn).await, Ok(Outcome::Escalated(_))));
+        {
+            let env = &mut sim.world().env;
+            (env.healed_at, env.mishaps) = (None, (vec![Mishap::RequestLost], 100));
+        }
+        let healing = async {
+            sleep(100).await;
+            let world = &mut *sim.world();
+            assert_eq!(world.sent.len(), 2);
+            world.agents[0].tasks[0].visible = true;
+            world.heal();
+        };
+        tokio::join!(biased; trip.resolve(turn, Resolve::Resend), healing).0
+    });
+    assert!(matches!(outcome, Some(Ok(Outcome::Completed(_)))), "{outcome:?}");
+    assert_eq!(sim.world().agents[0].runs.len(), 1);
+}
+
+/// The secret is queued in the backup, so the restored log does not know which task has it.
+#[test]
+fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
+    fn plan(message: &Message, _: &mut Env) -> Plan {
+        let finish =
+            if message.task.is_none() { Finish::Authorize(None) } else { Finish::Ask("Which day?".to_owned()) };
+        Plan { silence: 0, pace: 500, chunks: vec![], finish }
+    }
+    let sim = stage(1, Sdk::PythonV1, true);
+    sim.world().agents[0].brain = plan;
+    let backup = sim.live(Mode::default(), async |ledger| {
+        let trip = ledger.conversation("trip").open().await.unwrap();
+        trip.send("flights", "To Lisbon").await.unwrap();
+        trip.send("flights", "code-493817-secret").start().await.unwrap();
+        sleep(100).await;
+        let waiting = trip.send("flights", "A later flight").task("flights-task-0").start().await.unwrap();
+        let backup = sim.back_up(ledger).unwrap();
+        waiting.outcome().await.unwrap();
+        backup
+    });
+    sim.restore(backup.unwrap());
+    sim.live(Mode::default(), async |ledger| {
+        let outcome = ledger.get("trip").await.unwrap().outcome(TurnNumber(3)).await.unwrap();
+        assert!(matches!(outcome, Outcome::Question(_)), "{outcome:?}");
+        sleep(100).await;
+    });
+    let stored = serde_json::to_string(&sim.world().published).unwrap();
+    assert!(stored.contains("Which day?") && !stored.contains("code-493817-secret"));
 }
