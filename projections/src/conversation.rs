@@ -151,7 +151,10 @@ impl ConversationState {
 
     /// Whether a waiting task may go on with no further message from us.
     pub fn is_watched(&self, task: &Task) -> bool {
-        self.open_question(task).is_some_and(|asked| asked.authorization) || self.answered_aside(task).is_some()
+        let Some(asked) = self.open_question(task) else { return false };
+        // Agents go on showing a question while they work on its answer.
+        let strayed = || task.turns.last().and_then(|last| self.turn(*last)).is_some_and(Turn::has_strayed);
+        asked.authorization || self.answered_aside(task).is_some() || (asked.surfaced && strayed())
     }
 
     /// The turns that have no outcome yet.

@@ -2,7 +2,7 @@
 
 use crate::{
     Aim, Anomaly, Attempt, Cancel, Context, ConversationState, Ending, Escalation, Event, FactVersion, KeyUse, Origin,
-    Phase, Question, Record, RefusedMessage, Task, TaskState, Timestamp, Turn, TurnNumber,
+    Phase, Question, QuestionId, Record, RefusedMessage, Task, TaskId, TaskState, Timestamp, Turn, TurnNumber,
 };
 
 /// An event names a turn, task or question that the events before it never made.
@@ -43,6 +43,7 @@ impl ConversationState {
             Event::Revealed { .. } => {}
             Event::Restored { seed } => {
                 self.seed = seed;
+                self.turns.iter_mut().for_each(|turn| turn.predates_restore = true);
                 for turn in self.turns.iter_mut().filter(|turn| !turn.is_addressed() && !turn.is_settled()) {
                     (turn.may_be_elsewhere, turn.address_guessed) = (true, true);
                     // An earlier restore's guess is out of date, since the turn would have been addressed afresh.
@@ -74,6 +75,7 @@ impl ConversationState {
                     secret,
                     disclosures,
                     envelope: None,
+                    predates_restore: false,
                     may_be_elsewhere: false,
                     address_guessed: false,
                     presumed: Vec::new(),
@@ -124,7 +126,9 @@ impl ConversationState {
                 _ => return None,
             },
             Event::TurnLinked { turn: number, task, confirmed } => {
+                let met = self.question_met(number, &task);
                 let turn = self.turn_mut(number)?;
+                turn.question = met;
                 (turn.phase, turn.confirmed, turn.task) = (Phase::Following, confirmed, Some(task.clone()));
                 turn.address_guessed = false;
                 let agent = turn.agent.clone();
@@ -143,9 +147,6 @@ impl ConversationState {
                 self.settle(number, ending, now)?;
                 let turn = self.turn_mut(number)?;
                 (turn.reply, turn.error) = (reply, error);
-                if matches!(ending, Ending::InputRequired | Ending::AuthRequired) {
-                    self.share_question(number);
-                }
             }
             Event::TokensReported { turn, usage } => {
                 let turn = self.turn_mut(turn)?;
@@ -187,6 +188,10 @@ impl ConversationState {
             Event::TaskChanged { agent, task: id, state, time, progress } => {
                 let task = self.used_task(&agent, &id, now)?;
                 (task.state, task.state_time, task.progress) = (state, time.or(task.state_time), progress);
+                if let Some(last) = task.turns.last().copied() {
+                    let turn = self.turn_mut(last)?;
+                    turn.question.take_if(|_| turn.phase == Phase::Following);
+                }
                 if state.is_ended() {
                     self.threads.get_mut(&agent)?.last_ended = Some(id);
                 }
@@ -305,6 +310,13 @@ impl ConversationState {
         }
         turn.phase = Phase::Settled(ending);
         Some(())
+    }
+
+    /// The question that is open in the task where a restored turn is found. It is the turn's until the task changes.
+    fn question_met(&self, number: TurnNumber, task: &TaskId) -> Option<QuestionId> {
+        let turn = self.turn(number).filter(|turn| turn.may_be_elsewhere && turn.task.is_none())?;
+        matches!(turn.phase, Phase::Doubt { .. }).then_some(())?;
+        Some(self.open_question(self.task(&turn.agent, task)?)?.id)
     }
 
     /// After a restore several turns can come to rest on one question, which only one of them is on record as drawing.

@@ -31,6 +31,9 @@ pub struct Turn {
     pub disclosures: Vec<Disclosure>,
     /// None until it is about to leave.
     pub envelope: Option<Envelope>,
+    /// Whether it was in a backup that was restored. Its task may have had messages since that the log knows nothing of.
+    #[doc(hidden)]
+    pub predates_restore: bool,
     /// Whether it was not addressed in a backup that was restored. The ledger that was backed up may have sent it in any
     /// context, which a resend does not change.
     #[doc(hidden)]
@@ -98,6 +101,13 @@ impl Turn {
     #[doc(hidden)]
     pub fn is_addressed(&self) -> bool {
         self.envelope.is_some() && !self.address_guessed
+    }
+
+    /// Whether a restore found it in the task that it waited for, so that the log lacks what it answered there.
+    #[doc(hidden)]
+    pub fn has_strayed(&self) -> bool {
+        let waited_for = |task| matches!(&self.aim, Aim::After(awaited) if awaited == task);
+        self.may_be_elsewhere && self.answers().is_none() && self.task.as_ref().is_some_and(waited_for)
     }
 
     /// Whether the turn counts against the budgets: from when it is addressed, unless it ends unsent.
@@ -315,6 +325,7 @@ spelled!(TurnState {
 /// How sure we are that an agent has a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Delivery {
     /// The bytes left, or may have, and the agent has not shown that it ran them.
     Possible,

@@ -71,7 +71,7 @@ pub fn artifact(from: &ArtifactRef) -> String {
 pub fn delivery(delivery: Delivery) -> Line {
     match delivery {
         Delivery::Confirmed => good(delivery),
-        Delivery::Possible => warn(delivery),
+        _ => warn(delivery),
     }
 }
 

@@ -34,7 +34,6 @@ impl Step<'_> {
         self.name_context(number, report.context.as_ref());
         let turn = self.state.turn(number)?;
         let (agent, id) = (turn.agent.clone(), &report.task);
-        let strayed = turn.may_be_elsewhere && turn.task.is_none() && matches!(turn.phase, Phase::Doubt { .. });
         if turn.task.as_ref() != Some(id) {
             let known = self.state.task(&agent, id).map(|task| task.state);
             if turn.task.is_some() || known.is_some() {
@@ -47,13 +46,13 @@ impl Step<'_> {
         }
         self.emit(Event::TurnLinked { turn: number, task: id.clone(), confirmed });
         self.absorb(&agent, report);
-        strayed.then(|| self.rest_on_open_question(number))?
+        self.rest_on_open_question(number)
     }
 
-    /// The turn ran before a restore, and the one that it waited behind has since been given the question that it drew.
+    /// For a turn that ran before a restore, if the one that it waited behind has since been given its question.
     fn rest_on_open_question(&mut self, number: TurnNumber) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| turn.phase == Phase::Following)?;
-        let question = self.state.open_question(self.state.task_of(turn)?)?;
+        let question = self.state.question(turn.question?)?;
         let ending = if question.authorization { Ending::AuthRequired } else { Ending::InputRequired };
         self.emit(Event::TurnSettled { turn: number, ending, reply: Vec::new(), error: None });
         Some(())

@@ -177,8 +177,10 @@ fn is_on(turn: &Turn, agent: &AgentName, task: &TaskId) -> bool {
 /// The turn to reopen when a waiting task goes on with no message from us, as one that needed authorization may.
 fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> Option<TurnNumber> {
     let turn = state.turn(*task.turns.last()?)?;
+    let ended_by_itself = changed_to_rest && task.cancel.is_none();
     let resumes = match turn.phase {
-        Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => changed_to_rest && task.cancel.is_none(),
+        Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => ended_by_itself,
+        Phase::Settled(Ending::InputRequired) if task.state.is_ended() => ended_by_itself && turn.has_strayed(),
         Phase::Settled(Ending::InputRequired | Ending::AuthRequired) if !task.state.is_ended() => {
             changed_to_rest || !task.state.is_waiting()
         }

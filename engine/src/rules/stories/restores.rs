@@ -131,3 +131,31 @@ fn a_follow_up_that_ran_in_the_task_that_it_waited_for_shares_its_question() {
         assert_eq!(story.state.questions.len(), 1);
     }
 }
+
+#[test]
+fn the_question_that_a_restored_follow_up_rests_on_may_be_the_one_that_it_answered() {
+    for heard_first in [true, false] {
+        let mut story = restored_with_follow_ups(Story::new(), &["Friday"]);
+        let report = snapshot("t1", asking("q1", "Which day?"));
+        if heard_first {
+            story.hear(report.clone());
+        }
+        story.find(2, Finding::Found(report));
+        assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
+        story.hear(snapshot("t1", completed()));
+        assert_eq!(story.standing(2), (TurnState::Completed, None));
+        assert_eq!((story.plan(), story.state.waiting_questions().count()), (vec![], 0));
+    }
+}
+
+#[test]
+fn turns_that_come_to_rest_together_do_not_get_a_question_that_the_task_has_left() {
+    let mut story = Story::new();
+    let login = TaskStatus { state: TaskState::AuthRequired, ..asking("q1", "Log in") };
+    story.exchange(FLIGHTS, "To Lisbon", "t1", login);
+    story.hear(snapshot("t1", working()));
+    story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "And back")).unwrap();
+    restore(&mut story);
+    story.find(2, Finding::Found(snapshot("t1", asking("q2", "Which seat?"))));
+    assert_eq!([story.turn(1).question, story.turn(2).question], [Some(2.into()); 2]);
+}

@@ -150,3 +150,32 @@ fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
     let stored = serde_json::to_string(&sim.world().published).unwrap();
     assert!(stored.contains("Which day?") && !stored.contains("code-493817-secret"));
 }
+
+/// The backup has no trace of the secret, nor of the request for it.
+#[test]
+fn a_search_after_a_restore_keeps_no_history_with_a_secret_from_after_the_backup() {
+    fn plan(message: &Message, _: &mut Env) -> Plan {
+        let finish =
+            if message.task.is_none() { Finish::Authorize(None) } else { Finish::Ask("Which day?".to_owned()) };
+        Plan { silence: 500, pace: 0, chunks: vec![], finish }
+    }
+    let sim = stage(1, Sdk::PythonV1, true);
+    sim.world().agents[0].brain = plan;
+    let backup = sim.live(Mode::default(), async |ledger| {
+        let trip = ledger.conversation("trip").open().await.unwrap();
+        ledger.pause("flights").unwrap();
+        let pending = trip.send("flights", "To Lisbon").start().await.unwrap();
+        let backup = sim.back_up(ledger).unwrap();
+        ledger.resume("flights").unwrap();
+        pending.outcome().await.unwrap();
+        trip.send("flights", "code-493817-secret").await.unwrap();
+        backup
+    });
+    sim.restore(backup.unwrap());
+    let stored = sim.live(Mode::default(), async |ledger| {
+        let outcome = ledger.get("trip").await.unwrap().outcome(TurnNumber(1)).await.unwrap();
+        assert!(matches!(outcome, Outcome::Question(_)), "{outcome:?}");
+        serde_json::to_string(&ledger.reader().records("trip").unwrap()).unwrap()
+    });
+    assert!(stored.is_some_and(|stored| stored.contains("Which day?") && !stored.contains("code-493817-secret")));
+}
