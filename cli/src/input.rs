@@ -79,7 +79,7 @@ pub fn artifact(conversation: &Conversation, written: &str) -> Result<ArtifactRe
         let names: Vec<_> = task.artifacts.iter().map(|known| known.name.as_ref().unwrap_or(&known.id)).collect();
         unknown(format!("Turn {number} has no artifact \"{name}\"")).hint(suggest::one_of(name, &names))
     })?;
-    Ok(ArtifactRef { agent: turn.agent.clone(), task: task.id.clone(), artifact: found.id.clone() })
+    Ok(ArtifactRef::new(turn.agent.clone(), task.id.clone(), found.id.clone()))
 }
 
 /// Decodes UTF-8 or UTF-16, with or without a byte-order mark. Gives the text up to the first fault, and whether that

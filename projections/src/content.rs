@@ -40,6 +40,16 @@ impl Part {
         Self::single("data", data.into())
     }
 
+    /// The value of each field, unless it is bare text.
+    #[doc(hidden)]
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        let fields = match &self.0 {
+            Repr::Text(_) => None,
+            Repr::Fields(fields) => Some(fields.values()),
+        };
+        fields.into_iter().flatten()
+    }
+
     /// A file, carried in the message.
     pub fn bytes(bytes: impl AsRef<[u8]>) -> Self {
         Self::single("raw", STANDARD.encode(bytes).into())
@@ -248,6 +258,7 @@ impl Artifact {
 
 /// Names an artifact within a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ArtifactRef {
     /// The agent that made it.
     pub agent: AgentName,
@@ -255,6 +266,13 @@ pub struct ArtifactRef {
     pub task: TaskId,
     /// Its id in that task.
     pub artifact: String,
+}
+
+impl ArtifactRef {
+    /// The artifact with this id, in this task of this agent.
+    pub fn new(agent: impl Into<AgentName>, task: impl Into<TaskId>, artifact: impl Into<String>) -> Self {
+        Self { agent: agent.into(), task: task.into(), artifact: artifact.into() }
+    }
 }
 
 /// A message from an agent.

@@ -29,7 +29,11 @@ impl Addresses {
     pub fn card_urls(&self) -> Vec<Url> {
         let (given, path) = (&self.card, self.card.path().trim_end_matches('/'));
         if path.ends_with(".json") {
-            return vec![given.clone()];
+            let mut bare = given.clone();
+            bare.set_path(path);
+            let mut urls = vec![given.clone(), bare];
+            urls.dedup();
+            return urls;
         }
         let well_known = ["agent-card.json", "agent.json"].map(|name| {
             let mut url = given.clone();

@@ -30,6 +30,20 @@ impl std::fmt::Display for Unreadable {
 
 /// Parses a document. Broken characters, as when an agent cuts a chunk in mid-character, become U+FFFD.
 pub(crate) fn parse(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> {
+    read(bytes, limits).and_then(|value| if overflows(&value) { Err(Unreadable::NotJson) } else { Ok(value) })
+}
+
+/// Whether a number is beyond a double. Only a build with exact numbers can hold one, and no other could read it back.
+pub(crate) fn overflows(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.as_f64().is_none(),
+        Value::Array(items) => items.iter().any(overflows),
+        Value::Object(fields) => fields.values().any(overflows),
+        _ => false,
+    }
+}
+
+fn read(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     measure(bytes, limits)?;
     let escaped = memchr::memmem::find(bytes, b"\\u00").is_some();

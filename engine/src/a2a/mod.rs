@@ -28,7 +28,7 @@ pub use check::{AgentCheck, Recoverability};
 pub(crate) use client::Client;
 pub use client::{RemoteMessage, RemoteTask};
 pub(crate) use feed::Feed;
-pub(crate) use json::RESERVED_KEY;
+pub(crate) use json::{RESERVED_KEY, overflows};
 pub(crate) use request::Request;
 use serde_json::Value;
 pub use transport::{Body, Transport, TransportError};

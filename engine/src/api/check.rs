@@ -2,7 +2,11 @@
 
 use serde_json::Value;
 
-use crate::{Error, Result, a2a::RESERVED_KEY, projections::Part};
+use crate::{
+    Error, Result,
+    a2a::{RESERVED_KEY, overflows},
+    projections::{Part, typed},
+};
 
 /// In bytes. Ids, keys and names are short; what is long belongs in a message.
 const LONGEST_NAME: usize = 1024;
@@ -11,25 +15,32 @@ const DEEPEST_VALUE: usize = 64;
 
 /// `what` names the argument. The text itself is left out of the error, since it may be personal.
 pub(crate) fn name(what: &str, text: &str) -> Result<()> {
-    let problem = if text.trim().is_empty() {
+    let problem = if typed::trimmed(text).is_empty() {
         "is empty".to_owned()
     } else if text.len() > LONGEST_NAME {
         format!("is longer than {LONGEST_NAME} bytes")
     } else if text.chars().any(char::is_control) {
         "has a line break or another control character in it".to_owned()
+    } else if typed::trimmed(text) != text {
+        "starts or ends with a space or a byte-order mark".to_owned()
     } else {
         return Ok(());
     };
     Err(Error::Invalid(format!("{what} {problem}")))
 }
 
+/// Subjects match whatever space is around them.
+pub(crate) fn subject(text: &str) -> Result<()> {
+    name("a subject", typed::trimmed(text))
+}
+
 pub(crate) fn parts(parts: &[Part]) -> Result<()> {
     if parts.iter().all(|part| part.as_text().is_some_and(|text| text.trim().is_empty())) {
         return Err(Error::Invalid("the message is empty".to_owned()));
     }
-    parts.iter().filter(|part| part.as_text().is_none()).try_for_each(|part| match part.as_data() {
-        Some(data) => value("a data part", data),
-        None => Ok(()),
+    parts.iter().try_for_each(|part| {
+        let what = if part.as_data().is_some() { "a data part" } else { "a part" };
+        part.values().try_for_each(|field| value(what, field))
     })
 }
 
@@ -39,6 +50,9 @@ pub(crate) fn value(what: &str, value: &Value) -> Result<()> {
     }
     if has_reserved_key(value) {
         return Err(Error::Invalid(format!("{what} has a key that starts with \"{RESERVED_KEY}\"; rename it")));
+    }
+    if overflows(value) {
+        return Err(Error::Invalid(format!("{what} has a number beyond ±1.8e308; give it as text")));
     }
     Ok(())
 }

@@ -70,7 +70,7 @@ impl Opening {
         if conversation.id.starts_with(hosted::PREFIX) {
             return Err(Error::Invalid(format!("ids that start with {:?} are kept for hosted agents", hosted::PREFIX)));
         }
-        subjects.iter().try_for_each(|subject| check::name("a subject", subject))?;
+        subjects.iter().try_for_each(|subject| check::subject(subject))?;
         let (id, world) = (conversation.id.to_string(), &conversation.engine().world);
         let command = Stored::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
         conversation.order(signature, command).await?;

@@ -106,7 +106,7 @@ impl Finished {
     /// Names one of its artifacts, to [pass on](crate::Sending::artifact) or as a fact's [source](crate::Fact::source).
     pub fn reference(&self, artifact: &str) -> Option<ArtifactRef> {
         let artifact = self.artifacts().iter().find(|known| known.id == artifact)?.id.clone();
-        Some(ArtifactRef { agent: self.turn.agent.clone(), task: self.task()?.clone(), artifact })
+        Some(ArtifactRef::new(self.turn.agent.clone(), self.task()?.clone(), artifact))
     }
 
     /// The text of the agent's direct or closing message.

@@ -281,7 +281,7 @@ impl Reporter {
                 parts
             }
             Report::State { value, .. } => return check::value("the context's state", value),
-            Report::Subject(subject) => return check::name("a subject", subject),
+            Report::Subject(subject) => return check::subject(subject),
             Report::Conversation(_) => return Ok(()),
         };
         for part in parts {

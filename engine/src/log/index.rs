@@ -2,8 +2,9 @@
 //!
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
 
-use a2a_ledger_projections::{AgentName, Conversation, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent};
-use unicode_normalization::UnicodeNormalization;
+use a2a_ledger_projections::{
+    AgentName, Conversation, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed,
+};
 
 use super::{
     LogError, Result, hosted,
@@ -36,7 +37,7 @@ pub(crate) fn name(secrets: &Secrets, id: &str) -> Name {
 
 /// Spellings that look the same are one person, or an erasure could miss some. Letter case can tell two ids apart.
 pub(crate) fn subject(secrets: &Secrets, subject: &str) -> Name {
-    secrets.hash(b's', &subject.trim().nfc().collect::<String>())
+    secrets.hash(b's', &typed::composed(typed::trimmed(subject)))
 }
 
 pub(crate) fn card(digest: &str) -> Vec<u8> {

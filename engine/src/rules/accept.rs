@@ -174,7 +174,7 @@ pub(super) fn task<'a>(state: &'a Conversation, agent: &AgentName, id: &TaskId) 
 
 pub(super) fn artifact<'a>(state: &'a Conversation, reference: &ArtifactRef) -> Result<&'a Artifact, Refusal> {
     task(state, &reference.agent, &reference.task)?.artifact(&reference.artifact).ok_or_else(|| {
-        let ArtifactRef { agent, task, artifact } = reference.clone();
+        let ArtifactRef { agent, task, artifact, .. } = reference.clone();
         Refusal::UnknownArtifact { agent, task, artifact }
     })
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use serde_json::{Value, json};
+
 use super::{Ack, Refusal, Step, Verdict};
 use crate::projections::{Budget, Command, Draft, Event, NewFact, Order, Reason, Resolution, Source};
 
@@ -110,16 +112,23 @@ impl Step<'_> {
 
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
 fn digest(command: &Command) -> String {
-    let mut hasher = blake3::Hasher::new();
-    // Neither writing to a hasher nor serializing a command can fail.
-    let _ = match command {
-        Command::Send(Draft { target, parts, artifacts, concealed: _ }) => {
-            serde_json::to_writer(&mut hasher, &(target, parts, artifacts))
-        }
-        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => {
-            serde_json::to_writer(&mut hasher, &(turn, &report.task))
-        }
-        other => serde_json::to_writer(&mut hasher, other),
+    let content = match command {
+        Command::Send(Draft { target, parts, artifacts, concealed: _ }) => json!([target, parts, artifacts]),
+        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => json!([turn, report.task]),
+        other => json!(other),
     };
-    hasher.finalize().to_hex()[..32].to_owned()
+    blake3::hash(canonical(content).to_string().as_bytes()).to_hex()[..32].to_owned()
+}
+
+/// The order of keys and the spelling of a fraction depend on serde_json's features, which any crate can turn on.
+fn canonical(value: Value) -> Value {
+    match value {
+        Value::Number(number) if number.is_f64() => number.as_f64().into(),
+        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Object(mut fields) => {
+            fields.sort_keys();
+            fields.into_iter().map(|(key, inner)| (key, canonical(inner))).collect()
+        }
+        other => other,
+    }
 }

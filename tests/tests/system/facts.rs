@@ -70,7 +70,7 @@ async fn a_sensitive_value_reaches_no_other_agent_by_message_rule_or_echoed_arti
         panic!("the message should be refused");
     };
     assert!(refusal.to_string().contains("passport") && !format!("{refusal} {refusal:?}").contains(PASSPORT));
-    let artifact = ArtifactRef { agent: "flights".into(), task: echoed.task_id(), artifact: "echo".into() };
+    let artifact = ArtifactRef::new("flights", echoed.task_id(), "echo");
     chat.send("hotels", "My flight").artifact(artifact).refused("sensitive").await;
     chat.send("hotels", "A room").must().await.is(TurnState::InputRequired);
 

@@ -72,6 +72,7 @@ async fn a_card_is_found_wherever_agents_keep_it() {
     for (configured, served) in [
         ("/cards/flights?v=2&k=a%2Fb", "/cards/flights?v=2&k=a%2Fb"),
         ("/cards/flights.json", "/cards/flights.json"),
+        ("/cards/flights.json/", "/cards/flights.json"),
         ("/cards/flights", "/cards/flights"),
         ("/flights/", "/flights/.well-known/agent-card.json"),
         ("", "/.well-known/agent.json"),

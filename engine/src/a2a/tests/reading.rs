@@ -102,6 +102,14 @@ fn large_integers_are_unchanged() {
 }
 
 #[test]
+fn no_build_reads_a_number_that_another_could_not() {
+    for number in ["1e999", "-1e999", &"9".repeat(400)] {
+        let parsed = json::parse(format!(r#"{{"a": [{number}]}}"#).as_bytes(), &Limits::new());
+        assert_eq!(parsed, Err(json::Unreadable::NotJson));
+    }
+}
+
+#[test]
 fn a_stated_total_of_tokens_is_not_added_to_its_parts() {
     let said = |id, input| json!({"messageId": id, "metadata": {"usage": {"input_tokens": input}}});
     let mut task = json!({"id": "t", "status": {"message": said("b", 5)}, "history": [said("a", 10), said("b", 5)]});

@@ -94,7 +94,7 @@ fn an_artifact_goes_by_reference_where_it_has_one() {
     story.exchange(FLIGHTS, "To Lisbon", "t1", working());
     let artifacts = vec![Artifact::new("ticket", vec![Part::bytes("large"), Part::url("https://example.com/ticket")])];
     story.hear(report("t1", [Update::Snapshot { status: completed(), artifacts }]));
-    let ticket = ArtifactRef { agent: FLIGHTS.into(), task: "t1".into(), artifact: "ticket".into() };
+    let ticket = ArtifactRef::new(FLIGHTS, "t1", "ticket");
     let (target, artifacts) = (Target::Thread(HOTELS.into()), vec![ticket.clone()]);
     story.command(Command::Send(Draft { target, parts: vec![], artifacts, concealed: None })).unwrap();
     assert_eq!(story.turn(2).parts, [Part::url("https://example.com/ticket")]);

@@ -91,7 +91,7 @@ impl Chooser<'_> {
             None => word.clone(),
         };
         let artifacts = self.state.tasks().flat_map(|(agent, task)| {
-            let of = |artifact| ArtifactRef { agent: agent.clone(), task: task.id.clone(), artifact };
+            let of = |artifact: String| ArtifactRef::new(agent.clone(), task.id.clone(), artifact);
             task.artifacts.iter().map(move |artifact| artifact.id.clone()).map(of)
         });
         let artifact = dice.pick(artifacts).filter(|_| dice.percent(15));

@@ -159,6 +159,34 @@ async fn an_accent_is_the_same_whether_or_not_it_is_composed() {
 }
 
 #[tokio::test]
+async fn unseen_characters_around_a_name_do_not_make_it_another() {
+    let (mut session, agent) = with_echo().await;
+    for padded in ["'c '", "' c'", "\u{feff}c"] {
+        for line in ["send % agent Hello", "send c agent Hello --key %", "fact c % Central"] {
+            let refused = session.run(&line.replace('%', padded)).await.exits(2);
+            assert!(refused.stderr.contains("starts or ends with a space"), "{refused:?}");
+        }
+    }
+    assert_eq!(agent.journal().ran.len(), 0);
+
+    session.run("open d --subject '\u{feff}ann '").await.exits(0);
+    session.run("end d --as done").await.exits(0);
+    assert_eq!(session.run("erase --subject ann --yes --json").await.exits(0).json()["erased"][0]["conversation"], "d");
+}
+
+#[tokio::test]
+async fn numbers_mean_what_they_would_without_exact_numbers() {
+    let (mut session, agent) = with_echo().await;
+    for line in ["fact c n 1e999 --value-json", "send c agent Hello --data '[1e999]'"] {
+        assert!(session.run(line).await.exits(2).stderr.contains("a number beyond"));
+    }
+    for (number, code) in [("1.50", 0), ("1.5", 0), ("15e-1", 0), ("1.6", 3)] {
+        session.run(&format!("send c agent Hello --data '[{number}]' --key k")).await.exits(code);
+    }
+    assert_eq!(agent.journal().ran.len(), 1);
+}
+
+#[tokio::test]
 async fn piped_lines_may_end_in_any_way_and_must_be_utf8() {
     let (mut session, agent) = with_echo().await;
     session.run_with("chat c", "\u{feff}one\rtwo\r\nthree\nfour").await.exits(0);

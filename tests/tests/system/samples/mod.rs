@@ -64,6 +64,15 @@ fn assert_as_expected(conversations: impl IntoIterator<Item = Conversation>) {
     assert_holds(&views(conversations), &expected, "");
 }
 
+/// The stored indexes are read as they are, and the views leave the facts out.
+fn assert_indexes_and_facts_hold(reader: &Reader) {
+    let trip = reader.conversation("trip").unwrap().unwrap();
+    assert!(reader.by_subject("sample").unwrap().conversations.contains(&trip));
+    assert!(reader.find(&trip.turns[0].message_id).unwrap().conversations.contains(&trip));
+    let passport = json!({"passport": {"version": 1, "value": "X1234567", "sensitive": true}});
+    assert_holds(&json!(trip.facts()), &passport, "facts");
+}
+
 fn verify(reader: &Reader) {
     let checkpoint: Checkpoint = fs::read_to_string(sample("checkpoint.json")).unwrap().parse().unwrap();
     let verified = reader.verification().against(checkpoint).run().unwrap();
@@ -87,6 +96,7 @@ async fn carry_on(sandbox: &Sandbox, id: &str) -> (Ledger, TestAgent) {
 async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
     verify(&sandbox.reader());
     assert_as_expected(sandbox.reader().conversations().map(Result::unwrap));
+    assert_indexes_and_facts_hold(&sandbox.reader());
 
     let (ledger, agent) = carry_on(sandbox, "waiting").await;
     let held = ledger.get("held").must().await.extend(1, Duration::ZERO).must().await;
