@@ -117,7 +117,10 @@ fn digest(command: &Command) -> String {
         Command::Resolve { turn, resolution: Resolution::Adopt(report) } => json!([turn, report.task]),
         other => json!(other),
     };
-    blake3::hash(canonical(content).to_string().as_bytes()).to_hex()[..32].to_owned()
+    let mut hasher = blake3::Hasher::new();
+    // Neither writing to a hasher nor serializing a value can fail.
+    let _ = serde_json::to_writer(&mut hasher, &canonical(content));
+    hasher.finalize().to_hex()[..32].to_owned()
 }
 
 /// The order of keys and the spelling of a fraction depend on serde_json's features, which any crate can turn on.

@@ -60,10 +60,10 @@ impl Secrets {
             // A restored log may not know where it went.
             None => turn.doubts() > 0 && work.agent(state) == Some(&turn.agent),
         };
-        let held = state.turns.iter().filter(|turn| may_hold(turn));
-        let lost = held.clone().any(|turn| turn.secret && !self.parts.contains_key(&turn.number));
+        let lost =
+            state.turns.iter().any(|turn| turn.secret && !self.parts.contains_key(&turn.number) && may_hold(turn));
         // One that was given after the backup is not even known of.
-        let unknown = held.clone().any(|turn| turn.predates_restore);
+        let unknown = state.turns.iter().any(|turn| turn.predates_restore && may_hold(turn));
         for evidence in wire {
             if lost || (unknown && evidence.body.contains("\"history\"")) {
                 evidence.body = "[withheld: it may repeat a secret]".to_owned();
