@@ -115,15 +115,21 @@ fn a_second_restore_allows_for_the_facts_recorded_since_the_first() {
     assert!(story.plan().contains(&Work::Search(1.into())) && story.turn(1).address_guessed);
 }
 
+/// The follow-up is found in t1, which asks a question that the first turn may have heard already.
+fn found_at_a_question(text: &str, heard_first: bool) -> Story {
+    let mut story = restored_with_follow_ups(Story::new(), &[text]);
+    let report = snapshot("t1", asking("q1", "Which day?"));
+    if heard_first {
+        story.hear(report.clone());
+    }
+    story.find(2, Finding::Found(report));
+    story
+}
+
 #[test]
 fn a_follow_up_that_ran_in_the_task_that_it_waited_for_shares_its_question() {
     for heard_first in [true, false] {
-        let mut story = restored_with_follow_ups(Story::new(), &["And back"]);
-        let report = snapshot("t1", asking("q1", "Which day?"));
-        if heard_first {
-            story.hear(report.clone());
-        }
-        story.find(2, Finding::Found(report));
+        let story = found_at_a_question("And back", heard_first);
         for turn in [1, 2] {
             assert_eq!(story.standing(turn), (TurnState::InputRequired, None));
             assert_eq!(story.turn(turn).question, Some(1.into()));
@@ -135,12 +141,7 @@ fn a_follow_up_that_ran_in_the_task_that_it_waited_for_shares_its_question() {
 #[test]
 fn the_question_that_a_restored_follow_up_rests_on_may_be_the_one_that_it_answered() {
     for heard_first in [true, false] {
-        let mut story = restored_with_follow_ups(Story::new(), &["Friday"]);
-        let report = snapshot("t1", asking("q1", "Which day?"));
-        if heard_first {
-            story.hear(report.clone());
-        }
-        story.find(2, Finding::Found(report));
+        let mut story = found_at_a_question("Friday", heard_first);
         assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
         story.hear(snapshot("t1", completed()));
         assert_eq!(story.standing(2), (TurnState::Completed, None));

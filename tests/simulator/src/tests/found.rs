@@ -121,16 +121,16 @@ fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
     assert_eq!(sim.world().agents[0].runs.len(), 1);
 }
 
+fn log_in_then_ask(message: &Message) -> Finish {
+    if message.task.is_none() { Finish::Authorize(None) } else { Finish::Ask("Which day?".to_owned()) }
+}
+
 /// The secret is queued in the backup, so the restored log does not know which task has it.
 #[test]
 fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
-    fn plan(message: &Message, _: &mut Env) -> Plan {
-        let finish =
-            if message.task.is_none() { Finish::Authorize(None) } else { Finish::Ask("Which day?".to_owned()) };
-        Plan { silence: 0, pace: 500, chunks: vec![], finish }
-    }
     let sim = stage(1, Sdk::PythonV1, true);
-    sim.world().agents[0].brain = plan;
+    sim.world().agents[0].brain =
+        |message, _| Plan { silence: 0, pace: 500, chunks: vec![], finish: log_in_then_ask(message) };
     let backup = sim.live(Mode::default(), async |ledger| {
         let trip = ledger.conversation("trip").open().await.unwrap();
         trip.send("flights", "To Lisbon").await.unwrap();
@@ -154,13 +154,9 @@ fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
 /// The backup has no trace of the secret, nor of the request for it.
 #[test]
 fn a_search_after_a_restore_keeps_no_history_with_a_secret_from_after_the_backup() {
-    fn plan(message: &Message, _: &mut Env) -> Plan {
-        let finish =
-            if message.task.is_none() { Finish::Authorize(None) } else { Finish::Ask("Which day?".to_owned()) };
-        Plan { silence: 500, pace: 0, chunks: vec![], finish }
-    }
     let sim = stage(1, Sdk::PythonV1, true);
-    sim.world().agents[0].brain = plan;
+    sim.world().agents[0].brain =
+        |message, _| Plan { silence: 500, pace: 0, chunks: vec![], finish: log_in_then_ask(message) };
     let backup = sim.live(Mode::default(), async |ledger| {
         let trip = ledger.conversation("trip").open().await.unwrap();
         ledger.pause("flights").unwrap();
