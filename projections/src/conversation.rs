@@ -128,6 +128,12 @@ impl ConversationState {
         self.task(&turn.agent, turn.task.as_ref()?)
     }
 
+    /// The latest turn that reached a task.
+    #[doc(hidden)]
+    pub fn last_turn_in(&self, task: &Task) -> Option<&Turn> {
+        self.turn(*task.turns.last()?)
+    }
+
     /// The context that a turn is in, once that is known.
     pub fn context_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a ContextId> {
         let of_envelope = || self.threads.get(&turn.agent)?.contexts.get(turn.envelope.as_ref()?.context)?.id.as_ref();
@@ -153,7 +159,7 @@ impl ConversationState {
     pub fn is_watched(&self, task: &Task) -> bool {
         let Some(asked) = self.open_question(task) else { return false };
         // Agents go on showing a question while they work on its answer.
-        let strayed = || task.turns.last().and_then(|last| self.turn(*last)).is_some_and(Turn::has_strayed);
+        let strayed = || self.last_turn_in(task).is_some_and(Turn::has_strayed);
         asked.authorization || self.answered_aside(task).is_some() || (asked.surfaced && strayed())
     }
 

@@ -16,7 +16,7 @@ impl Step<'_> {
         if status == Status::Done {
             self.require_hosted_ended()?;
             let open_tasks = self.state.tasks().filter(|(agent, task)| !is_over(self.state, agent, task));
-            let asking = open_tasks.filter_map(|(_, task)| self.state.turn(*task.turns.last()?));
+            let asking = open_tasks.filter_map(|(_, task)| self.state.last_turn_in(task));
             if let Some(turn) = self.state.unsettled().chain(asking).next() {
                 return Err(Refusal::StillOpen { agent: turn.agent.clone(), turn: turn.number });
             }

@@ -108,7 +108,7 @@ impl Work {
             }
             Self::Follow(agent, task) => {
                 let task = state.task(agent, task)?;
-                let turn = state.turn(*task.turns.last()?)?;
+                let turn = state.last_turn_in(task)?;
                 match state.open_question(task) {
                     Some(question) => (None, question.asked_at, 250, None),
                     None => (turn.escalation, turn.attempts.last()?.at, 2, None),

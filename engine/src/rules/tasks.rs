@@ -176,7 +176,7 @@ fn is_on(turn: &Turn, agent: &AgentName, task: &TaskId) -> bool {
 
 /// The turn to reopen when a waiting task goes on with no message from us, as one that needed authorization may.
 fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> Option<TurnNumber> {
-    let turn = state.turn(*task.turns.last()?)?;
+    let turn = state.last_turn_in(task)?;
     let ended_by_itself = changed_to_rest && task.cancel.is_none();
     let resumes = match turn.phase {
         Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => ended_by_itself,

@@ -107,9 +107,7 @@ pub(super) fn direct(context: Option<&ContextId>, said: &Message, usage: Option<
 pub(super) fn task(state: &Conversation, task: &Task) -> Value {
     let said = match task.state {
         waiting if waiting.is_waiting() => question(state, task),
-        ended if ended.is_ended() => {
-            task.turns.last().and_then(|turn| state.turn(*turn)).map(|turn| message("closing", &turn.reply))
-        }
+        ended if ended.is_ended() => state.last_turn_in(task).map(|turn| message("closing", &turn.reply)),
         _ => Some(message("progress", &task.progress)),
     };
     let name = if task.state == TaskState::Unknown { "unspecified" } else { task.state.as_str() };
