@@ -5,17 +5,41 @@ use std::hint::black_box;
 use a2a_ledger::{
     Fact, Ledger, Part, Result,
     projections::{Conversation, spelling::Finder, told::Told, view::ConversationView},
-    testing::TestAgent,
+    testing::{Steps, TestAgent},
 };
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use futures::future::try_join_all;
 
 const TURNS: u64 = 20;
 const AT_ONCE: u64 = 256;
+const DOCUMENT: usize = 3_000_000;
+
+fn passport() -> Fact {
+    Fact::new("passport", "X1234567").sensitive()
+}
+
+/// A compressed file, whose bytes are as good as random, and a file of text.
+fn documents() -> [(&'static str, Part); 2] {
+    let states = std::iter::successors(Some(1_u64), |state| Some(state.wrapping_mul(6_364_136_223_846_793_005)));
+    let compressed: Vec<u8> = states.map(|state| state.to_be_bytes()[0]).take(DOCUMENT).collect();
+    let lines = (0..).flat_map(|line| format!("Item {line}, a window seat on 12 March, EUR 140.50\n").into_bytes());
+    [("compressed", Part::bytes(compressed)), ("text", Part::bytes(lines.take(DOCUMENT).collect::<Vec<_>>()))]
+}
+
+/// Its time with a sensitive fact, over its time with an ordinary one, is the price of the guard and the mask.
+async fn send_and_show(ledger: &Ledger, id: &str, fact: Fact, document: Part) -> Result<String> {
+    let claim = ledger.conversation(id).open().await?;
+    claim.record(fact).await?;
+    claim.send("clerk", document).await?;
+    let state = ledger.reader().conversation(id)?.unwrap_or_default();
+    let mut view = serde_json::json!(state.view());
+    state.mask(&mut view);
+    Ok(view.to_string())
+}
 
 async fn converse(ledger: &Ledger) -> Result<()> {
     let trip = ledger.conversation("trip").open().await?;
-    trip.record(Fact::new("passport", "X1234567").sensitive()).await?;
+    trip.record(passport()).await?;
     trip.record(Fact::new("dates", "12 to 15 March").share("echo")).await?;
     for turn in 0..TURNS {
         trip.send("echo", format!("Message {turn}, about a flight to Lisbon")).await?;
@@ -27,7 +51,9 @@ fn hot_paths(criterion: &mut Criterion) {
     let runtime = tokio::runtime::Runtime::new().expect("a runtime");
     let dir = tempfile::tempdir().expect("a directory");
     let agent = runtime.block_on(TestAgent::echo().start()).expect("an agent");
-    let ledger = runtime.block_on(Ledger::builder(dir.path()).agent("echo", agent.url()).open()).expect("a ledger");
+    let clerk = runtime.block_on(TestAgent::scripted(|_| Steps::reply("Filed")).start()).expect("an agent");
+    let builder = Ledger::builder(dir.path()).agent("echo", agent.url()).agent("clerk", clerk.url());
+    let ledger = runtime.block_on(builder.open()).expect("a ledger");
     runtime.block_on(converse(&ledger)).expect("a conversation");
     let reader = ledger.reader();
     let records = reader.records("trip").expect("its records");
@@ -50,6 +76,20 @@ fn hot_paths(criterion: &mut Criterion) {
     group.finish();
 
     let mut ids = (0_u64..).map(|number| number.to_string());
+    let mut group = criterion.benchmark_group("document");
+    group.sample_size(10);
+    for (kind, document) in documents() {
+        for (name, fact) in [("plain", Fact::new("passport", "X1234567")), ("guarded", passport())] {
+            group.bench_function(format!("{kind}/{name}"), |bench| {
+                bench.iter(|| {
+                    let id = ids.next().unwrap_or_default();
+                    runtime.block_on(send_and_show(&ledger, &id, fact.clone(), document.clone())).expect("a turn")
+                });
+            });
+        }
+    }
+    group.finish();
+
     let mut group = criterion.benchmark_group("commit");
     for at_once in [1, AT_ONCE] {
         group.throughput(Throughput::Elements(at_once));

@@ -92,12 +92,7 @@ impl Part {
 
     /// The bytes, if this is a file carried in the message.
     pub fn to_bytes(&self) -> Option<Vec<u8>> {
-        // The JSON mapping of protobuf allows both alphabets, with or without padding.
-        let lenient = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-        let encoded = self.field("raw")?.as_str()?;
-        [alphabet::STANDARD, alphabet::URL_SAFE]
-            .iter()
-            .find_map(|alphabet| GeneralPurpose::new(alphabet, lenient).decode(encoded).ok())
+        from_base64(self.field("raw")?.as_str()?)
     }
 
     /// The file's name, if it has one.
@@ -128,6 +123,22 @@ impl Part {
         self.fields().is_none()
     }
 
+    /// About how many bytes of content it has.
+    pub fn size(&self) -> usize {
+        fn size(value: &Value) -> usize {
+            match value {
+                Value::String(text) => text.len(),
+                Value::Array(items) => items.iter().map(|item| 1 + size(item)).sum(),
+                Value::Object(fields) => fields.iter().map(|(key, item)| key.len() + size(item)).sum(),
+                _ => size_of::<f64>(),
+            }
+        }
+        match &self.0 {
+            Repr::Text(text) => text.len(),
+            Repr::Fields(fields) => fields.values().map(size).sum(),
+        }
+    }
+
     /// None for bare text.
     pub(crate) fn fields(&self) -> Option<&Map<String, Value>> {
         match &self.0 {
@@ -149,6 +160,13 @@ impl Part {
         fields.insert(name.to_owned(), value.into());
         fields.into()
     }
+}
+
+/// The JSON mapping of protobuf allows both alphabets, with or without padding.
+pub(crate) fn from_base64(encoded: &str) -> Option<Vec<u8>> {
+    let lenient = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    let alphabets = [alphabet::STANDARD, alphabet::URL_SAFE];
+    alphabets.iter().find_map(|alphabet| GeneralPurpose::new(alphabet, lenient).decode(encoded).ok())
 }
 
 /// A part with these A2A fields, such as `text` and `metadata`. To send the map itself, use [`Part::data`].

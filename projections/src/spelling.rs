@@ -1,15 +1,17 @@
 //! Finds a fact's value in a message, however it is spelled, and masks it.
 //!
 //! Value and message are both reduced to their letters and digits (`fold`), after the message's encodings have been
-//! peeled off (`decode`). One automaton then looks for every usual spelling of every value (`variants`), and the
+//! peeled off (`decode`) and what cannot be text is left out (`sift`). One automaton then looks for every usual spelling of every value (`variants`), and the
 //! shorter a value is, the more exactly it must stand in the text (`needle`).
 
 mod chunks;
 mod decode;
+mod elsewhere;
 mod fold;
 mod needle;
 mod pieces;
 mod search;
+mod sift;
 #[cfg(test)]
 mod tests;
 mod variants;
@@ -19,7 +21,10 @@ use std::{collections::BTreeSet, fmt, ops::Range};
 
 use serde_json::Value;
 
-pub use self::fold::{is_unspaced, plain};
+pub use self::{
+    elsewhere::{Elsewhere, Guarded},
+    fold::{is_unspaced, plain},
+};
 use self::{
     needle::Needle,
     pieces::Pieces,
@@ -69,26 +74,39 @@ impl Finder {
 
     /// Looks for these facts.
     pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a Fact)>) -> Self {
-        let (mut versions, mut needles, mut next_leaf) = (Vec::new(), Vec::new(), 0);
-        for (name, fact) in facts {
-            for (version, number) in fact.versions.iter().zip(1..) {
-                let (first_leaf, mut telling) = (next_leaf, Vec::new());
-                for_each_leaf(name, &version.value, &mut |label, leaf| {
-                    let of_leaf = Needle::all(next_leaf, label, leaf);
-                    telling.extend(of_leaf.iter().any(Needle::is_telling).then_some(next_leaf));
-                    needles.extend(of_leaf);
-                    next_leaf += 1;
-                });
-                let (name, value) = (name.clone(), version.value.clone());
-                versions.push(Version { name, number, value, leaves: first_leaf..next_leaf, telling });
-            }
+        Self::of_values(facts.into_iter().flat_map(|(name, fact)| {
+            fact.versions.iter().zip(1..).map(move |(version, number)| (name, number, &version.value))
+        }))
+    }
+
+    /// Masks all that a view quotes. It stands in when the values to mask cannot be read.
+    pub fn blanket() -> Self {
+        Self { versions: Vec::new(), search: Some(Search::blanket()) }
+    }
+
+    /// Each value comes with its fact's name and its version.
+    fn of_values<'a>(values: impl IntoIterator<Item = (&'a FactName, u32, &'a Value)>) -> Self {
+        let mut versions = Vec::new();
+        let mut needles = Vec::new();
+        let mut next_leaf = 0;
+        for (name, number, value) in values {
+            let first_leaf = next_leaf;
+            let mut telling = Vec::new();
+            for_each_leaf(name, value, &mut |label, leaf| {
+                let of_leaf = Needle::all(next_leaf, label, leaf);
+                telling.extend(of_leaf.iter().any(Needle::is_telling).then_some(next_leaf));
+                needles.extend(of_leaf);
+                next_leaf += 1;
+            });
+            let leaves = first_leaf..next_leaf;
+            versions.push(Version { name: name.clone(), number, value: value.clone(), leaves, telling });
         }
         Self { versions, search: (!needles.is_empty()).then(|| Search::new(needles)) }
     }
 
     /// Whether there is nothing to look for.
     pub fn is_empty(&self) -> bool {
-        self.versions.is_empty()
+        self.versions.is_empty() && self.search.is_none()
     }
 
     /// The facts and versions that these parts spell out, wholly or in part, in order of name and version.
@@ -98,9 +116,9 @@ impl Finder {
 
     pub(crate) fn sightings<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<Sighting<'_>> {
         let Some(search) = &self.search else { return Vec::new() };
-        let (pieces, files) = Pieces::of_parts(parts);
-        let readings = pieces.readings().map(|reading| reading.text).chain(files);
-        let hits = readings.flat_map(|text| search.run(&text, Purpose::Find));
+        let pieces = Pieces::of_parts(parts);
+        let in_texts = pieces.readings().flat_map(|reading| search.run(&reading.text, Purpose::Find));
+        let hits = in_texts.chain(pieces.files.iter().flat_map(|file| search.run(&file.bytes, Purpose::Find)));
         let seen: BTreeSet<usize> = hits.map(|hit| hit.leaf).collect();
         let sighted = self.versions.iter().filter(|version| seen.range(version.leaves.clone()).next().is_some());
         sighted
@@ -137,6 +155,9 @@ impl Finder {
         let mut spans = Vec::new();
         for reading in pieces.readings() {
             spans.extend(search.run(&reading.text, Purpose::Mask).iter().flat_map(|hit| reading.locate(hit)));
+        }
+        for file in &pieces.files {
+            spans.extend(search.run(&file.bytes, Purpose::Mask).iter().map(|hit| file.locate(hit)));
         }
         let spared = spared(document);
         spans.retain(|(piece, _)| spared.get(*piece) != Some(&true));

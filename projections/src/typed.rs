@@ -1,5 +1,7 @@
 //! Ids and names as people type and paste them.
 
+pub mod subject;
+
 use unicode_normalization::UnicodeNormalization;
 
 use crate::hosted;

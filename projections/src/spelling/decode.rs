@@ -2,10 +2,14 @@
 
 use std::ops::Range;
 
+use memchr::{memchr_iter, memchr2_iter, memchr3_iter};
+
 use super::fold::SEAM;
 
 /// Takes decoded bytes, and the span of the input that they stand for.
-pub(super) type Emit<'a> = &'a mut dyn FnMut(&[u8], Range<usize>);
+pub(super) trait Emit: FnMut(&[u8], Range<usize>) {}
+
+impl<F: FnMut(&[u8], Range<usize>)> Emit for F {}
 
 /// One way to read a text.
 #[derive(Clone, Copy)]
@@ -24,26 +28,23 @@ pub(super) enum Decoder {
 }
 
 impl Decoder {
-    /// Those that turn a text into another one altogether.
-    pub const ENCODINGS: [Self; 8] = [
-        Self::Base64(0),
-        Self::Base64(1),
-        Self::Base64(2),
-        Self::Base64(3),
-        Self::Hex(0),
-        Self::Hex(1),
-        Self::Utf16 { big_endian: false },
-        Self::Utf16 { big_endian: true },
-    ];
+    pub const UTF16: [Self; 2] = [Self::Utf16 { big_endian: false }, Self::Utf16 { big_endian: true }];
+
+    /// Each alignment of base64 and of hexadecimal, if the text has a run of it.
+    pub fn radixes(text: &[u8]) -> impl Iterator<Item = Self> {
+        let base64 = if BASE64.runs(text).next().is_some() { 0..4 } else { 0..0 };
+        let hex = if HEX.runs(text).next().is_some() { 0..2 } else { 0..0 };
+        base64.map(Self::Base64).chain(hex.map(Self::Hex))
+    }
 
     /// None if the text has nothing in this encoding.
     pub fn decode(self, text: &[u8]) -> Option<Vec<u8>> {
         let mut decoded = Vec::new();
-        self.run(text, &mut |bytes, _| decoded.extend_from_slice(bytes));
+        self.run(text, |bytes: &[u8], _| decoded.extend_from_slice(bytes));
         (!decoded.is_empty()).then_some(decoded)
     }
 
-    pub fn run(self, text: &[u8], emit: Emit<'_>) {
+    pub fn run(self, text: &[u8], emit: impl Emit) {
         match self {
             Self::Escapes => unescape(text, emit),
             Self::TextFields => text_fields(text, emit),
@@ -57,79 +58,130 @@ impl Decoder {
 /// An encoding that spends one character on a fixed number of bits.
 struct Radix {
     bits: u32,
-    digit: fn(u8) -> Option<u32>,
-    /// What encoders put between digits.
-    fillers: &'static [u8],
+    /// Each byte's value as a digit, or [`FILLER`], or [`FOREIGN`].
+    digits: [u8; 256],
     /// Four bytes' worth: anything less is too short to hold a value.
     shortest: usize,
 }
 
-const BASE64: Radix = Radix { bits: 6, digit: base64_digit, fillers: &[b'\r', b'\n', SEAM], shortest: 6 };
-const HEX: Radix = Radix { bits: 4, digit: hex_digit, fillers: &[b' ', b':', b'-', b'\r', b'\n', SEAM], shortest: 8 };
+/// What encoders put between digits.
+const FILLER: u8 = 0xfe;
+const FOREIGN: u8 = 0xff;
+
+static BASE64: Radix = Radix {
+    bits: 6,
+    digits: digits(
+        [
+            b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
+            b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_",
+        ],
+        &[b'\r', b'\n', SEAM],
+    ),
+    shortest: 6,
+};
+static HEX: Radix = Radix {
+    bits: 4,
+    digits: digits([b"0123456789abcdef", b"0123456789ABCDEF"], &[b' ', b':', b'-', b'\r', b'\n', SEAM]),
+    shortest: 8,
+};
+
+const fn digits(alphabets: [&[u8]; 2], fillers: &[u8]) -> [u8; 256] {
+    let mut digits = [FOREIGN; 256];
+    let mut index = 0;
+    while index < alphabets[0].len() {
+        digits[alphabets[0][index] as usize] = index as u8;
+        digits[alphabets[1][index] as usize] = index as u8;
+        if index < fillers.len() {
+            digits[fillers[index] as usize] = FILLER;
+        }
+        index += 1;
+    }
+    digits
+}
 
 impl Radix {
-    fn decode(&self, text: &[u8], skip: usize, emit: Emit<'_>) {
+    /// The runs of digits and fillers that may be an encoder's.
+    fn runs(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let is_foreign = |byte: &u8| self.digits[usize::from(*byte)] == FOREIGN;
         let mut start = 0;
-        for run in text.split(|byte| (self.digit)(*byte).is_none() && !self.fillers.contains(byte)) {
-            // Most runs are ordinary words, and an encoder hardly ever writes one.
-            let is_word = || run.iter().skip(1).all(u8::is_ascii_lowercase);
-            if run.len() >= self.shortest + skip && !is_word() {
-                let digits = run.iter().zip(start..).filter_map(|(&byte, at)| Some(((self.digit)(byte)?, at)));
-                let (mut held, mut count, mut from) = (0_u32, 0, start);
-                for (digit, at) in digits.skip(skip) {
-                    from = if count == 0 { at } else { from };
-                    (held, count) = (held << self.bits | digit, count + self.bits);
-                    if count >= 8 {
-                        count -= 8;
-                        emit(&[(held >> count).to_le_bytes()[0]], from..at + 1);
-                        from = at;
-                    }
+        std::iter::from_fn(move || {
+            loop {
+                // No run that is long enough starts before the last foreign byte of this window.
+                if let Some(foreign) = text.get(start..start + self.shortest)?.iter().rposition(is_foreign) {
+                    start += foreign + 1;
+                    continue;
                 }
-                emit(&[SEAM], start + run.len()..start + run.len());
+                let run = start..text[start..].iter().position(is_foreign).map_or(text.len(), |length| start + length);
+                start = run.end;
+                // Most runs are ordinary words, and an encoder hardly ever writes one.
+                if !text[run.start + 1..run.end].iter().all(u8::is_ascii_lowercase) {
+                    return Some(run);
+                }
             }
-            start += run.len() + 1;
+        })
+    }
+
+    fn decode(&self, text: &[u8], skip: usize, mut emit: impl Emit) {
+        for run in self.runs(text).filter(|run| run.len() >= self.shortest + skip) {
+            let digits = text[run.clone()].iter().map(|&byte| self.digits[usize::from(byte)]).zip(run.start..);
+            let (mut held, mut count, mut from) = (0_u32, 0, run.start);
+            for (digit, at) in digits.filter(|(digit, _)| *digit != FILLER).skip(skip) {
+                from = if count == 0 { at } else { from };
+                (held, count) = (held << self.bits | u32::from(digit), count + self.bits);
+                if count >= 8 {
+                    count -= 8;
+                    emit(&[(held >> count).to_le_bytes()[0]], from..at + 1);
+                    from = at;
+                }
+            }
+            emit(&[SEAM], run.end..run.end);
         }
     }
 }
 
-fn base64_digit(byte: u8) -> Option<u32> {
-    Some(u32::from(match byte {
-        b'A'..=b'Z' => byte - b'A',
-        b'a'..=b'z' => byte - b'a' + 26,
-        b'0'..=b'9' => byte - b'0' + 52,
-        b'+' | b'-' => 62,
-        b'/' | b'_' => 63,
-        _ => return None,
-    }))
+/// The spans that may be text in UTF-16. A string in a binary file can start at an even or an odd byte.
+pub(super) fn utf16_spans(text: &[u8]) -> Vec<Range<usize>> {
+    /// How far from three Latin characters their string may go on in another script.
+    const REACH: usize = 4096;
+    let spaced_out = |six: &[u8]| six.chunks(2).all(|pair| pair[0].is_ascii_graphic() && pair[1] == 0);
+    let mut strings = Vec::<Range<usize>>::new();
+    let mut zeros = 0;
+    for at in memchr_iter(0, text) {
+        zeros += 1;
+        if at >= 5 && spaced_out(&text[at - 5..=at]) {
+            let around = at.saturating_sub(REACH) & !1..text.len().min(at + REACH);
+            match strings.last_mut().filter(|last| last.end >= around.start) {
+                Some(last) => last.end = around.end,
+                None => strings.push(around),
+            }
+        }
+    }
+    let odd: Vec<_> = strings.iter().map(|span| span.start + 1..span.end).collect();
+    let is_marked = text.starts_with(&[0xff, 0xfe]) || text.starts_with(&[0xfe, 0xff]);
+    if is_marked || zeros > text.len() / 32 {
+        strings.splice(.., std::iter::once(0..text.len()));
+    }
+    strings.into_iter().chain(odd).collect()
 }
 
-fn hex_digit(byte: u8) -> Option<u32> {
-    char::from(byte).to_digit(16)
-}
-
-fn utf16(text: &[u8], big_endian: bool, emit: Emit<'_>) {
+fn utf16(text: &[u8], big_endian: bool, mut emit: impl Emit) {
     let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
     let units = text.as_chunks().0.iter().map(|pair| unit(*pair));
     let marked = units.clone().next() == Some(0xfeff);
-    let spaced_out = |six: &[u8]| six.chunks(2).all(|pair| pair[0].is_ascii_graphic() && pair[1] == 0);
-    let many_zeros = || text.iter().filter(|&&byte| byte == 0).count() > text.len() / 32;
-    if !(marked || (text.contains(&0) && (many_zeros() || text.windows(6).any(spaced_out)))) {
-        return;
-    }
     let mut at = 0;
     for decoded in char::decode_utf16(units) {
         let length = decoded.as_ref().map_or(2, |c| 2 * c.len_utf16());
         // Most pairs of random bytes read as ideographs, so those are believed only after a byte order mark.
-        let c = decoded.ok().filter(|&c| marked || c < '\u{3000}').unwrap_or('\0');
+        let c = decoded.ok().filter(|&c| marked || ('\u{1}'..'\u{3000}').contains(&c)).unwrap_or('\u{1}');
         emit(c.encode_utf8(&mut [0; 4]).as_bytes(), at..at + length);
         at += length;
     }
 }
 
-fn text_fields(text: &[u8], emit: Emit<'_>) {
+fn text_fields(text: &[u8], mut emit: impl Emit) {
     const KEY: &[u8] = b"\"text\":";
     let mut at = 0;
-    while let Some(found) = text[at..].windows(KEY.len()).position(|window| window == KEY) {
+    while let Some(found) = memchr_iter(b'"', &text[at..]).find(|quote| text[at + quote..].starts_with(KEY)) {
         at += found + KEY.len();
         let Some(rest) = text[at..].trim_ascii_start().strip_prefix(b"\"") else { continue };
         at = text.len() - rest.len();
@@ -153,8 +205,9 @@ enum Unescaped {
     Nothing,
 }
 
-fn unescape(text: &[u8], emit: Emit<'_>) {
-    if !(0..text.len()).any(|at| escape(&text[at..]).is_some()) {
+fn unescape(text: &[u8], mut emit: impl Emit) {
+    let mut openers = memchr3_iter(b'\\', b'%', b'=', text).chain(memchr2_iter(b'&', b'<', text));
+    if !openers.any(|at| escape(&text[at..]).is_some()) {
         return;
     }
     let mut at = 0;

@@ -93,8 +93,43 @@ impl Folded {
     }
 }
 
+/// [`Folded::key`] alone, which is several times quicker to make.
+pub(super) fn key(text: &[u8]) -> Vec<u8> {
+    /// Each ASCII byte as it stands in a key, or zero if it is left out.
+    const FOLDED: [u8; 128] = {
+        let mut folded = [0; 128];
+        let mut byte = 0_u8;
+        while byte < 128 {
+            folded[byte as usize] = match byte {
+                0..=0x08 | 0x0e..SEAM | 0x7f => NOISE,
+                _ if byte.is_ascii_alphanumeric() => byte.to_ascii_lowercase(),
+                _ => 0,
+            };
+            byte += 1;
+        }
+        folded
+    };
+    let mut key = Vec::with_capacity(text.len());
+    let mut rest = text;
+    while !rest.is_empty() {
+        let (ascii, after) = rest.split_at(rest.iter().position(|byte| !byte.is_ascii()).unwrap_or(rest.len()));
+        let mut length = key.len();
+        key.resize(length + ascii.len(), 0);
+        for &byte in ascii {
+            let folded = FOLDED[usize::from(byte & 0x7f)];
+            key[length] = folded;
+            length += usize::from(folded != 0);
+        }
+        key.truncate(length);
+        let (other, after) = after.split_at(after.iter().position(u8::is_ascii).unwrap_or(after.len()));
+        key_sources(other, |bytes, _| key.extend_from_slice(bytes));
+        rest = after;
+    }
+    key
+}
+
 /// Gives the bytes of [`Folded::key`] again, each with the span of `text` that it came from.
-pub(super) fn key_sources(text: &[u8], emit: &mut dyn FnMut(&[u8], Range<usize>)) {
+pub(super) fn key_sources(text: &[u8], mut emit: impl FnMut(&[u8], Range<usize>)) {
     for_each_plain(text, |plain, _, source| match plain {
         None => emit(&[NOISE], source),
         Some(c) if is_kept(c) => emit(c.encode_utf8(&mut [0; 4]).as_bytes(), source),

@@ -5,10 +5,13 @@ use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 use serde_json::Value;
 
 use super::{MASK, fold::SEAM, search::Hit};
-use crate::Part;
+use crate::{Part, content::from_base64};
 
 /// The protocol's own words, which say nothing about anyone.
 const PART_FIELDS: [&str; 7] = ["text", "data", "raw", "url", "filename", "mediaType", "metadata"];
+
+/// A shorter `raw` field may be any text that happens to be valid base64, and is cheap to read in every way.
+const SHORTEST_FILE: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -18,11 +21,29 @@ enum Kind {
     String,
     /// A number or a boolean.
     Scalar,
+    /// A file in base64. It is in no [`Reading`], since its bytes are searched in its place.
+    File,
 }
 
 /// Keys and leaves, in the order of the document.
 #[derive(Default)]
-pub(super) struct Pieces<'a>(Vec<(Kind, Cow<'a, str>)>);
+pub(super) struct Pieces<'a> {
+    list: Vec<(Kind, Cow<'a, str>)>,
+    pub files: Vec<File>,
+}
+
+/// The bytes of a file, and the number of the piece that has them in base64.
+pub(super) struct File {
+    piece: usize,
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    /// The piece, and the digits in it that a hit in the bytes came from.
+    pub fn locate(&self, hit: &Hit) -> (usize, Range<usize>) {
+        (self.piece, hit.span.start * 4 / 3..(hit.span.end * 4).div_ceil(3))
+    }
+}
 
 /// Some of the pieces, joined.
 #[derive(Default)]
@@ -33,27 +54,26 @@ pub(super) struct Reading {
 }
 
 impl<'a> Pieces<'a> {
-    /// Also gives the bytes of the files that the parts carry.
-    pub fn of_parts(parts: impl IntoIterator<Item = &'a Part>) -> (Self, Vec<Vec<u8>>) {
-        let (mut pieces, mut files) = (Self::default(), Vec::new());
+    pub fn of_parts(parts: impl IntoIterator<Item = &'a Part>) -> Self {
+        let mut pieces = Self::default();
         for part in parts {
-            let file = part.to_bytes();
-            match part.fields() {
-                None => pieces.0.extend(part.as_text().map(|text| (Kind::Prose, text.into()))),
-                Some(fields) => {
-                    for (key, value) in fields.iter().filter(|(key, _)| file.is_none() || *key != "raw") {
-                        pieces.0.extend((!PART_FIELDS.contains(&key.as_str())).then(|| (Kind::Key, key.into())));
-                        pieces.add(key, value);
-                    }
+            let Some(fields) = part.fields() else {
+                pieces.list.extend(part.as_text().map(|text| (Kind::Prose, text.into())));
+                continue;
+            };
+            for (key, value) in fields {
+                pieces.list.extend((!PART_FIELDS.contains(&key.as_str())).then(|| (Kind::Key, key.into())));
+                match (key == "raw").then(|| part.to_bytes()).flatten() {
+                    Some(bytes) => pieces.add_file(bytes),
+                    None => pieces.add(key, value),
                 }
             }
-            files.extend(file);
         }
-        (pieces, files)
+        pieces
     }
 
     pub fn of_prose(texts: &[&'a str]) -> Self {
-        Self(texts.iter().map(|&text| (Kind::Prose, text.into())).collect())
+        Self { list: texts.iter().map(|&text| (Kind::Prose, text.into())).collect(), files: Vec::new() }
     }
 
     pub fn of_json(document: &'a Value) -> Self {
@@ -65,22 +85,32 @@ impl<'a> Pieces<'a> {
     fn add(&mut self, key: &str, value: &'a Value) {
         match value {
             Value::Null => {}
-            Value::String(text) => self.0.push((if key == "text" { Kind::Prose } else { Kind::String }, text.into())),
-            Value::Bool(_) | Value::Number(_) => self.0.push((Kind::Scalar, value.to_string().into())),
+            Value::String(text) if key == "text" => self.list.push((Kind::Prose, text.into())),
+            Value::String(text) => match (key == "raw" && text.len() >= SHORTEST_FILE).then(|| from_base64(text)) {
+                Some(Some(bytes)) => self.add_file(bytes),
+                _ => self.list.push((Kind::String, text.into())),
+            },
+            Value::Bool(_) | Value::Number(_) => self.list.push((Kind::Scalar, value.to_string().into())),
             Value::Array(items) => items.iter().for_each(|item| self.add("", item)),
             Value::Object(fields) => fields.iter().for_each(|(key, item)| {
-                self.0.push((Kind::Key, key.into()));
+                self.list.push((Kind::Key, key.into()));
                 self.add(key, item);
             }),
         }
     }
 
+    fn add_file(&mut self, bytes: Vec<u8>) {
+        self.files.push(File { piece: self.list.len(), bytes });
+        self.list.push((Kind::File, Cow::default()));
+    }
+
     /// Everything; then the values alone and the text parts alone, where that brings pieces of a value together.
     pub fn readings(&self) -> impl Iterator<Item = Reading> {
-        let choices: [fn(Kind) -> bool; 3] = [|_| true, |kind| kind != Kind::Key, |kind| kind == Kind::Prose];
+        let choices: [fn(Kind) -> bool; 3] =
+            [|kind| kind != Kind::File, |kind| !matches!(kind, Kind::File | Kind::Key), |kind| kind == Kind::Prose];
         let mut last_count = None;
         choices.into_iter().filter_map(move |chosen| {
-            let count = self.0.iter().filter(|(kind, _)| chosen(*kind)).count();
+            let count = self.list.iter().filter(|(kind, _)| chosen(*kind)).count();
             let is_new = last_count.replace(count).is_none_or(|last| count > 1 && count < last);
             is_new.then(|| self.join(chosen))
         })
@@ -88,7 +118,7 @@ impl<'a> Pieces<'a> {
 
     fn join(&self, chosen: fn(Kind) -> bool) -> Reading {
         let mut reading = Reading::default();
-        for (number, (kind, text)) in self.0.iter().enumerate().filter(|(_, (kind, _))| chosen(*kind)) {
+        for (number, (kind, text)) in self.list.iter().enumerate().filter(|(_, (kind, _))| chosen(*kind)) {
             let joint =
                 |(_, last, _): &(_, Kind, _)| if (*last, *kind) == (Kind::Prose, Kind::Prose) { SEAM } else { b'"' };
             reading.text.extend(reading.places.last().map(joint));

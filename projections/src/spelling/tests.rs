@@ -80,6 +80,21 @@ fn the_ways_that_people_write_a_value_are_seen_through() {
 }
 
 #[test]
+fn spellings_combine() {
+    for name in ["Jürgen Müller", "Ju\u{308}rgen Mu\u{308}ller", "Müller, Jürgen", "MÜLLER/JÜRGEN"] {
+        assert_found(name, &["MUELLER/JUERGEN", "MUELLER<<JUERGEN", "Mueller, Jürgen", "Juergen Muller"]);
+        assert_found(name, &["MUELLER%2FJUERGEN", &STANDARD.encode("MUELLER/JUERGENMR")]);
+        assert_not_found(name, &["MUELLER/JOERG", "Jürgen Meier"]);
+    }
+    assert_found("Søren von der Mühlen", &["VON DER MUEHLEN/SOEREN", "Muehlen, Soren von der"]);
+    assert_found(
+        "jürgen1985@example.org",
+        &["juergen1985 at example.org", "juergen one nine eight five@example dot org"],
+    );
+    assert_found("+49 30 1234567", &["zero three zero one two three four five six seven"]);
+}
+
+#[test]
 fn escapes_are_seen_through_also_when_nested() {
     assert_found(PASSPORT, &["%58%31%32%33%34%35%36%37", "X123%25204567", r"\u0058123\n4567", r"X123\\u00204567"]);
     assert_found(PASSPORT, &["&#88;123&nbsp;45&#x36;7", "X123&amp;#52;567", "X<b>1234</b>567", r"\x581234567"]);
@@ -158,6 +173,38 @@ fn every_place_in_a_part_is_searched() {
 }
 
 #[test]
+fn a_value_is_found_and_masked_between_any_two_bytes_of_noise() {
+    let spellings: [(&str, &[u8]); 9] = [
+        (PASSPORT, b"x-123 4567"),
+        (PASSPORT, "Ｘ１２３４５６７".as_bytes()),
+        (PASSPORT, b"%58%31%32%33%34%35%36%37"),
+        (PASSPORT, b"WDEyMzQ1Njc"),
+        (PASSPORT, b"X\x001\x002\x003\x004\x005\x006\x007\x00"),
+        ("Großstraße", b"Gro\xdfstra\xdfe"),
+        ("4821", b"NDgyMQ"),
+        ("4821", b"\x1f4821\x1f"),
+        ("!@#$%^&*", b"!@#$%^%26*"),
+    ];
+    let around = noise(3_000);
+    for (value, spelling) in spellings {
+        let finder = finder(value);
+        for (offset, byte) in [0x01, 0x7f, 0x80, 0xbf].into_iter().enumerate() {
+            let file = Part::bytes([&around[offset..], &[2, byte], spelling, &[byte, 2], &around].concat());
+            assert!(finds(&finder, std::slice::from_ref(&file)), "missed {spelling:?} beside {byte}");
+            let shown = masked(&finder, json!(file));
+            let (before, after) = shown["raw"].as_str().unwrap().split_once(MASK).expect("it should be masked");
+            assert!(before.len() > 3_990 && after.len() > 3_990 && !finds(&finder, &[Part::data(shown)]));
+        }
+    }
+}
+
+#[test]
+fn the_quick_key_is_the_folded_one() {
+    let text = [&noise(20_000), "Ｘ-1 ß\u{301}\u{85}é 王\u{1f}".as_bytes(), &Vec::from_iter(0..=255)].concat();
+    assert!(super::fold::key(&text) == super::fold::Folded::new(&text).key);
+}
+
+#[test]
 fn random_bytes_spell_no_short_value() {
     let values: Vec<Value> = (1000..3000).map(Value::from).chain(["BER", "Anna", "12A"].map(Value::from)).collect();
     assert!(!finds(&finder(values), &[Part::bytes(noise(300_000))]));
@@ -224,6 +271,13 @@ fn a_view_keeps_its_own_words_and_masks_the_same_words_where_it_quotes_them() {
     finder.mask_view(&mut view);
     assert_eq!([&view["a"], &view["c"], &view["d"]], [&own, &others(Some(MASK)), &own]);
     assert_eq!(view["b"]["parts"][0]["data"], masked(&finder, own));
+}
+
+#[test]
+fn a_blanket_leaves_only_a_views_own_words() {
+    let mut view = json!({"turn": 1, "state": "completed", "reply": "Booked", "parts": [{"text": "X1234567"}]});
+    Finder::blanket().mask_view(&mut view);
+    assert_eq!(view, json!({"turn": 1, "state": "completed", "reply": MASK, "parts": [{MASK: MASK}]}));
 }
 
 #[test]

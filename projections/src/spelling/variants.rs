@@ -1,5 +1,7 @@
 //! Other spellings of a value, which differ from it in more than case, accents and punctuation.
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::{fold::plain, needle::Fit};
 
 /// A spelling, with its fit if that does not follow from its length.
@@ -33,9 +35,16 @@ pub(super) fn of(value: &str) -> Vec<Variant> {
     if !dates.is_empty() {
         return dates.into_iter().flat_map(Date::spellings).collect();
     }
-    let others = [umlauts(value), surname_first(&text), spoken_address(&text), spoken_digits(&text)];
-    let others = others.into_iter().flatten().chain(amounts(&text)).map(|text| (text, None));
-    others.chain(phone_numbers(&text)).collect()
+    // Each way of respelling applies to what the others give, as a ticket's MUELLER/JUERGEN does.
+    let mut spellings = vec![value.trim().nfc().collect::<String>().to_lowercase()];
+    let respellings: [fn(&str) -> Vec<String>; 4] = [umlauts, surname_first, spoken_address, spoken_digits];
+    for respell in respellings {
+        spellings.extend(spellings.iter().flat_map(|text| respell(text)).collect::<Vec<_>>());
+    }
+    let others = spellings.into_iter().skip(1).chain(amounts(&text)).map(|text| (text, None));
+    let phone_numbers = phone_numbers(&text);
+    let spoken = phone_numbers.iter().flat_map(|(number, _)| spoken_digits(number)).map(|text| (text, None));
+    others.chain(spoken).chain(phone_numbers.iter().cloned()).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -141,25 +150,49 @@ fn amounts(text: &str) -> Vec<String> {
     }
 }
 
-/// As passports and keyboards without them write them.
-fn umlauts(value: &str) -> Option<String> {
-    let small = value.to_lowercase();
-    let pairs = [('ä', "ae"), ('ö', "oe"), ('ü', "ue"), ('ø', "oe"), ('å', "aa")];
-    Some(pairs.iter().fold(small.clone(), |text, (from, to)| text.replace(*from, to))).filter(|text| *text != small)
+/// As passports and keyboards without them write them. Each of the first few may be written out or not.
+fn umlauts(text: &str) -> Vec<String> {
+    const WRITTEN_OUT: [(char, &str); 5] = [('ä', "ae"), ('ö', "oe"), ('ü', "ue"), ('ø', "oe"), ('å', "aa")];
+    const MOST_MIXED: usize = 3;
+    let written_out = |c: char| WRITTEN_OUT.iter().find(|(letter, _)| *letter == c).map(|(_, letters)| *letters);
+    let count = text.chars().filter_map(written_out).count().min(MOST_MIXED);
+    let spell = |choices: usize| {
+        let mut spelled = String::new();
+        let mut seen = 0;
+        for c in text.chars() {
+            let letters = written_out(c);
+            match letters.filter(|_| choices >> seen.min(MOST_MIXED - 1) & 1 == 1) {
+                Some(letters) => spelled.push_str(letters),
+                None => spelled.push(c),
+            }
+            seen += usize::from(letters.is_some());
+        }
+        spelled
+    };
+    (1..1 << count).map(spell).collect()
 }
 
-fn surname_first(text: &str) -> Option<String> {
-    let (given, surname) = text.split_once(", ").or_else(|| text.rsplit_once(' '))?;
-    let is_name = text.split(' ').count() <= 3 && !text.contains(|c: char| c.is_ascii_digit());
-    is_name.then(|| format!("{surname} {given}"))
+/// A surname may have several words, so the name is turned around at each of them.
+fn surname_first(text: &str) -> Vec<String> {
+    const MOST_WORDS: usize = 5;
+    let words: Vec<_> = text.split([' ', ',', '/']).filter(|word| !word.is_empty()).collect();
+    if words.len() > MOST_WORDS || text.contains(|c: char| c.is_numeric() || c == '@') {
+        return Vec::new();
+    }
+    (1..words.len()).map(|at| [&words[at..], &words[..at]].concat().join(" ")).collect()
 }
 
-fn spoken_address(text: &str) -> Option<String> {
-    text.contains('@').then(|| text.replace('@', " at ").replace('.', " dot "))
+fn spoken_address(text: &str) -> Vec<String> {
+    let spoken = text.contains('@').then(|| {
+        let at = text.replace('@', " at ");
+        [at.replace('.', " dot "), text.replace('.', " dot "), at]
+    });
+    spoken.into_iter().flatten().collect()
 }
 
-fn spoken_digits(text: &str) -> Option<String> {
+fn spoken_digits(text: &str) -> Vec<String> {
     const DIGITS: [&str; 10] = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
+    let text = plain(text);
     let spoken = |c: char| c.to_digit(10).map_or_else(|| c.to_string(), |digit| DIGITS[digit as usize].to_owned());
-    (text.bytes().filter(u8::is_ascii_digit).count() >= 4).then(|| text.chars().map(spoken).collect())
+    Vec::from_iter((text.bytes().filter(u8::is_ascii_digit).count() >= 4).then(|| text.chars().map(spoken).collect()))
 }

@@ -31,7 +31,7 @@ impl Finder {
     fn sort(&self, field: &str, value: &Value, quoted: bool, own: &mut Vec<bool>) {
         match value {
             Value::Null => {}
-            Value::Bool(_) => own.push(false),
+            Value::Bool(_) => own.push(!quoted),
             Value::Number(_) => own.push(!quoted && COUNTERS.contains(&field)),
             Value::String(text) => own.push(!quoted && self.is_own(field, value, text)),
             Value::Array(items) => items.iter().for_each(|item| self.sort(field, item, quoted, own)),
