@@ -41,6 +41,10 @@ pub enum Error {
     /// The log could not be read or written.
     #[error(transparent)]
     Log(#[from] LogError),
+    /// The task that runs the conversation panicked. It starts again from the log, which says whether the command was
+    /// taken.
+    #[error("the conversation's task panicked, and is being started again")]
+    Panicked,
     /// The ledger has been shut down. Accepted turns go on when it is next opened.
     #[error("the ledger has been shut down")]
     Stopped,

@@ -5,6 +5,7 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures::{
@@ -16,6 +17,8 @@ use crate::{Error, Result, record::Record, runtime::Engine};
 
 /// How many records a subscriber reads at a time.
 const BATCH: usize = 256;
+/// How soon it reads again while the storage is away.
+const RETRY: Duration = Duration::from_millis(500);
 
 /// The records of every conversation in commit order, from [`Ledger::events`](crate::Ledger::events).
 ///
@@ -29,19 +32,23 @@ impl Events {
             let mut head = engine.log.head();
             tokio::select! {
                 biased;
-                () = async { drop(head.wait_for(|head| *head > after || engine.log.halted().is_some()).await) } => {}
+                () = async { drop(head.wait_for(|head| *head > after).await) } => {}
+                error = engine.log.failed() => return Err(Error::from(error)),
                 () = engine.stopped() => return Ok(None),
             }
-            let batch = engine.log.read(move |reader| reader.after(after, BATCH)).await?;
-            match engine.log.halted() {
-                Some(error) if batch.reached == after => Err(Error::from(error)),
-                _ => Ok(Some((stream::iter(batch.records.into_iter().map(Ok)), (engine, batch.reached)))),
-            }
+            let batch = loop {
+                match engine.log.read(move |reader| reader.after(after, BATCH)).await {
+                    Err(error) if !error.is_lasting() && !engine.is_stopping() => tokio::time::sleep(RETRY).await,
+                    read => break read?,
+                }
+            };
+            Ok(Some((stream::iter(batch.records.into_iter().map(Ok)), (engine, batch.reached))))
         });
         Self(Box::pin(batches.try_flatten().fuse()))
     }
 
-    /// Waits for the next record. There is none after shutdown or an error. Dropping the future loses no record.
+    /// Waits for the next record, through any outage of the storage. There is none after shutdown or an error.
+    /// Dropping the future loses no record.
     pub async fn next(&mut self) -> Option<Result<Record>> {
         self.0.next().await
     }

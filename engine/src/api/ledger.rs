@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use super::{Builder, Conversation, Events, Opening};
 use crate::{
-    AgentCheck, Error, Reader, Result,
+    AgentCheck, Error, LogError, Reader, Result,
     projections::{Budget, typed},
     runtime::Engine,
 };
@@ -98,6 +98,18 @@ impl Ledger {
     /// Lets the messages to a paused agent go.
     pub fn resume(&self, agent: &str) -> Result<()> {
         self.0.engine.link(agent).map(|link| link.set_paused(false))
+    }
+
+    /// Why no command is taken just now, if a commit has failed. The ledger reopens by itself once its storage is
+    /// back, and unfinished turns then go on.
+    pub fn halted(&self) -> Option<LogError> {
+        self.0.engine.log.halted()
+    }
+
+    /// Waits until the ledger has halted for a cause that reopening cannot mend, such as damage, and gives that cause.
+    /// A service should then exit, so that someone looks. It never returns while the ledger is sound.
+    pub async fn failed(&self) -> LogError {
+        self.0.engine.log.failed().await
     }
 
     /// Takes no more commands, stores the replies to the messages on the wire, and releases the ledger.

@@ -77,6 +77,9 @@ impl From<Error> for Problem {
             }
             Error::Invalid(_) => Self::invalid(error),
             Error::Agent { detail, .. } => Self::new(502, "agent", format!("{error}: {detail}")),
+            Error::Panicked => {
+                Self::new(500, "internal", error).hint("With a key, a repeat is safe. Please report it.")
+            }
             Error::Stopped => Self::new(503, "stopped", error)
                 .hint("A turn that was accepted goes on when the ledger is next opened. With a key, a repeat is safe."),
         }

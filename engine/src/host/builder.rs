@@ -129,7 +129,7 @@ impl HostBuilder {
             settings.card.extend(fields);
         }
         let service = Arc::new(Service::new(ledger, name.into(), work, gate, settings));
-        tokio::spawn(runner::take_up_all(service.clone()));
+        tokio::spawn(runner::keep_taking_up(service.clone()));
         Ok(Host(service))
     }
 }

@@ -12,7 +12,7 @@ use super::{
     turn::Reporter,
 };
 use crate::{
-    Error, Result,
+    Error, LogError, Result,
     projections::{
         TaskState,
         hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
@@ -30,8 +30,26 @@ pub(super) struct Request {
     pub headers: HeaderMap,
 }
 
+/// Takes up this agent's interrupted turns now, and each time that the ledger reopens after a halt.
+pub(super) async fn keep_taking_up(service: Arc<Service>) {
+    let engine = service.engine().clone();
+    let mut health = engine.log.health();
+    // The service holds the ledger open, so this task must not hold the service.
+    let weak = Arc::downgrade(&service);
+    let mut next = Some(service);
+    while let Some(service) = next {
+        tokio::spawn(take_up_all(service));
+        tokio::select! {
+            biased;
+            () = engine.stopped() => return,
+            () = async { drop(health.changed().await); drop(health.wait_for(|it| it.error().is_none()).await) } => {}
+        }
+        next = weak.upgrade();
+    }
+}
+
 /// Takes up the turns of this agent that wait to run again.
-pub(super) async fn take_up_all(service: Arc<Service>) {
+async fn take_up_all(service: Arc<Service>) {
     let agent = service.name.clone();
     let unfinished = service.engine().log.read(move |reader| {
         let mut places = Vec::new();
@@ -90,7 +108,7 @@ async fn claim(service: &Service, place: &Place) -> Option<u32> {
     match service.order(&place.conversation, Some(&service.name), HostCommand::Rerun { task: place.task.clone() }).await
     {
         Ok(ruling) => ruling.ok().and_then(|Granted { run, .. }| run),
-        Err(Error::Stopped) => None,
+        Err(Error::Stopped | Error::Log(LogError::Halted(_))) => None,
         Err(error) => {
             tracing::error!(agent = %service.name, %error, "an interrupted turn could not be taken up");
             None

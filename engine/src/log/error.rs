@@ -61,7 +61,8 @@ pub enum LogError {
     /// A record could not have been read back, so it was not written.
     #[error("the record cannot be stored: {0}")]
     Unstorable(&'static str),
-    /// A commit failed, so nothing more is written or sent.
+    /// A commit failed, so nothing is written or sent until the ledger has reopened, which it does by itself once its
+    /// storage is back.
     #[error("the ledger has stopped after a failed commit: {0}")]
     Halted(Box<LogError>),
     /// A database's URL, or the master key, cannot be used.
@@ -121,7 +122,9 @@ impl LogError {
             Self::Erased => "An erased conversation's id is never reused. Choose another.",
             Self::Conflict => "Load the conversation again and repeat the command.",
             Self::Unstorable(_) => "Send large or deeply nested content by reference.",
-            Self::Halted(_) => "Remove the cause and open the ledger again. Nothing acknowledged is lost.",
+            Self::Halted(_) => {
+                "Remove the cause, and try again: a running ledger reopens by itself. Nothing acknowledged is lost."
+            }
             Self::BadSetting(_) => "docs/postgres.md lists the URL's parameters, and describes the master key.",
             Self::Unreachable(_) => "Check the URL, the server and its certificate.",
             Self::Moved(_) => "Use the ledger at its new place.",

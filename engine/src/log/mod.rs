@@ -4,12 +4,14 @@
 
 mod append;
 pub(crate) mod body;
+mod current;
 pub(crate) mod directory;
 pub(crate) mod disk;
 mod error;
 #[cfg(test)]
 pub(crate) mod fixtures;
 pub(crate) mod frame;
+pub(crate) mod halt;
 pub(crate) mod hex;
 pub(crate) mod hosted;
 pub(crate) mod index;
@@ -34,7 +36,7 @@ mod writer;
 use std::{
     path::Path,
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use a2a_ledger_projections::{AgentName, Conversation, LedgerEvent, Timestamp};
@@ -50,6 +52,8 @@ pub(crate) use self::{
 };
 use self::{
     append::{End, Step},
+    current::Current,
+    halt::Source,
     index::{Mark, Standing, Term},
     keys::Entropy,
     lock::WriterLock,
@@ -61,6 +65,9 @@ pub use self::{
     error::LogError,
     reader::{Batch, Filter, Page, Reader, Unreadable},
 };
+
+/// How long a database that has been reached before may be away or busy until that is an error.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// How a log is opened for writing.
 #[derive(Clone, Debug)]
@@ -129,22 +136,39 @@ impl Log {
             disk::private_directory(dir).map_err(failed)?;
             lock = Some(WriterLock::take(dir, lock_wait).await?);
         }
-        let (dir, (sender, jobs)) = (dir.to_owned(), mpsc::channel(MAX_BATCH));
-        let writer = blocking(inline, move || {
+        let source = match disk {
+            Some(disk) => Source::Simulated { disk, journal_sectors },
+            None => Source::Place(dir.to_owned()),
+        };
+        let (sender, jobs) = mpsc::channel(MAX_BATCH);
+        let (writer, reader) = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;
-            let storage = Arc::new(match disk {
-                Some(disk) => directory::open_simulated(disk, journal_sectors, &mut entropy)?,
-                None => place::open_to_write(&dir, &mut entropy)?,
-            });
+            let storage = Arc::new(source.open(&mut entropy)?);
             let signals = Arc::new(Signals::default());
             let head = resume::resume(&storage, &mut entropy, now)?;
             signals.head.send_replace(head);
             storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
-            Ok(Writer { storage, signals, jobs, entropy, lock, head, spare: 0..0, supply: 0, closers: Vec::new() })
+            let current = Current::new(&storage)?;
+            let reader = Reader(Arc::new(current.as_storage()?));
+            let closers = Vec::new();
+            let writer = Writer {
+                storage,
+                source,
+                current,
+                signals,
+                jobs,
+                entropy,
+                lock,
+                head,
+                spare: 0..0,
+                supply: 0,
+                closers,
+            };
+            Ok((writer, reader))
         })
         .await?;
 
-        let (reader, signals) = (Reader(writer.storage.clone()), writer.signals.clone());
+        let signals = writer.signals.clone();
         let mut log = Self { reader, signals, jobs: sender, inline: None };
         if inline {
             log.inline = Some(Arc::new(Mutex::new(Some(writer))));
@@ -184,18 +208,31 @@ impl Log {
         if self.replicas().is_some() { self.read_again_if_cut(read).await } else { self.reader.view(read) }
     }
 
-    /// A snapshot ends with its connection. Taking the next one waits for the database to come back.
+    /// A snapshot ends with its connection, or with a statement that timed out. Taking the next one waits for the
+    /// database to come back.
     async fn read_again_if_cut<T: Send + 'static>(
         &self,
         read: impl Fn(View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.read(move |reader| {
-            let first = reader.0.store.snapshot()?;
-            let result = read(reader.0.view(&*first));
-            drop(first);
-            if matches!(result, Err(LogError::Unreachable(_))) { reader.view(read) } else { result }
+            let started = Instant::now();
+            loop {
+                let tables = reader.0.store.snapshot()?;
+                match read(reader.0.view(&*tables)) {
+                    Err(LogError::Unreachable(_)) if started.elapsed() < PATIENCE => drop(tables),
+                    result => return result,
+                }
+                std::thread::sleep(Duration::from_millis(20));
+            }
         })
         .await
+    }
+
+    /// A conversation's internal id, for a report, if it can be had at once.
+    pub async fn stream_of(&self, id: &str) -> Option<u64> {
+        let id = id.to_owned();
+        let is_away = self.replicas().is_some_and(|replicas| replicas.term().is_none());
+        if is_away { None } else { self.look_up(move |view| view.stream_of(&id)).await.ok().flatten() }
     }
 
     /// The caller's id for a stream, unless there is none or it was erased.
@@ -265,14 +302,9 @@ impl Log {
         self.reader.clone()
     }
 
-    /// The position of the last durable record. It also signals, with no change, when the log halts.
+    /// The position of the last durable record.
     pub fn head(&self) -> watch::Receiver<u64> {
         self.signals.head.subscribe()
-    }
-
-    /// Why nothing more can be written, if a commit has failed.
-    pub fn halted(&self) -> Option<LogError> {
-        self.signals.halted.get().cloned()
     }
 
     /// Commits what is waiting and releases the lock. Later appends fail with [`LogError::Closed`].

@@ -2,7 +2,8 @@
 
 use std::{
     ops::Range,
-    sync::{Arc, OnceLock},
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
 };
 
 use a2a_ledger_projections::{LedgerEvent, Timestamp};
@@ -11,6 +12,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{
     LogError, Result, Storage,
     append::{Appender, Committed, Cursor, Erasure, Step},
+    current::Current,
+    halt::{Health, Source},
     keys::Entropy,
     lock::WriterLock,
     replicas::{Claim, Role, advance},
@@ -46,6 +49,7 @@ pub(super) enum Job {
     Claim(Box<Cursor>, Claim, Reply<Role>),
     Note(LedgerEvent, Timestamp, Reply<()>),
     Erase(Erasure, String, Timestamp, Reply<u64>),
+    Reopen(Timestamp, Reply<()>),
     Close(Reply<()>),
 }
 
@@ -64,7 +68,7 @@ impl Job {
             Self::Step(_, reply) => reply.send(failure),
             Self::Claim(.., reply) => reply.send(failure),
             Self::Erase(.., reply) => reply.send(failure),
-            Self::Note(.., reply) | Self::Close(reply) => reply.send(failure),
+            Self::Note(.., reply) | Self::Reopen(_, reply) | Self::Close(reply) => reply.send(failure),
         }
     }
 }
@@ -73,11 +77,14 @@ impl Job {
 #[derive(Default)]
 pub(super) struct Signals {
     pub head: watch::Sender<u64>,
-    pub halted: OnceLock<LogError>,
+    pub health: watch::Sender<Health>,
 }
 
 pub(super) struct Writer {
     pub storage: Arc<Storage>,
+    pub source: Source,
+    /// What readers hold, which follows `storage` from one opening to the next.
+    pub current: Current,
     pub signals: Arc<Signals>,
     pub jobs: mpsc::Receiver<Job>,
     pub entropy: Entropy,
@@ -117,26 +124,21 @@ impl Writer {
                     self.jobs.close();
                     self.closers.push(reply);
                 }
+                Job::Reopen(now, reply) => drop(reply.to.send(caught(|| self.reopen(now)))),
                 job => work.push(job),
             }
         }
-        // A job that is dropped unanswered makes its requester look at `halted`.
-        if work.is_empty() || self.signals.halted.get().is_some() {
-            return;
-        }
         // Erasures go last. Any whose key a crash left whole are then the last records of the log.
         work.sort_by_key(|job| matches!(job, Job::Erase(..)));
-        if let Err(error) = self.write(&mut work) {
-            // The commit may have reached the disk all the same, and only opening the log again can tell.
-            tracing::error!(%error, "a commit failed, so the ledger has stopped");
-            let _ = self.signals.halted.set(LogError::Halted(Box::new(error)));
-            self.signals.head.send_modify(|_| {});
-            // Other replicas take over from one that has left.
-            if self.storage.store.replicas().is_some() {
-                self.storage.store.close();
-            }
+        let is_open = matches!(*self.signals.health.borrow(), Health::Open);
+        if is_open
+            && !work.is_empty()
+            && let Err(error) = caught(|| self.write(&mut work))
+        {
+            self.halt(error);
         }
-        work.into_iter().for_each(|job| job.answer(self.signals.halted.get()));
+        let halted = self.signals.health.borrow().error();
+        work.into_iter().for_each(|job| job.answer(halted.as_ref()));
     }
 
     fn write(&mut self, work: &mut [Job]) -> Result<()> {
@@ -163,7 +165,7 @@ impl Writer {
                         reply.verdict = log.erasure(erasure, actor.clone(), *time)?;
                         erased.extend(reply.verdict.is_ok().then_some(erasure.stream));
                     }
-                    Job::Close(_) => {}
+                    Job::Reopen(..) | Job::Close(_) => {}
                 }
             }
             head = log.head;
@@ -186,6 +188,11 @@ impl Writer {
         }
         Ok(())
     }
+}
+
+/// A panic is one more way for a commit to fail, and reopening throws away whatever it left half done.
+fn caught(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(LogError::io("commit", "the writer panicked")))
 }
 
 /// Gives the position that other replicas have taken the log to from `ours`, and finishes what the last of them may

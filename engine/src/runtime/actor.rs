@@ -1,6 +1,7 @@
 //! One conversation's loop: take an input, decide, commit, act, and tell whoever waits.
 
 mod departure;
+mod outage;
 mod replica;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -19,6 +20,7 @@ use super::{
     jobs::Jobs,
     mailbox::{Letter, Mailbox, Probe},
     push::Prompts,
+    restart::{self, Backoff},
     secrets::Secrets,
     world::Clock,
 };
@@ -41,6 +43,7 @@ use crate::{
 const LINGER: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
+    let mut backoff = Backoff::default();
     loop {
         engine.registry.retire(&mailbox);
         // A caller that has our address may give up before it posts, so retiring is tried again.
@@ -53,22 +56,32 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
                 drop(reply.send(Eviction { _release: release }));
                 let _ = released.await;
                 // Loading it again takes up whatever work the eviction cut short.
-                next = Some(Letter::Probe(Box::new(|_| true)));
+                next = Some(Letter::wake());
                 continue;
             }
-            match Actor::load(&engine, &mailbox.id).await {
-                Ok(actor) => next = actor.serve(letter, &mut mailbox).await,
-                Err(error) => refuse(letter, &error),
-            }
+            next = match restart::caught(live(&engine, letter, &mut mailbox)).await {
+                Ok(eviction) => eviction,
+                Err(error) => {
+                    // The log has reported its own halt.
+                    if !error.is_halt() {
+                        let conversation = engine.log.stream_of(&mailbox.id).await;
+                        tracing::error!(conversation, %error, "a conversation failed, and will be loaded again");
+                    }
+                    restart::after(&error, &engine, &mut mailbox, &mut backoff).await
+                }
+            };
         }
     }
 }
 
-fn refuse(letter: Letter, error: &Error) {
-    match letter {
-        Letter::Order { reply, .. } => drop(reply.send(Err(error.clone()))),
-        Letter::Probe(mut probe) => drop(probe(Err(error))),
-        Letter::Evict(_) | Letter::Notified { .. } => {}
+/// Loads the conversation and serves it. An error means that it may have work left, and must be loaded again.
+async fn live(engine: &Arc<Engine>, letter: Letter, mailbox: &mut Mailbox) -> Result<Option<Letter>> {
+    match Actor::load(engine, &mailbox.id).await {
+        Ok(actor) => actor.serve(letter, mailbox).await,
+        Err(error) => {
+            letter.refuse(&error);
+            if error.is_transient() { Err(error) } else { Ok(None) }
+        }
     }
 }
 
@@ -89,6 +102,8 @@ struct Actor {
     /// Places in agents' backlogs, held by turns that have yet to leave.
     tickets: Vec<(TurnNumber, OwnedSemaphorePermit)>,
     telemetry: Telemetry,
+    /// What came of an attempt, until that is durable. Unlike other news, it cannot be asked for again.
+    unstored: Option<(Input, Vec<Evidence>)>,
 }
 
 /// A record in the making, and the messages that may leave once it is durable.
@@ -115,6 +130,7 @@ impl Actor {
             prompts: Prompts::default(),
             secrets: Secrets::default(),
             tickets: Vec::new(),
+            unstored: None,
         });
         let mut resumed = actor.resume(restored, true).await;
         if actor.was_overtaken(&resumed) {
@@ -145,13 +161,14 @@ impl Actor {
         self.commit(draft).await
     }
 
-    /// Runs until the conversation is idle, the engine stops or a commit fails. Returns a letter that asks for an eviction.
-    async fn serve(mut self: Box<Self>, first: Letter, mailbox: &mut Mailbox) -> Option<Letter> {
+    /// Runs until the conversation is idle, the engine stops or a step fails. Returns a letter that asks for an eviction.
+    async fn serve(mut self: Box<Self>, first: Letter, mailbox: &mut Mailbox) -> Result<Option<Letter>> {
         let mut step = self.read(first).await;
-        let (error, eviction) = loop {
-            if let Err(error) = step {
-                tracing::error!(conversation = self.cursor.stream(), %error, "a conversation has stopped");
-                break (error, None);
+        let ending = loop {
+            if let Err(error) = step
+                && let Err(error) = Box::pin(self.outlast(error, mailbox)).await
+            {
+                break Err(error);
             }
             self.show();
             // Loading it again would take a hosted turn that is running for one that a crash cut short.
@@ -167,16 +184,16 @@ impl Actor {
                 result = self.jobs.next() => self.take(result).await,
                 order = self.closings.next() => self.obey(order, None).await.map(drop),
                 letter = mailbox.letters.recv() => match letter {
-                    Some(eviction @ Letter::Evict(_)) => break (LogError::Conflict.into(), Some(eviction)),
+                    Some(eviction @ Letter::Evict(_)) => break Ok(Some(eviction)),
                     Some(probe @ Letter::Probe(_)) => match self.stay_current().await {
                         Ok(()) => self.read(probe).await,
                         Err(error) => {
-                            refuse(probe, &error);
+                            probe.refuse(&error);
                             Err(error)
                         }
                     },
                     Some(letter) => self.read(letter).await,
-                    None => break (self.drain().await.err().unwrap_or(Error::Stopped), None),
+                    None => break self.drain().await.map(|()| None),
                 },
                 () = replica::news(&mut self.heard, self.cursor.position(), self.cursor.role) => {
                     self.stay_current().await
@@ -184,15 +201,20 @@ impl Actor {
                 () = sleep(time_left), if open && (!idle || time_left <= LINGER) => {
                     self.step(Input::Tick, Vec::new()).await
                 }
-                () = sleep(LINGER), if idle => break (Error::Stopped, None),
+                () = sleep(LINGER), if idle => break Ok(None),
             };
         };
         self.telemetry.working_on(&BTreeSet::new(), &self.state);
+        let error = match &ending {
+            Ok(Some(_)) => LogError::Conflict.into(),
+            Ok(None) => Error::Stopped,
+            Err(error) => error.clone(),
+        };
         for mut probe in self.probes.drain(..) {
             probe(Err(&error));
         }
         self.release().await;
-        eviction
+        if ending.as_ref().is_err_and(|error| *error == Error::Stopped) { Ok(None) } else { ending }
     }
 
     fn show(&mut self) {
@@ -214,6 +236,10 @@ impl Actor {
     async fn read(&mut self, letter: Letter) -> Result<()> {
         match letter {
             Letter::Order { order, ticket, reply } => {
+                if let Some(halt) = self.halted() {
+                    drop(reply.send(Err(halt)));
+                    return Ok(());
+                }
                 let verdict = self.obey(*order, ticket).await;
                 drop(reply.send(verdict.clone().and_then(|verdict| Ok(verdict?))));
                 verdict.map(drop)
@@ -300,6 +326,7 @@ impl Actor {
             }
             Done::Observed(input, mut wire, hearing) => {
                 self.secrets.withhold(&self.state, &work, &input, &mut wire);
+                self.unstored = matches!(work, Work::Send(_)).then(|| (input.clone(), wire.clone()));
                 // A reply is the first look at its task, and its stream goes on as the following of it.
                 let next = match (&input, work.agent(&self.state)) {
                     (Input::Replied { reply: Reply::Task(report), .. }, Some(agent)) => {
@@ -360,6 +387,7 @@ impl Actor {
             let notes: Vec<_> = draft.entry.events.iter().filter_map(Note::of).collect();
             let fence = Fence::new(&self.engine);
             let committed = self.engine.log.append(&mut self.cursor, draft.entry, &self.state).await?;
+            self.unstored = None;
             self.telemetry.committed(&notes, &self.state, self.cursor.stream());
             for (turn, request, slot) in draft.departures {
                 if let Some(round) = self.round(&Work::Send(turn), true) {
@@ -370,6 +398,7 @@ impl Actor {
                 self.follow_up(Input::ContextShared { agent }).await?;
             }
         }
+        self.unstored = None;
         self.act();
         Ok(())
     }

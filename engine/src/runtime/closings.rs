@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, future::pending, sync::Arc};
 
 use tokio::task::JoinSet;
 
-use super::Engine;
+use super::{Engine, restart::Backoff};
 use crate::{
     Error, Result,
     projections::{Command, Conversation, Order, Status, TaskId, hosted::HostCommand},
@@ -28,7 +28,14 @@ impl Closings {
             let actor = context.agent.to_string();
             self.running.spawn(async move {
                 let order = |command| Order { actor: actor.clone(), reason: None, key: None, command };
-                match end(&engine, &id, ends, order).await {
+                let mut backoff = Backoff::default();
+                let ended = loop {
+                    match end(&engine, &id, ends, order).await {
+                        Err(error) if error.is_transient() => tokio::time::sleep(backoff.next()).await,
+                        ended => break ended,
+                    }
+                };
+                match ended {
                     Err(Error::Stopped) => return None,
                     // One that cannot be read must not keep its context busy for good.
                     Err(error) => tracing::warn!(%error, "a hosted task's conversation could not be seen to its end"),

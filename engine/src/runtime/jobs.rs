@@ -72,7 +72,9 @@ impl Jobs {
             if let Some((work, slot)) = slots.find(|(_, slot)| slot.round.as_ref().is_some_and(|it| it.id() == id)) {
                 slot.round = None;
                 // Only a panic or the end of the runtime stops a round that is wanted.
-                return joined.map(|(_, done)| (work.clone(), done)).map_err(|_| Error::Stopped);
+                return joined
+                    .map(|(_, done)| (work.clone(), done))
+                    .map_err(|error| if error.is_panic() { Error::Panicked } else { Error::Stopped });
             }
         }
         std::future::pending().await

@@ -40,6 +40,21 @@ pub(super) enum Letter {
     },
 }
 
+impl Letter {
+    /// Only has the conversation loaded, which takes up whatever work it has.
+    pub fn wake() -> Self {
+        Self::Probe(Box::new(|_| true))
+    }
+
+    pub fn refuse(self, error: &Error) {
+        match self {
+            Self::Order { reply, .. } => drop(reply.send(Err(error.clone()))),
+            Self::Probe(mut probe) => drop(probe(Err(error))),
+            Self::Evict(_) | Self::Notified { .. } => {}
+        }
+    }
+}
+
 /// The actors that are running, by conversation id.
 pub(super) struct Registry {
     /// None once closed.

@@ -10,9 +10,12 @@ mod jobs;
 mod link;
 mod mailbox;
 mod push;
+mod restart;
 pub(crate) mod secrets;
 mod sight;
 mod sweeper;
+#[cfg(all(test, feature = "testing"))]
+mod tests;
 mod world;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -62,6 +65,7 @@ impl Engine {
             tokio::select! {
                 biased;
                 () = all_retired => {}
+                never = supervised.log.keep_open(|| supervised.world.now()) => match never {},
                 never = sweeper::run(&supervised), if sweep => match never {},
             }
             supervised.log.close().await;
@@ -75,7 +79,6 @@ impl Engine {
         self.registry.close();
     }
 
-    #[cfg(feature = "console")]
     pub fn is_stopping(&self) -> bool {
         self.registry.is_closed()
     }
@@ -101,7 +104,7 @@ impl Engine {
     ) -> Result<Ack> {
         let (reply, answer) = oneshot::channel();
         self.post(id, Letter::Order { order: Box::new(order), ticket, reply }).await?;
-        answer.await.map_err(|_| Error::Stopped)?
+        answer.await.map_err(|_| self.unanswered())?
     }
 
     /// Shows `look` the conversation now and after each commit, until it gives a value. It sees only durable state.
@@ -121,7 +124,7 @@ impl Engine {
             reply.is_none()
         };
         self.post(id, Letter::Probe(Box::new(probe))).await?;
-        answer.await.map_err(|_| Error::Stopped)?
+        answer.await.map_err(|_| self.unanswered())?
     }
 
     /// Takes a conversation away from its actor, whose calls are cut as by a crash, and which loads it afresh after.
@@ -129,6 +132,11 @@ impl Engine {
         let (reply, answer) = oneshot::channel();
         self.post(id, Letter::Evict(reply)).await?;
         answer.await.map_err(|_| Error::Stopped)
+    }
+
+    /// Why an actor dropped a letter.
+    fn unanswered(&self) -> Error {
+        if self.registry.is_closed() { Error::Stopped } else { Error::Panicked }
     }
 
     async fn post(self: &Arc<Self>, id: &Arc<str>, letter: Letter) -> Result<()> {

@@ -1,11 +1,14 @@
 //! Takes up what a crash left unfinished, and ends conversations at their deadline, from the indexes alone.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 
-use super::Engine;
-use crate::{LogError, Result};
+use super::{
+    Engine,
+    restart::{Backoff, caught},
+};
+use crate::Result;
 
 /// How many conversations are loaded at once.
 const BATCH: usize = 256;
@@ -13,46 +16,78 @@ const BATCH: usize = 256;
 const LONGEST_NAP: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
-    let shared = engine.log.replicas().is_some();
-    if !shared {
-        wake_unfinished(engine, engine.log.busy()).await;
-    }
-    while engine.log.halted().is_none() && !engine.registry.is_closed() {
-        // Another replica can leave work behind at any time.
-        if shared {
-            let orphans = engine.log.read(|reader| reader.0.store.replicas().map_or(Ok(Vec::new()), |it| it.orphans()));
-            wake_unfinished(engine, orphans.await).await;
+    let mut backoff = Backoff::default();
+    loop {
+        engine.log.writable().await;
+        let Err(error) = caught(Sweeper { engine, reported: BTreeSet::new() }.sweep()).await;
+        if engine.registry.is_closed() {
+            return std::future::pending().await;
         }
-        let now = engine.world.now();
-        let (due, next) = engine.log.look_up(move |view| view.due(now, BATCH)).await.unwrap_or_default();
-        if wake_all(engine, due).await < BATCH / 2 {
-            let nap = next.map_or(LONGEST_NAP, |next| next.since(engine.world.now()));
-            tokio::time::sleep(nap.clamp(Duration::from_millis(1), LONGEST_NAP)).await;
+        // The log has reported its own halt.
+        if !error.is_halt() {
+            tracing::error!(%error, "the sweeper failed, and will start again");
         }
-    }
-    std::future::pending().await
-}
-
-async fn wake_unfinished(engine: &Arc<Engine>, streams: Result<Vec<u64>, LogError>) {
-    match streams {
-        Ok(streams) => drop(wake_all(engine, streams).await),
-        Err(error) => tracing::error!(%error, "unfinished conversations could not be listed"),
+        tokio::time::sleep(backoff.next().min(LONGEST_NAP * 5)).await;
     }
 }
 
-/// Loading a conversation is all that it takes: its actor does the rest. Returns how many were loaded.
-async fn wake_all(engine: &Arc<Engine>, streams: Vec<u64>) -> usize {
-    let wake = async |stream| -> Result<bool> {
-        let Some(id) = engine.log.name_of(stream).await? else { return Ok(false) };
-        engine.wait(&id.into(), |_| Ok(Some(true))).await
-    };
-    let woken = stream::iter(streams).map(|stream| async move {
-        wake(stream).await.unwrap_or_else(|error| {
-            if !engine.registry.is_closed() {
-                tracing::error!(conversation = stream, %error, "a conversation could not be taken up");
+struct Sweeper<'a> {
+    engine: &'a Arc<Engine>,
+    /// The conversations that could not be loaded. They come up at every look, and are reported once.
+    reported: BTreeSet<u64>,
+}
+
+impl Sweeper<'_> {
+    async fn sweep(mut self) -> Result<Infallible> {
+        let engine = self.engine;
+        let shared = engine.log.replicas().is_some();
+        if !shared {
+            self.wake_all(engine.log.busy()?).await?;
+        }
+        while !engine.registry.is_closed() {
+            engine.log.halted().map_or(Ok(()), Err)?;
+            // Another replica can leave work behind at any time.
+            if shared {
+                let orphans =
+                    engine.log.read(|reader| reader.0.store.replicas().map_or(Ok(Vec::new()), |it| it.orphans()));
+                self.wake_all(orphans.await?).await?;
             }
-            false
-        })
-    });
-    woken.buffer_unordered(BATCH).fold(0, |count, woken| async move { count + usize::from(woken) }).await
+            let now = engine.world.now();
+            let (due, next) = engine.log.look_up(move |view| view.due(now, BATCH)).await?;
+            if self.wake_all(due).await? < BATCH / 2 {
+                let nap = next.map_or(LONGEST_NAP, |next| next.since(engine.world.now()));
+                tokio::time::sleep(nap.clamp(Duration::from_millis(1), LONGEST_NAP)).await;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Loading a conversation is all that it takes: its actor does the rest, and starts again by itself if it fails.
+    /// Returns how many were loaded, or an error if the sweep must be repeated to reach one.
+    async fn wake_all(&mut self, streams: Vec<u64>) -> Result<usize> {
+        let engine = self.engine;
+        let wake = |stream| async move {
+            let woken = match engine.log.name_of(stream).await {
+                Ok(Some(id)) => engine.wait(&id.into(), |_| Ok(Some(true))).await,
+                Ok(None) => Ok(false),
+                Err(error) if error.is_lasting() => Err(error.into()),
+                Err(error) => return Err(error),
+            };
+            Ok((stream, woken))
+        };
+        let results: Vec<_> = stream::iter(streams).map(wake).buffer_unordered(BATCH).collect().await;
+        let mut count = 0;
+        for result in results {
+            match result? {
+                (_, Ok(woken)) => count += usize::from(woken),
+                (_, Err(error)) if error.is_transient() || engine.registry.is_closed() => {}
+                (stream, Err(error)) => {
+                    if self.reported.insert(stream) {
+                        tracing::error!(conversation = stream, %error, "a conversation could not be taken up");
+                    }
+                }
+            }
+        }
+        Ok(count)
+    }
 }

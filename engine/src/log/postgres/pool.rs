@@ -10,10 +10,7 @@ use std::{
 };
 
 use super::{address::Address, connection::Connection};
-use crate::log::{LogError, Result};
-
-/// How long a server that has been reached before may be away until its absence is an error.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::log::{LogError, PATIENCE, Result};
 
 pub(super) struct Pool {
     pub address: Address,

@@ -47,7 +47,9 @@ impl State {
 
 impl Presence {
     pub fn new(address: &Address, id: i64) -> Arc<Self> {
-        Arc::new(Self { id, address: address.clone(), state: Mutex::default(), thread: Mutex::default() })
+        // A ledger that reopens is a new replica, whose terms must not pass for the old one's.
+        let state = Mutex::new(State { term: id.cast_unsigned() >> 1, ..State::default() });
+        Arc::new(Self { id, address: address.clone(), state, thread: Mutex::default() })
     }
 
     /// Makes the replica known, and from then on moves `head` with the log.

@@ -5,12 +5,12 @@ async fn a_failed_commit_halts_the_log() {
     let disk = Flaky::default();
     let log = disk.open(1).await.unwrap();
     let mut trip = Scribe::open(&log, "trip", 1).await.unwrap();
-    let mut head = log.head();
+    let health = log.health();
     disk.fail_after(0);
     let error = trip.send("flights", "hello").await.unwrap_err();
 
     assert!(matches!(&error, LogError::Halted(cause) if matches!(**cause, LogError::Io { .. })), "{error}");
-    assert!(head.has_changed().unwrap() && *head.borrow_and_update() == 1);
+    assert!(health.has_changed().unwrap() && *log.head().borrow() == 1);
     disk.fail_after(usize::MAX);
     assert_eq!(trip.send("flights", "hello").await, Err(error.clone()));
     assert_eq!(log.halted(), Some(error));

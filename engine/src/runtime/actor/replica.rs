@@ -60,6 +60,10 @@ impl Actor {
     }
 
     pub(super) async fn stay_current(&mut self) -> Result<()> {
+        // News stops with the opening of the log that it came from.
+        if self.heard.as_ref().is_some_and(|heard| heard.has_changed().is_err()) {
+            self.heard = self.engine.log.watch(&self.id)?;
+        }
         let is_needed = self.cursor.role == Role::Vacant && self.engine.can_drive(&self.state);
         if is_needed || !self.engine.log.is_current(&self.cursor).await? {
             self.catch_up(Claim::Take).await?;

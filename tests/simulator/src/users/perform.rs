@@ -20,8 +20,13 @@ pub struct Caller {
 
 impl Caller {
     pub async fn run(self) {
-        if let Err(error) = self.go_on().await {
+        while let Err(error) = self.go_on().await {
             self.sim.world().judge_error(&error);
+            // After a halt it asks again, as it would after a crash.
+            if !matches!(error, a2a_ledger::Error::Log(a2a_ledger::LogError::Halted(_))) {
+                return;
+            }
+            sleep(500).await;
         }
     }
 

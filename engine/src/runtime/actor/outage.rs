@@ -1,0 +1,48 @@
+//! What an actor does when its commit has halted the log.
+//!
+//! Ending there, as in a crash, would put each message on the wire in doubt. So the actor waits for the log with its
+//! attempts still running, and with the reply that it could not store.
+
+use super::{Actor, Mailbox, Work};
+use crate::{
+    Error, Result,
+    log::{Loaded, replicas::Claim},
+    projections::Input,
+    runtime::restart,
+};
+
+impl Actor {
+    /// Goes on from the last durable state once the log is open again, or gives the error that ends the actor.
+    pub(super) async fn outlast(&mut self, mut error: Error, mailbox: &mut Mailbox) -> Result<()> {
+        // A replica has lost its leases by now, and a hosted turn its worker.
+        while error.is_halt() && !self.has_peers() && self.state.hosted.is_none() {
+            for mut probe in self.probes.drain(..) {
+                probe(Err(&error));
+            }
+            // What any other call heard can be asked for again.
+            self.jobs.retain(|work| matches!(work, Work::Send(_)));
+            if !restart::until_reopened(&error, &self.engine, mailbox).await {
+                break;
+            }
+            let Loaded { cursor, state, restored } = self.engine.load(Claim::Take, &self.id).await?;
+            // If the commit landed after all, it may have started an attempt that never left. Recovery deals with that.
+            if restored || cursor.position() != self.cursor.position() {
+                break;
+            }
+            self.state = state;
+            self.secrets.forget(self.state.next_turn());
+            let (input, wire) = self.unstored.clone().unwrap_or((Input::Tick, Vec::new()));
+            match self.step(input, wire).await {
+                Ok(()) => return Ok(()),
+                Err(again) => error = again,
+            }
+        }
+        Err(error)
+    }
+
+    /// The error for a command that comes while the log is halted. Deciding it would only spoil the state.
+    pub(super) fn halted(&self) -> Option<Error> {
+        // A worker whose report is refused stops, so its context must fail too and be recovered.
+        self.engine.log.halted().filter(|_| self.state.hosted.is_none()).map(Error::from)
+    }
+}

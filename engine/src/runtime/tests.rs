@@ -1,0 +1,196 @@
+//! Halts and panics, on a disk and a clock that fail on demand.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, SystemTime},
+};
+
+use crate::{
+    Builder, Error, Fact, Ledger, LogError, Status, TurnState,
+    log::fixtures::Flaky,
+    projections::Timestamp,
+    testing::{Fault, Gate, Method, TestAgent},
+};
+
+fn on(disk: &Flaky) -> Builder {
+    let mut builder = Ledger::builder("unused");
+    builder.log.disk = Some(Arc::new(disk.clone()));
+    builder
+}
+
+async fn until(condition: impl Fn() -> bool) {
+    let met = async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), met).await.expect("it never happened");
+}
+
+fn is_halt<T>(result: &Result<T, Error>) -> bool {
+    result.as_ref().is_err_and(Error::is_halt)
+}
+
+#[tokio::test]
+async fn replies_that_come_during_a_halt_are_stored_after_it_with_no_doubt() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let gate = Gate::new();
+    let disk = Flaky::default();
+    let ledger = on(&disk).agent("flights", agent.url()).on_demand().open().await.unwrap();
+    let reader = ledger.reader();
+    let mut events = ledger.events(0);
+    let mut sent = Vec::new();
+    for trip in 0..20 {
+        agent.inject(Method::Send, Fault::hang(&gate).after_running());
+        let trip = ledger.conversation(format!("trip-{trip}")).open().await.unwrap();
+        sent.push((trip.send("flights", "To Lisbon").start().await.unwrap(), trip));
+    }
+    until(|| agent.journal().ran.len() == sent.len()).await;
+
+    disk.fail_after(0);
+    gate.open();
+    for (pending, trip) in &sent {
+        assert!(is_halt(&pending.outcome().await));
+        assert!(is_halt(&trip.send("flights", "And back").await));
+    }
+    assert_eq!(ledger.halted().map(|error| error.reason()), Some("halted"));
+
+    disk.fail_after(usize::MAX);
+    until(|| ledger.halted().is_none()).await;
+    for (_, trip) in &sent {
+        let turns = || reader.conversation(trip.id()).unwrap().unwrap().turns;
+        until(|| turns()[0].is_settled()).await;
+        assert_eq!((turns().len(), turns()[0].doubts()), (1, 0));
+    }
+    assert_eq!(agent.journal().count(Method::Send), sent.len());
+    let last = reader.head().unwrap();
+    while events.next().await.unwrap().unwrap().position < last {}
+    assert_eq!(sent[0].1.send("flights", "And back").await.unwrap().turn().state, TurnState::Completed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_that_failed_is_there_once_or_not_at_all() {
+    for changes in 0.. {
+        let disk = Flaky::default();
+        let mut builder = on(&disk);
+        builder.log.inline = true;
+        let ledger = builder.open().await.unwrap();
+        disk.fail_after(changes);
+        let record = async || ledger.conversation("trip").open().await?.record(Fact::new("seat", "aisle")).await;
+        let first = record().await;
+        tokio::time::sleep(Duration::from_secs(3600)).await;
+        disk.fail_after(usize::MAX);
+        until(|| ledger.halted().is_none()).await;
+
+        assert_eq!(record().await, Ok(1), "after {changes} changes");
+        assert_eq!(ledger.reader().verify().unwrap().records, 2, "after {changes} changes");
+        if !is_halt(&first) {
+            return assert!(first.is_ok() && changes > 5);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_ledger_that_another_has_replaced_stays_halted() {
+    let root = tempfile::tempdir().unwrap();
+    let [ours, other, aside] = ["ours", "other", "aside"].map(|name| root.path().join(name));
+    Ledger::builder(&other).open().await.unwrap().shutdown().await;
+    let ledger = Ledger::builder(&ours).open().await.unwrap();
+    std::fs::rename(&ours, aside).unwrap();
+    // The first commit makes the journal, which it now cannot.
+    assert!(is_halt(&ledger.conversation("trip").open().await));
+    std::fs::rename(other, &ours).unwrap();
+
+    assert!(matches!(ledger.failed().await, LogError::Halted(cause) if matches!(*cause, LogError::Foreign(_))));
+    assert!(is_halt(&ledger.conversation("trip").open().await));
+    assert_eq!(crate::Reader::open(ours).unwrap().head(), Ok(0));
+}
+
+/// A clock that can be set forward, and made to panic once.
+#[derive(Default)]
+struct Dial {
+    ahead: AtomicU64,
+    panics: AtomicBool,
+}
+
+fn with_dial(mut builder: Builder) -> (Builder, Arc<Dial>) {
+    let dial = Arc::new(Dial::default());
+    let read = dial.clone();
+    builder.world.clock = Arc::new(move || {
+        assert!(!read.panics.swap(false, Ordering::SeqCst), "the clock panics on purpose");
+        Timestamp::from(SystemTime::now()) + Duration::from_secs(read.ahead.load(Ordering::SeqCst))
+    });
+    (builder, dial)
+}
+
+#[tokio::test]
+async fn an_actor_that_panics_starts_again_and_finishes_its_turn() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let gate = Gate::new();
+    agent.inject(Method::Send, Fault::hang(&gate).after_running());
+    let (builder, dial) = with_dial(on(&Flaky::default()).agent("flights", agent.url()).on_demand());
+    let ledger = builder.open().await.unwrap();
+    let trip = ledger.conversation("trip").open().await.unwrap();
+    trip.send("flights", "To Lisbon").start().await.unwrap();
+    until(|| agent.journal().ran.len() == 1).await;
+
+    dial.panics.store(true, Ordering::SeqCst);
+    assert_eq!(trip.state().await.unwrap_err(), Error::Panicked);
+    gate.open();
+
+    until(|| ledger.reader().conversation("trip").unwrap().unwrap().turns[0].is_settled()).await;
+    assert_eq!(trip.outcome(1).await.unwrap().turn().state, TurnState::Completed);
+    assert_eq!(agent.journal().ran.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sweeper_that_panics_starts_again_and_ends_what_is_overdue() {
+    let (mut builder, dial) = with_dial(on(&Flaky::default()));
+    builder.log.inline = true;
+    let ledger = builder.open().await.unwrap();
+    ledger.conversation("trip").open().await.unwrap();
+    // Its actor leaves meanwhile, so only the sweeper reads the clock.
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    dial.panics.store(true, Ordering::SeqCst);
+    until(|| !dial.panics.load(Ordering::SeqCst)).await;
+
+    dial.ahead.store(2 * 24 * 3600, Ordering::SeqCst);
+    until(|| ledger.reader().conversation("trip").unwrap().unwrap().status == Status::Expired).await;
+    ledger.shutdown().await;
+}
+
+#[cfg(feature = "host")]
+#[tokio::test]
+async fn a_hosted_turn_that_a_halt_cut_short_runs_again_after_it() {
+    use crate::host::{self, Done, Turn, Worker};
+
+    struct FillsTheDisk(Flaky, AtomicBool);
+
+    impl Worker for FillsTheDisk {
+        const RERUNNABLE: bool = true;
+
+        async fn work(&self, turn: Turn) -> host::Result<Done> {
+            if self.1.swap(false, Ordering::SeqCst) {
+                self.0.fail_after(0);
+            }
+            Ok(turn.complete())
+        }
+    }
+
+    let disk = Flaky::default();
+    let hosting = on(&disk).open().await.unwrap();
+    let host = hosting.host("flights", FillsTheDisk(disk.clone(), true.into())).anonymous().start().unwrap();
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(host.serve(listener));
+    let caller = on(&Flaky::default()).agent("flights", url).open().await.unwrap();
+    let trip = caller.conversation("trip").open().await.unwrap();
+    let pending = trip.send("flights", "To Lisbon").start().await.unwrap();
+
+    until(|| hosting.halted().is_some()).await;
+    disk.fail_after(usize::MAX);
+    assert_eq!(pending.outcome().await.unwrap().turn().state, TurnState::Completed);
+}
