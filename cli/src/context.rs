@@ -2,19 +2,23 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::{Once, OnceLock},
     time::SystemTime,
 };
 
 use a2a_ledger::{
-    Reader,
-    projections::{Conversation, Record, Timestamp, spelling::Finder},
+    LogError, Reader,
+    projections::{
+        Conversation, Record, Timestamp,
+        spelling::{Elsewhere, Finder},
+    },
 };
 use tokio::sync::watch;
 
 use crate::{
     config::Config,
     error::{Error, Exit, Result},
-    output::{Output, Printer, Text, shell_word},
+    output::{Output, Printer, Text, shell_word, warn},
 };
 
 const DEFAULT_LEDGER: &str = "./ledger";
@@ -42,6 +46,14 @@ pub struct Context {
     printer: Printer,
     /// It has a receiver only while the command waits for Ctrl-C.
     interrupt: watch::Sender<()>,
+    /// Where the other conversations of a subject are found, once a mask has needed them.
+    masks: OnceLock<Masks>,
+    warned_of_blanket: Once,
+}
+
+enum Masks {
+    Ledger(std::result::Result<Reader, LogError>),
+    Bundle(Vec<Conversation>),
 }
 
 /// Whether a place is a URL that may have a password, and so must not be printed.
@@ -54,7 +66,13 @@ fn has_password(place: &str) -> bool {
 
 impl Context {
     pub fn new(globals: Globals) -> Self {
-        Self { printer: Printer::new(globals.json), globals, interrupt: watch::Sender::new(()) }
+        Self {
+            printer: Printer::new(globals.json),
+            globals,
+            interrupt: watch::Sender::new(()),
+            masks: OnceLock::new(),
+            warned_of_blanket: Once::new(),
+        }
     }
 
     /// The ledger's directory, or its URL.
@@ -109,9 +127,29 @@ impl Context {
         self.globals.reveal
     }
 
-    /// What to mask in anything printed about this conversation: its sensitive values, or nothing with `--reveal`.
+    /// What to mask in anything printed about this conversation: its own sensitive values and those of its subjects'
+    /// other conversations, or nothing with `--reveal`.
     pub fn mask(&self, conversation: &Conversation) -> Finder {
-        if self.reveal() { Finder::default() } else { Finder::sensitive(conversation) }
+        if self.reveal() {
+            return Finder::default();
+        }
+        if conversation.subjects.is_empty() {
+            return Finder::sensitive(conversation);
+        }
+        let mask = match self.masks.get_or_init(|| Masks::Ledger(Reader::open(self.ledger_dir()))) {
+            Masks::Ledger(reader) => reader.clone().and_then(|reader| reader.mask_for(conversation)),
+            Masks::Bundle(all) => Ok(Elsewhere::among(conversation, all).mask(conversation)),
+        };
+        mask.unwrap_or_else(|error| {
+            let why = format!("A subject's sensitive values cannot be read, so all of their text is masked: {error}");
+            self.warned_of_blanket.call_once(|| self.note(&warn(why).into()));
+            Finder::blanket()
+        })
+    }
+
+    /// Has masks drawn from a bundle's conversations, in place of the ledger's.
+    pub fn mask_among(&self, conversations: Vec<Conversation>) {
+        self.masks.get_or_init(|| Masks::Bundle(conversations));
     }
 
     pub fn now(&self) -> Timestamp {

@@ -22,19 +22,23 @@ pub struct Source {
 
 impl Source {
     /// The bundle, verified, if one was given.
-    pub fn open(&self) -> Result<Option<Bundle>> {
+    pub fn open(&self, cx: &Context) -> Result<Option<Bundle>> {
         match self.bundle.as_deref().map(input::bundle).transpose()? {
             Some(bundle) if bundle.detail() != Detail::Full => {
                 Err(Error::usage("redacted", "The bundle is redacted, so it can only be verified")
                     .hint("Export it again without --redact."))
             }
-            bundle => Ok(bundle),
+            Some(bundle) => {
+                cx.mask_among(bundle.conversations().iter().filter_map(|it| it.state.clone()).collect());
+                Ok(Some(bundle))
+            }
+            None => Ok(None),
         }
     }
 
     /// The records of a conversation that must exist.
     pub fn records(&self, id: &str, cx: &Context) -> Result<Vec<Record>> {
-        match self.open()? {
+        match self.open(cx)? {
             Some(bundle) => records_in(&bundle, id, cx),
             None => cx.records(&cx.reader()?, id),
         }

@@ -13,7 +13,9 @@ use crate::{
     context::Context,
     error::{Exit, Result},
     output::{Line, Output, Text, accent, bad, bold, dim, good, warn},
-    parse, writing,
+    parse,
+    present::listing,
+    writing,
 };
 
 /// Make conversations unreadable for good, by destroying their keys. Without --yes, only say what that would do
@@ -62,10 +64,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         receipt = writing::read(&writing::call("erase", body, || Ok(Config::default()), cx).await?)?;
     }
 
-    let summary = json!({"dry_run": receipt.dry_run, "agents": receipt.agents, "beyond_reach": receipt.beyond_reach});
+    let summary = json!({"dry_run": receipt.dry_run, "agents": receipt.agents, "near_matches": receipt.near_matches, "beyond_reach": receipt.beyond_reach});
     let erased = receipt.erased.iter().map(|one| masked(&one.conversation, erased(one, verb(one, receipt.dry_run))));
     let kept = receipt.kept.iter().map(|one| masked(&one.conversation, kept(one, cx)));
     let output = Output::json(&summary).list("erased", erased).list("kept", kept).then(conclusion(&receipt));
+    let output = output.then(listing::near_matches(&receipt.near_matches, "Not erased"));
 
     // Retention passes over what is held as a matter of course. A request for a person or an id has not been met.
     let Some(unmet) = receipt.kept.first().filter(|_| args.older_than.is_none()) else { return Ok(output) };

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 
 use a2a_ledger::{
-    audit::{Detail, Selection},
-    projections::story::words::count,
+    audit::{AuditError, Detail, Selection},
+    projections::story::words::{count, list},
 };
 use serde_json::json;
 
 use crate::{
     context::Context,
-    error::Result,
+    error::{Error, Result},
     out_file,
     output::{Line, Output, Text, bold, warn},
+    present::listing,
 };
 
 /// Write a conversation, or all of one person's, as a signed bundle that can be verified and replayed elsewhere
@@ -36,7 +37,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let by_id = || Selection::Conversation(args.conversation.unwrap_or_default());
     let selection = args.subject.map_or_else(by_id, Selection::Subject);
     let (reader, detail) = (cx.reader()?, if args.redact { Detail::Redacted } else { Detail::Full });
-    let exported = out_file::write(&args.out, cx, |file| Ok(reader.export(&selection, detail, file)?))?;
+    let exported =
+        out_file::write(&args.out, cx, |file| match (reader.export(&selection, detail, file), &selection) {
+            (Err(error @ AuditError::NoMatch), Selection::Subject(subject)) => match &reader.near_matches(subject)?[..]
+            {
+                [] => Err(error.into()),
+                near => Err(Error::from(error).hint(format!("These differ only in letter case: {}", list(near)))),
+            },
+            (exported, _) => Ok(exported?),
+        })?;
 
     let out = args.out.to_string_lossy();
     let contents =
@@ -46,7 +55,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if !args.redact {
         text.line(warn("It holds everything in the clear, sensitive values too, and erasure will not reach it."));
     }
-    let json =
-        json!({"out": out, "detail": detail, "conversations": exported.conversations, "records": exported.records});
+    text.append(listing::near_matches(&exported.near_matches, "Not included"));
+    let json = json!({"out": out, "detail": detail, "conversations": exported.conversations, "records": exported.records, "near_matches": exported.near_matches});
     Ok(Output::new(&json, text))
 }

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (bundle, id) = (args.source.open()?, args.id.as_str());
+    let (bundle, id) = (args.source.open(cx)?, args.id.as_str());
     let (found, left_out) = match &bundle {
         Some(bundle) => (bundle.find(id), Vec::new()),
         None => cx.reader()?.find(id).map(|page| (page.conversations, page.unreadable))?,

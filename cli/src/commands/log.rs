@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use a2a_ledger::{LogError, Reader, projections::Conversation};
+use a2a_ledger::{
+    LogError, Reader,
+    projections::{Conversation, Record},
+};
 use serde_json::json;
 
 use crate::{
@@ -52,16 +55,19 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     };
     outputs.try_for_each(|output| cx.emit(&output))?;
     let Some(last) = records.last() else { return Ok(Output::none()) };
+    let stream = last.stream;
+    let position = head.max(last.position);
     tokio::select! {
         biased;
         () = cx.interrupted() => Ok(Output::none().with_exit(Exit::Interrupted)),
-        failed = follow(&reader, conversation, last.stream, head.max(last.position), &args, cx) => failed,
+        failed = follow(&reader, conversation, records, stream, position, &args, cx) => failed,
     }
 }
 
 async fn follow(
     reader: &Reader,
     mut conversation: Conversation,
+    mut records: Vec<Record>,
     stream: u64,
     mut position: u64,
     args: &Args,
@@ -72,7 +78,8 @@ async fn follow(
         let ours: Vec<_> = batch.records.iter().filter(|record| record.stream == stream).collect();
         if !ours.is_empty() {
             ours.iter().try_for_each(|record| conversation.apply_record(record))?;
-            let mask = cx.mask(&conversation);
+            records.extend(ours.iter().copied().cloned());
+            let mask = cx.mask(&conversation).across(&records);
             let mut wanted = ours.iter().filter(|record| record.seq > args.after);
             wanted.try_for_each(|record| cx.emit(&stored::record(record, args.wire, &mask)))?;
         }

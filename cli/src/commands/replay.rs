@@ -53,7 +53,7 @@ impl Source<'_> {
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let config = args.with.as_deref().map(Config::load).transpose()?;
     let id = args.conversation.as_deref();
-    let mut source = match args.source.open()? {
+    let mut source = match args.source.open(cx)? {
         Some(bundle) => in_bundle(&bundle, id, cx),
         None => in_ledger(id, cx)?,
     };

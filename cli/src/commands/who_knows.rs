@@ -14,6 +14,7 @@ use crate::{
     error::Result,
     output::{Line, Output, Text, bold, csv, dim, warn},
     present::{
+        listing,
         told::{caveats, delivery},
         unreadable,
     },
@@ -59,6 +60,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         true => csv(&COLUMNS, answer.disclosures.iter().map(|known| json!(known))),
         false => text(&args, &answer),
     };
+    if !answer.near_matches.is_empty() && !cx.json() {
+        cx.note(&listing::near_matches(&answer.near_matches, "Not included"));
+    }
     Ok(unreadable::noted(Output::new(&answer, text), &answer.unreadable))
 }
 

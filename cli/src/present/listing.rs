@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     context::Context,
-    output::{Line, bold, dim, warn},
+    output::{Line, Text, bold, dim, warn},
 };
 
 pub const HEADINGS: &[&str] = &["CONVERSATION", "STATUS", "TURNS", "AGENTS", "UPDATED", ""];
@@ -35,4 +35,14 @@ pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
         note,
     ];
     (json, row)
+}
+
+/// Names the subjects that differ from the one asked for only in letter case. `fate` says what became of them.
+pub fn near_matches(subjects: &[String], fate: &str) -> Text {
+    let mut text = Text::new();
+    if !subjects.is_empty() {
+        text.line(warn(format!("{fate}, since they differ in letter case and may be other people:")));
+        subjects.iter().fold(&mut text, |text, subject| text.line(format!("  {subject}")));
+    }
+    text
 }

@@ -29,9 +29,9 @@ pub(crate) fn name(what: &str, text: &str) -> Result<()> {
     Err(Error::Invalid(format!("{what} {problem}")))
 }
 
-/// Subjects match whatever space is around them.
+/// Subjects match whatever space is around them, and one of only invisible characters is empty.
 pub(crate) fn subject(text: &str) -> Result<()> {
-    name("a subject", typed::trimmed(text))
+    name("a subject", if typed::subject::person(text).is_empty() { "" } else { typed::trimmed(text) })
 }
 
 pub(crate) fn parts(parts: &[Part]) -> Result<()> {

@@ -10,6 +10,7 @@ use crate::log::{
     frame::Kind,
     hex,
     index::{self, Standing, Tail},
+    people,
     store::{RowKey, Table},
     view::{History, View, unless_erased},
 };
@@ -63,6 +64,9 @@ pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u
                 let state = history.fold()?;
                 (tail.name, tail.standing) = (index::name(keys.secrets(), &state.id), Standing::of(&state));
                 rows.extend(history.rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
+                if people::is_indexed(view)? {
+                    rows.extend(history.people_rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
+                }
                 Content::Readable
             }
             None => Content::ErasedSince,

@@ -37,6 +37,9 @@ pub struct Receipt {
     pub kept: Vec<Kept>,
     /// Every agent that an erased conversation told anything, or may have. Each has to be asked to forget.
     pub agents: BTreeSet<AgentName>,
+    /// Subjects that differ from the one asked for only in letter case. They may be other people, so they are kept.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub near_matches: Vec<String>,
     /// What erasure cannot reach, for people to read.
     #[serde(skip_deserializing, default = "beyond_reach")]
     pub beyond_reach: &'static [&'static str],
@@ -138,8 +141,15 @@ enum Verdict {
 }
 
 impl Receipt {
-    fn new(dry_run: bool) -> Self {
-        Self { dry_run, erased: Vec::new(), kept: Vec::new(), agents: BTreeSet::new(), beyond_reach: BEYOND_REACH }
+    fn new(dry_run: bool, near_matches: Vec<String>) -> Self {
+        Self {
+            dry_run,
+            erased: Vec::new(),
+            kept: Vec::new(),
+            agents: BTreeSet::new(),
+            near_matches,
+            beyond_reach: BEYOND_REACH,
+        }
     }
 
     fn add(&mut self, verdict: Verdict) {
@@ -165,7 +175,8 @@ fn judge(view: View, selection: &Selection, stream: u64) -> Result<Option<Verdic
     let told: Vec<_> = state.threads.keys().filter_map(|agent| Recipient::of(&state, agent)).collect();
     let records = history.records.len() as u64;
     let agents = told.iter().map(|recipient| recipient.agent.clone()).collect();
-    let erasure = Erasure { stream, seq: records, told: agents, rows: history.rows(view.secrets()?, &state) };
+    let rows = [history.rows(view.secrets()?, &state), history.people_rows(view.secrets()?, &state)].concat();
+    let erasure = Erasure { stream, seq: records, told: agents, rows };
     let erased = Erased {
         conversation: state.id,
         stream,
@@ -203,7 +214,7 @@ impl Reader {
     /// What erasing the selected conversations would do. Nothing is changed.
     pub fn erasure(&self, selection: &Selection) -> Result<Receipt, AuditError> {
         self.view(|view| {
-            let mut receipt = Receipt::new(true);
+            let mut receipt = Receipt::new(true, selection.near_matches(view)?);
             for stream in selection.streams(view)? {
                 judge(view, selection, stream)?.into_iter().for_each(|verdict| receipt.add(verdict));
             }
@@ -218,7 +229,7 @@ impl Reader {
         let fresh = receipt.erased.iter().filter(|erased| !erased.already).map(|erased| &erased.conversation);
         let mut masks = BTreeMap::new();
         for id in fresh.chain(receipt.kept.iter().map(|kept| &kept.conversation)) {
-            let mask = self.conversation(id)?.map(|state| Finder::sensitive(&state)).filter(|mask| !mask.is_empty());
+            let mask = self.conversation(id)?.map(|state| self.mask_or_blanket(&state)).filter(|mask| !mask.is_empty());
             masks.extend(mask.map(|mask| (id.clone(), mask)));
         }
         Ok(masks)
@@ -238,7 +249,8 @@ pub(crate) async fn erase<Eviction: Future>(
 ) -> Result<Receipt, AuditError> {
     let chosen = selection.clone();
     let mut streams = log.read(move |reader| Ok(reader.view(|view| chosen.streams(view)))).await??;
-    let mut receipt = Receipt::new(false);
+    let chosen = selection.clone();
+    let mut receipt = Receipt::new(false, log.read(move |reader| reader.view(|view| chosen.near_matches(view))).await?);
     while !streams.is_empty() {
         let (some, selection) = (streams.split_off(streams.len().saturating_sub(AT_ONCE)), selection.clone());
         let judge_all = move |view: View| some.iter().map(|stream| judge(view, &selection, *stream)).collect();

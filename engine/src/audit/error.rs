@@ -81,7 +81,9 @@ impl AuditError {
     pub fn hint(&self) -> &'static str {
         match self {
             Self::Log(error) => error.hint(),
-            Self::NoMatch => "Ids and subjects must match exactly. `a2a-ledger list` shows the conversations.",
+            Self::NoMatch => {
+                "Letter case counts, except in an email address. `a2a-ledger list` shows the conversations."
+            }
             Self::BadCheckpoint(_) => "Use the file as `a2a-ledger checkpoint` wrote it for this ledger.",
             Self::BadPublicKey => "`a2a-ledger checkpoint` prints the ledger's key.",
             Self::WrongSigner(_) => "Check the key. If it is right, this does not come from that ledger.",

@@ -39,6 +39,8 @@ pub struct Exported {
     pub conversations: u64,
     /// How many records, in all.
     pub records: u64,
+    /// Subjects that differ from the one asked for only in letter case. They may be other people, so they are left out.
+    pub near_matches: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,7 +134,8 @@ impl Reader {
                     cards.extend(record.events.iter().filter_map(card_digest).filter(|_| detail == Detail::Full));
                     lines.write(&Line::Record(record_line(frame, record, detail).map_err(failed)?))?;
                 }
-                exported = Exported { conversations: exported.conversations + 1, records: exported.records + records };
+                exported.conversations += 1;
+                exported.records += records;
             }
             if exported.conversations == 0 {
                 return Err(LogError::Erased.into());
@@ -144,7 +147,7 @@ impl Reader {
             let statement = statement(lines.hash.finalize().into());
             lines.write(&Line::Signature(checkpoint::sign(secrets, statement.as_bytes())))?;
             lines.out.flush().map_err(failed)?;
-            Ok(exported)
+            Ok(Exported { near_matches: selection.near_matches(view)?, ..exported })
         })
     }
 }

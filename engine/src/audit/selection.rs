@@ -4,8 +4,9 @@ use a2a_ledger_projections::{Status, Timestamp};
 
 use super::AuditError;
 use crate::log::{
-    index::{self, Standing},
-    store::Table,
+    Result,
+    index::Standing,
+    people,
     view::{View, unless_erased},
 };
 
@@ -15,18 +16,23 @@ use crate::log::{
 pub enum Selection {
     /// The one with this id.
     Conversation(String),
-    /// All that hold this person's data.
+    /// All that hold this person's data. [Near matches](crate::Reader::near_matches) are not selected.
     Subject(String),
     /// All that ended before this time.
     EndedBefore(Timestamp),
 }
 
 impl Selection {
+    pub(super) fn near_matches(&self, view: View) -> Result<Vec<String>> {
+        let Self::Subject(subject) = self else { return Ok(Vec::new()) };
+        people::find(view, subject)?.near_matches(view)
+    }
+
     /// Their streams, oldest first. Only a selection by id can give one that was erased.
     pub(super) fn streams(&self, view: View) -> Result<Vec<u64>, AuditError> {
         match self {
             Self::Conversation(id) => Ok(vec![view.stream_of(id)?.ok_or(AuditError::NoMatch)?]),
-            Self::Subject(subject) => Ok(view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?),
+            Self::Subject(subject) => Ok(people::find(view, subject)?.streams),
             Self::EndedBefore(time) => {
                 let mut streams = Vec::new();
                 for tail in view.all_tails() {

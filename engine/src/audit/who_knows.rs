@@ -56,6 +56,9 @@ pub struct WhoKnows {
     pub conversations: usize,
     /// Those that could not be read. If there are any, more agents may know than are listed.
     pub unreadable: Vec<Unreadable>,
+    /// Subjects that differ from the one asked for only in letter case. They may be other people, so they are left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub near_matches: Vec<String>,
 }
 
 /// One agent's knowledge of one version of a fact.
@@ -112,11 +115,12 @@ impl Reader {
         answer.unreadable = match &inquiry.subject {
             Some(subject) => {
                 let page = self.by_subject(subject)?;
+                answer.near_matches = self.near_matches(subject)?;
                 let pool = Pool::of(&page.conversations);
-                page.conversations.iter().for_each(|conversation| answer.add(conversation, &pool, inquiry));
+                page.conversations.iter().for_each(|conversation| answer.add(self, conversation, &pool, inquiry));
                 page.unreadable
             }
-            None => self.visit_all(|conversation| answer.add(conversation, &Pool::default(), inquiry))?,
+            None => self.visit_all(|conversation| answer.add(self, conversation, &Pool::default(), inquiry))?,
         };
         Ok(answer)
     }
@@ -129,7 +133,6 @@ struct Pool {
     facts: BTreeMap<FactName, Fact>,
     /// The conversation that first recorded each of those versions, and its number there.
     origins: BTreeMap<(FactName, u32), (String, u32)>,
-    sensitive: Finder,
 }
 
 impl Pool {
@@ -150,7 +153,7 @@ impl Pool {
                 pool.origins.insert((name.clone(), pooled.version()), (conversation.id.clone(), number));
             }
         }
-        Self { sensitive: Finder::of(pool.facts.iter().filter(|(_, fact)| fact.sensitive)), ..pool }
+        pool
     }
 
     /// Where a conversation spells out a value that only the others recorded.
@@ -181,7 +184,7 @@ impl Pool {
 }
 
 impl WhoKnows {
-    fn add(&mut self, conversation: &Conversation, pool: &Pool, inquiry: &Inquiry) {
+    fn add(&mut self, reader: &Reader, conversation: &Conversation, pool: &Pool, inquiry: &Inquiry) {
         let is_asked = |name: &FactName| inquiry.fact.as_deref().is_none_or(|fact| *name == fact);
         let mut found = pool.found_in(conversation);
         found.retain(|known| is_asked(&known.fact));
@@ -196,12 +199,10 @@ impl WhoKnows {
         }
         found.sort_by(|a, b| (&a.agent, a.turn).cmp(&(&b.agent, b.turn)));
         self.agents.extend(found.iter().map(|known| known.agent.clone()));
-        if !inquiry.reveal {
-            let (facts, mask) = match inquiry.subject {
-                Some(_) => (&pool.facts, &pool.sensitive),
-                None => (&conversation.facts, &Finder::sensitive(conversation)),
-            };
-            found.iter_mut().for_each(|known| known.mask(facts, mask));
+        if !inquiry.reveal && !found.is_empty() {
+            let facts = if inquiry.subject.is_some() { &pool.facts } else { &conversation.facts };
+            let mask = reader.mask_or_blanket(conversation);
+            found.iter_mut().for_each(|known| known.mask(facts, &mask));
         }
         self.disclosures.extend(found);
     }

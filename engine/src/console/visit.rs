@@ -58,9 +58,13 @@ impl Visit {
         }
     }
 
-    /// What to mask in anything shown of this conversation.
+    /// What to mask in anything shown of this conversation. It reads the log.
     pub fn mask(&self, conversation: &Conversation) -> Finder {
-        if self.caller.rights == Rights::Own { Finder::default() } else { Finder::sensitive(conversation) }
+        if self.caller.rights == Rights::Own {
+            Finder::default()
+        } else {
+            self.ledger.reader().mask_or_blanket(conversation)
+        }
     }
 
     /// Who is recorded as acting. Only the owner can put another name in place of their own.

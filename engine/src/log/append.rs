@@ -8,6 +8,7 @@ use super::{
     hex, hosted,
     index::{self, Standing, Tail, Term},
     keys::{Entropy, Key, Name},
+    people,
     replicas::Role,
     store::{RowKey, Table, Transaction},
     view::View,
@@ -21,6 +22,8 @@ pub(crate) struct Cursor {
     pub(super) end: Option<End>,
     /// The rows that list its tasks, if it is a hosted context.
     pub(super) tasks: Vec<Vec<u8>>,
+    /// The rows by which its subjects find it.
+    pub(super) people: people::Rows,
     pub role: Role,
 }
 
@@ -59,6 +62,7 @@ pub(super) struct Step {
     pub terms: Vec<Term>,
     pub standing: Standing,
     pub tasks: Vec<Vec<u8>>,
+    pub people: people::Rows,
 }
 
 /// A request to end a chain for good.
@@ -90,7 +94,7 @@ impl Appender<'_> {
 
     /// Appends a step. A conversation's first takes the stream that `fresh` gives.
     pub(super) fn step(&mut self, step: &Step, fresh: impl FnOnce() -> Option<u64>) -> Verdict<(Cursor, Committed)> {
-        let Cursor { name, end, tasks, role } = &step.cursor;
+        let Cursor { name, end, tasks, people, role } = &step.cursor;
         let (stream, before, parent, key) = match end {
             Some(End { header, link, key }) => {
                 let tail = self.view().known_tail(header.stream)?;
@@ -127,8 +131,20 @@ impl Appender<'_> {
                 .map_or(Ok(()), |old| self.tables.remove(Table::Subjects, &hosted::in_stream(old, stream)))?;
             self.tables.put(Table::Subjects, &hosted::in_stream(row, stream), &[])?;
         }
+        for row in people.difference(&step.people) {
+            self.tables.remove(Table::Subjects, &people::in_stream(row, stream))?;
+        }
+        for row in step.people.difference(people) {
+            self.tables.put(Table::Subjects, &people::in_stream(row, stream), &[])?;
+        }
         let role = role.after(self.tables, stream, header.position, step.standing.busy);
-        let cursor = Cursor { name: *name, end: Some(End { header, link, key }), tasks: step.tasks.clone(), role };
+        let cursor = Cursor {
+            name: *name,
+            end: Some(End { header, link, key }),
+            tasks: step.tasks.clone(),
+            people: step.people.clone(),
+            role,
+        };
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
     }
 
@@ -187,6 +203,9 @@ impl Appender<'_> {
     fn put(&mut self, header: Header, parent: &Hash, key: &Key, body: &[u8]) -> Result<Hash> {
         let frame = Frame::seal(header, parent, key, self.entropy.bytes(), body)?;
         self.tables.put(Table::Records, &header.position.to_be_bytes(), frame.bytes())?;
+        if header.position == 1 {
+            people::mark_indexed(self.tables)?;
+        }
         self.head = header.position;
         Ok(frame.link)
     }

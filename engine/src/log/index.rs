@@ -35,7 +35,7 @@ pub(crate) fn name(secrets: &Secrets, id: &str) -> Name {
     secrets.hash(b'c', id)
 }
 
-/// Spellings that look the same are one person, or an erasure could miss some. Letter case can tell two ids apart.
+/// A subject as it was given. Its other spellings are found by the rows of [`people`](super::people).
 pub(crate) fn subject(secrets: &Secrets, subject: &str) -> Name {
     secrets.hash(b's', &typed::composed(typed::trimmed(subject)))
 }

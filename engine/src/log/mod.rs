@@ -19,6 +19,7 @@ mod journal;
 pub(crate) mod key_file;
 pub(crate) mod keys;
 pub(crate) mod lock;
+pub(crate) mod people;
 pub(crate) mod place;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -146,6 +147,7 @@ impl Log {
             let storage = Arc::new(source.open(&mut entropy)?);
             let signals = Arc::new(Signals::default());
             let head = resume::resume(&storage, &mut entropy, now)?;
+            people::index(&storage)?;
             signals.head.send_replace(head);
             storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
             let current = Current::new(&storage)?;
@@ -186,7 +188,13 @@ impl Log {
         let role = move |busy, lease| if shared { Role::of(busy, lease) } else { Role::Alone };
         let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
             return Ok(Loaded {
-                cursor: Cursor { name, end: None, tasks: Vec::new(), role: role(false, None) },
+                cursor: Cursor {
+                    name,
+                    end: None,
+                    tasks: Vec::new(),
+                    people: people::Rows::new(),
+                    role: role(false, None),
+                },
                 state: Conversation::default(),
                 restored: false,
             });
@@ -197,8 +205,9 @@ impl Log {
             let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
             let tasks = hosted::task_rows(view.secrets()?, &state);
+            let people = people::rows(view.secrets()?, &state);
             let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
-            Ok(Loaded { cursor: Cursor { name, end, tasks, role }, state, restored })
+            Ok(Loaded { cursor: Cursor { name, end, tasks, people, role }, state, restored })
         })
         .await
     }
@@ -256,6 +265,7 @@ impl Log {
             body: body::encode(&entry)?,
             terms: Term::all(self.reader.0.keys()?.secrets(), &entry.events),
             standing: Standing::of(state),
+            people: people::rows(self.reader.0.keys()?.secrets(), state),
             tasks: hosted::task_rows(self.reader.0.keys()?.secrets(), state),
         });
         drop(entry);

@@ -15,7 +15,7 @@ use super::{
     LogError, Result, Storage,
     frame::Kind,
     index::{self, Mark, Standing},
-    place,
+    people, place,
     store::{Order, Table},
     view::{self, View, unless_erased},
 };
@@ -126,6 +126,14 @@ pub struct Unreadable {
     pub error: LogError,
 }
 
+impl LogError {
+    /// Whether reading a conversation failed for a reason that need not affect any other.
+    pub(crate) fn is_of_one_conversation(&self) -> bool {
+        use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
+        matches!(self, BadIndex(_) | BadKey { .. } | BadRecord { .. } | Damaged(_) | Erased | UnknownFormat(_))
+    }
+}
+
 impl Serialize for Unreadable {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { stream, error } = self;
@@ -146,13 +154,10 @@ impl Page {
 
     /// A fault of the whole ledger, such as a lost connection, is still an error.
     fn add(&mut self, stream: u64, state: Result<ConversationState>) -> Result<()> {
-        use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
         match state {
             Ok(state) => self.conversations.push(state),
-            Err(Erased) => {}
-            Err(error @ (BadIndex(_) | BadKey { .. } | BadRecord { .. } | Damaged(_) | UnknownFormat(_))) => {
-                self.unreadable.push(Unreadable { stream, error });
-            }
+            Err(LogError::Erased) => {}
+            Err(error) if error.is_of_one_conversation() => self.unreadable.push(Unreadable { stream, error }),
             Err(error) => return Err(error),
         }
         Ok(())
@@ -297,8 +302,10 @@ impl Reader {
     }
 
     /// The conversations that hold this person's data, oldest first, all on one page.
+    ///
+    /// Letter case counts, except in an email address: see [`near_matches`](Self::near_matches).
     pub fn by_subject(&self, subject: &str) -> Result<Page, LogError> {
-        self.view(|view| Page::of(view, view.streams(Table::Subjects, &index::subject(view.secrets()?, subject))?))
+        self.view(|view| Page::of(view, people::find(view, subject)?.streams))
     }
 
     /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first, all on

@@ -12,6 +12,7 @@ use super::{
     hosted,
     index::{self, Mark, Tail, Term},
     keys::{Key, KeyStore, LedgerId, Secrets},
+    people,
     storage::{INCOMING, MOVED},
     store::{Fields, Hint, Order, Row, RowKey, Snapshot, Table},
     writer::MAX_BATCH,
@@ -48,7 +49,13 @@ impl History {
         Ok(state)
     }
 
-    /// The keys of the rows by which the conversation can be looked up. `state` is its fold.
+    /// The keys of its rows of [`people`], which a ledger may not have yet. `state` is its fold.
+    pub fn people_rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
+        let Some(first) = self.records.first() else { return Vec::new() };
+        people::rows(secrets, state).iter().map(|row| (Table::Subjects, people::in_stream(row, first.stream))).collect()
+    }
+
+    /// The keys of the other rows by which the conversation can be looked up. `state` is its fold.
     pub fn rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
         let rows = self.records.iter().flat_map(|record| {
             Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))

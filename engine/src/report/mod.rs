@@ -36,7 +36,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// The report on one conversation's records, from its first. Sensitive values are masked.
+    /// The report on one conversation's records, from its first. Its own sensitive values are masked. To mask
+    /// those of its subjects' other conversations too, use [`Report::with_mask`].
     pub fn of(records: &[Record]) -> Result<Self, Inconsistent> {
         Self::with_mask(records, Finder::sensitive(&Conversation::fold(records)?))
     }
@@ -46,8 +47,8 @@ impl Report {
         Self::with_mask(records, Finder::default())
     }
 
-    /// For a first part of a conversation, which must not show a value that was marked sensitive only later.
-    pub(crate) fn with_mask(records: &[Record], mask: Finder) -> Result<Self, Inconsistent> {
+    /// As [`Report::of`], masking what [`Reader::mask_for`](crate::Reader::mask_for) gave.
+    pub fn with_mask(records: &[Record], mask: Finder) -> Result<Self, Inconsistent> {
         Ok(Self { story: Story::of(records, &mask)?, mask, records: records.len() })
     }
 
@@ -88,7 +89,7 @@ impl Report {
                     div { dt { "Opened" } dd { (words::moment(conversation.opened_at)) } }
                     div { dt { (end) } dd { (words::moment(ended_at)) } }
                     div { dt { "Trace" } dd { code { (conversation.trace_id()) } } }
-                    @if conversation.facts.values().any(|fact| fact.sensitive) {
+                    @if !self.mask.is_empty() || conversation.facts.values().any(|fact| fact.sensitive) {
                         div { dt { "Sensitive values" } dd { @if self.mask.is_empty() { strong { "Shown" } } @else { "Masked" } } }
                     }
                     @if conversation.held { div { dt { "Legal hold" } dd { "In place" } } }

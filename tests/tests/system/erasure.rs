@@ -1,5 +1,7 @@
 //! Erasing a person, from the command line and from a running engine.
 
+mod subjects;
+
 use std::fs;
 
 use a2a_ledger::{

@@ -52,7 +52,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Answer 
         }
         (report.figures())
         @if !is_present { (report.escalations()) }
-        @if is_present && visit.caller.may_operate() { (tools(visit, &form, stream, &state, revealed)) }
+        @if is_present && visit.caller.may_operate() { (tools(visit, &form, stream, &state, !mask.is_empty())) }
         (report.sections())
         footer { "Times are in UTC. " kbd { "[" } " " kbd { "]" } " step through time." }
     };
@@ -82,7 +82,7 @@ fn steps(visit: &Visit, stream: u64, shown: &[Record], all: usize) -> Markup {
     }
 }
 
-fn tools(visit: &Visit, form: &Form, stream: u64, state: &Conversation, revealed: bool) -> Markup {
+fn tools(visit: &Visit, form: &Form, stream: u64, state: &Conversation, is_masked: bool) -> Markup {
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {
@@ -102,7 +102,7 @@ fn tools(visit: &Visit, form: &Form, stream: u64, state: &Conversation, revealed
                     button.danger id="end" data-confirm="End this conversation for good, and cancel its open tasks?" { "End" }
                 } }
             }
-            @if !revealed && state.facts.values().any(|fact| fact.sensitive) {
+            @if is_masked {
                 form method="post" action={ (visit.link_to(stream)) "/reveal" } { span.joined {
                     input id="reveal-reason" name="reason" aria-label="Why you need to see them" placeholder="Why, for the record" autocomplete="off";
                     button id="reveal" { "Reveal sensitive values" }

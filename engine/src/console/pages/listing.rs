@@ -52,7 +52,8 @@ pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
         ([found.unreadable, about.unreadable].concat(), found.conversations, about.conversations);
     unreadable.sort_by_key(|one| one.stream);
     unreadable.dedup();
-    if let ([only], [], []) = (&found[..], &about[..], &unreadable[..]) {
+    let near = reader.near_matches(sought)?;
+    if let ([only], [], [], []) = (&found[..], &about[..], &unreadable[..], &near[..]) {
         return Ok(Redirect::to(&visit.link_to(stream_of(reader, &only.id)?)).into_response());
     }
     let content = html! {
@@ -66,6 +67,14 @@ pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
         }
         @if !found.is_empty() { (table(visit, reader, found.iter().map(|state| (state, Some(Match::of(state, sought)))))?) }
         @if !about.is_empty() { h2 { "About this person" } (table(visit, reader, about.iter().map(|state| (state, None)))?) }
+        @if !near.is_empty() {
+            h2 { "Near matches" }
+            p.details { "These subjects differ only in letter case, and may be other people." }
+            ul { @for subject in &near {
+                @let query: String = url::form_urlencoded::byte_serialize(subject.as_bytes()).collect();
+                li { a href={ "?q=" (query) } { code { (plain(subject)) } } }
+            } }
+        }
     };
     Ok(frame(visit, Tab::Conversations, "Search", None, content))
 }

@@ -131,13 +131,13 @@ fn reading_creates_no_ledger() {
 }
 
 #[tokio::test]
-async fn a_subject_is_found_whatever_its_spaces_and_unicode_form_but_not_in_another_case() {
+async fn a_subject_is_found_whatever_its_spaces_and_unicode_form_and_an_email_address_in_any_case() {
     let log = Flaky::default().open(1).await.unwrap();
     for id in ["jos\u{e9}", " jose\u{301}", "Jos\u{e9}"] {
         Scribe::open(&log, id, 1).await.unwrap();
     }
     assert_eq!(
         ids(&log.reader().by_subject("jos\u{e9}@example.org ").unwrap().conversations),
-        ["jos\u{e9}", " jose\u{301}"]
+        ["jos\u{e9}", " jose\u{301}", "Jos\u{e9}"]
     );
 }

@@ -6,6 +6,7 @@ mod api;
 mod forwarding;
 mod openapi;
 mod pages;
+mod people;
 mod push;
 
 use a2a_ledger::{
