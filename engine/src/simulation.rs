@@ -19,7 +19,7 @@ use crate::{
 };
 pub use crate::{
     a2a::{Body, Transport, TransportError},
-    log::disk::{Disk, DiskFile},
+    log::disk::{Disk, DiskFile, Host, Status},
 };
 
 /// Puts a ledger on this disk, network and clock. It then starts no thread, and has no randomness but `seed`.

@@ -34,8 +34,10 @@ pub struct Args {
 /// What recovery dealt with, or would.
 #[derive(Default)]
 struct Work {
-    /// Whether the ledger was a backup.
+    /// Whether the ledger was a backup, or may have been a copy.
     restored: bool,
+    /// Why it may have been a copy.
+    copy_sign: Option<&'static str>,
     /// By conversation.
     turns: BTreeMap<String, BTreeSet<TurnNumber>>,
     expired: BTreeSet<String>,
@@ -56,13 +58,14 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         reader => reader?,
     };
     let (busy, overdue) = (reader.busy()?, reader.overdue(cx.now())?);
-    let restored = reader.is_backup()?;
+    let copy_sign = reader.copy_sign()?;
+    let restored = reader.is_backup()? || copy_sign.is_some();
     let unreadable = [busy.unreadable, overdue.unreadable].concat();
     let (busy, overdue) = (busy.conversations, overdue.conversations);
     if args.dry_run {
         let unsettled = |state: &Conversation| (state.id.clone(), state.unsettled().map(|turn| turn.number).collect());
         let expired = overdue.into_iter().map(|state| state.id).collect();
-        let work = Work { restored, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
+        let work = Work { restored, copy_sign, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
         return present(&reader, &work, true, cx);
     }
     drop(reader);
@@ -71,7 +74,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation)).map(|()| config)
     };
     let done = writing::call("recover", json!({}), config, cx).await?;
-    let mut work = Work { restored, expired: writing::read(&done["expired"])?, ..Work::default() };
+    let mut work = Work { restored, copy_sign, expired: writing::read(&done["expired"])?, ..Work::default() };
     for turn in done["turns"].as_array().into_iter().flatten() {
         work.turns.entry(writing::read(&turn["conversation"])?).or_default().insert(writing::read(&turn["turn"])?);
     }
@@ -122,7 +125,10 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
 
 fn restore(work: &Work, dry_run: bool) -> Text {
     let mut text = Text::new();
-    if work.restored {
+    if let Some(sign) = work.copy_sign {
+        let what = if dry_run { "would be treated" } else { "was treated" };
+        text.line(warn(format!("This ledger may be a copy, and {what} as a restored backup:")) + format!(" {sign}."));
+    } else if work.restored {
         let what = if dry_run { "This is a backup, and would be restored." } else { "Restored this backup." };
         text.line(warn(what) + " It has no command or key that was given after it was made.");
     }
@@ -147,7 +153,7 @@ fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (
 fn next_step(turn: &Turn, restored: bool) -> &'static str {
     match turn.phase {
         Phase::Sending | Phase::Doubt { .. } => "It may have arrived. The agent would be asked.",
-        Phase::Queued { .. } if restored => "It may have been sent since the backup. The agent would be asked.",
+        Phase::Queued { .. } if restored => "It may have been sent since this copy was made. The agent would be asked.",
         _ if turn.escalation.is_some() => "It waits for a person.",
         Phase::Queued { .. } => "It would be sent.",
         _ => "The agent has it. Its task would be followed.",

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::AuditError;
 use crate::log::{
-    LogError, Reader, Result, directory,
+    LogError, Reader, Result,
+    directory::{self, anchor},
     disk::{self, Directory, Disk},
     key_file::KeyFile,
     place,
@@ -48,7 +49,7 @@ impl Reader {
             return Err(LogError::BadSetting("a backup is made in a directory, not in a database".to_owned()).into());
         }
         self.view(|view| {
-            copy_to_directory(view, dir.as_ref(), keys, BACKUP)?;
+            copy_to_directory(view, dir.as_ref(), keys, &[BACKUP])?;
             Ok(Backup { records: view.head()?, with_keys: keys == Keys::With })
         })
     }
@@ -57,10 +58,17 @@ impl Reader {
     pub fn is_backup(&self) -> Result<bool, LogError> {
         self.view(|view| Ok(view.tables.get(Table::Meta, BACKUP)?.is_some()))
     }
+
+    /// Why this may be a copy of the ledger's files or a snapshot of their volume, if it may.
+    ///
+    /// Opening it for writing then restores it like a backup, since the original may have gone on to send its turns.
+    pub fn copy_sign(&self) -> Result<Option<&'static str>, LogError> {
+        anchor::copy_sign(&self.0)
+    }
 }
 
-/// Makes a ledger of `view` in a new or empty directory, with `mark` in its meta table.
-pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, mark: &[u8]) -> Result<(), AuditError> {
+/// Makes a ledger of `view` in a new or empty directory, with `marks` in its meta table.
+pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, marks: &[&[u8]]) -> Result<(), AuditError> {
     place::check(path)?;
     let failed = |error: io::Error| LogError::io(format_args!("write the copy in {}", path.display()), error);
     if path.exists() && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
@@ -72,24 +80,34 @@ pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, mark: &[u8]
         if keys == Keys::With {
             KeyFile::copy(&disk, view)?;
         }
-        directory::create_log(&disk, |store| copy_tables(view, store, mark))?;
+        directory::create_log(&disk, |store| copy_tables(view, store, marks))?;
         disk.sync().map_err(failed)
     };
     Ok(copy().inspect_err(|_| directory::FILES.iter().for_each(|name| drop(fs::remove_file(path.join(name)))))?)
 }
 
 /// The meta table goes last and in a commit of its own, since a store is no ledger without it.
-pub(super) fn copy_tables(view: View, store: &dyn Store, mark: &[u8]) -> Result<()> {
-    let records = (1..=view.head()?).map(|position| {
-        Ok((Table::Records, position.to_be_bytes().to_vec(), view.next_frame(position)?.bytes().to_vec()))
-    });
-    let rows = |table| view.tables.rows(table, &[]).map(move |row| row.map(|(key, value)| (table, key, value)));
-    put_all(store, records.chain(Table::INDEXES.into_iter().flat_map(rows)))?;
-    let meta = rows(Table::Meta).filter(|row| !row.as_ref().is_ok_and(|(_, key, _)| key == MOVED || key == INCOMING));
-    put_all(store, meta.chain([Ok((Table::Meta, mark.to_vec(), Vec::new()))]))
+pub(super) fn copy_tables(view: View, store: &dyn Store, marks: &[&[u8]]) -> Result<()> {
+    put_all(store, records(view)?.chain(Table::INDEXES.into_iter().flat_map(|index| rows(view, index))))?;
+    let is_about_the_place = |(_, key, _): &TableRow| [MOVED, INCOMING, anchor::KEY].contains(&key.as_slice());
+    let meta = rows(view, Table::Meta).filter(|row| !row.as_ref().is_ok_and(is_about_the_place));
+    put_all(store, meta.chain(marks.iter().map(|mark| Ok((Table::Meta, mark.to_vec(), Vec::new())))))
 }
 
-fn put_all(store: &dyn Store, rows: impl Iterator<Item = Result<(Table, Vec<u8>, Vec<u8>)>>) -> Result<()> {
+type TableRow = (Table, Vec<u8>, Vec<u8>);
+
+/// Every record, checked against the one before it in its stream.
+pub(super) fn records(view: View) -> Result<impl Iterator<Item = Result<TableRow>>> {
+    Ok((1..=view.head()?).map(move |position| {
+        Ok((Table::Records, position.to_be_bytes().to_vec(), view.next_frame(position)?.bytes().to_vec()))
+    }))
+}
+
+pub(super) fn rows(view: View, table: Table) -> impl Iterator<Item = Result<TableRow>> {
+    view.tables.rows(table, &[]).map(move |row| row.map(|(key, value)| (table, key, value)))
+}
+
+pub(super) fn put_all(store: &dyn Store, rows: impl Iterator<Item = Result<TableRow>>) -> Result<()> {
     let mut rows = rows.peekable();
     while rows.peek().is_some() {
         let (mut batch, mut bytes) = (Vec::new(), 0);

@@ -14,7 +14,7 @@ use crate::log::{
     keys::Entropy,
     lock::WriterLock,
     place,
-    storage::{INCOMING, MOVED},
+    storage::{BACKUP, INCOMING, MOVED},
     store::Table,
 };
 
@@ -49,10 +49,12 @@ fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
     }
     if !is_incoming(to, id, head) {
         source.view(|view| view.check_writable())?;
+        // What shows that the source may be a copy stays behind with its files.
+        let marks: &[_] = if source.copy_sign()?.is_some() { &[INCOMING, BACKUP] } else { &[INCOMING] };
         source.view(|view| match place::url(to) {
-            Some(url) => place::create_copy(url, view, |store| copy_tables(view, store, INCOMING))?
+            Some(url) => place::create_copy(url, view, |store| copy_tables(view, store, marks))?
                 .ok_or_else(|| AuditError::Taken(place::shown(to))),
-            None => copy_to_directory(view, to, Keys::With, INCOMING),
+            None => copy_to_directory(view, to, Keys::With, marks),
         })?;
     }
     let copy = Reader::open(to)?;

@@ -1,15 +1,17 @@
 //! A ledger as a directory: a redb file, with its journal and the key file beside it.
 
+pub(crate) mod anchor;
+
 use std::{fs, io, path::Path, sync::Arc};
 
 use super::{
     LogError, Result, Storage,
-    disk::{Directory, Disk, DiskFile},
+    disk::{self, Directory, Disk, DiskFile},
     journal::{self, Journaled},
     key_file::{self, KeyFile},
     keys::{Entropy, KeyStore, Secrets},
     lock,
-    redb::Redb,
+    redb::{Redb, Salvage},
     storage::Identity,
     store::{Store, Table},
 };
@@ -17,6 +19,8 @@ use super::{
 const LOG: &str = "log.redb";
 /// A log takes its name only once it is whole, so a file with that name is never one whose creation was cut short.
 const UNFINISHED: &str = "log.redb.new";
+/// Each page is checked when it is read. A log of up to this size is also quick enough to check whole at every open.
+const CHECKED_BYTES: u64 = 32 << 20;
 pub(crate) const FILES: [&str; 3] = [LOG, UNFINISHED, key_file::FILE];
 
 fn keys(disk: &dyn Disk) -> Result<Option<Box<dyn KeyStore>>> {
@@ -41,6 +45,7 @@ pub(super) fn check_not_foreign(path: &Path) -> Result<()> {
     let foreign = [
         (journal::FILE, size(journal::FILE) > 0),
         (key_file::FILE, (1..key_file::HEADER).contains(&size(key_file::FILE))),
+        (anchor::FILE, size(anchor::FILE) > 0),
         (lock::FILE, lock::is_foreign(path)),
     ];
     // The log is looked for last, since another process may be creating the ledger meanwhile.
@@ -58,23 +63,26 @@ pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
         return Err(LogError::NotFound(path.to_owned()));
     }
     let log = path.join(LOG);
-    let database = Redb::read(&log).map_err(|error| {
-        match matches!(error, LogError::Damaged(_)).then(|| first_bad_record(&log)) {
-            Some(Err(named @ LogError::BadRecord { .. })) => named,
-            _ => error,
-        }
-    })?;
+    let database = Redb::read(&log, Salvage::AllButLast)?;
+    if log.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES) {
+        database.check().map_err(|error| {
+            match matches!(error, LogError::Damaged(_)).then(|| first_bad_record(&log)) {
+                Some(Err(named @ LogError::BadRecord { .. })) => named,
+                _ => error,
+            }
+        })?;
+    }
     readable(database, disk)
 }
 
 fn readable(database: Redb, disk: Arc<dyn Disk>) -> Result<Storage> {
     let keys = keys(&*disk)?;
-    Storage::new(Box::new(Journaled::read(database, disk)), keys)
+    Ok(Storage::new(Box::new(Journaled::read(database, disk.clone())), keys)?.on(disk))
 }
 
 /// A page that fails its checksum says little. The record on it says where the damage is.
 fn first_bad_record(log: &Path) -> Result<()> {
-    let storage = Storage::new(Box::new(Redb::read_damaged(log)?), None)?;
+    let storage = Storage::new(Box::new(Redb::read(log, Salvage::All)?), None)?;
     let tables = storage.store.snapshot()?;
     let view = storage.view(&*tables);
     (1..=tables.count(Table::Records)?).try_for_each(|position| view.checked_frame(position).map(drop))
@@ -89,6 +97,26 @@ pub(crate) fn open_to_write(path: &Path, entropy: &mut Entropy) -> Result<Storag
     writable(Redb::write(&path.join(LOG), log)?, disk, journal::SECTORS, entropy)
 }
 
+/// Reads a ledger whose indexes have damaged pages, and can change only its keys. The caller holds the lock.
+pub(crate) fn open_to_mend(path: &Path) -> Result<Storage> {
+    let disk = Arc::new(Directory { path: path.to_owned(), writable: true });
+    readable(Redb::read(&path.join(LOG), Salvage::AllButLast)?, disk)
+}
+
+/// Replaces the log, in one step, with one of what `fill` writes. The caller holds the lock.
+///
+/// The new log names no journal. Any that is there stays as it is, to show that the last writer never closed the ledger.
+pub(crate) fn replace_log(path: &Path, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<()> {
+    let failed = |error: io::Error| LogError::io("replace the log", error);
+    let disk = Directory { path: path.to_owned(), writable: true };
+    let created = create_log(&disk, |store| {
+        disk::copy_access(&path.join(LOG), &path.join(UNFINISHED)).map_err(failed)?;
+        fill(store)
+    });
+    created.inspect_err(|_| drop(fs::remove_file(path.join(UNFINISHED))))?;
+    disk.sync().map_err(failed)
+}
+
 /// As [`open_to_write`], on a disk that no other process uses.
 pub(crate) fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
     let log = find_or_create_log(&*disk, entropy)?;
@@ -96,7 +124,7 @@ pub(crate) fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut En
 }
 
 /// As [`open_to_read`], on a disk that no other process uses. None if it has no ledger.
-#[cfg(feature = "simulation")]
+#[cfg(any(test, feature = "simulation"))]
 pub(crate) fn read_simulated(disk: Arc<dyn Disk>) -> Result<Option<Storage>> {
     find_log(&*disk)?.map(|log| readable(Redb::read_on(log)?, disk)).transpose()
 }
@@ -115,7 +143,8 @@ fn find_or_create_log(disk: &dyn Disk, entropy: &mut Entropy) -> Result<Arc<dyn 
 
 fn writable(database: Redb, disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
     let keys = keys(&*disk)?.ok_or(LogError::NoKeys)?;
-    Storage::new(Box::new(Journaled::write(database, disk, entropy.bytes(), sectors)?), Some(keys))
+    let store = Journaled::write(database, disk.clone(), entropy.bytes(), sectors)?;
+    Ok(Storage::new(Box::new(store), Some(keys))?.on(disk))
 }
 
 /// Makes a log with what `fill` writes. It has its name on return, and keeps it once the directory is synced.

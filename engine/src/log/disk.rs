@@ -1,11 +1,14 @@
 //! A ledger's directory, behind a seam that a simulator can fill.
 
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::{
     fmt::Debug,
     fs,
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
+    time::SystemTime,
 };
 
 /// The directory that holds a ledger's log and keys.
@@ -18,6 +21,10 @@ pub trait Disk: Debug + Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Makes the creations and renames so far durable.
     fn sync(&self) -> io::Result<()>;
+    /// What is known of the file with this name, if there is one.
+    fn status(&self, name: &str) -> io::Result<Option<Status>>;
+    /// The system that has it mounted.
+    fn host(&self) -> Host;
 }
 
 /// A file on a [`Disk`].
@@ -32,6 +39,32 @@ pub trait DiskFile: Debug + Send + Sync {
     fn resize(&self, size: u64) -> io::Result<()>;
     /// Makes its content and length durable.
     fn sync(&self) -> io::Result<()>;
+}
+
+/// What a file system says about a file, apart from its content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// Its length in bytes.
+    pub size: u64,
+    /// The device that it is on. The number can change with a boot.
+    pub device: u64,
+    /// Its number on that device, which a later file can be given again.
+    pub inode: u64,
+    /// When it was made. No copy keeps this.
+    pub created: Option<SystemTime>,
+    /// When it was last written, unless this time was set since.
+    pub modified: Option<SystemTime>,
+    /// Whether its times, owner, permissions or names were changed after its last write.
+    pub changed_since_written: bool,
+}
+
+/// A running system. Each id is empty where the system does not give it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Host {
+    /// Differs each time that the kernel starts.
+    pub boot: String,
+    /// Stays the same for as long as the system is installed.
+    pub machine: String,
 }
 
 /// A directory of the real file system.
@@ -66,6 +99,33 @@ pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
     if cfg!(unix) { fs::File::open(path)?.sync_all() } else { Ok(()) }
 }
 
+/// Gives the file at `to` the owner and the permissions of the one at `from`.
+pub(crate) fn copy_access(from: &Path, to: &Path) -> io::Result<()> {
+    let model = fs::metadata(from)?;
+    #[cfg(unix)]
+    std::os::unix::fs::chown(to, Some(model.uid()), Some(model.gid()))?;
+    fs::set_permissions(to, model.permissions())
+}
+
+#[cfg(unix)]
+pub(crate) fn status(path: &Path) -> io::Result<Status> {
+    let file = fs::metadata(path)?;
+    Ok(Status {
+        size: file.len(),
+        device: file.dev(),
+        inode: file.ino(),
+        created: file.created().ok(),
+        modified: file.modified().ok(),
+        changed_since_written: (file.ctime(), file.ctime_nsec()) != (file.mtime(), file.mtime_nsec()),
+    })
+}
+
+#[cfg(not(unix))]
+pub(crate) fn status(path: &Path) -> io::Result<Status> {
+    let file = fs::metadata(path)?;
+    Ok(Status { size: file.len(), created: file.created().ok(), modified: file.modified().ok(), ..Status::default() })
+}
+
 impl Disk for Directory {
     fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>> {
         match private_file().write(self.writable).open(self.path.join(name)) {
@@ -89,6 +149,18 @@ impl Disk for Directory {
 
     fn sync(&self) -> io::Result<()> {
         sync_directory(&self.path)
+    }
+
+    fn status(&self, name: &str) -> io::Result<Option<Status>> {
+        match status(&self.path.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            status => status.map(Some),
+        }
+    }
+
+    fn host(&self) -> Host {
+        let id = |path| fs::read_to_string(path).unwrap_or_default();
+        Host { boot: id("/proc/sys/kernel/random/boot_id"), machine: id("/etc/machine-id") }
     }
 }
 

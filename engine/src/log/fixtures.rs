@@ -14,7 +14,7 @@ use a2a_ledger_projections::{
 
 use super::{
     Committed, Cursor, Entry, Log, Options, Result,
-    disk::{Disk, DiskFile},
+    disk::{self, Disk, DiskFile, Host},
 };
 
 pub fn at(millis: u64) -> Timestamp {
@@ -133,6 +133,8 @@ struct Platter {
     changes_left: Option<usize>,
     syncs: usize,
     fails_next_sync: bool,
+    host: Host,
+    device: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -163,9 +165,15 @@ impl Flaky {
 
     /// What a restart finds: all that was written, or after a loss of power only what was synced.
     pub fn restarted(&self, power_lost: bool) -> Self {
-        let Platter { written, synced, .. } = self.0.lock().unwrap().clone();
+        let Platter { written, synced, host, device, .. } = self.0.lock().unwrap().clone();
         let written = if power_lost { synced.clone() } else { written };
-        Self(Arc::new(Mutex::new(Platter { written, synced, ..Platter::default() })))
+        Self(Arc::new(Mutex::new(Platter { written, synced, host, device, ..Platter::default() })))
+    }
+
+    /// The same blocks, as they are on this machine, in this boot of it and on this device.
+    pub fn mounted(&self, machine: &str, boot: &str, device: u64) -> Self {
+        let host = Host { machine: machine.to_owned(), boot: boot.to_owned() };
+        Self(Arc::new(Mutex::new(Platter { host, device, ..self.0.lock().unwrap().clone() })))
     }
 
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
@@ -207,6 +215,20 @@ impl Disk for Flaky {
         let mut platter = self.change()?;
         platter.synced.names = platter.written.names.clone();
         Ok(())
+    }
+
+    fn status(&self, name: &str) -> io::Result<Option<disk::Status>> {
+        let Platter { written, device, .. } = &*self.0.lock().unwrap();
+        Ok(written.names.get(name).map(|&file| disk::Status {
+            size: written.contents[file].len() as u64,
+            device: *device,
+            inode: file as u64,
+            ..disk::Status::default()
+        }))
+    }
+
+    fn host(&self) -> Host {
+        self.0.lock().unwrap().host.clone()
     }
 }
 

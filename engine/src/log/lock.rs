@@ -20,7 +20,10 @@ impl WriterLock {
     pub async fn take_existing(place: &Path) -> Result<Option<Self>> {
         // So that a mistyped path gets neither a lock file nor a new ledger.
         let existing = place.to_owned();
-        blocking(false, move || place::open_to_read(&existing).map(drop)).await?;
+        match blocking(false, move || place::open_to_read(&existing).map(drop)).await {
+            Ok(()) | Err(LogError::BadIndex(_)) => {}
+            Err(error) => return Err(error),
+        }
         match place::url(place) {
             Some(_) => Ok(None),
             None => Self::take(place, Options::default().lock_wait).await.map(Some),

@@ -7,6 +7,7 @@ use a2a_ledger_projections::{LedgerEvent, Timestamp};
 use super::{
     LogError, Result, Storage,
     append::{Appender, Erasure},
+    directory::anchor,
     index,
     keys::Entropy,
     storage::BACKUP,
@@ -27,11 +28,15 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
         finish_erasures(view, head)?;
         (head, tables.get(Table::Meta, BACKUP)?.is_some())
     };
-    if is_backup {
+    let copy_sign = anchor::copy_sign(storage)?;
+    if let Some(sign) = copy_sign {
+        tracing::warn!("the ledger may be a copy, since {sign}, so its unfinished turns are put in doubt");
+    }
+    if is_backup || copy_sign.is_some() {
         storage.store.write(&mut |tables| {
             let mut log = Appender { head: storage.view(tables).head()?, tables, storage, entropy };
             // Another replica may have come first.
-            if log.tables.get(Table::Meta, BACKUP)?.is_some() {
+            if copy_sign.is_some() || log.tables.get(Table::Meta, BACKUP)?.is_some() {
                 log.note(&LedgerEvent::Restored, now)??;
                 for erasure in missed_erasures(log.view())? {
                     log.erasure(&erasure, "restore".to_owned(), now)??;
@@ -41,6 +46,7 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
             log.tables.remove(Table::Meta, BACKUP)
         })?;
     }
+    anchor::renew(storage)?;
     Ok(head)
 }
 

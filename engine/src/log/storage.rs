@@ -1,7 +1,10 @@
 //! A ledger's database and keys, known to belong together.
 
+use std::sync::Arc;
+
 use super::{
     LogError, Result,
+    disk::Disk,
     keys::{KeyStore, LedgerId, Secrets},
     store::{Fields, Snapshot, Store, Table},
     view::View,
@@ -49,6 +52,8 @@ pub(crate) struct Storage {
     pub store: Box<dyn Store>,
     pub keys: Option<Box<dyn KeyStore>>,
     pub identity: Identity,
+    /// The directory that it is in, unless it is in a database.
+    pub disk: Option<Arc<dyn Disk>>,
 }
 
 impl Storage {
@@ -57,7 +62,11 @@ impl Storage {
         if keys.as_ref().is_some_and(|keys| Identity::of(keys.secrets()) != identity) {
             return Err(LogError::Foreign("the keys are another ledger's".to_owned()));
         }
-        Ok(Self { store, keys, identity })
+        Ok(Self { store, keys, identity, disk: None })
+    }
+
+    pub fn on(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk: Some(disk), ..self }
     }
 
     pub fn view<'a>(&'a self, tables: &'a dyn Snapshot) -> View<'a> {

@@ -100,7 +100,7 @@ async fn a_ledger_that_another_has_replaced_stays_halted() {
     Ledger::builder(&other).open().await.unwrap().shutdown().await;
     let ledger = Ledger::builder(&ours).open().await.unwrap();
     std::fs::rename(&ours, aside).unwrap();
-    // The first commit makes the journal, which it now cannot.
+    ledger.reader().0.store.append(&mut |_| Err(LogError::io("write", "the volume is gone"))).unwrap_err();
     assert!(is_halt(&ledger.conversation("trip").open().await));
     std::fs::rename(other, &ours).unwrap();
 

@@ -4,9 +4,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io::{self, ErrorKind},
     sync::Arc,
+    time::{Duration, SystemTime},
 };
 
-use a2a_ledger::simulation::{Disk, DiskFile};
+use a2a_ledger::simulation::{Disk, DiskFile, Host, Status};
 
 use crate::world::{Env, Fate, Sim, World};
 
@@ -15,16 +16,23 @@ const SECTOR: usize = 512;
 
 type Names = BTreeMap<String, usize>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Platter {
     files: Vec<File>,
     names: Names,
     /// The directory as it was at its last sync, and after each change since. Any of these may survive.
     survivors: Vec<Names>,
+    pub device: u64,
+    boot: u64,
+    /// How many files have been made, which gives each a time of its own.
+    births: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct File {
+    birth: u64,
+    /// Whether a copy has set its times since it was last written.
+    times_set: bool,
     cached: Image,
     durable: Image,
     dirty: BTreeSet<u64>,
@@ -104,12 +112,34 @@ impl Platter {
                 image.page_mut(number)[..page.len()].copy_from_slice(page);
             }
             disk.names.insert(name.to_owned(), disk.files.len());
-            disk.files.push(File { cached: image.clone(), durable: image, dirty: BTreeSet::new() });
+            disk.files.push(File { cached: image.clone(), durable: image, ..File::default() });
         }
         disk
     }
 
     pub fn lose_power(&mut self, env: &mut Env) {
+        self.boot += 1;
+        self.forget_unsynced(env);
+    }
+
+    /// Makes this earlier state of `later` no earlier in what is not on the disk.
+    pub fn carry_on_from(&mut self, later: &Self) {
+        (self.boot, self.births) = (later.boot, later.births);
+    }
+
+    /// Becomes what `cp -a` makes of it in `target`, where a file that is overwritten stays the same file.
+    pub fn copy_into(&mut self, target: &Self) {
+        for (name, index) in &self.names {
+            self.births += 1;
+            let file = &mut self.files[*index];
+            file.birth = target.names.get(name).map_or(self.births, |old| target.files[*old].birth);
+            file.times_set = true;
+            file.flush(|| true);
+        }
+        self.survivors.clear();
+    }
+
+    pub fn forget_unsynced(&mut self, env: &mut Env) {
         self.files.iter_mut().for_each(|file| file.lose_power(env));
         if let Some(names) = env.dice.pick(std::mem::take(&mut self.survivors)) {
             self.names = names;
@@ -163,7 +193,8 @@ impl Disk for Sim {
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         self.change(|disk, _| {
             let file = disk.files.len();
-            disk.files.push(File::default());
+            disk.births += 1;
+            disk.files.push(File { birth: disk.births, ..File::default() });
             disk.change_names(|names| {
                 names.insert(name.to_owned(), file);
             });
@@ -188,6 +219,21 @@ impl Disk for Sim {
             disk.survivors.clear();
             Ok(())
         })
+    }
+
+    fn status(&self, name: &str) -> io::Result<Option<Status>> {
+        let disk = &self.frozen().disk;
+        Ok(disk.names.get(name).map(|&file| &disk.files[file]).map(|file| Status {
+            size: file.cached.size,
+            device: disk.device,
+            created: Some(SystemTime::UNIX_EPOCH + Duration::from_secs(file.birth)),
+            changed_since_written: file.times_set,
+            ..Status::default()
+        }))
+    }
+
+    fn host(&self) -> Host {
+        Host { boot: self.frozen().disk.boot.to_string(), machine: "simulated".to_owned() }
     }
 }
 
@@ -222,6 +268,7 @@ impl DiskFile for Handle {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.0.change(|disk, env| {
             let file = &mut disk.files[self.1];
+            file.times_set = false;
             // Its first lap follows the one sector that a new journal has, so only later ones find a second page.
             if offset == 0 && disk.names.get("journal") == Some(&self.1) && file.cached.pages.len() > 1 {
                 env.count("log: journal starts another lap");

@@ -5,6 +5,7 @@
 
 mod agent;
 mod checks;
+mod copy;
 mod dice;
 mod disk;
 pub mod fuzz;

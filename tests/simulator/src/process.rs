@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate};
+use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, projections::Input, simulation::simulate};
 
 use crate::{
     Promise,
@@ -45,6 +45,7 @@ impl Sim {
         if env.struck == Some(Fate::PowerLoss) {
             env.count("process: lost power");
             disk.lose_power(env);
+            env.may_be_copy = true;
         }
         result
     }
@@ -113,6 +114,10 @@ impl Sim {
     async fn subscribe(self, ledger: Ledger) {
         let mut records = ledger.events(self.world().published.last().map_or(0, |record| record.position));
         while let Some(Ok(record)) = records.next().await {
+            let is_restore = matches!(record.inputs[0], Input::Restored { .. });
+            if is_restore && !self.world().env.may_be_copy {
+                self.world().breach(Promise::NothingDropped, "a plain restart was taken for a restore");
+            }
             let World { env, published, .. } = &mut *self.world();
             env.trace(format_args!("## {}/{} {:?}", record.stream, record.seq, record.events));
             env.tally.count_paths(&record);

@@ -1,4 +1,4 @@
-//! A backup, a stretch of life after it, and a restore that forgets that stretch. The agents forget nothing.
+//! A backup or a copy, a stretch of life after it, and a restore that forgets that stretch. The agents forget nothing.
 
 use a2a_ledger::{Ledger, audit::Keys};
 use tokio::task::JoinSet;
@@ -6,12 +6,13 @@ use tokio::task::JoinSet;
 use crate::{
     Promise,
     agent::Run,
+    copy::Copying,
     disk::Platter,
     world::{Sim, World},
 };
 
 pub struct Backup {
-    log: Vec<u8>,
+    content: Content,
     records: u64,
     /// The message id of each turn in it.
     turns: Vec<String>,
@@ -19,19 +20,32 @@ pub struct Backup {
     sent: usize,
 }
 
+enum Content {
+    /// What `backup` wrote.
+    Log(Vec<u8>),
+    Disk(Platter, Copying),
+}
+
 impl Sim {
-    /// Takes a backup beside the running writer.
+    /// Takes a backup beside the running writer, or copies its disk.
     pub fn back_up(&self, ledger: &Ledger) -> Option<Backup> {
-        let (dir, reader) = (tempfile::tempdir().expect("a temporary directory"), ledger.reader());
-        let made = reader.backup(dir.path(), Keys::Without);
-        let failed = |error: &_| self.world().breach(Promise::LogIsTheTruth, format!("a backup failed: {error}"));
-        let records = made.inspect_err(failed).ok()?.records;
+        let reader = ledger.reader();
+        let copies = self.world().env.dice.percent(60);
+        let content = if copies {
+            let World { env, disk, .. } = &mut *self.world();
+            Content::Disk(disk.clone(), env.dice.one_of(Copying::ALL))
+        } else {
+            let dir = tempfile::tempdir().expect("a temporary directory");
+            let failed = |error: &_| self.world().breach(Promise::LogIsTheTruth, format!("a backup failed: {error}"));
+            reader.backup(dir.path(), Keys::Without).inspect_err(failed).ok()?;
+            Content::Log(std::fs::read(dir.path().join("log.redb")).expect("a backup has a log"))
+        };
         let states = crate::checks::read_all(self, &reader)?;
+        let records = reader.head().expect("it was just read");
         let turns = states.values().flat_map(|state| &state.turns).map(|turn| turn.message_id.to_string()).collect();
-        let log = std::fs::read(dir.path().join("log.redb")).expect("a backup has a log");
         let world = self.world();
         world.env.trace(format_args!("* a backup of {records} records"));
-        Some(Backup { log, records, turns, sent: world.sent.len() })
+        Some(Backup { content, records, turns, sent: world.sent.len() })
     }
 
     /// Sends messages that no user will miss or repeat. They use up the message ids that come next.
@@ -46,12 +60,16 @@ impl Sim {
         tasks
     }
 
-    /// Does as the manual says: the backup's log, with the newest keys.
+    /// Does as the manual says: the backup's log, with the newest keys. A copy is just used.
     pub fn restore(&self, backup: Backup) {
         let keys = self.files().remove("keys").expect("a ledger has keys");
         let World { env, disk, sent, published, .. } = &mut *self.frozen();
         env.trace(format_args!("* the backup is restored"));
-        *disk = Platter::holding([("log.redb", backup.log), ("keys", keys)]);
+        match backup.content {
+            Content::Log(log) => *disk = Platter::holding([("log.redb", log), ("keys", keys)]),
+            Content::Disk(copy, copying) => copying.bring_back(copy, disk, env),
+        }
+        env.may_be_copy = true;
         published.retain(|record| record.position <= backup.records);
         for sent in &mut sent[backup.sent..] {
             (sent.forgotten, sent.orphaned) = (true, !backup.turns.contains(&sent.message.id));

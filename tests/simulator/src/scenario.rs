@@ -88,7 +88,7 @@ fn doomed_life(sim: &Sim, mode: Mode) {
         let fate = env.dice.one_of([Fate::Kill, Fate::Kill, Fate::PowerLoss, Fate::PowerLoss, Fate::PowerLoss]);
         let first = env.dice.one_of([fate, fate, fate, fate, Fate::FailedSync, Fate::FullDisk]);
         let steps = if env.dice.percent(20) { env.dice.spread(6) } else { env.dice.within(0..300) };
-        (fate, Some((steps, first)), env.dice.within(0..5000), env.dice.percent(30), env.dice.percent(12))
+        (fate, Some((steps, first)), env.dice.within(0..5000), env.dice.percent(30), env.dice.percent(20))
     };
     // The steps of a life with a backup are counted from there, so that it gets that far.
     sim.world().env.fuse = fuse.take_if(|_| !backs_up);

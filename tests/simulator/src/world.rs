@@ -66,6 +66,8 @@ pub struct Env {
     pub struck: Option<Fate>,
     /// Whether the running process has been given cause to fail a call.
     pub excused: bool,
+    /// Whether the ledger has been copied or restored, or has lost power, which it cannot tell from a snapshot.
+    pub may_be_copy: bool,
     /// Signalled when a fate strikes.
     pub alarm: Arc<Notify>,
     pub digest: blake3::Hasher,
@@ -103,6 +105,7 @@ impl Env {
             fuse: None,
             struck: None,
             excused: false,
+            may_be_copy: false,
             alarm: Arc::default(),
             digest: blake3::Hasher::new(),
             verbose,

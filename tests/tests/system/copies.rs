@@ -112,3 +112,26 @@ async fn a_named_reader_resumes_beside_a_running_engine() {
     assert_eq!(sandbox.json(0, &["reader", "ui", "forget"]).await["forgotten"], true);
     assert_eq!(unread(&[]).await, all);
 }
+
+#[tokio::test]
+async fn a_turn_that_was_queued_in_a_plain_copy_is_not_sent_again() {
+    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    sandbox.configure_agent(agent.url(), "");
+    let (ledger, chat) = sandbox.chat(agent.url()).await;
+    ledger.pause(AGENT).unwrap();
+    let pending = chat.send(AGENT, "Pay").start().must().await;
+    let copy = sandbox.path().join("copy");
+    fs::create_dir(&copy).unwrap();
+    ledger_files(&sandbox.ledger()).iter().for_each(|(name, bytes)| fs::write(copy.join(name), bytes).unwrap());
+    ledger.resume(AGENT).unwrap();
+    pending.outcome().must().await;
+    soon(ledger.shutdown()).await;
+
+    let foreseen = sandbox.run(&["recover", "--ledger", "copy", "--dry-run"]).await.exits(0).stdout;
+    assert!(foreseen.contains("may be a copy") && !foreseen.contains("would be sent"), "{foreseen}");
+    for (ledger, restored) in [("copy", true), ("copy", false), (sandbox.ledger().to_str().unwrap(), false)] {
+        assert_eq!(sandbox.json(0, &["recover", "--ledger", ledger]).await["restored"], restored, "{ledger}");
+    }
+    let turn = &sandbox.json(0, &["show", CHAT, "--ledger", "copy"]).await["turns"][0];
+    assert_eq!((&turn["state"], agent.journal().count(Method::Send)), (&json!("completed"), 1));
+}

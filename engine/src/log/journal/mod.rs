@@ -42,6 +42,8 @@ struct Writing {
     journal: Option<Journal>,
     /// What to make one with.
     fresh: Lap,
+    /// Until then, a journal that the last writer left stays as the sign that it never closed the ledger.
+    has_appended: bool,
 }
 
 /// How far a reader has read another's journal.
@@ -81,8 +83,9 @@ impl Journaled {
             // After a failed sync, a commit can be read from the system's cache and yet not be on the disk.
             tables = store.fold(&tables, Some(journal), &mut |_| Ok(()))?;
         }
+        let fresh = Lap { journal: id, sectors, number: 0 };
         *lock(&store.latest) = Some(tables);
-        *lock(&store.writing) = Some(Writing { journal, fresh: Lap { journal: id, sectors, number: 0 } });
+        *lock(&store.writing) = Some(Writing { journal, fresh, has_appended: false });
         Ok(store)
     }
 
@@ -152,6 +155,7 @@ impl Store for Journaled {
         self.commit(|writing, before| {
             let mut draft = Draft::after(before);
             work(&mut draft)?;
+            writing.has_appended = true;
             match &mut writing.journal {
                 _ if draft.size() == 0 => Ok(draft.tables),
                 Some(journal) if draft.size() <= journal.room() => {
@@ -188,7 +192,7 @@ impl Store for Journaled {
     fn close(&self) {
         // Every commit is already durable. A failure here only leaves the files as a crash would.
         let _ = self.commit(|writing, before| {
-            let Some(journal) = writing.journal.take() else { return Ok(before) };
+            let Some(journal) = writing.journal.take_if(|_| writing.has_appended) else { return Ok(before) };
             let after = self.fold(&before, None, &mut |_| Ok(()))?;
             journal.discard().map(|()| after)
         });

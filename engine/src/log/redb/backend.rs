@@ -59,6 +59,8 @@ impl StorageBackend for OnDisk {
 }
 
 /// In redb's documented locking protocol, the byte by which a writer says that the last commit can be read.
+///
+/// How redb asks about it is no part of its API, which is why the manifest names one exact version.
 const CONSISTENT: Bound<u64> = Bound::Included((1 << 62) + 4);
 
 /// A file opened for reading, whose writer may have crashed.

@@ -2,35 +2,44 @@
 
 mod backend;
 mod bookmarks;
+mod checked;
+mod guard;
+mod pages;
 mod tables;
+#[cfg(test)]
+mod tests;
+mod walk;
 
 use std::{
     fs::File,
     io::ErrorKind,
-    panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, RwLock},
 };
 
-use redb::{Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadableDatabase, backends::FileBackend};
+use redb::{
+    Builder, ConcurrencyMode, Database, ReadOnlyDatabase, ReadableDatabase, StorageBackend, backends::FileBackend,
+};
 
+pub(super) use self::checked::Salvage;
 use self::{
     backend::{AsLeft, OnDisk},
+    checked::Checked,
+    guard::Guard,
     tables::{Reading, Writing},
 };
 use super::{
     LogError, Result,
-    disk::DiskFile,
+    disk::{self, DiskFile},
     store::{Snapshot, Store, Work},
 };
 
 const CACHE_BYTES: usize = 16 << 20;
-/// redb trusts its pages unless asked to check them all. Up to this size that is quick enough to do at every open.
-const CHECKED_BYTES: u64 = 32 << 20;
 
 enum Handle {
-    Writer(Database),
-    Reader(ReadOnlyDatabase),
+    Writer(Database, Guard),
+    /// With the inode that its path led to.
+    Reader(ReadOnlyDatabase, Guard, Option<u64>),
     Closed,
 }
 
@@ -38,91 +47,83 @@ pub(crate) struct Redb {
     handle: RwLock<Handle>,
     /// None on a simulated disk.
     path: Option<PathBuf>,
-    /// A writer's own handle on the file.
+    /// A handle on the file beside redb's. A reader that has a path has none.
     file: Option<Arc<dyn DiskFile>>,
 }
 
-/// Runs calls into redb, which can panic on a damaged file.
-fn guarded<T>(call: impl FnOnce() -> Result<T, redb::Error>) -> Result<T> {
-    let damaged = |detail: &str| LogError::Damaged(format!("the log file {detail}"));
-    let result = catch_unwind(AssertUnwindSafe(call)).map_err(|_| damaged("has a page that makes no sense"))?;
-    result.map_err(|error| match error {
-        redb::Error::Corrupted(detail) => damaged(&format!("fails its checks ({detail})")),
-        redb::Error::Io(error) if error.kind() == ErrorKind::UnexpectedEof => damaged("is cut short"),
-        redb::Error::Io(error) if error.kind() == ErrorKind::InvalidData => {
-            LogError::Foreign("the log file is empty, or is not a redb database".to_owned())
-        }
-        redb::Error::DatabaseAlreadyOpen | redb::Error::LockProtocolMismatch => {
-            LogError::Locked("another program".to_owned())
-        }
-        redb::Error::UpgradeRequired(_) => LogError::UnknownFormat("the log file".to_owned()),
-        redb::Error::DatabaseClosed => LogError::Closed,
-        error => LogError::io("use the log file", error),
-    })
-}
-
-fn builder(check: bool) -> Builder {
+fn builder() -> Builder {
     let mut builder = Builder::new();
-    builder
-        .set_cache_size(CACHE_BYTES)
-        .set_concurrency_mode(ConcurrencyMode::SingleWriter)
-        .set_check_integrity_on_open(check);
+    builder.set_cache_size(CACHE_BYTES).set_concurrency_mode(ConcurrencyMode::SingleWriter);
     builder
 }
 
-fn is_small(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.len() <= CHECKED_BYTES)
+fn open(path: &Path, writable: bool) -> Result<FileBackend> {
+    let file = File::options().read(true).write(writable).open(path);
+    file.map(FileBackend::new).map_err(|error| LogError::io(format_args!("open {}", path.display()), error))
 }
 
-fn as_left(path: &Path) -> Result<AsLeft<FileBackend>> {
-    let file = File::open(path).map_err(|error| LogError::io(format_args!("open {}", path.display()), error))?;
-    Ok(AsLeft(FileBackend::new(file)))
+fn inode(path: &Path) -> Option<u64> {
+    disk::status(path).ok().map(|status| status.inode)
 }
 
-fn read_only(path: &Path, check: bool) -> Result<ReadOnlyDatabase> {
-    let backend = as_left(path)?;
-    guarded(|| Ok(builder(check).open_read_only_with_backend(backend)?))
+impl Handle {
+    fn writer(file: impl StorageBackend) -> Result<Self> {
+        let guard = Guard::default();
+        let file = Checked::new(file, Salvage::AllButLast, &guard);
+        let database = guard.run(|| Ok(builder().create_with_backend(file)?))?;
+        Ok(Self::Writer(database, guard))
+    }
+
+    fn reader(file: impl StorageBackend, salvage: Salvage, inode: Option<u64>) -> Result<Self> {
+        let guard = Guard::default();
+        let file = Checked::new(AsLeft(file), salvage, &guard);
+        let database = guard.run(|| Ok(builder().open_read_only_with_backend(file)?))?;
+        Ok(Self::Reader(database, guard, inode))
+    }
+
+    fn reader_at(path: &Path, salvage: Salvage) -> Result<Self> {
+        let inode = inode(path);
+        Self::reader(open(path, false)?, salvage, inode)
+    }
+
+    fn begin_read(&self) -> Option<Result<Reading>> {
+        let (database, guard): (&dyn ReadableDatabase, _) = match self {
+            Self::Writer(database, guard) => (database, guard),
+            Self::Reader(database, guard, _) => (database, guard),
+            Self::Closed => return None,
+        };
+        Some(guard.run(|| Ok(Reading::new(database.begin_read()?, guard))))
+    }
 }
 
 impl Redb {
-    pub fn read(path: &Path) -> Result<Self> {
-        read_only(path, is_small(path)).map(|database| Self::at(path, Handle::Reader(database)))
-    }
-
-    /// Opens a file that has failed its checks, to see what is left of it.
-    pub fn read_damaged(path: &Path) -> Result<Self> {
-        read_only(path, false).map(|database| Self::at(path, Handle::Reader(database)))
-    }
-
-    fn at(path: &Path, handle: Handle) -> Self {
-        Self { handle: RwLock::new(handle), path: Some(path.to_owned()), file: None }
+    pub fn read(path: &Path, salvage: Salvage) -> Result<Self> {
+        Ok(Self { handle: Handle::reader_at(path, salvage)?.into(), path: Some(path.to_owned()), file: None })
     }
 
     /// Opens `file`, which is at `path`, for writing. Other processes can read it meanwhile.
     pub fn write(path: &Path, file: Arc<dyn DiskFile>) -> Result<Self> {
-        let database = guarded(|| Ok(builder(is_small(path)).open(path)?))?;
-        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: Some(path.to_owned()), file: Some(file) })
+        Ok(Self { handle: Handle::writer(open(path, true)?)?.into(), path: Some(path.to_owned()), file: Some(file) })
     }
 
     /// Opens a file that nobody else uses, and makes a database in it if it is empty.
     pub fn on(file: Arc<dyn DiskFile>) -> Result<Self> {
-        let database = guarded(|| Ok(builder(false).create_with_backend(OnDisk(file.clone()))?))?;
-        Ok(Self { handle: RwLock::new(Handle::Writer(database)), path: None, file: Some(file) })
+        Ok(Self { handle: Handle::writer(OnDisk(file.clone()))?.into(), path: None, file: Some(file) })
     }
 
     /// Reads a file that nobody else uses.
-    #[cfg(feature = "simulation")]
+    #[cfg(any(test, feature = "simulation"))]
     pub fn read_on(file: Arc<dyn DiskFile>) -> Result<Self> {
-        let database = guarded(|| Ok(builder(false).open_read_only_with_backend(AsLeft(OnDisk(file)))?))?;
-        Ok(Self { handle: RwLock::new(Handle::Reader(database)), path: None, file: None })
+        let handle = Handle::reader(OnDisk(file.clone()), Salvage::AllButLast, None)?;
+        Ok(Self { handle: handle.into(), path: None, file: Some(file) })
     }
 
     /// Closes the database, and says whether that went well.
     pub fn finish(&self) -> Result<()> {
         let mut handle = self.handle.write().unwrap_or_else(PoisonError::into_inner);
         match std::mem::replace(&mut *handle, Handle::Closed) {
-            Handle::Writer(database) => guarded(|| Ok(database.close()?)),
-            Handle::Reader(_) | Handle::Closed => Ok(()),
+            Handle::Writer(database, guard) => guard.run(|| Ok(database.close()?)),
+            Handle::Reader(..) | Handle::Closed => Ok(()),
         }
     }
 
@@ -132,23 +133,28 @@ impl Redb {
     }
 
     fn begin_read(&self) -> Result<Reading> {
-        let begin = |database: &dyn ReadableDatabase| guarded(|| Ok(Reading::new(database.begin_read()?)));
-        match &*self.handle.read().unwrap_or_else(PoisonError::into_inner) {
-            Handle::Writer(database) => return begin(database),
-            Handle::Reader(database) => return begin(database),
-            Handle::Closed => {}
+        let handle = self.handle.read().unwrap_or_else(PoisonError::into_inner);
+        // Mending a log puts a new file in its place, and the old one would show no later commit.
+        if let Handle::Reader(.., Some(opened)) = &*handle
+            && self.path.as_deref().and_then(inode).is_some_and(|now| now != *opened)
+        {
+            return Err(LogError::Closed);
         }
+        if let Some(snapshot) = handle.begin_read() {
+            return snapshot;
+        }
+        drop(handle);
         // A reader outlives the writer that it came from.
-        let database = read_only(self.path.as_deref().ok_or(LogError::Closed)?, false)?;
-        let snapshot = begin(&database);
-        *self.handle.write().unwrap_or_else(PoisonError::into_inner) = Handle::Reader(database);
+        let reader = Handle::reader_at(self.path.as_deref().ok_or(LogError::Closed)?, Salvage::AllButLast)?;
+        let snapshot = reader.begin_read().ok_or(LogError::Closed)?;
+        *self.handle.write().unwrap_or_else(PoisonError::into_inner) = reader;
         snapshot
     }
 
     /// Whether any process has the file open for writing.
     pub fn has_writer(&self) -> Result<bool> {
         let Some(path) = &self.path else { return Ok(false) };
-        as_left(path)?.has_writer().map_err(|error| LogError::io("ask for the log file's locks", error))
+        AsLeft(open(path, false)?).has_writer().map_err(|error| LogError::io("ask for the log file's locks", error))
     }
 }
 
@@ -158,14 +164,14 @@ impl Store for Redb {
     }
 
     fn write(&self, work: Work) -> Result<()> {
-        let Handle::Writer(database) = &*self.handle.read().unwrap_or_else(PoisonError::into_inner) else {
+        let Handle::Writer(database, guard) = &*self.handle.read().unwrap_or_else(PoisonError::into_inner) else {
             return Err(LogError::Closed);
         };
-        guarded(|| {
+        guard.run(|| {
             let mut transaction = database.begin_write()?;
             // Opening after a crash then takes milliseconds, whatever the size. It also makes the commit two-phase.
             transaction.set_quick_repair(true);
-            let done = work(&mut Writing::new(&transaction)?);
+            let done = work(&mut Writing::new(&transaction, guard)?);
             if done.is_ok() {
                 transaction.commit()?;
             }
@@ -176,7 +182,11 @@ impl Store for Redb {
     }
 
     fn check(&self) -> Result<()> {
-        self.path.as_deref().map_or(Ok(()), |path| read_only(path, true).map(drop))
+        let _snapshot = self.begin_read()?;
+        match (&self.file, &self.path) {
+            (Some(file), _) => walk::check(&OnDisk(file.clone())),
+            (None, path) => walk::check(&open(path.as_deref().ok_or(LogError::Closed)?, false)?),
+        }
     }
 
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {

@@ -4,7 +4,7 @@ use std::{ops::RangeBounds, sync::OnceLock};
 
 use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
-use super::guarded;
+use super::guard::Guard;
 use crate::log::{
     LogError, Result,
     store::{Order, Row, Snapshot, Span, Table, Transaction},
@@ -19,17 +19,18 @@ fn definition(table: Table) -> TableDefinition<'static, Bytes, Bytes> {
 /// A transaction of either kind.
 pub(super) trait Tables {
     fn table(&self, table: Table) -> Result<&impl ReadableTable<Bytes, Bytes>>;
+    fn guard(&self) -> &Guard;
 }
 
 impl<T: Tables> Snapshot for T {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let table = self.table(table)?;
-        guarded(|| Ok(table.get(key)?.map(|value| value.value().to_vec())))
+        self.guard().run(|| Ok(table.get(key)?.map(|value| value.value().to_vec())))
     }
 
     fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
         let table = self.table(table)?;
-        guarded(|| {
+        self.guard().run(|| {
             let mut range = table.range(span)?;
             let rows = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
             let rows =
@@ -45,22 +46,23 @@ impl<T: Tables> Snapshot for T {
 
     fn count(&self, table: Table) -> Result<u64> {
         let table = self.table(table)?;
-        guarded(|| Ok(redb::ReadableTableMetadata::len(table)?))
+        self.guard().run(|| Ok(redb::ReadableTableMetadata::len(table)?))
     }
 }
 
 pub(super) struct Reading {
     transaction: ReadTransaction,
+    guard: Guard,
     opened: [OnceLock<Result<ReadOnlyTable<Bytes, Bytes>>>; Table::ALL.len()],
 }
 
 impl Reading {
-    pub fn new(transaction: ReadTransaction) -> Self {
-        Self { transaction, opened: Default::default() }
+    pub fn new(transaction: ReadTransaction, guard: &Guard) -> Self {
+        Self { transaction, guard: guard.clone(), opened: Default::default() }
     }
 
     fn open(&self, table: Table) -> Result<ReadOnlyTable<Bytes, Bytes>> {
-        let opened = guarded(|| match self.transaction.open_table(definition(table)) {
+        let opened = self.guard().run(|| match self.transaction.open_table(definition(table)) {
             Err(TableError::TableDoesNotExist(_) | TableError::TableTypeMismatch(_)) => Ok(None),
             opened => Ok(Some(opened?)),
         });
@@ -75,32 +77,54 @@ impl Tables for Reading {
     fn table(&self, table: Table) -> Result<&impl ReadableTable<Bytes, Bytes>> {
         self.opened[table as usize].get_or_init(|| self.open(table)).as_ref().map_err(LogError::clone)
     }
+
+    fn guard(&self) -> &Guard {
+        &self.guard
+    }
 }
 
-pub(super) struct Writing<'a>(Vec<redb::Table<'a, Bytes, Bytes>>);
+pub(super) struct Writing<'a> {
+    transaction: &'a WriteTransaction,
+    guard: &'a Guard,
+    /// One is missing only if clearing it failed.
+    tables: Vec<Option<redb::Table<'a, Bytes, Bytes>>>,
+}
 
 impl<'a> Writing<'a> {
-    pub fn new(transaction: &'a WriteTransaction) -> Result<Self, TableError> {
-        Table::ALL.iter().map(|table| transaction.open_table(definition(*table))).collect::<Result<_, _>>().map(Self)
+    pub fn new(transaction: &'a WriteTransaction, guard: &'a Guard) -> Result<Self, TableError> {
+        let tables = Table::ALL.iter().map(|table| transaction.open_table(definition(*table)).map(Some));
+        Ok(Self { transaction, guard, tables: tables.collect::<Result<_, _>>()? })
     }
 }
 
 impl Tables for Writing<'_> {
     fn table(&self, table: Table) -> Result<&impl ReadableTable<Bytes, Bytes>> {
-        Ok(&self.0[table as usize])
+        self.tables[table as usize].as_ref().ok_or(LogError::Closed)
+    }
+
+    fn guard(&self) -> &Guard {
+        self.guard
     }
 }
 
 impl Transaction for Writing<'_> {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
-        guarded(|| Ok(self.0[table as usize].insert(key, value).map(drop)?))
+        let table = self.tables[table as usize].as_mut().ok_or(LogError::Closed)?;
+        self.guard.run(|| Ok(table.insert(key, value).map(drop)?))
     }
 
     fn remove(&mut self, table: Table, key: &[u8]) -> Result<()> {
-        guarded(|| Ok(self.0[table as usize].remove(key).map(drop)?))
+        let table = self.tables[table as usize].as_mut().ok_or(LogError::Closed)?;
+        self.guard.run(|| Ok(table.remove(key).map(drop)?))
     }
 
+    // Removing the rows one by one would trust their order and their count, which may be what is wrong.
     fn clear(&mut self, table: Table) -> Result<()> {
-        guarded(|| Ok(self.0[table as usize].retain(|_, _| false)?))
+        self.tables[table as usize] = None;
+        self.tables[table as usize] = Some(self.guard.run(|| {
+            self.transaction.delete_table(definition(table))?;
+            Ok(self.transaction.open_table(definition(table))?)
+        })?);
+        Ok(())
     }
 }

@@ -65,5 +65,6 @@ async fn a_crashed_ledger_is_read_unchanged_and_can_be_taken_over_meanwhile() {
     }
     let earlier = reader.0.view(&*earlier);
     assert_eq!((earlier.head().unwrap(), earlier.state(1).unwrap()), (4, trip.state));
-    assert_eq!(reader.head().unwrap(), 84);
+    // One record says that the copy was restored.
+    assert_eq!(reader.head().unwrap(), 85);
 }
