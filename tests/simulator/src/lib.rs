@@ -10,6 +10,7 @@ mod dice;
 mod disk;
 pub mod fuzz;
 mod network;
+mod outage;
 mod process;
 mod restore;
 mod scenario;

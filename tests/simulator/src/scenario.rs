@@ -52,7 +52,12 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
             }
             sim.world().heal();
         };
-        if in_time(async { tokio::join!(biased; users, calm) }).await.is_none() {
+        let outages = async {
+            if sim.world().env.dice.percent(25) {
+                sim.disrupt_storage(ledger).await;
+            }
+        };
+        if in_time(async { tokio::join!(biased; users, calm, outages) }).await.is_none() {
             sim.world().breach(Promise::NothingDropped, "a user's call never returned");
         }
         settle::settle(&sim, ledger, mode).await;

@@ -54,6 +54,7 @@ const EXPECTED: &[&str] = &[
     "log: journal left by a crash",
     "log: journal starts another lap",
     "log: read as it was left",
+    "log: reopened after a halt",
     "network: a message goes by HTTP+JSON",
     "process: died while opening",
     "process: killed",
