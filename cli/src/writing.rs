@@ -26,6 +26,9 @@ const GRACE: Duration = Duration::from_secs(2);
 /// How long a command may be silent on a terminal.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// How often a command that waits for the ledger looks whether its holder has begun to serve.
+const KNOCK: Duration = Duration::from_millis(15);
+
 /// Who gives a command and why.
 #[derive(clap::Args, Clone, Default, Serialize)]
 pub struct Author {
@@ -142,7 +145,35 @@ async fn forward(writer: &Client, verb: &str, mut body: Value, cx: &Context) -> 
 }
 
 async fn perform_here(config: &Config, verb: &str, body: Value, cx: &Context) -> Result<Value> {
-    with_ledger(config, cx, async |ledger| Ok(patiently(Client::of(ledger).call(verb, &body), cx).await?)).await
+    match take_ledger(config, cx).await? {
+        Holder::Here(ledger) => {
+            hold(ledger, cx, async |ledger| Ok(patiently(Client::of(ledger).call(verb, &body), cx).await?)).await
+        }
+        Holder::Service(writer) => forward(&writer, verb, body, cx).await,
+    }
+}
+
+/// Who has the ledger.
+pub enum Holder {
+    Here(Ledger),
+    Service(Client),
+}
+
+/// Opens the ledger, unless a service gets there first. One that is starting has the lock before it has its socket.
+pub async fn take_ledger(config: &Config, cx: &Context) -> Result<Holder> {
+    let service = async {
+        loop {
+            time::sleep(KNOCK).await;
+            if let Some(writer) = Client::connect(cx.ledger_dir()).await {
+                return writer;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        ledger = config.builder(cx.ledger_dir())?.actor(user()).on_demand().open() => Ok(Holder::Here(ledger?)),
+        writer = service => Ok(Holder::Service(writer)),
+    }
 }
 
 /// Part of a command's document. Only a service of another release can give one that does not fit.
@@ -163,8 +194,7 @@ fn user() -> String {
 }
 
 /// Holds the ledger for as long as `work` takes, or until Ctrl-C.
-pub async fn with_ledger<T>(config: &Config, cx: &Context, work: impl AsyncFnOnce(&Ledger) -> Result<T>) -> Result<T> {
-    let ledger = config.builder(cx.ledger_dir())?.actor(user()).on_demand().open().await?;
+pub async fn hold<T>(ledger: Ledger, cx: &Context, work: impl AsyncFnOnce(&Ledger) -> Result<T>) -> Result<T> {
     let finish = async {
         let result = work(&ledger).await;
         ledger.shutdown().await;

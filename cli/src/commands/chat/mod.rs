@@ -24,7 +24,7 @@ use crate::{
         turn::{self, Taken},
     },
     suggest,
-    writing::{self, Request},
+    writing::{self, Holder, Request},
 };
 
 /// The commands that can be given as `/name`, without the conversation's id.
@@ -150,13 +150,16 @@ impl Chat<'_> {
         let body = json!({"agent": agent, "text": text, "task": task, "new": new});
         let request = Request::new("send", &self.id, body).opens(task.is_none());
         // Only the process that holds the ledger sees a reply as it arrives.
-        if Client::connect(cx.ledger_dir()).await.is_some() {
+        let holder = match Client::connect(cx.ledger_dir()).await {
+            Some(writer) => Holder::Service(writer),
+            None => writing::take_ledger(&request.config(cx)?, cx).await?,
+        };
+        let Holder::Here(ledger) = holder else {
             let (done, _) = request.perform(cx).await?;
             return self.conclude(&done, &[]);
-        }
-        let config = request.config(cx)?;
+        };
         let mut stream = Stream::new(cx.mask(&self.state()?));
-        let outcome = writing::with_ledger(&config, cx, async |ledger| {
+        let outcome = writing::hold(ledger, cx, async |ledger| {
             let sending = ledger.conversation(&self.id).open().await?.send(agent, text);
             let sending = if new { sending.new_task() } else { task.into_iter().fold(sending, Sending::task) };
             let mut pending = sending.start().await?;

@@ -25,6 +25,31 @@ fn signal(service: &Running, name: &str) {
     assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_command_that_waits_for_the_lock_is_forwarded_once_its_holder_serves() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "");
+    let (ledger, _chat) = sandbox.chat(agent.url()).await;
+    let mut chat = sandbox.spawn(&["chat", "other"]);
+    chat.write("To Porto\n").await;
+    let commands = [chat, sandbox.spawn(&["send", CHAT, AGENT, "To Lisbon"]), sandbox.spawn(&["recover"])];
+    for command in &commands {
+        // It has found no socket by the time that it opens the lock.
+        let is_lock = |file: fs::DirEntry| fs::read_link(file.path()).is_ok_and(|path| path.ends_with("ledger/lock"));
+        let files = || fs::read_dir(format!("/proc/{}/fd", command.id())).unwrap().flatten();
+        eventually(async || files().any(is_lock).then_some(())).await;
+    }
+
+    tokio::spawn(a2a_ledger::console::Console::new(&ledger).socket().unwrap());
+    for command in commands {
+        command.finish().await.exits(0);
+    }
+    assert_eq!(agent.journal().ran.len(), 2);
+    ledger.shutdown().await;
+}
+
 #[tokio::test]
 async fn every_writing_command_reaches_the_service_and_needs_no_configuration() {
     let (agent, sandbox) = (asking("From where?").await, Sandbox::new());
