@@ -37,13 +37,27 @@ impl Cluster {
 
     /// Its port on 127.0.0.1.
     pub fn port(&self) -> u16 {
-        let port = fs::read_to_string(self.dir.join("port")).expect("the cluster has been started");
+        self.noted("port")
+    }
+
+    fn noted(&self, port: &str) -> u16 {
+        let port = fs::read_to_string(self.dir.join(port)).expect("the cluster has been started");
         port.trim().parse().expect("a port")
     }
 
     /// The URL of a ledger that is yet to be made. It ends with its schema's name.
     pub fn new_ledger(&self) -> String {
         format!("postgres://postgres@127.0.0.1:{}/postgres?schema=test_{:x}", self.port(), rand::random::<u64>())
+    }
+
+    /// As [`Self::new_ledger`], through one of the pools that `postgres.sh` describes.
+    pub fn new_pooled_ledger(&self, pool: &str) -> String {
+        self.new_ledger().replace(&format!(":{}/postgres", self.port()), &format!(":{}/{pool}", self.noted("pooler")))
+    }
+
+    /// As [`Self::sql`], through a pool.
+    pub fn pooled_sql(&self, pool: &str, statements: &str) -> String {
+        self.script("pooled", &[pool, statements])
     }
 
     /// Runs statements, and gives what they print.
@@ -54,6 +68,16 @@ impl Cluster {
     /// Stops it as a power cut would, and starts it again.
     pub fn crash(&self) {
         self.script("crash", &[]);
+    }
+
+    /// Stops the server until it is [resumed](Self::resume).
+    pub fn stop(&self) {
+        self.script("halt", &[]);
+    }
+
+    /// Starts a server that was stopped.
+    pub fn resume(&self) {
+        self.script("resume", &[]);
     }
 
     fn command(&self, verb: &str) -> Command {

@@ -23,7 +23,7 @@ pub const CHAT: &str = "chat";
 /// A temporary directory in which the binary finds `./ledger` and `./a2a-ledger.toml`.
 ///
 /// When it is dropped, its ledger is put through [`audit`]. With `A2A_LEDGER_ON_POSTGRES` set, the ledger is in the
-/// shared [`Cluster`] instead, so that the same tests run on both stores.
+/// shared [`Cluster`] instead, so that the same tests run on both stores. Set to `pooled`, it goes through PgBouncer.
 pub struct Sandbox {
     dir: TempDir,
     audited: bool,
@@ -43,7 +43,10 @@ impl Sandbox {
         Self {
             dir: tempfile::Builder::new().prefix("a2a-ledger-test-").tempdir().expect("a temporary directory"),
             audited: true,
-            database: std::env::var_os("A2A_LEDGER_ON_POSTGRES").map(|_| Cluster::shared().new_ledger()),
+            database: std::env::var_os("A2A_LEDGER_ON_POSTGRES").map(|way| match way.to_str() {
+                Some("pooled") => Cluster::shared().new_pooled_ledger("postgres"),
+                _ => Cluster::shared().new_ledger(),
+            }),
         }
     }
 

@@ -1,14 +1,15 @@
 //! What a `postgres://` URL says: where to connect, how, and the ledger's own settings.
 
-use std::{fmt::Write, net::IpAddr, time::Duration};
+use std::{fmt::Write, fs::File, io::Read, net::IpAddr, time::Duration};
 
+use super::tls::Connector as MakeRustlsConnect;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode},
+    config::{ChannelBinding, Host, SslMode},
 };
 
-use super::tls::Connector;
+use super::{connection::Borrowed, error::explain};
 use crate::{
     Tls,
     log::{LogError, Result, place},
@@ -18,11 +19,30 @@ const DEFAULT_SCHEMA: &str = "a2a_ledger";
 const DEFAULT_LEASE: Duration = Duration::from_secs(10);
 /// How long a server may be silent, at the level of TCP, before its connection counts as broken.
 const SILENCE: Duration = Duration::from_secs(15);
+/// Several times the size of a system's whole bundle of authorities.
+const LARGEST_PEM: u64 = 4 << 20;
+/// Parameters that tune another client, and that neither weaken nor strengthen a connection.
+const IGNORED: [&str; 12] = [
+    "client_encoding",
+    "connection_limit",
+    "fallback_application_name",
+    "gsslib",
+    "krbsrvname",
+    "pgbouncer",
+    "pool_timeout",
+    "sslcompression",
+    "sslsni",
+    "statement_cache_size",
+    "supa",
+    "uselibpqcompat",
+];
 
 #[derive(Clone)]
 pub(super) struct Address {
     pub config: Config,
-    pub tls: Connector,
+    pub tls: MakeRustlsConnect,
+    /// Shared by the log and its keys, if they are in one database.
+    pub borrowed: Borrowed,
     pub schema: String,
     pub lease: Duration,
     /// The URL of another database for the keys.
@@ -40,10 +60,11 @@ impl Address {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut plain, mut schema, mut lease) = (format!("{base}?"), DEFAULT_SCHEMA.to_owned(), DEFAULT_LEASE);
         let (mut keys, mut mode, mut authority, mut chain, mut key) = (None, None, None, None, None);
+        let mut binds_channel = false;
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or_else(|| bad("a parameter of the URL has no value"))?;
             let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
-            let file = || std::fs::read(&value).map_err(|error| LogError::io(format_args!("read `{name}`"), error));
+            let file = || pem(name, &value);
             match name {
                 "schema" => schema = value,
                 "lease" => {
@@ -52,7 +73,20 @@ impl Address {
                 }
                 "keys" => keys = Some(value),
                 "sslmode" => mode = Some(value),
-                "sslrootcert" if value == "system" => {}
+                "ssl" if value == "true" => mode = Some("require".to_owned()),
+                "channel_binding" if value == "require" => binds_channel = true,
+                "channel_binding" if matches!(&*value, "prefer" | "disable") => {}
+                "gssencmode" if matches!(&*value, "prefer" | "disable") => {}
+                "gssencmode" => {
+                    return Err(bad("GSSAPI is not supported: remove `gssencmode`, and TLS is used instead"));
+                }
+                "keepalives_count" => drop(write!(plain, "keepalives_retries={value}&")),
+                "target_session_attrs" if value == "primary" => plain.push_str("target_session_attrs=read-write&"),
+                // Nothing older is ever spoken, and the certificate is always verified.
+                "ssl_min_protocol_version" if value == "TLSv1.2" => {}
+                "sslaccept" if value == "strict" => {}
+                _ if IGNORED.contains(&name) => {}
+                "sslrootcert" if value == "system" => drop(mode.get_or_insert_with(|| "require".to_owned())),
                 "sslrootcert" => authority = Some(file()?),
                 "sslcert" => chain = Some(file()?),
                 "sslkey" => key = Some(file()?),
@@ -66,20 +100,30 @@ impl Address {
         }
         let mut config = config(plain.trim_end_matches(['?', '&']))?;
         let secure = match mode.as_deref() {
-            None => authority.is_some() || chain.is_some() || !is_local(&config),
+            None | Some("allow" | "prefer") => {
+                binds_channel || authority.is_some() || chain.is_some() || !is_local(&config)
+            }
             Some("disable") => false,
             Some("require" | "verify-ca" | "verify-full") => true,
-            Some(_) => return Err(bad("`sslmode` must be `verify-full` or `disable`")),
+            Some(_) => {
+                return Err(bad(
+                    "set `sslmode` to `verify-full`, with `sslrootcert=FILE` for a private authority, or to `disable`",
+                ));
+            }
         };
         config.ssl_mode(if secure { SslMode::Require } else { SslMode::Disable });
+        // The certificate is verified, so binding adds little, and it fails behind a proxy that ends TLS.
+        config.channel_binding(if binds_channel { ChannelBinding::Require } else { ChannelBinding::Disable });
         let mut tls = authority.into_iter().fold(Tls::new(), Tls::ca);
         match (chain, key) {
             (Some(chain), Some(key)) => tls = tls.identity(chain, key),
             (None, None) => {}
             _ => return Err(bad("`sslcert` and `sslkey` must be given together")),
         }
-        let tls = Connector::new(tls.client_config(secure).map_err(bad)?);
-        Ok(Self { config, tls, schema, lease, keys, shown: place::shown_url(url) })
+        let mut tls = tls.client_config(secure).map_err(bad)?;
+        tls.alpn_protocols = vec![b"postgresql".to_vec()];
+        let tls = MakeRustlsConnect::new(tls);
+        Ok(Self { config, tls, borrowed: Borrowed::default(), schema, lease, keys, shown: place::shown_url(url) })
     }
 
     /// Where the keys are: in a schema of their own, and in this database unless the URL names another.
@@ -89,8 +133,17 @@ impl Address {
     }
 }
 
+fn pem(parameter: &str, path: &str) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(LARGEST_PEM + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| LogError::io(format_args!("read `{parameter}`"), error))? as u64 > LARGEST_PEM {
+        return Err(bad(format!("the file of `{parameter}` is over {} MiB", LARGEST_PEM >> 20)));
+    }
+    Ok(bytes)
+}
+
 fn config(url: &str) -> Result<Config> {
-    let unusable = |error| bad(format!("the PostgreSQL URL cannot be used: {}", super::connection::explain(&error)));
+    let unusable = |error| bad(format!("the PostgreSQL URL cannot be used: {}", explain(&error)));
     let mut config: Config = url.parse().map_err(unusable)?;
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         return Err(bad("the PostgreSQL URL names no host"));
@@ -136,8 +189,18 @@ mod tests {
     }
 
     #[test]
+    fn no_spelling_of_a_url_reaches_another_machine_in_the_clear() {
+        for query in ["", "sslmode=prefer", "sslmode=allow", "ssl=true", "gssencmode=prefer", "pgbouncer=true"] {
+            let address = Address::parse(&format!("postgres://db.example.org/db?{query}")).unwrap();
+            assert_eq!(address.config.get_ssl_mode(), SslMode::Require, "{query}");
+        }
+    }
+
+    #[test]
     fn a_bad_url_is_refused_without_its_password() {
-        for query in ["schema=a;b", "schema=", "lease=0", "sslmode=prefer", "colour=red", "lease"] {
+        for query in
+            ["schema=a;b", "schema=", "lease=0", "sslmode=no-verify", "gssencmode=require", "colour=red", "lease"]
+        {
             let error = Address::parse(&format!("postgres://app:hunter2@localhost/db?{query}")).err().unwrap();
             assert!(matches!(&error, LogError::BadSetting(why) if !why.contains("hunter2")), "{query}: {error}");
         }

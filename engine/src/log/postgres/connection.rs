@@ -1,122 +1,100 @@
-//! Blocking calls on a connection. The sockets live on a thread of their own, so any thread may call, async or not.
+//! Blocking calls on a connection, to the server itself or to a pooler.
+//!
+//! A pooler may run each transaction in another session, and give that session to another client next. Behind one we
+//! leave nothing in a session: settings last for a transaction, statements have no names, and nothing listens.
 
 use std::{
-    cell::{Cell, RefCell},
     collections::HashMap,
-    error::Error as _,
-    sync::{Arc, OnceLock, mpsc},
-    task::{Context, Poll, Wake, Waker},
-    thread::{self, Thread},
-    time::Duration,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread::{self, ThreadId},
 };
 
-use futures::{FutureExt, future::try_join_all};
-use tokio::runtime;
-use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement, types::FromSql, types::ToSql};
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, join_all},
+};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement, types::FromSql};
 
-use super::address::Address;
+use super::{
+    address::Address,
+    error::classify,
+    params::{Param, Params, typed},
+    sockets::{self, Listener, block_on},
+};
 use crate::log::{LogError, Result};
 
-pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
-/// Given the payload of each notification.
-pub(super) type Listener = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// For a server that accepts a connection and then says nothing.
-const HANDSHAKE: Duration = Duration::from_secs(20);
+pub(super) type Call = (String, Vec<Box<dyn Param>>);
 
 pub(super) struct Connection {
-    client: Client,
-    statements: RefCell<HashMap<String, Statement>>,
-    failed: Cell<bool>,
-    in_transaction: Cell<bool>,
+    client: Arc<Client>,
+    session: Session,
+    failed: AtomicBool,
+    in_transaction: AtomicBool,
+    /// The answer to a rollback that nobody has waited for yet.
+    rollback: Mutex<Option<BoxFuture<'static, Result<(), Error>>>>,
 }
 
-fn sockets() -> Result<&'static runtime::Handle> {
-    static SOCKETS: OnceLock<Result<runtime::Handle>> = OnceLock::new();
-    let start = || {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let (handle, thread) = (runtime.handle().clone(), thread::Builder::new().name("a2a-ledger-sql".to_owned()));
-        thread.spawn(move || runtime.block_on(std::future::pending::<()>())).map(|_| handle)
-    };
-    let started = SOCKETS.get_or_init(|| start().map_err(|error| LogError::io("start the database's thread", error)));
-    started.as_ref().map_err(LogError::clone)
+enum Session {
+    /// Ours for as long as the connection lasts, with the statements that are prepared in it.
+    Own(Mutex<HashMap<String, Statement>>),
+    /// With the statements that give a transaction our settings.
+    Pooled(String),
 }
 
-/// Unlike tokio's, this may be called inside a runtime.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let (mut future, waker) = (std::pin::pin!(future), Waker::from(Arc::new(Unpark(thread::current()))));
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => thread::park(),
-        }
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The server's detail is left out, since it can quote a row.
-pub(super) fn explain(error: &Error) -> String {
-    match (error.as_db_error(), error.source()) {
-        (Some(refusal), _) => refusal.message().to_owned(),
-        (None, Some(cause)) => format!("{error}: {cause}"),
-        (None, None) => error.to_string(),
-    }
+/// Every lookup is by key, and a plan made while a table was small would go on scanning it. The timeouts free the locks
+/// of a process that has frozen, before its leases run out.
+fn settings(address: &Address, local: bool) -> String {
+    let schema = &address.schema;
+    let stall = address.lease.as_millis() / 2;
+    let set = if local { "SET LOCAL" } else { "SET" };
+    format!(
+        "{set} search_path = \"{schema}\"; {set} enable_seqscan = off; {set} jit = off;
+         {set} idle_in_transaction_session_timeout = {stall}; {set} tcp_user_timeout = {stall};
+         SELECT set_config('synchronous_commit', 'on', {local}) WHERE current_setting('synchronous_commit') = 'off'"
+    )
 }
 
-fn classify(error: &Error) -> LogError {
-    // A broken connection, a deadlock, a session ended by the server, too many clients, or a demoted primary.
-    const PASSING: [&str; 6] = ["08", "40", "57P", "25P03", "53300", "25006"];
-    match error.code() {
-        Some(code) if !PASSING.iter().any(|start| code.code().starts_with(start)) => {
-            LogError::io("use PostgreSQL", explain(error))
-        }
-        _ => LogError::Unreachable(explain(error)),
-    }
+/// Whether the session began with our own startup message. A pooler starts sessions itself, and sets the name later.
+fn is_direct(client: &Client, address: &Address) -> Result<bool> {
+    let select = "SELECT setting FROM pg_settings WHERE name = 'application_name' AND source = 'client'";
+    let messages = block_on(client.simple_query(select)).map_err(|error| classify(&error))?;
+    let ours = address.config.get_application_name();
+    Ok(messages.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == ours)))
 }
 
 impl Connection {
     pub fn open(address: &Address, listener: Option<Listener>) -> Result<Self> {
-        let (config, tls, (sender, opened)) = (address.config.clone(), address.tls.clone(), mpsc::channel());
-        sockets()?.spawn(async move {
-            let (client, mut socket) = match tokio::time::timeout(HANDSHAKE, config.connect(tls)).await {
-                Ok(Ok(connected)) => connected,
-                Ok(Err(error)) => return drop(sender.send(Err(classify(&error)))),
-                Err(_) => return,
-            };
-            drop(sender.send(Ok(client)));
-            while let Some(Ok(message)) = std::future::poll_fn(|cx| socket.poll_message(cx)).await {
-                if let (AsyncMessage::Notification(notification), Some(listener)) = (message, &listener) {
-                    listener(notification.payload());
-                }
-            }
-        });
-        let client = opened.recv().map_err(|_| LogError::Unreachable("the server did not answer".to_owned()))??;
-        let connection =
-            Self { client, statements: RefCell::default(), failed: false.into(), in_transaction: false.into() };
-        // Every lookup is by key, and a plan made while a table was small would go on scanning it. The timeouts free
-        // the locks of a process that has frozen, before its leases run out.
-        let (schema, stall) = (&address.schema, address.lease.as_millis() / 2);
-        connection.run(&format!(
-            "SET search_path = \"{schema}\"; SET enable_seqscan = off; SET jit = off;
-             SET default_transaction_isolation = 'read committed';
-             SET idle_in_transaction_session_timeout = {stall}; SET tcp_user_timeout = {stall};
-             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-        ))?;
-        Ok(connection)
+        let client = sockets::connect(address, listener)?;
+        let session = if is_direct(&client, address)? {
+            let settings =
+                format!("SET default_transaction_isolation = 'read committed'; {}", settings(address, false));
+            block_on(client.batch_execute(&settings)).map_err(|error| classify(&error))?;
+            Session::Own(Mutex::default())
+        } else {
+            Session::Pooled(settings(address, true))
+        };
+        let client = Arc::new(client);
+        Ok(Self { client, session, failed: false.into(), in_transaction: false.into(), rollback: Mutex::default() })
+    }
+
+    pub fn is_pooled(&self) -> bool {
+        matches!(self.session, Session::Pooled(_))
     }
 
     /// Runs statements that have no parameters.
     pub fn run(&self, sql: &str) -> Result<()> {
-        self.wait(self.client.batch_execute(sql))
+        self.wait(vec![self.batch(sql)]).map(drop)
     }
 
     pub fn query(&self, sql: &str, params: Params) -> Result<Vec<Row>> {
-        self.wait(self.client.query(&self.prepare(sql)?, params))
+        self.wait(vec![self.call(sql, params)?])
     }
 
     /// The first column of the first row.
@@ -125,50 +103,124 @@ impl Connection {
     }
 
     /// Sends several statements before it waits for any.
-    pub fn pipeline(&self, calls: &[(String, Vec<Box<dyn ToSql + Sync>>)]) -> Result<()> {
-        let statements = calls.iter().map(|(sql, _)| self.prepare(sql)).collect::<Result<Vec<_>>>()?;
+    pub fn pipeline(&self, calls: &[Call]) -> Result<()> {
         let params: Vec<Vec<_>> = calls.iter().map(|(_, params)| params.iter().map(Box::as_ref).collect()).collect();
-        let calls = statements.iter().zip(&params).map(|(statement, params)| self.client.execute(statement, params));
-        self.wait(try_join_all(calls)).map(drop)
+        let calls = calls.iter().zip(&params).map(|((sql, _), params)| self.call(sql, params));
+        self.wait(calls.collect::<Result<_>>()?).map(drop)
     }
 
-    /// Runs `sql`, which begins a transaction.
-    pub fn begin(&self, sql: &str) -> Result<()> {
-        self.in_transaction.set(true);
-        self.run(sql)
+    /// Begins a transaction that may write, and runs `first` in it.
+    pub fn begin(&self, first: &str) -> Result<()> {
+        self.in_transaction.store(true, Relaxed);
+        self.run(&self.opening("READ COMMITTED", first))
+    }
+
+    /// Begins a snapshot. It holds no lock that a writer needs, so it may rest for as long as its reader likes.
+    pub fn begin_snapshot(&self) -> Result<()> {
+        self.in_transaction.store(true, Relaxed);
+        self.run(&self.opening("REPEATABLE READ READ ONLY", "SET LOCAL idle_in_transaction_session_timeout = 0"))
     }
 
     pub fn commit(&self) -> Result<()> {
         // After a failed statement the server answers COMMIT by rolling back, and calls that a success.
-        if self.failed.get() {
+        if self.failed.load(Relaxed) {
             return Err(LogError::Unreachable("a statement of the transaction failed".to_owned()));
         }
-        self.in_transaction.set(false);
-        self.run("COMMIT")
+        let committed = self.run("COMMIT");
+        self.in_transaction.store(false, Relaxed);
+        committed
     }
 
     /// Ends any transaction that was left open, without waiting for the server's answer.
     pub fn reset(&self) {
-        if self.in_transaction.take() {
-            drop(self.client.batch_execute("ROLLBACK").now_or_never());
+        if self.in_transaction.swap(false, Relaxed) {
+            let client = self.client.clone();
+            let mut rollback = async move { client.batch_execute("ROLLBACK").await }.boxed();
+            let is_pending = (&mut rollback).now_or_never().is_none();
+            *lock(&self.rollback) = (is_pending && self.is_pooled()).then_some(rollback);
         }
     }
 
     pub fn is_usable(&self) -> bool {
-        !self.failed.get() && !self.client.is_closed()
+        !self.failed.load(Relaxed) && !self.client.is_closed()
     }
 
-    fn prepare(&self, sql: &str) -> Result<Statement> {
-        if let Some(statement) = self.statements.borrow().get(sql) {
-            return Ok(statement.clone());
+    fn opening(&self, isolation: &str, first: &str) -> String {
+        let settings = if let Session::Pooled(settings) = &self.session { settings } else { "" };
+        format!("BEGIN ISOLATION LEVEL {isolation}; {settings}; {first}")
+    }
+
+    fn batch<'a>(&'a self, sql: &'a str) -> Sent<'a> {
+        self.client.batch_execute(sql).map_ok(|()| Vec::new()).boxed()
+    }
+
+    fn call<'a>(&'a self, sql: &'a str, params: Params<'a>) -> Result<Sent<'a>> {
+        let params = typed(params);
+        let Session::Own(statements) = &self.session else {
+            return Ok(async move { self.client.query_typed(sql, &params).await }.boxed());
+        };
+        let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
+        let known = lock(statements).get(sql).cloned();
+        let statement = match known {
+            Some(statement) => statement,
+            None => {
+                let statement = self.checked(block_on(self.client.prepare_typed(sql, &types)))?;
+                lock(statements).insert(sql.to_owned(), statement.clone());
+                statement
+            }
+        };
+        Ok(async move { self.client.query(&statement, &values).await }.boxed())
+    }
+
+    /// Sends the calls together, and gives their rows or the first error.
+    fn wait(&self, calls: Vec<Sent<'_>>) -> Result<Vec<Row>> {
+        // A pooler gives the session away when a transaction ends, so nothing may be sent behind that end.
+        if let Some(rollback) = lock(&self.rollback).take() {
+            self.checked(block_on(rollback))?;
         }
-        let statement = self.wait(self.client.prepare(sql))?;
-        self.statements.borrow_mut().insert(sql.to_owned(), statement.clone());
-        Ok(statement)
+        let needs_settings = self.is_pooled() && !self.in_transaction.load(Relaxed);
+        let opening = needs_settings.then(|| self.opening("READ COMMITTED", ""));
+        let begin = opening.as_deref().map(|opening| self.batch(opening));
+        let commit = needs_settings.then(|| self.batch("COMMIT"));
+        let calls = calls.into_iter().map(|call| call as Sent<'_>);
+        let results = block_on(join_all(begin.into_iter().chain(calls).chain(commit)));
+        let rows = self.checked(results.into_iter().collect::<Result<Vec<_>, _>>())?;
+        Ok(rows.into_iter().flatten().collect())
     }
 
-    fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
-        block_on(call).map_err(|error| classify(&error)).inspect_err(|_| self.failed.set(true))
+    fn checked<T>(&self, result: Result<T, Error>) -> Result<T> {
+        result.map_err(|error| classify(&error)).inspect_err(|_| self.failed.store(true, Relaxed))
+    }
+}
+
+/// A call that is sent when it is first polled.
+type Sent<'a> = BoxFuture<'a, Result<Vec<Row>, Error>>;
+
+/// The pooled connections to one database that each thread has borrowed.
+///
+/// A pooler has few sessions. If every one is in a transaction whose thread waits for another session, none moves. So
+/// a thread that is in a transaction reads through that.
+#[derive(Clone, Default)]
+pub(super) struct Borrowed(Arc<Mutex<Vec<Loan>>>);
+
+type Loan = (ThreadId, Arc<Connection>);
+
+impl Borrowed {
+    pub fn add(&self, connection: &Arc<Connection>) {
+        if connection.is_pooled() {
+            lock(&self.0).push((thread::current().id(), connection.clone()));
+        }
+    }
+
+    pub fn remove(&self, connection: &Arc<Connection>) {
+        lock(&self.0).retain(|(_, other)| !Arc::ptr_eq(other, connection));
+    }
+
+    pub fn in_transaction(&self) -> Option<Arc<Connection>> {
+        let this = thread::current().id();
+        let borrowed = lock(&self.0);
+        let found = borrowed.iter().rfind(|(thread, it)| *thread == this && it.in_transaction.load(Relaxed));
+        found.map(|(_, connection)| connection.clone())
     }
 }
 

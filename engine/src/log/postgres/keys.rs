@@ -166,8 +166,9 @@ impl KeyStore for Keys {
         if let Some(key) = self.fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&stream) {
             return Ok(key);
         }
-        let select = "SELECT key FROM keys WHERE stream = $1";
-        let stored: Option<Vec<u8>> = self.pool.with(|sql| sql.value(select, &[&stream.cast_signed()]))?;
+        let select = format!("SELECT key FROM \"{}\".keys WHERE stream = $1", self.pool.address.schema);
+        let rows = self.pool.read(&select, &[&stream.cast_signed()])?;
+        let stored: Option<Vec<u8>> = rows.first().map(|row| column(row, 0)).transpose()?;
         if stored.as_ref().is_some_and(|stored| *stored == self.secrets.tombstone(stream)) {
             return Err(LogError::Erased);
         }
@@ -179,7 +180,7 @@ impl KeyStore for Keys {
     fn provide(&self, count: u64, entropy: &mut Entropy) -> Result<Range<u64>> {
         let keys: Vec<_> = (0..count).map(|_| Some(Key::new(entropy.bytes()))).collect();
         let first = self.pool.with(|sql| {
-            sql.begin("BEGIN")?;
+            sql.begin("")?;
             let advance = "UPDATE secrets SET last_stream = last_stream + $1 RETURNING last_stream - $1 + 1";
             let first = sql.value(advance, &[&count.cast_signed()])?.map(i64::cast_unsigned).ok_or(LogError::NoKeys)?;
             self.store(&sql, first, &keys, entropy)?;
@@ -196,6 +197,15 @@ impl KeyStore for Keys {
         }
         let tombstones: Vec<_> = streams.iter().map(|stream| self.secrets.tombstone(*stream).to_vec()).collect();
         let streams: Vec<_> = streams.iter().copied().map(u64::cast_signed).collect();
+        // Most calls only make sure of an earlier erasure, and come from inside a transaction.
+        let whole = format!(
+            "SELECT FROM \"{}\".keys JOIN unnest($1::bigint[], $2::bytea[]) AS it (stream, key) USING (stream)
+             WHERE keys.key <> it.key LIMIT 1",
+            self.pool.address.schema
+        );
+        if self.pool.read(&whole, &[&streams, &tombstones])?.is_empty() {
+            return Ok(());
+        }
         let update = "UPDATE keys SET key = it.key FROM unnest($1::bigint[], $2::bytea[]) AS it (stream, key)
             WHERE keys.stream = it.stream AND keys.key <> it.key";
         self.pool.with(|sql| sql.query(update, &[&streams, &tombstones])).map(drop)

@@ -2,10 +2,13 @@
 
 mod address;
 mod connection;
+mod error;
 mod keys;
+mod params;
 mod pool;
 mod presence;
 mod schema;
+mod sockets;
 mod store;
 mod tables;
 mod tls;

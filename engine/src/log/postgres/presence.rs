@@ -13,13 +13,16 @@ use tokio::sync::watch;
 
 use super::{
     address::Address,
-    connection::{Connection, Listener, column},
+    connection::{Connection, column},
+    sockets::Listener,
     tables::key,
 };
 use crate::log::{LogError, Result, index::Tail, keys::Name, replicas::advance};
 
 /// How often the log is asked for news, in case a notification was lost.
 const POLL: Duration = Duration::from_millis(250);
+/// The same behind a pooler, where no notification comes.
+const POOLED_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Presence {
     pub id: i64,
@@ -113,7 +116,11 @@ impl Presence {
             });
             connection = round.inspect_err(|error| tracing::debug!(%error, "the leases could not be renewed")).ok();
             if rung.try_recv().is_err() && !self.has_left() {
-                thread::park_timeout(POLL);
+                thread::park_timeout(if connection.as_ref().is_some_and(Connection::is_pooled) {
+                    POOLED_POLL
+                } else {
+                    POLL
+                });
                 let _ = rung.try_recv();
             }
         }
@@ -123,7 +130,10 @@ impl Presence {
 
     fn listen(&self, listener: &Listener) -> Result<Connection> {
         let sql = Connection::open(&self.address, Some(listener.clone()))?;
-        sql.run(&format!("LISTEN \"{}\"", self.address.schema)).map(|()| sql)
+        if !sql.is_pooled() {
+            sql.run(&format!("LISTEN \"{}\"", self.address.schema))?;
+        }
+        Ok(sql)
     }
 
     fn renew(&self, sql: &Connection) -> Result<()> {

@@ -45,7 +45,7 @@ pub(super) fn migrate(sql: &Connection, schema: &str, migrations: &[&str]) -> Re
     if version(sql, schema, migrations)? == migrations.len() {
         return Ok(());
     }
-    sql.begin(&format!("BEGIN; SELECT pg_advisory_xact_lock(hashtext('a2a-ledger'), hashtext('{schema}'))"))?;
+    sql.begin(&format!("SELECT pg_advisory_xact_lock(hashtext('a2a-ledger'), hashtext('{schema}'))"))?;
     let done = version(sql, schema, migrations)?;
     // IF NOT EXISTS would need the right to create schemas even where an administrator has made this one.
     if sql.value::<bool>("SELECT true FROM pg_namespace WHERE nspname = $1::text", &[&schema])?.is_none() {

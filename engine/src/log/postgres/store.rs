@@ -9,11 +9,11 @@ use tokio::sync::watch;
 
 use super::{
     address::Address,
-    connection::column,
+    connection::{Call, column},
     pool::Pool,
     presence::Presence,
     schema,
-    tables::{self, Call, LEASE, Tables},
+    tables::{self, LEASE, Tables},
 };
 use crate::log::{
     LogError, Result,
@@ -64,10 +64,7 @@ impl Postgres {
 impl Store for Postgres {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
         self.readers.with(|sql| {
-            // A snapshot holds no lock that a writer needs, so it may rest for as long as its reader likes.
-            sql.begin(
-                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0",
-            )?;
+            sql.begin_snapshot()?;
             Ok(Box::new(Tables::new(sql, self.presence.id)) as Box<dyn Snapshot>)
         })
     }
@@ -78,7 +75,7 @@ impl Store for Postgres {
         }
         let (id, serial, mut in_doubt) = (self.presence.id, self.serial.fetch_add(1, Ordering::Relaxed) + 1, false);
         self.writer.with(|sql| {
-            sql.begin("BEGIN; SELECT FROM write_lock FOR UPDATE")?;
+            sql.begin("SELECT FROM write_lock FOR UPDATE")?;
             // We have the lock, so the transaction whose connection broke has ended one way or the other.
             if in_doubt && sql.value("SELECT serial FROM commits WHERE replica = $1", &[&id])? == Some(serial) {
                 return Ok(());

@@ -7,9 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio_postgres::types::ToSql;
-
-use super::{connection::column, pool::Lent};
+use super::{
+    connection::{Call, column},
+    pool::Lent,
+};
 use crate::log::{
     Result,
     replicas::Lease,
@@ -22,7 +23,6 @@ const HELD_TIME: Duration = Duration::from_millis(250);
 /// How many records are read at once, when they are read in order.
 const STRETCH: u64 = 64;
 
-pub(super) type Call = (String, Vec<Box<dyn ToSql + Sync>>);
 /// None is a row that is not there.
 type Rows = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 

@@ -1,9 +1,12 @@
 //! What only PostgreSQL has. `tests/external.sh` also runs the other modules' tests on it.
 
 mod migration;
+mod outages;
+mod pooler;
 mod replicas;
 mod storage;
 mod storm;
+mod urls;
 
 use a2a_ledger::testing::{Gate, Steps, TestAgent};
 

@@ -1,0 +1,28 @@
+//! A statement's parameters. Each names its type, so a statement can be run without being prepared first.
+
+use tokio_postgres::types::{ToSql, Type};
+
+pub(super) type Params<'a> = &'a [&'a dyn Param];
+
+pub(super) trait Param: ToSql + Sync {
+    fn sql_type(&self) -> Type;
+}
+
+macro_rules! params {
+    ($($rust:ty => $sql:ident),*) => {
+        $(impl Param for $rust {
+            fn sql_type(&self) -> Type {
+                Type::$sql
+            }
+        })*
+    };
+}
+
+params!(
+    bool => BOOL, i64 => INT8, f64 => FLOAT8, &str => TEXT, String => TEXT, &[u8] => BYTEA, Vec<u8> => BYTEA,
+    Vec<Vec<u8>> => BYTEA_ARRAY, Vec<i64> => INT8_ARRAY, Vec<Option<i64>> => INT8_ARRAY
+);
+
+pub(super) fn typed<'a>(params: Params<'a>) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+    params.iter().map(|param| (*param as _, param.sql_type())).collect()
+}
