@@ -10,7 +10,7 @@
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
 #
 # Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
-# Chromium is the exception: it is the system's own.
+# Chromium and nginx are exceptions: they are the system's own.
 set -eu
 cd "$(dirname "$0")/.."
 agents=$PWD/tests/agents
@@ -19,13 +19,21 @@ A2A_LEDGER_EXTERNAL=$(cd "$A2A_LEDGER_EXTERNAL" && pwd)
 export A2A_LEDGER_EXTERNAL
 external=$A2A_LEDGER_EXTERNAL
 
-# A copy of the list, made last, marks an installation as complete.
+frameworks='adk agno_os aws_strands langgraph_dev ms_agent pydanticai'
+
+# Installs the list $2 under the name $1. A copy of the list, made last, marks an installation as complete.
 install_python() {
-    list=$agents/requirements-$1.txt
+    list=$2
     cmp -s "$list" "$external/$1/installed" && return
     echo "Installing $1"
-    python3 -m venv "$external/$1"
-    "$external/$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$list"
+    if [ "$1" = lint ]; then
+        python3 -m venv "$external/$1"
+        "$external/$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$list"
+    else
+        # uv, which comes with the linters, is many times quicker than pip.
+        python3 -m venv --without-pip "$external/$1"
+        "$external/lint/bin/uv" pip install --quiet --python "$external/$1/bin/python" --requirement "$list"
+    fi
     cp "$list" "$external/$1/installed"
 }
 
@@ -39,25 +47,40 @@ install_node() {
     cp "$2/package-lock.json" "$external/$1/installed"
 }
 
-# $CHROMIUM, or one on the PATH. Only root on a system with apt gets one installed, as in a fresh container.
+# Only root on a system with apt gets packages installed, as in a fresh container. Anyone else is told $1.
+install_debian() {
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        echo "$1" >&2
+        exit 1
+    fi
+    shift
+    echo "Installing $*"
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
+# $CHROMIUM, or one on the PATH.
 find_chromium() {
     for name in "${CHROMIUM:-chromium}" chromium-browser google-chrome; do
         CHROMIUM=$(command -v "$name") && export CHROMIUM && return
     done
-    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
-        echo "The console's test needs Chromium. Install it, or set CHROMIUM to its path." >&2
-        exit 1
-    fi
-    echo "Installing chromium"
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+    install_debian "The console's test needs Chromium. Install it, or set CHROMIUM to its path." \
+        chromium fonts-dejavu-core
     CHROMIUM=$(command -v chromium)
     export CHROMIUM
 }
 
+find_nginx() {
+    PATH=$PATH:/usr/sbin
+    command -v nginx >/dev/null || install_debian "The proxy's tests need nginx. Install it." nginx-light
+}
+
 install_all() {
-    for name in python-v1 python-v03 a2akit lint; do
-        install_python "$name"
+    for name in lint python-v1 python-v03 a2akit; do
+        install_python "$name" "$agents/requirements-$name.txt"
+    done
+    for name in $frameworks; do
+        install_python "$name" "$agents/frameworks/requirements-$name.txt"
     done
     install_node node "$agents"
     install_node browser tests/browser
@@ -79,6 +102,9 @@ lint() {
     check_types python-v1 python_client.py
     check_types python-v03 python_v03.py
     check_types a2akit a2akit_agent.py
+    for name in $frameworks; do
+        check_types "$name" "frameworks/$name.py"
+    done
     # The peers' own libraries are large, and are installed only to benchmark.
     "$external/lint/bin/mypy" --strict --cache-dir "$external/lint/mypy" --ignore-missing-imports \
         --allow-untyped-decorators --no-warn-return-any benches/peers
@@ -117,6 +143,7 @@ test_postgres() {
 install_programs() {
     tests/postgres.sh install
     find_chromium
+    find_nginx
     cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
 }
 

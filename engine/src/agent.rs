@@ -1,6 +1,7 @@
 //! How to reach an agent, and how far to trust it.
 
 mod credentials;
+mod headers;
 mod limits;
 mod tls;
 
@@ -8,10 +9,11 @@ use std::time::Duration;
 
 pub use credentials::{CredentialSource, Credentials, OAuth2, Principal};
 pub(crate) use credentials::{Key, Scheme};
+pub(crate) use headers::{check_extension, check_headers};
 pub use limits::Limits;
 pub use tls::Tls;
 
-use crate::projections::{Binding, ContextIds, ContextScope, OnDoubt, Policy};
+use crate::projections::{Binding, ContextIds, ContextScope, Headers, OnDoubt, Policy, SummaryForm};
 
 /// The settings for one agent. Only its URL is required.
 ///
@@ -45,6 +47,7 @@ pub(crate) struct Connection {
     pub(crate) tls: Tls,
     pub(crate) limits: Limits,
     pub(crate) extensions: Vec<String>,
+    pub(crate) headers: Headers,
 }
 
 impl Agent {
@@ -61,6 +64,7 @@ impl Agent {
             tls: Tls::default(),
             limits: Limits::default(),
             extensions: Vec::new(),
+            headers: Headers::new(),
         };
         Self { connection, policy: Policy::DEFAULT, max_in_flight: 256 }
     }
@@ -77,7 +81,8 @@ impl Agent {
         self
     }
 
-    /// How long one call may take, and how long a stream may stay silent. The default is 30 seconds.
+    /// How long one call may take, and how long a stream may be silent before its task is polled too. The default is
+    /// 30 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         // Deadlines are sums, which must not overflow.
         self.connection.timeout = timeout.min(Duration::from_secs(365 * 24 * 3600));
@@ -113,12 +118,41 @@ impl Agent {
     /// Bounds what is sent to the agent and read from it.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.connection.limits = limits;
+        self.policy.turn_limit = limits.turn as u64;
+        self.policy.artifact_limit = limits.artifact as u64;
         self
     }
 
-    /// Activates an A2A extension. Nothing is sent to an agent that requires one which is not named here.
+    /// Sends a header with every call. It is recorded, guarded and shown by `told`, so give a secret as
+    /// [credentials](Self::credentials) instead.
+    pub fn header(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
+        self.connection.headers.insert(name.as_ref().to_ascii_lowercase(), value.into());
+        self.policy.headers.clone_from(&self.connection.headers);
+        self
+    }
+
+    /// Sends a header of this name whose value, a UUID, stays the same through one context from its first call on.
+    pub fn context_header(mut self, name: impl AsRef<str>) -> Self {
+        self.policy.context_header = Some(name.as_ref().to_ascii_lowercase());
+        self
+    }
+
+    /// The form of the summary of facts. The default is text, which every framework hands to its model.
+    pub fn summary(mut self, form: SummaryForm) -> Self {
+        self.policy.summary = form;
+        self
+    }
+
+    /// How long a turn may show no sign of life before it is put in the inbox. The default is 15 minutes.
+    pub fn stall_after(mut self, silence: Duration) -> Self {
+        self.policy.stall_after = silence;
+        self
+    }
+
+    /// Activates an A2A extension for every message. Nothing is sent to an agent that requires one not named here.
     pub fn extension(mut self, uri: impl Into<String>) -> Self {
         self.connection.extensions.push(uri.into());
+        self.policy.extensions.clone_from(&self.connection.extensions);
         self
     }
 
@@ -134,9 +168,11 @@ impl Agent {
         self
     }
 
-    /// How many times to try a message that provably did not run. The default is 5, and the least is 1.
+    /// How many times to try a message that provably did not run, before it ends unsent. The least is 1.
+    ///
+    /// By default it is tried until it goes or the conversation ends, and is put in the inbox after two minutes.
     pub fn attempts(mut self, attempts: u32) -> Self {
-        self.policy.attempts = attempts.max(1);
+        self.policy.attempts = Some(attempts.max(1));
         self
     }
 
@@ -165,9 +201,18 @@ impl Agent {
     }
 
     /// How many calls to this agent may be in flight at once. The default is 256, and the least is 1.
+    ///
+    /// A third of them may be streams. The tasks beyond that are polled.
     pub fn max_in_flight(mut self, calls: usize) -> Self {
         self.max_in_flight = calls.clamp(1, tokio::sync::Semaphore::MAX_PERMITS);
         self
+    }
+
+    /// What is wrong with its headers or extensions, if anything is.
+    pub(crate) fn check_extras(&self) -> Result<(), String> {
+        check_headers(&self.connection.headers)?;
+        check_headers(&self.policy.context_header.iter().map(|name| (name.clone(), String::new())).collect())?;
+        self.connection.extensions.iter().try_for_each(|uri| check_extension(uri))
     }
 }
 

@@ -13,7 +13,7 @@
 //!
 //! match trip.send("flights", "To Lisbon on 12 March").key("outbound").await? {
 //!     Outcome::Question(question) => drop(trip.answer(&question, "Berlin").await?),
-//!     Outcome::Completed(task) => println!("{:?}", task.artifacts()),
+//!     Outcome::Completed(task) => println!("{}", task.text().unwrap_or("Done")),
 //!     Outcome::Escalated(escalation) => println!("a person must look: {}", escalation.reason()),
 //!     other => println!("the turn ended {}", other.turn().state),
 //! }
@@ -79,8 +79,8 @@ pub use a2a::{AgentCheck, Recoverability, RemoteMessage, RemoteTask};
 pub use a2a_ledger_projections as projections;
 pub use a2a_ledger_projections::{
     AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
-    ConversationState, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route, Status,
-    TaskId, TaskState, Timestamp, TurnNumber, TurnState,
+    ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
+    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState,
 };
 pub use agent::{Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, Tls};
 pub use api::{

@@ -87,16 +87,19 @@ pub async fn observe(agent: &Agent, transport: Arc<dyn Transport>) -> Vec<Input>
         task: None,
         references: &[],
         parts: vec![&part],
+        extras: &Default::default(),
+        streams: true,
         push: None,
     };
     let request = match client.route(&call).await.and_then(|located| client.encode(&located.route, &message)) {
         Ok(request) => request,
         Err(failure) => return vec![Input::Failed { turn, failure }],
     };
-    let (reply, mut feed) = match client.send(request, &call).await.value {
+    let (reply, mut feed) = match client.send(request, &call, false).await.value {
         Ok(replied) => replied,
         Err(failure) => {
-            let sought = Sought { message_id, task: None, context: None, first_sent: Timestamp::default() };
+            let sought =
+                Sought { message_id, task: None, context: None, first_sent: Timestamp::default(), exhaustive: true };
             let finding = client.search(&sought, &call).await.value;
             return vec![
                 Input::Failed { turn, failure },

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, Budget, Disclosure, FactName, Part, QuestionId, Release, Seed, Source, Status, TaskId,
-    TaskReport, TurnNumber, hosted::HostCommand, is_default, time,
+    AgentName, ArtifactRef, Budget, Disclosure, Extras, FactName, Part, QuestionId, Release, Seed, Source, Status,
+    TaskId, TaskReport, TurnNumber, hosted::HostCommand, is_default, time,
 };
 
 /// A command, with who gave it and why.
@@ -100,6 +100,29 @@ pub struct Draft {
     /// Set when `parts` is a placeholder for a secret: the facts that the secret spelled out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub concealed: Option<Vec<Disclosure>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extras: Extras,
+    /// A yes or a no to a request to run a tool, in place of parts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confirm: Option<bool>,
+    /// Whether the caller is about to leave, so that no stream should be opened for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detached: bool,
+}
+
+impl Draft {
+    /// A message of these parts and nothing else.
+    pub fn new(target: Target, parts: Vec<Part>) -> Self {
+        Self {
+            target,
+            parts,
+            artifacts: Vec::new(),
+            concealed: None,
+            extras: Extras::default(),
+            confirm: None,
+            detached: false,
+        }
+    }
 }
 
 /// Where the caller wants a message to go.

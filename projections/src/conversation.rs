@@ -183,9 +183,11 @@ impl ConversationState {
     /// Whether the engine may have something to do here before the deadline, with no word from a caller.
     pub fn is_busy(&self) -> bool {
         let moving = |turn: &Turn| match turn.phase {
-            Phase::Queued { .. } => turn.escalation.is_none(),
+            Phase::Queued { .. } => turn.is_free_to_leave(),
             Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
-            Phase::Lost | Phase::Settled(_) => false,
+            // The limit may have been raised by the time that it is next loaded.
+            Phase::Settled(_) => turn.omissions().next().is_some(),
+            Phase::Lost => false,
         };
         let unattended = |task: &Task| {
             self.is_open() && (self.is_watched(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))

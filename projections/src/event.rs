@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, Aim, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, FactName,
-    Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source, Status,
-    TaskId, TaskState, Timestamp, TurnNumber, Usage, hosted::HostEvent, is_default, spelled,
+    AgentName, Aim, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, Extras,
+    FactName, Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source,
+    Status, TaskId, TaskState, Timestamp, TurnNumber, Usage, hosted::HostEvent, is_default, spelled,
 };
 
 /// One thing that happened in a conversation.
@@ -75,7 +75,15 @@ pub enum Event {
         /// The parts are a placeholder.
         #[serde(default, skip_serializing_if = "is_default")]
         secret: bool,
+        /// The caller's metadata, headers, extensions and accepted media types.
+        #[serde(default, skip_serializing_if = "is_default")]
+        extras: Extras,
+        /// It is to be sent without a stream, where the agent allows.
+        #[serde(default, skip_serializing_if = "is_default")]
+        detached: bool,
     },
+    /// A person has queued again a turn that was not sent.
+    TurnReopened { turn: TurnNumber },
     /// The message is fixed. Every attempt sends exactly this.
     #[doc(hidden)]
     TurnAddressed { turn: TurnNumber, envelope: Envelope },
@@ -112,6 +120,14 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         error: Option<String>,
     },
+    /// The task's history shows that the agent said this in answer to the turn.
+    HistoryRead { turn: TurnNumber, parts: Vec<Part> },
+    /// The task's history holds other messages and not the turn's, so its delivery is only possible.
+    DeliveryDoubted { turn: TurnNumber },
+    /// Some of the agent's answer is missing for this reason, or with None, no longer is.
+    GapNoted { turn: TurnNumber, why: Option<String> },
+    /// An artifact that was too large to keep has been read again, under a higher limit.
+    ArtifactFetched { turn: TurnNumber, artifact: Artifact },
     /// The agent says that the turn used this many more tokens.
     TokensReported { turn: TurnNumber, usage: Usage },
     /// The turn waits for a person, for this reason in place of any earlier one.

@@ -1,9 +1,18 @@
 //! Applies events. It never judges them, so a rule tightened tomorrow cannot break a log written today.
 
+use serde_json::Value;
+
 use crate::{
-    Aim, Anomaly, Attempt, Cancel, Context, ConversationState, Ending, Escalation, Event, FactVersion, KeyUse, Origin,
-    Phase, Question, QuestionId, Record, RefusedMessage, Task, TaskId, TaskState, Timestamp, Turn, TurnNumber,
+    Aim, Anomaly, Artifact, Attempt, Cancel, Context, ConversationState, Ending, Escalation, Event, FactVersion, Heard,
+    KeyUse, Origin, Part, Phase, Question, QuestionId, Record, RefusedMessage, Task, TaskId, TaskState, Timestamp,
+    Turn, TurnNumber,
 };
+
+/// What a part, a status and an artifact take beside their content: their framing on the wire and in a record, and
+/// for an artifact, its place in the task's list.
+const PART_WEIGHT: u64 = 256;
+const STATUS_WEIGHT: u64 = 256;
+const ARTIFACT_WEIGHT: u64 = 2048;
 
 /// An event names a turn, task or question that the events before it never made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -63,7 +72,18 @@ impl ConversationState {
             }
             Event::MessageRefused { agent, facts } => self.refused.push(RefusedMessage { agent, facts, at: now }),
 
-            Event::TurnAccepted { turn, agent, message_id, origin, aim, parts, disclosures, secret } => {
+            Event::TurnAccepted {
+                turn,
+                agent,
+                message_id,
+                origin,
+                aim,
+                parts,
+                disclosures,
+                secret,
+                extras,
+                detached,
+            } => {
                 self.accept(Turn {
                     number: turn,
                     agent,
@@ -72,6 +92,8 @@ impl ConversationState {
                     origin,
                     aim,
                     parts,
+                    extras,
+                    detached,
                     secret,
                     disclosures,
                     envelope: None,
@@ -80,11 +102,13 @@ impl ConversationState {
                     address_guessed: false,
                     presumed: Vec::new(),
                     attempts: Vec::new(),
+                    attempts_written_off: 0,
                     phase: Phase::Queued { not_before: Timestamp::default() },
                     confirmed: false,
                     taken_up: false,
                     task: None,
                     question: None,
+                    heard: Heard::default(),
                     reply: Vec::new(),
                     artifacts: Vec::new(),
                     error: None,
@@ -93,6 +117,7 @@ impl ConversationState {
                     next: None,
                 })?;
             }
+            Event::TurnReopened { turn } => self.reopen(turn)?,
             Event::TurnAddressed { turn: number, envelope } => {
                 if let Some(question) = envelope.answers {
                     self.questions.get_mut(question.index())?.answered_by = Some(number);
@@ -106,14 +131,13 @@ impl ConversationState {
             }
             Event::AttemptStarted { turn } => {
                 let turn = self.turns.get_mut(turn.index())?;
-                let endpoint = self.threads.get(&turn.agent)?.route.as_ref().map(|route| route.endpoint.clone());
-                turn.attempts.push(Attempt { at: now, endpoint, failure: None });
+                turn.attempts.push(Attempt::new(now, self.threads.get(&turn.agent)?.route.as_ref()));
                 turn.phase = Phase::Sending;
             }
             Event::AttemptFailed { turn, failure } => {
                 let turn = self.turn_mut(turn)?;
                 if turn.phase != Phase::Sending {
-                    turn.attempts.push(Attempt { at: now, endpoint: None, failure: None });
+                    turn.attempts.push(Attempt::new(now, None));
                 }
                 turn.attempts.last_mut()?.failure = Some(failure);
             }
@@ -131,6 +155,7 @@ impl ConversationState {
                 turn.question = met;
                 (turn.phase, turn.confirmed, turn.task) = (Phase::Following, confirmed, Some(task.clone()));
                 turn.address_guessed = false;
+                turn.heard.last_at = now;
                 let agent = turn.agent.clone();
                 // A direct reply had left the question open.
                 if let Some(question) = turn.answers() {
@@ -142,11 +167,21 @@ impl ConversationState {
             Event::TurnResumed { turn } => {
                 let turn = self.turn_mut(turn)?;
                 (turn.phase, turn.question) = (Phase::Following, None);
+                turn.heard.last_at = now;
             }
             Event::TurnSettled { turn: number, ending, reply, error } => {
                 self.settle(number, ending, now)?;
                 let turn = self.turn_mut(number)?;
                 (turn.reply, turn.error) = (reply, error);
+            }
+            Event::HistoryRead { turn, parts } => self.turn_mut(turn)?.heard.history = parts,
+            Event::DeliveryDoubted { turn } => self.turn_mut(turn)?.confirmed = false,
+            Event::GapNoted { turn, why } => self.turn_mut(turn)?.heard.gap = why,
+            Event::ArtifactFetched { turn, artifact } => {
+                let turn = self.turn_mut(turn)?;
+                set_artifact(&mut turn.artifacts, artifact.clone());
+                let (agent, task) = (turn.agent.clone(), turn.task.clone()?);
+                set_artifact(&mut self.task_mut(&agent, &task)?.artifacts, artifact);
             }
             Event::TokensReported { turn, usage } => {
                 let turn = self.turn_mut(turn)?;
@@ -186,6 +221,9 @@ impl ConversationState {
                 });
             }
             Event::TaskChanged { agent, task: id, state, time, progress } => {
+                if let Some(heard) = self.hear(&agent, &id, STATUS_WEIGHT + weight(&progress), now) {
+                    heard.progress.extend_from_slice(&progress);
+                }
                 let task = self.used_task(&agent, &id, now)?;
                 (task.state, task.state_time, task.progress) = (state, time.or(task.state_time), progress);
                 if let Some(last) = task.turns.last().copied() {
@@ -197,13 +235,13 @@ impl ConversationState {
                 }
             }
             Event::ArtifactSet { agent, task, artifact } => {
-                let artifacts = &mut self.task_mut(&agent, &task)?.artifacts;
-                match artifacts.iter_mut().rfind(|known| known.id == artifact.id) {
-                    Some(known) => *known = artifact,
-                    None => artifacts.push(artifact),
-                }
+                let described = artifact.id.len() + artifact.name.as_ref().map_or(0, String::len);
+                let described = described as u64 + artifact.extra.values().map(value_weight).sum::<u64>();
+                self.hear(&agent, &task, ARTIFACT_WEIGHT + described + weight(&artifact.parts), now);
+                set_artifact(&mut self.task_mut(&agent, &task)?.artifacts, artifact);
             }
             Event::ArtifactExtended { agent, task, artifact, parts } => {
+                self.hear(&agent, &task, weight(&parts), now);
                 self.task_mut(&agent, &task)?
                     .artifacts
                     .iter_mut()
@@ -294,15 +332,16 @@ impl ConversationState {
         let turn = self.turns.get_mut(number.index())?;
         let thread = self.threads.get_mut(&turn.agent)?;
         let task = turn.task.as_ref().and_then(|task| thread.task(task));
-        match task.filter(|task| task.turns.contains(&number)) {
-            Some(task) => turn.artifacts.clone_from(&task.artifacts),
-            // The turn never reached the task, so whatever it was to answer is open again.
-            None => {
-                if let Some(question) = turn.answers() {
-                    let question = self.questions.get_mut(question.index())?;
-                    (question.answered_by, question.surfaced) = (None, true);
-                }
-            }
+        let reached = task.filter(|task| task.turns.contains(&number));
+        if let Some(task) = reached {
+            turn.artifacts.clone_from(&task.artifacts);
+        }
+        let refused = ending == Ending::Rejected && reached.is_some_and(|task| task.state.is_waiting());
+        turn.confirmed &= !refused;
+        // The task never took the turn, so whatever that was to answer is open again.
+        if let Some(question) = turn.answers().filter(|_| reached.is_none() || refused) {
+            let question = self.questions.get_mut(question.index())?;
+            (question.answered_by, question.surfaced) = (None, true);
         }
         if ending == Ending::Replied {
             turn.confirmed = true;
@@ -310,6 +349,30 @@ impl ConversationState {
         }
         turn.phase = Phase::Settled(ending);
         Some(())
+    }
+
+    /// The turn never ran, so it is addressed afresh. An agent that was too busy for it may have seen its summary.
+    fn reopen(&mut self, number: TurnNumber) -> Option<()> {
+        let turn = self.turns.get_mut(number.index())?;
+        let seen = turn.envelope.take().filter(|_| turn.delivery().is_some());
+        turn.presumed.extend(seen.into_iter().flat_map(|envelope| envelope.disclosures));
+        turn.phase = Phase::Queued { not_before: Timestamp::default() };
+        turn.error = None;
+        turn.attempts_written_off = turn.attempts.len();
+        match turn.aim {
+            Aim::Answer(question) => self.questions.get_mut(question.index())?.answered_by = Some(number),
+            _ => turn.task = None,
+        }
+        Some(())
+    }
+
+    /// Notes a sign of life from a task, against the last turn that reached it.
+    fn hear(&mut self, agent: &str, id: &str, bytes: u64, now: Timestamp) -> Option<&mut Heard> {
+        let last = *self.task(agent, id)?.turns.last()?;
+        let heard = &mut self.turn_mut(last)?.heard;
+        heard.bytes = heard.bytes.saturating_add(bytes);
+        heard.last_at = now;
+        Some(heard)
     }
 
     /// The question that is open in the task where a restored turn is found. It is the turn's until the task changes.
@@ -347,5 +410,29 @@ impl ConversationState {
         let task = thread.tasks.iter_mut().rfind(|task| task.id == id)?;
         thread.contexts.get_mut(task.context)?.last_used = now;
         Some(task)
+    }
+}
+
+fn set_artifact(artifacts: &mut Vec<Artifact>, artifact: Artifact) {
+    match artifacts.iter_mut().rfind(|known| known.id == artifact.id) {
+        Some(known) => *known = artifact,
+        None => artifacts.push(artifact),
+    }
+}
+
+fn weight(parts: &[Part]) -> u64 {
+    let content = |part: &Part| match part.fields() {
+        Some(fields) => fields.values().map(value_weight).sum(),
+        None => part.as_text().map_or(0, str::len) as u64,
+    };
+    parts.iter().map(|part| PART_WEIGHT + content(part)).sum()
+}
+
+fn value_weight(value: &Value) -> u64 {
+    match value {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(|item| 1 + value_weight(item)).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, inner)| key.len() as u64 + value_weight(inner)).sum(),
+        _ => 8,
     }
 }

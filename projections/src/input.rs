@@ -94,6 +94,9 @@ pub enum Reply {
         message: Message,
         #[serde(default, skip_serializing_if = "is_default")]
         usage: Option<Usage>,
+        /// Why the stream that carried it may have had more.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cut: Option<String>,
     },
 }
 
@@ -106,6 +109,56 @@ pub struct TaskReport {
     /// The task's total so far, where the agent reports one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
+    /// The turn's total so far, where the agent reports each call of its model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn_usage: Option<Usage>,
+    /// What its history shows of the turn, if it was shown with one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: Option<History>,
+    /// The refusal that ended the message's stream.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refusal: Option<String>,
+}
+
+impl TaskReport {
+    /// A report of these updates and nothing else.
+    pub fn new(task: TaskId, context: Option<ContextId>, updates: Vec<Update>) -> Self {
+        Self { task, context, updates, usage: None, turn_usage: None, history: None, refusal: None }
+    }
+
+    /// The last status in it.
+    pub fn status(&self) -> Option<&TaskStatus> {
+        self.updates.iter().rev().find_map(Update::status)
+    }
+
+    /// What its history shows of the turn's message.
+    pub fn receipt(&self) -> Receipt {
+        self.history.as_ref().map_or(Receipt::Unknown, |history| history.receipt)
+    }
+}
+
+/// What a task's history shows of one turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    pub receipt: Receipt,
+    /// How many messages were shown.
+    pub length: usize,
+    /// The agent's messages after ours, or if ours is not there, after the last that it received.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub said: Vec<Message>,
+}
+
+/// Whether a history holds our message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Receipt {
+    Shown,
+    /// It holds the message that we sent to the task before, and not this one.
+    Missing,
+    /// It holds only messages that we do not know.
+    Others,
+    /// It holds none that the agent received.
+    Unknown,
 }
 
 /// One piece of news about a task.
@@ -124,6 +177,16 @@ pub enum Update {
         artifact: Artifact,
         append: bool,
     },
+}
+
+impl Update {
+    /// Its status, unless it is a chunk.
+    pub fn status(&self) -> Option<&TaskStatus> {
+        match self {
+            Self::Snapshot { status, .. } | Self::Status(status) => Some(status),
+            Self::Chunk { .. } => None,
+        }
+    }
 }
 
 /// A task's state, with what the agent said about it.
@@ -167,7 +230,7 @@ pub enum FailureKind {
     Unreachable,
     /// No byte of it left, and trying again will not help.
     Unsendable,
-    /// The agent saw it, did not run it, and may take it later.
+    /// The agent says that it did not run it, and may take it later.
     Busy,
     /// The agent saw it and says that it will not run it.
     Refused,

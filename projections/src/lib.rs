@@ -14,12 +14,14 @@ mod command;
 mod content;
 mod conversation;
 mod event;
+mod extras;
 mod fact;
 mod fold;
 pub mod hosted;
 mod ids;
 #[doc(hidden)]
 mod input;
+pub mod reading;
 mod record;
 #[cfg(test)]
 mod sample;
@@ -38,21 +40,24 @@ pub mod view;
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
 pub use conversation::{Anomaly, ConversationState, KeyUse, RefusedMessage, Status};
 pub use event::{AnomalyKind, ContextReason, Event};
+pub use extras::{Extras, Headers};
 pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
 pub use input::{CancelReply, Failure, FailureKind};
 pub use record::{Direction, Evidence, LedgerEvent, Record};
-pub use settings::{AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route};
+pub use settings::{
+    AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm,
+};
 pub use thread::{Cancel, CancelResult, Context, Question, Task, TaskState, Thread};
 pub use time::{BadTimestamp, Timestamp};
-pub use turn::{Aim, Attempt, Delivery, Ending, Envelope, Escalation, Origin, Phase, Reason, Turn, TurnState};
+pub use turn::{Aim, Attempt, Delivery, Ending, Envelope, Escalation, Heard, Origin, Phase, Reason, Turn, TurnState};
 
 // The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
 #[doc(hidden)]
 pub use {
     command::{Command, Draft, NewFact, Order, Resolution, Target},
-    input::{Advice, Finding, Input, Reply, TaskReport, TaskStatus, Update},
+    input::{Advice, Finding, History, Input, Receipt, Reply, TaskReport, TaskStatus, Update},
 };
 
 /// The state's short name, for code that has no handle of that name to tell it from.

@@ -53,6 +53,8 @@ pub fn sent(turn: u32, text: &str) -> [Event; 4] {
             parts: vec![text.into()],
             disclosures: Vec::new(),
             secret: false,
+            extras: Default::default(),
+            detached: false,
         },
         Event::ContextOpened { agent: "flights".into(), id: None, reason: ContextReason::First },
         Event::TurnAddressed { turn, envelope: Envelope::default() },

@@ -1,10 +1,10 @@
 //! The settings that shape decisions. They are on record so that replay can decide again.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FactName, is_default, spelled, time};
+use crate::{FactName, Headers, is_default, spelled, time};
 
 /// How many turns may be taken before a person is asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +62,18 @@ pub enum ContextScope {
     Goal,
 }
 
+/// The form of the summary of facts that goes with a message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SummaryForm {
+    /// A text part, which every framework hands to its model.
+    #[default]
+    Text,
+    /// A data part, for an agent that parses it.
+    Data,
+}
+
 /// Answers a question from a fact, if the agent may know that fact.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AnswerRule {
@@ -73,14 +85,15 @@ pub struct AnswerRule {
 
 /// Everything configured that the rules consult about one agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default = "Policy::of_first_rules")]
 pub struct Policy {
     /// What to do with a message in doubt that no query finds.
     pub on_doubt: OnDoubt,
     /// How long to look for a message in doubt.
     #[serde(with = "time::millis")]
     pub settle: Duration,
-    /// How many times to try a message that provably did not run.
-    pub attempts: u32,
+    /// How many times to try a message that provably did not run. With None, it is tried until it goes.
+    pub attempts: Option<u32>,
     /// How long to wait for a cancel to take effect.
     #[serde(with = "time::millis")]
     pub cancel_timeout: Duration,
@@ -97,6 +110,24 @@ pub struct Policy {
     /// Whether an answerer or a model is consulted about each question.
     #[serde(default, skip_serializing_if = "is_default")]
     pub advised: bool,
+    /// The form of the summary of facts.
+    pub summary: SummaryForm,
+    /// How long a turn may show no sign of life before a person is told.
+    #[serde(with = "time::millis")]
+    pub stall_after: Duration,
+    /// The headers on every call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: Headers,
+    /// The name of a header whose value stays the same through one context.
+    #[serde(skip_serializing_if = "is_default")]
+    pub context_header: Option<String>,
+    /// The URIs of the extensions that every message uses.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extensions: Vec<String>,
+    /// The most bytes that are recorded of a task at work on one turn.
+    pub turn_limit: u64,
+    /// The most bytes that are kept of one artifact.
+    pub artifact_limit: u64,
 }
 
 impl Policy {
@@ -104,14 +135,26 @@ impl Policy {
     pub const DEFAULT: Self = Self {
         on_doubt: OnDoubt::Escalate,
         settle: Duration::from_secs(30),
-        attempts: 5,
+        attempts: None,
         cancel_timeout: Duration::from_secs(10),
         context_id: ContextIds::Agent,
         context_scope: ContextScope::Conversation,
         context_ttl: None,
         answers: Vec::new(),
         advised: false,
+        summary: SummaryForm::Text,
+        stall_after: Duration::from_secs(15 * 60),
+        headers: Headers::new(),
+        context_header: None,
+        extensions: Vec::new(),
+        turn_limit: 64 << 20,
+        artifact_limit: 32 << 20,
     };
+
+    /// What held by default for a record that version 1 of the rules decided.
+    pub fn of_first_rules() -> Self {
+        Self { attempts: Some(5), summary: SummaryForm::Data, ..Self::DEFAULT }
+    }
 }
 
 /// A version of the A2A protocol.
@@ -155,6 +198,9 @@ pub struct Route {
     /// The tenant that the card names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tenant: Option<String>,
+    /// The media types that a message accepts in answer, unless its caller names them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_modes: Arc<[String]>,
     /// A digest of the card. The card itself is among the ledger's own records.
     pub card: String,
 }
@@ -162,6 +208,6 @@ pub struct Route {
 impl Route {
     #[doc(hidden)]
     pub fn new(endpoint: String, protocol: Protocol, binding: Binding, card: String) -> Self {
-        Self { endpoint, protocol, binding, streaming: false, tenant: None, card }
+        Self { endpoint, protocol, binding, streaming: false, tenant: None, output_modes: Arc::default(), card }
     }
 }

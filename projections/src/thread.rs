@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, Artifact, CancelReply, ContextId, Message, Part, QuestionId, Route, TaskId, Timestamp, TurnNumber,
-    Usage, spelled,
+    Usage, reading, spelled,
 };
 
 /// A conversation's link to one agent. Ids live here and nowhere else, so none crosses to another agent.
@@ -131,6 +131,11 @@ impl TaskState {
         matches!(self, Self::InputRequired | Self::AuthRequired)
     }
 
+    /// Whether the task waits or has ended.
+    pub fn is_at_rest(self) -> bool {
+        self.is_waiting() || self.is_ended()
+    }
+
     /// Whether the task can take no more messages.
     pub fn is_ended(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected | Self::Lost)
@@ -192,6 +197,6 @@ pub struct Question {
 impl Question {
     /// What was asked.
     pub fn text(&self) -> String {
-        Part::joined_text(&self.message.parts)
+        reading::question_text(&self.message.parts)
     }
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, FactName, FactVersion, FailureKind, MessageId,
-    Part, RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
+    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, Extras, FactName, FactVersion, FailureKind,
+    MessageId, Part, RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
 };
 
 /// Everything that the agents of one conversation were or may have been told. Values are not masked.
@@ -58,6 +58,9 @@ pub struct ToldTurn {
     pub earlier_endpoints: Vec<String>,
     /// The message, then its summary.
     pub parts: Vec<Part>,
+    /// What went beside the parts.
+    #[serde(flatten)]
+    pub extras: Extras,
     /// Whether the message answered a request for authorization, so that a placeholder stands for it.
     pub secret: bool,
 }
@@ -171,7 +174,8 @@ impl AgentTold {
                 }
             }
         }
-        let mut versions = present(finder, turn.sent_parts(), declared);
+        let extras = turn.sent_extras().as_part();
+        let mut versions = present(finder, turn.sent_parts().chain(&extras), declared);
         let mut presumed = Versions::new();
         for disclosure in &turn.presumed {
             if let Disclosure::Fact { name, version } = disclosure {
@@ -200,14 +204,15 @@ impl AgentTold {
     }
 
     fn note_received(&mut self, conversation: &ConversationState, finder: &Finder, turn: &Turn) {
-        // A task's present artifacts and progress are put down to the last turn that reached it.
+        // A task's present artifacts are put down to the last turn that reached it.
         let task = conversation.task_of(turn).filter(|task| task.turns.last() == Some(&turn.number));
         let questions = conversation.questions.iter().filter(|question| question.turn == turn.number);
         let artifacts = turn.artifacts.iter().chain(task.iter().flat_map(|task| &task.artifacts));
         let parts = (turn.reply.iter())
             .chain(questions.flat_map(|question| &question.message.parts))
             .chain(artifacts.flat_map(|artifact| &artifact.parts))
-            .chain(task.iter().flat_map(|task| &task.progress));
+            .chain(&turn.heard.progress)
+            .chain(&turn.heard.history);
         let sourced_here = |version: &FactVersion| match &version.source {
             Source::Artifact(from) if from.agent == turn.agent && Some(&from.task) == turn.task.as_ref() => {
                 Some(from.artifact.clone())
@@ -278,6 +283,7 @@ impl ToldTurn {
             endpoint: endpoints.pop(),
             earlier_endpoints: endpoints,
             parts: turn.sent_parts().cloned().collect(),
+            extras: turn.sent_extras(),
             secret: turn.secret,
         }
     }

@@ -1,10 +1,12 @@
 //! One outgoing message and what came of it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, Artifact, ContextId, Disclosure, Failure, FailureKind, MessageId, Part, QuestionId, TaskId, Timestamp,
-    TurnNumber, Usage, is_default, spelled,
+    AgentName, Artifact, ContextId, Disclosure, Extras, Failure, FailureKind, MessageId, Part, QuestionId, TaskId,
+    Timestamp, TurnNumber, Usage, is_default, reading::Omission, spelled,
 };
 
 /// One outgoing message and what came of it.
@@ -25,6 +27,10 @@ pub struct Turn {
     pub aim: Aim,
     /// The message without its summary.
     pub parts: Vec<Part>,
+    /// What the caller sends beside the parts. The agent's own are in the envelope.
+    pub extras: Extras,
+    /// Whether it is to be sent without a stream, where the agent allows.
+    pub detached: bool,
     /// Whether `parts` is a placeholder for an answer to an authorization request.
     pub secret: bool,
     /// What `parts` carries on purpose. The summary's disclosures are in the envelope.
@@ -47,6 +53,8 @@ pub struct Turn {
     pub presumed: Vec<Disclosure>,
     /// Oldest first.
     pub attempts: Vec<Attempt>,
+    /// How many of them came before a person last reopened it.
+    pub attempts_written_off: usize,
     /// Where it is in its life.
     pub phase: Phase,
     /// Whether the agent has shown that it has the message.
@@ -57,6 +65,8 @@ pub struct Turn {
     pub task: Option<TaskId>,
     /// The question that it drew.
     pub question: Option<QuestionId>,
+    /// What the agent said on the way to its outcome.
+    pub heard: Heard,
     /// The agent's direct or closing message.
     pub reply: Vec<Part>,
     /// The task's artifacts as they were at the outcome.
@@ -148,10 +158,54 @@ impl Turn {
         self.parts.iter().chain(self.envelope.iter().flat_map(|envelope| &envelope.summary))
     }
 
+    /// What goes beside the parts: the agent's settings, the caller's own, and the media types of the last attempt.
+    pub fn sent_extras(&self) -> Extras {
+        let mut extras = self.envelope.as_ref().map(|envelope| envelope.extras.clone()).unwrap_or_default();
+        if let Some(attempt) = self.attempts.iter().rfind(|attempt| attempt.endpoint.is_some()) {
+            extras.accepted_output_modes = attempt.output_modes.to_vec();
+        }
+        extras.with(&self.extras)
+    }
+
+    /// The attempts since the last one that may have run, or since a person reopened it.
+    pub fn failed_attempts(&self) -> &[Attempt] {
+        let recent = self.attempts.get(self.attempts_written_off..).unwrap_or_default();
+        let doubt = recent.iter().rposition(|attempt| attempt.failure_kind() == Some(FailureKind::Unknown));
+        &recent[doubt.map_or(0, |index| index + 1)..]
+    }
+
+    /// The artifacts that were too large to keep, for as long as a person still waits for them.
+    pub fn omissions(&self) -> impl Iterator<Item = (&Artifact, Omission)> {
+        let awaited = self.escalation.is_some_and(|it| it.reason == Reason::Incomplete);
+        let artifacts = if awaited { &self.artifacts[..] } else { &[] };
+        artifacts.iter().filter_map(|artifact| Some((artifact, Omission::of(artifact)?)))
+    }
+
+    /// Whether it is queued and goes as soon as it can, with no word from a person.
+    pub fn is_free_to_leave(&self) -> bool {
+        matches!(self.phase, Phase::Queued { .. }) && self.escalation.is_none_or(|it| it.reason == Reason::Unreachable)
+    }
+
     /// Everything that the message and its summary carry on purpose.
     pub fn all_disclosures(&self) -> impl Iterator<Item = &Disclosure> {
         self.disclosures.iter().chain(self.envelope.iter().flat_map(|envelope| &envelope.disclosures))
     }
+}
+
+/// What an agent said on the way to a turn's outcome.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Heard {
+    /// The parts of its working statuses, in order.
+    pub progress: Vec<Part>,
+    /// The parts of its messages, as its history had them once the task rested.
+    pub history: Vec<Part>,
+    /// Roughly how many bytes of the log its statuses and artifacts have taken.
+    pub bytes: u64,
+    /// When it last showed a sign of life.
+    pub last_at: Timestamp,
+    /// Why some of its answer is missing, if any is.
+    pub gap: Option<String>,
 }
 
 /// Who wrote a turn.
@@ -209,6 +263,9 @@ pub struct Envelope {
     /// What the summary carries.
     #[serde(skip_serializing_if = "is_default")]
     pub disclosures: Vec<Disclosure>,
+    /// The headers and extensions that the agent's settings add.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extras: Extras,
 }
 
 /// One try at sending a turn.
@@ -219,11 +276,18 @@ pub struct Attempt {
     pub at: Timestamp,
     /// None if it failed before the agent's address was known.
     pub endpoint: Option<String>,
+    /// The media types that its route accepts in answer.
+    pub output_modes: Arc<[String]>,
     /// Why it gave no reply, if it did not.
     pub failure: Option<Failure>,
 }
 
 impl Attempt {
+    pub(crate) fn new(at: Timestamp, route: Option<&crate::Route>) -> Self {
+        let output_modes = route.map(|route| route.output_modes.clone()).unwrap_or_default();
+        Self { at, endpoint: route.map(|route| route.endpoint.clone()), output_modes, failure: None }
+    }
+
     /// What its failure proves, if it failed.
     pub fn failure_kind(&self) -> Option<FailureKind> {
         self.failure.as_ref().map(|failure| failure.kind)
@@ -274,7 +338,7 @@ pub enum Ending {
     Rejected,
     /// The agent replied directly, with no task.
     Replied,
-    /// The message provably did not run, and will not be tried again.
+    /// The message provably did not run, and goes again only if a person says so.
     NotSent,
     /// A person gave up on finding out.
     Dropped,
@@ -305,7 +369,7 @@ pub enum TurnState {
     Replied,
     /// The message may or may not have run.
     InDoubt,
-    /// The message provably did not run, and will not be tried again.
+    /// The message provably did not run, and goes again only if a person says so.
     NotSent,
 }
 spelled!(TurnState {
@@ -363,10 +427,14 @@ pub enum Reason {
     RepeatedQuestion,
     /// The agent no longer knows a task whose work may have been done.
     TaskLost,
-    /// The agent has stopped answering while its task works.
+    /// The agent has stopped answering while its task works, or has not taken a queued turn for two minutes.
     Unreachable,
     /// The conversation has ended, yet its task still works.
     NotCanceled,
+    /// The task has shown no sign of life for a long time. It is still followed.
+    Stalled,
+    /// Some of the agent's answer could not be kept. The turn's `error` says why.
+    Incomplete,
 }
 spelled!(Reason {
     InDoubt => "in_doubt",
@@ -377,4 +445,6 @@ spelled!(Reason {
     TaskLost => "task_lost",
     Unreachable => "unreachable",
     NotCanceled => "not_canceled",
+    Stalled => "stalled",
+    Incomplete => "incomplete",
 });

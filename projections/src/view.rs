@@ -14,8 +14,8 @@ pub use self::{
 };
 use crate::{
     AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Ending, Escalation,
-    FactName, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber,
-    TurnState, Usage, hosted::HostedContext, spelling::Finder,
+    Extras, FactName, FailureKind, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp,
+    Turn, TurnNumber, TurnState, Usage, hosted::HostedContext, reading, spelling::Finder,
 };
 
 impl ConversationState {
@@ -53,8 +53,12 @@ pub struct TurnView {
     pub task_id: Option<TaskId>,
     /// As it was at the turn's outcome. The task's present state is in its thread.
     pub state: TurnState,
-    /// The text of the question that it drew.
+    /// The agent's answer as a person would read it: whole, once, and without its reasoning. None while there is none.
+    pub text: Option<String>,
+    /// The question that it drew, as readable text whatever its form.
     pub question: Option<String>,
+    /// That question as it came.
+    pub question_parts: Vec<Part>,
     /// What to answer that question by.
     pub question_id: Option<QuestionId>,
     /// The text of the agent's direct or closing message.
@@ -65,7 +69,7 @@ pub struct TurnView {
     pub escalation: Option<Escalation>,
     /// What its task has produced.
     pub artifacts: Vec<Artifact>,
-    /// Why it was not sent, or what the agent refused it with.
+    /// Why it was not sent, what the agent refused it with, or why its answer is not whole.
     pub error: Option<String>,
     /// Whether a person gave up on it while it was in doubt.
     pub dropped: bool,
@@ -73,6 +77,9 @@ pub struct TurnView {
     pub origin: Origin,
     /// The message, without its summary.
     pub parts: Vec<Part>,
+    /// What the caller sent beside the parts.
+    #[serde(flatten)]
+    pub extras: Extras,
     /// How many times it was tried.
     pub attempts: usize,
     /// How sure we are that the agent has it. None if it provably does not.
@@ -87,7 +94,7 @@ impl TurnView {
     /// The view of one of a conversation's turns.
     #[doc(hidden)]
     pub fn of(conversation: &ConversationState, turn: &Turn) -> Self {
-        let last_failure = || Some(turn.attempts.last()?.failure.as_ref()?.detail.clone()).filter(|_| !turn.confirmed);
+        let question = turn.question.and_then(|id| conversation.question(id));
         Self {
             conversation: conversation.id.clone(),
             turn: turn.number,
@@ -96,24 +103,37 @@ impl TurnView {
             context_id: conversation.context_of(turn).cloned(),
             task_id: turn.task.clone(),
             state: turn.state(),
-            question: turn.question.and_then(|id| conversation.question(id)).map(|question| question.text()),
+            text: conversation.answer_to(turn),
+            question: question.map(|question| question.text()),
+            question_parts: question.map(|question| question.message.parts.clone()).unwrap_or_default(),
             question_id: turn.question,
-            reply: (!turn.reply.is_empty()).then(|| Part::joined_text(&turn.reply)),
+            reply: (!turn.reply.is_empty()).then(|| reading::prose(&turn.reply)),
             reply_parts: turn.reply.clone(),
             escalation: turn.escalation,
             artifacts: match conversation.task_of(turn) {
                 Some(task) if matches!(turn.phase, Phase::Following | Phase::Lost) => task.artifacts.clone(),
                 _ => turn.artifacts.clone(),
             },
-            error: turn.error.clone().or_else(last_failure),
+            error: Self::error_of(turn),
             dropped: turn.phase == Phase::Settled(Ending::Dropped),
             origin: turn.origin,
             parts: turn.parts.clone(),
+            extras: turn.extras.clone(),
             attempts: turn.attempts.len(),
             delivery: turn.delivery(),
             usage: turn.usage,
             accepted_at: turn.accepted_at,
         }
+    }
+
+    fn error_of(turn: &Turn) -> Option<String> {
+        let last_failure = || {
+            let failure = turn.attempts.last()?.failure.as_ref()?;
+            // An agent's error is all that explains a task which failed on it.
+            let explains = failure.kind == FailureKind::Refused && turn.state() == TurnState::Failed;
+            (!turn.confirmed || explains).then(|| failure.detail.clone())
+        };
+        turn.error.clone().or_else(|| turn.heard.gap.clone()).or_else(last_failure)
     }
 }
 

@@ -68,9 +68,9 @@ pub async fn judge(sandbox: &Sandbox, flights: &[Entry], hotels: &[Entry]) {
     assert_eq!(
         ran.map(content),
         [
-            json!(["Book a flight to Lisbon on 12 March", {"facts": {"passport": PASSPORT}}]),
+            json!(["Book a flight to Lisbon on 12 March", format!("\n\nKnown facts:\n- passport: {PASSPORT}")]),
             json!(["Berlin"]),
-            json!(["Three nights near the airport", {"facts": {"arrival": "12 March 18:40"}}]),
+            json!(["Three nights near the airport", "\n\nKnown facts:\n- arrival: 12 March 18:40"]),
             json!(["Under 150 euros a night"]),
             json!(["A later flight, please"]),
         ]

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use a2a_ledger::Part;
-use serde_json::json;
+use clap::builder::BoolishValueParser;
+use serde_json::{Map, Value, json};
 
 use crate::{
     context::Context,
     error::{Error, Result},
     input,
     output::Output,
-    present::turn::Taken,
+    present::{delay, turn::Taken},
     writing::{Request, Signature},
 };
 
@@ -26,7 +27,7 @@ pub struct Args {
     /// The agent's name in the configuration
     agent: String,
     /// The message. `-` reads it from stdin
-    #[arg(allow_negative_numbers = true, required_unless_present_any = ["data", "file", "artifact"])]
+    #[arg(allow_negative_numbers = true, required_unless_present_any = ["data", "file", "artifact", "part", "confirm"])]
     text: Option<String>,
     /// Add a part of structured data; may be repeated
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
@@ -37,6 +38,25 @@ pub struct Args {
     /// Pass on an artifact of this conversation, such as 2:itinerary; may be repeated
     #[arg(long, value_name = "TURN:NAME")]
     artifact: Vec<String>,
+    /// Add one whole part in A2A 1.0 form, with its metadata; may be repeated
+    #[arg(long, value_name = "JSON")]
+    part: Vec<String>,
+    /// Grant or deny the agent's request to run a tool, in its framework's form
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(conflicts_with_all = ["text", "data", "file", "artifact", "part", "new"])]
+    confirm: Option<bool>,
+    /// The message's metadata, as a JSON object. It is recorded
+    #[arg(long, value_name = "JSON")]
+    metadata: Option<String>,
+    /// A header for this turn's calls. It is recorded, so it must not be a secret; may be repeated
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Activate an A2A extension for this message; may be repeated
+    #[arg(long, value_name = "URI")]
+    extension: Vec<String>,
+    /// Accept only answers of this media type; may be repeated
+    #[arg(long, value_name = "TYPE")]
+    accept: Vec<String>,
     /// The task to answer, refine or queue behind
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     task: Option<String>,
@@ -51,19 +71,74 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let Args { conversation, agent, task, new, no_wait, signature, .. } = args;
+    let Args { conversation, agent, task, new, no_wait, confirm, signature, .. } = args;
     let text = args.text.map(input::text_or_stdin).transpose()?.filter(|text| !text.trim().is_empty());
     let data = args.data.iter().map(|data| input::json("--data", data).map(Part::data));
     let files = args.file.iter().map(|path| input::file(path));
-    let parts: Vec<_> = text.map(Part::text).map(Ok).into_iter().chain(data).chain(files).collect::<Result<_>>()?;
+    let whole = args.part.iter().map(|part| whole_part(part));
+    let parts = text.map(Part::text).map(Ok).into_iter().chain(data).chain(files).chain(whole);
+    let parts: Vec<_> = parts.collect::<Result<_>>()?;
     let artifacts = args.artifact.iter().map(|written| input::artifact(&cx.conversation(&conversation)?, written));
     let artifacts: Vec<_> = artifacts.collect::<Result<_>>()?;
-    if parts.is_empty() && artifacts.is_empty() {
+    if parts.is_empty() && artifacts.is_empty() && confirm.is_none() {
         return Err(Error::usage("invalid", "The message is empty").hint("Give some text, --data or --file."));
     }
-    let body =
-        json!({"agent": agent, "parts": parts, "artifacts": artifacts, "task": task, "new": new, "no_wait": no_wait});
-    let request = Request::new("send", &conversation, body).signed(&signature).opens(task.is_none());
-    let (done, conversation) = request.perform(cx).await?;
+    let body = json!({
+        "agent": agent,
+        "parts": parts,
+        "artifacts": artifacts,
+        "task": task,
+        "new": new,
+        "no_wait": no_wait,
+        "confirm": confirm,
+        "metadata": args.metadata.map(|metadata| object("--metadata", &metadata)).transpose()?,
+        "headers": headers(&args.header)?,
+        "extensions": args.extension,
+        "accepted_output_modes": args.accept,
+    });
+    let request =
+        Request::new("send", &conversation, body).signed(&signature).opens(task.is_none() && confirm.is_none());
+    let (done, conversation) = tokio::select! {
+        performed = request.perform(cx) => performed?,
+        never = delay::explain(&conversation, &agent, cx) => never,
+    };
     Ok(Taken::of(&conversation, &done)?.output(cx))
+}
+
+fn object(flag: &str, written: &str) -> Result<Map<String, Value>> {
+    match input::json(flag, written)? {
+        Value::Object(fields) => Ok(fields),
+        _ => Err(Error::usage("invalid", format!("{flag} must be a JSON object"))),
+    }
+}
+
+fn whole_part(written: &str) -> Result<Part> {
+    const CONTENT: [&str; 4] = ["text", "data", "raw", "url"];
+    let fields = object("--part", written)?;
+    let is_known =
+        |name: &String| CONTENT.contains(&&**name) || ["metadata", "filename", "mediaType"].contains(&&**name);
+    let is_typed = |(name, value): (&String, &Value)| match name.as_str() {
+        "data" => true,
+        "metadata" => value.is_object(),
+        _ => value.is_string(),
+    };
+    let contents = CONTENT.iter().filter(|name| fields.contains_key(**name)).count();
+    if contents != 1 || !fields.keys().all(is_known) || !fields.iter().all(is_typed) {
+        let hint = "Give one of text, data, raw and url. Beside it there may be metadata, filename and mediaType.";
+        return Err(Error::usage("invalid", "--part is not a part in A2A 1.0 form").hint(hint));
+    }
+    Ok(fields.into())
+}
+
+fn headers(written: &[String]) -> Result<Map<String, Value>> {
+    let mut headers = Map::new();
+    for header in written {
+        let (name, value) = header.split_once(':').ok_or_else(|| {
+            Error::usage("invalid", "--header has no colon").hint("Write it as in 'X-Request-Id: r-1'.")
+        })?;
+        if headers.insert(name.trim().to_ascii_lowercase(), value.trim().into()).is_some() {
+            return Err(Error::usage("invalid", "--header names one header twice").hint("Join its values with commas."));
+        }
+    }
+    Ok(headers)
 }

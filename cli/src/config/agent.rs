@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use a2a_ledger::{
-    Agent, Credentials, Limits, OAuth2, Tls,
+    Agent, Credentials, Limits, OAuth2, SummaryForm, Tls,
     projections::{Binding, ContextIds, ContextScope, OnDoubt},
 };
 use url::Url;
@@ -27,6 +27,10 @@ pub(super) const KEYS: &[&str] = &[
     "context_ttl",
     "max_in_flight",
     "extensions",
+    "headers",
+    "context_header",
+    "summary",
+    "stall_after",
     "auth",
     "tls",
     "limits",
@@ -43,13 +47,14 @@ pub(super) const AUTH_KEYS: &[&str] = &[
     "audience",
 ];
 pub(super) const TLS_KEYS: &[&str] = &["ca", "certificate", "key"];
-pub(super) const LIMIT_KEYS: &[&str] = &["message", "reply", "frame", "artifact", "depth", "values", "pages"];
+pub(super) const LIMIT_KEYS: &[&str] = &["message", "reply", "frame", "artifact", "turn", "depth", "values", "pages"];
 
 const BINDINGS: &[(&str, Binding)] =
     &[("jsonrpc", Binding::JsonRpc), ("rest", Binding::Rest), ("http+json", Binding::Rest)];
 const ON_DOUBT: &[(&str, OnDoubt)] =
     &[("escalate", OnDoubt::Escalate), ("resend-if-absent", OnDoubt::ResendIfAbsent), ("resend", OnDoubt::Resend)];
 const CONTEXT_IDS: &[(&str, ContextIds)] = &[("agent", ContextIds::Agent), ("client", ContextIds::Client)];
+const SUMMARIES: &[(&str, SummaryForm)] = &[("text", SummaryForm::Text), ("data", SummaryForm::Data)];
 const SCOPES: &[(&str, ContextScope)] = &[("conversation", ContextScope::Conversation), ("goal", ContextScope::Goal)];
 
 /// The agent, and what the environment lacks for calling it, if anything. Relative paths start at `dir`.
@@ -82,6 +87,12 @@ pub(super) fn read(
     agent = table.set(agent, "max_in_flight", Item::count, Agent::max_in_flight)?;
     agent =
         table.set(agent, "extensions", Item::texts, |agent, uris| uris.into_iter().fold(agent, Agent::extension))?;
+    agent = table.set(agent, "headers", headers, |agent, all| {
+        all.into_iter().fold(agent, |agent, (name, value)| agent.header(name, value))
+    })?;
+    agent = table.set(agent, "context_header", Item::text, Agent::context_header)?;
+    agent = table.set(agent, "summary", |item| item.choice(SUMMARIES), Agent::summary)?;
+    agent = table.set(agent, "stall_after", Item::positive_duration, Agent::stall_after)?;
     agent = table.set(agent, "tls", |item| tls(item, dir), Agent::tls)?;
     agent = table.set(agent, "limits", limits, Agent::limits)?;
 
@@ -107,6 +118,10 @@ fn url(item: Item) -> Result<String> {
         }
         Err(error) => Err(item.error(format!("this is not a URL: {error}"))),
     }
+}
+
+fn headers(item: Item) -> Result<Vec<(String, String)>> {
+    item.named()?.into_iter().map(|(name, value)| Ok((name.to_owned(), value.text()?.to_owned()))).collect()
 }
 
 fn tls(item: Item, dir: &Path) -> Result<Tls> {
@@ -137,6 +152,7 @@ fn limits(item: Item) -> Result<Limits> {
     limits = table.set(limits, "reply", Item::size, Limits::reply)?;
     limits = table.set(limits, "frame", Item::size, Limits::frame)?;
     limits = table.set(limits, "artifact", Item::size, Limits::artifact)?;
+    limits = table.set(limits, "turn", Item::size, Limits::turn)?;
     limits = table.set(limits, "depth", Item::count, Limits::depth)?;
     limits = table.set(limits, "values", Item::count, Limits::values)?;
     table.set(limits, "pages", Item::count, Limits::pages)

@@ -1,5 +1,6 @@
 //! What several commands print. All of it is drawn from the recorded state, whichever process did the work.
 
+pub mod delay;
 pub mod listing;
 pub mod remote;
 pub mod replay;

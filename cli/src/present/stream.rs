@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Part, Progress,
-    projections::{Conversation, TurnNumber, spelling::Finder, story::Quote},
+    projections::{Conversation, TurnNumber, reading, spelling::Finder, story::Quote},
 };
 
 use crate::output::{Text, dim};
@@ -35,9 +35,15 @@ impl Stream {
                     self.shown.push(id.clone());
                     self.current = Some(id);
                 }
-                parts.iter().for_each(|part| self.part(part, &mut text));
+                let is_space = |part: &Part| part.as_text().is_some_and(|text| text.trim().is_empty());
+                let shown = parts.iter().filter(|part| reading::is_content(part) || is_space(part));
+                shown.for_each(|part| self.part(part, &mut text));
+            }
+            Progress::Delayed(why) => {
+                text.append(self.pause()).block(dim("  Still trying: "), dim(self.mask.mask_text(&why)));
             }
             Progress::Status(parts) => {
+                let parts = [Part::text(reading::question_text(&parts))];
                 text.append(self.pause()).block(dim("  … "), dim(Quote::message(&parts, &self.mask).text));
             }
             Progress::Continued(turn) => {
@@ -53,7 +59,7 @@ impl Stream {
     pub fn question_before(&mut self, conversation: &Conversation, turn: TurnNumber) -> Text {
         let mut text = self.pause();
         if let Some(question) = conversation.turn(turn).and_then(|turn| conversation.question(turn.answers()?)) {
-            super::quote(&mut text, 2, &Quote::message(&question.message.parts, &self.mask));
+            super::quote(&mut text, 2, &Quote::question(question, &self.mask));
         }
         text
     }

@@ -42,6 +42,9 @@ fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Finder) -> Text {
     let details = dim(format!(" · {} · {endpoints}", words::moment(sent.sent_at)));
     let mut text = Text::from(bold(format!("  Turn {}", sent.turn)) + dim(" · ") + delivery(sent.delivery) + details);
     quote(&mut text, 2, &Quote::message(&sent.parts, mask));
+    for beside in Quote::extras(&sent.extras, mask) {
+        text.hanging(dim(format!("    {}: ", beside.label.unwrap_or_default())), beside.text);
+    }
     for it in told.facts.iter().filter(|fact| fact.turn == sent.turn) {
         let source = match &it.source {
             Source::Artifact(from) => format!(" (from {})", artifact(from)),

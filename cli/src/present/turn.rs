@@ -103,12 +103,17 @@ pub fn heading(turn: &Turn) -> Text {
 /// What the agent said, or why it said nothing. The artifacts in `shown` are left out.
 pub fn said(conversation: &Conversation, turn: &Turn, shown: &[String], mask: &Finder) -> Text {
     let view = TurnView::of(conversation, turn);
-    let question = turn.question.and_then(|id| conversation.question(id)).map(|asked| &asked.message.parts);
-    let artifacts = view.artifacts.iter().filter(|artifact| !shown.contains(&artifact.id));
-    let artifacts = artifacts.map(|artifact| Quote::artifact(artifact, mask));
-    let messages = question.into_iter().chain([&turn.reply]).map(|parts| Quote::message(parts, mask));
+    let mut quotes = Vec::new();
+    if shown.is_empty() && turn.is_settled() {
+        quotes = Quote::outcome(conversation, turn, mask);
+    } else {
+        let artifacts = view.artifacts.iter().filter(|artifact| !shown.contains(&artifact.id));
+        quotes.extend(artifacts.map(|artifact| Quote::artifact(artifact, mask)));
+        quotes.push(Quote::message(&turn.reply, mask));
+        quotes.extend(turn.question.and_then(|id| conversation.question(id)).map(|asked| Quote::question(asked, mask)));
+    }
     let mut text = Text::new();
-    artifacts.chain(messages).filter(|said| !said.text.is_empty()).for_each(|said| quote(&mut text, 2, &said));
+    quotes.iter().filter(|said| !said.text.is_empty()).for_each(|said| quote(&mut text, 2, said));
     if let Some(error) = view.error {
         text.block(dim("  ! "), error);
     }
@@ -125,6 +130,9 @@ fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
         text.append(waiting::remedies(&waiting, cx));
     } else if !turn.is_settled() {
         text.line(dim(format!("To follow it to its outcome: {}", cx.command_line(&["recover"]))));
+    } else if turn.state() == TurnState::NotSent && conversation.is_open() && !turn.secret {
+        let resend = cx.command_line(&["resolve", &conversation.id, &turn.number.to_string(), "--resend"]);
+        text.line(dim(format!("To try it again: {resend}")));
     } else if turn.phase == Phase::Settled(Ending::Dropped) {
         text.line(dim(format!("It still counts as told to {}, since it may have arrived.", turn.agent)));
     }

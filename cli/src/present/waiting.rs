@@ -35,6 +35,8 @@ fn commands(waiting: &Waiting, cx: &Context) -> impl Iterator<Item = (String, &'
         let task = waiting.task_id.as_deref().unwrap_or("TASK_ID");
         let words: &[&str] = match remedy.action {
             Action::Answer => &["send", id, agent, "--task", task, "ANSWER"],
+            Action::Confirm => &["send", id, agent, "--task", task, "--confirm", "yes"],
+            Action::Decline => &["send", id, agent, "--task", task, "--confirm", "no"],
             Action::Authorize => &["send", id, agent, "--task", task, "-"],
             Action::Recover => &["recover"],
             Action::Resend => &["resolve", id, turn, "--resend"],
@@ -60,6 +62,9 @@ pub fn item(waiting: &Waiting, cx: &Context) -> Text {
     );
     if let Some(question) = &waiting.question {
         text.block(dim("  │ "), question);
+    }
+    if let Some(error) = &waiting.error {
+        text.block(dim("  ! "), error);
     }
     text.append(remedies(waiting, cx));
     text

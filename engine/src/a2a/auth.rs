@@ -25,6 +25,16 @@ use crate::{
     projections::{Failure, FailureKind},
 };
 
+/// The errors of OAuth 2.0 that a server gives only to a client which it has authenticated.
+const TELLING_CODES: [&str; 6] = [
+    "invalid_scope",
+    "invalid_target",
+    "invalid_grant",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "access_denied",
+];
+
 /// The credentials of one agent.
 pub(super) struct Auth {
     fixed: Grant,
@@ -173,7 +183,11 @@ impl Issuer {
         }
         // Every server must take HTTP Basic, yet some want the secret in the form.
         let fetched = match self.fetch(transport, true).await {
-            Err(failure) if matches!(failure.code, Some(400 | 401)) => self.fetch(transport, false).await,
+            Err(first) if matches!(first.code, Some(400 | 401)) => {
+                // An error about anything but the client shows that its secret was taken, and is the one to mend.
+                let is_telling = |failure: &Failure| TELLING_CODES.iter().any(|code| failure.detail.ends_with(code));
+                self.fetch(transport, false).await.map_err(|second| if is_telling(&first) { first } else { second })
+            }
             fetched => fetched,
         };
         // The status is the authorization server's, and must not be read as the agent's.
@@ -227,8 +241,9 @@ impl Issuer {
             });
         }
         // Only the standard's error codes are quoted: free text may repeat the secret.
-        let codes = ["invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "invalid_scope"];
-        let code = json::text(&body, &["error"]).filter(|code| codes.contains(code)).unwrap_or("no access token");
+        let is_standard =
+            |code: &&str| TELLING_CODES.contains(code) || ["invalid_request", "invalid_client"].contains(code);
+        let code = json::text(&body, &["error"]).filter(is_standard).unwrap_or("no access token");
         let passing = head.status.is_server_error() || head.status == StatusCode::TOO_MANY_REQUESTS;
         let kind = if passing { FailureKind::Unreachable } else { FailureKind::Unsendable };
         let failure = fail(kind, &format!("HTTP {}, {code}", head.status));

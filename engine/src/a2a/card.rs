@@ -159,6 +159,21 @@ pub(super) fn capability(card: &Value, spellings: &[&str]) -> bool {
     field(&card["capabilities"], spellings).is_some_and(|flag| *flag == true)
 }
 
+/// We keep an answer of any kind, but agents compare media types letter for letter, so their own are named.
+fn output_modes(card: &Value) -> Vec<String> {
+    const MOST: usize = 32;
+    let of_skills = list(card, &["skills"]).iter().flat_map(|skill| list(skill, &["outputModes", "output_modes"]));
+    let offered = list(card, &["defaultOutputModes", "default_output_modes"]).iter().chain(of_skills);
+    let offered = offered.filter_map(Value::as_str).filter(|mode| mode.len() <= 255);
+    let mut modes = Vec::new();
+    for mode in ["text/plain", "application/json"].into_iter().chain(offered).map(str::to_owned) {
+        if modes.len() < MOST && !modes.contains(&mode) {
+            modes.push(mode);
+        }
+    }
+    modes
+}
+
 /// Where the agent is to send notifications, if that is set and its card offers them.
 pub(super) fn push_url<'a>(card: &Value, connection: &'a Connection) -> Option<&'a str> {
     connection.push_url.as_deref().filter(|_| capability(card, &["pushNotifications", "push_notifications"]))
@@ -180,6 +195,7 @@ pub(super) fn route(card: &Value, connection: &Connection, addresses: &Addresses
         route.streaming =
             connection.streaming && capability(card, &["streaming"]) && push_url(card, connection).is_none();
         route.tenant = tenant.map(str::to_owned);
+        route.output_modes = output_modes(card).into();
         route
     };
     let mut objection = None;

@@ -3,10 +3,17 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Call, Client, ReadError, card, fault::is_unspoken, json, request::History, search::cannot_list};
+use super::{
+    Call, Client, card,
+    fault::{UNAUTHENTICATED, UNAUTHORIZED, is_unspoken},
+    json,
+    probe::NO_SUCH_TASK,
+    request::History,
+    search::cannot_list,
+};
 use crate::{
     Agent,
-    projections::{ContextIds, OnDoubt, Policy, Route},
+    projections::{ContextIds, Failure, OnDoubt, Policy, Route},
 };
 
 /// What an agent offers, what will be used, and how well a lost reply can be recovered.
@@ -70,7 +77,7 @@ impl AgentCheck {
 impl Agent {
     /// Tries these settings out, by fetching the card and listing one task. It needs no ledger and sends no message.
     pub async fn check(&self) -> AgentCheck {
-        match Client::new(&self.connection, None) {
+        match self.check_extras().and_then(|()| Client::new(&self.connection, None)) {
             Ok(client) => client.check(&self.policy).await,
             Err(problem) => {
                 let url = card::parse_url(&self.connection.url, "url").map(|url| card::without_secrets(&url).into());
@@ -81,10 +88,11 @@ impl Agent {
 }
 
 impl Client {
-    /// Fetches the card and lists one task.
+    /// Fetches the card, makes the harmless calls that come before a message, and lists one task.
     pub async fn check(&self, policy: &Policy) -> AgentCheck {
         let mut check = AgentCheck::blank(card::without_secrets(&self.addresses.card).into(), policy);
-        let call = Call::default();
+        let mut call = Call::default();
+        call.about.headers.extend(policy.context_header.clone().map(|name| (name, NO_SUCH_TASK.to_owned())));
         let located = match self.fresh_route(&call).await {
             Ok(located) => located,
             Err(failure) => return AgentCheck { problem: Some(failure.detail), ..check },
@@ -93,13 +101,17 @@ impl Client {
         (check.title, check.version) = (text(&located.card, "name"), text(&located.card, "version"));
         check.skills = json::list(&located.card, &["skills"]).iter().filter_map(|skill| text(skill, "id")).collect();
 
+        let (located, objection) = match self.probe(&located, &call).await {
+            Ok(probed) => probed,
+            Err(failure) => return AgentCheck { problem: Some(failure.detail), ..check },
+        };
         match self.page(None, 1, None, History::Least, &call).await {
             Ok(_) => check.lists_tasks = Some(true),
             Err(failure) if self.auth.is_per_user() && !cannot_list(&failure) => {
                 check.advice.push("Its credentials are per user, so its listing of tasks could not be tried.".into());
             }
             Err(failure) => {
-                check.problem = self.probe(&call).await;
+                check.problem = objection.and_then(problem_in);
                 if cannot_list(&failure) {
                     check.lists_tasks = Some(false);
                 } else if check.problem.is_none() {
@@ -107,8 +119,7 @@ impl Client {
                 }
             }
         }
-        // The listing may have shown that it speaks another version than its card says.
-        let route = self.cached_route().unwrap_or_else(|| located.clone()).route.clone();
+        let route = located.route.clone();
         check.recovery = match (check.lists_tasks.filter(|_| check.problem.is_none()), policy.context_id) {
             (Some(true), ContextIds::Client) => Recoverability::ByContext,
             (Some(true), _) => Recoverability::ByScan,
@@ -117,18 +128,6 @@ impl Client {
         };
         check.advice.extend(self.advice(&located.card, &route, check.recovery, policy).map(str::to_owned));
         AgentCheck { route: Some(route), ..check }
-    }
-
-    /// Asks for a task that does not exist, which any working agent can answer. Gives the problem, if there is one.
-    async fn probe(&self, call: &Call) -> Option<String> {
-        match self.get_task(&"00000000-0000-4000-8000-000000000000".into(), call).await.value {
-            Err(ReadError::Failed(failure)) if is_unspoken(&failure) => {
-                Some(format!("its endpoint does not speak A2A: {}", failure.detail))
-            }
-            // A JSON-RPC error, even the wrong one, comes from an agent that is there.
-            Err(ReadError::Failed(failure)) if failure.code.is_none_or(|code| code > 0) => Some(failure.detail),
-            _ => None,
-        }
     }
 
     fn advice(
@@ -170,5 +169,15 @@ impl Client {
             (has_credentials && in_the_clear, "Its credentials travel unencrypted. Use an https URL."),
         ];
         advice.into_iter().filter_map(|(applies, advice)| applies.then_some(advice))
+    }
+}
+
+/// What it means that an agent would not even say of a task that there is none.
+fn problem_in(failure: Failure) -> Option<String> {
+    match failure.code {
+        _ if is_unspoken(&failure) => Some(format!("its endpoint does not speak A2A: {}", failure.detail)),
+        // A JSON-RPC error, even the wrong one, comes from an agent that is there.
+        Some(..0) if !matches!(failure.code, Some(UNAUTHENTICATED | UNAUTHORIZED)) => None,
+        _ => Some(failure.detail),
     }
 }

@@ -2,11 +2,13 @@
 
 use std::{
     ops::Deref,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
-use http::HeaderValue;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
@@ -16,19 +18,21 @@ use super::{
     auth::Auth,
     card::{self, Addresses},
     directory::Directory,
-    exchange::{again, unknown},
+    exchange::{at_address, unknown},
     fault::{self, is_unspoken},
+    history::is_from_agent,
     json::{self, Unreadable},
+    probe::in_other_version,
     read::{self, Reader},
-    request::{Dialect, History, Operation},
+    request::{History, Operation},
     search::Scans,
     transport::Network,
 };
 use crate::{
     agent::Connection,
     projections::{
-        Artifact, Binding, CancelReply, ContextId, Failure, FailureKind, Message, Protocol, Reply, Route, TaskId,
-        TaskReport, TaskState, Update,
+        Artifact, CancelReply, ContextId, Evidence, Failure, FailureKind, Message, Receipt, Reply, Route, TaskId,
+        TaskReport, TaskState, Update, reading,
     },
 };
 
@@ -42,13 +46,14 @@ pub(crate) struct Client(Arc<Shared>);
 pub(crate) struct Shared {
     pub(super) connection: Connection,
     pub(super) addresses: Addresses,
-    pub(super) extensions: Option<HeaderValue>,
     pub(super) transport: Arc<dyn Transport>,
     pub(super) auth: Auth,
     pub(super) directory: Directory,
     pub(super) scans: Scans,
     /// Until when the agent has asked not to be read from.
     resting_until: Mutex<Option<Instant>>,
+    /// Whether it has refused to be asked for a long history, and given one unasked.
+    caps_history: AtomicBool,
 }
 
 impl Deref for Client {
@@ -97,8 +102,6 @@ impl Client {
         if !connection.push_url.iter().all(is_web) {
             return Err("`push_url` must be an http or https URL".to_owned());
         }
-        let extensions = (!connection.extensions.is_empty()).then(|| connection.extensions.join(",").try_into());
-        let extensions = extensions.transpose().map_err(|_| "an extension's URI has a character that HTTP forbids")?;
         let transport = match transport {
             Some(transport) => transport,
             None => {
@@ -111,13 +114,17 @@ impl Client {
         Ok(Self(Arc::new(Shared {
             connection,
             addresses,
-            extensions,
             transport,
             auth,
             directory,
             scans,
             resting_until,
+            caps_history: AtomicBool::new(false),
         })))
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.connection.timeout
     }
 
     pub fn push_url(&self, located: &Located) -> Option<String> {
@@ -145,58 +152,77 @@ impl Client {
     }
 
     /// Sends a message, exactly once. Trying again is for the rules to decide, so that each attempt is on record.
-    pub async fn send(&self, request: Request, call: &Call) -> Observed<Result<(Reply, Option<Feed>), Failure>> {
+    ///
+    /// With `patient`, a stream is kept however long it is silent after its first event.
+    pub async fn send(
+        &self,
+        request: Request,
+        call: &Call,
+        patient: bool,
+    ) -> Observed<Result<(Reply, Option<Feed>), Failure>> {
         let sent = match self.open(&request, call).await {
-            Err(failure) => return Observed::bare(Err(failure)),
-            Ok(opened) if opened.is_stream() => Feed::new(opened, &request, &self.connection, None).first().await,
+            Err(failure) => Observed::bare(Err(failure)),
+            Ok(opened) if opened.is_stream(&request) => {
+                Feed::new(opened, &request, &self.connection, call, patient).first().await
+            }
             Ok(opened) => self.finish(&request, opened).await.map(|result| {
-                let reply = Reader::new(self.connection.limits).reply(result?);
+                let reply = Reader::new(self.connection.limits, &call.about).reply(result?);
                 Ok((reply.ok_or_else(|| unknown("the agent's response is neither a task nor a message"))?, None))
             }),
         };
-        sent.map(|sent| sent.map_err(|failure| self.fall_back(&request, failure)))
-    }
-
-    /// Where a refusal shows that the card was wrong, changes the route and asks for another attempt.
-    fn fall_back(&self, request: &Request, failure: Failure) -> Failure {
-        let streamed = request.operation == Operation::Stream;
-        let without_streaming = || {
-            self.directory.amend(|route, _| route.streaming = false);
-            again(&failure, "the message will be sent without streaming")
-        };
-        if failure.kind != FailureKind::Refused {
-            failure
-        } else if is_unspoken(&failure) {
-            // An HTTP status from a JSON-RPC endpoint is about its address, not about the version.
-            let by_status = failure.code.is_some_and(|code| code > 0);
-            if by_status {
-                self.directory.expire();
-            }
-            let about_the_call = request.binding == Binding::Rest || !by_status;
-            if about_the_call && request.dialect == Dialect::V1 {
-                self.directory.amend(|route, _| route.protocol = Protocol::V03);
-                return again(&failure, "A2A 0.3 will be tried");
-            }
-            self.directory.amend(|route, stated| route.protocol = stated.protocol);
-            if about_the_call && streamed { without_streaming() } else { failure }
-        } else if streamed && request.opens_task && failure.code == Some(fault::UNSUPPORTED_OPERATION) {
-            without_streaming()
-        } else {
-            failure
+        // The agent may have moved or changed. The next message finds that out first; this one is not sent again.
+        if sent.value.as_ref().is_err_and(|it| is_unspoken(it) || it.code == Some(fault::UNSUPPORTED_OPERATION)) {
+            self.directory.expire();
+            self.directory.suspect();
         }
+        sent.map(|sent| sent.map_err(|failure| at_address(failure, &request)))
     }
 
-    /// Opens a stream of news about a task. None if the agent will not give one, whatever it says is the reason.
-    pub async fn subscribe(&self, task: &TaskId, call: &Call) -> Option<Feed> {
-        let located = self.route(call).await.ok().filter(|located| located.route.streaming)?;
-        let request = Request::subscribe(&located.route, task);
-        let opened = self.open(&request, call).await.ok().filter(|opened| opened.is_stream())?;
-        Some(Feed::new(opened, &request, &self.connection, Some(task.clone())))
-    }
-
-    /// Reads a task, with as little history as the agent will give.
+    /// Reads a task, with no more of its history than the turn needs.
     pub async fn get_task(&self, task: &TaskId, call: &Call) -> Observed<Result<TaskReport, ReadError>> {
-        self.fetch_task(task, History::Least, call).await.map(|result| self.report(result?, task))
+        let history = History::following(call.about.earlier.is_some());
+        let Observed { value, mut wire } = self.fetch_task(task, history, call).await;
+        let value = match value.and_then(|result| self.report(result, task, call)) {
+            Ok(mut report) => self.add_history(&mut report, &mut wire, call).await.map(|()| report),
+            failed => failed,
+        };
+        Observed { value, wire }
+    }
+
+    /// Reads a task with all of its history.
+    pub async fn get_whole_task(&self, task: &TaskId, call: &Call) -> Observed<Result<TaskReport, ReadError>> {
+        self.fetch_task(task, History::Last(History::WHOLE), call).await.map(|result| self.report(result?, task, call))
+    }
+
+    /// Adds the history to the report of a resting task, if the turn's answer or its message may be only there.
+    ///
+    /// After an error the report may lack the answer, and another read may bring it.
+    pub async fn add_history(
+        &self,
+        report: &mut TaskReport,
+        wire: &mut Vec<Evidence>,
+        call: &Call,
+    ) -> Result<(), ReadError> {
+        if !lacks_history(report, call) {
+            return Ok(());
+        }
+        let read = Box::pin(self.get_whole_task(&report.task, call)).await;
+        let state = |report: &TaskReport| report.status().map(|status| status.state);
+        match read.value {
+            Ok(whole) if state(&whole) != state(report) => {
+                return Err(ReadError::Failed(unknown("the agent shows the task in two states")));
+            }
+            Ok(whole) if whole.history.is_some() => {
+                report.history = whole.history;
+                report.usage = whole.usage.or(report.usage);
+                wire.extend(read.wire);
+            }
+            Err(ReadError::Failed(failure)) if failure.kind != FailureKind::Refused => {
+                return Err(ReadError::Failed(failure));
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     pub(super) async fn fetch_task(
@@ -205,7 +231,8 @@ impl Client {
         history: History,
         call: &Call,
     ) -> Observed<Result<Value, ReadError>> {
-        self.ask(|route| Request::get(route, task, history), call).await.map(|result| {
+        let write = |route: &Route, history| Request::get(route, task, call.about.context.as_deref(), history);
+        self.ask_with_history(write, history, call).await.map(|result| {
             result.map_err(|failure| match (failure.kind, failure.code) {
                 (FailureKind::Refused, Some(fault::TASK_NOT_FOUND)) => ReadError::Gone,
                 _ => ReadError::Failed(failure),
@@ -213,8 +240,27 @@ impl Client {
         })
     }
 
-    pub(super) fn report(&self, result: Value, task: &TaskId) -> Result<TaskReport, ReadError> {
-        let report = Reader::new(self.connection.limits).task(result, task);
+    /// Some agents give a history only if its length is stated, and others refuse a great length.
+    pub(super) async fn ask_with_history(
+        &self,
+        write: impl Fn(&Route, History) -> Request,
+        history: History,
+        call: &Call,
+    ) -> Observed<Result<Value, Failure>> {
+        let is_long = matches!(history, History::Last(History::WHOLE));
+        if !is_long || !self.caps_history.load(Ordering::Relaxed) {
+            let asked = self.ask(|route| write(route, history), call).await;
+            if !is_long || !asked.value.as_ref().is_err_and(|it| matches!(it.code, Some(-32602 | -32600 | 400 | 422))) {
+                return asked;
+            }
+        }
+        let asked = Box::pin(self.ask(|route| write(route, History::Unstated), call)).await;
+        self.caps_history.fetch_or(asked.value.is_ok(), Ordering::Relaxed);
+        asked
+    }
+
+    pub(super) fn report(&self, result: Value, task: &TaskId, call: &Call) -> Result<TaskReport, ReadError> {
+        let report = Reader::new(self.connection.limits, &call.about).task(result, task);
         report.ok_or_else(|| ReadError::Failed(unknown("the agent's response is not the task that was asked for")))
     }
 
@@ -235,11 +281,10 @@ impl Client {
             let history = json::list(read::bare_task(&result), &["history"]);
             let recent = &history[history.len().saturating_sub(REMOTE_HISTORY as usize)..];
             remote.history.extend(recent.iter().filter_map(|message| {
-                let from_agent =
-                    json::text(message, &["role"]).is_some_and(|role| role.to_lowercase().ends_with("agent"));
+                let from_agent = is_from_agent(message);
                 Some(RemoteMessage { from_agent, message: read::message(message.as_object()?.clone()) })
             }));
-            self.report(result, task)
+            self.report(result, task, call)
         });
         match read {
             Ok(mut report) => {
@@ -265,10 +310,8 @@ impl Client {
                 Box::pin(self.ask_once(&write(&located.route), call)).await
             }
             Err(failure) if is_unspoken(failure) => {
-                // Also from 0.3 to 1.0, since a fallback can be mistaken and an agent can be upgraded.
-                let protocol = if located.route.protocol == Protocol::V1 { Protocol::V03 } else { Protocol::V1 };
-                let mut route = located.route.clone();
-                route.protocol = protocol;
+                // A card can be wrong either way, and an agent can be upgraded.
+                let route = in_other_version(&located.route);
                 let other = write(&route);
                 let retried = Box::pin(self.ask_once(&other, call)).await;
                 if retried.value.as_ref().is_err_and(|failure| {
@@ -276,7 +319,7 @@ impl Client {
                 }) {
                     return asked;
                 }
-                self.directory.amend(|route, _| route.protocol = protocol);
+                self.directory.amend(route);
                 retried
             }
             _ => asked,
@@ -304,10 +347,29 @@ impl Client {
             let mut until = resting_until();
             *until = (*until).max(Some(Instant::now() + wait));
         }
+        asked.value = asked.value.map_err(|failure| at_address(failure, request));
         // A read changes nothing, so its response says all that there is to know. A cancel is an act.
         if is_cancel {
             asked.wire.insert(0, request.evidence());
         }
         asked
+    }
+}
+
+fn lacks_history(report: &TaskReport, call: &Call) -> bool {
+    let Some(status) = report.status().filter(|status| status.state.is_at_rest()) else { return false };
+    if call.about.message.is_none() || report.receipt() == Receipt::Shown {
+        return false;
+    }
+    let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
+    let asks = status.state.is_waiting() && !reading::question_text(parts).is_empty();
+    let has_result = report.updates.iter().any(|update| match update {
+        Update::Snapshot { artifacts, .. } => artifacts.iter().any(reading::is_result),
+        Update::Chunk { artifact, .. } => reading::is_result(artifact),
+        Update::Status(_) => false,
+    });
+    match &report.history {
+        Some(history) if call.about.earlier.is_some() => history.length >= History::RECENT as usize,
+        _ => !(asks || has_result || call.about.has_result),
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::{
-    Call, Client, Located, TransportError,
+    Call, Client, Located, Manners, TransportError,
     auth::Grant,
     card,
     exchange::{Cut, SMALL_BODY, assemble, collect},
@@ -31,13 +31,17 @@ pub(super) struct Directory {
     entry: Mutex<Option<Entry>>,
     /// Held while fetching, so that callers share one fetch. It keeps the last failure, to share that too.
     fetching: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+    /// The same, for the harmless calls that come before a message.
+    pub probing: tokio::sync::Mutex<Option<(Instant, Failure)>>,
 }
 
 struct Entry {
-    /// The route in use, which departs from the card's after a fallback.
+    /// The route in use, which departs from the card's where the agent does.
     located: Arc<Located>,
     stated: Route,
     refresh_at: Instant,
+    /// Whether the agent has answered a harmless call since it was last seen to be away.
+    probed: bool,
 }
 
 impl Directory {
@@ -52,23 +56,45 @@ impl Directory {
         }
     }
 
-    /// Departs from the card for as long as it stays the same. `change` is also given the card's own route.
-    pub fn amend(&self, change: impl FnOnce(&mut Route, &Route)) {
+    /// Holds messages back until a harmless call shows that the agent is there, and what it speaks.
+    pub fn suspect(&self) {
         if let Some(entry) = &mut *self.entry() {
-            let mut route = entry.located.route.clone();
-            change(&mut route, &entry.stated);
-            if route != entry.located.route {
-                entry.located = Arc::new(Located { route, card: entry.located.card.clone() });
-            }
+            entry.probed = false;
         }
     }
 
-    fn store(&self, located: Located, life: Duration) -> Arc<Located> {
-        let (mut entry, stated) = (self.entry(), located.route.clone());
-        let unchanged = entry.take().filter(|old| old.stated == stated);
-        let located = unchanged.map_or_else(|| Arc::new(located), |old| old.located);
-        *entry = Some(Entry { located: located.clone(), stated, refresh_at: Instant::now() + life });
+    /// The route that the card itself gives.
+    pub fn stated(&self) -> Option<Route> {
+        self.entry().as_ref().map(|entry| entry.stated.clone())
+    }
+
+    /// Departs from the card for as long as it stays the same.
+    pub fn amend(&self, route: Route) {
+        if let Some(entry) = self.entry().as_mut().filter(|entry| entry.stated.card == route.card) {
+            entry.located = Arc::new(Located { route, card: entry.located.card.clone(), ..*entry.located });
+        }
+    }
+
+    /// Takes in what harmless calls have shown, and lets messages go.
+    pub fn settle(&self, located: Located) -> Arc<Located> {
+        let located = Arc::new(located);
+        if let Some(entry) = self.entry().as_mut().filter(|entry| entry.stated.card == located.route.card) {
+            entry.located = located.clone();
+            entry.probed = true;
+        }
         located
+    }
+
+    fn store(&self, route: Route, card: Value, life: Duration) -> Arc<Located> {
+        let mut entry = self.entry();
+        let refresh_at = Instant::now() + life;
+        let fresh = || {
+            let manners = Manners { shows_tasks: true, outlives_streams: false };
+            let located = Arc::new(Located { route: route.clone(), card, manners });
+            Entry { located, stated: route.clone(), refresh_at, probed: false }
+        };
+        let kept = entry.take().filter(|old| old.stated == route).unwrap_or_else(fresh);
+        entry.insert(Entry { refresh_at, ..kept }).located.clone()
     }
 
     fn prolong(&self) -> Option<Arc<Located>> {
@@ -81,9 +107,25 @@ impl Directory {
 
 impl Client {
     /// The route, unless the card has never been fetched or is due a refresh.
-    pub fn cached_route(&self) -> Option<Arc<Located>> {
+    pub(super) fn cached_route(&self) -> Option<Arc<Located>> {
         let entry = self.directory.entry();
         entry.as_ref().filter(|entry| Instant::now() < entry.refresh_at).map(|entry| entry.located.clone())
+    }
+
+    /// The route, if a message may take it with no call beforehand.
+    pub fn open_route(&self) -> Option<Arc<Located>> {
+        let entry = self.directory.entry();
+        entry.as_ref().filter(|it| it.probed && Instant::now() < it.refresh_at).map(|it| it.located.clone())
+    }
+
+    /// Whether the agent has been seen to be away since it last answered a harmless call.
+    pub fn is_suspect(&self) -> bool {
+        self.directory.entry().as_ref().is_some_and(|entry| !entry.probed)
+    }
+
+    /// Whether its tasks can be read, as far as is known.
+    pub fn shows_tasks(&self) -> bool {
+        self.directory.entry().as_ref().is_none_or(|entry| entry.located.manners.shows_tasks)
     }
 
     /// The route, fetching the card if need be. A failure is always `Unreachable` or `Unsendable`.
@@ -104,7 +146,7 @@ impl Client {
 
     fn adopt_card(&self, card: Value, life: Duration) -> Result<Arc<Located>, Failure> {
         match card::route(&card, &self.connection, &self.addresses) {
-            Ok(route) => Ok(self.directory.store(Located { route, card }, life)),
+            Ok(route) => Ok(self.directory.store(route, card, life)),
             Err(why) => {
                 *self.directory.entry() = None;
                 Err(Failure::new(FailureKind::Unsendable, format!("the agent cannot be used: {why}")))
@@ -153,7 +195,8 @@ impl Client {
         let mut redirects = 0;
         let (head, body, grant) = loop {
             let grant = if trusted { self.auth.grant(&shared, &*self.transport).await? } else { Grant::default() };
-            let mut request = assemble(Method::GET, url.as_str(), Bytes::new(), &grant)?;
+            let headers = self.connection.headers.iter().chain(&call.about.headers).filter(|_| trusted);
+            let mut request = assemble(Method::GET, url.as_str(), Bytes::new(), headers, &grant)?;
             request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
             let (head, body) = match self.transport.exchange(request).await {
                 Ok(response) => response.into_parts(),

@@ -4,13 +4,13 @@ use std::{fmt, time::Duration};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use http::{HeaderValue, Method, StatusCode, header, response::Parts};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, response::Parts};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     Body, Call, Client, Observed, Request, TransportError, auth::Grant, conceal::Concealer, fault, json::Unreadable,
-    read::unwrap_data_parts, request::Dialect,
+    read::unwrap_proto_parts, request::Dialect, transport::Departure,
 };
 use crate::projections::{Direction, Evidence, Failure, FailureKind};
 
@@ -21,20 +21,26 @@ const UNREADABLE_EVIDENCE: usize = 4096;
 /// The code of a failure to read a response that is over a limit. It is HTTP's "Insufficient Storage".
 pub(super) const OVER_LIMIT: i64 = 507;
 
+const BROKEN: &str = "the connection broke";
+
 /// A response whose body has yet to be read.
 pub(super) struct Opened {
     pub head: Parts,
     pub body: Body,
-    pub concealer: Concealer,
     pub deadline: Instant,
-    /// Its token was rejected, and the next call will have a new one.
-    pub renewable: bool,
+    grant: Grant,
 }
 
 impl Opened {
-    pub fn is_stream(&self) -> bool {
+    /// Proxies relabel streams, so one that was asked for is read as one, whatever it is called.
+    pub fn is_stream(&self, request: &Request) -> bool {
         let media_type = self.head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-        self.head.status.is_success() && media_type.to_ascii_lowercase().starts_with(b"text/event-stream")
+        let is_labelled = media_type.to_ascii_lowercase().starts_with(b"text/event-stream");
+        self.head.status.is_success() && (is_labelled || request.operation.streams())
+    }
+
+    pub fn concealer(&self) -> &Concealer {
+        &self.grant.concealer
     }
 }
 
@@ -69,6 +75,10 @@ pub(super) fn unknown(detail: impl Into<String>) -> Failure {
     Failure::new(FailureKind::Unknown, detail)
 }
 
+pub(super) fn is_broken(failure: &Failure) -> bool {
+    failure.code.is_none() && failure.detail.contains(BROKEN)
+}
+
 pub(super) fn timed_out() -> Failure {
     unknown("the agent did not answer in time; if it is only slow, raise `timeout`")
 }
@@ -86,8 +96,19 @@ pub(super) fn received(head: String, body: String) -> Evidence {
     Evidence::new(Direction::Received, head, body)
 }
 
-/// Puts a request's credentials on it.
-pub(super) fn assemble(method: Method, url: &str, body: Bytes, grant: &Grant) -> Result<http::Request<Bytes>, Failure> {
+/// Says where a failure came from.
+pub(super) fn at_address(failure: Failure, request: &Request) -> Failure {
+    Failure { detail: format!("{}: {}", request.address(), failure.detail), ..failure }
+}
+
+/// Puts plain headers on a request, and then its credentials.
+pub(super) fn assemble<'a>(
+    method: Method,
+    url: &str,
+    body: Bytes,
+    headers: impl IntoIterator<Item = (&'a String, &'a String)>,
+    grant: &Grant,
+) -> Result<http::Request<Bytes>, Failure> {
     let builder = match grant.query.as_slice() {
         [] => http::Request::builder().uri(url),
         query => http::Request::builder().uri(format!(
@@ -100,7 +121,13 @@ pub(super) fn assemble(method: Method, url: &str, body: Bytes, grant: &Grant) ->
         .method(method)
         .body(body)
         .map_err(|error| Failure::new(FailureKind::Unsendable, format!("the request cannot be written: {error}")))?;
-    request.headers_mut().clone_from(&grant.headers);
+    let valid = |(name, value): (&String, &String)| Some((HeaderName::try_from(name).ok()?, value.try_into().ok()?));
+    for (name, value) in headers.into_iter().filter_map(valid) {
+        request.headers_mut().insert(name, value);
+    }
+    request.headers_mut().extend(grant.headers.clone());
+    // A proxy that compresses a stream holds its events back. What comes compressed all the same is read.
+    request.headers_mut().insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     Ok(request)
 }
 
@@ -119,25 +146,32 @@ impl Client {
             return Err(unreachable("no time was left to call the agent".into()));
         }
 
-        let mut http = assemble(request.method.clone(), &request.url, request.body.clone(), &grant)?;
+        let headers = self.connection.headers.iter().chain(&call.about.headers);
+        let mut http = assemble(request.method.clone(), &request.url, request.body.clone(), headers, &grant)?;
         self.add_headers(http.headers_mut(), request, call);
-        let origin = self.addresses.origin.trim_end_matches('/');
-        let (head, body) = match timeout_at(deadline, self.transport.exchange(http)).await {
-            Ok(Ok(response)) => response.into_parts(),
+        let departure = Departure::default();
+        http.extensions_mut().insert(departure.clone());
+        let failure = match timeout_at(deadline, self.transport.exchange(http)).await {
+            Ok(Ok(response)) => {
+                let (head, body) = response.into_parts();
+                if fault::is_from_gateway(head.status.as_u16().into()) {
+                    self.directory.suspect();
+                }
+                return Ok(Opened { head, body, deadline, grant });
+            }
             Ok(Err(TransportError::NotSent(why))) => {
                 self.directory.expire();
-                return Err(unreachable(format!("cannot connect to {origin}: {why}")));
+                unreachable(format!("cannot connect: {why}"))
             }
-            Ok(Err(TransportError::Broken(why))) => {
-                return Err(unknown(format!("the connection to {origin} broke: {why}")));
-            }
-            Err(_) => return Err(timed_out()),
+            Ok(Err(TransportError::Broken(why))) => unknown(format!("{BROKEN}: {why}")),
+            Err(_) if departure.call_off() => unreachable("no connection was free to take the call in time".into()),
+            Err(_) => timed_out(),
         };
-        let renewable = head.status == StatusCode::UNAUTHORIZED && self.auth.forget(&grant);
-        Ok(Opened { head, body, concealer: grant.concealer, deadline, renewable })
+        self.directory.suspect();
+        Err(failure)
     }
 
-    fn add_headers(&self, headers: &mut http::HeaderMap, request: &Request, call: &Call) {
+    fn add_headers(&self, headers: &mut HeaderMap, request: &Request, call: &Call) {
         // Not `application/a2a+json`: every server takes plain JSON, and some take nothing else.
         let json = HeaderValue::from_static("application/json");
         if !request.body.is_empty() {
@@ -148,8 +182,10 @@ impl Client {
         let (version, extensions) =
             if request.dialect == Dialect::V1 { ("1.0", "a2a-extensions") } else { ("0.3", "x-a2a-extensions") };
         headers.insert("a2a-version", HeaderValue::from_static(version));
-        if let Some(uris) = &self.extensions {
-            headers.insert(extensions, uris.clone());
+        let own = call.about.extensions.iter().filter(|uri| !self.connection.extensions.contains(uri));
+        let uris: Vec<_> = self.connection.extensions.iter().chain(own).map(String::as_str).collect();
+        if let Some(uris) = HeaderValue::try_from(uris.join(",")).ok().filter(|uris| !uris.is_empty()) {
+            headers.insert(extensions, uris);
         }
         if let Some(parent) = call.traceparent.as_ref().and_then(|parent| HeaderValue::try_from(parent).ok()) {
             headers.insert("traceparent", parent);
@@ -158,16 +194,16 @@ impl Client {
 
     /// Reads a response that is not a stream, down to its result.
     pub(super) async fn finish(&self, request: &Request, opened: Opened) -> Observed<Result<Value, Failure>> {
-        let Opened { head, body, concealer, deadline, renewable } = opened;
+        let Opened { head, body, deadline, grant } = opened;
         let (limits, success) = (&self.connection.limits, head.status.is_success());
         let limit = if success { limits.reply } else { SMALL_BODY };
         let collected = timeout_at(deadline, collect(body, limit)).await;
         let was_cut = matches!(collected, Ok(Err(Cut::Broken(_))) | Err(_));
         let (value, text) = match collected {
             Ok(Ok(bytes)) => {
-                let mut document = concealer.document(&bytes, limits);
+                let mut document = grant.concealer.document(&bytes, limits);
                 if document.value.is_err() {
-                    document.text = document.text.chars().take(UNREADABLE_EVIDENCE).collect();
+                    shorten(&mut document.text);
                 }
                 (document.value.map_err(unreadable), document.text)
             }
@@ -182,16 +218,25 @@ impl Client {
             Err(failure) => Err(failure),
         };
         match &mut value {
-            Ok(result) if request.dialect == Dialect::Proto => unwrap_data_parts(result),
-            Err(failure) if renewable => *failure = again(failure, "the token will be renewed"),
+            Ok(result) if request.dialect == Dialect::Proto => unwrap_proto_parts(result),
+            Err(failure) if matches!(failure.code, Some(401 | fault::UNAUTHENTICATED)) && self.auth.forget(&grant) => {
+                *failure = again(failure, "the token will be renewed");
+            }
             _ => {}
         }
         Observed { value, wire: vec![received(response_head(head.status, request), text)] }
     }
 }
 
+/// Cuts at a line, a tag or a quotation mark, since half of a sensitive value would escape the mask.
+fn shorten(text: &mut String) {
+    if let Some(start) = text.as_bytes().get(..UNREADABLE_EVIDENCE) {
+        text.truncate(start.iter().rposition(|byte| b"\n<\"".contains(byte)).unwrap_or(0));
+    }
+}
+
 /// Turns a refusal into a request to try again at once, because its cause has been removed.
-pub(super) fn again(refusal: &Failure, remedy: &str) -> Failure {
+fn again(refusal: &Failure, remedy: &str) -> Failure {
     Failure {
         kind: FailureKind::Busy,
         detail: format!("{remedy}, since {}", refusal.detail),

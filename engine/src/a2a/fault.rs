@@ -11,10 +11,13 @@ use crate::projections::{Failure, FailureKind};
 pub(super) const TASK_NOT_FOUND: i64 = -32001;
 pub(super) const TASK_NOT_CANCELABLE: i64 = -32002;
 pub(super) const UNSUPPORTED_OPERATION: i64 = -32004;
+/// These two are a2a-go's own.
+pub(super) const UNAUTHENTICATED: i64 = -31401;
+pub(super) const UNAUTHORIZED: i64 = -31403;
 const METHOD_NOT_FOUND: i64 = -32601;
 const VERSION_NOT_SUPPORTED: i64 = -32009;
 
-/// The errors with which a server turns a request away before running it, under their REST names.
+/// The errors with which a server says that it turns a request away, under their REST names.
 const REFUSALS: &[(i64, &str)] = &[
     (-32700, "PARSE_ERROR"),
     (-32600, "INVALID_REQUEST"),
@@ -28,8 +31,12 @@ const REFUSALS: &[(i64, &str)] = &[
     (-32007, "EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
     (-32008, "EXTENSION_SUPPORT_REQUIRED"),
     (VERSION_NOT_SUPPORTED, "VERSION_NOT_SUPPORTED"),
+    (UNAUTHENTICATED, "UNAUTHENTICATED"),
+    (UNAUTHORIZED, "UNAUTHORIZED"),
 ];
-const LONGEST_QUOTE: usize = 500;
+/// A longer one is left out, not cut: half of a sensitive value would escape the mask.
+const LONGEST_QUOTE: usize = 4096;
+const CHECK_CREDENTIALS: &str = "; check the credentials configured for it";
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 /// The result in a response or stream event, or the failure that it reports.
@@ -50,12 +57,15 @@ pub(super) fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> 
     // What a caller may not see is often reported as not found, which must not make a task look lost.
     let code = protocol_code(error, status, said).filter(|_| !matches!(status.as_u16(), 401 | 403));
     let retry_after = retry_after(headers);
+    let is_refusal = REFUSALS.iter().any(|(refusal, _)| Some(*refusal) == code);
     let kind = match (status.as_u16(), code) {
         (429, _) => FailureKind::Busy,
         // A bare 503 may come from a proxy that lost the agent after passing the message on.
         (503, _) if retry_after.is_some() => FailureKind::Busy,
         (401 | 403, _) => FailureKind::Refused,
-        (_, Some(code)) if REFUSALS.iter().any(|(refusal, _)| *refusal == code) => FailureKind::Refused,
+        _ if says_busy(said) => FailureKind::Busy,
+        (409, _) if !is_refusal => FailureKind::Busy,
+        _ if is_refusal => FailureKind::Refused,
         // 302 and 303 can follow a POST that was carried out; 408 and 499 are timeouts.
         (_, Some(_)) | (408 | 499, _) => FailureKind::Unknown,
         (301 | 307 | 308 | 400..=498 | 501, _) => FailureKind::Refused,
@@ -68,18 +78,26 @@ pub(super) fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> 
         None if status.is_success() => "the agent answered with an error".to_owned(),
         None => format!("the agent answered with HTTP {status}"),
     };
-    if !said.is_empty() {
-        detail.push_str(": ");
-        detail.extend(said.chars().take(LONGEST_QUOTE));
+    match said.len() {
+        0 => {}
+        1..=LONGEST_QUOTE => detail.extend([": ", said]),
+        length => detail.push_str(&format!(", and {length} bytes of explanation that are among the bytes on record")),
     }
     detail.push_str(match status.as_u16() {
         300..=399 => "; redirects are not followed, so set `endpoint` to the right address",
-        401 | 403 => "; check the credentials configured for it",
+        401 | 403 => CHECK_CREDENTIALS,
+        _ if matches!(code, Some(UNAUTHENTICATED | UNAUTHORIZED)) => CHECK_CREDENTIALS,
         413 => "; the message is larger than it accepts",
         _ => "",
     });
     let code = code.or((!status.is_success()).then_some(status.as_u16().into()));
     Failure { kind, detail, code, retry_after: retry_after.filter(|_| kind == FailureKind::Busy) }
+}
+
+/// A2A has no code for an agent that is still closing the turn before, so servers say it in words.
+fn says_busy(said: &str) -> bool {
+    let said = said.to_ascii_lowercase();
+    ["execution is already in progress", "operation in progress"].iter().any(|words| said.contains(words))
 }
 
 /// Classifies an error whose body was lost. A 404 may then have been about a task as well as about the call, so it
@@ -116,6 +134,11 @@ fn protocol_code(error: &Value, status: StatusCode, said: &str) -> Option<i64> {
 /// Whether the agent does not have this call in this version of the protocol.
 pub(super) fn is_unspoken(failure: &Failure) -> bool {
     matches!(failure.code, Some(METHOD_NOT_FOUND | VERSION_NOT_SUPPORTED | 404 | 405 | 501))
+}
+
+/// Whether a proxy answered in the agent's place.
+pub(super) fn is_from_gateway(status: i64) -> bool {
+    matches!(status, 502..=504 | 520..=530)
 }
 
 /// A date is measured from the response's own `Date`, so that our clock does not matter.

@@ -7,18 +7,18 @@ use http::{HeaderMap, StatusCode};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
-    Body, Observed, Request,
+    Body, Call, Observed, Request,
     conceal::Concealer,
     exchange::{Opened, received, response_head, timed_out, unknown, unreadable},
     fault,
+    frames::Decoder,
     json::Unreadable,
-    read::{Reader, unwrap_data_parts},
+    read::{Reader, unwrap_proto_parts},
     request::Dialect,
-    sse::Decoder,
 };
 use crate::{
     agent::Connection,
-    projections::{Failure, Reply, TaskId, TaskReport, TaskState, TaskStatus, Update},
+    projections::{Failure, FailureKind, Message, Reply, TaskId, TaskReport, TaskState, TaskStatus, Update},
 };
 
 /// A batch is one commit. It is closed once its events come to this many bytes.
@@ -30,6 +30,13 @@ const BATCH_WINDOW: Duration = Duration::from_millis(20);
 const FIRST_WINDOW: Duration = Duration::from_millis(2);
 /// How long to wait for the end of a stream that has no more to say, so that its connection can be used again.
 const LINGER: Duration = Duration::from_millis(250);
+
+/// How long to read on after a task's last status. Some agents send their whole task, with its usage, behind that.
+const AFTERWORD: Duration = Duration::from_millis(500);
+/// A lone message should end its stream. One that does not may be the first token of many, for this long.
+const SECOND_MESSAGE: Duration = Duration::from_secs(5);
+/// Messages with no task behind them cannot be followed, so they are gathered in memory, for at most this long.
+const LONGEST_MONOLOGUE: Duration = Duration::from_secs(15 * 60);
 
 /// An open stream.
 pub(crate) struct Feed {
@@ -48,6 +55,10 @@ pub(crate) struct Feed {
     task: Option<TaskId>,
     state: Option<TaskState>,
     silence: Duration,
+    /// Whether silence never ends it, once it has named its task.
+    patient: bool,
+    /// How many bytes its events have had.
+    read: usize,
     /// Keep-alive comments do not move it: a server can send those long after it has lost track of the task.
     deadline: Instant,
     /// Why the stream stopped short.
@@ -56,20 +67,22 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub(super) fn new(opened: Opened, request: &Request, connection: &Connection, task: Option<TaskId>) -> Self {
+    pub(super) fn new(opened: Opened, request: &Request, connection: &Connection, call: &Call, patient: bool) -> Self {
         Self {
             head: response_head(opened.head.status, request),
+            concealer: opened.concealer().clone(),
             body: Some(opened.body),
             decoder: Decoder::new(connection.limits.frame),
-            reader: Reader::new(connection.limits),
-            concealer: opened.concealer,
+            reader: Reader::new(connection.limits, &call.about),
             limits: connection.limits,
             dialect: request.dialect,
             evidence: String::new(),
             batch: None,
-            task,
+            task: None,
             state: None,
             silence: connection.timeout,
+            patient,
+            read: 0,
             deadline: opened.deadline,
             failure: None,
             closed: false,
@@ -78,7 +91,7 @@ impl Feed {
 
     /// The first thing that the agent says, with all that has arrived behind it, and the feed if more may follow.
     pub(super) async fn first(mut self) -> Observed<Result<(Reply, Option<Self>), Failure>> {
-        let reply = match self.wait().await {
+        let reply = match self.opening().await {
             Some(Reply::Task(report)) => {
                 self.batch = Some((report, Instant::now() + FIRST_WINDOW));
                 self.gather().await.map(Reply::Task)
@@ -91,6 +104,40 @@ impl Feed {
         let silent = || unknown("the agent's stream ended with no reply in it");
         let value = reply.ok_or_else(|| self.failure.take().unwrap_or_else(silent));
         self.observed(value).map(|value| value.map(|reply| (reply, (!self.closed).then_some(self))))
+    }
+
+    /// The first news of a task, or else all of the stream's messages as one.
+    async fn opening(&mut self) -> Option<Reply> {
+        let mut first = self.wait().await?;
+        let Reply::Message { message: whole, usage: total, cut, .. } = &mut first else { return Some(first) };
+        let ends = Instant::now() + LONGEST_MONOLOGUE;
+        let mut is_lone = true;
+        self.deadline = Instant::now() + self.silence.min(SECOND_MESSAGE);
+        while let Some(reply) = self.wait().await {
+            match reply {
+                Reply::Task(mut report) => {
+                    report.updates.insert(0, progress(std::mem::take(whole)));
+                    return Some(Reply::Task(report));
+                }
+                Reply::Message { message, usage, .. } => {
+                    whole.parts.extend(message.parts);
+                    *total = usage.or(*total);
+                }
+            }
+            is_lone = false;
+            self.deadline = ends.min(Instant::now() + self.silence);
+            if self.read > self.limits.turn {
+                self.stop(unreadable(Unreadable::Over("turn", self.limits.turn)));
+                break;
+            }
+        }
+        *cut = self.failure.take().filter(|it| !is_lone || *it != timed_out()).map(|failure| failure.detail);
+        Some(first)
+    }
+
+    /// How long it has had no news.
+    pub fn silent_for(&self) -> Duration {
+        (Instant::now() + self.silence).saturating_duration_since(self.deadline)
     }
 
     /// The next batch of news. None once the stream is cut, ended or silent too long. Cancel-safe.
@@ -114,6 +161,13 @@ impl Feed {
                 return Some(reply);
             }
             let body = self.body.as_mut().filter(|_| !self.closed)?;
+            if self.patient && self.task.is_some() {
+                let chunk = body.next().await;
+                self.take_in(chunk);
+                // A flood of comments would otherwise never give way to the caller's timer.
+                tokio::task::consume_budget().await;
+                continue;
+            }
             match timeout_at(self.deadline, body.next()).await {
                 Ok(chunk) => self.take_in(chunk),
                 Err(_) => self.stop(timed_out()),
@@ -127,19 +181,28 @@ impl Feed {
 
     /// Adds to the open batch until it is full, its time is up, or the task has come to rest.
     async fn gather(&mut self) -> Option<TaskReport> {
-        while self.evidence.len() < BATCH_BYTES && !self.closed {
-            let (reply, (report, closes)) = (self.decoded(), self.batch.as_mut()?);
+        let mut afterword = None;
+        while !self.closed && (self.evidence.len() < BATCH_BYTES || self.has_ended()) {
+            let reply = self.decoded();
+            let has_ended = self.has_ended();
+            let (report, closes) = self.batch.as_mut()?;
+            let closes = if has_ended { *afterword.get_or_insert(Instant::now() + AFTERWORD) } else { *closes };
             match (reply, &mut self.body) {
                 (Some(Reply::Task(more)), _) => merge(report, more),
-                (None, Some(body)) if !rests(self.state) && Instant::now() < *closes => {
-                    let Ok(chunk) = timeout_at(*closes, body.next()).await else { break };
+                (None, Some(body)) if (has_ended || !rests(self.state)) && Instant::now() < closes => {
+                    let Ok(chunk) = timeout_at(closes, body.next()).await else { break };
                     self.take_in(chunk);
                 }
                 _ => break,
             }
         }
+        self.closed |= self.has_ended();
         self.deadline = Instant::now() + self.silence;
         self.batch.take().map(|(report, _)| report)
+    }
+
+    fn has_ended(&self) -> bool {
+        self.state.is_some_and(TaskState::is_ended)
     }
 
     fn take_in(&mut self, chunk: Option<Result<bytes::Bytes, String>>) {
@@ -166,15 +229,16 @@ impl Feed {
     fn decoded(&mut self) -> Option<Reply> {
         while !self.closed {
             let document = self.concealer.document(&self.decoder.pop()?, &self.limits);
-            // Only a flood of events that mean nothing to us gets past this.
-            if self.evidence.len() < 2 * BATCH_BYTES {
+            self.read += document.text.len();
+            // Only a flood of events that mean nothing to us, or of messages with no task, gets past this.
+            if self.evidence.len() < if self.task.is_some() { 2 * BATCH_BYTES } else { self.limits.turn } {
                 self.evidence.extend([if self.evidence.is_empty() { "" } else { "\n" }, &document.text]);
             }
             let result = document.value.map_err(unreadable);
             match result.and_then(|event| fault::result_of(StatusCode::OK, &HeaderMap::new(), event)) {
                 Ok(mut result) => {
                     if self.dialect == Dialect::Proto {
-                        unwrap_data_parts(&mut result);
+                        unwrap_proto_parts(&mut result);
                     }
                     if let Some(reply) = self.reader.reply(result).and_then(|reply| self.admit(reply)) {
                         return Some(reply);
@@ -182,7 +246,11 @@ impl Feed {
                 }
                 // What was lost may have been a chunk, so nothing after it can be appended.
                 Err(failure) => {
+                    let is_refusal = matches!(failure.kind, FailureKind::Refused | FailureKind::Busy);
+                    let refusal = is_refusal.then(|| failure.detail.clone());
                     (self.body, self.failure, self.closed) = (None, Some(failure), true);
+                    let report = TaskReport::new(self.task.clone()?, None, Vec::new());
+                    return refusal.is_some().then_some(Reply::Task(TaskReport { refusal, ..report }));
                 }
             }
         }
@@ -193,31 +261,44 @@ impl Feed {
         let report = match (reply, &self.task) {
             (Reply::Task(report), Some(task)) if report.task != *task => return None,
             (Reply::Task(report), _) => report,
-            // In the midst of a task, a message is a word on its progress.
+            // In the midst of a task, a message is one more thing that the agent says while it works.
+            (Reply::Message { context, message, .. }, Some(task)) if !rests(self.state) => {
+                TaskReport::new(task.clone(), context, vec![progress(message)])
+            }
+            // Behind its last status, it is the closing message that the status lacked.
             (Reply::Message { context, message, .. }, Some(task)) => {
-                let state = self.state.filter(|state| *state == TaskState::Working)?;
-                let updates = vec![Update::Status(TaskStatus { state, message: Some(message), time: None })];
-                TaskReport { task: task.clone(), context, updates, usage: None }
+                let state = self.state.filter(|state| state.is_ended())?;
+                let status = TaskStatus { state, message: Some(message), time: None };
+                TaskReport::new(task.clone(), context, vec![Update::Status(status)])
             }
             (message, None) => return Some(message),
         };
         self.task.get_or_insert_with(|| report.task.clone());
-        if let Some(Update::Status(status) | Update::Snapshot { status, .. }) = report.updates.last() {
-            self.state = Some(status.state);
-        }
-        self.closed = self.reader.overflowed() || self.state.is_some_and(TaskState::is_ended);
+        self.state = report.status().map(|status| status.state).or(self.state);
+        let is_whole = matches!(report.updates[..], [Update::Snapshot { .. }]);
+        self.closed = self.reader.overflowed() || (is_whole && self.has_ended());
         Some(Reply::Task(report))
     }
 }
 
 fn rests(state: Option<TaskState>) -> bool {
-    state.is_some_and(|state| state.is_waiting() || state.is_ended())
+    state.is_some_and(TaskState::is_at_rest)
+}
+
+fn progress(message: Message) -> Update {
+    Update::Status(TaskStatus { state: TaskState::Working, message: Some(message), time: None })
 }
 
 /// Runs of appended chunks become one, which keeps a batch small.
 fn merge(report: &mut TaskReport, more: TaskReport) {
     report.context = report.context.take().or(more.context);
     report.usage = more.usage.or(report.usage);
+    report.turn_usage = more.turn_usage.or(report.turn_usage);
+    report.refusal = more.refusal;
+    // A history says nothing of what came after it.
+    if !more.updates.is_empty() {
+        report.history = more.history;
+    }
     for update in more.updates {
         match (report.updates.last_mut(), update) {
             (Some(Update::Chunk { artifact: open, .. }), Update::Chunk { artifact, append: true })
@@ -226,6 +307,12 @@ fn merge(report: &mut TaskReport, more: TaskReport) {
                     && (artifact.extra.is_empty() || artifact.extra == open.extra) =>
             {
                 open.parts.extend(artifact.parts);
+            }
+            (Some(Update::Status(last)), Update::Status(TaskStatus { state, message: Some(message), time: None }))
+                if state.is_ended() && state == last.state =>
+            {
+                let said = &mut last.message.get_or_insert_default().parts;
+                said.extend(if *said == message.parts { Vec::new() } else { message.parts });
             }
             (_, update) => report.updates.push(update),
         }

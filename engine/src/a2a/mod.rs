@@ -1,6 +1,6 @@
 //! Cards, protocol versions, bindings and streams end here. What leaves is one kind of observation.
 //!
-//! `card`, `request`, `json`, `read`, `usage`, `fault`, `sse` and `conceal` are pure. The rest wait only through
+//! `card`, `request`, `json`, `read`, `history`, `usage`, `fault`, `frames` and `conceal` are pure. The rest wait only through
 //! `tokio::time` and use no wall clock or randomness, so they run unchanged in virtual time.
 
 mod auth;
@@ -12,11 +12,13 @@ mod directory;
 mod exchange;
 mod fault;
 mod feed;
+mod frames;
+mod history;
 mod json;
+mod probe;
 mod read;
 mod request;
 mod search;
-mod sse;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -29,13 +31,15 @@ pub(crate) use client::Client;
 pub use client::{RemoteMessage, RemoteTask};
 pub(crate) use feed::Feed;
 pub(crate) use json::{RESERVED_KEY, overflows};
+#[cfg(feature = "testing")]
+pub(crate) use probe::NO_SUCH_TASK;
 pub(crate) use request::Request;
 use serde_json::Value;
 pub use transport::{Body, Transport, TransportError};
 #[cfg(feature = "host")]
 pub(crate) use {conceal::Concealer, json::parse as parse_json};
 
-use crate::projections::{ContextId, Evidence, Failure, MessageId, Part, Route, TaskId, Timestamp};
+use crate::projections::{ContextId, Evidence, Extras, Failure, Headers, MessageId, Part, Route, TaskId, Timestamp};
 
 /// What one call needs to know about the conversation that it is made for.
 #[derive(Clone, Default)]
@@ -48,6 +52,20 @@ pub(crate) struct Call {
     pub subjects: Arc<[String]>,
     /// To be concealed, beside the credentials, wherever the agent repeats them.
     pub secrets: Arc<[String]>,
+    pub about: About,
+}
+
+/// The turn that a call is about, if it is about one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct About {
+    pub message: Option<MessageId>,
+    /// The message that its task had before, if it answers one that was open.
+    pub earlier: Option<MessageId>,
+    pub context: Option<ContextId>,
+    pub headers: Headers,
+    pub extensions: Vec<String>,
+    /// Whether it has an artifact already, so that its answer need not be looked for in the history.
+    pub has_result: bool,
 }
 
 /// A result and the bytes that show it, with credentials and secrets concealed in both.
@@ -72,6 +90,16 @@ impl<T> Observed<T> {
 pub(crate) struct Located {
     pub route: Route,
     pub card: Value,
+    pub manners: Manners,
+}
+
+/// What harmless calls have shown of an agent, beside its route.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Manners {
+    /// Whether its tasks can be read. If not, a message's stream is the only way to hear of one.
+    pub shows_tasks: bool,
+    /// Whether its tasks are known to go on when their stream is closed. A2A promises that only since 1.0.
+    pub outlives_streams: bool,
 }
 
 /// A message to be sent.
@@ -81,6 +109,9 @@ pub(crate) struct Outgoing<'a> {
     pub task: Option<&'a TaskId>,
     pub references: &'a [TaskId],
     pub parts: Vec<&'a Part>,
+    pub extras: &'a Extras,
+    /// Whether to ask for a stream, where the route has them.
+    pub streams: bool,
     pub push: Option<Push>,
 }
 
@@ -104,6 +135,8 @@ pub(crate) struct Sought {
     pub task: Option<TaskId>,
     pub context: Option<ContextId>,
     pub first_sent: Timestamp,
+    /// Whether to account for every task, however old, so that the search can show the message to be absent.
+    pub exhaustive: bool,
 }
 
 /// Why a task could not be read.

@@ -2,16 +2,19 @@
 
 use std::collections::HashMap;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{
-    json::{Object, Unreadable, into_object, list, take, take_list, take_object, take_text, text},
+    About, history,
+    json::{Object, into_object, list, take, take_list, take_object, take_text, text},
     usage::{Tally, usage_in},
 };
 use crate::{
     agent::Limits,
     projections::{
         Artifact, ContextId, Message, Part, Reply, TaskId, TaskReport, TaskState, TaskStatus, Timestamp, Update,
+        reading::{Omission, is_marked_as_reasoning},
     },
 };
 
@@ -24,6 +27,7 @@ const LONGEST_ID: usize = 4096;
 /// Reads the results of one call or one stream, keeping count of tokens and of the size of each artifact.
 pub(super) struct Reader {
     limits: Limits,
+    about: About,
     tally: Tally,
     sizes: HashMap<String, usize>,
     /// The size of all the artifacts together.
@@ -39,8 +43,15 @@ enum Shape {
 }
 
 impl Reader {
-    pub fn new(limits: Limits) -> Self {
-        Self { limits, tally: Tally::default(), sizes: HashMap::new(), held: 0, overflowed: false }
+    pub fn new(limits: Limits, about: &About) -> Self {
+        Self {
+            limits,
+            about: about.clone(),
+            tally: Tally::default(),
+            sizes: HashMap::new(),
+            held: 0,
+            overflowed: false,
+        }
     }
 
     /// Whether the artifacts have passed a limit, so that reading on is pointless.
@@ -52,19 +63,37 @@ impl Reader {
     pub fn reply(&mut self, result: Value) -> Option<Reply> {
         let (shape, mut object) = unwrap(into_object(result)?)?;
         let context = id(&mut object, CONTEXT_ID).map(ContextId::from);
+        let mut history = None;
         let (task, update) = match shape {
             Shape::Message => {
                 let usage = usage_in(object.get("metadata"));
-                return Some(Reply::Message { context, message: message(object), usage });
+                return Some(Reply::Message { context, message: message(object), usage, cut: None });
             }
-            Shape::Task => (id(&mut object, &["id"])?, self.snapshot(object)),
+            Shape::Task => {
+                let task = id(&mut object, &["id"])?;
+                let messages = take_list(&mut object, &["history"]);
+                for message in messages.iter().filter(|message| history::is_of_task(message, &task)) {
+                    self.tally.note_item(message_id(message).unwrap_or_default(), message.get("metadata"));
+                }
+                let snapshot = self.snapshot(object);
+                let at_rest = snapshot.status().is_some_and(|status| status.state.is_at_rest());
+                history = history::read(messages, &task, &self.about, at_rest);
+                (task, snapshot)
+            }
             Shape::Status => {
-                self.tally.note_total(object.get("metadata"));
-                (id(&mut object, TASK_ID)?, Update::Status(self.status(&mut object)))
+                let status = self.status(&mut object);
+                let said = status.message.as_ref().and_then(|message| message.id.as_deref());
+                self.tally.note_status(said, object.get("metadata"));
+                (id(&mut object, TASK_ID)?, Update::Status(status))
             }
             Shape::Chunk => (id(&mut object, TASK_ID)?, self.chunk(object)?),
         };
-        Some(Reply::Task(TaskReport { task: task.into(), context, updates: vec![update], usage: self.tally.usage() }))
+        Some(Reply::Task(TaskReport {
+            usage: self.tally.of_task(),
+            turn_usage: self.tally.of_turn(),
+            history,
+            ..TaskReport::new(task.into(), context, vec![update])
+        }))
     }
 
     /// The whole of the task `expected`.
@@ -80,10 +109,7 @@ impl Reader {
     }
 
     fn snapshot(&mut self, mut task: Object) -> Update {
-        self.tally.note_total(task.get("metadata"));
-        for earlier in task.get("history").and_then(Value::as_array).into_iter().flatten() {
-            self.tally.note_item(message_id(earlier).unwrap_or_default(), earlier.get("metadata"));
-        }
+        self.tally.note_task(task.get("metadata"));
         let artifacts = take_list(&mut task, &["artifacts"]).into_iter().filter_map(into_object).enumerate();
         let artifacts = artifacts.map(|(index, artifact)| self.artifact(artifact, index, false).0).collect();
         Update::Snapshot { status: self.status(&mut task), artifacts }
@@ -91,7 +117,9 @@ impl Reader {
 
     fn chunk(&mut self, mut event: Object) -> Option<Update> {
         let append = event.get("append").is_some_and(|flag| *flag == true || *flag == "true");
-        let (artifact, kept) = self.artifact(take_object(&mut event, &["artifact"])?, 0, append);
+        // With no id, a chunk goes on with the last artifact or opens the next, as its place in the task would have it.
+        let index = self.sizes.len().saturating_sub(append.into());
+        let (artifact, kept) = self.artifact(take_object(&mut event, &["artifact"])?, index, append);
         self.tally.note_item(&artifact.id, event.get("metadata"));
         Some(Update::Chunk { artifact, append: append && kept })
     }
@@ -128,8 +156,7 @@ impl Reader {
         self.sizes.insert(artifact.id.clone(), size);
         let kept = size <= self.limits.artifact;
         if !kept {
-            let why = format!("this artifact {}", Unreadable::Over("artifact", self.limits.artifact));
-            artifact.parts = vec![Part::data(json!({ "omitted": why }))];
+            artifact.parts = vec![Omission { limit: self.limits.artifact as u64 }.part()];
             self.overflowed = true;
         }
         (artifact, kept)
@@ -169,11 +196,22 @@ fn id(object: &mut Object, spellings: &[&str]) -> Option<String> {
 
 pub(super) fn message(mut fields: Object) -> Message {
     let parts = take_list(&mut fields, &["parts"]).into_iter().map(part);
-    let parts = parts.chain(take_list(&mut fields, &["content"]).into_iter().map(part)).collect();
+    let parts = parts.chain(take_list(&mut fields, &["content"]).into_iter().map(part));
+    let is_reasoning = fields.get("metadata").is_some_and(is_marked_as_reasoning);
+    let parts = parts.map(|part| if is_reasoning { as_reasoning(&part) } else { part }).collect();
     Message::new(id(&mut fields, MESSAGE_ID).map(Into::into), parts)
 }
 
-fn message_id(message: &Value) -> Option<&str> {
+/// Only a message's parts are kept, so its mark moves to them.
+fn as_reasoning(part: &Part) -> Part {
+    let mut fields = part.to_fields();
+    let mut metadata = take_object(&mut fields, &["metadata"]).unwrap_or_default();
+    metadata.insert("thought".to_owned(), json!(true));
+    fields.insert("metadata".to_owned(), metadata.into());
+    fields.into()
+}
+
+pub(super) fn message_id(message: &Value) -> Option<&str> {
     text(message, MESSAGE_ID)
 }
 
@@ -224,8 +262,9 @@ fn part(value: Value) -> Part {
     fields.into()
 }
 
-/// The protobuf form of 0.3 wraps a part's data in one more object. Only the route can tell that from real data.
-pub(super) fn unwrap_data_parts(value: &mut Value) {
+/// The protobuf form of 0.3 wraps a part's data in one more object, and the Python SDK encodes a file's bytes twice in
+/// it. Only the route can tell that from real content.
+pub(super) fn unwrap_proto_parts(value: &mut Value) {
     let Some(fields) = value.as_object_mut() else { return };
     for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "metadata") {
         match value {
@@ -234,10 +273,15 @@ pub(super) fn unwrap_data_parts(value: &mut Value) {
                     if let Some(inner) = part.pointer_mut("/data/data").map(Value::take) {
                         part["data"] = inner;
                     }
+                    if let Some(Value::String(bytes)) = part.pointer_mut("/file/fileWithBytes")
+                        && let Some(inner) = STANDARD.decode(&*bytes).ok().filter(|it| STANDARD.decode(it).is_ok())
+                    {
+                        *bytes = String::from_utf8_lossy(&inner).into_owned();
+                    }
                 }
             }
-            Value::Array(items) => items.iter_mut().for_each(unwrap_data_parts),
-            value => unwrap_data_parts(value),
+            Value::Array(items) => items.iter_mut().for_each(unwrap_proto_parts),
+            value => unwrap_proto_parts(value),
         }
     }
 }

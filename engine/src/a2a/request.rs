@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -21,12 +22,9 @@ const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove
 pub(crate) struct Request {
     pub(super) operation: Operation,
     pub(super) dialect: Dialect,
-    pub(super) binding: Binding,
     pub(super) method: Method,
     pub(super) url: String,
     pub(super) body: Bytes,
-    /// Whether it is a message that names no task.
-    pub(super) opens_task: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,16 +81,27 @@ impl Operation {
 pub(super) enum History {
     Least,
     Last(u32),
-    All,
+    /// Whatever the agent gives unasked, which for some is nothing.
+    Unstated,
 }
 
 impl History {
+    /// Enough to show an answer and the message before it. LangGraph refuses more than ten.
+    pub const RECENT: u32 = 8;
+    /// More than any task has.
+    pub const WHOLE: u32 = 100_000;
+
+    /// What to ask for while following a turn. The history is the only sign that an agent took an answer.
+    pub fn following(is_answer: bool) -> Self {
+        if is_answer { Self::Last(Self::RECENT) } else { Self::Least }
+    }
+
     fn length(self, route: &Route) -> Option<u32> {
         match self {
             // To servers of 0.3, zero can mean all of it.
             Self::Least => Some((route.protocol != Protocol::V1).into()),
             Self::Last(length) => Some(length),
-            Self::All => None,
+            Self::Unstated => None,
         }
     }
 }
@@ -120,12 +129,13 @@ struct SendParams<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     tenant: Option<&'a str>,
     message: WireMessage<'a>,
-    configuration: Configuration,
+    configuration: Configuration<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Configuration {
+struct Configuration<'a> {
+    accepted_output_modes: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     history_length: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -153,8 +163,10 @@ struct WireMessage<'a> {
     content: Option<Vec<Part>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     reference_task_ids: &'a [TaskId],
-    #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Value>,
+    #[serde(skip_serializing_if = "Object::is_empty")]
+    metadata: Object,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    extensions: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -167,13 +179,18 @@ struct Envelope<P> {
 }
 
 impl Request {
+    /// Its URL without the query, which may hold a key.
+    pub(super) fn address(&self) -> &str {
+        self.url.split_once('?').map_or(&self.url, |(address, _)| address)
+    }
+
     /// What goes on record before it is sent.
     pub fn evidence(&self) -> Evidence {
         let body = printable(&self.body);
         Evidence::new(Direction::Sent, format!("{} {}", self.method, self.url), body)
     }
 
-    /// A message, streamed if the route allows and otherwise not blocking, so that the task's id comes back at once.
+    /// A message, streamed if that is wanted and the route allows, and otherwise not blocking, so that the task's id comes back at once.
     pub(super) fn message(route: &Route, outgoing: &Outgoing) -> Self {
         let dialect = Dialect::of(route);
         let parts = Some(outgoing.parts.iter().map(|part| spell(part, dialect)).collect());
@@ -186,34 +203,45 @@ impl Request {
             parts,
             content: None,
             reference_task_ids: outgoing.references,
-            metadata: None,
+            metadata: outgoing.extras.metadata.clone(),
+            extensions: &outgoing.extras.extensions,
         };
         if dialect == Dialect::Proto {
             // This form has no field for references, and its servers reject fields that they do not know.
             let references = std::mem::take(&mut message.reference_task_ids);
-            message.metadata = (!references.is_empty()).then(|| json!({ "referenceTaskIds": references }));
+            let references = (!references.is_empty()).then(|| ("referenceTaskIds".to_owned(), json!(references)));
+            message.metadata.extend(references);
             message.content = message.parts.take();
         }
+        let streams = route.streaming && outgoing.streams;
         let configuration = Configuration {
-            history_length: History::Least.length(route),
-            return_immediately: (dialect == Dialect::V1).then_some(!route.streaming),
-            blocking: (dialect != Dialect::V1).then_some(route.streaming),
+            accepted_output_modes: &outgoing.extras.accepted_output_modes,
+            history_length: History::following(outgoing.task.is_some()).length(route),
+            return_immediately: (dialect == Dialect::V1).then_some(!streams),
+            blocking: (dialect != Dialect::V1).then_some(streams),
             push: outgoing.push.as_ref().map(|push| spell_push(push, dialect)),
         };
-        let (operation, path) =
-            if route.streaming { (Operation::Stream, "message:stream") } else { (Operation::Send, "message:send") };
-        let params = SendParams { tenant: tenant(route), message, configuration };
-        let request = match route.binding {
-            Binding::Rest => {
-                Self::rest(route, operation, Method::POST, path, "", to_json(&SendParams { tenant: None, ..params }))
-            }
-            _ => Self::rpc(route, operation, params),
-        };
-        Self { opens_task: outgoing.task.is_none(), ..request }
+        let tenant = tenant(route).filter(|_| route.binding != Binding::Rest);
+        Self::post(route, streams, SendParams { tenant, message, configuration })
     }
 
-    pub(super) fn get(route: &Route, task: &str, history: History) -> Self {
-        let params = Params { id: Some(task), history_length: history.length(route), ..Params::default() };
+    /// A send with no message in it. Nothing can run, and the error shows whether the agent has the method.
+    pub(super) fn blank(route: &Route, streams: bool) -> Self {
+        Self::post(route, streams, Params { tenant: tenant(route), ..Params::default() })
+    }
+
+    fn post(route: &Route, streams: bool, params: impl Serialize) -> Self {
+        let (operation, path) =
+            if streams { (Operation::Stream, "message:stream") } else { (Operation::Send, "message:send") };
+        match route.binding {
+            Binding::Rest => Self::rest(route, operation, Method::POST, path, "", to_json(&params)),
+            _ => Self::rpc(route, operation, params),
+        }
+    }
+
+    pub(super) fn get(route: &Route, task: &str, context: Option<&str>, history: History) -> Self {
+        let context_id = context.filter(|_| method_root(route).is_some());
+        let params = Params { id: Some(task), context_id, history_length: history.length(route), ..Params::default() };
         Self::query(route, Operation::Get, params)
     }
 
@@ -262,15 +290,11 @@ impl Request {
     fn rpc(route: &Route, operation: Operation, params: impl Serialize) -> Self {
         let dialect = Dialect::of(route);
         let body = to_json(&Envelope { jsonrpc: "2.0", id: 1, method: operation.name(dialect), params });
-        Self {
-            operation,
-            dialect,
-            binding: route.binding,
-            method: Method::POST,
-            url: route.endpoint.clone(),
-            body,
-            opens_task: false,
-        }
+        let url = match method_root(route) {
+            Some(root) => format!("{root}/{}", operation.name(Dialect::Tagged).replace('/', ":")),
+            None => route.endpoint.clone(),
+        };
+        Self { operation, dialect, method: Method::POST, url, body }
     }
 
     fn rest(route: &Route, operation: Operation, method: Method, path: &str, query: &str, body: Bytes) -> Self {
@@ -284,13 +308,18 @@ impl Request {
         for (query, separator) in [fixed_query, query].into_iter().filter(|query| !query.is_empty()).zip(['?', '&']) {
             let _ = write!(url, "{separator}{query}");
         }
-        Self { operation, dialect, binding: route.binding, method, url, body, opens_task: false }
+        Self { operation, dialect, method, url, body }
     }
 }
 
 /// Tenants came with 1.0.
 fn tenant(route: &Route) -> Option<&str> {
     route.tenant.as_deref().filter(|_| route.protocol == Protocol::V1)
+}
+
+/// Agno has a JSON-RPC address for each method, and its card names one. It finds a task only within its context.
+fn method_root(route: &Route) -> Option<&str> {
+    route.endpoint.strip_suffix("/message:stream").filter(|_| route.binding == Binding::JsonRpc)
 }
 
 fn split_endpoint(route: &Route) -> (&str, &str) {
@@ -346,14 +375,20 @@ fn spell(part: &Part, dialect: Dialect) -> Part {
     } else {
         let names: &[_] = match tagged {
             true => &[("raw", "bytes"), ("url", "uri"), ("mediaType", "mimeType"), ("filename", "name")],
-            false => &[("raw", "fileWithBytes"), ("url", "fileWithUri"), ("mediaType", "mimeType")],
+            false => {
+                &[("raw", "fileWithBytes"), ("url", "fileWithUri"), ("mediaType", "mimeType"), ("filename", "name")]
+            }
         };
+        // The Python SDK takes the bytes of this field for the file's base64.
+        if let Some(Value::String(encoded)) = fields.get_mut("raw").filter(|_| !tagged) {
+            *encoded = STANDARD.encode(&*encoded);
+        }
         ("file", names.iter().filter_map(|(ours, theirs)| Some((*theirs, fields.remove(*ours)?))).collect())
     };
     let mut spelled = Object::from_iter([(kind.to_owned(), content)]);
     if tagged {
         spelled.insert("kind".to_owned(), kind.into());
-        spelled.extend(fields.remove_entry("metadata"));
     }
+    spelled.extend(fields.remove_entry("metadata"));
     spelled.into()
 }

@@ -10,18 +10,27 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{
-    Call, Client, Observed, ReadError, Request, Sought,
+    About, Call, Client, Observed, ReadError, Request, Sought,
     conceal::Concealer,
     exchange::{OVER_LIMIT, received, unknown},
-    fault, json, read,
+    fault,
+    history::is_from_agent,
+    json, read,
     request::{Dialect, History},
 };
-use crate::projections::{Failure, FailureKind, Finding, TaskId, TaskReport, TaskState, TaskStatus, Timestamp, Update};
+use crate::projections::{
+    Failure, FailureKind, Finding, Route, TaskId, TaskReport, TaskState, TaskStatus, Timestamp, Update,
+};
 
 /// The most that A2A allows.
 const PAGE_SIZE: u32 = 100;
 /// A scan reads this far back beyond the time of sending, since the agent's clock is not ours.
 const CLOCK_MARGIN: Duration = Duration::from_secs(300);
+
+/// How many tasks that are listed without their history are read one by one.
+const MOST_READS: usize = 200;
+/// After this many of them have shown none even so, the agent is taken to keep none.
+const MOST_BLANK_READS: usize = 3;
 
 /// The searches that wait for a scan of the agent's recent tasks.
 #[derive(Default)]
@@ -45,6 +54,8 @@ enum Outcome {
 pub(super) struct Page {
     tasks: Vec<Value>,
     next: Option<String>,
+    /// How many tasks the whole listing has, if it says.
+    total: Option<u64>,
 }
 
 impl Client {
@@ -69,10 +80,10 @@ impl Client {
     }
 
     async fn search_task(&self, task: &TaskId, sought: &Sought, call: &Call) -> Observed<Finding> {
-        self.fetch_task(task, History::All, call).await.map(|result| {
+        self.fetch_task(task, History::Last(History::WHOLE), call).await.map(|result| {
             let shown = |result| read::message_ids(read::bare_task(result)).any(|id| sought.message_id == id);
             let present = result.as_ref().is_ok_and(shown);
-            match result.and_then(|result| self.report(result, task)) {
+            match result.and_then(|result| self.report(result, task, call)) {
                 Ok(report) if present => Finding::Found(report),
                 Ok(report) => Finding::Absent(Some(report)),
                 Err(ReadError::Gone) => Finding::TaskGone,
@@ -91,7 +102,7 @@ impl Client {
         let mut found = self.get_task(&task, call).await.map(|read| {
             // The message arrived, whatever else fails. The state is left for later reads, which bring the artifacts.
             let updates = vec![Update::Status(TaskStatus { state: TaskState::Working, message: None, time: None })];
-            Finding::Found(read.unwrap_or(TaskReport { task, context, updates, usage: None }))
+            Finding::Found(read.unwrap_or(TaskReport::new(task, context, updates)))
         });
         found.wire.insert(0, received("200 ListTasks, the match only".to_owned(), listed.to_string()));
         found
@@ -100,9 +111,11 @@ impl Client {
     /// Gives `seeker` its outcome, from a scan that began after this was called.
     async fn seek(&self, seeker: &Arc<Seeker>, call: &Call) {
         // A scan may serve others, so it carries nothing that is this conversation's own but its identity.
-        let call = Call { within: None, secrets: Arc::default(), ..call.clone() };
+        let about = About { headers: call.about.headers.clone(), ..About::default() };
+        let call = Call { within: None, secrets: Arc::default(), about, ..call.clone() };
+        let has_own_headers = call.about.headers != self.connection.headers;
         let context = seeker.sought.context.as_deref();
-        if context.is_some() || self.auth.is_per_user() {
+        if context.is_some() || self.auth.is_per_user() || has_own_headers {
             return self.scan(std::slice::from_ref(seeker), context, &call).await;
         }
         let waiting = || self.scans.waiting.lock().unwrap_or_else(PoisonError::into_inner);
@@ -141,37 +154,68 @@ impl Client {
         }
     }
 
-    /// Succeeds if it saw every task that could hold one of the messages still unfound.
+    /// Succeeds if it found every message, or saw the history of every task that could hold one.
     async fn read_pages(
         &self,
-        unfound: &mut HashMap<&str, Vec<&Seeker>>,
+        unfound: &mut Unfound<'_>,
         context: Option<&str>,
         size: u32,
         call: &Call,
     ) -> Result<(), Failure> {
-        let sent = unfound.values().flatten().map(|seeker| seeker.sought.first_sent).min().unwrap_or_default();
-        let mut horizon = Horizon::new(sent);
-        let (mut token, mut seen, limit) = (None, HashSet::new(), self.connection.limits.pages);
-        for number in 1..=limit {
-            let page = self.page(context, size, token.as_deref(), History::All, call).await?;
-            let passed = horizon.is_passed_by(&page.tasks);
-            match_tasks(&page.tasks, unfound);
-            token = page.next.filter(|_| !passed);
-            match &token {
-                _ if unfound.is_empty() => return Ok(()),
-                Some(token) if !seen.insert(blake3::hash(token.as_bytes())) => {
-                    return Err(unknown("the agent's listing of tasks goes round in a circle"));
-                }
-                Some(_) => {}
-                None if number == 1 => return Ok(()),
-                None => {
-                    // A task that changed while we paged has moved to the front.
-                    match_tasks(&self.page(context, size, None, History::All, call).await?.tasks, unfound);
-                    return Ok(());
-                }
-            }
+        let sought = || unfound.values().flatten().map(|seeker| &seeker.sought);
+        let exhaustive = sought().any(|sought| sought.exhaustive);
+        let mut census = Census::new(sought().map(|sought| sought.first_sent).min().unwrap_or_default());
+        let whole = History::Last(History::WHOLE);
+        let limit = self.connection.limits.pages;
+        let mut token = None;
+        let mut tokens = HashSet::new();
+        let mut shortfall = None;
+        loop {
+            // Beyond the horizon, tasks are only counted. One among them that has no time is read by itself.
+            let history = if census.is_past_horizon() { History::Least } else { whole };
+            let page = self.page(context, size, token.as_deref(), history, call).await?;
+            census.count(&page, unfound, token.is_none());
+            let Some(next) = page.next.filter(|_| !unfound.is_empty()) else { break };
+            let is_too_long = tokens.len() + 1 >= limit;
+            let is_hopeless = page.total.is_some_and(|total| total > limit as u64 * u64::from(size));
+            shortfall = if census.is_past_horizon() && !exhaustive {
+                Some("the agent's older tasks have yet to be counted".to_owned())
+            } else if is_too_long || (census.is_past_horizon() && is_hopeless) {
+                Some(format!("the agent lists more tasks than the {limit} pages allowed by `limits.pages`"))
+            } else if !tokens.insert(blake3::hash(next.as_bytes())) {
+                Some("the agent's listing of tasks goes round in a circle".to_owned())
+            } else {
+                token = Some(next);
+                continue;
+            };
+            break;
         }
-        Err(unknown(format!("the agent lists more recent tasks than the {limit} pages allowed by `limits.pages`")))
+        if token.is_some() && !unfound.is_empty() {
+            // A task that changed while we paged has moved to the front.
+            census.count(&self.page(context, size, None, whole, call).await?, unfound, true);
+        }
+        self.read_one_by_one(&census.unread, unfound, call).await?;
+        match shortfall.or_else(|| census.shortfall()) {
+            Some(why) if !unfound.is_empty() => Err(unknown(why)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Succeeds if it found every message, or saw the history of each of these tasks.
+    async fn read_one_by_one(&self, tasks: &[TaskId], unfound: &mut Unfound<'_>, call: &Call) -> Result<(), Failure> {
+        let mut blank = 0;
+        for task in tasks.iter().take(MOST_READS) {
+            if unfound.is_empty() || blank == MOST_BLANK_READS {
+                break;
+            }
+            let read = self.fetch_task(task, History::Last(History::WHOLE), call).await.value.unwrap_or_default();
+            match_task(read::bare_task(&read), unfound);
+            blank += usize::from(!has_whole_history(read::bare_task(&read)));
+        }
+        match unfound.is_empty() || (blank == 0 && tasks.len() <= MOST_READS) {
+            true => Ok(()),
+            false => Err(unknown("the agent does not show the history of every task that could hold the message")),
+        }
     }
 
     /// One page of a listing. It is other people's business, so none of it becomes evidence here.
@@ -190,13 +234,15 @@ impl Client {
             let refusal = Failure::new(FailureKind::Refused, "this binding of A2A 0.3 cannot list tasks");
             return Err(Failure { code: Some(fault::UNSUPPORTED_OPERATION), ..refusal });
         }
-        match self.ask(|route| Request::list(route, context, size, token, history), call).await.value? {
-            Value::Array(tasks) => Ok(Page { tasks, next: None }),
+        let write = |route: &Route, history| Request::list(route, context, size, token, history);
+        match self.ask_with_history(write, history, call).await.value? {
+            Value::Array(tasks) => Ok(Page { tasks, next: None, total: None }),
             // Protobuf writes an empty listing as `{}`.
             Value::Object(mut page) if page.is_empty() || FIELDS.iter().any(|name| page.contains_key(*name)) => {
                 Ok(Page {
                     tasks: json::take_list(&mut page, &FIELDS[..1]),
                     next: json::take_text(&mut page, &FIELDS[1..3]),
+                    total: json::take(&mut page, &FIELDS[5..]).as_ref().and_then(json::count),
                 })
             }
             _ => Err(unknown("the agent's response is not a listing of tasks")),
@@ -209,37 +255,76 @@ pub(super) fn cannot_list(failure: &Failure) -> bool {
         && (fault::is_unspoken(failure) || failure.code == Some(fault::UNSUPPORTED_OPERATION))
 }
 
-fn match_tasks(tasks: &[Value], unfound: &mut HashMap<&str, Vec<&Seeker>>) {
-    for task in tasks {
-        for seeker in read::message_ids(task).filter_map(|id| unfound.remove(id)).flatten() {
-            seeker.outcome.get_or_init(|| Outcome::Listed(task.clone()));
-        }
+/// The seekers that are still to be served, by the id of their message.
+type Unfound<'a> = HashMap<&'a str, Vec<&'a Seeker>>;
+
+fn match_task(task: &Value, unfound: &mut Unfound) {
+    for seeker in read::message_ids(task).filter_map(|id| unfound.remove(id)).flatten() {
+        seeker.outcome.get_or_init(|| Outcome::Listed(task.clone()));
     }
 }
 
-/// Tells when a listing has gone back far enough. `statusTimestampAfter` would do that, but servers disagree on it.
-struct Horizon {
+/// A task begins with a message to the agent, so a history that does not has been cut.
+fn has_whole_history(task: &Value) -> bool {
+    json::list(task, &["history"]).first().is_some_and(|first| !is_from_agent(first))
+}
+
+/// Accounts for the tasks of a listing. `statusTimestampAfter` would shorten that, but servers disagree on it.
+struct Census {
     /// The time of sending, or that of the newest task if the agent's clock is behind.
     since: Timestamp,
     last: Option<Timestamp>,
-    /// Only a listing that has been newest first so far can be cut short.
+    /// Only a listing that has been newest first so far can be past its horizon.
     ordered: bool,
+    seen: HashSet<TaskId>,
+    /// Those that could hold a message, and were listed without their whole history.
+    unread: Vec<TaskId>,
+    total: Option<u64>,
+    has_nameless: bool,
 }
 
-impl Horizon {
+impl Census {
     fn new(sent: Timestamp) -> Self {
-        Self { since: sent, last: None, ordered: true }
+        let (seen, unread) = Default::default();
+        Self { since: sent, last: None, ordered: true, seen, unread, total: None, has_nameless: false }
     }
 
-    fn is_passed_by(&mut self, tasks: &[Value]) -> bool {
-        for task in tasks {
+    fn count(&mut self, page: &Page, unfound: &mut Unfound, is_front: bool) {
+        let was_past_horizon = self.is_past_horizon() && !is_front;
+        if is_front {
+            self.total = page.total;
+        }
+        for task in &page.tasks {
+            match_task(task, unfound);
             let time = task.pointer("/status/timestamp").and_then(read::time);
             self.ordered &= time.is_some_and(|time| self.last.is_none_or(|last| time <= last));
             if let (None, Some(newest)) = (self.last, time) {
                 self.since = self.since.min(newest);
             }
             self.last = time.or(self.last);
+            let is_old = time.is_some_and(|time| self.is_beyond_horizon(time));
+            let is_accounted_for = is_old || (!was_past_horizon && has_whole_history(task));
+            match json::text(task, &["id"]).map(TaskId::from) {
+                Some(id) => self.unread.extend((self.seen.insert(id.clone()) && !is_accounted_for).then_some(id)),
+                None => self.has_nameless = true,
+            }
         }
-        self.ordered && self.last.is_some_and(|last| last < self.since - CLOCK_MARGIN)
+    }
+
+    fn is_beyond_horizon(&self, time: Timestamp) -> bool {
+        time < self.since - CLOCK_MARGIN
+    }
+
+    fn is_past_horizon(&self) -> bool {
+        self.ordered && self.last.is_some_and(|last| self.is_beyond_horizon(last))
+    }
+
+    fn shortfall(&self) -> Option<String> {
+        let seen = self.seen.len() as u64;
+        let missed = self
+            .total
+            .filter(|total| *total > seen)
+            .map(|total| format!("the agent listed {seen} of its {total} tasks"));
+        missed.or_else(|| self.has_nameless.then(|| "the agent lists a task with no id".to_owned()))
     }
 }

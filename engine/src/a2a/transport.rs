@@ -1,9 +1,19 @@
 //! HTTP, behind a seam that a simulator can take over.
 
-use std::{error::Error, time::Duration};
+use std::{
+    error::Error,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
+use http_body::{Frame, SizeHint};
 use url::Url;
 
 use super::card::is_loopback;
@@ -15,7 +25,7 @@ pub type Body = BoxStream<'static, Result<Bytes, String>>;
 /// Why a request drew no response.
 #[derive(Debug)]
 pub enum TransportError {
-    /// Provably, no byte of the request left.
+    /// Provably, the server has not processed the request, and never will.
     NotSent(String),
     /// The request may have arrived.
     Broken(String),
@@ -57,10 +67,14 @@ impl Network {
 impl Transport for Network {
     fn exchange(&self, request: http::Request<Bytes>) -> BoxFuture<'_, Result<http::Response<Body>, TransportError>> {
         async move {
+            let departure = request.extensions().get::<Departure>().cloned().unwrap_or_default();
+            let request = request.map(|body| departure.hold(body));
             let request = request.try_into().map_err(|error| TransportError::NotSent(describe(error)))?;
-            let mut response = self.0.execute(request).await.map_err(|error| match error.is_connect() {
-                true => TransportError::NotSent(describe(error)),
-                false => TransportError::Broken(describe(error)),
+            let mut response = self.0.execute(request).await.map_err(|error| {
+                match error.is_connect() || is_unprocessed(&error) || departure.call_off() {
+                    true => TransportError::NotSent(describe(error)),
+                    false => TransportError::Broken(describe(error)),
+                }
             })?;
             let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
             let mut converted = http::Response::new(response.bytes_stream().map_err(describe).boxed());
@@ -69,6 +83,73 @@ impl Transport for Network {
             Ok(converted)
         }
         .boxed()
+    }
+}
+
+/// HTTP/2 promises this of a refused stream, and of one above the last id in a graceful GOAWAY.
+fn is_unprocessed(error: &reqwest::Error) -> bool {
+    let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+    causes.filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
+        let promise = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+        error.is_remote() && error.reason() == Some(promise)
+    })
+}
+
+/// Tells a request that only waited, for a connection or a stream on one, from a request that left.
+///
+/// It travels in the request's extensions. With a transport that ignores it, every request counts as having left.
+#[derive(Clone, Default)]
+pub(super) struct Departure(Arc<AtomicU8>);
+
+impl Departure {
+    const HELD: u8 = 1;
+    const LEFT: u8 = 2;
+    const CALLED_OFF: u8 = 3;
+
+    /// Whether the request's last byte is still with us. If it is, it now never leaves.
+    pub fn call_off(&self) -> bool {
+        self.end_hold(Self::CALLED_OFF)
+    }
+
+    fn end_hold(&self, outcome: u8) -> bool {
+        self.0.compare_exchange(Self::HELD, outcome, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+
+    fn hold(&self, mut body: Bytes) -> reqwest::Body {
+        if body.is_empty() {
+            return body.into();
+        }
+        self.0.store(Self::HELD, Ordering::Release);
+        reqwest::Body::wrap(HeldBody { first: body.split_to(1), rest: body, departure: self.clone() })
+    }
+}
+
+/// hyper takes a body's first frame before it has a stream for it, and the second only once the first can go.
+struct HeldBody {
+    first: Bytes,
+    rest: Bytes,
+    departure: Departure,
+}
+
+impl http_body::Body for HeldBody {
+    type Data = Bytes;
+    type Error = &'static str;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        Poll::Ready(match (self.first.is_empty(), self.rest.is_empty()) {
+            (false, _) => Some(Ok(Frame::data(std::mem::take(&mut self.first)))),
+            (_, true) => None,
+            _ if self.departure.end_hold(Departure::LEFT) => Some(Ok(Frame::data(std::mem::take(&mut self.rest)))),
+            _ => Some(Err("the request was called off")),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.first.is_empty() && self.rest.is_empty()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact((self.first.len() + self.rest.len()) as u64)
     }
 }
 

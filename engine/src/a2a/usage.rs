@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::json::{count, field};
+use super::json::{count, field, text};
 use crate::projections::Usage;
 
-const PLACES: &[&str] = &["usage", "adk_usage_metadata", "kagent_usage_metadata"];
+/// Where a count covers all of what it is on.
+const TOTALS: &[&str] = &["usage", "metrics"];
+/// Where a count covers one call of the model, even on a task.
+const CALLS: &[&str] = &["adk_usage_metadata", "kagent_usage_metadata"];
 const INPUT: &[&str] =
     &["promptTokenCount", "prompt_token_count", "input_tokens", "inputTokens", "prompt_tokens", "promptTokens"];
 const OUTPUT: &[&str] = &[
@@ -22,22 +25,44 @@ const MOST_ITEMS: usize = 10_000;
 
 /// The counts in one `metadata` object.
 pub(super) fn usage_in(metadata: Option<&Value>) -> Option<Usage> {
-    let counts = field(metadata?, PLACES)?;
-    let read = |names| field(counts, names).and_then(count);
-    Some(Usage::new(read(INPUT), read(OUTPUT))).filter(|usage| *usage != Usage::default())
+    usage_at(metadata, TOTALS).or_else(|| usage_at(metadata, CALLS))
 }
 
-/// A task's usage: its stated total, or failing that the sum over its messages and artifacts, each counted once.
+fn usage_at(metadata: Option<&Value>, places: &[&str]) -> Option<Usage> {
+    // A streamed call repeats its count so far with each piece, and gives it once more with the whole.
+    let metadata =
+        metadata.filter(|it| field(it, &["adk_partial"]).is_none_or(|flag| *flag == false || *flag == "False"))?;
+    places.iter().filter_map(|place| metadata.get(place)).find_map(|counts| {
+        let read = |names| field(counts, names).and_then(count);
+        Some(Usage::new(read(INPUT), read(OUTPUT))).filter(|usage| *usage != Usage::default())
+    })
+}
+
+/// The counts seen in one response or one stream, each counted once.
 #[derive(Debug, Default)]
 pub(super) struct Tally {
     total: Option<Usage>,
     items: BTreeMap<String, Usage>,
+    calls: BTreeMap<String, Usage>,
+    /// What a task says of its last call, which is all that is known of a turn that was not streamed.
+    last_call: Option<Usage>,
 }
 
 impl Tally {
-    /// Notes the metadata of a task or of a status event.
-    pub fn note_total(&mut self, metadata: Option<&Value>) {
-        self.total = usage_in(metadata).or(self.total);
+    pub fn note_task(&mut self, metadata: Option<&Value>) {
+        self.total = usage_at(metadata, TOTALS).or(self.total);
+        self.last_call = usage_at(metadata, CALLS).or(self.last_call);
+    }
+
+    /// Notes the metadata of a status event, whose message has this id.
+    pub fn note_status(&mut self, id: Option<&str>, metadata: Option<&Value>) {
+        self.total = usage_at(metadata, TOTALS).or(self.total);
+        let Some(usage) = usage_at(metadata, CALLS) else { return };
+        // An event that has no id only repeats the last call's count.
+        match metadata.and_then(|metadata| text(metadata, &["adk_event_id"])).or(id) {
+            Some(id) if self.calls.len() < MOST_ITEMS => drop(self.calls.insert(id.to_owned(), usage)),
+            _ => self.last_call = Some(usage),
+        }
     }
 
     /// Notes the metadata of a message or an artifact.
@@ -47,9 +72,17 @@ impl Tally {
         }
     }
 
-    pub fn usage(&self) -> Option<Usage> {
-        let sum = |read: fn(&Usage) -> Option<u64>| self.items.values().filter_map(read).reduce(u64::saturating_add);
-        let summed = Usage::new(sum(|item| item.input_tokens), sum(|item| item.output_tokens));
-        self.total.or((!self.items.is_empty()).then_some(summed))
+    /// The task's stated total, or failing that the sum over its messages and artifacts.
+    pub fn of_task(&self) -> Option<Usage> {
+        self.total.or_else(|| sum(&self.items))
     }
+
+    /// The sum over the calls that the model made for this turn.
+    pub fn of_turn(&self) -> Option<Usage> {
+        sum(&self.calls).or(self.last_call)
+    }
+}
+
+fn sum(counts: &BTreeMap<String, Usage>) -> Option<Usage> {
+    counts.values().copied().reduce(Usage::plus)
 }

@@ -10,6 +10,7 @@ pub struct Limits {
     pub(crate) reply: usize,
     pub(crate) frame: usize,
     pub(crate) artifact: usize,
+    pub(crate) turn: usize,
     pub(crate) depth: usize,
     pub(crate) values: usize,
     pub(crate) pages: usize,
@@ -22,6 +23,7 @@ impl Default for Limits {
             reply: 64 * MIB,
             frame: 32 * MIB,
             artifact: 32 * MIB,
+            turn: 64 * MIB,
             depth: 80,
             values: 1_000_000,
             pages: 50,
@@ -50,9 +52,18 @@ impl Limits {
         Self { frame: bytes, ..self }
     }
 
-    /// The largest artifact, all its chunks together. A larger one is replaced by a note. The default is 32 MiB.
+    /// The largest artifact, all its chunks together. The default is 32 MiB.
+    ///
+    /// A larger one is replaced by a note and its turn is escalated. It is fetched once the limit is raised.
     pub fn artifact(self, bytes: usize) -> Self {
         Self { artifact: bytes, ..self }
+    }
+
+    /// The most that is recorded of a task at work on one turn, before that turn is escalated. The default is 64 MiB.
+    ///
+    /// Beside its content, each part and each status counts for 256 bytes, and each artifact for 2 KiB.
+    pub fn turn(self, bytes: usize) -> Self {
+        Self { turn: bytes, ..self }
     }
 
     /// The deepest nesting of JSON in a request or response. The default is 80, and the most is 100.

@@ -127,6 +127,7 @@ impl Builder {
         for (name, agent) in self.agents {
             check::name("an agent's name", &name)?;
             let invalid = |problem: String| Error::Invalid(format!("agent {name:?}: {problem}"));
+            agent.check_extras().map_err(invalid)?;
             let client = Client::new(&agent.connection, self.transport.clone()).map_err(invalid)?;
             let policy = Policy { answers: self.answers.clone(), advised: self.advisor.is_present(), ..agent.policy };
             if links.insert(name.clone(), Arc::new(Link::new(client, policy, agent.max_in_flight))).is_some() {

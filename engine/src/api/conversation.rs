@@ -16,7 +16,7 @@ use crate::{
         TurnNumber, hosted, view::ConversationView,
     },
     rules::Ack,
-    runtime::{Engine, Sight, call_for},
+    runtime::{Engine, Sight, about, call_for},
     telemetry,
 };
 
@@ -147,6 +147,11 @@ impl Conversation {
         Sending::new(self, Target::Question(question.into()), answer.into())
     }
 
+    /// Grants or denies a request to run a tool, in the form that the agent's framework needs.
+    pub fn confirm(&self, question: impl Into<QuestionId>, granted: bool) -> Sending {
+        self.answer(question, "").confirm(granted)
+    }
+
     /// Waits for the outcome of a turn taken earlier, automatic answers included.
     pub async fn outcome(&self, turn: impl Into<TurnNumber>) -> Result<Outcome> {
         let turn = turn.into();
@@ -231,27 +236,47 @@ impl Conversation {
     pub async fn remote(&self, agent: &str) -> Result<Vec<RemoteTask>> {
         let link = self.engine().link(agent)?;
         let state = self.state().await?;
-        let call = self.call(&state);
         let tasks = state.threads.get(agent).into_iter().flat_map(|thread| &thread.tasks);
         let reads = tasks.map(async |task| {
             let _slot = link.slot().await;
-            link.client.remote(&task.id, &call).await
+            link.client.remote(&task.id, &self.call(&state, state.last_turn_in(task))).await
         });
         try_join_all(reads).await.map_err(|failure| Error::Agent { name: agent.to_owned(), detail: failure.detail })
     }
 
     async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<projections::TaskReport> {
         let state = self.state().await?;
-        let agent = &state.turn(turn).ok_or(Refusal::UnknownTurn { turn })?.agent;
-        match self.engine().link(agent)?.client.get_task(task, &self.call(&state)).await.value {
+        let sought = state.turn(turn).ok_or(Refusal::UnknownTurn { turn })?;
+        let agent = &sought.agent;
+        match self.engine().link(agent)?.client.get_whole_task(task, &self.call(&state, Some(sought))).await.value {
+            Ok(report) if sought.task.is_none() && self.is_anothers(agent, &report).await? => {
+                Err(Refusal::ForeignTask { turn, task: task.clone() }.into())
+            }
             Ok(report) => Ok(report),
             Err(ReadError::Gone) => Err(Refusal::UnknownTask { agent: agent.clone(), task: task.clone() }.into()),
             Err(ReadError::Failed(failure)) => Err(Error::Agent { name: agent.to_string(), detail: failure.detail }),
         }
     }
 
-    fn call(&self, state: &ConversationState) -> Call {
-        call_for(state, None, Arc::default(), telemetry::root_traceparent(state))
+    /// Whether another conversation has this task or its context. A history that holds our message outweighs that.
+    async fn is_anothers(&self, agent: &AgentName, report: &projections::TaskReport) -> Result<bool> {
+        if report.receipt() == projections::Receipt::Shown {
+            return Ok(false);
+        }
+        for id in
+            [Some(report.task.to_string()), report.context.as_ref().map(ToString::to_string)].into_iter().flatten()
+        {
+            let found = self.engine().log.read(move |reader| reader.find(&id)).await?;
+            if found.conversations.iter().any(|other| *other.id != *self.id && other.threads.contains_key(agent)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn call(&self, state: &ConversationState, turn: Option<&projections::Turn>) -> Call {
+        let about = turn.map(|turn| about(state, turn, state.updated_at)).unwrap_or_default();
+        Call { about, ..call_for(state, None, Arc::default(), telemetry::root_traceparent(state)) }
     }
 
     pub(super) async fn order(&self, signature: Signature, command: Stored) -> Result<Ack> {

@@ -64,7 +64,7 @@ impl Question {
         self.id
     }
 
-    /// What was asked.
+    /// What was asked, as readable text whatever its form.
     pub fn text(&self) -> &str {
         self.turn.question.as_deref().unwrap_or_default()
     }
@@ -72,6 +72,11 @@ impl Question {
     /// All of the question, data and files included.
     pub fn parts(&self) -> &[Part] {
         &self.parts
+    }
+
+    /// Whether it asks for leave to run a tool, and so can be [confirmed](crate::Conversation::confirm).
+    pub fn is_confirmable(&self) -> bool {
+        projections::reading::Approval::of(&self.parts).is_some()
     }
 
     /// The turn that drew it.
@@ -107,6 +112,11 @@ impl Finished {
     pub fn reference(&self, artifact: &str) -> Option<ArtifactRef> {
         let artifact = self.artifacts().iter().find(|known| known.id == artifact)?.id.clone();
         Some(ArtifactRef::new(self.turn.agent.clone(), self.task()?.clone(), artifact))
+    }
+
+    /// The agent's answer as a person would read it: whole, once, and without its reasoning.
+    pub fn text(&self) -> Option<&str> {
+        self.turn.text.as_deref()
     }
 
     /// The text of the agent's direct or closing message.

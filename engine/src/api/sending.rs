@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::future::BoxFuture;
+use serde_json::Value;
 
 use super::{
     Conversation, Outcome, check,
@@ -13,7 +14,10 @@ use super::{
 };
 use crate::{
     Error, Result,
-    projections::{self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, view::TurnView},
+    agent::{check_extension, check_headers},
+    projections::{
+        self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, TurnState, reading, view::TurnView,
+    },
     rules::{Ack, rest},
 };
 
@@ -27,7 +31,7 @@ pub struct Sending {
 
 impl Sending {
     pub(super) fn new(conversation: &Conversation, target: Target, part: Part) -> Self {
-        let draft = Draft { target, parts: vec![part], artifacts: Vec::new(), concealed: None };
+        let draft = Draft::new(target, vec![part]);
         Self { conversation: conversation.clone(), draft, signature: Signature::default() }
     }
 
@@ -40,6 +44,43 @@ impl Sending {
     /// Passes on an artifact of this conversation: by its URL if it has one, and otherwise whole.
     pub fn artifact(mut self, artifact: ArtifactRef) -> Self {
         self.draft.artifacts.push(artifact);
+        self
+    }
+
+    /// Adds a field to the message's `metadata`. Like the headers, it is recorded, guarded and shown by `told`.
+    pub fn metadata(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.draft.extras.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    /// Sends a header with each of this turn's calls. It is on record, so it must not be a secret.
+    pub fn header(mut self, name: impl AsRef<str>, value: impl Into<String>) -> Self {
+        self.draft.extras.headers.insert(name.as_ref().to_ascii_lowercase(), value.into());
+        self
+    }
+
+    /// Activates an A2A extension for this message, beside those of its agent.
+    pub fn extension(mut self, uri: impl Into<String>) -> Self {
+        self.draft.extras.extensions.push(uri.into());
+        self
+    }
+
+    /// Accepts an answer of this media type. With none named, text, JSON and all that the agent offers are accepted.
+    pub fn accept(mut self, media_type: impl Into<String>) -> Self {
+        self.draft.extras.accepted_output_modes.push(media_type.into());
+        self
+    }
+
+    /// Opens no stream, for a program that will not stay for the outcome. Some agents cancel a task whose stream closes.
+    pub fn detached(mut self) -> Self {
+        self.draft.detached = true;
+        self
+    }
+
+    /// Makes the message a yes or a no to a request to run a tool, in the form that the agent's framework needs. Give it
+    /// an empty text. [`Conversation::confirm`] does the same for a question that is at hand.
+    pub fn confirm(mut self, granted: bool) -> Self {
+        self.draft.confirm = Some(granted);
         self
     }
 
@@ -66,11 +107,16 @@ impl Sending {
     /// Returns as soon as the turn is durable. It waits first if very many turns are already queued for the agent.
     pub async fn start(self) -> Result<Pending> {
         let Self { conversation, mut draft, signature } = self;
-        if !draft.artifacts.is_empty() {
+        check_extras(&draft.extras)?;
+        if !draft.artifacts.is_empty() || draft.confirm.is_some() {
             // An empty text is the only way to say nothing beside an artifact, and some agents reject it as a part.
             draft.parts.retain(|part| part.as_text() != Some(""));
         }
-        if draft.artifacts.is_empty() || draft.parts.iter().any(|part| part.as_text().is_none()) {
+        if draft.confirm.is_some() {
+            if !draft.parts.is_empty() || !draft.artifacts.is_empty() {
+                return Err(Error::Invalid("a confirmation takes no other content; send that in the next turn".into()));
+            }
+        } else if draft.artifacts.is_empty() || draft.parts.iter().any(|part| part.as_text().is_none()) {
             check::parts(&draft.parts)?;
         }
         match conversation.order(signature, Command::Send(draft)).await? {
@@ -78,6 +124,13 @@ impl Sending {
             _ => Err(Error::Refused(crate::Refusal::KeyReused)),
         }
     }
+}
+
+fn check_extras(extras: &projections::Extras) -> Result<()> {
+    check_headers(&extras.headers).map_err(Error::Invalid)?;
+    extras.extensions.iter().try_for_each(|uri| check_extension(uri)).map_err(Error::Invalid)?;
+    extras.accepted_output_modes.iter().try_for_each(|mode| check::name("a media type", mode))?;
+    check::value("the metadata", &extras.metadata.clone().into())
 }
 
 impl IntoFuture for Sending {
@@ -108,6 +161,8 @@ pub struct Pending {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Progress {
+    /// The message has yet to leave, for this reason. It is tried again.
+    Delayed(String),
     /// What the agent says while it works.
     Status(Vec<Part>),
     /// More of an artifact.
@@ -165,26 +220,37 @@ impl Pending {
 #[derive(Clone, Debug)]
 struct Seen {
     turn: TurnNumber,
-    status: Vec<Part>,
+    delay: Option<String>,
+    /// How many parts of its statuses.
+    status: usize,
     /// For each artifact, how many parts, and the last of them.
     artifacts: BTreeMap<String, (usize, Option<Part>)>,
 }
 
 impl Seen {
     fn new(turn: TurnNumber) -> Self {
-        Self { turn, status: Vec::new(), artifacts: BTreeMap::new() }
+        Self { turn, delay: None, status: 0, artifacts: BTreeMap::new() }
     }
 
     fn catch_up(&mut self, state: &projections::Conversation) -> VecDeque<Progress> {
         let mut news = VecDeque::new();
         while let Some(next) = state.turn(self.turn).and_then(|turn| state.turn(turn.next?)) {
             self.turn = next.number;
+            self.status = 0;
             news.push_back(Progress::Continued(Box::new(TurnView::of(state, next))));
         }
-        let Some(task) = state.turn(self.turn).and_then(|turn| state.task_of(turn)) else { return news };
-        if !task.progress.is_empty() && task.progress != self.status {
-            self.status.clone_from(&task.progress);
-            news.push_back(Progress::Status(task.progress.clone()));
+        let Some(turn) = state.turn(self.turn) else { return news };
+        let failure = turn.attempts.last().and_then(|attempt| attempt.failure.as_ref());
+        let delay = failure.filter(|_| turn.state() == TurnState::Queued).map(|failure| &failure.detail);
+        if let Some(why) = delay.filter(|why| self.delay.as_ref() != Some(why)) {
+            self.delay = Some(why.clone());
+            news.push_back(Progress::Delayed(why.clone()));
+        }
+        let Some(task) = state.task_of(turn) else { return news };
+        let said = turn.heard.progress.get(self.status..).unwrap_or_default();
+        self.status = turn.heard.progress.len();
+        if said.iter().any(reading::is_content) {
+            news.push_back(Progress::Status(said.to_vec()));
         }
         for artifact in &task.artifacts {
             let now = (artifact.parts.len(), artifact.parts.last().cloned());

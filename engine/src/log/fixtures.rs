@@ -79,6 +79,8 @@ impl Scribe {
                 parts: vec![part.into()],
                 disclosures: Vec::new(),
                 secret: false,
+                extras: Default::default(),
+                detached: false,
             },
             Event::ContextOpened { agent: agent.into(), id: None, reason: ContextReason::First },
             Event::TurnAddressed { turn, envelope: Envelope::default() },

@@ -27,7 +27,7 @@ use serde::Serialize;
 pub use what_if::WhatIf;
 
 use crate::{
-    projections::{AgentName, ConversationState, Event, Inconsistent, Input, Record, Timestamp, TurnNumber},
+    projections::{AgentName, ConversationState, Event, Inconsistent, Input, Policy, Record, Timestamp, TurnNumber},
     rules::{self, Decision},
 };
 
@@ -136,12 +136,17 @@ impl Replay {
         records: &[Record],
         decide: impl Fn(&mut ConversationState, &Input, Timestamp) -> Result<Decision, Inconsistent>,
     ) -> Result<Self, ReplayError> {
-        checked(records)?;
+        let agents: Vec<_> = checked(records)?.threads.into_keys().collect();
         let mut state = ConversationState::default();
         for record in records {
             let mut decided = Vec::new();
             for input in &record.inputs {
+                // Default settings are not on record, and those of the first rules were others.
+                let unset = agents.iter().filter(|agent| record.rules == 1 && !state.policies.contains_key(*agent));
+                let unset: Vec<_> = unset.cloned().collect();
+                state.policies.extend(unset.iter().map(|agent| (agent.clone(), Policy::of_first_rules())));
                 let decision = decide(&mut state, input, record.time).map_err(rules_failed(record))?;
+                state.policies.retain(|agent, policy| !unset.contains(agent) || *policy != Policy::of_first_rules());
                 decided.extend(decision.events.into_iter().map(|event| (input, event)));
             }
             if let Some(difference) = compare(record, record.events.iter().enumerate(), decided, Event::eq) {

@@ -80,7 +80,9 @@ impl WhatIf {
     pub(super) fn policy(&self, agent: &AgentName, recorded: &Policy) -> Policy {
         match self.agents.get(agent) {
             None if self.answers.is_empty() => recorded.clone(),
-            given => Policy { answers: self.answers.clone(), advised: recorded.advised, ..*given.unwrap_or(recorded) },
+            given => {
+                Policy { answers: self.answers.clone(), advised: recorded.advised, ..given.unwrap_or(recorded).clone() }
+            }
         }
     }
 }

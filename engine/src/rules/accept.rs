@@ -2,8 +2,8 @@
 
 use super::{Ack, Refusal, Step, Verdict, destination::is_over, guard, ids, summary};
 use crate::projections::{
-    AgentName, Aim, Artifact, ArtifactRef, Command, Conversation, Disclosure, Draft, Ending, Event, Order, Origin,
-    Part, Phase, Question, Target, Task, TaskId, TaskState, TurnNumber, spelling::Finder,
+    AgentName, Aim, Artifact, ArtifactRef, Command, Conversation, Disclosure, Draft, Ending, Event, Extras, Order,
+    Origin, Part, Phase, Question, Target, Task, TaskId, TaskState, TurnNumber, reading::Approval, spelling::Finder,
 };
 
 /// Stands in the log for an answer to an authorization request.
@@ -17,6 +17,14 @@ pub(super) struct Proposal {
     pub parts: Vec<Part>,
     pub disclosures: Vec<Disclosure>,
     pub secret: bool,
+    pub extras: Extras,
+    pub detached: bool,
+}
+
+impl Proposal {
+    pub fn new(agent: AgentName, origin: Origin, aim: Aim, parts: Vec<Part>, disclosures: Vec<Disclosure>) -> Self {
+        Self { agent, origin, aim, parts, disclosures, secret: false, extras: Extras::default(), detached: false }
+    }
 }
 
 /// If the order answers an authorization request, takes its parts out, before anything can record them.
@@ -63,7 +71,8 @@ impl Step<'_> {
         let (agent, aim) = match &draft.target {
             Target::Question(id) => {
                 let question = self.state.question(*id).ok_or(Refusal::UnknownQuestion { question: *id })?;
-                if let Some(turn) = same_answer(self.state, question, &parts, keyed) {
+                let verdict = draft.confirm.map(|granted| verdict_on(Some(question), granted)).transpose()?;
+                if let Some(turn) = same_answer(self.state, question, verdict.as_ref().unwrap_or(&parts), keyed) {
                     return Ok(Ack::Turn(turn));
                 }
                 self.require_open()?;
@@ -74,22 +83,35 @@ impl Step<'_> {
             Target::NewTask(agent) => (agent.clone(), Aim::Independent),
             Target::Task(agent, task) => (agent.clone(), aim_at_task(self.state, agent, task)?),
         };
-        let secret = draft.concealed.is_some();
-        self.propose(Proposal { agent, origin: Origin::Caller, aim, parts, disclosures, secret }).map(Ack::Turn)
+        if let Some(granted) = draft.confirm {
+            parts = verdict_on(question_of(self.state, &aim), granted)?;
+        }
+        let proposal = Proposal {
+            secret: draft.concealed.is_some(),
+            extras: draft.extras.clone(),
+            detached: draft.detached,
+            ..Proposal::new(agent, Origin::Caller, aim, parts, disclosures)
+        };
+        self.propose(proposal).map(Ack::Turn)
     }
 
     /// Accepts a message if the guard lets it and its summary through, and records the refusal if not.
     pub(super) fn propose(&mut self, proposal: Proposal) -> Result<TurnNumber, Refusal> {
-        let Proposal { agent, aim, parts, disclosures, .. } = &proposal;
+        let Proposal { agent, aim, parts, disclosures, extras, .. } = &proposal;
+        let question = question_of(self.state, aim);
+        if let Some(question) = question.filter(|question| would_be_lost_on(question, parts)) {
+            return Err(Refusal::NeedsVerdict { question: question.id });
+        }
         if guard::has_secrets_from(self.state, agent) {
-            let summary = summary::preview(self.state, agent, aim, disclosures);
-            let facts = guard::spelled_out(self.state, agent, parts.iter().chain(&summary), disclosures);
+            let summary = summary::preview(self.state, agent, question, parts, disclosures);
+            let beside = super::extras::configured(self.state, agent).with(extras).as_part();
+            let facts = guard::spelled_out(self.state, agent, parts.iter().chain(&summary).chain(&beside), disclosures);
             if !facts.is_empty() {
                 self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.clone() });
                 return Err(Refusal::Sensitive { agent: proposal.agent, facts });
             }
         }
-        let Proposal { agent, origin, aim, parts, disclosures, secret } = proposal;
+        let Proposal { agent, origin, aim, parts, disclosures, secret, extras, detached } = proposal;
         let turn = self.state.next_turn();
         // A message that may have run keeps its id, even when a person sends it again to a fresh context.
         let message_id = match origin {
@@ -97,7 +119,18 @@ impl Step<'_> {
             _ => None,
         }
         .map_or_else(|| ids::message(self.state.seed, turn), |earlier| earlier.message_id.clone());
-        self.emit(Event::TurnAccepted { turn, agent, message_id, origin, aim, parts, disclosures, secret });
+        self.emit(Event::TurnAccepted {
+            turn,
+            agent,
+            message_id,
+            origin,
+            aim,
+            parts,
+            disclosures,
+            secret,
+            extras,
+            detached,
+        });
         Ok(turn)
     }
 
@@ -111,9 +144,29 @@ impl Step<'_> {
             parts: turn.parts.clone(),
             disclosures: turn.disclosures.clone(),
             secret: false,
+            extras: turn.extras.clone(),
+            detached: turn.detached,
         })
         .ok()
     }
+}
+
+fn question_of<'a>(state: &'a Conversation, aim: &Aim) -> Option<&'a Question> {
+    match aim {
+        Aim::Answer(question) => state.question(*question),
+        _ => None,
+    }
+}
+
+fn verdict_on(question: Option<&Question>, granted: bool) -> Result<Vec<Part>, Refusal> {
+    let approval = question.filter(|it| !it.authorization).and_then(|it| Approval::of(&it.message.parts));
+    Ok(approval.ok_or(Refusal::NothingToConfirm)?.answer(granted))
+}
+
+/// ADK takes text for a new request, and completes the task with the tool never run. Others at least say no.
+fn would_be_lost_on(question: &Question, parts: &[Part]) -> bool {
+    let approval = Approval::of(&question.message.parts).filter(|approval| matches!(approval, Approval::Calls(_)));
+    approval.is_some_and(|approval| approval.wants_verdict()) && parts.iter().all(|part| part.as_text().is_some())
 }
 
 /// The turn that this answer repeats. An answer that provably did not run may be given again, and a new key gives
@@ -128,7 +181,7 @@ fn same_answer(state: &Conversation, question: &Question, parts: &[Part], keyed:
     (stands && turn.parts == parts).then_some(turn.number)
 }
 
-fn aim_at_question(state: &Conversation, question: &Question) -> Result<Aim, Refusal> {
+pub(super) fn aim_at_question(state: &Conversation, question: &Question) -> Result<Aim, Refusal> {
     let redirected = || state.turns.iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });

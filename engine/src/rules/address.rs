@@ -3,8 +3,8 @@
 use super::{
     Step,
     destination::{Destination, Place, destination},
-    guard, ids,
-    summary::Summary,
+    extras, guard, ids,
+    summary::{self, Summary},
 };
 use crate::projections::{
     AgentName, ContextIds, ContextReason, Conversation, Ending, Envelope, Event, Phase, Reason, Route, TaskState,
@@ -13,8 +13,7 @@ use crate::projections::{
 
 /// Whether a turn waits only for its backoff and for the agent to take it.
 pub(super) fn may_leave(state: &Conversation, turn: &Turn, now: Timestamp) -> bool {
-    matches!(turn.phase, Phase::Queued { .. })
-        && turn.escalation.is_none()
+    turn.is_free_to_leave()
         && state.is_open()
         && matches!(destination(state, turn, now), Destination::Answer(..) | Destination::NewTask(..))
 }
@@ -40,6 +39,7 @@ impl Step<'_> {
         for number in self.turns_where(|turn| queued(turn) && !turn.is_addressed()) {
             match self.overdraft(number, leaving) {
                 Some(reason) => self.escalate(number, reason),
+                None if self.escalation(number) == Some(Reason::Unreachable) => {}
                 None => self.close_escalation(number),
             }
             leaving += usize::from(self.state.turn(number).is_some_and(|turn| may_leave(self.state, turn, self.now)));
@@ -98,6 +98,7 @@ impl Step<'_> {
         if let Some(route) = route.filter(|route| self.state.threads[&agent].route.as_ref() != Some(route)) {
             self.emit(Event::RouteChosen { agent, route: route.clone() });
         }
+        self.close_escalation(number);
         self.emit(Event::AttemptStarted { turn: number });
         Some(())
     }
@@ -136,7 +137,12 @@ impl Step<'_> {
             Some(task) if task.context == envelope.context => envelope.references.push(task.id.clone()),
             _ => {}
         }
-        (envelope.summary, envelope.disclosures) = (summary.part(), summary.disclosures);
+        let form = self.state.policy(&agent).summary;
+        if !summary::would_spoil(form, envelope.answers.and_then(|id| self.state.question(id)), &turn.parts) {
+            envelope.summary = summary.part(form);
+            envelope.disclosures = summary.disclosures;
+        }
+        envelope.extras = extras::in_context(self.state, &agent, envelope.context);
         self.emit(Event::TurnAddressed { turn: number, envelope });
         Some(())
     }

@@ -61,7 +61,8 @@ fn continuation(known: &Artifact, shown: &Artifact) -> Option<Vec<Part>> {
         let described_alike = shown.name == known.name && shown.extra == known.extra;
         return described_alike.then(|| more.to_vec());
     }
-    if known.parts.starts_with(&shown.parts) {
+    // Some agents store only the last chunk of what they streamed.
+    if known.parts.starts_with(&shown.parts) || known.parts.ends_with(&shown.parts) {
         return Some(Vec::new());
     }
     // Some agents join streamed text into one part when they store it.

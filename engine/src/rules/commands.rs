@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::{Value, json};
 
 use super::{Ack, Refusal, Step, Verdict};
-use crate::projections::{Budget, Command, Draft, Event, NewFact, Order, Reason, Resolution, Source};
+use crate::projections::{Budget, Command, Draft, Event, Extras, NewFact, Order, Reason, Resolution, Source};
 
 impl Step<'_> {
     /// The key comes before every other rule, so that a program can run again from the top whatever has happened since.
@@ -113,7 +113,13 @@ impl Step<'_> {
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
 fn digest(command: &Command) -> String {
     let content = match command {
-        Command::Send(Draft { target, parts, artifacts, concealed: _ }) => json!([target, parts, artifacts]),
+        Command::Send(Draft { target, parts, artifacts, extras, confirm, concealed: _, detached: _ }) => {
+            // Stored keys were digested without these two.
+            match confirm.is_none() && *extras == Extras::default() {
+                true => json!([target, parts, artifacts]),
+                false => json!([target, parts, artifacts, extras, confirm]),
+            }
+        }
         Command::Resolve { turn, resolution: Resolution::Adopt(report) } => json!([turn, report.task]),
         other => json!(other),
     };

@@ -1,29 +1,24 @@
 //! What came of an attempt: a reply, a failure, or a crash.
 
-use std::time::Duration;
-
-use super::{Step, address::may_leave, ids};
+use super::{Step, address::may_leave};
 use crate::projections::{
     AnomalyKind, ContextId, Ending, Event, Failure, FailureKind, Phase, Reason, Reply, Seed, TaskReport, Turn,
     TurnNumber,
 };
-
-const FIRST_BACKOFF: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 impl Step<'_> {
     pub(super) fn take_reply(&mut self, number: TurnNumber, reply: &Reply) -> Option<()> {
         self.state.turn(number).filter(|turn| turn.phase == Phase::Sending)?;
         match reply {
             Reply::Task(report) => self.adopt(number, report, true),
-            Reply::Message { context, message, usage } => {
+            Reply::Message { context, message, usage, cut } => {
                 self.name_context(number, context.as_ref());
                 if let Some(usage) = *usage {
                     self.emit(Event::TokensReported { turn: number, usage });
                 }
                 let reply = message.parts.clone();
                 self.emit(Event::TurnSettled { turn: number, ending: Ending::Replied, reply, error: None });
-                Some(())
+                cut.clone().map(|why| self.note_gap(number, why))
             }
         }
     }
@@ -76,42 +71,18 @@ impl Step<'_> {
             _ if !may_leave(self.state, turn, self.now) => return None,
             // No attempt had started: what failed was finding the agent, which proves that the message did not leave.
             FailureKind::Unsendable => FailureKind::Unsendable,
+            _ if self.is_same_outage(turn, failure) => return self.escalate_if_long_away(number),
             _ => FailureKind::Unreachable,
         };
-        let may_have_run = turn.task.is_some() || turn.doubts() > 0;
         self.emit(Event::AttemptFailed { turn: number, failure: Failure { kind, ..failure.clone() } });
         match kind {
             FailureKind::Unknown => self.emit(Event::DoubtRaised { turn: number, refused: false }),
-            // Agents report the state of a task with all manner of errors, and some run the message regardless.
-            FailureKind::Refused if may_have_run => self.emit(Event::DoubtRaised { turn: number, refused: true }),
-            FailureKind::Refused => self.reject(number),
+            // The SDKs pass on whatever an agent's code raises, so any error can follow the work.
+            FailureKind::Refused | FailureKind::Busy => self.emit(Event::DoubtRaised { turn: number, refused: true }),
             FailureKind::Unsendable => self.withdraw(number, failure.detail.clone()),
-            FailureKind::Unreachable | FailureKind::Busy => self.back_off(number, failure)?,
+            FailureKind::Unreachable => self.back_off(number)?,
         }
         Some(())
-    }
-
-    fn back_off(&mut self, number: TurnNumber, failure: &Failure) -> Option<()> {
-        let turn = self.state.turn(number)?;
-        let failures = turn.attempts.iter().rev().take_while(|it| it.failure_kind() != Some(FailureKind::Unknown));
-        let failures = u32::try_from(failures.count()).unwrap_or(u32::MAX);
-        // A fallback or a renewed token has removed the cause, so it earns an attempt even where that was the last.
-        let remedied = u32::from(failure.retry_after == Some(Duration::ZERO));
-        if failures >= self.state.policy(&turn.agent).attempts.saturating_add(remedied) {
-            self.withdraw(number, failure.detail.clone());
-            return Some(());
-        }
-        let full = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_BACKOFF);
-        let jittered = full / 2 + full * u32::from(ids::jitter(self.state.seed, number, turn.attempts.len())) / 512;
-        let not_before = self.now + jittered.max(failure.retry_after.unwrap_or_default());
-        self.emit(Event::TurnRequeued { turn: number, not_before });
-        Some(())
-    }
-
-    /// Settles a turn that the agent refused and did not run.
-    pub(super) fn reject(&mut self, turn: TurnNumber) {
-        let error = self.state.turn(turn).and_then(|turn| Some(turn.attempts.last()?.failure.as_ref()?.detail.clone()));
-        self.settle_unrun(turn, Ending::Rejected, error);
     }
 
     pub(super) fn recover(&mut self) -> Option<()> {

@@ -1,8 +1,8 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
-use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
+use super::{Ack, Refusal, Step, Verdict, address::is_repeat, declined::last_failure, tasks::has_moved_on};
 use crate::projections::{
-    Aim, AnomalyKind, Ending, Event, Finding, OnDoubt, Origin, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
+    Aim, Ending, Event, FailureKind, Finding, OnDoubt, Phase, Reason, Receipt, Resolution, TaskReport, Timestamp, Turn,
     TurnNumber,
 };
 
@@ -13,24 +13,24 @@ impl Step<'_> {
     pub(super) fn weigh_finding(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
         let turn = self.state.turn(number)?;
         let Phase::Doubt { since, refused, absent } = turn.phase else { return None };
-        // The agent said that it would not run the message, and no other attempt can have run.
-        let declined = refused && turn.doubts() == 0;
+        if asked_at < since {
+            return None;
+        }
+        // A refusal says nothing of an earlier attempt that may have run.
+        if refused && turn.doubts() == 0 {
+            return self.weigh_refusal(number, since, asked_at, finding);
+        }
+        let was_busy = refused && last_failure(turn).is_some_and(|failure| failure.kind == FailureKind::Busy);
         let (agent, task) = (turn.agent.clone(), turn.task.clone());
         match finding {
-            _ if asked_at < since => return None,
             Finding::Found(report) => return self.adopt(number, report, true),
-            Finding::Absent(report) if declined => return self.accept_refusal(number, report.as_ref()),
-            Finding::TaskGone if declined => {
-                self.reject(number);
-                let wanted = self.state.task(&agent, task.as_ref()?)?.cancel.is_none();
-                self.lose_task(&agent, &task?);
-                return wanted.then(|| self.redirect(number)).map(drop);
-            }
             Finding::TaskGone if task.is_some() => self.lose_task(&agent, &task?),
             // Some agents keep no history. Only our answer can have moved the task on, but that is inference.
             Finding::Absent(Some(report)) if has_moved_on(self.state, &agent, report) => {
                 return self.adopt(number, report, false);
             }
+            // The resend that a person or `on_doubt` allowed has yet to be made.
+            _ if was_busy => return self.back_off(number),
             Finding::Absent(_) if !absent => {
                 self.emit(Event::NoTraceFound { turn: number });
                 None
@@ -47,6 +47,8 @@ impl Step<'_> {
         let settled = asked_at >= since + policy.settle;
         let called_off = !self.state.is_open() || self.state.task_of(turn).is_some_and(|task| task.cancel.is_some());
         let permitted = match (policy.on_doubt, finding) {
+            // A task that does not show the messages that it has had cannot show that it lacks this one.
+            (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report))) if report.receipt() != Receipt::Missing => false,
             (OnDoubt::Resend, Finding::Inconclusive(_)) | (OnDoubt::ResendIfAbsent, Finding::Absent(_)) => settled,
             (OnDoubt::Resend, Finding::Absent(_) | Finding::Unsupported) => true,
             _ => false,
@@ -59,18 +61,6 @@ impl Step<'_> {
         Some(())
     }
 
-    /// The query bears the agent's error out. If that is because the task has ended, the message starts a new one.
-    fn accept_refusal(&mut self, number: TurnNumber, report: Option<&TaskReport>) -> Option<()> {
-        self.reject(number);
-        let agent = self.state.turn(number)?.agent.clone();
-        self.absorb(&agent, report?);
-        let turn = self.state.turn(number)?;
-        let task = self.state.task_of(turn).filter(|task| task.state.is_ended() && task.cancel.is_none())?.id.clone();
-        let from_caller = turn.origin == Origin::Caller;
-        self.note_anomaly(&agent, Some(&task), AnomalyKind::MessageToEndedTask);
-        from_caller.then(|| self.redirect(number)).map(drop)
-    }
-
     pub(super) fn resolve(&mut self, number: TurnNumber, resolution: &Resolution) -> Verdict {
         let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
         match (resolution, turn.phase) {
@@ -79,6 +69,7 @@ impl Step<'_> {
                 self.close_escalation(number);
                 self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
             }
+            (Resolution::Resend, Phase::Settled(Ending::NotSent)) => return self.reopen(number),
             (Resolution::Resend, Phase::Lost) if turn.secret => return Err(Refusal::SecretNotStored { turn: number }),
             (Resolution::Resend, Phase::Lost) => {
                 self.require_open()?;
@@ -109,6 +100,7 @@ impl Step<'_> {
         let sent_in = turn.envelope.as_ref().and_then(|envelope| envelope.context_id.as_ref());
         match &turn.task {
             Some(task) => *task == report.task,
+            None if matches!(report.receipt(), Receipt::Missing | Receipt::Others) => false,
             None if self.state.task(&turn.agent, &report.task).is_some() => {
                 turn.may_be_elsewhere && matches!(&turn.aim, Aim::After(task) if *task == report.task)
             }

@@ -33,7 +33,9 @@ pub(super) fn revoked(state: &Conversation, agent: &str, disclosures: &[Disclosu
 
 /// What a turn would give away if it left now. Releases can change while a turn waits, so each attempt asks again.
 pub(super) fn breaches(state: &Conversation, turn: &Turn) -> Vec<FactName> {
-    let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, turn.sent_parts(), &turn.disclosures));
+    let beside = turn.sent_extras().as_part();
+    let sent = turn.sent_parts().chain(&beside);
+    let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.disclosures));
     // The engine gives only what is released. A caller may write any value that is not sensitive.
     if turn.origin != Origin::Caller {
         facts.extend(revoked(state, &turn.agent, &turn.disclosures));

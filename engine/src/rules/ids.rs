@@ -10,6 +10,11 @@ pub(super) fn context(seed: Seed, agent: &str, index: usize) -> ContextId {
     uuid(derive(seed, &[b"context", &(index as u64).to_be_bytes(), agent.as_bytes()])).into()
 }
 
+/// The value of the header that stays the same through one context.
+pub(super) fn session(seed: Seed, agent: &str, index: usize) -> String {
+    uuid(derive(seed, &[b"session", &(index as u64).to_be_bytes(), agent.as_bytes()]))
+}
+
 /// A number from 0 to 255 that differs between conversations, turns and attempts.
 pub(super) fn jitter(seed: Seed, turn: TurnNumber, attempt: usize) -> u8 {
     derive(seed, &[b"jitter", &turn.0.to_be_bytes(), &(attempt as u64).to_be_bytes()])[0]

@@ -7,13 +7,18 @@ mod accept;
 mod address;
 mod artifacts;
 mod commands;
+mod declined;
 mod delivery;
 mod destination;
 mod doubt;
 mod ending;
+pub(crate) mod extras;
+mod gaps;
 mod guard;
+mod history;
 pub(crate) mod hosted;
 mod ids;
+mod outage;
 pub(crate) mod plan;
 mod questions;
 mod refusal;
@@ -34,7 +39,7 @@ use crate::projections::{
 };
 
 /// Raise this whenever the same inputs would give other events, so that replay can say why it differs.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// What came of one input. With no events, there is nothing to record.
 #[derive(Debug, PartialEq)]

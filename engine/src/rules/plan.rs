@@ -4,8 +4,10 @@
 
 use std::time::Duration;
 
-use super::address::may_leave;
-use crate::projections::{AgentName, Conversation, Phase, QuestionId, TaskId, Timestamp, TurnNumber};
+use super::{address::may_leave, declined::last_failure, gaps};
+use crate::projections::{
+    AgentName, Conversation, FailureKind, OnDoubt, Phase, QuestionId, TaskId, Timestamp, Turn, TurnNumber,
+};
 
 /// One thing to be doing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +32,9 @@ pub(crate) fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
                 .map(|task| Work::Follow(turn.agent.clone(), task.id.clone())),
             _ => may_leave(state, turn, now).then_some(Work::Dispatch(turn.number)),
         });
+    }
+    for turn in state.turns.iter().filter(|turn| turn.is_settled() && gaps::awaits_fetch(state, turn)) {
+        work.extend(turn.task.clone().map(|task| Work::Follow(turn.agent.clone(), task)));
     }
     for (agent, task) in state.tasks() {
         work.extend(match state.open_question(task).filter(|_| state.is_open()) {
@@ -80,6 +85,29 @@ impl Work {
         }
     }
 
+    /// The turn that it is about: for a task, the last that reached it.
+    pub fn turn<'a>(&self, state: &'a Conversation) -> Option<&'a Turn> {
+        match self {
+            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn),
+            Self::Follow(agent, task) | Self::Cancel(agent, task) => state.last_turn_in(state.task(agent, task)?),
+            Self::Consult(question) => state.turn(state.question(*question)?.turn),
+        }
+    }
+
+    /// Whether its stream is still worth reading. It is not once the turn has recorded all that it may.
+    pub fn listens(&self, state: &Conversation) -> bool {
+        !self.turn(state).is_some_and(|turn| gaps::is_flooded(state, turn))
+    }
+
+    /// Whether a search that finds nothing now could decide its turn, and so must account for every task.
+    pub fn is_decisive(&self, state: &Conversation, now: Timestamp) -> bool {
+        let Some(turn) = self.turn(state) else { return false };
+        let Phase::Doubt { since, refused, .. } = turn.phase else { return false };
+        let policy = state.policy(&turn.agent);
+        let is_final = refused && last_failure(turn).is_some_and(|failure| failure.kind == FailureKind::Refused);
+        is_final || policy.on_doubt == OnDoubt::Resend || now >= since + policy.settle
+    }
+
     /// Whether a stream may end its turn when the task cannot be read. Not once a message to the task was in doubt: that
     /// may have run unheard, and only a read shows what it made.
     pub fn trusts_stream(&self, state: &Conversation) -> bool {
@@ -95,10 +123,16 @@ impl Work {
     fn try_pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Option<Duration> {
         let policy = state.policy(self.agent(state)?);
         let (escalation, start, shortest, limit) = match self {
-            Self::Dispatch(turn) => match state.turn(*turn)?.phase {
-                Phase::Queued { not_before } => return Some(not_before.since(now)),
-                _ => return None,
-            },
+            Self::Dispatch(turn) => {
+                let turn = state.turn(*turn)?;
+                let Phase::Queued { not_before } = turn.phase else { return None };
+                if not_before > now || first {
+                    return Some(not_before.since(now));
+                }
+                // An outage that says nothing new is not on record, and so has set no time.
+                let away = now.since(turn.failed_attempts().first()?.at);
+                return Some((away / 4).clamp(Duration::from_millis(250), Duration::from_secs(10)));
+            }
             _ if first => return None,
             Self::Send(_) | Self::Consult(_) => return None,
             Self::Search(turn) => {
@@ -111,6 +145,7 @@ impl Work {
                 let turn = state.last_turn_in(task)?;
                 match state.open_question(task) {
                     Some(question) => (None, question.asked_at, 250, None),
+                    None if turn.is_settled() => (turn.escalation, turn.attempts.last()?.at, 2000, None),
                     None => (turn.escalation, turn.attempts.last()?.at, 2, None),
                 }
             }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Step, accept::Proposal, repeats::same_question};
 use crate::projections::{
     Advice, Aim, AnswerRule, Conversation, Disclosure, Event, FactName, Message, Origin, Part, Question, QuestionId,
-    Reason, TurnNumber, typed,
+    Reason, TurnNumber, reading::Approval, typed,
 };
 
 /// All that an answerer or a model may see of a conversation when it considers a question.
@@ -85,7 +85,7 @@ impl Step<'_> {
             }
             None => (Origin::Answerer, advised.filter(|parts| !parts.is_empty())?, Vec::new()),
         };
-        self.propose(Proposal { agent, origin, aim: Aim::Answer(id), parts, disclosures, secret: false }).ok()
+        self.propose(Proposal::new(agent, origin, Aim::Answer(id), parts, disclosures)).ok()
     }
 
     fn surface(&mut self, question: QuestionId) {
@@ -133,6 +133,8 @@ fn answered_before<'a>(state: &'a Conversation, question: &'a Question) -> impl 
 
 fn matching_rule<'a>(state: &'a Conversation, question: &Question) -> Option<(usize, &'a AnswerRule)> {
     let rules = &state.policy(&question.agent).answers;
+    // A tool's arguments may mention anything, and no fact is a yes or a no to them.
+    Approval::of(&question.message.parts).is_none_or(|approval| !approval.wants_verdict()).then_some(())?;
     let plain = |text: &str| typed::composed(&text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
     let text = (!rules.is_empty()).then(|| plain(&question.text()))?;
     rules.iter().enumerate().find(|(_, rule)| rule.when.iter().any(|phrase| text.contains(&plain(phrase))))

@@ -34,6 +34,11 @@ pub enum Refusal {
     #[error("question {question} no longer waits for an answer")]
     #[non_exhaustive]
     QuestionClosed { question: QuestionId },
+    #[error("no request to run a tool is waiting there")]
+    NothingToConfirm,
+    #[error("question {question} asks for leave to run a tool, and its agent would not take text for that")]
+    #[non_exhaustive]
+    NeedsVerdict { question: QuestionId },
     #[error("work with {agent} is still open, from turn {turn}")]
     #[non_exhaustive]
     StillOpen { agent: AgentName, turn: TurnNumber },
@@ -49,7 +54,7 @@ pub enum Refusal {
     #[error("turn {turn} carried a secret, which was not stored")]
     #[non_exhaustive]
     SecretNotStored { turn: TurnNumber },
-    #[error("task {task} cannot be turn {turn}'s: it is in another context, or belongs to another turn")]
+    #[error("task {task} cannot be turn {turn}'s: it is in another context, or holds other messages and not this one")]
     #[non_exhaustive]
     ForeignTask { turn: TurnNumber, task: TaskId },
     #[error("the conversation has no turn {turn}")]
@@ -101,6 +106,8 @@ impl Refusal {
             Self::Canceling { .. } => ("canceling", "Wait for the cancel's result, or start a new task."),
             Self::AlreadyAnswered { .. } => ("already_answered", "Send a follow-up to change the answer."),
             Self::QuestionClosed { .. } => ("question_closed", "Its task has moved on. Send a follow-up instead."),
+            Self::NothingToConfirm => ("nothing_to_confirm", "Answer an ordinary question with a message."),
+            Self::NeedsVerdict { .. } => ("needs_confirm", "Answer it with `confirm`: yes or no."),
             Self::StillOpen { .. } => {
                 ("still_open", "Finish, resolve or cancel it, or end the conversation as abandoned.")
             }

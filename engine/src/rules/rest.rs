@@ -4,7 +4,7 @@ use super::{
     destination::{Destination, destination},
     plan::Work,
 };
-use crate::projections::{AgentName, Conversation, Phase, Turn, TurnNumber};
+use crate::projections::{AgentName, Conversation, Phase, Timestamp, Turn, TurnNumber};
 
 /// The last of the turns that the engine took by itself to carry on from this one.
 pub(crate) fn latest(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
@@ -59,10 +59,16 @@ pub(crate) fn is_closing(state: &Conversation) -> bool {
 /// Whether a resting turn could be moved by this work, which then deserves one look before the turn is reported.
 pub(crate) fn is_watched_by(turn: &Turn, work: &Work) -> bool {
     match work {
-        Work::Search(number) => *number == turn.number,
+        Work::Search(number) | Work::Dispatch(number) => *number == turn.number,
         Work::Follow(agent, task) => *agent == turn.agent && turn.task.as_ref() == Some(task),
         _ => false,
     }
+}
+
+/// Whether this work will not even be tried for so long that nobody should wait for its first look.
+pub(crate) fn is_far_off(state: &Conversation, work: &Work, now: Timestamp) -> bool {
+    let is_escalated = work.turn(state).is_some_and(|turn| turn.escalation.is_some());
+    is_escalated && work.pause(state, true, now) > super::PATIENCE
 }
 
 fn awaits_advice(state: &Conversation, turn: &Turn) -> bool {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Step;
+use super::{Step, gaps::is_flooded, history::with_question};
 use crate::projections::{
-    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, Message, Part, Phase, Reason, Status, Task,
-    TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage,
+    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, History, Message, Part, Phase, Reason, Status,
+    Task, TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
 };
 
 /// An agent that is silent for less than this, or than its settle period, is probably only restarting.
@@ -31,8 +31,13 @@ impl Step<'_> {
             .state
             .unsettled()
             .any(|turn| is_on(turn, agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
+        self.fetch_omitted(agent, report);
         let mut said = None;
         for update in &report.updates {
+            let rests = update.status().is_some_and(|status| status.state.is_at_rest());
+            if !rests && self.last_turn_on(agent, id).is_some_and(|turn| is_flooded(self.state, turn)) {
+                continue;
+            }
             let (status, artifacts) = match update {
                 Update::Chunk { artifact, append } if !frozen => {
                     self.take_chunk(agent, id, artifact, *append);
@@ -50,18 +55,38 @@ impl Step<'_> {
                 self.note_anomaly(agent, Some(id), AnomalyKind::StaleStatus);
                 continue;
             }
-            let changes = changes(self.state, task, status, said.is_some());
             if let Some(artifacts) = artifacts.filter(|_| !frozen) {
                 self.reconcile_artifacts(agent, id, artifacts);
             }
-            if changes {
-                said = self.change_task(agent, id, status);
+            let following = self.last_turn_on(agent, id).filter(|turn| turn.phase == Phase::Following);
+            let status = with_question(self.state, following, status, report.history.as_ref());
+            let task = self.state.task(agent, id)?;
+            // A snapshot shows the last words again, but in a stream the same words twice are two tokens.
+            let is_token = artifacts.is_none() && !rests && says_more(task, &status);
+            if is_token || changes(self.state, task, &status, said.is_some()) {
+                said = self.change_task(agent, id, &status);
             }
         }
-        if let Some(total) = report.usage {
-            self.count_tokens(agent, id, total);
+        self.count_tokens(agent, id, report);
+        self.conclude(agent, id, said, report.history.as_ref());
+        for turn in self.following(agent, id) {
+            self.take_refusal(turn, report);
+            self.watch_over(turn);
         }
-        self.conclude(agent, id, said)
+        Some(())
+    }
+
+    /// A stream that began with the task as it waited, and then gave an error, has turned the answer down.
+    fn take_refusal(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
+        let error = report.refusal.clone()?;
+        self.state.task_of(self.state.turn(number)?).filter(|task| task.state.is_waiting())?;
+        self.close_escalation(number);
+        self.emit(Event::TurnSettled { turn: number, ending: Ending::Rejected, reply: Vec::new(), error: Some(error) });
+        Some(())
+    }
+
+    fn last_turn_on(&self, agent: &AgentName, id: &TaskId) -> Option<&Turn> {
+        self.state.last_turn_in(self.state.task(agent, id)?)
     }
 
     /// Returns the question or the closing message, if the task has come to rest.
@@ -71,13 +96,19 @@ impl Step<'_> {
             self.note_anomaly(agent, Some(id), AnomalyKind::UnknownState);
         }
         let mut message = message.unwrap_or_default();
-        let rests = state.is_waiting() || state.is_ended();
+        let rests = state.is_at_rest();
         let progress = if rests { Vec::new() } else { std::mem::take(&mut message.parts) };
         self.emit(Event::TaskChanged { agent: agent.clone(), task: id.clone(), state, time, progress });
         rests.then_some(message)
     }
 
-    fn conclude(&mut self, agent: &AgentName, id: &TaskId, said: Option<Message>) -> Option<()> {
+    fn conclude(
+        &mut self,
+        agent: &AgentName,
+        id: &TaskId,
+        said: Option<Message>,
+        history: Option<&History>,
+    ) -> Option<()> {
         let task = self.state.task(agent, id)?;
         let (state, canceling) = (task.state, task.is_canceling());
         let mut following = self.following(agent, id);
@@ -98,6 +129,9 @@ impl Step<'_> {
         };
         let message = said.unwrap_or_default();
         let closing = if state.is_ended() { &message.parts[..] } else { &[] };
+        if let Some((turn, history)) = following.last().zip(history) {
+            self.read_history(*turn, history);
+        }
         for &turn in &following {
             // A direct message that came first is kept.
             let mut reply = self.state.turn(turn)?.reply.clone();
@@ -111,6 +145,7 @@ impl Step<'_> {
                 self.close_escalation(turn);
             }
             self.emit(Event::TurnSettled { turn, ending, reply, error: None });
+            self.note_what_is_missing(turn);
         }
         if state.is_waiting() {
             self.ask(*following.last()?, message, state == TaskState::AuthRequired);
@@ -121,19 +156,15 @@ impl Step<'_> {
         Some(())
     }
 
-    /// Agents report a task's running total, and each turn is charged with its share.
-    fn count_tokens(&mut self, agent: &AgentName, id: &TaskId, total: Usage) -> Option<()> {
-        let task = self.state.task(agent, id)?;
-        let counted = task.usage.unwrap_or_default();
-        let rest = |total: Option<u64>, counted: Option<u64>| {
-            total.filter(|_| total > counted).map(|total| total - counted.unwrap_or(0))
-        };
-        let usage = Usage::new(
-            rest(total.input_tokens, counted.input_tokens),
-            rest(total.output_tokens, counted.output_tokens),
-        );
-        let turn = *task.turns.last()?;
-        (usage != Usage::default()).then(|| self.emit(Event::TokensReported { turn, usage }))
+    /// Agents report a running total, of the task or of the turn, and each turn is charged with its share.
+    fn count_tokens(&mut self, agent: &AgentName, id: &TaskId, report: &TaskReport) -> Option<()> {
+        let turn = *self.state.task(agent, id)?.turns.last()?;
+        if let Some(usage) = uncounted(report.usage, self.state.task(agent, id)?.usage) {
+            self.emit(Event::TokensReported { turn, usage });
+        }
+        let usage = uncounted(report.turn_usage, self.state.turn(turn)?.usage)?;
+        self.emit(Event::TokensReported { turn, usage });
+        Some(())
     }
 
     pub(super) fn lose_task(&mut self, agent: &AgentName, id: &TaskId) -> Option<()> {
@@ -150,7 +181,9 @@ impl Step<'_> {
         match self.state.task(agent, id)?.unheard_since {
             None => self.emit(Event::ContactLost { agent: agent.clone(), task: id.clone(), detail: detail.into() }),
             Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(PATIENCE) => {}
-            Some(_) if self.escalation(turn).is_none() => self.escalate(turn, Reason::Unreachable),
+            Some(_) if self.escalation(turn).is_none_or(|reason| reason == Reason::Stalled) => {
+                self.escalate(turn, Reason::Unreachable)
+            }
             Some(_) => {}
         }
         Some(())
@@ -168,6 +201,17 @@ impl Step<'_> {
     pub(super) fn following(&self, agent: &AgentName, id: &TaskId) -> Vec<TurnNumber> {
         self.turns_where(|turn| turn.phase == Phase::Following && is_on(turn, agent, id))
     }
+}
+
+fn uncounted(total: Option<Usage>, counted: Option<Usage>) -> Option<Usage> {
+    let total = total?;
+    let counted = counted.unwrap_or_default();
+    let rest = |total: Option<u64>, counted: Option<u64>| {
+        total.filter(|_| total > counted).map(|total| total - counted.unwrap_or(0))
+    };
+    let usage =
+        Usage::new(rest(total.input_tokens, counted.input_tokens), rest(total.output_tokens, counted.output_tokens));
+    (usage != Usage::default()).then_some(usage)
 }
 
 fn is_on(turn: &Turn, agent: &AgentName, task: &TaskId) -> bool {
@@ -240,6 +284,10 @@ fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: 
     }
 }
 
+fn says_more(task: &Task, status: &TaskStatus) -> bool {
+    task.state == status.state && status.message.as_ref().is_some_and(|message| !message.parts.is_empty())
+}
+
 /// Whether a task waits, and the agent has not shown that it has an answer.
 fn still_asks(state: &Conversation, task: &Task) -> bool {
     let answer = || state.turn(state.question(*task.questions.last()?)?.answered_by?);
@@ -256,7 +304,7 @@ fn is_new_question(state: &Conversation, task: &Task, status: &TaskStatus, parts
     }
     let newer = status.time.zip(task.state_time).is_some_and(|(time, known)| time > known);
     let other_kind = last.authorization != (status.state == TaskState::AuthRequired);
-    let text = Part::joined_text(parts);
+    let text = reading::question_text(parts);
     match status.message.as_ref().and_then(|message| message.id.as_ref()) {
         _ if parts.is_empty() => other_kind || (worked && newer),
         id @ Some(_) => (worked && newer) || !asked.any(|it| it.message.id.as_ref() == id && it.text() == text),

@@ -15,8 +15,9 @@ use tokio::{
 use self::replica::Fence;
 use super::{
     Engine, Eviction, Sight,
-    calls::{Done, Round, call_for},
+    calls::{Departure, Done, Round, about, call_for},
     closings::Closings,
+    following::Hearing,
     jobs::Jobs,
     mailbox::{Letter, Mailbox, Probe},
     push::Prompts,
@@ -26,7 +27,7 @@ use super::{
 };
 use crate::{
     Error, LogError, Result,
-    a2a::Request,
+    a2a::Call,
     log::{
         Cursor, Entry, Loaded,
         replicas::{Claim, Role},
@@ -109,7 +110,7 @@ struct Actor {
 /// A record in the making, and the messages that may leave once it is durable.
 struct Draft {
     entry: Entry,
-    departures: Vec<(TurnNumber, Request, OwnedSemaphorePermit)>,
+    departures: Vec<Departure>,
 }
 
 impl Actor {
@@ -222,7 +223,8 @@ impl Actor {
         self.probes.retain_mut(|probe| !probe(Ok(&sight)));
     }
 
-    /// Stores the replies to the attempts on the wire, so that stopping leaves no turn in doubt.
+    /// Stores the replies to the attempts on the wire, so that stopping leaves no turn in doubt, and hears out the
+    /// streams that a task may depend on.
     async fn drain(&mut self) -> Result<()> {
         self.act();
         while !self.jobs.is_empty() {
@@ -336,6 +338,10 @@ impl Actor {
                 };
                 self.jobs.retain(|other| *other != work || *other == next);
                 self.jobs.hand_on(next, hearing);
+                // A turn that goes back into the queue has just had its look at the agent.
+                if let Work::Send(turn) | Work::Search(turn) = work {
+                    self.jobs.hand_on(Work::Dispatch(turn), Hearing::Otherwise);
+                }
                 self.step(input, wire).await
             }
         }
@@ -389,9 +395,10 @@ impl Actor {
             let committed = self.engine.log.append(&mut self.cursor, draft.entry, &self.state).await?;
             self.unstored = None;
             self.telemetry.committed(&notes, &self.state, self.cursor.stream());
-            for (turn, request, slot) in draft.departures {
+            for departure in draft.departures {
+                let turn = departure.turn;
                 if let Some(round) = self.round(&Work::Send(turn), true) {
-                    self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(turn, request, slot)));
+                    self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(departure)));
                 }
             }
             for agent in committed.shared_contexts {
@@ -408,7 +415,11 @@ impl Actor {
         let (now, stopping) = (self.now(), self.engine.registry.is_closed());
         self.closings.begin(&self.engine, &self.state);
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
-        wanted.retain(|work| self.cursor.role.drives() && (!stopping || matches!(work, Work::Send(_))));
+        let holds_up_a_stop = |work: &Work| {
+            let is_attended = || work.turn(&self.state).is_some_and(|turn| turn.escalation.is_none());
+            matches!(work, Work::Send(_)) || (self.jobs.is_fragile(work) && is_attended())
+        };
+        wanted.retain(|work| self.cursor.role.drives() && (!stopping || holds_up_a_stop(work)));
         self.jobs.retain(|work| wanted.contains(work));
         self.telemetry.working_on(&wanted, &self.state);
         self.tickets.retain(|(turn, _)| wanted.contains(&Work::Dispatch(*turn)));
@@ -432,7 +443,10 @@ impl Actor {
             engine: self.engine.clone(),
             link,
             agent,
-            call: call_for(&self.state, work.time_limit(&self.state, now), self.secrets.texts(), traceparent),
+            call: Call {
+                about: work.turn(&self.state).map(|turn| about(&self.state, turn, now)).unwrap_or_default(),
+                ..call_for(&self.state, work.time_limit(&self.state, now), self.secrets.texts(), traceparent)
+            },
             prompt: self.prompts.of(work, &self.state),
             clock: self.clock,
             pause: work.pause(&self.state, first, now),

@@ -3,38 +3,34 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Engine, Link, push::Prompt, world::Clock};
+use super::{Engine, Link, following::Hearing, link::Slot, push::Prompt, world::Clock};
 use crate::{
     Error,
-    a2a::{Call, Feed, Located, Observed, ReadError, Request, Sought},
+    a2a::{About, Call, Located, Observed, ReadError, Request, Sought},
     projections::{
-        AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, TaskStatus,
-        TurnNumber, Update,
+        AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, Timestamp, Turn,
+        TurnNumber, reading,
     },
-    rules::{Consultation, plan::Work},
+    rules::{self, Consultation, plan::Work},
 };
-
-/// A stream that has been silent for this long may have hung, so the task is read beside it.
-const SILENCE: Duration = Duration::from_secs(2);
 
 /// What a round came back with.
 #[allow(clippy::large_enum_variant, reason = "nearly every result is the large one")]
 pub(super) enum Done {
     /// A turn can leave now.
-    Admitted(TurnNumber, Arc<Located>, OwnedSemaphorePermit),
+    Admitted(TurnNumber, Arc<Located>, Slot),
     Observed(Input, Vec<Evidence>, Hearing),
     Failed(Error),
 }
 
-/// How a task was last heard from, which decides how the next round listens.
-#[derive(Default)]
-pub(super) enum Hearing {
-    #[default]
-    Otherwise,
-    Polled,
-    Streaming(Box<Feed>),
+/// A message that may leave once its attempt is durable.
+pub(super) struct Departure {
+    pub turn: TurnNumber,
+    pub request: Request,
+    pub slot: Slot,
+    /// Whether closing its stream might cancel its task.
+    pub fragile: bool,
 }
 
 /// What every round needs.
@@ -62,6 +58,22 @@ pub(crate) fn call_for(
         conversation: state.id.as_str().into(),
         subjects: state.subjects.iter().cloned().collect(),
         secrets,
+        about: About::default(),
+    }
+}
+
+/// What a call needs to know of the turn that it is about.
+pub(crate) fn about(state: &Conversation, turn: &Turn, now: Timestamp) -> About {
+    let task = state.task_of(turn).filter(|_| turn.answers().is_some());
+    let earlier = task.and_then(|task| task.turns.iter().rfind(|number| **number != turn.number));
+    let shown = state.task_of(turn).filter(|task| task.turns.first() == Some(&turn.number));
+    About {
+        message: Some(turn.message_id.clone()),
+        earlier: earlier.and_then(|number| state.turn(*number)).map(|earlier| earlier.message_id.clone()),
+        context: state.context_of(turn).cloned(),
+        headers: rules::extras::headers(state, turn, now),
+        extensions: turn.extras.extensions.clone(),
+        has_result: shown.is_some_and(|task| task.artifacts.iter().any(reading::is_result)),
     }
 }
 
@@ -78,10 +90,14 @@ impl Round {
                     task: turn.task.clone(),
                     context: turn.envelope.as_ref()?.context_id.clone(),
                     first_sent: turn.accepted_at,
+                    exhaustive: work.is_decisive(state, self.clock.read() + self.pause),
                 };
                 Box::pin(self.search(*number, sought, turn.may_be_elsewhere && turn.task.is_none()))
             }
-            Work::Follow(_, task) => Box::pin(self.follow(task.clone(), hearing)),
+            Work::Follow(_, task) => {
+                let hearing = if work.listens(state) { hearing } else { Hearing::Otherwise };
+                Box::pin(self.follow(task.clone(), hearing))
+            }
             Work::Cancel(agent, task) => {
                 let reply = &state.task(agent, task)?.cancel.as_ref()?.reply;
                 Box::pin(self.cancel(task.clone(), matches!(reply, None | Some(CancelReply::Failed(_)))))
@@ -96,28 +112,35 @@ impl Round {
 
     async fn dispatch(self, turn: TurnNumber) -> Done {
         self.wait().await;
-        self.link.unpaused().await;
-        let located = match self.link.client.route(&self.call).await {
-            Ok(located) => located,
-            Err(failure) => return observed(Input::Failed { turn, failure }, Vec::new()),
-        };
-        if !self.link.has_noted(&located) {
-            let (log, now) = (&self.engine.log, self.engine.world.now());
-            if let Err(error) = log.note_card(&self.agent, &located.route.card, &located.card, now).await {
-                return Done::Failed(error.into());
+        loop {
+            self.link.unpaused().await;
+            let located = match self.link.client.route_to_send(&self.call).await {
+                Ok(located) => located,
+                Err(failure) => return observed(Input::Failed { turn, failure }, Vec::new()),
+            };
+            if !self.link.has_noted(&located) {
+                let (log, now) = (&self.engine.log, self.engine.world.now());
+                if let Err(error) = log.note_card(&self.agent, &located.route.card, &located.card, now).await {
+                    return Done::Failed(error.into());
+                }
+                self.link.note(&located);
             }
-            self.link.note(&located);
+            let Some(slot) = self.link.slot_to_send(&located).await else { return Done::Failed(Error::Stopped) };
+            // The slot may be that of a message which has just found the agent away.
+            if !self.link.client.is_suspect() {
+                return Done::Admitted(turn, located, slot);
+            }
         }
-        self.link.slot_to_send().await.map_or(Done::Failed(Error::Stopped), |slot| Done::Admitted(turn, located, slot))
     }
 
-    pub async fn send(self, turn: TurnNumber, request: Request, slot: OwnedSemaphorePermit) -> Done {
-        let Observed { value, wire } = self.link.client.send(request, &self.call).await;
-        drop(slot);
+    pub async fn send(mut self, departure: Departure) -> Done {
+        let Departure { turn, request, slot, fragile } = departure;
+        let Observed { value, wire } = self.link.client.send(request, &self.call, fragile).await;
         match value {
-            // With no snapshot, even a whole stream lacks what its task made before it began.
-            Ok((Reply::Task(report), feed)) if feed.is_some() || !opens_with_snapshot(&report) => {
-                let (Observed { value, wire }, hearing) = self.confirm(Observed { value: report, wire }, feed).await;
+            Ok((Reply::Task(report), feed)) => {
+                self.call.about.context = report.context.clone().or(self.call.about.context.take());
+                let stream = self.keep(feed, slot, fragile);
+                let (Observed { value, wire }, hearing) = self.confirm(Observed { value: report, wire }, stream).await;
                 Done::Observed(Input::Replied { turn, reply: Reply::Task(value) }, wire, hearing)
             }
             Ok((reply, _)) => observed(Input::Replied { turn, reply }, wire),
@@ -146,79 +169,6 @@ impl Round {
         observed(Input::Searched { turn, asked_at, finding: seen.value }, seen.wire)
     }
 
-    /// Subscribing comes only after a poll, so a stream that keeps breaking cannot outrun the pace.
-    async fn follow(self, task: TaskId, hearing: Hearing) -> Done {
-        let joined_late = matches!(hearing, Hearing::Polled);
-        let feed = match hearing {
-            Hearing::Streaming(feed) => Some(*feed),
-            Hearing::Polled => self.subscribe(&task).await,
-            Hearing::Otherwise => None,
-        };
-        if let Some(feed) = feed
-            && let Some((Observed { value: report, wire }, hearing)) = self.listen(&task, feed, joined_late).await
-        {
-            return Done::Observed(Input::Heard { agent: self.agent, report }, wire, hearing);
-        }
-        self.wait().await;
-        let (Observed { value, wire }, agent) = (self.read(&task).await, self.agent);
-        match value {
-            Ok(report) => Done::Observed(Input::Heard { agent, report }, wire, Hearing::Polled),
-            Err(ReadError::Gone) => observed(Input::Gone { agent, task }, wire),
-            Err(ReadError::Failed(failure)) => observed(Input::Unheard { agent, task, detail: failure.detail }, wire),
-        }
-    }
-
-    async fn subscribe(&self, task: &TaskId) -> Option<Feed> {
-        let _slot = self.link.slot().await;
-        self.link.client.subscribe(task, &self.call).await
-    }
-
-    /// None if the stream ended with no more news, outlived its task, or cannot be trusted to be whole.
-    async fn listen(
-        &self,
-        task: &TaskId,
-        mut feed: Feed,
-        joined_late: bool,
-    ) -> Option<(Observed<TaskReport>, Hearing)> {
-        loop {
-            if let Ok(news) = tokio::time::timeout(self.pause.max(SILENCE), feed.next()).await {
-                // A subscription that opens with no snapshot has missed whatever came since the last poll.
-                let news = news.filter(|news| !joined_late || opens_with_snapshot(&news.value))?;
-                return Some(self.confirm(news, Some(feed)).await);
-            }
-            let Observed { value, wire } = self.read(task).await;
-            match value {
-                Ok(value) if matches!(value.updates.last(), Some(Update::Snapshot { status, .. }) if rests(status)) => {
-                    return Some((Observed { value, wire }, Hearing::Streaming(feed.into())));
-                }
-                Err(ReadError::Gone) => return None,
-                // A working task's snapshot is left alone: the stream may yet deliver the chunks that it already holds.
-                _ => {}
-            }
-        }
-    }
-
-    /// A stream is only a way to hear sooner, so when it says that the task has come to rest, `GetTask` is asked.
-    async fn confirm(&self, mut news: Observed<TaskReport>, feed: Option<Feed>) -> (Observed<TaskReport>, Hearing) {
-        let says_rest = |update: &Update| matches!(update, Update::Status(status) if rests(status));
-        if !news.value.updates.iter().any(says_rest) {
-            return (news, feed.map_or(Hearing::Otherwise, |feed| Hearing::Streaming(feed.into())));
-        }
-        match self.read(&news.value.task).await {
-            Observed { value: Ok(read), wire } => {
-                news.value.updates.retain(|update| !says_rest(update));
-                news.value.updates.extend(read.updates);
-                news.value.usage = read.usage.or(news.value.usage);
-                news.wire.extend(wire);
-            }
-            Observed { value: Err(ReadError::Failed(_)), .. } if !self.trusts_stream => {
-                news.value.updates.retain(|update| !says_rest(update));
-            }
-            _ => {}
-        }
-        (news, Hearing::Otherwise)
-    }
-
     async fn cancel(self, task: TaskId, ask: bool) -> Done {
         self.wait().await;
         let (mut reply, mut wire) = (None, Vec::new());
@@ -235,27 +185,19 @@ impl Round {
         }
     }
 
-    async fn read(&self, task: &TaskId) -> Observed<Result<TaskReport, ReadError>> {
+    pub async fn read(&self, task: &TaskId) -> Observed<Result<TaskReport, ReadError>> {
         let _slot = self.link.slot().await;
         self.link.client.get_task(task, &self.call).await
     }
 
     /// Even a sleep of nothing waits for the timer's next tick.
-    async fn wait(&self) {
+    pub async fn wait(&self) {
         if !self.pause.is_zero() {
             self.prompt.pause(self.pause).await;
         }
     }
 }
 
-fn observed(input: Input, wire: Vec<Evidence>) -> Done {
+pub(super) fn observed(input: Input, wire: Vec<Evidence>) -> Done {
     Done::Observed(input, wire, Hearing::Otherwise)
-}
-
-fn opens_with_snapshot(report: &TaskReport) -> bool {
-    matches!(report.updates.first(), Some(Update::Snapshot { .. }))
-}
-
-fn rests(status: &TaskStatus) -> bool {
-    status.state.is_waiting() || status.state.is_ended()
 }

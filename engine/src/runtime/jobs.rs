@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::calls::{Done, Hearing};
+use super::{calls::Done, following::Hearing};
 use crate::{Error, Result, rules::plan::Work};
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ struct Slot {
     left: Hearing,
     /// Whether any round has ended.
     reported: bool,
+    /// Whether it holds a stream that its task may depend on.
+    fragile: bool,
 }
 
 impl Jobs {
@@ -45,6 +47,10 @@ impl Jobs {
         });
     }
 
+    pub fn is_fragile(&self, work: &Work) -> bool {
+        self.slots.get(work).is_some_and(|slot| slot.fragile)
+    }
+
     pub fn is_first(&self, work: &Work) -> bool {
         self.slots.get(work).is_none_or(|slot| !slot.reported)
     }
@@ -61,6 +67,7 @@ impl Jobs {
     pub fn hand_on(&mut self, work: Work, left: Hearing) {
         let slot = self.slots.entry(work).or_default();
         slot.round.take().inspect(AbortHandle::abort);
+        slot.fragile = left.is_fragile();
         (slot.left, slot.reported) = (left, true);
     }
 

@@ -16,10 +16,29 @@ pub(crate) struct Link {
     pub client: Client,
     pub policy: Policy,
     calls: Arc<Semaphore>,
+    /// A stream also keeps its place among the calls, so the streams must leave room for the reads that end them.
+    streams: Arc<Semaphore>,
+    max_in_flight: usize,
     backlog: Arc<Semaphore>,
     paused: watch::Sender<bool>,
     /// The digest of the last card that we put on record.
     noted_card: Mutex<String>,
+}
+
+/// A message's place among the calls in flight, and among the streams if it is to open one.
+pub(super) struct Slot {
+    call: Option<OwnedSemaphorePermit>,
+    stream: Option<OwnedSemaphorePermit>,
+}
+
+impl Slot {
+    pub fn streams(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    pub fn without_stream(self) -> Self {
+        Self { stream: None, ..self }
+    }
 }
 
 impl Link {
@@ -28,6 +47,8 @@ impl Link {
             client,
             policy,
             calls: Arc::new(Semaphore::new(max_in_flight.clamp(1, Semaphore::MAX_PERMITS))),
+            streams: Arc::new(Semaphore::new((max_in_flight / 3).max(1))),
+            max_in_flight,
             backlog: Arc::new(Semaphore::new(BACKLOG)),
             paused: watch::Sender::new(false),
             noted_card: Mutex::default(),
@@ -48,15 +69,25 @@ impl Link {
         self.calls.clone().acquire_owned().await.ok()
     }
 
-    /// As `slot`, for a message, which a pause also holds back.
-    pub(super) async fn slot_to_send(&self) -> Option<OwnedSemaphorePermit> {
+    /// As `slot`, for a message, which a pause also holds back. Only an agent that cannot be polled waits for a stream.
+    pub(super) async fn slot_to_send(&self, to: &Located) -> Option<Slot> {
         loop {
             self.unpaused().await;
-            let slot = self.slot().await;
+            let stream = if needs_stream(to) { self.streams.clone().acquire_owned().await.ok() } else { None };
+            let call = Some(self.slot().await?);
             if !*self.paused.borrow() {
-                return slot;
+                return Some(Slot { call, stream: stream.or_else(|| self.spare_stream(to)) });
             }
         }
+    }
+
+    fn spare_stream(&self, to: &Located) -> Option<OwnedSemaphorePermit> {
+        to.route.streaming.then(|| self.streams.clone().try_acquire_owned().ok())?
+    }
+
+    /// What an open stream keeps of its message's slot. The only place among the calls is never kept.
+    pub(super) fn for_stream(&self, slot: Slot) -> Slot {
+        Slot { call: slot.call.filter(|_| self.max_in_flight > 1), ..slot }
     }
 
     pub(super) async fn unpaused(&self) {
@@ -65,9 +96,11 @@ impl Link {
     }
 
     /// All that a message needs in order to leave, if none of it has to be waited for.
-    pub(super) fn admit_now(&self) -> Option<(Arc<Located>, OwnedSemaphorePermit)> {
-        let located = self.client.cached_route().filter(|located| !*self.paused.borrow() && self.has_noted(located))?;
-        Some((located, self.calls.clone().try_acquire_owned().ok()?))
+    pub(super) fn admit_now(&self) -> Option<(Arc<Located>, Slot)> {
+        let located = self.client.open_route().filter(|located| !*self.paused.borrow() && self.has_noted(located))?;
+        let slot =
+            Slot { call: Some(self.calls.clone().try_acquire_owned().ok()?), stream: self.spare_stream(&located) };
+        (slot.streams() || !needs_stream(&located)).then_some((located, slot))
     }
 
     pub(super) fn has_noted(&self, located: &Located) -> bool {
@@ -77,4 +110,8 @@ impl Link {
     pub(super) fn note(&self, located: &Located) {
         self.noted_card.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&located.route.card);
     }
+}
+
+pub(super) fn needs_stream(to: &Located) -> bool {
+    to.route.streaming && !to.manners.shows_tasks
 }

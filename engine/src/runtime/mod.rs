@@ -6,6 +6,7 @@ mod actor;
 pub(crate) mod advisor;
 mod calls;
 mod closings;
+mod following;
 mod jobs;
 mod link;
 mod mailbox;
@@ -26,7 +27,12 @@ use self::{
     advisor::Advisor,
     mailbox::{Letter, Registry},
 };
-pub(crate) use self::{calls::call_for, link::Link, sight::Sight, world::World};
+pub(crate) use self::{
+    calls::{about, call_for},
+    link::Link,
+    sight::Sight,
+    world::World,
+};
 use crate::{
     Error, Result,
     log::Log,

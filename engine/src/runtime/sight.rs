@@ -19,14 +19,14 @@ impl Sight<'_> {
     pub fn resting(&self, number: TurnNumber) -> Result<Option<&Turn>> {
         let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
         match rest::resting(self.state, number) {
-            Some(turn) => Ok((!self.jobs.first_rounds().any(|work| rest::is_watched_by(turn, work))).then_some(turn)),
+            Some(turn) => Ok((!self.first_looks().any(|work| rest::is_watched_by(turn, work))).then_some(turn)),
             None => self.can_reach(&turn.agent).map(|()| None),
         }
     }
 
     /// Whether nothing more will happen without a person, or without time passing.
     pub fn is_quiet(&self) -> Result<bool> {
-        if self.is_moving() || rest::is_closing(self.state) || self.jobs.first_rounds().next().is_some() {
+        if self.is_moving() || rest::is_closing(self.state) || self.first_looks().next().is_some() {
             return Ok(false);
         }
         rest::awaited(self.state).try_for_each(|agent| self.can_reach(agent)).map(|()| true)
@@ -40,6 +40,10 @@ impl Sight<'_> {
     /// Whether a turn or a cancel is under way with an agent that is configured.
     pub fn is_moving(&self) -> bool {
         rest::awaited(self.state).any(|agent| self.can_reach(agent).is_ok())
+    }
+
+    fn first_looks(&self) -> impl Iterator<Item = &Work> {
+        self.jobs.first_rounds().filter(|work| !rest::is_far_off(self.state, work, self.engine.world.now()))
     }
 
     /// Work for an agent that is not configured stays on record, but there is no use in waiting for it.

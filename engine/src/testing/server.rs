@@ -60,6 +60,11 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
         return error(&id, &RpcError(-32009, "This agent speaks A2A 1.0"));
     }
 
+    // The engine asks after this task to learn what an agent speaks. A test's faults and counts are not meant for that.
+    if params["id"] == crate::a2a::NO_SUCH_TASK {
+        return error(&id, &RpcError(-32001, "Task not found"));
+    }
+
     let framing = Framing { id, streamed };
     answer(agent.clone(), call(method, &headers, params.clone()), framing.clone(), async move {
         let answer = match method {

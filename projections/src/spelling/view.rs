@@ -10,8 +10,20 @@ use super::Finder;
 use crate::{Reason, Timestamp};
 
 /// Under these fields, keys and all come from a caller or an agent.
-const QUOTED: [&str; 10] =
-    ["parts", "reply_parts", "reply", "summary", "progress", "answer", "value", "data", "metadata", "extra"];
+const QUOTED: [&str; 12] = [
+    "parts",
+    "question_parts",
+    "headers",
+    "reply_parts",
+    "reply",
+    "summary",
+    "progress",
+    "answer",
+    "value",
+    "data",
+    "metadata",
+    "extra",
+];
 /// These hold one of a few words that the engine chooses.
 const WORDS: [&str; 9] = ["state", "status", "delivery", "kind", "how", "ending", "origin", "direction", "result"];
 const COUNTERS: [&str; 8] = ["turn", "turns", "turns_used", "version", "attempts", "seq", "position", "stream"];

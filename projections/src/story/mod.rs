@@ -4,6 +4,7 @@
 
 mod hosted;
 mod narrator;
+mod outcome;
 mod quote;
 #[cfg(test)]
 mod tests;

@@ -146,13 +146,27 @@ impl Narrator<'_> {
                     .detail(format!("{how} {}", short(task, mask)))
                     .detail("not sent again");
             }
+            Event::DeliveryDoubted { turn } => {
+                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
+                self.about(*turn, Kind::Doubt, path, format!("Turn {turn} is not in its task's history"))
+                    .detail("so its delivery is possible, not confirmed");
+            }
+            Event::GapNoted { turn, why: Some(why) } => {
+                self.about(*turn, Kind::Failure, Path::Engine, format!("The answer to turn {turn} is not whole"))
+                    .detail(why);
+            }
+            Event::ArtifactFetched { turn, artifact } => {
+                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
+                self.about(*turn, Kind::Result, path, format!("An artifact of turn {turn} was fetched"))
+                    .quote(Quote::artifact(artifact, mask));
+            }
             Event::TurnResumed { turn } => {
                 let agent = &state.turn(*turn)?.agent;
                 self.about(*turn, Kind::Step, Path::FromAgent(agent.clone()), format!("{agent} went on by itself"));
             }
-            Event::TurnSettled { turn, ending, reply, error } => {
+            Event::TurnSettled { turn, ending, error, .. } => {
                 self.doubted.remove(turn);
-                self.tell_ending(state.turn(*turn)?, *ending, reply, error.as_deref());
+                self.tell_ending(state.turn(*turn)?, *ending, error.as_deref());
             }
             Event::Escalated { turn, reason } => {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
@@ -187,13 +201,14 @@ impl Narrator<'_> {
                 self.about_task(agent, task, Kind::Doubt, path, format!("{agent} no longer knows the task"));
             }
 
-            Event::QuestionAsked { question, turn, message, authorization } => {
+            Event::QuestionAsked { question, turn, authorization, .. } => {
                 let asked = state.question(*question)?;
                 let headline =
                     format!("{} asks{}", asked.agent, if *authorization { " for authorization" } else { "" });
                 self.about(*turn, Kind::Question, Path::FromAgent(asked.agent.clone()), headline)
                     .detail(format!("task {}", short(&asked.task, mask)))
-                    .quote(Quote::message(&message.parts, mask));
+                    .quotes
+                    .extend(Quote::outcome(state, state.turn(*turn)?, mask));
             }
 
             Event::CancelRequested { agent, task } => {
@@ -232,6 +247,9 @@ impl Narrator<'_> {
             | Event::RouteChosen { .. }
             | Event::TurnAddressed { .. }
             | Event::TurnRequeued { .. }
+            | Event::TurnReopened { .. }
+            | Event::HistoryRead { .. }
+            | Event::GapNoted { .. }
             | Event::TurnLinked { .. }
             | Event::TurnTakenUp { .. }
             | Event::EscalationClosed { .. }
@@ -293,6 +311,7 @@ impl Narrator<'_> {
             return Some(());
         }
         let entry = self.about(turn.number, Kind::Step, path, format!("Turn {} sent", turn.number));
+        entry.quotes.extend(Quote::extras(&turn.sent_extras(), mask));
         entry.detail(match (&envelope.task, &envelope.references[..]) {
             (Some(task), _) => format!("continues task {}", short(task, mask)),
             (None, []) => "a new task".to_owned(),
@@ -334,7 +353,7 @@ impl Narrator<'_> {
         }
     }
 
-    fn tell_ending(&mut self, turn: &Turn, ending: Ending, reply: &[Part], error: Option<&str>) {
+    fn tell_ending(&mut self, turn: &Turn, ending: Ending, error: Option<&str>) {
         let (number, agent, from_agent) = (turn.number, &turn.agent, Path::FromAgent(turn.agent.clone()));
         let (kind, path, headline) = match ending {
             Ending::InputRequired | Ending::AuthRequired => return,
@@ -347,13 +366,13 @@ impl Narrator<'_> {
             Ending::Dropped => (Kind::Doubt, Path::Engine, format!("Turn {number} stays possibly told")),
         };
         let mask = self.mask;
+        let quotes = Quote::outcome(self.state, turn, mask);
         let entry = self.about(number, kind, path, headline);
         entry
             .details
             .extend(turn.task.iter().map(|task| format!("task {}", short(task, mask))).chain(error.map(str::to_owned)));
         entry.details.extend(turn.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
-        entry.quote(Quote::message(reply, mask));
-        entry.quotes.extend(turn.artifacts.iter().map(|artifact| Quote::artifact(artifact, mask)));
+        entry.quotes.extend(quotes);
     }
 
     pub(super) fn add(&mut self, kind: Kind, path: Path, headline: impl Into<String>) -> &mut Entry {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::words;
-use crate::{Artifact, Part, spelling::Finder};
+use crate::{Artifact, Extras, Part, spelling::Finder};
 
 /// Data longer than this on one line is laid out over several.
 const ONE_LINE: usize = 100;
@@ -28,6 +28,14 @@ impl Quote {
     pub fn artifact(artifact: &Artifact, mask: &Finder) -> Self {
         let name = artifact.name.as_ref().unwrap_or(&artifact.id);
         Self { label: Some(mask.mask_text(name)), text: read(&artifact.parts, "", mask) }
+    }
+
+    /// The metadata, headers and extensions that went with a message, each under its name.
+    pub fn extras(extras: &Extras, mask: &Finder) -> Vec<Self> {
+        let Value::Object(mut fields) = serde_json::json!(extras) else { return Vec::new() };
+        // Every message has them, and they say nothing of its sender.
+        fields.remove("accepted_output_modes");
+        fields.into_iter().map(|(name, value)| Self { label: Some(name), text: json(value, mask) }).collect()
     }
 
     /// A fact's value.

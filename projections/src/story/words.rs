@@ -88,8 +88,10 @@ pub fn escalation(reason: Reason) -> &'static str {
         Reason::Deadline => "the deadline passed before the work was done",
         Reason::RepeatedQuestion => "the agent repeated a question that was already answered",
         Reason::TaskLost => "the agent no longer knows the task, and its work may have been done",
-        Reason::Unreachable => "the agent stopped answering while its task works",
+        Reason::Unreachable => "the agent does not answer, and is still being tried",
         Reason::NotCanceled => "the conversation has ended, yet this task still works",
+        Reason::Stalled => "the task has shown no sign of life for a long time, and is still followed",
+        Reason::Incomplete => "some of the agent's answer could not be kept",
     }
 }
 

@@ -26,10 +26,22 @@ impl Story {
     fn send(&mut self, text: &str, disclosures: Vec<Disclosure>) -> &mut Self {
         let (turn, parts) = (self.0.next_turn(), vec![Part::text(text)]);
         let (agent, message_id, origin, aim) = ("hotels".into(), "m".into(), Origin::Caller, Aim::New);
-        self.then(Event::TurnAccepted { turn, agent, message_id, origin, aim, parts, disclosures, secret: false })
-            .then(Event::ContextOpened { agent: "hotels".into(), id: None, reason: ContextReason::First })
-            .then(Event::TurnAddressed { turn, envelope: Envelope::default() })
-            .then(Event::AttemptStarted { turn })
+        let (secret, extras, detached) = Default::default();
+        self.then(Event::TurnAccepted {
+            turn,
+            agent,
+            message_id,
+            origin,
+            aim,
+            parts,
+            disclosures,
+            secret,
+            extras,
+            detached,
+        })
+        .then(Event::ContextOpened { agent: "hotels".into(), id: None, reason: ContextReason::First })
+        .then(Event::TurnAddressed { turn, envelope: Envelope::default() })
+        .then(Event::AttemptStarted { turn })
     }
 
     fn fails(&mut self, kind: FailureKind) -> &mut Self {

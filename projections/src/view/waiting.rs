@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::{AgentName, ConversationState, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, story::words};
+use crate::{
+    AgentName, ConversationState, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState, reading::Approval,
+    story::words, view::TurnView,
+};
 
 /// An open escalation, or a question for the caller.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,6 +27,8 @@ pub struct Waiting {
     pub since: Timestamp,
     /// What the agent asked, if an answer is awaited.
     pub question: Option<String>,
+    /// What went wrong, where the turn has an error to show.
+    pub error: Option<String>,
     /// The ways to settle it, the likeliest first.
     #[serde(skip)]
     #[doc(hidden)]
@@ -46,6 +51,10 @@ pub struct Remedy {
 pub enum Action {
     /// Answer the question.
     Answer,
+    /// Let a tool run.
+    Confirm,
+    /// Keep a tool from running.
+    Decline,
     /// Answer a request for authorization.
     Authorize,
     /// Have an engine run, which follows the task.
@@ -87,6 +96,7 @@ impl Waiting {
             summary,
             since,
             question: question.map(Question::text),
+            error: turn.escalation.and_then(|_| TurnView::error_of(turn)),
             remedies: remedies(conversation, turn, question),
         })
     }
@@ -108,11 +118,18 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Que
         Some(asked) if asked.authorization => (Action::Authorize, "give the secret; it is not stored"),
         _ => (Action::Answer, "answer it"),
     };
+    let answers = match question.and_then(|asked| Approval::of(&asked.message.parts)) {
+        Some(approval) if answer.0 == Action::Answer => {
+            let confirm = [(Action::Confirm, "say yes"), (Action::Decline, "say no")];
+            (!approval.wants_verdict()).then_some(answer).into_iter().chain(confirm).collect()
+        }
+        _ => question.map(|_| answer).into_iter().collect::<Vec<_>>(),
+    };
     let ways = match turn.escalation.map(|escalation| escalation.reason) {
         None if answer.0 == Action::Authorize => {
             vec![answer, (Action::Recover, "follow the task, once it is authorized elsewhere")]
         }
-        None => vec![answer],
+        None => answers,
         Some(Reason::InDoubt) => vec![
             (Action::Resend, "send it again; it may run twice"),
             (Action::Adopt, "it arrived, and this is its task"),
@@ -122,7 +139,16 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Que
         Some(Reason::TurnBudget | Reason::TaskTurnBudget) => {
             vec![(Action::Extend, "let it go"), (Action::Drop, "never send it")]
         }
-        Some(Reason::RepeatedQuestion) if question.is_some() => vec![answer, CANCEL],
+        Some(Reason::RepeatedQuestion) if question.is_some() => [answers, vec![CANCEL]].concat(),
+        Some(Reason::Unreachable) if turn.state() == TurnState::Queued => {
+            vec![(Action::Recover, "try again"), (Action::Drop, "never send it")]
+        }
+        Some(Reason::Stalled) => vec![(Action::Recover, "look again"), CANCEL, LET_GO],
+        Some(Reason::Incomplete) if !turn.is_settled() => vec![CANCEL, LET_GO],
+        Some(Reason::Incomplete) => {
+            let fetch = turn.omissions().next().map(|_| (Action::Recover, "fetch it, once the limit is raised"));
+            fetch.into_iter().chain(answers).chain([(Action::Drop, "do without it")]).collect()
+        }
         Some(Reason::Unreachable) => vec![(Action::Recover, "try again"), CANCEL, LET_GO],
         Some(Reason::NotCanceled) => vec![CANCEL, LET_GO],
         Some(_) => vec![(Action::Drop, "take it out of the inbox")],

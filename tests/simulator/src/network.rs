@@ -129,7 +129,7 @@ impl World {
         let mut mishap = if struck { env.dice.pick(env.mishaps.0.iter().copied()) } else { None };
         Mishap::ALL.iter().filter(|(kind, _)| Some(*kind) == mishap).for_each(|(_, name)| env.count(name));
         if self.agents[agent].is_down(env) {
-            mishap = Some(Mishap::Refused);
+            mishap = Some(if self.agents[agent].proxied { Mishap::ProxyBefore } else { Mishap::Refused });
         }
         let call = Call::read(request);
         if let (Call::Send { message, .. }, false) = (&call, mishap == Some(Mishap::Refused)) {

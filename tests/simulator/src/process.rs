@@ -59,10 +59,11 @@ impl Sim {
                 .max_in_flight(agent.max_in_flight)
                 .on_doubt(policy.on_doubt)
                 .settle(policy.settle)
-                .attempts(policy.attempts)
+                .summary(policy.summary)
                 .cancel_timeout(policy.cancel_timeout)
                 .context_id(policy.context_id)
                 .context_scope(policy.context_scope);
+            let settings = policy.attempts.into_iter().fold(settings, Agent::attempts);
             let settings = if agent.pushes { settings.push_url("http://ledger/push") } else { settings };
             builder = builder.agent(agent.name, policy.context_ttl.into_iter().fold(settings, Agent::context_ttl));
         }

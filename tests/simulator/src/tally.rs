@@ -11,10 +11,14 @@ use crate::network::Mishap;
 
 /// What a few hundred seeds must meet, beside every [`Mishap`].
 const EXPECTED: &[&str] = &[
+    "agent: answers in a working status",
     "agent: fails a read",
+    "agent: fails a task that shows no trace of the answer",
+    "agent: fails after the work",
     "agent: gets a message for a working task",
     "agent: gets a message for an ended task",
     "agent: goes on without our answer",
+    "agent: is too busy for an answer",
     "agent: recognises a repeat",
     "agent: replies directly to an answer",
     "agent: restarts",
@@ -49,6 +53,7 @@ const EXPECTED: &[&str] = &[
     "engine: guard refused",
     "engine: held over budget",
     "engine: lost task escalated",
+    "engine: outage escalated",
     "engine: retried",
     "engine: silent agent escalated",
     "log: journal left by a crash",
@@ -113,6 +118,7 @@ fn path(cause: &Input, event: &Event) -> Option<&'static str> {
         (_, Event::ContextOpened { reason: ContextReason::TaskLost, .. }) => "engine: context restarted",
         (_, Event::Escalated { reason: Reason::InDoubt, .. }) => "engine: doubt escalated",
         (_, Event::Escalated { reason: Reason::TaskLost, .. }) => "engine: lost task escalated",
+        (Input::Failed { .. }, Event::Escalated { reason: Reason::Unreachable, .. }) => "engine: outage escalated",
         (_, Event::Escalated { reason: Reason::Unreachable, .. }) => "engine: silent agent escalated",
         (_, Event::Escalated { reason: Reason::TurnBudget, .. }) => "engine: held over budget",
         (_, Event::CancelSettled { result: CancelResult::Confirmed, .. }) => "engine: cancel confirmed",

@@ -12,6 +12,7 @@ use a2a_ledger::{
     Ledger,
     host::{Done, Result, Turn, Worker},
 };
+use axum::{extract::Request, middleware::Next};
 
 #[derive(Clone)]
 struct Agent<const RERUNNABLE: bool> {
@@ -59,16 +60,23 @@ impl<const RERUNNABLE: bool> Agent<RERUNNABLE> {
 
     async fn serve(self) -> Result<()> {
         let (ledger, gatekeeper) = (Ledger::builder(self.dir.join("ledger")).open().await?, self.clone());
-        let host = ledger.host("agent", self).bearer(move |token| {
+        let host = ledger.host("agent", self).bearer(async |token| token.strip_prefix("token-of-").map(str::to_owned));
+        let before_a_message = move |request: Request, next: Next| {
             let gatekeeper = gatekeeper.clone();
             async move {
-                gatekeeper.pass("request").await;
-                token.strip_prefix("token-of-").map(str::to_owned)
+                let (head, body) = request.into_parts();
+                let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+                if String::from_utf8_lossy(&body).contains("messageId") {
+                    gatekeeper.pass("request").await;
+                }
+                next.run(Request::from_parts(head, body.into())).await
             }
-        });
+        };
         let socket = inherited_socket()?;
         socket.set_nonblocking(true)?;
-        Ok(host.start()?.serve(tokio::net::TcpListener::from_std(socket)?).await?)
+        let host = host.start()?;
+        let routes = host.router().layer(axum::middleware::from_fn(before_a_message));
+        Ok(axum::serve(tokio::net::TcpListener::from_std(socket)?, routes).await?)
     }
 }
 

@@ -10,8 +10,10 @@ use a2a_ledger::{
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, impatient, soon, wait_out};
 use serde_json::{Value, json};
 
+const NIGHTS: &str = "Known facts:\n- nights: 3";
+
 fn summary(message: &Received) -> Value {
-    message.parts.last().and_then(|part| part.as_data()).cloned().unwrap_or_default()
+    json!(message.parts.get(1).and_then(|part| part.as_text()).map(str::trim_start))
 }
 
 #[tokio::test]
@@ -30,7 +32,7 @@ async fn a_context_past_its_ttl_is_left_for_a_fresh_one_that_gets_every_fact() {
     let [one, two, three] = &agent.journal().ran[..] else { panic!("three messages should run") };
     assert_eq!((&two.context_id, summary(two)), (&one.context_id, Value::Null));
     assert_ne!(three.context_id, one.context_id);
-    assert_eq!((&summary(three)["facts"], three.references.len()), (&json!({"nights": 3}), 0));
+    assert_eq!((summary(three), three.references.len()), (json!(NIGHTS), 0));
 }
 
 #[tokio::test]
@@ -48,7 +50,7 @@ async fn with_goal_scope_each_new_task_has_its_own_context_and_follow_ups_return
 
     let [lisbon, porto, quieter] = &agent.journal().ran[..] else { panic!("three messages should run") };
     assert_ne!(porto.context_id, lisbon.context_id);
-    assert_eq!(summary(porto), json!({"facts": {"nights": 3}}));
+    assert_eq!(summary(porto), json!(NIGHTS));
     assert_eq!((&quieter.context_id, summary(quieter)), (&lisbon.context_id, Value::Null));
     assert_eq!(quieter.references, [&*lisbon.task_id]);
 }
@@ -73,8 +75,9 @@ async fn an_answer_to_a_lost_task_restarts_the_thread_with_the_request_and_the_f
     let [first, again] = &journal.ran[..] else { panic!("two messages should run") };
     assert!(journal.count(Method::Get) > 0, "only GetTask is believed");
     assert_ne!(again.context_id, first.context_id);
-    assert_eq!(summary(again)["facts"], json!({"nights": 3}));
-    assert!(summary(again)["earlier"].to_string().contains("A room in Lisbon"), "{again:?}");
+    let retold =
+        format!("{NIGHTS}\n\nEarlier, in a task that was lost:\n- The request was: A room in Lisbon\n- You asked,");
+    assert!(summary(again).as_str().unwrap().starts_with(&retold), "{again:?}");
     assert_eq!(sandbox.stored(CHAT).threads[AGENT].tasks[0].state, TaskState::Lost);
 }
 

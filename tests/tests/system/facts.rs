@@ -1,7 +1,7 @@
 //! What each agent gets to know, judged by what it received.
 
 use a2a_ledger::{
-    Conversation, Error, Fact, Ledger,
+    Agent, Conversation, Error, Fact, Ledger, SummaryForm,
     projections::{ArtifactRef, TurnState, told::Told},
     testing::{Fault, Method, TestAgent, lisbon},
 };
@@ -19,6 +19,10 @@ async fn two_agents(sandbox: &Sandbox) -> (Ledger, Conversation, TestAgent, Test
     (ledger, chat, flights, hotels)
 }
 
+fn parsing(agent: &TestAgent) -> Agent {
+    Agent::new(agent.url()).summary(SummaryForm::Data)
+}
+
 fn summaries(agent: &TestAgent) -> Value {
     agent.journal().ran.iter().map(|message| json!(message.parts.last().unwrap().as_data())).collect()
 }
@@ -27,7 +31,7 @@ fn summaries(agent: &TestAgent) -> Value {
 async fn a_summary_holds_only_what_the_context_lacks_and_a_change_sends_nothing() {
     let agent = TestAgent::echo().start().await.unwrap();
     let sandbox = Sandbox::new();
-    let (ledger, chat) = sandbox.chat(agent.url()).await;
+    let (ledger, chat) = sandbox.chat(parsing(&agent)).await;
     chat.record(Fact::new("city", "Lisbon").share(AGENT)).must().await;
     chat.record(Fact::new("nights", 3).share(AGENT)).must().await;
     chat.record(Fact::new("phone", "555 0100").on_request(AGENT)).must().await;
@@ -39,7 +43,7 @@ async fn a_summary_holds_only_what_the_context_lacks_and_a_change_sends_nothing(
     let stale = told.as_array().unwrap().iter().filter(|fact| fact["stale"] == true).map(|fact| &fact["name"]);
     assert_eq!(stale.collect::<Vec<_>>(), ["nights"]);
 
-    let (_ledger, chat) = sandbox.restart(ledger, agent.url()).await;
+    let (_ledger, chat) = sandbox.restart(ledger, parsing(&agent)).await;
     chat.send(AGENT, "two").must().await;
     chat.send(AGENT, "three").must().await;
     assert_eq!(summaries(&agent), json!([{"facts": {"city": "Lisbon", "nights": 3}}, {"facts": {"nights": 4}}, null]));
@@ -49,7 +53,7 @@ async fn a_summary_holds_only_what_the_context_lacks_and_a_change_sends_nothing(
 async fn facts_in_a_message_that_was_refused_go_again_with_the_next() {
     let agent = TestAgent::echo().start().await.unwrap();
     let sandbox = Sandbox::new();
-    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+    let (_ledger, chat) = sandbox.chat(parsing(&agent)).await;
     chat.send(AGENT, "one").must().await;
     chat.record(Fact::new("nights", 3).share(AGENT)).must().await;
     agent.inject(Method::Send, Fault::error(-32602));

@@ -3,6 +3,7 @@
 //! Modules named `external_*` need more than Rust. Their tests are ignored, and `tests/external.sh` runs them.
 
 mod answerer;
+mod answers;
 mod authorization;
 mod cancel;
 mod cli;
@@ -16,13 +17,17 @@ mod expiry;
 #[cfg(unix)]
 mod external_clients;
 mod external_console;
+mod external_frameworks;
 mod external_kills;
 #[cfg(feature = "semantic")]
 mod external_model;
 #[cfg(unix)]
+mod external_nginx;
+#[cfg(unix)]
 mod external_postgres;
 mod external_sdks;
 mod external_trip;
+mod extras;
 mod facts;
 #[cfg(unix)]
 mod full_disk;
@@ -32,15 +37,18 @@ mod https;
 mod incident;
 mod library;
 mod manual;
+mod outages;
 mod parallel;
 mod rebuild;
 mod recorded;
+mod refusals;
 mod replay;
 mod resolve;
 mod rude;
 mod samples;
 mod secrecy;
 mod stops;
+mod streams;
 mod telemetry;
 mod test_agent;
 mod told;

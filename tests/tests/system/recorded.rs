@@ -6,6 +6,7 @@ use a2a_ledger::{
     Agent, Conversation, End, OnDoubt,
     projections::{self, ContextIds, Reason, TurnNumber, TurnState},
     testing::{Deviation, Fault, Gate, Method, OnCancel, RecordedAgents, Steps, TestAgent, lisbon},
+    view::TurnView,
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
 
@@ -13,7 +14,10 @@ use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
 fn course(state: &projections::Conversation) -> impl PartialEq + Debug + use<> {
     let turns = state.turns.iter().map(|turn| {
         let failures = Vec::from_iter(turn.attempts.iter().map(|it| it.failure.as_ref().map(|it| (it.kind, it.code))));
-        let result = (turn.state(), turn.reply.clone(), turn.artifacts.clone(), turn.usage, turn.error.clone());
+        let view = TurnView::of(state, turn);
+        // It begins with the agent's address, which differs.
+        let error = turn.error.as_ref().map(|error| error.split_once("/rpc: ").map_or(&**error, |it| it.1).to_owned());
+        let result = (turn.state(), turn.reply.clone(), turn.artifacts.clone(), turn.usage, error, view.text);
         (result, failures, turn.task.clone(), turn.delivery(), turn.escalation.map(|it| it.reason))
     });
     let tasks = state.tasks().map(|(_, task)| (task.state, task.cancel.as_ref().map(|cancel| cancel.result)));

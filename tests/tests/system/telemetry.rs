@@ -167,13 +167,15 @@ async fn tokens_doubts_and_messages_to_ended_tasks_are_counted() {
     sandbox.configure_agent(agent.url(), "settle = '200ms'");
     let task = |state: &str| {
         let usage = json!({"usage": {"input_tokens": 30, "output_tokens": 12}});
-        json!({"id": "t", "contextId": "c", "status": {"state": state}, "metadata": usage})
+        json!({"id": "t", "contextId": "c", "status": {"state": state, "message": "Well?"}, "metadata": usage})
     };
     agent.inject(Method::Send, Fault::results([json!({"task": task("TASK_STATE_INPUT_REQUIRED")})]));
-    agent.inject(Method::Send, Fault::error(-32004));
-    agent.inject(Method::Get, Fault::results([task("TASK_STATE_FAILED")]));
-    agent.inject(Method::Send, Fault::disconnect());
     collector.run(&sandbox, 0, &["send", CHAT, AGENT, "Book"]).await;
+    let mut ended = task("TASK_STATE_FAILED");
+    ended["history"] = json!([{"messageId": sandbox.stored(CHAT).turns[0].message_id}]);
+    agent.inject(Method::Send, Fault::error(-32004));
+    agent.inject(Method::Get, Fault::results([ended]));
+    agent.inject(Method::Send, Fault::disconnect());
     collector.run(&sandbox, 3, &["send", CHAT, AGENT, "Yes"]).await;
 
     let spans = collector.spans();

@@ -213,7 +213,7 @@ async fn told_shows_sources_artifacts_and_refusals() {
     let sandbox = two_customers().await;
     let told = sandbox.json(0, &["told", "trip-1"]).await;
     let [cars, flights, hotels] = ["cars", "flights", "hotels"].map(|agent| &told["agents"][agent]);
-    let parts = json!([{"text": "To Lisbon"}, {"data": {"facts": {"passport": "[masked]"}}}]);
+    let parts = json!([{"text": "To Lisbon"}, {"text": "\n\nKnown facts:\n- passport: [masked]"}]);
     assert_eq!(pick(&flights["turns"], &["turn", "delivery", "parts"]), json!([[1, "confirmed", parts]]));
     assert!(flights["turns"][0]["endpoint"].as_str().unwrap().starts_with("http://127.0.0.1:"));
     assert_eq!(pick(&hotels["facts"], &["name", "declared"]), json!([["booking", false], ["note", true]]));

@@ -52,8 +52,16 @@ async fn a_route_on_record_cannot_lead_to_another_origin() {
     let rig = Rig::new(|_| error(-32603));
     let mut route = rig.route().await.unwrap();
     route.endpoint = format!("{URL}0/a2a");
-    let outgoing =
-        Outgoing { message_id: &"m".into(), context: None, task: None, references: &[], parts: vec![], push: None };
+    let outgoing = Outgoing {
+        message_id: &"m".into(),
+        context: None,
+        task: None,
+        references: &[],
+        parts: vec![],
+        extras: &Extras::default(),
+        streams: true,
+        push: None,
+    };
     assert_eq!(rig.client.encode(&route, &outgoing).unwrap_err().kind, FailureKind::Unsendable);
 }
 

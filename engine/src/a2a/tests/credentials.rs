@@ -166,7 +166,13 @@ async fn each_user_calls_and_searches_as_themselves() {
         subjects: subjects.iter().map(|&subject| subject.to_owned()).collect(),
         ..Call::default()
     };
-    let sought = Sought { message_id: "m".into(), task: None, context: None, first_sent: Timestamp::default() };
+    let sought = Sought {
+        message_id: "m".into(),
+        task: None,
+        context: None,
+        first_sent: Timestamp::default(),
+        exhaustive: true,
+    };
     for found in
         futures::future::join_all([call(&["a"]), call(&["b"])].iter().map(|call| rig.client.search(&sought, call)))
             .await

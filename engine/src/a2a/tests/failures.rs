@@ -34,7 +34,11 @@ async fn a_failure_claims_no_more_than_it_proves() {
         (http(307, ""), Refused),
         (http(400, json!({"code": -32603, "message": "oops"})), Unknown),
         (http(401, json!({"code": -32603, "message": "who?"})), Refused),
+        (error(-31401), Refused),
+        (error(-31403), Refused),
         (http(408, ""), Unknown),
+        (http(409, ""), Busy),
+        (http(409, json!({"code": -32002, "message": "no"})), Refused),
         (http(413, "<html>Payload Too Large"), Refused),
         (http(429, ""), Busy),
         (http(500, ""), Unknown),
@@ -108,29 +112,10 @@ fn speaks_0_3(seen: &Seen) -> Answer {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_card_that_claims_1_0_wrongly_costs_one_attempt() {
-    let rig = Rig::new(speaks_0_3);
-    let failure = rig.failure().await;
-    assert_eq!((failure.kind, failure.retry_after, rig.calls().len()), (Busy, Some(Duration::ZERO), 1));
-    tokio::time::advance(Duration::from_secs(3600)).await;
-    assert!(rig.send().await.value.is_ok());
-    assert_eq!((rig.calls()[1].rpc(), rig.calls()[1].header("a2a-version")), ("message/stream", Some("0.3")));
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_read_falls_back_too_as_it_must_after_a_restart() {
     let rig = Rig::new(speaks_0_3);
     assert_eq!(state_of(&rig.get().await.unwrap()), TaskState::Working);
     assert_eq!(rig.route().await.unwrap().protocol, Protocol::V03);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_fallback_that_does_not_help_is_undone() {
-    let rig = Rig::new(|_| error(-32601));
-    for kind in [Busy, Busy, Busy, Refused] {
-        assert_eq!(rig.failure().await.kind, kind);
-    }
-    assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -147,27 +132,6 @@ async fn there_is_no_fallback_after_a_404_whose_reason_was_lost() {
         let rig = Rig::with(URL, card("HTTP+JSON", "1.0"), move |_| response(404, "application/json", body()));
         assert_eq!(rig.failure().await.kind, Busy);
         assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_card_that_claims_streaming_wrongly_costs_one_attempt() {
-    let rig =
-        Rig::new(
-            |seen| if seen.rpc() == "SendMessage" { result(json!({"task": task("WORKING")})) } else { error(-32004) },
-        );
-    assert_eq!(rig.failure().await.kind, Busy);
-    assert!(rig.send().await.value.is_ok());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_card_that_claims_a_streaming_method_which_is_not_there_is_worked_around_in_either_version() {
-    for (method, refusals) in [("SendMessage", 2), ("message/send", 3)] {
-        let rig = Rig::new(move |seen| if seen.rpc() == method { result(task("WORKING")) } else { error(-32601) });
-        for _ in 0..refusals {
-            assert_eq!(rig.failure().await.kind, Busy);
-        }
-        assert!(rig.send().await.value.is_ok());
     }
 }
 
@@ -205,7 +169,8 @@ async fn a_reply_over_a_limit_is_cut_off_and_leaves_the_message_in_doubt() {
     for (answer, limit) in cases {
         let (agent, mut answer) =
             (Agent::new(URL).limits(Limits::new().reply(100_000).frame(100_000).values(1000)), Some(answer));
-        let sent = Rig::with(agent, card("JSONRPC", "1.0"), move |_| answer.take().unwrap()).send().await;
+        let sent =
+            Rig::with(agent.streaming(false), card("JSONRPC", "1.0"), move |_| answer.take().unwrap()).send().await;
         let failure = sent.value.err().unwrap();
         assert!(failure.kind == Unknown && failure.detail.contains(limit), "{failure:?}");
         assert!(sent.wire[0].body.len() <= 4096);
@@ -226,9 +191,10 @@ async fn reads_keep_away_for_as_long_as_the_agent_asks_but_a_cancel_does_not() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_read_undoes_a_mistaken_fallback() {
-    let rig = Rig::new(|seen| if seen.rpc() == "GetTask" { result(task("WORKING")) } else { error(-32601) });
-    assert_eq!(rig.failure().await.kind, Busy);
-    assert!(rig.get().await.is_ok());
-    assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
+async fn a_long_explanation_is_quoted_whole_or_not_at_all() {
+    for (length, quoted) in [(4000, true), (5000, false)] {
+        let said = format!("{} DE89370400440532013000", "x".repeat(length));
+        let failure = failure_from(http(400, json!({ "message": said }))).await;
+        assert_eq!((failure.detail.contains(&said), failure.detail.contains("xx")), (quoted, quoted));
+    }
 }

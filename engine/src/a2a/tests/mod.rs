@@ -3,6 +3,7 @@
 mod cards;
 mod credentials;
 mod failures;
+mod probing;
 mod reading;
 mod searching;
 mod streams;
@@ -114,12 +115,21 @@ impl Rig {
         let (message_id, parts) = (&"m1".into(), parts.iter().collect());
         self.client.encode(
             &self.route().await?,
-            &Outgoing { message_id, context: None, task: None, references: &[], parts, push: None },
+            &Outgoing {
+                message_id,
+                context: None,
+                task: None,
+                references: &[],
+                parts,
+                extras: &Extras::default(),
+                streams: true,
+                push: None,
+            },
         )
     }
 
     async fn send_for(&self, call: &Call) -> Sent {
-        self.client.send(self.encode(&["hello".into()]).await.unwrap(), call).await
+        self.client.send(self.encode(&["hello".into()]).await.unwrap(), call, false).await
     }
 
     async fn send(&self) -> Sent {

@@ -8,7 +8,7 @@ use crate::{
 };
 
 fn read(result: Value) -> Option<Reply> {
-    Reader::new(Limits::new()).reply(result)
+    Reader::new(Limits::new(), &About::default()).reply(result)
 }
 
 fn report(result: Value) -> TaskReport {
@@ -114,9 +114,12 @@ fn a_stated_total_of_tokens_is_not_added_to_its_parts() {
     let said = |id, input| json!({"messageId": id, "metadata": {"usage": {"input_tokens": input}}});
     let mut task = json!({"id": "t", "status": {"message": said("b", 5)}, "history": [said("a", 10), said("b", 5)]});
     assert_eq!(report(task.clone()).usage, Some(Usage::new(Some(15), None)));
+    task["metadata"] = json!({"usage": {"promptTokenCount": 15.0, "candidatesTokenCount": "4"}});
+    assert_eq!(report(task.clone()).usage, Some(Usage::new(Some(15), Some(4))));
+    // These count one call of the model, so they are not the task's total.
     for place in ["adk_usage_metadata", "kagent_usage_metadata"] {
-        task["metadata"] = json!({place: {"promptTokenCount": 15.0, "candidatesTokenCount": "4"}});
-        assert_eq!(report(task.clone()).usage, Some(Usage::new(Some(15), Some(4))));
+        let read = report(json!({"id": "t", "status": {}, "metadata": {place: {"promptTokenCount": 7}}}));
+        assert_eq!((read.usage, read.turn_usage), (None, Some(Usage::new(Some(7), None))));
     }
     assert_eq!(report(super::task("COMPLETED")).usage, None);
 }
@@ -165,10 +168,10 @@ fn read_everything(bytes: &[u8]) {
     let connection = Agent::new(URL).connection;
     let _ = card::route(&value, &connection, &card::Addresses::new(&connection).unwrap());
     let _ = fault::result_of(http::StatusCode::OK, &http::HeaderMap::new(), value.clone());
-    read::unwrap_data_parts(&mut value);
+    read::unwrap_proto_parts(&mut value);
     let task =
         json!({"kind": "task", "id": "t", "status": value, "artifacts": [value, {"parts": value}], "history": [value]});
-    let mut reader = Reader::new(limits);
+    let mut reader = Reader::new(limits, &About::default());
     for reply in [value.clone(), task, value].into_iter().filter_map(|result| reader.reply(result)) {
         let stored = serde_json::to_string(&reply).unwrap();
         assert_eq!(serde_json::from_str::<Reply>(&stored).unwrap(), reply);

@@ -4,7 +4,13 @@ use crate::{Limits, projections::Finding};
 const NOW: u64 = 1_800_000_000_000;
 
 fn sought(message: &str) -> Sought {
-    Sought { message_id: message.into(), task: None, context: None, first_sent: Timestamp::from_millis(NOW) }
+    Sought {
+        message_id: message.into(),
+        task: None,
+        context: None,
+        first_sent: Timestamp::from_millis(NOW),
+        exhaustive: true,
+    }
 }
 
 fn listed(number: usize, age: u64) -> Value {
@@ -86,7 +92,9 @@ async fn a_scan_survives_the_caller_that_began_it() {
 #[tokio::test(start_paused = true)]
 async fn a_scan_stops_at_old_tasks_but_allows_for_a_slow_clock_and_for_disorder() {
     let rig = holding(Limits::new(), 1000, |n| n * 2000);
-    assert_eq!((rig.search(sought("none")).await.value, rig.listings()), (Finding::Absent(None), 2 + 1));
+    let quick = rig.search(Sought { exhaustive: false, ..sought("none") }).await.value;
+    assert_eq!((matches!(quick, Finding::Inconclusive(_)), rig.listings()), (true, 2 + 1));
+    assert_eq!(rig.search(sought("none")).await.value, Finding::Absent(None));
     let behind = holding(Limits::new(), 300, |n| 7_200_000 + n);
     let oldest_first = holding(Limits::new(), 300, |n| (300 - n) * 60_000);
     for rig in [behind, oldest_first] {
@@ -116,7 +124,7 @@ async fn a_search_that_is_cut_short_shows_nothing() {
     ];
     for rig in rigs {
         assert!(matches!(rig.search(sought("none")).await.value, Finding::Inconclusive(_)));
-        assert!(rig.listings() <= 2);
+        assert!(rig.listings() <= 3, "two pages, and the first again");
     }
     assert_eq!(Rig::new(|_| error(-32601)).search(sought("none")).await.value, Finding::Unsupported);
     let protobuf = Rig::with(URL, card("HTTP+JSON", "0.3"), |_| http(500, ""));
@@ -144,6 +152,24 @@ async fn an_answer_is_sought_in_the_whole_history_of_its_task() {
     let rig = holding(Limits::new(), 2, |n| n);
     assert!(matches!(rig.search(answer("m1")).await.value, Finding::Found(_)));
     assert!(matches!(rig.search(answer("m0")).await.value, Finding::Absent(Some(_))));
-    assert_eq!(rig.calls()[0].body["params"], json!({"id": "t1"}));
+    assert_eq!(rig.calls()[0].body["params"], json!({"id": "t1", "historyLength": 100_000}));
     assert_eq!(Rig::new(|_| error(-32001)).search(answer("m1")).await.value, Finding::TaskGone);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_with_no_time_is_found_behind_the_old_ones() {
+    let mut tasks: Vec<_> = (0..500).map(|n| listed(n, n as u64 * 60_000)).collect();
+    tasks[499]["status"]["timestamp"].take();
+    let rig = Rig::new(move |seen| serve(&tasks, seen));
+    assert!(matches!(rig.search(sought("m499")).await.value, Finding::Found(_)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn tasks_that_are_listed_without_history_are_read() {
+    let tasks: Vec<_> = (0..5).map(|n| listed(n, 0)).collect();
+    let mut bare = tasks.clone();
+    bare.iter_mut().for_each(|task| drop(task["history"].take()));
+    let rig = Rig::new(move |seen| serve(if seen.rpc() == "GetTask" { &tasks } else { &bare }, seen));
+    assert!(matches!(rig.search(sought("m3")).await.value, Finding::Found(_)));
+    assert_eq!(rig.search(sought("none")).await.value, Finding::Absent(None));
 }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{Limits, a2a::sse::Decoder};
+use crate::{Limits, a2a::frames::Decoder};
 
 fn streaming(
     agent: impl Into<Agent>,
@@ -60,7 +60,8 @@ async fn a_hundred_thousand_chunks_arrive_whole_in_bounded_batches() {
 async fn chunks_that_come_one_at_a_time_are_batched_even_if_the_wait_is_dropped() {
     let trickle =
         stream::iter(0..200).then(|_| tokio::time::sleep(Duration::from_millis(1)).map(|()| frame(chunk("a", true))));
-    let mut feed = streaming(URL, trickle).client.subscribe(&"t1".into(), &Call::default()).await.unwrap();
+    let opening = stream::iter([frame(status("WORKING"))]).chain(slowly(vec![json!({})]));
+    let mut feed = streaming(URL, opening.chain(trickle)).send().await.value.unwrap().1.unwrap();
     let mut reports = Vec::new();
     loop {
         match tokio::time::timeout(Duration::from_millis(7), feed.next()).await {
@@ -112,12 +113,6 @@ async fn an_artifact_over_the_limit_becomes_a_note_and_ends_the_stream() {
     assert!(note.as_data().unwrap()["omitted"].as_str().unwrap().contains("limits.artifact"));
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_refused_subscription_is_no_news() {
-    let rig = Rig::new(|_| error(-32001));
-    assert!(rig.client.subscribe(&"t1".into(), &Call::default()).await.is_none());
-}
-
 fn decode(bytes: &[u8], piece: usize, limit: usize) -> Vec<Vec<u8>> {
     let mut decoder = Decoder::new(limit);
     let _ = bytes.chunks(piece).try_for_each(|piece| decoder.push(piece));
@@ -129,7 +124,7 @@ proptest! {
 
     #[test]
     fn any_framing_that_the_standard_allows_gives_the_same_events(
-        events in prop::collection::vec(prop::collection::vec("[a-zé{:][ a-zé:]{0,6}", 1..4), 0..5),
+        events in prop::collection::vec(prop::collection::vec("[a-zé:]?\\{[ a-zé:]{0,6}", 1..4), 0..5),
         ending in prop::sample::select(vec!["\n", "\r", "\r\n"]),
         noise in prop::sample::select(vec![":", ": data: no", "event: message", "id: 7", "retry: 10", "database: x"]),
         (space, mark, piece) in (" ?", "\u{feff}?", 1_usize..20),
@@ -142,6 +137,17 @@ proptest! {
         text += "data: never finished";
         let expected: Vec<_> = events.iter().map(|lines| lines.join("\n").into_bytes()).collect();
         prop_assert_eq!(decode(text.as_bytes(), piece, 1000), expected);
+    }
+
+    #[test]
+    fn json_values_are_told_apart_however_they_are_laid_out(
+        texts in prop::collection::vec(r#"[a-zé{}"\\\n]{0,6}"#, 1..5),
+        between in prop::sample::select(vec!["", "\n", "\r\n", ",", "\u{1e}"]),
+        piece in 1_usize..20,
+    ) {
+        let values: Vec<_> = texts.iter().map(|text| format!("{:#}", json!({"a": [{"b": text}]}))).collect();
+        let expected: Vec<_> = values.iter().map(|value| value.clone().into_bytes()).collect();
+        prop_assert_eq!(decode(values.join(between).as_bytes(), piece, 1000), expected);
     }
 
     #[test]

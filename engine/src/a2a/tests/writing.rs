@@ -21,9 +21,22 @@ async fn route_of(mut card: Value, streaming: bool) -> Route {
 fn message(route: &Route) -> Request {
     let (parts, context, task) = (parts(), "c1".into(), "t1".into());
     let (context, task, parts) = (Some(&context), Some(&task), parts.iter().collect());
+    let mut extras = Extras::default();
+    extras.metadata.insert("user".into(), "u-7".into());
+    extras.extensions.push("urn:pay".into());
+    extras.accepted_output_modes.push("text/plain".into());
     Request::message(
         route,
-        &Outgoing { message_id: &"m1".into(), context, task, references: &["t0".into()], parts, push: None },
+        &Outgoing {
+            message_id: &"m1".into(),
+            context,
+            task,
+            references: &["t0".into()],
+            parts,
+            extras: &extras,
+            streams: true,
+            push: None,
+        },
     )
 }
 
@@ -46,7 +59,10 @@ async fn every_request_of_1_0_survives_the_official_types() {
         assert_official::<::a2a::JsonRpcRequest>(&sent);
         assert_official::<::a2a::SendMessageRequest>(&sent["params"]);
         assert_eq!((&sent["method"], &sent["params"]["tenant"]), (&json!(method), &json!("ac/me")));
-        assert_eq!(sent["params"]["configuration"], json!({"historyLength": 0, "returnImmediately": !streaming}));
+        assert_eq!(
+            sent["params"]["configuration"],
+            json!({"acceptedOutputModes": ["text/plain"], "historyLength": 8, "returnImmediately": !streaming})
+        );
         assert_eq!(sent["params"]["message"]["parts"], json!(parts()));
     }
     assert_official::<::a2a::SendMessageRequest>(&body(&message(&route_of(card("HTTP+JSON", "1.0"), true).await)));
@@ -56,23 +72,26 @@ async fn every_request_of_1_0_survives_the_official_types() {
         assert_eq!((&body(&request)["method"], &body(&request)["params"]["tenant"]), (&json!(method), &json!("ac/me")));
         body(&request)["params"].take()
     };
-    assert_official::<::a2a::GetTaskRequest>(&params(Request::get(&route, "t1", History::Least), methods::GET_TASK));
+    assert_official::<::a2a::GetTaskRequest>(&params(
+        Request::get(&route, "t1", None, History::Least),
+        methods::GET_TASK,
+    ));
     assert_official::<::a2a::CancelTaskRequest>(&params(Request::cancel(&route, "t1"), methods::CANCEL_TASK));
     assert_official::<::a2a::SubscribeToTaskRequest>(&params(
         Request::subscribe(&route, "t1"),
         methods::SUBSCRIBE_TO_TASK,
     ));
-    let list = Request::list(&route, Some("c1"), 100, Some("next"), History::All);
+    let list = Request::list(&route, Some("c1"), 100, Some("next"), History::Unstated);
     assert_official::<::a2a::ListTasksRequest>(&params(list, methods::LIST_TASKS));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_message_of_0_3_is_tagged_and_says_whether_to_block() {
     let expected = json!({
-        "configuration": {"historyLength": 1, "blocking": false},
+        "configuration": {"acceptedOutputModes": ["text/plain"], "historyLength": 8, "blocking": false},
         "message": {
             "kind": "message", "messageId": "m1", "contextId": "c1", "taskId": "t1", "role": "user",
-            "referenceTaskIds": ["t0"],
+            "referenceTaskIds": ["t0"], "metadata": {"user": "u-7"}, "extensions": ["urn:pay"],
             "parts": [
                 {"kind": "text", "text": "To Lisbon"},
                 {"kind": "data", "data": {"booking": u64::MAX}},
@@ -93,12 +112,12 @@ async fn the_protobuf_form_of_0_3_is_written_and_read() {
         {"text": "To Lisbon"},
         {"data": {"data": {"booking": u64::MAX}}},
         {"data": {"data": {"value": [1]}}},
-        {"file": {"fileWithBytes": "JVBERg==", "mimeType": "application/pdf"}},
+        {"file": {"fileWithBytes": "SlZCRVJnPT0=", "mimeType": "application/pdf", "name": "visa.pdf"}},
         {"file": {"fileWithUri": "https://files.test/a"}},
     ]);
     let sent = body(&message(&route_of(card("HTTP+JSON", "0.3"), false).await));
     assert_eq!(sent["message"]["content"], content);
-    assert_eq!(sent["message"]["metadata"], json!({"referenceTaskIds": ["t0"]}));
+    assert_eq!(sent["message"]["metadata"], json!({"referenceTaskIds": ["t0"], "user": "u-7"}));
 
     let reply = json!({"msg": {"messageId": "r", "role": "ROLE_AGENT", "content": content}});
     let sent = Rig::with(URL, card("HTTP+JSON", "0.3"), move |_| http(200, &reply)).send().await;
@@ -112,8 +131,8 @@ async fn rest_paths_escape_ids_and_keep_the_endpoints_query() {
     let heads = |route: Route| {
         let requests = [
             message(&route),
-            Request::get(&route, "a/b?c", History::Least),
-            Request::list(&route, Some("c 1"), 100, Some("x+y="), History::All),
+            Request::get(&route, "a/b?c", None, History::Least),
+            Request::list(&route, Some("c 1"), 100, Some("x+y="), History::Unstated),
             Request::cancel(&route, "t:1"),
             Request::subscribe(&route, "t1"),
         ];
@@ -141,7 +160,7 @@ async fn the_evidence_is_the_bytes_that_leave() {
     let rig = Rig::new(|_| result(json!({"task": task("WORKING")})));
     let request = rig.encode(&parts()).await.unwrap();
     let evidence = request.evidence();
-    rig.client.send(request, &Call { traceparent: Some("00-a-b-01".into()), ..Call::default() }).await;
+    rig.client.send(request, &Call { traceparent: Some("00-a-b-01".into()), ..Call::default() }, false).await;
     let seen = &rig.calls()[0];
     assert_eq!((evidence.head, evidence.body), (format!("{} {}", seen.method, seen.url), seen.text.clone()));
     let headers = ["content-type", "a2a-version", "traceparent"].map(|name| seen.header(name).unwrap());
@@ -151,8 +170,16 @@ async fn the_evidence_is_the_bytes_that_leave() {
 #[tokio::test(start_paused = true)]
 async fn a_push_configuration_is_read_by_the_official_types() {
     let push = Some(crate::a2a::Push { url: "https://ledger.test/push".into(), token: "t".into() });
-    let outgoing =
-        Outgoing { message_id: &"m1".into(), context: None, task: None, references: &[], parts: vec![], push };
+    let outgoing = Outgoing {
+        message_id: &"m1".into(),
+        context: None,
+        task: None,
+        references: &[],
+        parts: vec![],
+        extras: &Extras::default(),
+        streams: true,
+        push,
+    };
     let route = route_of(card("JSONRPC", "1.0"), false).await;
     let body: Value = serde_json::from_slice(&Request::message(&route, &outgoing).body).unwrap();
     let read: ::a2a::SendMessageRequest = serde_json::from_value(body["params"].clone()).unwrap();

@@ -40,11 +40,13 @@ pub(super) const ALL: &[(&str, &[Field])] = &[
         ("message_id", "string!", "The A2A message id, which every attempt shares"),
         ("state", "string!", "queued, working, input_required, auth_required, completed, failed, canceled, rejected, \
             replied, in_doubt or not_sent"),
+        ("text", "string?", "The agent's answer as a person would read it: whole, once, and without its reasoning"),
+        ("question_parts", "Part[]!", "The question as it came"),
         ("reply", "string?", "The text of the agent's direct or closing message"),
         ("artifacts", "Artifact[]!", "What its task has produced"),
         ("escalation", "Escalation?", "If a person is needed"),
         BLOCKED,
-        ("error", "string?", "Why it was not sent, or what the agent answered instead"),
+        ("error", "string?", "Why it was not sent, what the agent answered instead, or why its answer is not whole"),
     ]),
     ("Conversation", &[
         ID, STATUS, USED, DEADLINE, BUDGET, HELD,
@@ -66,6 +68,7 @@ pub(super) const ALL: &[(&str, &[Field])] = &[
         ID, TURN, AGENT, TASK, QUESTION, QUESTION_ID,
         ("reason", "string!", "An escalation's reason, `question` or `authorization`"),
         ("since", "time!", "When it began to wait"),
+        ("error", "string?", "What went wrong, where the turn has an error to show"),
         ("actions", "Remedy[]!", "The ways to settle it, the likeliest first"),
     ]),
     ("Inbox", &[("total", "integer!", "On all pages"), ("inbox", "Waiting[]!", "Oldest first"), NEXT, UNREADABLE]),

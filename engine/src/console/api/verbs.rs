@@ -99,6 +99,11 @@ struct Message {
     task: Option<String>,
     new: bool,
     no_wait: bool,
+    confirm: Option<bool>,
+    metadata: Map<String, Value>,
+    headers: BTreeMap<String, String>,
+    extensions: Vec<String>,
+    accepted_output_modes: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -223,12 +228,13 @@ impl Order<'_> {
     }
 
     async fn send(&self, message: Message) -> Answer<Value> {
-        let Message { agent, question, text, parts, artifacts, task, new, no_wait } = message;
+        let Message { agent, question, text, parts, artifacts, task, new, no_wait, confirm, .. } = message;
         self.require_agents(&agent)?;
         let mut parts = text.map(Part::text).into_iter().chain(parts);
-        let first = parts.next().or_else(|| artifacts.first().map(|_| Part::text("")));
+        let first = parts.next().or_else(|| (!artifacts.is_empty() || confirm.is_some()).then(|| Part::text("")));
         let first = first.ok_or_else(|| Problem::invalid("the message is empty").hint("Give `text` or `parts`."))?;
         let mut sending = match (agent, question, task, new) {
+            (Some(agent), None, None, false) if confirm.is_some() => self.get().await?.send(agent, first),
             (Some(agent), None, None, false) => self.opening().open().await?.send(agent, first),
             (Some(agent), None, None, true) => self.opening().open().await?.send(agent, first).new_task(),
             (Some(agent), None, Some(task), false) => self.get().await?.send(agent, first).task(task),
@@ -238,6 +244,15 @@ impl Order<'_> {
             }
         };
         sending = artifacts.into_iter().fold(parts.fold(sending, Sending::part), Sending::artifact);
+        sending = confirm.into_iter().fold(sending, Sending::confirm);
+        sending = message.metadata.into_iter().fold(sending, |sending, (key, value)| sending.metadata(key, value));
+        sending = message.headers.into_iter().fold(sending, |sending, (name, value)| sending.header(name, value));
+        sending = message.extensions.into_iter().fold(sending, Sending::extension);
+        sending = message.accepted_output_modes.into_iter().fold(sending, Sending::accept);
+        // A service stays to read the stream, which may hold more than the task keeps.
+        if no_wait && self.visit.ledger.0.on_demand {
+            sending = sending.detached();
+        }
         sending = self.reason.iter().fold(self.key.iter().fold(sending, Sending::key), Sending::reason);
         let pending = sending.by(&self.actor).start().await?;
         if no_wait {

@@ -151,6 +151,10 @@ fn command(form: &Fields, state: &Conversation, seen: Option<Seen>) -> Answer<(&
             let text = form.require("text")?.replace("\r\n", "\n");
             ("send", Some(remedy), json!({"question": turn()?.question, "text": text}))
         }
+        "confirm" | "decline" => {
+            let remedy = if action == "confirm" { Action::Confirm } else { Action::Decline };
+            ("send", Some(remedy), json!({"question": turn()?.question, "confirm": remedy == Action::Confirm}))
+        }
         "resend" => ("resolve", Some(Action::Resend), json!({"turn": turn()?.number, "resend": true})),
         "drop" => ("resolve", Some(Action::Drop), json!({"turn": turn()?.number, "drop": true})),
         "adopt" => {

@@ -119,9 +119,10 @@ impl Item<'_> {
                     }
                 }
                 @if turn.escalation.is_some() { p.why.sentence { (waiting.summary) "." } }
+                @if let Some(error) = waiting.error.as_ref().filter(|_| tone != "doubt") { p.details { (text(error, mask)) } }
                 div.said {
                     (quote(if turn.delivery().is_some() { "We sent" } else { "We would send" }, &turn.parts))
-                    @if let Some(question) = question { (quote("It asks", &question.message.parts)) }
+                    @if let Some(question) = question { div { p.label { "It asks" } (report::quote(&Quote::question(question, mask), mask)) } }
                 }
                 @if tone == "doubt" {
                     p.details.ids {
@@ -166,6 +167,8 @@ impl Item<'_> {
                 "Add turns",
                 html! { input id=(id) type="number" name="turns" value="1" min="1" required aria-label="Turns to add"; },
             ),
+            Action::Confirm => ("confirm", "Yes", html! {}),
+            Action::Decline => ("decline", "No", html! {}),
             Action::Resend => ("resend", "Resend", html! {}),
             Action::Drop => ("drop", "Drop", html! {}),
             Action::Cancel => ("cancel", "Cancel task", html! {}),

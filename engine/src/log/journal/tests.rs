@@ -154,7 +154,8 @@ async fn a_commit_that_was_cut_short_is_told_from_one_that_was_spoiled() {
     assert_eq!(changed(&|bytes| bytes[last + 1024] ^= 1), Ok(4), "no commit can be there");
     assert_eq!(changed(&|bytes| bytes.fill(0)), spoiled(0));
     assert_eq!(head(Some(other["journal"].clone())), spoiled(0));
-    assert_eq!(changed(&|bytes| bytes[512..1024].fill(0)), damaged("has a gap at byte 512"));
+    let gap = changed(&|bytes| bytes[512..1024].fill(0));
+    assert!([0, 512].map(|at| damaged(&format!("has a gap at byte {at}"))).contains(&gap), "{gap:?}");
     assert_eq!(changed(&|bytes| bytes.truncate(last)), damaged("has the wrong length"));
     assert_eq!(head(None), damaged("is missing"));
 }

@@ -124,7 +124,7 @@ fn each_goal_has_its_own_context_and_follow_ups_return_to_it() {
 
 #[test]
 fn a_context_past_its_ttl_restarts_with_every_shared_fact() {
-    let mut story = Story::new();
+    let mut story = Story::new().with_summaries_as_data();
     story.configure(|policy| policy.context_ttl = Some(secs(60)));
     story.record(crate::Fact::new("dates", "March").share(FLIGHTS)).unwrap();
     story.exchange(FLIGHTS, "To Lisbon", "t1", completed());
@@ -136,10 +136,10 @@ fn a_context_past_its_ttl_restarts_with_every_shared_fact() {
 
 #[test]
 fn an_answer_to_a_lost_task_restarts_the_thread_with_what_the_task_had() {
-    let mut story = Story::asked();
+    let mut story = Story::asked().with_summaries_as_data();
     story.exchange(FLIGHTS, "Berlin", "t1", asking("q2", "Which day?"));
     story.answer(2, "Monday").unwrap();
-    story.fail(3, FailureKind::Refused);
+    story.fail_with(3, Failure { code: Some(-32001), ..Failure::new(FailureKind::Refused, "Task not found") });
     story.find(3, Finding::TaskGone);
     assert!(story.leave(4));
     assert_eq!((&story.envelope(4).context_id, &story.envelope(4).task), (&None, &None));
@@ -157,8 +157,9 @@ fn an_answer_to_a_lost_task_restarts_the_thread_with_what_the_task_had() {
 fn an_answer_to_a_task_that_ended_unseen_stays_in_its_context() {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
-    story.fail(2, FailureKind::Refused);
-    story.find(2, Finding::Absent(Some(snapshot("t1", status(TaskState::Failed, None)))));
+    story.fail_with(2, Failure::new(FailureKind::Refused, "Task t1 is in a terminal state"));
+    let history = Some(History { receipt: Receipt::Missing, length: 1, said: Vec::new() });
+    story.find(2, Finding::Absent(Some(TaskReport { history, ..snapshot("t1", status(TaskState::Failed, None)) })));
     assert!(story.leave(3));
     assert_eq!(
         (&story.envelope(3).context_id, &story.envelope(3).references),

@@ -154,6 +154,7 @@ fn a_person_cannot_adopt_a_task_from_another_context_or_turn() {
 #[test]
 fn an_unreachable_agent_is_tried_with_growing_pauses_and_costs_no_budget() {
     let mut story = Story::new();
+    story.configure(|policy| policy.attempts = Some(5));
     story.send(FLIGHTS, "To Lisbon").unwrap();
     let mut pauses = Vec::new();
     for _ in 0..4 {
@@ -172,9 +173,8 @@ fn an_unreachable_agent_is_tried_with_growing_pauses_and_costs_no_budget() {
 fn retry_after_is_honoured() {
     let mut story = Story::new();
     story.send(FLIGHTS, "To Lisbon").unwrap();
-    story.leave(1);
-    let failure = Failure { retry_after: Some(secs(90)), ..Failure::new(FailureKind::Busy, "429") };
-    story.observe(Input::Failed { turn: 1.into(), failure });
+    story.fail_with(1, Failure { retry_after: Some(secs(90)), ..Failure::new(FailureKind::Busy, "429") });
+    story.find(1, Finding::Absent(None));
     assert_eq!(Work::Dispatch(1.into()).pause(&story.state, true, story.now), secs(90));
 }
 
@@ -234,6 +234,7 @@ fn a_lost_task_whose_repeat_does_not_run_is_never_reported_as_unsent_or_rejected
     let [mut unsendable, mut refused, mut abandoned, mut dropped] = [(); 4].map(|()| repeated());
     unsendable.fail(2, FailureKind::Unsendable);
     refused.fail(2, FailureKind::Refused);
+    refused.find(2, Finding::Absent(None));
     abandoned.command(Command::End(Status::Abandoned)).unwrap();
     for story in [unsendable, refused, abandoned] {
         assert_eq!(story.standing(2), (TurnState::InDoubt, Some(Reason::TaskLost)));

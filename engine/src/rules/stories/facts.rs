@@ -7,7 +7,7 @@ use crate::Fact;
 
 #[test]
 fn a_summary_holds_only_what_the_context_has_not_had() {
-    let mut story = Story::new();
+    let mut story = Story::new().with_summaries_as_data();
     story.record(Fact::new("dates", "March").share(FLIGHTS)).unwrap();
     story.record(Fact::new("guests", 2).share(FLIGHTS)).unwrap();
     story.record(Fact::new("budget", 200).share(HOTELS).on_request(FLIGHTS)).unwrap();
@@ -23,7 +23,7 @@ fn a_summary_holds_only_what_the_context_has_not_had() {
 
 #[test]
 fn a_fact_that_was_only_possibly_told_is_told_again() {
-    let mut story = Story::new();
+    let mut story = Story::new().with_summaries_as_data();
     story.exchange(FLIGHTS, "One", "t1", completed());
     story.record(Fact::new("dates", "March").share(FLIGHTS)).unwrap();
     story.send(FLIGHTS, "Two").unwrap();
@@ -96,7 +96,7 @@ fn an_artifact_goes_by_reference_where_it_has_one() {
     story.hear(report("t1", [Update::Snapshot { status: completed(), artifacts }]));
     let ticket = ArtifactRef::new(FLIGHTS, "t1", "ticket");
     let (target, artifacts) = (Target::Thread(HOTELS.into()), vec![ticket.clone()]);
-    story.command(Command::Send(Draft { target, parts: vec![], artifacts, concealed: None })).unwrap();
+    story.command(Command::Send(Draft { artifacts, ..Draft::new(target, vec![]) })).unwrap();
     assert_eq!(story.turn(2).parts, [Part::url("https://example.com/ticket")]);
     assert_eq!(story.turn(2).disclosures, [Disclosure::Artifact(ticket)]);
 }
@@ -149,7 +149,8 @@ fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task
     let mut story = needs_authorization();
     story.answer(1, "hunter1").unwrap();
     assert!(story.leave(2));
-    let reply = Reply::Message { context: None, message: Message::new(None, vec!["Wrong".into()]), usage: None };
+    let reply =
+        Reply::Message { context: None, message: Message::new(None, vec!["Wrong".into()]), usage: None, cut: None };
     story.observe(Input::Replied { turn: 2.into(), reply });
     story.hear(snapshot("t1", status(TaskState::Failed, None)));
     story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "hunter2")).unwrap();

@@ -3,7 +3,9 @@
 mod continuity;
 mod doubts;
 mod facts;
+mod frameworks;
 mod news;
+mod refusals;
 mod restores;
 mod stops;
 
@@ -51,7 +53,7 @@ fn at(status: TaskStatus, millis: u64) -> TaskStatus {
 }
 
 fn report(task: &str, updates: impl IntoIterator<Item = Update>) -> TaskReport {
-    TaskReport { task: task.into(), context: Some("c1".into()), updates: Vec::from_iter(updates), usage: None }
+    TaskReport::new(task.into(), Some("c1".into()), Vec::from_iter(updates))
 }
 
 fn snapshot(task: &str, status: TaskStatus) -> TaskReport {
@@ -59,7 +61,7 @@ fn snapshot(task: &str, status: TaskStatus) -> TaskReport {
 }
 
 fn message(target: Target, text: &str) -> Command {
-    Command::Send(Draft { target, parts: vec![text.into()], artifacts: Vec::new(), concealed: None })
+    Command::Send(Draft::new(target, vec![text.into()]))
 }
 
 fn turn(number: u32) -> Verdict {
@@ -81,6 +83,11 @@ impl Story {
         let mut story = Self { state: Conversation::default(), rebuilt: Conversation::default(), now, events: vec![] };
         story.open(Budget::new(turns, turns_per_task));
         story
+    }
+
+    fn with_summaries_as_data(mut self) -> Self {
+        self.configure(|policy| policy.summary = SummaryForm::Data);
+        self
     }
 
     /// Turn 1 has drawn question 1 from task t1.
@@ -166,8 +173,12 @@ impl Story {
 
     /// The turn leaves, and fails.
     fn fail(&mut self, turn: u32, kind: FailureKind) {
+        self.fail_with(turn, Failure::new(kind, "it broke"));
+    }
+
+    fn fail_with(&mut self, turn: u32, failure: Failure) {
         assert!(self.leave(turn));
-        self.observe(Input::Failed { turn: turn.into(), failure: Failure::new(kind, "it broke") });
+        self.observe(Input::Failed { turn: turn.into(), failure });
     }
 
     fn find(&mut self, turn: u32, finding: Finding) {
@@ -194,8 +205,9 @@ impl Story {
         self.turn(number).envelope.as_ref().expect("the turn should be addressed")
     }
 
+    /// The summary, which needs `with_summaries_as_data`.
     fn summary(&self, number: u32) -> Option<serde_json::Value> {
-        self.envelope(number).summary.as_ref()?.as_data().cloned()
+        self.envelope(number).summary.as_ref().map(|part| part.as_data().expect("it should be data").clone())
     }
 
     fn task(&self, id: &str) -> &Task {

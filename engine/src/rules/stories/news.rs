@@ -137,7 +137,8 @@ fn answered_aside() -> Story {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
     assert!(story.leave(2));
-    let reply = Reply::Message { context: None, message: Message::new(None, vec!["Noted".into()]), usage: None };
+    let reply =
+        Reply::Message { context: None, message: Message::new(None, vec!["Noted".into()]), usage: None, cut: None };
     story.observe(Input::Replied { turn: 2.into(), reply });
     assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
     assert!(story.state.is_busy());

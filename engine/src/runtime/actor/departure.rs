@@ -1,13 +1,15 @@
 //! Getting a turn ready to leave: offering it to the rules, and writing the bytes that go on record with its attempt.
 
-use tokio::sync::OwnedSemaphorePermit;
-
 use super::{Actor, Draft};
 use crate::{
     Result,
     a2a::{Located, Outgoing, Push, Request},
     projections::{Event, Evidence, Failure, FailureKind, Input, Part, Route, Turn, TurnNumber},
     rules::plan::{Work, plan},
+    runtime::{
+        calls::Departure,
+        link::{Slot, needs_stream},
+    },
 };
 
 impl Actor {
@@ -31,23 +33,20 @@ impl Actor {
     }
 
     /// Offers a turn to the rules. If they start an attempt, its bytes go on record with it.
-    pub(super) fn admit(
-        &mut self,
-        draft: &mut Draft,
-        turn: TurnNumber,
-        to: &Located,
-        slot: OwnedSemaphorePermit,
-    ) -> Result<()> {
+    pub(super) fn admit(&mut self, draft: &mut Draft, turn: TurnNumber, to: &Located, mut slot: Slot) -> Result<()> {
         let on_record = self.state.turn(turn).and_then(|turn| self.state.threads.get(&turn.agent)?.route.as_ref());
         let route = (on_record != Some(&to.route)).then(|| to.route.clone());
         let decided_before = draft.entry.events.len();
         self.observe(draft, Input::Ready { turn, route }, Vec::new())?;
         let started = draft.entry.events[decided_before..].contains(&Event::AttemptStarted { turn });
         let push = if started { self.push_for(turn, to)? } else { None };
-        match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route, push)) {
+        if self.state.turn(turn).is_some_and(|turn| turn.detached) && !needs_stream(to) {
+            slot = slot.without_stream();
+        }
+        match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route, slot.streams(), push)) {
             Some(Ok((request, evidence))) => {
                 draft.entry.wire.push(evidence);
-                draft.departures.push((turn, request, slot));
+                draft.departures.push(Departure { turn, request, slot, fragile: !to.manners.outlives_streams });
                 Ok(())
             }
             Some(Err(failure)) => self.observe(draft, Input::Failed { turn, failure }, Vec::new()),
@@ -77,10 +76,17 @@ impl Actor {
         Ok(())
     }
 
-    fn encode(&self, turn: &Turn, route: &Route, push: Option<Push>) -> Result<(Request, Evidence), Failure> {
+    fn encode(
+        &self,
+        turn: &Turn,
+        route: &Route,
+        streams: bool,
+        push: Option<Push>,
+    ) -> Result<(Request, Evidence), Failure> {
         let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
         let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
         let envelope = turn.envelope.as_ref().ok_or_else(|| unsendable("the turn has no address"))?;
+        let extras = turn.sent_extras();
         let encode = |parts: &[Part], push: Option<Push>| {
             let message = Outgoing {
                 message_id: &turn.message_id,
@@ -88,6 +94,8 @@ impl Actor {
                 task: envelope.task.as_ref(),
                 references: &envelope.references,
                 parts: parts.iter().chain(&envelope.summary).collect(),
+                extras: &extras,
+                streams,
                 push,
             };
             link.client.encode(route, &message)

@@ -17,7 +17,7 @@ use crate::{
     },
     projections::{Conversation, Failure, FailureKind, Input, TurnNumber},
     rules::plan::plan,
-    runtime::calls::Hearing,
+    runtime::following::Hearing,
 };
 
 /// How often a replica that waits on another looks whether the lease has lapsed.

@@ -125,7 +125,7 @@ impl Author {
                 attempt.shown_after = Some(Duration::ZERO);
                 attempt.response = match reply {
                     Reply::Task(_) => Response::Task,
-                    Reply::Message { context, message, usage } => {
+                    Reply::Message { context, message, usage, .. } => {
                         Response::Message(wire::direct(context.as_ref(), message, *usage))
                     }
                 };

@@ -65,7 +65,7 @@ impl Stage {
         let blind = self.blind.is_some_and(|until| until.is_none_or(|until| Instant::now() < until));
         match method {
             "SendMessage" => self.send(&params["message"], params["configuration"]["returnImmediately"] != true),
-            "GetTask" if blind && params["historyLength"].is_null() => BROKEN,
+            "GetTask" if blind && params["historyLength"].as_u64().is_none_or(|length| length > 10) => BROKEN,
             "GetTask" => self.task(&params["id"]).map_or(NOT_FOUND, Playing::read),
             "ListTasks" if self.script.cannot_list => Answer::Error(-32004, "The recorded agent cannot list its tasks"),
             "ListTasks" if blind => BROKEN,
@@ -129,7 +129,9 @@ impl Stage {
     fn list(&mut self, context: &Value) -> Answer {
         let listed = self.tasks.iter().rev().filter(|task| task.shown != Sight::Gone).map(Playing::to_json);
         let tasks: Vec<_> = listed
-            .filter(|task| task["history"] != json!([]) && (context.is_null() || task["contextId"] == *context))
+            .filter(|task| {
+                task["history"][0]["role"] == "ROLE_USER" && (context.is_null() || task["contextId"] == *context)
+            })
             .collect();
         Answer::Result(json!({"pageSize": tasks.len(), "totalSize": tasks.len(), "nextPageToken": "", "tasks": tasks}))
     }
@@ -202,7 +204,9 @@ impl Playing {
 
     fn to_json(&self) -> Value {
         let (mut task, now) = (self.known.clone(), Instant::now());
-        task["history"] = self.history.iter().filter(|(time, _)| *time <= now).map(|(_, it)| it.clone()).collect();
+        let received = self.history.iter().filter(|(time, _)| *time <= now).map(|(_, it)| it.clone());
+        let said = task["history"].as_array().cloned().unwrap_or_default();
+        task["history"] = received.chain(said).collect();
         self.context.iter().for_each(|context| task["contextId"] = context.clone());
         task
     }

@@ -121,6 +121,10 @@ pub(super) fn task(state: &Conversation, task: &Task) -> Value {
         fields
     });
     let mut json = json!({"id": task.id, "status": status, "artifacts": artifacts.collect::<Vec<_>>()});
+    // A recorded agent does not stream, so what was said on the way is told in the history.
+    let heard = state.last_turn_in(task).map(|turn| &turn.heard).filter(|_| task.state.is_at_rest());
+    let said = heard.map(|heard| if heard.history.is_empty() { &heard.progress } else { &heard.history });
+    said.into_iter().filter(|said| !said.is_empty()).for_each(|said| json["history"] = json!([message("said", said)]));
     task.context_id.iter().for_each(|context| json["contextId"] = json!(context));
     task.usage.into_iter().for_each(|usage| json["metadata"] = json!({"usage": usage}));
     json

@@ -1,5 +1,6 @@
 //! Agents that behave as the real SDKs were measured to, and that remember exactly what they were made to do.
 
+mod errors;
 mod plan;
 pub mod rest;
 mod wire;
@@ -8,7 +9,7 @@ mod work;
 use std::collections::{BTreeMap, VecDeque};
 
 use a2a_ledger::{
-    ContextIds, ContextScope, OnDoubt,
+    ContextIds, ContextScope, OnDoubt, SummaryForm,
     projections::{Policy, TaskState, Timestamp},
 };
 use serde_json::{Value, json};
@@ -55,6 +56,12 @@ pub struct Agent {
     pub lag: u64,
     /// The percentage of reads of a resting task that fail.
     pub balks: u64,
+    /// The percentage of messages after whose work its code raises an error.
+    pub raises: u64,
+    /// It answers in working statuses, which its history keeps, and not in artifacts.
+    pub talks: bool,
+    /// While it is down, a proxy answers 502 in its place.
+    pub proxied: bool,
     /// What the ledger is configured with for it.
     pub policy: Policy,
     pub max_in_flight: usize,
@@ -66,6 +73,8 @@ pub struct Agent {
     pub runs: Vec<Run>,
     /// The ids of all messages that reached it, the refused ones too.
     pub received: Vec<String>,
+    /// The ids of those that it ran, and then answered with an error.
+    pub raised_on: Vec<String>,
     /// When it was asked for a task, or with None for a listing.
     pub queries: Vec<(u64, Option<String>)>,
 }
@@ -84,6 +93,8 @@ pub struct Task {
     pub status: Status,
     pub history: Vec<Value>,
     pub artifacts: BTreeMap<String, Vec<String>>,
+    /// What it has said in working statuses.
+    pub said: Vec<String>,
     /// The id of each question that it asked.
     pub questions: Vec<String>,
     pub visible: bool,
@@ -123,6 +134,9 @@ impl Agent {
             keeps_history: true,
             lag: 0,
             balks: 0,
+            raises: 0,
+            talks: false,
+            proxied: false,
             policy: Policy { settle: seconds(3), cancel_timeout: seconds(2), ..Policy::DEFAULT },
             max_in_flight: 256,
             down_until: 0,
@@ -130,6 +144,7 @@ impl Agent {
             tasks: Vec::new(),
             runs: Vec::new(),
             received: Vec::new(),
+            raised_on: Vec::new(),
             queries: Vec::new(),
         }
     }
@@ -141,13 +156,17 @@ impl Agent {
         agent.rest = agent.sdk.is_v1() && dice.percent(40);
         (agent.lag, agent.max_in_flight) = (dice.one_of([0, 0, 0, 25]), dice.one_of([1, 2, 256, 256]));
         agent.balks = dice.one_of([0, 0, 0, 50]);
+        agent.raises = dice.one_of([0, 0, 10, 30]);
+        agent.talks = agent.keeps_history && dice.percent(25);
+        agent.proxied = dice.percent(50);
         let policy = &mut agent.policy;
+        policy.summary = dice.one_of([SummaryForm::Text, SummaryForm::Text, SummaryForm::Data]);
         policy.on_doubt = dice.one_of([OnDoubt::Escalate, OnDoubt::Escalate, OnDoubt::ResendIfAbsent, OnDoubt::Resend]);
         if agent.sdk == Sdk::A2akit && dice.percent(50) {
             // This SDK recognises a repeat, which a message that cannot be found puts to the test.
             (policy.on_doubt, agent.keeps_history) = (OnDoubt::Resend, false);
         }
-        policy.attempts = dice.one_of([1, 3, 5]);
+        policy.attempts = dice.one_of([Some(1), Some(3), None, None]);
         policy.context_id = dice.one_of([ContextIds::Agent, ContextIds::Agent, ContextIds::Client]);
         policy.context_scope = if dice.percent(15) { ContextScope::Goal } else { ContextScope::Conversation };
         policy.context_ttl = dice.percent(10).then(|| std::time::Duration::from_secs(2));
@@ -212,11 +231,12 @@ impl Agent {
             Call::Unrouted => Frame::Whole(404, json!({ "detail": "Not Found" })),
             Call::Card if self.rest => Frame::Whole(200, rest::card(self.name, self.streams)),
             Call::Card => Frame::Whole(200, wire::card(self.name, self.sdk.is_v1() || self.boasts, self.streams)),
-            Call::Send { v1, .. } | Call::Query { v1, .. } if v1 != self.sdk.is_v1() => {
+            Call::Send { v1, .. } | Call::Blank { v1 } | Call::Query { v1, .. } if v1 != self.sdk.is_v1() => {
                 env.count("agent: speaks another version than its card");
                 Frame::error(-32601)
             }
-            Call::Send { message, streams, .. } => return self.receive(message, streams, line, env),
+            Call::Blank { .. } => Frame::error(-32602),
+            Call::Send { message, streams, .. } => return self.take(message, streams, line, env),
             Call::Query { query, .. } => match self.answer(query, &line, env) {
                 Ok(None) => return,
                 Ok(Some(result)) => Frame::result(result, false),
@@ -247,7 +267,7 @@ impl Agent {
                 tasks.sort_by_key(|task| std::cmp::Reverse(task.status.at));
                 let next = if tasks.len() > (page + 1) * PAGE { (page + 1).to_string() } else { String::new() };
                 let listed = tasks.iter().skip(page * PAGE).take(PAGE).map(|task| self.sdk.task(task, None));
-                Ok(Some(json!({ "tasks": listed.collect::<Value>(), "nextPageToken": next })))
+                Ok(Some(json!({ "tasks": listed.collect::<Value>(), "nextPageToken": next, "totalSize": tasks.len() })))
             }
             Query::Cancel { task } => {
                 let index = self.find(&task).ok_or(NOT_FOUND)?;

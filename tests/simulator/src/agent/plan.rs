@@ -51,7 +51,7 @@ pub fn improvise(message: &Message, env: &mut Env) -> Plan {
     };
     let mut chunks: Vec<_> = (0..dice.within(0..4)).map(|_| format!("{} ", dice.word().to_uppercase())).collect();
     // A result that repeats what the agent was told can carry it to the next agent.
-    let passport = message.summary("facts").and_then(|facts| facts["passport"].as_str());
+    let passport = message.facts().remove("passport");
     chunks.extend(passport.map(|passport| format!("for the holder of {passport}")));
     Plan { silence, pace, chunks, finish }
 }

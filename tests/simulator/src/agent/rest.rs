@@ -53,15 +53,18 @@ pub fn as_json_rpc(request: &Request<Bytes>) -> Value {
 pub fn from_json_rpc(frame: Frame) -> Frame {
     let mut body = match frame {
         Frame::Event(mut event) => return Frame::Event(event["result"].take()),
-        Frame::Whole(_, body) => body,
+        Frame::Whole(200, body) => body,
+        other => return other,
     };
     let (status, reason) = match body["error"]["code"].as_i64() {
         None => return Frame::Whole(200, body["result"].take()),
         Some(-32001) => (404, "TASK_NOT_FOUND"),
         Some(-32002) => (400, "TASK_NOT_CANCELABLE"),
         Some(-32004) => (400, "UNSUPPORTED_OPERATION"),
-        Some(-32603) => (500, "INTERNAL_ERROR"),
-        Some(code) => panic!("no agent of 1.0 gives the error {code}"),
+        Some(-32601) => (501, "METHOD_NOT_FOUND"),
+        Some(-32603 | 1) => (500, "INTERNAL_ERROR"),
+        Some(-31401) => (401, "UNAUTHENTICATED"),
+        Some(_) => (400, "INVALID_PARAMS"),
     };
     let details = json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason }]);
     Frame::Whole(status, json!({ "error": { "code": status, "message": "No", "details": details } }))

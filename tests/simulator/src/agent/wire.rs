@@ -1,5 +1,7 @@
 //! A2A over JSON-RPC as an agent reads and writes it, in 1.0 and 0.3. It shares no code with the engine's client.
 
+use std::collections::BTreeMap;
+
 use a2a_ledger::projections::TaskState;
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -10,8 +12,19 @@ use super::{Sdk, Status, Task, rest};
 pub enum Call {
     Card,
     Unrouted,
-    Send { message: Message, streams: bool, v1: bool },
-    Query { query: Query, v1: bool },
+    Send {
+        message: Message,
+        streams: bool,
+        v1: bool,
+    },
+    /// A send with no message in it.
+    Blank {
+        v1: bool,
+    },
+    Query {
+        query: Query,
+        v1: bool,
+    },
 }
 
 pub enum Query {
@@ -38,9 +51,22 @@ impl Message {
         self.parts[0]["text"].as_str().unwrap_or_default()
     }
 
-    /// A field of its summary.
-    pub fn summary(&self, field: &str) -> Option<&Value> {
-        self.parts.last()?["data"].get(field)
+    /// The facts in its summary, in either form.
+    pub fn facts(&self) -> BTreeMap<&str, &str> {
+        let Some(summary) = self.parts.last() else { return BTreeMap::new() };
+        let text =
+            summary["text"].as_str().and_then(|text| text.strip_prefix("\n\nKnown facts:\n")).unwrap_or_default();
+        let lines = text.lines().map_while(|line| line.strip_prefix("- ")?.split_once(": "));
+        let fields = summary["data"]["facts"].as_object().into_iter().flatten();
+        lines.chain(fields.filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))).collect()
+    }
+
+    /// Whether its summary retells a task that was lost.
+    pub fn retells(&self) -> bool {
+        let in_text = |text: &str| text.contains("\n\nEarlier, in a task that was lost:");
+        self.parts
+            .last()
+            .is_some_and(|it| it["data"].get("earlier").is_some() || it["text"].as_str().is_some_and(in_text))
     }
 
     /// All that it says, as one text.
@@ -90,6 +116,9 @@ impl Call {
             (method @ ("SendMessage" | "SendStreamingMessage"), true)
             | (method @ ("message/send" | "message/stream"), false) => {
                 let fields = params["message"].take();
+                if fields.is_null() {
+                    return Self::Blank { v1 };
+                }
                 let list = |name: &str| fields[name].as_array().cloned().unwrap_or_default();
                 let message = Message {
                     id: text(&fields["messageId"]).expect("a message has an id"),

@@ -89,6 +89,7 @@ impl Agent {
             status: Status { state: TaskState::Working, message: None, at: env.true_time() },
             history,
             artifacts,
+            said: Vec::new(),
             questions,
             visible: false,
             forgotten: false,
@@ -129,7 +130,7 @@ impl Agent {
         self.tasks[task].running += 1;
         if env.is_stormy() && env.dice.percent(2) {
             let (at, downtime, forgets) =
-                (plan.silence + plan.pace / 2, env.dice.one_of([500, 45_000]), env.dice.percent(50));
+                (plan.silence + plan.pace / 2, env.dice.one_of([500, 45_000, 200_000]), env.dice.percent(50));
             env.after(at, self.index, move |agent, env| agent.restart(downtime, forgets, env));
         }
         self.later(task, plan.silence, env, move |agent, env| {
@@ -152,12 +153,31 @@ impl Agent {
             if plan.chunks.is_empty() {
                 return agent.finish(index, run, plan.finish, env);
             }
+            if agent.talks {
+                agent.say(index, plan.chunks.remove(0), env);
+                return agent.proceed(index, run, plan, env);
+            }
             let (id, text, task) = (format!("result-{run}"), plan.chunks.remove(0), &mut agent.tasks[index]);
             let event = agent.sdk.chunk(task, &id, &text, task.artifacts.contains_key(&id));
             task.artifacts.entry(id).or_default().push(text);
             task.listeners.retain(|(line, _)| line.send(Frame::result(event.clone(), true)).is_ok());
             agent.proceed(index, run, plan, env);
         });
+    }
+
+    fn say(&mut self, index: usize, text: String, env: &mut Env) {
+        let task = &mut self.tasks[index];
+        // Another run of the same task may have asked meanwhile.
+        if task.status.state != TaskState::Working {
+            return;
+        }
+        env.count("agent: answers in a working status");
+        let id = format!("{}-said-{}", task.id, task.said.len());
+        task.history.push(self.sdk.said(&id, &text));
+        task.said.push(text.clone());
+        task.status = Status { state: TaskState::Working, message: Some((id, text)), at: env.true_time() };
+        let event = self.sdk.status_update(task);
+        task.listeners.retain(|(line, _)| line.send(Frame::result(event.clone(), true)).is_ok());
     }
 
     fn finish(&mut self, task: usize, run: usize, finish: Finish, env: &mut Env) {

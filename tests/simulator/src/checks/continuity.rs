@@ -53,7 +53,7 @@ fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent:
     let content = message.content();
     let repeated =
         party.messages.iter().filter(|said| content.contains(&said.word) && !message.text().starts_with(&said.word));
-    ensure!(forgot || (repeated.count() == 0 && message.summary("earlier").is_none()), "repeats earlier messages");
+    ensure!(forgot || (repeated.count() == 0 && !message.retells()), "repeats earlier messages");
 
     let Some((_, said)) = world.author(message) else {
         ensure!(message.task.is_some() || !message.references.is_empty() || may_restart, "answers no task");

@@ -57,7 +57,10 @@ fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
         TurnState::NotSent => ensure!(ran == 0, "the agent ran it"),
         TurnState::Rejected if view.error.is_some() && !confirmed && view.attempts > 0 && view.artifacts.is_empty() => {
             ensure!(
-                ran == 0 || task.is_some_and(|task| task.status.state.to_string() == "rejected"),
+                // No query can show a message that ran and left no trace.
+                ran == 0
+                    || agent.raised_on.iter().any(|id| view.message_id == &**id)
+                    || task.is_some_and(|task| task.status.state.to_string() == "rejected"),
                 "the agent ran it"
             );
         }
@@ -74,6 +77,11 @@ fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
                 (Vec::from_iter(shown), task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat())));
             shown.sort();
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
+            if agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id)).count() == 1 {
+                let answer: String = task.artifacts.values().flatten().chain(&task.said).map(String::as_str).collect();
+                let text = view.text.as_deref().unwrap_or_default();
+                ensure!(text == answer.trim_end(), "its text is {text:?}, and the agent said {answer:?}");
+            }
         }
         _ => {}
     }

@@ -120,7 +120,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     let open =
         Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
     let target = Target::Thread("agent".into());
-    let send = Command::Send(Draft { target, parts: vec!["Hello".into()], artifacts: Vec::new(), concealed: None });
+    let send = Command::Send(Draft::new(target, vec!["Hello".into()]));
     let mut state = Conversation::default();
     for input in [order(open), order(send), Input::Ready { turn: TurnNumber(1), route: None }]
         .into_iter()

@@ -104,6 +104,8 @@ fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
     let outcome = sim.live(Mode::default(), async |ledger| {
         let (trip, turn) = (ledger.get("trip").await.unwrap(), TurnNumber(1));
         assert!(matches!(trip.outcome(turn).await, Ok(Outcome::Escalated(_))));
+        // Otherwise the call that tries the route would be lost, and not the resend.
+        ledger.conversation("other").open().await.unwrap().send("flights", "A seat").await.unwrap();
         {
             let env = &mut sim.world().env;
             (env.healed_at, env.mishaps) = (None, (vec![Mishap::RequestLost], 100));
@@ -111,14 +113,14 @@ fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
         let healing = async {
             sleep(100).await;
             let world = &mut *sim.world();
-            assert_eq!(world.sent.len(), 2);
+            assert_eq!(world.sent.len(), 3);
             world.agents[0].tasks[0].visible = true;
             world.heal();
         };
         tokio::join!(biased; trip.resolve(turn, Resolve::Resend), healing).0
     });
     assert!(matches!(outcome, Some(Ok(Outcome::Completed(_)))), "{outcome:?}");
-    assert_eq!(sim.world().agents[0].runs.len(), 1);
+    assert_eq!(sim.world().agents[0].runs.len(), 2);
 }
 
 fn log_in_then_ask(message: &Message) -> Finish {

@@ -1,0 +1,67 @@
+//! What a resting task shows beside its status: an answer or a question that is nowhere else, and whether it has our
+//! message.
+
+use std::borrow::Cow;
+
+use super::Step;
+use crate::projections::{
+    Conversation, Event, History, Message, Part, Receipt, TaskStatus, Turn, TurnNumber,
+    reading::{self, is_content, is_result, new_artifacts},
+};
+
+impl Step<'_> {
+    pub(super) fn read_history(&mut self, number: TurnNumber, history: &History) -> Option<()> {
+        let turn = self.state.turn(number)?;
+        let is_left_out = matches!(history.receipt, Receipt::Missing | Receipt::Others);
+        let is_doubted = is_left_out && turn.confirmed && turn.answers().is_some();
+        // Artifacts are the answer wherever there are any.
+        if !new_artifacts(self.state, turn).iter().any(|(artifact, _)| is_result(artifact)) {
+            // A turn that went on after a login has that request in its history too.
+            let own = || self.state.questions.iter().filter(|question| question.turn == number);
+            let said = said_to(self.state, turn, history).filter(|it| own().all(|asked| asked.message != **it));
+            let parts: Vec<_> = said.flat_map(|message| message.parts.clone()).collect();
+            if !parts.is_empty() && parts != turn.heard.progress {
+                self.emit(Event::HistoryRead { turn: number, parts });
+            }
+        }
+        is_doubted.then(|| self.emit(Event::DeliveryDoubted { turn: number }))
+    }
+}
+
+/// The messages of a history that answer this turn. Without its message to go by, those already known are left out.
+fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) -> impl Iterator<Item = &'a Message> {
+    let is_anchored = history.receipt == Receipt::Shown;
+    let answered = turn.answers().and_then(|id| state.question(id)).filter(|_| !is_anchored);
+    let is_that_question = |message: &Message| answered.is_some_and(|asked| asked.message.parts == message.parts);
+    let start = history.said.iter().position(is_that_question).map_or(0, |index| index + 1);
+    let earlier = state.task_of(turn).into_iter().flat_map(|task| &task.turns).filter(|it| **it != turn.number);
+    let earlier = earlier.filter_map(|number| state.turn(*number));
+    let is_known = move |part: &Part| {
+        earlier.clone().any(|turn| turn.heard.progress.contains(part) || turn.heard.history.contains(part))
+    };
+    history.said[start..].iter().filter(move |message| is_anchored || !message.parts.iter().all(&is_known))
+}
+
+/// A waiting status that does not say what it asks, with the question from wherever the agent put it.
+pub(super) fn with_question<'a>(
+    state: &Conversation,
+    turn: Option<&Turn>,
+    status: &'a TaskStatus,
+    history: Option<&History>,
+) -> Cow<'a, TaskStatus> {
+    let says_what = |message: &Message| !reading::question_text(&message.parts).is_empty();
+    let is_blank = !status.message.as_ref().is_some_and(|it| says_what(it) || it.parts.iter().any(is_content));
+    let Some(turn) = turn.filter(|_| status.state.is_waiting() && is_blank) else { return Cow::Borrowed(status) };
+    let in_artifact = || {
+        let (artifact, parts) = new_artifacts(state, turn).into_iter().rfind(|(artifact, _)| is_result(artifact))?;
+        Some(Message::new(Some(artifact.id.as_str().into()), parts.to_vec()))
+    };
+    let in_history = || {
+        let said: Vec<_> = said_to(state, turn, history?).collect();
+        let parts: Vec<_> = said.iter().flat_map(|message| message.parts.clone()).collect();
+        Some(Message::new(said.last()?.id.clone(), reading::last_utterance(&parts).to_vec()))
+    };
+    let in_progress = || Some(Message::new(None, reading::last_utterance(&turn.heard.progress).to_vec()));
+    let found = in_artifact().or_else(|| in_history().filter(says_what)).or_else(|| in_progress().filter(says_what));
+    found.map_or(Cow::Borrowed(status), |message| Cow::Owned(TaskStatus { message: Some(message), ..status.clone() }))
+}

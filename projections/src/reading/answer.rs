@@ -1,0 +1,152 @@
+//! A turn's `text`: all that the agent said in answer to it, once.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{
+    marks::{Omission, is_attachment, is_content, is_reasoning_artifact},
+    stitch::{are_tokens, holds, pieces, prose, stitch},
+};
+use crate::{Artifact, ConversationState, Ending, Heard, Part, Phase, Turn};
+
+const PARAGRAPH: &str = "\n\n";
+
+/// Whether an artifact holds anything for the caller.
+pub fn is_result(artifact: &Artifact) -> bool {
+    !is_reasoning_artifact(artifact) && artifact.parts.iter().any(is_content)
+}
+
+/// What a turn has added to its task's artifacts: each one that it made or changed, with the parts that are new.
+pub fn new_artifacts<'a>(state: &'a ConversationState, turn: &'a Turn) -> Vec<(&'a Artifact, &'a [Part])> {
+    let Some(task) = state.task_of(turn).filter(|task| task.turns.contains(&turn.number)) else { return Vec::new() };
+    let previous = task.turns.iter().take_while(|number| **number != turn.number).last();
+    let before = previous.and_then(|number| state.turn(*number)).into_iter().flat_map(|turn| &turn.artifacts);
+    let before: HashMap<_, _> = before.map(|artifact| (&artifact.id, &artifact.parts[..])).collect();
+    let now = if turn.is_settled() { &turn.artifacts } else { &task.artifacts };
+    let added = now.iter().map(|artifact| {
+        let known = before.get(&artifact.id).copied().unwrap_or_default();
+        (artifact, artifact.parts.strip_prefix(known).unwrap_or(&artifact.parts))
+    });
+    added.filter(|(_, parts)| !parts.is_empty()).collect()
+}
+
+impl ConversationState {
+    /// The agent's answer to a turn that has its outcome: its prose, or if it has none, its data as JSON.
+    pub(crate) fn answer_to(&self, turn: &Turn) -> Option<String> {
+        let prose = self.prose_answer_to(turn);
+        if prose.as_ref().is_some_and(|prose| Weight::of(prose) != Weight::Boilerplate) || !has_answer(turn) {
+            return prose;
+        }
+        let results = self.results_of(turn).into_iter().filter(|(artifact, _)| Omission::of(artifact).is_none());
+        let parts = results.flat_map(|(_, parts)| parts).chain(&turn.reply).filter(|part| is_content(part));
+        let data: Vec<_> = parts.filter_map(Part::as_data).map(ToString::to_string).collect();
+        if data.is_empty() { prose } else { Some(data.join("\n")) }
+    }
+
+    /// The words of that answer, without the agent's reasoning or the question that it asked.
+    pub(crate) fn prose_answer_to(&self, turn: &Turn) -> Option<String> {
+        has_answer(turn).then_some(())?;
+        let question = turn.question.and_then(|id| self.question(id));
+        let results = self.results_of(turn);
+        let closing = prose(&turn.reply);
+        let weight = Weight::of(&closing);
+
+        let mut body = prose_of(&results);
+        if body.is_empty() {
+            let (said, streamed) = said(&turn.heard, question.is_none() && weight == Weight::Nothing);
+            let is_question = question.is_some_and(|question| holds(&question.text(), &said));
+            let is_outdone = !results.is_empty() || weight == Weight::Answer || turn.reply.iter().any(is_attachment);
+            // Beside a real answer, what was said on the way is progress, unless it is running text.
+            if !is_question && (streamed || !is_outdone) {
+                body = said;
+            }
+        }
+        let text = match weight {
+            _ if body.trim().is_empty() => closing,
+            Weight::Nothing | Weight::Boilerplate => body,
+            _ if holds(&body, &closing) => body,
+            _ if holds(&closing, &body) => closing,
+            _ => [body.trim_end(), closing.trim_start()].join(PARAGRAPH),
+        };
+        Some(text.trim_start_matches(['\r', '\n']).trim_end().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// The turn's new artifacts, less those that are reasoning, a tool's trace or its question.
+    pub(crate) fn results_of<'a>(&'a self, turn: &'a Turn) -> Vec<(&'a Artifact, &'a [Part])> {
+        let asked = turn.question.and_then(|id| self.question(id)).map_or(&[][..], |it| &it.message.parts);
+        let mut results = new_artifacts(self, turn);
+        // A token can be all space.
+        let is_token = |parts: &[Part]| !pieces(parts).is_empty();
+        results.retain(|(artifact, parts)| {
+            !is_reasoning_artifact(artifact) && (parts.iter().any(is_content) || is_token(parts)) && *parts != asked
+        });
+        results
+    }
+}
+
+fn has_answer(turn: &Turn) -> bool {
+    matches!(turn.phase, Phase::Settled(ending) if ending != Ending::Dropped)
+}
+
+/// How much a closing message says.
+#[derive(Clone, Copy, PartialEq)]
+enum Weight {
+    Nothing,
+    /// "Task completed successfully", which a server adds by itself, and not on every route.
+    Boilerplate,
+    /// "Done", which is the agent's own word but does not stand in for its answer.
+    SignOff,
+    Answer,
+}
+
+impl Weight {
+    fn of(closing: &str) -> Self {
+        const STOCK: [&str; 9] =
+            ["task", "is", "done", "ok", "complete", "completed", "finished", "success", "successfully"];
+        let mut words = closing.split(|c: char| c.is_whitespace() || ".!".contains(c)).filter(|word| !word.is_empty());
+        let is_stock = words.clone().all(|word| STOCK.iter().any(|stock| stock.eq_ignore_ascii_case(word)));
+        match words.next() {
+            _ if closing.trim().is_empty() => Self::Nothing,
+            Some(first) if is_stock && first.eq_ignore_ascii_case("task") => Self::Boilerplate,
+            _ if is_stock => Self::SignOff,
+            _ => Self::Answer,
+        }
+    }
+}
+
+/// Neighbours with one name, or none, may be tokens of one text. Artifacts with names of their own stand alone.
+fn prose_of(results: &[(&Artifact, &[Part])]) -> String {
+    let runs = results.chunk_by(|a, b| a.0.name == b.0.name).map(|run| {
+        let texts: Vec<_> = run.iter().map(|(_, parts)| pieces(parts).concat()).filter(|it| !it.is_empty()).collect();
+        stitch(&texts.iter().map(String::as_str).collect::<Vec<_>>(), PARAGRAPH)
+    });
+    let runs: Vec<_> = runs.collect();
+    // A stream and `GetTask` can show one text under two ids.
+    let mut seen = HashSet::new();
+    let once = runs.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty() && seen.insert(*text));
+    once.collect::<Vec<_>>().join(PARAGRAPH)
+}
+
+/// What the agent said while it worked, and whether that came as tokens.
+///
+/// Its history is what a recovered turn has too, so that is preferred, unless the stream had more.
+fn said(heard: &Heard, is_all_there_is: bool) -> (String, bool) {
+    let without_progress = |parts| {
+        let all = pieces(parts);
+        let kept: Vec<_> = all.iter().copied().filter(|piece| !is_progress_line(piece)).collect();
+        if kept.is_empty() && is_all_there_is { all } else { kept }
+    };
+    let live = without_progress(&heard.progress);
+    let kept = without_progress(&heard.history);
+    let live_text = stitch(&live, "\n");
+    let kept_text = stitch(&kept, "\n");
+    let is_only_progress = kept.iter().all(|piece| is_progress_line(piece));
+    let lacks_some = || live.iter().any(|piece| !kept_text.contains(piece.trim()));
+    let stream_had_more = (is_only_progress && !live.is_empty())
+        || ((are_tokens(&live) || live_text.starts_with(&kept_text)) && lacks_some());
+    if stream_had_more { (live_text, are_tokens(&live)) } else { (kept_text, are_tokens(&kept)) }
+}
+
+/// A whole line that trails off, such as "Searching flights...".
+fn is_progress_line(piece: &str) -> bool {
+    piece.starts_with(char::is_uppercase) && (piece.ends_with("...") || piece.ends_with('…')) && !piece.contains('\n')
+}

@@ -1,0 +1,85 @@
+//! The agents in `tests/agents/frameworks`, each served by its framework's own A2A code, with a scripted model.
+
+use std::{fs, net::TcpListener, process::Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::{
+    net::TcpStream,
+    process::{Child, Command},
+};
+
+use crate::{eventually, external};
+
+const JOURNAL: &str = "journal.jsonl";
+
+/// A loopback port that was free a moment ago, for a server that cannot be handed a listener.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
+}
+
+/// An agent framework that we have an agent for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framework {
+    /// Google's Agent Development Kit.
+    Adk,
+    /// Agno's AgentOS.
+    Agno,
+    /// Strands Agents.
+    Strands,
+    /// LangGraph's in-memory server.
+    LangGraph,
+    /// Microsoft Agent Framework.
+    Microsoft,
+    /// Pydantic AI, behind fasta2a.
+    PydanticAi,
+}
+
+impl Framework {
+    /// Starts an agent on a free loopback port. Each script lists its options.
+    pub async fn start(self, options: &[&str]) -> FrameworkAgent {
+        let (name, path) = match self {
+            Self::Adk => ("adk", ""),
+            Self::Agno => ("agno_os", "/a2a/agents/flights"),
+            Self::Strands => ("aws_strands", ""),
+            Self::LangGraph => ("langgraph_dev", "/a2a/f3bde742-e7c5-5571-aea4-fa402b09675a"),
+            Self::Microsoft => ("ms_agent", ""),
+            Self::PydanticAi => ("pydanticai", ""),
+        };
+        let dir = TempDir::new().expect("a temporary directory");
+        let port = free_port();
+        let mut command = Command::new(external(&format!("{name}/bin/python")));
+        command.arg(format!("{}/agents/frameworks/{name}.py", env!("CARGO_MANIFEST_DIR")));
+        command.args(["--port", &port.to_string(), "--journal"]).arg(dir.path().join(JOURNAL)).args(options);
+        command.env("TMPDIR", dir.path()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        let mut process = command.spawn().expect("python should start");
+        eventually(async || {
+            assert_eq!(process.try_wait().expect("it is our child"), None, "{command:?} has exited");
+            TcpStream::connect(("127.0.0.1", port)).await.ok()
+        })
+        .await;
+        FrameworkAgent { url: format!("http://127.0.0.1:{port}{path}"), _process: process, dir }
+    }
+}
+
+/// A running framework agent. It is killed when dropped.
+pub struct FrameworkAgent {
+    url: String,
+    _process: Child,
+    dir: TempDir,
+}
+
+impl FrameworkAgent {
+    /// Its base URL.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// All that its model was shown, for each call in turn.
+    pub fn model_calls(&self) -> Vec<String> {
+        let journal = fs::read_to_string(self.dir.path().join(JOURNAL)).unwrap_or_default();
+        let lines = journal.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        let entries = lines.map(|line| serde_json::from_str::<Value>(line).expect("a journal line"));
+        entries.map(|entry| entry["input"].as_str().expect("the model's input").to_owned()).collect()
+    }
+}
