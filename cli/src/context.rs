@@ -44,6 +44,8 @@ pub struct Globals {
 pub struct Context {
     globals: Globals,
     printer: Printer,
+    /// Kept, since a pipe can be read only once.
+    config: OnceLock<Result<Config>>,
     /// It has a receiver only while the command waits for Ctrl-C.
     interrupt: watch::Sender<()>,
     /// Where the other conversations of a subject are found, once a mask has needed them.
@@ -69,6 +71,7 @@ impl Context {
         Self {
             printer: Printer::new(globals.json),
             globals,
+            config: OnceLock::new(),
             interrupt: watch::Sender::new(()),
             masks: OnceLock::new(),
             warned_of_blanket: Once::new(),
@@ -92,11 +95,12 @@ impl Context {
 
     /// The configuration. Without `--config`, a missing file is an empty one.
     pub fn config(&self) -> Result<Config> {
-        match &self.globals.config {
+        let load = || match &self.globals.config {
             Some(path) => Config::load(path),
             None if Path::new(DEFAULT_CONFIG).exists() => Config::load(Path::new(DEFAULT_CONFIG)),
             None => Ok(Config::default()),
-        }
+        };
+        self.config.get_or_init(load).clone()
     }
 
     /// Opens the ledger for reading, which works beside a writer and changes no file.

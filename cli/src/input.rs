@@ -1,31 +1,71 @@
 //! Text and JSON that arrive in files, on stdin and in arguments.
 
 use std::{
-    fs,
-    io::{self, Read},
-    path::Path,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
 };
 
 use a2a_ledger::{
-    ArtifactRef, Part,
+    Agent, ArtifactRef, Limits, Part,
     audit::Bundle,
+    console::Client,
     projections::{Conversation, TurnNumber},
 };
 use serde_json::Value;
 
 use crate::{
+    context::Context,
     error::{Error, Result},
     suggest,
 };
 
+/// The most bytes of a configuration, a certificate, a key or a checkpoint.
+const SMALL_FILE: usize = 4 << 20;
+const UTF16_BUNDLE: usize = 128 << 20;
+
+/// All of `source`, or None as soon as it has more than `limit` bytes.
+fn read_at_most(source: impl Read, limit: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    source.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok((bytes.len() <= limit).then_some(bytes))
+}
+
+/// Reads a file of a kind that is never large.
+pub fn small_file(path: &Path) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over {} MiB", SMALL_FILE >> 20));
+    read_at_most(File::open(path)?, SMALL_FILE)?.ok_or_else(too_large)
+}
+
+/// The limits on a message to this agent, or with none on a fact, as whoever will take the command has them.
+pub async fn limits(agent: Option<&str>, cx: &Context) -> Limits {
+    if let Some(service) = Client::connect(cx.ledger_dir()).await {
+        return service.limits(agent).await.unwrap_or_default();
+    }
+    // A bad configuration is reported when the command is performed.
+    let agents = cx.config().unwrap_or_default().agents;
+    let own = agent.and_then(|agent| agents.get(agent)).map(Agent::size_limits);
+    own.unwrap_or_else(|| Limits::widest(agents.values().map(Agent::size_limits)))
+}
+
+fn too_large(what: impl std::fmt::Display, limits: &Limits) -> Error {
+    let limit = limits.message_bytes();
+    a2a_ledger::Error::TooLarge(format!("{what} is over the limit of {limit} bytes set by `limits.message`")).into()
+}
+
 /// The argument itself, or for `-` all of stdin without its last line break.
-pub fn text_or_stdin(argument: String) -> Result<String> {
+pub async fn text_or_stdin(argument: String, agent: Option<&str>, cx: &Context) -> Result<String> {
     if argument != "-" {
         return Ok(argument);
     }
-    let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map_err(|error| Error::io("read stdin", &error))?;
+    let limits = limits(agent, cx).await;
+    // UTF-16 takes up to twice the bytes.
+    let bytes = read_at_most(io::stdin(), limits.message_bytes().saturating_mul(2));
+    let bytes = bytes.map_err(|error| Error::io("read stdin", &error))?.ok_or_else(|| too_large("stdin", &limits))?;
     let (text, whole) = decode(&bytes);
+    if text.len() > limits.message_bytes() {
+        return Err(too_large("stdin", &limits));
+    }
     if !whole {
         let line = text.matches('\n').count() + 1;
         return Err(Error::usage("invalid", format!("Line {line} of stdin is neither UTF-8 nor UTF-16 text"))
@@ -42,26 +82,43 @@ pub fn json(what: &str, text: &str) -> Result<Value> {
     })
 }
 
-/// A file as a part, with its name and the media type that its extension suggests.
-pub fn file(path: &Path) -> Result<Part> {
-    let bytes =
-        fs::read(path).map_err(|error| Error::usage("invalid", format!("Cannot read {}: {error}", path.display())))?;
-    let media_type = mime_guess::from_path(path).first_or_octet_stream();
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    Ok(Part::bytes(bytes).with_filename(name).with_media_type(media_type.essence_str()))
+/// Files as parts, each with its name and the media type that its extension suggests.
+pub async fn files(paths: &[PathBuf], agent: &str, cx: &Context) -> Result<Vec<Part>> {
+    let limits = if paths.is_empty() { Limits::new() } else { limits(Some(agent), cx).await };
+    // They go as base64, which makes four bytes of three.
+    let mut room = limits.message_bytes() / 4 * 3;
+    let part = |path: &PathBuf| {
+        let bytes = File::open(path).and_then(|file| read_at_most(file, room));
+        let bytes =
+            bytes.map_err(|error| Error::usage("invalid", format!("Cannot read {}: {error}", path.display())))?;
+        let bytes =
+            bytes.ok_or_else(|| too_large(format!("with {} in base64, the message", path.display()), &limits))?;
+        room -= bytes.len();
+        let media_type = mime_guess::from_path(path).first_or_octet_stream();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Part::bytes(bytes).with_filename(name).with_media_type(media_type.essence_str()))
+    };
+    paths.iter().map(part).collect()
 }
 
-/// A checkpoint or a bundle, as UTF-8 even if an editor or a shell has saved it as UTF-16. Bytes that are neither are
-/// left for its reader to point at.
-pub fn evidence(path: &Path) -> Result<Vec<u8>> {
-    let bytes = fs::read(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
-    let (text, whole) = decode(&bytes);
-    Ok(if whole { text.into_bytes() } else { bytes })
+/// The text of a checkpoint, up to anything that is not text. Its reader points at what is then missing.
+pub fn checkpoint(path: &Path) -> Result<String> {
+    Ok(decode(&small_file(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?).0)
 }
 
-/// The bundle in a file, verified.
+/// The bundle in a file, verified a line at a time. One that an editor or a shell has saved as UTF-16 is read whole.
 pub fn bundle(path: &Path) -> Result<Bundle> {
-    Ok(Bundle::read(&evidence(path)?[..])?)
+    let unreadable = |error| Error::io(format!("read {}", path.display()), &error);
+    let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
+    let start = file.fill_buf().map_err(unreadable)?;
+    if !matches!(start, [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
+        return Ok(Bundle::read(file)?);
+    }
+    let bytes = read_at_most(file, UTF16_BUNDLE).map_err(unreadable)?.ok_or_else(|| {
+        let problem = format!("{} is in UTF-16 and over {} MiB", path.display(), UTF16_BUNDLE >> 20);
+        Error::usage("too_large", problem).hint("Convert it to UTF-8.")
+    })?;
+    Ok(Bundle::read(decode(&bytes).0.as_bytes())?)
 }
 
 /// The artifact written as `TURN:NAME`.

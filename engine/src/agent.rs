@@ -3,6 +3,7 @@
 mod credentials;
 mod headers;
 mod limits;
+mod size;
 mod tls;
 
 use std::time::Duration;

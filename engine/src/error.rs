@@ -29,6 +29,9 @@ pub enum Error {
     /// A setting or an argument cannot be used.
     #[error("{0}")]
     Invalid(String),
+    /// A message, a fact or another argument is over a limit. Nothing was stored or sent.
+    #[error("{0}")]
+    TooLarge(String),
     /// An agent could not be asked for something that the call needed.
     #[error("agent {name:?} could not be read")]
     #[non_exhaustive]

@@ -103,6 +103,13 @@ impl ConversationState {
         self.questions.get(id.index())
     }
 
+    /// The turns that wait for more budget.
+    pub fn held_by_budget(&self) -> Vec<TurnNumber> {
+        let is_budget =
+            |held: crate::Escalation| matches!(held.reason, crate::Reason::TurnBudget | crate::Reason::TaskTurnBudget);
+        self.turns.iter().filter(|turn| turn.escalation.is_some_and(is_budget)).map(|turn| turn.number).collect()
+    }
+
     /// The number that the next turn will have.
     pub fn next_turn(&self) -> TurnNumber {
         TurnNumber::after(self.turns.len())
@@ -242,6 +249,8 @@ pub struct KeyUse {
     pub digest: String,
     /// The turn that the command made or settled.
     pub turn: Option<TurnNumber>,
+    /// For any other command, the turns that a budget held at the time. They are those that an extension frees.
+    pub held: Vec<TurnNumber>,
 }
 
 /// Facts that were kept from an agent.

@@ -59,7 +59,10 @@ impl ConversationState {
                     turn.presumed.extend(turn.envelope.take().into_iter().flat_map(|guess| guess.disclosures));
                 }
             }
-            Event::KeyUsed { key, digest, turn } => drop(self.keys.insert(key, KeyUse { digest, turn })),
+            Event::KeyUsed { key, digest, turn } => {
+                let held = if turn.is_none() { self.held_by_budget() } else { Vec::new() };
+                self.keys.insert(key, KeyUse { digest, turn, held });
+            }
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
             Event::RouteChosen { agent, route } => self.threads.get_mut(&agent)?.route = Some(route),
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::{
     context::Context,
-    error::Result,
+    error::{Error, Result},
     input,
     output::{Line, Output, Text, bold, warn},
     writing::{self, Request, Signature},
@@ -54,7 +54,17 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         Some(names.filter(|name| !name.is_empty()).collect::<Vec<_>>())
     };
     let source = args.source.map(|source| input::artifact(&cx.conversation(&conversation)?, &source)).transpose()?;
-    let text = input::text_or_stdin(args.value)?;
+    let is_piped = args.value == "-";
+    let text = input::text_or_stdin(args.value, None, cx).await?;
+    // That is what a command that failed leaves in a pipe, and it would replace the fact's value.
+    if is_piped && text.trim().is_empty() {
+        return Err(
+            Error::usage("invalid", "Stdin is empty").hint("To record an empty value, give '' as the argument.")
+        );
+    }
+    if args.value_json {
+        input::limits(None, cx).await.check_json(text.as_bytes())?;
+    }
     let body = json!({
         "name": name,
         "value": if args.value_json { input::json("The value", &text)? } else { text.into() },

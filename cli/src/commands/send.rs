@@ -72,9 +72,10 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let Args { conversation, agent, task, new, no_wait, confirm, signature, .. } = args;
-    let text = args.text.map(input::text_or_stdin).transpose()?.filter(|text| !text.trim().is_empty());
+    let text = input::text_or_stdin(args.text.unwrap_or_default(), Some(&agent), cx).await?;
+    let text = Some(text).filter(|text| !text.trim().is_empty());
     let data = args.data.iter().map(|data| input::json("--data", data).map(Part::data));
-    let files = args.file.iter().map(|path| input::file(path));
+    let files = input::files(&args.file, &agent, cx).await?.into_iter().map(Ok);
     let whole = args.part.iter().map(|part| whole_part(part));
     let parts = text.map(Part::text).map(Ok).into_iter().chain(data).chain(files).chain(whole);
     let parts: Vec<_> = parts.collect::<Result<_>>()?;

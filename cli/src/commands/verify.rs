@@ -42,7 +42,7 @@ impl Anchors {
     pub fn verification<'a>(&self, reader: &'a Reader) -> Result<Verification<'a>> {
         let mut verification = self.public_key.into_iter().fold(reader.verification(), Verification::signer);
         for path in &self.checkpoint {
-            verification = verification.against(String::from_utf8_lossy(&input::evidence(path)?).parse()?);
+            verification = verification.against(input::checkpoint(path)?.parse()?);
         }
         let style = ProgressStyle::with_template("Verifying {wide_bar} {percent:>3}%, {eta} left");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));

@@ -1,6 +1,6 @@
 //! One `[agents.NAME]` table.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use a2a_ledger::{
     Agent, Credentials, Limits, OAuth2, SummaryForm, Tls,
@@ -127,7 +127,7 @@ fn headers(item: Item) -> Result<Vec<(String, String)>> {
 fn tls(item: Item, dir: &Path) -> Result<Tls> {
     let file = |item: Item| {
         let path = dir.join(item.text()?);
-        fs::read(&path).map_err(|error| {
+        crate::input::small_file(&path).map_err(|error| {
             let error = item.error(format!("cannot read {}: {error}", path.display()));
             error.hint("A relative path starts at the configuration file's directory.")
         })

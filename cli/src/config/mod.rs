@@ -8,7 +8,7 @@ mod tests;
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -21,10 +21,10 @@ use a2a_ledger::{
 use self::{source::Source, table::Item};
 use crate::{
     error::{Error, Result},
-    suggest,
+    input, suggest,
 };
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Config {
     pub turns: Option<u32>,
     pub turns_per_task: Option<u32>,
@@ -41,7 +41,7 @@ pub struct Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = fs::read(path).map_err(|error| {
+        let bytes = input::small_file(path).map_err(|error| {
             let hint = if error.kind() == io::ErrorKind::NotFound { "Check the path." } else { "" };
             Error::usage("config", format!("Cannot read the configuration {}: {error}", path.display())).hint(hint)
         })?;

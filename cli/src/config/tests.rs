@@ -168,7 +168,7 @@ fn a_secret_written_into_the_file_is_not_repeated() {
 
 #[test]
 fn the_manual_names_every_key_and_its_examples_load() {
-    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md")).unwrap();
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md")).unwrap();
     for key in [agent::KEYS, agent::AUTH_KEYS, agent::TLS_KEYS, agent::LIMIT_KEYS].concat() {
         assert!(manual.contains(&format!("`{key}`")), "{key}");
     }

@@ -131,6 +131,10 @@ impl Client {
         card::push_url(&located.card, &self.connection).map(str::to_owned)
     }
 
+    pub fn limits(&self) -> crate::Limits {
+        self.connection.limits
+    }
+
     /// Whether a message may ever have carried a push token.
     pub fn asks_for_push(&self) -> bool {
         self.connection.push_url.is_some()

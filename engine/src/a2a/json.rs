@@ -57,6 +57,13 @@ fn read(bytes: &[u8], limits: &Limits) -> Result<Value, Unreadable> {
         .map_err(|_| Unreadable::NotJson)
 }
 
+impl Limits {
+    /// Checks the count of values alone.
+    pub(crate) fn count_values(&self, json: &[u8]) -> Result<(), Unreadable> {
+        measure(json, &Self { depth: usize::MAX, ..*self })
+    }
+}
+
 /// Checks depth and count before any memory is spent on them.
 pub(super) fn measure(bytes: &[u8], limits: &Limits) -> Result<(), Unreadable> {
     let (mut depth, mut values, mut at) = (0_usize, 0_usize, 0);

@@ -165,6 +165,9 @@ impl Conversation {
             let resolution = match how {
                 Resolve::Resend => Resolution::Resend,
                 Resolve::Drop => Resolution::Drop,
+                Resolve::Task(task) if this.has_adopted(&signature, turn, &task).await? => {
+                    return this.outcome(turn).await;
+                }
                 Resolve::Task(task) => Resolution::Adopt(this.read_task(turn, &task).await?),
             };
             this.order(signature, Stored::Resolve { turn, resolution }).await?;
@@ -242,6 +245,13 @@ impl Conversation {
             link.client.remote(&task.id, &self.call(&state, state.last_turn_in(task))).await
         });
         try_join_all(reads).await.map_err(|failure| Error::Agent { name: agent.to_owned(), detail: failure.detail })
+    }
+
+    /// The key comes first, so a repeat needs neither the agent nor a task that it may since have forgotten.
+    async fn has_adopted(&self, signature: &Signature, turn: TurnNumber, task: &TaskId) -> Result<bool> {
+        let Some(key) = signature.key.as_deref().map(projections::typed::composed) else { return Ok(false) };
+        let task = task.clone();
+        self.wait(move |sight| Ok(Some(Ack::of_adoption(sight.state, &key, turn, &task).transpose()?.is_some()))).await
     }
 
     async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<projections::TaskReport> {

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Read},
     path::Path,
 };
 
@@ -20,6 +20,10 @@ use crate::log::{
     index,
 };
 
+/// In bytes. A heading is short, so a file that is no bundle is refused at once.
+const LONGEST_HEADING: usize = 64 << 10;
+/// Room for the largest record that a log can hold.
+const LONGEST_LINE: usize = (1 << 30) + LONGEST_HEADING;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Exported conversations, read into memory and verified.
@@ -54,6 +58,22 @@ struct Lines<R> {
 }
 
 impl<R: BufRead> Lines<R> {
+    /// Reads a piece at a time, so as to stop early in what cannot be a line, such as the zeros of a cut download.
+    fn read_line(&mut self) -> Result<usize, AuditError> {
+        let longest = if self.hash.count() == 0 { LONGEST_HEADING } else { LONGEST_LINE };
+        loop {
+            let start = self.current.len();
+            let read = (&mut self.input).take(LONGEST_HEADING as u64).read_until(b'\n', &mut self.current);
+            let read = read.map_err(|error| LogError::io("read the bundle", error))?;
+            if self.current.len() > longest {
+                return Err(self.bad("is longer than any that a bundle has there"));
+            }
+            if read == 0 || self.current.ends_with(b"\n") || self.current[start..].contains(&0) {
+                return Ok(self.current.len());
+            }
+        }
+    }
+
     /// Moves to the next line that is not blank, if there is one.
     fn advance(&mut self) -> Result<bool, AuditError> {
         // Line endings are not signed, since mail and version control change them.
@@ -63,8 +83,7 @@ impl<R: BufRead> Lines<R> {
         loop {
             self.number += 1;
             self.current.clear();
-            let read = self.input.read_until(b'\n', &mut self.current);
-            let read = read.map_err(|error| LogError::io("read the bundle", error))?;
+            let read = self.read_line()?;
             // An editor may have put a byte order mark first.
             if self.number == 1 && self.current.starts_with(BOM) {
                 self.current.drain(..BOM.len());

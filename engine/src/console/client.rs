@@ -5,7 +5,17 @@ use std::{fmt, path::Path};
 use serde_json::Value;
 
 use super::{Problem, api::verbs, visit::Visit};
-use crate::Ledger;
+use crate::{Ledger, Limits};
+
+/// On the socket alone: given an agent's name or nothing, it answers with the most bytes and values of a message.
+#[cfg(unix)]
+pub(super) const LIMITS: &str = "/limits";
+
+#[cfg(unix)]
+pub(super) async fn limits(ledger: axum::extract::State<Ledger>, agent: String) -> axum::Json<[usize; 2]> {
+    let limits = ledger.0.0.engine.limits(Some(&agent));
+    axum::Json([limits.message, limits.values])
+}
 
 /// Gives the JSON API's commands to a ledger, in this process or in the one that holds it.
 ///
@@ -44,6 +54,19 @@ impl Client {
         {
             drop(dir);
             None
+        }
+    }
+
+    /// The limits on a message to this agent, or with none, on a fact. None if the holder does not say.
+    pub async fn limits(&self, agent: Option<&str>) -> Option<Limits> {
+        match &self.0 {
+            Way::Here(ledger) => Some(ledger.0.engine.limits(agent)),
+            #[cfg(unix)]
+            Way::Socket { http, .. } => {
+                let request = http.post(format!("http://localhost{LIMITS}")).body(agent.unwrap_or_default().to_owned());
+                let [message, values] = serde_json::from_slice(&request.send().await.ok()?.bytes().await.ok()?).ok()?;
+                Some(Limits::new().message(message).values(values))
+            }
         }
     }
 

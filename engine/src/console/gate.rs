@@ -13,7 +13,7 @@ use super::{
     Caller, Console, Problem, pages,
     problem::Answer,
     sign_ins::SignedIn,
-    visit::{Fields, Visit, read_body},
+    visit::{Fields, Visit, read_form},
 };
 
 const SIGN_IN_LIMIT: usize = 8 << 10;
@@ -36,7 +36,7 @@ pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Reques
     let (head, body) = request.into_parts();
     let signed_in = async {
         console.check_site(&head)?;
-        let form = Fields::parse(&read_body(body, SIGN_IN_LIMIT).await?);
+        let form = read_form(body, SIGN_IN_LIMIT).await?;
         let (digest, _) = console.holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
             Problem::new(401, "unauthenticated", "that token is not known here").hint("A restart may have changed it.")
         })?;

@@ -138,6 +138,8 @@ impl Console {
     }
 
     /// The most bytes that a request's body may have. The default is 8 MiB.
+    ///
+    /// It may have one JSON key or value for every 32 of those bytes.
     pub fn body_limit(self, bytes: usize) -> Self {
         Self { body_limit: bytes, ..self }
     }
@@ -177,6 +179,7 @@ impl Console {
         let (socket, ledger) = (socket::Socket::bind(&self.ledger.0.dir)?, self.ledger.clone());
         // What the owner sends is limited by each agent's settings, as it is without a socket.
         let router = self.clone().body_limit(usize::MAX).router().layer(axum::Extension(Caller::owner(&ledger)));
+        let router = router.route(client::LIMITS, post(client::limits).with_state(ledger.clone()));
         Ok(async move { run(socket, router, &ledger).await })
     }
 }
@@ -202,6 +205,10 @@ async fn health(State(console): State<Arc<Console>>) -> (StatusCode, Json<Value>
     let (code, status) = match (engine.is_stopping(), engine.log.halted()) {
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
         (_, Some(_)) => (StatusCode::SERVICE_UNAVAILABLE, "halted"),
+        // A replica with nothing to commit never halts, but it does fail to renew its leases.
+        _ if engine.log.replicas().is_some_and(|replicas| replicas.term().is_none()) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "database_unreachable")
+        }
         _ => (StatusCode::OK, "ok"),
     };
     (code, Json(json!({ "status": status })))

@@ -76,6 +76,8 @@ impl From<Error> for Problem {
                 Self { details: json!({"name": name, "known": known}), ..Self::new(404, "unknown_agent", &error) }
             }
             Error::Invalid(_) => Self::invalid(error),
+            Error::TooLarge(_) => Self::new(413, "too_large", error)
+                .hint("Send large content by its URL, or raise that limit in the agent's settings."),
             Error::Agent { detail, .. } => Self::new(502, "agent", format!("{error}: {detail}")),
             Error::Panicked => {
                 Self::new(500, "internal", error).hint("With a key, a repeat is safe. Please report it.")

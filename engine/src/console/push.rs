@@ -6,7 +6,7 @@ use axum::{body::Body, extract::State};
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
-use super::{Console, Problem, gate, problem::Answer, visit::read_body};
+use super::{Console, Problem, gate, problem::Answer, visit::read_json};
 use crate::{api::check, projections::TaskId};
 
 /// Where a task's id is: in each kind of 1.0's `StreamResponse`, in an event of 0.3, and in a bare task.
@@ -19,7 +19,7 @@ pub(super) async fn receive(State(console): State<Arc<Console>>, headers: Header
     let pushed = tokens.find_map(|token| engine.pushed_for(token));
     let (stream, turn) = pushed.ok_or_else(|| Problem::new(401, "unauthenticated", "the turn's token is needed"))?;
     // A body that is too large or cannot be read still says that there is news.
-    let lead = read_body(body, console.body_limit).await.ok().and_then(|body| task_in(&body));
+    let lead = read_json(body, console.body_limit, usize::MAX).await.ok().and_then(|body| task_in(&body));
     engine.prompt(stream, turn, lead).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -7,12 +7,16 @@ use futures::future::OptionFuture;
 
 use super::{Caller, Problem, Rights, problem::Answer, sign_ins::SignedIn};
 use crate::{
-    Error, Ledger, Reader,
+    Error, Ledger, Limits, Reader,
     projections::{Conversation, Record, Timestamp, spelling::Finder},
 };
 
 /// A body that takes longer than this to arrive is given up on.
 const SLOWEST_BODY: Duration = Duration::from_secs(30);
+/// A body may have one JSON value for this many bytes of its limit, since a parsed value takes about 300 of memory.
+const BYTES_PER_VALUE: usize = 32;
+/// More than any page's form has, with every item of a long inbox selected.
+const MOST_FIELDS: usize = 100_000;
 
 #[derive(Clone)]
 pub(super) struct Visit {
@@ -103,7 +107,27 @@ pub(super) fn until(records: &[Record], at: Option<usize>) -> Answer<&[Record]> 
     })
 }
 
-pub(super) async fn read_body(body: Body, limit: usize) -> Answer<Bytes> {
+/// Reads JSON that is safe to parse. `most_values` is the most that the ledger itself would take.
+pub(super) async fn read_json(body: Body, limit: usize, most_values: usize) -> Answer<Bytes> {
+    let bytes = read_body(body, limit).await?;
+    // A small limit still leaves room for a request's own fields.
+    let values = (limit / BYTES_PER_VALUE).max(1000).min(most_values);
+    Limits::new().values(values).check_json(&bytes).map_err(|_| {
+        Problem::new(413, "too_large", format!("the body has more than {values} JSON keys and values"))
+            .hint("Send large data as a file, or by its URL.")
+    })?;
+    Ok(bytes)
+}
+
+pub(super) async fn read_form(body: Body, limit: usize) -> Answer<Fields> {
+    let bytes = read_body(body, limit).await?;
+    if memchr::memchr_iter(b'&', &bytes).nth(MOST_FIELDS).is_some() {
+        return Err(Problem::new(413, "too_large", format!("the form has more than {MOST_FIELDS} fields")));
+    }
+    Ok(Fields::parse(&bytes))
+}
+
+async fn read_body(body: Body, limit: usize) -> Answer<Bytes> {
     match tokio::time::timeout(SLOWEST_BODY, axum::body::to_bytes(body, limit)).await {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) => Err(Problem::new(413, "too_large", format!("the body is cut short or over {limit} bytes"))

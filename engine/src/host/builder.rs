@@ -56,7 +56,8 @@ impl HostBuilder {
         self
     }
 
-    /// The URL that the card gives. By default it is `http://` and the request's `Host`, so set it behind TLS.
+    /// The URL that the card gives. By default it is the request's `Host`, with the scheme in `X-Forwarded-Proto` or
+    /// else `http`.
     pub fn url(mut self, url: impl Into<String>) -> Self {
         self.settings.url = Some(url.into());
         self

@@ -1,7 +1,7 @@
 //! One writer at a time. The system drops the lock when its process dies, so none is ever stale.
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{File, TryLockError},
     io::{self, Read, Write},
     path::Path,
     time::Duration,
@@ -67,7 +67,8 @@ pub(super) fn is_foreign(dir: &Path) -> bool {
 }
 
 fn holder(path: &Path) -> String {
-    let note = fs::read_to_string(path).unwrap_or_default();
+    let mut note = String::new();
+    let _ = File::open(path).and_then(|file| file.take(1024).read_to_string(&mut note));
     let note: String = note.chars().filter(|letter| !letter.is_control()).take(200).collect();
     if note.is_empty() { "another process".to_owned() } else { note }
 }

@@ -5,7 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use serde_json::{Value, json};
 
 use super::{Ack, Refusal, Step, Verdict};
-use crate::projections::{Budget, Command, Draft, Event, Extras, NewFact, Order, Reason, Resolution, Source};
+use crate::projections::{
+    Budget, Command, Conversation, Draft, Event, Extras, NewFact, Order, Resolution, Source, TaskId, TurnNumber,
+};
 
 impl Step<'_> {
     /// The key comes before every other rule, so that a program can run again from the top whatever has happened since.
@@ -17,6 +19,7 @@ impl Step<'_> {
             Some(used) => Ok(match (&order.command, used.turn) {
                 (_, Some(turn)) => Ack::Turn(turn),
                 (Command::Record(fact), None) => self.version_of(fact),
+                (Command::Extend { .. }, None) => Ack::Held(used.held.clone()),
                 _ => Ack::Done,
             }),
             None => {
@@ -98,9 +101,7 @@ impl Step<'_> {
 
     fn extend(&mut self, turns: u32, time: Duration) -> Verdict {
         self.require_open()?;
-        let held = self.turns_where(|turn| {
-            turn.escalation.is_some_and(|held| matches!(held.reason, Reason::TurnBudget | Reason::TaskTurnBudget))
-        });
+        let held = self.state.held_by_budget();
         if turns > 0 || !time.is_zero() {
             let old = self.state.budget;
             let budget = Budget::new(old.turns.saturating_add(turns), old.turns_per_task.saturating_add(turns));
@@ -110,9 +111,21 @@ impl Step<'_> {
     }
 }
 
+impl Ack {
+    /// What a repeated adoption is answered with, or None if its key is new. It takes no report from the agent.
+    pub fn of_adoption(state: &Conversation, key: &str, turn: TurnNumber, task: &TaskId) -> Option<Verdict> {
+        let is_repeat = state.keys.get(key)?.digest == hash(adoption(turn, task));
+        Some(if is_repeat { Ok(Self::Done) } else { Err(Refusal::KeyReused) })
+    }
+}
+
+fn adoption(turn: TurnNumber, task: &TaskId) -> Value {
+    json!([turn, task])
+}
+
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
 fn digest(command: &Command) -> String {
-    let content = match command {
+    hash(match command {
         Command::Send(Draft { target, parts, artifacts, extras, confirm, concealed: _, detached: _ }) => {
             // Stored keys were digested without these two.
             match confirm.is_none() && *extras == Extras::default() {
@@ -120,9 +133,12 @@ fn digest(command: &Command) -> String {
                 false => json!([target, parts, artifacts, extras, confirm]),
             }
         }
-        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => json!([turn, report.task]),
+        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => adoption(*turn, &report.task),
         other => json!(other),
-    };
+    })
+}
+
+fn hash(content: Value) -> String {
     let mut hasher = blake3::Hasher::new();
     // Neither writing to a hasher nor serializing a value can fail.
     let _ = serde_json::to_writer(&mut hasher, &canonical(content));

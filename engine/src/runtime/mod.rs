@@ -14,6 +14,7 @@ mod push;
 mod restart;
 pub(crate) mod secrets;
 mod sight;
+mod size;
 mod sweeper;
 #[cfg(all(test, feature = "testing"))]
 mod tests;
@@ -108,6 +109,7 @@ impl Engine {
         order: Order,
         ticket: Option<OwnedSemaphorePermit>,
     ) -> Result<Ack> {
+        size::check(self, id, &order).await?;
         let (reply, answer) = oneshot::channel();
         self.post(id, Letter::Order { order: Box::new(order), ticket, reply }).await?;
         answer.await.map_err(|_| self.unanswered())?

@@ -123,3 +123,35 @@ async fn extend_reports_the_turn_that_it_let_go_and_not_the_one_ahead() {
         assert!(turn["state"] == "queued" && turn["escalation"].is_null(), "{extended}");
     }
 }
+
+#[tokio::test]
+async fn a_keyed_adoption_is_judged_by_its_key_before_the_agent_is_asked() {
+    let (sandbox, agent) = in_doubt(TestAgent::echo().listing(false)).await;
+    let task = agent.journal().ran[0].task_id.clone();
+    let adopt = ["resolve", CHAT, "1", "--task", &task, "--key", "found"];
+    let first = sandbox.json(0, &adopt).await;
+
+    agent.forget();
+    let reads = agent.journal().count(Method::Get);
+    assert_eq!(sandbox.json(0, &adopt).await, first);
+    let other = sandbox.json(3, &["resolve", CHAT, "1", "--task", "another", "--key", "found"]).await;
+    assert_eq!(other["refused"]["reason"], "key_reused");
+    assert_eq!(agent.journal().count(Method::Get), reads);
+}
+
+#[tokio::test]
+async fn a_repeated_extension_reports_what_came_of_the_turns_that_it_freed() {
+    let agent = TestAgent::scripted(|_| Steps::new().fail("Sold out")).start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "");
+    sandbox.json(0, &["open", CHAT, "--turns", "1"]).await;
+    sandbox.json(4, &["send", CHAT, AGENT, "To Lisbon"]).await;
+    sandbox.json(3, &["send", CHAT, AGENT, "To Porto"]).await;
+    let extend = ["extend", CHAT, "--turns", "1", "--key", "more"];
+    let first = sandbox.json(4, &extend).await;
+
+    // A turn that is held later is none of that extension's.
+    sandbox.json(3, &["send", CHAT, AGENT, "To Faro"]).await;
+    assert_eq!(sandbox.json(4, &extend).await, first);
+    assert_eq!(agent.journal().ran.len(), 2);
+}

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{self, IsTerminal, Read},
+    io::{self, BufRead, IsTerminal},
 };
 
 use a2a_ledger::projections::story::words;
@@ -49,13 +49,29 @@ impl Prompt {
 
 /// A line ends at CR or LF. The blank one that this makes of each CRLF is passed over like any other.
 fn piped_line() -> Result<Option<String>> {
-    let mut bytes = io::stdin().lock().bytes().peekable();
-    if bytes.peek().is_none() {
-        return Ok(None);
+    let longest = a2a_ledger::Limits::new().message_bytes();
+    let mut stdin = io::stdin().lock();
+    let mut line = Vec::new();
+    loop {
+        let piece = stdin.fill_buf().map_err(|error| Error::io("read stdin", &error))?;
+        if piece.is_empty() && line.is_empty() {
+            return Ok(None);
+        }
+        let length = piece.len();
+        let has_end = piece.contains(&b'\n') || piece.contains(&b'\r');
+        let end = has_end.then(|| piece.iter().position(|byte| matches!(byte, b'\r' | b'\n'))).flatten();
+        line.extend_from_slice(&piece[..end.unwrap_or(length)]);
+        stdin.consume(end.map_or(length, |end| end + 1));
+        if line.len() > longest {
+            let problem = format!("A line of stdin is over {longest} bytes");
+            return Err(Error::usage("too_large", problem).hint("Give so long a message with `send`."));
+        }
+        if has_end || length == 0 {
+            break;
+        }
     }
-    let line: io::Result<Vec<u8>> = bytes.take_while(|byte| !matches!(byte, Ok(b'\r' | b'\n'))).collect();
     // UTF-16 with no byte-order mark can be valid UTF-8, but for its NULs.
-    match String::from_utf8(line.map_err(|error| Error::io("read stdin", &error))?) {
+    match String::from_utf8(line) {
         Ok(line) if !line.contains('\0') => Ok(Some(line.trim_start_matches('\u{feff}').to_owned())),
         _ => Err(Error::usage("invalid", "The next line of stdin is not UTF-8 text").hint("Convert it to UTF-8.")),
     }

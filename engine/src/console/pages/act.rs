@@ -19,7 +19,7 @@ use crate::{
         Problem,
         api::verbs,
         problem::Answer,
-        visit::{Fields, Visit, read_body},
+        visit::{Fields, Visit, read_form},
     },
     projections::{
         Conversation, Timestamp, TurnNumber,
@@ -60,7 +60,7 @@ struct Target {
 }
 
 pub(super) async fn act(Extension(visit): Extension<Visit>, body: Body) -> Answer {
-    let form = Fields::parse(&read_body(body, visit.body_limit).await?);
+    let form = read_form(body, visit.body_limit).await?;
     let back = form.get("back")?.map_or_else(|| visit.href("/"), |stream| visit.link_to(stream));
     if !(1..=MOST_AT_ONCE).contains(&form.all("item").count()) {
         return Err(Problem::invalid(format!("select from 1 to {MOST_AT_ONCE} items")));

@@ -8,7 +8,7 @@ use crate::{
     Reader,
     console::{
         problem::Answer,
-        visit::{self, Fields, Visit, read_body},
+        visit::{self, Visit, read_form},
     },
     projections::{Conversation, Record, spelling::Finder, story::words, view::Waiting},
     report::Report,
@@ -19,7 +19,7 @@ pub(super) async fn page(Extension(visit): Extension<Visit>, Path(stream): Path<
 }
 
 pub(super) async fn reveal(Extension(visit): Extension<Visit>, Path(stream): Path<String>, body: Body) -> Answer {
-    let form = Fields::parse(&read_body(body, visit.body_limit).await?);
+    let form = read_form(body, visit.body_limit).await?;
     let (stream, id) = visit.read(move |_, reader| id_of(reader, &stream)).await?;
     visit.reveal(&id, form.get("reason")?).await?;
     visit.read(move |visit, reader| draw(visit, reader, &stream.to_string(), true)).await

@@ -40,5 +40,11 @@ pub(super) async fn serve(State(service): State<Arc<Service>>, request: Parts) -
 fn own_url(request: &Parts) -> Option<String> {
     let header = request.headers.get(header::HOST).and_then(|host| host.to_str().ok());
     let host = header.or(request.uri.authority().map(http::uri::Authority::as_str))?;
-    Some(format!("http://{host}{}", request.extensions.get::<NestedPath>().map_or("", NestedPath::as_str)))
+    // Behind a proxy that ends TLS, `http` would have callers send their tokens in the clear.
+    let forwarded =
+        request.headers.get("x-forwarded-proto").and_then(|schemes| schemes.to_str().ok()?.split(',').next());
+    let is_tls =
+        forwarded.or(request.uri.scheme_str()).is_some_and(|scheme| scheme.trim().eq_ignore_ascii_case("https"));
+    let scheme = if is_tls { "https" } else { "http" };
+    Some(format!("{scheme}://{host}{}", request.extensions.get::<NestedPath>().map_or("", NestedPath::as_str)))
 }

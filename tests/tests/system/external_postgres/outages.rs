@@ -66,8 +66,16 @@ async fn a_replica_that_an_outage_has_halted_reopens_and_finishes_its_work() {
     chat.send(AGENT, "To Lisbon").start().must().await;
     sandbox.until_following(CHAT, 1).await;
 
+    let idle = sandbox.builder().on_demand().open().must().await;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let health = format!("http://{}/health", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, a2a_ledger::console::Console::new(&idle).router()).into_future());
+    let is =
+        async |status: u16| (crate::console::http().get(&health).send().await.ok()?.status() == status).then_some(());
+
     cluster.stop();
     gate.open();
+    eventually(async || is(503).await).await;
     // The commit of the task's end waits a minute for the server.
     let halted = async {
         while ledger.halted().is_none() {
@@ -76,6 +84,7 @@ async fn a_replica_that_an_outage_has_halted_reopens_and_finishes_its_work() {
     };
     tokio::time::timeout(Duration::from_secs(180), halted).await.unwrap();
     cluster.resume();
+    eventually(async || is(200).await).await;
 
     sandbox.until(CHAT, |state| state.turns[0].is_settled()).await;
     eventually(async || ledger.halted().is_none().then_some(())).await;

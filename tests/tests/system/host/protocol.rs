@@ -270,3 +270,12 @@ async fn rest_answers_in_the_specifications_media_type_to_a_client_that_uses_it(
         assert!(head.contains(&format!("content-type: {media_type}")), "{line}: {head}");
     }
 }
+
+#[tokio::test]
+async fn behind_a_proxy_with_tls_the_card_sends_nobody_to_plain_http() {
+    let sandbox = Sandbox::new();
+    let served = Served::start(&sandbox, asker).await;
+    let card = crate::console::http().get(format!("{}/.well-known/agent-card.json", served.url()));
+    let card = card.header("X-Forwarded-Proto", "https, http").send().await.unwrap().text().await.unwrap();
+    assert!(card.contains(&format!("https://{}", served.address)) && !card.contains("http://"), "{card}");
+}

@@ -1,0 +1,49 @@
+//! Refusing a command that is too large, before any of it is stored.
+
+use std::sync::Arc;
+
+use super::{Engine, Link};
+use crate::{
+    Limits, Result,
+    projections::{AgentName, Command, Conversation, Draft, Order, Part, Target},
+};
+
+impl Engine {
+    /// An agent's limits, or for anything that is bound for no known agent, the widest.
+    pub fn limits(&self, agent: Option<&str>) -> Limits {
+        let limits = |link: &Arc<Link>| link.client.limits();
+        let own = agent.and_then(|agent| self.links.get(agent)).map(limits);
+        own.unwrap_or_else(|| Limits::widest(self.links.values().map(limits)))
+    }
+}
+
+pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, order: &Order) -> Result<()> {
+    let widest = engine.limits(None);
+    widest.admit("the reason", &order.reason)?;
+    match &order.command {
+        Command::Send(draft) => message(engine, id, draft, order.command.agent().cloned()).await,
+        Command::Record(fact) => widest.admit("the fact", fact),
+        Command::Open { subjects, .. } => widest.admit("the list of subjects", subjects),
+        _ => Ok(()),
+    }
+}
+
+/// An answer's agent, and the artifacts that a message passes on, are known only to its conversation.
+async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &Draft, mut agent: Option<AgentName>) -> Result<()> {
+    let mut passed_on = Vec::new();
+    if agent.is_none() || !draft.artifacts.is_empty() {
+        let question = if let Target::Question(question) = draft.target { Some(question) } else { None };
+        let artifacts = draft.artifacts.clone();
+        let look = move |state: &Conversation| {
+            let asker = question.and_then(|question| Some(state.question(question)?.agent.clone()));
+            let found = artifacts.iter().filter_map(|it| state.task(&it.agent, &it.task)?.artifact(&it.artifact));
+            // One that has a URL goes by that.
+            let whole = found.filter(|artifact| artifact.parts.iter().all(|part| part.as_url().is_none()));
+            (asker, whole.flat_map(|artifact| artifact.parts.clone()).collect::<Vec<Part>>())
+        };
+        let (asker, parts) = engine.wait(id, move |sight| Ok(Some(look(sight.state)))).await?;
+        agent = agent.or(asker);
+        passed_on = parts;
+    }
+    engine.limits(agent.as_deref()).admit("the message", &(draft, passed_on))
+}
