@@ -60,7 +60,7 @@ fn main() -> ExitCode {
     let exit = match Cli::try_parse_from(&arguments) {
         Ok(cli) => {
             let cx = Arc::new(Context::new(cli.globals));
-            telemetry::start(&cx);
+            telemetry::start(&cx, matches!(cli.command, Command::Serve(_)));
             // A bug must still leave one JSON document on stdout.
             let result = panic::catch_unwind(AssertUnwindSafe(|| run(cli.command, &cx)));
             let bug = || Error::failed("internal", "a2a-ledger stopped on a bug of its own").hint("Please report it.");

@@ -59,6 +59,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
                 biased;
                 () = cx.interrupted() => {}
                 () = terminated => {}
+                error = ledger.failed() => return Err(error.into()),
                 Err(error) = async { announce(address, made.as_deref(), cx) } => return Err(error),
             }
             ledger.shutdown().await;

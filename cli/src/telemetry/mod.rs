@@ -4,6 +4,7 @@
 //! all that is needed. So this speaks the protocol itself, over the HTTP client that the engine already has.
 
 mod encoding;
+mod log;
 mod metrics;
 mod settings;
 mod spans;
@@ -43,8 +44,21 @@ pub fn metrics() -> &'static Metrics {
     &METRICS
 }
 
-/// Starts exporting, if the environment says where to. Telemetry never fails a command, so a problem is a warning.
-pub fn start(cx: &Arc<Context>) {
+/// Starts exporting, if the environment says where to, and with `logs` writes the library's events to stderr.
+pub fn start(cx: &Arc<Context>, logs: bool) {
+    let spans = Arc::new(Spans::default());
+    if logs {
+        log::start(cx);
+    }
+    start_export(cx, spans.clone());
+    if logs || spans.are_wanted() {
+        // It fails only if it was done before.
+        let _ = tracing::subscriber::set_global_default(spans);
+    }
+}
+
+/// Telemetry never fails a command, so a problem is a warning.
+fn start_export(cx: &Arc<Context>, spans: Arc<Spans>) {
     let complain = {
         let cx = cx.clone();
         move |problem: &str| cx.note(&(warn("Warning: ") + format!("Telemetry is not exported: {problem}.")).into())
@@ -54,11 +68,8 @@ pub fn start(cx: &Arc<Context>) {
         Ok(settings) => settings,
         Err(problem) => return complain(&problem),
     };
-    let (spans, metrics) = (Arc::new(Spans::default()), settings.metrics.is_some().then(metrics));
-    if settings.traces.is_some() {
-        // It fails only if it was done before.
-        let _ = tracing::subscriber::set_global_default(spans.clone());
-    }
+    let metrics = settings.metrics.is_some().then(metrics);
+    spans.set_wanted(settings.traces.is_some());
     let (stop, (working, done)) = (Arc::new(Notify::new()), mpsc::channel());
     EXPORTER.get_or_init(|| Handle { stop: stop.clone(), done: done.into() });
     // A thread and a runtime of its own, so that it outlives the command's.
@@ -73,6 +84,7 @@ pub fn start(cx: &Arc<Context>) {
 
 /// Sends what is left. Call it before the process exits.
 pub fn finish(cx: &Context) {
+    log::finish();
     if let Some(Handle { stop, done }) = EXPORTER.get() {
         stop.notify_one();
         if done.lock().is_ok_and(|done| done.recv_timeout(LAST_CALL) == Err(mpsc::RecvTimeoutError::Timeout)) {

@@ -1,4 +1,4 @@
-//! A `tracing` subscriber that turns the library's spans into OTLP's, and ignores everything else.
+//! A `tracing` subscriber that turns the library's spans into OTLP's, and hands its events to the log.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,7 +14,7 @@ use tracing::{
 
 use super::{
     encoding::{Field, Message, attributes},
-    lock, now,
+    lock, log, now,
 };
 
 /// With this many waiting for a slow collector, further spans are dropped.
@@ -25,6 +25,8 @@ pub struct Spans(Mutex<State>);
 
 #[derive(Default)]
 struct State {
+    /// Whether spans are exported at all.
+    wanted: bool,
     last_id: u64,
     open: HashMap<u64, Span>,
     closed: Vec<Span>,
@@ -40,6 +42,14 @@ struct Span {
 }
 
 impl Spans {
+    pub fn set_wanted(&self, wanted: bool) {
+        lock(&self.0).wanted = wanted;
+    }
+
+    pub fn are_wanted(&self) -> bool {
+        lock(&self.0).wanted
+    }
+
     /// The spans that have ended. At the `last` export that is all of them, since agents may have named any as a parent.
     pub fn take(&self, last: bool) -> Vec<Message> {
         let mut state = lock(&self.0);
@@ -89,7 +99,7 @@ impl Visit for Span {
 impl Subscriber for Spans {
     /// Other crates' spans may hold URLs and bodies.
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.is_span() && metadata.target() == "a2a_ledger"
+        if metadata.is_span() { metadata.target() == "a2a_ledger" && self.are_wanted() } else { log::wants(metadata) }
     }
 
     fn new_span(&self, attributes: &Attributes) -> Id {
@@ -121,9 +131,12 @@ impl Subscriber for Spans {
         true
     }
 
+    fn event(&self, event: &Event) {
+        log::write(event);
+    }
+
     // Each span names its own parent, so it does not matter which is current.
     fn enter(&self, _: &Id) {}
     fn exit(&self, _: &Id) {}
     fn record_follows_from(&self, _: &Id, _: &Id) {}
-    fn event(&self, _: &Event) {}
 }

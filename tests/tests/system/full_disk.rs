@@ -96,4 +96,8 @@ async fn a_service_reports_a_full_disk_and_carries_on_once_there_is_room() {
     eventually(async || is(200).await).await;
     assert_eq!(sandbox.run(&pay).await.exits(0).json()["state"], "completed");
     assert_eq!(agent.journal().count(Method::Send), 2);
+    service.start_kill();
+    let log = service.finish().await.stderr;
+    assert!(log.contains("ERROR a commit failed") && log.contains("INFO the ledger is open again"), "{log}");
+    assert!(!log.contains("deposit"), "{log}");
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, fs::File, io::Read, net::IpAddr, time::Duration};
 
-use super::tls::Connector as MakeRustlsConnect;
+use super::tls::Connector;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::{
     Config,
@@ -40,7 +40,7 @@ const IGNORED: [&str; 12] = [
 #[derive(Clone)]
 pub(super) struct Address {
     pub config: Config,
-    pub tls: MakeRustlsConnect,
+    pub tls: Connector,
     /// Shared by the log and its keys, if they are in one database.
     pub borrowed: Borrowed,
     pub schema: String,
@@ -122,7 +122,7 @@ impl Address {
         }
         let mut tls = tls.client_config(secure).map_err(bad)?;
         tls.alpn_protocols = vec![b"postgresql".to_vec()];
-        let tls = MakeRustlsConnect::new(tls);
+        let tls = Connector::new(tls);
         Ok(Self { config, tls, borrowed: Borrowed::default(), schema, lease, keys, shown: place::shown_url(url) })
     }
 

@@ -60,9 +60,10 @@ fn remedy(error: &Error, problem: &str) -> Option<&'static str> {
         _ if problem.ends_with("server does not support TLS") => {
             Some("Turn TLS on in the server, or on a network that you trust set `sslmode=disable` in the URL")
         }
-        _ if problem.ends_with("did not use channel binding") => {
-            Some("That needs TLS and a SCRAM password; otherwise remove `channel_binding=require` from the URL")
-        }
+        _ if problem.ends_with("did not use channel binding") => Some(
+            "That needs a SCRAM password, and a certificate signed with SHA-256 or SHA-384; otherwise remove \
+             `channel_binding=require` from the URL",
+        ),
         _ if problem.contains("unknown option") || problem.contains("unsupported startup parameter") => {
             Some("Remove that parameter from the URL")
         }

@@ -9,7 +9,11 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use rustls::{ClientConfig, pki_types::ServerName};
+use rustls::{
+    ClientConfig,
+    crypto::ring::cipher_suite::{TLS13_AES_128_GCM_SHA256, TLS13_AES_256_GCM_SHA384},
+    pki_types::{AlgorithmIdentifier, ServerName, alg_id},
+};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::{
     Socket,
@@ -25,8 +29,7 @@ pub(super) struct Connector {
 pub(super) struct Stream(tokio_rustls::client::TlsStream<Socket>);
 
 impl Connector {
-    pub fn new(mut config: ClientConfig) -> Self {
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
+    pub fn new(config: ClientConfig) -> Self {
         Self { config: Arc::new(config), host: String::new() }
     }
 }
@@ -55,10 +58,24 @@ impl TlsConnect<Socket> for Connector {
 }
 
 impl TlsStream for Stream {
-    /// The certificate is always verified, which is what channel binding would stand in for.
     fn channel_binding(&self) -> ChannelBinding {
-        ChannelBinding::none()
+        let certificate = self.0.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        certificate.and_then(|it| end_point(it)).map_or_else(ChannelBinding::none, ChannelBinding::tls_server_end_point)
     }
+}
+
+/// RFC 5929's `tls-server-end-point`: the certificate's digest by the hash that it was signed with.
+fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
+    let names = |algorithms: [AlgorithmIdentifier; 2]| {
+        algorithms.iter().any(|algorithm| memchr::memmem::find(certificate, algorithm).is_some())
+    };
+    // rustls lends its hashes only through its cipher suites, and none has SHA-512.
+    let suite = if names([alg_id::RSA_PKCS1_SHA256, alg_id::ECDSA_SHA256]) {
+        TLS13_AES_128_GCM_SHA256
+    } else {
+        names([alg_id::RSA_PKCS1_SHA384, alg_id::ECDSA_SHA384]).then_some(TLS13_AES_256_GCM_SHA384)?
+    };
+    Some(suite.tls13()?.common.hash_provider.hash(certificate).as_ref().to_vec())
 }
 
 impl AsyncRead for Stream {

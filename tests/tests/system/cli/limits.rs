@@ -62,9 +62,9 @@ async fn no_file_or_stream_is_read_past_its_limit() {
         ("$0 --config huge agents", 2, "over 4 MiB"),
         ("$0 --config tls.toml agents", 2, "over 4 MiB"),
         ("$0 verify --checkpoint huge", 1, "over 4 MiB"),
-        ("$0 verify --bundle huge", 1, "line 1"),
-        ("$0 show chat --bundle cut", 1, "line"),
-        ("yes | tr -d '\\n' | $0 verify --bundle /dev/stdin", 1, "line 1"),
+        ("$0 verify --bundle huge", 1, "Line 1 "),
+        ("$0 show chat --bundle cut", 1, "of the bundle"),
+        ("yes | tr -d '\\n' | $0 verify --bundle /dev/stdin", 1, "Line 1 "),
     ] {
         let output = run(&sandbox, line).await.exits(code);
         assert!(output.stderr.contains(said) && output.stdout.len() < 1000, "{output:?}");

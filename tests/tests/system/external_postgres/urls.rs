@@ -15,6 +15,7 @@ async fn a_providers_url_works_or_the_error_says_what_to_change() {
     Sandbox::open(sandbox.builder()).await;
 
     for parameters in [
+        "sslmode=require&channel_binding=require",
         "channel_binding=prefer&sslmode=prefer",
         "gssencmode=disable&sslsni=1&client_encoding=UTF8",
         "keepalives=1&keepalives_idle=30&keepalives_interval=10&keepalives_count=5",
