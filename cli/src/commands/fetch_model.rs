@@ -13,7 +13,7 @@ use crate::{
 
 /// Download the model that recognises rephrased questions
 ///
-/// This is sentence-transformers/all-MiniLM-L6-v2, about 90 MB. No other command downloads it.
+/// This is MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli, about 380 MB. No other command downloads it.
 #[derive(clap::Args)]
 pub struct Args {
     /// The folder to put it in

@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Step, accept::Proposal, repeats::same_question};
+use super::{
+    Step,
+    accept::Proposal,
+    repeats::{same_fact, same_question},
+};
 use crate::projections::{
     Advice, Aim, AnswerRule, Conversation, Disclosure, Event, FactName, Message, Origin, Part, Question, QuestionId,
     Reason, TurnNumber, reading::Approval, typed,
@@ -50,7 +54,7 @@ impl Step<'_> {
     pub(super) fn take_advice(&mut self, id: QuestionId, advice: &Advice) -> Option<()> {
         let question = self.state.question(id).filter(|question| !question.surfaced)?;
         self.state.open_question(self.state.task(&question.agent, &question.task)?).filter(|open| open.id == id)?;
-        match advice.repeats {
+        match advice.repeats.or_else(|| answered_alike(self.state, question, advice.answer.as_ref()?)) {
             _ if !self.may_answer(question) => self.surface(id),
             Some(earlier) => self.surface_repeat(id, earlier),
             None => self.answer_or_surface(id, advice.answer.clone()),
@@ -119,6 +123,13 @@ fn repeated(state: &Conversation, question: &Question) -> Option<QuestionId> {
         false => same_question(&earlier.text(), &text),
     };
     answered_before(state, question).find(|earlier| same_rule(earlier) || same_words(earlier)).map(|it| it.id)
+}
+
+/// The task's previous question, if the answerer would give this one the same fact.
+fn answered_alike(state: &Conversation, question: &Question, answer: &[Part]) -> Option<QuestionId> {
+    let previous = answered_before(state, question).last()?;
+    let given = &state.turn(previous.answered_by?)?.parts;
+    same_fact(given, answer, state.facts.values().map(|fact| fact.value())).then_some(previous.id)
 }
 
 fn answer_origin(state: &Conversation, question: &Question) -> Option<Origin> {

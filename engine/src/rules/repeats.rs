@@ -3,6 +3,8 @@
 //! A false alarm stops a healthy conversation, while a miss costs a turn and the budget still ends the loop. So two
 //! questions are the same only if every word that carries meaning in one is in the other, in the same order.
 
+mod answers;
+pub(crate) mod calls;
 mod lexicon;
 #[cfg(test)]
 pub(crate) mod pairs;
@@ -10,10 +12,19 @@ pub(crate) mod pairs;
 mod tests;
 pub(crate) mod words;
 
-use self::words::Word;
+pub(crate) use self::answers::same_fact;
+use self::{calls::Remainder, words::Word};
 
 /// Whether two questions are the same once case, accents, punctuation, politeness and inflection are set aside.
 pub(crate) fn same_question(earlier: &str, later: &str) -> bool {
+    match calls::compare(earlier, later) {
+        None => false,
+        Some(Remainder::Nothing) => true,
+        Some(Remainder::Prose(earlier, later)) => same_words(&earlier, &later),
+    }
+}
+
+fn same_words(earlier: &str, later: &str) -> bool {
     let (earlier, later) = (words::split(earlier), words::split(later));
     let (earlier_meant, later_meant) = (words::meant(&earlier), words::meant(&later));
     if earlier_meant.is_empty() || later_meant.is_empty() {

@@ -1,59 +1,53 @@
-//! Differences that the model cannot be trusted to see.
-//!
-//! It measures whether two sentences are about the same subject, so it puts "departure date" nearer to "arrival date"
-//! than to most true paraphrases. These checks come first, and the model judges only what passes them.
+//! Differences that the model cannot be trusted to see. It judges only the pairs that have none of them.
 
 use crate::rules::repeats::words::{self, Word};
 
 /// The model knows only English. Nearly every English question has one of these.
-const ENGLISH: &str = "what which who whom when where why how you your the please should shall this is are";
+const ENGLISH: &str = "what which who whom when where why how you your the please should shall this is are did does \
+    there it or";
 
-/// A word that one question has and the other lacks is a difference, whatever else is there.
-const DECISIVE: &str = "not no non never without two three four five six seven eight nine ten twelve twenty hundred \
-    second third another other confirm";
-
-/// Sets of alternatives, each alternative with the words for it.
-const ALTERNATIVES: &[&[&str]] = &[
-    &["depart start begin outbound source earliest", "arrive end finish final return back inbound target latest"],
-    &["date time", "place city country airport address", "who whom", "why reason purpose", "quantity"],
-    &["minimum least lowest", "maximum most highest"],
-    &["before", "after"],
-    &["old previous former", "new next", "current"],
-];
+const OPEN: &str = "what which who whom whose when where why how";
 
 pub(super) fn differ(a: &str, b: &str) -> bool {
-    let (a, b) = (words::split(a), words::split(b));
-    if ![&a, &b].iter().all(|words| words.iter().any(|word| word.is_exactly(ENGLISH))) {
+    if each_has_its_own(&addresses(a), &addresses(b), |_| true) {
         return true;
     }
-    if share_a_frame(&a, &b) {
-        return true;
-    }
-    let (a, b) = (words::meant(&a), words::meant(&b));
-    let (only_a, only_b) = (only_in(&a, &b), only_in(&b, &a));
-    let is_decisive = |word: &&Word| word.is_particular() || word.is_exactly(DECISIVE);
-    // One question narrows the other, or has the same words in another order.
-    let contained = only_a.is_empty() || only_b.is_empty();
-    let one_word_swapped = only_a.len() == 1 && only_b.len() == 1 && a.len() > 1 && b.len() > 1;
-    contained
-        || one_word_swapped
-        || only_a.iter().chain(&only_b).any(is_decisive)
-        || ALTERNATIVES.iter().any(|alternatives| {
-            let chosen = |words: &[Word]| -> Vec<bool> {
-                alternatives.iter().map(|alternative| words.iter().any(|word| word.is_any(alternative))).collect()
-            };
-            let (a, b) = (chosen(&a), chosen(&b));
-            a.contains(&true) && b.contains(&true) && a != b
-        })
+    let a = words::split(a);
+    let b = words::split(b);
+    !(has_any(&a, ENGLISH) || has_any(&b, ENGLISH))
+        || one_slot_changed(&a, &b)
+        || each_has_its_own(&a, &b, Word::is_name)
+        || (wants_yes_or_no(&a) && is_open(&b))
+        || (wants_yes_or_no(&b) && is_open(&a))
 }
 
-/// An agent that rephrases changes much. One that keeps the sentence and changes a slot asks the next thing on a form.
-fn share_a_frame(a: &[Word], b: &[Word]) -> bool {
-    let opening = a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    let closing = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
-    2 * (opening + closing) > a.len().min(b.len())
+/// An agent that rephrases changes much. One that keeps the sentence and changes a word asks the next thing on a form:
+/// "What is the delivery date?", then "What is the dispatch date?".
+fn one_slot_changed(a: &[Word], b: &[Word]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).filter(|(a, b)| a != b).count() == 1
 }
 
-fn only_in<'a>(words: &'a [Word], others: &[Word]) -> Vec<&'a Word> {
-    words.iter().filter(|word| !others.contains(word)).collect()
+/// The model takes Meier for Meyer, and `lee@example.com` for `lea@example.com`.
+fn each_has_its_own<T: PartialEq>(a: &[T], b: &[T], counts: fn(&T) -> bool) -> bool {
+    let has_own = |words: &[T], others: &[T]| words.iter().any(|word| counts(word) && !others.contains(word));
+    has_own(a, b) && has_own(b, a)
+}
+
+/// Email addresses, paths and URLs.
+fn addresses(text: &str) -> Vec<&str> {
+    let words = text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+    words.filter(|word| word.contains(['@', '/'])).collect()
+}
+
+/// To the model, "Would you like a drink?" and "What would you like to drink?" entail each other.
+fn wants_yes_or_no(words: &[Word]) -> bool {
+    has_any(&words::meant(words), "whether") && !has_any(words, OPEN) && !has_any(words, "or")
+}
+
+fn is_open(words: &[Word]) -> bool {
+    has_any(words, OPEN) && !has_any(&words::meant(words), "whether")
+}
+
+fn has_any(words: &[Word], list: &str) -> bool {
+    words.iter().any(|word| word.is_exactly(list))
 }

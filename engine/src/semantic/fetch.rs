@@ -7,36 +7,27 @@ use std::{
     time::Duration,
 };
 
-use sha2::{Digest, Sha256};
-
-use super::{MODEL, ModelError, model};
-use crate::{Tls, log::hex};
-
-/// Each file with its size and SHA-256. The threshold holds for these very weights.
-const FILES: [(&str, usize, &str); 3] = [
-    (model::CONFIG, 612, "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41"),
-    (model::TOKENIZER, 466_247, "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037"),
-    (model::WEIGHTS, 90_868_376, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"),
-];
+use super::{MODEL, ModelError, files};
+use crate::Tls;
 
 const SILENCE: Duration = Duration::from_secs(60);
 
 /// Downloads the model into `dir`, from [`HUB`](super::HUB) or a mirror of it, and gives the files that it wrote.
 ///
-/// Each file is checked against a digest built into this crate. One that is already there and right is kept.
+/// Each file is checked against a digest built into this crate. One that is already there and right is kept, and
+/// any other of the same name is replaced.
 pub async fn fetch(hub: &str, dir: impl AsRef<Path>) -> Result<Vec<PathBuf>, ModelError> {
     let (dir, mut written) = (dir.as_ref(), Vec::new());
     fs::create_dir_all(dir).map_err(|error| ModelError::file(dir, error))?;
-    for (file, size, digest) in FILES {
-        let is_right = |bytes: &[u8]| hex::encode(&Sha256::digest(bytes)) == digest;
-        let path = dir.join(file);
-        if fs::read(&path).is_ok_and(|bytes| is_right(&bytes)) {
+    for file in files::ALL {
+        let path = dir.join(file.name);
+        if file.read(dir).is_ok() {
             continue;
         }
-        let url = format!("{}/{MODEL}/resolve/main/{file}", hub.trim_end_matches('/'));
-        let failed = |detail| ModelError::Download { file, detail };
-        let bytes = download(&url, size).await.map_err(|error| failed(root_cause(&*error)))?;
-        if !is_right(&bytes) {
+        let url = format!("{}/{MODEL}/resolve/{}/{}", hub.trim_end_matches('/'), files::REVISION, file.name);
+        let failed = |detail| ModelError::Download { file: file.name, detail };
+        let bytes = download(&url, file.size).await.map_err(|error| failed(root_cause(&*error)))?;
+        if !file.is(&bytes) {
             return Err(failed("its SHA-256 is not the expected one".to_owned()));
         }
         // Under its own name a file is always whole.

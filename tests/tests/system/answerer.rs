@@ -77,6 +77,20 @@ async fn it_is_not_allowed_to_answer_a_repeated_question() {
 }
 
 #[tokio::test]
+async fn it_may_say_yes_again_and_again_but_not_give_the_same_fact() {
+    const WORDINGS: [&str; 4] = ["Von wo fliegen Sie?", "Ihr Abflugort?", "Wo geht die Reise los?", "Startflughafen?"];
+    for (answer, reason, ran) in [("Berlin", Reason::RepeatedQuestion, 2), ("yes", Reason::TaskTurnBudget, 4)] {
+        let agent = TestAgent::scripted(|message| Steps::new().ask(WORDINGS[message.round])).start().await.unwrap();
+        let sandbox = Sandbox::new();
+        let (_ledger, chat) = Oracle::saying(answer).advise(&sandbox, &agent).await;
+        chat.record(Fact::new("known", answer).on_request(AGENT)).must().await;
+
+        chat.send(AGENT, "A flight").must().await.escalates(reason);
+        assert_eq!(agent.journal().ran.len(), ran);
+    }
+}
+
+#[tokio::test]
 async fn it_is_never_asked_for_authorization() {
     let agent = TestAgent::scripted(|_| Steps::new().authorize("Your one-time code?")).start().await.unwrap();
     let (sandbox, oracle) = (Sandbox::new(), Oracle::saying("000000"));

@@ -15,6 +15,12 @@ async fn a_paraphrase_escalates_and_the_verdict_is_on_record() {
     sandbox.configure(format!("{agents}[loops]\nmodel = \"absent\""));
     assert!(sandbox.run(&["send", "trip", "hotels", "A room"]).await.exits(2).stderr.contains("fetch-model absent"));
 
+    let other = tempfile::tempdir().unwrap();
+    std::fs::write(other.path().join("config.json"), r#"{"model_type": "bert"}"#).unwrap();
+    sandbox.configure(format!("{agents}[loops]\nmodel = {}", json!(other.path())));
+    let said = sandbox.run(&["send", "trip", "hotels", "A room"]).await.exits(2).stderr;
+    assert!(said.contains(a2a_ledger::semantic::MODEL) && said.contains("a2a-ledger fetch-model"), "{said}");
+
     let fetch = ["fetch-model", model.to_str().unwrap()];
     sandbox.json(0, &fetch).await;
     assert_eq!(sandbox.json(0, &fetch).await["downloaded"], 0);

@@ -12,6 +12,10 @@ pub const POLITE: &str = "please kindly mind";
 pub const GRAMMAR: &str = "a an the your you i we me my our s re ll d ve m is are am be do does will would shall \
     should what which of for on at in it this that";
 
+/// A fact that is one of these is no more than a boolean.
+pub const YES_AND_NO: &str = "yes no ok okay true false none null ja nein nee oui non sí sim não tak nie evet hayır \
+    да нет так ні ναι όχι نعم لا כן לא हाँ नहीं 是 否 是的 不是 はい いいえ 네 예 아니요";
+
 pub const TRAVELLING: &str = "fly travel going";
 
 /// Each meaning, with the phrases that have it.

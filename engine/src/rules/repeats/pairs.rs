@@ -1,36 +1,33 @@
-//! Model-labelled pairs of questions, to measure the matchers on.
+//! Model-labelled pairs of questions, to measure the matchers on. Each line has a kind and two questions.
 
-pub(crate) struct Pair {
-    /// Thresholds and word lists are fitted to the pairs that are not held out.
-    pub held_out: bool,
-    /// `reworded`, `paraphrase` or `near_miss`. The first two are repeats.
-    pub kind: &'static str,
-    pub earlier: &'static str,
-    pub later: &'static str,
-}
+/// Thresholds, vetoes and word lists are fitted to these.
+pub(crate) const TUNING: &str = include_str!("tuning.tsv");
 
-pub(crate) fn all() -> impl Iterator<Item = Pair> {
-    include_str!("pairs.tsv").lines().skip(1).map(|line| match line.split('\t').collect::<Vec<_>>()[..] {
-        [part, kind, earlier, later] => Pair { held_out: part == "held_out", kind, earlier, later },
-        _ => panic!("not four columns: {line}"),
-    })
-}
+/// Nothing is fitted to these. A change that their mistakes inspire needs a fresh set to judge it.
+pub(crate) const HELD_OUT: &str = include_str!("held-out.tsv");
 
 /// How many pairs of each kind a matcher took for repeats.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Score {
-    pub reworded: usize,
+    pub rewordings: usize,
     pub paraphrases: usize,
     pub false_alarms: usize,
 }
 
 impl Score {
-    pub fn of(held_out: bool, same: impl Fn(&str, &str) -> bool) -> Self {
-        let count = |kind| {
-            all()
-                .filter(|pair| pair.held_out == held_out && pair.kind == kind && same(pair.earlier, pair.later))
-                .count()
-        };
-        Self { reworded: count("reworded"), paraphrases: count("paraphrase"), false_alarms: count("near_miss") }
+    pub fn of(pairs: &str, same: impl Fn(&str, &str) -> bool) -> Self {
+        let mut score = Self::default();
+        for line in pairs.lines().filter(|line| !line.starts_with('#')) {
+            let [kind, earlier, later] = line.split('\t').collect::<Vec<_>>()[..] else {
+                panic!("not three columns: {line}")
+            };
+            let count = match kind {
+                "rewording" => &mut score.rewordings,
+                "paraphrase" => &mut score.paraphrases,
+                _ => &mut score.false_alarms,
+            };
+            *count += usize::from(same(earlier, later));
+        }
+        score
     }
 }

@@ -1,4 +1,10 @@
-use super::{pairs::Score, same_question};
+use serde_json::{Value, json};
+
+use super::{
+    pairs::{HELD_OUT, Score, TUNING},
+    same_fact, same_question,
+};
+use crate::Part;
 
 #[track_caller]
 fn assert_all(expected: bool, pairs: &[(&str, &str)]) {
@@ -62,12 +68,74 @@ fn questions_with_no_words_of_their_own_are_not_all_one_question() {
     assert_all(false, &[("", ""), ("?", "?"), ("Sorry?", "Please?"), ("", "Which city?")]);
 }
 
+#[test]
+fn a_tool_call_is_the_same_whatever_the_order_of_its_keys_and_the_wording_of_its_question() {
+    assert_all(
+        true,
+        &[
+            (r#"Approve pay {"euros":129,"to":["a"]}?"#, r#"Approve pay {"to":["a"],"euros":129.0}?"#),
+            (r#"refund {"lines":[{"amount":7}]}"#, r#"refund {"lines":[{"amount":7.0}]}"#),
+            (r#"ask {"question":"Which city?","max":1}"#, r#"ask {"max":1,"question":"Which city, please?"}"#),
+            ("I will pay.\nApprove pay {}? It is due.", "Thanks, I will pay.\nApprove pay {}? It is due."),
+        ],
+    );
+}
+
+#[test]
+fn any_difference_in_a_tool_or_its_arguments_makes_another_question() {
+    assert_all(
+        false,
+        &[
+            (r#"Approve rm {"path":"/srv/a-b"}?"#, r#"Approve rm {"path":"/srv/a/b"}?"#),
+            (r#"Approve rm {"path":"log"}? Be careful."#, r#"Approve rm {"path":"logs"}? Be careful."#),
+            ("Next:\nrm {\"path\":\"a\"}", "Next:\nrm {\"path\":\"A\"}"),
+            (r#"{"power":"on"}"#, r#"{"power":"in"}"#),
+            (r#"delete_file {"id":1}"#, r#"delete_files {"id":1}"#),
+            (r#"pay {"cents":100}"#, r#"pay {"cents":10}"#),
+            (r#"get {"id":9007199254740992}"#, r#"get {"id":9007199254740993}"#),
+            (r#"Approve draw {"prompt":"a cat"}?"#, r#"Approve draw {"prompt":"the cats"}?"#),
+            (r#"ask {"question":"Which city?"}"#, r#"ask {"question":"Which day?"}"#),
+            ("pay {}", "pay {}\npay {}"),
+        ],
+    );
+}
+
+fn goes_round(facts: &[Value], earlier: impl Into<Part>, later: impl Into<Part>) -> bool {
+    same_fact(&[earlier.into()], &[later.into()], facts.iter())
+}
+
+#[test]
+fn a_fact_is_given_again_in_any_language_and_form() {
+    let seat = json!({"row": 12, "side": "window"});
+    let facts = [json!("Berlin"), json!(150), json!("北京"), seat.clone()];
+    assert!(goes_round(&facts, "Berlin", "It is BERLIN."));
+    assert!(goes_round(&facts, "Ich fliege ab Berlin", "Ab Berlin"));
+    assert!(goes_round(&facts, "150 euros", "150"));
+    assert!(goes_round(&facts, "从北京出发", "北京"));
+    assert!(goes_round(&facts, Part::data(seat.clone()), Part::data(seat)));
+}
+
+#[test]
+fn an_answer_that_says_something_new_or_fits_many_questions_is_not_going_round() {
+    let facts =
+        [json!("Berlin"), json!(15), json!(2), json!(true), json!("Yes"), json!("Sí"), json!("はい"), json!("")];
+    assert!(!goes_round(&facts, "Berlin", "Yes, Berlin"));
+    assert!(!goes_round(&facts, "For Berlin, a window seat", "For Berlin, one bag"));
+    for answer in ["yes", "true", "si", "はい", "2", "150", "A friend", ""] {
+        assert!(!goes_round(&facts, answer, answer), "{answer}");
+    }
+    assert!(!goes_round(&[json!("1 Main St"), json!("1 Main St")], "1 Main St", "1 Main St"));
+}
+
+#[test]
+fn no_tuning_pair_raises_a_false_alarm() {
+    assert_eq!(Score::of(TUNING, same_question).false_alarms, 0);
+}
+
 /// These are the figures in `docs/loops.md`.
 #[test]
-fn the_labelled_pairs_score_as_documented() {
-    let tuning = Score { reworded: 29, paraphrases: 0, false_alarms: 0 };
-    let held_out = Score { reworded: 28, paraphrases: 1, false_alarms: 0 };
-    assert_eq!([false, true].map(|part| Score::of(part, same_question)), [tuning, held_out]);
+fn the_held_out_pairs_score_as_documented() {
+    assert_eq!(Score::of(HELD_OUT, same_question), Score { rewordings: 21, paraphrases: 3, false_alarms: 0 });
 }
 
 proptest::proptest! {

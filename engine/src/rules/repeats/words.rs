@@ -54,10 +54,14 @@ impl Word {
             .any(|word| word.as_bytes().first() == self.stem.as_bytes().first() && stem(word) == self.stem)
     }
 
-    /// Whether it is a name, a number, a symbol or a label, for which no other word can stand.
     #[cfg(feature = "semantic")]
-    pub fn is_particular(&self) -> bool {
-        self.name || self.text.len() == 1 || !self.text.bytes().all(|byte| byte.is_ascii_lowercase())
+    pub fn is_name(&self) -> bool {
+        self.name && self.text != "i"
+    }
+
+    #[cfg(feature = "semantic")]
+    pub fn is_number(&self) -> bool {
+        self.text.contains(char::is_numeric)
     }
 
     pub fn is_exactly(&self, words: &str) -> bool {

@@ -77,6 +77,33 @@ fn a_models_verdict_of_a_repeat_overrules_the_answerer() {
     assert_eq!((story.standing(2).1, story.state.turns.len()), (Some(Reason::RepeatedQuestion), 2));
 }
 
+/// An answerer gives these answers to as many different questions. The result is what each question was found to repeat.
+fn repeats_among(answers: &[&str]) -> Vec<Option<u32>> {
+    let mut story = Story::new();
+    story.configure(|policy| policy.advised = true);
+    story.record(Fact::new("home", "Berlin").on_request(FLIGHTS)).unwrap();
+    story.record(Fact::new("insured", "yes").on_request(FLIGHTS)).unwrap();
+    story.send(FLIGHTS, "To Lisbon").unwrap();
+    for (number, answer) in (1..).zip(answers) {
+        story.deliver(number, "t1", asking(&format!("q{number}"), &format!("Frage {number}?")));
+        let advice = Advice { repeats: None, answer: Some(vec![(*answer).into()]) };
+        story.observe(Input::Advised { question: number.into(), advice });
+    }
+    let repeats: Vec<_> = story.state.questions.iter().map(|question| question.repeats.map(|id| id.0)).collect();
+    assert_eq!(story.state.turns.len(), 1 + repeats.iter().filter(|repeats| repeats.is_none()).count());
+    repeats
+}
+
+#[test]
+fn an_answerer_does_not_give_the_same_fact_to_the_very_next_question() {
+    assert_eq!(repeats_among(&["Window", "Berlin", "It is Berlin"]), [None, None, Some(2)]);
+}
+
+#[test]
+fn an_answerer_may_say_yes_twice_and_give_a_fact_again_later() {
+    assert_eq!(repeats_among(&["yes", "yes", "Berlin", "Window", "Berlin"]), [None; 5]);
+}
+
 #[test]
 fn at_the_deadline_queued_turns_are_not_sent_and_open_tasks_are_canceled() {
     let mut story = Story::new();

@@ -1,4 +1,5 @@
 mod found;
+mod loops;
 mod mutations;
 mod trip;
 
