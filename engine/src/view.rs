@@ -2,7 +2,7 @@
 //!
 //! Each is drawn from a [`ConversationState`](crate::ConversationState), which a [`Reader`](crate::Reader) or a
 //! running [`Conversation`](crate::Conversation::state) gives. They hold sensitive values as they are, until
-//! [masked](crate::ConversationState::mask).
+//! [masked](crate::Reader::mask_for).
 //!
 //! ```
 //! # #[cfg(not(feature = "testing"))] fn main() {}
@@ -16,13 +16,14 @@
 //! trip.record(Fact::new("passport", "X1234567").share("flights").sensitive()).await?;
 //! trip.send("flights", "To Lisbon").await?;
 //!
-//! let state = Reader::open(dir.path())?.conversation("trip-7")?.expect("it was opened");
+//! let reader = Reader::open(dir.path())?;
+//! let state = reader.conversation("trip-7")?.expect("it was opened");
 //! assert_eq!(state.view().turns[0].state, TurnState::InputRequired);
 //! assert_eq!(Waiting::all(&state)[0].question.as_deref(), Some("From where?"));
 //! assert_eq!(state.facts()["passport"].value, "X1234567");
 //!
 //! let mut told = serde_json::to_value(Told::of(&state))?;
-//! state.mask(&mut told);
+//! reader.mask_for(&state)?.mask_view(&mut told);
 //! assert_eq!(told["agents"]["flights"]["facts"][0]["value"], "[masked]");
 //! # Ok(()) }
 //! ```

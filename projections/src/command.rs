@@ -100,6 +100,12 @@ pub struct Draft {
     /// Set when `parts` is a placeholder for a secret: the facts that the secret spelled out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub concealed: Option<Vec<Disclosure>>,
+    /// Set with `concealed`: what an echo of the secret is recognised by.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprints: Option<Vec<String>>,
+    /// The sensitive facts of its subjects' other conversations that it would give away. It is then stored empty.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withheld: Vec<FactName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub extras: Extras,
     /// A yes or a no to a request to run a tool, in place of parts.
@@ -118,6 +124,8 @@ impl Draft {
             parts,
             artifacts: Vec::new(),
             concealed: None,
+            fingerprints: None,
+            withheld: Vec::new(),
             extras: Extras::default(),
             confirm: None,
             detached: false,

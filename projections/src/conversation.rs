@@ -57,6 +57,9 @@ pub struct ConversationState {
     /// The keys that commands have taken.
     #[doc(hidden)]
     pub keys: BTreeMap<String, KeyUse>,
+    /// What the secrets that these turns carried are recognised by.
+    #[doc(hidden)]
+    pub fingerprints: BTreeMap<TurnNumber, Vec<String>>,
     /// What its message ids are derived from. No agent sees it.
     #[doc(hidden)]
     pub seed: Seed,

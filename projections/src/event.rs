@@ -84,6 +84,9 @@ pub enum Event {
     },
     /// A person has queued again a turn that was not sent.
     TurnReopened { turn: TurnNumber },
+    /// The turn's secret can be recognised by these. They are keyed with the conversation's key.
+    #[doc(hidden)]
+    SecretFingerprinted { turn: TurnNumber, fingerprints: Vec<String> },
     /// The message is fixed. Every attempt sends exactly this.
     #[doc(hidden)]
     TurnAddressed { turn: TurnNumber, envelope: Envelope },

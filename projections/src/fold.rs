@@ -121,6 +121,7 @@ impl ConversationState {
                 })?;
             }
             Event::TurnReopened { turn } => self.reopen(turn)?,
+            Event::SecretFingerprinted { turn, fingerprints } => drop(self.fingerprints.insert(turn, fingerprints)),
             Event::TurnAddressed { turn: number, envelope } => {
                 if let Some(question) = envelope.answers {
                     self.questions.get_mut(question.index())?.answered_by = Some(number);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, Artifact, ContextId, Message, Order, Part, Policy, QuestionId, Route, Seed, TaskId, TaskState,
+    AgentName, Artifact, ContextId, FactName, Message, Order, Part, Policy, QuestionId, Route, Seed, TaskId, TaskState,
     Timestamp, TurnNumber, Usage, is_default, time,
 };
 
@@ -32,6 +32,11 @@ pub enum Input {
         turn: TurnNumber,
         #[serde(default, skip_serializing_if = "is_default")]
         route: Option<Route>,
+    },
+    /// The agent could take this turn now, but it would give away these facts of its subjects' other conversations.
+    Withheld {
+        turn: TurnNumber,
+        facts: Vec<FactName>,
     },
     /// The first thing that came back from sending a turn.
     Replied {

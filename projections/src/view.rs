@@ -30,6 +30,8 @@ impl ConversationState {
     }
 
     /// Masks the values of its sensitive facts in the JSON of one of its views or records, however they are spelled.
+    ///
+    /// It knows nothing of its subjects' other conversations. `Reader::mask_for` covers those too.
     pub fn mask(&self, view: &mut Value) {
         Finder::sensitive(self).mask_view(view);
     }

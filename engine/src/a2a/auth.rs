@@ -96,7 +96,7 @@ impl Auth {
     pub async fn grant(&self, call: &Call, transport: &dyn Transport) -> Result<Grant, Failure> {
         let unsendable = |why: String| Failure::new(FailureKind::Unsendable, why);
         let mut grant = self.fixed.clone();
-        call.secrets.iter().for_each(|secret| grant.concealer.add(secret));
+        grant.concealer = grant.concealer.watching(&call.secrets);
         for issuer in &self.issuers {
             let cached = issuer.current();
             let token = match cached.clone() {

@@ -29,6 +29,7 @@ use std::{sync::Arc, time::Duration};
 pub use check::{AgentCheck, Recoverability};
 pub(crate) use client::Client;
 pub use client::{RemoteMessage, RemoteTask};
+pub(crate) use conceal::{Watchlist, fingerprints};
 pub(crate) use feed::Feed;
 pub(crate) use json::{RESERVED_KEY, overflows};
 #[cfg(feature = "testing")]
@@ -37,7 +38,10 @@ pub(crate) use request::Request;
 use serde_json::Value;
 pub use transport::{Body, Transport, TransportError};
 #[cfg(feature = "host")]
-pub(crate) use {conceal::Concealer, json::parse as parse_json};
+pub(crate) use {
+    conceal::{Concealer, secrets_in},
+    json::parse as parse_json,
+};
 
 use crate::projections::{ContextId, Evidence, Extras, Failure, Headers, MessageId, Part, Route, TaskId, Timestamp};
 
@@ -51,7 +55,7 @@ pub(crate) struct Call {
     pub conversation: Arc<str>,
     pub subjects: Arc<[String]>,
     /// To be concealed, beside the credentials, wherever the agent repeats them.
-    pub secrets: Arc<[String]>,
+    pub secrets: Arc<Watchlist>,
     pub about: About,
 }
 

@@ -98,7 +98,7 @@ impl Client {
             return Observed::bare(Finding::Inconclusive("the task that has the message is listed with no id".into()));
         };
         let context = json::text(&listed, &["contextId", "context_id"]).map(Into::into);
-        Concealer::of(&call.secrets).json(&mut listed);
+        Concealer::default().watching(&call.secrets).json(&mut listed);
         let mut found = self.get_task(&task, call).await.map(|read| {
             // The message arrived, whatever else fails. The state is left for later reads, which bring the artifacts.
             let updates = vec![Update::Status(TaskStatus { state: TaskState::Working, message: None, time: None })];

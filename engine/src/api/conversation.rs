@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     ConversationState, Error, Refusal, RemoteTask, Result,
-    a2a::{Call, ReadError},
+    a2a::{Call, ReadError, Watchlist},
     projections::{
         self, AgentName, Budget, CancelResult, Command as Stored, Part, QuestionId, Resolution, Target, TaskId,
         TurnNumber, hosted, view::ConversationView,
@@ -239,10 +239,11 @@ impl Conversation {
     pub async fn remote(&self, agent: &str) -> Result<Vec<RemoteTask>> {
         let link = self.engine().link(agent)?;
         let state = self.state().await?;
+        let secrets = self.engine().watchlist(&state, agent).await?;
         let tasks = state.threads.get(agent).into_iter().flat_map(|thread| &thread.tasks);
         let reads = tasks.map(async |task| {
             let _slot = link.slot().await;
-            link.client.remote(&task.id, &self.call(&state, state.last_turn_in(task))).await
+            link.client.remote(&task.id, &self.call(&state, state.last_turn_in(task), &secrets)).await
         });
         try_join_all(reads).await.map_err(|failure| Error::Agent { name: agent.to_owned(), detail: failure.detail })
     }
@@ -258,7 +259,15 @@ impl Conversation {
         let state = self.state().await?;
         let sought = state.turn(turn).ok_or(Refusal::UnknownTurn { turn })?;
         let agent = &sought.agent;
-        match self.engine().link(agent)?.client.get_whole_task(task, &self.call(&state, Some(sought))).await.value {
+        let secrets = self.engine().watchlist(&state, agent).await?;
+        match self
+            .engine()
+            .link(agent)?
+            .client
+            .get_whole_task(task, &self.call(&state, Some(sought), &secrets))
+            .await
+            .value
+        {
             Ok(report) if sought.task.is_none() && self.is_anothers(agent, &report).await? => {
                 Err(Refusal::ForeignTask { turn, task: task.clone() }.into())
             }
@@ -284,9 +293,9 @@ impl Conversation {
         Ok(false)
     }
 
-    fn call(&self, state: &ConversationState, turn: Option<&projections::Turn>) -> Call {
+    fn call(&self, state: &ConversationState, turn: Option<&projections::Turn>, secrets: &Arc<Watchlist>) -> Call {
         let about = turn.map(|turn| about(state, turn, state.updated_at)).unwrap_or_default();
-        Call { about, ..call_for(state, None, Arc::default(), telemetry::root_traceparent(state)) }
+        Call { about, ..call_for(state, None, secrets.clone(), telemetry::root_traceparent(state)) }
     }
 
     pub(super) async fn order(&self, signature: Signature, command: Stored) -> Result<Ack> {

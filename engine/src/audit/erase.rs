@@ -38,7 +38,7 @@ pub struct Receipt {
     /// Every agent that an erased conversation told anything, or may have. Each has to be asked to forget.
     pub agents: BTreeSet<AgentName>,
     /// Subjects that differ from the one asked for only in letter case. They may be other people, so they are kept.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub near_matches: Vec<String>,
     /// What erasure cannot reach, for people to read.
     #[serde(skip_deserializing, default = "beyond_reach")]

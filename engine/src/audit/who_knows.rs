@@ -57,7 +57,6 @@ pub struct WhoKnows {
     /// Those that could not be read. If there are any, more agents may know than are listed.
     pub unreadable: Vec<Unreadable>,
     /// Subjects that differ from the one asked for only in letter case. They may be other people, so they are left out.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub near_matches: Vec<String>,
 }
 

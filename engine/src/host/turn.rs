@@ -20,14 +20,13 @@ use super::{
 };
 use crate::{
     Artifact, Error, Part, Result,
-    a2a::Concealer,
+    a2a::{Concealer, secrets_in},
     api::check,
     projections::{
         ContextId, TaskId, TaskState,
         hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
     },
     rules::hosted::Denied,
-    runtime::secrets::texts_in,
 };
 
 /// One message of a task, and the task so far. Whatever it reports is durable when the call returns.
@@ -234,7 +233,7 @@ impl Reporter {
         if let Some(Request { message, headers }) = request {
             secrets.extend(bearer_token(headers).map(str::to_owned));
             if task.history.last().is_some_and(|stored| stored.secret) {
-                secrets.extend(texts_in(&message.parts));
+                secrets.extend(secrets_in(&message.parts, &[]));
             }
         }
         let room = service.settings.limits.turn_output.into();

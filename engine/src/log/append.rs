@@ -40,6 +40,11 @@ impl Cursor {
         self.end.as_ref().map(|end| end.header.stream)
     }
 
+    /// The key that its records are sealed with, once it has one.
+    pub fn key(&self) -> Option<&Key> {
+        self.end.as_ref().map(|end| &end.key)
+    }
+
     /// The position of its last record, or 0.
     pub fn position(&self) -> u64 {
         self.end.as_ref().map_or(0, |end| end.header.position)

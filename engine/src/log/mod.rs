@@ -286,7 +286,10 @@ impl Log {
 
     /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.
     pub async fn erase(&self, erasure: Erasure, actor: &str, now: Timestamp) -> Result<u64> {
-        self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await
+        let stream = erasure.stream;
+        let erased = self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await;
+        self.reader.0.guarded.forget(stream);
+        erased
     }
 
     /// Destroys any key that another replica left whole, having died just after it committed the erasure.

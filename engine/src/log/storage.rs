@@ -6,6 +6,7 @@ use super::{
     LogError, Result,
     disk::Disk,
     keys::{KeyStore, LedgerId, Secrets},
+    people,
     store::{Fields, Snapshot, Store, Table},
     view::View,
 };
@@ -52,6 +53,7 @@ pub(crate) struct Storage {
     pub store: Box<dyn Store>,
     pub keys: Option<Box<dyn KeyStore>>,
     pub identity: Identity,
+    pub guarded: people::Cache,
     /// The directory that it is in, unless it is in a database.
     pub disk: Option<Arc<dyn Disk>>,
 }
@@ -62,7 +64,7 @@ impl Storage {
         if keys.as_ref().is_some_and(|keys| Identity::of(keys.secrets()) != identity) {
             return Err(LogError::Foreign("the keys are another ledger's".to_owned()));
         }
-        Ok(Self { store, keys, identity, disk: None })
+        Ok(Self { store, keys, identity, guarded: people::Cache::default(), disk: None })
     }
 
     pub fn on(self, disk: Arc<dyn Disk>) -> Self {

@@ -65,7 +65,7 @@ impl Step<'_> {
         let mut parts = draft.parts.clone();
         let mut disclosures = draft.concealed.clone().unwrap_or_default();
         for reference in &draft.artifacts {
-            parts.extend(by_reference_if_possible(artifact(self.state, reference)?));
+            parts.extend(by_reference_if_possible(artifact(self.state, reference)?).cloned());
             disclosures.push(Disclosure::Artifact(reference.clone()));
         }
         let (agent, aim) = match &draft.target {
@@ -83,6 +83,9 @@ impl Step<'_> {
             Target::NewTask(agent) => (agent.clone(), Aim::Independent),
             Target::Task(agent, task) => (agent.clone(), aim_at_task(self.state, agent, task)?),
         };
+        if !draft.withheld.is_empty() {
+            return Err(self.refuse_withheld(agent, &draft.withheld));
+        }
         if let Some(granted) = draft.confirm {
             parts = verdict_on(question_of(self.state, &aim), granted)?;
         }
@@ -92,7 +95,11 @@ impl Step<'_> {
             detached: draft.detached,
             ..Proposal::new(agent, Origin::Caller, aim, parts, disclosures)
         };
-        self.propose(proposal).map(Ack::Turn)
+        let turn = self.propose(proposal)?;
+        if let Some(fingerprints) = draft.fingerprints.clone() {
+            self.emit(Event::SecretFingerprinted { turn, fingerprints });
+        }
+        Ok(Ack::Turn(turn))
     }
 
     /// Accepts a message if the guard lets it and its summary through, and records the refusal if not.
@@ -232,7 +239,7 @@ pub(super) fn artifact<'a>(state: &'a Conversation, reference: &ArtifactRef) -> 
     })
 }
 
-fn by_reference_if_possible(artifact: &Artifact) -> impl Iterator<Item = Part> {
+pub(super) fn by_reference_if_possible(artifact: &Artifact) -> impl Iterator<Item = &Part> {
     let has_url = artifact.parts.iter().any(|part| part.as_url().is_some());
-    artifact.parts.iter().filter(move |part| !has_url || part.as_url().is_some()).cloned()
+    artifact.parts.iter().filter(move |part| !has_url || part.as_url().is_some())
 }

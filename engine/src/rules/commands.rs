@@ -126,7 +126,17 @@ fn adoption(turn: TurnNumber, task: &TaskId) -> Value {
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
 fn digest(command: &Command) -> String {
     hash(match command {
-        Command::Send(Draft { target, parts, artifacts, extras, confirm, concealed: _, detached: _ }) => {
+        Command::Send(Draft {
+            target,
+            parts,
+            artifacts,
+            extras,
+            confirm,
+            concealed: _,
+            fingerprints: _,
+            withheld: _,
+            detached: _,
+        }) => {
             // Stored keys were digested without these two.
             match confirm.is_none() && *extras == Extras::default() {
                 true => json!([target, parts, artifacts]),

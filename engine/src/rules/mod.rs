@@ -24,6 +24,7 @@ mod questions;
 mod refusal;
 pub(crate) mod repeats;
 pub(crate) mod rest;
+mod screen;
 #[cfg(test)]
 mod stories;
 mod summary;
@@ -32,6 +33,7 @@ mod tasks;
 pub(crate) use accept::conceal;
 pub(crate) use questions::Consultation;
 pub use refusal::Refusal;
+pub(crate) use screen::Screening;
 pub(crate) use tasks::PATIENCE;
 
 use crate::projections::{
@@ -108,6 +110,7 @@ impl Step<'_> {
             Input::Recovered => self.recover(),
             Input::Restored { seed } => self.restore(*seed),
             Input::Ready { turn, route } => self.start_attempt(*turn, route.as_ref()),
+            Input::Withheld { turn, facts } => self.withhold(*turn, facts),
             Input::Replied { turn, reply } => self.take_reply(*turn, reply),
             Input::Failed { turn, failure } => self.take_failure(*turn, failure),
             Input::Searched { turn, asked_at, finding } => self.weigh_finding(*turn, *asked_at, finding),

@@ -94,7 +94,10 @@ impl Refusal {
             Self::Ended { .. } => ("ended", "An end is final. Open a new conversation."),
             Self::Hosted => ("hosted", "Send to the agent at its address, or open a conversation of your own."),
             Self::KeyReused => ("key_reused", "Repeat the command exactly, or give it a new key."),
-            Self::Sensitive { .. } => ("sensitive", "Take the value out, or release the fact to this agent."),
+            Self::Sensitive { .. } => (
+                "sensitive",
+                "Take the value out, or release the fact to this agent in the conversation that recorded it.",
+            ),
             Self::SeveralWaiting { .. } => ("several_waiting", "Name the task to answer, or start a new one."),
             Self::StillRunning { state: TurnState::InDoubt, .. } => ("still_running", "Resolve that turn first."),
             Self::StillRunning { state: TurnState::Queued, .. } => {

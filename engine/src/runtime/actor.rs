@@ -3,6 +3,7 @@
 mod departure;
 mod outage;
 mod replica;
+mod screening;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -22,7 +23,7 @@ use super::{
     mailbox::{Letter, Mailbox, Probe},
     push::Prompts,
     restart::{self, Backoff},
-    secrets::Secrets,
+    secrets::{self, Secrets},
     world::Clock,
 };
 use crate::{
@@ -34,7 +35,7 @@ use crate::{
     },
     projections::{AgentName, Command, Conversation, Evidence, Input, Order, Reply, Timestamp, TurnNumber},
     rules::{
-        self, Ack, Verdict,
+        self, Ack, Decision, Verdict,
         plan::{Work, plan, prompted_by},
     },
     telemetry::{Note, Telemetry},
@@ -42,6 +43,8 @@ use crate::{
 
 /// How long an idle conversation stays loaded, in case its caller is about to go on.
 const LINGER: Duration = Duration::from_millis(100);
+
+const UNFIT: LogError = LogError::Unstorable("its events do not fit those before it");
 
 pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
     let mut backoff = Backoff::default();
@@ -111,6 +114,18 @@ struct Actor {
 struct Draft {
     entry: Entry,
     departures: Vec<Departure>,
+}
+
+impl Draft {
+    /// An input that decides nothing is not recorded, and neither are its bytes.
+    fn add(&mut self, input: Input, decision: Decision, wire: Vec<Evidence>) -> Verdict {
+        if !decision.events.is_empty() {
+            self.entry.inputs.push(input);
+            self.entry.events.extend(decision.events);
+            self.entry.wire.extend(wire);
+        }
+        decision.verdict
+    }
 }
 
 impl Actor {
@@ -273,8 +288,8 @@ impl Actor {
             {
                 self.configure(&mut draft, order.command.agent())?;
             }
-            let (secret, next_turn) = (rules::conceal(&self.state, &mut order), self.state.next_turn());
-            let verdict = self.decide(&mut draft, Input::Command(order), Vec::new())?;
+            let (secret, next_turn) = (self.conceal(&mut order), self.state.next_turn());
+            let verdict = self.screen(&mut draft, Input::Command(order), secret.clone()).await?;
             let accepted = verdict == Ok(Ack::Turn(next_turn));
             // Only the replica that has a secret can send it, so that one takes the lease.
             let seize = accepted && secret.is_some() && !self.cursor.role.drives();
@@ -320,14 +335,14 @@ impl Actor {
             Done::Admitted(turn, located, slot) => {
                 let mut draft = self.draft();
                 if !self.engine.registry.is_closed() {
-                    self.admit(&mut draft, turn, &located, slot)?;
+                    self.admit(&mut draft, turn, &located, slot).await?;
                 }
                 let committed = self.commit(draft).await;
                 // The turn is then offered again, if it is still to leave.
                 if self.was_overtaken(&committed) { self.catch_up(Claim::Take).await.map(drop) } else { committed }
             }
             Done::Observed(input, mut wire, hearing) => {
-                self.secrets.withhold(&self.state, &work, &input, &mut wire);
+                secrets::withhold(&self.state, &work, &input, &mut wire);
                 self.unstored = matches!(work, Work::Send(_)).then(|| (input.clone(), wire.clone()));
                 // A reply is the first look at its task, and its stream goes on as the following of it.
                 let next = match (&input, work.agent(&self.state)) {
@@ -374,21 +389,14 @@ impl Actor {
         self.decide(draft, input, wire).map(drop)
     }
 
-    /// An input that decides nothing is not recorded, and neither are its bytes.
     fn decide(&mut self, draft: &mut Draft, input: Input, wire: Vec<Evidence>) -> Result<Verdict> {
-        let decision = rules::decide(&mut self.state, &input, draft.entry.time)
-            .map_err(|_| LogError::Unstorable("its events do not fit those before it"))?;
-        if !decision.events.is_empty() {
-            draft.entry.inputs.push(input);
-            draft.entry.events.extend(decision.events);
-            draft.entry.wire.extend(wire);
-        }
-        Ok(decision.verdict)
+        let decision = rules::decide(&mut self.state, &input, draft.entry.time).map_err(|_| UNFIT)?;
+        Ok(draft.add(input, decision, wire))
     }
 
     /// Makes the draft durable, and only then lets anything leave.
     async fn commit(&mut self, mut draft: Draft) -> Result<()> {
-        self.admit_waiting(&mut draft)?;
+        self.admit_waiting(&mut draft).await?;
         if !draft.entry.events.is_empty() {
             let notes: Vec<_> = draft.entry.events.iter().filter_map(Note::of).collect();
             let fence = Fence::new(&self.engine);
@@ -439,13 +447,14 @@ impl Actor {
         let agent = work.agent(&self.state)?.clone();
         let link = self.engine.links.get(&agent)?.clone();
         let traceparent = self.telemetry.trace(work, &self.state, || self.engine.world.seed().0 as u64);
+        let secrets = self.secrets.watchlist(&agent, &self.state, self.cursor.key());
         Some(Round {
             engine: self.engine.clone(),
             link,
             agent,
             call: Call {
                 about: work.turn(&self.state).map(|turn| about(&self.state, turn, now)).unwrap_or_default(),
-                ..call_for(&self.state, work.time_limit(&self.state, now), self.secrets.texts(), traceparent)
+                ..call_for(&self.state, work.time_limit(&self.state, now), secrets, traceparent)
             },
             prompt: self.prompts.of(work, &self.state),
             clock: self.clock,

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use super::{Engine, Link, following::Hearing, link::Slot, push::Prompt, world::Clock};
 use crate::{
     Error,
-    a2a::{About, Call, Located, Observed, ReadError, Request, Sought},
+    a2a::{About, Call, Located, Observed, ReadError, Request, Sought, Watchlist},
     projections::{
         AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, Timestamp, Turn,
         TurnNumber, reading,
@@ -49,7 +49,7 @@ pub(super) struct Round {
 pub(crate) fn call_for(
     state: &Conversation,
     within: Option<Duration>,
-    secrets: Arc<[String]>,
+    secrets: Arc<Watchlist>,
     traceparent: String,
 ) -> Call {
     Call {

@@ -12,7 +12,7 @@ mod link;
 mod mailbox;
 mod push;
 mod restart;
-pub(crate) mod secrets;
+mod secrets;
 mod sight;
 mod size;
 mod sweeper;

@@ -1,24 +1,26 @@
-//! Answers to authorization requests. They are sent and never stored, so they live only here.
+//! Answers to authorization requests. They are sent and never stored, so they live only here, until they have left.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::Value;
-
+use super::Engine;
 use crate::{
-    projections::{Conversation, Evidence, Finding, Input, Part, Reply, Turn, TurnNumber},
+    Result,
+    a2a::Watchlist,
+    log::keys::Key,
+    projections::{AgentName, Conversation, Evidence, Finding, Input, Part, Reply, Turn, TurnNumber},
     rules::plan::Work,
 };
 
 #[derive(Default)]
 pub(super) struct Secrets {
     parts: BTreeMap<TurnNumber, Vec<Part>>,
-    /// Every text in them, to be concealed wherever the agent repeats it.
-    texts: Arc<[String]>,
+    /// Those of push notifications.
+    tokens: Vec<String>,
+    watchlists: BTreeMap<AgentName, Arc<Watchlist>>,
 }
 
 impl Secrets {
     pub fn keep(&mut self, turn: TurnNumber, parts: Vec<Part>) {
-        self.texts = self.texts.iter().cloned().chain(texts_in(&parts)).collect();
         self.parts.insert(turn, parts);
     }
 
@@ -28,9 +30,9 @@ impl Secrets {
     }
 
     /// For a secret that need not be kept, since it can be made again.
-    pub fn conceal(&mut self, text: &str) {
-        if !self.texts.iter().any(|known| known == text) {
-            self.texts = self.texts.iter().cloned().chain([text.to_owned()]).collect();
+    pub fn conceal(&mut self, token: &str) {
+        if !self.tokens.iter().any(|known| known == token) {
+            self.tokens.push(token.to_owned());
         }
     }
 
@@ -38,57 +40,48 @@ impl Secrets {
         self.parts.get(&turn).map(Vec::as_slice)
     }
 
-    pub fn texts(&self) -> Arc<[String]> {
-        self.texts.clone()
+    /// What to conceal in a call that is about to be made. The calls that are under way learn of any new secret too.
+    pub fn watchlist(&mut self, agent: &AgentName, state: &Conversation, key: Option<&Key>) -> Arc<Watchlist> {
+        let watchlist = self.watchlists.entry(agent.clone()).or_default().clone();
+        self.watchlists.iter().for_each(|(agent, list)| list.update(state, agent, key.map(Key::bytes), &self.tokens));
+        watchlist
     }
 
     /// Whether a turn may still need its secret, which unloading the conversation would lose.
     pub fn are_needed(&self, state: &Conversation) -> bool {
         state.unsettled().any(|turn| self.parts.contains_key(&turn.number))
     }
+}
 
-    /// A task's history can repeat a secret that we no longer have and so cannot conceal. Such bytes are not kept.
-    pub fn withhold(&self, state: &Conversation, work: &Work, input: &Input, wire: &mut [Evidence]) {
-        let task = match input {
-            Input::Replied { reply: Reply::Task(report), .. }
-            | Input::Searched { finding: Finding::Found(report), .. } => Some(&report.task),
-            _ => None,
-        };
-        let tasks = [task, work.task(state)];
-        let may_hold = |turn: &Turn| match &turn.task {
-            Some(task) => tasks.contains(&Some(task)),
-            // A restored log may not know where it went.
-            None => turn.doubts() > 0 && work.agent(state) == Some(&turn.agent),
-        };
-        let lost =
-            state.turns.iter().any(|turn| turn.secret && !self.parts.contains_key(&turn.number) && may_hold(turn));
-        // One that was given after the backup is not even known of.
-        let unknown = state.turns.iter().any(|turn| turn.predates_restore && may_hold(turn));
-        for evidence in wire {
-            if lost || (unknown && evidence.body.contains("\"history\"")) {
-                evidence.body = "[withheld: it may repeat a secret]".to_owned();
-            }
+/// Leaves out of the evidence the bytes that may repeat a secret which has no fingerprint.
+pub(super) fn withhold(state: &Conversation, work: &Work, input: &Input, wire: &mut [Evidence]) {
+    let task = match input {
+        Input::Replied { reply: Reply::Task(report), .. } | Input::Searched { finding: Finding::Found(report), .. } => {
+            Some(&report.task)
         }
+        _ => None,
+    };
+    let may_hold = |turn: &&Turn| match &turn.task {
+        Some(its) => [task, work.task(state)].contains(&Some(its)),
+        // A restored log may not know where it went.
+        None => turn.doubts() > 0 && work.agent(state) == Some(&turn.agent),
+    };
+    let turns = || state.turns.iter().filter(may_hold);
+    // Release 0.1.0 took no fingerprints, and a secret that was given after a backup is not even known of.
+    let unrecognised = turns().any(|turn| turn.secret && !state.fingerprints.contains_key(&turn.number));
+    let unknown = turns().any(|turn| turn.predates_restore);
+    for evidence in wire.iter_mut().filter(|it| unrecognised || (unknown && it.body.contains("\"history\""))) {
+        evidence.body = "[withheld: it may repeat a secret]".to_owned();
     }
 }
 
-/// Every text in a secret's parts.
-pub(crate) fn texts_in(parts: &[Part]) -> Vec<String> {
-    let mut texts = Vec::new();
-    for fields in parts.iter().map(Part::to_fields) {
-        for field in ["text", "data", "raw", "url"].iter().filter_map(|name| fields.get(*name)) {
-            collect_texts(field, &mut texts);
-        }
-    }
-    texts
-}
-
-fn collect_texts(value: &Value, texts: &mut Vec<String>) {
-    match value {
-        Value::String(text) if !text.trim().is_empty() => texts.push(text.trim().to_owned()),
-        Value::Number(number) => texts.push(number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| collect_texts(item, texts)),
-        Value::Object(fields) => fields.values().for_each(|field| collect_texts(field, texts)),
-        _ => {}
+impl Engine {
+    /// What to conceal in a call that is made beside the conversation's actor.
+    pub(crate) async fn watchlist(&self, state: &Conversation, agent: &str) -> Result<Arc<Watchlist>> {
+        let id = state.id.clone();
+        let key = self.log.look_up(move |view| view.stream_of(&id)?.map(|stream| view.keys()?.key(stream)).transpose());
+        let watchlist = Watchlist::default();
+        watchlist.update(state, agent, key.await?.as_ref().map(Key::bytes), &[]);
+        Ok(watchlist.into())
     }
 }

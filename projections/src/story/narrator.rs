@@ -260,6 +260,7 @@ impl Narrator<'_> {
             | Event::ArtifactSet { .. }
             | Event::ArtifactExtended { .. }
             | Event::QuestionSurfaced { .. }
+            | Event::SecretFingerprinted { .. }
             | Event::CancelAnswered { .. } => {}
         }
         Some(())

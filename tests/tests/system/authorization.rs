@@ -114,3 +114,73 @@ async fn a_secret_in_the_history_that_recovery_reads_after_a_kill_is_not_stored(
     assert_eq!(sandbox.stored(CHAT).turns[1].state(), TurnState::Completed);
     assert_not_stored(&sandbox);
 }
+
+/// Asks for a code once. It keeps whatever it is answered, and says it in every later task, whole or in two chunks.
+async fn retentive() -> TestAgent {
+    let mut kept = None;
+    let agent = TestAgent::scripted(move |message| match (&kept, message.is_answer()) {
+        (None, false) => Steps::new().authorize("Your one-time code?"),
+        (None, true) => {
+            kept = message.text().split(' ').next_back().map(str::to_owned);
+            Steps::new().complete()
+        }
+        (Some(kept), _) if message.text() == "in pieces" => {
+            let (first, second) = kept.split_at(3);
+            Steps::new().chunk("receipt", format!("Paid, {first}")).chunk("receipt", format!("{second}.")).complete()
+        }
+        (Some(kept), _) => Steps::new().progress(kept).artifact("receipt", [format!("Paid, {kept}.")]).complete(),
+    });
+    agent.streaming(true).start().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_late_echo_is_neither_stored_nor_shown_though_each_command_is_a_new_process() {
+    for (answer, secret) in [(SECRET, SECRET), ("My code is 907153", "907153"), ("swordfish", "swordfish")] {
+        let agent = retentive().await;
+        let sandbox = Sandbox::new();
+        sandbox.configure_agent(agent.url(), "");
+        sandbox.json(0, &["send", CHAT, AGENT, "Pay"]).await;
+        sandbox.json(0, &["send", CHAT, AGENT, answer]).await;
+
+        let late = sandbox.json(0, &["send", CHAT, AGENT, "A receipt"]).await;
+        assert_eq!(late["artifacts"][0]["parts"][0]["text"], "Paid, [concealed].");
+        sandbox.json(0, &["send", CHAT, AGENT, "in pieces"]).await;
+        sandbox.json(0, &["export", CHAT, "--out", "bundle.jsonl"]).await;
+        let log = sandbox.run(&["log", CHAT, "--wire", "--reveal"]).await.exits(0).stdout;
+        let remote = sandbox.run(&["show", CHAT, "--remote", "--reveal"]).await.exits(0).stdout;
+        let bundle = std::fs::read_to_string(sandbox.path().join("bundle.jsonl")).unwrap();
+        for shown in [log, remote, bundle] {
+            assert!(shown.contains("[concealed]") && !shown.contains(&format!("{}.", &secret[3..])), "{shown}");
+            assert!(!shown.contains(secret) && !shown.contains("[withheld"), "{shown}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_everyday_answer_is_not_stored_and_leaves_its_word_alone_in_results() {
+    let agent = retentive().await;
+    let sandbox = Sandbox::new();
+    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+    chat.send(AGENT, "Pay").must().await.is(TurnState::AuthRequired);
+    let answered = chat.send(AGENT, "done").must().await;
+
+    assert_eq!(answered.turn().parts, ["[secret]".into()]);
+    assert_eq!(chat.send(AGENT, "A receipt").must().await.turn().artifacts[0].text(), "Paid, done.");
+    let history = &chat.remote(AGENT).must().await[0].history;
+    assert_eq!(history.iter().rfind(|said| !said.from_agent).unwrap().message.parts, ["[secret]".into()]);
+}
+
+#[tokio::test]
+async fn another_agent_keeps_a_word_that_was_a_password_but_not_a_code() {
+    for (secret, shown) in [("lisbon", "To lisbon"), (SECRET, "To [concealed]")] {
+        let bank = retentive().await;
+        let other = TestAgent::scripted(move |_| Steps::reply(format!("To {secret}"))).start().await.unwrap();
+        let sandbox = Sandbox::new();
+        let (_ledger, chat) =
+            Sandbox::open(sandbox.builder().agent(AGENT, bank.url()).agent("other", other.url())).await;
+        chat.send(AGENT, "Pay").must().await;
+        chat.send(AGENT, secret).must().await;
+
+        assert_eq!(chat.send("other", "Where to?").must().await.turn().reply.as_deref(), Some(shown));
+    }
+}

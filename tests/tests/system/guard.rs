@@ -1,5 +1,7 @@
 //! A sensitive value reaches only the agents that may know it.
 
+mod people;
+
 use a2a_ledger::{
     Conversation, Error, Fact, Ledger, Outcome, Part, Result,
     projections::told::Told,

@@ -198,7 +198,7 @@ async fn who_knows_looks_across_conversations_by_fact_and_by_subject() {
     assert_eq!(ask(&["--subject", "ben"]).await["agents"], json!(["flights", "hotels"]));
     assert_eq!(
         ask(&["--fact", "pasport"]).await,
-        json!({"agents": [], "disclosures": [], "unreadable": [], "conversations": 0})
+        json!({"agents": [], "disclosures": [], "unreadable": [], "near_matches": [], "conversations": 0})
     );
     sandbox.json(2, &["who-knows"]).await;
 
@@ -248,9 +248,9 @@ async fn who_knows_finds_a_subjects_value_in_a_conversation_that_never_recorded_
     for line in [
         "open march --subject ada",
         "open june --subject ada",
+        "send june hotels x-123-4567",
         "fact march passport X1234567 --sensitive --share flights",
         "send march flights Seat",
-        "send june hotels x-123-4567",
         "fact june passport Y7654321 --share flights",
         "send june flights Seat",
     ] {

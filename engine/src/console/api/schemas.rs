@@ -12,6 +12,7 @@ const QUESTION: Field = ("question", "string?", "What the agent asked");
 const QUESTION_ID: Field = ("question_id", "integer?", "To give to `send` as `question`");
 const NEXT: Field = ("next", "integer?", "If there are more, where they start");
 const UNREADABLE: Field = ("unreadable", "Unreadable[]", "Conversations that are left out, since they cannot be read");
+const NEAR: Field = ("near_matches", "string[]!", "Subjects that differ only in letter case, and were left out");
 const REASON: Field = ("reason", "string!", "A stable word in snake case");
 const MESSAGE: Field = ("message", "string!", "What happened, for people");
 const BLOCKED: Field = ("blocked_by", "Escalation", "From a command: that of the turn that this one is queued behind");
@@ -131,6 +132,7 @@ pub(super) const ALL: &[(&str, &[Field])] = &[
         ("erased", "Erased[]!", "Those that were erased, or would be"),
         ("kept", "Kept[]!", "Those that were selected and may not be erased"),
         ("agents", "string[]!", "Each has to be asked to forget"),
+        NEAR,
         ("beyond_reach", "string[]!", "What erasure cannot reach, for people"),
     ]),
     ("Erased", &[
@@ -162,6 +164,7 @@ pub(super) const ALL: &[(&str, &[Field])] = &[
     ("WhoKnows", &[
         ("agents", "string[]!", "Those that know"),
         ("disclosures", "Knowledge[]!", "Each time that a version of a fact crossed"),
+        NEAR,
         ("conversations", "integer!", "How many have the fact, or were read if none was named"),
         UNREADABLE,
     ]),

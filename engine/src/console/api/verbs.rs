@@ -41,13 +41,17 @@ pub(in crate::console) async fn perform(visit: &Visit, verb: &str, body: &[u8], 
         return result;
     }
     // After the command, which may itself have marked a value sensitive.
-    let mask = match order.state().await {
-        Ok(state) => visit.mask(&state),
+    let state = match order.state().await {
+        Ok(state) => state,
         Err(problem) => return result.and(Err(problem)),
     };
-    let mut document = result.map_err(|problem| problem.masked(&mask))?;
-    mask.mask_view(&mut document);
-    Ok(document)
+    let masked = visit.read(move |visit, _| {
+        let mask = visit.mask(&state);
+        let mut document = result.map_err(|problem| problem.masked(&mask))?;
+        mask.mask_view(&mut document);
+        Ok(document)
+    });
+    masked.await
 }
 
 fn take(fields: &mut Map<String, Value>, name: &str) -> Answer<Option<String>> {

@@ -12,6 +12,7 @@ use std::{collections::BTreeSet, ops::Bound};
 use a2a_ledger_projections::{Conversation, typed::subject};
 use serde_json::json;
 
+pub(crate) use self::guarded::Cache;
 use super::{
     LogError, Reader, Result, Storage, index,
     keys::{Name, Secrets},

@@ -5,6 +5,7 @@ mod doubts;
 mod facts;
 mod frameworks;
 mod news;
+mod people;
 mod refusals;
 mod restores;
 mod stops;

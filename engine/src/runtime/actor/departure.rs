@@ -14,7 +14,7 @@ use crate::{
 
 impl Actor {
     /// A turn that need wait for nothing shares the commit of whatever freed it.
-    pub(super) fn admit_waiting(&mut self, draft: &mut Draft) -> Result<()> {
+    pub(super) async fn admit_waiting(&mut self, draft: &mut Draft) -> Result<()> {
         if draft.entry.events.is_empty() || self.engine.registry.is_closed() || !self.cursor.role.drives() {
             return Ok(());
         }
@@ -26,18 +26,25 @@ impl Actor {
                 && let Some((located, slot)) =
                     work.agent(&self.state).and_then(|it| self.engine.links.get(it)?.admit_now())
             {
-                self.admit(draft, turn, &located, slot)?;
+                self.admit(draft, turn, &located, slot).await?;
             }
         }
         Ok(())
     }
 
     /// Offers a turn to the rules. If they start an attempt, its bytes go on record with it.
-    pub(super) fn admit(&mut self, draft: &mut Draft, turn: TurnNumber, to: &Located, mut slot: Slot) -> Result<()> {
+    pub(super) async fn admit(
+        &mut self,
+        draft: &mut Draft,
+        turn: TurnNumber,
+        to: &Located,
+        mut slot: Slot,
+    ) -> Result<()> {
         let on_record = self.state.turn(turn).and_then(|turn| self.state.threads.get(&turn.agent)?.route.as_ref());
         let route = (on_record != Some(&to.route)).then(|| to.route.clone());
         let decided_before = draft.entry.events.len();
-        self.observe(draft, Input::Ready { turn, route }, Vec::new())?;
+        let secret = self.secrets.of(turn).map(<[Part]>::to_vec);
+        self.screen(draft, Input::Ready { turn, route }, secret).await.map(drop)?;
         let started = draft.entry.events[decided_before..].contains(&Event::AttemptStarted { turn });
         let push = if started { self.push_for(turn, to)? } else { None };
         if self.state.turn(turn).is_some_and(|turn| turn.detached) && !needs_stream(to) {

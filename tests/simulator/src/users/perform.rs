@@ -42,7 +42,8 @@ impl Caller {
         }
         let (id, turns, lifetime) = self.note(|party, _| (party.id.clone(), party.turns, party.lifetime));
         let chat = self.ledger.conversation(&id).turns(turns).deadline(lifetime).subject(format!("{id}@example.org"));
-        let chat = chat.open().await?;
+        // With a subject in common, each message is also held against the other conversations' passports.
+        let chat = chat.subject("the family").open().await?;
         let mut pending = self.note(|party, env| {
             party.opened = true;
             party.users[self.user].pending.clone().inspect(|_| env.count("user: repeats after a crash"))
