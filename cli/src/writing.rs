@@ -205,7 +205,7 @@ pub async fn hold<T>(ledger: Ledger, cx: &Context, work: impl AsyncFnOnce(&Ledge
         () = cx.interrupted() => {
             let _ = time::timeout(GRACE, ledger.shutdown()).await;
             let recover = cx.command_line(&["recover"]);
-            Err(Error::interrupted().hint(format!("Nothing is lost or canceled. To carry on: {recover}")))
+            Err(Error::interrupted().hint(format!("Nothing is lost, and no cancel was sent. To carry on: {recover}")))
         }
         result = finish => result,
     }

@@ -156,13 +156,16 @@ impl ConversationState {
         (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
     }
 
-    /// The answer that drew a direct message, while its task is still shown to wait. The message cannot say whether
-    /// the task took the answer.
+    /// The answer that drew a direct message, or an error after the agent had filed it, while its task is still shown
+    /// to wait. Neither can say whether the task took the answer.
     pub fn answered_aside(&self, task: &Task) -> Option<&Turn> {
         let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
-        let ran = |turn: &&Turn| !matches!(turn.phase, Phase::Settled(Ending::NotSent | Ending::Rejected));
+        let ran = |turn: &&Turn| {
+            task.turns.contains(&turn.number)
+                || !matches!(turn.phase, Phase::Settled(Ending::NotSent | Ending::Rejected))
+        };
         let last = self.turns.iter().filter(ran).rfind(|turn| turn.answers() == Some(question))?;
-        (last.phase == Phase::Settled(Ending::Replied)).then_some(last)
+        matches!(last.phase, Phase::Settled(Ending::Replied | Ending::Rejected)).then_some(last)
     }
 
     /// Whether a waiting task may go on with no further message from us.

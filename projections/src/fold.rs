@@ -165,7 +165,8 @@ impl ConversationState {
                 if let Some(question) = turn.answers() {
                     self.questions.get_mut(question.index())?.answered_by = Some(number);
                 }
-                self.used_task(&agent, &task, now)?.turns.push(number);
+                let turns = &mut self.used_task(&agent, &task, now)?.turns;
+                turns.extend((turns.last() != Some(&number)).then_some(number));
             }
             Event::TurnTakenUp { turn } => self.turn_mut(turn)?.taken_up = true,
             Event::TurnResumed { turn } => {
@@ -190,6 +191,7 @@ impl ConversationState {
             Event::TokensReported { turn, usage } => {
                 let turn = self.turn_mut(turn)?;
                 turn.usage = Some(turn.usage.unwrap_or_default().plus(usage));
+                turn.heard.bytes = turn.heard.bytes.saturating_add(STATUS_WEIGHT);
                 if let Some((agent, task)) = turn.task.clone().map(|task| (turn.agent.clone(), task)) {
                     let task = self.task_mut(&agent, &task)?;
                     task.usage = Some(task.usage.unwrap_or_default().plus(usage));

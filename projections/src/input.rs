@@ -123,17 +123,42 @@ pub struct TaskReport {
     /// The refusal that ended the message's stream.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refusal: Option<String>,
+    /// Whether the task was read with no stream to tell the whole story.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub polled: bool,
+    /// Why something that the agent sent was not taken in. With no updates, that was this very read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unread: Option<String>,
 }
 
 impl TaskReport {
     /// A report of these updates and nothing else.
     pub fn new(task: TaskId, context: Option<ContextId>, updates: Vec<Update>) -> Self {
-        Self { task, context, updates, usage: None, turn_usage: None, history: None, refusal: None }
+        Self {
+            task,
+            context,
+            updates,
+            usage: None,
+            turn_usage: None,
+            history: None,
+            refusal: None,
+            polled: false,
+            unread: None,
+        }
     }
 
     /// The last status in it.
     pub fn status(&self) -> Option<&TaskStatus> {
         self.updates.iter().rev().find_map(Update::status)
+    }
+
+    /// Whether it holds an artifact with anything for the caller.
+    pub fn shows_result(&self) -> bool {
+        self.updates.iter().any(|update| match update {
+            Update::Snapshot { artifacts, .. } => artifacts.iter().any(crate::reading::is_result),
+            Update::Chunk { artifact, .. } => crate::reading::is_result(artifact),
+            Update::Status(_) => false,
+        })
     }
 
     /// What its history shows of the turn's message.
@@ -257,6 +282,8 @@ pub enum Finding {
     Unsupported,
     /// The search failed or was cut short, so it shows nothing.
     Inconclusive(String),
+    /// No recent task has it. The older ones were not counted.
+    NotRecent,
 }
 
 /// An agent's response to a cancel.

@@ -1,6 +1,6 @@
 """A test agent on the Python a2a-sdk 0.3.x (A2A protocol 0.3). `roles.py` says what it does.
 
-JSON-RPC is served at /rpc.
+JSON-RPC is served at /rpc, and HTTP+JSON in its protobuf form at /rest.
 
     pip install -r requirements-python-v03.txt
     python python_v03.py --port 9001 --role flights --journal flights.jsonl
@@ -9,10 +9,21 @@ JSON-RPC is served at /rpc.
 import httpx
 from a2a.server import tasks
 from a2a.server.agent_execution import AgentExecutor, RequestContext
-from a2a.server.apps import A2AStarletteApplication
+from a2a.server.apps import A2ARESTFastAPIApplication, A2AStarletteApplication
 from a2a.server.events import EventQueue
 from a2a.server.request_handlers import DefaultRequestHandler
-from a2a.types import AgentCapabilities, AgentCard, AgentSkill, DataPart, Part, Task, TaskState, TaskStatus, TextPart
+from a2a.types import (
+    AgentCapabilities,
+    AgentCard,
+    AgentInterface,
+    AgentSkill,
+    DataPart,
+    Part,
+    Task,
+    TaskState,
+    TaskStatus,
+    TextPart,
+)
 from a2a.utils import new_agent_text_message
 from starlette.applications import Starlette
 
@@ -69,6 +80,7 @@ def build_app(role: Role) -> Starlette:
         description=role.description,
         version="1.0.0",
         url=f"{role.url}/rpc",
+        additional_interfaces=[AgentInterface(transport="HTTP+JSON", url=f"{role.url}/rest")],
         capabilities=AgentCapabilities(streaming=True, push_notifications=True),
         default_input_modes=MODES,
         default_output_modes=MODES,
@@ -81,7 +93,9 @@ def build_app(role: Role) -> Starlette:
         push_config_store=push_configs,
         push_sender=tasks.BasePushNotificationSender(httpx.AsyncClient(trust_env=False), push_configs),
     )
-    return A2AStarletteApplication(card, handler).build(rpc_url="/rpc")
+    app = A2AStarletteApplication(card, handler).build(rpc_url="/rpc")
+    app.mount("/rest", A2ARESTFastAPIApplication(card, handler).build())
+    return app
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ pub enum Sdk {
     PythonV1,
     /// `@a2a-js/sdk` 1.x: protocol 1.0, both bindings.
     JsV1,
-    /// `a2a-sdk` 0.3.x: protocol 0.3, JSON-RPC.
+    /// `a2a-sdk` 0.3.x: protocol 0.3, JSON-RPC and the protobuf form of HTTP+JSON.
     PythonV03,
     /// `a2akit`: protocol 0.3, both bindings.
     A2akit,

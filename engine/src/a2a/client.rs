@@ -179,15 +179,31 @@ impl Client {
             self.directory.expire();
             self.directory.suspect();
         }
-        sent.map(|sent| sent.map_err(|failure| at_address(failure, &request)))
+        let is_new_stream = request.operation == Operation::Stream && call.about.earlier.is_none();
+        sent.map(|sent| {
+            sent.map_err(|mut failure| {
+                if is_new_stream && failure.code == Some(fault::UNSUPPORTED_OPERATION) {
+                    failure.detail.push_str("; if it does not stream, set `streaming = false`");
+                }
+                at_address(failure, &request)
+            })
+        })
     }
 
     /// Reads a task, with no more of its history than the turn needs.
     pub async fn get_task(&self, task: &TaskId, call: &Call) -> Observed<Result<TaskReport, ReadError>> {
+        self.read_task(task, true, call).await
+    }
+
+    /// The same, where the turn's stream has been heard to its end unless `polled` is set.
+    pub async fn read_task(&self, task: &TaskId, polled: bool, call: &Call) -> Observed<Result<TaskReport, ReadError>> {
         let history = History::following(call.about.earlier.is_some());
         let Observed { value, mut wire } = self.fetch_task(task, history, call).await;
         let value = match value.and_then(|result| self.report(result, task, call)) {
-            Ok(mut report) => self.add_history(&mut report, &mut wire, call).await.map(|()| report),
+            Ok(mut report) => {
+                report.polled = polled;
+                self.add_history(&mut report, &mut wire, call).await.map(|()| report)
+            }
             failed => failed,
         };
         Observed { value, wire }
@@ -367,13 +383,15 @@ fn lacks_history(report: &TaskReport, call: &Call) -> bool {
     }
     let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
     let asks = status.state.is_waiting() && !reading::question_text(parts).is_empty();
-    let has_result = report.updates.iter().any(|update| match update {
-        Update::Snapshot { artifacts, .. } => artifacts.iter().any(reading::is_result),
-        Update::Chunk { artifact, .. } => reading::is_result(artifact),
+    let has_prose = report.updates.iter().any(|update| match update {
+        Update::Snapshot { artifacts, .. } => artifacts.iter().any(reading::has_prose),
+        Update::Chunk { artifact, .. } => reading::has_prose(artifact),
         Update::Status(_) => false,
     });
     match &report.history {
         Some(history) if call.about.earlier.is_some() => history.length >= History::RECENT as usize,
-        _ => !(asks || has_result || call.about.has_result),
+        _ if status.state.is_waiting() && !asks => true,
+        _ if has_prose => false,
+        _ => report.polled || !(asks || call.about.has_result),
     }
 }

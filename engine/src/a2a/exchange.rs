@@ -83,6 +83,10 @@ pub(super) fn timed_out() -> Failure {
     unknown("the agent did not answer in time; if it is only slow, raise `timeout`")
 }
 
+pub(crate) fn is_over_limit(failure: &Failure) -> bool {
+    failure.code == Some(OVER_LIMIT) && failure.detail.contains("`limits.")
+}
+
 pub(super) fn unreadable(why: Unreadable) -> Failure {
     let code = matches!(why, Unreadable::Over(..)).then_some(OVER_LIMIT);
     Failure { code, ..unknown(format!("the agent's response {why}")) }

@@ -63,8 +63,8 @@ pub(super) fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> 
         // A bare 503 may come from a proxy that lost the agent after passing the message on.
         (503, _) if retry_after.is_some() => FailureKind::Busy,
         (401 | 403, _) => FailureKind::Refused,
-        _ if says_busy(said) => FailureKind::Busy,
-        (409, _) if !is_refusal => FailureKind::Busy,
+        _ if says_busy(status, said) => FailureKind::Busy,
+        (409, _) => FailureKind::Refused,
         _ if is_refusal => FailureKind::Refused,
         // 302 and 303 can follow a POST that was carried out; 408 and 499 are timeouts.
         (_, Some(_)) | (408 | 499, _) => FailureKind::Unknown,
@@ -95,9 +95,15 @@ pub(super) fn failure(status: StatusCode, headers: &HeaderMap, body: &Value) -> 
 }
 
 /// A2A has no code for an agent that is still closing the turn before, so servers say it in words.
-fn says_busy(said: &str) -> bool {
+///
+/// Looser words count only with a 409, since an agent's own code can pass them on from a service that it called.
+fn says_busy(status: StatusCode, said: &str) -> bool {
     let said = said.to_ascii_lowercase();
-    ["execution is already in progress", "operation in progress"].iter().any(|words| said.contains(words))
+    let has = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    let may_pass =
+        matches!(&*said, "" | "conflict") || has(&["busy", "in progress", "retry", "try again", "concurrent"]);
+    has(&["execution is already in progress", "session operation in progress"])
+        || (status == StatusCode::CONFLICT && may_pass)
 }
 
 /// Classifies an error whose body was lost. A 404 may then have been about a task as well as about the call, so it

@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::{
     Body, Call, Observed, Request,
     conceal::Concealer,
-    exchange::{Opened, received, response_head, timed_out, unknown, unreadable},
+    exchange::{Opened, is_over_limit, received, response_head, timed_out, unknown, unreadable},
     fault,
     frames::Decoder,
     json::Unreadable,
@@ -103,7 +103,8 @@ impl Feed {
         };
         let silent = || unknown("the agent's stream ended with no reply in it");
         let value = reply.ok_or_else(|| self.failure.take().unwrap_or_else(silent));
-        self.observed(value).map(|value| value.map(|reply| (reply, (!self.closed).then_some(self))))
+        self.observed(value)
+            .map(|value| value.map(|reply| (reply, (!self.closed || self.spoiled_by().is_some()).then_some(self))))
     }
 
     /// The first news of a task, or else all of the stream's messages as one.
@@ -133,6 +134,11 @@ impl Feed {
         }
         *cut = self.failure.take().filter(|it| !is_lone || *it != timed_out()).map(|failure| failure.detail);
         Some(first)
+    }
+
+    /// Why it was given up, if that was for an event that is over a limit.
+    pub fn spoiled_by(&self) -> Option<String> {
+        self.failure.as_ref().filter(|failure| is_over_limit(failure)).map(|failure| failure.detail.clone())
     }
 
     /// How long it has had no news.

@@ -110,6 +110,9 @@ impl Events {
             self.data.push(b'\n');
         } else if let Some(name) = line.strip_prefix(b"event:") {
             self.name = name.trim_ascii().to_ascii_lowercase();
+        } else if line.starts_with(b"{") {
+            // One value to a line, behind a first line that was a ping.
+            out.push_back(line.to_vec());
         }
         self.line.clear();
     }
@@ -117,8 +120,9 @@ impl Events {
 
 /// Pings come under many names and under none. Text with no object in it cannot be a broken piece of the answer.
 fn is_news(name: &[u8], data: &[u8]) -> bool {
+    let has = |word: &&str| memchr::memmem::find(name, word.as_bytes()).is_some();
     match name {
-        b"ping" | b"heartbeat" | b"keepalive" | b"keep-alive" => false,
+        _ if ["ping", "heartbeat", "alive"].iter().any(has) => false,
         b"error" => !data.trim_ascii().is_empty(),
         _ => data.contains(&b'{'),
     }

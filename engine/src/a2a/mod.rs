@@ -30,6 +30,7 @@ pub use check::{AgentCheck, Recoverability};
 pub(crate) use client::Client;
 pub use client::{RemoteMessage, RemoteTask};
 pub(crate) use conceal::{Watchlist, fingerprints};
+pub(crate) use exchange::is_over_limit;
 pub(crate) use feed::Feed;
 pub(crate) use json::{RESERVED_KEY, overflows};
 #[cfg(feature = "testing")]

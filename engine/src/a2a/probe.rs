@@ -70,6 +70,12 @@ impl Client {
         if route.streaming {
             match self.try_call(Request::subscribe(&route, NO_SUCH_TASK), call).await {
                 Sign::Understood => outlives_streams = route.protocol == Protocol::V1,
+                // That is what A2A has a server say when it does not stream.
+                Sign::Lacking(it)
+                    if it.code == Some(fault::UNSUPPORTED_OPERATION) && matches!(read, Sign::Understood) =>
+                {
+                    route.streaming = false;
+                }
                 // Some agents stream the reply to a message, and take no subscriptions.
                 _ => {
                     route.streaming =

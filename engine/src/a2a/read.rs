@@ -81,7 +81,8 @@ impl Reader {
                 (task, snapshot)
             }
             Shape::Status => {
-                let status = self.status(&mut object);
+                let mut status = self.status(&mut object);
+                mark_reasoning(&object, status.message.iter_mut().flat_map(|message| &mut message.parts));
                 let said = status.message.as_ref().and_then(|message| message.id.as_deref());
                 self.tally.note_status(said, object.get("metadata"));
                 (id(&mut object, TASK_ID)?, Update::Status(status))
@@ -119,7 +120,8 @@ impl Reader {
         let append = event.get("append").is_some_and(|flag| *flag == true || *flag == "true");
         // With no id, a chunk goes on with the last artifact or opens the next, as its place in the task would have it.
         let index = self.sizes.len().saturating_sub(append.into());
-        let (artifact, kept) = self.artifact(take_object(&mut event, &["artifact"])?, index, append);
+        let (mut artifact, kept) = self.artifact(take_object(&mut event, &["artifact"])?, index, append);
+        mark_reasoning(&event, artifact.parts.iter_mut().filter(|_| kept));
         self.tally.note_item(&artifact.id, event.get("metadata"));
         Some(Update::Chunk { artifact, append: append && kept })
     }
@@ -197,18 +199,23 @@ fn id(object: &mut Object, spellings: &[&str]) -> Option<String> {
 pub(super) fn message(mut fields: Object) -> Message {
     let parts = take_list(&mut fields, &["parts"]).into_iter().map(part);
     let parts = parts.chain(take_list(&mut fields, &["content"]).into_iter().map(part));
-    let is_reasoning = fields.get("metadata").is_some_and(is_marked_as_reasoning);
-    let parts = parts.map(|part| if is_reasoning { as_reasoning(&part) } else { part }).collect();
+    let mut parts: Vec<_> = parts.collect();
+    mark_reasoning(&fields, parts.iter_mut());
     Message::new(id(&mut fields, MESSAGE_ID).map(Into::into), parts)
 }
 
-/// Only a message's parts are kept, so its mark moves to them.
-fn as_reasoning(part: &Part) -> Part {
-    let mut fields = part.to_fields();
-    let mut metadata = take_object(&mut fields, &["metadata"]).unwrap_or_default();
-    metadata.insert("thought".to_owned(), json!(true));
-    fields.insert("metadata".to_owned(), metadata.into());
-    fields.into()
+/// Of a message or an event only the parts are kept, so its mark moves to them.
+fn mark_reasoning<'a>(holder: &Object, parts: impl Iterator<Item = &'a mut Part>) {
+    if !holder.get("metadata").is_some_and(is_marked_as_reasoning) {
+        return;
+    }
+    for part in parts {
+        let mut fields = part.to_fields();
+        let mut metadata = take_object(&mut fields, &["metadata"]).unwrap_or_default();
+        metadata.insert("thought".to_owned(), json!(true));
+        fields.insert("metadata".to_owned(), metadata.into());
+        *part = fields.into();
+    }
 }
 
 pub(super) fn message_id(message: &Value) -> Option<&str> {

@@ -142,7 +142,7 @@ impl Client {
         let mut size = PAGE_SIZE;
         let finding = loop {
             match self.read_pages(&mut unfound, context, size, call).await {
-                Ok(()) => break Finding::Absent(None),
+                Ok(finding) => break finding,
                 // Other people's long histories can make a full page too large to read.
                 Err(failure) if failure.code == Some(OVER_LIMIT) && size > 1 => size /= 10,
                 Err(failure) if cannot_list(&failure) => break Finding::Unsupported,
@@ -154,14 +154,14 @@ impl Client {
         }
     }
 
-    /// Succeeds if it found every message, or saw the history of every task that could hold one.
+    /// Gives the finding for the messages that it did not find, unless a task that could hold one went unseen.
     async fn read_pages(
         &self,
         unfound: &mut Unfound<'_>,
         context: Option<&str>,
         size: u32,
         call: &Call,
-    ) -> Result<(), Failure> {
+    ) -> Result<Finding, Failure> {
         let sought = || unfound.values().flatten().map(|seeker| &seeker.sought);
         let exhaustive = sought().any(|sought| sought.exhaustive);
         let mut census = Census::new(sought().map(|sought| sought.first_sent).min().unwrap_or_default());
@@ -170,17 +170,26 @@ impl Client {
         let mut token = None;
         let mut tokens = HashSet::new();
         let mut shortfall = None;
+        let mut is_counted = true;
         loop {
             // Beyond the horizon, tasks are only counted. One among them that has no time is read by itself.
             let history = if census.is_past_horizon() { History::Least } else { whole };
             let page = self.page(context, size, token.as_deref(), history, call).await?;
             census.count(&page, unfound, token.is_none());
-            let Some(next) = page.next.filter(|_| !unfound.is_empty()) else { break };
+            let Some(next) = page.next.filter(|_| !unfound.is_empty()) else {
+                // Servers that do not page cut a listing short, and some lose their place and give an empty page.
+                let may_have_more = page.tasks.len() >= size as usize || (page.tasks.is_empty() && token.is_some());
+                let is_unsure = may_have_more && census.total.is_none() && !census.is_past_horizon();
+                shortfall = is_unsure.then(|| "the agent's listing states no total, and may have been cut".to_owned());
+                break;
+            };
+            if census.is_past_horizon() && !exhaustive {
+                is_counted = false;
+                break;
+            }
             let is_too_long = tokens.len() + 1 >= limit;
             let is_hopeless = page.total.is_some_and(|total| total > limit as u64 * u64::from(size));
-            shortfall = if census.is_past_horizon() && !exhaustive {
-                Some("the agent's older tasks have yet to be counted".to_owned())
-            } else if is_too_long || (census.is_past_horizon() && is_hopeless) {
+            shortfall = if is_too_long || (census.is_past_horizon() && is_hopeless) {
                 Some(format!("the agent lists more tasks than the {limit} pages allowed by `limits.pages`"))
             } else if !tokens.insert(blake3::hash(next.as_bytes())) {
                 Some("the agent's listing of tasks goes round in a circle".to_owned())
@@ -196,8 +205,9 @@ impl Client {
         }
         self.read_one_by_one(&census.unread, unfound, call).await?;
         match shortfall.or_else(|| census.shortfall()) {
+            _ if !is_counted => Ok(Finding::NotRecent),
             Some(why) if !unfound.is_empty() => Err(unknown(why)),
-            _ => Ok(()),
+            _ => Ok(Finding::Absent(None)),
         }
     }
 
@@ -238,7 +248,9 @@ impl Client {
         match self.ask_with_history(write, history, call).await.value? {
             Value::Array(tasks) => Ok(Page { tasks, next: None, total: None }),
             // Protobuf writes an empty listing as `{}`.
-            Value::Object(mut page) if page.is_empty() || FIELDS.iter().any(|name| page.contains_key(*name)) => {
+            Value::Object(mut page)
+                if page.contains_key("tasks") || page.keys().all(|key| FIELDS.contains(&&**key)) =>
+            {
                 Ok(Page {
                     tasks: json::take_list(&mut page, &FIELDS[..1]),
                     next: json::take_text(&mut page, &FIELDS[1..3]),
@@ -264,9 +276,11 @@ fn match_task(task: &Value, unfound: &mut Unfound) {
     }
 }
 
-/// A task begins with a message to the agent, so a history that does not has been cut.
+/// A task begins with a message to the agent, so a history that does not has been cut. One with no ids shows nothing.
 fn has_whole_history(task: &Value) -> bool {
-    json::list(task, &["history"]).first().is_some_and(|first| !is_from_agent(first))
+    json::list(task, &["history"])
+        .first()
+        .is_some_and(|first| !is_from_agent(first) && read::message_id(first).is_some())
 }
 
 /// Accounts for the tasks of a listing. `statusTimestampAfter` would shorten that, but servers disagree on it.
@@ -291,9 +305,7 @@ impl Census {
 
     fn count(&mut self, page: &Page, unfound: &mut Unfound, is_front: bool) {
         let was_past_horizon = self.is_past_horizon() && !is_front;
-        if is_front {
-            self.total = page.total;
-        }
+        self.total = self.total.max(page.total);
         for task in &page.tasks {
             match_task(task, unfound);
             let time = task.pointer("/status/timestamp").and_then(read::time);

@@ -102,6 +102,7 @@ impl Writer {
         self.supply = 0;
         advance(&self.signals.head, self.head);
         self.signals.health.send_replace(Health::Open);
+        self.signals.reopened.notify_waiters();
         Ok(())
     }
 
@@ -134,8 +135,13 @@ impl Log {
 
     /// Waits until the log takes commits.
     pub async fn writable(&self) {
-        // The sender is our own, so it cannot be gone.
-        drop(self.health().wait_for(|health| matches!(health, Health::Open)).await);
+        loop {
+            let reopened = self.signals.reopened.notified();
+            if self.halted().is_none() {
+                return;
+            }
+            reopened.await;
+        }
     }
 
     /// Waits until the log has halted for good, and says why.

@@ -78,6 +78,8 @@ impl Job {
 pub(super) struct Signals {
     pub head: watch::Sender<u64>,
     pub health: watch::Sender<Health>,
+    /// A watch wakes its receivers in a random order, which the simulator could not reproduce.
+    pub reopened: tokio::sync::Notify,
 }
 
 pub(super) struct Writer {

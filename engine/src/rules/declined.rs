@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::{Step, tasks::has_moved_on};
 use crate::projections::{
-    AnomalyKind, Ending, Failure, FailureKind, Finding, Origin, Receipt, TaskReport, TaskState, Timestamp, Turn,
-    TurnNumber,
+    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, Origin, Reason, Receipt, TaskReport, TaskState,
+    Timestamp, Turn, TurnNumber,
 };
 
 /// How long queries that show nothing are repeated, before the agent is taken at its word.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// How far an agent's clock may be behind ours, for its times to show that one thing came before another.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
 const TASK_NOT_FOUND: i64 = -32001;
 
 impl Step<'_> {
@@ -28,6 +30,7 @@ impl Step<'_> {
         match finding {
             // Some agents file an answer in the history before their code turns it down.
             Finding::Found(report) if task.is_some() && !has_moved_on(self.state, &agent, report) => {
+                self.emit(Event::TurnLinked { turn: number, task: report.task.clone(), confirmed: true });
                 self.reject(number);
                 self.absorb(&agent, report)
             }
@@ -41,8 +44,13 @@ impl Step<'_> {
                 // With any other error, the task may have run the message and been lost since.
                 (wanted && failure.code == Some(TASK_NOT_FOUND)).then(|| self.redirect(number)).map(drop)
             }
-            _ if failure.kind == FailureKind::Busy => self.back_off(number),
-            Finding::Inconclusive(_) if asked_at < since + PATIENCE => None,
+            // Only a `Retry-After` is believed while queries fail. The turn still goes once one of them succeeds.
+            Finding::Inconclusive(_) if failure.kind == FailureKind::Busy && failure.retry_after.is_none() => {
+                let is_overdue = asked_at >= since + self.state.policy(&agent).settle || !self.state.is_open();
+                is_overdue.then(|| self.escalate(number, Reason::InDoubt))
+            }
+            _ if failure.kind == FailureKind::Busy => self.try_again(number),
+            Finding::Inconclusive(_) | Finding::NotRecent if asked_at < since + PATIENCE => None,
             _ => {
                 self.reject(number);
                 Some(())
@@ -57,7 +65,9 @@ impl Step<'_> {
         let from_caller = turn.origin == Origin::Caller;
         let status = report.status()?;
         let state = status.state;
-        let says_ended = failure.detail.to_lowercase().contains("terminal");
+        // Some SDKs find only open tasks for a message. A task fails if its own code raises that error.
+        let says_ended = says_ended(failure) || (failure.code == Some(TASK_NOT_FOUND) && state != TaskState::Failed);
+        let ended_before = status.time.zip(turn.attempts.last()).is_some_and(|(end, sent)| end + CLOCK_SKEW < sent.at);
         let left_out = report.receipt() == Receipt::Missing;
         let is_undone = state.is_ended() && state != TaskState::Completed;
         let moved_on = has_moved_on(self.state, &agent, report);
@@ -66,24 +76,36 @@ impl Step<'_> {
             return self.adopt(number, report, false);
         }
         if failure.kind == FailureKind::Busy && !moved_on {
-            return self.back_off(number);
+            return self.try_again(number);
         }
         self.reject(number);
         self.absorb(&agent, report);
         let turn = self.state.turn(number)?;
         let task = self.state.task_of(turn).filter(|task| task.state.is_ended() && task.cancel.is_none())?.id.clone();
-        // Where an agent's code raises before its first event, its SDK fails the task without a word, and may leave the
-        // message out of it.
-        let may_have_raised = state == TaskState::Failed && status.message.is_none() && !says_ended;
-        (left_out && !may_have_raised).then_some(())?;
+        // Otherwise the message may be what ended it: an SDK can leave one out of a task whose code raised on it.
+        (left_out && (says_ended || ended_before)).then_some(())?;
         self.note_anomaly(&agent, Some(&task), AnomalyKind::MessageToEndedTask);
         from_caller.then(|| self.redirect(number)).map(drop)
+    }
+
+    fn try_again(&mut self, turn: TurnNumber) -> Option<()> {
+        if self.escalation(turn) == Some(Reason::InDoubt) {
+            self.close_escalation(turn);
+        }
+        self.back_off(turn)
     }
 
     fn reject(&mut self, turn: TurnNumber) {
         let error = self.state.turn(turn).and_then(last_failure).map(|failure| failure.detail.clone());
         self.settle_unrun(turn, Ending::Rejected, error);
     }
+}
+
+/// A2A gives a message to an ended task the same code as much else, so the SDKs' words are what tells it.
+fn says_ended(failure: &Failure) -> bool {
+    let said = failure.detail.to_lowercase();
+    let is_already = |end: &&str| said.contains("task") && said.contains(&format!("already {end}"));
+    said.contains("terminal") || ["completed", "ended", "finished", "cancel", "failed"].iter().any(is_already)
 }
 
 pub(super) fn last_failure(turn: &Turn) -> Option<&Failure> {

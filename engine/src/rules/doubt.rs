@@ -29,6 +29,7 @@ impl Step<'_> {
             Finding::Absent(Some(report)) if has_moved_on(self.state, &agent, report) => {
                 return self.adopt(number, report, false);
             }
+            Finding::Inconclusive(_) if was_busy => None,
             // The resend that a person or `on_doubt` allowed has yet to be made.
             _ if was_busy => return self.back_off(number),
             Finding::Absent(_) if !absent => {

@@ -2,8 +2,8 @@
 
 use super::Step;
 use crate::projections::{
-    AgentName, Artifact, Conversation, Event, Phase, Reason, TaskReport, Turn, TurnNumber, Update,
-    reading::{Omission, new_artifacts},
+    AgentName, Artifact, Conversation, Event, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber, Update,
+    reading::{self, Omission, is_result, new_artifacts},
 };
 
 /// Whether a turn has recorded all that it may of its task's work. Only the outcome is then taken in.
@@ -30,7 +30,7 @@ impl Step<'_> {
     }
 
     /// For a turn whose task is still at work.
-    pub(super) fn watch_over(&mut self, number: TurnNumber) -> Option<()> {
+    pub(super) fn watch_over(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| turn.phase == Phase::Following && self.state.is_open())?;
         let policy = self.state.policy(&turn.agent);
         let is_stalled = self.now.since(turn.heard.last_at) >= policy.stall_after;
@@ -39,7 +39,8 @@ impl Step<'_> {
                 let limit = policy.turn_limit;
                 self.note_gap(number, format!("its task's output is over the limit of {limit} set by `limits.turn`"));
             }
-            Some(Reason::Incomplete) => self.close_gap(number),
+            _ if report.updates.is_empty() && report.unread.is_some() => self.note_gap(number, report.unread.clone()?),
+            Some(Reason::Incomplete) if !report.updates.is_empty() => self.close_gap(number),
             Some(Reason::Stalled) if !is_stalled => self.close_escalation(number),
             None if is_stalled => self.escalate(number, Reason::Stalled),
             _ => {}
@@ -47,12 +48,16 @@ impl Step<'_> {
         Some(())
     }
 
-    /// For a turn that has just been settled.
-    pub(super) fn note_what_is_missing(&mut self, number: TurnNumber) -> Option<()> {
+    /// For a turn that `report` has just settled.
+    pub(super) fn note_what_is_missing(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
         let omitted = new_artifacts(self.state, turn).into_iter().find_map(|(artifact, _)| why_omitted(artifact));
-        let why = omitted.or_else(|| turn.heard.gap.clone())?;
-        self.note_gap(number, why);
+        let flooded = turn.heard.gap.clone().filter(|_| is_flooded(self.state, turn));
+        match omitted.or(flooded).or_else(|| lost_with_stream(self.state, turn, report)) {
+            Some(why) => self.note_gap(number, why),
+            None if turn.heard.gap.is_some() => self.emit(Event::GapNoted { turn: number, why: None }),
+            None => {}
+        }
         Some(())
     }
 
@@ -78,4 +83,16 @@ impl Step<'_> {
 
 fn why_omitted(artifact: &Artifact) -> Option<String> {
     Some(format!("the artifact {} {}", artifact.name.as_ref().unwrap_or(&artifact.id), Omission::of(artifact)?))
+}
+
+/// Why a turn lacks some of an answer that was only on its stream, if it does.
+fn lost_with_stream(state: &Conversation, turn: &Turn, report: &TaskReport) -> Option<String> {
+    let status = report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
+    let keeps_some = report.shows_result()
+        || status.message.as_ref().is_some_and(|closing| reading::is_answer(&closing.parts))
+        || report.history.as_ref().is_some_and(|history| !history.said.is_empty());
+    let had_begun = new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact))
+        || reading::is_running_text(&turn.heard.progress);
+    let cut = || had_begun.then(|| "its stream ended before its task did, and the agent has kept no answer".to_owned());
+    report.unread.clone().or_else(|| turn.heard.gap.clone()).or_else(cut).filter(|_| !keeps_some)
 }

@@ -1,21 +1,23 @@
 //! What a resting task shows beside its status: an answer or a question that is nowhere else, and whether it has our
 //! message.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use super::Step;
 use crate::projections::{
-    Conversation, Event, History, Message, Part, Receipt, TaskStatus, Turn, TurnNumber,
-    reading::{self, is_content, is_result, new_artifacts},
+    Conversation, Event, History, Message, Part, Receipt, TaskReport, TaskStatus, Turn, TurnNumber,
+    reading::{self, Omission, is_content, is_result, new_artifacts},
 };
 
 impl Step<'_> {
-    pub(super) fn read_history(&mut self, number: TurnNumber, history: &History) -> Option<()> {
+    pub(super) fn read_history(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number)?;
+        let history = report.history.as_ref()?;
         let is_left_out = matches!(history.receipt, Receipt::Missing | Receipt::Others);
         let is_doubted = is_left_out && turn.confirmed && turn.answers().is_some();
-        // Artifacts are the answer wherever there are any.
-        if !new_artifacts(self.state, turn).iter().any(|(artifact, _)| is_result(artifact)) {
+        // The text of artifacts is the answer, unless they may be only what a stream gave before it was cut.
+        let has_prose = new_artifacts(self.state, turn).iter().any(|(artifact, _)| reading::has_prose(artifact));
+        if !has_prose || (report.polled && !report.shows_result()) {
             // A turn that went on after a login has that request in its history too.
             let own = || self.state.questions.iter().filter(|question| question.turn == number);
             let said = said_to(self.state, turn, history).filter(|it| own().all(|asked| asked.message != **it));
@@ -39,7 +41,12 @@ fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) ->
     let is_known = move |part: &Part| {
         earlier.clone().any(|turn| turn.heard.progress.contains(part) || turn.heard.history.contains(part))
     };
-    history.said[start..].iter().filter(move |message| is_anchored || !message.parts.iter().all(&is_known))
+    // The mark of reasoning on a stream's event is not in the history.
+    let marked = turn.heard.progress.iter().filter(|part| !is_content(part)).filter_map(Part::as_text);
+    let thoughts: HashSet<_> = marked.filter(|text| !text.trim().is_empty()).collect();
+    let is_thought = move |part: &Part| is_content(part) && part.as_text().is_some_and(|text| thoughts.contains(text));
+    let new = history.said[start..].iter().filter(move |message| is_anchored || !message.parts.iter().all(&is_known));
+    new.filter(move |message| !message.parts.iter().all(&is_thought))
 }
 
 /// A waiting status that does not say what it asks, with the question from wherever the agent put it.
@@ -52,16 +59,28 @@ pub(super) fn with_question<'a>(
     let says_what = |message: &Message| !reading::question_text(&message.parts).is_empty();
     let is_blank = !status.message.as_ref().is_some_and(|it| says_what(it) || it.parts.iter().any(is_content));
     let Some(turn) = turn.filter(|_| status.state.is_waiting() && is_blank) else { return Cow::Borrowed(status) };
-    let in_artifact = || {
-        let (artifact, parts) = new_artifacts(state, turn).into_iter().rfind(|(artifact, _)| is_result(artifact))?;
-        Some(Message::new(Some(artifact.id.as_str().into()), parts.to_vec()))
-    };
+    let mut results = new_artifacts(state, turn);
+    results.retain(|(artifact, _)| is_result(artifact) && Omission::of(artifact).is_none());
+    let in_artifact = results.chunk_by(|a, b| a.0.name == b.0.name).next_back().and_then(|run| {
+        let (artifact, last) = run.last()?;
+        let all: Vec<_> = run.iter().flat_map(|(_, parts)| parts.to_vec()).collect();
+        let parts = if reading::is_running_text(&all) { all } else { last.to_vec() };
+        Some(Message::new(Some(artifact.id.as_str().into()), parts))
+    });
     let in_history = || {
         let said: Vec<_> = said_to(state, turn, history?).collect();
         let parts: Vec<_> = said.iter().flat_map(|message| message.parts.clone()).collect();
         Some(Message::new(said.last()?.id.clone(), reading::last_utterance(&parts).to_vec()))
     };
     let in_progress = || Some(Message::new(None, reading::last_utterance(&turn.heard.progress).to_vec()));
-    let found = in_artifact().or_else(|| in_history().filter(says_what)).or_else(|| in_progress().filter(says_what));
+    let in_words = in_history().filter(says_what).or_else(|| in_progress().filter(says_what));
+    // An artifact can as well be a result that came before the question.
+    let asks = |message: &Message| reading::question_text(&message.parts).contains(['?', '？', '؟']);
+    let found = match in_words {
+        Some(words) if asks(&words) && !in_artifact.as_ref().is_some_and(|it| reading::is_request(&it.parts)) => {
+            Some(words)
+        }
+        _ => in_artifact.or(in_words),
+    };
     found.map_or(Cow::Borrowed(status), |message| Cow::Owned(TaskStatus { message: Some(message), ..status.clone() }))
 }

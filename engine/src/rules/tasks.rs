@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Step, gaps::is_flooded, history::with_question};
 use crate::projections::{
-    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, History, Message, Part, Phase, Reason, Status,
-    Task, TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
+    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, Message, Part, Phase, Reason, Status, Task,
+    TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
 };
 
 /// An agent that is silent for less than this, or than its settle period, is probably only restarting.
@@ -16,12 +16,14 @@ impl Step<'_> {
         let id = &report.task;
         let task = self.state.task(agent, id)?;
         let frozen = task.state.is_ended();
-        let aside = self.state.answered_aside(task).map(|turn| turn.number);
-        let gave_up = task.state == TaskState::AuthRequired && ends_undone(report);
+        let aside = self.state.answered_aside(task);
+        let was_refused = aside.is_some_and(|turn| turn.error.is_some());
+        let aside = aside.map(|turn| turn.number);
+        let gave_up = (task.state == TaskState::AuthRequired || was_refused) && ends_undone(report);
         if task.unheard_since.is_some() {
             self.regain_contact(agent, id);
         }
-        // The task did take the answer that drew a direct message, so that turn follows it from here.
+        // The task did take the answer that drew a direct message or an error, so that turn follows it from here.
         if let Some(turn) = aside.filter(|_| has_moved_on(self.state, agent, report) && !gave_up) {
             self.emit(Event::TurnLinked { turn, task: id.clone(), confirmed: true });
             self.emit(Event::TurnResumed { turn });
@@ -67,11 +69,14 @@ impl Step<'_> {
                 said = self.change_task(agent, id, &status);
             }
         }
-        self.count_tokens(agent, id, report);
-        self.conclude(agent, id, said, report.history.as_ref());
+        let rests = report.status().is_some_and(|status| status.state.is_at_rest());
+        if rests || !self.last_turn_on(agent, id).is_some_and(|turn| is_flooded(self.state, turn)) {
+            self.count_tokens(agent, id, report);
+        }
+        self.conclude(agent, report, said);
         for turn in self.following(agent, id) {
             self.take_refusal(turn, report);
-            self.watch_over(turn);
+            self.watch_over(turn, report);
         }
         Some(())
     }
@@ -102,13 +107,8 @@ impl Step<'_> {
         rests.then_some(message)
     }
 
-    fn conclude(
-        &mut self,
-        agent: &AgentName,
-        id: &TaskId,
-        said: Option<Message>,
-        history: Option<&History>,
-    ) -> Option<()> {
+    fn conclude(&mut self, agent: &AgentName, report: &TaskReport, said: Option<Message>) -> Option<()> {
+        let id = &report.task;
         let task = self.state.task(agent, id)?;
         let (state, canceling) = (task.state, task.is_canceling());
         let mut following = self.following(agent, id);
@@ -129,8 +129,8 @@ impl Step<'_> {
         };
         let message = said.unwrap_or_default();
         let closing = if state.is_ended() { &message.parts[..] } else { &[] };
-        if let Some((turn, history)) = following.last().zip(history) {
-            self.read_history(*turn, history);
+        if let Some(turn) = following.last() {
+            self.read_history(*turn, report);
         }
         for &turn in &following {
             // A direct message that came first is kept.
@@ -145,7 +145,7 @@ impl Step<'_> {
                 self.close_escalation(turn);
             }
             self.emit(Event::TurnSettled { turn, ending, reply, error: None });
-            self.note_what_is_missing(turn);
+            self.note_what_is_missing(turn, report);
         }
         if state.is_waiting() {
             self.ask(*following.last()?, message, state == TaskState::AuthRequired);

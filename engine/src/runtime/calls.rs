@@ -73,7 +73,7 @@ pub(crate) fn about(state: &Conversation, turn: &Turn, now: Timestamp) -> About 
         context: state.context_of(turn).cloned(),
         headers: rules::extras::headers(state, turn, now),
         extensions: turn.extras.extensions.clone(),
-        has_result: shown.is_some_and(|task| task.artifacts.iter().any(reading::is_result)),
+        has_result: shown.is_some_and(|task| task.artifacts.iter().any(reading::has_prose)),
     }
 }
 
@@ -177,7 +177,7 @@ impl Round {
             let answer = self.link.client.cancel(&task, &self.call).await;
             (reply, wire) = (Some(answer.value), answer.wire);
         }
-        let (read, agent) = (self.read(&task).await, self.agent);
+        let (read, agent) = (self.read(&task, true).await, self.agent);
         wire.extend(read.wire);
         match read.value {
             Err(ReadError::Gone) => observed(Input::Gone { agent, task }, wire),
@@ -185,9 +185,9 @@ impl Round {
         }
     }
 
-    pub async fn read(&self, task: &TaskId) -> Observed<Result<TaskReport, ReadError>> {
+    pub async fn read(&self, task: &TaskId, polled: bool) -> Observed<Result<TaskReport, ReadError>> {
         let _slot = self.link.slot().await;
-        self.link.client.get_task(task, &self.call).await
+        self.link.client.read_task(task, polled, &self.call).await
     }
 
     /// Even a sleep of nothing waits for the timer's next tick.

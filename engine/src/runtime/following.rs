@@ -11,7 +11,7 @@ use super::{
     link::Slot,
 };
 use crate::{
-    a2a::{Feed, Observed, ReadError},
+    a2a::{Feed, Observed, ReadError, is_over_limit},
     projections::{Input, TaskId, TaskReport, TaskStatus, Update},
 };
 
@@ -31,6 +31,8 @@ pub(super) enum Hearing {
     Streaming(Box<Stream>),
     /// Its stream ended with this status, which `GetTask` has yet to show.
     Ahead(Box<TaskStatus>),
+    /// Its stream was given up at an event that could not be taken in, for this reason.
+    Spoiled(String),
 }
 
 pub(super) struct Stream {
@@ -56,25 +58,32 @@ impl Round {
 
     pub(super) async fn follow(self, task: TaskId, hearing: Hearing) -> Done {
         let mut streamed = None;
+        let mut unread = None;
         match hearing {
-            Hearing::Streaming(stream) => match self.listen(&task, stream).await {
+            Hearing::Streaming(stream) => match self.listen(&task, stream, &mut unread).await {
                 Some(done) => return done,
                 None if self.engine.registry.is_closed() => return self.heard(nothing_new(&task), Hearing::Otherwise),
                 None => {}
             },
             Hearing::Ahead(status) => streamed = Some(status),
+            Hearing::Spoiled(why) => unread = Some(why),
             Hearing::Otherwise => {}
         }
         self.wait().await;
-        let Observed { mut value, wire } = self.read(&task).await;
+        let Observed { mut value, wire } = self.read(&task, streamed.is_none()).await;
         if let Ok(report) = &mut value {
+            report.unread.clone_from(&unread);
             streamed.take_if(|streamed| bear_out(report, streamed));
         }
-        let hearing = streamed.map_or(Hearing::Otherwise, Hearing::Ahead);
+        let hearing = streamed.map(Hearing::Ahead).or(unread.map(Hearing::Spoiled)).unwrap_or_default();
         let agent = self.agent;
         match value {
             Ok(report) => Done::Observed(Input::Heard { agent, report }, wire, hearing),
             Err(ReadError::Gone) => observed(Input::Gone { agent, task }, wire),
+            Err(ReadError::Failed(failure)) if is_over_limit(&failure) => {
+                let report = TaskReport { unread: Some(failure.detail), ..nothing_new(&task).value };
+                Done::Observed(Input::Heard { agent, report }, wire, hearing)
+            }
             Err(ReadError::Failed(failure)) => {
                 Done::Observed(Input::Unheard { agent, task, detail: failure.detail }, wire, hearing)
             }
@@ -82,17 +91,19 @@ impl Round {
     }
 
     /// None if the stream ended with no more news, outlived its task, or has kept a shutdown waiting long enough.
-    async fn listen(&self, task: &TaskId, mut stream: Box<Stream>) -> Option<Done> {
+    /// `unread` is then set if it had an event that could not be taken in.
+    async fn listen(&self, task: &TaskId, mut stream: Box<Stream>, unread: &mut Option<String>) -> Option<Done> {
         let patience = self.link.client.timeout();
         if self.engine.registry.is_closed() {
             let waited = stream.farewell.get_or_insert_with(Instant::now).elapsed();
             (waited.min(stream.feed.silent_for()) < patience && waited < LONGEST_FAREWELL).then_some(())?;
         }
         if let Ok(news) = timeout(self.pause.clamp(SILENCE, LONGEST_SILENCE), stream.feed.next()).await {
+            *unread = stream.feed.spoiled_by();
             let (news, hearing) = self.confirm(news?, Some(stream)).await;
             return Some(self.heard(news, hearing));
         }
-        let Observed { value, wire } = self.read(task).await;
+        let Observed { value, wire } = self.read(task, true).await;
         let has_rested = value.as_ref().is_ok_and(|report| report.status().is_some_and(rests));
         // The stream may have artifacts that the task does not keep, and be only a moment behind.
         if has_rested && let Ok(Some(news)) = timeout(LAST_WORD, stream.feed.next()).await {
@@ -133,7 +144,7 @@ impl Round {
             return (news, Hearing::Otherwise);
         }
         drop(stream);
-        let Observed { value, wire } = self.read(&news.value.task).await;
+        let Observed { value, wire } = self.read(&news.value.task, false).await;
         let report = &mut news.value;
         let mut ahead = None;
         match value {

@@ -1,18 +1,30 @@
 //! A turn's `text`: all that the agent said in answer to it, once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::{
     marks::{Omission, is_attachment, is_content, is_reasoning_artifact},
-    stitch::{are_tokens, holds, pieces, prose, stitch},
+    stitch::{are_siblings, are_tokens, holds, pieces, prose, stitch, without_progress},
 };
 use crate::{Artifact, ConversationState, Ending, Heard, Part, Phase, Turn};
 
 const PARAGRAPH: &str = "\n\n";
+/// How many earlier artifacts one may be a copy of, which keeps the reading linear.
+const MOST_COMPARED: usize = 64;
 
 /// Whether an artifact holds anything for the caller.
 pub fn is_result(artifact: &Artifact) -> bool {
     !is_reasoning_artifact(artifact) && artifact.parts.iter().any(is_content)
+}
+
+/// Whether an artifact holds any words for the caller.
+pub fn has_prose(artifact: &Artifact) -> bool {
+    !is_reasoning_artifact(artifact) && artifact.parts.iter().any(|part| part.as_text().is_some() && is_content(part))
+}
+
+/// Whether a closing message says more than that its task is done.
+pub fn is_answer(closing: &[Part]) -> bool {
+    Weight::of(&prose(closing)) == Weight::Answer || closing.iter().any(is_attachment)
 }
 
 /// What a turn has added to its task's artifacts: each one that it made or changed, with the parts that are new.
@@ -54,10 +66,20 @@ impl ConversationState {
         if body.is_empty() {
             let (said, streamed) = said(&turn.heard, question.is_none() && weight == Weight::Nothing);
             let is_question = question.is_some_and(|question| holds(&question.text(), &said));
-            let is_outdone = !results.is_empty() || weight == Weight::Answer || turn.reply.iter().any(is_attachment);
+            let has_attachment = !results.is_empty() || turn.reply.iter().any(is_attachment);
+            let is_outdone = match weight {
+                Weight::Answer => !(closing.trim_end().ends_with('?') && is_statement(&said)),
+                _ => has_attachment && !is_statement(&said),
+            };
             // Beside a real answer, what was said on the way is progress, unless it is running text.
             if !is_question && (streamed || !is_outdone) {
                 body = said;
+            }
+        } else if !turn.heard.history.is_empty() {
+            // The artifacts may be only what a stream gave before it was cut.
+            let whole = stitch(&without_progress(pieces(&turn.heard.history)), "\n");
+            if let Some(start) = whole.find(&body) {
+                body = whole[start..].to_owned();
             }
         }
         let text = match weight {
@@ -115,38 +137,46 @@ impl Weight {
 
 /// Neighbours with one name, or none, may be tokens of one text. Artifacts with names of their own stand alone.
 fn prose_of(results: &[(&Artifact, &[Part])]) -> String {
-    let runs = results.chunk_by(|a, b| a.0.name == b.0.name).map(|run| {
+    let mut once: Vec<(&str, String)> = Vec::new();
+    for run in results.chunk_by(|a, b| a.0.name == b.0.name) {
         let texts: Vec<_> = run.iter().map(|(_, parts)| pieces(parts).concat()).filter(|it| !it.is_empty()).collect();
-        stitch(&texts.iter().map(String::as_str).collect::<Vec<_>>(), PARAGRAPH)
-    });
-    let runs: Vec<_> = runs.collect();
-    // A stream and `GetTask` can show one text under two ids.
-    let mut seen = HashSet::new();
-    let once = runs.iter().map(|text| text.trim_end()).filter(|text| !text.is_empty() && seen.insert(*text));
-    once.collect::<Vec<_>>().join(PARAGRAPH)
+        let text = stitch(&texts.iter().map(String::as_str).collect::<Vec<_>>(), PARAGRAPH).trim_end().to_owned();
+        let name = run[0].0.name.as_deref().unwrap_or_default();
+        // A stream and `GetTask` can show one text under two ids, and the stream may have been cut.
+        let is_again = |(known_name, known): &&mut (&str, String)| {
+            let is_fragment = known.contains(' ') && text.starts_with(&**known) && !known.ends_with(['.', '!', '?']);
+            (*known == text || is_fragment) && (name.is_empty() || !are_siblings(name, known_name))
+        };
+        match once.iter_mut().rev().take(MOST_COMPARED).find(is_again) {
+            Some((_, known)) => *known = text,
+            None => once.extend((!text.is_empty()).then_some((name, text))),
+        }
+    }
+    once.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(PARAGRAPH)
+}
+
+/// Whether this ends as a sentence does, and does not begin as "Searching for flights." does.
+fn is_statement(said: &str) -> bool {
+    let last_line = said.trim_end().lines().last().unwrap_or_default();
+    let is_doing = last_line.split_whitespace().next().is_some_and(|word| word.ends_with("ing"));
+    last_line.ends_with(['.', '!', '。']) && !last_line.ends_with("...") && !is_doing
 }
 
 /// What the agent said while it worked, and whether that came as tokens.
 ///
 /// Its history is what a recovered turn has too, so that is preferred, unless the stream had more.
 fn said(heard: &Heard, is_all_there_is: bool) -> (String, bool) {
-    let without_progress = |parts| {
-        let all = pieces(parts);
-        let kept: Vec<_> = all.iter().copied().filter(|piece| !is_progress_line(piece)).collect();
-        if kept.is_empty() && is_all_there_is { all } else { kept }
+    let answer_in = |parts| {
+        let kept = without_progress(pieces(parts));
+        if kept.is_empty() && is_all_there_is { pieces(parts) } else { kept }
     };
-    let live = without_progress(&heard.progress);
-    let kept = without_progress(&heard.history);
+    let live = answer_in(&heard.progress);
+    let kept = answer_in(&heard.history);
     let live_text = stitch(&live, "\n");
     let kept_text = stitch(&kept, "\n");
-    let is_only_progress = kept.iter().all(|piece| is_progress_line(piece));
+    let is_only_progress = without_progress(kept.clone()).is_empty();
     let lacks_some = || live.iter().any(|piece| !kept_text.contains(piece.trim()));
     let stream_had_more = (is_only_progress && !live.is_empty())
         || ((are_tokens(&live) || live_text.starts_with(&kept_text)) && lacks_some());
     if stream_had_more { (live_text, are_tokens(&live)) } else { (kept_text, are_tokens(&kept)) }
-}
-
-/// A whole line that trails off, such as "Searching flights...".
-fn is_progress_line(piece: &str) -> bool {
-    piece.starts_with(char::is_uppercase) && (piece.ends_with("...") || piece.ends_with('…')) && !piece.contains('\n')
 }

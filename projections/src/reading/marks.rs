@@ -8,10 +8,11 @@ use crate::{Artifact, Part};
 ///
 /// Frameworks prefix their keys with their own name, as in `adk_thought` and `agno_content_category`.
 pub fn is_marked_as_reasoning(metadata: &Value) -> bool {
-    metadata.as_object().into_iter().flatten().any(|(key, value)| match value {
-        Value::Bool(set) => *set && is_word_for_reasoning(last_word(key)),
-        Value::String(kind) => matches!(last_word(key), "type" | "kind" | "category") && is_word_for_reasoning(kind),
-        _ => false,
+    metadata.as_object().into_iter().flatten().any(|(key, value)| {
+        let is_set = *value == true || value.as_str().is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+        let is_kind = ["type", "kind", "category"].iter().any(|word| word.eq_ignore_ascii_case(last_word(key)));
+        let named = if is_set { Some(key.as_str()) } else { value.as_str().filter(|_| is_kind) };
+        named.is_some_and(|name| is_word_for_reasoning(last_word(name)))
     })
 }
 
@@ -51,7 +52,9 @@ pub(super) fn metadata(part: &Part) -> Option<&Value> {
 }
 
 fn last_word(key: &str) -> &str {
-    key.rsplit(['_', '.', '/', ':']).next().unwrap_or(key)
+    let word = key.rsplit(['_', '-', '.', '/', ':']).next().unwrap_or(key);
+    let is_camel_case = word.starts_with(char::is_lowercase);
+    &word[word.rfind(char::is_uppercase).filter(|_| is_camel_case).unwrap_or(0)..]
 }
 
 fn is_word_for_reasoning(word: &str) -> bool {

@@ -13,8 +13,8 @@ mod tests;
 
 pub(crate) use self::marks::is_attachment;
 pub use self::{
-    answer::{is_result, new_artifacts},
+    answer::{has_prose, is_answer, is_result, new_artifacts},
     marks::{Omission, is_content, is_marked_as_reasoning},
-    question::{Approval, is_structured, question_text},
-    stitch::{last_utterance, prose},
+    question::{Approval, is_request, is_structured, question_text},
+    stitch::{is_running_text, last_utterance, prose},
 };

@@ -11,9 +11,30 @@ pub fn prose(parts: &[Part]) -> String {
     stitch(&pieces(parts), "\n")
 }
 
+/// Whether these parts are fragments of one text.
+pub fn is_running_text(parts: &[Part]) -> bool {
+    are_tokens(&without_progress(pieces(parts)))
+}
+
+/// Leaves out each whole line that trails off, such as "Searching flights...".
+pub(super) fn without_progress(pieces: Vec<&str>) -> Vec<&str> {
+    let mut kept: Vec<&str> = Vec::new();
+    for (index, piece) in pieces.iter().enumerate() {
+        let line = piece.trim_end();
+        let trails_off = (line.ends_with("...") || line.ends_with('…')) && !line.contains('\n');
+        let is_phrase = line.contains(' ') || (line.starts_with(char::is_uppercase) && line == *piece);
+        let follows_on = piece.starts_with(' ') || kept.last().is_some_and(|before| before.ends_with(' '));
+        let goes_on = pieces.get(index + 1).is_some_and(|next| next.starts_with(' '));
+        if !(trails_off && is_phrase) || follows_on || goes_on {
+            kept.push(piece);
+        }
+    }
+    kept
+}
+
 /// The last thing said in these parts: all of them if they are tokens, and otherwise the last that is not reasoning.
 pub fn last_utterance(parts: &[Part]) -> &[Part] {
-    if are_tokens(&pieces(parts)) {
+    if is_running_text(parts) {
         return parts;
     }
     parts.iter().rposition(|part| !is_reasoning(part)).map_or(&[], |last| &parts[last..=last])
@@ -26,6 +47,14 @@ pub(super) fn pieces(parts: &[Part]) -> Vec<&str> {
 /// `between` goes between pieces that stand alone.
 pub(super) fn stitch(pieces: &[&str], between: &str) -> String {
     let pieces = without_copies(pieces);
+    // The last piece can be all the others again.
+    if let [tokens @ .., _, whole] = &pieces[..]
+        && !tokens.is_empty()
+        && whole.ends_with(['.', '!', '?'])
+        && pieces[..pieces.len() - 1].concat() == *whole
+    {
+        return (*whole).to_owned();
+    }
     let streamed = are_tokens(&pieces);
     let mut text = String::new();
     let mut previous: Option<&str> = None;
@@ -51,7 +80,19 @@ pub(super) fn are_tokens(pieces: &[&str]) -> bool {
     // Some scripts have no spaces, and some agents cut their text every so many characters.
     let unspaced = || !pieces.iter().any(|piece| piece.contains(' '));
     let evenly_cut = || middle.iter().all(|piece| piece.chars().count() == first.chars().count());
-    pieces.windows(2).any(meet_mid_line) || (!middle.is_empty() && (unspaced() || evenly_cut()))
+    // "Step 1 of 3" and "Step 2 of 3" look so too, and so do "Planning" and "Booking".
+    let counts = || first.contains(|c: char| c.is_ascii_digit()) && pieces.iter().all(|it| are_siblings(first, it));
+    let is_title = |piece: &&str| {
+        piece.len() > 4 && piece.starts_with(char::is_uppercase) && piece.chars().skip(1).all(char::is_lowercase)
+    };
+    pieces.windows(2).any(meet_mid_line)
+        || (!middle.is_empty() && (unspaced() || evenly_cut()) && !counts() && !pieces.iter().all(is_title))
+}
+
+/// Whether these are the same but for their numbers.
+pub(super) fn are_siblings(one: &str, other: &str) -> bool {
+    let is_no_digit = |c: &char| !c.is_ascii_digit();
+    one.chars().filter(is_no_digit).eq(other.chars().filter(is_no_digit))
 }
 
 /// Leaves out each piece that the next one holds whole, as when every status has all the text so far.
@@ -78,8 +119,11 @@ fn are_sentences(before: &str, after: &str) -> bool {
     before.trim().contains(' ') && before.ends_with(['.', '!', '?', '…']) && after.starts_with(char::is_uppercase)
 }
 
-/// Whether all of `part` is in `whole`, word for word, however either is spaced.
+/// Whether all of `part` is in `whole`, word for word, however either is spaced or ends.
 pub(super) fn holds(whole: &str, part: &str) -> bool {
-    let spaced = |text: &str| format!(" {} ", text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let spaced = |text: &str| {
+        let words = text.split_whitespace().map(|word| word.trim_end_matches(['.', '!']));
+        format!(" {} ", words.collect::<Vec<_>>().join(" "))
+    };
     spaced(whole).contains(&spaced(part))
 }

@@ -60,6 +60,8 @@ fn tokens_are_run_together_and_lines_are_kept_apart() {
         (&["B", "Bo", "Boo", "Book"], "Book"),
         (&["Still at work", "Still at work", "Booked it"], "Still at work\nBooked it"),
         (&["Booked: ", "LH1166", "Booked: LH1166"], "Booked: LH1166"),
+        (&["Yes", ".", "Yes."], "Yes."),
+        (&["120", "80", "45"], "120\n80\n45"),
     ] {
         assert_eq!(prose(&parts(pieces)), whole);
     }
@@ -100,6 +102,42 @@ fn progress_is_left_out_beside_a_real_answer() {
 }
 
 #[test]
+fn progress_is_not_taken_for_tokens_nor_tokens_for_progress() {
+    for statuses in [
+        &["Step 1 of 3", "Step 2 of 3", "Step 3 of 3"][..],
+        &["10%", "50%", "90%"],
+        &["Planning", "Searching", "Booking"],
+        &["Searching flights... ", "checking seats... "],
+    ] {
+        assert_eq!(Shown { statuses, closing: &["Booked it"], ..Shown::default() }.text().unwrap(), "Booked it");
+    }
+    assert_eq!(Shown { statuses: &["Well...", " I", " agree"], ..Shown::default() }.text().unwrap(), "Well... I agree");
+}
+
+#[test]
+fn a_sentence_in_a_status_is_the_answer_beside_a_file_or_an_offer_of_more() {
+    let text = |statuses, closing| {
+        let artifacts = vec![(None, vec![Part::url("https://flights.example/ticket.pdf")])];
+        Shown { statuses, artifacts, closing, ..Shown::default() }.text()
+    };
+    assert_eq!(text(&["It is booked."], &[]).unwrap(), "It is booked.");
+    assert_eq!(text(&["It is booked."], &["Anything else?"]).unwrap(), "It is booked.\n\nAnything else?");
+    assert_eq!(text(&["Printing the ticket."], &[]), None);
+}
+
+#[test]
+fn what_a_cut_stream_began_is_completed_from_what_the_agent_kept() {
+    let whole = &["It is booked for Friday"];
+    let begun = || (None, parts(&["It is ", "booked "]));
+    assert_eq!(Shown { artifacts: vec![begun()], history: whole, ..Shown::default() }.text().unwrap(), whole[0]);
+    let artifacts = vec![begun(), (Some("result"), parts(whole))];
+    assert_eq!(Shown { artifacts, ..Shown::default() }.text().unwrap(), whole[0]);
+
+    let artifacts = vec![(Some("claim-1"), parts(&["Paid"])), (Some("claim-2"), parts(&["Paid"]))];
+    assert_eq!(Shown { artifacts, ..Shown::default() }.text().unwrap(), "Paid\n\nPaid");
+}
+
+#[test]
 fn a_sign_off_does_not_stand_in_for_the_answer() {
     let text = Shown { statuses: &["Booked LH1166"], closing: &["Done."], ..Shown::default() }.text();
     assert_eq!(text.unwrap(), "Booked LH1166\n\nDone.");
@@ -115,7 +153,12 @@ fn the_fuller_of_the_stream_and_the_history_is_believed() {
 
 #[test]
 fn reasoning_and_the_traces_of_tools_are_no_answer() {
-    for metadata in [json!({"adk_thought": true}), json!({"type": "reasoning"}), json!({"x.kind": "thinking"})] {
+    for metadata in [
+        json!({"adk_thought": "True"}),
+        json!({"isThought": true}),
+        json!({"type": "text_reasoning"}),
+        json!({"x.kind": "thinking"}),
+    ] {
         let thought = part(json!({"text": "I could ask for a passport.", "metadata": metadata}));
         let call = part(json!({"data": {"name": "pay"}, "metadata": {"adk_type": "function_call"}}));
         let artifacts = vec![(None, vec![thought.clone(), call]), (Some("Reasoning"), parts(&["Hm"]))];

@@ -84,7 +84,7 @@ impl Stage {
             match self.framework {
                 Framework::Adk => {
                     let refused = self.sandbox.run(&["--json", "send", verdict, AGENT, verdict]).await.json();
-                    assert_eq!(refused["error"]["reason"], "needs_confirm");
+                    assert_eq!(refused["refused"]["reason"], "needs_confirm");
                 }
                 Framework::Strands => {
                     let refused = self.sandbox.run(&["--json", "send", verdict, AGENT, verdict]).await.json();

@@ -201,6 +201,16 @@ async fn a_task_that_a_restart_of_the_agent_forgot_is_known_to_be_lost(sdk: Sdk,
     assert_eq!(fresh.ran().len(), 1);
 }
 
+#[tokio::test]
+#[ignore = "needs the agents that tests/external.sh installs"]
+async fn a_file_keeps_its_bytes_in_the_protobuf_form_of_0_3() {
+    let stage = Stage::new(Sdk::PythonV03.start("echo", &[]).await, |it| it.binding(Binding::Rest)).await;
+    let file = Part::bytes([0, 251, 255]).with_media_type("text/plain");
+    let echoed = stage.chat.send(AGENT, file).must().await.is(TurnState::Completed);
+    assert_eq!(stage.agent.ran()[0].parts[0]["file"]["bytes"], "APv/");
+    assert_eq!(json!(echoed.turn().artifacts[0].parts[0])["raw"], "APv/");
+}
+
 on_every_sdk!(
     the_check_tells_the_truth,
     an_artifact_in_chunks_is_whole_whether_streamed_or_polled,

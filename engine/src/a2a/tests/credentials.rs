@@ -150,6 +150,15 @@ async fn a_server_that_wants_the_secret_in_the_form_gets_it_there() {
     assert!(rig.route().await.is_ok());
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_wrong_scope_is_not_hidden_by_the_second_way_of_giving_the_secret() {
+    let rig = guarded(OAuth2::new(TOKEN_URL, "us", "hunter2"), |seen| match seen.header("authorization") {
+        Some(_) => http(400, json!({"error": "invalid_scope"})),
+        None => http(401, json!({"error": "invalid_client"})),
+    });
+    assert!(rig.route().await.unwrap_err().detail.ends_with("invalid_scope"));
+}
+
 struct Vault;
 
 impl CredentialSource for Vault {

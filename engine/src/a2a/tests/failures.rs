@@ -38,6 +38,8 @@ async fn a_failure_claims_no_more_than_it_proves() {
         (error(-31403), Refused),
         (http(408, ""), Unknown),
         (http(409, ""), Busy),
+        (http(409, json!({"detail": "duplicate key"})), Refused),
+        (http(200, json!({"error": {"code": -32603, "message": "bank: operation in progress"}})), Unknown),
         (http(409, json!({"code": -32002, "message": "no"})), Refused),
         (http(413, "<html>Payload Too Large"), Refused),
         (http(429, ""), Busy),

@@ -93,7 +93,7 @@ async fn a_scan_survives_the_caller_that_began_it() {
 async fn a_scan_stops_at_old_tasks_but_allows_for_a_slow_clock_and_for_disorder() {
     let rig = holding(Limits::new(), 1000, |n| n * 2000);
     let quick = rig.search(Sought { exhaustive: false, ..sought("none") }).await.value;
-    assert_eq!((matches!(quick, Finding::Inconclusive(_)), rig.listings()), (true, 2 + 1));
+    assert_eq!((quick, rig.listings()), (Finding::NotRecent, 2 + 1));
     assert_eq!(rig.search(sought("none")).await.value, Finding::Absent(None));
     let behind = holding(Limits::new(), 300, |n| 7_200_000 + n);
     let oldest_first = holding(Limits::new(), 300, |n| (300 - n) * 60_000);
@@ -118,7 +118,13 @@ async fn a_search_that_is_cut_short_shows_nothing() {
     let rigs = [
         holding(Limits::new().pages(2), 250, |n| n),
         Rig::new(|_| result(json!({"tasks": [], "nextPageToken": "again"}))),
-        Rig::new(|_| result(json!({"items": []}))),
+        Rig::new(|_| result(json!({"items": [], "nextPageToken": ""}))),
+        Rig::new(|_| result(json!({"tasks": Vec::from_iter((0..100).map(|n| listed(n, 0)))}))),
+        Rig::new(|seen| match seen.body["params"].get("pageToken") {
+            Some(_) => result(json!({"tasks": []})),
+            None => result(json!({"tasks": [listed(1, 0)], "nextPageToken": "2"})),
+        }),
+        Rig::new(|_| result(json!({"tasks": [{"id": "t", "history": [{"role": "ROLE_USER"}]}]}))),
         Rig::new(|_| http(500, "")),
         Rig::new(|_| http(401, "")),
     ];

@@ -119,3 +119,40 @@ fn past_its_limit_a_turn_records_only_its_outcome_and_stays_in_the_inbox() {
     story.hear(snapshot("t1", completed()));
     assert_eq!(story.standing(1), (TurnState::Completed, Some(Reason::Incomplete)));
 }
+
+fn chunk(text: &str) -> TaskReport {
+    report("t1", [Update::Chunk { artifact: Artifact::new("a", vec![text.into()]), append: false }])
+}
+
+#[test]
+fn an_answer_that_was_only_on_a_stream_that_was_cut_is_incomplete() {
+    for (polled, reason) in [(true, Some(Reason::Incomplete)), (false, None)] {
+        let mut story = Story::new();
+        story.exchange(FLIGHTS, "Book", "t1", working());
+        story.hear(chunk("It is "));
+        story.hear(TaskReport { polled, ..snapshot("t1", completed()) });
+        assert_eq!(story.standing(1), (TurnState::Completed, reason));
+    }
+}
+
+#[test]
+fn a_read_over_a_limit_is_escalated_until_one_brings_the_answer() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Book", "t1", working());
+    story.hear(TaskReport { unread: Some("over `limits.reply`".into()), ..report("t1", []) });
+    assert_eq!(story.standing(1), (TurnState::Working, Some(Reason::Incomplete)));
+
+    let artifacts = vec![Artifact::new("a", vec!["Booked".into()])];
+    story.hear(TaskReport { polled: true, ..report("t1", [Update::Snapshot { status: completed(), artifacts }]) });
+    assert_eq!((story.standing(1), &story.turn(1).heard.gap), ((TurnState::Completed, None), &None));
+}
+
+#[test]
+fn a_result_is_not_taken_for_the_question_that_follows_it() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Book", "t1", working());
+    story.hear(chunk("Carry your passport."));
+    story.hear(report("t1", [Update::Status(status(TaskState::Working, Some(("m", "Window or aisle?"))))]));
+    story.hear(report("t1", [Update::Status(status(TaskState::InputRequired, None))]));
+    assert_eq!(story.state.questions[0].text(), "Window or aisle?");
+}

@@ -50,19 +50,49 @@ fn a_busy_agent_is_queried_and_then_tried_again() {
 }
 
 #[test]
+fn a_busy_agent_is_not_tried_again_until_a_query_shows_no_trace() {
+    let mut story = Story::new();
+    story.send(FLIGHTS, "Pay").unwrap();
+    story.fail(1, FailureKind::Busy);
+    story.find(1, Finding::Inconclusive("500".into()));
+    assert_eq!(story.plan(), [Work::Search(1.into())]);
+    story.wait(30);
+    story.find(1, Finding::Inconclusive("500".into()));
+    assert_eq!(story.standing(1), (TurnState::InDoubt, Some(Reason::InDoubt)));
+
+    story.find(1, Finding::NotRecent);
+    assert_eq!(story.standing(1), (TurnState::Queued, None));
+}
+
+#[test]
 fn a_refused_answer_starts_a_new_task_only_if_its_own_had_provably_ended() {
-    let timed_out = || status(TaskState::Failed, Some(("m", "No answer came")));
-    for (report, state, turns) in [
-        (showing(Receipt::Missing, completed()), TurnState::Rejected, 3),
-        (showing(Receipt::Missing, timed_out()), TurnState::Rejected, 3),
-        (showing(Receipt::Missing, status(TaskState::Failed, None)), TurnState::Rejected, 2),
-        (snapshot("t1", timed_out()), TurnState::Rejected, 2),
-        (snapshot("t1", completed()), TurnState::Completed, 2),
+    let failed = || status(TaskState::Failed, Some(("m", "It went wrong")));
+    let ended = "Task t1 is in a terminal state";
+    for (error, report, state, turns) in [
+        (ended, showing(Receipt::Missing, completed()), TurnState::Rejected, 3),
+        ("No", showing(Receipt::Missing, at(failed(), 1000)), TurnState::Rejected, 3),
+        ("No", showing(Receipt::Missing, at(failed(), 999_000)), TurnState::Rejected, 2),
+        ("No", showing(Receipt::Missing, completed()), TurnState::Rejected, 2),
+        (ended, snapshot("t1", failed()), TurnState::Rejected, 2),
+        ("No", snapshot("t1", completed()), TurnState::Completed, 2),
     ] {
-        let mut story = refused_answer(FailureKind::Refused);
+        let mut story = Story::asked();
+        story.answer(1, "Berlin").unwrap();
+        story.fail_with(2, Failure::new(FailureKind::Refused, error));
         story.find(2, Finding::Absent(Some(report.clone())));
-        assert_eq!((story.turn(2).state(), story.state.turns.len()), (state, turns), "{report:?}");
+        assert_eq!((story.turn(2).state(), story.state.turns.len()), (state, turns), "{error}: {report:?}");
         assert_eq!(story.turn(2).delivery(), Some(Delivery::Possible));
+    }
+}
+
+#[test]
+fn a_refused_answer_that_the_agent_filed_is_watched_in_case_it_runs() {
+    for (end, state) in [(TaskState::Completed, TurnState::Completed), (TaskState::Failed, TurnState::Rejected)] {
+        let mut story = refused_answer(FailureKind::Refused);
+        story.find(2, Finding::Found(showing(Receipt::Shown, status(TaskState::InputRequired, None))));
+        assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
+        story.hear(showing(Receipt::Shown, status(end, None)));
+        assert_eq!((story.standing(2), story.plan()), ((state, None), vec![]));
     }
 }
 

@@ -140,7 +140,9 @@ impl Author {
                         attempt.shown_after = Some(record.time.since(attempt.sequel.since));
                     }
                     Finding::Found(_) => attempt.shown_after = Some(Duration::ZERO),
-                    Finding::Inconclusive(_) => (attempt.missed, attempt.unsearchable) = (true, !attempt.missed),
+                    Finding::Inconclusive(_) | Finding::NotRecent => {
+                        (attempt.missed, attempt.unsearchable) = (true, !attempt.missed)
+                    }
                     _ => attempt.missed = true,
                 }
             }

@@ -77,7 +77,8 @@ fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
                 (Vec::from_iter(shown), task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat())));
             shown.sort();
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
-            if agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id)).count() == 1 {
+            let runs = agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id));
+            if ran == 1 && runs.count() == 1 {
                 let answer: String = task.artifacts.values().flatten().chain(&task.said).map(String::as_str).collect();
                 let text = view.text.as_deref().unwrap_or_default();
                 ensure!(text == answer.trim_end(), "its text is {text:?}, and the agent said {answer:?}");
