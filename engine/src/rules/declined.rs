@@ -65,8 +65,9 @@ impl Step<'_> {
         let from_caller = turn.origin == Origin::Caller;
         let status = report.status()?;
         let state = status.state;
-        // Some SDKs find only open tasks for a message. A task fails if its own code raises that error.
-        let says_ended = says_ended(failure) || (failure.code == Some(TASK_NOT_FOUND) && state != TaskState::Failed);
+        // Some SDKs find only open tasks for a message. A task whose own code raises that error fails without a word.
+        let may_have_raised = state == TaskState::Failed && status.message.is_none();
+        let says_ended = says_ended(failure) || (failure.code == Some(TASK_NOT_FOUND) && !may_have_raised);
         let ended_before = status.time.zip(turn.attempts.last()).is_some_and(|(end, sent)| end + CLOCK_SKEW < sent.at);
         let left_out = report.receipt() == Receipt::Missing;
         let is_undone = state.is_ended() && state != TaskState::Completed;
@@ -104,8 +105,8 @@ impl Step<'_> {
 /// A2A gives a message to an ended task the same code as much else, so the SDKs' words are what tells it.
 fn says_ended(failure: &Failure) -> bool {
     let said = failure.detail.to_lowercase();
-    let is_already = |end: &&str| said.contains("task") && said.contains(&format!("already {end}"));
-    said.contains("terminal") || ["completed", "ended", "finished", "cancel", "failed"].iter().any(is_already)
+    let ends = ["has ended", "already ended", "already completed", "already finished", "already cancel"];
+    said.contains("terminal") || (said.contains("task") && ends.iter().any(|words| said.contains(words)))
 }
 
 pub(super) fn last_failure(turn: &Turn) -> Option<&Failure> {

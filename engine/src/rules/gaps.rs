@@ -91,8 +91,9 @@ fn lost_with_stream(state: &Conversation, turn: &Turn, report: &TaskReport) -> O
     let keeps_some = report.shows_result()
         || status.message.as_ref().is_some_and(|closing| reading::is_answer(&closing.parts))
         || report.history.as_ref().is_some_and(|history| !history.said.is_empty());
-    let had_begun = new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact))
-        || reading::is_running_text(&turn.heard.progress);
+    let was_streamed = !turn.detached && state.threads.get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
+    let has_result = new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact));
+    let had_begun = was_streamed && (has_result || reading::is_running_text(&turn.heard.progress));
     let cut = || had_begun.then(|| "its stream ended before its task did, and the agent has kept no answer".to_owned());
     report.unread.clone().or_else(|| turn.heard.gap.clone()).or_else(cut).filter(|_| !keeps_some)
 }

@@ -86,7 +86,9 @@ async fn an_older_snapshot_is_not_believed_and_a_dropped_artifact_is_kept() {
     let draft = json!([{"artifactId": "draft", "parts": [{"text": "kept"}]}]);
     let mut writing = task("WORKING", "10:05", draft.clone());
     writing["status"]["message"] = json!({"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Half done"}]});
-    let agent = showing([writing, task("INPUT_REQUIRED", "10:01", draft), task("COMPLETED", "10:09", json!([]))]).await;
+    let (older, done) = (task("INPUT_REQUIRED", "10:01", draft), task("COMPLETED", "10:09", json!([])));
+    // A task at rest is read again, for its history.
+    let agent = showing([writing, older.clone(), older, done.clone(), done]).await;
     let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
 

@@ -173,7 +173,7 @@ async fn tokens_doubts_and_messages_to_ended_tasks_are_counted() {
     collector.run(&sandbox, 0, &["send", CHAT, AGENT, "Book"]).await;
     let mut ended = task("TASK_STATE_FAILED");
     ended["history"] = json!([{"messageId": sandbox.stored(CHAT).turns[0].message_id}]);
-    agent.inject(Method::Send, Fault::error(-32004));
+    agent.inject(Method::Send, Fault::error(-32001));
     agent.inject(Method::Get, Fault::results([ended]));
     agent.inject(Method::Send, Fault::disconnect());
     collector.run(&sandbox, 3, &["send", CHAT, AGENT, "Yes"]).await;

@@ -215,9 +215,10 @@ async fn past_a_limit_the_delivery_is_still_recorded_truthfully() {
         let (ledger, chat) =
             sandbox.restart(ledger, impatient(&agent).limits(Limits::new().reply(10_000).frame(10_000))).await;
         let writing = chat.send(AGENT, "Again").start().must().await;
-        until(&chat, |state| state.tasks().any(|(_, task)| task.unheard_since.is_some())).await;
-        assert!(stored_text(&sandbox).contains("limits.reply"));
+        let unread = writing.outcome().must().await.escalates(Reason::Incomplete);
+        assert!(unread.turn().error.as_ref().unwrap().contains("limits.reply"));
         let (_ledger, chat) = sandbox.restart(ledger, agent.url()).await;
+        until(&chat, |state| state.turns.iter().all(|turn| turn.is_settled())).await;
         let done = chat.outcome(writing.turn()).must().await.is(TurnState::Completed);
         assert_eq!((done.turn().artifacts[0].text().len(), agent.journal().ran.len()), (20_000, 2));
     }
