@@ -18,9 +18,10 @@ impl Step<'_> {
         // The text of artifacts is the answer, unless they may be only what a stream gave before it was cut.
         let has_prose = new_artifacts(self.state, turn).iter().any(|(artifact, _)| reading::has_prose(artifact));
         if !has_prose || (report.polled && !report.shows_result()) {
-            // A turn that went on after a login has that request in its history too.
-            let own = || self.state.questions.iter().filter(|question| question.turn == number);
-            let said = said_to(self.state, turn, history).filter(|it| own().all(|asked| asked.message != **it));
+            // A task that went on after a login has that request in its history too.
+            let questions = &self.state.task_of(turn)?.questions;
+            let asked = || questions.iter().filter_map(|id| self.state.question(*id));
+            let said = said_to(self.state, turn, history).filter(|it| asked().all(|old| old.message.parts != it.parts));
             let parts: Vec<_> = said.flat_map(|message| message.parts.clone()).collect();
             if !parts.is_empty() && parts != turn.heard.progress {
                 self.emit(Event::HistoryRead { turn: number, parts });
