@@ -85,6 +85,7 @@ impl ConversationState {
         let text = match weight {
             _ if body.trim().is_empty() => closing,
             Weight::Nothing | Weight::Boilerplate => body,
+            _ if holds(&closing, &body) && closing.trim().len() > body.trim().len() => closing,
             _ if holds(&body, &closing) => body,
             _ if holds(&closing, &body) => closing,
             _ => [body.trim_end(), closing.trim_start()].join(PARAGRAPH),
@@ -155,6 +156,13 @@ fn prose_of(results: &[(&Artifact, &[Part])]) -> String {
     once.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(PARAGRAPH)
 }
 
+/// Whether this is a line such as "Searching for flights", and not such as "Booking confirmed" or "Boarding: 18:10".
+fn names_an_activity(line: &str) -> bool {
+    let mut words = line.split_whitespace();
+    let is_plain = line.chars().all(|c| c.is_alphabetic() || c == ' ');
+    is_plain && words.next().is_some_and(|it| it.ends_with("ing")) && !words.any(|it| it.ends_with("ed") || it == "is")
+}
+
 /// Whether this ends as a sentence does, and does not begin as "Searching for flights." does.
 fn is_statement(said: &str) -> bool {
     let last_line = said.trim_end().lines().last().unwrap_or_default();
@@ -167,7 +175,10 @@ fn is_statement(said: &str) -> bool {
 /// Its history is what a recovered turn has too, so that is preferred, unless the stream had more.
 fn said(heard: &Heard, is_all_there_is: bool) -> (String, bool) {
     let answer_in = |parts| {
-        let kept = without_progress(pieces(parts));
+        let mut kept = without_progress(pieces(parts));
+        if !are_tokens(&kept) && kept.last().is_some_and(|last| is_statement(last)) {
+            kept.retain(|line| !names_an_activity(line));
+        }
         if kept.is_empty() && is_all_there_is { pieces(parts) } else { kept }
     };
     let live = answer_in(&heard.progress);

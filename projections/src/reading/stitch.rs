@@ -32,12 +32,15 @@ pub(super) fn without_progress(pieces: Vec<&str>) -> Vec<&str> {
     kept
 }
 
-/// The last thing said in these parts: all of them if they are tokens, and otherwise the last that is not reasoning.
+/// The last thing said in these parts: all of them if they are tokens, and otherwise from the last that asks, or
+/// failing that, from the last that is not reasoning.
 pub fn last_utterance(parts: &[Part]) -> &[Part] {
     if is_running_text(parts) {
         return parts;
     }
-    parts.iter().rposition(|part| !is_reasoning(part)).map_or(&[], |last| &parts[last..=last])
+    let asks = |part: &Part| !is_reasoning(part) && part.as_text().is_some_and(|text| text.contains('?'));
+    let start = parts.iter().rposition(asks).or_else(|| parts.iter().rposition(|part| !is_reasoning(part)));
+    start.map_or(&[], |start| &parts[start..])
 }
 
 pub(super) fn pieces(parts: &[Part]) -> Vec<&str> {

@@ -111,6 +111,9 @@ fn progress_is_not_taken_for_tokens_nor_tokens_for_progress() {
     ] {
         assert_eq!(Shown { statuses, closing: &["Booked it"], ..Shown::default() }.text().unwrap(), "Booked it");
     }
+    let statuses = &["Searching for flights", "Booking confirmed", "It leaves at six."];
+    assert_eq!(Shown { statuses, ..Shown::default() }.text().unwrap(), "Booking confirmed\nIt leaves at six.");
+    assert_eq!(last_utterance(&parts(&["Found it.", "Which seat?", "Say window or aisle."])).len(), 2);
     assert_eq!(Shown { statuses: &["Well...", " I", " agree"], ..Shown::default() }.text().unwrap(), "Well... I agree");
 }
 
