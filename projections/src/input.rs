@@ -23,7 +23,11 @@ pub enum Input {
     Tick,
     /// The conversation was loaded, so no attempt of it is still on the wire.
     Recovered,
-    /// The ledger came from a backup, so anything may have happened since this conversation's last record.
+    /// The engine stopped during this turn's attempt, but provably before its message had left.
+    NeverLeft {
+        turn: TurnNumber,
+    },
+    /// The ledger came from a backup or may be a copy, so anything may have happened since this conversation's last record.
     Restored {
         seed: Seed,
     },

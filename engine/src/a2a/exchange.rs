@@ -9,8 +9,14 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Body, Call, Client, Observed, Request, TransportError, auth::Grant, conceal::Concealer, fault, json::Unreadable,
-    read::unwrap_proto_parts, request::Dialect, transport::Departure,
+    Body, Call, Client, Observed, Request, TransportError,
+    auth::Grant,
+    conceal::Concealer,
+    fault,
+    json::Unreadable,
+    read::unwrap_proto_parts,
+    request::{Dialect, Operation},
+    transport::{Departure, NOT_CLEARED},
 };
 use crate::projections::{Direction, Evidence, Failure, FailureKind};
 
@@ -153,7 +159,11 @@ impl Client {
         let headers = self.connection.headers.iter().chain(&call.about.headers);
         let mut http = assemble(request.method.clone(), &request.url, request.body.clone(), headers, &grant)?;
         self.add_headers(http.headers_mut(), request, call);
-        let departure = Departure::default();
+        let is_message = matches!(request.operation, Operation::Send | Operation::Stream);
+        let departure = Departure::new(call.clearance.clone().filter(|_| is_message));
+        if !self.transport.holds_bodies() && !departure.is_cleared() {
+            return Err(unreachable(NOT_CLEARED.into()));
+        }
         http.extensions_mut().insert(departure.clone());
         let failure = match timeout_at(deadline, self.transport.exchange(http)).await {
             Ok(Ok(response)) => {

@@ -58,7 +58,11 @@ pub(crate) struct Call {
     /// To be concealed, beside the credentials, wherever the agent repeats them.
     pub secrets: Arc<Watchlist>,
     pub about: About,
+    pub clearance: Option<Clearance>,
 }
+
+/// Asked at the last moment at which a message can still be kept from its agent. The message leaves only on a yes.
+pub(crate) type Clearance = Arc<dyn Fn() -> bool + Send + Sync>;
 
 /// The turn that a call is about, if it is about one.
 #[derive(Clone, Debug, Default)]

@@ -16,7 +16,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::Box
 use http_body::{Frame, SizeHint};
 use url::Url;
 
-use super::card::is_loopback;
+use super::{Clearance, card::is_loopback};
 use crate::agent::Connection;
 
 /// A response's body, as it arrives. An error means that the connection broke.
@@ -35,7 +35,13 @@ pub enum TransportError {
 pub trait Transport: Send + Sync {
     /// Gives the response as soon as its head has come.
     fn exchange(&self, request: http::Request<Bytes>) -> BoxFuture<'_, Result<http::Response<Body>, TransportError>>;
+    /// Whether it holds a request's body back until the request can leave. Only the real network does.
+    fn holds_bodies(&self) -> bool {
+        false
+    }
 }
+
+pub(super) const NOT_CLEARED: &str = "the ledger could not note that the message was leaving";
 
 /// A server that closes an idle connection just as we use it puts a message in doubt. Common servers wait two
 /// seconds or more, so we give the connection up first.
@@ -65,6 +71,10 @@ impl Network {
 }
 
 impl Transport for Network {
+    fn holds_bodies(&self) -> bool {
+        true
+    }
+
     fn exchange(&self, request: http::Request<Bytes>) -> BoxFuture<'_, Result<http::Response<Body>, TransportError>> {
         async move {
             let departure = request.extensions().get::<Departure>().cloned().unwrap_or_default();
@@ -99,12 +109,23 @@ fn is_unprocessed(error: &reqwest::Error) -> bool {
 ///
 /// It travels in the request's extensions. With a transport that ignores it, every request counts as having left.
 #[derive(Clone, Default)]
-pub(super) struct Departure(Arc<AtomicU8>);
+pub(super) struct Departure {
+    state: Arc<AtomicU8>,
+    clearance: Option<Clearance>,
+}
 
 impl Departure {
     const HELD: u8 = 1;
     const LEFT: u8 = 2;
     const CALLED_OFF: u8 = 3;
+
+    pub fn new(clearance: Option<Clearance>) -> Self {
+        Self { state: Arc::default(), clearance }
+    }
+
+    pub fn is_cleared(&self) -> bool {
+        self.clearance.as_ref().is_none_or(|clearance| clearance())
+    }
 
     /// Whether the request's last byte is still with us. If it is, it now never leaves.
     pub fn call_off(&self) -> bool {
@@ -112,14 +133,14 @@ impl Departure {
     }
 
     fn end_hold(&self, outcome: u8) -> bool {
-        self.0.compare_exchange(Self::HELD, outcome, Ordering::AcqRel, Ordering::Acquire).is_ok()
+        self.state.compare_exchange(Self::HELD, outcome, Ordering::AcqRel, Ordering::Acquire).is_ok()
     }
 
     fn hold(&self, mut body: Bytes) -> reqwest::Body {
         if body.is_empty() {
             return body.into();
         }
-        self.0.store(Self::HELD, Ordering::Release);
+        self.state.store(Self::HELD, Ordering::Release);
         reqwest::Body::wrap(HeldBody { first: body.split_to(1), rest: body, departure: self.clone() })
     }
 }
@@ -139,6 +160,7 @@ impl http_body::Body for HeldBody {
         Poll::Ready(match (self.first.is_empty(), self.rest.is_empty()) {
             (false, _) => Some(Ok(Frame::data(std::mem::take(&mut self.first)))),
             (_, true) => None,
+            _ if !self.departure.is_cleared() => Some(Err(NOT_CLEARED)),
             _ if self.departure.end_hold(Departure::LEFT) => Some(Ok(Frame::data(std::mem::take(&mut self.rest)))),
             _ => Some(Err("the request was called off")),
         })

@@ -1,6 +1,7 @@
 //! A ledger as a directory: a redb file, with its journal and the key file beside it.
 
 pub(crate) mod anchor;
+pub(crate) mod unsent;
 
 use std::{fs, io, path::Path, sync::Arc};
 
@@ -46,6 +47,7 @@ pub(super) fn check_not_foreign(path: &Path) -> Result<()> {
         (journal::FILE, size(journal::FILE) > 0),
         (key_file::FILE, (1..key_file::HEADER).contains(&size(key_file::FILE))),
         (anchor::FILE, size(anchor::FILE) > 0),
+        (unsent::FILE, size(unsent::FILE) > 0),
         (lock::FILE, lock::is_foreign(path)),
     ];
     // The log is looked for last, since another process may be creating the ledger meanwhile.

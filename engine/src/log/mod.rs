@@ -40,7 +40,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use a2a_ledger_projections::{AgentName, Conversation, LedgerEvent, Timestamp};
+use a2a_ledger_projections::{AgentName, Conversation, LedgerEvent, Timestamp, Turn};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -54,6 +54,7 @@ pub(crate) use self::{
 use self::{
     append::{End, Step},
     current::Current,
+    directory::unsent::{self, Unsent},
     halt::Source,
     index::{Mark, Standing, Term},
     keys::Entropy,
@@ -112,6 +113,7 @@ pub(crate) struct Loaded {
 pub(crate) struct Log {
     reader: Reader,
     signals: Arc<Signals>,
+    unsent: Option<Unsent>,
     jobs: mpsc::Sender<Job>,
     /// The writer, when it has no thread. It is taken out to close it.
     inline: Option<Arc<Mutex<Option<Writer>>>>,
@@ -142,12 +144,13 @@ impl Log {
             None => Source::Place(dir.to_owned()),
         };
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
-        let (writer, reader) = blocking(inline, move || {
+        let (writer, reader, unsent) = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;
             let storage = Arc::new(source.open(&mut entropy)?);
             let signals = Arc::new(Signals::default());
             let head = resume::resume(&storage, &mut entropy, now)?;
             people::index(&storage)?;
+            let unsent = Unsent::open(&storage)?;
             signals.head.send_replace(head);
             storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
             let current = Current::new(&storage)?;
@@ -166,12 +169,12 @@ impl Log {
                 supply: 0,
                 closers,
             };
-            Ok((writer, reader))
+            Ok((writer, reader, unsent))
         })
         .await?;
 
         let signals = writer.signals.clone();
-        let mut log = Self { reader, signals, jobs: sender, inline: None };
+        let mut log = Self { reader, signals, unsent, jobs: sender, inline: None };
         if inline {
             log.inline = Some(Arc::new(Mutex::new(Some(writer))));
         } else {
@@ -272,6 +275,16 @@ impl Log {
         let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;
         *cursor = moved;
         Ok(committed)
+    }
+
+    /// Marks the turn's last attempt, which is about to be appended, as unsent. None where no mark could be trusted.
+    pub fn mark_unsent(&self, cursor: &Cursor, turn: &Turn) -> Option<unsent::Mark> {
+        Some(self.unsent.as_ref()?.mark(cursor.stream()?, cursor.position(), turn))
+    }
+
+    /// Whether the turn's last attempt is still marked as unsent. If so, its message now never leaves.
+    pub fn call_off(&self, cursor: &Cursor, turn: &Turn) -> bool {
+        self.unsent.as_ref().zip(cursor.stream()).is_some_and(|(unsent, stream)| unsent.call_off(stream, turn))
     }
 
     /// Puts an agent's card on record, unless it is there already.

@@ -85,6 +85,15 @@ impl Step<'_> {
         Some(())
     }
 
+    /// The agent had no part in this failure, so the turn goes again at once, whatever its `attempts`.
+    pub(super) fn take_back(&mut self, turn: TurnNumber) -> Option<()> {
+        self.state.turn(turn).filter(|turn| turn.phase == Phase::Sending)?;
+        let failure = Failure::new(FailureKind::Unreachable, "the engine stopped before the message had left");
+        self.emit(Event::AttemptFailed { turn, failure });
+        self.emit(Event::TurnRequeued { turn, not_before: self.now });
+        Some(())
+    }
+
     pub(super) fn recover(&mut self) -> Option<()> {
         self.interrupt_hosted();
         for turn in self.turns_where(|turn| turn.phase == Phase::Sending) {
@@ -109,7 +118,7 @@ impl Step<'_> {
             if self.escalation(turn) != Some(Reason::InDoubt) {
                 self.close_escalation(turn);
             }
-            self.cast_doubt(turn, "the ledger was restored from a backup, and the turn may have been sent since");
+            self.cast_doubt(turn, "the ledger was restored or may be a copy, and the turn may have been sent since");
         }
         Some(())
     }

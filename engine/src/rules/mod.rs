@@ -107,6 +107,7 @@ impl Step<'_> {
             Input::Command(_) | Input::Tick => None,
             Input::Configured { agent, policy } => (self.state.exists() && self.state.policy(agent) != policy)
                 .then(|| self.emit(Event::PolicySet { agent: agent.clone(), policy: policy.clone() })),
+            Input::NeverLeft { turn } => self.take_back(*turn),
             Input::Recovered => self.recover(),
             Input::Restored { seed } => self.restore(*seed),
             Input::Ready { turn, route } => self.start_attempt(*turn, route.as_ref()),

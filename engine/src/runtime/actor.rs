@@ -166,6 +166,9 @@ impl Actor {
         }
         self.recall_push_tokens()?;
         let (mut draft, takes_over) = (self.draft(), new && self.cursor.role.drives());
+        if takes_over && !restored {
+            self.take_back_unsent(&mut draft)?;
+        }
         if restored || takes_over {
             let input = if restored { Input::Restored { seed: self.engine.world.seed() } } else { Input::Recovered };
             self.observe(&mut draft, input, Vec::new())?;
@@ -400,12 +403,16 @@ impl Actor {
         if !draft.entry.events.is_empty() {
             let notes: Vec<_> = draft.entry.events.iter().filter_map(Note::of).collect();
             let fence = Fence::new(&self.engine);
+            let mark =
+                |departure: &Departure| self.engine.log.mark_unsent(&self.cursor, self.state.turn(departure.turn)?);
+            let marks: Vec<_> = draft.departures.iter().map(mark).collect();
             let committed = self.engine.log.append(&mut self.cursor, draft.entry, &self.state).await?;
             self.unstored = None;
             self.telemetry.committed(&notes, &self.state, self.cursor.stream());
-            for departure in draft.departures {
+            for (departure, mark) in draft.departures.into_iter().zip(marks) {
                 let turn = departure.turn;
-                if let Some(round) = self.round(&Work::Send(turn), true) {
+                if let Some(mut round) = self.round(&Work::Send(turn), true) {
+                    round.call.clearance = mark.map(|mark| Arc::new(move || mark.clear(committed.position)) as _);
                     self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(departure)));
                 }
             }

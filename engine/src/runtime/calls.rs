@@ -59,6 +59,7 @@ pub(crate) fn call_for(
         subjects: state.subjects.iter().cloned().collect(),
         secrets,
         about: About::default(),
+        clearance: None,
     }
 }
 

@@ -68,6 +68,9 @@ impl Narrator<'_> {
                 self.add(Kind::Crash, Path::Engine, "Restarted with work under way")
                     .detail(format!("{gap} after the last record"));
             }
+            Input::NeverLeft { turn } => {
+                self.add(Kind::Crash, Path::Engine, format!("Restarted before turn {turn} had left"));
+            }
             Input::Command(Order { command: Command::Resolve { turn, resolution }, .. }) => {
                 let how = match resolution {
                     Resolution::Resend => "send it again",
@@ -102,7 +105,7 @@ impl Narrator<'_> {
                 self.add(Kind::Milestone, Path::FromCaller, "Sensitive values revealed");
             }
             Event::Restored { .. } => {
-                self.add(Kind::Crash, Path::Engine, "Restored from a backup")
+                self.add(Kind::Crash, Path::Engine, "Restored from a backup, or opened as a possible copy")
                     .detail("anything may have happened since the last record");
             }
             Event::FactRecorded { name, .. } => self.tell_fact(name, true)?,
@@ -121,7 +124,10 @@ impl Narrator<'_> {
             Event::TurnAccepted { turn, .. } => self.tell_turn(state.turn(*turn)?),
             Event::AttemptStarted { turn } => self.tell_attempt(state.turn(*turn)?)?,
             // The restart has said why no reply came.
-            Event::AttemptFailed { .. } if self.record.inputs.contains(&Input::Recovered) => {}
+            Event::AttemptFailed { turn, .. }
+                if [Input::Recovered, Input::NeverLeft { turn: *turn }]
+                    .iter()
+                    .any(|it| self.record.inputs.contains(it)) => {}
             Event::AttemptFailed { turn, failure } => self.tell_failure(state.turn(*turn)?, failure),
             Event::TurnRequeued { turn, not_before } if *not_before > self.record.time => {
                 let wait = words::span(not_before.since(self.record.time));

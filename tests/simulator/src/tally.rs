@@ -55,6 +55,7 @@ const EXPECTED: &[&str] = &[
     "engine: lost task escalated",
     "engine: outage escalated",
     "engine: retried",
+    "engine: sent what a kill had kept from leaving",
     "engine: silent agent escalated",
     "log: journal left by a crash",
     "log: journal starts another lap",
@@ -103,6 +104,7 @@ impl Tally {
 
 fn path(cause: &Input, event: &Event) -> Option<&'static str> {
     Some(match (cause, event) {
+        (Input::NeverLeft { .. }, Event::TurnRequeued { .. }) => "engine: sent what a kill had kept from leaving",
         (Input::Recovered, Event::DoubtRaised { .. }) => "engine: doubt after a crash",
         (Input::Restored { .. }, Event::DoubtRaised { .. }) => "engine: doubt after a restore",
         (Input::Searched { finding: Finding::Found(_), .. }, Event::TurnLinked { .. }) => {

@@ -5,6 +5,7 @@
 
 use std::{io, time::SystemTime};
 
+use super::unsent;
 use crate::log::{
     LogError, Result, Storage,
     disk::{Disk, Host, Status},
@@ -80,12 +81,16 @@ impl Anchor {
 /// Why the ledger may be a copy, if it may. One with no anchor on record is new, or was last written by an earlier release.
 pub(crate) fn copy_sign(storage: &Storage) -> Result<Option<&'static str>> {
     let Some(disk) = storage.disk.as_deref() else { return Ok(None) };
-    let Some(then) = Anchor::stored(&*storage.store.snapshot()?)? else { return Ok(None) };
+    // Before the snapshot, which a running writer could otherwise overtake.
+    let reached = unsent::reached(disk)?;
+    let tables = storage.store.snapshot()?;
+    let Some(then) = Anchor::stored(&*tables)? else { return Ok(None) };
     let Some((_, now)) = then.find(disk)? else { return Ok(Some("its files are not those that were last written")) };
     // Only a writer that did not close the ledger leaves a journal. So does a snapshot that was taken beside one.
     let journal = disk.status(journal::FILE).map_err(unreadable)?.filter(|journal| journal.size > 0);
     let same_boot = now.boot == then.boot;
     Ok(match journal {
+        _ if reached > storage.view(&*tables).head()? => Some("its log is older than its other files"),
         _ if same_boot && now.device != then.device => Some("it is on another device"),
         _ if !same_boot && now.machine != then.machine => Some("it is on another machine"),
         Some(_) if !same_boot => Some("it was in use during an earlier boot, and was never closed"),

@@ -11,6 +11,13 @@ async fn begin(log: &Log) {
     Scribe::open(log, "trip", 9000).await.unwrap().send("flights", "pay").await.unwrap();
 }
 
+/// Does what a copy made before now would not know of.
+async fn go_on(log: &Log) {
+    let mut trip = Scribe::load(log, "trip").await.unwrap();
+    let position = trip.complete("context").await.unwrap().position;
+    assert!(log.mark_unsent(&trip.cursor, &trip.state.turns[0]).is_none_or(|mark| mark.clear(position)));
+}
+
 /// Opens and closes the ledger, and says whether that restored it.
 async fn is_restored(dir: &Path) -> bool {
     let foreseen = Reader::open(dir).unwrap();
@@ -47,6 +54,7 @@ async fn every_way_of_copying_the_files_gives_a_restore_and_only_one() {
         ("cp -R live saved", "cp saved/* live; mv live used"),
         ("cp -Rp live saved", "cp -p saved/* live; mv live used"),
         ("cp -Rp live saved", "cp -p saved/log.redb saved/journal live; mv live used"),
+        ("cp -R live saved", "cp saved/log.redb saved/journal live; mv live used"),
         ("mkdir used; cp live/log.redb live/journal live/keys used", ""),
     ];
     for (before, after) in ways {
@@ -61,7 +69,7 @@ async fn every_way_of_copying_the_files_gives_a_restore_and_only_one() {
             if copied_at_rest {
                 log = open(&dir.path().join("live")).await;
             }
-            Scribe::load(&log, "trip").await.unwrap().complete("context").await.unwrap();
+            go_on(&log).await;
             if is_killed {
                 kill(log).await;
             } else {

@@ -3,4 +3,5 @@ mod crashes;
 mod damage;
 mod format;
 mod reading;
+mod unsent;
 mod writing;

@@ -26,6 +26,35 @@ fn after_a_crash_the_agent_is_asked_and_nothing_is_sent() {
 }
 
 #[test]
+fn a_message_that_a_crash_kept_from_leaving_goes_with_no_doubt_even_on_its_last_attempt() {
+    let mut story = Story::new();
+    story.configure(|policy| policy.attempts = Some(1));
+    story.send(FLIGHTS, "To Lisbon").unwrap();
+    assert!(story.leave(1));
+    story.observe(Input::NeverLeft { turn: 1.into() });
+    story.observe(Input::Recovered);
+    assert_eq!((story.standing(1), story.turn(1).doubts()), (QUEUED, 0));
+    assert!(story.leave(1));
+}
+
+#[test]
+fn a_message_that_never_left_stays_unsent_if_its_conversation_has_expired() {
+    let mut story = Story::new();
+    story.send(FLIGHTS, "To Lisbon").unwrap();
+    assert!(story.leave(1));
+    story.wait(365 * 86_400);
+    story.observe(Input::NeverLeft { turn: 1.into() });
+    assert_eq!(story.standing(1), (TurnState::NotSent, Some(Reason::Deadline)));
+}
+
+#[test]
+fn word_that_a_message_never_left_lifts_no_doubt() {
+    let mut story = crashed(OnDoubt::Escalate);
+    story.observe(Input::NeverLeft { turn: 1.into() });
+    assert_eq!((story.events.len(), story.standing(1)), (0, IN_DOUBT));
+}
+
+#[test]
 fn a_crash_while_a_task_is_followed_is_noted_once_and_raises_no_doubt() {
     let mut story = Story::new();
     story.exchange(FLIGHTS, "To Lisbon", "t1", working());

@@ -4,7 +4,7 @@ use super::{Actor, Draft};
 use crate::{
     Result,
     a2a::{Located, Outgoing, Push, Request},
-    projections::{Event, Evidence, Failure, FailureKind, Input, Part, Route, Turn, TurnNumber},
+    projections::{Event, Evidence, Failure, FailureKind, Input, Part, Phase, Route, Turn, TurnNumber},
     rules::plan::{Work, plan},
     runtime::{
         calls::Departure,
@@ -59,6 +59,14 @@ impl Actor {
             Some(Err(failure)) => self.observe(draft, Input::Failed { turn, failure }, Vec::new()),
             None => Ok(()),
         }
+    }
+
+    /// Tells the rules of the attempts that were cut short before their message had left.
+    pub(super) fn take_back_unsent(&mut self, draft: &mut Draft) -> Result<()> {
+        let sending = self.state.unsettled().filter(|turn| turn.phase == Phase::Sending);
+        let unsent: Vec<_> =
+            sending.filter(|turn| self.engine.log.call_off(&self.cursor, turn)).map(|turn| turn.number).collect();
+        unsent.into_iter().try_for_each(|turn| self.observe(draft, Input::NeverLeft { turn }, Vec::new()))
     }
 
     /// Where the agent should send news of this turn, if it can and is to.

@@ -45,6 +45,7 @@ struct Figures {
     turns: usize,
     in_doubt_after_a_kill: usize,
     followed_after_a_kill: usize,
+    unsent_after_a_kill: usize,
     left_in_doubt_and_never_ran: usize,
     left_in_doubt_and_ran: usize,
 }
@@ -107,7 +108,8 @@ async fn in_rounds(by_default: usize, play: impl AsyncFn(&Round)) -> f64 {
         }
         killed += round.kills.get();
     }
-    let cut_short: usize = figures.iter().map(|it| it.in_doubt_after_a_kill + it.followed_after_a_kill).sum();
+    let cut_short: usize =
+        figures.iter().map(|it| it.in_doubt_after_a_kill + it.followed_after_a_kill + it.unsent_after_a_kill).sum();
     println!("{killed} kills cut {cut_short} turns short");
     SDKS.iter().zip(&figures).for_each(|((name, _), figures)| println!("{name}: {figures:?}"));
     cut_short as f64 / killed as f64
@@ -146,6 +148,8 @@ fn judge(reader: &Reader, name: &str, agent: &SdkAgent, figures: &mut Figures) {
             figures.in_doubt_after_a_kill += usize::from(matches!(event, Event::DoubtRaised { .. }));
             figures.followed_after_a_kill += usize::from(matches!(event, Event::TurnTakenUp { .. }));
         }
+        let inputs = records.iter().flat_map(|record| &record.inputs);
+        figures.unsent_after_a_kill += inputs.filter(|input| matches!(input, Input::NeverLeft { .. })).count();
         for turn in &state.turns {
             figures.turns += 1;
             let dropped = turn.phase == Phase::Settled(Ending::Dropped);
