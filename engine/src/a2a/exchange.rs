@@ -148,7 +148,8 @@ impl Client {
 
     /// Sends a request, once, and waits for the head of its response.
     pub(super) async fn open(&self, request: &Request, call: &Call) -> Result<Opened, Failure> {
-        let deadline = Instant::now() + self.patience(call);
+        let started = Instant::now();
+        let deadline = started + self.patience(call);
         let unreachable = |why: String| Failure::new(FailureKind::Unreachable, why);
         let grant = timeout_at(deadline, self.auth.grant(call, &*self.transport)).await;
         let grant = grant.map_err(|_| unreachable("its credentials did not come in time".into()))??;
@@ -165,13 +166,24 @@ impl Client {
             return Err(unreachable(NOT_CLEARED.into()));
         }
         http.extensions_mut().insert(departure.clone());
-        let failure = match timeout_at(deadline, self.transport.exchange(http)).await {
+        // The time that a message waited for a connection is not taken from the time that the agent has to reply.
+        let due = || {
+            let due =
+                departure.left_at().filter(|_| is_message).map_or(deadline, |left| left + self.connection.timeout);
+            call.within.and_then(|within| started.checked_add(within)).map_or(due, |limit| due.min(limit))
+        };
+        let mut exchange = self.transport.exchange(http);
+        let mut outcome = timeout_at(deadline, &mut exchange).await;
+        if outcome.is_err() && due() > deadline {
+            outcome = timeout_at(due(), &mut exchange).await;
+        }
+        let failure = match outcome {
             Ok(Ok(response)) => {
                 let (head, body) = response.into_parts();
                 if fault::is_from_gateway(head.status.as_u16().into()) {
                     self.directory.suspect();
                 }
-                return Ok(Opened { head, body, deadline, grant });
+                return Ok(Opened { head, body, deadline: due(), grant });
             }
             Ok(Err(TransportError::NotSent(why))) => {
                 self.directory.expire();

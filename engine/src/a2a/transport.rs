@@ -4,7 +4,7 @@ use std::{
     error::Error,
     pin::Pin,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU8, Ordering},
     },
     task::{Context, Poll},
@@ -14,6 +14,7 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use http_body::{Frame, SizeHint};
+use tokio::time::Instant;
 use url::Url;
 
 use super::{Clearance, card::is_loopback};
@@ -111,6 +112,7 @@ fn is_unprocessed(error: &reqwest::Error) -> bool {
 #[derive(Clone, Default)]
 pub(super) struct Departure {
     state: Arc<AtomicU8>,
+    left_at: Arc<OnceLock<Instant>>,
     clearance: Option<Clearance>,
 }
 
@@ -120,11 +122,16 @@ impl Departure {
     const CALLED_OFF: u8 = 3;
 
     pub fn new(clearance: Option<Clearance>) -> Self {
-        Self { state: Arc::default(), clearance }
+        Self { clearance, ..Self::default() }
     }
 
     pub fn is_cleared(&self) -> bool {
         self.clearance.as_ref().is_none_or(|clearance| clearance())
+    }
+
+    /// When its last byte left, if it was held.
+    pub fn left_at(&self) -> Option<Instant> {
+        self.left_at.get().copied()
     }
 
     /// Whether the request's last byte is still with us. If it is, it now never leaves.
@@ -161,7 +168,10 @@ impl http_body::Body for HeldBody {
             (false, _) => Some(Ok(Frame::data(std::mem::take(&mut self.first)))),
             (_, true) => None,
             _ if !self.departure.is_cleared() => Some(Err(NOT_CLEARED)),
-            _ if self.departure.end_hold(Departure::LEFT) => Some(Ok(Frame::data(std::mem::take(&mut self.rest)))),
+            _ if self.departure.end_hold(Departure::LEFT) => {
+                self.departure.left_at.get_or_init(Instant::now);
+                Some(Ok(Frame::data(std::mem::take(&mut self.rest))))
+            }
             _ => Some(Err("the request was called off")),
         })
     }
