@@ -106,7 +106,10 @@ impl Stage {
 async fn holds(framework: Framework, options: &[&str]) {
     let stage = Stage { framework, agent: framework.start(options).await, sandbox: Sandbox::new() };
     stage.sandbox.configure_agent(stage.agent.url(), "");
-    assert_eq!(stage.sandbox.json(0, &["agents"]).await["agents"][AGENT]["problem"], Value::Null);
+    let check = &stage.sandbox.json(0, &["agents"]).await["agents"][AGENT];
+    let lists = matches!(framework, Framework::Adk | Framework::Microsoft | Framework::LangGraph);
+    let recovery = if lists { "by_scan" } else { "answers_only" };
+    assert_eq!((&check["problem"], &check["recovery"]), (&Value::Null, &json!(recovery)));
     stage.answers_whole_and_is_told_a_fact().await;
     stage.survives_a_kill().await;
     stage.goes_on_unwatched().await;
