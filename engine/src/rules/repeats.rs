@@ -15,8 +15,14 @@ pub(crate) mod words;
 pub(crate) use self::answers::same_fact;
 use self::{calls::Remainder, words::Word};
 
+/// Longer questions are compared byte for byte, since the rules run on the runtime's threads.
+const LONGEST: usize = 16 << 10;
+
 /// Whether two questions are the same once case, accents, punctuation, politeness and inflection are set aside.
 pub(crate) fn same_question(earlier: &str, later: &str) -> bool {
+    if earlier.len().max(later.len()) > LONGEST {
+        return earlier == later;
+    }
     match calls::compare(earlier, later) {
         None => false,
         Some(Remainder::Nothing) => true,

@@ -11,6 +11,24 @@ const POINTERS: &str = "it this that these those them one ones";
 /// Words with which a message moves on to the next item of a list.
 const ONWARD: &str = "now next other another also second third";
 
+/// Words with which a message says that the last answer did not do.
+const COMPLAINTS: [&str; 14] = [
+    "not ",
+    "n't",
+    "n’t",
+    "no ",
+    "sorry",
+    "unfortunately",
+    "invalid",
+    "unable",
+    "fail",
+    "error",
+    "wrong",
+    "missing",
+    "still",
+    "again",
+];
+
 struct Message {
     /// All of it but its courtesies.
     whole: String,
@@ -22,6 +40,8 @@ struct Message {
 
 /// The texts to compare: the two requests, or the whole messages if the rest may be what tells them apart.
 pub(super) fn comparable(earlier: &str, later: &str) -> (String, String) {
+    let lower = later.to_lowercase();
+    let complains = COMPLAINTS.iter().any(|word| lower.contains(word));
     let (earlier, later) = (Message::new(earlier), Message::new(later));
     let moves_on = later
         .context
@@ -31,7 +51,9 @@ pub(super) fn comparable(earlier: &str, later: &str) -> (String, String) {
     // "Let us do the morning session", then "Let us do the evening session".
     let parallel = earlier.context.iter().any(|word| word.text().len() > 3 && later.context.contains(word));
     let leans = later.leans_on_context() || (both_have_context && earlier.leans_on_context());
-    match moves_on || parallel || leans {
+    // "Sender details. What is the IBAN?", then "Recipient information. What is the IBAN?".
+    let has_own_subject = both_have_context && !complains;
+    match moves_on || parallel || leans || has_own_subject {
         true => (earlier.whole, later.whole),
         false => (earlier.request, later.request),
     }

@@ -30,7 +30,7 @@ fn what_is_said_around_a_request_is_set_aside() {
         ("Sorry, I could not read that. How old is he?", "How old is he?"),
         ("Sorry to ask again: how old is he?", "how old is he?"),
         ("Invalid input\nPlease give his age.", "Please give his age."),
-        ("How old is he, e.g. in years? The form has a box.", "How old is he, e.g. in years?"),
+        ("How old is he, e.g. in years? The box is still empty.", "How old is he, e.g. in years?"),
     ] {
         let compared = request::comparable("Got it, Porto. What is his age?", message);
         assert_eq!(compared, ("What is his age?".into(), asked.into()));
@@ -43,6 +43,8 @@ fn what_is_said_around_a_request_is_kept_if_it_may_tell_two_apart() {
         ("The flat is free. Shall I book?", "A garage comes extra. Shall I book?"),
         ("We have oak and pine. Which one?", "Matt or gloss. Which one?"),
         ("Start with the morning session. Which room?", "On to the evening session. Which room?"),
+        ("Sender details. What is the IBAN?", "Recipient information. What is the IBAN?"),
+        ("Ready to continue? Enter the card number.", "Ready to continue? Give your postcode."),
         ("What is the name?", "Child 2. What is the name?"),
         ("What is the name?", "Now the guarantor. What is the name?"),
     ] {

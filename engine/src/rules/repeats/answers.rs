@@ -1,7 +1,5 @@
 //! Tells from two answers, whatever the language of the questions, that a task is going round.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use super::{
@@ -10,19 +8,21 @@ use super::{
 };
 use crate::projections::{Part, spelling::plain};
 
-/// Whether `later` gives one of these facts that `earlier` gave, and says nothing that `earlier` did not.
+/// Whether `later` gives those of these facts that `earlier` gave, and says nothing that `earlier` did not.
 pub(crate) fn same_fact<'a>(earlier: &[Part], later: &[Part], facts: impl Iterator<Item = &'a Value>) -> bool {
     let (Some(earlier), Some(later)) = (words_in(earlier), words_in(later)) else { return false };
-    let meant = |words| words::meant(words).iter().map(|word| word.text().to_owned()).collect::<BTreeSet<_>>();
-    if !meant(&later).is_subset(&meant(&earlier)) {
+    // The order counts: "Lisbon to Berlin" is news after "Berlin to Lisbon".
+    let mut known = words::meant(&earlier).into_iter();
+    if !words::meant(&later).iter().all(|word| known.any(|it| it.text() == word.text())) {
         return false;
     }
     let (earlier, later) = (spaced(&earlier), spaced(&later));
     let values = facts.filter(|value| !value.is_boolean()).map(|value| words::split(&written(value)));
     let values = values.filter(|value| is_telling(value)).map(|value| spaced(&value));
-    let given: Vec<String> = values.filter(|value| earlier.contains(value) && later.contains(value)).collect();
+    let given: Vec<String> = values.filter(|value| earlier.contains(value)).collect();
+    let Some(longest) = given.iter().max_by_key(|value| value.len()) else { return false };
     // Two facts with one value, such as a billing and a shipping address, are the answers to two questions.
-    given.iter().any(|value| given.iter().filter(|other| *other == value).count() == 1)
+    given.iter().all(|value| later.contains(value)) && given.iter().filter(|value| *value == longest).count() == 1
 }
 
 /// A yes, a no or a single digit is the answer to many questions.

@@ -45,18 +45,19 @@ fn split(question: &str) -> (Vec<Call<'_>>, String) {
     (calls, prose.join("\n").trim().to_owned())
 }
 
-/// The call that a line starts with, and the prose that comes in it or after it.
+/// The call in a line, and the prose that comes around it or in it.
 fn parse(line: &str) -> Option<(Call<'_>, String)> {
     let (opening, json) = line.split_at(line.find('{')?);
     let confirmed = opening.strip_prefix("Approve ");
-    let tool = Some(confirmed.unwrap_or(opening).trim()).filter(|tool| !tool.contains(' '))?;
+    let named = confirmed.unwrap_or(opening).trim();
+    let (tool, lead_in) = if named.contains(' ') { ("", opening) } else { (named, "") };
     let mut values = Deserializer::from_str(json).into_iter::<Map<String, Value>>();
     let mut arguments = values.next()?.ok()?;
     let hint = json[values.byte_offset()..].trim_start_matches('?');
     // What is put up for approval is an argument like any other, even if it is called `prompt`.
     let key = PROMPTS.into_iter().find(|key| confirmed.is_none() && arguments.get(*key).is_some_and(Value::is_string));
     let prompt = key.and_then(|key| arguments.remove(key)).unwrap_or_default();
-    Some((Call { tool, arguments }, format!("{}{hint}", prompt.as_str().unwrap_or_default())))
+    Some((Call { tool, arguments }, format!("{lead_in}{}{hint}", prompt.as_str().unwrap_or_default())))
 }
 
 fn same_fields(a: &Map<String, Value>, b: &Map<String, Value>) -> bool {

@@ -124,7 +124,17 @@ fn an_answer_that_says_something_new_or_fits_many_questions_is_not_going_round()
     for answer in ["yes", "true", "si", "はい", "2", "150", "A friend", ""] {
         assert!(!goes_round(&facts, answer, answer), "{answer}");
     }
-    assert!(!goes_round(&[json!("1 Main St"), json!("1 Main St")], "1 Main St", "1 Main St"));
+    assert!(!goes_round(&facts, "Berlin to Lisbon", "Lisbon to Berlin"));
+    let address = "1 Main St, Berlin";
+    assert!(!goes_round(&[json!(address), json!(address), json!("Berlin")], address, address));
+    assert!(!goes_round(&[json!("Anna"), json!("Schmidt")], "Anna Schmidt", "Schmidt"));
+}
+
+#[test]
+fn a_call_behind_a_lead_in_is_compared_as_data() {
+    let asks = |path| format!(r#"Run this tool? {{"path":"{path}"}}"#);
+    assert_all(true, &[(&asks("/srv/a-b"), &asks("/srv/a-b"))]);
+    assert_all(false, &[(&asks("/srv/a-b"), &asks("/srv/a/b"))]);
 }
 
 #[test]
