@@ -146,7 +146,7 @@ impl ConversationState {
 
     /// The context that a turn is in, once that is known.
     pub fn context_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a ContextId> {
-        let of_envelope = || self.threads.get(&turn.agent)?.contexts.get(turn.envelope.as_ref()?.context)?.id.as_ref();
+        let of_envelope = || self.threads.get(&turn.agent)?.contexts.get(turn.envelope()?.context)?.id.as_ref();
         self.task_of(turn).and_then(|task| task.context_id.as_ref()).or_else(of_envelope)
     }
 
@@ -172,7 +172,7 @@ impl ConversationState {
     pub fn is_watched(&self, task: &Task) -> bool {
         let Some(asked) = self.open_question(task) else { return false };
         // Agents go on showing a question while they work on its answer.
-        let strayed = || self.last_turn_in(task).is_some_and(Turn::has_strayed);
+        let strayed = || self.last_turn_in(task).is_some_and(Turn::answered_unknown_question);
         asked.authorization || self.answered_aside(task).is_some() || (asked.surfaced && strayed())
     }
 
@@ -196,7 +196,7 @@ impl ConversationState {
     /// Whether the engine may have something to do here before the deadline, with no word from a caller.
     pub fn is_busy(&self) -> bool {
         let moving = |turn: &Turn| match turn.phase {
-            Phase::Queued { .. } => turn.is_free_to_leave(),
+            Phase::Queued(_) => turn.is_free_to_leave(),
             Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
             // The limit may have been raised by the time that it is next loaded.
             Phase::Settled(_) => turn.omissions().next().is_some(),

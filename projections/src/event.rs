@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, Aim, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, Extras,
-    FactName, Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source,
-    Status, TaskId, TaskState, Timestamp, TurnNumber, Usage, hosted::HostEvent, is_default, spelled,
+    AgentName, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, Extras, FactName,
+    Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source, Status,
+    TaskId, TaskState, Timestamp, TurnNumber, TurnTarget, Usage, hosted::HostEvent, is_default, spelled,
 };
 
 /// One thing that happened in a conversation.
@@ -67,7 +67,8 @@ pub enum Event {
         message_id: MessageId,
         origin: Origin,
         #[doc(hidden)]
-        aim: Aim,
+        #[serde(rename = "aim")]
+        target: TurnTarget,
         parts: Vec<Part>,
         #[serde(default, skip_serializing_if = "is_default")]
         #[doc(hidden)]

@@ -13,6 +13,7 @@
 mod command;
 mod content;
 mod conversation;
+mod escalation;
 mod event;
 mod extras;
 mod fact;
@@ -39,6 +40,7 @@ pub mod view;
 
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
 pub use conversation::{Anomaly, ConversationState, KeyUse, RefusedMessage, Status};
+pub use escalation::{Escalation, Reason};
 pub use event::{AnomalyKind, ContextReason, Event};
 pub use extras::{Extras, Headers};
 pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
@@ -51,7 +53,10 @@ pub use settings::{
 };
 pub use thread::{Cancel, CancelResult, Context, Question, Task, TaskState, Thread};
 pub use time::{BadTimestamp, Timestamp};
-pub use turn::{Aim, Attempt, Delivery, Ending, Envelope, Escalation, Heard, Origin, Phase, Reason, Turn, TurnState};
+pub use turn::{
+    Address, Attempt, Delivery, Ending, Envelope, Origin, Phase, QueueReason, Received, RestoreDoubt, Submission, Turn,
+    TurnState, TurnTarget,
+};
 
 // The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
 #[doc(hidden)]

@@ -1,7 +1,7 @@
 //! Small logs for tests, with one agent, `flights`, and a second between records.
 
 use crate::{
-    Aim, Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Origin, Record, Seed, Timestamp,
+    Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Origin, Record, Seed, Timestamp, TurnTarget,
 };
 
 pub struct Sample {
@@ -49,7 +49,7 @@ pub fn sent(turn: u32, text: &str) -> [Event; 4] {
             agent: "flights".into(),
             message_id,
             origin: Origin::Caller,
-            aim: Aim::New,
+            target: TurnTarget::New,
             parts: vec![text.into()],
             disclosures: Vec::new(),
             secret: false,

@@ -111,7 +111,7 @@ impl Stats {
         }
         self.refused_messages += conversation.refused.len() as u64;
         conversation.turns.iter().for_each(|turn| self.add_turn(conversation, turn));
-        let tokens = conversation.turns.iter().filter_map(|turn| turn.usage?.total());
+        let tokens = conversation.turns.iter().filter_map(|turn| turn.received.usage?.total());
         if let Some(tokens) = tokens.reduce(u64::saturating_add) {
             self.tokens_per_conversation.add(tokens);
         }
@@ -131,14 +131,14 @@ impl Stats {
         if let Some(escalation) = turn.escalation {
             self.escalations.add(escalation.reason);
         }
-        if let Some(tokens) = turn.usage.and_then(Usage::total) {
+        if let Some(tokens) = turn.received.usage.and_then(Usage::total) {
             self.tokens_per_turn.add(tokens);
         }
         let agent = self.agent(&turn.agent);
         agent.turns += 1;
         agent.attempts += turn.attempts.len() as u64;
         agent.doubts += turn.doubts() as u64;
-        agent.tokens = agent.tokens.plus(turn.usage.unwrap_or_default());
+        agent.tokens = agent.tokens.plus(turn.received.usage.unwrap_or_default());
 
         let since = match turn.phase {
             Phase::Doubt { since, .. } => since,

@@ -72,7 +72,7 @@ pub struct Task {
     /// Its total so far.
     pub usage: Option<Usage>,
     /// Since when it has not been possible to read it.
-    pub unheard_since: Option<Timestamp>,
+    pub unreachable_since: Option<Timestamp>,
     /// Our latest request that it be canceled.
     pub cancel: Option<Cancel>,
 }

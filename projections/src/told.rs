@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, Extras, FactName, FactVersion, FailureKind,
-    MessageId, Part, RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
+    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, Extras, FactName, FactVersion, MessageId, Part,
+    RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
 };
 
 /// Everything that the agents of one conversation were or may have been told. Values are not masked.
@@ -177,7 +177,7 @@ impl AgentTold {
         let extras = turn.sent_extras().as_part();
         let mut versions = present(finder, turn.sent_parts().chain(&extras), declared);
         let mut presumed = Versions::new();
-        for disclosure in &turn.presumed {
+        for disclosure in &turn.earlier_disclosures {
             if let Disclosure::Fact { name, version } = disclosure {
                 presumed.insert((name.clone(), *version), Presence::Declared);
             }
@@ -207,12 +207,12 @@ impl AgentTold {
         // A task's present artifacts are put down to the last turn that reached it.
         let task = conversation.task_of(turn).filter(|task| task.turns.last() == Some(&turn.number));
         let questions = conversation.questions.iter().filter(|question| question.turn == turn.number);
-        let artifacts = turn.artifacts.iter().chain(task.iter().flat_map(|task| &task.artifacts));
-        let parts = (turn.reply.iter())
+        let artifacts = turn.received.artifacts.iter().chain(task.iter().flat_map(|task| &task.artifacts));
+        let parts = (turn.received.reply.iter())
             .chain(questions.flat_map(|question| &question.message.parts))
             .chain(artifacts.flat_map(|artifact| &artifact.parts))
-            .chain(&turn.heard.progress)
-            .chain(&turn.heard.history);
+            .chain(&turn.received.progress)
+            .chain(&turn.received.history);
         let sourced_here = |version: &FactVersion| match &version.source {
             Source::Artifact(from) if from.agent == turn.agent && Some(&from.task) == turn.task.as_ref() => {
                 Some(from.artifact.clone())
@@ -271,8 +271,7 @@ impl AgentTold {
 
 impl ToldTurn {
     fn of(turn: &Turn, delivery: Delivery) -> Self {
-        let stayed = [Some(FailureKind::Unreachable), Some(FailureKind::Unsendable)];
-        let left = turn.attempts.iter().filter(|attempt| !stayed.contains(&attempt.failure_kind()));
+        let left = turn.attempts.iter().filter(|attempt| attempt.may_have_left());
         let mut endpoints: Vec<String> = left.clone().filter_map(|attempt| attempt.endpoint.clone()).collect();
         endpoints.dedup();
         Self {
@@ -284,7 +283,7 @@ impl ToldTurn {
             earlier_endpoints: endpoints,
             parts: turn.sent_parts().cloned().collect(),
             extras: turn.sent_extras(),
-            secret: turn.secret,
+            secret: turn.submission.secret,
         }
     }
 }

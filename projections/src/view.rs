@@ -109,33 +109,33 @@ impl TurnView {
             question: question.map(|question| question.text()),
             question_parts: question.map(|question| question.message.parts.clone()).unwrap_or_default(),
             question_id: turn.question,
-            reply: (!turn.reply.is_empty()).then(|| reading::prose(&turn.reply)),
-            reply_parts: turn.reply.clone(),
+            reply: (!turn.received.reply.is_empty()).then(|| reading::prose(&turn.received.reply)),
+            reply_parts: turn.received.reply.clone(),
             escalation: turn.escalation,
             artifacts: match conversation.task_of(turn) {
                 Some(task) if matches!(turn.phase, Phase::Following | Phase::Lost) => task.artifacts.clone(),
-                _ => turn.artifacts.clone(),
+                _ => turn.received.artifacts.clone(),
             },
             error: Self::error_of(turn),
             dropped: turn.phase == Phase::Settled(Ending::Dropped),
-            origin: turn.origin,
-            parts: turn.parts.clone(),
-            extras: turn.extras.clone(),
+            origin: turn.submission.origin,
+            parts: turn.submission.parts.clone(),
+            extras: turn.submission.extras.clone(),
             attempts: turn.attempts.len(),
             delivery: turn.delivery(),
-            usage: turn.usage,
+            usage: turn.received.usage,
             accepted_at: turn.accepted_at,
         }
     }
 
     fn error_of(turn: &Turn) -> Option<String> {
         let last_failure = || {
-            let failure = turn.attempts.last()?.failure.as_ref()?;
+            let failure = turn.last_failure()?;
             // An agent's error is all that explains a task which failed on it.
             let explains = failure.kind == FailureKind::Refused && turn.state() == TurnState::Failed;
             (!turn.confirmed || explains).then(|| failure.detail.clone())
         };
-        turn.error.clone().or_else(|| turn.heard.gap.clone()).or_else(last_failure)
+        turn.error.clone().or_else(|| turn.received.gap.clone()).or_else(last_failure)
     }
 }
 

@@ -86,11 +86,11 @@ fn chain<'a>(conversation: &'a Conversation, last: &'a Turn) -> Vec<&'a Turn> {
 
 pub fn heading(turn: &Turn) -> Text {
     let state = if turn.phase == Phase::Settled(Ending::Dropped) { warn("dropped") } else { turn_state(turn.state()) };
-    let facts = turn.disclosures.iter().filter_map(|disclosure| match disclosure {
+    let facts = turn.submission.disclosures.iter().filter_map(|disclosure| match disclosure {
         Disclosure::Fact { name, .. } => Some(name),
         _ => None,
     });
-    let origin = match turn.origin {
+    let origin = match turn.submission.origin {
         Origin::Caller => String::new(),
         Origin::Rule(_) => format!(" (an automatic answer from {})", words::list(facts)),
         Origin::Redirected(earlier) => format!(" (turn {earlier} again, in a new task)"),
@@ -109,7 +109,7 @@ pub fn said(conversation: &Conversation, turn: &Turn, shown: &[String], mask: &F
     } else {
         let artifacts = view.artifacts.iter().filter(|artifact| !shown.contains(&artifact.id));
         quotes.extend(artifacts.map(|artifact| Quote::artifact(artifact, mask)));
-        quotes.push(Quote::message(&turn.reply, mask));
+        quotes.push(Quote::message(&turn.received.reply, mask));
         quotes.extend(turn.question.and_then(|id| conversation.question(id)).map(|asked| Quote::question(asked, mask)));
     }
     let mut text = Text::new();
@@ -130,7 +130,7 @@ fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
         text.append(waiting::remedies(&waiting, cx));
     } else if !turn.is_settled() {
         text.line(dim(format!("To follow it to its outcome: {}", cx.command_line(&["recover"]))));
-    } else if turn.state() == TurnState::NotSent && conversation.is_open() && !turn.secret {
+    } else if turn.state() == TurnState::NotSent && conversation.is_open() && !turn.submission.secret {
         let resend = cx.command_line(&["resolve", &conversation.id, &turn.number.to_string(), "--resend"]);
         text.line(dim(format!("To try it again: {resend}")));
     } else if turn.phase == Phase::Settled(Ending::Dropped) {

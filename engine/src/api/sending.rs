@@ -240,15 +240,15 @@ impl Seen {
             news.push_back(Progress::Continued(Box::new(TurnView::of(state, next))));
         }
         let Some(turn) = state.turn(self.turn) else { return news };
-        let failure = turn.attempts.last().and_then(|attempt| attempt.failure.as_ref());
+        let failure = turn.last_failure();
         let delay = failure.filter(|_| turn.state() == TurnState::Queued).map(|failure| &failure.detail);
         if let Some(why) = delay.filter(|why| self.delay.as_ref() != Some(why)) {
             self.delay = Some(why.clone());
             news.push_back(Progress::Delayed(why.clone()));
         }
         let Some(task) = state.task_of(turn) else { return news };
-        let said = turn.heard.progress.get(self.status..).unwrap_or_default();
-        self.status = turn.heard.progress.len();
+        let said = turn.received.progress.get(self.status..).unwrap_or_default();
+        self.status = turn.received.progress.len();
         if said.iter().any(reading::is_content) {
             news.push_back(Progress::Status(said.to_vec()));
         }

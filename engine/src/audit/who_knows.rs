@@ -163,11 +163,7 @@ impl Pool {
         let mut lent = conversation.clone();
         lent.facts = self.facts.clone();
         // What it declared was numbered by its own versions.
-        for turn in &mut lent.turns {
-            turn.disclosures.clear();
-            turn.presumed.clear();
-            turn.envelope.iter_mut().for_each(|envelope| envelope.disclosures.clear());
-        }
+        lent.turns.iter_mut().for_each(|turn| turn.clear_disclosures());
         let told = Told::of(&lent).agents;
         let found = told.iter().flat_map(|(agent, told)| knowledge(&conversation.id, agent, told));
         let is_its_own = |known: &Knowledge| {

@@ -9,7 +9,8 @@ use std::{
 };
 
 use a2a_ledger_projections::{
-    Aim, Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Origin, Part, Seed, Status, Timestamp,
+    Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Origin, Part, Seed, Status, Timestamp,
+    TurnTarget,
 };
 
 use super::{
@@ -75,7 +76,7 @@ impl Scribe {
                 agent: agent.into(),
                 message_id: format!("{}-message-{turn}", self.state.id).into(),
                 origin: Origin::Caller,
-                aim: Aim::New,
+                target: TurnTarget::New,
                 parts: vec![part.into()],
                 disclosures: Vec::new(),
                 secret: false,

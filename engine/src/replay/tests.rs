@@ -194,7 +194,7 @@ fn a_shorter_deadline_passes_between_two_records_or_after_the_last() {
 fn an_answer_rule_goes_on_to_the_end_only_if_it_says_what_the_person_said() {
     let same = WhatIf::new().answer(["departing"], "city").replay(&trip()).unwrap();
     assert_eq!((stop(&same), same.state.status), (None, Status::Done));
-    assert_eq!((same.state.turns.len(), same.state.turns[1].origin), (2, Origin::Rule(0)));
+    assert_eq!((same.state.turns.len(), same.state.turns[1].submission.origin), (2, Origin::Rule(0)));
     assert!(matches!(same.difference.unwrap().recorded, Some(Event::QuestionSurfaced { .. })));
 
     let other = WhatIf::new().answer(["departing"], "airport").replay(&trip()).unwrap();

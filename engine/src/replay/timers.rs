@@ -38,7 +38,7 @@ pub(super) fn changed(
             let (agent, task) = ids();
             timers.push((tried_at + new.cancel_timeout, Input::Canceling { agent, task, reply: None, report: None }));
         }
-        if let Some(since) = task.unheard_since.filter(|_| new.settle.max(PATIENCE) != old.settle.max(PATIENCE)) {
+        if let Some(since) = task.unreachable_since.filter(|_| new.settle.max(PATIENCE) != old.settle.max(PATIENCE)) {
             let (agent, task) = ids();
             timers.push((since + new.settle.max(PATIENCE), Input::Unheard { agent, task, detail: String::new() }));
         }

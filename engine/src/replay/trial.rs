@@ -142,7 +142,7 @@ impl<'a> Trial<'a> {
     /// Whether the attempt that `state` has just started is one that the record has too.
     fn was_sent(&self, state: &Conversation, turn: TurnNumber) -> bool {
         let address = |turn: &Turn| {
-            let envelope = turn.envelope.clone().unwrap_or_default();
+            let envelope = turn.envelope().cloned().unwrap_or_default();
             (turn.agent.clone(), envelope.context_id, envelope.task, envelope.references)
         };
         state.turn(turn).zip(self.whole.turn(turn)).is_some_and(|(new, old)| {

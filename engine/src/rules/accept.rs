@@ -2,30 +2,13 @@
 
 use super::{Ack, Refusal, Step, Verdict, destination::is_over, guard, ids, summary};
 use crate::projections::{
-    AgentName, Aim, Artifact, ArtifactRef, Command, Conversation, Disclosure, Draft, Ending, Event, Extras, Order,
-    Origin, Part, Phase, Question, Target, Task, TaskId, TaskState, TurnNumber, reading::Approval, spelling::Finder,
+    AgentName, Artifact, ArtifactRef, Command, Conversation, Disclosure, Draft, Ending, Event, Order, Origin, Part,
+    Phase, Question, Submission, Target, Task, TaskId, TaskState, TurnNumber, TurnTarget, reading::Approval,
+    spelling::Finder,
 };
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
-
-/// A message that is about to become a turn.
-pub(super) struct Proposal {
-    pub agent: AgentName,
-    pub origin: Origin,
-    pub aim: Aim,
-    pub parts: Vec<Part>,
-    pub disclosures: Vec<Disclosure>,
-    pub secret: bool,
-    pub extras: Extras,
-    pub detached: bool,
-}
-
-impl Proposal {
-    pub fn new(agent: AgentName, origin: Origin, aim: Aim, parts: Vec<Part>, disclosures: Vec<Disclosure>) -> Self {
-        Self { agent, origin, aim, parts, disclosures, secret: false, extras: Extras::default(), detached: false }
-    }
-}
 
 /// If the order answers an authorization request, takes its parts out, before anything can record them.
 pub(crate) fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
@@ -36,7 +19,7 @@ pub(crate) fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Par
     let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
     let earlier = order.key.as_ref().and_then(|key| state.turn(state.keys.get(key)?.turn?));
     let secret = match (earlier, &draft.target) {
-        (Some(turn), _) => turn.secret,
+        (Some(turn), _) => turn.submission.secret,
         (None, Target::NewTask(_)) => false,
         (None, Target::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
         (None, Target::Task(agent, task)) => {
@@ -68,7 +51,7 @@ impl Step<'_> {
             parts.extend(by_reference_if_possible(artifact(self.state, reference)?).cloned());
             disclosures.push(Disclosure::Artifact(reference.clone()));
         }
-        let (agent, aim) = match &draft.target {
+        let (agent, target) = match &draft.target {
             Target::Question(id) => {
                 let question = self.state.question(*id).ok_or(Refusal::UnknownQuestion { question: *id })?;
                 let verdict = draft.confirm.map(|granted| verdict_on(Some(question), granted)).transpose()?;
@@ -80,22 +63,25 @@ impl Step<'_> {
             }
             _ if !self.state.is_open() => return Err(Refusal::Ended { status: self.state.status }),
             Target::Thread(agent) => (agent.clone(), aim_at_thread(self.state, agent)?),
-            Target::NewTask(agent) => (agent.clone(), Aim::Independent),
+            Target::NewTask(agent) => (agent.clone(), TurnTarget::Independent),
             Target::Task(agent, task) => (agent.clone(), aim_at_task(self.state, agent, task)?),
         };
         if !draft.withheld.is_empty() {
             return Err(self.refuse_withheld(agent, &draft.withheld));
         }
         if let Some(granted) = draft.confirm {
-            parts = verdict_on(question_of(self.state, &aim), granted)?;
+            parts = verdict_on(question_of(self.state, &target), granted)?;
         }
-        let proposal = Proposal {
+        let submission = Submission {
+            origin: Origin::Caller,
+            target,
+            parts,
+            disclosures,
             secret: draft.concealed.is_some(),
             extras: draft.extras.clone(),
             detached: draft.detached,
-            ..Proposal::new(agent, Origin::Caller, aim, parts, disclosures)
         };
-        let turn = self.propose(proposal)?;
+        let turn = self.propose(agent, submission)?;
         if let Some(fingerprints) = draft.fingerprints.clone() {
             self.emit(Event::SecretFingerprinted { turn, fingerprints });
         }
@@ -103,22 +89,22 @@ impl Step<'_> {
     }
 
     /// Accepts a message if the guard lets it and its summary through, and records the refusal if not.
-    pub(super) fn propose(&mut self, proposal: Proposal) -> Result<TurnNumber, Refusal> {
-        let Proposal { agent, aim, parts, disclosures, extras, .. } = &proposal;
-        let question = question_of(self.state, aim);
-        if let Some(question) = question.filter(|question| would_be_lost_on(question, parts)) {
+    pub(super) fn propose(&mut self, agent: AgentName, submission: Submission) -> Result<TurnNumber, Refusal> {
+        let Submission { origin, target, parts, disclosures, secret, extras, detached } = submission;
+        let question = question_of(self.state, &target);
+        if let Some(question) = question.filter(|question| would_be_lost_on(question, &parts)) {
             return Err(Refusal::NeedsVerdict { question: question.id });
         }
-        if guard::has_secrets_from(self.state, agent) {
-            let summary = summary::preview(self.state, agent, question, parts, disclosures);
-            let beside = super::extras::configured(self.state, agent).with(extras).as_part();
-            let facts = guard::spelled_out(self.state, agent, parts.iter().chain(&summary).chain(&beside), disclosures);
+        if guard::has_secrets_from(self.state, &agent) {
+            let summary = summary::preview(self.state, &agent, question, &parts, &disclosures);
+            let beside = super::extras::configured(self.state, &agent).with(&extras).as_part();
+            let facts =
+                guard::spelled_out(self.state, &agent, parts.iter().chain(&summary).chain(&beside), &disclosures);
             if !facts.is_empty() {
                 self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.clone() });
-                return Err(Refusal::Sensitive { agent: proposal.agent, facts });
+                return Err(Refusal::Sensitive { agent, facts });
             }
         }
-        let Proposal { agent, origin, aim, parts, disclosures, secret, extras, detached } = proposal;
         let turn = self.state.next_turn();
         // A message that may have run keeps its id, even when a person sends it again to a fresh context.
         let message_id = match origin {
@@ -131,7 +117,7 @@ impl Step<'_> {
             agent,
             message_id,
             origin,
-            aim,
+            target,
             parts,
             disclosures,
             secret,
@@ -143,24 +129,16 @@ impl Step<'_> {
 
     /// Repeats a turn whose task has ended or is lost, as a new task.
     pub(super) fn redirect(&mut self, number: TurnNumber) -> Option<TurnNumber> {
-        let turn = self.state.turn(number).filter(|turn| !turn.secret && self.state.is_open())?;
-        self.propose(Proposal {
-            agent: turn.agent.clone(),
-            origin: Origin::Redirected(number),
-            aim: Aim::After(turn.task.clone()?),
-            parts: turn.parts.clone(),
-            disclosures: turn.disclosures.clone(),
-            secret: false,
-            extras: turn.extras.clone(),
-            detached: turn.detached,
-        })
-        .ok()
+        let turn = self.state.turn(number).filter(|turn| !turn.submission.secret && self.state.is_open())?;
+        let target = TurnTarget::After(turn.task.clone()?);
+        let submission = Submission { origin: Origin::Redirected(number), target, ..turn.submission.clone() };
+        self.propose(turn.agent.clone(), submission).ok()
     }
 }
 
-fn question_of<'a>(state: &'a Conversation, aim: &Aim) -> Option<&'a Question> {
-    match aim {
-        Aim::Answer(question) => state.question(*question),
+fn question_of<'a>(state: &'a Conversation, target: &TurnTarget) -> Option<&'a Question> {
+    match target {
+        TurnTarget::Answer(question) => state.question(*question),
         _ => None,
     }
 }
@@ -185,10 +163,10 @@ fn same_answer(state: &Conversation, question: &Question, parts: &[Part], keyed:
         || turn.next.is_some()
         || !state.is_open()
         || (matches!(turn.phase, Phase::Settled(Ending::Dropped | Ending::Replied)) && !keyed);
-    (stands && turn.parts == parts).then_some(turn.number)
+    (stands && turn.submission.parts == parts).then_some(turn.number)
 }
 
-pub(super) fn aim_at_question(state: &Conversation, question: &Question) -> Result<Aim, Refusal> {
+pub(super) fn aim_at_question(state: &Conversation, question: &Question) -> Result<TurnTarget, Refusal> {
     let redirected = || state.turns.iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });
@@ -201,25 +179,25 @@ pub(super) fn aim_at_question(state: &Conversation, question: &Question) -> Resu
     if task.is_canceling() {
         return Err(Refusal::Canceling { agent: question.agent.clone(), task: task.id.clone() });
     }
-    Ok(Aim::Answer(question.id))
+    Ok(TurnTarget::Answer(question.id))
 }
 
-fn aim_at_task(state: &Conversation, agent: &AgentName, id: &TaskId) -> Result<Aim, Refusal> {
+fn aim_at_task(state: &Conversation, agent: &AgentName, id: &TaskId) -> Result<TurnTarget, Refusal> {
     match state.open_question(task(state, agent, id)?) {
         Some(question) => aim_at_question(state, question),
-        None => Ok(Aim::After(id.clone())),
+        None => Ok(TurnTarget::After(id.clone())),
     }
 }
 
-fn aim_at_thread(state: &Conversation, agent: &AgentName) -> Result<Aim, Refusal> {
-    let Some(thread) = state.threads.get(agent) else { return Ok(Aim::New) };
+fn aim_at_thread(state: &Conversation, agent: &AgentName) -> Result<TurnTarget, Refusal> {
+    let Some(thread) = state.threads.get(agent) else { return Ok(TurnTarget::New) };
     if let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) {
         let (agent, task) = (agent.clone(), turn.task.clone());
         return Err(Refusal::StillRunning { agent, turn: turn.number, state: turn.state(), task });
     }
     let waiting: Vec<_> = thread.tasks.iter().filter_map(|task| state.open_question(task)).collect();
     match waiting[..] {
-        [] => Ok(thread.last_ended.clone().map_or(Aim::New, Aim::After)),
+        [] => Ok(thread.last_ended.clone().map_or(TurnTarget::New, TurnTarget::After)),
         [question] => aim_at_question(state, question),
         _ => {
             let tasks = waiting.iter().map(|question| question.task.clone()).collect();

@@ -27,7 +27,7 @@ impl Step<'_> {
     /// Runs after every change, since a refund, an extension or a task's end can each change what a turn may do.
     pub(super) fn review_queue(&mut self) {
         // Withdrawing one turn can free another, so the budgets are looked at afterwards.
-        let queued = |turn: &Turn| matches!(turn.phase, Phase::Queued { .. });
+        let queued = |turn: &Turn| matches!(turn.phase, Phase::Queued(_));
         for number in self.turns_where(queued) {
             if let Some(Destination::Moot(why)) =
                 self.state.turn(number).map(|it| destination(self.state, it, self.now))
@@ -53,10 +53,7 @@ impl Step<'_> {
             return Some(Reason::TurnBudget);
         }
         let Destination::Answer(task, _) = destination(state, turn, self.now) else { return None };
-        let spent = state
-            .turns
-            .iter()
-            .filter(|other| other.is_counted() && other.agent == turn.agent && other.task.as_ref() == Some(&task.id));
+        let spent = state.turns.iter().filter(|other| other.is_counted() && other.is_in_task(&turn.agent, &task.id));
         (spent.count() >= state.budget.turns_per_task as usize).then_some(Reason::TaskTurnBudget)
     }
 
@@ -131,14 +128,15 @@ impl Step<'_> {
 
         let (turn, thread) = (self.state.turn(number)?, self.state.threads.get(&agent)?);
         envelope.context_id = envelope.context_id.or_else(|| thread.contexts.get(envelope.context)?.id.clone());
-        let mut summary = Summary::of(self.state, &agent, envelope.context_id.as_ref(), &turn.disclosures);
+        let mut summary = Summary::of(self.state, &agent, envelope.context_id.as_ref(), &turn.submission.disclosures);
         match after.and_then(|id| thread.task(&id)) {
             Some(task) if task.state == TaskState::Lost => summary.recap(self.state, task, turn),
             Some(task) if task.context == envelope.context => envelope.references.push(task.id.clone()),
             _ => {}
         }
         let form = self.state.policy(&agent).summary;
-        if !summary::would_spoil(form, envelope.answers.and_then(|id| self.state.question(id)), &turn.parts) {
+        if !summary::would_spoil(form, envelope.answers.and_then(|id| self.state.question(id)), &turn.submission.parts)
+        {
             envelope.summary = summary.part(form);
             envelope.disclosures = summary.disclosures;
         }

@@ -24,7 +24,7 @@ impl Step<'_> {
         finding: &Finding,
     ) -> Option<()> {
         let turn = self.state.turn(number)?;
-        let failure = last_failure(turn)?.clone();
+        let failure = turn.last_failure()?.clone();
         let agent = turn.agent.clone();
         let task = turn.task.clone();
         match finding {
@@ -62,7 +62,7 @@ impl Step<'_> {
     fn weigh_refused_answer(&mut self, number: TurnNumber, failure: &Failure, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number)?;
         let agent = turn.agent.clone();
-        let from_caller = turn.origin == Origin::Caller;
+        let from_caller = turn.submission.origin == Origin::Caller;
         let status = report.status()?;
         let state = status.state;
         // Some SDKs find only open tasks for a message. A task whose own code raises that error fails without a word.
@@ -97,7 +97,7 @@ impl Step<'_> {
     }
 
     fn reject(&mut self, turn: TurnNumber) {
-        let error = self.state.turn(turn).and_then(last_failure).map(|failure| failure.detail.clone());
+        let error = self.state.turn(turn).and_then(Turn::last_failure).map(|failure| failure.detail.clone());
         self.settle_unrun(turn, Ending::Rejected, error);
     }
 }
@@ -107,8 +107,4 @@ fn says_ended(failure: &Failure) -> bool {
     let said = failure.detail.to_lowercase();
     let ends = ["has ended", "already ended", "already completed", "already finished", "already cancel"];
     said.contains("terminal") || (said.contains("task") && ends.iter().any(|words| said.contains(words)))
-}
-
-pub(super) fn last_failure(turn: &Turn) -> Option<&Failure> {
-    turn.attempts.last()?.failure.as_ref()
 }

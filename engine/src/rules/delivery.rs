@@ -55,7 +55,7 @@ impl Step<'_> {
 
     fn name_context(&mut self, number: TurnNumber, id: Option<&ContextId>) -> Option<()> {
         let (turn, id) = (self.state.turn(number)?, id?);
-        let (agent, envelope) = (turn.agent.clone(), turn.envelope.as_ref()?);
+        let (agent, envelope) = (turn.agent.clone(), turn.envelope()?);
         let context = envelope.context;
         let named = self.state.threads.get(&agent)?.contexts.get(context)?.named;
         if envelope.context_id.as_ref().is_some_and(|sent| sent != id) {
@@ -99,7 +99,7 @@ impl Step<'_> {
         for turn in self.turns_where(|turn| turn.phase == Phase::Sending) {
             self.cast_doubt(turn, "the engine stopped before a reply was stored");
         }
-        for turn in self.turns_where(|turn| turn.phase == Phase::Following && !turn.taken_up) {
+        for turn in self.turns_where(|turn| turn.phase == Phase::Following && !turn.followed_after_restart) {
             self.emit(Event::TurnTakenUp { turn });
         }
         Some(())
@@ -109,10 +109,9 @@ impl Step<'_> {
     pub(super) fn restore(&mut self, seed: Seed) -> Option<()> {
         self.state.exists().then(|| self.emit(Event::Restored { seed }))?;
         self.interrupt_hosted();
-        let unfinished =
-            |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending | Phase::Doubt { .. });
+        let unfinished = |turn: &Turn| matches!(turn.phase, Phase::Queued(_) | Phase::Sending | Phase::Doubt { .. });
         for turn in self.turns_where(unfinished) {
-            if self.state.turn(turn)?.envelope.is_none() {
+            if self.state.turn(turn)?.envelope().is_none() {
                 self.address(turn);
             }
             if self.escalation(turn) != Some(Reason::InDoubt) {

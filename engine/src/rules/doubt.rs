@@ -1,9 +1,9 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
-use super::{Ack, Refusal, Step, Verdict, address::is_repeat, declined::last_failure, tasks::has_moved_on};
+use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
 use crate::projections::{
-    Aim, Ending, Event, FailureKind, Finding, OnDoubt, Phase, Reason, Receipt, Resolution, TaskReport, Timestamp, Turn,
-    TurnNumber,
+    Ending, Event, FailureKind, Finding, OnDoubt, Phase, Reason, Receipt, Resolution, TaskReport, Timestamp, Turn,
+    TurnNumber, TurnTarget,
 };
 
 /// A message that draws no reply this often is probably what breaks the agent, so a person is asked after all.
@@ -12,7 +12,7 @@ const MOST_RESENDS: usize = 3;
 impl Step<'_> {
     pub(super) fn weigh_finding(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
         let turn = self.state.turn(number)?;
-        let Phase::Doubt { since, refused, absent } = turn.phase else { return None };
+        let Phase::Doubt { since, refused, no_trace_found } = turn.phase else { return None };
         if asked_at < since {
             return None;
         }
@@ -20,7 +20,7 @@ impl Step<'_> {
         if refused && turn.doubts() == 0 {
             return self.weigh_refusal(number, since, asked_at, finding);
         }
-        let was_busy = refused && last_failure(turn).is_some_and(|failure| failure.kind == FailureKind::Busy);
+        let was_busy = refused && turn.last_failure().is_some_and(|failure| failure.kind == FailureKind::Busy);
         let (agent, task) = (turn.agent.clone(), turn.task.clone());
         match finding {
             Finding::Found(report) => return self.adopt(number, report, true),
@@ -32,7 +32,7 @@ impl Step<'_> {
             Finding::Inconclusive(_) if was_busy => None,
             // The resend that a person or `on_doubt` allowed has yet to be made.
             _ if was_busy => return self.back_off(number),
-            Finding::Absent(_) if !absent => {
+            Finding::Absent(_) if !no_trace_found => {
                 self.emit(Event::NoTraceFound { turn: number });
                 None
             }
@@ -71,7 +71,9 @@ impl Step<'_> {
                 self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
             }
             (Resolution::Resend, Phase::Settled(Ending::NotSent)) => return self.reopen(number),
-            (Resolution::Resend, Phase::Lost) if turn.secret => return Err(Refusal::SecretNotStored { turn: number }),
+            (Resolution::Resend, Phase::Lost) if turn.submission.secret => {
+                return Err(Refusal::SecretNotStored { turn: number });
+            }
             (Resolution::Resend, Phase::Lost) => {
                 self.require_open()?;
                 self.drop_turn(number);
@@ -83,10 +85,10 @@ impl Step<'_> {
                 }
                 self.adopt(number, report, true);
             }
-            (Resolution::Drop, Phase::Queued { .. }) if turn.doubts() == 0 && !is_repeat(self.state, turn) => {
+            (Resolution::Drop, Phase::Queued(_)) if turn.doubts() == 0 && !is_repeat(self.state, turn) => {
                 self.withdraw(number, "a person dropped it".to_owned());
             }
-            (Resolution::Drop, Phase::Queued { .. } | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
+            (Resolution::Drop, Phase::Queued(_) | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
             (Resolution::Drop, Phase::Following) if turn.escalation.is_some() => self.drop_turn(number),
             (Resolution::Drop, Phase::Settled(_)) if turn.escalation.is_some() => self.close_escalation(number),
             (Resolution::Drop, Phase::Settled(Ending::Dropped)) => {}
@@ -98,15 +100,16 @@ impl Step<'_> {
 
     /// Keeps a slip of the hand from tying a turn to someone else's task.
     fn could_hold(&self, report: &TaskReport, turn: &Turn) -> bool {
-        let sent_in = turn.envelope.as_ref().and_then(|envelope| envelope.context_id.as_ref());
+        let sent_in = turn.envelope().and_then(|envelope| envelope.context_id.as_ref());
         match &turn.task {
             Some(task) => *task == report.task,
             None if matches!(report.receipt(), Receipt::Missing | Receipt::Others) => false,
             None if self.state.task(&turn.agent, &report.task).is_some() => {
-                turn.may_be_elsewhere && matches!(&turn.aim, Aim::After(task) if *task == report.task)
+                turn.may_be_in_any_context()
+                    && matches!(&turn.submission.target, TurnTarget::After(task) if *task == report.task)
             }
             None => {
-                turn.may_be_elsewhere
+                turn.may_be_in_any_context()
                     || sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
             }
         }

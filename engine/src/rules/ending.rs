@@ -45,7 +45,7 @@ impl Step<'_> {
             return;
         }
         let status = self.state.status;
-        for turn in self.turns_where(|turn| matches!(turn.phase, Phase::Queued { .. })) {
+        for turn in self.turns_where(|turn| matches!(turn.phase, Phase::Queued(_))) {
             self.withdraw(turn, Refusal::Ended { status }.to_string());
             if status == Status::Expired && self.escalation(turn).is_none() {
                 self.escalate(turn, Reason::Deadline);
@@ -67,7 +67,7 @@ impl Step<'_> {
         for (agent, task) in open.map(|(agent, task)| (agent.clone(), task.id.clone())).collect::<Vec<_>>() {
             // The user is told once for each task, on its latest turn.
             let mut latest_first = self.state.turns.iter().rev();
-            let latest = latest_first.find(|turn| turn.agent == agent && turn.task.as_ref() == Some(&task));
+            let latest = latest_first.find(|turn| turn.is_in_task(&agent, &task));
             if let Some(turn) = latest.filter(|turn| matches!(turn.phase, Phase::Following | Phase::Settled(_)))
                 && self.state.status == Status::Expired
             {

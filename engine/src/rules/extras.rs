@@ -20,8 +20,7 @@ pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> E
     let mut extras = configured(state, agent);
     if let Some(name) = &state.policy(agent).context_header {
         // A restore changes the seed, so a value that is in use is taken from the record.
-        let envelopes =
-            state.turns.iter().rev().filter(|turn| turn.agent == agent).filter_map(|it| it.envelope.as_ref());
+        let envelopes = state.turns.iter().rev().filter(|turn| turn.agent == agent).filter_map(|it| it.envelope());
         let in_use = envelopes.filter(|it| it.context == context).find_map(|it| it.extras.headers.get(name).cloned());
         extras.headers.insert(name.clone(), in_use.unwrap_or_else(|| ids::session(state.seed, agent, context)));
     }
@@ -30,7 +29,7 @@ pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> E
 
 /// The headers for a call about this turn. Until it is addressed, the caller's own have not passed the last guard.
 pub(crate) fn headers(state: &Conversation, turn: &Turn, now: Timestamp) -> Headers {
-    if turn.envelope.is_some() {
+    if turn.envelope().is_some() {
         return turn.sent_extras().headers;
     }
     let context = match destination(state, turn, now) {

@@ -35,12 +35,12 @@ pub(super) fn revoked(state: &Conversation, agent: &str, disclosures: &[Disclosu
 pub(super) fn breaches(state: &Conversation, turn: &Turn) -> Vec<FactName> {
     let beside = turn.sent_extras().as_part();
     let sent = turn.sent_parts().chain(&beside);
-    let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.disclosures));
+    let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.submission.disclosures));
     // The engine gives only what is released. A caller may write any value that is not sensitive.
-    if turn.origin != Origin::Caller {
-        facts.extend(revoked(state, &turn.agent, &turn.disclosures));
+    if turn.submission.origin != Origin::Caller {
+        facts.extend(revoked(state, &turn.agent, &turn.submission.disclosures));
     }
-    if let Some(envelope) = &turn.envelope {
+    if let Some(envelope) = turn.envelope() {
         facts.extend(revoked(state, &turn.agent, &envelope.disclosures));
     }
     facts.into_iter().collect()

@@ -23,7 +23,7 @@ impl Step<'_> {
             let asked = || questions.iter().filter_map(|id| self.state.question(*id));
             let said = said_to(self.state, turn, history).filter(|it| asked().all(|old| old.message.parts != it.parts));
             let parts: Vec<_> = said.flat_map(|message| message.parts.clone()).collect();
-            if !parts.is_empty() && parts != turn.heard.progress {
+            if !parts.is_empty() && parts != turn.received.progress {
                 self.emit(Event::HistoryRead { turn: number, parts });
             }
         }
@@ -40,10 +40,10 @@ fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) ->
     let earlier = state.task_of(turn).into_iter().flat_map(|task| &task.turns).filter(|it| **it != turn.number);
     let earlier = earlier.filter_map(|number| state.turn(*number));
     let is_known = move |part: &Part| {
-        earlier.clone().any(|turn| turn.heard.progress.contains(part) || turn.heard.history.contains(part))
+        earlier.clone().any(|turn| turn.received.progress.contains(part) || turn.received.history.contains(part))
     };
     // The mark of reasoning on a stream's event is not in the history.
-    let marked = turn.heard.progress.iter().filter(|part| !is_content(part)).filter_map(Part::as_text);
+    let marked = turn.received.progress.iter().filter(|part| !is_content(part)).filter_map(Part::as_text);
     let thoughts: HashSet<_> = marked.filter(|text| !text.trim().is_empty()).collect();
     let is_thought = move |part: &Part| is_content(part) && part.as_text().is_some_and(|text| thoughts.contains(text));
     let new = history.said[start..].iter().filter(move |message| is_anchored || !message.parts.iter().all(&is_known));
@@ -73,7 +73,7 @@ pub(super) fn with_question<'a>(
         let parts: Vec<_> = said.iter().flat_map(|message| message.parts.clone()).collect();
         Some(Message::new(said.last()?.id.clone(), reading::last_utterance(&parts).to_vec()))
     };
-    let in_progress = || Some(Message::new(None, reading::last_utterance(&turn.heard.progress).to_vec()));
+    let in_progress = || Some(Message::new(None, reading::last_utterance(&turn.received.progress).to_vec()));
     let in_words = in_history().filter(says_what).or_else(|| in_progress().filter(says_what));
     // An artifact can as well be a result that came before the question.
     let asks = |message: &Message| reading::question_text(&message.parts).contains(['?', '？', '؟']);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Ack, Refusal, Step, Verdict, accept::aim_at_question, ids};
-use crate::projections::{Aim, Event, Failure, Reason, Turn, TurnNumber};
+use crate::projections::{Event, Failure, Reason, Turn, TurnNumber, TurnTarget};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -14,7 +14,7 @@ impl Step<'_> {
     /// Queues a turn again after its last attempt, unless that used up the agent's `attempts`.
     pub(super) fn back_off(&mut self, number: TurnNumber) -> Option<()> {
         let turn = self.state.turn(number)?;
-        let failure = turn.attempts.last()?.failure.as_ref()?;
+        let failure = turn.last_failure()?;
         let failures = u32::try_from(turn.failed_attempts().len()).unwrap_or(u32::MAX);
         // A renewed token has removed the cause, so it earns an attempt even where that was the last.
         let remedied = u32::from(failure.retry_after == Some(Duration::ZERO));
@@ -38,7 +38,7 @@ impl Step<'_> {
     /// The turn stays queued, and still goes once the agent is back.
     pub(super) fn escalate_if_long_away(&mut self, number: TurnNumber) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| self.state.policy(&turn.agent).attempts.is_none())?;
-        let asked_to_wait = turn.attempts.last()?.failure.as_ref()?.retry_after.unwrap_or_default();
+        let asked_to_wait = turn.last_failure()?.retry_after.unwrap_or_default();
         let away = self.now.since(turn.failed_attempts().first()?.at) + asked_to_wait;
         (away >= USUAL_OUTAGE).then(|| self.escalate(number, Reason::Unreachable))
     }
@@ -47,10 +47,10 @@ impl Step<'_> {
     pub(super) fn reopen(&mut self, number: TurnNumber) -> Verdict {
         self.require_open()?;
         let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
-        if turn.secret {
+        if turn.submission.secret {
             return Err(Refusal::SecretNotStored { turn: number });
         }
-        if let Aim::Answer(id) = turn.aim {
+        if let TurnTarget::Answer(id) = turn.submission.target {
             aim_at_question(self.state, self.state.question(id).ok_or(Refusal::UnknownQuestion { question: id })?)?;
         }
         self.emit(Event::TurnReopened { turn: number });

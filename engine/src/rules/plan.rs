@@ -4,9 +4,9 @@
 
 use std::time::Duration;
 
-use super::{address::may_leave, declined::last_failure, gaps};
+use super::{address::may_leave, gaps};
 use crate::projections::{
-    AgentName, Conversation, FailureKind, OnDoubt, Phase, QuestionId, TaskId, Timestamp, Turn, TurnNumber,
+    AgentName, Conversation, FailureKind, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp, Turn, TurnNumber,
 };
 
 /// One thing to be doing.
@@ -104,7 +104,7 @@ impl Work {
         let Some(turn) = self.turn(state) else { return false };
         let Phase::Doubt { since, refused, .. } = turn.phase else { return false };
         let policy = state.policy(&turn.agent);
-        let is_final = refused && last_failure(turn).is_some_and(|failure| failure.kind == FailureKind::Refused);
+        let is_final = refused && turn.last_failure().is_some_and(|failure| failure.kind == FailureKind::Refused);
         is_final || policy.on_doubt == OnDoubt::Resend || now >= since + policy.settle
     }
 
@@ -112,7 +112,7 @@ impl Work {
     /// may have run unheard, and only a read shows what it made.
     pub fn trusts_stream(&self, state: &Conversation) -> bool {
         let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
-        !state.turns.iter().any(|turn| turn.agent == *agent && turn.task.as_ref() == Some(task) && turn.doubts() > 0)
+        !state.turns.iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
     }
 
     /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.
@@ -125,7 +125,11 @@ impl Work {
         let (escalation, start, shortest, limit) = match self {
             Self::Dispatch(turn) => {
                 let turn = state.turn(*turn)?;
-                let Phase::Queued { not_before } = turn.phase else { return None };
+                let not_before = match turn.phase {
+                    Phase::Queued(QueueReason::Dispatch) => now,
+                    Phase::Queued(QueueReason::Retry { not_before }) => not_before,
+                    _ => return None,
+                };
                 if not_before > now || first {
                     return Some(not_before.since(now));
                 }

@@ -6,12 +6,11 @@ use serde_json::Value;
 
 use super::{
     Step,
-    accept::Proposal,
     repeats::{same_fact, same_question},
 };
 use crate::projections::{
-    Advice, Aim, AnswerRule, Conversation, Disclosure, Event, FactName, Message, Origin, Part, Question, QuestionId,
-    Reason, TurnNumber, reading::Approval, typed,
+    Advice, AnswerRule, Conversation, Disclosure, Event, Extras, FactName, Message, Origin, Part, Question, QuestionId,
+    Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
 };
 
 /// All that an answerer or a model may see of a conversation when it considers a question.
@@ -89,7 +88,17 @@ impl Step<'_> {
             }
             None => (Origin::Answerer, advised.filter(|parts| !parts.is_empty())?, Vec::new()),
         };
-        self.propose(Proposal::new(agent, origin, Aim::Answer(id), parts, disclosures)).ok()
+        let target = TurnTarget::Answer(id);
+        let submission = Submission {
+            origin,
+            target,
+            parts,
+            disclosures,
+            secret: false,
+            extras: Extras::default(),
+            detached: false,
+        };
+        self.propose(agent, submission).ok()
     }
 
     fn surface(&mut self, question: QuestionId) {
@@ -128,12 +137,12 @@ fn repeated(state: &Conversation, question: &Question) -> Option<QuestionId> {
 /// The task's previous question, if the answerer would give this one the same fact.
 fn answered_alike(state: &Conversation, question: &Question, answer: &[Part]) -> Option<QuestionId> {
     let previous = answered_before(state, question).last()?;
-    let given = &state.turn(previous.answered_by?)?.parts;
+    let given = &state.turn(previous.answered_by?)?.submission.parts;
     same_fact(given, answer, state.facts.values().map(|fact| fact.value())).then_some(previous.id)
 }
 
 fn answer_origin(state: &Conversation, question: &Question) -> Option<Origin> {
-    Some(state.turn(question.answered_by?)?.origin)
+    Some(state.turn(question.answered_by?)?.submission.origin)
 }
 
 fn answered_before<'a>(state: &'a Conversation, question: &'a Question) -> impl Iterator<Item = &'a Question> {

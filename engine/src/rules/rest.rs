@@ -24,7 +24,7 @@ pub(crate) fn resting(state: &Conversation, number: TurnNumber) -> Option<&Turn>
         match turn.phase {
             _ if turn.escalation.is_some() => return Some(turn),
             Phase::Settled(_) => return (!awaits_advice(state, turn)).then_some(turn),
-            Phase::Queued { .. } => match destination(state, turn, state.updated_at) {
+            Phase::Queued(_) => match destination(state, turn, state.updated_at) {
                 Destination::Wait(ahead) => turn = state.turn(ahead?)?,
                 _ => return None,
             },
@@ -40,7 +40,7 @@ pub(crate) fn is_delivered(state: &Conversation, number: TurnNumber) -> bool {
     match turn.phase {
         Phase::Following | Phase::Settled(_) => true,
         _ if turn.number != number && state.turn(number).is_some_and(|first| first.confirmed) => true,
-        Phase::Queued { .. } if matches!(destination(state, turn, state.updated_at), Destination::Wait(_)) => true,
+        Phase::Queued(_) if matches!(destination(state, turn, state.updated_at), Destination::Wait(_)) => true,
         _ => turn.escalation.is_some(),
     }
 }
@@ -60,7 +60,7 @@ pub(crate) fn is_closing(state: &Conversation) -> bool {
 pub(crate) fn is_watched_by(turn: &Turn, work: &Work) -> bool {
     match work {
         Work::Search(number) | Work::Dispatch(number) => *number == turn.number,
-        Work::Follow(agent, task) => *agent == turn.agent && turn.task.as_ref() == Some(task),
+        Work::Follow(agent, task) => turn.is_in_task(agent, task),
         _ => false,
     }
 }

@@ -51,19 +51,20 @@ impl<'a> Summary<'a> {
         let agent = &carrier.agent;
         for turn in lost.turns.iter().filter_map(|number| state.turn(*number)) {
             let exchange = match turn.answers().and_then(|question| state.question(question)) {
-                _ if carrier.origin == Origin::Redirected(turn.number) || turn.secret => continue,
-                Some(question) => Exchange::Answered(question.text(), &turn.parts),
-                None => Exchange::Request(&turn.parts),
+                _ if carrier.submission.origin == Origin::Redirected(turn.number) || turn.submission.secret => continue,
+                Some(question) => Exchange::Answered(question.text(), &turn.submission.parts),
+                None => Exchange::Request(&turn.submission.parts),
             };
-            if guard::revoked(state, agent, &turn.disclosures).is_empty()
+            if guard::revoked(state, agent, &turn.submission.disclosures).is_empty()
                 && guard::spelled_out(state, agent, [&Part::data(exchange.data())], &[]).is_empty()
             {
                 self.earlier.push(exchange);
-                let new = turn.disclosures.iter().filter(|disclosure| !self.disclosures.contains(disclosure));
+                let new =
+                    turn.submission.disclosures.iter().filter(|disclosure| !self.disclosures.contains(disclosure));
                 self.disclosures.extend(new.cloned().collect::<Vec<_>>());
             }
         }
-        let answering = match carrier.origin {
+        let answering = match carrier.submission.origin {
             Origin::Redirected(original) => state.turn(original).and_then(Turn::answers),
             _ => carrier.answers(),
         };

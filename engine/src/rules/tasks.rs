@@ -20,7 +20,7 @@ impl Step<'_> {
         let was_refused = aside.is_some_and(|turn| turn.error.is_some());
         let aside = aside.map(|turn| turn.number);
         let gave_up = (task.state == TaskState::AuthRequired || was_refused) && ends_undone(report);
-        if task.unheard_since.is_some() {
+        if task.unreachable_since.is_some() {
             self.regain_contact(agent, id);
         }
         // The task did take the answer that drew a direct message or an error, so that turn follows it from here.
@@ -32,7 +32,7 @@ impl Step<'_> {
         let answering = self
             .state
             .unsettled()
-            .any(|turn| is_on(turn, agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
+            .any(|turn| turn.is_in_task(agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
         self.fetch_omitted(agent, report);
         let mut said = None;
         for update in &report.updates {
@@ -134,7 +134,7 @@ impl Step<'_> {
         }
         for &turn in &following {
             // A direct message that came first is kept.
-            let mut reply = self.state.turn(turn)?.reply.clone();
+            let mut reply = self.state.turn(turn)?.received.reply.clone();
             if reply != closing {
                 reply.extend_from_slice(closing);
             }
@@ -162,7 +162,7 @@ impl Step<'_> {
         if let Some(usage) = uncounted(report.usage, self.state.task(agent, id)?.usage) {
             self.emit(Event::TokensReported { turn, usage });
         }
-        let usage = uncounted(report.turn_usage, self.state.turn(turn)?.usage)?;
+        let usage = uncounted(report.turn_usage, self.state.turn(turn)?.received.usage)?;
         self.emit(Event::TokensReported { turn, usage });
         Some(())
     }
@@ -170,7 +170,7 @@ impl Step<'_> {
     pub(super) fn lose_task(&mut self, agent: &AgentName, id: &TaskId) -> Option<()> {
         let canceling = self.state.task(agent, id).filter(|task| !task.state.is_ended())?.is_canceling();
         self.emit(Event::TaskLost { agent: agent.clone(), task: id.clone() });
-        for turn in self.turns_where(|turn| is_on(turn, agent, id) && turn.phase == Phase::Lost) {
+        for turn in self.turns_where(|turn| turn.is_in_task(agent, id) && turn.phase == Phase::Lost) {
             self.escalate(turn, Reason::TaskLost);
         }
         canceling.then(|| self.settle_cancel(agent, id, CancelResult::Unconfirmed))
@@ -178,7 +178,7 @@ impl Step<'_> {
 
     pub(super) fn miss_task(&mut self, agent: &AgentName, id: &TaskId, detail: &str) -> Option<()> {
         let turn = self.following(agent, id).pop()?;
-        match self.state.task(agent, id)?.unheard_since {
+        match self.state.task(agent, id)?.unreachable_since {
             None => self.emit(Event::ContactLost { agent: agent.clone(), task: id.clone(), detail: detail.into() }),
             Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(PATIENCE) => {}
             Some(_) if self.escalation(turn).is_none_or(|reason| reason == Reason::Stalled) => {
@@ -199,7 +199,7 @@ impl Step<'_> {
     }
 
     pub(super) fn following(&self, agent: &AgentName, id: &TaskId) -> Vec<TurnNumber> {
-        self.turns_where(|turn| turn.phase == Phase::Following && is_on(turn, agent, id))
+        self.turns_where(|turn| turn.phase == Phase::Following && turn.is_in_task(agent, id))
     }
 }
 
@@ -214,17 +214,15 @@ fn uncounted(total: Option<Usage>, counted: Option<Usage>) -> Option<Usage> {
     (usage != Usage::default()).then_some(usage)
 }
 
-fn is_on(turn: &Turn, agent: &AgentName, task: &TaskId) -> bool {
-    turn.task.as_ref() == Some(task) && turn.agent == *agent
-}
-
 /// The turn to reopen when a waiting task goes on with no message from us, as one that needed authorization may.
 fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> Option<TurnNumber> {
     let turn = state.last_turn_in(task)?;
     let ended_by_itself = changed_to_rest && task.cancel.is_none();
     let resumes = match turn.phase {
         Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => ended_by_itself,
-        Phase::Settled(Ending::InputRequired) if task.state.is_ended() => ended_by_itself && turn.has_strayed(),
+        Phase::Settled(Ending::InputRequired) if task.state.is_ended() => {
+            ended_by_itself && turn.answered_unknown_question()
+        }
         Phase::Settled(Ending::InputRequired | Ending::AuthRequired) if !task.state.is_ended() => {
             changed_to_rest || !task.state.is_waiting()
         }

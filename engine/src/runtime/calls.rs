@@ -73,7 +73,7 @@ pub(crate) fn about(state: &Conversation, turn: &Turn, now: Timestamp) -> About 
         earlier: earlier.and_then(|number| state.turn(*number)).map(|earlier| earlier.message_id.clone()),
         context: state.context_of(turn).cloned(),
         headers: rules::extras::headers(state, turn, now),
-        extensions: turn.extras.extensions.clone(),
+        extensions: turn.submission.extras.extensions.clone(),
         has_result: shown.is_some_and(|task| task.artifacts.iter().any(reading::has_prose)),
     }
 }
@@ -89,11 +89,11 @@ impl Round {
                 let sought = Sought {
                     message_id: turn.message_id.clone(),
                     task: turn.task.clone(),
-                    context: turn.envelope.as_ref()?.context_id.clone(),
+                    context: turn.envelope()?.context_id.clone(),
                     first_sent: turn.accepted_at,
                     exhaustive: work.is_decisive(state, self.clock.read() + self.pause),
                 };
-                Box::pin(self.search(*number, sought, turn.may_be_elsewhere && turn.task.is_none()))
+                Box::pin(self.search(*number, sought, turn.may_be_in_any_context() && turn.task.is_none()))
             }
             Work::Follow(_, task) => {
                 let hearing = if work.listens(state) { hearing } else { Hearing::Otherwise };

@@ -68,8 +68,8 @@ pub(super) fn withhold(state: &Conversation, work: &Work, input: &Input, wire: &
     };
     let turns = || state.turns.iter().filter(may_hold);
     // Release 0.1.0 took no fingerprints, and a secret that was given after a backup is not even known of.
-    let unrecognised = turns().any(|turn| turn.secret && !state.fingerprints.contains_key(&turn.number));
-    let unknown = turns().any(|turn| turn.predates_restore);
+    let unrecognised = turns().any(|turn| turn.submission.secret && !state.fingerprints.contains_key(&turn.number));
+    let unknown = turns().any(|turn| turn.restore_doubt.is_some());
     for evidence in wire.iter_mut().filter(|it| unrecognised || (unknown && it.body.contains("\"history\""))) {
         evidence.body = "[withheld: it may repeat a secret]".to_owned();
     }

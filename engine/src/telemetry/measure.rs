@@ -12,7 +12,8 @@ pub(super) fn count(note: &Note, state: &Conversation) -> Option<()> {
         Note::Ended => {
             counter!(names::ENDED, "status" => state.status.as_str()).increment(1);
             histogram!(names::CONVERSATION_TURNS).record(state.turns_used() as f64);
-            let tokens = state.turns.iter().filter_map(|turn| turn.usage?.total()).reduce(u64::saturating_add)?;
+            let tokens =
+                state.turns.iter().filter_map(|turn| turn.received.usage?.total()).reduce(u64::saturating_add)?;
             histogram!(names::CONVERSATION_TOKENS).record(tokens as f64);
         }
         Note::Failed(turn, kind) => {
@@ -24,7 +25,7 @@ pub(super) fn count(note: &Note, state: &Conversation) -> Option<()> {
             counter!(names::TURNS, "agent" => agent_of(number)?, "state" => turn.state().as_str()).increment(1);
             histogram!(names::TURN_DURATION, "agent" => agent_of(number)?)
                 .record(state.updated_at.since(turn.accepted_at));
-            let tokens = turn.usage?.total()?;
+            let tokens = turn.received.usage?.total()?;
             histogram!(names::TURN_TOKENS, "agent" => agent_of(number)?).record(tokens as f64);
         }
         Note::Escalated(turn, reason) => {

@@ -6,7 +6,7 @@ use super::{
     marks::{Omission, is_attachment, is_content, is_reasoning_artifact},
     stitch::{are_siblings, are_tokens, holds, pieces, prose, stitch, without_progress},
 };
-use crate::{Artifact, ConversationState, Ending, Heard, Part, Phase, Turn};
+use crate::{Artifact, ConversationState, Ending, Part, Phase, Received, Turn};
 
 const PARAGRAPH: &str = "\n\n";
 /// How many earlier artifacts one may be a copy of, which keeps the reading linear.
@@ -31,9 +31,9 @@ pub fn is_answer(closing: &[Part]) -> bool {
 pub fn new_artifacts<'a>(state: &'a ConversationState, turn: &'a Turn) -> Vec<(&'a Artifact, &'a [Part])> {
     let Some(task) = state.task_of(turn).filter(|task| task.turns.contains(&turn.number)) else { return Vec::new() };
     let previous = task.turns.iter().take_while(|number| **number != turn.number).last();
-    let before = previous.and_then(|number| state.turn(*number)).into_iter().flat_map(|turn| &turn.artifacts);
+    let before = previous.and_then(|number| state.turn(*number)).into_iter().flat_map(|turn| &turn.received.artifacts);
     let before: HashMap<_, _> = before.map(|artifact| (&artifact.id, &artifact.parts[..])).collect();
-    let now = if turn.is_settled() { &turn.artifacts } else { &task.artifacts };
+    let now = if turn.is_settled() { &turn.received.artifacts } else { &task.artifacts };
     let added = now.iter().map(|artifact| {
         let known = before.get(&artifact.id).copied().unwrap_or_default();
         (artifact, artifact.parts.strip_prefix(known).unwrap_or(&artifact.parts))
@@ -49,7 +49,7 @@ impl ConversationState {
             return prose;
         }
         let results = self.results_of(turn).into_iter().filter(|(artifact, _)| Omission::of(artifact).is_none());
-        let parts = results.flat_map(|(_, parts)| parts).chain(&turn.reply).filter(|part| is_content(part));
+        let parts = results.flat_map(|(_, parts)| parts).chain(&turn.received.reply).filter(|part| is_content(part));
         let data: Vec<_> = parts.filter_map(Part::as_data).map(ToString::to_string).collect();
         if data.is_empty() { prose } else { Some(data.join("\n")) }
     }
@@ -59,14 +59,14 @@ impl ConversationState {
         has_answer(turn).then_some(())?;
         let question = turn.question.and_then(|id| self.question(id));
         let results = self.results_of(turn);
-        let closing = prose(&turn.reply);
+        let closing = prose(&turn.received.reply);
         let weight = Weight::of(&closing);
 
         let mut body = prose_of(&results);
         if body.is_empty() {
-            let (said, streamed) = said(&turn.heard, question.is_none() && weight == Weight::Nothing);
+            let (said, streamed) = said(&turn.received, question.is_none() && weight == Weight::Nothing);
             let is_question = question.is_some_and(|question| holds(&question.text(), &said));
-            let has_attachment = !results.is_empty() || turn.reply.iter().any(is_attachment);
+            let has_attachment = !results.is_empty() || turn.received.reply.iter().any(is_attachment);
             let is_outdone = match weight {
                 Weight::Answer => !(closing.trim_end().ends_with('?') && is_statement(&said)),
                 _ => has_attachment && !is_statement(&said),
@@ -75,9 +75,9 @@ impl ConversationState {
             if !is_question && (streamed || !is_outdone) {
                 body = said;
             }
-        } else if !turn.heard.history.is_empty() {
+        } else if !turn.received.history.is_empty() {
             // The artifacts may be only what a stream gave before it was cut.
-            let whole = stitch(&without_progress(pieces(&turn.heard.history)), "\n");
+            let whole = stitch(&without_progress(pieces(&turn.received.history)), "\n");
             if let Some(start) = whole.find(&body) {
                 body = whole[start..].to_owned();
             }
@@ -173,7 +173,7 @@ fn is_statement(said: &str) -> bool {
 /// What the agent said while it worked, and whether that came as tokens.
 ///
 /// Its history is what a recovered turn has too, so that is preferred, unless the stream had more.
-fn said(heard: &Heard, is_all_there_is: bool) -> (String, bool) {
+fn said(received: &Received, is_all_there_is: bool) -> (String, bool) {
     let answer_in = |parts| {
         let mut kept = without_progress(pieces(parts));
         if !are_tokens(&kept) && kept.last().is_some_and(|last| is_statement(last)) {
@@ -181,8 +181,8 @@ fn said(heard: &Heard, is_all_there_is: bool) -> (String, bool) {
         }
         if kept.is_empty() && is_all_there_is { pieces(parts) } else { kept }
     };
-    let live = answer_in(&heard.progress);
-    let kept = answer_in(&heard.history);
+    let live = answer_in(&received.progress);
+    let kept = answer_in(&received.history);
     let live_text = stitch(&live, "\n");
     let kept_text = stitch(&kept, "\n");
     let is_only_progress = without_progress(kept.clone()).is_empty();

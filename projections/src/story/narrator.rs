@@ -292,16 +292,16 @@ impl Narrator<'_> {
     }
 
     fn tell_turn(&mut self, turn: &Turn) {
-        let (path, origin) = match turn.origin {
+        let (path, origin) = match turn.submission.origin {
             Origin::Caller => (Path::FromCaller, None),
             Origin::Rule(index) => (Path::Engine, Some(format!("answered by rule {}", index.saturating_add(1)))),
             Origin::Answerer => (Path::Engine, Some("answered by the answerer".to_owned())),
             Origin::Redirected(earlier) => (Path::Engine, Some(format!("turn {earlier} again, in a new task"))),
         };
-        let quote = Quote::message(&turn.parts, self.mask);
+        let quote = Quote::message(&turn.submission.parts, self.mask);
         let entry = self.about(turn.number, Kind::Turn, path, format!("Turn {} to {}", turn.number, turn.agent));
         entry.details.extend(origin);
-        if turn.secret {
+        if turn.submission.secret {
             entry.detail("a secret, which is not stored");
         } else {
             entry.quote(quote);
@@ -310,7 +310,7 @@ impl Narrator<'_> {
 
     fn tell_attempt(&mut self, turn: &Turn) -> Option<()> {
         self.doubted.remove(&turn.number);
-        let (mask, envelope, path) = (self.mask, turn.envelope.as_ref()?, Path::ToAgent(turn.agent.clone()));
+        let (mask, envelope, path) = (self.mask, turn.envelope()?, Path::ToAgent(turn.agent.clone()));
         let again = |entry: &Entry| entry.turn == Some(turn.number) && entry.kind == Kind::Step && entry.path == path;
         if turn.attempts.len() > 1 && self.entries.iter().rev().any(again) {
             self.about(turn.number, Kind::Step, path, format!("Turn {} sent again", turn.number))
@@ -378,7 +378,9 @@ impl Narrator<'_> {
         entry
             .details
             .extend(turn.task.iter().map(|task| format!("task {}", short(task, mask))).chain(error.map(str::to_owned)));
-        entry.details.extend(turn.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
+        entry
+            .details
+            .extend(turn.received.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
         entry.quotes.extend(quotes);
     }
 

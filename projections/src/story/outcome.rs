@@ -17,7 +17,7 @@ impl Quote {
             quotes.push(Self { label, ..Self::message(&[Part::text(text)], mask) });
         }
         quotes.extend(results.iter().map(|(artifact, parts)| Self::artifact(&bare(artifact, attached(parts)), mask)));
-        quotes.push(Self::message(&attached(&turn.reply), mask));
+        quotes.push(Self::message(&attached(&turn.received.reply), mask));
         quotes.extend(turn.question.and_then(|id| state.question(id)).map(|question| Self::question(question, mask)));
         quotes.retain(|quote| !quote.text.is_empty());
         quotes

@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::{AgentTold, Told};
 use crate::{
-    Aim, Artifact, ArtifactRef, ContextReason, Conversation, Delivery, Disclosure, Ending, Envelope, Event, Failure,
-    FailureKind, Origin, Part, Source, Timestamp, TurnNumber,
+    Artifact, ArtifactRef, ContextReason, Conversation, Delivery, Disclosure, Ending, Envelope, Event, Failure,
+    FailureKind, Origin, Part, Source, Timestamp, TurnNumber, TurnTarget,
 };
 
 #[derive(Default)]
@@ -25,14 +25,14 @@ impl Story {
 
     fn send(&mut self, text: &str, disclosures: Vec<Disclosure>) -> &mut Self {
         let (turn, parts) = (self.0.next_turn(), vec![Part::text(text)]);
-        let (agent, message_id, origin, aim) = ("hotels".into(), "m".into(), Origin::Caller, Aim::New);
+        let (agent, message_id, origin, target) = ("hotels".into(), "m".into(), Origin::Caller, TurnTarget::New);
         let (secret, extras, detached) = Default::default();
         self.then(Event::TurnAccepted {
             turn,
             agent,
             message_id,
             origin,
-            aim,
+            target,
             parts,
             disclosures,
             secret,

@@ -119,7 +119,7 @@ async fn parts_direct_replies_and_our_own_context_ids_work(sdk: Sdk, binding: Bi
     assert!(matches!(direct.turn().state, TurnState::Replied | TurnState::Completed), "{direct:?}");
     assert_eq!(direct.turn().reply.as_deref(), Some("direct: hello"));
 
-    let ours = stage.sandbox.stored(CHAT).turns[0].envelope.clone().unwrap().context_id.unwrap().to_string();
+    let ours = stage.sandbox.stored(CHAT).turns[0].envelope().unwrap().context_id.clone().unwrap().to_string();
     assert!(stage.agent.ran().iter().all(|entry| entry.context_id.as_ref() == Some(&ours)));
     stage.assert_no_anomalies();
 

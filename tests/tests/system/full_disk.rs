@@ -55,7 +55,7 @@ async fn a_reply_that_cannot_be_written_is_not_shown_and_is_fetched_again_once_t
     assert!(send_with_no_room(&sandbox, "large").await.exits(1).json()["error"].is_object());
 
     sandbox.json(0, &["recover"]).await;
-    assert_eq!(sandbox.stored(CHAT).turns[1].artifacts[0].text().len(), BULK);
+    assert_eq!(sandbox.stored(CHAT).turns[1].received.artifacts[0].text().len(), BULK);
     assert_eq!(agent.journal().count(Method::Send), 2);
 }
 

@@ -17,7 +17,14 @@ fn course(state: &projections::Conversation) -> impl PartialEq + Debug + use<> {
         let view = TurnView::of(state, turn);
         // It begins with the agent's address, which differs.
         let error = turn.error.as_ref().map(|error| error.split_once("/rpc: ").map_or(&**error, |it| it.1).to_owned());
-        let result = (turn.state(), turn.reply.clone(), turn.artifacts.clone(), turn.usage, error, view.text);
+        let result = (
+            turn.state(),
+            turn.received.reply.clone(),
+            turn.received.artifacts.clone(),
+            turn.received.usage,
+            error,
+            view.text,
+        );
         (result, failures, turn.task.clone(), turn.delivery(), turn.escalation.map(|it| it.reason))
     });
     let tasks = state.tasks().map(|(_, task)| (task.state, task.cancel.as_ref().map(|cancel| cancel.result)));

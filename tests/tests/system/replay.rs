@@ -104,7 +104,7 @@ async fn the_whole_trip_can_be_played_again_against_the_served_record() {
 
     let results = |sandbox: &Sandbox| {
         let turns = sandbox.stored(trip::ID).turns.into_iter();
-        Vec::from_iter(turns.map(|turn| (turn.state(), turn.task, turn.artifacts, turn.parts)))
+        Vec::from_iter(turns.map(|turn| (turn.state(), turn.task, turn.received.artifacts, turn.submission.parts)))
     };
     assert_eq!(results(&again), results(&sandbox));
 }

@@ -131,15 +131,15 @@ fn sent(text: &mut Text, trip: &Conversation, turn: &Turn) {
         _ => None,
     });
     let facts = facts.collect::<Vec<_>>().join(", ");
-    let references = turn.envelope.iter().flat_map(|envelope| &envelope.references);
+    let references = turn.envelope().into_iter().flat_map(|envelope| &envelope.references);
     let earlier = references.filter_map(|task| trip.task(&turn.agent, task)?.turns.first()).next();
-    let aside = match (turn.origin, earlier) {
+    let aside = match (turn.submission.origin, earlier) {
         (Origin::Rule(_), _) => format!(" (answered by a rule, from {facts})"),
         (_, Some(earlier)) => format!(" (a new task, which refers to turn {earlier}'s)"),
         _ if !facts.is_empty() => format!(" (with {facts})"),
         _ => String::new(),
     };
-    let said = Line::from(Part::joined_text(&turn.parts)) + dim(aside);
+    let said = Line::from(Part::joined_text(&turn.submission.parts)) + dim(aside);
     row(text, turn.number, Line::from("→ ") + accent(format!("{:<9}", turn.agent)), said);
 }
 

@@ -58,9 +58,10 @@ impl Watchlist {
             }
             Recogniser::new(fingerprinter, prints)
         });
-        let ids =
-            |secret: bool| state.turns.iter().filter(move |it| it.secret == secret).map(|it| it.message_id.clone());
-        let was_restored = state.turns.iter().any(|turn| turn.predates_restore && turn.agent == agent);
+        let ids = |secret: bool| {
+            state.turns.iter().filter(move |it| it.submission.secret == secret).map(|it| it.message_id.clone())
+        };
+        let was_restored = state.turns.iter().any(|turn| turn.restore_doubt.is_some() && turn.agent == agent);
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Watched {
             tokens: tokens.iter().flat_map(|token| spellings(token)).collect::<BTreeSet<_>>(),
             answers,

@@ -101,7 +101,7 @@ impl Item<'_> {
         };
         let quote = |label: &str, parts: &[Part]| html! { div { p.label { (label) } (report::quote(&Quote::message(parts, mask), mask)) } };
         let question = turn.question.and_then(|id| state.question(id)).filter(|_| waiting.question.is_some());
-        let failure = turn.attempts.last().and_then(|attempt| attempt.failure.as_ref()).filter(|_| !turn.confirmed);
+        let failure = turn.last_failure().filter(|_| !turn.confirmed);
         let in_inbox = self.form.of.is_none();
         html! {
             li.item.card.(tone) id={ "item-" (self.name()) } tabindex="-1" {
@@ -121,7 +121,7 @@ impl Item<'_> {
                 @if turn.escalation.is_some() { p.why.sentence { (waiting.summary) "." } }
                 @if let Some(error) = waiting.error.as_ref().filter(|_| tone != "doubt") { p.details { (text(error, mask)) } }
                 div.said {
-                    (quote(if turn.delivery().is_some() { "We sent" } else { "We would send" }, &turn.parts))
+                    (quote(if turn.delivery().is_some() { "We sent" } else { "We would send" }, &turn.submission.parts))
                     @if let Some(question) = question { div { p.label { "It asks" } (report::quote(&Quote::question(question, mask), mask)) } }
                 }
                 @if tone == "doubt" {

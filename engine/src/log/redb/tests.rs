@@ -121,7 +121,8 @@ impl Sample {
 
 /// Asks for every row of every table.
 fn answers(reader: &Reader) -> Vec<Result<String>> {
-    let brief = |state: &Conversation| format!("{} {:?}", state.id, state.turns.first().map(|turn| &turn.parts));
+    let brief =
+        |state: &Conversation| format!("{} {:?}", state.id, state.turns.first().map(|turn| &turn.submission.parts));
     let page = |page: Result<Page>| match page? {
         Page { unreadable, .. } if !unreadable.is_empty() => Err(unreadable[0].error.clone()),
         page => Ok(page.conversations.iter().map(brief).collect()),

@@ -104,7 +104,7 @@ fn a_resend_is_the_same_message_even_if_a_fact_has_changed() {
     story.record(crate::Fact::new("dates", "March").share(FLIGHTS)).unwrap();
     story.find(1, Finding::Absent(None));
     assert!(story.leave(1));
-    assert_eq!((&story.turn(1).message_id, &story.turn(1).envelope), (&first.message_id, &first.envelope));
+    assert_eq!((&story.turn(1).message_id, &story.turn(1).address), (&first.message_id, &first.address));
     assert_eq!(story.state.turns_used(), 1);
 }
 

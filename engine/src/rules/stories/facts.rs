@@ -46,7 +46,7 @@ fn a_rule_answers_from_a_fact_that_the_agent_may_know() {
     story.answer_rule("DEPARTING from", "home");
     story.record(Fact::new("home", "Berlin").on_request(FLIGHTS)).unwrap();
     story.exchange(FLIGHTS, "To Lisbon", "t1", asking("q1", "Which city are you departing from?"));
-    assert_eq!((&story.turn(2).parts, story.resting(1)), (&vec!["Berlin".into()], None));
+    assert_eq!((&story.turn(2).submission.parts, story.resting(1)), (&vec!["Berlin".into()], None));
     story.deliver(2, "t1", completed());
     assert_eq!(story.resting(1), Some(2));
 }
@@ -97,8 +97,8 @@ fn an_artifact_goes_by_reference_where_it_has_one() {
     let ticket = ArtifactRef::new(FLIGHTS, "t1", "ticket");
     let (target, artifacts) = (Target::Thread(HOTELS.into()), vec![ticket.clone()]);
     story.command(Command::Send(Draft { artifacts, ..Draft::new(target, vec![]) })).unwrap();
-    assert_eq!(story.turn(2).parts, [Part::url("https://example.com/ticket")]);
-    assert_eq!(story.turn(2).disclosures, [Disclosure::Artifact(ticket)]);
+    assert_eq!(story.turn(2).submission.parts, [Part::url("https://example.com/ticket")]);
+    assert_eq!(story.turn(2).submission.disclosures, [Disclosure::Artifact(ticket)]);
 }
 
 #[test]
@@ -169,6 +169,6 @@ fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
         assert!(!format!("{:?}", story.state).contains("hunter2"));
 
         assert_eq!(story.send(FLIGHTS, "Try again"), turn(3));
-        assert!(story.leave(3) && !story.turn(3).secret);
+        assert!(story.leave(3) && !story.turn(3).submission.secret);
     }
 }

@@ -144,7 +144,7 @@ fn a_read_over_a_limit_is_escalated_until_one_brings_the_answer() {
 
     let artifacts = vec![Artifact::new("a", vec!["Booked".into()])];
     story.hear(TaskReport { polled: true, ..report("t1", [Update::Snapshot { status: completed(), artifacts }]) });
-    assert_eq!((story.standing(1), &story.turn(1).heard.gap), ((TurnState::Completed, None), &None));
+    assert_eq!((story.standing(1), &story.turn(1).received.gap), ((TurnState::Completed, None), &None));
 }
 
 #[test]

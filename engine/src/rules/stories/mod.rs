@@ -203,7 +203,7 @@ impl Story {
     }
 
     fn envelope(&self, number: u32) -> &Envelope {
-        self.turn(number).envelope.as_ref().expect("the turn should be addressed")
+        self.turn(number).envelope().expect("the turn should be addressed")
     }
 
     /// The summary, which needs `with_summaries_as_data`.

@@ -54,7 +54,7 @@ fn an_older_snapshot_is_ignored_but_an_end_is_believed() {
     story.hear(report("t1", [holding(at(working(), 9), &["old"])]));
     assert_eq!(story.task("t1").artifacts[0].text(), "new");
     story.hear(snapshot("t1", at(completed(), 5)));
-    assert_eq!((story.standing(1).0, story.turn(1).artifacts[0].text()), (TurnState::Completed, "new".into()));
+    assert_eq!((story.standing(1).0, story.turn(1).received.artifacts[0].text()), (TurnState::Completed, "new".into()));
     assert_eq!(story.anomalies(), [AnomalyKind::StaleStatus, AnomalyKind::MissingArtifact]);
 }
 
@@ -93,7 +93,7 @@ fn each_turn_is_charged_its_share_of_a_running_total() {
     story.hear(TaskReport { usage: total(10), ..snapshot("t1", asking("q1", "From where?")) });
     story.exchange(FLIGHTS, "Berlin", "t1", working());
     story.hear(TaskReport { usage: total(25), ..snapshot("t1", completed()) });
-    assert_eq!([story.turn(1).usage, story.turn(2).usage], [total(10), total(15)]);
+    assert_eq!([story.turn(1).received.usage, story.turn(2).received.usage], [total(10), total(15)]);
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn an_answer_that_drew_a_direct_message_gets_the_outcome_of_its_task() {
         let mut story = answered_aside();
         story.hear(snapshot("t1", status));
         assert_eq!((story.turn(1).state(), story.turn(2).state()), (TurnState::InputRequired, state));
-        assert_eq!(story.turn(2).reply, [Part::text("Noted")]);
+        assert_eq!(story.turn(2).received.reply, [Part::text("Noted")]);
         assert_eq!(story.answer(1, "Berlin"), turn(2));
         assert_eq!(refusal(story.answer(1, "Porto")), "already_answered");
         assert_eq!(story.command(Command::End(Status::Done)).is_ok(), state == TurnState::Completed);

@@ -61,7 +61,7 @@ fn a_resend_that_never_leaves_is_in_doubt_again() {
     story.find(2, Finding::Absent(None));
     story.command(Command::End(Status::Abandoned)).unwrap();
     assert_eq!(story.standing(2), (TurnState::InDoubt, Some(Reason::InDoubt)));
-    assert!(story.plan().contains(&Work::Search(2.into())) && story.turn(2).address_guessed);
+    assert!(story.plan().contains(&Work::Search(2.into())) && matches!(story.turn(2).address, Address::Guessed(_)));
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_resend_in_doubt_may_still_have_run_in_another_context() {
     story.find(2, Finding::Absent(None));
     assert!(story.leave(2));
     story.observe(Input::Recovered);
-    assert!(story.turn(2).may_be_elsewhere);
+    assert!(story.turn(2).may_be_in_any_context());
     let elsewhere = TaskReport { context: Some("another".into()), ..snapshot("t2", completed()) };
     assert_eq!(story.resolve(2, Resolution::Adopt(elsewhere)), turn(2));
     assert_eq!(story.standing(2), (TurnState::Completed, None));
@@ -112,7 +112,7 @@ fn a_second_restore_allows_for_the_facts_recorded_since_the_first() {
     let told = Told::of(&story.state);
     let told: Vec<_> = told.agents[FLIGHTS].facts.iter().map(|fact| (fact.version, fact.delivery)).collect();
     assert_eq!(told, [(2, Delivery::Possible), (1, Delivery::Possible)]);
-    assert!(story.plan().contains(&Work::Search(1.into())) && story.turn(1).address_guessed);
+    assert!(story.plan().contains(&Work::Search(1.into())) && matches!(story.turn(1).address, Address::Guessed(_)));
 }
 
 /// The follow-up is found in t1, which asks a question that the first turn may have heard already.

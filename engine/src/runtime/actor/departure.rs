@@ -47,7 +47,7 @@ impl Actor {
         self.screen(draft, Input::Ready { turn, route }, secret).await.map(drop)?;
         let started = draft.entry.events[decided_before..].contains(&Event::AttemptStarted { turn });
         let push = if started { self.push_for(turn, to)? } else { None };
-        if self.state.turn(turn).is_some_and(|turn| turn.detached) && !needs_stream(to) {
+        if self.state.turn(turn).is_some_and(|turn| turn.submission.detached) && !needs_stream(to) {
             slot = slot.without_stream();
         }
         match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route, slot.streams(), push)) {
@@ -100,7 +100,7 @@ impl Actor {
     ) -> Result<(Request, Evidence), Failure> {
         let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
         let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
-        let envelope = turn.envelope.as_ref().ok_or_else(|| unsendable("the turn has no address"))?;
+        let envelope = turn.envelope().ok_or_else(|| unsendable("the turn has no address"))?;
         let extras = turn.sent_extras();
         let encode = |parts: &[Part], push: Option<Push>| {
             let message = Outgoing {
@@ -115,12 +115,12 @@ impl Actor {
             };
             link.client.encode(route, &message)
         };
-        let request = encode(&turn.parts, push.as_ref().map(Push::concealed))?;
+        let request = encode(&turn.submission.parts, push.as_ref().map(Push::concealed))?;
         let evidence = request.evidence();
         match self.secrets.of(turn.number) {
             Some(secret) => Ok((encode(secret, push)?, evidence)),
-            None if turn.secret => Err(unsendable("the secret was not stored, so it must be given again")),
-            None if push.is_some() => Ok((encode(&turn.parts, push)?, evidence)),
+            None if turn.submission.secret => Err(unsendable("the secret was not stored, so it must be given again")),
+            None if push.is_some() => Ok((encode(&turn.submission.parts, push)?, evidence)),
             None => Ok((request, evidence)),
         }
     }

@@ -198,7 +198,7 @@ impl Author {
         }
         attempts.push(Attempt {
             turn: number,
-            parts: (!turn.secret).then(|| turn.sent_parts().cloned().collect()),
+            parts: (!turn.submission.secret).then(|| turn.sent_parts().cloned().collect()),
             continues: turn.task.clone(),
             response: Response::Cut(Duration::ZERO),
             shown_after: None,
@@ -236,7 +236,7 @@ impl Author {
         let (task, (call, last)) = (self.state.task(&key.0, &key.1)?, self.tasks.get_mut(key)?);
         let sight = match task.state {
             TaskState::Lost => Sight::Gone,
-            _ if task.unheard_since.is_some() => Sight::Unreadable,
+            _ if task.unreachable_since.is_some() => Sight::Unreadable,
             _ => Sight::Task(wire::task(&self.state, task)),
         };
         let script = self.scripts.get_mut(&key.0)?;

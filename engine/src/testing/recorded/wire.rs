@@ -107,7 +107,7 @@ pub(super) fn direct(context: Option<&ContextId>, said: &Message, usage: Option<
 pub(super) fn task(state: &Conversation, task: &Task) -> Value {
     let said = match task.state {
         waiting if waiting.is_waiting() => question(state, task),
-        ended if ended.is_ended() => state.last_turn_in(task).map(|turn| message("closing", &turn.reply)),
+        ended if ended.is_ended() => state.last_turn_in(task).map(|turn| message("closing", &turn.received.reply)),
         _ => Some(message("progress", &task.progress)),
     };
     let name = if task.state == TaskState::Unknown { "unspecified" } else { task.state.as_str() };
@@ -122,8 +122,8 @@ pub(super) fn task(state: &Conversation, task: &Task) -> Value {
     });
     let mut json = json!({"id": task.id, "status": status, "artifacts": artifacts.collect::<Vec<_>>()});
     // A recorded agent does not stream, so what was said on the way is told in the history.
-    let heard = state.last_turn_in(task).map(|turn| &turn.heard).filter(|_| task.state.is_at_rest());
-    let said = heard.map(|heard| if heard.history.is_empty() { &heard.progress } else { &heard.history });
+    let received = state.last_turn_in(task).map(|turn| &turn.received).filter(|_| task.state.is_at_rest());
+    let said = received.map(|it| if it.history.is_empty() { &it.progress } else { &it.history });
     said.into_iter().filter(|said| !said.is_empty()).for_each(|said| json["history"] = json!([message("said", said)]));
     task.context_id.iter().for_each(|context| json["contextId"] = json!(context));
     task.usage.into_iter().for_each(|usage| json["metadata"] = json!({"usage": usage}));

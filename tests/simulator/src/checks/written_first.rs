@@ -42,8 +42,9 @@ fn callers_side(world: &World, states: &States) -> Verdict {
         };
         for said in &party.messages {
             for number in &said.turns {
-                let kept =
-                    state.turn(*number).is_some_and(|turn| turn.secret || turn.parts[0].as_text() == Some(&said.text));
+                let kept = state.turn(*number).is_some_and(|turn| {
+                    turn.submission.secret || turn.submission.parts[0].as_text() == Some(&said.text)
+                });
                 ensure!(kept, "{id}: turn {number} was accepted, and is gone");
             }
         }

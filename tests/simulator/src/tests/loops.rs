@@ -26,7 +26,10 @@ fn an_answerer_never_gives_one_fact_twice_in_a_row_across_restarts() {
                 // From the second life on, this is a person's answer to the question that was left open.
                 let outcome = trip.send("flights", if life == 0 { "To Lisbon" } else { "No idea" }).await.unwrap();
                 let state = trip.state().await.unwrap();
-                let twice = state.turns.windows(2).any(|pair| pair.iter().all(|turn| turn.origin == Origin::Answerer));
+                let twice = state
+                    .turns
+                    .windows(2)
+                    .any(|pair| pair.iter().all(|turn| turn.submission.origin == Origin::Answerer));
                 assert!(!twice, "seed {seed}");
                 matches!(outcome, Outcome::Escalated(it) if it.question().is_some())
             });

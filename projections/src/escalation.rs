@@ -1,0 +1,56 @@
+//! What the engine hands to a person instead of deciding it alone.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Timestamp, TurnNumber, spelled};
+
+/// Something that the engine will not decide alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Escalation {
+    /// Why a person is needed.
+    pub reason: Reason,
+    /// The turn that it is about.
+    pub turn: TurnNumber,
+    /// When it was raised.
+    pub since: Timestamp,
+}
+
+/// Why a person is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// The message may have run, and no query found it.
+    InDoubt,
+    /// The turn is held, since the conversation has spent its budget.
+    TurnBudget,
+    /// The turn is held, since its task has spent its budget.
+    TaskTurnBudget,
+    /// The conversation expired and cut this turn or its task short.
+    Deadline,
+    /// The task asks what it was already answered.
+    RepeatedQuestion,
+    /// The agent no longer knows a task whose work may have been done.
+    TaskLost,
+    /// The agent has stopped answering while its task works, or has not taken a queued turn for two minutes.
+    Unreachable,
+    /// The conversation has ended, yet its task still works.
+    NotCanceled,
+    /// The task has shown no sign of life for a long time. It is still followed.
+    Stalled,
+    /// Some of the agent's answer could not be kept. The turn's `error` says why.
+    Incomplete,
+}
+spelled!(Reason {
+    InDoubt => "in_doubt",
+    TurnBudget => "turn_budget",
+    TaskTurnBudget => "task_turn_budget",
+    Deadline => "deadline",
+    RepeatedQuestion => "repeated_question",
+    TaskLost => "task_lost",
+    Unreachable => "unreachable",
+    NotCanceled => "not_canceled",
+    Stalled => "stalled",
+    Incomplete => "incomplete",
+});

@@ -1,0 +1,125 @@
+//! Applies the events that bring news of a task.
+
+use super::size;
+use crate::{
+    Artifact, ContextId, ConversationState, Part, Phase, Received, Task, TaskId, TaskState, Timestamp, TurnNumber,
+    Usage,
+};
+
+impl ConversationState {
+    pub(super) fn open_task(&mut self, turn: TurnNumber, id: TaskId, context_id: Option<ContextId>) -> Option<()> {
+        let turn = self.turns.get(turn.index())?;
+        self.threads.get_mut(&turn.agent)?.tasks.push(Task {
+            id,
+            context: turn.envelope()?.context,
+            context_id,
+            state: TaskState::Working,
+            state_time: None,
+            progress: Vec::new(),
+            artifacts: Vec::new(),
+            turns: Vec::new(),
+            questions: Vec::new(),
+            usage: None,
+            unreachable_since: None,
+            cancel: None,
+        });
+        Some(())
+    }
+
+    pub(super) fn change_task(
+        &mut self,
+        agent: &str,
+        id: TaskId,
+        state: TaskState,
+        time: Option<Timestamp>,
+        progress: Vec<Part>,
+        now: Timestamp,
+    ) -> Option<()> {
+        if let Some(received) = self.note_output(agent, &id, size::STATUS + size::of_parts(&progress), now) {
+            received.progress.extend_from_slice(&progress);
+        }
+        let task = self.touch_task(agent, &id, now)?;
+        task.state = state;
+        task.state_time = time.or(task.state_time);
+        task.progress = progress;
+        if let Some(last) = task.turns.last().copied() {
+            let turn = self.turn_mut(last)?;
+            turn.question.take_if(|_| turn.phase == Phase::Following);
+        }
+        if state.is_ended() {
+            self.threads.get_mut(agent)?.last_ended = Some(id);
+        }
+        Some(())
+    }
+
+    pub(super) fn lose_task(&mut self, agent: &str, id: TaskId) -> Option<()> {
+        let task = self.task_mut(agent, &id)?;
+        task.state = TaskState::Lost;
+        let context = task.context;
+        for turn in self.turns.iter_mut().filter(|turn| turn.is_in_task(agent, &id)) {
+            if matches!(turn.phase, Phase::Following | Phase::Doubt { .. }) {
+                turn.phase = Phase::Lost;
+            }
+        }
+        let thread = self.threads.get_mut(agent)?;
+        thread.contexts.get_mut(context)?.lost = true;
+        thread.last_ended = Some(id);
+        Some(())
+    }
+
+    pub(super) fn set_artifact(&mut self, agent: &str, task: &str, artifact: Artifact, now: Timestamp) -> Option<()> {
+        self.note_output(agent, task, size::of_artifact(&artifact), now);
+        upsert(&mut self.task_mut(agent, task)?.artifacts, artifact);
+        Some(())
+    }
+
+    /// Replaces an artifact both in a settled turn and in its task.
+    pub(super) fn refetch_artifact(&mut self, turn: TurnNumber, artifact: Artifact) -> Option<()> {
+        let turn = self.turn_mut(turn)?;
+        upsert(&mut turn.received.artifacts, artifact.clone());
+        let agent = turn.agent.clone();
+        let task = turn.task.clone()?;
+        upsert(&mut self.task_mut(&agent, &task)?.artifacts, artifact);
+        Some(())
+    }
+
+    pub(super) fn add_usage(&mut self, turn: TurnNumber, usage: Usage) -> Option<()> {
+        let turn = self.turn_mut(turn)?;
+        turn.received.usage = Some(turn.received.usage.unwrap_or_default().plus(usage));
+        turn.received.bytes = turn.received.bytes.saturating_add(size::STATUS);
+        if let Some(task) = turn.task.clone() {
+            let agent = turn.agent.clone();
+            let task = self.task_mut(&agent, &task)?;
+            task.usage = Some(task.usage.unwrap_or_default().plus(usage));
+        }
+        Some(())
+    }
+
+    /// Charges a task's output to the last turn that reached the task.
+    pub(super) fn note_output(&mut self, agent: &str, id: &str, bytes: u64, now: Timestamp) -> Option<&mut Received> {
+        let last = *self.task(agent, id)?.turns.last()?;
+        let received = &mut self.turn_mut(last)?.received;
+        received.bytes = received.bytes.saturating_add(bytes);
+        received.last_at = now;
+        Some(received)
+    }
+
+    pub(super) fn task_mut(&mut self, agent: &str, id: &str) -> Option<&mut Task> {
+        self.threads.get_mut(agent)?.tasks.iter_mut().rfind(|task| task.id == id)
+    }
+
+    /// As `task_mut`, and notes that the task's context is in use.
+    pub(super) fn touch_task(&mut self, agent: &str, id: &str, now: Timestamp) -> Option<&mut Task> {
+        let thread = self.threads.get_mut(agent)?;
+        let task = thread.tasks.iter_mut().rfind(|task| task.id == id)?;
+        thread.contexts.get_mut(task.context)?.last_used = now;
+        Some(task)
+    }
+}
+
+fn upsert(artifacts: &mut Vec<Artifact>, artifact: Artifact) {
+    match artifacts.iter_mut().rfind(|known| known.id == artifact.id) {
+        Some(known) => *known = artifact,
+        None => artifacts.push(artifact),
+    }
+}
