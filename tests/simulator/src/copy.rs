@@ -1,6 +1,6 @@
 //! The ways in which people copy a ledger without `backup`, and come to run the copy.
 
-use crate::{disk::Platter, world::Env};
+use crate::{disk::SimulatedDisk, world::Env};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Copying {
@@ -18,12 +18,12 @@ impl Copying {
     pub const ALL: [Self; 4] = [Self::Elsewhere, Self::Back, Self::SnapshotMounted, Self::SnapshotBooted];
 
     /// Puts `copy`, which is an earlier state of `disk`, in its place.
-    pub fn bring_back(self, mut copy: Platter, disk: &mut Platter, env: &mut Env) {
+    pub fn bring_back(self, mut copy: SimulatedDisk, disk: &mut SimulatedDisk, env: &mut Env) {
         copy.carry_on_from(disk);
         match self {
             Self::Elsewhere => {
                 env.count("copy: into another directory");
-                copy.copy_into(&Platter::default());
+                copy.copy_into(&SimulatedDisk::default());
             }
             Self::Back => {
                 env.count("copy: back over the original");

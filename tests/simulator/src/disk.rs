@@ -14,14 +14,14 @@ use crate::world::{Env, Fate, Sim, World};
 const PAGE: usize = 4096;
 const SECTOR: usize = 512;
 
-type Names = BTreeMap<String, usize>;
+type FileNames = BTreeMap<String, usize>;
 
 #[derive(Clone, Default)]
-pub struct Platter {
-    files: Vec<File>,
-    names: Names,
+pub struct SimulatedDisk {
+    files: Vec<SimulatedFile>,
+    names: FileNames,
     /// The directory as it was at its last sync, and after each change since. Any of these may survive.
-    survivors: Vec<Names>,
+    survivors: Vec<FileNames>,
     pub device: u64,
     boot: u64,
     /// How many files have been made, which gives each a time of its own.
@@ -29,7 +29,7 @@ pub struct Platter {
 }
 
 #[derive(Clone, Default)]
-struct File {
+struct SimulatedFile {
     birth: u64,
     /// Whether a copy has set its times since it was last written.
     times_set: bool,
@@ -51,7 +51,8 @@ impl Image {
     }
 
     fn resize(&mut self, size: u64) {
-        let (last, rest) = (size / PAGE as u64, size as usize % PAGE);
+        let last = size / PAGE as u64;
+        let rest = size as usize % PAGE;
         self.pages.split_off(&size.div_ceil(PAGE as u64));
         if size < self.size && self.pages.contains_key(&last) {
             self.page_mut(last)[rest..].fill(0);
@@ -64,14 +65,15 @@ impl Image {
 fn pieces(offset: u64, length: usize) -> impl Iterator<Item = (u64, usize, std::ops::Range<usize>)> {
     let mut done = 0;
     std::iter::from_fn(move || {
-        let (start, at) = (done, offset + done as u64);
+        let start = done;
+        let at = offset + done as u64;
         let within = at as usize % PAGE;
         done = length.min(start + PAGE - within);
         (start < length).then_some((at / PAGE as u64, within, start..done))
     })
 }
 
-impl File {
+impl SimulatedFile {
     fn flush(&mut self, mut written: impl FnMut() -> bool) {
         self.durable.resize(self.cached.size);
         for number in std::mem::take(&mut self.dirty) {
@@ -102,7 +104,7 @@ impl File {
     }
 }
 
-impl Platter {
+impl SimulatedDisk {
     /// A disk on which these files are durable.
     pub fn holding(files: impl IntoIterator<Item = (&'static str, Vec<u8>)>) -> Self {
         let mut disk = Self::default();
@@ -112,7 +114,7 @@ impl Platter {
                 image.page_mut(number)[..page.len()].copy_from_slice(page);
             }
             disk.names.insert(name.to_owned(), disk.files.len());
-            disk.files.push(File { cached: image.clone(), durable: image, ..File::default() });
+            disk.files.push(SimulatedFile { cached: image.clone(), durable: image, ..SimulatedFile::default() });
         }
         disk
     }
@@ -122,9 +124,10 @@ impl Platter {
         self.forget_unsynced(env);
     }
 
-    /// Makes this earlier state of `later` no earlier in what is not on the disk.
+    /// Takes the boot and the file counter from `later`, since putting an old copy of a disk back rewinds neither.
     pub fn carry_on_from(&mut self, later: &Self) {
-        (self.boot, self.births) = (later.boot, later.births);
+        self.boot = later.boot;
+        self.births = later.births;
     }
 
     /// Becomes what `cp -a` makes of it in `target`, where a file that is overwritten stays the same file.
@@ -156,7 +159,7 @@ impl Platter {
         self.names.get("journal").is_some_and(|file| self.files[*file].cached.size > 0)
     }
 
-    fn change_names(&mut self, change: impl FnOnce(&mut Names)) {
+    fn change_names(&mut self, change: impl FnOnce(&mut FileNames)) {
         if self.survivors.is_empty() {
             self.survivors.push(self.names.clone());
         }
@@ -168,37 +171,37 @@ impl Platter {
 impl Sim {
     /// The content of each file.
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
-        let names = self.frozen().disk.names.clone();
-        let content = |file: Handle| {
+        let names = self.world_as_is().disk.names.clone();
+        let content = |file: OpenFile| {
             let mut bytes = vec![0; file.size()? as usize];
             file.read(0, &mut bytes).map(|()| bytes)
         };
         names
             .into_iter()
-            .map(|(name, file)| (name, content(Handle(self.clone(), file)).expect("it is in memory")))
+            .map(|(name, file)| (name, content(OpenFile(self.clone(), file)).expect("it is in memory")))
             .collect()
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut Platter, &mut Env) -> io::Result<T>) -> io::Result<T> {
-        let World { disk, env, .. } = &mut *self.frozen();
+    fn change<T>(&self, change: impl FnOnce(&mut SimulatedDisk, &mut Env) -> io::Result<T>) -> io::Result<T> {
+        let World { disk, env, .. } = &mut *self.world_as_is();
         if env.step() { change(disk, env) } else { Err(io::Error::other("the process is dead")) }
     }
 }
 
 impl Disk for Sim {
     fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>> {
-        Ok(self.frozen().disk.names.get(name).map(|&file| Arc::new(Handle(self.clone(), file)) as _))
+        Ok(self.world_as_is().disk.names.get(name).map(|&file| Arc::new(OpenFile(self.clone(), file)) as _))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
         self.change(|disk, _| {
             let file = disk.files.len();
             disk.births += 1;
-            disk.files.push(File { birth: disk.births, ..File::default() });
+            disk.files.push(SimulatedFile { birth: disk.births, ..SimulatedFile::default() });
             disk.change_names(|names| {
                 names.insert(name.to_owned(), file);
             });
-            Ok(Arc::new(Handle(self.clone(), file)) as _)
+            Ok(Arc::new(OpenFile(self.clone(), file)) as _)
         })
     }
 
@@ -222,7 +225,7 @@ impl Disk for Sim {
     }
 
     fn status(&self, name: &str) -> io::Result<Option<Status>> {
-        let disk = &self.frozen().disk;
+        let disk = &self.world_as_is().disk;
         Ok(disk.names.get(name).map(|&file| &disk.files[file]).map(|file| Status {
             size: file.cached.size,
             device: disk.device,
@@ -233,7 +236,7 @@ impl Disk for Sim {
     }
 
     fn host(&self) -> Host {
-        Host { boot: self.frozen().disk.boot.to_string(), machine: "simulated".to_owned() }
+        Host { boot: self.world_as_is().disk.boot.to_string(), machine: "simulated".to_owned() }
     }
 }
 
@@ -246,15 +249,15 @@ fn fail_sync(env: &mut Env) -> io::Result<()> {
 }
 
 #[derive(Debug)]
-struct Handle(Sim, usize);
+struct OpenFile(Sim, usize);
 
-impl DiskFile for Handle {
+impl DiskFile for OpenFile {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.frozen().disk.files[self.1].cached.size)
+        Ok(self.0.world_as_is().disk.files[self.1].cached.size)
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        let image = &self.0.frozen().disk.files[self.1].cached;
+        let image = &self.0.world_as_is().disk.files[self.1].cached;
         if offset + out.len() as u64 > image.size {
             return Err(ErrorKind::UnexpectedEof.into());
         }

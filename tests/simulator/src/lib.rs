@@ -28,7 +28,7 @@ pub use self::{scenario::run, tally::Tally};
 
 /// What came of a run.
 #[derive(Debug, PartialEq)]
-pub struct Report {
+pub struct RunReport {
     /// The promises that were broken.
     pub breaches: Vec<Breach>,
     /// How often each fault and each way of recovering occurred.

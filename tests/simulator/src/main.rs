@@ -7,15 +7,17 @@ use a2a_ledger_simulator::{Tally, run};
 fn main() -> ExitCode {
     let argument = std::env::args().nth(1).unwrap_or_default();
     let range = argument.split_once("..").map(|(first, end)| (first.parse(), end.parse()));
-    let (seeds, verbose) = match (range, argument.parse::<u64>()) {
-        (Some((Ok(first), Ok(end))), _) => (first..end, false),
-        (_, Ok(seed)) => (seed..seed.saturating_add(1), true),
+    let verbose = range.is_none();
+    let seeds = match (range, argument.parse::<u64>()) {
+        (Some((Ok(first), Ok(end))), _) => first..end,
+        (_, Ok(seed)) => seed..seed.saturating_add(1),
         _ => {
             eprintln!("usage: simulate FIRST..END | SEED");
             return ExitCode::from(2);
         }
     };
-    let (mut tally, mut failed) = (Tally::default(), 0);
+    let mut tally = Tally::default();
+    let mut failed = 0;
     for seed in seeds.clone() {
         let breach = match panic::catch_unwind(|| run(seed, verbose)) {
             Ok(report) => {

@@ -13,14 +13,14 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::{
-    agent::{Call, Frame, Message, rest},
+    agent::{AgentCall, Payload, SentMessage, rest},
     world::{Sim, World, sleep},
 };
 
 /// A message, as it was seen leaving the process.
 pub struct Sent {
     pub agent: usize,
-    pub message: Message,
+    pub message: SentMessage,
     pub at: u64,
     pub wall: Timestamp,
     /// It left after a backup that has since been restored.
@@ -30,7 +30,7 @@ pub struct Sent {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum NetworkFault {
     Refused,
     Throttled,
     RequestLost,
@@ -45,7 +45,7 @@ pub enum Mishap {
     EndedEarly,
 }
 
-impl Mishap {
+impl NetworkFault {
     pub const ALL: [(Self, &str); 12] = [
         (Self::Refused, "network: connection refused"),
         (Self::Throttled, "network: 429"),
@@ -72,29 +72,26 @@ impl Transport for Sim {
 
 impl Sim {
     async fn carry(&self, request: Request<Bytes>) -> Exchanged {
-        let (line, mut frames) = mpsc::unbounded_channel();
-        let Some((mishap, latency)) = self.world().depart(&request, line) else { return pending().await };
+        let (responder, mut payloads) = mpsc::unbounded_channel();
+        let Some((fault, latency)) = self.world().depart(&request, responder) else { return pending().await };
         let broken = || Err(TransportError::Broken("connection reset".to_owned()));
         let spell = if rest::is_used_by(&request) { rest::from_json_rpc } else { std::convert::identity };
-        let first = frames.recv().await.map(spell);
+        let first = payloads.recv().await.map(spell);
         sleep(latency).await;
         self.step().await;
-        match (mishap, first) {
-            (Some(Mishap::Refused), _) => Err(TransportError::NotSent("connection refused".to_owned())),
-            (Some(Mishap::RequestLost | Mishap::ReplyLost), _) => pending().await,
-            (Some(Mishap::Throttled), _) => Ok(from_proxy(429)),
-            (Some(Mishap::ProxyBefore | Mishap::ProxyAfter), _) => Ok(from_proxy(502 + latency as u16 % 3)),
-            (Some(Mishap::ResetBefore | Mishap::ResetAfter), _) | (_, None) => broken(),
+        match (fault, first) {
+            (Some(NetworkFault::Refused), _) => Err(TransportError::NotSent("connection refused".to_owned())),
+            (Some(NetworkFault::RequestLost | NetworkFault::ReplyLost), _) => pending().await,
+            (Some(NetworkFault::Throttled), _) => Ok(from_proxy(429)),
+            (Some(NetworkFault::ProxyBefore | NetworkFault::ProxyAfter), _) => Ok(from_proxy(502 + latency as u16 % 3)),
+            (Some(NetworkFault::ResetBefore | NetworkFault::ResetAfter), _) | (_, None) => broken(),
             (_, Some(first)) => {
-                let (status, media_type) = match first {
-                    Frame::Whole(status, _) => (status, "application/json"),
-                    Frame::Event(_) => (200, "text/event-stream"),
-                };
-                // Whole but with no reason, this is how an agent says that it speaks 0.3, which cannot list tasks.
-                let spared = status == 404 && request.method() == "POST" && mishap == Some(Mishap::EndedEarly);
-                let ending = mishap.filter(|mishap| *mishap != Mishap::Delayed && !spared);
+                let (status, media_type) = first.head();
+                // A 404 that ends cleanly with no reason would pass for that of a 0.3 agent, so this one is left whole.
+                let spared = status == 404 && request.method() == "POST" && fault == Some(NetworkFault::EndedEarly);
+                let ending = fault.filter(|fault| *fault != NetworkFault::Delayed && !spared);
                 let cut = ending.map(|ending| (self.world().env.dice.spread(11) as usize, ending));
-                let mut download = Download { sim: self.clone(), frames, spell, chunks: VecDeque::new(), cut };
+                let mut download = Download { sim: self.clone(), payloads, spell, chunks: VecDeque::new(), cut };
                 download.queue(&first);
                 let body = stream::unfold(download, async |mut download| Some((download.next().await?, download)));
                 let response = Response::builder().status(status).header(header::CONTENT_TYPE, media_type);
@@ -116,8 +113,8 @@ impl World {
     fn depart(
         &mut self,
         request: &Request<Bytes>,
-        line: mpsc::UnboundedSender<Frame>,
-    ) -> Option<(Option<Mishap>, u64)> {
+        responder: mpsc::UnboundedSender<Payload>,
+    ) -> Option<(Option<NetworkFault>, u64)> {
         let env = &mut self.env;
         env.step().then_some(())?;
         let agent = self.agents.iter().position(|agent| request.uri().host() == Some(agent.name));
@@ -125,31 +122,33 @@ impl World {
         env.digest.update(request.body());
         env.trace(format_args!("-> {} {}", request.uri(), String::from_utf8_lossy(request.body())));
 
-        let struck = env.is_stormy() && env.dice.percent(env.mishaps.1);
-        let mut mishap = if struck { env.dice.pick(env.mishaps.0.iter().copied()) } else { None };
-        Mishap::ALL.iter().filter(|(kind, _)| Some(*kind) == mishap).for_each(|(_, name)| env.count(name));
+        let struck = env.has_faults() && env.dice.percent(env.network_fault_rate);
+        let mut fault = if struck { env.dice.pick(env.network_faults.iter().copied()) } else { None };
+        NetworkFault::ALL.iter().filter(|(kind, _)| Some(*kind) == fault).for_each(|(_, name)| env.count(name));
         if self.agents[agent].is_down(env) {
-            mishap = Some(if self.agents[agent].proxied { Mishap::ProxyBefore } else { Mishap::Refused });
+            fault = Some(if self.agents[agent].proxied { NetworkFault::ProxyBefore } else { NetworkFault::Refused });
         }
-        let call = Call::read(request);
-        if let (Call::Send { message, .. }, false) = (&call, mishap == Some(Mishap::Refused)) {
-            let (message, at, wall) = (message.clone(), env.now, env.wall());
-            self.sent.push(Sent { agent, message, at, wall, forgotten: false, orphaned: false });
+        let call = AgentCall::read(request);
+        if let (AgentCall::Send { message, .. }, false) = (&call, fault == Some(NetworkFault::Refused)) {
+            let message = message.clone();
+            self.sent.push(Sent { agent, message, at: env.now, wall: env.wall(), forgotten: false, orphaned: false });
             if rest::is_used_by(request) {
                 env.count("network: a message goes by HTTP+JSON");
             }
         }
-        let delay = match mishap {
-            Some(Mishap::Refused | Mishap::Throttled | Mishap::RequestLost | Mishap::ResetBefore) => None,
-            Some(Mishap::ProxyBefore) => None,
-            Some(Mishap::Delayed) => Some(env.dice.within(200..8000)),
+        let delay = match fault {
+            Some(
+                NetworkFault::Refused | NetworkFault::Throttled | NetworkFault::RequestLost | NetworkFault::ResetBefore,
+            ) => None,
+            Some(NetworkFault::ProxyBefore) => None,
+            Some(NetworkFault::Delayed) => Some(env.dice.within(200..8000)),
             _ => Some(env.dice.spread(5)),
         };
         if let Some(delay) = delay {
-            env.after(delay, agent, move |agent, env| agent.serve(call, line, env));
+            env.after(delay, agent, move |agent, env| agent.serve(call, responder, env));
         }
         let latency = env.dice.spread(5);
-        env.step().then_some((mishap, latency))
+        env.step().then_some((fault, latency))
     }
 }
 
@@ -165,20 +164,20 @@ fn from_proxy(status: u16) -> Response<Body> {
 /// A body on its way back.
 struct Download {
     sim: Sim,
-    frames: mpsc::UnboundedReceiver<Frame>,
-    /// Puts a frame in the form of the request's binding.
-    spell: fn(Frame) -> Frame,
+    payloads: mpsc::UnboundedReceiver<Payload>,
+    /// Puts a payload in the form of the request's binding.
+    spell: fn(Payload) -> Payload,
     chunks: VecDeque<Bytes>,
     /// After how many more bytes it goes wrong, and how.
-    cut: Option<(usize, Mishap)>,
+    cut: Option<(usize, NetworkFault)>,
 }
 
 impl Download {
-    fn queue(&mut self, frame: &Frame) {
+    fn queue(&mut self, payload: &Payload) {
         let env = &mut self.sim.world().env;
-        let text = match frame {
-            Frame::Whole(_, body) => body.to_string(),
-            Frame::Event(event) => framed(event, env.dice.one_of(["\n", "\r\n", "\r"])),
+        let text = match payload {
+            Payload::Whole(_, body) => body.to_string(),
+            Payload::Event(event) => framed(event, env.dice.one_of(["\n", "\r\n", "\r"])),
         };
         env.trace(format_args!("<- {}", text.trim()));
         let mut bytes = Bytes::from(text);
@@ -188,15 +187,15 @@ impl Download {
 
     async fn next(&mut self) -> Option<Result<Bytes, String>> {
         match self.cut {
-            Some((0, Mishap::Cut)) => return Some(Err("connection reset".to_owned())),
-            Some((0, Mishap::Hung)) => pending().await,
+            Some((0, NetworkFault::Cut)) => return Some(Err("connection reset".to_owned())),
+            Some((0, NetworkFault::Hung)) => pending().await,
             Some((0, _)) => return None,
             _ => {}
         }
         if self.chunks.is_empty() {
-            let frame = (self.spell)(self.frames.recv().await?);
+            let payload = (self.spell)(self.payloads.recv().await?);
             self.sim.step().await;
-            self.queue(&frame);
+            self.queue(&payload);
         }
         let mut chunk = self.chunks.pop_front()?;
         if let Some((left, _)) = &mut self.cut {

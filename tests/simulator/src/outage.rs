@@ -15,13 +15,13 @@ const REOPENS_WITHIN: u64 = 5000;
 impl Sim {
     /// Fills the disk or fails a sync, again and again until the faults stop. It returns with the ledger open.
     pub async fn disrupt_storage(&self, ledger: &Ledger) {
-        while self.world().env.is_stormy() {
+        while self.world().env.has_faults() {
             let lasts = {
                 let env = &mut self.world().env;
-                env.fuse = Some((env.dice.within(0..120), env.dice.one_of([Fate::FullDisk, Fate::FailedSync])));
+                env.countdown = Some((env.dice.within(0..120), env.dice.one_of([Fate::FullDisk, Fate::FailedSync])));
                 env.dice.spread(13)
             };
-            while ledger.halted().is_none() && self.world().env.is_stormy() {
+            while ledger.halted().is_none() && self.world().env.has_faults() {
                 sleep(LOOK).await;
             }
             sleep(lasts).await;
@@ -30,7 +30,7 @@ impl Sim {
     }
 
     async fn mend_storage(&self, ledger: &Ledger) {
-        self.world().env.fuse = None;
+        self.world().env.countdown = None;
         self.world().env.struck = None;
         if ledger.halted().is_none() {
             return;

@@ -16,14 +16,14 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The settings that can differ from one life to the next.
 #[derive(Clone, Copy, Default)]
-pub struct Mode {
+pub struct Setup {
     pub on_demand: bool,
     pub answerer: bool,
 }
 
 impl Sim {
     /// Opens the ledger and runs `program` on it, until that ends or the process dies.
-    pub fn live<T>(&self, mode: Mode, program: impl AsyncFnOnce(&Ledger) -> T) -> Option<T> {
+    pub fn live<T>(&self, setup: Setup, program: impl AsyncFnOnce(&Ledger) -> T) -> Option<T> {
         // It is dropped only once the process is dead, since that would begin an orderly shutdown.
         let mut opened = None;
         let result = self.run_process(async {
@@ -33,7 +33,7 @@ impl Sim {
                     alarm.notified().await;
                 }
             };
-            let life = async { Some(program(opened.insert(self.open(mode).await?)).await) };
+            let life = async { Some(program(opened.insert(self.open(setup).await?)).await) };
             tokio::select! {
                 biased;
                 () = death => None,
@@ -41,7 +41,7 @@ impl Sim {
             }
         });
         drop(opened);
-        let World { env, disk, .. } = &mut *self.frozen();
+        let World { env, disk, .. } = &mut *self.world_as_is();
         if env.struck == Some(Fate::PowerLoss) {
             env.count("process: lost power");
             disk.lose_power(env);
@@ -50,7 +50,7 @@ impl Sim {
         result
     }
 
-    async fn open(&self, mode: Mode) -> Option<Ledger> {
+    async fn open(&self, setup: Setup) -> Option<Ledger> {
         let mut builder = Ledger::builder("simulated");
         for agent in &self.world().agents {
             let policy = &agent.policy;
@@ -70,10 +70,10 @@ impl Sim {
         for (question, fact) in RULED_QUESTIONS {
             builder = builder.answer([question], fact);
         }
-        if mode.on_demand {
+        if setup.on_demand {
             builder = builder.on_demand();
         }
-        if mode.answerer {
+        if setup.answerer {
             let sim = self.clone();
             builder = builder.answerer(move |ask| sim.clone().advise(ask));
         }
@@ -84,7 +84,8 @@ impl Sim {
         if self.world().env.dice.percent(50) {
             checks::before_opening(self);
         }
-        let (sim, seed) = (self.clone(), self.world().env.dice.within(0..u64::MAX));
+        let sim = self.clone();
+        let seed = self.world().env.dice.within(0..u64::MAX);
         let clock = Arc::new(move || sim.world().env.wall());
         match simulate(builder, Arc::new(self.clone()), Arc::new(self.clone()), clock, seed).open().await {
             Ok(ledger) => {
@@ -103,10 +104,8 @@ impl Sim {
     /// An answerer that passes on the sensitive fact if it is offered, and is slow enough for its release to change.
     async fn advise(self, ask: Ask) -> Option<Part> {
         checks::before_advising(&self, &ask);
-        let (delay, knows) = {
-            let dice = &mut self.world().env.dice;
-            (dice.spread(9), dice.percent(40))
-        };
+        let delay = self.world().env.dice.spread(9);
+        let knows = self.world().env.dice.percent(40);
         sleep(delay).await;
         knows.then(|| Part::text(format!("As far as I know: {}", ask.fact("passport").unwrap_or_default())))
     }
@@ -136,7 +135,7 @@ impl World {
             Error::Refused(_) | Error::Agent { .. } => true,
             Error::Log(LogError::Erased) => self.parties.iter().any(|party| party.erasing),
             Error::Log(LogError::Halted(_) | LogError::Io { .. } | LogError::Closed) | Error::Stopped => {
-                self.env.excused
+                self.env.may_fail_calls
             }
             _ => false,
         };

@@ -5,14 +5,14 @@ use tokio::task::JoinSet;
 
 use crate::{
     Promise,
-    agent::Run,
+    agent::AgentRun,
     copy::Copying,
-    disk::Platter,
+    disk::SimulatedDisk,
     world::{Sim, World},
 };
 
 pub struct Backup {
-    content: Content,
+    content: Saved,
     records: u64,
     /// The message id of each turn in it.
     turns: Vec<String>,
@@ -20,10 +20,10 @@ pub struct Backup {
     sent: usize,
 }
 
-enum Content {
+enum Saved {
     /// What `backup` wrote.
     Log(Vec<u8>),
-    Disk(Platter, Copying),
+    Disk(SimulatedDisk, Copying),
 }
 
 impl Sim {
@@ -33,12 +33,12 @@ impl Sim {
         let copies = self.world().env.dice.percent(60);
         let content = if copies {
             let World { env, disk, .. } = &mut *self.world();
-            Content::Disk(disk.clone(), env.dice.one_of(Copying::ALL))
+            Saved::Disk(disk.clone(), env.dice.one_of(Copying::ALL))
         } else {
             let dir = tempfile::tempdir().expect("a temporary directory");
             let failed = |error: &_| self.world().breach(Promise::LogIsTheTruth, format!("a backup failed: {error}"));
             reader.backup(dir.path(), Keys::Without).inspect_err(failed).ok()?;
-            Content::Log(std::fs::read(dir.path().join("log.redb")).expect("a backup has a log"))
+            Saved::Log(std::fs::read(dir.path().join("log.redb")).expect("a backup has a log"))
         };
         let states = crate::checks::read_all(self, &reader)?;
         let records = reader.head().expect("it was just read");
@@ -49,30 +49,34 @@ impl Sim {
     }
 
     /// Sends messages that no user will miss or repeat. They use up the message ids that come next.
-    pub fn send_in_vain(&self, ledger: &Ledger) -> JoinSet<()> {
-        let (World { env, parties, agents, .. }, mut tasks) = (&mut *self.world(), JoinSet::new());
+    pub fn use_up_message_ids(&self, ledger: &Ledger) -> JoinSet<()> {
+        let World { env, parties, agents, .. } = &mut *self.world();
+        let mut tasks = JoinSet::new();
         for party in parties.iter().filter(|party| party.opened) {
             let agent = env.dice.pick(agents.iter()).expect("there are agents").name;
-            let (ledger, id, text) = (ledger.clone(), party.id.clone(), env.dice.word());
+            let ledger = ledger.clone();
+            let id = party.id.clone();
+            let text = env.dice.word();
             let sending = async move { ledger.get(&id).await?.send(agent, text).new_task().start().await };
             tasks.spawn(async { drop(sending.await) });
         }
         tasks
     }
 
-    /// Does as the manual says: the backup's log, with the newest keys. A copy is just used.
+    /// Restores a backup's log with the newest keys, as the manual says, or puts a copy of the disk in its place.
     pub fn restore(&self, backup: Backup) {
         let keys = self.files().remove("keys").expect("a ledger has keys");
-        let World { env, disk, sent, published, .. } = &mut *self.frozen();
+        let World { env, disk, sent, published, .. } = &mut *self.world_as_is();
         env.trace(format_args!("* the backup is restored"));
         match backup.content {
-            Content::Log(log) => *disk = Platter::holding([("log.redb", log), ("keys", keys)]),
-            Content::Disk(copy, copying) => copying.bring_back(copy, disk, env),
+            Saved::Log(log) => *disk = SimulatedDisk::holding([("log.redb", log), ("keys", keys)]),
+            Saved::Disk(copy, copying) => copying.bring_back(copy, disk, env),
         }
         env.may_be_copy = true;
         published.retain(|record| record.position <= backup.records);
         for sent in &mut sent[backup.sent..] {
-            (sent.forgotten, sent.orphaned) = (true, !backup.turns.contains(&sent.message.id));
+            sent.forgotten = true;
+            sent.orphaned = !backup.turns.contains(&sent.message.id);
             env.count(match sent.orphaned {
                 true => "restore: forgets a whole turn",
                 false => "restore: forgets that a turn was sent",
@@ -89,7 +93,7 @@ impl World {
         agent.down_until = agent.down_until.max(self.env.now + time_to_backup);
     }
 
-    pub fn is_orphan(&self, run: &Run) -> bool {
+    pub fn is_orphan(&self, run: &AgentRun) -> bool {
         self.sent.iter().any(|sent| sent.orphaned && sent.message.id == run.message.id)
     }
 }

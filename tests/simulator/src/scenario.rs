@@ -1,13 +1,14 @@
-//! A run: a storm of faults over several lives of the process, and then calm.
+//! A run: several lives of the process under faults, and then a time with no faults, in which all must come to rest.
 
 use a2a_ledger::Ledger;
 use tokio::task::JoinSet;
 
 use crate::{
-    Promise, Report,
-    agent::Agent,
-    network::Mishap,
-    process::Mode,
+    Promise, RunReport,
+    agent::FakeAgent,
+    dice::Dice,
+    network::NetworkFault,
+    process::Setup,
     settle::{self, in_time},
     users::{self, Party},
     world::{Env, Fate, Sim, World, sleep},
@@ -16,16 +17,17 @@ use crate::{
 const AGENTS: [&str; 2] = ["flights", "hotels"];
 
 /// Plays the run that `seed` stands for. With `verbose`, it prints every step.
-pub fn run(seed: u64, verbose: bool) -> Report {
+pub fn run(seed: u64, verbose: bool) -> RunReport {
     play(seed, verbose).report()
 }
 
 pub fn play(seed: u64, verbose: bool) -> Sim {
     let mut env = Env::new(seed, verbose);
-    let agents = AGENTS.iter().enumerate().map(|(index, name)| Agent::random(index, name, &mut env.dice)).collect();
+    let agents = AGENTS.iter().enumerate().map(|(index, name)| FakeAgent::random(index, name, &mut env.dice)).collect();
     let parties = (0..env.dice.within(1..4)).map(|index| Party::random(index, &mut env.dice)).collect();
-    brew_storm(&mut env);
-    let (crashes, answerer) = (env.dice.within(0..5), env.dice.percent(25));
+    choose_faults(&mut env);
+    let crashes = env.dice.within(0..5);
+    let answerer = env.dice.percent(25);
     let sim = Sim::new(World::new(env, agents, parties));
     sim.world().agents.iter().for_each(|it| {
         if verbose {
@@ -35,17 +37,18 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
             );
         }
     });
-    let mode = || Mode { on_demand: sim.world().env.dice.percent(20), answerer };
+    let setup = || Setup { on_demand: sim.world().env.dice.percent(20), answerer };
     for _ in 0..crashes {
-        doomed_life(&sim, mode());
+        live_until_crash(&sim, setup());
     }
-    let mode = mode();
-    let (storm, outlasts) = sim.world().env.dice.one_of([(300, false), (2000, true), (5000, false), (10_000, true)]);
-    sim.live(mode, async |ledger| {
+    let setup = setup();
+    let (faulty_time, outlasts) =
+        sim.world().env.dice.one_of([(300, false), (2000, true), (5000, false), (10_000, true)]);
+    sim.live(setup, async |ledger| {
         let users = users::start(&sim, ledger).join_all();
         let calm = async {
-            sleep(storm).await;
-            // Some storms last long enough for the engine to give up on an agent that is down.
+            sleep(faulty_time).await;
+            // Some faults last long enough for the engine to give up on an agent that is down.
             let outage = |world: &World| world.agents.iter().any(|agent| agent.is_down(&world.env));
             while outlasts && outage(&sim.world()) {
                 sleep(5000).await;
@@ -60,24 +63,28 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
         if in_time(async { tokio::join!(biased; users, calm, outages) }).await.is_none() {
             sim.world().breach(Promise::NothingDropped, "a user's call never returned");
         }
-        settle::settle(&sim, ledger, mode).await;
+        settle::settle(&sim, ledger, setup).await;
     });
     sim
 }
 
 /// Each run has only some kinds of fault, since all of them together would keep any one from going deep.
-fn brew_storm(env: &mut Env) {
-    let kinds = Mishap::ALL.into_iter().filter(|_| env.dice.percent(40)).map(|(kind, _)| kind).collect();
-    env.mishaps = (kinds, env.dice.one_of([0, 5, 15, 15, 40]));
+fn choose_faults(env: &mut Env) {
+    env.network_faults = NetworkFault::ALL.into_iter().filter(|_| env.dice.percent(40)).map(|(kind, _)| kind).collect();
+    env.network_fault_rate = env.dice.one_of([0, 5, 15, 15, 40]);
     for _ in 0..env.dice.one_of([0, 0, 1, 2]) {
-        let (at, agent, forgets) = (env.dice.within(0..6000), env.dice.within(0..2) as usize, env.dice.percent(60));
+        let at = env.dice.within(0..6000);
+        let agent = env.dice.within(0..2) as usize;
+        let forgets = env.dice.percent(60);
         let downtime = if env.dice.percent(25) { 50_000 } else { env.dice.spread(12) };
         env.after(at, agent, move |agent, env| agent.restart(downtime, forgets, env));
     }
     for _ in 0..env.dice.one_of([0, 0, 0, 1, 2]) {
-        let (at, by, forward) = (env.dice.within(0..8000), env.dice.spread(23) as i64, env.dice.percent(50));
+        let at = env.dice.within(0..8000);
+        let by = env.dice.spread(23) as i64;
+        let forward = env.dice.percent(50);
         env.after(at, 0, move |_, env| {
-            if env.is_stormy() {
+            if env.has_faults() {
                 env.count(if forward { "clock: set forward" } else { "clock: set back" });
                 env.skew += if forward { by } else { -by };
                 env.jumps.extend(forward.then_some(env.now));
@@ -86,19 +93,35 @@ fn brew_storm(env: &mut Env) {
     }
 }
 
+/// How one life of the process ends.
+struct Crash {
+    fate: Fate,
+    /// After how many steps a fault strikes, and which. It may be a fault of the disk that the process survives.
+    countdown: (u64, Fate),
+    /// How long the process lives if no fault ends it sooner.
+    span: u64,
+    /// Whether it shuts down first.
+    orderly: bool,
+    backs_up: bool,
+}
+
+impl Crash {
+    fn random(dice: &mut Dice) -> Self {
+        let fate = dice.one_of([Fate::Kill, Fate::Kill, Fate::PowerLoss, Fate::PowerLoss, Fate::PowerLoss]);
+        let first = dice.one_of([fate, fate, fate, fate, Fate::FailedSync, Fate::FullDisk]);
+        let steps = if dice.percent(20) { dice.spread(6) } else { dice.within(0..300) };
+        let span = dice.within(0..5000);
+        Self { fate, countdown: (steps, first), span, orderly: dice.percent(30), backs_up: dice.percent(20) }
+    }
+}
+
 /// A life that ends at a random step or time, followed by a while with no process. Some are cut back to a backup.
-fn doomed_life(sim: &Sim, mode: Mode) {
-    let (fate, mut fuse, span, orderly, backs_up) = {
-        let env = &mut sim.world().env;
-        let fate = env.dice.one_of([Fate::Kill, Fate::Kill, Fate::PowerLoss, Fate::PowerLoss, Fate::PowerLoss]);
-        let first = env.dice.one_of([fate, fate, fate, fate, Fate::FailedSync, Fate::FullDisk]);
-        let steps = if env.dice.percent(20) { env.dice.spread(6) } else { env.dice.within(0..300) };
-        (fate, Some((steps, first)), env.dice.within(0..5000), env.dice.percent(30), env.dice.percent(20))
-    };
-    // The steps of a life with a backup are counted from there, so that it gets that far.
-    sim.world().env.fuse = fuse.take_if(|_| !backs_up);
+fn live_until_crash(sim: &Sim, setup: Setup) {
+    let Crash { fate, countdown, span, orderly, backs_up } = Crash::random(&mut sim.world().env.dice);
+    // The steps of a life with a backup are counted from the backup, so that the process gets that far.
+    sim.world().env.countdown = (!backs_up).then_some(countdown);
     let mut backup = None;
-    sim.live(mode, async |ledger: &Ledger| {
+    sim.live(setup, async |ledger: &Ledger| {
         if backs_up {
             sim.world().queue_up_turns(span);
         }
@@ -115,12 +138,12 @@ fn doomed_life(sim: &Sim, mode: Mode) {
             drop(tasks);
             sleep(1).await;
             backup = sim.back_up(ledger);
-            sim.world().env.fuse = fuse;
-            let _latecomers = sim.send_in_vain(ledger);
+            sim.world().env.countdown = Some(countdown);
+            let _latecomers = sim.use_up_message_ids(ledger);
             sleep(span).await;
         }
         if orderly {
-            sim.world().env.excused = true;
+            sim.world().env.may_fail_calls = true;
             match in_time(ledger.shutdown()).await {
                 Some(()) => sim.world().env.count("process: shut down"),
                 None => sim.world().breach(Promise::NothingDropped, "shutting down never ended"),
@@ -146,9 +169,10 @@ impl World {
 }
 
 impl Sim {
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> RunReport {
         let world = &mut *self.world();
-        let (breaches, tally) = (std::mem::take(&mut world.breaches), std::mem::take(&mut world.env.tally));
-        Report { breaches, tally, digest: world.env.digest.finalize() }
+        let breaches = std::mem::take(&mut world.breaches);
+        let tally = std::mem::take(&mut world.env.tally);
+        RunReport { breaches, tally, digest: world.env.digest.finalize() }
     }
 }

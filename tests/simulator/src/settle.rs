@@ -1,4 +1,5 @@
-//! Once the faults have stopped, everything must come to rest: first by itself, then by its deadline, then by a person.
+//! Once the faults have stopped, turns must finish by themselves, conversations must end at their deadline, and the
+//! inbox must empty when a person drops what is left.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -6,7 +7,7 @@ use a2a_ledger::{Ledger, Resolve, projections::Conversation};
 
 use crate::{
     Promise, checks,
-    process::Mode,
+    process::Setup,
     world::{Sim, World, sleep},
 };
 
@@ -19,11 +20,11 @@ pub async fn in_time<T>(work: impl Future<Output = T>) -> Option<T> {
     tokio::time::timeout(PATIENCE, work).await.ok()
 }
 
-pub async fn settle(sim: &Sim, ledger: &Ledger, mode: Mode) -> Option<()> {
+pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
     sleep(LONGEST_DELAY).await;
     // The engine is only watched, through the log: a call could wake a conversation that it has forgotten.
     let nudge = async || {
-        if mode.on_demand && in_time(ledger.recover()).await.is_none_or(|recovered| recovered.is_err()) {
+        if setup.on_demand && in_time(ledger.recover()).await.is_none_or(|recovered| recovered.is_err()) {
             sim.world().breach(Promise::NothingDropped, "recovering failed or never ended");
         }
     };

@@ -7,9 +7,9 @@ use a2a_ledger::{
     projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record},
 };
 
-use crate::network::Mishap;
+use crate::network::NetworkFault;
 
-/// What a few hundred seeds must meet, beside every [`Mishap`].
+/// What a few hundred seeds must meet, beside every [`NetworkFault`].
 const EXPECTED: &[&str] = &[
     "agent: answers in a working status",
     "agent: fails a read",
@@ -92,7 +92,7 @@ impl Tally {
 
     /// What should have occurred, and has not.
     pub fn never(&self) -> Vec<&'static str> {
-        let expected = EXPECTED.iter().copied().chain(Mishap::ALL.map(|(_, name)| name));
+        let expected = EXPECTED.iter().copied().chain(NetworkFault::ALL.map(|(_, name)| name));
         expected.filter(|what| !self.0.contains_key(what)).collect()
     }
 

@@ -3,22 +3,22 @@
 use a2a_ledger::{End, Fact, Ledger, Outcome, Resolve, Result, Sending, Status, projections::TaskState};
 
 use crate::{
-    agent::{Agent, Finish, Message, Plan, RULED_QUESTIONS, Sdk},
-    users::{Party, Said, To},
+    agent::{Behaviour, FakeAgent, Finish, RULED_QUESTIONS, Sdk, SentMessage},
+    users::{Addressee, Party, UserMessage},
     world::{Env, Sim, World},
 };
 
 pub const ID: &str = "trip";
 pub const PASSPORT: &str = "X1234567";
 
-fn book(message: &Message, _: &mut Env) -> Plan {
+fn book(message: &SentMessage, _: &mut Env) -> Behaviour {
     let finish = match message.text() {
         "To Lisbon" => Finish::Ask(RULED_QUESTIONS[0].0.to_owned()),
         "Three nights" => Finish::Ask("What is your budget?".to_owned()),
         _ => Finish::End(TaskState::Completed),
     };
     let chunks = if matches!(finish, Finish::End(_)) { vec!["Booked ".into(), "for you".into()] } else { Vec::new() };
-    Plan { silence: 5, pace: 20, chunks, finish }
+    Behaviour { silence: 5, pace: 20, chunks, finish }
 }
 
 /// The program, with a person beside it who asks the agent's owner about each message in doubt.
@@ -59,22 +59,22 @@ pub async fn play(sim: &Sim, ledger: &Ledger) -> Result<()> {
 
 /// Its two agents, in a world with no faults.
 pub fn stage(seed: u64, sdk: Sdk, streams: bool) -> Sim {
-    let agents = ["flights", "hotels"].into_iter().enumerate().map(|(index, name)| Agent::new(index, name, sdk, book));
+    let agents =
+        ["flights", "hotels"].into_iter().enumerate().map(|(index, name)| FakeAgent::new(index, name, sdk, book));
     let mut party = Party::new(ID);
     // The checkers tell a caller's message from the engine's own by its words.
     for (agent, text) in
         [("flights", "To Lisbon"), ("hotels", "Three nights"), ("hotels", "150 euros"), ("flights", "A later flight")]
     {
-        let (word, text, turns) = (text.to_owned(), text.to_owned(), Vec::new());
-        party.messages.push(Said {
-            word,
-            text,
+        party.messages.push(UserMessage {
+            word: text.to_owned(),
+            text: text.to_owned(),
             agent,
-            to: To::Thread,
+            to: Addressee::Thread,
             artifact: None,
             keyed: true,
             asked_at: 0,
-            turns,
+            turns: Vec::new(),
         });
     }
     let mut world = World::new(Env::new(seed, false), agents.collect(), vec![party]);

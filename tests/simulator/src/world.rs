@@ -18,10 +18,10 @@ use tokio::{
 
 use crate::{
     Breach, Promise, Tally,
-    agent::Agent,
+    agent::FakeAgent,
     dice::Dice,
-    disk::Platter,
-    network::{Mishap, Sent},
+    disk::SimulatedDisk,
+    network::{NetworkFault, Sent},
     users::Party,
 };
 
@@ -34,8 +34,8 @@ pub struct Sim(Arc<Mutex<World>>);
 
 pub struct World {
     pub env: Env,
-    pub disk: Platter,
-    pub agents: Vec<Agent>,
+    pub disk: SimulatedDisk,
+    pub agents: Vec<FakeAgent>,
     pub parties: Vec<Party>,
     /// Every message whose bytes left the process, in order.
     pub sent: Vec<Sent>,
@@ -45,7 +45,7 @@ pub struct World {
     pub breaches: Vec<Breach>,
 }
 
-type Action = Box<dyn FnOnce(&mut Agent, &mut Env) + Send>;
+type Action = Box<dyn FnOnce(&mut FakeAgent, &mut Env) + Send>;
 
 /// Time, chance and the faults in force.
 pub struct Env {
@@ -57,15 +57,18 @@ pub struct Env {
     pub skew: i64,
     /// When the wall clock was set forward.
     pub jumps: Vec<u64>,
-    /// The network's faults in this run, and the percentage of requests that they strike.
-    pub mishaps: (Vec<Mishap>, u64),
+    /// The network's faults in this run.
+    pub network_faults: Vec<NetworkFault>,
+    /// The percentage of requests that they strike.
+    pub network_fault_rate: u64,
     /// When the faults stopped.
     pub healed_at: Option<u64>,
     /// After how many more steps the process meets its fate.
-    pub fuse: Option<(u64, Fate)>,
+    pub countdown: Option<(u64, Fate)>,
+    /// The fate that the running process has met.
     pub struck: Option<Fate>,
     /// Whether the running process has been given cause to fail a call.
-    pub excused: bool,
+    pub may_fail_calls: bool,
     /// Whether the ledger has been copied or restored, or has lost power, which it cannot tell from a snapshot.
     pub may_be_copy: bool,
     /// Signalled when a fate strikes.
@@ -100,11 +103,12 @@ impl Env {
             now: 0,
             skew: 0,
             jumps: Vec::new(),
-            mishaps: (Vec::new(), 0),
+            network_faults: Vec::new(),
+            network_fault_rate: 0,
             healed_at: None,
-            fuse: None,
+            countdown: None,
             struck: None,
-            excused: false,
+            may_fail_calls: false,
             may_be_copy: false,
             alarm: Arc::default(),
             digest: blake3::Hasher::new(),
@@ -126,7 +130,7 @@ impl Env {
         Timestamp::from_millis((EPOCH + self.now).saturating_add_signed(self.skew))
     }
 
-    pub fn is_stormy(&self) -> bool {
+    pub fn has_faults(&self) -> bool {
         self.healed_at.is_none()
     }
 
@@ -136,9 +140,11 @@ impl Env {
 
     /// Counts one write, sync or network step, before it is taken. Says whether the process lives to take it.
     pub fn step(&mut self) -> bool {
-        match &mut self.fuse {
+        match &mut self.countdown {
             Some((0, fate)) => {
-                (self.struck, self.excused, self.fuse) = (Some(*fate), true, None);
+                self.struck = Some(*fate);
+                self.may_fail_calls = true;
+                self.countdown = None;
                 self.alarm.notify_one();
             }
             Some((steps, _)) => *steps -= 1,
@@ -160,8 +166,12 @@ impl Env {
         }
     }
 
+    fn time_to_next_action(&self) -> Option<u64> {
+        self.agenda.keys().next().map(|(due, _)| due - self.now)
+    }
+
     /// Has something happen at an agent later, whether or not the process is then alive.
-    pub fn after(&mut self, delay: u64, agent: usize, action: impl FnOnce(&mut Agent, &mut Env) + Send + 'static) {
+    pub fn after(&mut self, delay: u64, agent: usize, action: impl FnOnce(&mut FakeAgent, &mut Env) + Send + 'static) {
         self.scheduled += 1;
         self.agenda.insert((self.now + delay, self.scheduled), (agent, Box::new(action)));
         self.agenda_changed.notify_one();
@@ -169,9 +179,17 @@ impl Env {
 }
 
 impl World {
-    pub fn new(env: Env, agents: Vec<Agent>, parties: Vec<Party>) -> Self {
-        let (disk, sent, published, checkpoints, breaches) = Default::default();
-        Self { env, disk, agents, parties, sent, published, checkpoints, breaches }
+    pub fn new(env: Env, agents: Vec<FakeAgent>, parties: Vec<Party>) -> Self {
+        Self {
+            env,
+            disk: SimulatedDisk::default(),
+            agents,
+            parties,
+            sent: Vec::new(),
+            published: Vec::new(),
+            checkpoints: Vec::new(),
+            breaches: Vec::new(),
+        }
     }
 
     /// Moves the time on, and does all that falls due.
@@ -198,15 +216,15 @@ impl Sim {
 
     /// The world, brought up to the running process's time.
     pub fn world(&self) -> MutexGuard<'_, World> {
-        let mut world = self.frozen();
+        let mut world = self.world_as_is();
         if let Some((instant, then)) = world.env.origin {
             world.advance_to(then + instant.elapsed().as_millis() as u64);
         }
         world
     }
 
-    /// The world as it was last seen, for what takes no notice of the time.
-    pub fn frozen(&self) -> MutexGuard<'_, World> {
+    /// The world without moving its time on, for callers such as the disk that do not look at the time.
+    pub fn world_as_is(&self) -> MutexGuard<'_, World> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -216,25 +234,26 @@ impl Sim {
         runtime.expect("a runtime needs nothing that can fail").block_on(async {
             {
                 let env = &mut self.world().env;
-                (env.origin, env.alarm) = (Some((Instant::now(), env.now)), Arc::default());
-                (env.struck, env.excused) = (None, false);
+                env.origin = Some((Instant::now(), env.now));
+                env.alarm = Arc::default();
+                env.struck = None;
+                env.may_fail_calls = false;
             }
-            tokio::spawn(self.clone().keep_appointments());
+            tokio::spawn(self.clone().run_agenda());
             let result = main.await;
             let env = &mut self.world().env;
-            (env.origin, env.fuse) = (None, None);
+            env.origin = None;
+            env.countdown = None;
             // Destructors must not reach the disk, as they would not in a crash.
             env.struck = env.struck.filter(|fate| *fate == Fate::PowerLoss).or(Some(Fate::Kill));
             result
         })
     }
 
-    async fn keep_appointments(self) {
+    async fn run_agenda(self) {
         loop {
-            let (wait, changed) = {
-                let env = &self.world().env;
-                (env.agenda.keys().next().map(|(due, _)| due - env.now), env.agenda_changed.clone())
-            };
+            let changed = self.world().env.agenda_changed.clone();
+            let wait = self.world().env.time_to_next_action();
             match wait {
                 Some(wait) => drop(timeout(Duration::from_millis(wait), changed.notified()).await),
                 None => changed.notified().await,

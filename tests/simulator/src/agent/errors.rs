@@ -4,15 +4,15 @@ use a2a_ledger::projections::TaskState;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{Agent, Frame, Line, Message, Run, Sdk};
+use super::{AgentRun, FakeAgent, Payload, Responder, Sdk, SentMessage};
 use crate::world::Env;
 
 const CODES: [i64; 12] = [-32001, -32002, -32003, -32004, -32005, -32009, -32600, -32601, -32602, -32603, -31401, 1];
 
-impl Agent {
-    pub(super) fn take(&mut self, message: Message, streams: bool, line: Line, env: &mut Env) {
-        if !env.is_stormy() || !env.dice.percent(self.raises) {
-            return self.receive(message, streams, line, env);
+impl FakeAgent {
+    pub(super) fn take(&mut self, message: SentMessage, streams: bool, responder: Responder, env: &mut Env) {
+        if !env.has_faults() || !env.dice.percent(self.fails_after_work) {
+            return self.receive(message, streams, responder, env);
         }
         let code = env.dice.one_of(CODES);
         let waiting = message.task.as_ref().and_then(|id| self.find(id));
@@ -23,37 +23,37 @@ impl Agent {
             Some(_) if env.dice.percent(30) => {
                 env.count("agent: is too busy for an answer");
                 self.received.push(id);
-                drop(line.send(Frame::Whole(409, json!({ "message": "Session operation in progress" }))));
+                drop(responder.send(Payload::Whole(409, json!({ "message": "Session operation in progress" }))));
             }
             // Its code raises before its first event, so the task fails with no trace of the message.
             Some(task) if self.sdk == Sdk::PythonV1 && env.dice.percent(50) => {
                 env.count("agent: fails a task that shows no trace of the answer");
                 self.received.push(id.clone());
                 self.raised_on.push(id);
-                self.runs.push(Run { message, context: self.tasks[task].context.clone(), task: Some(task) });
+                self.runs.push(AgentRun { message, context: self.tasks[task].context.clone(), task: Some(task) });
                 self.set_status(task, TaskState::Failed, None, env);
-                drop(line.send(Frame::error(code)));
+                drop(responder.send(Payload::error(code)));
             }
             _ => {
                 let run = self.runs.len();
                 let (unheard, mut replies) = mpsc::unbounded_channel();
                 self.receive(message, streams, unheard, env);
                 if self.runs.len() == run {
-                    return replies.try_recv().into_iter().for_each(|refusal| drop(line.send(refusal)));
+                    return replies.try_recv().into_iter().for_each(|refusal| drop(responder.send(refusal)));
                 }
                 env.count("agent: fails after the work");
                 self.raised_on.push(id);
-                self.raise_after(run, code, line, env);
+                self.raise_after(run, code, responder, env);
             }
         }
     }
 
-    fn raise_after(&self, run: usize, code: i64, line: Line, env: &mut Env) {
+    fn raise_after(&self, run: usize, code: i64, responder: Responder, env: &mut Env) {
         match self.runs[run].task.map(|task| &self.tasks[task]) {
             Some(task) if task.running > 0 && !task.status.state.is_ended() => {
-                env.after(20, self.index, move |agent, env| agent.raise_after(run, code, line, env));
+                env.after(20, self.index, move |agent, env| agent.raise_after(run, code, responder, env));
             }
-            _ => drop(line.send(Frame::error(code))),
+            _ => drop(responder.send(Payload::error(code))),
         }
     }
 }

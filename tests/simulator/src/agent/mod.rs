@@ -1,7 +1,7 @@
 //! Agents that behave as the real SDKs were measured to, and that remember exactly what they were made to do.
 
+mod behaviour;
 mod errors;
-mod plan;
 pub mod rest;
 mod wire;
 mod work;
@@ -15,17 +15,17 @@ use a2a_ledger::{
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use self::wire::Query;
+use self::wire::TaskQuery;
 pub use self::{
-    plan::{Brain, Finish, Plan, RULED_QUESTIONS, improvise},
-    wire::{Call, Frame, Message, card},
+    behaviour::{Behaviour, Finish, Logic, RULED_QUESTIONS, improvise},
+    wire::{AgentCall, Payload, SentMessage, card},
 };
 use crate::{dice::Dice, world::Env};
 
 /// Far less than the engine asks for, so that listings have several pages.
 const PAGE: usize = 4;
 
-type Line = mpsc::UnboundedSender<Frame>;
+type Responder = mpsc::UnboundedSender<Payload>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sdk {
@@ -39,14 +39,14 @@ impl Sdk {
     pub const ALL: [Self; 4] = [Self::PythonV1, Self::JsV1, Self::PythonV03, Self::A2akit];
 }
 
-pub struct Agent {
+pub struct FakeAgent {
     index: usize,
     pub name: &'static str,
     pub sdk: Sdk,
-    pub brain: Brain,
+    pub logic: Logic,
     pub streams: bool,
     /// Its card says 1.0, whatever it speaks.
-    pub boasts: bool,
+    pub overstates_version: bool,
     /// Its card offers HTTP+JSON in place of JSON-RPC.
     pub rest: bool,
     /// The ledger asks it for push notifications. It sends none.
@@ -55,11 +55,11 @@ pub struct Agent {
     /// The percentage of reads that a lagging replica answers.
     pub lag: u64,
     /// The percentage of reads of a resting task that fail.
-    pub balks: u64,
+    pub fails_reads: u64,
     /// The percentage of messages after whose work its code raises an error.
-    pub raises: u64,
+    pub fails_after_work: u64,
     /// It answers in working statuses, which its history keeps, and not in artifacts.
-    pub talks: bool,
+    pub answers_in_statuses: bool,
     /// While it is down, a proxy answers 502 in its place.
     pub proxied: bool,
     /// What the ledger is configured with for it.
@@ -68,9 +68,9 @@ pub struct Agent {
     pub down_until: u64,
     /// When it first lost its tasks.
     pub forgot_at: Option<u64>,
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<FakeTask>,
     /// Every message that it has acted on, or has promised to.
-    pub runs: Vec<Run>,
+    pub runs: Vec<AgentRun>,
     /// The ids of all messages that reached it, the refused ones too.
     pub received: Vec<String>,
     /// The ids of those that it ran, and then answered with an error.
@@ -79,18 +79,18 @@ pub struct Agent {
     pub queries: Vec<(u64, Option<String>)>,
 }
 
-pub struct Run {
-    pub message: Message,
+pub struct AgentRun {
+    pub message: SentMessage,
     pub context: String,
     /// None if it replied directly.
     pub task: Option<usize>,
 }
 
 #[derive(Clone)]
-pub struct Task {
+pub struct FakeTask {
     pub id: String,
     pub context: String,
-    pub status: Status,
+    pub status: FakeStatus,
     pub history: Vec<Value>,
     pub artifacts: BTreeMap<String, Vec<String>>,
     /// What it has said in working statuses.
@@ -105,37 +105,37 @@ pub struct Task {
     running: usize,
     queued: VecDeque<usize>,
     /// The open streams, and whether each is a subscription.
-    listeners: Vec<(Line, bool)>,
+    listeners: Vec<(Responder, bool)>,
     /// Raised by a restart, which ends all work under way.
     epoch: usize,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Status {
+pub struct FakeStatus {
     pub state: TaskState,
     /// The id and text of what it said.
     pub message: Option<(String, String)>,
     pub at: Timestamp,
 }
 
-impl Agent {
+impl FakeAgent {
     /// One with no quirk but those of its SDK.
-    pub fn new(index: usize, name: &'static str, sdk: Sdk, brain: Brain) -> Self {
+    pub fn new(index: usize, name: &'static str, sdk: Sdk, logic: Logic) -> Self {
         let seconds = std::time::Duration::from_secs;
         Self {
             index,
             name,
             sdk,
-            brain,
+            logic,
             streams: true,
-            boasts: false,
+            overstates_version: false,
             rest: false,
             pushes: false,
             keeps_history: true,
             lag: 0,
-            balks: 0,
-            raises: 0,
-            talks: false,
+            fails_reads: 0,
+            fails_after_work: 0,
+            answers_in_statuses: false,
             proxied: false,
             policy: Policy { settle: seconds(3), cancel_timeout: seconds(2), ..Policy::DEFAULT },
             max_in_flight: 256,
@@ -151,20 +151,23 @@ impl Agent {
 
     pub fn random(index: usize, name: &'static str, dice: &mut Dice) -> Self {
         let mut agent = Self::new(index, name, dice.one_of(Sdk::ALL), improvise);
-        (agent.streams, agent.keeps_history) = (dice.percent(65), dice.percent(85));
-        agent.boasts = agent.sdk == Sdk::PythonV03 && dice.percent(20);
+        agent.streams = dice.percent(65);
+        agent.keeps_history = dice.percent(85);
+        agent.overstates_version = agent.sdk == Sdk::PythonV03 && dice.percent(20);
         agent.rest = agent.sdk.is_v1() && dice.percent(40);
-        (agent.lag, agent.max_in_flight) = (dice.one_of([0, 0, 0, 25]), dice.one_of([1, 2, 256, 256]));
-        agent.balks = dice.one_of([0, 0, 0, 50]);
-        agent.raises = dice.one_of([0, 0, 10, 30]);
-        agent.talks = agent.keeps_history && dice.percent(25);
+        agent.lag = dice.one_of([0, 0, 0, 25]);
+        agent.max_in_flight = dice.one_of([1, 2, 256, 256]);
+        agent.fails_reads = dice.one_of([0, 0, 0, 50]);
+        agent.fails_after_work = dice.one_of([0, 0, 10, 30]);
+        agent.answers_in_statuses = agent.keeps_history && dice.percent(25);
         agent.proxied = dice.percent(50);
         let policy = &mut agent.policy;
         policy.summary = dice.one_of([SummaryForm::Text, SummaryForm::Text, SummaryForm::Data]);
         policy.on_doubt = dice.one_of([OnDoubt::Escalate, OnDoubt::Escalate, OnDoubt::ResendIfAbsent, OnDoubt::Resend]);
         if agent.sdk == Sdk::A2akit && dice.percent(50) {
             // This SDK recognises a repeat, which a message that cannot be found puts to the test.
-            (policy.on_doubt, agent.keeps_history) = (OnDoubt::Resend, false);
+            policy.on_doubt = OnDoubt::Resend;
+            agent.keeps_history = false;
         }
         policy.attempts = dice.one_of([Some(1), Some(3), None, None]);
         policy.context_id = dice.one_of([ContextIds::Agent, ContextIds::Agent, ContextIds::Client]);
@@ -174,12 +177,12 @@ impl Agent {
     }
 
     pub fn is_down(&self, env: &Env) -> bool {
-        env.now < self.down_until && env.is_stormy()
+        env.now < self.down_until && env.has_faults()
     }
 
     /// Whether a client that looked for this message now would find it.
-    pub fn shows(&self, message: &Message) -> bool {
-        let holds = |task: &Task| task.history.iter().any(|shown| shown["messageId"] == *message.id);
+    pub fn shows(&self, message: &SentMessage) -> bool {
+        let holds = |task: &FakeTask| task.history.iter().any(|shown| shown["messageId"] == *message.id);
         (message.task.is_some() || self.lists()) && self.shown().any(holds)
     }
 
@@ -188,15 +191,15 @@ impl Agent {
     }
 
     /// A task by its id, even one that it has forgotten.
-    pub fn task(&self, id: &str) -> Option<&Task> {
+    pub fn task(&self, id: &str) -> Option<&FakeTask> {
         self.tasks.iter().find(|task| task.id == id)
     }
 
-    pub fn runs_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a Run> {
+    pub fn runs_of<'a>(&'a self, id: &'a str) -> impl Iterator<Item = &'a AgentRun> {
         self.runs.iter().filter(move |run| run.message.id == id)
     }
 
-    fn shown(&self) -> impl Iterator<Item = &Task> {
+    fn shown(&self) -> impl Iterator<Item = &FakeTask> {
         self.tasks.iter().filter(|task| task.visible && !task.forgotten)
     }
 
@@ -206,7 +209,7 @@ impl Agent {
 
     /// Stops for a while. Work under way fails, and with `forgets`, every task is gone.
     pub fn restart(&mut self, downtime: u64, forgets: bool, env: &mut Env) {
-        if !env.is_stormy() {
+        if !env.has_faults() {
             return;
         }
         env.count(if forgets { "agent: restarts and forgets" } else { "agent: restarts" });
@@ -224,44 +227,48 @@ impl Agent {
         }
     }
 
-    /// Dropping the line with nothing on it resets the connection.
-    pub fn serve(&mut self, call: Call, line: Line, env: &mut Env) {
+    /// Dropping the responder with nothing on it resets the connection.
+    pub fn serve(&mut self, call: AgentCall, responder: Responder, env: &mut Env) {
         let reply = match call {
             _ if self.is_down(env) => return,
-            Call::Unrouted => Frame::Whole(404, json!({ "detail": "Not Found" })),
-            Call::Card if self.rest => Frame::Whole(200, rest::card(self.name, self.streams)),
-            Call::Card => Frame::Whole(200, wire::card(self.name, self.sdk.is_v1() || self.boasts, self.streams)),
-            Call::Send { v1, .. } | Call::Blank { v1 } | Call::Query { v1, .. } if v1 != self.sdk.is_v1() => {
-                env.count("agent: speaks another version than its card");
-                Frame::error(-32601)
+            AgentCall::Unrouted => Payload::Whole(404, json!({ "detail": "Not Found" })),
+            AgentCall::Card if self.rest => Payload::Whole(200, rest::card(self.name, self.streams)),
+            AgentCall::Card => {
+                Payload::Whole(200, wire::card(self.name, self.sdk.is_v1() || self.overstates_version, self.streams))
             }
-            Call::Blank { .. } => Frame::error(-32602),
-            Call::Send { message, streams, .. } => return self.take(message, streams, line, env),
-            Call::Query { query, .. } => match self.answer(query, &line, env) {
+            AgentCall::Send { v1, .. } | AgentCall::Blank { v1 } | AgentCall::TaskQuery { v1, .. }
+                if v1 != self.sdk.is_v1() =>
+            {
+                env.count("agent: speaks another version than its card");
+                Payload::error(-32601)
+            }
+            AgentCall::Blank { .. } => Payload::error(-32602),
+            AgentCall::Send { message, streams, .. } => return self.take(message, streams, responder, env),
+            AgentCall::TaskQuery { query, .. } => match self.answer(query, &responder, env) {
                 Ok(None) => return,
-                Ok(Some(result)) => Frame::result(result, false),
-                Err(code) => Frame::error(code),
+                Ok(Some(result)) => Payload::result(result, false),
+                Err(code) => Payload::error(code),
             },
         };
-        drop(line.send(reply));
+        drop(responder.send(reply));
     }
 
-    fn answer(&mut self, query: Query, line: &Line, env: &mut Env) -> Result<Option<Value>, i64> {
+    fn answer(&mut self, query: TaskQuery, responder: &Responder, env: &mut Env) -> Result<Option<Value>, i64> {
         const NOT_FOUND: i64 = -32001;
         match query {
-            Query::Get { task, history } => {
+            TaskQuery::Get { task, history } => {
                 self.queries.push((env.now, Some(task.clone())));
                 let task = &self.tasks[self.find(&task).ok_or(NOT_FOUND)?];
-                if task.status.state != TaskState::Working && env.is_stormy() && env.dice.percent(self.balks) {
+                if task.status.state != TaskState::Working && env.has_faults() && env.dice.percent(self.fails_reads) {
                     env.count("agent: fails a read");
                     return Err(-32603);
                 }
-                let lagging = task.earlier.clone().filter(|_| env.is_stormy() && env.dice.percent(self.lag));
+                let lagging = task.earlier.clone().filter(|_| env.has_faults() && env.dice.percent(self.lag));
                 let lagging = lagging.inspect(|_| env.count("agent: shows an older snapshot"));
                 Ok(lagging.or_else(|| Some(self.sdk.task(task, history))))
             }
-            Query::List { .. } if !self.lists() => Err(-32601),
-            Query::List { context, page } => {
+            TaskQuery::List { .. } if !self.lists() => Err(-32601),
+            TaskQuery::List { context, page } => {
                 self.queries.push((env.now, None));
                 let mut tasks = Vec::from_iter(self.shown().filter(|it| context.iter().all(|id| *id == it.context)));
                 tasks.sort_by_key(|task| std::cmp::Reverse(task.status.at));
@@ -269,13 +276,13 @@ impl Agent {
                 let listed = tasks.iter().skip(page * PAGE).take(PAGE).map(|task| self.sdk.task(task, None));
                 Ok(Some(json!({ "tasks": listed.collect::<Value>(), "nextPageToken": next, "totalSize": tasks.len() })))
             }
-            Query::Cancel { task } => {
+            TaskQuery::Cancel { task } => {
                 let index = self.find(&task).ok_or(NOT_FOUND)?;
                 self.tasks[index].cancels += 1;
                 match self.tasks[index].status.state {
                     TaskState::Canceled if self.sdk == Sdk::JsV1 => {}
                     ended if ended.is_ended() => return Err(-32002),
-                    _ if env.is_stormy() && env.dice.percent(10) => return Err(-32002),
+                    _ if env.has_faults() && env.dice.percent(10) => return Err(-32002),
                     waiting if waiting.is_waiting() && self.sdk == Sdk::A2akit => {
                         env.after(60_000, self.index, move |agent, env| {
                             agent.set_status(index, TaskState::Canceled, None, env);
@@ -285,16 +292,16 @@ impl Agent {
                 }
                 Ok(Some(self.sdk.task(&self.tasks[index], None)))
             }
-            Query::Subscribe { task } => {
+            TaskQuery::Subscribe { task } => {
                 let index = self.find(&task).ok_or(NOT_FOUND)?;
                 let task = &mut self.tasks[index];
                 match self.sdk {
                     _ if task.status.state.is_ended() => return Err(-32004),
                     Sdk::PythonV03 if task.running == 0 => return Err(NOT_FOUND),
                     Sdk::PythonV03 => {}
-                    sdk => drop(line.send(Frame::result(sdk.snapshot(task), true))),
+                    sdk => drop(responder.send(Payload::result(sdk.snapshot(task), true))),
                 }
-                task.listeners.push((line.clone(), true));
+                task.listeners.push((responder.clone(), true));
                 Ok(None)
             }
         }

@@ -4,14 +4,15 @@ use bytes::Bytes;
 use http::Request;
 use serde_json::{Value, json};
 
-use super::{Frame, wire};
+use super::{Payload, wire};
 
 const BASE: &str = "/rest/";
 
 pub fn card(name: &str, streaming: bool) -> Value {
     let mut card = wire::card(name, true, streaming);
     let interface = &mut card["supportedInterfaces"][0];
-    (interface["url"], interface["protocolBinding"]) = (format!("http://{name}{BASE}").into(), "HTTP+JSON".into());
+    interface["url"] = format!("http://{name}{BASE}").into();
+    interface["protocolBinding"] = "HTTP+JSON".into();
     card
 }
 
@@ -50,14 +51,14 @@ pub fn as_json_rpc(request: &Request<Bytes>) -> Value {
 }
 
 /// A result loses its envelope, and an error becomes a status with a reason.
-pub fn from_json_rpc(frame: Frame) -> Frame {
-    let mut body = match frame {
-        Frame::Event(mut event) => return Frame::Event(event["result"].take()),
-        Frame::Whole(200, body) => body,
+pub fn from_json_rpc(payload: Payload) -> Payload {
+    let mut body = match payload {
+        Payload::Event(mut event) => return Payload::Event(event["result"].take()),
+        Payload::Whole(200, body) => body,
         other => return other,
     };
     let (status, reason) = match body["error"]["code"].as_i64() {
-        None => return Frame::Whole(200, body["result"].take()),
+        None => return Payload::Whole(200, body["result"].take()),
         Some(-32001) => (404, "TASK_NOT_FOUND"),
         Some(-32002) => (400, "TASK_NOT_CANCELABLE"),
         Some(-32004) => (400, "UNSUPPORTED_OPERATION"),
@@ -67,5 +68,5 @@ pub fn from_json_rpc(frame: Frame) -> Frame {
         Some(_) => (400, "INVALID_PARAMS"),
     };
     let details = json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason }]);
-    Frame::Whole(status, json!({ "error": { "code": status, "message": "No", "details": details } }))
+    Payload::Whole(status, json!({ "error": { "code": status, "message": "No", "details": details } }))
 }

@@ -6,14 +6,14 @@ use a2a_ledger::projections::TaskState;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Sdk, Status, Task, rest};
+use super::{FakeStatus, FakeTask, Sdk, rest};
 
 /// A request.
-pub enum Call {
+pub enum AgentCall {
     Card,
     Unrouted,
     Send {
-        message: Message,
+        message: SentMessage,
         streams: bool,
         v1: bool,
     },
@@ -21,13 +21,13 @@ pub enum Call {
     Blank {
         v1: bool,
     },
-    Query {
-        query: Query,
+    TaskQuery {
+        query: TaskQuery,
         v1: bool,
     },
 }
 
-pub enum Query {
+pub enum TaskQuery {
     Get { task: String, history: Option<usize> },
     List { context: Option<String>, page: usize },
     Cancel { task: String },
@@ -36,7 +36,7 @@ pub enum Query {
 
 /// A message to an agent.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Message {
+pub struct SentMessage {
     pub id: String,
     pub context: Option<String>,
     pub task: Option<String>,
@@ -45,7 +45,7 @@ pub struct Message {
     pub push_token: Option<String>,
 }
 
-impl Message {
+impl SentMessage {
     /// The text that it begins with.
     pub fn text(&self) -> &str {
         self.parts[0]["text"].as_str().unwrap_or_default()
@@ -76,15 +76,23 @@ impl Message {
 }
 
 /// A response, or one event of it.
-pub enum Frame {
+pub enum Payload {
     Whole(u16, Value),
     Event(Value),
 }
 
-impl Frame {
+impl Payload {
     pub fn result(result: Value, streams: bool) -> Self {
         let body = json!({ "jsonrpc": "2.0", "id": 1, "result": result });
         if streams { Self::Event(body) } else { Self::Whole(200, body) }
+    }
+
+    /// The status and media type of a response that begins with this.
+    pub fn head(&self) -> (u16, &'static str) {
+        match self {
+            Self::Whole(status, _) => (*status, "application/json"),
+            Self::Event(_) => (200, "text/event-stream"),
+        }
     }
 
     pub fn error(code: i64) -> Self {
@@ -92,7 +100,7 @@ impl Frame {
     }
 }
 
-impl Call {
+impl AgentCall {
     pub fn read(request: &http::Request<Bytes>) -> Self {
         let mut body = match request.uri().path() {
             path if path.starts_with("/.well-known/") => return Self::Card,
@@ -100,19 +108,20 @@ impl Call {
             _ if rest::is_used_by(request) => rest::as_json_rpc(request),
             _ => serde_json::from_slice(request.body()).expect("the engine writes JSON"),
         };
-        let (mut params, v1) = (body["params"].take(), request.headers()["a2a-version"] == "1.0");
+        let mut params = body["params"].take();
+        let v1 = request.headers()["a2a-version"] == "1.0";
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let task = text(&params["id"]).unwrap_or_default();
         let query = match (body["method"].as_str().unwrap_or_default(), v1) {
             ("GetTask", true) | ("tasks/get", false) => {
-                Query::Get { task, history: params["historyLength"].as_u64().map(|length| length as usize) }
+                TaskQuery::Get { task, history: params["historyLength"].as_u64().map(|length| length as usize) }
             }
             ("ListTasks", true) | ("tasks/list", false) => {
                 let page = text(&params["pageToken"]).map_or(0, |token| token.parse().expect("a token of ours"));
-                Query::List { context: text(&params["contextId"]), page }
+                TaskQuery::List { context: text(&params["contextId"]), page }
             }
-            ("CancelTask", true) | ("tasks/cancel", false) => Query::Cancel { task },
-            ("SubscribeToTask", true) | ("tasks/resubscribe", false) => Query::Subscribe { task },
+            ("CancelTask", true) | ("tasks/cancel", false) => TaskQuery::Cancel { task },
+            ("SubscribeToTask", true) | ("tasks/resubscribe", false) => TaskQuery::Subscribe { task },
             (method @ ("SendMessage" | "SendStreamingMessage"), true)
             | (method @ ("message/send" | "message/stream"), false) => {
                 let fields = params["message"].take();
@@ -120,7 +129,7 @@ impl Call {
                     return Self::Blank { v1 };
                 }
                 let list = |name: &str| fields[name].as_array().cloned().unwrap_or_default();
-                let message = Message {
+                let message = SentMessage {
                     id: text(&fields["messageId"]).expect("a message has an id"),
                     context: text(&fields["contextId"]),
                     task: text(&fields["taskId"]),
@@ -132,7 +141,7 @@ impl Call {
             }
             (method, _) => panic!("the engine called {method}, which its version does not have"),
         };
-        Self::Query { query, v1 }
+        Self::TaskQuery { query, v1 }
     }
 }
 
@@ -159,7 +168,7 @@ impl Sdk {
         json!({ "messageId": id, "role": role, "parts": [self.text_part(text)] })
     }
 
-    pub fn heard(self, message: &Message) -> Value {
+    pub fn heard(self, message: &SentMessage) -> Value {
         let role = if self.is_v1() { "ROLE_USER" } else { "user" };
         json!({ "messageId": message.id, "role": role, "parts": message.parts })
     }
@@ -170,7 +179,7 @@ impl Sdk {
         self.kind(("message", "message"), message)
     }
 
-    fn status(self, status: &Status) -> Value {
+    fn status(self, status: &FakeStatus) -> Value {
         let state = match (status.state, self.is_v1()) {
             (state, true) => format!("TASK_STATE_{}", state.to_string().to_uppercase()),
             (state, false) => state.to_string().replace('_', "-"),
@@ -182,7 +191,7 @@ impl Sdk {
         shown
     }
 
-    pub fn task(self, task: &Task, history: Option<usize>) -> Value {
+    pub fn task(self, task: &FakeTask, history: Option<usize>) -> Value {
         let length = history.filter(|length| *length > 0 || self != Self::PythonV03).unwrap_or(usize::MAX);
         let artifacts = task.artifacts.iter().map(|(id, chunks)| {
             json!({ "artifactId": id, "parts": chunks.iter().map(|chunk| self.text_part(chunk)).collect::<Value>() })
@@ -196,11 +205,11 @@ impl Sdk {
         })
     }
 
-    pub fn snapshot(self, task: &Task) -> Value {
+    pub fn snapshot(self, task: &FakeTask) -> Value {
         self.kind(("task", "task"), self.task(task, Some(0)))
     }
 
-    pub fn status_update(self, task: &Task) -> Value {
+    pub fn status_update(self, task: &FakeTask) -> Value {
         let mut update = json!({ "taskId": task.id, "contextId": task.context, "status": self.status(&task.status) });
         if !self.is_v1() {
             update["final"] = (task.status.state != TaskState::Working).into();
@@ -208,7 +217,7 @@ impl Sdk {
         self.kind(("statusUpdate", "status-update"), update)
     }
 
-    pub fn chunk(self, task: &Task, id: &str, text: &str, append: bool) -> Value {
+    pub fn chunk(self, task: &FakeTask, id: &str, text: &str, append: bool) -> Value {
         let artifact = json!({ "artifactId": id, "parts": [self.text_part(text)] });
         let update = json!({ "taskId": task.id, "contextId": task.context, "artifact": artifact, "append": append });
         self.kind(("artifactUpdate", "artifact-update"), update)
@@ -216,7 +225,8 @@ impl Sdk {
 }
 
 pub fn card(name: &str, v1: bool, streaming: bool) -> Value {
-    let (url, capabilities) = (format!("http://{name}/"), json!({ "streaming": streaming, "pushNotifications": true }));
+    let url = format!("http://{name}/");
+    let capabilities = json!({ "streaming": streaming, "pushNotifications": true });
     if v1 {
         let interface = json!({ "url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
         json!({ "name": name, "capabilities": capabilities, "supportedInterfaces": [interface] })

@@ -2,10 +2,10 @@
 
 use a2a_ledger::{LogError, Reader, simulation};
 
-use super::{Verdict, ensure};
+use super::{Checked, ensure};
 use crate::world::Sim;
 
-pub fn erasures_last(sim: &Sim, reader: &Reader) -> Verdict {
+pub fn erasures_last(sim: &Sim, reader: &Reader) -> Checked {
     let erased: Vec<_> = sim.world().parties.iter().filter(|it| it.erased).map(|it| it.id.clone()).collect();
     for id in erased {
         ensure!(reader.records(&id) == Err(LogError::Erased), "{id} was erased, and is back");
@@ -15,8 +15,8 @@ pub fn erasures_last(sim: &Sim, reader: &Reader) -> Verdict {
     Ok(())
 }
 
-/// This ruins the log, so it comes last.
-pub fn check(sim: &Sim, reader: &Reader) -> Verdict {
+/// This tampers with the log, so it must be the last check.
+pub fn check(sim: &Sim, reader: &Reader) -> Checked {
     let earlier = sim.world().checkpoints.clone();
     let verification = earlier.into_iter().fold(reader.verification(), |it, checkpoint| it.against(checkpoint));
     let checkpoint = verification.sign().map_err(|error| format!("an untouched log fails: {error}"))?;
@@ -24,11 +24,11 @@ pub fn check(sim: &Sim, reader: &Reader) -> Verdict {
     if head == 0 {
         return Ok(());
     }
-    let (place, other, bit, how) = {
-        let dice = &mut sim.world().env.dice;
-        let mut place = || dice.within(0..head as u64) as usize;
-        (place(), place(), dice.within(0..1 << 20) as usize, dice.one_of(["an edit", "a drop", "a swap", "a cut"]))
-    };
+    let below = |end: usize| sim.world().env.dice.within(0..end as u64) as usize;
+    let place = below(head);
+    let other = below(head);
+    let bit = below(1 << 20);
+    let how = sim.world().env.dice.one_of(["an edit", "a drop", "a swap", "a cut"]);
     let tampered = simulation::tamper(reader, |records| match how {
         "a drop" => drop(records.remove(place)),
         "a swap" if place != other => records.swap(place, other),

@@ -5,15 +5,15 @@ use a2a_ledger::{
     projections::{Ending, Phase},
 };
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::{
-    agent::{Agent, Run},
+    agent::{AgentRun, FakeAgent},
     network::Sent,
-    users::{Party, To},
+    users::{Addressee, Party},
     world::World,
 };
 
-pub fn check(world: &World, states: &States) -> Verdict {
+pub fn check(world: &World, states: &States) -> Checked {
     for (party, sent) in world.owned(states) {
         let agent = &world.agents[sent.agent];
         ids_are_its_own(world, states, party, sent)
@@ -23,9 +23,10 @@ pub fn check(world: &World, states: &States) -> Verdict {
     Ok(())
 }
 
-fn ids_are_its_own(world: &World, states: &States, party: &Party, sent: &Sent) -> Verdict {
-    let (agent, message) = (&world.agents[sent.agent], &sent.message);
-    let is_foreign = |run: &Run| world.owner(&run.message, states).is_some_and(|owner| owner.id != party.id);
+fn ids_are_its_own(world: &World, states: &States, party: &Party, sent: &Sent) -> Checked {
+    let agent = &world.agents[sent.agent];
+    let message = &sent.message;
+    let is_foreign = |run: &AgentRun| world.owner(&run.message, states).is_some_and(|owner| owner.id != party.id);
     for id in message.task.iter().chain(&message.references) {
         let task = agent.task(id).ok_or(format!("names {id}, which is not this agent's"))?;
         let within = message.context.as_ref() == Some(&task.context);
@@ -46,7 +47,7 @@ fn may_have_forked(world: &World, states: &States, party: &Party, sent: &Sent) -
         .any(|it| it.message.task.is_none() && world.owner(&it.message, states).is_some_and(|it| it.id == party.id))
 }
 
-fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent: &Agent, sent: &Sent) -> Verdict {
+fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent: &FakeAgent, sent: &Sent) -> Checked {
     let message = &sent.message;
     let forgot = agent.forgot_at.is_some_and(|at| at <= sent.at);
     let may_restart = forgot || agent.policy.context_ttl.is_some();
@@ -69,16 +70,16 @@ fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent:
         message.task.is_none() && (may_restart || ((ended || given_up) && message.references == [id]))
     };
     match &said.to {
-        To::Thread => {}
-        To::NewTask => ensure!(message.task.is_none(), "was to start a task"),
-        To::Task { id, ended: true } => ensure!(follows(id), "does not follow from {id}"),
-        To::Task { id, .. } | To::Question { task: id, .. } => {
+        Addressee::Thread => {}
+        Addressee::NewTask => ensure!(message.task.is_none(), "was to start a task"),
+        Addressee::Task { id, ended: true } => ensure!(follows(id), "does not follow from {id}"),
+        Addressee::Task { id, .. } | Addressee::Question { task: id, .. } => {
             ensure!(message.task.as_deref() == Some(id) || follows(id), "neither names nor follows {id}");
         }
     }
     if may_restart
         || agent.policy.context_scope == ContextScope::Goal
-        || matches!(said.to, To::Task { .. } | To::Question { .. })
+        || matches!(said.to, Addressee::Task { .. } | Addressee::Question { .. })
         || may_have_forked(world, states, party, sent)
     {
         return Ok(());

@@ -5,7 +5,7 @@ use a2a_ledger::{
     projections::{Conversation, Phase, TaskState},
 };
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::world::World;
 
 /// What is left to do for a conversation whose deadline has passed.
@@ -21,7 +21,7 @@ pub fn unended(world: &World, state: &Conversation) -> Option<String> {
         .or_else(|| super::unfinished(world, state))
 }
 
-pub fn check(world: &World, states: &States) -> Verdict {
+pub fn check(world: &World, states: &States) -> Checked {
     for (party, sent) in world.owned(states) {
         let late = states.get(&party.id).is_some_and(|state| sent.wall >= state.deadline);
         let ended = party.ended.is_some_and(|(at, _)| sent.at > at);

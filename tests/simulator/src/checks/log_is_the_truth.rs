@@ -2,10 +2,10 @@
 
 use a2a_ledger::{Ledger, replay::Replay, simulation};
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::world::{Sim, sleep};
 
-pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Verdict {
+pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Checked {
     let reader = ledger.reader();
     let failed = |error: &dyn std::error::Error| error.to_string();
     for id in states.keys() {

@@ -20,16 +20,16 @@ use a2a_ledger::{
 pub use self::{conversations_end::unended, nothing_dropped::unfinished};
 use crate::{
     Promise,
-    agent::{Agent, Message},
+    agent::{FakeAgent, SentMessage},
     network::Sent,
-    users::{Party, Said},
+    users::{Party, UserMessage},
     world::{Sim, World},
 };
 
 /// What the log has, by id.
 pub type States = BTreeMap<String, Conversation>;
 /// An error says how the promise was broken.
-type Verdict = Result<(), String>;
+type Checked = Result<(), String>;
 
 macro_rules! ensure {
     ($kept:expr, $($what:tt)+) => {
@@ -78,7 +78,7 @@ pub fn before_advising(sim: &Sim, ask: &Ask) {
 pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
     let reader = ledger.reader();
     after_opening(sim, &reader);
-    type Checker = fn(&World, &States) -> Verdict;
+    type Checker = fn(&World, &States) -> Checked;
     let checkers: [(Promise, Checker); 5] = [
         (Promise::NeverTwice, never_twice::check),
         (Promise::NothingDropped, nothing_dropped::check),
@@ -95,7 +95,7 @@ pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
 }
 
 impl Sim {
-    fn judge(&self, promise: Promise, verdict: Verdict) {
+    fn judge(&self, promise: Promise, verdict: Checked) {
         if let Err(what) = verdict {
             self.world().breach(promise, what);
         }
@@ -103,29 +103,29 @@ impl Sim {
 }
 
 impl World {
-    fn agent_of(&self, turn: &Turn) -> &Agent {
+    fn agent_of(&self, turn: &Turn) -> &FakeAgent {
         self.agents.iter().find(|agent| turn.agent == agent.name).expect("a turn is for a configured agent")
     }
 
-    fn agent_named(&self, name: &str) -> &Agent {
+    fn agent_named(&self, name: &str) -> &FakeAgent {
         self.agents.iter().find(|agent| agent.name == name).expect("the agent is configured")
     }
 
     /// The user's message that this is, unless the engine wrote it.
-    fn author(&self, message: &Message) -> Option<(&Party, &Said)> {
+    fn author(&self, message: &SentMessage) -> Option<(&Party, &UserMessage)> {
         let mut all = self.parties.iter().flat_map(|party| party.messages.iter().map(move |said| (party, said)));
         all.find(|(_, said)| message.text().starts_with(&said.word))
     }
 
     /// Whose a message is: by its words, or else by the turn that has its id.
-    fn owner(&self, message: &Message, states: &States) -> Option<&Party> {
+    fn owner(&self, message: &SentMessage, states: &States) -> Option<&Party> {
         let has_it = |party: &&Party| {
             states.get(&party.id).is_some_and(|state| state.turns.iter().any(|turn| turn.message_id == &*message.id))
         };
         self.author(message).map(|(party, _)| party).or_else(|| self.parties.iter().find(has_it))
     }
 
-    /// What left the process, less what belongs to a conversation that can no longer be told.
+    /// The messages that left the process, each with its party. Those whose party cannot be told are left out.
     fn owned<'a>(&'a self, states: &'a States) -> impl Iterator<Item = (&'a Party, &'a Sent)> {
         self.sent.iter().filter_map(|sent| Some((self.owner(&sent.message, states)?, sent)))
     }

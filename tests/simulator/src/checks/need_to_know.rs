@@ -5,15 +5,16 @@ use a2a_ledger::{
     projections::{Delivery, told::Told},
 };
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::{
-    users::{To, Version},
+    users::{Addressee, FactValue},
     world::World,
 };
 
-pub fn check(world: &World, states: &States) -> Verdict {
+pub fn check(world: &World, states: &States) -> Checked {
     for sent in &world.sent {
-        let (agent, content) = (world.agents[sent.agent].name, sent.message.content().to_lowercase());
+        let agent = world.agents[sent.agent].name;
+        let content = sent.message.content().to_lowercase();
         for party in &world.parties {
             for (name, versions) in
                 party.facts.iter().filter(|(_, all)| all.iter().any(|it| content.contains(&it.value)))
@@ -33,7 +34,7 @@ pub fn check(world: &World, states: &States) -> Verdict {
 }
 
 /// An answerer is offered only what the agent that asks may know.
-pub fn check_offer(world: &World, ask: &Ask) -> Verdict {
+pub fn check_offer(world: &World, ask: &Ask) -> Checked {
     let party = world.parties.iter().find(|party| party.id == ask.conversation()).ok_or("nobody has that id")?;
     for (name, _) in ask.facts() {
         let released = party.facts.get(name).is_some_and(|versions| was_released(versions, ask.agent(), world.env.now));
@@ -43,7 +44,7 @@ pub fn check_offer(world: &World, ask: &Ask) -> Verdict {
 }
 
 /// A release may stand from when it is asked for until the next is acknowledged.
-fn was_released(versions: &[Version], agent: &str, at: u64) -> bool {
+fn was_released(versions: &[FactValue], agent: &str, at: u64) -> bool {
     let versions: Vec<_> = versions.iter().filter(|version| !version.refused).collect();
     versions.iter().enumerate().any(|(index, version)| {
         let replaced = versions.get(index + 1).and_then(|next| next.answered_at);
@@ -52,7 +53,7 @@ fn was_released(versions: &[Version], agent: &str, at: u64) -> bool {
     })
 }
 
-fn all_told_is_on_record(world: &World, states: &States) -> Verdict {
+fn all_told_is_on_record(world: &World, states: &States) -> Checked {
     for (party, state) in world.logged(states).filter(|(_, state)| !state.turns.is_empty()) {
         let told = Told::of(state);
         for agent in &world.agents {
@@ -77,9 +78,10 @@ fn all_told_is_on_record(world: &World, states: &States) -> Verdict {
     Ok(())
 }
 
-fn no_secret_is_on_record(world: &World, states: &States) -> Verdict {
+fn no_secret_is_on_record(world: &World, states: &States) -> Checked {
     let said = world.logged(states).flat_map(|(party, _)| &party.messages);
-    let secrets: Vec<_> = said.filter(|said| matches!(said.to, To::Question { authorization: true, .. })).collect();
+    let secrets: Vec<_> =
+        said.filter(|said| matches!(said.to, Addressee::Question { authorization: true, .. })).collect();
     for record in world.published.iter().filter(|_| !secrets.is_empty()) {
         let stored = serde_json::to_string(record).map_err(|error| error.to_string())?;
         ensure!(!secrets.iter().any(|said| stored.contains(&said.word)), "record {} holds a secret", record.position);

@@ -2,28 +2,33 @@
 
 use a2a_ledger::OnDoubt;
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::{
-    agent::{Agent, Run},
+    agent::{AgentRun, FakeAgent},
     network::Sent,
     world::World,
 };
 
-pub fn check(world: &World, _: &States) -> Verdict {
+pub fn check(world: &World, _: &States) -> Checked {
     for said in world.parties.iter().flat_map(|party| &party.messages).filter(|said| said.keyed) {
         ensure!(said.turns.windows(2).all(|pair| pair[0] == pair[1]), "one key made the turns {:?}", said.turns);
     }
     for agent in &world.agents {
         for (index, run) in agent.runs.iter().enumerate() {
-            let same = |other: &&Run| {
+            let same = |other: &&AgentRun| {
                 let known = || world.author(&run.message).is_some() && !world.is_orphan(run) && !world.is_orphan(other);
                 other.message.id == run.message.id || (other.message.text() == run.message.text() && known())
             };
             let earlier: Vec<_> = agent.runs[..index].iter().filter(same).collect();
             if let Some(first) = earlier.first() {
-                let (id, first_id) = (&run.message.id, &first.message.id);
+                let id = &run.message.id;
+                let first_id = &first.message.id;
                 ensure!(id == first_id, "{} ran one message as {first_id} and again as {id}", agent.name);
-                ensure!(is_permitted(world, agent, id, earlier.len()), "{} ran {id} again unbidden", agent.name);
+                ensure!(
+                    is_permitted(world, agent, id, earlier.len()),
+                    "{} ran {id} again with no permission",
+                    agent.name
+                );
             }
         }
     }
@@ -31,7 +36,7 @@ pub fn check(world: &World, _: &States) -> Verdict {
 }
 
 /// A restore takes the log back to where ids that have since been used were still to come.
-fn ids_are_not_reused(world: &World) -> Verdict {
+fn ids_are_not_reused(world: &World) -> Checked {
     for (index, sent) in world.sent.iter().enumerate() {
         let first = world.sent[..index].iter().find(|other| other.message.id == sent.message.id);
         let same = first.is_none_or(|it| (it.agent, it.message.text()) == (sent.agent, sent.message.text()));
@@ -40,19 +45,19 @@ fn ids_are_not_reused(world: &World) -> Verdict {
     Ok(())
 }
 
-fn is_permitted(world: &World, agent: &Agent, id: &str, repeats: usize) -> bool {
-    let bidden = world.parties.iter().flat_map(|party| &party.resends).filter(|resent| *resent == id).count();
+fn is_permitted(world: &World, agent: &FakeAgent, id: &str, repeats: usize) -> bool {
+    let ordered = world.parties.iter().flat_map(|party| &party.resends).filter(|resent| *resent == id).count();
     let left: Vec<_> = world.sent.iter().filter(|sent| sent.message.id == id).collect();
     let by_policy = |pair: &&[&Sent]| {
         let allowed = |task| policy_allows(world, agent, task, pair[0].at, pair[1].at);
         // A restored log may not know which task the message went to.
         allowed(pair[1].message.task.as_deref()) || (pair[0].forgotten && allowed(None))
     };
-    repeats <= bidden + left.windows(2).filter(by_policy).count()
+    repeats <= ordered + left.windows(2).filter(by_policy).count()
 }
 
 /// Whether the agent was asked as its `on_doubt` demands, between two sendings of a message to `task` or to a new one.
-fn policy_allows(world: &World, agent: &Agent, task: Option<&str>, earlier: u64, later: u64) -> bool {
+fn policy_allows(world: &World, agent: &FakeAgent, task: Option<&str>, earlier: u64, later: u64) -> bool {
     let asked_since =
         |since| agent.queries.iter().any(|(at, about)| (since..=later).contains(at) && about.as_deref() == task);
     // The settle period is measured in wall time, so setting the clock forward shortens it.

@@ -7,9 +7,9 @@ use a2a_ledger::{
     projections::{Conversation, Delivery, Phase, Turn, view::TurnView},
 };
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::{
-    agent::{Agent, Run},
+    agent::{AgentRun, FakeAgent},
     world::World,
 };
 
@@ -35,7 +35,7 @@ pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
     })
 }
 
-pub fn check(world: &World, states: &States) -> Verdict {
+pub fn check(world: &World, states: &States) -> Checked {
     for party in &world.parties {
         let shown = party.outcomes.iter().map(|(_, outcome)| outcome.turn().clone());
         let stored =
@@ -48,7 +48,7 @@ pub fn check(world: &World, states: &States) -> Verdict {
     states.values().try_for_each(|state| questions_are_true(world, state))
 }
 
-fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
+fn is_true(world: &World, agent: &FakeAgent, view: &TurnView) -> Checked {
     let ran = agent.runs_of(&view.message_id).count();
     let confirmed = view.delivery == Some(Delivery::Confirmed);
     ensure!(ran > 0 || !confirmed, "the agent never ran it");
@@ -68,13 +68,13 @@ fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
             let task = task.ok_or("the agent has no such task")?;
             ensure!(task.status.state.to_string() == view.state.to_string(), "its task is {}", task.status.state);
             // An answer that a restore has forgotten made its part unheard, and only a read of the task shows that.
-            let named = |run: &Run| run.message.task.as_ref() == Some(&task.id);
-            if agent.balks > 0 && agent.runs.iter().any(|run| named(run) && world.is_orphan(run)) {
+            let named = |run: &AgentRun| run.message.task.as_ref() == Some(&task.id);
+            if agent.fails_reads > 0 && agent.runs.iter().any(|run| named(run) && world.is_orphan(run)) {
                 return Ok(());
             }
             let shown = view.artifacts.iter().map(|artifact| (&artifact.id, artifact.text()));
-            let (mut shown, made) =
-                (Vec::from_iter(shown), task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat())));
+            let mut shown = Vec::from_iter(shown);
+            let made = task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat()));
             shown.sort();
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
             let runs = agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id));
@@ -90,10 +90,11 @@ fn is_true(world: &World, agent: &Agent, view: &TurnView) -> Verdict {
 }
 
 /// Each question on record was asked, and is on record once.
-fn questions_are_true(world: &World, state: &Conversation) -> Verdict {
+fn questions_are_true(world: &World, state: &Conversation) -> Checked {
     let mut known = BTreeSet::new();
     for question in &state.questions {
-        let (agent, id) = (world.agent_named(&question.agent), question.message.id.as_deref().unwrap_or_default());
+        let agent = world.agent_named(&question.agent);
+        let id = question.message.id.as_deref().unwrap_or_default();
         let asked = agent.task(&question.task).and_then(|task| task.questions.iter().find(|asked| *asked == id));
         ensure!(asked.is_some(), "{}: question {} was never asked", state.id, question.id);
         ensure!(known.insert(id), "{}: question {} is {id} once more", state.id, question.id);

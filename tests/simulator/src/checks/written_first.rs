@@ -2,10 +2,10 @@
 
 use a2a_ledger::{Reader, projections::Record};
 
-use super::{States, Verdict, ensure};
+use super::{Checked, States, ensure};
 use crate::world::{Sim, World};
 
-pub fn check(sim: &Sim, reader: &Reader, states: &States) -> Verdict {
+pub fn check(sim: &Sim, reader: &Reader, states: &States) -> Checked {
     let records = reader.after(0, usize::MAX).map_err(|error| error.to_string())?.records;
     let world = sim.world();
     let any_erased = world.parties.iter().any(|party| party.erasing && !states.contains_key(&party.id));
@@ -18,7 +18,7 @@ pub fn check(sim: &Sim, reader: &Reader, states: &States) -> Verdict {
     callers_side(&world, states)
 }
 
-fn agents_side(world: &World, states: &States, any_erased: bool) -> Verdict {
+fn agents_side(world: &World, states: &States, any_erased: bool) -> Checked {
     let remembered = || world.sent.iter().filter(|sent| !sent.forgotten);
     for sent in remembered() {
         let id = sent.message.id.as_str();
@@ -33,7 +33,7 @@ fn agents_side(world: &World, states: &States, any_erased: bool) -> Verdict {
     Ok(())
 }
 
-fn callers_side(world: &World, states: &States) -> Verdict {
+fn callers_side(world: &World, states: &States) -> Checked {
     for party in &world.parties {
         let id = &party.id;
         let Some(state) = states.get(id) else {

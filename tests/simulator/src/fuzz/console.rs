@@ -12,8 +12,8 @@ use serde_json::json;
 use super::script::{self, call, has_in_a_header, head};
 use crate::{
     agent::Sdk,
-    network::Mishap,
-    process::Mode,
+    network::NetworkFault,
+    process::Setup,
     trip,
     world::{Sim, sleep},
 };
@@ -24,14 +24,14 @@ const READER: &str = "the-token-of-the-reader";
 const SENSITIVE: &str = "zqxjkvwpyg";
 const MARKUP: &str = "<blink";
 
-type Names = [(&'static str, String)];
+type Placeholders = [(&'static str, String)];
 
 /// Runs `test` on a ledger in which `asked` has a sensitive fact and a question, and `lost` a turn in doubt. The
 /// agent ran that turn, and cannot list its tasks.
-fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Names)) {
+fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Placeholders)) {
     let sim = trip::stage(0, Sdk::PythonV03, false);
     sim.world().agents.iter_mut().for_each(|agent| agent.pushes = true);
-    let lived = sim.live(Mode::default(), async |ledger| {
+    let lived = sim.live(Setup::default(), async |ledger| {
         let prepare = async {
             let asked = ledger.conversation("asked").subject("ada").open().await?;
             asked.record(Fact::new("passport", SENSITIVE).share("hotels").sensitive()).await?;
@@ -39,7 +39,9 @@ fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Names)) {
             assert!(matches!(asked.send("hotels", "Three nights").await?, Outcome::Question(_)));
             {
                 let env = &mut sim.world().env;
-                (env.healed_at, env.mishaps) = (None, (vec![Mishap::ResetAfter], 100));
+                env.healed_at = None;
+                env.network_faults = vec![NetworkFault::ResetAfter];
+                env.network_fault_rate = 100;
             }
             let lost = ledger.conversation("lost").open().await?;
             let pending = lost.send("hotels", MARKUP).start().await?;
@@ -57,7 +59,8 @@ fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Names)) {
             let agent = &sim.world().agents[1];
             (agent.tasks[index].id.clone(), agent.runs[index].message.push_token.clone().expect("it came with one"))
         };
-        let ((waiting, _), (ran, token)) = (run(0), run(1));
+        let (waiting, _) = run(0);
+        let (ran, token) = run(1);
         let names = [
             ("@token", token),
             ("@ran", ran),
@@ -80,10 +83,12 @@ pub fn run(input: &[u8]) {
     with_console(async |sim, ledger, router, names| {
         let defaults = [("host", "localhost"), ("authorization", &*format!("Bearer {OPERATOR}"))];
         for request in script::requests(input, names, &defaults) {
-            let (before, sent) = (head(ledger), sim.world().sent.len());
+            let before = head(ledger);
+            let sent = sim.world().sent.len();
             let response = call(&router, &request).await;
             let records = ledger.reader().after(before, usize::MAX).expect("the log is readable").records;
-            let (status, body) = (response.status(), response.body());
+            let status = response.status();
+            let body = response.body();
             // That one is an agent's refusal, passed on.
             assert!(!status.is_server_error() || status == StatusCode::BAD_GATEWAY, "{response:?}");
 
@@ -107,11 +112,13 @@ pub fn run(input: &[u8]) {
 /// message, and nothing else that it says is believed.
 pub fn pushes(input: &[u8]) {
     with_console(async |sim, ledger, router, names| {
-        let (token, ran) = (&names[0].1, &names[1].1);
+        let token = &names[0].1;
+        let ran = &names[1].1;
         // The tasks that a notification has named are read again and again, whatever comes next.
         let mut prompted = false;
         for mut request in script::requests(input, names, &[]) {
-            (*request.method_mut(), *request.uri_mut()) = (Method::POST, Uri::from_static("/push"));
+            *request.method_mut() = Method::POST;
+            *request.uri_mut() = Uri::from_static("/push");
             let traces = || (head(ledger), sim.world().agents[1].queries.len());
             let before = traces();
             match call(&router, &request).await.status() {

@@ -6,7 +6,7 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::script::{self, call, head};
-use crate::{agent::Sdk, process::Mode, trip};
+use crate::{agent::Sdk, process::Setup, trip};
 
 const HEADERS: [(&str, &str); 3] = [("host", "agent"), ("a2a-version", "1.0"), ("content-type", "application/json")];
 const PRIVATE: &str = "what only the neighbour said";
@@ -41,7 +41,7 @@ fn send(id: &str, text: &str) -> String {
 /// caller's task.
 pub fn run(input: &[u8]) {
     let sim = trip::stage(0, Sdk::PythonV1, true);
-    let lived = sim.live(Mode::default(), async |ledger| {
+    let lived = sim.live(Setup::default(), async |ledger| {
         let caller = async |head: Parts| Some(head.extensions.get::<Neighbour>().map_or("us", |_| "them").to_owned());
         let router = ledger.host("echo", work).authenticate(caller).start().expect("the settings are valid").router();
         let theirs = ask(&router, &send("first", &format!("Ask {PRIVATE}")), Some(Neighbour)).await["task"].take();
@@ -54,7 +54,8 @@ pub fn run(input: &[u8]) {
 
         for request in script::requests(input, &names, &HEADERS) {
             let before = head(ledger);
-            let (response, after) = (call(&router, &request).await, head(ledger));
+            let response = call(&router, &request).await;
+            let after = head(ledger);
             let error = serde_json::from_str::<Value>(response.body()).unwrap_or_default()["error"].clone();
             assert!(!response.status().is_server_error() && error["code"] != -32603, "{response:?}");
             assert!((response.status().is_success() && error.is_null()) || after == before, "it wrote: {response:?}");

@@ -30,7 +30,7 @@ use http::{Request, Response, header};
 
 use crate::{
     agent::{Sdk, card, rest},
-    process::Mode,
+    process::Setup,
     scenario, trip,
 };
 
@@ -69,20 +69,22 @@ pub const TARGETS: [Fuzzed; 10] = [
 const CLIENT_SECRET: &str = "The-Secret-Of-Our-Client";
 
 /// An agent whose responses are the input, split at each zero byte. The first byte picks its card and its status.
-struct Parrot {
+struct ScriptedAgent {
     choice: u8,
     streams: bool,
     bodies: Mutex<VecDeque<Bytes>>,
 }
 
-impl Transport for Parrot {
+impl Transport for ScriptedAgent {
     fn exchange(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Body>, TransportError>> {
         const STATUSES: [u16; 8] = [200, 200, 200, 400, 404, 429, 500, 503];
         let origin = (request.uri().scheme_str(), request.uri().authority().map(|it| it.as_str()));
         assert!(matches!(origin, (Some("http"), Some("agent" | "issuer"))), "a call went to {}", request.uri());
-        let (mut status, mut body) = (STATUSES[usize::from(self.choice >> 5)], None);
+        let mut status = STATUSES[usize::from(self.choice >> 5)];
+        let mut body = None;
         if request.uri().path().contains(".well-known") && self.choice & 2 == 0 {
-            (status, body) = (200, Some(card("agent", self.choice & 1 == 0, self.streams).to_string().into()));
+            status = 200;
+            body = Some(card("agent", self.choice & 1 == 0, self.streams).to_string().into());
         }
         let body: Bytes = body.or_else(|| self.bodies.lock().expect("no panic").pop_front()).unwrap_or_default();
         let size = [usize::MAX, 1, 7, 64][usize::from(self.choice >> 2 & 3)];
@@ -112,11 +114,13 @@ fn cards(input: &[u8]) {
 fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input> {
     let bodies = Mutex::new(bodies.split(|byte| *byte == 0).map(Bytes::copy_from_slice).collect());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let observed =
-        runtime.expect("a runtime").block_on(simulation::observe(&agent, Arc::new(Parrot { choice, streams, bodies })));
+    let observed = runtime
+        .expect("a runtime")
+        .block_on(simulation::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
 
     let order = |command| Input::Command(Order { actor: "fuzzer".into(), reason: None, key: None, command });
-    let (budget, lifetime) = (Budget::new(9, 9), Duration::from_secs(60));
+    let budget = Budget::new(9, 9);
+    let lifetime = Duration::from_secs(60);
     let open =
         Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
     let target = Target::Thread("agent".into());
@@ -205,7 +209,7 @@ struct Sample {
 
 static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
     let sim = trip::stage(0, Sdk::PythonV1, true);
-    let sample = sim.live(Mode::default(), async |ledger| {
+    let sample = sim.live(Setup::default(), async |ledger| {
         trip::play(&sim, ledger).await.expect("nothing is in the trip's way");
         let reader = ledger.reader();
         let export = |detail| {
@@ -215,7 +219,8 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
         };
         let checkpoint = reader.checkpoint().expect("it verifies");
         let documents = [export(Detail::Full), export(Detail::Redacted), checkpoint.to_string().into_bytes()];
-        let (records, head) = (reader.records(trip::ID).expect("it can be read"), checkpoint.position());
+        let records = reader.records(trip::ID).expect("it can be read");
+        let head = checkpoint.position();
         let running = sim.files();
         assert!(!running["journal"].is_empty());
         ledger.shutdown().await;

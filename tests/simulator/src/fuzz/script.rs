@@ -59,7 +59,8 @@ pub async fn call(router: &Router, request: &Request<Bytes>) -> Response<String>
     let answer = in_time(router.clone().call(request.clone().map(Body::from))).await;
     let Ok(response) = answer.expect("a request is answered");
     let (head, body) = response.into_parts();
-    let (mut chunks, mut body) = (body.into_data_stream(), Vec::new());
+    let mut chunks = body.into_data_stream();
+    let mut body = Vec::new();
     while let Ok(Some(chunk)) = timeout(Duration::from_secs(1), chunks.next()).await {
         body.extend(chunk.expect("a body is not cut"));
     }

@@ -20,7 +20,8 @@ pub fn run(input: &[u8]) {
         let recorded = Event::FactRecorded { name: name.into(), value, source: Source::Caller };
         state.apply(&recorded, Timestamp::default()).expect("any value can be a fact");
     }
-    let (finder, text) = (Finder::new(&state), format!("{before} {PASSPORT} {after}"));
+    let finder = Finder::new(&state);
+    let text = format!("{before} {PASSPORT} {after}");
     let mut document = Value::from([json(before), PASSPORT.into(), json(after)]);
     for part in [Part::text(&text), Part::data(document.clone())] {
         assert!(finder.found_in([&part]).iter().any(|(name, _)| *name == "passport"), "it is missed in {part:?}");

@@ -3,9 +3,9 @@
 use a2a_ledger::{ContextIds, Outcome, Resolve, TurnNumber, projections::TaskState};
 
 use crate::{
-    agent::{Finish, Message, Plan, Sdk},
-    network::Mishap,
-    process::Mode,
+    agent::{Behaviour, Finish, Sdk, SentMessage},
+    network::NetworkFault,
+    process::Setup,
     trip::stage,
     world::{Env, Fate, World, sleep},
 };
@@ -16,9 +16,12 @@ fn a_subscription_with_no_snapshot_leaves_no_hole_in_an_artifact() {
         let sim = stage(seed, Sdk::PythonV03, true);
         {
             let world = &mut *sim.world();
-            (world.env.healed_at, world.env.mishaps, world.agents[0].balks) = (None, (vec![Mishap::Cut], 40), 100);
+            world.env.healed_at = None;
+            world.env.network_faults = vec![NetworkFault::Cut];
+            world.env.network_fault_rate = 40;
+            world.agents[0].fails_reads = 100;
         }
-        sim.live(Mode::default(), async |ledger| {
+        sim.live(Setup::default(), async |ledger| {
             let trip = ledger.conversation("trip").open().await.unwrap();
             let pending = trip.send("flights", "A later flight").start().await.unwrap();
             sleep(1000).await;
@@ -38,38 +41,39 @@ fn a_subscription_with_no_snapshot_leaves_no_hole_in_an_artifact() {
 /// An answer that asks again is on its way when the process dies, and the agent cannot be read until the next is sent.
 #[test]
 fn a_second_answer_keeps_what_the_one_in_doubt_made() {
-    fn plan(_: &Message, env: &mut Env) -> Plan {
+    fn plan(_: &SentMessage, env: &mut Env) -> Behaviour {
         let (chunks, finish) = match env.now {
             ..1000 => (vec![], Finish::Ask("From where?".to_owned())),
             1000..2000 => (vec!["A draft".to_owned()], Finish::Ask("Are you sure?".to_owned())),
             _ => (vec![], Finish::End(TaskState::Completed)),
         };
-        Plan { silence: 100, pace: 0, chunks, finish }
+        Behaviour { silence: 100, pace: 0, chunks, finish }
     }
-    for (balks_afterwards, resend) in [(0, true), (100, true), (100, false)] {
+    for (fails_reads_afterwards, resend) in [(0, true), (100, true), (100, false)] {
         let sim = stage(1, Sdk::PythonV03, true);
         {
             let World { env, agents, .. } = &mut *sim.world();
-            (env.healed_at, agents[0].brain) = (None, plan);
+            env.healed_at = None;
+            agents[0].logic = plan;
         }
-        sim.live(Mode::default(), async |ledger| {
+        sim.live(Setup::default(), async |ledger| {
             let trip = ledger.conversation("trip").open().await.unwrap();
             trip.send("flights", "To Lisbon").await.unwrap();
             sleep(1000).await;
             trip.send("flights", "Berlin").start().await.unwrap();
             sleep(50).await;
-            sim.world().agents[0].balks = 100;
+            sim.world().agents[0].fails_reads = 100;
             sim.world().env.struck = Some(Fate::Kill);
         });
         let later = sim.world().env.now + 2000;
         sim.world().advance_to(later);
-        let outcome = sim.live(Mode::default(), async |ledger| {
+        let outcome = sim.live(Setup::default(), async |ledger| {
             let trip = ledger.get("trip").await.unwrap();
             let turn = TurnNumber(2);
             assert!(matches!(trip.outcome(turn).await, Ok(Outcome::Escalated(_))));
             let recovering = async {
                 sleep(50).await;
-                sim.world().agents[0].balks = balks_afterwards;
+                sim.world().agents[0].fails_reads = fails_reads_afterwards;
                 sleep(1000).await;
                 sim.world().heal();
             };
@@ -89,7 +93,7 @@ fn a_second_answer_keeps_what_the_one_in_doubt_made() {
 fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
     let sim = stage(1, Sdk::PythonV1, true);
     sim.world().agents[0].policy.context_id = ContextIds::Client;
-    let backup = sim.live(Mode::default(), async |ledger| {
+    let backup = sim.live(Setup::default(), async |ledger| {
         let trip = ledger.conversation("trip").open().await.unwrap();
         ledger.pause("flights").unwrap();
         let pending = trip.send("flights", "A later flight").start().await.unwrap();
@@ -101,14 +105,17 @@ fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
     sim.restore(backup.unwrap());
     // The agent shows nothing until the resend has been lost.
     sim.world().agents[0].tasks[0].visible = false;
-    let outcome = sim.live(Mode::default(), async |ledger| {
-        let (trip, turn) = (ledger.get("trip").await.unwrap(), TurnNumber(1));
+    let outcome = sim.live(Setup::default(), async |ledger| {
+        let trip = ledger.get("trip").await.unwrap();
+        let turn = TurnNumber(1);
         assert!(matches!(trip.outcome(turn).await, Ok(Outcome::Escalated(_))));
         // Otherwise the call that tries the route would be lost, and not the resend.
         ledger.conversation("other").open().await.unwrap().send("flights", "A seat").await.unwrap();
         {
             let env = &mut sim.world().env;
-            (env.healed_at, env.mishaps) = (None, (vec![Mishap::RequestLost], 100));
+            env.healed_at = None;
+            env.network_faults = vec![NetworkFault::RequestLost];
+            env.network_fault_rate = 100;
         }
         let healing = async {
             sleep(100).await;
@@ -123,7 +130,7 @@ fn a_restored_turn_is_found_in_another_context_after_its_resend_is_lost() {
     assert_eq!(sim.world().agents[0].runs.len(), 2);
 }
 
-fn log_in_then_ask(message: &Message) -> Finish {
+fn log_in_then_ask(message: &SentMessage) -> Finish {
     if message.task.is_none() { Finish::Authorize(None) } else { Finish::Ask("Which day?".to_owned()) }
 }
 
@@ -131,9 +138,9 @@ fn log_in_then_ask(message: &Message) -> Finish {
 #[test]
 fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
     let sim = stage(1, Sdk::PythonV1, true);
-    sim.world().agents[0].brain =
-        |message, _| Plan { silence: 0, pace: 500, chunks: vec![], finish: log_in_then_ask(message) };
-    let backup = sim.live(Mode::default(), async |ledger| {
+    sim.world().agents[0].logic =
+        |message, _| Behaviour { silence: 0, pace: 500, chunks: vec![], finish: log_in_then_ask(message) };
+    let backup = sim.live(Setup::default(), async |ledger| {
         let trip = ledger.conversation("trip").open().await.unwrap();
         trip.send("flights", "To Lisbon").await.unwrap();
         trip.send("flights", "code-493817-secret").start().await.unwrap();
@@ -144,7 +151,7 @@ fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
         backup
     });
     sim.restore(backup.unwrap());
-    sim.live(Mode::default(), async |ledger| {
+    sim.live(Setup::default(), async |ledger| {
         let outcome = ledger.get("trip").await.unwrap().outcome(TurnNumber(3)).await.unwrap();
         assert!(matches!(outcome, Outcome::Question(_)), "{outcome:?}");
         sleep(100).await;
@@ -157,9 +164,9 @@ fn a_search_after_a_restore_keeps_no_history_that_repeats_a_secret() {
 #[test]
 fn a_search_after_a_restore_keeps_no_history_with_a_secret_from_after_the_backup() {
     let sim = stage(1, Sdk::PythonV1, true);
-    sim.world().agents[0].brain =
-        |message, _| Plan { silence: 500, pace: 0, chunks: vec![], finish: log_in_then_ask(message) };
-    let backup = sim.live(Mode::default(), async |ledger| {
+    sim.world().agents[0].logic =
+        |message, _| Behaviour { silence: 500, pace: 0, chunks: vec![], finish: log_in_then_ask(message) };
+    let backup = sim.live(Setup::default(), async |ledger| {
         let trip = ledger.conversation("trip").open().await.unwrap();
         ledger.pause("flights").unwrap();
         let pending = trip.send("flights", "To Lisbon").start().await.unwrap();
@@ -170,7 +177,7 @@ fn a_search_after_a_restore_keeps_no_history_with_a_secret_from_after_the_backup
         backup
     });
     sim.restore(backup.unwrap());
-    let stored = sim.live(Mode::default(), async |ledger| {
+    let stored = sim.live(Setup::default(), async |ledger| {
         let outcome = ledger.get("trip").await.unwrap().outcome(TurnNumber(1)).await.unwrap();
         assert!(matches!(outcome, Outcome::Question(_)), "{outcome:?}");
         serde_json::to_string(&ledger.reader().records("trip").unwrap()).unwrap()

@@ -3,14 +3,14 @@
 use a2a_ledger::{Fact, Outcome, projections::Origin};
 
 use crate::{
-    agent::{Finish, Message, Plan, Sdk},
-    process::Mode,
+    agent::{Behaviour, Finish, Sdk, SentMessage},
+    process::Setup,
     trip::{ID, PASSPORT, stage},
     world::Env,
 };
 
-fn ask_anew(_: &Message, env: &mut Env) -> Plan {
-    Plan { silence: 5, pace: 20, chunks: Vec::new(), finish: Finish::Ask(format!("Frage {}?", env.now)) }
+fn ask_anew(_: &SentMessage, env: &mut Env) -> Behaviour {
+    Behaviour { silence: 5, pace: 20, chunks: Vec::new(), finish: Finish::Ask(format!("Frage {}?", env.now)) }
 }
 
 #[test]
@@ -18,9 +18,9 @@ fn an_answerer_never_gives_one_fact_twice_in_a_row_across_restarts() {
     let mut held_back = 0;
     for seed in 0..10 {
         let sim = stage(seed, Sdk::PythonV03, seed % 2 == 0);
-        sim.world().agents[0].brain = ask_anew;
+        sim.world().agents[0].logic = ask_anew;
         for life in 0..4 {
-            let repeats = sim.live(Mode { answerer: true, ..Mode::default() }, async |ledger| {
+            let repeats = sim.live(Setup { answerer: true, ..Setup::default() }, async |ledger| {
                 let trip = ledger.conversation(ID).open().await.unwrap();
                 trip.record(Fact::new("passport", PASSPORT).on_request("flights")).await.unwrap();
                 // From the second life on, this is a person's answer to the question that was left open.

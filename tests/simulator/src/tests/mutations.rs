@@ -9,7 +9,8 @@ fn mutate(bytes: &mut Vec<u8>, other: &[u8], dice: &mut Dice) {
         let start = dice.within(0..length as u64 + 1) as usize;
         start..length.min(start + dice.spread(6) as usize)
     };
-    let (here, there) = (stretch(bytes.len()), stretch(other.len()));
+    let here = stretch(bytes.len());
+    let there = stretch(other.len());
     let new = match dice.within(0..4) {
         0 => other[there].to_vec(),
         1 => dice.one_of(TOKENS).into(),
@@ -22,7 +23,8 @@ fn mutate(bytes: &mut Vec<u8>, other: &[u8], dice: &mut Dice) {
 #[test]
 fn no_parser_is_upset_by_a_damaged_sample() {
     for target in TARGETS {
-        let (samples, mut dice) = ((target.samples)(), Dice::new(0));
+        let samples = (target.samples)();
+        let mut dice = Dice::new(0);
         for round in 0..target.rounds {
             let mut input = dice.pick(&samples).unwrap().clone();
             for _ in 0..round % 4 {

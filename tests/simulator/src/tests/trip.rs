@@ -2,9 +2,9 @@
 
 use crate::{
     Tally,
-    agent::{Agent, Sdk},
+    agent::{FakeAgent, Sdk},
     checks,
-    process::Mode,
+    process::Setup,
     settle::in_time,
     trip::{PASSPORT, play, stage},
     world::{Fate, sleep},
@@ -13,13 +13,14 @@ use crate::{
 /// Gives the tally, unless the trip takes no more than `step` steps.
 fn crash_at(step: u64, fate: Fate, sdk: Sdk, streams: bool) -> Option<Tally> {
     let sim = stage(step, sdk, streams);
-    sim.world().env.fuse = Some((step, fate));
-    let whole = sim.live(Mode::default(), async |ledger| play(&sim, ledger).await.is_ok() && !sim.world().env.excused);
+    sim.world().env.countdown = Some((step, fate));
+    let whole =
+        sim.live(Setup::default(), async |ledger| play(&sim, ledger).await.is_ok() && !sim.world().env.may_fail_calls);
     if whole == Some(true) {
         return None;
     }
     let case = format!("{fate:?} at step {step}, {sdk:?}, streams {streams}");
-    sim.live(Mode::default(), async |ledger| {
+    sim.live(Setup::default(), async |ledger| {
         assert_eq!(in_time(play(&sim, ledger)).await, Some(Ok(())), "{case}");
         sleep(1).await;
         let states = checks::read_all(&sim, &ledger.reader()).expect(&case);
@@ -32,11 +33,12 @@ fn crash_at(step: u64, fate: Fate, sdk: Sdk, streams: bool) -> Option<Tally> {
     Some(report.tally)
 }
 
-fn judge(agents: &[Agent], case: &str) {
+fn judge(agents: &[FakeAgent], case: &str) {
     let [flights, hotels] = [0, 1].map(|index| Vec::from_iter(agents[index].runs.iter().map(|run| &run.message)));
     let texts = [&flights, &hotels].map(|messages| Vec::from_iter(messages.iter().map(|message| message.text())));
     assert_eq!(texts, [&["To Lisbon", "Berlin", "A later flight"][..], &["Three nights", "150 euros"]], "{case}");
-    let (flight, hotel) = (&agents[0].tasks[0], &agents[1].tasks[0]);
+    let flight = &agents[0].tasks[0];
+    let hotel = &agents[1].tasks[0];
     assert_eq!([&flights[1].task, &hotels[1].task], [&Some(flight.id.clone()), &Some(hotel.id.clone())], "{case}");
     assert_eq!((flights[2].context.as_ref(), &flights[2].task), (Some(&flight.context), &None), "{case}");
     assert_eq!(flights[2].references, [flight.id.as_str()], "{case}");
@@ -45,7 +47,8 @@ fn judge(agents: &[Agent], case: &str) {
 }
 
 fn crash_everywhere(fate: Fate, sdk: Sdk, streams: bool) {
-    let (mut tally, mut steps) = (Tally::default(), 0);
+    let mut tally = Tally::default();
+    let mut steps = 0;
     while let Some(counts) = crash_at(steps, fate, sdk, streams) {
         tally.add(&counts);
         steps += 1;

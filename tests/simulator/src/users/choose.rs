@@ -5,15 +5,15 @@ use a2a_ledger::{
     projections::{Conversation, Phase, Turn},
 };
 
-use super::{Act, Party, Said, To, Version};
-use crate::{agent::Agent, world::Env};
+use super::{Act, Addressee, FactValue, Party, UserMessage};
+use crate::{agent::FakeAgent, world::Env};
 
 const FACTS: [&str; 3] = ["dates", "home", "passport"];
 
 pub struct Chooser<'a> {
     pub party: &'a mut Party,
     pub env: &'a mut Env,
-    pub agents: &'a [Agent],
+    pub agents: &'a [FakeAgent],
     pub state: &'a Conversation,
     /// Only one user of a party records, holds and erases, so that the order of those commands is known.
     pub leads: bool,
@@ -35,10 +35,10 @@ impl Chooser<'_> {
                 60..63 => self.cancel(),
                 63..90 if closing => self.close(),
                 63..69 => self.follow_up(),
-                69..75 => Some(self.send(None, To::NewTask)),
-                75..90 => Some(self.send(None, To::Thread)),
+                69..75 => Some(self.send(None, Addressee::NewTask)),
+                75..90 => Some(self.send(None, Addressee::Thread)),
                 90 if self.leads => Some(Act::Hold(!self.state.held)),
-                91..94 => Some(self.send(None, To::Thread)),
+                91..94 => Some(self.send(None, Addressee::Thread)),
                 _ => None,
             };
             if let Some(act) = act {
@@ -59,11 +59,19 @@ impl Chooser<'_> {
         let name =
             dice.pick(self.party.facts.keys().copied()).filter(|_| dice.percent(50)).unwrap_or(dice.one_of(FACTS));
         let mut some = |chance| self.agents.iter().map(|agent| agent.name).filter(|_| dice.percent(chance)).collect();
-        let (share, on_request) = (some(40), some(30));
+        let share = some(40);
+        let on_request = some(30);
         let versions = self.party.facts.entry(name).or_default();
         // The same value again changes only who may know it.
         let value = versions.last().filter(|_| dice.percent(40)).map_or_else(|| dice.word(), |last| last.value.clone());
-        versions.push(Version { value, share, on_request, asked_at: self.env.now, answered_at: None, refused: false });
+        versions.push(FactValue {
+            value,
+            share,
+            on_request,
+            asked_at: self.env.now,
+            answered_at: None,
+            refused: false,
+        });
         Act::Record(name, versions.len() - 1)
     }
 
@@ -72,19 +80,21 @@ impl Chooser<'_> {
             true => self.env.dice.pick(&self.state.questions)?,
             false => self.env.dice.pick(self.state.waiting_questions())?,
         };
-        let to = To::Question { id: question.id, task: question.task.clone(), authorization: question.authorization };
+        let to =
+            Addressee::Question { id: question.id, task: question.task.clone(), authorization: question.authorization };
         Some(self.send(Some(&question.agent), to))
     }
 
     fn follow_up(&mut self) -> Option<Act> {
         let (agent, task) = self.env.dice.pick(self.state.tasks())?;
-        Some(self.send(Some(agent), To::Task { id: task.id.clone(), ended: task.state.is_ended() }))
+        Some(self.send(Some(agent), Addressee::Task { id: task.id.clone(), ended: task.state.is_ended() }))
     }
 
-    fn send(&mut self, agent: Option<&str>, to: To) -> Act {
+    fn send(&mut self, agent: Option<&str>, to: Addressee) -> Act {
         let dice = &mut self.env.dice;
         let agents = self.agents.iter().map(|it| it.name).filter(|name| agent.is_none_or(|agent| agent == *name));
-        let (agent, word) = (dice.pick(agents).expect("the agent is one of ours"), dice.word());
+        let agent = dice.pick(agents).expect("the agent is one of ours");
+        let word = dice.word();
         let recorded = self.state.facts.get("passport").and_then(|fact| fact.value().as_str());
         let text = match recorded.filter(|_| dice.percent(15)) {
             Some(passport) => format!("{word}, and my passport is {}", passport.to_uppercase()),
@@ -95,8 +105,8 @@ impl Chooser<'_> {
             task.artifacts.iter().map(move |artifact| artifact.id.clone()).map(of)
         });
         let artifact = dice.pick(artifacts).filter(|_| dice.percent(15));
-        let keyed = !matches!(to, To::Question { .. }) || dice.percent(50);
-        let said = Said { word, text, agent, to, artifact, keyed, asked_at: self.env.now, turns: Vec::new() };
+        let keyed = !matches!(to, Addressee::Question { .. }) || dice.percent(50);
+        let said = UserMessage { word, text, agent, to, artifact, keyed, asked_at: self.env.now, turns: Vec::new() };
         self.party.messages.push(said);
         Act::Send(self.party.messages.len() - 1)
     }
@@ -111,7 +121,8 @@ impl Chooser<'_> {
         let dice = &mut self.env.dice;
         let waiting =
             self.state.turns.iter().filter(|it| it.escalation.is_some() || matches!(it.phase, Phase::Doubt { .. }));
-        let (turn, key) = (dice.pick(waiting)?, dice.word());
+        let turn = dice.pick(waiting)?;
+        let key = dice.word();
         if turn.escalation.is_some_and(|it| matches!(it.reason, Reason::TurnBudget | Reason::TaskTurnBudget)) {
             return Some(if dice.percent(80) {
                 Act::Extend { key }

@@ -23,8 +23,8 @@ pub struct Party {
     /// Whether they have been told that it is open.
     pub opened: bool,
     /// Each fact's versions, in the order in which they were recorded.
-    pub facts: BTreeMap<&'static str, Vec<Version>>,
-    pub messages: Vec<Said>,
+    pub facts: BTreeMap<&'static str, Vec<FactValue>>,
+    pub messages: Vec<UserMessage>,
     /// The ids of the messages that a person said to send again, once for each time.
     pub resends: Vec<String>,
     /// The ids of the messages that a person said had arrived.
@@ -50,7 +50,7 @@ struct User {
 
 /// A value of a fact, and who may know the fact from then on.
 #[derive(Clone, Debug)]
-pub struct Version {
+pub struct FactValue {
     pub value: String,
     pub share: Vec<&'static str>,
     pub on_request: Vec<&'static str>,
@@ -62,12 +62,12 @@ pub struct Version {
 
 /// A message that a user wants sent.
 #[derive(Clone, Debug)]
-pub struct Said {
+pub struct UserMessage {
     /// Its text begins with this, and no other does.
     pub word: String,
     pub text: String,
     pub agent: &'static str,
-    pub to: To,
+    pub to: Addressee,
     pub artifact: Option<ArtifactRef>,
     pub keyed: bool,
     pub asked_at: u64,
@@ -76,7 +76,7 @@ pub struct Said {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum To {
+pub enum Addressee {
     Thread,
     NewTask,
     Task { id: TaskId, ended: bool },
@@ -131,7 +131,7 @@ pub fn start(sim: &Sim, ledger: &Ledger) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
     for (party, users) in sim.world().parties.iter().map(|party| party.users.len()).enumerate() {
         for user in 0..users {
-            tasks.spawn(perform::Caller { sim: sim.clone(), ledger: ledger.clone(), party, user }.run());
+            tasks.spawn(perform::Visit { sim: sim.clone(), ledger: ledger.clone(), party, user }.run());
         }
     }
     tasks

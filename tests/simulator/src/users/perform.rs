@@ -5,20 +5,20 @@ use std::time::Duration;
 use a2a_ledger::{Conversation, End, Error, Fact, Ledger, LogError, Outcome, Result, audit::Selection};
 use tokio::time::timeout;
 
-use super::{Act, Party, To, choose::Chooser};
+use super::{Act, Addressee, Party, choose::Chooser};
 use crate::{
     Promise,
     world::{Env, Sim, World, sleep},
 };
 
-pub struct Caller {
+pub struct Visit {
     pub sim: Sim,
     pub ledger: Ledger,
     pub party: usize,
     pub user: usize,
 }
 
-impl Caller {
+impl Visit {
     pub async fn run(self) {
         while let Err(error) = self.go_on().await {
             self.sim.world().judge_error(&error);
@@ -40,8 +40,10 @@ impl Caller {
         if self.note(|party, _| party.users[self.user].acts_left == 0 && party.users[self.user].pending.is_none()) {
             return Ok(());
         }
-        let (id, turns, lifetime) = self.note(|party, _| (party.id.clone(), party.turns, party.lifetime));
-        let chat = self.ledger.conversation(&id).turns(turns).deadline(lifetime).subject(format!("{id}@example.org"));
+        let chat = self.note(|party, _| {
+            let opening = self.ledger.conversation(&party.id).turns(party.turns).deadline(party.lifetime);
+            opening.subject(format!("{}@example.org", party.id))
+        });
         // With a subject in common, each message is also held against the other conversations' passports.
         let chat = chat.subject("the family").open().await?;
         let mut pending = self.note(|party, env| {
@@ -74,7 +76,8 @@ impl Caller {
         let party = &mut parties[self.party];
         party.ended = party.ended.or((!state.is_open()).then_some((env.now, state.status)));
         party.users[self.user].acts_left -= 1;
-        let (leads, acts_left) = (self.user == 0, party.users[self.user].acts_left);
+        let leads = self.user == 0;
+        let acts_left = party.users[self.user].acts_left;
         let act = Chooser { party, env, agents, state: &state, leads, acts_left }.choose();
         party.users[self.user].pending = Some(act.clone());
         Ok(act)
@@ -135,7 +138,8 @@ impl Caller {
         if matches!(recorded, Ok(_) | Err(Error::Refused(_))) {
             self.note(|party, env| {
                 let version = &mut party.facts.entry(name).or_default()[index];
-                (version.answered_at, version.refused) = (Some(env.now), recorded.is_err());
+                version.answered_at = Some(env.now);
+                version.refused = recorded.is_err();
             });
         }
         recorded.map(drop)
@@ -144,10 +148,10 @@ impl Caller {
     async fn send(&self, chat: &Conversation, index: usize) -> Result<()> {
         let said = self.note(|party, _| party.messages[index].clone());
         let mut sending = match said.to {
-            To::Thread => chat.send(said.agent, said.text),
-            To::NewTask => chat.send(said.agent, said.text).new_task(),
-            To::Task { id, .. } => chat.send(said.agent, said.text).task(id),
-            To::Question { id, .. } => chat.answer(id, said.text),
+            Addressee::Thread => chat.send(said.agent, said.text),
+            Addressee::NewTask => chat.send(said.agent, said.text).new_task(),
+            Addressee::Task { id, .. } => chat.send(said.agent, said.text).task(id),
+            Addressee::Question { id, .. } => chat.answer(id, said.text),
         };
         sending = said.artifact.into_iter().fold(sending, |sending, artifact| sending.artifact(artifact));
         if said.keyed {

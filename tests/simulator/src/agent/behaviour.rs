@@ -2,16 +2,16 @@
 
 use a2a_ledger::projections::TaskState;
 
-use super::Message;
+use super::SentMessage;
 use crate::world::Env;
 
 /// The questions that the ledger has an answer rule for, and the fact that answers each.
 pub const RULED_QUESTIONS: [(&str, &str); 2] =
     [("Which city are you departing from?", "home"), ("Passport number?", "passport")];
 
-pub type Brain = fn(&Message, &mut Env) -> Plan;
+pub type Logic = fn(&SentMessage, &mut Env) -> Behaviour;
 
-pub struct Plan {
+pub struct Behaviour {
     /// How long before the agent's first event.
     pub silence: u64,
     /// How long between its events after that.
@@ -30,17 +30,15 @@ pub enum Finish {
     End(TaskState),
 }
 
-pub fn improvise(message: &Message, env: &mut Env) -> Plan {
-    let slow = env.is_stormy() && env.dice.percent(12);
+pub fn improvise(message: &SentMessage, env: &mut Env) -> Behaviour {
+    let slow = env.has_faults() && env.dice.percent(12);
     if slow {
         env.count("agent: slow");
     }
     let dice = &mut env.dice;
-    let (silence, pace) = match slow {
-        true if dice.percent(50) => (dice.within(1000..7000), dice.spread(6)),
-        true => (dice.spread(6), dice.within(500..5000)),
-        false => (dice.spread(6), dice.spread(7)),
-    };
+    let slow_to_start = slow && dice.percent(50);
+    let silence = if slow_to_start { dice.within(1000..7000) } else { dice.spread(6) };
+    let pace = if slow && !slow_to_start { dice.within(500..5000) } else { dice.spread(7) };
     let finish = match dice.within(0..100) {
         0..8 => Finish::Reply,
         8..30 => Finish::Ask(format!("{} or {}?", dice.word().to_uppercase(), dice.word().to_uppercase())),
@@ -53,5 +51,5 @@ pub fn improvise(message: &Message, env: &mut Env) -> Plan {
     // A result that repeats what the agent was told can carry it to the next agent.
     let passport = message.facts().remove("passport");
     chunks.extend(passport.map(|passport| format!("for the holder of {passport}")));
-    Plan { silence, pace, chunks, finish }
+    Behaviour { silence, pace, chunks, finish }
 }
