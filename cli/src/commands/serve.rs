@@ -43,11 +43,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
     let (listener, address) = listen::on(&args.listen).await?;
 
-    let metrics = telemetry::metrics();
     let ledger = config.builder(cx.ledger_dir())?.open().await?;
     let serving = async {
         let mut console =
-            args.host.iter().fold(Console::new(&ledger), Console::host).metrics(move || metrics.to_prometheus());
+            args.host.iter().fold(Console::new(&ledger), Console::host).metrics(telemetry::prometheus_text);
         for (token, caller) in callers {
             let hint = format!("Check {OPERATORS} and {READERS}.");
             console = console.token(token, caller).map_err(|error| Error::from(error).hint(hint))?;

@@ -1,8 +1,7 @@
 //! The library's events as lines on stderr, for a process that runs unattended.
 
 use std::{
-    fmt::{self, Write as _},
-    io::{self, Write as _},
+    io::{self, Write},
     sync::{
         OnceLock,
         mpsc::{self, Sender, SyncSender},
@@ -11,11 +10,8 @@ use std::{
     time::Duration,
 };
 
-use tracing::{
-    Event, Metadata,
-    field::{Field, Visit},
-    level_filters::LevelFilter,
-};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{Layer, Registry, filter::filter_fn, fmt};
 
 use crate::{context::Context, output::warn};
 
@@ -23,77 +19,63 @@ const LEVEL: &str = "A2A_LEDGER_LOG";
 /// Lines beyond this many are dropped, so that a stderr which nobody reads never holds up the ledger.
 const MOST_WAITING: usize = 10_000;
 /// How long the last lines may hold up the exit.
-const LAST_CALL: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-static LOG: OnceLock<(LevelFilter, SyncSender<Job>)> = OnceLock::new();
+static QUEUE: OnceLock<Queue> = OnceLock::new();
 
-enum Job {
-    Write(String),
-    /// Dropped once the lines before it are written.
-    Flush {
-        _done: Sender<()>,
-    },
-}
-
-pub fn start(cx: &Context) {
-    let wanted = std::env::var(LEVEL).ok().filter(|level| !level.trim().is_empty());
-    let level = wanted.map_or(Ok(LevelFilter::INFO), |level| level.trim().parse()).unwrap_or_else(|_| {
+pub fn layer(cx: &Context) -> impl Layer<Registry> + use<> {
+    let level = super::variable(LEVEL).map_or(Ok(LevelFilter::INFO), |level| level.trim().parse());
+    let level = level.unwrap_or_else(|_| {
         cx.note(&(warn("Warning: ") + format!("{LEVEL} must be off, error, warn, info or debug.")).into());
         LevelFilter::INFO
     });
-    let (sender, jobs) = mpsc::sync_channel(MOST_WAITING);
-    LOG.get_or_init(|| (level, sender));
-    thread::spawn(move || {
-        for job in jobs {
-            if let Job::Write(line) = job {
-                // Stderr may be a file on the disk that is full.
-                let _ = io::stderr().write_all(line.as_bytes());
+    // Other crates' events may hold URLs and bodies.
+    let ours = filter_fn(move |it| it.is_event() && it.target().starts_with("a2a_ledger") && *it.level() <= level);
+    let queue = QUEUE.get_or_init(Queue::start);
+    fmt::layer().with_target(false).with_writer(move || queue).with_filter(ours)
+}
+
+/// Waits a little for the lines that are not yet written.
+pub fn flush() {
+    let (done, written) = mpsc::channel();
+    if QUEUE.get().is_some_and(|queue| queue.0.try_send(Job::Flush(done)).is_ok()) {
+        let _ = written.recv_timeout(EXIT_TIMEOUT);
+    }
+}
+
+/// Passes lines to a thread that writes them.
+struct Queue(SyncSender<Job>);
+
+enum Job {
+    Write(String),
+    Flush(Sender<()>),
+}
+
+impl Queue {
+    fn start() -> Self {
+        let (sender, jobs) = mpsc::sync_channel(MOST_WAITING);
+        thread::spawn(move || {
+            for job in jobs {
+                match job {
+                    // A failure is ignored, because stderr may be a file on the disk that is full.
+                    Job::Write(line) => drop(io::stderr().write_all(line.as_bytes())),
+                    Job::Flush(done) => drop(done),
+                }
             }
-        }
-    });
-}
-
-pub fn finish() {
-    let (flushed, wait) = mpsc::channel();
-    if LOG.get().is_some_and(|(_, jobs)| jobs.try_send(Job::Flush { _done: flushed }).is_ok()) {
-        let _ = wait.recv_timeout(LAST_CALL);
+        });
+        Self(sender)
     }
 }
 
-/// Other crates' events may hold URLs and bodies.
-pub fn wants(event: &Metadata) -> bool {
-    event.target().starts_with("a2a_ledger") && LOG.get().is_some_and(|(level, _)| event.level() <= level)
-}
-
-pub fn write(event: &Event) {
-    let Some((_, jobs)) = LOG.get() else { return };
-    let mut line = Line::default();
-    event.record(&mut line);
-    let Line { message, fields } = line;
-    let line = format!("{:.3} {} {message}{fields}\n", jiff::Timestamp::now(), event.metadata().level());
-    let _ = jobs.try_send(Job::Write(line));
-}
-
-#[derive(Default)]
-struct Line {
-    message: String,
-    fields: String,
-}
-
-impl Visit for Line {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        // Quoting keeps a value on its line.
-        let _ = write!(self.fields, " {}={value:?}", field.name());
+impl Write for &Queue {
+    /// The formatter writes each event in one call. An error's text may have line breaks, which must not split it.
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let line = String::from_utf8_lossy(event).trim_end().replace(char::is_control, " ") + "\n";
+        let _ = self.0.try_send(Job::Write(line));
+        Ok(event.len())
     }
 
-    fn record_u64(&mut self, field: &Field, value: u64) {
-        let _ = write!(self.fields, " {}={value}", field.name());
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        match field.name() {
-            "message" => self.message = format!("{value:?}"),
-            _ => self.record_str(field, &format!("{value:?}")),
-        }
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

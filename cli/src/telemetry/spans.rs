@@ -1,142 +1,126 @@
-//! A `tracing` subscriber that turns the library's spans into OTLP's, and hands its events to the log.
+//! Hands the library's spans to the OpenTelemetry SDK, under the ids that the engine chose.
+//!
+//! `tracing-opentelemetry` cannot do this. It makes ids of its own, which would match neither the trace id on record
+//! nor the `traceparent` that an agent was sent.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     fmt,
-    sync::Mutex,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::SystemTime,
 };
 
+use opentelemetry::{
+    KeyValue, SpanId, TraceFlags, TraceId, Value,
+    trace::{SpanContext, SpanKind, Status},
+};
+use opentelemetry_otlp::SpanExporter;
+use opentelemetry_sdk::{
+    Resource,
+    trace::{BatchSpanProcessor, Config, SamplingDecision, ShouldSample, SpanData, SpanProcessor},
+};
 use tracing::{
-    Event, Metadata, Subscriber,
-    field::{self, Visit},
+    field::{Field, Visit},
     span::{Attributes, Id, Record},
 };
+use tracing_subscriber::{Layer, Registry, filter::filter_fn, layer::Context};
 
-use super::{
-    encoding::{Field, Message, attributes},
-    lock, log, now,
-};
-
-/// With this many waiting for a slow collector, further spans are dropped.
-const MOST_WAITING: usize = 32_768;
-
-#[derive(Default)]
-pub struct Spans(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    /// Whether spans are exported at all.
-    wanted: bool,
-    last_id: u64,
-    open: HashMap<u64, Span>,
-    closed: Vec<Span>,
+pub struct Spans {
+    sampler: Box<dyn ShouldSample>,
+    processor: BatchSpanProcessor,
+    open: Mutex<HashMap<Id, OpenSpan>>,
 }
 
-#[derive(Default)]
-struct Span {
-    start: u64,
-    end: Option<u64>,
-    /// How many handles there are beside the first.
-    clones: usize,
-    fields: BTreeMap<&'static str, Field>,
+struct OpenSpan {
+    start_time: SystemTime,
+    fields: HashMap<&'static str, Value>,
 }
 
 impl Spans {
-    pub fn set_wanted(&self, wanted: bool) {
-        lock(&self.0).wanted = wanted;
+    pub fn new(exporter: SpanExporter, resource: &Resource) -> Self {
+        let mut processor = BatchSpanProcessor::builder(exporter).build();
+        processor.set_resource(resource);
+        // The default configuration has the sampler that `OTEL_TRACES_SAMPLER` names.
+        Self { sampler: Config::default().sampler, processor, open: Mutex::default() }
     }
 
-    pub fn are_wanted(&self) -> bool {
-        lock(&self.0).wanted
+    pub fn layer(&'static self) -> impl Layer<Registry> {
+        // Other crates' spans may hold URLs and bodies.
+        self.with_filter(filter_fn(|metadata| metadata.is_span() && metadata.target() == "a2a_ledger"))
     }
 
-    /// The spans that have ended. At the `last` export that is all of them, since agents may have named any as a parent.
-    pub fn take(&self, last: bool) -> Vec<Message> {
-        let mut state = lock(&self.0);
-        let mut spans = std::mem::take(&mut state.closed);
-        if last {
-            spans.extend(state.open.drain().map(|(_, span)| span));
+    /// Sends what is left. That includes the open spans, since an agent may have named one as its parent.
+    pub fn shutdown(&self) {
+        let open = std::mem::take(&mut *self.open());
+        open.into_values().for_each(|span| self.export(span.end()));
+        // `Collector` has already reported a failure.
+        let _ = self.processor.shutdown();
+    }
+
+    /// The sampler sees each span as a root. It then decides by the trace id alone, so all processes agree on a trace.
+    fn export(&self, span: SpanData) {
+        let trace = span.span_context.trace_id();
+        let sampling = self.sampler.should_sample(None, trace, &span.name, &span.span_kind, &span.attributes, &[]);
+        if sampling.decision == SamplingDecision::RecordAndSample {
+            self.processor.on_end(span);
         }
-        drop(state);
-        spans.into_iter().map(Span::encode).collect()
+    }
+
+    fn open(&self) -> MutexGuard<'_, HashMap<Id, OpenSpan>> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Span {
-    fn encode(mut self) -> Message {
-        let mut text = |name| match self.fields.remove(name) {
-            Some(Field::Text(text)) => text,
-            _ => String::new(),
-        };
-        let (kind, failed) = (if text("otel.kind") == "client" { 3 } else { 1 }, text("otel.status_code") == "ERROR");
-        Message::new()
-            .with(1, "traceId", Field::Id(text("trace_id")))
-            .with(2, "spanId", Field::Id(text("span_id")))
-            .with(4, "parentSpanId", Field::Id(text("parent_span_id")))
-            .with(5, "name", Field::Text(text("otel.name")))
-            .with(6, "kind", Field::Small(kind))
-            .with(7, "startTimeUnixNano", Field::Fixed(self.start))
-            .with(8, "endTimeUnixNano", Field::Fixed(self.end.unwrap_or_else(now).max(self.start)))
-            .with(9, "attributes", attributes(self.fields))
-            .with(15, "status", Message::new().with(3, "code", Field::Small(if failed { 2 } else { 0 })))
-    }
-}
-
-impl Visit for Span {
-    fn record_str(&mut self, field: &field::Field, value: &str) {
-        self.fields.insert(field.name(), value.into());
-    }
-
-    fn record_u64(&mut self, field: &field::Field, value: u64) {
-        self.fields.insert(field.name(), Field::Integer(value.min(i64::MAX.unsigned_abs())));
-    }
-
-    fn record_debug(&mut self, field: &field::Field, value: &dyn fmt::Debug) {
-        self.record_str(field, &format!("{value:?}"));
-    }
-}
-
-impl Subscriber for Spans {
-    /// Other crates' spans may hold URLs and bodies.
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        if metadata.is_span() { metadata.target() == "a2a_ledger" && self.are_wanted() } else { log::wants(metadata) }
-    }
-
-    fn new_span(&self, attributes: &Attributes) -> Id {
-        let mut span = Span { start: now(), ..Span::default() };
+impl Layer<Registry> for &'static Spans {
+    fn on_new_span(&self, attributes: &Attributes, id: &Id, _: Context<Registry>) {
+        let mut span = OpenSpan { start_time: SystemTime::now(), fields: HashMap::new() };
         attributes.record(&mut span);
-        let state = &mut *lock(&self.0);
-        state.last_id += 1;
-        state.open.insert(state.last_id, span);
-        Id::from_u64(state.last_id)
+        self.open().insert(id.clone(), span);
     }
 
-    fn record(&self, id: &Id, values: &Record) {
-        lock(&self.0).open.entry(id.into_u64()).and_modify(|span| values.record(span));
+    fn on_record(&self, id: &Id, values: &Record, _: Context<Registry>) {
+        self.open().entry(id.clone()).and_modify(|span| values.record(span));
     }
 
-    fn clone_span(&self, id: &Id) -> Id {
-        lock(&self.0).open.entry(id.into_u64()).and_modify(|span| span.clones += 1);
-        id.clone()
+    fn on_close(&self, id: Id, _: Context<Registry>) {
+        let Some(span) = self.open().remove(&id) else { return };
+        self.export(span.end());
     }
+}
 
-    fn try_close(&self, id: Id) -> bool {
-        let state = &mut *lock(&self.0);
-        if let Some(span) = state.open.get_mut(&id.into_u64()).filter(|span| span.clones > 0) {
-            span.clones -= 1;
-            return false;
+impl OpenSpan {
+    fn end(mut self) -> SpanData {
+        let mut take = |name| self.fields.remove(name).map(|value| value.to_string()).unwrap_or_default();
+        let trace_id = TraceId::from_hex(&take("trace_id")).unwrap_or(TraceId::INVALID);
+        let span_id = SpanId::from_hex(&take("span_id")).unwrap_or(SpanId::INVALID);
+        SpanData {
+            span_context: SpanContext::new(trace_id, span_id, TraceFlags::SAMPLED, false, Default::default()),
+            parent_span_id: SpanId::from_hex(&take("parent_span_id")).unwrap_or(SpanId::INVALID),
+            parent_span_is_remote: false,
+            name: take("otel.name").into(),
+            span_kind: if take("otel.kind") == "client" { SpanKind::Client } else { SpanKind::Internal },
+            status: if take("otel.status_code") == "ERROR" { Status::error("") } else { Status::Unset },
+            start_time: self.start_time,
+            end_time: SystemTime::now().max(self.start_time),
+            attributes: self.fields.into_iter().map(|(name, value)| KeyValue::new(name, value)).collect(),
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            instrumentation_scope: super::scope(),
         }
-        let span = state.open.remove(&id.into_u64()).filter(|_| state.closed.len() < MOST_WAITING);
-        state.closed.extend(span.map(|span| Span { end: Some(now()), ..span }));
-        true
+    }
+}
+
+impl Visit for OpenSpan {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.fields.insert(field.name(), value.to_owned().into());
     }
 
-    fn event(&self, event: &Event) {
-        log::write(event);
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.fields.insert(field.name(), i64::try_from(value).unwrap_or(i64::MAX).into());
     }
 
-    // Each span names its own parent, so it does not matter which is current.
-    fn enter(&self, _: &Id) {}
-    fn exit(&self, _: &Id) {}
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.fields.insert(field.name(), format!("{value:?}").into());
+    }
 }

@@ -213,6 +213,27 @@ async fn nothing_that_a_caller_or_an_agent_wrote_is_exported() {
 }
 
 #[tokio::test]
+async fn the_sampler_keeps_or_drops_a_whole_conversation() {
+    let collector = Collector::json().await;
+    let sandbox = Sandbox::new();
+    let half = [("OTEL_TRACES_SAMPLER", "parentbased_traceidratio"), ("OTEL_TRACES_SAMPLER_ARG", "0.5")];
+    let mut counts = BTreeSet::new();
+    // Trace ids are random, so this goes on until it has seen both decisions.
+    for number in 0..40 {
+        let id = format!("c{number}");
+        for args in [&["open", &id][..], &["end", &id, "--as", "abandoned"]] {
+            collector.spawn(&sandbox, args, &half).finish().await.exits(0);
+        }
+        let trace = sandbox.stored(&id).trace_id();
+        counts.insert(collector.spans().iter().filter(|span| span["traceId"] == trace).count());
+        if counts.len() > 1 {
+            break;
+        }
+    }
+    assert_eq!(counts, [0, 2].into());
+}
+
+#[tokio::test]
 async fn a_failing_collector_or_a_bad_setting_is_a_warning_and_no_more() {
     for (protocol, warning) in [("http/json", "HTTP 500"), ("grpc", "OTEL_EXPORTER_OTLP_PROTOCOL")] {
         let collector = Collector::start(protocol, StatusCode::INTERNAL_SERVER_ERROR).await;
