@@ -50,7 +50,7 @@ pub struct Context {
     interrupt: watch::Sender<()>,
     /// Where the other conversations of a subject are found, once a mask has needed them.
     masks: OnceLock<Masks>,
-    warned_of_blanket: Once,
+    warned_of_full_mask: Once,
 }
 
 enum Masks {
@@ -58,9 +58,9 @@ enum Masks {
     Bundle(Vec<Conversation>),
 }
 
-/// Whether a place is a URL that may have a password, and so must not be printed.
-fn has_password(place: &str) -> bool {
-    let Some((_, rest)) = place.split_once("://") else { return false };
+/// Whether a path is a URL that may have a password, and so must not be printed.
+fn has_password(path: &str) -> bool {
+    let Some((_, rest)) = path.split_once("://") else { return false };
     rest.split_once('@').is_some_and(|(user, _)| user.contains(':'))
         || rest.contains("password=")
         || rest.contains("keys=")
@@ -74,7 +74,7 @@ impl Context {
             config: OnceLock::new(),
             interrupt: watch::Sender::new(()),
             masks: OnceLock::new(),
-            warned_of_blanket: Once::new(),
+            warned_of_full_mask: Once::new(),
         }
     }
 
@@ -85,7 +85,7 @@ impl Context {
 
     /// Whether the ledger is in PostgreSQL.
     pub fn in_database(&self) -> bool {
-        self.given_ledger().is_some_and(|place| ["postgres:", "postgresql:"].iter().any(|it| place.starts_with(it)))
+        self.given_ledger().is_some_and(|path| ["postgres:", "postgresql:"].iter().any(|it| path.starts_with(it)))
     }
 
     /// The value of `--ledger`, if it was given.
@@ -146,12 +146,12 @@ impl Context {
         };
         mask.unwrap_or_else(|error| {
             let why = format!("A subject's sensitive values cannot be read, so all of their text is masked: {error}");
-            self.warned_of_blanket.call_once(|| self.note(&warn(why).into()));
+            self.warned_of_full_mask.call_once(|| self.note(&warn(why).into()));
             Finder::blanket()
         })
     }
 
-    /// Has masks drawn from a bundle's conversations, in place of the ledger's.
+    /// Makes [`Self::mask`] look for a subject's other conversations in a bundle, and not in the ledger.
     pub fn mask_among(&self, conversations: Vec<Conversation>) {
         self.masks.get_or_init(|| Masks::Bundle(conversations));
     }
@@ -191,7 +191,7 @@ impl Context {
         self.printer.finish(result)
     }
 
-    /// Waits for Ctrl-C. A command that is waiting here stops itself; any other is stopped where it stands.
+    /// Waits for Ctrl-C. A command that is waiting here stops itself. Any other is ended at once.
     pub async fn interrupted(&self) {
         let _ = self.interrupt.subscribe().changed().await;
     }

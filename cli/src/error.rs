@@ -34,12 +34,12 @@ pub struct Error {
     reason: String,
     pub message: String,
     pub hint: Option<String>,
-    pub place: Option<Box<Place>>,
+    pub location: Option<Box<Location>>,
 }
 
 /// The spot in a file that an error is about.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct Location {
     pub line: usize,
     pub column: usize,
     /// The line's text before the spot and at it. None where it may hold a secret.
@@ -48,7 +48,7 @@ pub struct Place {
 
 impl Error {
     fn new(exit: Exit, reason: &str, message: impl Display) -> Self {
-        Self { exit, reason: reason.to_owned(), message: message.to_string(), hint: None, place: None }
+        Self { exit, reason: reason.to_owned(), message: message.to_string(), hint: None, location: None }
     }
 
     /// Exit code 1.
@@ -75,7 +75,7 @@ impl Error {
         Self::new(Exit::Interrupted, "interrupted", "Interrupted")
     }
 
-    /// Whoever read our output has had enough, which is no failure. It ends the command in silence.
+    /// The reader closed our output, as `head` does. That is not a failure, so the command ends with no message.
     pub fn closed_pipe() -> Self {
         Self::new(Exit::Done, "closed_pipe", "The output was closed")
     }
@@ -87,8 +87,8 @@ impl Error {
     }
 
     #[must_use]
-    pub fn at(mut self, place: Place) -> Self {
-        self.place = Some(Box::new(place));
+    pub fn at(mut self, location: Location) -> Self {
+        self.location = Some(Box::new(location));
         self
     }
 
@@ -103,8 +103,9 @@ impl Error {
 
     pub fn to_json(&self) -> Value {
         let mut body = json!({"reason": self.reason, "message": self.message, "hint": self.hint});
-        if let Some(place) = &self.place {
-            (body["line"], body["column"]) = (place.line.into(), place.column.into());
+        if let Some(location) = &self.location {
+            body["line"] = location.line.into();
+            body["column"] = location.column.into();
         }
         json!({ if self.exit == Exit::NeedsPerson { "refused" } else { "error" }: body })
     }

@@ -1,6 +1,7 @@
 //! Text and JSON that arrive in files, on stdin and in arguments.
 
 use std::{
+    fmt::Display,
     fs::File,
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -37,7 +38,7 @@ pub fn small_file(path: &Path) -> io::Result<Vec<u8>> {
     read_at_most(File::open(path)?, SMALL_FILE)?.ok_or_else(too_large)
 }
 
-/// The limits on a message to this agent, or with none on a fact, as whoever will take the command has them.
+/// The limits on a message to `agent`, or on a fact if there is no agent. A running service's limits come first.
 pub async fn limits(agent: Option<&str>, cx: &Context) -> Limits {
     if let Some(service) = Client::connect(cx.ledger_dir()).await {
         return service.limits(agent).await.unwrap_or_default();
@@ -48,7 +49,7 @@ pub async fn limits(agent: Option<&str>, cx: &Context) -> Limits {
     own.unwrap_or_else(|| Limits::widest(agents.values().map(Agent::size_limits)))
 }
 
-fn too_large(what: impl std::fmt::Display, limits: &Limits) -> Error {
+fn too_large(what: impl Display, limits: &Limits) -> Error {
     let limit = limits.message_bytes();
     a2a_ledger::Error::TooLarge(format!("{what} is over the limit of {limit} bytes set by `limits.message`")).into()
 }
@@ -62,14 +63,11 @@ pub async fn text_or_stdin(argument: String, agent: Option<&str>, cx: &Context) 
     // UTF-16 takes up to twice the bytes.
     let bytes = read_at_most(io::stdin(), limits.message_bytes().saturating_mul(2));
     let bytes = bytes.map_err(|error| Error::io("read stdin", &error))?.ok_or_else(|| too_large("stdin", &limits))?;
-    let (text, whole) = decode(&bytes);
+    let text = decode(&bytes).map_err(|not_text| {
+        not_text.in_source("stdin").hint("Convert it to UTF-8, or send it as it is with --file.")
+    })?;
     if text.len() > limits.message_bytes() {
         return Err(too_large("stdin", &limits));
-    }
-    if !whole {
-        let line = text.matches('\n').count() + 1;
-        return Err(Error::usage("invalid", format!("Line {line} of stdin is neither UTF-8 nor UTF-16 text"))
-            .hint("Convert it to UTF-8, or send it as it is with --file."));
     }
     Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix(['\n', '\r'])).unwrap_or(&text).to_owned())
 }
@@ -101,9 +99,9 @@ pub async fn files(paths: &[PathBuf], agent: &str, cx: &Context) -> Result<Vec<P
     paths.iter().map(part).collect()
 }
 
-/// The text of a checkpoint, up to anything that is not text. Its reader points at what is then missing.
 pub fn checkpoint(path: &Path) -> Result<String> {
-    Ok(decode(&small_file(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?).0)
+    let bytes = small_file(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
+    decode(&bytes).map_err(|not_text| not_text.in_source(path.display()))
 }
 
 /// The bundle in a file, verified a line at a time. One that an editor or a shell has saved as UTF-16 is read whole.
@@ -111,14 +109,16 @@ pub fn bundle(path: &Path) -> Result<Bundle> {
     let unreadable = |error| Error::io(format!("read {}", path.display()), &error);
     let mut file = BufReader::new(File::open(path).map_err(unreadable)?);
     let start = file.fill_buf().map_err(unreadable)?;
-    if !matches!(start, [0xff, 0xfe, _, 0, ..] | [0xfe, 0xff, 0, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
+    // A zero byte is how UTF-16 with no mark starts, and `decode` has the error for that.
+    if !matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', ..]) {
         return Ok(Bundle::read(file)?);
     }
     let bytes = read_at_most(file, UTF16_BUNDLE).map_err(unreadable)?.ok_or_else(|| {
         let problem = format!("{} is in UTF-16 and over {} MiB", path.display(), UTF16_BUNDLE >> 20);
         Error::usage("too_large", problem).hint("Convert it to UTF-8.")
     })?;
-    Ok(Bundle::read(decode(&bytes).0.as_bytes())?)
+    let text = decode(&bytes).map_err(|not_text| not_text.in_source(path.display()))?;
+    Ok(Bundle::read(text.as_bytes())?)
 }
 
 /// The artifact written as `TURN:NAME`.
@@ -139,26 +139,27 @@ pub fn artifact(conversation: &Conversation, written: &str) -> Result<ArtifactRe
     Ok(ArtifactRef::new(turn.agent.clone(), task.id.clone(), found.id.clone()))
 }
 
-/// Decodes UTF-8 or UTF-16, with or without a byte-order mark. Gives the text up to the first fault, and whether that
-/// is all of it.
-pub fn decode(bytes: &[u8]) -> (String, bool) {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=255, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=255, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => {
-            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            (valid.to_owned(), valid.len() == bytes.len())
-        }
+/// Bytes that [`decode`] cannot read.
+pub struct NotText {
+    /// The text up to the first fault.
+    pub before: String,
+}
+
+impl NotText {
+    pub const PROBLEM: &str = "is neither UTF-8 nor UTF-16 with a byte-order mark";
+
+    fn in_source(&self, source: impl Display) -> Error {
+        let line = self.before.matches('\n').count() + 1;
+        Error::usage("invalid", format!("Line {line} of {source} {}", Self::PROBLEM)).hint("Convert it to UTF-8.")
     }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    // A NUL means that this is UTF-32, or not text at all.
-    let text: String = char::decode_utf16(units).map_while(|c| c.ok().filter(|c| *c != '\0')).collect();
-    let whole = text.encode_utf16().count() * 2 == bytes.len();
-    (text, whole)
+/// Decodes UTF-8, or UTF-16 that starts with a byte-order mark. A guess at any other encoding could change a name.
+pub fn decode(bytes: &[u8]) -> std::result::Result<String, NotText> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // Text has no NUL. Without this check, UTF-32 and UTF-16 with no mark would often pass.
+    match text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+        Some(fault) => Err(NotText { before: text[..fault].to_owned() }),
+        None => Ok(text.into_owned()),
+    }
 }

@@ -1,218 +1,153 @@
 //! One `[agents.NAME]` table.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use a2a_ledger::{
-    Agent, Credentials, Limits, OAuth2, SummaryForm, Tls,
+    Agent, Limits, SummaryForm, Tls,
     projections::{Binding, ContextIds, ContextScope, OnDoubt},
 };
-use url::Url;
+use serde::Deserialize;
+use toml::Spanned;
 
-use super::table::{Item, Table};
-use crate::error::{Error, Result};
+use super::{
+    auth::{AuthTable, Secrets, Variables},
+    set,
+    source::Source,
+    value::{Choice, Choices, Count, Flag, HttpUrl, PositiveTime, Size, Text, Time},
+};
+use crate::{
+    error::{Error, Result},
+    input,
+};
 
-pub(super) const KEYS: &[&str] = &[
-    "url",
-    "endpoint",
-    "binding",
-    "timeout",
-    "streaming",
-    "push_url",
-    "on_doubt",
-    "settle",
-    "attempts",
-    "cancel_timeout",
-    "context_id",
-    "context_scope",
-    "context_ttl",
-    "max_in_flight",
-    "extensions",
-    "headers",
-    "context_header",
-    "summary",
-    "stall_after",
-    "auth",
-    "tls",
-    "limits",
-];
-pub(super) const AUTH_KEYS: &[&str] = &[
-    "bearer_env",
-    "api_key_env",
-    "header",
-    "query",
-    "token_url",
-    "client_id",
-    "client_secret_env",
-    "scopes",
-    "audience",
-];
-pub(super) const TLS_KEYS: &[&str] = &["ca", "certificate", "key"];
-pub(super) const LIMIT_KEYS: &[&str] = &["message", "reply", "frame", "artifact", "turn", "depth", "values", "pages"];
-
-const BINDINGS: &[(&str, Binding)] =
-    &[("jsonrpc", Binding::JsonRpc), ("rest", Binding::Rest), ("http+json", Binding::Rest)];
-const ON_DOUBT: &[(&str, OnDoubt)] =
-    &[("escalate", OnDoubt::Escalate), ("resend-if-absent", OnDoubt::ResendIfAbsent), ("resend", OnDoubt::Resend)];
-const CONTEXT_IDS: &[(&str, ContextIds)] = &[("agent", ContextIds::Agent), ("client", ContextIds::Client)];
-const SUMMARIES: &[(&str, SummaryForm)] = &[("text", SummaryForm::Text), ("data", SummaryForm::Data)];
-const SCOPES: &[(&str, ContextScope)] = &[("conversation", ContextScope::Conversation), ("goal", ContextScope::Goal)];
-
-/// The agent, and what the environment lacks for calling it, if anything. Relative paths start at `dir`.
-pub(super) fn read(
-    name: &str,
-    item: Item,
-    dir: &Path,
-    variable: &dyn Fn(&str) -> Option<String>,
-) -> Result<(Agent, Option<Error>)> {
-    if KEYS.contains(&name) && !item.is_table() {
-        return Err(item.error("this setting belongs to no agent").hint("Head its section [agents.NAME]."));
-    }
-    if name.is_empty() || name.trim() != name || name.contains(',') {
-        return Err(item.error("an agent's name cannot be empty, hold a comma, or start or end with a space"));
-    }
-    let table = item.table(KEYS)?;
-    let mut agent = Agent::new(url(table.require("url", "\"http://127.0.0.1:9001\"")?)?);
-    agent = table.set(agent, "endpoint", url, Agent::endpoint)?;
-    agent = table.set(agent, "binding", |item| item.choice(BINDINGS), Agent::binding)?;
-    agent = table.set(agent, "timeout", Item::positive_duration, Agent::timeout)?;
-    agent = table.set(agent, "streaming", Item::flag, Agent::streaming)?;
-    agent = table.set(agent, "push_url", url, Agent::push_url)?;
-    agent = table.set(agent, "on_doubt", |item| item.choice(ON_DOUBT), Agent::on_doubt)?;
-    agent = table.set(agent, "settle", Item::duration, Agent::settle)?;
-    agent = table.set(agent, "attempts", Item::count, Agent::attempts)?;
-    agent = table.set(agent, "cancel_timeout", Item::duration, Agent::cancel_timeout)?;
-    agent = table.set(agent, "context_id", |item| item.choice(CONTEXT_IDS), Agent::context_id)?;
-    agent = table.set(agent, "context_scope", |item| item.choice(SCOPES), Agent::context_scope)?;
-    agent = table.set(agent, "context_ttl", Item::positive_duration, Agent::context_ttl)?;
-    agent = table.set(agent, "max_in_flight", Item::count, Agent::max_in_flight)?;
-    agent =
-        table.set(agent, "extensions", Item::texts, |agent, uris| uris.into_iter().fold(agent, Agent::extension))?;
-    agent = table.set(agent, "headers", headers, |agent, all| {
-        all.into_iter().fold(agent, |agent, (name, value)| agent.header(name, value))
-    })?;
-    agent = table.set(agent, "context_header", Item::text, Agent::context_header)?;
-    agent = table.set(agent, "summary", |item| item.choice(SUMMARIES), Agent::summary)?;
-    agent = table.set(agent, "stall_after", Item::positive_duration, Agent::stall_after)?;
-    agent = table.set(agent, "tls", |item| tls(item, dir), Agent::tls)?;
-    agent = table.set(agent, "limits", limits, Agent::limits)?;
-
-    let mut secrets = Secrets { variable, lack: None };
-    agent = table.set(
-        agent,
-        "auth",
-        |item| secrets.auth(item),
-        |agent, all| all.into_iter().fold(agent, Agent::credentials),
-    )?;
-    Ok((agent, secrets.lack))
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentTable {
+    url: HttpUrl,
+    endpoint: Option<HttpUrl>,
+    binding: Option<Choice<Binding>>,
+    timeout: Option<PositiveTime>,
+    streaming: Option<Flag>,
+    push_url: Option<HttpUrl>,
+    on_doubt: Option<Choice<OnDoubt>>,
+    settle: Option<Time>,
+    attempts: Option<Count<u32>>,
+    cancel_timeout: Option<Time>,
+    context_id: Option<Choice<ContextIds>>,
+    context_scope: Option<Choice<ContextScope>>,
+    context_ttl: Option<PositiveTime>,
+    max_in_flight: Option<Count<usize>>,
+    #[serde(default)]
+    extensions: Vec<Text>,
+    #[serde(default)]
+    headers: BTreeMap<String, Text>,
+    context_header: Option<Text>,
+    summary: Option<Choice<SummaryForm>>,
+    stall_after: Option<PositiveTime>,
+    auth: Option<Spanned<AuthTable>>,
+    tls: Option<Spanned<TlsTable>>,
+    limits: Option<SizeLimitsTable>,
 }
 
-fn url(item: Item) -> Result<String> {
-    let url = Url::parse(item.text()?);
-    match url {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-            Err(item.error("a URL must not hold a user name or password").hint("Give credentials under auth."))
-        }
-        Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url.into()),
-        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
-            Err(item.error("a URL must start with http:// or https://"))
-        }
-        Err(error) => Err(item.error(format!("this is not a URL: {error}"))),
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TlsTable {
+    #[serde(default)]
+    ca: Vec<Spanned<Text>>,
+    certificate: Option<Spanned<Text>>,
+    key: Option<Spanned<Text>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SizeLimitsTable {
+    message: Option<Size>,
+    reply: Option<Size>,
+    frame: Option<Size>,
+    artifact: Option<Size>,
+    turn: Option<Size>,
+    depth: Option<Count<usize>>,
+    values: Option<Count<usize>>,
+    pages: Option<Count<usize>>,
+}
+
+impl Choices for Binding {
+    const NAMES: &[(&str, Self)] = &[("jsonrpc", Self::JsonRpc), ("rest", Self::Rest), ("http+json", Self::Rest)];
+}
+
+impl Choices for OnDoubt {
+    const NAMES: &[(&str, Self)] =
+        &[("escalate", Self::Escalate), ("resend-if-absent", Self::ResendIfAbsent), ("resend", Self::Resend)];
+}
+
+impl Choices for ContextIds {
+    const NAMES: &[(&str, Self)] = &[("agent", Self::Agent), ("client", Self::Client)];
+}
+
+impl Choices for ContextScope {
+    const NAMES: &[(&str, Self)] = &[("conversation", Self::Conversation), ("goal", Self::Goal)];
+}
+
+impl Choices for SummaryForm {
+    const NAMES: &[(&str, Self)] = &[("text", Self::Text), ("data", Self::Data)];
+}
+
+impl AgentTable {
+    /// The agent, and an error if the environment lacks one of its secrets. Relative paths start at `dir`.
+    pub fn build(self, source: &Source, dir: &Path, variable: Variables) -> Result<(Agent, Option<Error>)> {
+        let mut agent = Agent::new(self.url.0);
+        agent = set(agent, self.endpoint, |agent, it| agent.endpoint(it.0));
+        agent = set(agent, self.binding, |agent, it| agent.binding(it.0));
+        agent = set(agent, self.timeout, |agent, it| agent.timeout(it.0));
+        agent = set(agent, self.streaming, |agent, it| agent.streaming(it.0));
+        agent = set(agent, self.push_url, |agent, it| agent.push_url(it.0));
+        agent = set(agent, self.on_doubt, |agent, it| agent.on_doubt(it.0));
+        agent = set(agent, self.settle, |agent, it| agent.settle(it.0));
+        agent = set(agent, self.attempts, |agent, it| agent.attempts(it.0));
+        agent = set(agent, self.cancel_timeout, |agent, it| agent.cancel_timeout(it.0));
+        agent = set(agent, self.context_id, |agent, it| agent.context_id(it.0));
+        agent = set(agent, self.context_scope, |agent, it| agent.context_scope(it.0));
+        agent = set(agent, self.context_ttl, |agent, it| agent.context_ttl(it.0));
+        agent = set(agent, self.max_in_flight, |agent, it| agent.max_in_flight(it.0));
+        agent = set(agent, self.extensions, |agent, it| agent.extension(it.0));
+        agent = set(agent, self.headers, |agent, (name, value)| agent.header(name, value.0));
+        agent = set(agent, self.context_header, |agent, it| agent.context_header(it.0));
+        agent = set(agent, self.summary, |agent, it| agent.summary(it.0));
+        agent = set(agent, self.stall_after, |agent, it| agent.stall_after(it.0));
+        agent = set(agent, self.limits.map(limits), Agent::limits);
+        agent = set(agent, self.tls.map(|table| tls(&table, source, dir)).transpose()?, Agent::tls);
+        let mut secrets = Secrets { source, variable, missing: None };
+        let credentials = self.auth.map(|table| secrets.credentials(&table)).transpose()?.unwrap_or_default();
+        Ok((set(agent, credentials, Agent::credentials), secrets.missing))
     }
 }
 
-fn headers(item: Item) -> Result<Vec<(String, String)>> {
-    item.named()?.into_iter().map(|(name, value)| Ok((name.to_owned(), value.text()?.to_owned()))).collect()
-}
-
-fn tls(item: Item, dir: &Path) -> Result<Tls> {
-    let file = |item: Item| {
-        let path = dir.join(item.text()?);
-        crate::input::small_file(&path).map_err(|error| {
-            let error = item.error(format!("cannot read {}: {error}", path.display()));
+fn tls(table: &Spanned<TlsTable>, source: &Source, dir: &Path) -> Result<Tls> {
+    let read = |file: &Spanned<Text>| {
+        let path = dir.join(&file.get_ref().0);
+        input::small_file(&path).map_err(|error| {
+            let error = source.invalid(file.span(), format!("cannot read {}: {error}", path.display()));
             error.hint("A relative path starts at the configuration file's directory.")
         })
     };
-    let table = item.table(TLS_KEYS)?;
-    let mut tls = Tls::new();
-    for authority in table.get("ca").map(Item::list).unwrap_or_default() {
-        tls = tls.ca(file(authority)?);
+    let TlsTable { ca, certificate, key } = table.get_ref();
+    let tls = ca.iter().try_fold(Tls::new(), |tls, file| read(file).map(|pem| tls.ca(pem)))?;
+    match (certificate, key) {
+        (Some(certificate), Some(key)) => Ok(tls.identity(read(certificate)?, read(key)?)),
+        (Some(_), None) => Err(source.missing(table.span(), "key")),
+        (None, Some(_)) => Err(source.missing(table.span(), "certificate")),
+        (None, None) => Ok(tls),
     }
-    if table.has_any(&["certificate", "key"]) {
-        let (certificate, key) =
-            (table.require("certificate", "\"client.pem\"")?, table.require("key", "\"client.key\"")?);
-        tls = tls.identity(file(certificate)?, file(key)?);
-    }
-    Ok(tls)
 }
 
-fn limits(item: Item) -> Result<Limits> {
-    let table = item.table(LIMIT_KEYS)?;
+fn limits(table: SizeLimitsTable) -> Limits {
     let mut limits = Limits::new();
-    limits = table.set(limits, "message", Item::size, Limits::message)?;
-    limits = table.set(limits, "reply", Item::size, Limits::reply)?;
-    limits = table.set(limits, "frame", Item::size, Limits::frame)?;
-    limits = table.set(limits, "artifact", Item::size, Limits::artifact)?;
-    limits = table.set(limits, "turn", Item::size, Limits::turn)?;
-    limits = table.set(limits, "depth", Item::count, Limits::depth)?;
-    limits = table.set(limits, "values", Item::count, Limits::values)?;
-    table.set(limits, "pages", Item::count, Limits::pages)
-}
-
-/// Reads secrets from the environment, and remembers the first that is missing.
-struct Secrets<'a> {
-    variable: &'a dyn Fn(&str) -> Option<String>,
-    lack: Option<Error>,
-}
-
-impl Secrets<'_> {
-    fn auth(&mut self, item: Item) -> Result<Vec<Credentials>> {
-        let table = item.table(AUTH_KEYS)?;
-        let mut credentials = Vec::new();
-        if let Some(variable) = table.get("bearer_env") {
-            credentials.push(Credentials::bearer(self.secret(variable)?));
-        }
-        if table.has_any(&["api_key_env", "header", "query"]) {
-            credentials.push(self.api_key(&table)?);
-        }
-        if table.has_any(&["token_url", "client_id", "client_secret_env", "scopes", "audience"]) {
-            credentials.push(self.oauth2(&table)?.into());
-        }
-        Ok(if self.lack.is_none() { credentials } else { Vec::new() })
-    }
-
-    fn api_key(&mut self, table: &Table) -> Result<Credentials> {
-        let key = self.secret(table.require("api_key_env", "\"FLIGHTS_KEY\"")?)?;
-        match (table.get("header"), table.get("query")) {
-            (Some(_), Some(query)) => Err(query.error("the key goes in a header or in the query, not in both")),
-            (None, Some(query)) => Ok(Credentials::api_key_in_query(query.text()?, key)),
-            _ => Ok(Credentials::api_key(table.require("header", "\"X-API-Key\"")?.text()?, key)),
-        }
-    }
-
-    fn oauth2(&mut self, table: &Table) -> Result<OAuth2> {
-        let grant = OAuth2::new(
-            url(table.require("token_url", "\"https://login.example/token\"")?)?,
-            table.require("client_id", "\"my-service\"")?.text()?,
-            self.secret(table.require("client_secret_env", "\"CLIENT_SECRET\"")?)?,
-        );
-        let grant =
-            table.set(grant, "scopes", Item::texts, |grant, scopes| scopes.into_iter().fold(grant, OAuth2::scope))?;
-        table.set(grant, "audience", Item::text, OAuth2::audience)
-    }
-
-    fn secret(&mut self, item: Item) -> Result<String> {
-        let name = item.text()?.trim_start_matches(['$', '{']).trim_end_matches('}');
-        let secret = (self.variable)(name).map(|secret| secret.trim().to_owned()).unwrap_or_default();
-        if secret.is_empty() && self.lack.is_none() {
-            // What does not look like a variable's name may be the secret itself, and is not repeated.
-            self.lack = Some(if name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_') {
-                item.error(format!("the environment variable {name} is empty or not set"))
-                    .hint("Export it, and run again.")
-            } else {
-                let error = item.error("the environment has no variable of this name");
-                error.hint("Give the name of a variable that holds the secret, and not the secret itself.")
-            });
-        }
-        Ok(secret)
-    }
+    limits = set(limits, table.message, |limits, it| limits.message(it.0));
+    limits = set(limits, table.reply, |limits, it| limits.reply(it.0));
+    limits = set(limits, table.frame, |limits, it| limits.frame(it.0));
+    limits = set(limits, table.artifact, |limits, it| limits.artifact(it.0));
+    limits = set(limits, table.turn, |limits, it| limits.turn(it.0));
+    limits = set(limits, table.depth, |limits, it| limits.depth(it.0));
+    limits = set(limits, table.values, |limits, it| limits.values(it.0));
+    set(limits, table.pages, |limits, it| limits.pages(it.0))
 }

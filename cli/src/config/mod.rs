@@ -1,10 +1,11 @@
 //! The configuration file. `docs/configuration.md` describes it.
 
 mod agent;
+mod auth;
 mod source;
-mod table;
 #[cfg(test)]
 mod tests;
+mod value;
 
 use std::{
     collections::BTreeMap,
@@ -17,8 +18,15 @@ use a2a_ledger::{
     Agent, Builder, Ledger,
     projections::{AnswerRule, Conversation},
 };
+use serde::Deserialize;
+use toml::Spanned;
 
-use self::{source::Source, table::Item};
+use self::{
+    agent::AgentTable,
+    auth::Variables,
+    source::Source,
+    value::{Count, PositiveTime, Text},
+};
 use crate::{
     error::{Error, Result},
     input, suggest,
@@ -34,9 +42,40 @@ pub struct Config {
     /// The folder of the model that recognises rephrased questions.
     model: Option<PathBuf>,
     /// Why some agents cannot be called from this environment. That stops only the commands that would call them.
-    lacking: BTreeMap<String, Error>,
+    missing_secrets: BTreeMap<String, Error>,
     /// The file's name, if there is a file.
     name: Option<String>,
+}
+
+/// The file as it is written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    limits: LimitsTable,
+    agents: BTreeMap<String, Spanned<AgentTable>>,
+    answers: Vec<AnswerTable>,
+    loops: LoopsTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LimitsTable {
+    turns: Option<Count<u32>>,
+    turns_per_task: Option<Count<u32>>,
+    deadline: Option<PositiveTime>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AnswerTable {
+    when: Spanned<Vec<Text>>,
+    fact: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LoopsTable {
+    model: Option<Text>,
 }
 
 impl Config {
@@ -48,28 +87,26 @@ impl Config {
         Self::parse(path, &bytes, &|name| std::env::var(name).ok())
     }
 
-    fn parse(path: &Path, bytes: &[u8], variable: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
-        let name = path.display().to_string();
-        let source = Source::new(name.clone(), bytes)?;
-        let document = table::document(&source)?;
-        let file = Item::root(&source, &document).table(&["limits", "agents", "answers", "loops"])?;
-        let mut config = Self { name: Some(name), ..Self::default() };
-
-        if let Some(limits) = file.read("limits", |item| item.table(&["turns", "turns_per_task", "deadline"]))? {
-            config.turns = limits.read("turns", Item::count)?;
-            config.turns_per_task = limits.read("turns_per_task", Item::count)?;
-            config.deadline = limits.read("deadline", Item::positive_duration)?;
-        }
-        for (name, item) in file.read("agents", Item::named)?.unwrap_or_default() {
-            let (agent, lack) = agent::read(name, item, path.parent().unwrap_or(Path::new("")), variable)?;
-            config.agents.insert(name.to_owned(), agent);
-            config.lacking.extend(lack.map(|error| (name.to_owned(), error)));
-        }
-        for item in file.get("answers").map(Item::list).unwrap_or_default() {
-            config.answers.push(answer_rule(item)?);
-        }
-        if let Some(loops) = file.read("loops", |item| item.table(&["model"]))? {
-            config.model = loops.read("model", |item| Ok(path.with_file_name("").join(item.text()?)))?;
+    fn parse(path: &Path, bytes: &[u8], variable: Variables) -> Result<Self> {
+        let dir = path.parent().unwrap_or(Path::new(""));
+        let (source, file) = Source::read::<File>(path.display().to_string(), bytes)?;
+        let mut config = Self {
+            turns: file.limits.turns.map(|it| it.0),
+            turns_per_task: file.limits.turns_per_task.map(|it| it.0),
+            deadline: file.limits.deadline.map(|it| it.0),
+            answers: file.answers.into_iter().map(|table| answer_rule(table, &source)).collect::<Result<_>>()?,
+            model: file.loops.model.map(|it| dir.join(it.0)),
+            name: Some(path.display().to_string()),
+            ..Self::default()
+        };
+        for (name, table) in file.agents {
+            if name.is_empty() || name.trim() != name || name.contains(',') {
+                let problem = "an agent's name cannot be empty, hold a comma, or start or end with a space";
+                return Err(source.invalid(table.span(), problem));
+            }
+            let (agent, missing_secret) = table.into_inner().build(&source, dir, variable)?;
+            config.missing_secrets.extend(missing_secret.map(|error| (name.clone(), error)));
+            config.agents.insert(name, agent);
         }
         Ok(config)
     }
@@ -77,11 +114,11 @@ impl Config {
     /// A ledger with these settings, yet to be opened.
     pub fn builder(&self, dir: &Path) -> Result<Builder> {
         let mut builder = Ledger::builder(dir);
-        builder = self.turns.into_iter().fold(builder, Builder::turns);
-        builder = self.turns_per_task.into_iter().fold(builder, Builder::turns_per_task);
-        builder = self.deadline.into_iter().fold(builder, Builder::deadline);
-        builder = self.agents.iter().fold(builder, |builder, (name, agent)| builder.agent(name, agent.clone()));
-        builder = self.answers.iter().fold(builder, |builder, rule| builder.answer(&rule.when, &rule.fact));
+        builder = set(builder, self.turns, Builder::turns);
+        builder = set(builder, self.turns_per_task, Builder::turns_per_task);
+        builder = set(builder, self.deadline, Builder::deadline);
+        builder = set(builder, &self.agents, |builder, (name, agent)| builder.agent(name, agent.clone()));
+        builder = set(builder, &self.answers, |builder, rule| builder.answer(&rule.when, &rule.fact));
         self.model.as_deref().into_iter().try_fold(builder, with_model)
     }
 
@@ -89,12 +126,12 @@ impl Config {
     pub fn require_secrets(&self, conversation: &Conversation) -> Result<()> {
         let working = conversation.tasks().filter(|(_, task)| !task.state.is_ended()).map(|(agent, _)| agent);
         let mut called = conversation.unsettled().map(|turn| &turn.agent).chain(working);
-        called.find_map(|agent| self.lacking.get(agent.as_str())).cloned().map_or(Ok(()), Err)
+        called.find_map(|agent| self.missing_secrets.get(agent.as_str())).cloned().map_or(Ok(()), Err)
     }
 
     /// Fails unless this agent is configured and has its secrets.
     pub fn require(&self, agent: &str) -> Result<()> {
-        self.lacking.get(agent).cloned().map_or_else(|| self.knows(agent), Err)
+        self.missing_secrets.get(agent).cloned().map_or_else(|| self.knows(agent), Err)
     }
 
     /// Fails unless this agent is configured.
@@ -127,12 +164,32 @@ fn with_model(_: Builder, _: &Path) -> Result<Builder> {
         .hint("Build a2a-ledger with --features semantic, or remove the setting."))
 }
 
-fn answer_rule(item: Item) -> Result<AnswerRule> {
-    let rule = item.table(&["when", "fact"])?;
-    let phrases = rule.require("when", "[\"departing from\"]")?;
-    let when: Vec<_> = phrases.texts()?.into_iter().map(str::to_owned).collect();
-    if when.is_empty() {
-        return Err(phrases.error("the list is empty").hint("Give at least one phrase to look for in a question."));
+fn answer_rule(AnswerTable { when, fact }: AnswerTable, source: &Source) -> Result<AnswerRule> {
+    if when.get_ref().is_empty() {
+        let error = source.invalid(when.span(), "the list is empty");
+        return Err(error.hint("Give at least one phrase to look for in a question."));
     }
-    Ok(AnswerRule { when, fact: rule.require("fact", "\"home_airport\"")?.text()?.into() })
+    Ok(AnswerRule { when: when.into_inner().into_iter().map(|phrase| phrase.0).collect(), fact: fact.0.into() })
+}
+
+/// Applies an optional setting to a builder, or each of a list of settings.
+fn set<B, T>(builder: B, settings: impl IntoIterator<Item = T>, apply: impl FnMut(B, T) -> B) -> B {
+    settings.into_iter().fold(builder, apply)
+}
+
+/// A value to suggest for a required key that is missing.
+fn example(key: &str) -> &'static str {
+    match key {
+        "url" => r#""http://127.0.0.1:9001""#,
+        "when" => r#"["departing from"]"#,
+        "fact" => r#""home_airport""#,
+        "certificate" => r#""client.pem""#,
+        "key" => r#""client.key""#,
+        "api_key_env" => r#""FLIGHTS_KEY""#,
+        "header" => r#""X-API-Key""#,
+        "token_url" => r#""https://login.example/token""#,
+        "client_id" => r#""my-service""#,
+        "client_secret_env" => r#""CLIENT_SECRET""#,
+        _ => "VALUE",
+    }
 }

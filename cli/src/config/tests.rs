@@ -27,6 +27,10 @@ fn meaning(bytes: impl AsRef<[u8]>) -> String {
     format!("{:?}", parse(bytes).unwrap())
 }
 
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
 /// The message and the hint.
 fn fault(bytes: impl AsRef<[u8]>) -> (String, String) {
     let error = parse(bytes).unwrap_err().to_json();
@@ -76,15 +80,12 @@ fn every_setting_reaches_the_agent() {
 
 #[test]
 fn any_editor_may_have_saved_it() {
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     let windows = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));
     for bytes in [
         windows.clone().into_bytes(),
         CLEAN.replace('\n', "\r").into_bytes(),
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(CLEAN, u16::to_le_bytes),
-        utf16(CLEAN, u16::to_be_bytes),
     ] {
         assert_eq!(meaning(bytes), meaning(CLEAN));
     }
@@ -119,7 +120,9 @@ fn an_error_gives_the_place_the_cause_and_the_next_step() {
         ("turns = 12", "turns = 12\nTurns = 3", "c.toml:3:1: \"turns\" is given twice", "Keep one"),
         ("http://127.0.0.1", "localhost", "c.toml:6:7: url: a URL must start with http://", ""),
         ("url = \"http://127.0.0.1:9001\"", "", "c.toml:5:1: 東京: \"url\" is missing", "Add url = "),
-        ("[agents.\"東京\"]", "[agents]", "c.toml:6:7: url: this setting belongs to no agent", "Head its section"),
+        ("[agents.\"東京\"]", "[agents]", "c.toml:7:12: on_doubt: expected a table", "Settings go under a heading"),
+        ("streaming = false", "limits = [1]", "c.toml:8:10: limits: expected one value, found a list", ""),
+        ("\"home_airport\"", "7", "c.toml:12:8: fact: expected text in quotes, found an integer", ""),
         ("[\"départ\"]", "[]", "c.toml:11:8: when: the list is empty", "Give at least one"),
         ("streaming = false", "tls.ca = 'no.pem'", "c.toml:8:10: ca: cannot read no.pem", "A relative path"),
         (
@@ -135,9 +138,21 @@ fn an_error_gives_the_place_the_cause_and_the_next_step() {
 }
 
 #[test]
-fn a_legacy_encoding_is_not_guessed_at() {
+fn an_encoding_is_not_guessed_at() {
     let (message, hint) = fault(b"[[answers]]\nwhen = ['d\xe9part']\n");
     assert_eq!((&message[..12], &*hint), ("c.toml:2:11:", "Save the file as UTF-8."));
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let (message, _) = fault(utf16(CLEAN, bytes));
+        assert!(message.starts_with("c.toml:1:") && message.ends_with("with a byte-order mark"), "{message}");
+    }
+}
+
+#[test]
+fn the_names_of_agents_and_headers_keep_their_spelling() {
+    let config = parse("[Agents.My-Agent]\nURL = 'http://a.example'\nHeaders = { X-Tenant = 'a' }").unwrap();
+    let expected = Agent::new("http://a.example/").header("X-Tenant", "a");
+    assert_eq!(format!("{:?}", config.agents["My-Agent"]), format!("{expected:?}"));
+    assert!(parse("agents.headers.URL = 'http://a.example'\nagents.ca.url = 'http://a.example'").is_ok());
 }
 
 #[test]
@@ -158,6 +173,7 @@ fn a_secret_written_into_the_file_is_not_repeated() {
         "url = 'http://a.example'\nauth = { bearer_env = 'hunter2' }",
         "url = 'http://a.example'\nauth = { bearer_env = hunter2 }",
         "url = 'http://a.example'\nauth = 'hunter2'",
+        "url = 'http://a.example'\nauth = ['hunter2']",
         "url = 'http://me:hunter2@a.example'",
         "url = 'a.example/?key=hunter2'",
     ] {
@@ -169,8 +185,12 @@ fn a_secret_written_into_the_file_is_not_repeated() {
 #[test]
 fn the_manual_names_every_key_and_its_examples_load() {
     let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md")).unwrap();
-    for key in [agent::KEYS, agent::AUTH_KEYS, agent::TLS_KEYS, agent::LIMIT_KEYS].concat() {
-        assert!(manual.contains(&format!("`{key}`")), "{key}");
+    for table in ["limits", "answers", "agents.a", "agents.a.auth", "agents.a.tls", "agents.a.limits"] {
+        // The hint for a key that is like no other lists them all.
+        let (_, hint) = fault(format!("{table}.zzz = 1"));
+        for key in hint.strip_prefix("Use one of: ").unwrap().trim_end_matches('.').split(", ") {
+            assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("\n{key} = ")), "{key}");
+        }
     }
     let examples: Vec<_> = manual.split("```").filter_map(|block| block.strip_prefix("toml")).collect();
     assert!(!examples.is_empty());

@@ -1,14 +1,14 @@
 //! An error, drawn for people.
 
 use super::{Line, Text, bad, bold, dim};
-use crate::error::{Error, Exit, Place};
+use crate::error::{Error, Exit, Location};
 
 impl Error {
     pub fn to_text(&self) -> Text {
         let mut text = Text::new();
         let label = if self.exit() == Exit::NeedsPerson { "Refused: " } else { "Error: " };
         text.line(bad(label) + capitalized(&self.message));
-        if let Some(Place { line, excerpt: Some((before, spot)), .. }) = self.place.as_deref() {
+        if let Some(Location { line, excerpt: Some((before, spot)), .. }) = self.location.as_deref() {
             let gutter = format!("{line:>4} | ");
             let code = Line::from(before);
             let indent = " ".repeat(code.width());

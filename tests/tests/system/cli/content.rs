@@ -122,6 +122,11 @@ async fn evidence_still_verifies_once_windows_has_saved_it() {
             fs::write(&path, bytes).unwrap();
             assert_eq!(session.run(&verify).await.exits(0).json(), clean);
         }
+        let unmarked = text.encode_utf16().skip(1).flat_map(u16::to_le_bytes);
+        fs::write(&path, Vec::from_iter(unmarked)).unwrap();
+        let refused = session.run(&verify).await.exits(2).json();
+        let message = format!("Line 1 of {kind} is neither UTF-8 nor UTF-16 with a byte-order mark");
+        assert_eq!(refused["error"]["message"], message);
     }
 }
 
