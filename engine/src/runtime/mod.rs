@@ -15,6 +15,7 @@ mod restart;
 mod secrets;
 mod sight;
 mod size;
+mod supervisor;
 mod sweeper;
 #[cfg(all(test, feature = "testing"))]
 mod tests;
@@ -148,7 +149,7 @@ impl Engine {
     }
 
     async fn post(self: &Arc<Self>, id: &Arc<str>, letter: Letter) -> Result<()> {
-        let address = self.registry.address(id, |mailbox| drop(tokio::spawn(actor::run(self.clone(), mailbox))));
+        let address = self.registry.address(id, |mailbox| drop(tokio::spawn(supervisor::run(self.clone(), mailbox))));
         address.ok_or(Error::Stopped)?.send(letter).await.map_err(|_| Error::Stopped)
     }
 }

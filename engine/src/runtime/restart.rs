@@ -3,12 +3,9 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::{
-    Engine,
-    mailbox::{Letter, Mailbox},
-};
+use super::{Engine, mailbox::Mailbox};
 use crate::{Error, LogError, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -46,19 +43,6 @@ impl Error {
     pub(super) fn is_halt(&self) -> bool {
         matches!(self, Self::Log(LogError::Halted(_)))
     }
-}
-
-/// Waits until a failed actor may start again, and gives the letter to start it with. None if the engine stops first.
-pub(super) async fn after(
-    error: &Error,
-    engine: &Engine,
-    mailbox: &mut Mailbox,
-    backoff: &mut Backoff,
-) -> Option<Letter> {
-    if error.is_halt() {
-        return until_reopened(error, engine, mailbox).await.then(Letter::wake);
-    }
-    timeout(backoff.next(), mailbox.letters.recv()).await.unwrap_or_else(|_| Some(Letter::wake()))
 }
 
 /// Refuses every letter, since nobody knows yet whether the failed commit landed. False if the engine stops first.

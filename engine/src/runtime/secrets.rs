@@ -24,11 +24,6 @@ impl Secrets {
         self.parts.insert(turn, parts);
     }
 
-    /// For a turn that was not committed after all, so that its number may go to another.
-    pub fn forget(&mut self, turn: TurnNumber) {
-        self.parts.remove(&turn);
-    }
-
     /// For a secret that need not be kept, since it can be made again.
     pub fn conceal(&mut self, token: &str) {
         if !self.tokens.iter().any(|known| known == token) {

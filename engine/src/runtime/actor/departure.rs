@@ -1,6 +1,6 @@
 //! Getting a turn ready to leave: offering it to the rules, and writing the bytes that go on record with its attempt.
 
-use super::{Actor, Draft};
+use super::{Actor, change::Uncommitted};
 use crate::{
     Result,
     a2a::{Located, Outgoing, Push, Request},
@@ -13,12 +13,12 @@ use crate::{
 };
 
 impl Actor {
-    /// A turn that need wait for nothing shares the commit of whatever freed it.
-    pub(super) async fn admit_waiting(&mut self, draft: &mut Draft) -> Result<()> {
-        if draft.entry.events.is_empty() || self.engine.registry.is_closed() || !self.cursor.role.drives() {
+    /// Adds the attempts of the turns that can leave at once, which saves each a commit of its own.
+    pub(super) async fn admit_waiting(&mut self, record: &mut Uncommitted) -> Result<()> {
+        if record.is_empty() || self.engine.is_stopping() || !self.cursor.role.drives() {
             return Ok(());
         }
-        let now = draft.entry.time;
+        let now = record.entry.time;
         for work in plan(&self.state, now) {
             if let Work::Dispatch(turn) = work
                 && !self.jobs.is_running(&work)
@@ -26,7 +26,7 @@ impl Actor {
                 && let Some((located, slot)) =
                     work.agent(&self.state).and_then(|it| self.engine.links.get(it)?.admit_now())
             {
-                self.admit(draft, turn, &located, slot).await?;
+                self.admit(record, turn, &located, slot).await?;
             }
         }
         Ok(())
@@ -35,41 +35,50 @@ impl Actor {
     /// Offers a turn to the rules. If they start an attempt, its bytes go on record with it.
     pub(super) async fn admit(
         &mut self,
-        draft: &mut Draft,
+        record: &mut Uncommitted,
         turn: TurnNumber,
         to: &Located,
         mut slot: Slot,
     ) -> Result<()> {
         let on_record = self.state.turn(turn).and_then(|turn| self.state.threads.get(&turn.agent)?.route.as_ref());
         let route = (on_record != Some(&to.route)).then(|| to.route.clone());
-        let decided_before = draft.entry.events.len();
-        let secret = self.secrets.of(turn).map(<[Part]>::to_vec);
-        self.screen(draft, Input::Ready { turn, route }, secret).await.map(drop)?;
-        let started = draft.entry.events[decided_before..].contains(&Event::AttemptStarted { turn });
-        let push = if started { self.push_for(turn, to)? } else { None };
+        let decided_before = record.entry.events.len();
+        let secret = self.secret_of(turn, record).map(<[Part]>::to_vec);
+        self.screen(record, Input::Ready { turn, route }, secret).await.map(drop)?;
+        if !record.entry.events[decided_before..].contains(&Event::AttemptStarted { turn }) {
+            return Ok(());
+        }
+        let push = self.push_for(turn, to)?;
         if self.state.turn(turn).is_some_and(|turn| turn.submission.detached) && !needs_stream(to) {
             slot = slot.without_stream();
         }
-        match self.state.turn(turn).filter(|_| started).map(|turn| self.encode(turn, &to.route, slot.streams(), push)) {
-            Some(Ok((request, evidence))) => {
-                draft.entry.wire.push(evidence);
-                draft.departures.push(Departure { turn, request, slot, fragile: !to.manners.outlives_streams });
+        let Some(leaving) = self.state.turn(turn) else { return Ok(()) };
+        match self.encode(leaving, self.secret_of(turn, record), &to.route, slot.streams(), push) {
+            Ok((request, evidence)) => {
+                record.entry.wire.push(evidence);
+                record.departures.push(Departure { turn, request, slot, fragile: !to.manners.outlives_streams });
                 Ok(())
             }
-            Some(Err(failure)) => self.observe(draft, Input::Failed { turn, failure }, Vec::new()),
-            None => Ok(()),
+            Err(failure) => self.tell_rules(record, Input::Failed { turn, failure }),
+        }
+    }
+
+    fn secret_of<'a>(&'a self, turn: TurnNumber, record: &'a Uncommitted) -> Option<&'a [Part]> {
+        match &record.secret {
+            Some((accepted, parts)) if *accepted == turn => Some(parts),
+            _ => self.secrets.of(turn),
         }
     }
 
     /// Tells the rules of the attempts that were cut short before their message had left.
-    pub(super) fn take_back_unsent(&mut self, draft: &mut Draft) -> Result<()> {
+    pub(super) fn take_back_unsent(&mut self, record: &mut Uncommitted) -> Result<()> {
         let sending = self.state.unsettled().filter(|turn| turn.phase == Phase::Sending);
         let unsent: Vec<_> =
             sending.filter(|turn| self.engine.log.call_off(&self.cursor, turn)).map(|turn| turn.number).collect();
-        unsent.into_iter().try_for_each(|turn| self.observe(draft, Input::NeverLeft { turn }, Vec::new()))
+        unsent.into_iter().try_for_each(|turn| self.tell_rules(record, Input::NeverLeft { turn }))
     }
 
-    /// Where the agent should send news of this turn, if it can and is to.
+    /// Where the agent should push news of this turn, if it supports that and is configured for it.
     fn push_for(&mut self, turn: TurnNumber, to: &Located) -> Result<Option<Push>> {
         let link = self.state.turn(turn).and_then(|turn| self.engine.links.get(&turn.agent));
         let Some((url, stream)) = link.and_then(|link| link.client.push_url(to)).zip(self.cursor.stream()) else {
@@ -91,9 +100,11 @@ impl Actor {
         Ok(())
     }
 
+    /// Gives the request, and the copy of it that goes on record, which has no secret or push token.
     fn encode(
         &self,
         turn: &Turn,
+        secret: Option<&[Part]>,
         route: &Route,
         streams: bool,
         push: Option<Push>,
@@ -117,7 +128,7 @@ impl Actor {
         };
         let request = encode(&turn.submission.parts, push.as_ref().map(Push::concealed))?;
         let evidence = request.evidence();
-        match self.secrets.of(turn.number) {
+        match secret {
             Some(secret) => Ok((encode(secret, push)?, evidence)),
             None if turn.submission.secret => Err(unsendable("the secret was not stored, so it must be given again")),
             None if push.is_some() => Ok((encode(&turn.submission.parts, push)?, evidence)),

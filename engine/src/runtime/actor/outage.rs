@@ -13,12 +13,10 @@ use crate::{
 
 impl Actor {
     /// Goes on from the last durable state once the log is open again, or gives the error that ends the actor.
-    pub(super) async fn outlast(&mut self, mut error: Error, mailbox: &mut Mailbox) -> Result<()> {
-        // A replica has lost its leases by now, and a hosted turn its worker.
+    pub(super) async fn outlast_halt(&mut self, mut error: Error, mailbox: &mut Mailbox) -> Result<()> {
+        // A halt costs a replica its leases, and stops a hosted context's workers. Both must recover as from a crash.
         while error.is_halt() && !self.has_peers() && self.state.hosted.is_none() {
-            for mut probe in self.probes.drain(..) {
-                probe(Err(&error));
-            }
+            self.fail_probes(&error);
             // What any other call heard can be asked for again.
             self.jobs.retain(|work| matches!(work, Work::Send(_)));
             if !restart::until_reopened(&error, &self.engine, mailbox).await {
@@ -30,9 +28,8 @@ impl Actor {
                 break;
             }
             self.state = state;
-            self.secrets.forget(self.state.next_turn());
-            let (input, wire) = self.unstored.clone().unwrap_or((Input::Tick, Vec::new()));
-            match self.step(input, wire).await {
+            let (input, wire) = self.unstored_reply.clone().unwrap_or((Input::Tick, Vec::new()));
+            match self.observe(input, wire).await {
                 Ok(()) => return Ok(()),
                 Err(again) => error = again,
             }

@@ -5,14 +5,13 @@
 
 use std::{sync::Arc, task::Poll, time::Duration};
 
-use futures::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::{Actor, Done, Engine, Jobs};
+use super::{Actor, Done, Engine, Jobs, change::Change};
 use crate::{
-    Error, LogError, Result,
+    Result,
     log::{
-        Loaded,
+        Cursor, Loaded,
         replicas::{Claim, Role},
     },
     projections::{Conversation, Failure, FailureKind, Input, TurnNumber},
@@ -21,14 +20,14 @@ use crate::{
 };
 
 /// How often a replica that waits on another looks whether the lease has lapsed.
-const VIGIL: Duration = Duration::from_secs(1);
+const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Ends when another replica may have changed the conversation, which is never if there can be none.
-pub(super) async fn news(heard: &mut Option<watch::Receiver<u64>>, position: u64, role: Role) {
-    let Some(heard) = heard else { return std::future::pending().await };
+pub(super) async fn peer_news(last_position: &mut Option<watch::Receiver<u64>>, cursor: &Cursor) {
+    let Some(last_position) = last_position else { return std::future::pending().await };
     tokio::select! {
-        () = async { drop(heard.wait_for(|last| *last > position).await) } => {}
-        () = tokio::time::sleep(VIGIL), if !role.drives() => {}
+        () = async { drop(last_position.wait_for(|last| *last > cursor.position()).await) } => {}
+        () = tokio::time::sleep(LEASE_CHECK_INTERVAL), if !cursor.role.drives() => {}
     }
 }
 
@@ -44,6 +43,14 @@ impl Engine {
     }
 }
 
+/// What reading a conversation again has shown.
+pub(super) struct Reloaded {
+    /// Whether the ledger was restored from a backup since the conversation's last record.
+    pub restored: bool,
+    /// If so, the actor's jobs have been stopped, and what they brought back no longer counts.
+    pub lost_lease: bool,
+}
+
 impl Actor {
     /// A holder stays loaded even with nothing to do yet, since another replica's command may free a turn.
     pub(super) fn keeps_lease(&self) -> bool {
@@ -54,49 +61,36 @@ impl Actor {
         self.cursor.role != Role::Alone
     }
 
-    /// Whether this only says that another replica came first.
-    pub(super) fn was_overtaken<T>(&self, result: &Result<T>) -> bool {
-        self.has_peers() && matches!(result, Err(Error::Log(LogError::Conflict)))
-    }
-
+    /// Reloads the conversation if another replica has changed it, or has left work that this one can do.
     pub(super) async fn stay_current(&mut self) -> Result<()> {
-        // News stops with the opening of the log that it came from.
-        if self.heard.as_ref().is_some_and(|heard| heard.has_changed().is_err()) {
-            self.heard = self.engine.log.watch(&self.id)?;
+        // The channel closes when the log is reopened after a halt.
+        if self.last_position.as_ref().is_some_and(|channel| channel.has_changed().is_err()) {
+            self.last_position = self.engine.log.watch(&self.id)?;
         }
         let is_needed = self.cursor.role == Role::Vacant && self.engine.can_drive(&self.state);
         if is_needed || !self.engine.log.is_current(&self.cursor).await? {
-            self.catch_up(Claim::Take).await?;
+            let Reloaded { restored, .. } = Box::pin(self.reload(Claim::Take)).await?;
+            self.change(Change::Resume { restored }).await.map(drop)?;
         }
         Ok(())
     }
 
-    /// Reads the conversation again, and says whether the calls that were under way still count.
-    pub(super) fn catch_up(&mut self, claim: Claim) -> BoxFuture<'_, Result<bool>> {
-        self.catch_up_as(self.cursor.role, claim)
+    /// Reads the conversation again. The next change must be [`Change::Resume`].
+    pub(super) async fn reload(&mut self, claim: Claim) -> Result<Reloaded> {
+        let Loaded { cursor, state, restored } = self.engine.load(claim, &self.id).await?;
+        let changed_hands = cursor.role != self.cursor.role;
+        let lost_lease = changed_hands && matches!(self.cursor.role, Role::Holder(_));
+        if lost_lease {
+            self.jobs = Jobs::default();
+        }
+        self.must_recover |= changed_hands;
+        self.cursor = cursor;
+        self.state = state;
+        Ok(Reloaded { restored, lost_lease })
     }
 
-    /// `accounted_for` is the role in which its jobs were started. Any other lease is new to it.
-    pub(super) fn catch_up_as(&mut self, mut accounted_for: Role, claim: Claim) -> BoxFuture<'_, Result<bool>> {
-        Box::pin(async move {
-            let mut kept = true;
-            loop {
-                let Loaded { cursor, state, restored } = self.engine.load(claim, &self.id).await?;
-                (self.cursor, self.state) = (cursor, state);
-                let changed_hands = self.cursor.role != accounted_for;
-                if changed_hands && matches!(accounted_for, Role::Holder(_)) {
-                    (self.jobs, kept, accounted_for) = (Jobs::default(), false, Role::Guest);
-                }
-                let resumed = self.resume(restored, changed_hands).await;
-                if !self.was_overtaken(&resumed) {
-                    return resumed.map(|()| kept);
-                }
-            }
-        })
-    }
-
-    /// Lets another replica take up the work at once, though this one lives on.
-    pub(super) async fn release(&mut self) {
+    /// Lets another replica take up the work at once, without waiting for the lease to lapse.
+    pub(super) async fn release_lease(&mut self) {
         if matches!(self.cursor.role, Role::Holder(_)) {
             self.jobs = Jobs::default();
             // A log that cannot commit has halted, and then all of its leases lapse.
@@ -110,7 +104,7 @@ impl Actor {
 pub(super) struct Fence(Option<(Arc<Engine>, Option<u64>)>);
 
 impl Fence {
-    /// To be made before the commit that checks the lease.
+    /// Make it before the commit that checks the lease, so that it notices any lapse after that check.
     pub fn new(engine: &Arc<Engine>) -> Self {
         Self(engine.log.replicas().map(|replicas| (engine.clone(), replicas.term())))
     }
@@ -121,7 +115,9 @@ impl Fence {
     }
 
     pub fn around(self, turn: TurnNumber, send: impl Future<Output = Done>) -> impl Future<Output = Done> {
-        let (mut send, mut kind) = (Box::pin(send), FailureKind::Unreachable);
+        let mut send = Box::pin(send);
+        // Until `send` has first been polled, nothing can have left.
+        let mut kind = FailureKind::Unreachable;
         std::future::poll_fn(move |cx| {
             if self.holds() {
                 kind = FailureKind::Unknown;

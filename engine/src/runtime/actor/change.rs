@@ -1,0 +1,155 @@
+//! The one way in which an actor changes anything: decide, commit, and on a conflict reload and decide again.
+
+use std::sync::Arc;
+
+use super::{Actor, replica::Fence};
+use crate::{
+    LogError, Result,
+    a2a::Located,
+    log::{Entry, replicas::Claim},
+    projections::{AgentName, Evidence, Input, Order, Part, Timestamp, TurnNumber},
+    rules::{self, Ack, Decision, Verdict, plan::Work},
+    runtime::{calls::Departure, link::Slot},
+    telemetry::Note,
+};
+
+/// Something to decide. It makes at most one record.
+pub(super) enum Change {
+    /// Go on from a state that was just read from the log.
+    Resume {
+        restored: bool,
+    },
+    Obey(Order),
+    /// Take in news, with the bytes that brought it.
+    Observe(Input, Vec<Evidence>),
+    /// Start a turn's attempt, now that its agent has room for it.
+    Admit(TurnNumber, Arc<Located>, Slot),
+}
+
+impl Change {
+    /// The copy to decide after a conflict. None if reloading brings the change about again by itself.
+    fn for_retry(&self) -> Option<Self> {
+        match self {
+            Self::Obey(order) => Some(Self::Obey(order.clone())),
+            Self::Observe(input, wire) => Some(Self::Observe(input.clone(), wire.clone())),
+            Self::Resume { .. } | Self::Admit(..) => None,
+        }
+    }
+}
+
+/// A record that is being decided, and all that takes effect only once it is durable.
+pub(super) struct Uncommitted {
+    pub entry: Entry,
+    /// The answer for the caller, if the change is an order.
+    pub verdict: Option<Verdict>,
+    /// The true parts of the turn that it accepts, if that answers a request for authorization.
+    pub secret: Option<(TurnNumber, Vec<Part>)>,
+    /// The messages of the attempts that it starts.
+    pub departures: Vec<Departure>,
+}
+
+impl Uncommitted {
+    pub fn at(time: Timestamp) -> Self {
+        let entry = Entry { time, rules: rules::VERSION, inputs: Vec::new(), events: Vec::new(), wire: Vec::new() };
+        Self { entry, verdict: None, secret: None, departures: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entry.events.is_empty()
+    }
+
+    /// An input that decides nothing is not recorded, and neither are its bytes.
+    pub fn add(&mut self, input: Input, decision: Decision, wire: Vec<Evidence>) -> Verdict {
+        if !decision.events.is_empty() {
+            self.entry.inputs.push(input);
+            self.entry.events.extend(decision.events);
+            self.entry.wire.extend(wire);
+        }
+        decision.verdict
+    }
+}
+
+enum Commit {
+    /// The record is durable, or there was nothing to record.
+    Done {
+        verdict: Option<Verdict>,
+        /// The agents that named a context which another conversation has too.
+        shared_contexts: Vec<AgentName>,
+    },
+    /// Nothing was written, because of another replica. The conversation must be read again, with this claim.
+    Conflict(Claim),
+}
+
+impl Actor {
+    /// Makes a change and those that it leads to, and then follows the plan. Only an order's verdict can be a refusal.
+    pub(super) async fn change(&mut self, mut change: Change) -> Result<Verdict> {
+        let mut answer = Ok(Ack::Done);
+        // A stack, so that the `Resume` after a reload is decided before the change that met the conflict.
+        let mut pending = Vec::new();
+        loop {
+            // A log's only writer meets no conflict, and is spared the copy.
+            let retry = if self.has_peers() { change.for_retry() } else { None };
+            let record = self.decide(change).await?;
+            match self.commit(record).await? {
+                Commit::Done { verdict, shared_contexts } => {
+                    answer = verdict.unwrap_or(answer);
+                    let anomalies = shared_contexts.into_iter().rev().map(|agent| Input::ContextShared { agent });
+                    pending.extend(anomalies.map(|input| Change::Observe(input, Vec::new())));
+                }
+                Commit::Conflict(claim) => {
+                    let reloaded = Box::pin(self.reload(claim)).await?;
+                    pending.extend(retry);
+                    if reloaded.lost_lease {
+                        // The new holder asks the agents itself, and may have made later attempts.
+                        pending.retain(|change| !matches!(change, Change::Observe(..)));
+                    }
+                    pending.push(Change::Resume { restored: reloaded.restored });
+                }
+            }
+            let Some(next) = pending.pop() else { break };
+            change = next;
+        }
+        self.follow_plan();
+        Ok(answer)
+    }
+
+    async fn commit(&mut self, record: Uncommitted) -> Result<Commit> {
+        // Only the replica that has a secret can send it, so that replica needs the lease.
+        if record.secret.is_some() && !self.cursor.role.drives() {
+            return Ok(Commit::Conflict(Claim::Seize));
+        }
+        let Uncommitted { entry, verdict, secret, departures } = record;
+        let mut shared_contexts = Vec::new();
+        if entry.events.is_empty() {
+            // The log checks only what is appended, and a caller must not be answered from an old state.
+            if verdict.is_some() && !self.engine.log.is_current(&self.cursor).await? {
+                return Ok(Commit::Conflict(Claim::Take));
+            }
+        } else {
+            let notes: Vec<_> = entry.events.iter().filter_map(Note::of).collect();
+            let fence = Fence::new(&self.engine);
+            let mark = |it: &Departure| self.engine.log.mark_unsent(&self.cursor, self.state.turn(it.turn)?);
+            let marks: Vec<_> = departures.iter().map(mark).collect();
+            let committed = match self.engine.log.append(&mut self.cursor, entry, &self.state).await {
+                Err(LogError::Conflict) if self.has_peers() => return Ok(Commit::Conflict(Claim::Take)),
+                appended => appended?,
+            };
+            self.telemetry.committed(&notes, &self.state, self.cursor.stream());
+            if let Some((turn, parts)) = secret {
+                self.secrets.keep(turn, parts);
+            }
+            // No message leaves anywhere else, so each has its `AttemptStarted` on record, and leaves once for it.
+            for (departure, mark) in departures.into_iter().zip(marks) {
+                let turn = departure.turn;
+                if let Some(mut round) = self.round(&Work::Send(turn), true) {
+                    round.call.clearance = mark.map(|mark| Arc::new(move || mark.clear(committed.position)) as _);
+                    self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(departure)));
+                }
+            }
+            shared_contexts = committed.shared_contexts;
+        }
+        self.must_recover = false;
+        self.unstored_reply = None;
+        Ok(Commit::Done { verdict, shared_contexts })
+    }
+}

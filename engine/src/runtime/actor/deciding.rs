@@ -1,0 +1,121 @@
+//! The first half of a change: putting its inputs to the rules, and gathering what they decide into one record.
+
+use super::{
+    Actor,
+    change::{Change, Uncommitted},
+};
+use crate::{
+    LogError, Result, a2a,
+    projections::{AgentName, Command, Evidence, Input, Order, Part},
+    rules::{self, Ack, Screening, Verdict},
+};
+
+/// Searching more bytes than this would hold up the other conversations on the same thread.
+const MOST_SCREENED_INLINE: usize = 16 << 10;
+
+const INCONSISTENT: LogError = LogError::Unstorable("its events do not fit those before it");
+
+impl Actor {
+    /// Leaves the state ahead of the log, so the record must be committed or the state read again.
+    pub(super) async fn decide(&mut self, change: Change) -> Result<Uncommitted> {
+        let mut record = Uncommitted::at(self.now());
+        match change {
+            Change::Resume { .. } if !self.state.exists() => {}
+            Change::Resume { restored } => self.decide_resume(&mut record, restored)?,
+            Change::Obey(order) => self.decide_order(&mut record, order).await?,
+            Change::Observe(input, wire) => drop(self.decide_input(&mut record, input, wire)?),
+            Change::Admit(..) if self.engine.is_stopping() => {}
+            Change::Admit(turn, located, slot) => self.admit(&mut record, turn, &located, slot).await?,
+        }
+        self.admit_waiting(&mut record).await?;
+        Ok(record)
+    }
+
+    fn decide_resume(&mut self, record: &mut Uncommitted, restored: bool) -> Result<()> {
+        self.recall_push_tokens()?;
+        let takes_over = self.must_recover && self.cursor.role.drives();
+        if restored {
+            self.tell_rules(record, Input::Restored { seed: self.engine.world.seed() })?;
+        } else if takes_over {
+            self.take_back_unsent(record)?;
+            self.tell_rules(record, Input::Recovered)?;
+        }
+        self.tell_rules(record, Input::Tick)?;
+        if takes_over && self.state.is_busy() {
+            self.record_policies(record, None)?;
+        }
+        Ok(())
+    }
+
+    async fn decide_order(&mut self, record: &mut Uncommitted, mut order: Order) -> Result<()> {
+        let ignores_policies =
+            matches!(order.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_) | Command::Reveal);
+        if self.state.is_open() && !ignores_policies {
+            self.record_policies(record, order.command.agent())?;
+        }
+        let secret = self.take_secret(&mut order);
+        let turn = self.state.next_turn();
+        let verdict = if matches!(order.command, Command::Send(_)) {
+            self.screen(record, Input::Command(order), secret.clone()).await?
+        } else {
+            self.decide_input(record, Input::Command(order), Vec::new())?
+        };
+        record.secret = secret.filter(|_| verdict == Ok(Ack::Turn(turn))).map(|parts| (turn, parts));
+        record.verdict = Some(verdict);
+        Ok(())
+    }
+
+    /// Puts the agents' present settings on record, where they differ from those that are.
+    fn record_policies(&mut self, record: &mut Uncommitted, also: Option<&AgentName>) -> Result<()> {
+        let changed = |agent: &AgentName| {
+            let policy = &self.engine.links.get(agent)?.policy;
+            (policy != self.state.policy(agent))
+                .then(|| Input::Configured { agent: agent.clone(), policy: policy.clone() })
+        };
+        let inputs: Vec<_> = self.state.threads.keys().chain(also).filter_map(changed).collect();
+        inputs.into_iter().try_for_each(|input| self.tell_rules(record, input))
+    }
+
+    /// If the order answers an authorization request, takes its parts out and leaves their fingerprints.
+    fn take_secret(&self, order: &mut Order) -> Option<Vec<Part>> {
+        let secret = rules::conceal(&self.state, order)?;
+        if let Command::Send(draft) = &mut order.command {
+            draft.fingerprints = self.cursor.key().map(|key| a2a::fingerprints(&secret, &self.state, key.bytes()));
+        }
+        Some(secret)
+    }
+
+    /// Decides an input that comes from the engine itself, and so has no bytes and no caller.
+    pub(super) fn tell_rules(&mut self, record: &mut Uncommitted, input: Input) -> Result<()> {
+        self.decide_input(record, input, Vec::new()).map(drop)
+    }
+
+    fn decide_input(&mut self, record: &mut Uncommitted, input: Input, wire: Vec<Evidence>) -> Result<Verdict> {
+        let decision = rules::decide(&mut self.state, &input, record.entry.time).map_err(|_| INCONSISTENT)?;
+        Ok(record.add(input, decision, wire))
+    }
+
+    /// Decides an input that may let a message out, which the guard has to read first. `secret` has the message's true
+    /// parts, if they are not in the input or the turn.
+    pub(super) async fn screen(
+        &mut self,
+        record: &mut Uncommitted,
+        input: Input,
+        secret: Option<Vec<Part>>,
+    ) -> Result<Verdict> {
+        let elsewhere = self.engine.log.guarded_elsewhere(&self.state.subjects, self.cursor.stream()).await?;
+        let screening = Screening { input, secret, elsewhere };
+        let now = record.entry.time;
+        let decided = if screening.size(&self.state) < MOST_SCREENED_INLINE {
+            screening.decide(&mut self.state, now)
+        } else {
+            let mut state = std::mem::take(&mut self.state);
+            let work = move |_: &_| Ok((screening.decide(&mut state, now), state));
+            let (decided, state) = self.engine.log.read(work).await?;
+            self.state = state;
+            decided
+        };
+        let (input, decision) = decided.map_err(|_| INCONSISTENT)?;
+        Ok(record.add(input, decision, Vec::new()))
+    }
+}
