@@ -6,13 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use a2a_ledger::{
-    LogError, Reader,
-    projections::{
-        Conversation, Record, Timestamp,
-        spelling::{Elsewhere, Finder},
-    },
-};
+use a2a_ledger::{ConversationState, LogError, Reader, Timestamp, record::Record, view::Mask};
 use tokio::sync::watch;
 
 use crate::{
@@ -55,7 +49,7 @@ pub struct Context {
 
 enum Masks {
     Ledger(std::result::Result<Reader, LogError>),
-    Bundle(Vec<Conversation>),
+    Bundle(Vec<ConversationState>),
 }
 
 /// Whether a path is a URL that may have a password, and so must not be printed.
@@ -109,7 +103,7 @@ impl Context {
     }
 
     /// The present state of a conversation that must exist.
-    pub fn conversation(&self, id: &str) -> Result<Conversation> {
+    pub fn conversation(&self, id: &str) -> Result<ConversationState> {
         self.reader()?.conversation(id)?.ok_or_else(|| self.unknown_conversation(id))
     }
 
@@ -133,26 +127,26 @@ impl Context {
 
     /// What to mask in anything printed about this conversation: its own sensitive values and those of its subjects'
     /// other conversations, or nothing with `--reveal`.
-    pub fn mask(&self, conversation: &Conversation) -> Finder {
+    pub fn mask(&self, conversation: &ConversationState) -> Mask {
         if self.reveal() {
-            return Finder::default();
+            return Mask::default();
         }
         if conversation.subjects.is_empty() {
-            return Finder::sensitive(conversation);
+            return Mask::sensitive(conversation);
         }
         let mask = match self.masks.get_or_init(|| Masks::Ledger(Reader::open(self.ledger_dir()))) {
             Masks::Ledger(reader) => reader.clone().and_then(|reader| reader.mask_for(conversation)),
-            Masks::Bundle(all) => Ok(Elsewhere::among(conversation, all).mask(conversation)),
+            Masks::Bundle(all) => Ok(Mask::among(conversation, all)),
         };
         mask.unwrap_or_else(|error| {
             let why = format!("A subject's sensitive values cannot be read, so all of their text is masked: {error}");
             self.warned_of_full_mask.call_once(|| self.note(&warn(why).into()));
-            Finder::blanket()
+            Mask::blanket()
         })
     }
 
     /// Makes [`Self::mask`] look for a subject's other conversations in a bundle, and not in the ledger.
-    pub fn mask_among(&self, conversations: Vec<Conversation>) {
+    pub fn mask_among(&self, conversations: Vec<ConversationState>) {
         self.masks.get_or_init(|| Masks::Bundle(conversations));
     }
 

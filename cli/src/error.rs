@@ -2,12 +2,7 @@
 
 use std::{fmt::Display, io};
 
-use a2a_ledger::{
-    LogError,
-    audit::AuditError,
-    console::Problem,
-    projections::{Inconsistent, spelling::Finder},
-};
+use a2a_ledger::{LogError, audit::AuditError, console::Problem, record::Inconsistent, view::Mask};
 use serde_json::{Value, json};
 
 use crate::suggest;
@@ -93,7 +88,7 @@ impl Error {
     }
 
     #[must_use]
-    pub fn masked(self, mask: &Finder) -> Self {
+    pub fn masked(self, mask: &Mask) -> Self {
         Self { message: mask.mask_text(&self.message), hint: self.hint.map(|hint| mask.mask_text(&hint)), ..self }
     }
 

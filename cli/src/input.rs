@@ -7,12 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use a2a_ledger::{
-    Agent, ArtifactRef, Limits, Part,
-    audit::Bundle,
-    console::Client,
-    projections::{Conversation, TurnNumber},
-};
+use a2a_ledger::{Agent, ArtifactRef, ConversationState, Limits, Part, TurnNumber, audit::Bundle, console::Client};
 use serde_json::Value;
 
 use crate::{
@@ -122,21 +117,23 @@ pub fn bundle(path: &Path) -> Result<Bundle> {
 }
 
 /// The artifact written as `TURN:NAME`.
-pub fn artifact(conversation: &Conversation, written: &str) -> Result<ArtifactRef> {
+pub fn artifact(conversation: &ConversationState, written: &str) -> Result<ArtifactRef> {
     let unknown = |problem: String| Error::usage("unknown_artifact", problem);
     let (number, name) = written
         .split_once(':')
         .and_then(|(number, name)| Some((number.trim().parse::<TurnNumber>().ok()?, name.trim())))
         .ok_or_else(|| unknown(format!("\"{written}\" is not TURN:NAME")).hint("For example: 2:itinerary."))?;
-    let turn = conversation.turn(number).ok_or_else(|| unknown(format!("The conversation has no turn {number}")))?;
-    let task = conversation.task_of(turn).filter(|task| !task.artifacts.is_empty());
+    let turn =
+        conversation.turn_view(number).ok_or_else(|| unknown(format!("The conversation has no turn {number}")))?;
+    let task = turn.task_id.filter(|task| !conversation.artifacts(&turn.agent, task).is_empty());
     let task = task.ok_or_else(|| unknown(format!("Turn {number} has no artifacts")))?;
-    let named = || task.artifacts.iter().rfind(|artifact| artifact.name.as_deref() == Some(name));
-    let found = task.artifact(name).or_else(named).ok_or_else(|| {
-        let names: Vec<_> = task.artifacts.iter().map(|known| known.name.as_ref().unwrap_or(&known.id)).collect();
+    let artifacts = conversation.artifacts(&turn.agent, &task);
+    let named = || artifacts.iter().rfind(|artifact| artifact.name.as_deref() == Some(name));
+    let found = artifacts.iter().rfind(|artifact| artifact.id == name).or_else(named).ok_or_else(|| {
+        let names: Vec<_> = artifacts.iter().map(|known| known.name.as_ref().unwrap_or(&known.id)).collect();
         unknown(format!("Turn {number} has no artifact \"{name}\"")).hint(suggest::one_of(name, &names))
     })?;
-    Ok(ArtifactRef::new(turn.agent.clone(), task.id.clone(), found.id.clone()))
+    Ok(ArtifactRef::new(turn.agent, task, found.id.clone()))
 }
 
 /// Bytes that [`decode`] cannot read.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use a2a_ledger::projections::Timestamp;
+use a2a_ledger::Timestamp;
 use jiff::{Span, SpanRelativeTo, civil, tz::TimeZone};
 
 /// A length of time: `5m`, `5 min`, `300s`, `1h 30m`, `7 days`.

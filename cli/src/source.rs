@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use a2a_ledger::{
     audit::{Bundle, Detail},
-    projections::{Record, typed},
+    record::Record,
 };
 
 use crate::{
@@ -47,12 +47,10 @@ impl Source {
 
 /// The records of a conversation that the bundle must have.
 pub fn records_in(bundle: &Bundle, id: &str, cx: &Context) -> Result<Vec<Record>> {
-    let all = || bundle.conversations().iter().filter_map(|it| Some((it.state.as_ref()?, &it.records)));
-    all().find(|(state, _)| state.id == typed::conversation_id(id)).map(|(_, records)| records.clone()).ok_or_else(
-        || {
-            let known: Vec<_> = all().map(|(state, _)| cx.mask(state).mask_text(&state.id)).collect();
-            Error::usage("unknown_conversation", format!("The bundle has no conversation \"{id}\""))
-                .hint(suggest::one_of(id, &known))
-        },
-    )
+    bundle.conversation(id).map(|bundled| bundled.records.clone()).ok_or_else(|| {
+        let states = bundle.conversations().iter().filter_map(|bundled| bundled.state.as_ref());
+        let known: Vec<_> = states.map(|state| cx.mask(state).mask_text(&state.id)).collect();
+        Error::usage("unknown_conversation", format!("The bundle has no conversation \"{id}\""))
+            .hint(suggest::one_of(id, &known))
+    })
 }

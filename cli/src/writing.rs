@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use a2a_ledger::{Ledger, LogError, Reader, console::Client, projections::Conversation};
+use a2a_ledger::{ConversationState, Ledger, LogError, Reader, console::Client};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time;
@@ -79,7 +79,7 @@ impl<'a> Request<'a> {
     }
 
     /// Performs it, and gives its document, unmasked, with the conversation as it then stands.
-    pub async fn perform(self, cx: &Context) -> Result<(Value, Conversation)> {
+    pub async fn perform(self, cx: &Context) -> Result<(Value, ConversationState)> {
         let done = async {
             let stored = self.find(cx);
             let config = || self.admit(stored.clone(), cx);
@@ -104,7 +104,7 @@ impl<'a> Request<'a> {
         self.admit(self.find(cx), cx)
     }
 
-    fn admit(&self, stored: Result<Option<Conversation>>, cx: &Context) -> Result<Config> {
+    fn admit(&self, stored: Result<Option<ConversationState>>, cx: &Context) -> Result<Config> {
         let config = cx.config()?;
         let mut released = ["share", "on_request"].into_iter().filter_map(|list| self.body[list].as_array()).flatten();
         released.try_for_each(|agent| config.knows(agent.as_str().unwrap_or_default()))?;
@@ -113,7 +113,7 @@ impl<'a> Request<'a> {
         Ok(config)
     }
 
-    fn find(&self, cx: &Context) -> Result<Option<Conversation>> {
+    fn find(&self, cx: &Context) -> Result<Option<ConversationState>> {
         match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(self.conversation)) {
             Ok(Some(conversation)) => Ok(Some(conversation)),
             Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),

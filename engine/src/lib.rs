@@ -29,9 +29,9 @@
 //! |---|---|
 //! | Run conversations | [`Ledger`], [`Conversation`] and [`Outcome`] |
 //! | Reach an agent, and say how far to trust it | [`Agent`] |
-//! | Read a ledger, running or not | [`Reader`] and [`view`] |
+//! | Read a ledger, running or not | [`Reader`], [`view`] and [`stats`] |
 //! | Follow what happens | [`Ledger::events`] and [`record`] |
-//! | Verify, export, back up or erase | [`audit`] |
+//! | Verify, export, back up, erase or retell | [`audit`] |
 //! | Decide a conversation again, offline | [`replay`] |
 //!
 //! # Features
@@ -54,6 +54,8 @@ pub mod audit;
 #[cfg(feature = "console")]
 pub mod console;
 mod error;
+#[cfg(test)]
+mod fixtures;
 #[cfg(feature = "host")]
 pub mod host;
 mod log;
@@ -80,7 +82,7 @@ pub use a2a_ledger_projections as projections;
 pub use a2a_ledger_projections::{
     AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
     ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
-    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState,
+    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, stats,
 };
 pub use agent::{Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, Tls};
 pub use api::{

@@ -22,4 +22,8 @@
 //! # Ok(()) }
 //! ```
 
-pub use a2a_ledger_projections::{Direction, Ending, Event, Evidence, Inconsistent, Record, Release};
+pub use a2a_ledger_projections::{
+    AnswerRule, CancelReply, ContextReason, Direction, Disclosure, Ending, Envelope, Event, Evidence, Failure,
+    FailureKind, Inconsistent, Policy, Record, Release, Seed, TurnTarget,
+    hosted::{Conclusion, HostEvent, Relayed},
+};

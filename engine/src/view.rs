@@ -30,6 +30,11 @@
 
 pub use a2a_ledger_projections::{
     Anomaly, AnomalyKind, Budget, Delivery, Escalation, Origin, RefusedMessage, Source, Usage,
+    hosted::{HostedMessage, Role},
+    spelling::Finder as Mask,
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},
-    view::{ConversationView, FactView, TaskView, ThreadView, TurnView, Waiting},
+    view::{
+        Action, Brief, ConversationView, FactView, HostedTaskView, HostedView, Match, Remedy, Shown, TaskView,
+        ThreadView, TurnView, Waiting,
+    },
 };

@@ -40,8 +40,7 @@ impl Part {
         Self::single("data", data.into())
     }
 
-    /// The value of each field, unless it is bare text.
-    #[doc(hidden)]
+    /// The values in [`to_fields`](Self::to_fields), without copying them. Bare text has none.
     pub fn values(&self) -> impl Iterator<Item = &Value> {
         let fields = match &self.0 {
             Repr::Text(_) => None,
@@ -118,7 +117,7 @@ impl Part {
         parts.iter().filter_map(Self::as_text).collect::<Vec<_>>().join("\n")
     }
 
-    #[doc(hidden)]
+    /// Whether it is text and nothing else: it has no metadata, file name or media type.
     pub fn is_bare_text(&self) -> bool {
         self.fields().is_none()
     }
@@ -305,7 +304,7 @@ pub struct Message {
 }
 
 impl Message {
-    #[doc(hidden)]
+    /// A message with this id and content.
     pub fn new(id: Option<MessageId>, parts: Vec<Part>) -> Self {
         Self { id, parts }
     }
@@ -322,7 +321,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    #[doc(hidden)]
+    /// These counts of tokens read and written.
     pub fn new(input_tokens: Option<u64>, output_tokens: Option<u64>) -> Self {
         Self { input_tokens, output_tokens }
     }
@@ -334,7 +333,6 @@ impl Usage {
 
     /// Both added up. A count stays unknown only if neither has it.
     #[must_use]
-    #[doc(hidden)]
     pub fn plus(self, more: Self) -> Self {
         Self {
             input_tokens: add_known(self.input_tokens, more.input_tokens),

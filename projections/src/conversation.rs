@@ -82,6 +82,28 @@ impl ConversationState {
         self.trace.into()
     }
 
+    /// Whether the engine may have something to do here before the deadline, with no word from a caller.
+    pub fn is_busy(&self) -> bool {
+        let moving = |turn: &Turn| match turn.phase {
+            Phase::Queued(_) => turn.is_free_to_leave(),
+            Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
+            // The limit may have been raised by the time that it is next loaded.
+            Phase::Settled(_) => turn.omissions().next().is_some(),
+            Phase::Lost => false,
+        };
+        let unattended = |task: &Task| {
+            self.is_open() && (self.is_watched(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
+        };
+        self.hosted.as_ref().is_some_and(|context| context.is_busy())
+            || self.turns.iter().any(moving)
+            || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
+    }
+
+    /// How much of the turn budget is spent.
+    pub fn turns_used(&self) -> usize {
+        self.turns.iter().filter(|turn| turn.is_counted()).count()
+    }
+
     /// Whether anything waits for a person.
     pub fn needs_attention(&self) -> bool {
         self.escalations().next().is_some() || self.waiting_questions().next().is_some()
@@ -191,28 +213,6 @@ impl ConversationState {
         let open =
             self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
         open.filter(|question| question.surfaced && self.is_open())
-    }
-
-    /// Whether the engine may have something to do here before the deadline, with no word from a caller.
-    pub fn is_busy(&self) -> bool {
-        let moving = |turn: &Turn| match turn.phase {
-            Phase::Queued(_) => turn.is_free_to_leave(),
-            Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
-            // The limit may have been raised by the time that it is next loaded.
-            Phase::Settled(_) => turn.omissions().next().is_some(),
-            Phase::Lost => false,
-        };
-        let unattended = |task: &Task| {
-            self.is_open() && (self.is_watched(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
-        };
-        self.hosted.as_ref().is_some_and(|context| context.is_busy())
-            || self.turns.iter().any(moving)
-            || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
-    }
-
-    /// How much of the turn budget is spent.
-    pub fn turns_used(&self) -> usize {
-        self.turns.iter().filter(|turn| turn.is_counted()).count()
     }
 
     /// The settings in force for an agent.

@@ -54,3 +54,21 @@ spelled!(Reason {
     Stalled => "stalled",
     Incomplete => "incomplete",
 });
+
+impl Reason {
+    /// The reason as a clause for people.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::InDoubt => "the message may have run, and no query found it",
+            Self::TurnBudget => "the conversation has used all its turns",
+            Self::TaskTurnBudget => "this task has used all its turns",
+            Self::Deadline => "the deadline passed before the work was done",
+            Self::RepeatedQuestion => "the agent repeated a question that was already answered",
+            Self::TaskLost => "the agent no longer knows the task, and its work may have been done",
+            Self::Unreachable => "the agent does not answer, and is still being tried",
+            Self::NotCanceled => "the conversation has ended, yet this task still works",
+            Self::Stalled => "the task has shown no sign of life for a long time, and is still followed",
+            Self::Incomplete => "some of the agent's answer could not be kept",
+        }
+    }
+}

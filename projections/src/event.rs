@@ -13,23 +13,14 @@ use crate::{
 
 /// One thing that happened in a conversation.
 ///
-/// Records also hold the engine's own bookkeeping, which is not listed here. Match with a `_` arm, and end each
-/// variant's pattern with `..`.
+/// Variants and fields may be added. Match with a `_` arm, and end each variant's pattern with `..`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Event {
     /// The first event of every conversation.
-    Opened {
-        id: String,
-        budget: Budget,
-        deadline: Timestamp,
-        #[doc(hidden)]
-        seed: Seed,
-        #[doc(hidden)]
-        trace: Seed,
-    },
+    Opened { id: String, budget: Budget, deadline: Timestamp, seed: Seed, trace: Seed },
     /// It holds the data of these people too.
     SubjectsAdded { subjects: BTreeSet<String> },
     /// The budgets and the deadline are now these.
@@ -41,16 +32,12 @@ pub enum Event {
     /// The sensitive values were shown to this person.
     Revealed { actor: String },
     /// The ledger came from a backup, so later ids are derived from a new seed.
-    #[doc(hidden)]
     Restored { seed: Seed },
     /// A command's key was taken. The digest tells a repeat from other content.
-    #[doc(hidden)]
     KeyUsed { key: String, digest: String, turn: Option<TurnNumber> },
     /// These settings are in force for an agent from now on.
-    #[doc(hidden)]
     PolicySet { agent: AgentName, policy: Policy },
     /// The agent is reached this way from now on.
-    #[doc(hidden)]
     RouteChosen { agent: AgentName, route: Route },
 
     /// A fact has a new version.
@@ -66,12 +53,10 @@ pub enum Event {
         agent: AgentName,
         message_id: MessageId,
         origin: Origin,
-        #[doc(hidden)]
         #[serde(rename = "aim")]
         target: TurnTarget,
         parts: Vec<Part>,
         #[serde(default, skip_serializing_if = "is_default")]
-        #[doc(hidden)]
         disclosures: Vec<Disclosure>,
         /// The parts are a placeholder.
         #[serde(default, skip_serializing_if = "is_default")]
@@ -86,18 +71,14 @@ pub enum Event {
     /// A person has queued again a turn that was not sent.
     TurnReopened { turn: TurnNumber },
     /// The turn's secret can be recognised by these. They are keyed with the conversation's key.
-    #[doc(hidden)]
     SecretFingerprinted { turn: TurnNumber, fingerprints: Vec<String> },
     /// The message is fixed. Every attempt sends exactly this.
-    #[doc(hidden)]
     TurnAddressed { turn: TurnNumber, envelope: Envelope },
     /// The message may be on the wire from here on.
     AttemptStarted { turn: TurnNumber },
     /// The last attempt gave no reply, or one could not be started.
-    #[doc(hidden)]
     AttemptFailed { turn: TurnNumber, failure: Failure },
     /// The turn will be tried again, no sooner than this.
-    #[doc(hidden)]
     TurnRequeued { turn: TurnNumber, not_before: Timestamp },
     /// The message may have run. With `refused`, the agent said that it did not, and one query will tell.
     DoubtRaised {
@@ -106,12 +87,10 @@ pub enum Event {
         refused: bool,
     },
     /// The first complete search for a message in doubt showed nothing.
-    #[doc(hidden)]
     NoTraceFound { turn: TurnNumber },
     /// The turn's message is in this task. Unless `confirmed`, that is inferred from the task having moved on.
     TurnLinked { turn: TurnNumber, task: TaskId, confirmed: bool },
     /// The engine was restarted while it followed this turn's task. Only the first time is recorded.
-    #[doc(hidden)]
     TurnTakenUp { turn: TurnNumber },
     /// The task went on without a message from us, so the turn will have a new outcome.
     TurnResumed { turn: TurnNumber },
@@ -140,10 +119,8 @@ pub enum Event {
     EscalationClosed { turn: TurnNumber },
 
     /// A thread has one more context. It has an id already only if we chose it.
-    #[doc(hidden)]
     ContextOpened { agent: AgentName, id: Option<ContextId>, reason: ContextReason },
     /// The agent gave or confirmed the id of the context with this index.
-    #[doc(hidden)]
     ContextNamed { agent: AgentName, context: usize, id: ContextId },
     /// The turn's message started a task.
     TaskOpened { turn: TurnNumber, task: TaskId, context_id: Option<ContextId> },
@@ -163,10 +140,8 @@ pub enum Event {
     /// Parts were appended to an artifact.
     ArtifactExtended { agent: AgentName, task: TaskId, artifact: String, parts: Vec<Part> },
     /// The task could not be read.
-    #[doc(hidden)]
     ContactLost { agent: AgentName, task: TaskId, detail: String },
     /// The task can be read again.
-    #[doc(hidden)]
     ContactRestored { agent: AgentName, task: TaskId },
     /// `GetTask` no longer knows the task. Its context takes no new tasks.
     TaskLost { agent: AgentName, task: TaskId },
@@ -189,7 +164,6 @@ pub enum Event {
     /// The task is to be canceled.
     CancelRequested { agent: AgentName, task: TaskId },
     /// The cancel was tried.
-    #[doc(hidden)]
     CancelAnswered { agent: AgentName, task: TaskId, reply: CancelReply },
     /// The cancel has its result.
     CancelSettled { agent: AgentName, task: TaskId, result: CancelResult },
@@ -198,7 +172,6 @@ pub enum Event {
     AnomalyNoted { agent: AgentName, task: Option<TaskId>, kind: AnomalyKind },
 
     /// The conversation is a hosted context, and this happened in it.
-    #[doc(hidden)]
     Hosted(HostEvent),
 }
 
@@ -249,3 +222,19 @@ spelled!(AnomalyKind {
     TaskMismatch => "task_mismatch",
     MessageToEndedTask => "message_to_ended_task",
 });
+
+impl AnomalyKind {
+    /// What the agent did, as a clause for people.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::StaleStatus => "it reported a status older than one already seen",
+            Self::MissingArtifact => "it left out an artifact that it had shown before",
+            Self::UnopenedArtifact => "it appended to an artifact that it never opened",
+            Self::UnknownState => "it reported a state that A2A does not define",
+            Self::ContextChanged => "it replied in another context than the message was sent in",
+            Self::SharedContext => "it gave this conversation a context that another one has",
+            Self::TaskMismatch => "it replied about another task than the message was for",
+            Self::MessageToEndedTask => "the task had ended before the message reached it",
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Facts, who may know them, and the record that a turn carried one.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,6 +23,21 @@ impl Release {
     /// Whether `agent` is on either list.
     pub fn allows(&self, agent: &str) -> bool {
         self.share.contains(agent) || self.on_request.contains(agent)
+    }
+}
+
+/// For people: "shared with flights; on request to hotels".
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = |agents: &BTreeSet<AgentName>| Vec::from_iter(agents.iter().map(AgentName::as_str)).join(", ");
+        match (self.share.is_empty(), self.on_request.is_empty()) {
+            (true, true) => write!(f, "released to no one"),
+            (false, true) => write!(f, "shared with {}", names(&self.share)),
+            (true, false) => write!(f, "on request to {}", names(&self.on_request)),
+            (false, false) => {
+                write!(f, "shared with {}; on request to {}", names(&self.share), names(&self.on_request))
+            }
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// An event names a turn, task or question that the events before it never made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("an event does not fit the events before it")]
 #[non_exhaustive]
 pub struct Inconsistent;

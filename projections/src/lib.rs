@@ -9,7 +9,7 @@
 
 #![warn(missing_docs)]
 
-#[doc(hidden)]
+#[allow(missing_docs, reason = "only the rules read these")]
 mod command;
 mod content;
 mod conversation;
@@ -20,7 +20,7 @@ mod fact;
 mod fold;
 pub mod hosted;
 mod ids;
-#[doc(hidden)]
+#[allow(missing_docs, reason = "only the rules read these")]
 mod input;
 pub mod reading;
 mod record;
@@ -29,12 +29,10 @@ mod sample;
 mod settings;
 pub mod spelling;
 pub mod stats;
-pub mod story;
 mod thread;
 mod time;
 pub mod told;
 mod turn;
-#[doc(hidden)]
 pub mod typed;
 pub mod view;
 
@@ -59,7 +57,6 @@ pub use turn::{
 };
 
 // The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
-#[doc(hidden)]
 pub use {
     command::{Command, Draft, NewFact, Order, Resolution, Target},
     input::{Advice, Finding, History, Input, Receipt, Reply, TaskReport, TaskStatus, Update},

@@ -42,7 +42,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    #[doc(hidden)]
+    /// Bytes that went this way.
     pub fn new(direction: Direction, head: String, body: String) -> Self {
         Self { direction, head, body }
     }

@@ -17,7 +17,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    #[doc(hidden)]
+    /// So many turns in all, and so many in any one task.
     pub fn new(turns: u32, turns_per_task: u32) -> Self {
         Self { turns, turns_per_task }
     }
@@ -206,7 +206,7 @@ pub struct Route {
 }
 
 impl Route {
-    #[doc(hidden)]
+    /// A route with no streaming, tenant or media types. `card` is the card's digest.
     pub fn new(endpoint: String, protocol: Protocol, binding: Binding, card: String) -> Self {
         Self { endpoint, protocol, binding, streaming: false, tenant: None, output_modes: Arc::default(), card }
     }

@@ -72,6 +72,11 @@ impl Finder {
         Self::of(conversation.facts.iter().filter(|(_, fact)| fact.sensitive))
     }
 
+    /// Looks for the sensitive facts, and for those of any of `others` that share a subject with the conversation.
+    pub fn among<'a>(conversation: &Conversation, others: impl IntoIterator<Item = &'a Conversation>) -> Self {
+        Elsewhere::among(conversation, others).mask(conversation)
+    }
+
     /// Looks for these facts.
     pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a Fact)>) -> Self {
         Self::of_values(facts.into_iter().flat_map(|(name, fact)| {

@@ -31,6 +31,21 @@ impl Timestamp {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
+
+    /// Its day in UTC: "2026-03-12".
+    pub fn date(self) -> String {
+        self.to_string()[..10].to_owned()
+    }
+
+    /// Its time of day in UTC: "18:40:05.250".
+    pub fn time_of_day(self) -> String {
+        self.to_string()[11..23].to_owned()
+    }
+
+    /// The moment to the second, for people: "2026-03-12 18:40:05 UTC".
+    pub fn readable(self) -> String {
+        format!("{} {} UTC", self.date(), &self.time_of_day()[..8])
+    }
 }
 
 fn whole_millis(duration: Duration) -> u64 {

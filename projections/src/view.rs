@@ -1,6 +1,7 @@
 //! The conversation and its threads as reports show them. These shapes are the JSON output.
 
 mod brief;
+mod hosted;
 mod waiting;
 
 use std::collections::BTreeMap;
@@ -10,18 +11,34 @@ use serde_json::Value;
 
 pub use self::{
     brief::{Brief, FactView, Match, Shown},
+    hosted::{HostedTaskView, HostedView},
     waiting::{Action, Remedy, Waiting},
 };
 use crate::{
-    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Ending, Escalation,
-    Extras, FactName, FailureKind, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState, Timestamp,
-    Turn, TurnNumber, TurnState, Usage, hosted::HostedContext, reading, spelling::Finder,
+    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Disclosure, Ending,
+    Escalation, Extras, FactName, FailureKind, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState,
+    Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, reading, spelling::Finder,
 };
 
 impl ConversationState {
     /// Its turns, threads and escalations.
     pub fn view(&self) -> ConversationView {
         self.into()
+    }
+
+    /// One turn, without the cost of viewing them all.
+    pub fn turn_view(&self, number: TurnNumber) -> Option<TurnView> {
+        self.turn(number).map(|turn| turn.view(self))
+    }
+
+    /// The turns that have no outcome yet, in order.
+    pub fn unsettled_turns(&self) -> impl Iterator<Item = TurnView> {
+        self.unsettled().map(|turn| turn.view(self))
+    }
+
+    /// The artifacts of one of an agent's tasks, as they are now. A turn's view has them as they were at its outcome.
+    pub fn artifacts(&self, agent: &str, task: &str) -> &[Artifact] {
+        self.task(agent, task).map_or(&[], |task| &task.artifacts)
     }
 
     /// The newest version of each fact, by name.
@@ -90,52 +107,85 @@ pub struct TurnView {
     pub usage: Option<Usage>,
     /// When it became durable.
     pub accepted_at: Timestamp,
+    /// The turn from which the engine carried on by itself, if it wrote this one. It is not in the JSON.
+    #[serde(skip)]
+    pub follows: Option<TurnNumber>,
+    /// The facts that `parts` carries. They are not in the JSON.
+    #[serde(skip)]
+    pub facts: Vec<FactName>,
+    /// Whether `parts` is a placeholder for a secret, which was not stored. It is not in the JSON.
+    #[serde(skip)]
+    pub secret: bool,
+    /// Whether the message may have left, and the engine has yet to learn where it arrived. It is not in the JSON.
+    #[serde(skip)]
+    pub unacknowledged: bool,
 }
 
 impl TurnView {
-    /// The view of one of a conversation's turns.
-    #[doc(hidden)]
-    pub fn of(conversation: &ConversationState, turn: &Turn) -> Self {
-        let question = turn.question.and_then(|id| conversation.question(id));
-        Self {
+    /// Whether the turn has its outcome.
+    pub fn is_settled(&self) -> bool {
+        self.dropped || !matches!(self.state, TurnState::Queued | TurnState::Working | TurnState::InDoubt)
+    }
+}
+
+impl Turn {
+    /// Its view, given the conversation that it is in.
+    pub fn view(&self, conversation: &ConversationState) -> TurnView {
+        let question = self.question.and_then(|id| conversation.question(id));
+        let follows = match (self.submission.origin, &self.submission.target) {
+            (Origin::Redirected(earlier), _) => Some(earlier),
+            (Origin::Rule(_) | Origin::Answerer, TurnTarget::Answer(id)) => {
+                conversation.question(*id).map(|asked| asked.turn)
+            }
+            _ => None,
+        };
+        let facts = self.submission.disclosures.iter().filter_map(|disclosure| match disclosure {
+            Disclosure::Fact { name, .. } => Some(name.clone()),
+            Disclosure::Artifact(_) => None,
+        });
+        TurnView {
             conversation: conversation.id.clone(),
-            turn: turn.number,
-            agent: turn.agent.clone(),
-            message_id: turn.message_id.clone(),
-            context_id: conversation.context_of(turn).cloned(),
-            task_id: turn.task.clone(),
-            state: turn.state(),
-            text: conversation.answer_to(turn),
+            turn: self.number,
+            agent: self.agent.clone(),
+            message_id: self.message_id.clone(),
+            context_id: conversation.context_of(self).cloned(),
+            task_id: self.task.clone(),
+            state: self.state(),
+            text: self.answer(conversation),
             question: question.map(|question| question.text()),
             question_parts: question.map(|question| question.message.parts.clone()).unwrap_or_default(),
-            question_id: turn.question,
-            reply: (!turn.received.reply.is_empty()).then(|| reading::prose(&turn.received.reply)),
-            reply_parts: turn.received.reply.clone(),
-            escalation: turn.escalation,
-            artifacts: match conversation.task_of(turn) {
-                Some(task) if matches!(turn.phase, Phase::Following | Phase::Lost) => task.artifacts.clone(),
-                _ => turn.received.artifacts.clone(),
+            question_id: self.question,
+            reply: (!self.received.reply.is_empty()).then(|| reading::prose(&self.received.reply)),
+            reply_parts: self.received.reply.clone(),
+            escalation: self.escalation,
+            artifacts: match conversation.task_of(self) {
+                Some(task) if matches!(self.phase, Phase::Following | Phase::Lost) => task.artifacts.clone(),
+                _ => self.received.artifacts.clone(),
             },
-            error: Self::error_of(turn),
-            dropped: turn.phase == Phase::Settled(Ending::Dropped),
-            origin: turn.submission.origin,
-            parts: turn.submission.parts.clone(),
-            extras: turn.submission.extras.clone(),
-            attempts: turn.attempts.len(),
-            delivery: turn.delivery(),
-            usage: turn.received.usage,
-            accepted_at: turn.accepted_at,
+            error: self.shown_error(),
+            dropped: self.phase == Phase::Settled(Ending::Dropped),
+            origin: self.submission.origin,
+            parts: self.submission.parts.clone(),
+            extras: self.submission.extras.clone(),
+            attempts: self.attempts.len(),
+            delivery: self.delivery(),
+            usage: self.received.usage,
+            accepted_at: self.accepted_at,
+            follows,
+            facts: facts.collect(),
+            secret: self.submission.secret,
+            unacknowledged: matches!(self.phase, Phase::Sending | Phase::Doubt { .. }),
         }
     }
 
-    fn error_of(turn: &Turn) -> Option<String> {
+    fn shown_error(&self) -> Option<String> {
         let last_failure = || {
-            let failure = turn.last_failure()?;
+            let failure = self.last_failure()?;
             // An agent's error is all that explains a task which failed on it.
-            let explains = failure.kind == FailureKind::Refused && turn.state() == TurnState::Failed;
-            (!turn.confirmed || explains).then(|| failure.detail.clone())
+            let explains = failure.kind == FailureKind::Refused && self.state() == TurnState::Failed;
+            (!self.confirmed || explains).then(|| failure.detail.clone())
         };
-        turn.error.clone().or_else(|| turn.received.gap.clone()).or_else(last_failure)
+        self.error.clone().or_else(|| self.received.gap.clone()).or_else(last_failure)
     }
 }
 
@@ -163,6 +213,9 @@ pub struct TaskView {
     pub context_id: Option<ContextId>,
     /// What came of cancelling it.
     pub cancel: Option<CancelResult>,
+    /// The turns that reached it. They are not in the JSON.
+    #[serde(skip)]
+    pub turns: Vec<TurnNumber>,
 }
 
 /// A whole conversation.
@@ -199,8 +252,14 @@ pub struct ConversationView {
     pub anomalies: Vec<Anomaly>,
     /// Only for a context of a hosted agent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[doc(hidden)]
-    pub hosted: Option<Box<HostedContext>>,
+    pub hosted: Option<HostedView>,
+}
+
+impl ConversationView {
+    /// Every task of its threads, with its agent.
+    pub fn tasks(&self) -> impl Iterator<Item = (&AgentName, &TaskView)> {
+        self.threads.iter().flat_map(|(agent, thread)| thread.tasks.iter().map(move |task| (agent, task)))
+    }
 }
 
 impl From<&ConversationState> for ConversationView {
@@ -211,6 +270,7 @@ impl From<&ConversationState> for ConversationView {
                 state: task.state,
                 context_id: task.context_id.clone(),
                 cancel: task.cancel.as_ref().and_then(|cancel| cancel.result),
+                turns: task.turns.clone(),
             });
             let view = ThreadView {
                 context_id: thread.context_id().cloned(),
@@ -230,11 +290,11 @@ impl From<&ConversationState> for ConversationView {
             subjects: conversation.subjects.iter().cloned().collect(),
             held: conversation.held,
             trace_id: conversation.trace_id(),
-            turns: conversation.turns.iter().map(|turn| TurnView::of(conversation, turn)).collect(),
+            turns: conversation.turns.iter().map(|turn| turn.view(conversation)).collect(),
             escalations: conversation.escalations().copied().collect(),
             threads: threads.collect(),
             anomalies: conversation.anomalies.clone(),
-            hosted: conversation.hosted.clone(),
+            hosted: conversation.hosted.as_deref().map(HostedView::of),
         }
     }
 }

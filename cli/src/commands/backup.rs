@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use a2a_ledger::{audit::Keys, projections::story::words::count};
+use a2a_ledger::audit::Keys;
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, bold, warn},
+    output::{Line, Output, Text, bold, warn, words::count},
 };
 
 /// Copy the ledger, also while it is running. The copy is a ledger: to restore it, use it as one

@@ -2,7 +2,6 @@
 
 use std::{io::Write, path::PathBuf};
 
-use a2a_ledger::projections::story::words::count;
 use serde_json::json;
 
 use super::verify::Anchors;
@@ -10,7 +9,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     out_file,
-    output::{Line, Output, Text, accent, bold},
+    output::{Line, Output, Text, accent, bold, words::count},
 };
 
 /// Verify the ledger and sign a checkpoint, against which a cut or rewritten log will show

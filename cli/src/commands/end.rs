@@ -1,13 +1,12 @@
 //! `end`
 
-use a2a_ledger::projections::story::words;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Output, Text, bold},
+    output::{Output, Text, bold, words},
     present::{self, waiting},
     writing::{Request, Signature},
 };
@@ -39,8 +38,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let (done, conversation) = request.perform(cx).await?;
     let turns = format!(", after {}.", words::count(conversation.turns_used(), "turn"));
     let mut text = Text::from(bold(&conversation.id) + " has ended as " + present::status(conversation.status) + turns);
-    for (agent, task) in conversation.tasks() {
-        if let Some(result) = task.cancel.as_ref().and_then(|cancel| cancel.result) {
+    for (agent, task) in conversation.view().tasks() {
+        if let Some(result) = task.cancel {
             text.line(present::cancel(agent, &task.id, result));
         }
     }

@@ -2,17 +2,17 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use a2a_ledger::{
-    audit::{Erased, Kept, Obstacle, Receipt, Selection},
-    projections::story::words::{count, list},
-};
+use a2a_ledger::audit::{Erased, Kept, Obstacle, Receipt, Selection};
 use serde_json::json;
 
 use crate::{
     config::Config,
     context::Context,
     error::{Exit, Result},
-    output::{Line, Output, Text, accent, bad, bold, dim, good, warn},
+    output::{
+        Line, Output, Text, accent, bad, bold, dim, good, warn,
+        words::{count, list},
+    },
     parse,
     present::listing,
     writing,

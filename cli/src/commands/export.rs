@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use a2a_ledger::{
-    audit::{AuditError, Detail, Selection},
-    projections::story::words::{count, list},
-};
+use a2a_ledger::audit::{AuditError, Detail, Selection};
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::{Error, Result},
     out_file,
-    output::{Line, Output, Text, bold, warn},
+    output::{
+        Line, Output, Text, bold, warn,
+        words::{count, list},
+    },
     present::listing,
 };
 

@@ -1,13 +1,12 @@
 //! `fact`
 
-use a2a_ledger::projections::story::words;
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::{Error, Result},
     input,
-    output::{Line, Output, Text, bold, warn},
+    output::{Line, Output, Text, bold, warn, words},
     writing::{self, Request, Signature},
 };
 
@@ -77,9 +76,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         Request::new("fact", &conversation, body).signed(&signature).opens(true).perform(cx).await?;
 
     let name: String = writing::read(&done["name"])?;
-    let fact = conversation.facts.get(name.as_str()).cloned().unwrap_or_default();
-    let sensitive = if fact.sensitive { "; sensitive" } else { "" };
-    let release = format!(", version {}: {}{sensitive}.", done["version"], words::release(&fact.release));
+    let fact = conversation.facts().remove(name.as_str());
+    let sensitive = if fact.as_ref().is_some_and(|fact| fact.sensitive) { "; sensitive" } else { "" };
+    let release = fact.map(|fact| fact.release()).unwrap_or_default();
+    let release = format!(", version {}: {release}{sensitive}.", done["version"]);
     let mut text = Text::from(Line::from("Recorded ") + bold(name) + release);
     let stale: Vec<String> = writing::read(&done["stale"])?;
     if !stale.is_empty() {

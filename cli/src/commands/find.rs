@@ -1,6 +1,6 @@
 //! `find`
 
-use a2a_ledger::projections::{Conversation, view::Match};
+use a2a_ledger::{ConversationState, view::Match};
 use serde_json::json;
 
 use crate::{
@@ -21,7 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (bundle, id) = (args.source.open(cx)?, args.id.as_str());
+    let bundle = args.source.open(cx)?;
+    let id = args.id.as_str();
     let (found, left_out) = match &bundle {
         Some(bundle) => (bundle.find(id), Vec::new()),
         None => cx.reader()?.find(id).map(|page| (page.conversations, page.unreadable))?,
@@ -35,11 +36,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     Ok(unreadable::noted(Output::none().list("conversations", found), &left_out))
 }
 
-fn present(conversation: &Conversation, id: &str, source: &Source, cx: &Context) -> Output {
+fn present(conversation: &ConversationState, id: &str, source: &Source, cx: &Context) -> Output {
     let found = Match::of(conversation, id);
     let mut text = Text::new();
     text.line(bold(&conversation.id) + " (" + present::status(conversation.status) + format!("): {found}"));
-    let (mut show, bundle) = (vec!["show", &conversation.id], source.bundle.as_ref().map(|it| it.to_string_lossy()));
+    let bundle = source.bundle.as_ref().map(|it| it.to_string_lossy());
+    let mut show = vec!["show", &conversation.id];
     show.extend(bundle.iter().flat_map(|path| ["--bundle", path]));
     text.line(accent(format!("  {}", cx.command_line(&show))));
     let (mut json, _) = listing::brief(conversation, cx);

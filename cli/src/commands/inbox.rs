@@ -1,12 +1,12 @@
 //! `inbox`
 
-use a2a_ledger::projections::{story::words, view::Waiting};
+use a2a_ledger::view::Waiting;
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, dim},
+    output::{Line, Output, dim, words},
     present::{unreadable, waiting},
 };
 
@@ -22,7 +22,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let inbox = cx.reader()?.inbox()?;
     let all = Waiting::across(&inbox.conversations);
 
-    let (total, limit) = (all.len(), args.limit.unwrap_or(usize::MAX));
+    let total = all.len();
+    let limit = args.limit.unwrap_or(usize::MAX);
     let items = all.iter().take(limit).map(|(waiting, conversation)| {
         Output::new(&waiting::json(waiting, cx), waiting::item(waiting, cx))
             .masked(&cx.mask(conversation))

@@ -1,9 +1,6 @@
 //! `list`
 
-use a2a_ledger::{
-    Filter,
-    projections::{Status, Timestamp},
-};
+use a2a_ledger::{Filter, Status, Timestamp};
 use serde_json::json;
 
 use crate::{

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use a2a_ledger::{
-    LogError, Reader,
-    projections::{Conversation, Record},
-};
+use a2a_ledger::{ConversationState, LogError, Reader, record::Record};
 use serde_json::json;
 
 use crate::{
@@ -45,7 +42,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let reader = args.follow.then(|| cx.reader()).transpose()?;
     let head = reader.as_ref().map(Reader::head).transpose()?;
     let records = args.source.records(&args.conversation, cx)?;
-    let conversation = Conversation::fold(&records)?;
+    let conversation = ConversationState::fold(&records)?;
     let mask = cx.mask(&conversation).across(&records);
     let wanted = records.iter().filter(|record| record.seq > args.after);
     let mut outputs = wanted.map(|record| stored::record(record, args.wire, &mask));
@@ -66,7 +63,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 
 async fn follow(
     reader: &Reader,
-    mut conversation: Conversation,
+    mut conversation: ConversationState,
     mut records: Vec<Record>,
     stream: u64,
     mut position: u64,

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use a2a_ledger::{audit, projections::story::words::count};
+use a2a_ledger::audit;
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, warn},
+    output::{Line, Output, Text, warn, words::count},
 };
 
 /// Copy the ledger into PostgreSQL or back, and close the original to writers. The ledger must not be running

@@ -2,16 +2,13 @@
 
 use std::collections::{BTreeMap, btree_map::Entry};
 
-use a2a_ledger::{
-    Batch, Reader,
-    projections::{Conversation, story::words::count},
-};
+use a2a_ledger::{Batch, ConversationState, Reader};
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, accent, bold, dim},
+    output::{Line, Output, Text, accent, bold, dim, words::count},
     present::stored,
 };
 
@@ -50,7 +47,8 @@ enum Action {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let (reader, name) = (cx.reader()?, &args.name);
+    let reader = cx.reader()?;
+    let name = &args.name;
     let bookmark = match (&args.conversation, &args.agent) {
         (Some(conversation), Some(agent)) => reader.bookmark(name).thread(conversation, agent),
         (Some(conversation), None) => reader.bookmark(name).conversation(conversation),
@@ -60,8 +58,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         Action::Read { limit } => return present(&reader, &bookmark.read(limit)?, name, cx),
         Action::Unread => {
             let behind = bookmark.unread()?;
-            let (unread, position, head) = (count(behind.unread, "unread record"), behind.position, behind.head);
-            (json!(behind), format!(" has {unread}. It is at position {position} of {head}."))
+            let unread = count(behind.unread, "unread record");
+            (json!(behind), format!(" has {unread}. It is at position {} of {}.", behind.position, behind.head))
         }
         Action::Mark { position } => {
             let position = position.map_or_else(|| reader.head(), Ok)?;
@@ -77,11 +75,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 fn present(reader: &Reader, batch: &Batch, name: &str, cx: &Context) -> Result<Output> {
-    let (mut known, mut outputs) = (BTreeMap::new(), Vec::new());
+    let mut known = BTreeMap::new();
+    let mut outputs = Vec::new();
     for record in &batch.records {
         if let Entry::Vacant(slot) = known.entry(record.stream) {
             let records = reader.id_of(record.stream)?.map(|id| reader.records(&id)).transpose()?.unwrap_or_default();
-            let state = Some(Conversation::fold(&records)?).filter(Conversation::exists);
+            let state = Some(ConversationState::fold(&records)?).filter(|_| !records.is_empty());
             slot.insert(state.map(|state| (cx.mask(&state).across(&records), state.id)));
         }
         // Otherwise it was erased a moment ago.

@@ -3,19 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use a2a_ledger::{
-    LogError, Reader, Unreadable,
-    projections::{
-        Conversation, Phase, Turn, TurnNumber,
-        story::words,
-        view::{TurnView, Waiting},
-    },
+    ConversationState, LogError, Reader, TurnNumber, TurnState, Unreadable,
+    view::{TurnView, Waiting},
 };
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::{Exit, Result},
-    output::{Line, Output, Text, bold, dim, warn},
+    output::{Line, Output, Text, bold, dim, warn, words},
     present::{turn, unreadable, waiting},
     writing,
 };
@@ -57,13 +53,16 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         }
         reader => reader?,
     };
-    let (busy, overdue) = (reader.busy()?, reader.overdue(cx.now())?);
+    let busy = reader.busy()?;
+    let overdue = reader.overdue(cx.now())?;
     let copy_sign = reader.copy_sign()?;
     let restored = reader.is_backup()? || copy_sign.is_some();
     let unreadable = [busy.unreadable, overdue.unreadable].concat();
-    let (busy, overdue) = (busy.conversations, overdue.conversations);
+    let busy = busy.conversations;
+    let overdue = overdue.conversations;
     if args.dry_run {
-        let unsettled = |state: &Conversation| (state.id.clone(), state.unsettled().map(|turn| turn.number).collect());
+        let unsettled =
+            |state: &ConversationState| (state.id.clone(), state.unsettled_turns().map(|turn| turn.turn).collect());
         let expired = overdue.into_iter().map(|state| state.id).collect();
         let work = Work { restored, copy_sign, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
         return present(&reader, &work, true, cx);
@@ -82,12 +81,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<Output> {
-    let (mut turns, mut expired, mut escalations) = (Vec::new(), Vec::new(), Vec::new());
+    let mut turns = Vec::new();
     for (id, numbers) in &work.turns {
         let Some(conversation) = reader.conversation(id)? else { continue };
         let mask = cx.mask(&conversation);
         for number in numbers {
-            let turn = turn::get(&conversation, *number)?;
+            let turn = &turn::get(&conversation, *number)?;
             let mut text = Text::new();
             text.fragment(bold(id) + "  ").append(turn::heading(turn));
             if dry_run {
@@ -95,19 +94,20 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
             } else {
                 text.append(turn::said(&conversation, turn, &[], &mask));
             }
-            turns.push(Output::new(&TurnView::of(&conversation, turn), text).masked(&mask));
+            turns.push(Output::new(turn, text).masked(&mask));
         }
     }
+    let mut expired = Vec::new();
     for id in &work.expired {
         let mask = reader.conversation(id)?.map(|conversation| cx.mask(&conversation)).unwrap_or_default();
         let line =
             bold(id) + "  " + warn(if dry_run { "is past its deadline, and would be ended" } else { "has expired" });
         expired.push(Output::new(id, line.into()).masked(&mask));
     }
+    let mut escalations = Vec::new();
     let inbox = reader.inbox()?;
     for conversation in inbox.conversations {
-        let escalated = conversation.turns.iter().filter(|turn| turn.escalation.is_some());
-        for item in escalated.filter_map(|turn| Waiting::on(&conversation, turn)) {
+        for item in conversation.view().escalations.iter().filter_map(|open| Waiting::on(&conversation, open.turn)) {
             let mut text = Text::from(Line::default());
             text.append(waiting::item(&item, cx));
             escalations.push(Output::new(&waiting::json(&item, cx), text).masked(&cx.mask(&conversation)));
@@ -150,12 +150,12 @@ fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (
     (text, if escalations > 0 { Exit::NeedsPerson } else { Exit::Done })
 }
 
-fn next_step(turn: &Turn, restored: bool) -> &'static str {
-    match turn.phase {
-        Phase::Sending | Phase::Doubt { .. } => "It may have arrived. The agent would be asked.",
-        Phase::Queued { .. } if restored => "It may have been sent since this copy was made. The agent would be asked.",
+fn next_step(turn: &TurnView, restored: bool) -> &'static str {
+    match turn.state {
+        _ if turn.unacknowledged => "It may have arrived. The agent would be asked.",
+        TurnState::Queued if restored => "It may have been sent since this copy was made. The agent would be asked.",
         _ if turn.escalation.is_some() => "It waits for a person.",
-        Phase::Queued { .. } => "It would be sent.",
+        TurnState::Queued => "It would be sent.",
         _ => "The agent has it. Its task would be followed.",
     }
 }

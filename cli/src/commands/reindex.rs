@@ -1,12 +1,12 @@
 //! `reindex`
 
-use a2a_ledger::{audit, projections::story::words::count};
+use a2a_ledger::audit;
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output},
+    output::{Line, Output, words::count},
 };
 
 /// Throw away the indexes and rebuild them from the records. The ledger must not be running

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use a2a_ledger::{
+    ConversationState, Timestamp,
     audit::Bundle,
-    projections::{Conversation, Record, Timestamp},
+    record::Record,
     replay::{Replay, ReplayError, WhatIf},
     testing::RecordedAgents,
 };
@@ -35,7 +36,7 @@ pub struct Args {
 }
 
 /// The conversations to replay.
-struct Source<'a> {
+struct Chosen<'a> {
     each: Box<dyn Iterator<Item = Result<Vec<Record>>> + Send + 'a>,
     /// Whether exactly one was meant.
     single: bool,
@@ -43,7 +44,7 @@ struct Source<'a> {
     until: Timestamp,
 }
 
-impl Source<'_> {
+impl Chosen<'_> {
     fn only(&mut self) -> Result<Vec<Record>> {
         let several = || Error::usage("usage", "Say which conversation to serve").hint("Give its id after `replay`.");
         self.single.then(|| self.each.next()).flatten().ok_or_else(several)?
@@ -53,33 +54,35 @@ impl Source<'_> {
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let config = args.with.as_deref().map(Config::load).transpose()?;
     let id = args.conversation.as_deref();
-    let mut source = match args.source.open(cx)? {
+    let mut chosen = match args.source.open(cx)? {
         Some(bundle) => in_bundle(&bundle, id, cx),
         None => in_ledger(id, cx)?,
     };
     if args.serve {
-        return serve(&source.only()?, cx).await;
+        return serve(&chosen.only()?, cx).await;
     }
-    let settings = config.map(|config| what_if(config).until(source.until));
+    let settings = config.map(|config| what_if(config).until(chosen.until));
     let replay = |records: &[Record]| -> Result<_> {
         let replay = settings.as_ref().map_or_else(|| Replay::of(records), |settings| settings.replay(records))?;
         // A fact may have been marked sensitive after the point where the replay ended.
-        let mask = cx.mask(&Conversation::fold(records)?).across(records);
+        let mask = cx.mask(&ConversationState::fold(records)?).across(records);
         let differs = replay.difference.is_some();
         Ok((differs, present::replay::one(&replay, records, settings.is_some(), &mask)))
     };
     let exit = |differs| if differs { Exit::Failed } else { Exit::Done };
-    if source.single {
-        let (differs, output) = replay(&source.only()?)?;
+    if chosen.single {
+        let (differs, output) = replay(&chosen.only()?)?;
         return Ok(output.with_exit(exit(differs)));
     }
-    let (mut replayed, mut differing) = (0, Vec::new());
-    for records in source.each {
+    let mut replayed = 0;
+    let mut differing = Vec::new();
+    for records in chosen.each {
         let (differs, output) = replay(&records?)?;
         replayed += 1;
         differing.extend(differs.then(|| output.then(Line::default())));
     }
-    let (count, same) = (differing.len(), differing.is_empty());
+    let count = differing.len();
+    let same = count == 0;
     let all = Output::json(&json!({"replayed": replayed, "same": same})).list("differing", differing);
     Ok(all.then(present::replay::total(replayed, count, settings.is_some())).with_exit(exit(!same)))
 }
@@ -93,21 +96,22 @@ async fn serve(records: &[Record], cx: &Context) -> Result<Output> {
     Ok(Output::none().with_exit(Exit::Interrupted))
 }
 
-fn in_ledger<'a>(id: Option<&str>, cx: &'a Context) -> Result<Source<'a>> {
-    let (until, reader) = (cx.now(), cx.reader()?);
+fn in_ledger<'a>(id: Option<&str>, cx: &'a Context) -> Result<Chosen<'a>> {
+    let until = cx.now();
+    let reader = cx.reader()?;
     let each: Box<dyn Iterator<Item = _> + Send> = match id {
         Some(id) => Box::new(std::iter::once(cx.records(&reader, id))),
         None => Box::new(reader.conversations().map(move |state| cx.records(&reader, &state?.id))),
     };
-    Ok(Source { each, single: id.is_some(), until })
+    Ok(Chosen { each, single: id.is_some(), until })
 }
 
-fn in_bundle(bundle: &Bundle, id: Option<&str>, cx: &Context) -> Source<'static> {
+fn in_bundle(bundle: &Bundle, id: Option<&str>, cx: &Context) -> Chosen<'static> {
     let chosen = match id {
         Some(id) => vec![source::records_in(bundle, id, cx)],
         None => bundle.conversations().iter().map(|bundled| Ok(bundled.records.clone())).collect(),
     };
-    Source { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() }
+    Chosen { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() }
 }
 
 fn what_if(config: Config) -> WhatIf {

@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf};
 
-use a2a_ledger::{projections::Conversation, report::Report};
+use a2a_ledger::{ConversationState, report::Report};
 use serde_json::json;
 
 use crate::{
@@ -28,7 +28,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let records = args.source.records(&args.conversation, cx)?;
-    let page = Report::with_mask(&records, cx.mask(&Conversation::fold(&records)?))?.to_html();
+    let page = Report::with_mask(&records, cx.mask(&ConversationState::fold(&records)?))?.to_html();
 
     let out = args.out.to_string_lossy();
     out_file::write(&args.out, cx, |file| {

@@ -1,6 +1,6 @@
 //! `resolve`
 
-use a2a_ledger::projections::TurnNumber;
+use a2a_ledger::TurnNumber;
 use serde_json::json;
 
 use crate::{

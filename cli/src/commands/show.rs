@@ -1,16 +1,16 @@
 //! `show`
 
-use a2a_ledger::projections::{
-    Conversation,
-    story::{Story, words},
-    view::Shown,
+use a2a_ledger::{
+    ConversationState, Timestamp,
+    audit::story::Story,
+    view::{ConversationView, Shown},
 };
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
     error::{Error, Result},
-    output::{Line, Output, Text, accent, bold, dim, warn},
+    output::{Line, Output, Text, accent, bold, dim, warn, words},
     present::{self, waiting},
     source::Source,
     writing,
@@ -44,54 +44,56 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             .hint(format!("Its records are 1 to {}.", records.len()))
     })?;
     // A value marked sensitive later is masked in the past too.
-    let mask = cx.mask(&Conversation::fold(&records)?);
+    let mask = cx.mask(&ConversationState::fold(&records)?);
     let story = Story::of(shown, &mask)?;
     let conversation = &story.conversation;
+    let whole = Shown::of(conversation, at);
+    let view = &whole.conversation;
 
-    let mut text = heading(conversation);
+    let mut text = heading(view, conversation.ended_at);
     if at < records.len() {
         text.line(warn(format!("As it was after record {at} of {}.", records.len())));
     }
-    text.blank().append(present::story::entries(&story.entries)).append(tasks(conversation));
+    text.blank().append(present::story::entries(&story.entries)).append(tasks(view));
     if at == records.len() && args.source.bundle.is_none() {
         text.append(what_next(conversation, cx));
     }
-    let mut json = json!(Shown::of(conversation, at));
+    let mut json = json!(whole);
     if args.remote {
-        json["remote"] = ask_agents(conversation, cx).await?;
-        text.append(present::remote::text(conversation, &writing::read(&json["remote"])?, &mask));
+        json["remote"] = ask_agents(view, cx).await?;
+        text.append(present::remote::text(view, &writing::read(&json["remote"])?, &mask));
     }
     Ok(Output::new(&json, text).masked(&mask))
 }
 
-async fn ask_agents(conversation: &Conversation, cx: &Context) -> Result<Value> {
+async fn ask_agents(conversation: &ConversationView, cx: &Context) -> Result<Value> {
     let config = || {
         let config = cx.config()?;
         conversation.threads.keys().try_for_each(|agent| config.require(agent)).map(|()| config)
     };
-    Ok(writing::call("remote", json!({"conversation": conversation.id}), config, cx).await?["remote"].take())
+    Ok(writing::call("remote", json!({"conversation": conversation.conversation}), config, cx).await?["remote"].take())
 }
 
-fn heading(conversation: &Conversation) -> Text {
+fn heading(conversation: &ConversationView, ended_at: Option<Timestamp>) -> Text {
     let used = match &conversation.hosted {
         Some(hosted) => {
             format!(" · {}, hosted for {}", hosted.agent, hosted.caller.as_deref().unwrap_or("anyone"))
         }
-        None => format!(" · {} of {}", conversation.turns_used(), words::count(conversation.budget.turns, "turn")),
+        None => format!(" · {} of {}", conversation.turns_used, words::count(conversation.budget.turns, "turn")),
     };
     let held = if conversation.held { warn(" · legal hold") } else { Line::default() };
-    let (end, at) = conversation.ended_at.map_or(("deadline", conversation.deadline), |at| ("ended", at));
+    let (end, at) = ended_at.map_or(("deadline", conversation.deadline), |at| ("ended", at));
     let mut text = Text::new();
-    text.line(bold(&conversation.id) + ": " + present::status(conversation.status) + used + held);
-    text.line(dim(format!("Opened {}, {end} {}", words::moment(conversation.opened_at), words::moment(at))));
+    text.line(bold(&conversation.conversation) + ": " + present::status(conversation.status) + used + held);
+    text.line(dim(format!("Opened {}, {end} {}", conversation.opened_at.readable(), at.readable())));
     if !conversation.subjects.is_empty() {
         text.line(dim("About ") + dim(words::list(&conversation.subjects)));
     }
-    text.line(dim(format!("Trace {}", conversation.trace_id())));
+    text.line(dim(format!("Trace {}", conversation.trace_id)));
     text
 }
 
-fn tasks(conversation: &Conversation) -> Text {
+fn tasks(conversation: &ConversationView) -> Text {
     let rows = conversation.tasks().map(|(agent, task)| {
         let context = task.context_id.as_deref().unwrap_or_default();
         [
@@ -104,7 +106,8 @@ fn tasks(conversation: &Conversation) -> Text {
     });
     let hosted = conversation.hosted.iter().flat_map(|hosted| {
         hosted.tasks.iter().map(|task| {
-            let (state, turns) = (present::task_state(task.state), words::list(1..=task.received().count()));
+            let state = present::task_state(task.state);
+            let turns = words::list(1..=task.turns());
             [(&hosted.agent).into(), (&task.id).into(), state, turns.into(), dim(&hosted.context_id)]
         })
     });
@@ -116,10 +119,10 @@ fn tasks(conversation: &Conversation) -> Text {
     text
 }
 
-fn what_next(conversation: &Conversation, cx: &Context) -> Text {
+fn what_next(conversation: &ConversationState, cx: &Context) -> Text {
     let mut text = waiting::items(conversation, cx);
     let overdue = conversation.is_open() && conversation.deadline <= cx.now();
-    if overdue || conversation.unsettled().any(|turn| turn.escalation.is_none()) {
+    if overdue || conversation.unsettled_turns().any(|turn| turn.escalation.is_none()) {
         let why = if overdue { "The deadline has passed" } else { "Work is under way" };
         text.blank().line(format!("{why}. If no engine is running, finish it with:"));
         text.line(accent(format!("  {}", cx.command_line(&["recover"]))));

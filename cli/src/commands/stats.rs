@@ -2,16 +2,16 @@
 
 use std::fmt::Display;
 
-use a2a_ledger::projections::{
+use a2a_ledger::{
     Timestamp,
+    audit::story::Elapsed,
     stats::{Spread, Stats, Tally},
-    story::words,
 };
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, bad, bold, dim, warn},
+    output::{Line, Output, Text, bad, bold, dim, warn, words},
     parse, present,
 };
 
@@ -43,7 +43,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 fn text(stats: &Stats, cx: &Context) -> Text {
     let alarm = |count: u64| if count > 0 { bad(count) } else { count.into() };
     let oldest = stats.oldest_doubt.as_ref().map_or_else(Line::default, |doubt| {
-        let age = words::span(cx.now().since(doubt.since));
+        let age = Elapsed(cx.now().since(doubt.since));
         format!("the oldest for {age}: {}, turn {} to {}", doubt.conversation, doubt.turn, doubt.agent).into()
     });
     let mut text = Text::new();

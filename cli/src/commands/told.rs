@@ -1,9 +1,8 @@
 //! `told`
 
-use a2a_ledger::projections::{
-    Conversation, Source, TurnNumber,
-    spelling::Finder,
-    told::{AgentTold, Told},
+use a2a_ledger::{
+    ConversationState, TurnNumber,
+    view::{AgentTold, Mask, Source, Told},
 };
 use serde_json::{Value, json};
 
@@ -49,11 +48,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let conversation = Conversation::fold(&args.source.records(&args.conversation, cx)?)?;
-    let (mut told, mask) = (Told::of(&conversation), cx.mask(&conversation));
+    let conversation = ConversationState::fold(&args.source.records(&args.conversation, cx)?)?;
+    let mut told = Told::of(&conversation);
+    let mask = cx.mask(&conversation);
     if let Some(agent) = args.agent.as_deref() {
         // For an agent that has yet to hear anything, "nothing" is the answer. For a misspelt name it would mislead.
-        let released = conversation.facts.values().any(|fact| fact.release.allows(agent));
+        let released = conversation.facts().values().any(|fact| fact.release().allows(agent));
         let configured = || cx.config().is_ok_and(|config| config.agents.contains_key(agent));
         if !told.agents.contains_key(agent) && !released && !configured() {
             let known: Vec<_> = told.agents.keys().map(|name| name.as_str()).collect();
@@ -79,7 +79,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         }
         text.append(present::told::agent(agent, told, &mask));
     }
-    if let Some(context) = &conversation.hosted {
+    if let Some(context) = conversation.view().hosted {
         text.line(format!("This is a context of the hosted agent {}. `show` has what its caller said.", context.agent));
         for id in context.tasks.iter().filter_map(|task| task.conversation.as_ref()) {
             text.line(format!("What it told other agents is in conversation {id}."));
@@ -91,11 +91,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 /// A row for each message, fact, artifact, value given and refusal. Masking comes before quoting, which it could break.
-fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Finder) -> Vec<Value> {
+fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Mask) -> Vec<Value> {
     let of_turn = |turn: TurnNumber, mut row: Value| {
         if let Some(sent) = told.turn(turn) {
-            (row["turn"], row["time"]) = (json!(turn), json!(sent.sent_at));
-            (row["endpoint"], row["delivery"]) = (json!(sent.endpoint), json!(sent.delivery));
+            row["turn"] = json!(turn);
+            row["time"] = json!(sent.sent_at);
+            row["endpoint"] = json!(sent.endpoint);
+            row["delivery"] = json!(sent.delivery);
         }
         row
     };
@@ -129,7 +131,8 @@ fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Finder) -> Vec
     let mut rows: Vec<_> = messages.chain(facts).chain(artifacts).chain(gave).chain(refused).collect();
     rows.sort_by_key(|row| row["turn"].as_u64().unwrap_or(u64::MAX));
     for row in &mut rows {
-        (row["conversation"], row["agent"]) = (json!(conversation), json!(agent));
+        row["conversation"] = json!(conversation);
+        row["agent"] = json!(agent);
         mask.mask_view(row);
     }
     rows

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use a2a_ledger::{
     Reader,
     audit::{Bundle, Detail, PublicKey, Verification},
-    projections::story::words::count,
 };
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
@@ -14,7 +13,7 @@ use crate::{
     context::Context,
     error::Result,
     input,
-    output::{Output, Text, dim, good},
+    output::{Output, Text, dim, good, words::count},
 };
 
 /// Check that the ledger, or an exported bundle, is as it was written

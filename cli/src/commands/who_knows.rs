@@ -1,18 +1,15 @@
 //! `who-knows`
 
 use a2a_ledger::{
-    audit::{Inquiry, Knowledge, Learned, WhoKnows},
-    projections::{
-        spelling::Finder,
-        story::{Quote, words},
-    },
+    audit::{Inquiry, Knowledge, Learned, WhoKnows, story::Quote},
+    view::Mask,
 };
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, bold, csv, dim, warn},
+    output::{Line, Output, Text, bold, csv, dim, warn, words},
     present::{
         listing,
         told::{caveats, delivery},
@@ -102,9 +99,9 @@ fn row(known: &Knowledge) -> [Line; 8] {
         (&known.conversation).into(),
         bold(&known.agent),
         Line::from(&known.fact) + dim(format!(" v{}{origin}", known.version)),
-        Line::from(Quote::value(&known.value, &Finder::default()).text).clipped(32),
+        Line::from(Quote::value(&known.value, &Mask::default()).text).clipped(32),
         known.turn.into(),
-        words::moment(known.sent_at).into(),
+        known.sent_at.readable().into(),
         delivery(known.delivery),
         caveats(how, known.partial, known.stale),
     ]

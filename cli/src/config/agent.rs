@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use a2a_ledger::{
-    Agent, Limits, SummaryForm, Tls,
-    projections::{Binding, ContextIds, ContextScope, OnDoubt},
-};
+use a2a_ledger::{Agent, Binding, ContextIds, ContextScope, Limits, OnDoubt, SummaryForm, Tls};
 use serde::Deserialize;
 use toml::Spanned;
 

@@ -14,10 +14,7 @@ use std::{
     time::Duration,
 };
 
-use a2a_ledger::{
-    Agent, Builder, Ledger,
-    projections::{AnswerRule, Conversation},
-};
+use a2a_ledger::{Agent, Builder, ConversationState, Ledger, record::AnswerRule};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -123,9 +120,10 @@ impl Config {
     }
 
     /// Fails if the engine might call an agent about this conversation without that agent's secrets.
-    pub fn require_secrets(&self, conversation: &Conversation) -> Result<()> {
-        let working = conversation.tasks().filter(|(_, task)| !task.state.is_ended()).map(|(agent, _)| agent);
-        let mut called = conversation.unsettled().map(|turn| &turn.agent).chain(working);
+    pub fn require_secrets(&self, conversation: &ConversationState) -> Result<()> {
+        let view = conversation.view();
+        let working = view.tasks().filter(|(_, task)| !task.state.is_ended()).map(|(agent, _)| agent);
+        let mut called = view.turns.iter().filter(|turn| !turn.is_settled()).map(|turn| &turn.agent).chain(working);
         called.find_map(|agent| self.missing_secrets.get(agent.as_str())).cloned().map_or(Ok(()), Err)
     }
 

@@ -1,7 +1,4 @@
-use a2a_ledger::{
-    Limits,
-    projections::{Binding, ContextIds, ContextScope, OnDoubt},
-};
+use a2a_ledger::{Binding, ContextIds, ContextScope, Limits, OnDoubt};
 
 use super::*;
 

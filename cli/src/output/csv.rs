@@ -1,8 +1,9 @@
 //! CSV that a spreadsheet opens as text. Agents write what goes into it, so no cell may be taken for a formula.
 
+use a2a_ledger::audit::story::Visible;
 use serde_json::Value;
 
-use super::{Text, escape};
+use super::Text;
 
 /// The rows, one column for each of the named fields.
 pub fn csv(columns: &[&str], rows: impl IntoIterator<Item = Value>) -> Text {
@@ -18,8 +19,8 @@ pub fn csv(columns: &[&str], rows: impl IntoIterator<Item = Value>) -> Text {
 fn cell(value: &Value) -> String {
     let text = match value {
         Value::Null => return String::new(),
-        Value::String(text) => escape::visible(text).into_owned(),
-        other => escape::visible(&other.to_string()).into_owned(),
+        Value::String(text) => Visible(text).to_string(),
+        other => Visible(&other.to_string()).to_string(),
     };
     let starts_formula = |text: &str| text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     // As a number, 007 would lose its zeros and a card number its last digits.

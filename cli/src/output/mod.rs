@@ -5,14 +5,14 @@ mod escape;
 mod failure;
 mod printer;
 mod text;
+pub mod words;
 
-use a2a_ledger::projections::spelling::Finder;
-use serde::Serialize;
-use serde_json::Value;
-
+use a2a_ledger::view::Mask;
 pub use csv::csv;
 pub use escape::shell_word;
 pub use printer::Printer;
+use serde::Serialize;
+use serde_json::Value;
 pub use text::{Line, Text, accent, bad, bold, dim, good, warn};
 
 use crate::error::{Error, Exit};
@@ -78,9 +78,9 @@ impl Output {
         Self { json: None, text: Text::new(), exit: Exit::Done, failure: None }
     }
 
-    /// Masks both forms. The finder comes from `Context::mask`.
+    /// Masks both forms. The mask comes from `Context::mask`.
     #[must_use]
-    pub fn masked(mut self, mask: &Finder) -> Self {
+    pub fn masked(mut self, mask: &Mask) -> Self {
         self.json.iter_mut().for_each(|json| mask.mask_view(json));
         self.text.mask(mask);
         self

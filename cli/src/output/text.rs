@@ -3,11 +3,9 @@
 
 use std::{fmt::Display, ops::Add};
 
-use a2a_ledger::projections::spelling::Finder;
+use a2a_ledger::{audit::story::Visible, view::Mask};
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-use super::escape::visible;
 
 /// Styled pieces of text. Join them with `+`: `bold(name) + " asked " + dim(time)`.
 #[derive(Clone, Debug, Default)]
@@ -103,8 +101,8 @@ impl Line {
 
 impl Span {
     fn shown(&self) -> String {
-        let Some(columns) = self.clip else { return visible(&self.text).into_owned() };
-        let text = visible(&self.text.split_whitespace().collect::<Vec<_>>().join(" ")).into_owned();
+        let Some(columns) = self.clip else { return Visible(&self.text).to_string() };
+        let text = Visible(&self.text.split_whitespace().collect::<Vec<_>>().join(" ")).to_string();
         if text.width() <= columns {
             return text;
         }
@@ -179,8 +177,8 @@ impl Text {
         self
     }
 
-    /// Masks whatever the finder finds.
-    pub fn mask(&mut self, mask: &Finder) -> &mut Self {
+    /// Masks every sensitive value.
+    pub fn mask(&mut self, mask: &Mask) -> &mut Self {
         if !mask.is_empty() {
             let lines = self.0.iter_mut().flat_map(|node| match node {
                 Node::Line(line) | Node::Fragment(line) => vec![line],

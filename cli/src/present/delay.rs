@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use a2a_ledger::{TurnState, projections::view::TurnView};
+use a2a_ledger::TurnState;
 
 use crate::{
     context::Context,
@@ -23,8 +23,8 @@ pub async fn explain<T>(conversation: &str, agent: &str, cx: &Context) -> T {
         tokio::time::sleep(pause).await;
         pause = (pause * 3 / 2).min(SLOWEST_LOOK);
         let Ok(state) = cx.conversation(conversation) else { continue };
-        let queued = state.unsettled().filter(|turn| turn.agent == agent && turn.state() == TurnState::Queued);
-        if let Some(why) = queued.filter_map(|turn| TurnView::of(&state, turn).error).last() {
+        let queued = state.unsettled_turns().filter(|turn| turn.agent == agent && turn.state == TurnState::Queued);
+        if let Some(why) = queued.filter_map(|turn| turn.error).last() {
             let mut text = Text::from(warn(format!("Waiting for {agent}: ")) + why);
             text.line(dim("The message is saved, and goes as soon as the agent takes it."));
             cx.note(text.mask(&cx.mask(&state)));

@@ -1,25 +1,25 @@
 //! Conversations in brief, a row each.
 
-use a2a_ledger::projections::{
-    Conversation,
-    story::words,
+use a2a_ledger::{
+    ConversationState,
     view::{Brief, Waiting},
 };
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
-    output::{Line, Text, bold, dim, warn},
+    output::{Line, Text, bold, dim, warn, words},
 };
 
 pub const HEADINGS: &[&str] = &["CONVERSATION", "STATUS", "TURNS", "AGENTS", "UPDATED", ""];
 
 /// The conversation's JSON and its row, both masked.
-pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
-    let (mask, waiting, brief) = (cx.mask(conversation), Waiting::all(conversation), Brief::from(conversation));
+pub fn brief(conversation: &ConversationState, cx: &Context) -> (Value, [Line; 6]) {
+    let mask = cx.mask(conversation);
+    let brief = Brief::from(conversation);
     let mut json = json!(brief);
     mask.mask_view(&mut json);
-    let note = match waiting.first() {
+    let note = match Waiting::all(conversation).first() {
         Some(first) => warn(format!("in the inbox: {}", words::state(first.reason))),
         None if conversation.is_open() && conversation.deadline <= cx.now() => warn("overdue"),
         None if conversation.is_busy() => dim("under way"),
@@ -31,7 +31,7 @@ pub fn brief(conversation: &Conversation, cx: &Context) -> (Value, [Line; 6]) {
         super::status(conversation.status),
         brief.turns_used.into(),
         words::list(brief.agents).into(),
-        words::moment(conversation.updated_at).into(),
+        conversation.updated_at.readable().into(),
         note,
     ];
     (json, row)

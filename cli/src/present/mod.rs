@@ -12,12 +12,9 @@ pub mod turn;
 pub mod unreadable;
 pub mod waiting;
 
-use a2a_ledger::projections::{
-    CancelResult, Conversation, Status, TaskState, TurnState,
-    story::{Quote, words},
-};
+use a2a_ledger::{CancelResult, ConversationState, Status, TaskState, TurnState, audit::story::Quote};
 
-use crate::output::{Line, Text, accent, bad, dim, good, warn};
+use crate::output::{Line, Text, accent, bad, dim, good, warn, words};
 
 /// What an agent or a user said, behind a bar that marks each of its lines as theirs.
 pub fn quote(text: &mut Text, indent: usize, quote: &Quote) {
@@ -29,11 +26,12 @@ pub fn quote(text: &mut Text, indent: usize, quote: &Quote) {
 }
 
 /// How much of its budget and its time a conversation has left.
-pub fn allowance(conversation: &Conversation) -> String {
-    let (used, budget) = (conversation.turns_used(), conversation.budget);
+pub fn allowance(conversation: &ConversationState) -> String {
+    let used = conversation.turns_used();
+    let budget = conversation.budget;
     let turns =
         format!("{used} of {} used, up to {} a task", words::count(budget.turns, "turn"), budget.turns_per_task);
-    format!("{turns}; deadline {}", words::moment(conversation.deadline))
+    format!("{turns}; deadline {}", conversation.deadline.readable())
 }
 
 pub fn status(status: Status) -> Line {
@@ -70,6 +68,6 @@ pub fn cancel(agent: &str, task: &str, result: CancelResult) -> Line {
     let which = format!(" task {task} of {agent}");
     match result {
         CancelResult::Confirmed => good("Canceled") + which + ".",
-        _ => warn(format!("Cancel {result}")) + " for" + which + format!(": {}.", words::cancel(result)),
+        _ => warn(format!("Cancel {result}")) + " for" + which + format!(": {}.", result.explanation()),
     }
 }

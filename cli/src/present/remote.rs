@@ -3,17 +3,14 @@
 use std::collections::BTreeMap;
 
 use a2a_ledger::{
-    RemoteTask,
-    projections::{
-        AgentName, Conversation,
-        spelling::Finder,
-        story::{Quote, words},
-    },
+    AgentName, RemoteTask,
+    audit::story::Quote,
+    view::{ConversationView, Mask},
 };
 use serde::Deserialize;
 
 use super::{quote, task_state};
-use crate::output::{Line, Text, bad, bold, dim, warn};
+use crate::output::{Line, Text, bad, bold, dim, warn, words};
 
 /// An agent's tasks, or why they could not be read.
 #[derive(Deserialize)]
@@ -22,7 +19,7 @@ pub struct Seen {
     error: Option<String>,
 }
 
-pub fn text(conversation: &Conversation, remote: &BTreeMap<AgentName, Seen>, mask: &Finder) -> Text {
+pub fn text(conversation: &ConversationView, remote: &BTreeMap<AgentName, Seen>, mask: &Mask) -> Text {
     let mut text = Text::new();
     for (agent, seen) in remote {
         text.blank().line(bold(format!("As {agent} sees it now")));
@@ -30,7 +27,8 @@ pub fn text(conversation: &Conversation, remote: &BTreeMap<AgentName, Seen>, mas
             text.hanging(bad("  It could not be read: "), detail);
         }
         for task in seen.tasks.iter().flatten() {
-            let ours = conversation.task(agent, &task.id).map(|ours| ours.state).filter(|ours| *ours != task.state);
+            let ours = conversation.tasks().find(|(owner, ours)| *owner == agent && ours.id == task.id);
+            let ours = ours.map(|(_, ours)| ours.state).filter(|ours| *ours != task.state);
             let differs =
                 ours.map_or_else(Line::default, |ours| warn(format!(", but {} in our log", words::state(ours))));
             text.line(Line::from(format!("  Task {}: ", task.id)) + task_state(task.state) + differs);

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 
 use a2a_ledger::{
-    projections::{Record, spelling::Finder, story::words},
+    record::Record,
     replay::{Difference, Replay, Stop, StopReason},
     testing::{Deviation, RecordedAgents},
+    view::Mask,
 };
 use serde_json::{Value, json};
 
 use super::stored;
-use crate::output::{Line, Output, Text, bad, bold, dim, good, warn};
+use crate::output::{Line, Output, Text, bad, bold, dim, good, warn, words};
 
 /// One conversation's result, masked. `what_if` says that it ran under other settings.
-pub fn one(replay: &Replay, records: &[Record], what_if: bool, mask: &Finder) -> Output {
-    let (state, events) = (&replay.state, records.iter().map(|record| record.events.len()).sum::<usize>());
+pub fn one(replay: &Replay, records: &[Record], what_if: bool, mask: &Mask) -> Output {
+    let state = &replay.state;
+    let events: usize = records.iter().map(|record| record.events.len()).sum();
     let mut json = json!({
         "conversation": state.id,
         "records": records.len(),
@@ -29,15 +31,16 @@ pub fn one(replay: &Replay, records: &[Record], what_if: bool, mask: &Finder) ->
     }
     mask.mask_view(&mut json);
 
-    let (name, mut text) = (bold(mask.mask_text(&state.id)), Text::new());
+    let name = bold(mask.mask_text(&state.id));
     let Some(difference) = &replay.difference else {
         let verdict = if what_if { " would have gone the same way" } else { " replays with no difference" };
         let size = format!(": {}, {}.", words::count(records.len(), "record"), words::count(events, "event"));
         return Output::new(&json, (name + good(verdict) + size).into());
     };
     let verdict = if what_if { warn(" would have gone differently") } else { bad(" differs") };
-    text.line(name + verdict + place(difference));
-    let (sides, label) = (&json["difference"], |label: &str| dim(format!("  {label:<10}")));
+    let mut text = Text::from(name + verdict + place(difference));
+    let sides = &json["difference"];
+    let label = |label: &str| dim(format!("  {label:<10}"));
     let side = |event: &Value| if event.is_null() { dim("nothing") } else { stored::event(event) };
     let cause =
         if difference.inferred { "a time limit that would have passed".into() } else { stored::cause(&sides["input"]) };
@@ -45,7 +48,7 @@ pub fn one(replay: &Replay, records: &[Record], what_if: bool, mask: &Finder) ->
     text.hanging(label("Recorded"), side(&sides["recorded"]));
     text.hanging(label(if what_if { "Instead" } else { "Decided" }), side(&sides["decided"]));
     if difference.is_under_other_rules() {
-        let (old, new) = (difference.recorded_rules, difference.current_rules);
+        let Difference { recorded_rules: old, current_rules: new, .. } = difference;
         text.line(format!(
             "Version {old} of the rules wrote this record. This build has version {new}, which may decide otherwise."
         ));

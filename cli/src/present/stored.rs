@@ -1,12 +1,15 @@
 //! Records as they are stored, with a line for each event. They are drawn from JSON, so that they can be masked first.
 
-use a2a_ledger::projections::{Direction, Record, spelling::Finder, story::words};
+use a2a_ledger::{
+    record::{Direction, Record},
+    view::Mask,
+};
 use serde_json::{Value, json};
 
-use crate::output::{Line, Output, Text, accent, bold, dim};
+use crate::output::{Line, Output, Text, accent, bold, dim, words};
 
 /// A record, masked. `wire` adds the bytes sent and received.
-pub fn record(record: &Record, wire: bool, mask: &Finder) -> Output {
+pub fn record(record: &Record, wire: bool, mask: &Mask) -> Output {
     let mut json = json!(record);
     if let (Value::Object(fields), false) = (&mut json, wire) {
         fields.remove("wire");

@@ -1,6 +1,6 @@
 //! A conversation's story, an entry to a line with what was said below it.
 
-use a2a_ledger::projections::story::{Entry, Kind, words};
+use a2a_ledger::audit::story::{Entry, Kind};
 
 use crate::output::{Line, Text, accent, bad, bold, dim, good, warn};
 
@@ -11,13 +11,13 @@ pub fn entries(entries: &[Entry]) -> Text {
     let mut text = Text::new();
     let mut earlier: Option<&Entry> = None;
     for entry in entries {
-        let new_day = earlier.is_some_and(|earlier| words::date(earlier.time) != words::date(entry.time));
+        let new_day = earlier.is_some_and(|earlier| earlier.time.date() != entry.time.date());
         if new_day {
-            text.blank().line(bold(words::date(entry.time)));
+            text.blank().line(bold(entry.time.date()));
         } else if earlier.is_some_and(|earlier| starts_paragraph(earlier, entry)) {
             text.blank();
         }
-        let stamp = dim(format!("{:>4}  {}   ", format!("#{}", entry.seq), &words::clock(entry.time)[..8]));
+        let stamp = dim(format!("{:>4}  {}   ", format!("#{}", entry.seq), &entry.time.time_of_day()[..8]));
         let details = entry.details.iter().map(|detail| dim(" · ") + dim(detail));
         text.line(details.fold(stamp + headline(entry), |line, detail| line + detail));
         entry.quotes.iter().for_each(|quote| super::quote(&mut text, MARGIN, quote));

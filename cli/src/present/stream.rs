@@ -1,8 +1,9 @@
 //! A reply, printed as it arrives.
 
 use a2a_ledger::{
-    Part, Progress,
-    projections::{Conversation, TurnNumber, reading, spelling::Finder, story::Quote},
+    ConversationState, Part, Progress,
+    audit::story::Quote,
+    view::{Mask, TurnView},
 };
 
 use crate::output::{Text, dim};
@@ -11,7 +12,7 @@ const BAR: &str = "  │ ";
 
 #[derive(Default)]
 pub struct Stream {
-    mask: Finder,
+    mask: Mask,
     /// The artifacts that have been printed.
     shown: Vec<String>,
     /// The artifact that was printed last, unless something else has been since.
@@ -20,7 +21,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(mask: Finder) -> Self {
+    pub fn new(mask: Mask) -> Self {
         Self { mask, ..Self::default() }
     }
 
@@ -36,15 +37,14 @@ impl Stream {
                     self.current = Some(id);
                 }
                 let is_space = |part: &Part| part.as_text().is_some_and(|text| text.trim().is_empty());
-                let shown = parts.iter().filter(|part| reading::is_content(part) || is_space(part));
+                let shown = parts.iter().filter(|part| part.is_content() || is_space(part));
                 shown.for_each(|part| self.part(part, &mut text));
             }
             Progress::Delayed(why) => {
                 text.append(self.pause()).block(dim("  Still trying: "), dim(self.mask.mask_text(&why)));
             }
             Progress::Status(parts) => {
-                let parts = [Part::text(reading::question_text(&parts))];
-                text.append(self.pause()).block(dim("  … "), dim(Quote::message(&parts, &self.mask).text));
+                text.append(self.pause()).block(dim("  … "), dim(Quote::status(&parts, &self.mask).text));
             }
             Progress::Continued(turn) => {
                 let label = dim(format!("  Turn {}, automatic: ", turn.turn));
@@ -56,10 +56,11 @@ impl Stream {
     }
 
     /// The question that an automatic turn answers, which progress does not carry.
-    pub fn question_before(&mut self, conversation: &Conversation, turn: TurnNumber) -> Text {
+    pub fn question_before(&mut self, conversation: &ConversationState, turn: &TurnView) -> Text {
         let mut text = self.pause();
-        if let Some(question) = conversation.turn(turn).and_then(|turn| conversation.question(turn.answers()?)) {
-            super::quote(&mut text, 2, &Quote::question(question, &self.mask));
+        let earlier = turn.follows.and_then(|earlier| conversation.turn_view(earlier));
+        if let Some(asked) = earlier.filter(|earlier| earlier.question_id.is_some()) {
+            super::quote(&mut text, 2, &Quote::question(&asked.question_parts, &self.mask));
         }
         text
     }

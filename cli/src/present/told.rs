@@ -1,17 +1,16 @@
 //! What an agent was told, for people.
 
-use a2a_ledger::projections::{
-    ArtifactRef, Delivery, Source,
-    spelling::Finder,
-    story::{Quote, words},
-    told::{AgentTold, ToldTurn},
+use a2a_ledger::{
+    ArtifactRef,
+    audit::story::Quote,
+    view::{AgentTold, Delivery, Mask, Source, ToldTurn},
 };
 use serde_json::Value;
 
 use super::quote;
-use crate::output::{Line, Text, bad, bold, dim, good, warn};
+use crate::output::{Line, Text, bad, bold, dim, good, warn, words};
 
-pub fn agent(name: &str, told: &AgentTold, mask: &Finder) -> Text {
+pub fn agent(name: &str, told: &AgentTold, mask: &Mask) -> Text {
     let mut text = Text::from(match told.turns.len() {
         0 => bold(name) + " was sent nothing",
         count => bold(name) + format!(" was sent {}", words::count(count, "message")),
@@ -32,14 +31,14 @@ pub fn agent(name: &str, told: &AgentTold, mask: &Finder) -> Text {
     }
     for refused in &told.refused {
         let facts = words::list(&refused.facts);
-        text.line(bad("  Kept from it: ") + facts + dim(format!(" · {}", words::moment(refused.at))));
+        text.line(bad("  Kept from it: ") + facts + dim(format!(" · {}", refused.at.readable())));
     }
     text
 }
 
-fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Finder) -> Text {
+fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Mask) -> Text {
     let endpoints = words::list(sent.earlier_endpoints.iter().chain(&sent.endpoint));
-    let details = dim(format!(" · {} · {endpoints}", words::moment(sent.sent_at)));
+    let details = dim(format!(" · {} · {endpoints}", sent.sent_at.readable()));
     let mut text = Text::from(bold(format!("  Turn {}", sent.turn)) + dim(" · ") + delivery(sent.delivery) + details);
     quote(&mut text, 2, &Quote::message(&sent.parts, mask));
     for beside in Quote::extras(&sent.extras, mask) {
@@ -59,7 +58,7 @@ fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Finder) -> Text {
     text
 }
 
-fn fact(name: &str, version: u32, value: &Value, mask: &Finder) -> Line {
+fn fact(name: &str, version: u32, value: &Value, mask: &Mask) -> Line {
     bold(name) + dim(format!(" v{version} = ")) + Line::from(Quote::value(value, mask).text).clipped(60)
 }
 

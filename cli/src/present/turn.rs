@@ -1,10 +1,9 @@
 //! What came of a turn.
 
-use a2a_ledger::projections::{
-    Conversation, Disclosure, Ending, Origin, Phase, Turn, TurnNumber, TurnState,
-    spelling::Finder,
-    story::{Quote, words},
-    view::{TurnView, Waiting},
+use a2a_ledger::{
+    ConversationState, TurnNumber, TurnState,
+    audit::story::Quote,
+    view::{Mask, Origin, TurnView, Waiting},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,20 +12,20 @@ use super::{quote, turn_state, waiting};
 use crate::{
     context::Context,
     error::{Error, Exit, Result},
-    output::{Output, Text, bold, dim, warn},
+    output::{Output, Text, bold, dim, warn, words},
 };
 
 /// What a command that took or waited for a turn came to.
 pub struct Taken<'a> {
-    conversation: &'a Conversation,
-    pub turn: &'a Turn,
+    conversation: &'a ConversationState,
+    pub turn: TurnView,
     /// The escalated turn that it is queued behind.
-    blocker: Option<&'a Turn>,
+    blocker: Option<TurnView>,
 }
 
 impl<'a> Taken<'a> {
     /// `done` is the command's document.
-    pub fn of(conversation: &'a Conversation, done: &Value) -> Result<Self> {
+    pub fn of(conversation: &'a ConversationState, done: &Value) -> Result<Self> {
         let turn = |document: &Value| get(conversation, TurnNumber::deserialize(&document["turn"]).unwrap_or(0.into()));
         Ok(Self { conversation, turn: turn(done)?, blocker: done.get("blocked_by").map(turn).transpose()? })
     }
@@ -37,8 +36,8 @@ impl<'a> Taken<'a> {
     }
 
     pub fn json(&self) -> Value {
-        let mut json = json!(TurnView::of(self.conversation, self.turn));
-        if let Some(blocker) = self.blocker {
+        let mut json = json!(self.turn);
+        if let Some(blocker) = &self.blocker {
             json["blocked_by"] = json!(blocker.escalation);
         }
         json
@@ -46,8 +45,9 @@ impl<'a> Taken<'a> {
 
     /// The turn, after those that led to it, and what to do next.
     pub fn text(&self, cx: &Context) -> Text {
-        let (mask, mut text) = (cx.mask(self.conversation), Text::new());
-        for turn in chain(self.conversation, self.turn) {
+        let mask = cx.mask(self.conversation);
+        let mut text = Text::new();
+        for turn in &chain(self.conversation, &self.turn) {
             text.append(heading(turn)).append(said(self.conversation, turn, &[], &mask));
         }
         text.append(self.next_steps(cx)).mask(&mask);
@@ -56,15 +56,15 @@ impl<'a> Taken<'a> {
 
     pub fn next_steps(&self, cx: &Context) -> Text {
         let mut text = Text::new();
-        if let Some(blocker) = self.blocker {
+        if let Some(blocker) = &self.blocker {
             text.fragment("It waits behind ").append(heading(blocker));
         }
-        text.append(next_steps(self.conversation, self.blocker.unwrap_or(self.turn), cx));
+        text.append(next_steps(self.conversation, self.blocker.as_ref().unwrap_or(&self.turn), cx));
         text
     }
 
     pub fn exit(&self) -> Exit {
-        match self.turn.state() {
+        match self.turn.state {
             _ if self.blocker.is_some() || self.turn.escalation.is_some() => Exit::NeedsPerson,
             TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent => Exit::TurnFailed,
             _ => Exit::Done,
@@ -72,57 +72,52 @@ impl<'a> Taken<'a> {
     }
 }
 
-pub fn get(conversation: &Conversation, number: TurnNumber) -> Result<&Turn> {
-    conversation.turn(number).ok_or_else(|| Error::failed("internal", format!("Turn {number} is not in the log")))
+pub fn get(conversation: &ConversationState, number: TurnNumber) -> Result<TurnView> {
+    conversation.turn_view(number).ok_or_else(|| Error::failed("internal", format!("Turn {number} is not in the log")))
 }
 
 /// The caller's turn, and each that the engine took from there up to `last`.
-fn chain<'a>(conversation: &'a Conversation, last: &'a Turn) -> Vec<&'a Turn> {
-    let before = |turn: &&Turn| conversation.turns.iter().find(|earlier| earlier.next == Some(turn.number));
-    let mut chain: Vec<_> = std::iter::successors(Some(last), before).collect();
+fn chain(conversation: &ConversationState, last: &TurnView) -> Vec<TurnView> {
+    let before = |turn: &TurnView| conversation.turn_view(turn.follows?);
+    let mut chain: Vec<_> = std::iter::successors(Some(last.clone()), before).collect();
     chain.reverse();
     chain
 }
 
-pub fn heading(turn: &Turn) -> Text {
-    let state = if turn.phase == Phase::Settled(Ending::Dropped) { warn("dropped") } else { turn_state(turn.state()) };
-    let facts = turn.submission.disclosures.iter().filter_map(|disclosure| match disclosure {
-        Disclosure::Fact { name, .. } => Some(name),
-        _ => None,
-    });
-    let origin = match turn.submission.origin {
+pub fn heading(turn: &TurnView) -> Text {
+    let state = if turn.dropped { warn("dropped") } else { turn_state(turn.state) };
+    let origin = match turn.origin {
         Origin::Caller => String::new(),
-        Origin::Rule(_) => format!(" (an automatic answer from {})", words::list(facts)),
+        Origin::Rule(_) => format!(" (an automatic answer from {})", words::list(&turn.facts)),
         Origin::Redirected(earlier) => format!(" (turn {earlier} again, in a new task)"),
         _ => " (an automatic answer)".to_owned(),
     };
-    let task = turn.task.as_ref().map_or_else(String::new, |task| format!(" · task {task}"));
-    (bold(format!("Turn {} to {}", turn.number, turn.agent)) + origin + ": " + state + dim(task)).into()
+    let task = turn.task_id.as_ref().map_or_else(String::new, |task| format!(" · task {task}"));
+    (bold(format!("Turn {} to {}", turn.turn, turn.agent)) + origin + ": " + state + dim(task)).into()
 }
 
 /// What the agent said, or why it said nothing. The artifacts in `shown` are left out.
-pub fn said(conversation: &Conversation, turn: &Turn, shown: &[String], mask: &Finder) -> Text {
-    let view = TurnView::of(conversation, turn);
+pub fn said(conversation: &ConversationState, turn: &TurnView, shown: &[String], mask: &Mask) -> Text {
     let mut quotes = Vec::new();
     if shown.is_empty() && turn.is_settled() {
-        quotes = Quote::outcome(conversation, turn, mask);
+        quotes = Quote::outcome(conversation, turn.turn, mask);
     } else {
-        let artifacts = view.artifacts.iter().filter(|artifact| !shown.contains(&artifact.id));
+        let artifacts = turn.artifacts.iter().filter(|artifact| !shown.contains(&artifact.id));
         quotes.extend(artifacts.map(|artifact| Quote::artifact(artifact, mask)));
-        quotes.push(Quote::message(&turn.received.reply, mask));
-        quotes.extend(turn.question.and_then(|id| conversation.question(id)).map(|asked| Quote::question(asked, mask)));
+        quotes.push(Quote::message(&turn.reply_parts, mask));
+        quotes.push(Quote::question(&turn.question_parts, mask));
     }
     let mut text = Text::new();
     quotes.iter().filter(|said| !said.text.is_empty()).for_each(|said| quote(&mut text, 2, said));
-    if let Some(error) = view.error {
+    if let Some(error) = &turn.error {
         text.block(dim("  ! "), error);
     }
     text
 }
 
-fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
+fn next_steps(conversation: &ConversationState, turn: &TurnView, cx: &Context) -> Text {
     let mut text = Text::new();
-    if let Some(waiting) = Waiting::on(conversation, turn) {
+    if let Some(waiting) = Waiting::on(conversation, turn.turn) {
         text.blank();
         if turn.escalation.is_some() {
             text.line(warn("This needs a person: ") + waiting.summary + ".");
@@ -130,22 +125,22 @@ fn next_steps(conversation: &Conversation, turn: &Turn, cx: &Context) -> Text {
         text.append(waiting::remedies(&waiting, cx));
     } else if !turn.is_settled() {
         text.line(dim(format!("To follow it to its outcome: {}", cx.command_line(&["recover"]))));
-    } else if turn.state() == TurnState::NotSent && conversation.is_open() && !turn.submission.secret {
-        let resend = cx.command_line(&["resolve", &conversation.id, &turn.number.to_string(), "--resend"]);
+    } else if turn.state == TurnState::NotSent && conversation.is_open() && !turn.secret {
+        let resend = cx.command_line(&["resolve", &conversation.id, &turn.turn.to_string(), "--resend"]);
         text.line(dim(format!("To try it again: {resend}")));
-    } else if turn.phase == Phase::Settled(Ending::Dropped) {
+    } else if turn.dropped {
         text.line(dim(format!("It still counts as told to {}, since it may have arrived.", turn.agent)));
     }
-    let queued = conversation.turns.iter().filter(|other| {
-        other.number > turn.number
+    let queued = conversation.unsettled_turns().filter(|other| {
+        other.turn > turn.turn
             && other.agent == turn.agent
-            && other.state() == TurnState::Queued
+            && other.state == TurnState::Queued
             && other.escalation.is_none()
     });
     for other in queued {
         let when = if turn.escalation.is_some() { "Once this is settled, to" } else { "To" };
         let recover = cx.command_line(&["recover"]);
-        text.line(warn(format!("Turn {} is still queued. ", other.number)) + dim(format!("{when} send it: {recover}")));
+        text.line(warn(format!("Turn {} is still queued. ", other.turn)) + dim(format!("{when} send it: {recover}")));
     }
     text
 }

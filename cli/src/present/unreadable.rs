@@ -1,9 +1,12 @@
 //! The conversations that a listing had to leave out.
 
-use a2a_ledger::{Unreadable, projections::story::words};
+use a2a_ledger::Unreadable;
 use serde_json::json;
 
-use crate::{error::Error, output::Output};
+use crate::{
+    error::Error,
+    output::{Output, words},
+};
 
 /// Adds them to a command's result. If there are any the command fails, though it still shows the rest.
 pub fn noted(output: Output, unreadable: &[Unreadable]) -> Output {

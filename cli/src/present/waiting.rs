@@ -1,15 +1,15 @@
 //! What waits for a person, and the commands that settle it.
 
-use a2a_ledger::projections::{
-    Conversation,
-    story::words,
+use a2a_ledger::{
+    ConversationState,
+    audit::story::Elapsed,
     view::{Action, Waiting},
 };
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
-    output::{Text, accent, bold, dim, warn},
+    output::{Text, accent, bold, dim, warn, words},
 };
 
 /// An item's document, with its commands.
@@ -30,8 +30,10 @@ pub fn remedies(waiting: &Waiting, cx: &Context) -> Text {
 }
 
 fn commands(waiting: &Waiting, cx: &Context) -> impl Iterator<Item = (String, &'static str)> {
-    waiting.remedies.iter().map(move |remedy| {
-        let (id, turn, agent) = (waiting.conversation.as_str(), &waiting.turn.to_string(), waiting.agent.as_str());
+    waiting.remedies.iter().filter_map(move |remedy| {
+        let id = waiting.conversation.as_str();
+        let turn = &waiting.turn.to_string();
+        let agent = waiting.agent.as_str();
         let task = waiting.task_id.as_deref().unwrap_or("TASK_ID");
         let words: &[&str] = match remedy.action {
             Action::Answer => &["send", id, agent, "--task", task, "ANSWER"],
@@ -44,15 +46,16 @@ fn commands(waiting: &Waiting, cx: &Context) -> impl Iterator<Item = (String, &'
             Action::Drop => &["resolve", id, turn, "--drop"],
             Action::Extend => &["extend", id, "--turns", "1"],
             Action::Cancel => &["cancel", id, agent, "--task", task],
+            _ => return None,
         };
         let on_stdin = (remedy.action == Action::Authorize).then_some("give the secret on stdin; it is not stored");
-        (cx.command_line(words), on_stdin.unwrap_or(remedy.effect))
+        Some((cx.command_line(words), on_stdin.unwrap_or(remedy.effect)))
     })
 }
 
 /// One item of the inbox.
 pub fn item(waiting: &Waiting, cx: &Context) -> Text {
-    let age = words::span(cx.now().since(waiting.since));
+    let age = Elapsed(cx.now().since(waiting.since));
     let mut text = Text::new();
     text.line(
         bold(&waiting.conversation)
@@ -71,7 +74,7 @@ pub fn item(waiting: &Waiting, cx: &Context) -> Text {
 }
 
 /// All that waits in one conversation, each after a blank line.
-pub fn items(conversation: &Conversation, cx: &Context) -> Text {
+pub fn items(conversation: &ConversationState, cx: &Context) -> Text {
     let mut text = Text::new();
     for waiting in Waiting::all(conversation) {
         text.blank().append(item(&waiting, cx));

@@ -24,7 +24,7 @@ pub enum Outcome {
 
 impl Outcome {
     pub(super) fn of(state: &projections::Conversation, turn: &Turn) -> Self {
-        let view = Box::new(TurnView::of(state, turn));
+        let view = Box::new(turn.view(state));
         let question = turn.question.and_then(|id| state.question(id));
         let question = question.map(|it| |turn| Question { id: it.id, parts: it.message.parts.clone(), turn });
         match (turn.escalation, turn.state(), question) {

@@ -52,7 +52,7 @@ impl Ledger {
         }
         for state in inbox.conversations {
             let escalated = state.turns.iter().filter(|turn| turn.escalation.is_some());
-            recovery.escalations.extend(escalated.map(|turn| TurnView::of(&state, turn)));
+            recovery.escalations.extend(escalated.map(|turn| turn.view(&state)));
         }
         Ok(recovery)
     }
@@ -67,7 +67,7 @@ async fn finish(conversation: Conversation, before: projections::Conversation) -
             let turns = state.turns.iter().filter(|turn| !same(turn));
             let expired = before.is_open() && state.status == Status::Expired;
             Ok(sight.is_quiet()?.then(|| Recovery {
-                turns: turns.map(|turn| TurnView::of(state, turn)).collect(),
+                turns: turns.map(|turn| turn.view(state)).collect(),
                 expired: Vec::from_iter(expired.then(|| state.id.clone())),
                 escalations: Vec::new(),
             }))

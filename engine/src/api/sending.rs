@@ -15,9 +15,7 @@ use super::{
 use crate::{
     Error, Result,
     agent::{check_extension, check_headers},
-    projections::{
-        self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, TurnState, reading, view::TurnView,
-    },
+    projections::{self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, TurnState, view::TurnView},
     rules::{Ack, rest},
 };
 
@@ -190,7 +188,7 @@ impl Pending {
         let number = self.turn;
         self.conversation
             .wait(move |sight| match rest::latest(sight.state, number) {
-                Some(turn) if rest::is_delivered(sight.state, number) => Ok(Some(TurnView::of(sight.state, turn))),
+                Some(turn) if rest::is_delivered(sight.state, number) => Ok(Some(turn.view(sight.state))),
                 _ => sight.resting(number).map(|_| None),
             })
             .await
@@ -237,7 +235,7 @@ impl Seen {
         while let Some(next) = state.turn(self.turn).and_then(|turn| state.turn(turn.next?)) {
             self.turn = next.number;
             self.status = 0;
-            news.push_back(Progress::Continued(Box::new(TurnView::of(state, next))));
+            news.push_back(Progress::Continued(Box::new(next.view(state))));
         }
         let Some(turn) = state.turn(self.turn) else { return news };
         let failure = turn.last_failure();
@@ -249,7 +247,7 @@ impl Seen {
         let Some(task) = state.task_of(turn) else { return news };
         let said = turn.received.progress.get(self.status..).unwrap_or_default();
         self.status = turn.received.progress.len();
-        if said.iter().any(reading::is_content) {
+        if said.iter().any(Part::is_content) {
             news.push_back(Progress::Status(said.to_vec()));
         }
         for artifact in &task.artifacts {

@@ -194,6 +194,12 @@ impl Bundle {
         &self.conversations
     }
 
+    /// The conversation with this id. A redacted bundle has no ids.
+    pub fn conversation(&self, id: &str) -> Option<&Bundled> {
+        let id = typed::conversation_id(id);
+        self.conversations.iter().find(|bundled| bundled.state.as_ref().is_some_and(|state| state.id == id))
+    }
+
     /// The conversations that have this id, as [`Reader::find`](crate::Reader::find) would give them.
     pub fn find(&self, id: &str) -> Vec<ConversationState> {
         typed::readings(id).iter().map(|id| self.with_id(id)).find(|found| !found.is_empty()).unwrap_or_default()

@@ -222,9 +222,8 @@ impl Reader {
         })
     }
 
-    /// What to mask in each item of a dry run's receipt, by its conversation's id. After the erasure there is no
-    /// telling what was sensitive.
-    #[doc(hidden)]
+    /// What to mask in each item of a dry run's receipt, by its conversation's id. Ask before erasing, since the
+    /// sensitive values go with the conversation.
     pub fn masks(&self, receipt: &Receipt) -> Result<BTreeMap<String, Finder>, LogError> {
         let fresh = receipt.erased.iter().filter(|erased| !erased.already).map(|erased| &erased.conversation);
         let mut masks = BTreeMap::new();

@@ -1,4 +1,5 @@
-//! Evidence and upkeep: verification, checkpoints, bundles, backups, erasure and saved reading positions.
+//! Evidence and upkeep: verification, checkpoints, bundles, backups, erasure, saved reading positions, and a
+//! conversation's [`story`].
 //!
 //! What only reads is a method of [`Reader`](crate::Reader), and works beside a running writer.
 
@@ -13,6 +14,7 @@ mod export;
 mod migrate;
 mod reindex;
 mod selection;
+pub mod story;
 #[cfg(test)]
 mod tests;
 mod verify;

@@ -244,7 +244,6 @@ impl Reader {
     }
 
     /// Figures over all conversations, or those active at or after `since`, and the ones that could not be counted.
-    #[doc(hidden)]
     pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
         let (mut stats, mut unreadable, mut from) = (Stats::default(), Vec::new(), Some(u64::MAX));
         while from.is_some() {

@@ -24,6 +24,7 @@ mod trial;
 mod what_if;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 pub use what_if::WhatIf;
 
 use crate::{
@@ -53,9 +54,8 @@ pub struct Difference {
     pub event: usize,
     /// When it was decided.
     pub time: Timestamp,
-    /// What it was decided from.
-    #[doc(hidden)]
-    pub input: Input,
+    /// What it was decided from, as the JSON of a record has it among its `inputs`.
+    pub input: Value,
     /// The input is not on record: it is a time limit that only the other settings would have reached.
     pub inferred: bool,
     /// None if the record has no more events.
@@ -141,7 +141,7 @@ impl Replay {
         for record in records {
             let mut decided = Vec::new();
             for input in &record.inputs {
-                // Default settings are not on record, and those of the first rules were others.
+                // Default settings are not on record, and version 1 of the rules had other defaults.
                 let unset = agents.iter().filter(|agent| record.rules == 1 && !state.policies.contains_key(*agent));
                 let unset: Vec<_> = unset.cloned().collect();
                 state.policies.extend(unset.iter().map(|agent| (agent.clone(), Policy::of_first_rules())));
@@ -186,7 +186,8 @@ fn compare<'a>(
     let mut decided = decided.into_iter();
     let mut input = record.inputs.first()?;
     loop {
-        let (old, new) = (recorded.next(), decided.next());
+        let old = recorded.next();
+        let new = decided.next();
         input = new.as_ref().map_or(input, |(input, _)| input);
         match (old, new.map(|(_, event)| event)) {
             (None, None) => return None,
@@ -196,7 +197,7 @@ fn compare<'a>(
                     seq: record.seq,
                     event: old.map_or(record.events.len(), |(index, _)| index) + 1,
                     time: record.time,
-                    input: input.clone(),
+                    input: json!(input),
                     inferred: false,
                     recorded: old.map(|(_, event)| event.clone()),
                     decided,

@@ -5,65 +5,9 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Agent, OnDoubt,
+    fixtures::*,
     projections::{Origin, Reason, Status},
 };
-
-/// Writes records as the driver does: one for each group of inputs, at a time given in seconds.
-fn recorded(steps: impl IntoIterator<Item = (u64, Vec<Value>)>) -> Vec<Record> {
-    let (mut state, mut records) = (ConversationState::default(), Vec::new());
-    for ((seconds, inputs), seq) in steps.into_iter().zip(1..) {
-        let mut record = Record::default();
-        (record.seq, record.time, record.rules) = (seq, at(seconds), rules::VERSION);
-        for input in inputs {
-            let input = serde_json::from_str(&input.to_string()).unwrap();
-            let events = rules::decide(&mut state, &input, record.time).unwrap().events;
-            assert!(!events.is_empty(), "{input:?} would not be recorded");
-            record.inputs.push(input);
-            record.events.extend(events);
-        }
-        records.push(record);
-    }
-    records
-}
-
-fn at(seconds: u64) -> Timestamp {
-    Timestamp::from_millis(seconds * 1000)
-}
-
-fn command(command: Value) -> Value {
-    json!({"command": {"actor": "test", "command": command}})
-}
-
-fn open() -> Vec<Value> {
-    let budget = json!({"turns": 10, "turns_per_task": 10});
-    let release = json!({"on_request": ["flights"]});
-    vec![
-        command(json!({"open": {"id": "trip", "budget": budget, "lifetime": 3_600_000, "seed": "1", "trace": "2"}})),
-        command(json!({"record": {"name": "city", "value": "Berlin", "release": release}})),
-        command(json!({"record": {"name": "airport", "value": "BER", "release": release}})),
-    ]
-}
-
-fn send(turn: u32, text: &str) -> Vec<Value> {
-    let route = json!({"endpoint": "http://127.0.0.1:1", "protocol": "1.0", "binding": "jsonrpc", "card": ""});
-    vec![
-        command(json!({"send": {"target": {"thread": "flights"}, "parts": [{"text": text}]}})),
-        json!({"ready": {"turn": turn, "route": route}}),
-    ]
-}
-
-fn report(state: &str, text: &str) -> Value {
-    let status = json!({"state": state, "message": {"parts": [{"text": text}]}});
-    json!({"task": "t", "context": "c", "updates": [{"status": status}]})
-}
-
-fn replied(turn: u32, state: &str, text: &str) -> Vec<Value> {
-    vec![json!({"replied": {"turn": turn, "reply": {"task": report(state, text)}}})]
-}
-
-fn searched(seconds: u64, finding: Value) -> (u64, Vec<Value>) {
-    (seconds, vec![json!({"searched": {"turn": 1, "asked_at": at(seconds), "finding": finding}})])
-}
 
 /// A question, a person's answer a minute later, and the end.
 fn trip() -> Vec<Record> {
@@ -115,7 +59,7 @@ fn a_changed_rule_is_reported_at_the_first_event_that_it_changes() {
     };
     let difference = Replay::under(&records, hasty).unwrap().difference.unwrap();
 
-    assert_eq!((difference.seq, difference.event, &difference.input), (4, 2, &records[3].inputs[0]));
+    assert_eq!((difference.seq, difference.event, &difference.input), (4, 2, &json!(records[3].inputs[0])));
     assert_eq!(difference.recorded, None);
     assert_eq!(difference.decided, Some(Event::Escalated { turn: TurnNumber(1), reason: Reason::InDoubt }));
     assert!(!difference.is_under_other_rules());

@@ -30,7 +30,8 @@ pub(super) fn changed(
         }
     }
     for (agent, task) in state.tasks() {
-        let (new, old) = (state.policy(agent), recorded.policy(agent));
+        let new = state.policy(agent);
+        let old = recorded.policy(agent);
         let ids = || (agent.clone(), task.id.clone());
         if let Some(tried_at) = task.cancel.as_ref().and_then(|cancel| cancel.tried_at)
             && new.cancel_timeout != old.cancel_timeout

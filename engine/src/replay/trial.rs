@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::json;
+
 use super::{Difference, Replay, ReplayError, Stop, StopReason, WhatIf, checked, compare, rules_failed, timers};
 use crate::{
     projections::{Conversation, Event, Finding, Inconsistent, Input, Origin, Record, Timestamp, Turn, TurnNumber},
@@ -38,7 +40,7 @@ impl<'a> Trial<'a> {
         };
         for (index, record) in records.iter().enumerate() {
             trial.take(record)?;
-            trial.wait(record, records.get(index + 1).map(|next| next.time))?;
+            trial.let_time_pass(record, records.get(index + 1).map(|next| next.time))?;
             if trial.stop.is_some() {
                 break;
             }
@@ -91,8 +93,8 @@ impl<'a> Trial<'a> {
         Ok(decision.events)
     }
 
-    /// Lets the time pass between one record and the next, or after the last.
-    fn wait(&mut self, after: &Record, next: Option<Timestamp>) -> Result<(), ReplayError> {
+    /// Meets the time limits that fall between one record and the next, or after the last.
+    fn let_time_pass(&mut self, after: &Record, next: Option<Timestamp>) -> Result<(), ReplayError> {
         self.look_for_new_send(after);
         for (time, input) in timers::changed(&self.state, &self.recorded, &self.findings) {
             // After the last record the engine may not have been running, and only a deadline passes without it.
@@ -107,7 +109,7 @@ impl<'a> Trial<'a> {
                     seq: after.seq,
                     event: after.events.len() + 1,
                     time,
-                    input,
+                    input: json!(input),
                     inferred: true,
                     recorded: None,
                     decided,
@@ -158,7 +160,7 @@ impl<'a> Trial<'a> {
     }
 }
 
-/// As against an event that only puts settings on record.
+/// Whether an event does more than put settings on record.
 fn is_decision(event: &Event) -> bool {
     !matches!(event, Event::Opened { .. } | Event::Extended { .. } | Event::PolicySet { .. })
 }

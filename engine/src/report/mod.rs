@@ -20,10 +20,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 #[cfg(feature = "console")]
 pub(crate) use self::{sequence::quote, tables::state_tone};
-use crate::projections::{
-    Conversation, Inconsistent, Record, Status,
-    spelling::Finder,
-    story::{Entry, Kind, Story, words},
+use crate::{
+    audit::story::{Elapsed, Entry, Kind, Story, Visible, words},
+    projections::{Conversation, Inconsistent, Record, Status, spelling::Finder},
 };
 
 pub(crate) const STYLE: &str = include_str!("style.css");
@@ -61,7 +60,7 @@ impl Report {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                    title { (words::visible(&self.mask.mask_text(&self.story.conversation.id))) " · a2a-ledger" }
+                    title { (Visible(&self.mask.mask_text(&self.story.conversation.id))) " · a2a-ledger" }
                     style { (PreEscaped(STYLE)) }
                 }
                 body {
@@ -86,8 +85,8 @@ impl Report {
             header {
                 h1 { (self.text(&conversation.id)) " " span.pill.(status_tone(conversation.status)) { (conversation.status) } }
                 dl.about {
-                    div { dt { "Opened" } dd { (words::moment(conversation.opened_at)) } }
-                    div { dt { (end) } dd { (words::moment(ended_at)) } }
+                    div { dt { "Opened" } dd { (conversation.opened_at.readable()) } }
+                    div { dt { (end) } dd { (ended_at.readable()) } }
                     div { dt { "Trace" } dd { code { (conversation.trace_id()) } } }
                     @if !self.mask.is_empty() || conversation.facts.values().any(|fact| fact.sensitive) {
                         div { dt { "Sensitive values" } dd { @if self.mask.is_empty() { strong { "Shown" } } @else { "Masked" } } }
@@ -110,7 +109,7 @@ impl Report {
         html! {
             dl.figures {
                 div { dt { "Turns" } dd { (conversation.turns_used()) small { " of " (conversation.budget.turns) } } }
-                div { dt { "Duration" } dd { (words::span(lasted)) } }
+                div { dt { "Duration" } dd { (Elapsed(lasted)) } }
                 @for (name, tone, count) in troubles {
                     div { dt { (name) } dd class=[(count > 0).then_some(tone)] { (count) } }
                 }
@@ -122,7 +121,7 @@ impl Report {
         html! {
             @for escalation in self.story.conversation.escalations() {
                 p.banner.escalation {
-                    strong { "Turn " (escalation.turn) " needs a person: " } (words::escalation(escalation.reason)) "."
+                    strong { "Turn " (escalation.turn) " needs a person: " } (escalation.reason.explanation()) "."
                 }
             }
         }
@@ -157,7 +156,7 @@ impl fmt::Debug for Report {
 
 /// Recorded text, masked, and isolated so that its direction cannot reorder ours.
 pub(crate) fn text(text: impl Display, mask: &Finder) -> Markup {
-    html! { bdi { (words::visible(&mask.mask_text(&text.to_string()))) } }
+    html! { bdi { (Visible(&mask.mask_text(&text.to_string()))) } }
 }
 
 pub(crate) fn status_tone(status: Status) -> &'static str {

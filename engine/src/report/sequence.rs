@@ -3,16 +3,17 @@
 use maud::{Markup, html};
 
 use super::{Report, text, tone};
-use crate::projections::{
-    spelling::Finder,
-    story::{Entry, Kind, Path, Quote, words},
+use crate::{
+    audit::story::{Entry, Kind, Path, Quote, Visible, words},
+    projections::spelling::Finder,
 };
 
 const CALLER: usize = 0;
 const ENGINE: usize = 1;
 
-/// A quote with more lines or bytes than this starts folded.
-const LONG: (usize, usize) = (14, 900);
+/// A quote with more lines or bytes than these starts folded.
+const MOST_LINES: usize = 14;
+const MOST_BYTES: usize = 900;
 
 pub(super) fn draw(report: &Report) -> Markup {
     let entries = &report.story.entries;
@@ -41,8 +42,8 @@ pub(super) fn draw(report: &Report) -> Markup {
             }
             ol {
                 @for (index, (entry, lanes)) in entries.iter().zip(lanes).enumerate() {
-                    @if index > 0 && words::date(entry.time) != words::date(entries[index - 1].time) {
-                        li.day { (words::date(entry.time)) }
+                    @if index > 0 && entry.time.date() != entries[index - 1].time.date() {
+                        li.day { (entry.time.date()) }
                     }
                     (row(report, index, entry, lanes))
                 }
@@ -60,7 +61,7 @@ fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize))
     };
     html! {
         li id={ "e" (index) } class=(tone(entry.kind)) {
-            time datetime=(entry.time) { (words::clock(entry.time)) small { "#" (entry.seq) } }
+            time datetime=(entry.time) { (entry.time.time_of_day()) small { "#" (entry.seq) } }
             div.track {
                 div class=(shape) style={ "--at:" (from.min(to)) ";--span:" (from.abs_diff(to)) } {
                     p.headline { (report.text(&entry.headline)) }
@@ -73,13 +74,12 @@ fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize))
 }
 
 pub(crate) fn quote(quote: &Quote, mask: &Finder) -> Markup {
-    let lines: Vec<_> =
-        quote.text.lines().map(|line| words::visible(&line.replace('\t', "    ")).into_owned()).collect();
+    let lines: Vec<_> = quote.text.lines().map(|line| Visible(&line.replace('\t', "    ")).to_string()).collect();
     let is_data = quote.text.starts_with(['{', '[', '"']);
     let body = html! { pre.data[is_data] { (lines.join("\n")) } };
     let label = quote.label.as_ref().map(|label| text(label, mask));
     html! {
-        @if lines.len() > LONG.0 || quote.text.len() > LONG.1 {
+        @if lines.len() > MOST_LINES || quote.text.len() > MOST_BYTES {
             details.quote {
                 summary { @if let Some(label) = label { (label) ", " } (words::count(quote.text.chars().count(), "character")) }
                 (body)

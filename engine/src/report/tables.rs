@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 
 use super::Report;
-use crate::projections::{
-    AgentName, Delivery, Fact, FactName, TurnState,
-    story::{Quote, words},
-    told::{AgentTold, Told},
+use crate::{
+    audit::story::{Quote, words},
+    projections::{
+        AgentName, Delivery, Fact, FactName, TurnState,
+        told::{AgentTold, Told},
+    },
 };
 
 pub(super) fn facts(report: &Report) -> Markup {

@@ -3,9 +3,9 @@
 use maud::{Markup, html};
 
 use super::{Report, tables::state_tone, tone};
-use crate::projections::{
-    Turn,
-    story::{Entry, Kind, words},
+use crate::{
+    audit::story::{Elapsed, Entry, Kind, Visible, words},
+    projections::Turn,
 };
 
 const WIDTH: f64 = 1100.0;
@@ -18,7 +18,8 @@ const TICK: f64 = 110.0;
 const LONGEST_NAME: usize = 16;
 
 pub(super) fn draw(report: &Report) -> Markup {
-    let (entries, turns) = (&report.story.entries, &report.story.conversation.turns);
+    let entries = &report.story.entries;
+    let turns = &report.story.conversation.turns;
     let placed: Vec<(f64, &Entry)> = positions(entries).into_iter().zip(entries).collect();
     let bottom = TOP + ROW * turns.len() as f64;
     let mut free_from = 0.0;
@@ -35,7 +36,7 @@ pub(super) fn draw(report: &Report) -> Markup {
             svg.timeline viewBox={ "0 0 " (WIDTH) " " (bottom + 26.0) } role="img" aria-label="The turns over time" {
                 @for (x, entry) in ticks {
                     line.grid x1=(x) x2=(x) y1=(TOP) y2=(bottom + 4.0) {}
-                    text.tick x=(x) y=(bottom + 19.0) { "+" (words::span(entry.time.since(opened))) }
+                    text.tick x=(x) y=(bottom + 19.0) { "+" (Elapsed(entry.time.since(opened))) }
                 }
                 @for (row, turn) in turns.iter().enumerate() { (bar(report, turn, TOP + ROW * (row as f64 + 0.5), &placed)) }
                 @for (x, _) in placed.iter().filter(|(_, entry)| entry.kind == Kind::Crash) {
@@ -51,7 +52,7 @@ pub(super) fn draw(report: &Report) -> Markup {
             ol.incidents {
                 @for (index, entry) in incidents {
                     li class=(tone(entry.kind)) {
-                        time datetime=(entry.time) { (words::clock(entry.time)) }
+                        time datetime=(entry.time) { (entry.time.time_of_day()) }
                         p { a href={ "#e" (index) } { (report.text(&entry.headline)) } " " span.details { (report.details(entry)) } }
                     }
                 }
@@ -81,7 +82,7 @@ fn bar(report: &Report, turn: &Turn, y: f64, placed: &[(f64, &Entry)]) -> Markup
     let start = own.first().map_or(LEFT, |(x, _)| *x);
     let end = own.last().filter(|_| turn.is_settled()).map_or(WIDTH - RIGHT, |(x, _)| *x);
     let agent = report.mask.mask_text(&turn.agent);
-    let mut name: String = words::visible(&agent).chars().take(LONGEST_NAME).collect();
+    let mut name: String = Visible(&agent).to_string().chars().take(LONGEST_NAME).collect();
     name.extend((agent.chars().count() > LONGEST_NAME).then_some('…'));
     html! {
         text.name x="0" y=(y) { tspan.number { (turn.number) } tspan x="30" { (name) } }
@@ -96,7 +97,7 @@ fn bar(report: &Report, turn: &Turn, y: f64, placed: &[(f64, &Entry)]) -> Markup
                 Kind::Escalation => "m0 -8l8 8l-8 8l-8 -8z",
                 _ => "m-6 0a6 6 0 1 0 12 0a6 6 0 1 0 -12 0",
             };
-            path.sign.(tone(entry.kind)) d={ "M" (x) " " (y) (outline) } { title { (words::visible(&entry.headline)) } }
+            path.sign.(tone(entry.kind)) d={ "M" (x) " " (y) (outline) } { title { (Visible(&entry.headline)) } }
         }
     }
 }

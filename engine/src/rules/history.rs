@@ -6,7 +6,7 @@ use std::{borrow::Cow, collections::HashSet};
 use super::Step;
 use crate::projections::{
     Conversation, Event, History, Message, Part, Receipt, TaskReport, TaskStatus, Turn, TurnNumber,
-    reading::{self, Omission, is_content, is_result, new_artifacts},
+    reading::{self, Omission, is_result, new_artifacts},
 };
 
 impl Step<'_> {
@@ -43,9 +43,9 @@ fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) ->
         earlier.clone().any(|turn| turn.received.progress.contains(part) || turn.received.history.contains(part))
     };
     // The mark of reasoning on a stream's event is not in the history.
-    let marked = turn.received.progress.iter().filter(|part| !is_content(part)).filter_map(Part::as_text);
+    let marked = turn.received.progress.iter().filter(|part| !part.is_content()).filter_map(Part::as_text);
     let thoughts: HashSet<_> = marked.filter(|text| !text.trim().is_empty()).collect();
-    let is_thought = move |part: &Part| is_content(part) && part.as_text().is_some_and(|text| thoughts.contains(text));
+    let is_thought = move |part: &Part| part.is_content() && part.as_text().is_some_and(|text| thoughts.contains(text));
     let new = history.said[start..].iter().filter(move |message| is_anchored || !message.parts.iter().all(&is_known));
     new.filter(move |message| !message.parts.iter().all(&is_thought))
 }
@@ -58,7 +58,7 @@ pub(super) fn with_question<'a>(
     history: Option<&History>,
 ) -> Cow<'a, TaskStatus> {
     let says_what = |message: &Message| !reading::question_text(&message.parts).is_empty();
-    let is_blank = !status.message.as_ref().is_some_and(|it| says_what(it) || it.parts.iter().any(is_content));
+    let is_blank = !status.message.as_ref().is_some_and(|it| says_what(it) || it.parts.iter().any(Part::is_content));
     let Some(turn) = turn.filter(|_| status.state.is_waiting() && is_blank) else { return Cow::Borrowed(status) };
     let mut results = new_artifacts(state, turn);
     results.retain(|(artifact, _)| is_result(artifact) && Omission::of(artifact).is_none());

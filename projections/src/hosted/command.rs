@@ -87,12 +87,15 @@ pub enum Report {
 /// How a turn ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
+    /// The state that the task is left in.
     pub state: TaskState,
+    /// What the agent says with it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parts: Vec<Part>,
     /// Whether the parts are a direct reply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub direct: bool,
+    /// The other agent's question that it puts to the caller.
     #[serde(default, skip_serializing_if = "is_default")]
     pub relayed: Option<Relayed>,
     /// For the operator, and not for the caller.

@@ -3,14 +3,12 @@
 //! A hosted context is stored as a [`Conversation`](crate::Conversation) whose id starts with [`PREFIX`], so it is
 //! chained, sealed, exported, erased and replayed like any other.
 
-#[doc(hidden)]
+#[allow(missing_docs, reason = "only the rules read these")]
 mod command;
 mod event;
 mod fold;
 
-pub use command::Conclusion;
-#[doc(hidden)]
-pub use command::{Arrival, HostCommand, Report, Terms};
+pub use command::{Arrival, Conclusion, HostCommand, Report, Terms};
 pub use event::HostEvent;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -40,12 +38,10 @@ pub struct HostedContext {
     pub bytes: u64,
     /// The size of all that its worker has reported.
     #[serde(skip)]
-    #[doc(hidden)]
     pub output_bytes: u64,
 }
 
 /// What a report, or the event made of it, counts for against a limit: the length of its JSON.
-#[doc(hidden)]
 pub fn size(output: &impl Serialize) -> usize {
     serde_json::to_vec(output).map_or(0, |json| json.len())
 }
@@ -170,7 +166,6 @@ pub struct HostedMessage {
 
 impl HostedMessage {
     /// A message with nothing but its parts.
-    #[doc(hidden)]
     pub fn new(id: impl Into<MessageId>, role: Role, parts: Vec<Part>) -> Self {
         Self { id: id.into(), role, parts, references: Vec::new(), extra: Map::new(), secret: false }
     }

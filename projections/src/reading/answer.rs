@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
-    marks::{Omission, is_attachment, is_content, is_reasoning_artifact},
+    marks::{Omission, is_attachment, is_reasoning_artifact},
     stitch::{are_siblings, are_tokens, holds, pieces, prose, stitch, without_progress},
 };
 use crate::{Artifact, ConversationState, Ending, Part, Phase, Received, Turn};
@@ -14,12 +14,12 @@ const MOST_COMPARED: usize = 64;
 
 /// Whether an artifact holds anything for the caller.
 pub fn is_result(artifact: &Artifact) -> bool {
-    !is_reasoning_artifact(artifact) && artifact.parts.iter().any(is_content)
+    !is_reasoning_artifact(artifact) && artifact.parts.iter().any(Part::is_content)
 }
 
 /// Whether an artifact holds any words for the caller.
 pub fn has_prose(artifact: &Artifact) -> bool {
-    !is_reasoning_artifact(artifact) && artifact.parts.iter().any(|part| part.as_text().is_some() && is_content(part))
+    !is_reasoning_artifact(artifact) && artifact.parts.iter().any(|part| part.as_text().is_some() && part.is_content())
 }
 
 /// Whether a closing message says more than that its task is done.
@@ -41,32 +41,32 @@ pub fn new_artifacts<'a>(state: &'a ConversationState, turn: &'a Turn) -> Vec<(&
     added.filter(|(_, parts)| !parts.is_empty()).collect()
 }
 
-impl ConversationState {
+impl Turn {
     /// The agent's answer to a turn that has its outcome: its prose, or if it has none, its data as JSON.
-    pub(crate) fn answer_to(&self, turn: &Turn) -> Option<String> {
-        let prose = self.prose_answer_to(turn);
-        if prose.as_ref().is_some_and(|prose| Weight::of(prose) != Weight::Boilerplate) || !has_answer(turn) {
+    pub(crate) fn answer(&self, state: &ConversationState) -> Option<String> {
+        let prose = self.prose_answer(state);
+        if prose.as_ref().is_some_and(|prose| Weight::of(prose) != Weight::Boilerplate) || !has_answer(self) {
             return prose;
         }
-        let results = self.results_of(turn).into_iter().filter(|(artifact, _)| Omission::of(artifact).is_none());
-        let parts = results.flat_map(|(_, parts)| parts).chain(&turn.received.reply).filter(|part| is_content(part));
+        let results = self.results(state).into_iter().filter(|(artifact, _)| Omission::of(artifact).is_none());
+        let parts = results.flat_map(|(_, parts)| parts).chain(&self.received.reply).filter(|part| part.is_content());
         let data: Vec<_> = parts.filter_map(Part::as_data).map(ToString::to_string).collect();
         if data.is_empty() { prose } else { Some(data.join("\n")) }
     }
 
     /// The words of that answer, without the agent's reasoning or the question that it asked.
-    pub(crate) fn prose_answer_to(&self, turn: &Turn) -> Option<String> {
-        has_answer(turn).then_some(())?;
-        let question = turn.question.and_then(|id| self.question(id));
-        let results = self.results_of(turn);
-        let closing = prose(&turn.received.reply);
+    pub fn prose_answer(&self, state: &ConversationState) -> Option<String> {
+        has_answer(self).then_some(())?;
+        let question = self.question.and_then(|id| state.question(id));
+        let results = self.results(state);
+        let closing = prose(&self.received.reply);
         let weight = Weight::of(&closing);
 
         let mut body = prose_of(&results);
         if body.is_empty() {
-            let (said, streamed) = said(&turn.received, question.is_none() && weight == Weight::Nothing);
+            let (said, streamed) = said(&self.received, question.is_none() && weight == Weight::Nothing);
             let is_question = question.is_some_and(|question| holds(&question.text(), &said));
-            let has_attachment = !results.is_empty() || turn.received.reply.iter().any(is_attachment);
+            let has_attachment = !results.is_empty() || self.received.reply.iter().any(is_attachment);
             let is_outdone = match weight {
                 Weight::Answer => !(closing.trim_end().ends_with('?') && is_statement(&said)),
                 _ => has_attachment && !is_statement(&said),
@@ -75,9 +75,9 @@ impl ConversationState {
             if !is_question && (streamed || !is_outdone) {
                 body = said;
             }
-        } else if !turn.received.history.is_empty() {
+        } else if !self.received.history.is_empty() {
             // The artifacts may be only what a stream gave before it was cut.
-            let whole = stitch(&without_progress(pieces(&turn.received.history)), "\n");
+            let whole = stitch(&without_progress(pieces(&self.received.history)), "\n");
             if let Some(start) = whole.find(&body) {
                 body = whole[start..].to_owned();
             }
@@ -94,13 +94,15 @@ impl ConversationState {
     }
 
     /// The turn's new artifacts, less those that are reasoning, a tool's trace or its question.
-    pub(crate) fn results_of<'a>(&'a self, turn: &'a Turn) -> Vec<(&'a Artifact, &'a [Part])> {
-        let asked = turn.question.and_then(|id| self.question(id)).map_or(&[][..], |it| &it.message.parts);
-        let mut results = new_artifacts(self, turn);
+    pub fn results<'a>(&'a self, state: &'a ConversationState) -> Vec<(&'a Artifact, &'a [Part])> {
+        let asked = self.question.and_then(|id| state.question(id)).map_or(&[][..], |it| &it.message.parts);
+        let mut results = new_artifacts(state, self);
         // A token can be all space.
         let is_token = |parts: &[Part]| !pieces(parts).is_empty();
         results.retain(|(artifact, parts)| {
-            !is_reasoning_artifact(artifact) && (parts.iter().any(is_content) || is_token(parts)) && *parts != asked
+            !is_reasoning_artifact(artifact)
+                && (parts.iter().any(Part::is_content) || is_token(parts))
+                && *parts != asked
         });
         results
     }

@@ -16,14 +16,16 @@ pub fn is_marked_as_reasoning(metadata: &Value) -> bool {
     })
 }
 
-/// Whether a part is for the caller: it is not blank, not reasoning, and not the trace of a tool's use.
-pub fn is_content(part: &Part) -> bool {
-    !part.as_text().is_some_and(|text| text.trim().is_empty()) && !is_reasoning(part) && tool_use(part).is_none()
+impl Part {
+    /// Whether it is meant for the caller: it is not blank, not the agent's reasoning, and not the trace of a tool's use.
+    pub fn is_content(&self) -> bool {
+        !self.as_text().is_some_and(|text| text.trim().is_empty()) && !is_reasoning(self) && tool_use(self).is_none()
+    }
 }
 
 /// Whether a part is data or a file for the caller.
-pub(crate) fn is_attachment(part: &Part) -> bool {
-    part.as_text().is_none() && is_content(part)
+pub fn is_attachment(part: &Part) -> bool {
+    part.as_text().is_none() && part.is_content()
 }
 
 pub(super) fn is_reasoning(part: &Part) -> bool {

@@ -11,10 +11,9 @@ mod stitch;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::marks::is_attachment;
 pub use self::{
     answer::{has_prose, is_answer, is_result, new_artifacts},
-    marks::{Omission, is_content, is_marked_as_reasoning},
+    marks::{Omission, is_attachment, is_marked_as_reasoning},
     question::{Approval, is_request, is_structured, question_text},
     stitch::{is_running_text, last_utterance, prose},
 };

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{
-    marks::{is_content, metadata, tool_call},
+    marks::{metadata, tool_call},
     stitch::prose,
 };
 use crate::Part;
@@ -17,7 +17,7 @@ pub fn question_text(parts: &[Part]) -> String {
     let has_prose = !prose.trim().is_empty();
     let described = parts.iter().filter_map(|part| match tool_call(part) {
         Some(call) => Some(describe_call(call)),
-        None => part.as_data().filter(|_| !has_prose && is_content(part)).map(describe_data),
+        None => part.as_data().filter(|_| !has_prose && part.is_content()).map(describe_data),
     });
     has_prose.then_some(prose).into_iter().chain(described).collect::<Vec<_>>().join("\n")
 }

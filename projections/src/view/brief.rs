@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{ConversationView, Waiting};
-use crate::{AgentName, Conversation, Fact, FactName, Status, Timestamp, Turn, TurnNumber, typed};
+use crate::{AgentName, Conversation, Fact, FactName, Release, Status, Timestamp, Turn, TurnNumber, typed};
 
 /// A conversation in a line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -101,7 +101,7 @@ impl std::fmt::Display for Match {
         match &self.turns[..] {
             [] => Ok(()),
             [turn] => write!(f, ", in turn {turn}"),
-            turns => write!(f, ", in turns {}", crate::story::words::list(turns)),
+            turns => write!(f, ", in turns {}", Vec::from_iter(turns.iter().map(ToString::to_string)).join(", ")),
         }
     }
 }
@@ -136,6 +136,11 @@ pub struct FactView {
 }
 
 impl FactView {
+    /// Who may know it.
+    pub fn release(&self) -> Release {
+        Release { share: self.share.iter().cloned().collect(), on_request: self.on_request.iter().cloned().collect() }
+    }
+
     pub(super) fn of(fact: &Fact) -> Self {
         Self {
             version: fact.version(),

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use crate::{
     AgentName, ConversationState, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState, reading::Approval,
-    story::words, view::TurnView,
 };
 
 /// An open escalation, or a question for the caller.
@@ -29,9 +28,11 @@ pub struct Waiting {
     pub question: Option<String>,
     /// What went wrong, where the turn has an error to show.
     pub error: Option<String>,
-    /// The ways to settle it, the likeliest first.
+    /// Whether the answer that is awaited is a secret, since the agent asked for authorization. It is not in the JSON.
     #[serde(skip)]
-    #[doc(hidden)]
+    pub wants_secret: bool,
+    /// The ways to settle it, the likeliest first. They are not in the JSON.
+    #[serde(skip)]
     pub remedies: Vec<Remedy>,
 }
 
@@ -48,6 +49,7 @@ pub struct Remedy {
 /// What a person can do about something that waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Action {
     /// Answer the question.
     Answer,
@@ -74,15 +76,15 @@ pub enum Action {
 impl Waiting {
     /// All that waits in a conversation, in the order of the turns.
     pub fn all(conversation: &ConversationState) -> Vec<Self> {
-        conversation.turns.iter().filter_map(|turn| Self::on(conversation, turn)).collect()
+        conversation.turns.iter().filter_map(|turn| Self::on(conversation, turn.number)).collect()
     }
 
     /// What waits on this turn, if anything does.
-    #[doc(hidden)]
-    pub fn on(conversation: &ConversationState, turn: &Turn) -> Option<Self> {
+    pub fn on(conversation: &ConversationState, turn: TurnNumber) -> Option<Self> {
+        let turn = conversation.turn(turn)?;
         let question = conversation.waiting_questions().find(|question| question.turn == turn.number);
         let (reason, summary, since) = match (turn.escalation, question) {
-            (Some(open), _) => (open.reason.as_str(), words::escalation(open.reason), open.since),
+            (Some(open), _) => (open.reason.as_str(), open.reason.explanation(), open.since),
             (None, Some(asked)) if asked.authorization => ("authorization", "it needs authorization", asked.asked_at),
             (None, Some(asked)) => ("question", "it needs an answer", asked.asked_at),
             (None, None) => return None,
@@ -96,7 +98,8 @@ impl Waiting {
             summary,
             since,
             question: question.map(Question::text),
-            error: turn.escalation.and_then(|_| TurnView::error_of(turn)),
+            error: turn.escalation.and_then(|_| turn.shown_error()),
+            wants_secret: question.is_some_and(|asked| asked.authorization),
             remedies: remedies(conversation, turn, question),
         })
     }

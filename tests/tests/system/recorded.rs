@@ -6,7 +6,6 @@ use a2a_ledger::{
     Agent, Conversation, End, OnDoubt,
     projections::{self, ContextIds, Reason, TurnNumber, TurnState},
     testing::{Deviation, Fault, Gate, Method, OnCancel, RecordedAgents, Steps, TestAgent, lisbon},
-    view::TurnView,
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
 
@@ -14,7 +13,7 @@ use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
 fn course(state: &projections::Conversation) -> impl PartialEq + Debug + use<> {
     let turns = state.turns.iter().map(|turn| {
         let failures = Vec::from_iter(turn.attempts.iter().map(|it| it.failure.as_ref().map(|it| (it.kind, it.code))));
-        let view = TurnView::of(state, turn);
+        let view = turn.view(state);
         // It begins with the agent's address, which differs.
         let error = turn.error.as_ref().map(|error| error.split_once("/rpc: ").map_or(&**error, |it| it.1).to_owned());
         let result = (

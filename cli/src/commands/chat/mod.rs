@@ -4,11 +4,7 @@ mod prompt;
 
 use std::ops::ControlFlow;
 
-use a2a_ledger::{
-    LogError, Progress, Reader, Sending,
-    console::Client,
-    projections::{Conversation, typed},
-};
+use a2a_ledger::{ConversationState, LogError, Progress, Reader, Sending, console::Client, view::Waiting};
 use clap::Parser;
 use serde_json::{Value, json};
 
@@ -72,16 +68,10 @@ struct Chat<'a> {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let mut chat = Chat {
-        id: typed::conversation_id(&args.conversation),
-        config: cx.config()?,
-        agent: None,
-        turns: Vec::new(),
-        cx,
-    };
+    let mut chat = Chat { id: args.conversation, config: cx.config()?, agent: None, turns: Vec::new(), cx };
     let state = chat.state()?;
     let only = chat.config.agents.keys().next().filter(|_| chat.config.agents.len() == 1).cloned();
-    chat.agent = args.agent.or_else(|| state.turns.last().map(|turn| turn.agent.to_string())).or(only);
+    chat.agent = args.agent.or_else(|| state.view().turns.last().map(|turn| turn.agent.to_string())).or(only);
     if chat.agent.is_some() || chat.config.agents.is_empty() {
         chat.require(chat.agent.as_deref().unwrap_or("NAME")).await?;
     }
@@ -107,7 +97,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     }
     let state = chat.state()?;
     let turns = chat.turns.iter().map(|done| Ok(Taken::of(&state, done)?.json())).collect::<Result<Vec<_>>>()?;
-    let json = json!({"conversation": chat.id, "turns": turns});
+    // The ledger keeps an id with its accents composed, however they were typed.
+    let id = if state.id.is_empty() { &chat.id } else { &state.id };
+    let json = json!({"conversation": id, "turns": turns});
     Ok(Output::json(&json).masked(&cx.mask(&state)).with_exit(exit))
 }
 
@@ -141,9 +133,9 @@ impl Chat<'_> {
     }
 
     async fn send(&mut self, text: &str, task: Option<&str>, new: bool) -> Result<Exit> {
-        let (cx, names) = (self.cx, self.config.agents.keys());
+        let cx = self.cx;
         let agent = self.agent.clone().ok_or_else(|| {
-            let names: Vec<_> = names.map(|name| format!("@{name}")).collect();
+            let names: Vec<_> = self.config.agents.keys().map(|name| format!("@{name}")).collect();
             let names = if names.is_empty() { "@AGENT".to_owned() } else { names.join(" or ") };
             Error::usage("usage", "No agent is chosen").hint(format!("Start the line with {names}."))
         })?;
@@ -165,7 +157,7 @@ impl Chat<'_> {
             let mut pending = sending.start().await?;
             while let Some(progress) = pending.progress().await? {
                 if let Progress::Continued(next) = &progress {
-                    cx.say(&stream.question_before(&self.state()?, next.turn))?;
+                    cx.say(&stream.question_before(&self.state()?, next))?;
                 }
                 cx.say(&stream.next(progress))?;
             }
@@ -184,17 +176,20 @@ impl Chat<'_> {
 
     async fn wait(&mut self) -> Result<Exit> {
         let state = self.state()?;
-        let unfinished = state.unsettled().next().ok_or_else(|| Error::usage("usage", "No turn is unfinished"))?;
-        let (done, _) = Request::new("wait", &self.id, json!({"turn": unfinished.number})).perform(self.cx).await?;
+        let unfinished =
+            state.unsettled_turns().next().ok_or_else(|| Error::usage("usage", "No turn is unfinished"))?;
+        let (done, _) = Request::new("wait", &self.id, json!({"turn": unfinished.turn})).perform(self.cx).await?;
         self.conclude(&done, &[])
     }
 
     /// Prints what came of a turn, less the artifacts that were streamed.
     fn conclude(&mut self, done: &Value, streamed: &[String]) -> Result<Exit> {
-        let (cx, state) = (self.cx, self.state()?);
-        let (mask, taken) = (cx.mask(&state), Taken::of(&state, done)?);
-        let mut text = turn::said(&state, taken.turn, streamed, &mask);
-        text.append(turn::heading(taken.turn));
+        let cx = self.cx;
+        let state = self.state()?;
+        let mask = cx.mask(&state);
+        let taken = Taken::of(&state, done)?;
+        let mut text = turn::said(&state, &taken.turn, streamed, &mask);
+        text.append(turn::heading(&taken.turn));
         if taken.exit() == Exit::NeedsPerson {
             text.append(taken.next_steps(cx));
         }
@@ -220,10 +215,11 @@ impl Chat<'_> {
         Ok(output.exit())
     }
 
-    fn greeting(&self, state: &Conversation) -> Text {
+    fn greeting(&self, state: &ConversationState) -> Text {
         let mut text = Text::from(bold(&self.id) + dim(" · @AGENT picks an agent · /help · Ctrl-D leaves"));
-        for question in state.waiting_questions() {
-            text.line(accent(format!("{} asks", question.agent))).block(dim("  │ "), question.text());
+        for waiting in Waiting::all(state) {
+            let Some(question) = waiting.question else { continue };
+            text.line(accent(format!("{} asks", waiting.agent))).block(dim("  │ "), question);
         }
         text.mask(&self.cx.mask(state));
         text
@@ -232,13 +228,13 @@ impl Chat<'_> {
     /// Whether the next line answers a request for authorization.
     fn secret_is_due(&self) -> Result<bool> {
         let agent = self.agent.as_deref().unwrap_or_default();
-        Ok(self.state()?.waiting_questions().any(|question| question.authorization && question.agent == agent))
+        Ok(Waiting::all(&self.state()?).iter().any(|waiting| waiting.wants_secret && waiting.agent == agent))
     }
 
     /// The conversation, which is empty until its first message.
-    fn state(&self) -> Result<Conversation> {
+    fn state(&self) -> Result<ConversationState> {
         match Reader::open(self.cx.ledger_dir()) {
-            Err(LogError::NotFound(_)) => Ok(Conversation::default()),
+            Err(LogError::NotFound(_)) => Ok(ConversationState::default()),
             reader => Ok(reader?.conversation(&self.id)?.unwrap_or_default()),
         }
     }

@@ -5,7 +5,7 @@ use std::{
     io::{self, BufRead, IsTerminal},
 };
 
-use a2a_ledger::projections::story::words;
+use a2a_ledger::audit::story::Visible;
 use rustyline::{
     Behavior, ColorMode, Config, Editor, Helper,
     completion::Completer,
@@ -36,7 +36,7 @@ impl Prompt {
     pub fn read(&mut self, label: &str, secret: bool) -> Result<Option<String>> {
         let Some(editor) = &mut self.0 else { return piped_line() };
         editor.set_helper(secret.then_some(Veil));
-        match editor.readline(&format!("{}{}> ", words::visible(label), if secret { " (secret)" } else { "" })) {
+        match editor.readline(&format!("{}{}> ", Visible(label), if secret { " (secret)" } else { "" })) {
             Ok(line) if secret => Ok(Some(line)),
             Ok(line) => editor.add_history_entry(&line).map(|_| Some(line)).map_err(unreadable),
             // As in a shell, Ctrl-C gives up on the line and not on the session.

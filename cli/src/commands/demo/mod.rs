@@ -4,6 +4,7 @@ mod narration;
 mod orchestrator;
 mod play;
 mod serve;
+mod trip;
 mod watched;
 mod workers;
 

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use a2a_ledger::{
     Part,
-    projections::{Conversation, Disclosure, Origin, Turn, told::Told, view::TurnView},
+    view::{Origin, TurnView},
 };
 
-use super::watched::Watched;
-use crate::output::{Line, Text, accent, bad, bold, dim, good, shell_word, warn};
+use super::{trip::Trip, watched::Watched};
+use crate::output::{Line, Text, accent, bad, bold, dim, good, shell_word, warn, words};
 
 type Agents<'a> = [(&'static str, &'a Watched); 2];
 
@@ -25,14 +25,14 @@ pub fn started(process: u32) -> Text {
     section(bold("An orchestrator starts") + dim(format!(" (process {process})")))
 }
 
-pub fn until_kill(trip: &Conversation, process: u32) -> Text {
+pub fn until_kill(trip: &Trip, process: u32) -> Text {
     let mut text = Text::new();
-    for turn in &trip.turns {
+    for turn in &trip.view.turns {
         sent(&mut text, trip, turn);
-        heard(&mut text, trip, turn);
+        heard(&mut text, turn);
     }
-    for turn in trip.unsettled() {
-        let (number, agent) = (turn.number, &turn.agent);
+    for turn in trip.state.unsettled_turns() {
+        let TurnView { turn: number, agent, .. } = turn;
         text.append(section(
             bad(format!("kill -9 {process}")) + bold(format!(", while {agent} is at work on turn {number}")),
         ));
@@ -47,49 +47,50 @@ pub fn until_kill(trip: &Conversation, process: u32) -> Text {
     text
 }
 
-pub fn after_restart(at_kill: &Conversation, trip: &Conversation, process: u32) -> Text {
+pub fn after_restart(at_kill: &Trip, trip: &Trip, process: u32) -> Text {
     let mut text = section(bold("The same program runs again, from the top") + dim(format!(" (process {process})")));
-    let (before, after) = trip.turns.split_at(at_kill.turns.len().min(trip.turns.len()));
+    let (before, after) = trip.view.turns.split_at(at_kill.view.turns.len().min(trip.view.turns.len()));
     if let Some((cut, finished)) = before.split_last() {
         text.block(MARGIN, format!("Turns {} come back from the ledger. Nothing is sent.", numbers(finished)));
-        text.block(MARGIN, format!("Turn {} is in doubt, so the engine asks {} what happened.", cut.number, cut.agent));
+        text.block(MARGIN, format!("Turn {} is in doubt, so the engine asks {} what happened.", cut.turn, cut.agent));
         text.blank();
-        row(&mut text, cut.number, warn("? ") + accent(format!("{:<9}", cut.agent)), "ListTasks".into());
-        let task = cut.task.as_deref().unwrap_or_default();
+        row(&mut text, cut.turn, warn("? ") + accent(format!("{:<9}", cut.agent)), "ListTasks".into());
+        let task = cut.task_id.as_deref().unwrap_or_default();
         row(&mut text, "", good("← found    "), format!("our message, in {task}").into());
-        heard(&mut text, trip, cut);
+        heard(&mut text, cut);
     }
     for turn in after {
         sent(&mut text, trip, turn);
-        heard(&mut text, trip, turn);
+        heard(&mut text, turn);
     }
-    for refused in &trip.refused {
+    for refused in trip.told.agents.values().flat_map(|told| &told.refused) {
         let why = format!("a message to {} that spelled out the {}", refused.agent, refused.facts.join(" and "));
         row(&mut text, "", bad("× refused  "), why.into());
     }
-    text.blank().block(MARGIN, format!("The trip is {}, in {} turns.", trip.status, trip.turns_used()));
+    text.blank().block(MARGIN, format!("The trip is {}, in {} turns.", trip.view.status, trip.view.turns_used));
     text
 }
 
-pub fn audit(trip: &Conversation, told: &Told, agents: &Agents) -> Text {
+pub fn audit(trip: &Trip, agents: &Agents) -> Text {
     let mut text = section(bold("Each message ran once") + dim(", by the agents' own journals"));
     text.table(
         &[],
         agents.map(|(name, agent)| {
-            let (journal, turns) = (agent.journal(), trip.turns.iter().filter(|turn| turn.agent == name));
+            let journal = agent.journal();
             let counts = format!("received {}, ran {}", journal.received, journal.ran.len());
-            [Line::from(MARGIN) + accent(name), counts.into(), dim(format!("turns {}", numbers(turns)))]
+            [Line::from(MARGIN) + accent(name), counts.into(), dim(format!("turns {}", numbers(trip.turns_to(name))))]
         }),
     );
 
     text.append(section(bold("What each agent was told") + dim(", by the ledger, whose hash chain verifies")));
-    let rows = told.agents.iter().flat_map(|(agent, told)| {
+    let facts = trip.state.facts();
+    let rows = trip.told.agents.iter().flat_map(|(agent, told)| {
         let label = move |first: bool| Line::from(MARGIN) + accent(if first { agent.as_str() } else { "" });
         let known = told.facts.iter().enumerate().map(move |(index, fact)| {
             let value = fact.value.as_str().map_or_else(|| fact.value.to_string(), str::to_owned);
             vec![label(index == 0), (&fact.name).into(), value.into(), dim(format!("in turn {}", fact.turn))]
         });
-        let secrets = trip.facts.iter().filter(|(_, fact)| fact.sensitive).map(|(name, _)| name);
+        let secrets = facts.iter().filter(|(_, fact)| fact.sensitive).map(|(name, _)| name);
         let kept = secrets.filter(|name| told.facts.iter().all(|fact| fact.name != **name));
         known.chain(kept.map(move |name| vec![label(false), name.into(), good("never")]))
     });
@@ -125,27 +126,20 @@ fn row(text: &mut Text, turn: impl ToString, what: Line, body: Line) {
     text.hanging(bold(format!("{MARGIN}{:<3}", turn.to_string())) + what, body);
 }
 
-fn sent(text: &mut Text, trip: &Conversation, turn: &Turn) {
-    let facts = turn.all_disclosures().filter_map(|disclosure| match disclosure {
-        Disclosure::Fact { name, .. } => Some(name.as_str()),
-        _ => None,
-    });
-    let facts = facts.collect::<Vec<_>>().join(", ");
-    let references = turn.envelope().into_iter().flat_map(|envelope| &envelope.references);
-    let earlier = references.filter_map(|task| trip.task(&turn.agent, task)?.turns.first()).next();
-    let aside = match (turn.submission.origin, earlier) {
+fn sent(text: &mut Text, trip: &Trip, turn: &TurnView) {
+    let facts = words::list(trip.facts_in(turn));
+    let aside = match (turn.origin, trip.referred_to_by(turn)) {
         (Origin::Rule(_), _) => format!(" (answered by a rule, from {facts})"),
         (_, Some(earlier)) => format!(" (a new task, which refers to turn {earlier}'s)"),
         _ if !facts.is_empty() => format!(" (with {facts})"),
         _ => String::new(),
     };
-    let said = Line::from(Part::joined_text(&turn.submission.parts)) + dim(aside);
-    row(text, turn.number, Line::from("→ ") + accent(format!("{:<9}", turn.agent)), said);
+    let said = Line::from(Part::joined_text(&turn.parts)) + dim(aside);
+    row(text, turn.turn, Line::from("→ ") + accent(format!("{:<9}", turn.agent)), said);
 }
 
-fn heard(text: &mut Text, trip: &Conversation, turn: &Turn) {
-    let turn = TurnView::of(trip, turn);
-    match (turn.question, turn.artifacts.first()) {
+fn heard(text: &mut Text, turn: &TurnView) {
+    match (&turn.question, turn.artifacts.first()) {
         (Some(question), _) => row(text, "", warn("← asks     "), question.into()),
         (None, Some(artifact)) => row(text, "", good("← done     "), artifact.text().into()),
         (None, None) => {}
@@ -153,8 +147,8 @@ fn heard(text: &mut Text, trip: &Conversation, turn: &Turn) {
 }
 
 /// Such as "1, 2 and 5".
-fn numbers<'a>(turns: impl IntoIterator<Item = &'a Turn>) -> String {
-    let numbers: Vec<_> = turns.into_iter().map(|turn| turn.number.to_string()).collect();
+fn numbers<'a>(turns: impl IntoIterator<Item = &'a TurnView>) -> String {
+    let numbers: Vec<_> = turns.into_iter().map(|turn| turn.turn.to_string()).collect();
     match numbers.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => numbers.concat(),

@@ -6,15 +6,11 @@ use std::{
     process::Stdio,
 };
 
-use a2a_ledger::{
-    Ledger, LogError, Reader,
-    projections::{Conversation, Status, told::Told, view::ConversationView},
-    testing::Gate,
-};
+use a2a_ledger::{Ledger, LogError, Reader, Status, testing::Gate};
 use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
-use super::{Role, narration, scratch, watched::Watched};
+use super::{Role, narration, scratch, trip::Trip, watched::Watched};
 use crate::{
     context::Context,
     error::{Error, Result},
@@ -32,7 +28,8 @@ struct Stage {
 
 pub async fn run(cx: &Context) -> Result<Output> {
     let (dir, trip) = place(cx)?;
-    let (working, scratch) = (Gate::new(), scratch()?);
+    let working = Gate::new();
+    let scratch = scratch()?;
     let agents = Ledger::builder(scratch.path()).open().await?;
     let flights = Watched::start(Role::Flights, &agents, None).await?;
     // The worst moment for a crash: the agent is at work on a first message, and has not yet said in which task.
@@ -47,7 +44,7 @@ pub async fn run(cx: &Context) -> Result<Output> {
         _ = doomed.wait() => return Err(went_wrong(doomed).await),
     }
     let at_kill = stage.read()?;
-    let mask = cx.mask(&at_kill);
+    let mask = cx.mask(&at_kill.state);
     cx.say(narration::until_kill(&at_kill, killed).mask(&mask))?;
 
     working.open();
@@ -61,7 +58,6 @@ pub async fn run(cx: &Context) -> Result<Output> {
     stage.check(&end, searches)?;
     cx.say(narration::after_restart(&at_kill, &end, restarted).mask(&mask))?;
 
-    let told = Told::of(&end);
     let journals = stage.agents().map(|(name, agent)| {
         let journal = agent.journal();
         (name.to_owned(), json!({"received": journal.received, "ran": journal.ran.len()}))
@@ -69,13 +65,13 @@ pub async fn run(cx: &Context) -> Result<Output> {
     let summary = json!({
         "ledger": stage.dir.to_string_lossy(),
         "conversation": stage.trip,
-        "killed": {"process": killed, "turn": at_kill.turns.len()},
+        "killed": {"process": killed, "turn": at_kill.view.turns.len()},
         "searches": searches,
         "agents": Value::Object(Map::from_iter(journals)),
-        "show": ConversationView::from(&end),
-        "told": told,
+        "show": end.view,
+        "told": end.told,
     });
-    let mut text = narration::audit(&end, &told, &stage.agents());
+    let mut text = narration::audit(&end, &stage.agents());
     text.append(narration::next_steps(&stage.dir, &stage.trip));
     Ok(Output::new(&summary, text).masked(&mask))
 }
@@ -134,19 +130,20 @@ impl Stage {
         Ok((child, id))
     }
 
-    fn read(&self) -> Result<Conversation> {
-        Reader::open(&self.dir)?.conversation(&self.trip)?.ok_or_else(|| failed("the trip is not in the ledger"))
+    fn read(&self) -> Result<Trip> {
+        let records = Reader::open(&self.dir)?.records(&self.trip)?;
+        if records.is_empty() { Err(failed("the trip is not in the ledger")) } else { Ok(Trip::of(records)?) }
     }
 
     /// The narration claims these things, so they are checked before it does.
-    fn check(&self, end: &Conversation, searches: usize) -> Result<()> {
+    fn check(&self, end: &Trip, searches: usize) -> Result<()> {
         let ran_once = self.agents().into_iter().all(|(name, agent)| {
-            let (journal, sent) = (agent.journal(), end.turns.iter().filter(|turn| turn.agent == name));
+            let journal = agent.journal();
             let ran = journal.ran.iter().map(String::as_str);
-            journal.received == journal.ran.len() && ran.eq(sent.map(|turn| &*turn.message_id))
+            journal.received == journal.ran.len() && ran.eq(end.turns_to(name).map(|turn| &*turn.message_id))
         });
         let claims = [
-            (end.status == Status::Done, "the trip did not end"),
+            (end.view.status == Status::Done, "the trip did not end"),
             (searches > 0, "the lost reply was not looked for"),
             (ran_once, "the agents' journals differ from the ledger"),
             (Reader::open(&self.dir)?.verify().is_ok(), "the ledger does not verify"),

@@ -280,7 +280,7 @@ impl Order<'_> {
         Ok(blocked.map_or_else(
             || json!(rested),
             |turn| {
-                let mut document = json!(TurnView::of(&state, turn));
+                let mut document = json!(turn.view(&state));
                 document["blocked_by"] = json!(rested.escalation);
                 document
             },

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::{Tab, explain, frame, id_of, nonce};
 use crate::{
     Error, Reader,
+    audit::story::words,
     console::{
         Problem,
         api::verbs,
@@ -23,7 +24,6 @@ use crate::{
     },
     projections::{
         Conversation, Timestamp, TurnNumber,
-        story::words,
         view::{Action, Waiting},
     },
     report::text,
@@ -119,7 +119,7 @@ impl Seen {
 
     /// The page may be older than another person's word, and a selection may hold items of several kinds.
     fn check(self, state: &Conversation, wanted: Option<Action>) -> Answer<()> {
-        let waiting = state.turn(self.turn).and_then(|turn| Waiting::on(state, turn));
+        let waiting = Waiting::on(state, self.turn);
         let Some(waiting) = waiting.filter(|waiting| waiting.since == self.since) else {
             return Err(Problem::new(409, "settled", "it has been settled meanwhile"));
         };

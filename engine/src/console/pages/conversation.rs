@@ -6,11 +6,12 @@ use maud::{Markup, html};
 use super::{Live, Tab, act::Form, frame, id_of, inbox::Item};
 use crate::{
     Reader,
+    audit::story::words,
     console::{
         problem::Answer,
         visit::{self, Visit, read_form},
     },
-    projections::{Conversation, Record, spelling::Finder, story::words, view::Waiting},
+    projections::{Conversation, Record, spelling::Finder, view::Waiting},
     report::Report,
 };
 
@@ -72,7 +73,7 @@ fn steps(visit: &Visit, stream: u64, shown: &[Record], all: usize) -> Markup {
             a.button id="later" href=[(at < all).then(|| to(at + 1))] { "Later →" }
             p {
                 @if let Some(last) = shown.last().filter(|_| at < all) {
-                    strong { "As it was" } " after record " (at) " of " (all) ", at " (words::clock(last.time)) ". "
+                    strong { "As it was" } " after record " (at) " of " (all) ", at " (last.time.time_of_day()) ". "
                     a href=(here) { "Back to now" }
                 } @else {
                     strong { "Now" } ", after " (words::count(all, "record"))

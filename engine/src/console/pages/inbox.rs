@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{
     Reader,
+    audit::story::{Elapsed, Quote, words},
     console::{api::reads::inbox_page, problem::Answer, visit::Visit},
     projections::{
         Conversation, Part,
         spelling::Finder,
-        story::{Quote, words},
         view::{Action, Remedy, Waiting},
     },
     report::{self, text},
@@ -114,7 +114,7 @@ impl Item<'_> {
                     span { "turn " (waiting.turn) " to " strong { (text(&waiting.agent, mask)) } }
                     span.details.end {
                         "waiting " (visit.age(waiting.since))
-                        @if state.is_open() { " · expires in " (words::span(state.deadline.since(visit.now()))) }
+                        @if state.is_open() { " · expires in " (Elapsed(state.deadline.since(visit.now()))) }
                         @else { " · ended as " (state.status) }
                     }
                 }
@@ -122,7 +122,7 @@ impl Item<'_> {
                 @if let Some(error) = waiting.error.as_ref().filter(|_| tone != "doubt") { p.details { (text(error, mask)) } }
                 div.said {
                     (quote(if turn.delivery().is_some() { "We sent" } else { "We would send" }, &turn.submission.parts))
-                    @if let Some(question) = question { div { p.label { "It asks" } (report::quote(&Quote::question(question, mask), mask)) } }
+                    @if let Some(question) = question { div { p.label { "It asks" } (report::quote(&Quote::question(&question.message.parts, mask), mask)) } }
                 }
                 @if tone == "doubt" {
                     p.details.ids {
@@ -146,7 +146,6 @@ impl Item<'_> {
         let id = format!("{}-{action:?}", self.name());
         let (value, label, input) = match action {
             // An engine is running, so that is being done.
-            Action::Recover => return html! {},
             Action::Answer => (
                 "answer",
                 "Answer",
@@ -172,6 +171,8 @@ impl Item<'_> {
             Action::Resend => ("resend", "Resend", html! {}),
             Action::Drop => ("drop", "Drop", html! {}),
             Action::Cancel => ("cancel", "Cancel task", html! {}),
+            // An engine is running, so there is nothing to recover.
+            _ => return html! {},
         };
         // No button is the obvious one where a wrong guess can pay twice.
         let (primary, is_final) =

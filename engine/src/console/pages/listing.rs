@@ -6,10 +6,10 @@ use maud::{Markup, html};
 use super::{Live, Tab, frame, left_out, plain, stream_of};
 use crate::{
     Reader,
+    audit::story::words,
     console::{api::reads, problem::Answer, visit::Visit},
     projections::{
         Conversation,
-        story::words,
         view::{Brief, Match, Waiting},
     },
     report::{status_tone, text},

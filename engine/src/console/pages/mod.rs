@@ -21,7 +21,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::{Console, Problem, problem::Answer, visit::Visit};
 use crate::{
     Error, Reader, Unreadable,
-    projections::{Timestamp, spelling::Finder, story::words},
+    audit::story::Elapsed,
+    projections::{Timestamp, spelling::Finder},
     report,
 };
 
@@ -65,7 +66,7 @@ impl Visit {
     /// How long ago, with the moment itself on hover.
     fn age(&self, time: Timestamp) -> Markup {
         let seconds = self.now().since(time).as_secs().max(1);
-        html! { time datetime=(time) title=(words::moment(time)) { (words::span(Duration::from_secs(seconds))) } }
+        html! { time datetime=(time) title=(time.readable()) { (Elapsed(Duration::from_secs(seconds))) } }
     }
 }
 

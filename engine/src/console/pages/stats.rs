@@ -7,11 +7,9 @@ use maud::{Markup, html};
 use super::{Tab, frame, left_out, plain};
 use crate::{
     Reader,
+    audit::story::words,
     console::{problem::Answer, visit::Visit},
-    projections::{
-        stats::{Spread, Tally},
-        story::words,
-    },
+    projections::stats::{Spread, Tally},
     report::{state_tone, status_tone},
 };
 

@@ -38,8 +38,7 @@ pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
 pub fn check(world: &World, states: &States) -> Checked {
     for party in &world.parties {
         let shown = party.outcomes.iter().map(|(_, outcome)| outcome.turn().clone());
-        let stored =
-            states.get(&party.id).into_iter().flat_map(|it| it.turns.iter().map(|turn| TurnView::of(it, turn)));
+        let stored = states.get(&party.id).into_iter().flat_map(|it| it.turns.iter().map(|turn| turn.view(it)));
         for view in shown.chain(stored) {
             is_true(world, world.agent_named(&view.agent), &view)
                 .map_err(|what| format!("{}: turn {} is {}, but {what}", party.id, view.turn, view.state))?;

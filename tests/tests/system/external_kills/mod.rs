@@ -15,7 +15,7 @@ use std::{
 
 use a2a_ledger::{
     Reader, TurnState,
-    projections::{Ending, Event, Input, Phase, Record, view::TurnView},
+    projections::{Ending, Event, Input, Phase, Record},
 };
 use a2a_ledger_tests::{Sandbox, Sdk, SdkAgent};
 use futures::future::join_all;
@@ -67,7 +67,7 @@ impl Round {
         assert!(!seen.is_empty() && records.starts_with(seen), "the reader saw a record that did not last");
         for shown in self.acknowledged.borrow().iter() {
             let state = reader.conversation(shown["conversation"].as_str().unwrap()).unwrap().unwrap();
-            let stored = json!(TurnView::of(&state, &state.turns[shown["turn"].as_u64().unwrap() as usize - 1]));
+            let stored = json!(state.turns[shown["turn"].as_u64().unwrap() as usize - 1].view(&state));
             assert_eq!(stored["message_id"], shown["message_id"]);
             assert!(
                 shown["state"] == "in_doubt"

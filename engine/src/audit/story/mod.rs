@@ -1,25 +1,40 @@
 //! A conversation retold in order and in plain words, for the terminal, the report and the console to draw.
 //!
 //! The wording is for people and may change. Programs should read [`view`](crate::view) or the records.
+//!
+//! ```no_run
+//! use a2a_ledger::{ConversationState, Reader, audit::story::{Visible, Story}};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let reader = Reader::open("./ledger")?;
+//! let records = reader.records("trip-7")?;
+//! let mask = reader.mask_for(&ConversationState::fold(&records)?)?;
+//! for entry in Story::of(&records, &mask)?.entries {
+//!     println!("{}  {}", entry.time.readable(), Visible(&entry.headline));
+//! }
+//! # Ok(()) }
+//! ```
 
+mod display;
 mod hosted;
 mod narrator;
-mod outcome;
 mod quote;
 #[cfg(test)]
 mod tests;
-pub mod words;
+pub(crate) mod words;
 
-pub use quote::Quote;
-
-use crate::{AgentName, Conversation, Inconsistent, Record, Timestamp, TurnNumber, spelling::Finder};
+pub use self::{
+    display::{Elapsed, Visible},
+    quote::Quote,
+};
+use crate::projections::{AgentName, ConversationState, Inconsistent, Record, Timestamp, TurnNumber, spelling::Finder};
 
 /// What happened in a conversation, and the state that it came to.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Story {
     /// The state after the last record. Unlike the entries, it is not masked.
-    pub conversation: Conversation,
+    pub conversation: ConversationState,
     /// In the order in which they happened.
     pub entries: Vec<Entry>,
 }
@@ -31,7 +46,7 @@ impl Story {
     }
 }
 
-/// One thing that happened. Its text may come from an agent, so escape it for wherever it is shown.
+/// One thing that happened. Its text may come from an agent, so make it [`Visible`], and escape it for HTML.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Entry {
@@ -83,6 +98,7 @@ pub enum Kind {
 
 /// Between whom something passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Path {
     /// From the caller to the engine.
     FromCaller,

@@ -1,23 +1,24 @@
 //! The entries for what happened in a hosted context.
 
 use super::{
-    Entry, Kind, Path, Quote,
-    narrator::{Narrator, short},
-    words,
+    Elapsed, Entry, Kind, Path, Quote,
+    narrator::{Narrator, short_id},
 };
-use crate::{
+use crate::projections::{
     TaskId, TaskState,
     hosted::{Conclusion, HostEvent},
 };
 
 impl Narrator<'_> {
     pub(super) fn tell_hosted(&mut self, event: &HostEvent) -> Option<()> {
-        let (context, mask) = (self.state.hosted.as_deref()?, self.mask);
+        let context = self.state.hosted.as_deref()?;
+        let mask = self.mask;
         let agent = &context.agent;
-        let (to_agent, from_agent) = (Path::ToAgent(agent.clone()), Path::FromAgent(agent.clone()));
+        let to_agent = Path::ToAgent(agent.clone());
+        let from_agent = Path::FromAgent(agent.clone());
         match event {
             HostEvent::ContextOpened { context, .. } => {
-                let left = words::span(self.state.deadline.since(self.record.time));
+                let left = Elapsed(self.state.deadline.since(self.record.time));
                 self.add(Kind::Milestone, Path::FromCaller, format!("Context opened with {agent}"))
                     .detail(context)
                     .detail(format!("expires {left} after its last message"));
@@ -28,7 +29,7 @@ impl Narrator<'_> {
                 let entry = self.in_task(task, Kind::Turn, to_agent, headline);
                 entry
                     .details
-                    .extend(message.references.iter().map(|earlier| format!("follows {}", short(earlier, mask))));
+                    .extend(message.references.iter().map(|earlier| format!("follows {}", short_id(earlier, mask))));
                 entry.quote(Quote::message(&message.parts, mask));
             }
             HostEvent::RunInterrupted { task } => {
@@ -52,9 +53,7 @@ impl Narrator<'_> {
             HostEvent::ConversationClosed { task } => {
                 self.in_task(task, Kind::Step, Path::Engine, format!("{agent} ended the task's conversation"));
             }
-            // They are quoted whole when the task ends.
-            HostEvent::ArtifactSet { .. } | HostEvent::ArtifactExtended { .. } => {}
-            HostEvent::Concluded { task, conclusion: Conclusion { state, parts, direct, relayed, error } } => {
+            HostEvent::Concluded { task, conclusion: Conclusion { state, parts, direct, relayed, error, .. } } => {
                 let (kind, headline) = match state {
                     TaskState::InputRequired => (Kind::Question, format!("{agent} asks")),
                     TaskState::AuthRequired => (Kind::Question, format!("{agent} asks for authorization")),
@@ -69,12 +68,14 @@ impl Narrator<'_> {
                 entry.quote(Quote::message(parts, mask));
                 entry.quotes.extend(artifacts.map(|artifact| Quote::artifact(artifact, mask)));
             }
+            // Artifacts are quoted whole when the task ends.
+            _ => {}
         }
         Some(())
     }
 
     fn in_task(&mut self, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
-        let task = short(task, self.mask);
+        let task = short_id(task, self.mask);
         self.add(kind, path, headline).detail(format!("task {task}"))
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::words;
-use crate::{Artifact, Extras, Part, spelling::Finder};
+use crate::projections::{Artifact, ConversationState, Extras, Part, TurnNumber, reading, spelling::Finder};
 
 /// Data longer than this on one line is laid out over several.
 const ONE_LINE: usize = 100;
@@ -24,10 +24,45 @@ impl Quote {
         Self { label: None, text: read(parts, "\n", mask) }
     }
 
+    /// A question as readable text, then the data and files that the text leaves out.
+    pub fn question(parts: &[Part], mask: &Finder) -> Self {
+        let is_in_text = |part: &Part| part.as_data().is_some() && reading::is_structured(parts);
+        let beside = attachments(parts).into_iter().filter(|part| !is_in_text(part));
+        let text = Some(reading::question_text(parts)).filter(|text| !text.is_empty()).map(Part::text);
+        Self::message(&text.into_iter().chain(beside).collect::<Vec<_>>(), mask)
+    }
+
+    /// What an agent said while it worked, as readable text and without its reasoning.
+    pub fn status(parts: &[Part], mask: &Finder) -> Self {
+        Self::message(&[Part::text(reading::question_text(parts))], mask)
+    }
+
+    /// What came of a turn: its text, then the data and files that the text leaves out, then the question that it drew.
+    pub fn outcome(state: &ConversationState, turn: TurnNumber, mask: &Finder) -> Vec<Self> {
+        let Some(turn) = state.turn(turn) else { return Vec::new() };
+        let results = turn.results(state);
+
+        let mut quotes = Vec::new();
+        if let Some(text) = turn.prose_answer(state) {
+            // Where the text is one artifact's, its name is what the caller passes it on by.
+            let mut sources = results.iter().filter(|(_, parts)| !reading::prose(parts).is_empty());
+            let source = sources.next().filter(|_| sources.next().is_none());
+            let label = source.map(|(artifact, _)| name_of(artifact, mask));
+            quotes.push(Self { label, ..Self::message(&[Part::text(text)], mask) });
+        }
+        for (artifact, parts) in results {
+            quotes.push(Self { label: Some(name_of(artifact, mask)), text: read(&attachments(parts), "", mask) });
+        }
+        quotes.push(Self::message(&attachments(&turn.received.reply), mask));
+        let question = turn.question.and_then(|id| state.question(id));
+        quotes.extend(question.map(|question| Self::question(&question.message.parts, mask)));
+        quotes.retain(|quote| !quote.text.is_empty());
+        quotes
+    }
+
     /// An artifact, with its streamed text run together.
     pub fn artifact(artifact: &Artifact, mask: &Finder) -> Self {
-        let name = artifact.name.as_ref().unwrap_or(&artifact.id);
-        Self { label: Some(mask.mask_text(name)), text: read(&artifact.parts, "", mask) }
+        Self { label: Some(name_of(artifact, mask)), text: read(&artifact.parts, "", mask) }
     }
 
     /// The metadata, headers and extensions that went with a message, each under its name.
@@ -42,6 +77,14 @@ impl Quote {
     pub fn value(value: &Value, mask: &Finder) -> Self {
         Self { label: None, text: layout(&masked_as("value", value.clone(), mask)) }
     }
+}
+
+fn name_of(artifact: &Artifact, mask: &Finder) -> String {
+    mask.mask_text(artifact.name.as_ref().unwrap_or(&artifact.id))
+}
+
+fn attachments(parts: &[Part]) -> Vec<Part> {
+    parts.iter().filter(|part| reading::is_attachment(part)).cloned().collect()
 }
 
 fn read(parts: &[Part], between_texts: &str, mask: &Finder) -> String {

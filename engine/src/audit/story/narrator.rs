@@ -3,8 +3,8 @@
 
 use std::{collections::BTreeSet, fmt::Display, mem};
 
-use super::{Entry, Kind, Path, Quote, Story, words};
-use crate::{
+use super::{Elapsed, Entry, Kind, Path, Quote, Story, words};
+use crate::projections::{
     AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
     Failure, FailureKind, Inconsistent, Input, Order, Origin, Part, Record, Resolution, Source, Status, TaskId,
     Timestamp, Turn, TurnNumber, spelling::Finder,
@@ -12,13 +12,14 @@ use crate::{
 
 pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsistent> {
     let mut conversation = Conversation::default();
-    let (mut entries, mut doubted) = (Vec::new(), BTreeSet::new());
+    let mut entries = Vec::new();
+    let mut doubted = BTreeSet::new();
     for record in records {
         let previous = conversation.updated_at;
         conversation.apply_record(record)?;
         let mut narrator =
             Narrator { state: &conversation, record, previous, mask, entries: &mut entries, doubted: &mut doubted };
-        narrator.tell_record().ok_or(Inconsistent)?;
+        narrator.tell_record().ok_or_else(Inconsistent::default)?;
     }
     for entry in &mut entries {
         entry.details.iter_mut().chain([&mut entry.headline]).for_each(|text| *text = mask.mask_text(text));
@@ -26,7 +27,7 @@ pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsist
     Ok(Story { conversation, entries })
 }
 
-/// Loading an idle conversation is recorded too if it sets off the expiry, and that is no restart.
+/// Whether an event that was decided on loading shows that work was cut short. An expiry is also decided on loading.
 fn shows_restart(event: &Event) -> bool {
     matches!(event, Event::DoubtRaised { .. } | Event::TurnTakenUp { .. } | Event::Hosted(_))
 }
@@ -64,7 +65,7 @@ impl Narrator<'_> {
                 self.add(Kind::Step, Path::FromCaller, "Cancel requested");
             }
             Input::Recovered if self.record.events.iter().any(shows_restart) => {
-                let gap = words::span(self.record.time.since(self.previous));
+                let gap = Elapsed(self.record.time.since(self.previous));
                 self.add(Kind::Crash, Path::Engine, "Restarted with work under way")
                     .detail(format!("{gap} after the last record"));
             }
@@ -84,13 +85,13 @@ impl Narrator<'_> {
     }
 
     fn tell_event(&mut self, event: &Event) -> Option<()> {
-        let (state, mask) = (self.state, self.mask);
+        let Self { state, mask, .. } = *self;
         match event {
             Event::Hosted(event) => self.tell_hosted(event)?,
             Event::Opened { .. } if state.hosted.is_some() => {}
             Event::Opened { budget, deadline, .. } | Event::Extended { budget, deadline } => {
                 let headline = if matches!(event, Event::Opened { .. }) { "Opened" } else { "Extended" };
-                let left = words::span(deadline.since(self.record.time));
+                let left = Elapsed(deadline.since(self.record.time));
                 self.add(Kind::Milestone, Path::FromCaller, headline)
                     .detail(format!("up to {}, {} a task", words::count(budget.turns, "turn"), budget.turns_per_task))
                     .detail(format!("deadline in {left}"));
@@ -130,7 +131,7 @@ impl Narrator<'_> {
                     .any(|it| self.record.inputs.contains(it)) => {}
             Event::AttemptFailed { turn, failure } => self.tell_failure(state.turn(*turn)?, failure),
             Event::TurnRequeued { turn, not_before } if *not_before > self.record.time => {
-                let wait = words::span(not_before.since(self.record.time));
+                let wait = Elapsed(not_before.since(self.record.time));
                 self.about(*turn, Kind::Step, Path::Engine, format!("Will try again in {wait}"));
             }
             Event::DoubtRaised { turn, refused } => {
@@ -149,7 +150,7 @@ impl Narrator<'_> {
                 let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
                 let how = if *confirmed { "it is in task" } else { "inferred from the progress of task" };
                 self.about(*turn, Kind::Recovery, path, format!("Turn {turn} did arrive"))
-                    .detail(format!("{how} {}", short(task, mask)))
+                    .detail(format!("{how} {}", short_id(task, mask)))
                     .detail("not sent again");
             }
             Event::DeliveryDoubted { turn } => {
@@ -176,7 +177,7 @@ impl Narrator<'_> {
             }
             Event::Escalated { turn, reason } => {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
-                self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(words::escalation(*reason));
+                self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(reason.explanation());
             }
             Event::EscalationClosed { turn } if !self.record.inputs.iter().any(|input| order(input).is_some()) => {
                 self.about(*turn, Kind::Step, Path::Engine, format!("Escalation of turn {turn} closed"));
@@ -184,10 +185,10 @@ impl Narrator<'_> {
 
             Event::ContextOpened { agent, reason, .. } => {
                 let why = match reason {
-                    ContextReason::First => return Some(()),
                     ContextReason::NewGoal => "for a new goal",
                     ContextReason::Expired => "the last one is past its time to live",
                     ContextReason::TaskLost => "a task in the last one was lost",
+                    _ => return Some(()),
                 };
                 self.add(Kind::Step, Path::Engine, format!("New context with {agent}")).detail(why);
             }
@@ -212,9 +213,9 @@ impl Narrator<'_> {
                 let headline =
                     format!("{} asks{}", asked.agent, if *authorization { " for authorization" } else { "" });
                 self.about(*turn, Kind::Question, Path::FromAgent(asked.agent.clone()), headline)
-                    .detail(format!("task {}", short(&asked.task, mask)))
+                    .detail(format!("task {}", short_id(&asked.task, mask)))
                     .quotes
-                    .extend(Quote::outcome(state, state.turn(*turn)?, mask));
+                    .extend(Quote::outcome(state, *turn, mask));
             }
 
             Event::CancelRequested { agent, task } => {
@@ -232,7 +233,7 @@ impl Narrator<'_> {
                 let entry =
                     self.about_task(agent, task, kind, Path::FromAgent(agent.clone()), format!("Cancel {result}"));
                 if kind == Kind::Doubt {
-                    entry.detail(words::cancel(*result));
+                    entry.detail(result.explanation());
                     if let Some(CancelReply::Refused(detail) | CancelReply::Failed(detail)) = reply {
                         entry.detail(detail);
                     }
@@ -241,33 +242,13 @@ impl Narrator<'_> {
             Event::AnomalyNoted { agent, task, kind } => {
                 let entry = self.add(Kind::Doubt, Path::FromAgent(agent.clone()), format!("Anomaly at {agent}"));
                 entry
-                    .detail(words::anomaly(*kind))
+                    .detail(kind.explanation())
                     .details
-                    .extend(task.iter().map(|task| format!("task {}", short(task, mask))));
+                    .extend(task.iter().map(|task| format!("task {}", short_id(task, mask))));
             }
 
             // Bookkeeping, or told as part of another entry.
-            Event::SubjectsAdded { .. }
-            | Event::KeyUsed { .. }
-            | Event::PolicySet { .. }
-            | Event::RouteChosen { .. }
-            | Event::TurnAddressed { .. }
-            | Event::TurnRequeued { .. }
-            | Event::TurnReopened { .. }
-            | Event::HistoryRead { .. }
-            | Event::GapNoted { .. }
-            | Event::TurnLinked { .. }
-            | Event::TurnTakenUp { .. }
-            | Event::EscalationClosed { .. }
-            | Event::TokensReported { .. }
-            | Event::ContextNamed { .. }
-            | Event::TaskOpened { .. }
-            | Event::TaskChanged { .. }
-            | Event::ArtifactSet { .. }
-            | Event::ArtifactExtended { .. }
-            | Event::QuestionSurfaced { .. }
-            | Event::SecretFingerprinted { .. }
-            | Event::CancelAnswered { .. } => {}
+            _ => {}
         }
         Some(())
     }
@@ -280,7 +261,7 @@ impl Narrator<'_> {
             1 => format!("Fact {name}"),
             version => format!("Fact {name}, version {version}"),
         };
-        let entry = self.add(Kind::Fact, Path::FromCaller, headline).detail(words::release(&fact.release));
+        let entry = self.add(Kind::Fact, Path::FromCaller, headline).detail(&fact.release);
         entry.details.extend(fact.sensitive.then(|| "sensitive".to_owned()));
         if new_value {
             if let Source::Artifact(from) = &fact.versions.last()?.source {
@@ -295,8 +276,8 @@ impl Narrator<'_> {
         let (path, origin) = match turn.submission.origin {
             Origin::Caller => (Path::FromCaller, None),
             Origin::Rule(index) => (Path::Engine, Some(format!("answered by rule {}", index.saturating_add(1)))),
-            Origin::Answerer => (Path::Engine, Some("answered by the answerer".to_owned())),
             Origin::Redirected(earlier) => (Path::Engine, Some(format!("turn {earlier} again, in a new task"))),
+            _ => (Path::Engine, Some("answered by the answerer".to_owned())),
         };
         let quote = Quote::message(&turn.submission.parts, self.mask);
         let entry = self.about(turn.number, Kind::Turn, path, format!("Turn {} to {}", turn.number, turn.agent));
@@ -310,7 +291,9 @@ impl Narrator<'_> {
 
     fn tell_attempt(&mut self, turn: &Turn) -> Option<()> {
         self.doubted.remove(&turn.number);
-        let (mask, envelope, path) = (self.mask, turn.envelope()?, Path::ToAgent(turn.agent.clone()));
+        let mask = self.mask;
+        let envelope = turn.envelope()?;
+        let path = Path::ToAgent(turn.agent.clone());
         let again = |entry: &Entry| entry.turn == Some(turn.number) && entry.kind == Kind::Step && entry.path == path;
         if turn.attempts.len() > 1 && self.entries.iter().rev().any(again) {
             self.about(turn.number, Kind::Step, path, format!("Turn {} sent again", turn.number))
@@ -320,36 +303,39 @@ impl Narrator<'_> {
         let entry = self.about(turn.number, Kind::Step, path, format!("Turn {} sent", turn.number));
         entry.quotes.extend(Quote::extras(&turn.sent_extras(), mask));
         entry.detail(match (&envelope.task, &envelope.references[..]) {
-            (Some(task), _) => format!("continues task {}", short(task, mask)),
+            (Some(task), _) => format!("continues task {}", short_id(task, mask)),
             (None, []) => "a new task".to_owned(),
             (None, references) => {
-                format!("a new task that follows {}", words::list(references.iter().map(|task| short(task, mask))))
+                format!("a new task that follows {}", words::list(references.iter().map(|task| short_id(task, mask))))
             }
         });
-        let told = words::list(turn.all_disclosures().map(|disclosure| match disclosure {
-            Disclosure::Fact { name, version: 1 } => name.to_string(),
-            Disclosure::Fact { name, version } => format!("{name} v{version}"),
-            Disclosure::Artifact(from) => format!("artifact {} of {}", from.artifact, from.agent),
+        let told = words::list(turn.all_disclosures().filter_map(|disclosure| match disclosure {
+            Disclosure::Fact { name, version: 1 } => Some(name.to_string()),
+            Disclosure::Fact { name, version } => Some(format!("{name} v{version}")),
+            Disclosure::Artifact(from) => Some(format!("artifact {} of {}", from.artifact, from.agent)),
+            _ => None,
         }));
         entry.details.extend((!told.is_empty()).then(|| format!("tells {told}")));
         Some(())
     }
 
     fn tell_failure(&mut self, turn: &Turn, failure: &Failure) {
-        let (agent, from_agent) = (&turn.agent, Path::FromAgent(turn.agent.clone()));
+        let agent = &turn.agent;
+        let from_agent = Path::FromAgent(agent.clone());
         let (path, headline) = match failure.kind {
             FailureKind::Unreachable => (Path::Engine, format!("Could not reach {agent}")),
             FailureKind::Unsendable => (Path::Engine, format!("Could not send to {agent}")),
             FailureKind::Busy => (from_agent, format!("{agent} is busy")),
             FailureKind::Refused => (from_agent, format!("{agent} returned an error")),
-            FailureKind::Unknown => (Path::Engine, format!("No usable reply from {agent}")),
+            _ => (Path::Engine, format!("No usable reply from {agent}")),
         };
         self.about(turn.number, Kind::Failure, path, headline).detail(&failure.detail);
     }
 
     /// Of a run of progress reports only the last is kept, since an agent may send thousands.
     fn tell_progress(&mut self, agent: &AgentName, task: &TaskId, progress: &[Part]) {
-        let (headline, quote) = (format!("{agent} is working"), Quote::message(progress, self.mask));
+        let headline = format!("{agent} is working");
+        let quote = Quote::message(progress, self.mask);
         let entry = self.about_task(agent, task, Kind::Step, Path::FromAgent(agent.clone()), headline);
         entry.quote(quote);
         if let [.., earlier, later] = &mut self.entries[..]
@@ -361,9 +347,10 @@ impl Narrator<'_> {
     }
 
     fn tell_ending(&mut self, turn: &Turn, ending: Ending, error: Option<&str>) {
-        let (number, agent, from_agent) = (turn.number, &turn.agent, Path::FromAgent(turn.agent.clone()));
+        let number = turn.number;
+        let agent = &turn.agent;
+        let from_agent = Path::FromAgent(agent.clone());
         let (kind, path, headline) = match ending {
-            Ending::InputRequired | Ending::AuthRequired => return,
             Ending::Completed => (Kind::Result, from_agent, format!("{agent} completed")),
             Ending::Replied => (Kind::Result, from_agent, format!("{agent} replied")),
             Ending::Failed => (Kind::Failure, from_agent, format!("{agent} failed")),
@@ -371,13 +358,15 @@ impl Narrator<'_> {
             Ending::Rejected => (Kind::Failure, from_agent, format!("{agent} rejected turn {number}")),
             Ending::NotSent => (Kind::Failure, Path::ToCaller, format!("Turn {number} was not sent")),
             Ending::Dropped => (Kind::Doubt, Path::Engine, format!("Turn {number} stays possibly told")),
+            // A question has an entry of its own.
+            _ => return,
         };
         let mask = self.mask;
-        let quotes = Quote::outcome(self.state, turn, mask);
+        let quotes = Quote::outcome(self.state, number, mask);
         let entry = self.about(number, kind, path, headline);
-        entry
-            .details
-            .extend(turn.task.iter().map(|task| format!("task {}", short(task, mask))).chain(error.map(str::to_owned)));
+        entry.details.extend(
+            turn.task.iter().map(|task| format!("task {}", short_id(task, mask))).chain(error.map(str::to_owned)),
+        );
         entry
             .details
             .extend(turn.received.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
@@ -385,7 +374,8 @@ impl Narrator<'_> {
     }
 
     pub(super) fn add(&mut self, kind: Kind, path: Path, headline: impl Into<String>) -> &mut Entry {
-        let (seq, time, headline) = (self.record.seq, self.record.time, headline.into());
+        let Record { seq, time, .. } = *self.record;
+        let headline = headline.into();
         let index = self.entries.len();
         self.entries.push(Entry { seq, time, kind, path, turn: None, headline, details: vec![], quotes: vec![] });
         &mut self.entries[index]
@@ -400,7 +390,7 @@ impl Narrator<'_> {
     fn about_task(&mut self, agent: &str, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
         let mask = self.mask;
         let turn = self.state.task(agent, task).and_then(|task| task.turns.last().copied());
-        let entry = self.add(kind, path, headline).detail(format!("task {}", short(task, mask)));
+        let entry = self.add(kind, path, headline).detail(format!("task {}", short_id(task, mask)));
         entry.turn = turn;
         entry
     }
@@ -417,8 +407,8 @@ impl Entry {
     }
 }
 
-/// A long id by its end, which is where ids made from a time or a counter differ. Every view lists them whole as well.
-pub(super) fn short(task: &TaskId, mask: &Finder) -> String {
+/// Shortens a long id to its end, which is where ids made from a time or a counter differ.
+pub(super) fn short_id(task: &TaskId, mask: &Finder) -> String {
     let id: Vec<char> = mask.mask_text(task).chars().collect();
     if id.len() > 20 { ['…'].iter().chain(&id[id.len() - 8..]).collect() } else { id.into_iter().collect() }
 }
