@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use a2a_ledger::{
     Fact, Ledger, Part, Result,
-    projections::{Conversation, spelling::Finder, told::Told, view::ConversationView},
+    projections::{Conversation, finder::Finder, told::Told, view::ConversationView},
     testing::{Steps, TestAgent},
 };
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};

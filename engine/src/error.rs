@@ -1,6 +1,8 @@
 //! What a call into the ledger can fail with.
 
-use crate::{LogError, Refusal};
+use log::LogError;
+use rules::Refusal;
+use wire::TooLarge;
 
 /// The result of a call into the ledger.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -51,4 +53,10 @@ pub enum Error {
     /// The ledger has been shut down. Accepted turns go on when it is next opened.
     #[error("the ledger has been shut down")]
     Stopped,
+}
+
+impl From<TooLarge> for Error {
+    fn from(error: TooLarge) -> Self {
+        Self::TooLarge(error.to_string())
+    }
 }

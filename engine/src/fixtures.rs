@@ -1,11 +1,7 @@
 //! Records as the rules decide them, for the tests of what reads records. The one agent is `flights`.
 
+use projections::{ConversationState, Record, Timestamp};
 use serde_json::{Value, json};
-
-use crate::{
-    projections::{ConversationState, Record, Timestamp},
-    rules,
-};
 
 /// Writes records as the driver does: one for each group of inputs, at a time given in seconds.
 pub fn recorded(steps: impl IntoIterator<Item = (u64, Vec<Value>)>) -> Vec<Record> {

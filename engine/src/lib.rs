@@ -29,9 +29,9 @@
 //! |---|---|
 //! | Run conversations | [`Ledger`], [`Conversation`] and [`Outcome`] |
 //! | Reach an agent, and say how far to trust it | [`Agent`] |
-//! | Read a ledger, running or not | [`Reader`], [`view`] and [`stats`] |
+//! | Read a ledger, running or not | [`Reader`] and [`view`] |
 //! | Follow what happens | [`Ledger::events`] and [`record`] |
-//! | Verify, export, back up, erase or retell | [`audit`] |
+//! | Verify, export, back up or erase | [`audit`] |
 //! | Decide a conversation again, offline | [`replay`] |
 //!
 //! # Features
@@ -47,8 +47,6 @@
 
 #![warn(missing_docs, missing_debug_implementations)]
 
-mod a2a;
-mod agent;
 mod api;
 pub mod audit;
 #[cfg(feature = "console")]
@@ -58,37 +56,37 @@ mod error;
 mod fixtures;
 #[cfg(feature = "host")]
 pub mod host;
-mod log;
 pub mod record;
 pub mod replay;
 #[cfg(feature = "report")]
 pub mod report;
-mod rules;
 mod runtime;
 #[cfg(feature = "semantic")]
 pub mod semantic;
 #[cfg(feature = "simulation")]
-#[doc(hidden)]
 pub mod simulation;
 mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod view;
 
-pub use a2a::{AgentCheck, Recoverability, RemoteMessage, RemoteTask};
 // For this project's own crates. Only what is exported under another path is part of the API.
-#[doc(hidden)]
-pub use a2a_ledger_projections as projections;
-pub use a2a_ledger_projections::{
-    AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
-    ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
-    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, stats,
-};
-pub use agent::{Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, Tls};
 pub use api::{
-    Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Events, Fact, Finished, Ledger, Opening,
+    Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Events, Finished, Ledger, Opening,
     Outcome, Pending, Progress, Question, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
-pub use rules::Refusal;
+#[doc(hidden)]
+pub use projections;
+pub use projections::{
+    AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
+    ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
+    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, stats,
+};
+pub use rules::{Fact, Refusal};
+pub use tls::Tls;
+pub use wire::{
+    Agent, AgentCheck, CredentialSource, Credentials, Limits, OAuth2, Principal, Recoverability, RemoteMessage,
+    RemoteTask, TooLarge,
+};

@@ -22,7 +22,7 @@
 //! # Ok(()) }
 //! ```
 
-pub use a2a_ledger_projections::{
+pub use projections::{
     AnswerRule, CancelReply, ContextReason, Direction, Disclosure, Ending, Envelope, Event, Evidence, Failure,
     FailureKind, Inconsistent, Policy, Record, Release, Seed, TurnTarget,
     hosted::{Conclusion, HostEvent, Relayed},

@@ -18,12 +18,13 @@ use std::{
     sync::Arc,
 };
 
-pub use self::fetch::fetch;
-use self::model::Model;
-use crate::rules::repeats::{
+use rules::repeats::{
     calls::{self, Remainder},
     same_question,
 };
+
+pub use self::fetch::fetch;
+use self::model::Model;
 
 /// The model that the thresholds were chosen for, as the Hugging Face hub names it.
 pub const MODEL: &str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli";

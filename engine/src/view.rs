@@ -28,10 +28,10 @@
 //! # Ok(()) }
 //! ```
 
-pub use a2a_ledger_projections::{
+pub use projections::{
     Anomaly, AnomalyKind, Budget, Delivery, Escalation, Origin, RefusedMessage, Source, Usage,
+    finder::Finder as Mask,
     hosted::{HostedMessage, Role},
-    spelling::Finder as Mask,
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},
     view::{
         Action, Brief, ConversationView, FactView, HostedTaskView, HostedView, Match, Remedy, Shown, TaskView,

@@ -2,16 +2,14 @@
 
 use std::{fmt, sync::Arc};
 
-use base64::{
-    Engine, alphabet,
-    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD},
-};
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{MapAccess, Visitor},
     ser::SerializeMap,
 };
 use serde_json::{Map, Value};
+use spelling::from_base64;
 
 use crate::{AgentName, MessageId, TaskId, is_default};
 
@@ -159,13 +157,6 @@ impl Part {
         fields.insert(name.to_owned(), value.into());
         fields.into()
     }
-}
-
-/// The JSON mapping of protobuf allows both alphabets, with or without padding.
-pub(crate) fn from_base64(encoded: &str) -> Option<Vec<u8>> {
-    let lenient = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-    let alphabets = [alphabet::STANDARD, alphabet::URL_SAFE];
-    alphabets.iter().find_map(|alphabet| GeneralPurpose::new(alphabet, lenient).decode(encoded).ok())
 }
 
 /// A part with these A2A fields, such as `text` and `metadata`. To send the map itself, use [`Part::data`].

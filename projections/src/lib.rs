@@ -17,6 +17,7 @@ mod escalation;
 mod event;
 mod extras;
 mod fact;
+pub mod finder;
 mod fold;
 pub mod hosted;
 mod ids;
@@ -27,7 +28,6 @@ mod record;
 #[cfg(test)]
 mod sample;
 mod settings;
-pub mod spelling;
 pub mod stats;
 mod thread;
 mod time;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, Extras, FactName, FactVersion, MessageId, Part,
-    RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, spelling::Finder,
+    RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, finder::Finder,
 };
 
 /// Everything that the agents of one conversation were or may have been told. Values are not masked.

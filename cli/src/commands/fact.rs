@@ -62,7 +62,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         );
     }
     if args.value_json {
-        input::limits(None, cx).await.check_json(text.as_bytes())?;
+        input::limits(None, cx).await.check_json(text.as_bytes()).map_err(a2a_ledger::Error::from)?;
     }
     let body = json!({
         "name": name,

@@ -2,9 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use projections::{FactName, Part, Question, typed};
 use serde_json::Value;
-
-use crate::projections::{FactName, Part, Question, typed};
 
 /// Answers an agent's question from a service's own data, or with a language model.
 ///

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
+use log::{self, Log};
+use projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed};
+use wire::{Agent, Client, Transport};
+
 use super::{Answerer, Ledger, check, ledger::Shared};
 use crate::{
-    Agent, Error, Result,
-    a2a::{Client, Transport},
-    log::{self, Log},
-    projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed},
+    error::{Error, Result},
     runtime::{Engine, Link, World, advisor::Advisor},
 };
 
@@ -127,10 +128,9 @@ impl Builder {
         for (name, agent) in self.agents {
             check::name("an agent's name", &name)?;
             let invalid = |problem: String| Error::Invalid(format!("agent {name:?}: {problem}"));
-            agent.check_extras().map_err(invalid)?;
-            let client = Client::new(&agent.connection, self.transport.clone()).map_err(invalid)?;
-            let policy = Policy { answers: self.answers.clone(), advised: self.advisor.is_present(), ..agent.policy };
-            if links.insert(name.clone(), Arc::new(Link::new(client, policy, agent.max_in_flight))).is_some() {
+            let client = Client::new(&agent, self.transport.clone()).map_err(invalid)?;
+            let policy = Policy { answers: self.answers.clone(), advised: self.advisor.is_present(), ..agent.into() };
+            if links.insert(name.clone(), Arc::new(Link::new(client, policy))).is_some() {
                 return Err(invalid("it is configured twice".to_owned()));
             }
         }
@@ -150,6 +150,6 @@ impl Builder {
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("dir", &log::place::shown(&self.dir)).finish_non_exhaustive()
+        f.debug_struct("Builder").field("dir", &log::shown(&self.dir)).finish_non_exhaustive()
     }
 }

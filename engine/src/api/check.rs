@@ -1,12 +1,10 @@
 //! What no argument may be, whatever the state of its conversation.
 
+use projections::{Part, typed};
 use serde_json::Value;
+use wire::{RESERVED_KEY, overflows};
 
-use crate::{
-    Error, Result,
-    a2a::{RESERVED_KEY, overflows},
-    projections::{Part, typed},
-};
+use crate::error::{Error, Result};
 
 /// In bytes. Ids, keys and names are short; what is long belongs in a message.
 const LONGEST_NAME: usize = 1024;

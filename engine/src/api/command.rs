@@ -3,12 +3,10 @@
 use std::fmt;
 
 use futures::future::BoxFuture;
+use projections::{self, Order, Status, TaskId, typed};
 
 use super::{Conversation, check};
-use crate::{
-    Result,
-    projections::{self, Order, Status, TaskId, typed},
-};
+use crate::error::Result;
 
 /// Who gives a command and why, and the key that makes it safe to repeat.
 #[derive(Clone, Debug, Default)]

@@ -3,19 +3,19 @@
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
+use projections::{
+    self, AgentName, Budget, CancelResult, Command as Stored, ConversationState, NewFact, Part, QuestionId, Resolution,
+    Target, TaskId, TurnNumber, hosted, view::ConversationView,
+};
+use rules::{Ack, Fact};
+use wire::{Call, ReadError, RemoteTask, Watchlist};
 
 use super::{
-    Command, End, Fact, Ledger, Outcome, Resolve, Sending, check,
+    Command, End, Ledger, Outcome, Resolve, Sending, check,
     command::{Signature, signed},
 };
 use crate::{
-    ConversationState, Error, Refusal, RemoteTask, Result,
-    a2a::{Call, ReadError, Watchlist},
-    projections::{
-        self, AgentName, Budget, CancelResult, Command as Stored, Part, QuestionId, Resolution, Target, TaskId,
-        TurnNumber, hosted, view::ConversationView,
-    },
-    rules::Ack,
+    error::{Error, Result},
     runtime::{Engine, Sight, about, call_for},
     telemetry,
 };
@@ -121,7 +121,7 @@ impl Conversation {
     /// Records a fact, and gives its version. An unchanged fact changes nothing, and a changed one sends nothing.
     pub fn record(&self, fact: Fact) -> Command<u32> {
         Command::new(self, async move |this, signature| {
-            let Fact(fact) = fact;
+            let fact = NewFact::from(fact);
             check::name("the fact's name", &fact.name)?;
             check::value("the fact", &fact.value)?;
             let mut agents = fact.release.iter().flat_map(|release| release.share.union(&release.on_request));
@@ -257,7 +257,7 @@ impl Conversation {
 
     async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<projections::TaskReport> {
         let state = self.state().await?;
-        let sought = state.turn(turn).ok_or(Refusal::UnknownTurn { turn })?;
+        let sought = rules::named_turn(&state, turn)?;
         let agent = &sought.agent;
         let secrets = self.engine().watchlist(&state, agent).await?;
         match self
@@ -269,10 +269,10 @@ impl Conversation {
             .value
         {
             Ok(report) if sought.task.is_none() && self.is_anothers(agent, &report).await? => {
-                Err(Refusal::ForeignTask { turn, task: task.clone() }.into())
+                Err(rules::foreign_task(turn, task.clone()).into())
             }
             Ok(report) => Ok(report),
-            Err(ReadError::Gone) => Err(Refusal::UnknownTask { agent: agent.clone(), task: task.clone() }.into()),
+            Err(ReadError::Gone) => Err(rules::unknown_task(agent.clone(), task.clone()).into()),
             Err(ReadError::Failed(failure)) => Err(Error::Agent { name: agent.to_string(), detail: failure.detail }),
         }
     }

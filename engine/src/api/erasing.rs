@@ -6,8 +6,8 @@ use futures::future::BoxFuture;
 
 use super::{Ledger, check};
 use crate::{
-    Error, Result,
-    audit::{self, AuditError, Receipt, Selection},
+    audit::{AuditError, Receipt, Selection},
+    error::{Error, Result},
 };
 
 /// An erasure that runs when it is awaited.
@@ -51,7 +51,7 @@ impl IntoFuture for Erasing {
                 let id = Arc::from(id);
                 async move { engine.evict(&id).await }
             };
-            let receipt = audit::erase(&engine.log, &self.selection, actor, engine.world.now(), &evict).await;
+            let receipt = log::audit::erase(&engine.log, &self.selection, actor, engine.world.now(), &evict).await;
             receipt.map_err(|error| match error {
                 AuditError::Log(error) => error.into(),
                 _ => Error::UnknownConversation,

@@ -12,8 +12,12 @@ use futures::{
     Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use projections::Record;
 
-use crate::{Error, Result, record::Record, runtime::Engine};
+use crate::{
+    error::{Error, Result},
+    runtime::Engine,
+};
 
 /// How many records a subscriber reads at a time.
 const BATCH: usize = 256;

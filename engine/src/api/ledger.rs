@@ -2,10 +2,13 @@
 
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
+use log::{LogError, Reader};
+use projections::{Budget, typed};
+use wire::AgentCheck;
+
 use super::{Builder, Conversation, Events, Opening};
 use crate::{
-    AgentCheck, Error, LogError, Reader, Result,
-    projections::{Budget, typed},
+    error::{Error, Result},
     runtime::Engine,
 };
 

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
+use projections::{self, Status, Turn, view::TurnView};
 
 use super::{Conversation, Ledger};
-use crate::{
-    Result,
-    projections::{self, Status, Turn, view::TurnView},
-};
+use crate::error::Result;
 
 /// How many conversations are recovered at once.
 const AT_ONCE: usize = 1024;

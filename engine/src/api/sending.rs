@@ -6,18 +6,16 @@ use std::{
 };
 
 use futures::future::BoxFuture;
+use projections::{self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, TurnState, view::TurnView};
+use rules::{Ack, rest};
 use serde_json::Value;
+use wire::{check_extension, check_headers};
 
 use super::{
     Conversation, Outcome, check,
     command::{Signature, signed},
 };
-use crate::{
-    Error, Result,
-    agent::{check_extension, check_headers},
-    projections::{self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, TurnState, view::TurnView},
-    rules::{Ack, rest},
-};
+use crate::error::{Error, Result};
 
 /// A message that is sent when it is awaited. Once the turn is accepted, dropping the future cancels nothing.
 #[must_use = "a message is not sent until it is awaited or started"]
@@ -119,7 +117,7 @@ impl Sending {
         }
         match conversation.order(signature, Command::Send(draft)).await? {
             Ack::Turn(turn) => Ok(Pending { conversation, turn, seen: Seen::new(turn), news: VecDeque::new() }),
-            _ => Err(Error::Refused(crate::Refusal::KeyReused)),
+            _ => Err(Error::Refused(rules::Refusal::KeyReused)),
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::{fmt, path::Path};
 
 use serde_json::Value;
+use wire::Limits;
 
 use super::{Problem, api::verbs, visit::Visit};
-use crate::{Ledger, Limits};
+use crate::api::Ledger;
 
 /// On the socket alone: given an agent's name or nothing, it answers with the most bytes and values of a message.
 #[cfg(unix)]
@@ -14,7 +15,7 @@ pub(super) const LIMITS: &str = "/limits";
 #[cfg(unix)]
 pub(super) async fn limits(ledger: axum::extract::State<Ledger>, agent: String) -> axum::Json<[usize; 2]> {
     let limits = ledger.0.0.engine.limits(Some(&agent));
-    axum::Json([limits.message, limits.values])
+    axum::Json([limits.message_bytes(), limits.value_count()])
 }
 
 /// Gives the JSON API's commands to a ledger, in this process or in the one that holds it.
@@ -44,7 +45,7 @@ impl Client {
             let address = super::socket::Address::of(dir.as_ref()).ok()?;
             tokio::net::UnixStream::connect(&address.path).await.ok()?;
             let http = reqwest::Client::builder()
-                .tls_backend_preconfigured(crate::Tls::default().client_config(false).ok()?)
+                .tls_backend_preconfigured(tls::client_config(&tls::Tls::default(), false).ok()?)
                 .unix_socket(address.path.clone())
                 .retry(reqwest::retry::never())
                 .no_proxy();

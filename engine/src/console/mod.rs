@@ -43,7 +43,10 @@ use tokio::net::TcpListener;
 // How the command line reaches a running ledger. Other programs use the JSON API.
 #[doc(hidden)]
 pub use self::{client::Client, problem::Problem};
-use crate::{Error, Ledger, Result};
+use crate::{
+    api::Ledger,
+    error::{Error, Result},
+};
 
 /// A shorter token could be guessed.
 const SHORTEST_TOKEN: usize = 16;

@@ -7,13 +7,13 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::StatusCode;
+use log::LogError;
+use projections::{Inconsistent, finder::Finder};
+use rules::Refusal;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    Error, LogError, Refusal,
-    projections::{Inconsistent, spelling::Finder},
-};
+use crate::error::Error;
 
 pub(super) type Answer<T = Response> = Result<T, Problem>;
 

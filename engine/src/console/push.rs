@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use axum::{body::Body, extract::State};
 use http::{HeaderMap, StatusCode};
+use projections::TaskId;
 use serde_json::Value;
 
 use super::{Console, Problem, gate, problem::Answer, visit::read_json};
-use crate::{api::check, projections::TaskId};
+use crate::api::check;
 
 /// Where a task's id is: in each kind of 1.0's `StreamResponse`, in an event of 0.3, and in a bare task.
 const PLACES: [&str; 6] =

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use axum::{Extension, extract::State, response::IntoResponse};
 use http::header;
+use projections::view::Waiting;
 
 use super::{Console, problem::Answer, visit::Visit};
-use crate::projections::view::Waiting;
 
 /// The gauges are read from the log, so they hold across restarts.
 pub(super) async fn scrape(State(console): State<Arc<Console>>, Extension(visit): Extension<Visit>) -> Answer {

@@ -4,12 +4,12 @@ use std::{fmt::Display, str::FromStr, time::Duration};
 
 use axum::body::{Body, Bytes};
 use futures::future::OptionFuture;
+use log::Reader;
+use projections::{Conversation, Record, Timestamp, finder::Finder};
+use wire::Limits;
 
 use super::{Caller, Problem, Rights, problem::Answer, sign_ins::SignedIn};
-use crate::{
-    Error, Ledger, Limits, Reader,
-    projections::{Conversation, Record, Timestamp, spelling::Finder},
-};
+use crate::{api::Ledger, error::Error};
 
 /// A body that takes longer than this to arrive is given up on.
 const SLOWEST_BODY: Duration = Duration::from_secs(30);
@@ -67,7 +67,7 @@ impl Visit {
         if self.caller.rights == Rights::Own {
             Finder::default()
         } else {
-            self.ledger.reader().mask_or_blanket(conversation)
+            log::mask_or_blanket(&self.ledger.reader(), conversation)
         }
     }
 
@@ -84,7 +84,7 @@ impl Visit {
     pub async fn reveal(&self, id: &str, reason: Option<String>) -> Answer<()> {
         self.require_operator()?;
         let reveal = self.ledger.get(id).await?.reveal().by(self.actor(None));
-        Ok(reason.into_iter().fold(reveal, crate::Command::reason).await?)
+        Ok(reason.into_iter().fold(reveal, crate::api::Command::reason).await?)
     }
 
     pub fn require_operator(&self) -> Answer<()> {

@@ -12,7 +12,10 @@ use super::{
     runner,
     service::{Gate, Service, Settings, Work},
 };
-use crate::{Error, Ledger, Result, api::check};
+use crate::{
+    api::{Ledger, check},
+    error::{Error, Result},
+};
 
 impl Ledger {
     /// Prepares to serve a worker as an agent. The log knows it by `name`, so keep that stable.

@@ -2,14 +2,17 @@
 
 use std::{sync::atomic::Ordering, time::Duration};
 
+use log::LogError;
+use projections::{
+    Part, Reason, TaskState, Timestamp, TurnState,
+    hosted::{Conclusion, Relayed, Report},
+    typed,
+};
+
 use super::{Done, Turn, turn::Reporter};
 use crate::{
-    Conversation, Error, LogError, Outcome, Part, Question, Reason, Result, Sending, TurnState,
-    projections::{
-        TaskState, Timestamp,
-        hosted::{Conclusion, Relayed, Report},
-        typed,
-    },
+    api::{Conversation, Outcome, Question, Sending},
+    error::{Error, Result},
 };
 
 impl Turn {

@@ -1,15 +1,13 @@
 //! A task's news for one stream, taken from its state after each commit.
 
+use projections::{
+    Artifact, ContextId, TaskId, TaskState, Timestamp,
+    hosted::{HostedMessage, HostedTask},
+};
+use rules::hosted::Denied;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::service::{Fault, Found, Place, Service};
-use crate::{
-    projections::{
-        Artifact, ContextId, TaskId, TaskState, Timestamp,
-        hosted::{HostedMessage, HostedTask},
-    },
-    rules::hosted::Denied,
-};
 
 /// A reader that falls this far behind has its stream ended. It can subscribe again, and holds no one up meanwhile.
 const BACKLOG: usize = 1024;
@@ -89,7 +87,7 @@ impl Feed {
             }
         });
         if begun.await.is_err() {
-            watcher.await.map_err(|_| crate::Error::Stopped)???;
+            watcher.await.map_err(|_| crate::error::Error::Stopped)???;
         }
         Ok(Self { news, _slot: slot })
     }

@@ -41,6 +41,7 @@ mod worker;
 use std::{fmt, io, sync::Arc};
 
 use axum::{Router, serve::ListenerExt};
+pub use projections::hosted::{HostedMessage as Message, Role};
 use tokio::net::TcpListener;
 
 use self::service::Service;
@@ -51,7 +52,6 @@ pub use self::{
     turn::Turn,
     worker::{Done, Result, Worker},
 };
-pub use crate::projections::hosted::{HostedMessage as Message, Role};
 
 /// A worker that is ready to be served. Clones share it.
 #[derive(Clone)]

@@ -4,6 +4,12 @@ use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{FutureExt, StreamExt, future::join_all, stream};
 use http::HeaderMap;
+use log::LogError;
+use projections::{
+    TaskState,
+    hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
+};
+use rules::hosted::{Granted, INTERRUPTED};
 use tokio::{sync::OwnedSemaphorePermit, time::timeout};
 
 use super::{
@@ -11,14 +17,7 @@ use super::{
     service::{Fault, Place, Service},
     turn::Reporter,
 };
-use crate::{
-    Error, LogError, Result,
-    projections::{
-        TaskState,
-        hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
-    },
-    rules::hosted::{Granted, INTERRUPTED},
-};
+use crate::error::{Error, Result};
 
 /// How many contexts are loaded at once after a restart.
 const AT_ONCE: usize = 64;
@@ -54,8 +53,7 @@ async fn take_up_all(service: Arc<Service>) {
     let unfinished = service.engine().log.read(move |reader| {
         let mut places = Vec::new();
         // One at a time, so that a context that cannot be read does not hold up the others.
-        for stream in reader.view(|view| view.marked(crate::log::index::Mark::Busy))? {
-            let Ok(state) = reader.view(|view| view.state(stream)) else { continue };
+        for state in reader.busy()?.conversations {
             let Some(context) = state.hosted.filter(|context| context.agent == agent) else { continue };
             let (conversation, caller) = (Arc::<str>::from(state.id), context.caller);
             let tasks = context.tasks.into_iter().filter(HostedTask::is_working);

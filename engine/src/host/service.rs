@@ -8,6 +8,18 @@ use std::sync::{
 
 use futures::future::BoxFuture;
 use http::{HeaderMap, request::Parts};
+use log::{
+    LogError,
+    hosted::{Listing, Wanted},
+};
+use projections::{
+    AgentName, Command, ContextId, Order, TaskId,
+    hosted::{Arrival, HostCommand, HostedContext, HostedMessage, HostedTask, Terms},
+};
+use rules::{
+    Ack,
+    hosted::{Denied, Granted, Ruling, address, context_of},
+};
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -16,19 +28,7 @@ use super::{
     feed::Feed,
     runner::{self, Request},
 };
-use crate::{
-    Error, Ledger, LogError,
-    log::hosted::lookup::{Listing, Wanted},
-    projections::{
-        AgentName, Command, ContextId, Order, TaskId,
-        hosted::{Arrival, HostCommand, HostedContext, HostedMessage, HostedTask, Terms},
-    },
-    rules::{
-        Ack,
-        hosted::{Denied, Granted, Ruling, address, context_of},
-    },
-    runtime::Engine,
-};
+use crate::{api::Ledger, error::Error, runtime::Engine};
 
 /// How many locks the messages being received are spread over.
 const TURNSTILES: usize = 4096;
@@ -191,7 +191,7 @@ impl Service {
         let turnstile = usize::from_str_radix(&key[..4], 16).unwrap_or_default() % TURNSTILES;
         let _alone = self.turnstiles[turnstile].lock().await;
         // Nothing has been recorded yet, so the caller is told that it is safe to try again.
-        let known = self.engine().log.read(move |reader| reader.hosted_message(&key)).await.map_err(|error| {
+        let known = self.engine().log.hosted_message(key).await.map_err(|error| {
             tracing::error!(agent = %self.name, %error, "a message could not be looked up");
             Fault::Busy
         })?;
@@ -230,7 +230,7 @@ impl Service {
     pub async fn list(&self, caller: Option<String>, context: Option<&str>, wanted: Wanted) -> Result<Listing, Fault> {
         let within = context.map(|context| address::of_context(&self.name, caller.as_deref(), context));
         let wanted = Wanted { agent: self.name.to_string(), caller, within, ..wanted };
-        Ok(self.engine().log.read(move |reader| reader.hosted_tasks(&wanted)).await.map_err(Error::from)?)
+        Ok(self.engine().log.hosted_tasks(wanted).await.map_err(Error::from)?)
     }
 
     /// Shows `look` a caller's task now and after each commit in its context, until it gives a value.
@@ -256,7 +256,12 @@ impl Service {
     }
 
     /// Has the rules decide a command, and returns once that is durable.
-    pub async fn order(&self, id: &Arc<str>, actor: Option<&str>, command: HostCommand) -> crate::Result<Ruling> {
+    pub async fn order(
+        &self,
+        id: &Arc<str>,
+        actor: Option<&str>,
+        command: HostCommand,
+    ) -> crate::error::Result<Ruling> {
         let actor = actor.unwrap_or("anonymous").to_owned();
         let order = Order { actor, reason: None, key: None, command: Command::Host(command) };
         match self.engine().order(id, order, None).await? {

@@ -1,7 +1,8 @@
 //! A hosted task, as a worker may see it.
 
+use projections::{Artifact, TaskId, TaskState, hosted::HostedTask};
+
 use super::Message;
-use crate::{Artifact, TaskId, TaskState, projections::hosted::HostedTask};
 
 /// Another task of the same caller, which a message [refers to](super::Turn::references).
 #[derive(Clone, Debug)]

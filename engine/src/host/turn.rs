@@ -9,8 +9,14 @@ use std::{
 };
 
 use http::HeaderMap;
+use projections::{
+    Artifact, ContextId, Part, TaskId, TaskState,
+    hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
+};
+use rules::hosted::Denied;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
+use wire::{Concealer, secrets_in};
 
 use super::{
     Done, Message, Task,
@@ -19,14 +25,8 @@ use super::{
     service::{Place, Service},
 };
 use crate::{
-    Artifact, Error, Part, Result,
-    a2a::{Concealer, secrets_in},
     api::check,
-    projections::{
-        ContextId, TaskId, TaskState,
-        hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
-    },
-    rules::hosted::Denied,
+    error::{Error, Result},
 };
 
 /// One message of a task, and the task so far. Whatever it reports is durable when the call returns.

@@ -1,7 +1,8 @@
 //! What an agent's author writes.
 
+use projections::{Part, hosted::Conclusion};
+
 use super::Turn;
-use crate::projections::{Part, hosted::Conclusion};
 
 /// What a worker returns. Any error fails the task: its text goes into the ledger, and the caller is not shown it.
 pub type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;

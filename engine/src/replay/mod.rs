@@ -23,14 +23,11 @@ mod timers;
 mod trial;
 mod what_if;
 
+use projections::{AgentName, ConversationState, Event, Inconsistent, Input, Policy, Record, Timestamp, TurnNumber};
+use rules::{self, Decision};
 use serde::Serialize;
 use serde_json::{Value, json};
 pub use what_if::WhatIf;
-
-use crate::{
-    projections::{AgentName, ConversationState, Event, Inconsistent, Input, Policy, Record, Timestamp, TurnNumber},
-    rules::{self, Decision},
-};
 
 /// What came of deciding one conversation again.
 #[derive(Clone, Debug, PartialEq)]

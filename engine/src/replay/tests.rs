@@ -1,13 +1,11 @@
 use std::time::Duration;
 
+use projections::{OnDoubt, Origin, Reason, Status};
 use serde_json::{Value, json};
+use wire::Agent;
 
 use super::*;
-use crate::{
-    Agent, OnDoubt,
-    fixtures::*,
-    projections::{Origin, Reason, Status},
-};
+use crate::fixtures::*;
 
 /// A question, a person's answer a minute later, and the end.
 fn trip() -> Vec<Record> {
@@ -53,7 +51,7 @@ fn a_changed_rule_is_reported_at_the_first_event_that_it_changes() {
     let records = slow_to_show();
     // The change: a search that shows no trace is believed at once, with no period for the agent to settle.
     let hasty = |state: &mut ConversationState, input: &Input, now| {
-        let policy = crate::projections::Policy { settle: Duration::ZERO, ..state.policy("flights").clone() };
+        let policy = projections::Policy { settle: Duration::ZERO, ..state.policy("flights").clone() };
         state.policies.insert("flights".into(), policy);
         rules::decide(state, input, now)
     };
@@ -173,5 +171,5 @@ fn a_shorter_wait_for_a_cancel_would_have_left_it_unconfirmed() {
 
     assert_eq!(within(6).replay(&records).unwrap().difference, None);
     let decided = within(2).replay(&records).unwrap().difference.unwrap().decided;
-    assert!(matches!(decided, Some(Event::CancelSettled { result: crate::CancelResult::Unconfirmed, .. })));
+    assert!(matches!(decided, Some(Event::CancelSettled { result: projections::CancelResult::Unconfirmed, .. })));
 }

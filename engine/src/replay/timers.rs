@@ -5,10 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    projections::{Conversation, Finding, Input, Phase, Timestamp, TurnNumber},
-    rules::PATIENCE,
-};
+use projections::{Conversation, Finding, Input, Phase, Timestamp, TurnNumber};
+use rules::PATIENCE;
 
 /// Each limit of `state` that falls at another time than in `recorded`, with the input that would meet it.
 pub(super) fn changed(

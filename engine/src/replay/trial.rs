@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use projections::{Conversation, Event, Finding, Inconsistent, Input, Origin, Record, Timestamp, Turn, TurnNumber};
+use rules::{
+    self,
+    plan::{Work, plan},
+};
 use serde_json::json;
 
 use super::{Difference, Replay, ReplayError, Stop, StopReason, WhatIf, checked, compare, rules_failed, timers};
-use crate::{
-    projections::{Conversation, Event, Finding, Inconsistent, Input, Origin, Record, Timestamp, Turn, TurnNumber},
-    rules::{
-        self,
-        plan::{Work, plan},
-    },
-};
 
 pub(super) struct Trial<'a> {
     settings: &'a WhatIf,

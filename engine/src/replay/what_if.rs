@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use projections::{AgentName, AnswerRule, Conversation, FactName, Policy, Record, Timestamp, typed};
+use wire::Agent;
+
 use super::{Replay, ReplayError, trial::Trial};
-use crate::{
-    Agent,
-    projections::{AgentName, AnswerRule, Conversation, FactName, Policy, Record, Timestamp, typed},
-};
 
 /// Other settings to try on a recorded conversation. Whatever is not set stays as recorded.
 ///
@@ -46,7 +45,7 @@ impl WhatIf {
     /// Treats an agent as a ledger would that had these settings for it, and only the answer rules given here.
     /// Those that shape calls, such as its URL and its timeout, play no part.
     pub fn agent(mut self, name: impl Into<AgentName>, agent: impl Into<Agent>) -> Self {
-        self.agents.insert(name.into(), agent.into().policy);
+        self.agents.insert(name.into(), agent.into().into());
         self
     }
 

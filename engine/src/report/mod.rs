@@ -17,13 +17,11 @@ mod timeline;
 use std::fmt::{self, Display};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use projections::{Conversation, Inconsistent, Record, Status, finder::Finder};
 
 #[cfg(feature = "console")]
 pub(crate) use self::{sequence::quote, tables::state_tone};
-use crate::{
-    audit::story::{Elapsed, Entry, Kind, Story, Visible, words},
-    projections::{Conversation, Inconsistent, Record, Status, spelling::Finder},
-};
+use crate::audit::story::{Elapsed, Entry, Kind, Story, Visible, words};
 
 pub(crate) const STYLE: &str = include_str!("style.css");
 

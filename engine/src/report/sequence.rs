@@ -1,12 +1,10 @@
 //! The sequence diagram. It is HTML rather than SVG, so that text of any length and script wraps and can be searched.
 
 use maud::{Markup, html};
+use projections::finder::Finder;
 
 use super::{Report, text, tone};
-use crate::{
-    audit::story::{Entry, Kind, Path, Quote, Visible, words},
-    projections::spelling::Finder,
-};
+use crate::audit::story::{Entry, Kind, Path, Quote, Visible, words};
 
 const CALLER: usize = 0;
 const ENGINE: usize = 1;

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use maud::{Markup, html};
+use projections::{
+    AgentName, Delivery, Fact, FactName, TurnState,
+    told::{AgentTold, Told},
+};
 
 use super::Report;
-use crate::{
-    audit::story::{Quote, words},
-    projections::{
-        AgentName, Delivery, Fact, FactName, TurnState,
-        told::{AgentTold, Told},
-    },
-};
+use crate::audit::story::{Quote, words};
 
 pub(super) fn facts(report: &Report) -> Markup {
     let conversation = &report.story.conversation;

@@ -1,12 +1,10 @@
 //! The timeline: a bar for each turn, with crashes, doubts and escalations marked, and a list of those.
 
 use maud::{Markup, html};
+use projections::Turn;
 
 use super::{Report, tables::state_tone, tone};
-use crate::{
-    audit::story::{Elapsed, Entry, Kind, Visible, words},
-    projections::Turn,
-};
+use crate::audit::story::{Elapsed, Entry, Kind, Visible, words};
 
 const WIDTH: f64 = 1100.0;
 const LEFT: f64 = 150.0;

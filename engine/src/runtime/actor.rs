@@ -10,6 +10,12 @@ mod work;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use log::{Claim, Cursor, Loaded, LogError};
+use projections::{Conversation, Evidence, Input, Order, Timestamp, TurnNumber};
+use rules::{
+    Ack, Verdict,
+    plan::{Work, prompted_by},
+};
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot, watch},
     time::sleep,
@@ -27,13 +33,7 @@ use super::{
     world::Clock,
 };
 use crate::{
-    Error, LogError, Result,
-    log::{Cursor, Loaded, replicas::Claim},
-    projections::{Conversation, Evidence, Input, Order, Timestamp, TurnNumber},
-    rules::{
-        Ack, Verdict,
-        plan::{Work, prompted_by},
-    },
+    error::{Error, Result},
     telemetry::Telemetry,
 };
 

@@ -3,12 +3,10 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
+use projections::{Advice, Part};
+use rules::Consultation;
 
-use crate::{
-    Ask,
-    projections::{Advice, Part},
-    rules::Consultation,
-};
+use crate::api::Ask;
 
 /// An answerer that takes longer than this leaves the question to the caller.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -3,17 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
+use projections::{
+    AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, Timestamp, Turn,
+    TurnNumber, reading,
+};
+use rules::{self, Consultation, plan::Work};
+use wire::{About, Call, Located, Observed, ReadError, Request, Sought, Watchlist};
 
 use super::{Engine, Link, following::Hearing, link::Slot, push::Prompt, world::Clock};
-use crate::{
-    Error,
-    a2a::{About, Call, Located, Observed, ReadError, Request, Sought, Watchlist},
-    projections::{
-        AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, Timestamp, Turn,
-        TurnNumber, reading,
-    },
-    rules::{self, Consultation, plan::Work},
-};
+use crate::error::Error;
 
 /// What a round came back with.
 #[allow(clippy::large_enum_variant, reason = "nearly every result is the large one")]

@@ -4,14 +4,12 @@
 
 use std::{collections::BTreeSet, future::pending, sync::Arc};
 
+use projections::{Command, Conversation, Order, Status, TaskId, hosted::HostCommand};
+use rules::hosted::left_open;
 use tokio::task::JoinSet;
 
 use super::{Engine, restart::Backoff};
-use crate::{
-    Error, Result,
-    projections::{Command, Conversation, Order, Status, TaskId, hosted::HostCommand},
-    rules::hosted::left_open,
-};
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Closings {

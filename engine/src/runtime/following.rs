@@ -4,15 +4,13 @@
 
 use std::time::Duration;
 
+use projections::{Input, TaskId, TaskReport, TaskStatus, Update};
 use tokio::time::{Instant, timeout};
+use wire::{Feed, Observed, ReadError, is_over_limit};
 
 use super::{
     calls::{Done, Round, observed},
     link::Slot,
-};
-use crate::{
-    a2a::{Feed, Observed, ReadError, is_over_limit},
-    projections::{Input, TaskId, TaskReport, TaskStatus, Update},
 };
 
 /// A stream that has been silent for this long may have hung, so the task is read beside it.

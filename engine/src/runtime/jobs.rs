@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use rules::plan::Work;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::{calls::Done, following::Hearing};
-use crate::{Error, Result, rules::plan::Work};
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Jobs {

@@ -2,12 +2,9 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use projections::Policy;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-
-use crate::{
-    a2a::{Client, Located},
-    projections::Policy,
-};
+use wire::{Client, Located};
 
 /// How many accepted turns may wait for one agent before callers are made to wait instead.
 const BACKLOG: usize = 4096;
@@ -42,11 +39,12 @@ impl Slot {
 }
 
 impl Link {
-    pub fn new(client: Client, policy: Policy, max_in_flight: usize) -> Self {
+    pub fn new(client: Client, policy: Policy) -> Self {
+        let max_in_flight = client.max_in_flight();
         Self {
             client,
             policy,
-            calls: Arc::new(Semaphore::new(max_in_flight.clamp(1, Semaphore::MAX_PERMITS))),
+            calls: Arc::new(Semaphore::new(max_in_flight)),
             streams: Arc::new(Semaphore::new((max_in_flight / 3).max(1))),
             max_in_flight,
             backlog: Arc::new(Semaphore::new(BACKLOG)),

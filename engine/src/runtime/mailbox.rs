@@ -9,14 +9,12 @@ use std::{
     },
 };
 
+use projections::{Order, TaskId, TurnNumber};
+use rules::Ack;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{Eviction, Sight};
-use crate::{
-    Error, Result,
-    projections::{Order, TaskId, TurnNumber},
-    rules::Ack,
-};
+use crate::error::{Error, Result};
 
 /// Callers beyond this many wait their turn to post.
 const CAPACITY: usize = 64;

@@ -17,12 +17,15 @@ mod sight;
 mod size;
 mod supervisor;
 mod sweeper;
-#[cfg(all(test, feature = "testing"))]
+#[cfg(all(test, feature = "simulation", feature = "testing"))]
 mod tests;
 mod world;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use log::Log;
+use projections::{AgentName, Order};
+use rules::Ack;
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
 use self::{
@@ -35,12 +38,7 @@ pub(crate) use self::{
     sight::Sight,
     world::World,
 };
-use crate::{
-    Error, Result,
-    log::Log,
-    projections::{AgentName, Order},
-    rules::Ack,
-};
+use crate::error::{Error, Result};
 
 /// What every conversation of one ledger shares.
 pub(crate) struct Engine {

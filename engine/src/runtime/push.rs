@@ -6,14 +6,12 @@ use std::{
     time::Duration,
 };
 
+use projections::{Conversation, TaskId, TurnNumber};
+use rules::plan::{Work, is_prompted};
 use tokio::sync::Notify;
 
 use super::Engine;
-use crate::{
-    Result,
-    projections::{Conversation, TaskId, TurnNumber},
-    rules::plan::{Work, is_prompted},
-};
+use crate::error::Result;
 
 /// How many of the tasks named for one turn are looked at.
 const MOST_LEADS: usize = 4;
@@ -24,7 +22,7 @@ impl Engine {
     /// The token that goes with a turn. It names the turn and is derived from the ledger's key, so none is stored.
     pub(super) fn push_token(&self, stream: u64, turn: TurnNumber) -> Result<String> {
         let name = format!("{stream}.{turn}");
-        let proof = self.log.reader().0.keys()?.secrets().hash(b'p', &name);
+        let proof = self.log.push_proof(&name)?;
         Ok(format!("{name}.{:032x}", u128::from_be_bytes(proof)))
     }
 

@@ -3,10 +3,11 @@
 use std::{panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
+use log::LogError;
 use tokio::time::Instant;
 
 use super::{Engine, mailbox::Mailbox};
-use crate::{Error, LogError, Result};
+use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use log::Key;
+use projections::{AgentName, Conversation, Evidence, Finding, Input, Part, Reply, Turn, TurnNumber};
+use rules::plan::Work;
+use wire::Watchlist;
+
 use super::Engine;
-use crate::{
-    Result,
-    a2a::Watchlist,
-    log::keys::Key,
-    projections::{AgentName, Conversation, Evidence, Finding, Input, Part, Reply, Turn, TurnNumber},
-    rules::plan::Work,
-};
+use crate::error::Result;
 
 #[derive(Default)]
 pub(super) struct Secrets {
@@ -73,8 +72,7 @@ pub(super) fn withhold(state: &Conversation, work: &Work, input: &Input, wire: &
 impl Engine {
     /// What to conceal in a call that is made beside the conversation's actor.
     pub(crate) async fn watchlist(&self, state: &Conversation, agent: &str) -> Result<Arc<Watchlist>> {
-        let id = state.id.clone();
-        let key = self.log.look_up(move |view| view.stream_of(&id)?.map(|stream| view.keys()?.key(stream)).transpose());
+        let key = self.log.key_of(&state.id);
         let watchlist = Watchlist::default();
         watchlist.update(state, agent, key.await?.as_ref().map(Key::bytes), &[]);
         Ok(watchlist.into())

@@ -1,11 +1,10 @@
 //! What a waiting caller is shown of a conversation.
 
+use projections::{Conversation, Turn, TurnNumber};
+use rules::{plan::Work, rest};
+
 use super::{Engine, jobs::Jobs};
-use crate::{
-    Refusal, Result,
-    projections::{Conversation, Turn, TurnNumber},
-    rules::{plan::Work, rest},
-};
+use crate::error::Result;
 
 /// A conversation's durable state, and how far the driver has got with it.
 pub(crate) struct Sight<'a> {
@@ -17,7 +16,7 @@ pub(crate) struct Sight<'a> {
 impl Sight<'_> {
     /// The turn to report for this one, if it is at rest. One that is only being watched gets a fresh look first.
     pub fn resting(&self, number: TurnNumber) -> Result<Option<&Turn>> {
-        let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
+        let turn = rules::named_turn(self.state, number)?;
         match rest::resting(self.state, number) {
             Some(turn) => Ok((!self.first_looks().any(|work| rest::is_watched_by(turn, work))).then_some(turn)),
             None => self.can_reach(&turn.agent).map(|()| None),

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use projections::{AgentName, Command, Conversation, Draft, Order, Part, Target};
+use wire::{Limits, admit};
+
 use super::{Engine, Link};
-use crate::{
-    Limits, Result,
-    projections::{AgentName, Command, Conversation, Draft, Order, Part, Target},
-};
+use crate::error::Result;
 
 impl Engine {
     /// An agent's limits, or for anything that is bound for no known agent, the widest.
@@ -19,13 +19,14 @@ impl Engine {
 
 pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, order: &Order) -> Result<()> {
     let widest = engine.limits(None);
-    widest.admit("the reason", &order.reason)?;
+    admit(&widest, "the reason", &order.reason)?;
     match &order.command {
-        Command::Send(draft) => message(engine, id, draft, order.command.agent().cloned()).await,
-        Command::Record(fact) => widest.admit("the fact", fact),
-        Command::Open { subjects, .. } => widest.admit("the list of subjects", subjects),
-        _ => Ok(()),
+        Command::Send(draft) => message(engine, id, draft, order.command.agent().cloned()).await?,
+        Command::Record(fact) => admit(&widest, "the fact", fact)?,
+        Command::Open { subjects, .. } => admit(&widest, "the list of subjects", subjects)?,
+        _ => {}
     }
+    Ok(())
 }
 
 /// An answer's agent, and the artifacts that a message passes on, are known only to its conversation.
@@ -45,5 +46,5 @@ async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &Draft, mut agent: 
         agent = agent.or(asker);
         passed_on = parts;
     }
-    engine.limits(agent.as_deref()).admit("the message", &(draft, passed_on))
+    Ok(admit(&engine.limits(agent.as_deref()), "the message", &(draft, passed_on))?)
 }

@@ -10,7 +10,7 @@ use super::{
     mailbox::{Letter, Mailbox},
     restart::{self, Backoff},
 };
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
     let mut backoff = Backoff::default();

@@ -8,7 +8,7 @@ use super::{
     Engine,
     restart::{Backoff, caught},
 };
-use crate::Result;
+use crate::error::Result;
 
 /// How many conversations are loaded at once.
 const BATCH: usize = 256;
@@ -48,12 +48,10 @@ impl Sweeper<'_> {
             engine.log.halted().map_or(Ok(()), Err)?;
             // Another replica can leave work behind at any time.
             if shared {
-                let orphans =
-                    engine.log.read(|reader| reader.0.store.replicas().map_or(Ok(Vec::new()), |it| it.orphans()));
-                self.wake_all(orphans.await?).await?;
+                self.wake_all(engine.log.orphans().await?).await?;
             }
             let now = engine.world.now();
-            let (due, next) = engine.log.look_up(move |view| view.due(now, BATCH)).await?;
+            let (due, next) = engine.log.due(now, BATCH).await?;
             if self.wake_all(due).await? < BATCH / 2 {
                 let nap = next.map_or(LONGEST_NAP, |next| next.since(engine.world.now()));
                 tokio::time::sleep(nap.clamp(Duration::from_millis(1), LONGEST_NAP)).await;

@@ -8,10 +8,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use log::{LogError, simulation::Flaky};
+use projections::{Status, Timestamp, TurnState};
+use rules::Fact;
+
 use crate::{
-    Builder, Error, Fact, Ledger, LogError, Status, TurnState,
-    log::fixtures::Flaky,
-    projections::Timestamp,
+    api::{Builder, Ledger},
+    error::Error,
     testing::{Fault, Gate, Method, TestAgent},
 };
 
@@ -100,13 +103,13 @@ async fn a_ledger_that_another_has_replaced_stays_halted() {
     Ledger::builder(&other).open().await.unwrap().shutdown().await;
     let ledger = Ledger::builder(&ours).open().await.unwrap();
     std::fs::rename(&ours, aside).unwrap();
-    ledger.reader().0.store.append(&mut |_| Err(LogError::io("write", "the volume is gone"))).unwrap_err();
+    log::simulation::fail_a_commit(&ledger.reader()).unwrap_err();
     assert!(is_halt(&ledger.conversation("trip").open().await));
     std::fs::rename(other, &ours).unwrap();
 
     assert!(matches!(ledger.failed().await, LogError::Halted(cause) if matches!(*cause, LogError::Foreign(_))));
     assert!(is_halt(&ledger.conversation("trip").open().await));
-    assert_eq!(crate::Reader::open(ours).unwrap().head(), Ok(0));
+    assert_eq!(log::Reader::open(ours).unwrap().head(), Ok(0));
 }
 
 /// A clock that can be set forward, and made to panic once.

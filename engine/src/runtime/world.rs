@@ -2,9 +2,8 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use projections::{Seed, Timestamp};
 use tokio::time::Instant;
-
-use crate::projections::{Seed, Timestamp};
 
 #[derive(Clone)]
 pub(crate) struct World {

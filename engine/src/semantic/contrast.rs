@@ -1,6 +1,6 @@
 //! Differences that the model cannot be trusted to see. It judges only the pairs that have none of them.
 
-use crate::rules::repeats::words::{self, Word};
+use rules::repeats::words::{self, Word};
 
 /// The model knows only English. Nearly every English question has one of these.
 const ENGLISH: &str = "what which who whom when where why how you your the please should shall this is are did does \

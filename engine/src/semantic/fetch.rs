@@ -7,8 +7,9 @@ use std::{
     time::Duration,
 };
 
+use tls::Tls;
+
 use super::{MODEL, ModelError, files};
-use crate::Tls;
 
 const SILENCE: Duration = Duration::from_secs(60);
 
@@ -41,7 +42,7 @@ pub async fn fetch(hub: &str, dir: impl AsRef<Path>) -> Result<Vec<PathBuf>, Mod
 
 /// Stops reading once there is more than `size`.
 async fn download(url: &str, size: usize) -> Result<Vec<u8>, Box<dyn Error + Send + Sync>> {
-    let tls = Tls::default().client_config(true)?;
+    let tls = tls::client_config(&Tls::default(), true)?;
     let client =
         reqwest::Client::builder().tls_backend_preconfigured(tls).connect_timeout(SILENCE).read_timeout(SILENCE);
     let mut response =

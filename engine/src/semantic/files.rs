@@ -2,10 +2,10 @@
 
 use std::{fs, io::Read, path::Path};
 
+use log::hex;
 use sha2::{Digest, Sha256};
 
 use super::{MODEL, ModelError};
-use crate::log::hex;
 
 /// The commit of the model's repository that has them.
 pub(super) const REVISION: &str = "6f5cf0a2b59cabb106aca4c287eed12e357e90eb";

@@ -3,7 +3,7 @@
 //! "I did not find that. What is your order number?" says more than "Which order is it?", so the second does not entail
 //! the first, though both ask for the same.
 
-use crate::rules::repeats::words::{self, Word};
+use rules::repeats::words::{self, Word};
 
 /// A request with one of these takes its meaning from the sentences around it.
 const POINTERS: &str = "it this that these those them one ones";

@@ -92,7 +92,7 @@ mod external_model {
     use std::{path::PathBuf, sync::LazyLock};
 
     use super::super::Matcher;
-    use crate::rules::repeats::pairs::{HELD_OUT, Score};
+    use rules::repeats::pairs::{HELD_OUT, Score};
 
     static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
         let external = std::env::var_os("A2A_LEDGER_EXTERNAL").expect("run this through tests/external.sh");

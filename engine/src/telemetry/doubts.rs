@@ -3,9 +3,9 @@
 use std::sync::{Mutex, PoisonError};
 
 use metrics::gauge;
+use projections::{Conversation, Phase, Timestamp};
 
 use super::names;
-use crate::projections::{Conversation, Phase, Timestamp};
 
 /// Since when each turn has been in doubt, oldest first. A gauge belongs to the process, so this spans its ledgers.
 static ALL: Mutex<Vec<Timestamp>> = Mutex::new(Vec::new());

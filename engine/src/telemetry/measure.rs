@@ -1,9 +1,9 @@
 //! The counters and histograms that events feed.
 
 use metrics::{counter, histogram};
+use projections::{AnomalyKind, Conversation, FailureKind, TurnNumber};
 
 use super::{Note, names};
-use crate::projections::{AnomalyKind, Conversation, FailureKind, TurnNumber};
 
 pub(super) fn count(note: &Note, state: &Conversation) -> Option<()> {
     let agent_of = |turn: &TurnNumber| Some(state.turn(*turn)?.agent.to_string());

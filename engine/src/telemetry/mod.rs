@@ -10,15 +10,14 @@ mod spans;
 
 use std::collections::BTreeSet;
 
+use projections::{
+    AgentName, AnomalyKind, CancelResult, Conversation, Event, FailureKind, Reason, TaskId, TurnNumber, Usage,
+};
+use rules::plan::Work;
+
 use self::{
     doubts::Doubts,
     spans::{Spans, root_id, traceparent},
-};
-use crate::{
-    projections::{
-        AgentName, AnomalyKind, CancelResult, Conversation, Event, FailureKind, Reason, TaskId, TurnNumber, Usage,
-    },
-    rules::plan::Work,
 };
 
 /// What telemetry may know of an event. No variant has room for content.

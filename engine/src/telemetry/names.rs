@@ -37,9 +37,6 @@ pub const TURN: &str = "a2a_ledger.turn.number";
 pub const TURN_STATE: &str = "a2a_ledger.turn.state";
 pub const ATTEMPTS: &str = "a2a_ledger.turn.attempts";
 
-pub const COMMIT_DURATION: &str = "a2a_ledger_commit_duration_seconds";
-pub const RECORDS: &str = "a2a_ledger_records_total";
-pub const HALTS: &str = "a2a_ledger_halts_total";
 pub const OPENED: &str = "a2a_ledger_conversations_opened_total";
 pub const ENDED: &str = "a2a_ledger_conversations_ended_total";
 pub const CONVERSATION_TURNS: &str = "a2a_ledger_conversation_turns";

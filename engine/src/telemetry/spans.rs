@@ -5,14 +5,12 @@
 
 use std::collections::BTreeSet;
 
+use projections::{AgentName, CancelResult, Conversation, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage};
+use rules::plan::Work;
 use tracing::{Span, field::Empty};
 use url::Url;
 
 use super::{Note, names};
-use crate::{
-    projections::{AgentName, CancelResult, Conversation, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage},
-    rules::plan::Work,
-};
 
 /// The id of a conversation's root span.
 pub(super) fn root_id(state: &Conversation) -> u64 {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use projections::{Part, TaskState};
 use serde_json::Value;
-
-use crate::projections::{Part, TaskState};
 
 /// What a [`TestAgent`](super::TestAgent) has seen and done. Forgetting its tasks does not clear this.
 #[derive(Clone, Debug, Default)]

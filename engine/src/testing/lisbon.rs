@@ -4,10 +4,10 @@
 
 use std::collections::HashMap;
 
+use projections::Part;
 use serde_json::json;
 
 use super::{Received, Steps};
-use crate::projections::Part;
 
 /// A script that asks for the departure city, then completes with an `itinerary`.
 ///

@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use jiff::Timestamp;
+use projections::{Part, TaskState};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
@@ -12,7 +13,6 @@ use super::{
     steps::Step,
     tasks::{Task, Tasks, Watcher},
 };
-use crate::projections::{Part, TaskState};
 
 /// A JSON-RPC error's code and message.
 pub(super) struct RpcError(pub i64, pub &'static str);

@@ -61,7 +61,7 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
     }
 
     // The engine asks after this task to learn what an agent speaks. A test's faults and counts are not meant for that.
-    if params["id"] == crate::a2a::NO_SUCH_TASK {
+    if params["id"] == wire::NO_SUCH_TASK {
         return error(&id, &RpcError(-32001, "Task not found"));
     }
 

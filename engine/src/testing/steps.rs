@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use projections::{Part, TaskState};
+
 use super::Gate;
-use crate::projections::{Part, TaskState};
 
 /// What the agent does with one message, in order.
 ///

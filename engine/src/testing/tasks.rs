@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use projections::{Part, TaskState};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::{Gate, Journal, Received};
-use crate::projections::{Part, TaskState};
 
 /// Takes a task's events, each in the form of a `StreamResponse`.
 pub(super) type Watcher = mpsc::UnboundedSender<Value>;

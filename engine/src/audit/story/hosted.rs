@@ -1,12 +1,13 @@
 //! The entries for what happened in a hosted context.
 
+use projections::{
+    TaskId, TaskState,
+    hosted::{Conclusion, HostEvent},
+};
+
 use super::{
     Elapsed, Entry, Kind, Path, Quote,
     narrator::{Narrator, short_id},
-};
-use crate::projections::{
-    TaskId, TaskState,
-    hosted::{Conclusion, HostEvent},
 };
 
 impl Narrator<'_> {

@@ -23,11 +23,12 @@ mod quote;
 mod tests;
 pub(crate) mod words;
 
+use projections::{AgentName, ConversationState, Inconsistent, Record, Timestamp, TurnNumber, finder::Finder};
+
 pub use self::{
     display::{Elapsed, Visible},
     quote::Quote,
 };
-use crate::projections::{AgentName, ConversationState, Inconsistent, Record, Timestamp, TurnNumber, spelling::Finder};
 
 /// What happened in a conversation, and the state that it came to.
 #[derive(Clone, Debug, PartialEq)]

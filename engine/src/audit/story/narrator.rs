@@ -3,12 +3,13 @@
 
 use std::{collections::BTreeSet, fmt::Display, mem};
 
-use super::{Elapsed, Entry, Kind, Path, Quote, Story, words};
-use crate::projections::{
+use projections::{
     AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
     Failure, FailureKind, Inconsistent, Input, Order, Origin, Part, Record, Resolution, Source, Status, TaskId,
-    Timestamp, Turn, TurnNumber, spelling::Finder,
+    Timestamp, Turn, TurnNumber, finder::Finder,
 };
+
+use super::{Elapsed, Entry, Kind, Path, Quote, Story, words};
 
 pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsistent> {
     let mut conversation = Conversation::default();

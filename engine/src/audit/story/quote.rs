@@ -1,9 +1,9 @@
 //! Parts and artifacts as readable text.
 
+use projections::{Artifact, ConversationState, Extras, Part, TurnNumber, finder::Finder, reading};
 use serde_json::Value;
 
 use super::words;
-use crate::projections::{Artifact, ConversationState, Extras, Part, TurnNumber, reading, spelling::Finder};
 
 /// Data longer than this on one line is laid out over several.
 const ONE_LINE: usize = 100;

@@ -1,12 +1,10 @@
 use std::time::Duration;
 
+use projections::{Artifact, Ending, Event, Part, TaskState};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{
-    fixtures::{command, open, recorded, replied, report, searched, send},
-    projections::{Artifact, Ending, Event, Part, TaskState},
-};
+use crate::fixtures::{command, open, recorded, replied, report, searched, send};
 
 /// The entries after those of the opening.
 fn entries(records: &[Record], mask: &Finder) -> Vec<Entry> {

@@ -11,13 +11,11 @@ use axum::{
 };
 use futures::{TryStreamExt, stream};
 use http::HeaderMap;
+use log::{LogError, Reader};
+use projections::Conversation;
 
 use super::{openapi::Field, reads};
-use crate::{
-    LogError, Reader,
-    console::{Problem, gate, problem::Answer, visit::Visit},
-    projections::Conversation,
-};
+use crate::console::{Problem, gate, problem::Answer, visit::Visit};
 
 const BATCH: usize = 256;
 
@@ -51,7 +49,7 @@ pub(super) async fn stream(Extension(visit): Extension<Visit>, headers: HeaderMa
 fn batch(visit: &Visit, reader: &Reader, after: u64) -> Answer<(Vec<Event>, u64)> {
     let mut batch = reader.after(after, BATCH)?;
     if let Some(id) = visit.query.text("conversation") {
-        let stream = reader.view(|view| view.stream_of(id))?;
+        let stream = log::stream_of(reader, id)?;
         batch.records.retain(|record| Some(record.stream) == stream);
     }
     let (mut known, mut events) = (BTreeMap::new(), Vec::new());
@@ -60,9 +58,9 @@ fn batch(visit: &Visit, reader: &Reader, after: u64) -> Answer<(Vec<Event>, u64)
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 // A value marked sensitive later is masked in the past too.
-                let records = match reader.view(|view| view.history(record.stream)) {
+                let records = match log::records_of(reader, record.stream) {
                     Err(LogError::Erased) => continue,
-                    history => history?.records,
+                    records => records?,
                 };
                 let state = Conversation::fold(&records)?;
                 let mask = visit.mask(&state).across(&records);

@@ -46,6 +46,6 @@ async fn command(verb: &'static str, visit: Visit, headers: HeaderMap, body: Bod
     let key = key.map_err(|_| Problem::invalid("the Idempotency-Key is not UTF-8"))?;
     // The header's standard puts the key in quotes, and most clients do not.
     let key = key.map(|key| key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key));
-    let body = read_json(body, visit.body_limit, visit.ledger.0.engine.limits(None).values).await?;
+    let body = read_json(body, visit.body_limit, visit.ledger.0.engine.limits(None).value_count()).await?;
     verbs::perform(&visit, verb, &body, key).await.map(Json)
 }

@@ -1,22 +1,22 @@
 //! What can be read, and with which parameters.
 
+use log::{Filter, Reader};
+use projections::{
+    Conversation, Record, Status, Timestamp,
+    finder::Finder,
+    told::Told,
+    view::{Brief, Match, Shown, Waiting},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::openapi::Field;
 use crate::{
-    Filter, Reader,
     audit::Inquiry,
     console::{
         Problem,
         problem::Answer,
         visit::{self, Fields, Visit},
-    },
-    projections::{
-        Conversation, Record, Status, Timestamp,
-        spelling::Finder,
-        told::Told,
-        view::{Brief, Match, Shown, Waiting},
     },
 };
 

@@ -2,20 +2,22 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use projections::{
+    self, ArtifactRef, Part, QuestionId, Status, Timestamp, TurnNumber, TurnState,
+    told::Told,
+    typed,
+    view::{ConversationView, TurnView, Waiting},
+};
+use rules::Fact;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use super::reads::{inbox_item, shown};
 use crate::{
-    ArtifactRef, Command, Conversation, End, Error, Fact, Opening, Outcome, Part, Resolve, Sending, TurnState,
+    api::{Command, Conversation, End, Opening, Outcome, Resolve, Sending},
     audit::Selection,
     console::{Problem, Rights, problem::Answer, visit::Visit},
-    projections::{
-        self, QuestionId, Status, Timestamp, TurnNumber,
-        told::Told,
-        typed,
-        view::{ConversationView, TurnView, Waiting},
-    },
+    error::Error,
 };
 
 /// Performs a command, and gives its document. `key` is one that came beside the body.

@@ -9,12 +9,16 @@ use axum::{
 };
 use futures::future::join_all;
 use http::StatusCode;
+use log::Reader;
 use maud::{Markup, html};
+use projections::{
+    Conversation, Timestamp, TurnNumber,
+    view::{Action, Waiting},
+};
 use serde_json::{Value, json};
 
 use super::{Tab, explain, frame, id_of, nonce};
 use crate::{
-    Error, Reader,
     audit::story::words,
     console::{
         Problem,
@@ -22,10 +26,7 @@ use crate::{
         problem::Answer,
         visit::{Fields, Visit, read_form},
     },
-    projections::{
-        Conversation, Timestamp, TurnNumber,
-        view::{Action, Waiting},
-    },
+    error::Error,
     report::text,
 };
 

@@ -1,17 +1,17 @@
 //! One conversation, live or as it was after any record, in the report's drawing.
 
 use axum::{Extension, body::Body, extract::Path};
+use log::Reader;
 use maud::{Markup, html};
+use projections::{Conversation, Record, finder::Finder, view::Waiting};
 
 use super::{Live, Tab, act::Form, frame, id_of, inbox::Item};
 use crate::{
-    Reader,
     audit::story::words,
     console::{
         problem::Answer,
         visit::{self, Visit, read_form},
     },
-    projections::{Conversation, Record, spelling::Finder, view::Waiting},
     report::Report,
 };
 

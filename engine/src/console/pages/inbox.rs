@@ -1,6 +1,12 @@
 //! What waits for a person, each item with the buttons that settle it.
 
+use log::Reader;
 use maud::{Markup, html};
+use projections::{
+    Conversation, Part,
+    finder::Finder,
+    view::{Action, Remedy, Waiting},
+};
 
 use super::{
     Live, Tab,
@@ -8,14 +14,8 @@ use super::{
     frame, left_out, stream_of,
 };
 use crate::{
-    Reader,
     audit::story::{Elapsed, Quote, words},
     console::{api::reads::inbox_page, problem::Answer, visit::Visit},
-    projections::{
-        Conversation, Part,
-        spelling::Finder,
-        view::{Action, Remedy, Waiting},
-    },
     report::{self, text},
 };
 

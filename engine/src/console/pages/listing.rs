@@ -1,17 +1,17 @@
 //! Conversations in a table: all of them, or those behind an id.
 
 use axum::response::{IntoResponse, Redirect};
+use log::Reader;
 use maud::{Markup, html};
+use projections::{
+    Conversation,
+    view::{Brief, Match, Waiting},
+};
 
 use super::{Live, Tab, frame, left_out, plain, stream_of};
 use crate::{
-    Reader,
     audit::story::words,
     console::{api::reads, problem::Answer, visit::Visit},
-    projections::{
-        Conversation,
-        view::{Brief, Match, Waiting},
-    },
     report::{status_tone, text},
 };
 

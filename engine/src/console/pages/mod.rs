@@ -16,15 +16,12 @@ use axum::{
     routing::{get, post},
 };
 use http::{StatusCode, header};
+use log::{Reader, Unreadable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use projections::{Timestamp, finder::Finder};
 
 use super::{Console, Problem, problem::Answer, visit::Visit};
-use crate::{
-    Error, Reader, Unreadable,
-    audit::story::Elapsed,
-    projections::{Timestamp, spelling::Finder},
-    report,
-};
+use crate::{audit::story::Elapsed, error::Error, report};
 
 const STYLE: &str = include_str!("console.css");
 const SCRIPT: &str = include_str!("console.js");
@@ -71,7 +68,7 @@ impl Visit {
 }
 
 fn stream_of(reader: &Reader, id: &str) -> Answer<u64> {
-    Ok(reader.view(|view| view.stream_of(id))?.ok_or(Error::UnknownConversation)?)
+    Ok(log::stream_of(reader, id)?.ok_or(Error::UnknownConversation)?)
 }
 
 fn id_of(reader: &Reader, stream: &str) -> Answer<(u64, String)> {
@@ -161,7 +158,7 @@ fn explain(problem: &Problem) -> Markup {
 /// Says which conversations a page leaves out.
 fn left_out(unreadable: &[Unreadable]) -> Markup {
     html! {
-        @for Unreadable { stream, error } in unreadable {
+        @for Unreadable { stream, error, .. } in unreadable {
             p.banner.failure role="alert" {
                 strong { "Conversation #" (stream) " cannot be read, and is left out. " } (explain(&error.clone().into()))
             }

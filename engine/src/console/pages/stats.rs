@@ -2,14 +2,14 @@
 
 use std::{fmt::Display, time::Duration};
 
+use log::Reader;
 use maud::{Markup, html};
+use projections::stats::{Spread, Tally};
 
 use super::{Tab, frame, left_out, plain};
 use crate::{
-    Reader,
     audit::story::words,
     console::{problem::Answer, visit::Visit},
-    projections::stats::{Spread, Tally},
     report::{state_tone, status_tone},
 };
 

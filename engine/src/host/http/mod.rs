@@ -19,14 +19,16 @@ use axum::{
 };
 use futures::stream;
 use http::{HeaderMap, HeaderValue, header, request::Parts};
+use rules::hosted::Denied;
 use serde_json::{Map, Value, json};
+use wire::parse_json;
 
 use self::problem::Problem;
 use super::{
     feed::Feed,
     service::{Fault, Gate, Mode, Service},
 };
-use crate::{a2a::parse_json, api::check, rules::hosted::Denied};
+use crate::api::check;
 
 /// How long a request's body may take to arrive.
 const BODY_TIME: Duration = Duration::from_secs(60);
@@ -158,7 +160,7 @@ async fn read_body(limit: usize, headers: &HeaderMap, body: Body) -> Result<(Val
     if !matches!(&*media_type, "application/json" | A2A_JSON) {
         return Err(Problem::NotJsonType);
     }
-    let limits = crate::Limits { depth: DEEPEST, values: MOST_VALUES, ..crate::Limits::default() };
+    let limits = wire::Limits::new().depth(DEEPEST).values(MOST_VALUES);
     let unreadable = |_| Problem::NotJson(format!("at most {DEEPEST} levels deep, with at most {MOST_VALUES} values"));
     Ok((parse_json(&bytes, &limits).map_err(unreadable)?, bytes.len()))
 }

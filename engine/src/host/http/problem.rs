@@ -5,9 +5,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, StatusCode, header};
+use rules::hosted::Denied;
 use serde_json::{Value, json};
 
-use crate::{host::service::Fault, rules::hosted::Denied};
+use crate::host::service::Fault;
 
 /// Why a request gave no result. Every one but [`Fault::Ledger`] means that nothing was done.
 #[derive(Debug)]

@@ -1,18 +1,14 @@
 //! A request's parameters, checked field by field. Protobuf's JSON is read in all the forms that it allows.
 
+use log::hosted::Wanted;
+use projections::{
+    Part, TaskId, TaskState, Timestamp,
+    hosted::{HostedMessage, Role},
+};
 use serde_json::{Map, Value};
 
 use super::{problem::Problem, write::STATES};
-use crate::{
-    Part,
-    api::check,
-    host::service::Incoming,
-    log::hosted::lookup::Wanted,
-    projections::{
-        TaskId, TaskState, Timestamp,
-        hosted::{HostedMessage, Role},
-    },
-};
+use crate::{api::check, host::service::Incoming};
 
 const MOST_PARTS: usize = 1000;
 const MOST_REFERENCES: usize = 32;

@@ -1,17 +1,15 @@
 //! Tasks and their news in A2A 1.0's JSON form.
 
+use log::hosted::Listing;
+use projections::{
+    Artifact, ContextId, TaskId, TaskState, Timestamp,
+    hosted::{HostedMessage, Role},
+};
 use serde_json::{Value, json};
 
-use crate::{
-    host::{
-        feed::{Change, News},
-        service::Found,
-    },
-    log::hosted::lookup::Listing,
-    projections::{
-        Artifact, ContextId, TaskId, TaskState, Timestamp,
-        hosted::{HostedMessage, Role},
-    },
+use crate::host::{
+    feed::{Change, News},
+    service::Found,
 };
 
 /// In the order of their numbers in protobuf, from 1. A task here is never only submitted.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use log::{Claim, Entry, LogError};
+use projections::{AgentName, Evidence, Input, Order, Part, Timestamp, TurnNumber};
+use rules::{self, Ack, Decision, Verdict, plan::Work};
+use wire::Located;
+
 use super::{Actor, replica::Fence};
 use crate::{
-    LogError, Result,
-    a2a::Located,
-    log::{Entry, replicas::Claim},
-    projections::{AgentName, Evidence, Input, Order, Part, Timestamp, TurnNumber},
-    rules::{self, Ack, Decision, Verdict, plan::Work},
+    error::Result,
     runtime::{calls::Departure, link::Slot},
     telemetry::Note,
 };

@@ -1,14 +1,14 @@
 //! The first half of a change: putting its inputs to the rules, and gathering what they decide into one record.
 
+use log::LogError;
+use projections::{AgentName, Command, Evidence, Input, Order, Part};
+use rules::{self, Ack, Screening, Verdict};
+
 use super::{
     Actor,
     change::{Change, Uncommitted},
 };
-use crate::{
-    LogError, Result, a2a,
-    projections::{AgentName, Command, Evidence, Input, Order, Part},
-    rules::{self, Ack, Screening, Verdict},
-};
+use crate::error::Result;
 
 /// Searching more bytes than this would hold up the other conversations on the same thread.
 const MOST_SCREENED_INLINE: usize = 16 << 10;
@@ -80,7 +80,7 @@ impl Actor {
     fn take_secret(&self, order: &mut Order) -> Option<Vec<Part>> {
         let secret = rules::conceal(&self.state, order)?;
         if let Command::Send(draft) = &mut order.command {
-            draft.fingerprints = self.cursor.key().map(|key| a2a::fingerprints(&secret, &self.state, key.bytes()));
+            draft.fingerprints = self.cursor.key().map(|key| wire::fingerprints(&secret, &self.state, key.bytes()));
         }
         Some(secret)
     }

@@ -1,11 +1,12 @@
 //! Getting a turn ready to leave: offering it to the rules, and writing the bytes that go on record with its attempt.
 
+use projections::{Event, Evidence, Failure, FailureKind, Input, Part, Phase, Route, Turn, TurnNumber};
+use rules::plan::{Work, plan};
+use wire::{Located, Outgoing, Push, Request};
+
 use super::{Actor, change::Uncommitted};
 use crate::{
-    Result,
-    a2a::{Located, Outgoing, Push, Request},
-    projections::{Event, Evidence, Failure, FailureKind, Input, Part, Phase, Route, Turn, TurnNumber},
-    rules::plan::{Work, plan},
+    error::Result,
     runtime::{
         calls::Departure,
         link::{Slot, needs_stream},

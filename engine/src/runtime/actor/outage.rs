@@ -3,11 +3,12 @@
 //! Ending there, as in a crash, would put each message on the wire in doubt. So the actor waits for the log with its
 //! attempts still running, and with the reply that it could not store.
 
+use log::{Claim, Loaded};
+use projections::Input;
+
 use super::{Actor, Mailbox, Work};
 use crate::{
-    Error, Result,
-    log::{Loaded, replicas::Claim},
-    projections::Input,
+    error::{Error, Result},
     runtime::restart,
 };
 

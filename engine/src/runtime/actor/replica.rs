@@ -5,19 +5,13 @@
 
 use std::{sync::Arc, task::Poll, time::Duration};
 
+use log::{Claim, Cursor, Loaded, Role};
+use projections::{Conversation, Failure, FailureKind, Input, TurnNumber};
+use rules::plan::plan;
 use tokio::sync::watch;
 
 use super::{Actor, Done, Engine, Jobs, change::Change};
-use crate::{
-    Result,
-    log::{
-        Cursor, Loaded,
-        replicas::{Claim, Role},
-    },
-    projections::{Conversation, Failure, FailureKind, Input, TurnNumber},
-    rules::plan::plan,
-    runtime::following::Hearing,
-};
+use crate::{error::Result, runtime::following::Hearing};
 
 /// How often a replica that waits on another looks whether the lease has lapsed.
 const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);

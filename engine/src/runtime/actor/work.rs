@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use projections::{Input, Reply};
+use rules::plan::{Work, plan};
+use wire::Call;
+
 use super::{Actor, change::Change};
 use crate::{
-    Result,
-    a2a::Call,
-    projections::{Input, Reply},
-    rules::plan::{Work, plan},
+    error::Result,
     runtime::{
         calls::{Done, Round, about, call_for},
         following::Hearing,

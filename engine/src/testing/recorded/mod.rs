@@ -12,16 +12,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use projections::{AgentName, Record, TurnNumber};
 use serde::Serialize;
 use tokio::net::TcpListener;
 
 use self::stage::Stage;
 use super::{Gate, lock};
-use crate::{
-    audit::Bundle,
-    projections::{AgentName, Record, TurnNumber},
-    replay,
-};
+use crate::{audit::Bundle, replay};
 
 /// The agents of one recorded conversation, each on a loopback port, giving the replies and failures on record.
 ///

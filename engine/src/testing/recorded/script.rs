@@ -8,13 +8,13 @@ use std::{
     time::Duration,
 };
 
-use serde_json::Value;
-
-use super::wire;
-use crate::projections::{
+use projections::{
     AgentName, CancelReply, Conversation, Direction, Event, Evidence, Failure, FailureKind, Finding, Inconsistent,
     Input, Part, Record, Reply, TaskId, TaskState, Timestamp, TurnNumber,
 };
+use serde_json::Value;
+
+use super::wire;
 
 #[derive(Default)]
 pub(super) struct Script {

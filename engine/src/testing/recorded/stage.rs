@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use projections::{AgentName, CancelReply, Evidence, Failure, Part};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -12,7 +13,6 @@ use super::{
     Deviation,
     script::{Response, Script, Sequel, Sight},
 };
-use crate::projections::{AgentName, CancelReply, Evidence, Failure, Part};
 
 const NOT_FOUND: Answer = Answer::Error(-32001, "Task not found");
 const BROKEN: Answer = Answer::Error(-32603, "This call failed in the recorded conversation");

@@ -13,16 +13,14 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+use projections::{ContextId, Conversation, Evidence, Failure, FailureKind, Message, Part, Task, TaskState, Usage};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::timeout};
 
 use super::stage::{Answer, Stage};
-use crate::{
-    projections::{ContextId, Conversation, Evidence, Failure, FailureKind, Message, Part, Task, TaskState, Usage},
-    testing::{
-        Gate, lock,
-        server::{MAX_REQUEST_BYTES, disconnect},
-    },
+use crate::testing::{
+    Gate, lock,
+    server::{MAX_REQUEST_BYTES, disconnect},
 };
 
 pub(super) fn card(name: &str, url: &str) -> Value {

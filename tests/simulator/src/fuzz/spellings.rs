@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Part,
-    projections::{Conversation, Event, Source, Timestamp, spelling::Finder},
+    projections::{Conversation, Event, Source, Timestamp, finder::Finder},
 };
 use serde_json::Value;
 

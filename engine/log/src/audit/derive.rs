@@ -1,0 +1,86 @@
+//! What the indexes should say about one stream, worked out from its records.
+
+use std::collections::BTreeMap;
+
+use projections::LedgerEvent;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    error::{LogError, Result},
+    format::{
+        body::Entry,
+        frame::Kind,
+        index::{self, Standing, Tail},
+        people,
+        view::{History, View, unless_erased},
+    },
+    hex,
+    store::{RowKey, Table},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Content {
+    /// The ledger's own stream.
+    Own,
+    Readable,
+    Erased,
+    /// Its key was destroyed by an erasure that this copy of the log is too old to hold.
+    ErasedSince,
+    /// The ledger is without its keys.
+    Sealed,
+}
+
+pub(super) struct Derived {
+    pub content: Content,
+    /// Where the records cannot be unsealed, their name and standing are taken on trust from the stored tail.
+    pub tail: Tail,
+    pub rows: BTreeMap<(Table, RowKey), Vec<u8>>,
+}
+
+/// `Body` is how much of each step is parsed.
+pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, stored: Tail) -> Result<Derived> {
+    let (mut tail, mut rows) = (stored, BTreeMap::new());
+    let frames = view.chain(stream, &stored)?;
+    let erasure = frames.last().filter(|last| last.header.kind == Kind::Erasure);
+    tail.erased = erasure.is_some();
+    let content = match (view.keys, erasure) {
+        (None, None) => Content::Sealed,
+        (None, Some(_)) => Content::Erased,
+        (Some(_), Some(erasure)) => {
+            let name = match view.ledger_event(erasure)? {
+                LedgerEvent::Erased { name, .. } => hex::decode(&name),
+                _ => None,
+            };
+            tail.name = name.ok_or(LogError::record(stored.position, "is not the erasure that its header claims"))?;
+            Content::Erased
+        }
+        (Some(_), None) if stream == 0 => {
+            for frame in frames {
+                let position = frame.header.position.to_be_bytes().to_vec();
+                rows.extend(index::note(&view.ledger_event(&frame)?).map(|key| ((Table::Notes, key.into()), position)));
+            }
+            Content::Own
+        }
+        (Some(keys), None) => match unless_erased(keys.key(stream))? {
+            Some(key) => {
+                let history = History::unseal::<Body>(frames, key)?;
+                let state = history.fold()?;
+                (tail.name, tail.standing) = (index::name(keys.secrets(), &state.id), Standing::of(&state));
+                rows.extend(history.rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
+                if people::is_indexed(view)? {
+                    rows.extend(history.people_rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
+                }
+                Content::Readable
+            }
+            None => Content::ErasedSince,
+        },
+    };
+    if stream == 0 || tail.erased {
+        tail.standing = Standing::default();
+    }
+    if stream > 0 {
+        rows.insert((Table::Names, RowKey::from_slice(&tail.name)), stream.to_be_bytes().to_vec());
+    }
+    rows.extend(tail.standing.marks(stream).into_iter().flatten().map(|mark| ((Table::Marks, mark), Vec::new())));
+    Ok(Derived { content, tail, rows })
+}

@@ -1,0 +1,95 @@
+//! Moves a ledger between a directory and PostgreSQL.
+//!
+//! The copy is made under a mark that keeps writers out. The source is then marked, and only then is the copy's mark
+//! lifted. So whenever this is cut short, at most one of the two can be written.
+
+use std::path::Path;
+
+use super::{
+    AuditError, Keys,
+    backup::{copy_tables, copy_to_directory},
+};
+use crate::{
+    error::{LogError, Result},
+    format::{
+        keys::Entropy,
+        storage::{BACKUP, INCOMING, MOVED, Storage},
+    },
+    place::{self, lock::WriterLock},
+    read::reader::Reader,
+    store::{Table, blocking},
+};
+
+/// Copies the ledger at `from`, with its keys and its readers' positions, to `to`, and says how many records it has.
+///
+/// Each is a directory or a `postgres://` URL. The source must not be running, and the destination must be empty. The
+/// records are the same bytes, so earlier checkpoints hold. Afterwards the source can be read but not written. It
+/// keeps its keys, out of the reach of later erasures, so delete it once the copy is in use.
+///
+/// If it is cut short, call it again.
+pub async fn migrate(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<u64, AuditError> {
+    let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
+    let _lock = WriterLock::take_existing(&from).await?;
+    let (source, target) = (from.clone(), to.clone());
+    let (id, head) = blocking(false, move || Ok(hand_over(&source, &target))).await??;
+    let _lock = WriterLock::take_existing(&to).await?;
+    Ok(blocking(false, move || admit_writers(&to, id, head)).await?)
+}
+
+fn open(place: &Path) -> Result<Storage> {
+    place::open_to_write(place, &mut Entropy::new(None)?)
+}
+
+/// Copies and retires the source, unless an earlier call has. Gives the ledger's id and its last position.
+fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
+    let source = Reader(open(from)?.into());
+    let (store, id) = (&source.0.store, source.0.identity.id);
+    let (head, moved) = source.view(|view| Ok::<_, LogError>((view.head()?, view.tables.get(Table::Meta, MOVED)?)))?;
+    let running = || LogError::Locked("replicas that are still running".to_owned());
+    if store.replicas().map_or(Ok(false), |replicas| replicas.any_running())? {
+        return Err(running().into());
+    }
+    if !is_incoming(to, id, head) {
+        source.view(|view| view.check_writable())?;
+        // What shows that the source may be a copy stays behind with its files.
+        let marks: &[_] = if source.copy_sign()?.is_some() { &[INCOMING, BACKUP] } else { &[INCOMING] };
+        source.view(|view| match place::url(to) {
+            Some(url) => place::create_copy(url, view, |store| copy_tables(view, store, marks))?
+                .ok_or_else(|| AuditError::Taken(place::shown(to))),
+            None => copy_to_directory(view, to, Keys::With, marks),
+        })?;
+    }
+    let copy = Reader::open(to)?;
+    copy.verify()?;
+    for key in store.bookmarks()? {
+        copy.0.store.set_bookmark(&key, store.bookmark(&key)?.as_deref())?;
+    }
+    let name = place::url(to).map_or_else(|| to.canonicalize().unwrap_or_else(|_| to.to_owned()), |_| to.to_owned());
+    let name = place::shown(&name).into_bytes();
+    if moved.as_ref() != Some(&name) {
+        store.write(&mut |tables| {
+            source.0.view(tables).check_writable()?;
+            if source.0.view(tables).head()? == head { tables.put(Table::Meta, MOVED, &name) } else { Err(running()) }
+        })?;
+    }
+    store.close();
+    Ok((id, head))
+}
+
+/// Whether `place` has a whole copy of this ledger, which is yet to admit writers.
+fn is_incoming(place: &Path, id: [u8; 16], head: u64) -> bool {
+    let is_it = |copy: Reader| {
+        copy.view(|view| {
+            Ok(*view.id == id && view.head()? == head && view.tables.get(Table::Meta, INCOMING)?.is_some())
+        })
+    };
+    Reader::open(place).and_then(is_it).unwrap_or(false)
+}
+
+fn admit_writers(to: &Path, id: [u8; 16], head: u64) -> Result<u64> {
+    let copy = open(to)?;
+    if copy.identity.id != id {
+        return Err(LogError::Foreign("the copy was replaced while it was being made".to_owned()));
+    }
+    copy.store.write(&mut |tables| tables.remove(Table::Meta, INCOMING)).map(|()| head)
+}

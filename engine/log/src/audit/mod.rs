@@ -1,0 +1,37 @@
+//! Evidence and upkeep: verification, checkpoints, bundles, backups, erasure and saved reading positions.
+//!
+//! What only reads is a method of [`Reader`](crate::Reader), and works beside a running writer.
+
+mod backup;
+mod bookmark;
+mod bundle;
+mod checkpoint;
+mod derive;
+mod erase;
+mod error;
+mod export;
+mod migrate;
+mod reindex;
+mod selection;
+#[cfg(test)]
+mod tests;
+mod verify;
+mod who_knows;
+
+pub use self::erase::erase;
+#[cfg(feature = "simulation")]
+pub(crate) use self::reindex::rebuild;
+pub use self::{
+    backup::{Backup, Keys},
+    bookmark::{Bookmark, Unread},
+    bundle::{Bundle, Bundled},
+    checkpoint::{Checkpoint, PublicKey},
+    erase::{Erased, Kept, Obstacle, Receipt, Recipient},
+    error::AuditError,
+    export::{Detail, Exported},
+    migrate::migrate,
+    reindex::reindex,
+    selection::Selection,
+    verify::{Verification, Verified},
+    who_knows::{Inquiry, Knowledge, Learned, WhoKnows},
+};

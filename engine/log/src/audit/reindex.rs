@@ -1,0 +1,141 @@
+//! Rebuilds every index from the records.
+
+use std::{collections::BTreeMap, path::Path};
+
+use super::{
+    backup::{put_all, records, rows},
+    derive::{Content, derive},
+};
+use crate::{
+    error::{LogError, Result},
+    format::{
+        body::EventsOnly,
+        index::{self, Tail},
+        keys::Entropy,
+        storage::Storage,
+        view::View,
+    },
+    place::{self, directory, lock::WriterLock},
+    store::{Name, Order, Store, Table, Transaction, blocking},
+};
+
+/// How many tails are held in memory while they are still moving.
+const MOVING_TAILS: usize = if cfg!(test) { 2 } else { 4096 };
+
+/// Throws away the indexes of the ledger in `dir`, rebuilds them from its records, and says how many it read.
+///
+/// It is one commit, so readers and crashes see the old indexes or the new. It takes the writer's lock, and so is for
+/// a ledger that is not running; one with a broken index may well refuse to open. It also destroys any key that an
+/// erasure should have.
+///
+/// If an index has a damaged page, the log is written afresh beside the old one and then takes its place. That needs
+/// room for both, and a [`Reader`](crate::Reader) that was open before must be opened again.
+pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
+    let dir = dir.as_ref().to_owned();
+    let lock = WriterLock::take_existing(&dir).await?;
+    blocking(false, move || {
+        let _lock = lock;
+        match place::open_to_read(&dir).and_then(|storage| storage.store.check()) {
+            Err(LogError::BadIndex(_)) => rewrite(&dir),
+            checked => checked.and_then(|()| rebuild(&place::open_to_write(&dir, &mut Entropy::new(None)?)?)),
+        }
+    })
+    .await
+}
+
+pub(crate) fn rebuild(storage: &Storage) -> Result<u64> {
+    rebuild_in(&*storage.store, storage, unrecoverable_names)
+}
+
+/// redb cannot drop a table without reading its pages, so only a new file is rid of a damaged one.
+fn rewrite(dir: &Path) -> Result<u64> {
+    // Each in an opening of its own, since one that has met a damaged page reads no more.
+    let mut names = BTreeMap::new();
+    for source in [names_in_tails, unrecoverable_names] {
+        let old = directory::open_to_mend(dir)?;
+        names.extend(source(old.view(&*old.store.snapshot()?)));
+    }
+    let old = directory::open_to_mend(dir)?;
+    let tables = old.store.snapshot()?;
+    let view = old.view(&*tables);
+    let head = view.head()?;
+    directory::replace_log(dir, |new| {
+        put_all(new, records(view)?.chain(rows(view, Table::Meta)))?;
+        rebuild_in(new, &old, |_| names.clone()).map(drop)
+    })?;
+    Ok(head)
+}
+
+/// Rebuilds the indexes in `store`, with the keys of `storage`.
+fn rebuild_in(store: &dyn Store, storage: &Storage, names: impl Fn(View) -> BTreeMap<u64, Name>) -> Result<u64> {
+    let secrets = storage.keys()?.secrets();
+    let mut head = 0;
+    let mut erased = Vec::new();
+    store.write(&mut |tables| {
+        let names = names(storage.view(tables));
+        Table::INDEXES.into_iter().try_for_each(|index| tables.clear(index))?;
+        head = storage.view(tables).head()?;
+        find_tails(storage, tables, head)?;
+
+        if let Some(own) = storage.view(tables).tail(0)? {
+            fill(storage, tables, 0, own)?;
+        }
+        let mut done = 0;
+        while let Some((stream, tail)) = storage.view(tables).tails(done, Order::Ascending, 1)?.pop() {
+            // The name matters only where the records cannot give it.
+            let name = names.get(&stream).copied().unwrap_or_else(|| secrets.hash(b'?', &stream.to_string()));
+            if fill(storage, tables, stream, Tail { name, ..tail })? == Content::Erased {
+                erased.push(stream);
+            }
+            done = stream;
+        }
+        Ok(())
+    })?;
+    storage.keys()?.destroy(&erased)?;
+    Ok(head)
+}
+
+/// In a copy of the log that is older than an erasure, only the old index still knows which id is to be refused.
+fn unrecoverable_names(view: View) -> BTreeMap<u64, Name> {
+    let named = view
+        .tables
+        .rows(Table::Names, &[])
+        .map_while(Result::ok)
+        .filter_map(|(name, stream)| Some((index::number(Table::Names, &stream).ok()?, name.try_into().ok()?)));
+    named.filter(|(stream, _)| view.is_key_destroyed(*stream)).collect()
+}
+
+/// As [`unrecoverable_names`], from the other index that has them.
+fn names_in_tails(view: View) -> BTreeMap<u64, Name> {
+    let tails = view.all_tails().map_while(Result::ok);
+    tails.filter(|(stream, _)| view.is_key_destroyed(*stream)).map(|(stream, tail)| (stream, tail.name)).collect()
+}
+
+/// The links are checked afterwards, when each chain is read whole.
+fn find_tails(storage: &Storage, tables: &mut dyn Transaction, head: u64) -> Result<()> {
+    let mut moving = BTreeMap::new();
+    for position in 1..=head {
+        let view = storage.view(tables);
+        let header = view.frame(position)?.header;
+        let before = match moving.insert(header.stream, Tail { position, seq: header.seq, ..Tail::default() }) {
+            Some(before) => before,
+            None => view.tail(header.stream)?.unwrap_or_default(),
+        };
+        if before.position != header.previous {
+            return Err(LogError::record(position, "forks its conversation's chain"));
+        }
+        if moving.len() == MOVING_TAILS || position == head {
+            for (stream, tail) in std::mem::take(&mut moving) {
+                tables.put(Table::Streams, &stream.to_be_bytes(), &tail.to_bytes())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn fill(storage: &Storage, tables: &mut dyn Transaction, stream: u64, tail: Tail) -> Result<Content> {
+    let derived = derive::<EventsOnly>(storage.view(tables), stream, tail)?;
+    tables.put(Table::Streams, &stream.to_be_bytes(), &derived.tail.to_bytes())?;
+    derived.rows.iter().try_for_each(|((table, key), value)| tables.put(*table, key, value))?;
+    Ok(derived.content)
+}

@@ -1,0 +1,34 @@
+mod backups;
+mod bookmarks;
+mod bundles;
+mod erasing;
+mod tampering;
+
+use serde_json::json;
+
+use super::{Receipt, Selection};
+use crate::{fixtures::*, write::Log};
+
+/// Fills a log with a card and then the finished conversations `a`, `b` and `c`, in streams 1 to 3 and at positions
+/// 2 to 13.
+async fn fill(log: &Log) {
+    log.note_card(&"flights".into(), "digest", &json!({"name": "Flights"}), at(0)).await.unwrap();
+    for id in ["a", "b", "c"] {
+        Scribe::finished(log, id).await.unwrap();
+    }
+}
+
+async fn filled() -> (tempfile::TempDir, Log) {
+    let dir = tempfile::tempdir().unwrap();
+    let log = open(dir.path()).await;
+    fill(&log).await;
+    (dir, log)
+}
+
+fn only(id: &str) -> Selection {
+    Selection::Conversation(id.to_owned())
+}
+
+async fn erase(log: &Log, selection: Selection) -> Receipt {
+    super::erase(log, &selection, "officer", at(2000), &|_| async {}).await.unwrap()
+}

@@ -1,0 +1,213 @@
+//! The rows of the indexes, as functions of the records. Appending, verifying and rebuilding all take them from here.
+//!
+//! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
+
+use projections::{AgentName, Conversation, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed};
+
+use super::{hosted, keys::Secrets};
+use crate::{
+    error::{LogError, Result},
+    store::{Fields, Name, RowKey, Table},
+};
+
+/// Ids are random, so one sorted index of them would dirty a page for each. They are sorted within epochs of
+/// 2^15 records instead: a fold of the journal touches few pages, and a lookup asks each epoch.
+const EPOCH_BITS: u32 = 15;
+
+/// The first byte of a row in [`Table::Marks`].
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    Attention = b'a' as isize,
+    Busy = b'b' as isize,
+    Deadline = b'd' as isize,
+}
+
+/// The key in [`Table::Notes`] of the position of the last restore.
+pub(crate) const RESTORED: &[u8] = b"restored";
+
+pub(crate) fn epoch(position: u64) -> u64 {
+    position >> EPOCH_BITS
+}
+
+pub(crate) fn name(secrets: &Secrets, id: &str) -> Name {
+    secrets.hash(b'c', id)
+}
+
+/// A subject as it was given. Its other spellings are found by the rows of [`people`](super::people).
+pub(crate) fn subject(secrets: &Secrets, subject: &str) -> Name {
+    secrets.hash(b's', &typed::composed(typed::trimmed(subject)))
+}
+
+pub(crate) fn card(digest: &str) -> Vec<u8> {
+    [b"card ", digest.as_bytes()].concat()
+}
+
+/// The key in [`Table::Notes`] under which one of the ledger's own records is found.
+pub(crate) fn note(event: &LedgerEvent) -> Option<Vec<u8>> {
+    match event {
+        LedgerEvent::CardSeen { digest, .. } => Some(card(digest)),
+        LedgerEvent::Restored => Some(RESTORED.to_vec()),
+        _ => None,
+    }
+}
+
+/// The number that ends a key or fills a value.
+pub(crate) fn number(table: Table, bytes: &[u8]) -> Result<u64> {
+    bytes.last_chunk().map(|number| u64::from_be_bytes(*number)).ok_or(LogError::BadIndex(table.name()))
+}
+
+/// The start of the keys in [`Table::Ids`] of one id in one epoch.
+pub(crate) fn id_prefix(epoch: u64, hash: &[u8]) -> RowKey {
+    join([&epoch.to_be_bytes()[4..], hash])
+}
+
+fn join<const N: usize>(fields: [&[u8]; N]) -> RowKey {
+    let mut key = RowKey::new();
+    fields.into_iter().for_each(|field| key.extend_from_slice(field));
+    key
+}
+
+pub(crate) fn id_hash(secrets: &Secrets, id: &str) -> [u8; 8] {
+    secrets.hash(b'i', id)
+}
+
+/// Something that a conversation can be looked up by.
+pub(crate) enum Term {
+    Subject(Name),
+    Id([u8; 8]),
+    /// A context that an agent named. The hash is the id's and then the agent's.
+    Context(RowKey, AgentName),
+}
+
+impl Term {
+    pub fn all(secrets: &Secrets, events: &[Event]) -> Vec<Self> {
+        let mut terms = Vec::new();
+        for event in events {
+            match event {
+                Event::SubjectsAdded { subjects } => {
+                    terms.extend(subjects.iter().map(|text| Self::Subject(subject(secrets, text))));
+                }
+                Event::ContextNamed { agent, id: context, .. } => {
+                    let hash = join([&id_hash(secrets, context), &secrets.hash::<4>(b'a', agent)]);
+                    terms.push(Self::Context(hash, agent.clone()));
+                }
+                Event::Hosted(HostEvent::MessageReceived { key, .. }) => {
+                    terms.push(Self::Subject(hosted::message(secrets, key)));
+                }
+                _ => {}
+            }
+            // A context's term has its agent too.
+            if !matches!(event, Event::ContextNamed { .. }) {
+                terms.extend(ids(event).iter().map(|id| Self::Id(id_hash(secrets, id))));
+            }
+        }
+        terms
+    }
+
+    /// Its table and key, when it comes from the record at `position`. The value is empty.
+    pub fn row(&self, stream: u64, position: u64) -> (Table, RowKey) {
+        let (table, mut key) = match self {
+            Self::Subject(hash) => (Table::Subjects, join([hash])),
+            Self::Id(hash) => (Table::Ids, id_prefix(epoch(position), hash)),
+            Self::Context(hash, _) => (Table::Ids, id_prefix(epoch(position), hash)),
+        };
+        key.extend_from_slice(&stream.to_be_bytes());
+        (table, key)
+    }
+}
+
+/// The ids in an event by which its conversation can be found.
+pub(crate) fn ids(event: &Event) -> Vec<String> {
+    match event {
+        Event::Opened { trace, .. } => vec![String::from(*trace)],
+        Event::TurnAccepted { message_id, .. } => vec![message_id.to_string()],
+        Event::ContextOpened { id: Some(context), .. }
+        | Event::ContextNamed { id: context, .. }
+        | Event::Hosted(HostEvent::ContextOpened { context, .. }) => vec![context.to_string()],
+        Event::TaskOpened { task, .. } => vec![task.to_string()],
+        Event::QuestionAsked { message, .. } => message.id.iter().map(ToString::to_string).collect(),
+        Event::Hosted(HostEvent::MessageReceived { task, message, .. }) => {
+            vec![task.to_string(), message.id.to_string()]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The little that is known of a conversation without unsealing it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Standing {
+    /// From [`Standing::code`]. Zero for the ledger's own stream and for an erased one.
+    pub status: u8,
+    pub busy: bool,
+    pub attention: bool,
+    pub opened_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub deadline: Timestamp,
+}
+
+impl Standing {
+    pub fn of(state: &Conversation) -> Self {
+        Self {
+            status: Self::code(state.status),
+            busy: state.is_busy(),
+            attention: state.needs_attention(),
+            opened_at: state.opened_at,
+            updated_at: state.updated_at,
+            deadline: state.deadline,
+        }
+    }
+
+    pub fn code(status: Status) -> u8 {
+        match status {
+            Status::Open => 1,
+            Status::Done => 2,
+            Status::Abandoned => 3,
+            Status::Escalated => 4,
+            Status::Expired => 5,
+            _ => u8::MAX,
+        }
+    }
+
+    /// Its key in [`Table::Marks`] for each kind of mark, if it has that mark.
+    pub fn marks(&self, stream: u64) -> [Option<RowKey>; 3] {
+        let key = |mark: Mark, order: &[u8]| join([&[mark as u8], order, &stream.to_be_bytes()]);
+        let open = self.status == Self::code(Status::Open);
+        [
+            self.attention.then(|| key(Mark::Attention, &[])),
+            self.busy.then(|| key(Mark::Busy, &[])),
+            open.then(|| key(Mark::Deadline, &self.deadline.as_millis().to_be_bytes())),
+        ]
+    }
+}
+
+/// A row of [`Table::Streams`]: where a stream's chain ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tail {
+    pub position: u64,
+    pub seq: u64,
+    pub name: Name,
+    pub erased: bool,
+    pub standing: Standing,
+}
+
+impl Tail {
+    pub fn to_bytes(self) -> Vec<u8> {
+        let Standing { status, busy, attention, opened_at, updated_at, deadline } = self.standing;
+        let numbers = [self.position, self.seq, opened_at.as_millis(), updated_at.as_millis(), deadline.as_millis()];
+        let flags = u8::from(self.erased) | u8::from(busy) << 1 | u8::from(attention) << 2;
+        [numbers.map(u64::to_be_bytes).as_flattened(), &self.name, &[status, flags]].concat()
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let parse = |mut fields: Fields| {
+            let (position, seq) = (fields.number()?, fields.number()?);
+            let mut time = || fields.number().map(Timestamp::from_millis);
+            let (opened_at, updated_at, deadline) = (time()?, time()?, time()?);
+            let (name, status, flags) = (fields.bytes()?, fields.byte()?, fields.byte()?);
+            let standing =
+                Standing { status, busy: flags & 2 != 0, attention: flags & 4 != 0, opened_at, updated_at, deadline };
+            Some(Self { position, seq, name, erased: flags & 1 != 0, standing })
+        };
+        parse(Fields(bytes)).ok_or(LogError::BadIndex(Table::Streams.name()))
+    }
+}

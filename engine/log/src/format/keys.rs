@@ -1,0 +1,95 @@
+//! The ledger's secrets, and the seam behind which they are kept apart from the log.
+
+use std::{ops::Range, sync::Arc};
+
+use ed25519_dalek::SigningKey;
+use rand::{
+    Rng, SeedableRng,
+    rngs::{StdRng, SysRng},
+};
+use secrecy::{ExposeSecret, SecretBox};
+
+use crate::error::{LogError, Result};
+
+pub(crate) type LedgerId = [u8; 16];
+
+/// 32 secret bytes, wiped when the last copy is dropped.
+#[derive(Clone, Debug)]
+pub struct Key(Arc<SecretBox<[u8; 32]>>);
+
+impl Key {
+    pub fn new(bytes: [u8; 32]) -> Self {
+        Self(Arc::new(SecretBox::new(Box::new(bytes))))
+    }
+
+    pub fn bytes(&self) -> &[u8; 32] {
+        self.0.expose_secret()
+    }
+}
+
+/// The source of keys and nonces.
+pub(crate) struct Entropy(StdRng);
+
+impl Entropy {
+    pub fn new(seed: Option<u64>) -> Result<Self> {
+        match seed {
+            Some(seed) => Ok(Self(StdRng::seed_from_u64(seed))),
+            None => StdRng::try_from_rng(&mut SysRng).map(Self).map_err(|error| LogError::io("get randomness", error)),
+        }
+    }
+
+    pub fn bytes<const N: usize>(&mut self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.0.fill_bytes(&mut bytes);
+        bytes
+    }
+}
+
+/// What a ledger is given at its creation, and keeps for life.
+#[derive(Clone, Debug)]
+pub(crate) struct Secrets {
+    pub id: LedgerId,
+    /// Seals the ledger's own records.
+    pub ledger: Key,
+    /// Keys the hashes in the indexes.
+    pub index: Key,
+    /// Signs checkpoints and bundles.
+    pub signing: Key,
+}
+
+impl Secrets {
+    pub fn generate(entropy: &mut Entropy) -> Self {
+        let id = entropy.bytes();
+        let [ledger, index, signing] = [(); 3].map(|()| Key::new(entropy.bytes()));
+        Self { id, ledger, index, signing }
+    }
+
+    pub fn signer(&self) -> SigningKey {
+        SigningKey::from_bytes(self.signing.bytes())
+    }
+
+    /// The keyed hash of `text`. The same text hashes differently in each `domain`.
+    pub fn hash<const N: usize>(&self, domain: u8, text: &str) -> [u8; N] {
+        let mut hash = [0; N];
+        let mut hasher = blake3::Hasher::new_keyed(self.index.bytes());
+        hasher.update(&[domain]).update(text.as_bytes()).finalize_xof().fill(&mut hash);
+        hash
+    }
+
+    /// What takes the place of an erased key. Damage cannot produce it, so an older copy of the log can tell a key
+    /// that was erased from one that was lost.
+    pub fn tombstone(&self, stream: u64) -> [u8; 32] {
+        self.hash(b'x', &stream.to_string())
+    }
+}
+
+/// Where keys are kept. Every call may block.
+pub(crate) trait KeyStore: Send + Sync {
+    fn secrets(&self) -> &Secrets;
+    /// The key of a conversation, or [`LogError::Erased`].
+    fn key(&self, stream: u64) -> Result<Key>;
+    /// Makes `count` keys durable, for streams that have never had one, and says which those are.
+    fn provide(&self, count: u64, entropy: &mut Entropy) -> Result<Range<u64>>;
+    /// Durably overwrites the keys of these streams.
+    fn destroy(&self, streams: &[u64]) -> Result<()>;
+}

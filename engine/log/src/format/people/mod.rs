@@ -1,0 +1,170 @@
+//! The rows by which a person's conversations are found, however the subject was spelled. They are in the subjects table.
+//!
+//! A ledger from before these rows lacks [`INDEXED`]. Its first writer adds them, and until then readers work them out
+//! from the records.
+
+mod cache;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeSet, ops::Bound};
+
+use projections::{Conversation, typed::subject};
+use serde_json::json;
+
+pub(crate) use self::cache::Cache;
+use super::{index, keys::Secrets, storage::Storage, view::View};
+use crate::{
+    error::{LogError, Result},
+    store::{Name, Order, RowKey, Table, Transaction},
+};
+
+/// The key in [`Table::Meta`] that says that every conversation has its rows.
+const INDEXED: &[u8] = b"people";
+
+/// The length of a key in [`Table::Subjects`] that has a subject as it was given, and a stream.
+const AS_GIVEN: usize = size_of::<Name>() + size_of::<u64>();
+
+/// Keys of [`Table::Subjects`].
+pub(crate) type Rows = BTreeSet<RowKey>;
+
+/// A conversation's rows, each without the stream that ends it.
+///
+/// Each subject has one that finds it, and one more if there are sensitive facts. That one moves whenever they change,
+/// so whoever has read them can tell from the index alone that they still stand.
+pub(crate) fn rows(secrets: &Secrets, state: &Conversation) -> Rows {
+    let mut rows = Rows::new();
+    let revision = revision(secrets, state);
+    for subject in &state.subjects {
+        rows.insert([&caseless(secrets, subject)[..], &person(secrets, subject)].concat().into());
+        rows.extend(revision.map(|revision| [&guarding(secrets, subject)[..], &revision].concat().into()));
+    }
+    rows
+}
+
+/// Stands for the sensitive facts as they are now. A version's value never changes, so no value goes into it.
+fn revision(secrets: &Secrets, state: &Conversation) -> Option<[u8; 8]> {
+    let sensitive = state.facts.iter().filter(|(_, fact)| fact.sensitive && !state.subjects.is_empty());
+    let facts: Vec<_> =
+        sensitive.map(|(name, fact)| (name, fact.version(), &fact.release.share, &fact.release.on_request)).collect();
+    // The trace id keeps two conversations' revisions from showing that they have the same facts.
+    (!facts.is_empty()).then(|| secrets.hash(b'r', &json!([state.trace, facts]).to_string()))
+}
+
+pub(crate) fn in_stream(row: &RowKey, stream: u64) -> RowKey {
+    row.iter().copied().chain(stream.to_be_bytes()).collect()
+}
+
+fn caseless(secrets: &Secrets, subject: &str) -> Name {
+    secrets.hash(b'n', &subject::caseless(subject))
+}
+
+fn person(secrets: &Secrets, subject: &str) -> [u8; 8] {
+    secrets.hash(b'e', &subject::person(subject))
+}
+
+pub(crate) fn guarding(secrets: &Secrets, subject: &str) -> Name {
+    secrets.hash(b'g', &subject::person(subject))
+}
+
+pub(crate) fn is_indexed(view: View) -> Result<bool> {
+    Ok(view.tables.get(Table::Meta, INDEXED)?.is_some())
+}
+
+pub(crate) fn mark_indexed(tables: &mut dyn Transaction) -> Result<()> {
+    tables.put(Table::Meta, INDEXED, &[])
+}
+
+/// Gives a ledger the rows that it lacks, in one commit. A new one is marked with its first record.
+pub(crate) fn index(storage: &Storage) -> Result<()> {
+    let is_due = |view: View| Ok::<_, LogError>(view.head()? > 0 && !is_indexed(view)?);
+    if !is_due(storage.view(&*storage.store.snapshot()?))? {
+        return Ok(());
+    }
+    storage.store.write(&mut |tables| {
+        // Another replica may have come first.
+        if is_due(storage.view(tables))? {
+            from_records(storage.view(tables))?.iter().try_for_each(|row| tables.put(Table::Subjects, row, &[]))?;
+        }
+        mark_indexed(tables)
+    })
+}
+
+/// The rows of every conversation that can be read. Any other is still found by its subject as it was given.
+fn from_records(view: View) -> Result<Rows> {
+    let mut streams = BTreeSet::new();
+    for row in view.tables.rows(Table::Subjects, &[]) {
+        let (key, _) = row?;
+        streams.extend((key.len() == AS_GIVEN).then_some(index::number(Table::Subjects, &key)?));
+    }
+    let mut all = Rows::new();
+    for stream in streams {
+        match view.state(stream) {
+            Ok(state) => all.extend(rows(view.secrets()?, &state).iter().map(|row| in_stream(row, stream))),
+            Err(error) if error.is_of_one_conversation() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(all)
+}
+
+/// The keys that start with `hash`, in one request.
+pub(crate) fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
+    const AT_ONCE: usize = 1 << 30;
+    let end = [&hash[..], &[u8::MAX; 17]].concat();
+    let span = (Bound::Included(&hash[..]), Bound::Excluded(&end[..]));
+    Ok(view
+        .tables
+        .scan(Table::Subjects, span, Order::Ascending, AT_ONCE)?
+        .into_iter()
+        .map(|(key, _)| key.into())
+        .collect())
+}
+
+pub(crate) fn under(rows: &Rows, hash: &Name) -> Vec<RowKey> {
+    rows.range(RowKey::from_slice(hash)..).take_while(|row| row.starts_with(hash)).cloned().collect()
+}
+
+/// The conversations that a subject leads to, oldest first.
+pub(crate) struct Found {
+    /// The person's.
+    pub streams: Vec<u64>,
+    /// Those with a subject that differs only in letter case, and may be someone else.
+    near: BTreeSet<u64>,
+    subject: String,
+}
+
+pub(crate) fn find(view: View, subject: &str) -> Result<Found> {
+    let secrets = view.secrets()?;
+    let hash = caseless(secrets, subject);
+    let rows = if is_indexed(view)? { stored(view, &hash)? } else { under(&from_records(view)?, &hash) };
+    let mut streams = BTreeSet::from_iter(view.streams(Table::Subjects, &index::subject(secrets, subject))?);
+    let mut near = BTreeSet::new();
+    let person = person(secrets, subject);
+    for row in rows {
+        let list = if row[hash.len()..].starts_with(&person) { &mut streams } else { &mut near };
+        list.insert(index::number(Table::Subjects, &row)?);
+    }
+    near.retain(|stream| !streams.contains(stream));
+    Ok(Found { streams: Vec::from_iter(streams), near, subject: subject.to_owned() })
+}
+
+impl Found {
+    /// How the near matches are spelled. One that cannot be read is named by its conversation's internal id.
+    pub fn near_matches(&self, view: View) -> Result<Vec<String>> {
+        let caseless = subject::caseless(&self.subject);
+        let mut spellings = BTreeSet::new();
+        for &stream in &self.near {
+            match view.state(stream) {
+                Ok(state) => {
+                    let near = state.subjects.iter().filter(|subject| subject::caseless(subject) == caseless);
+                    spellings.extend(near.map(|subject| subject::person(subject)));
+                }
+                Err(LogError::Erased) => {}
+                Err(error) if error.is_of_one_conversation() => drop(spellings.insert(format!("#{stream}"))),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Vec::from_iter(spellings))
+    }
+}

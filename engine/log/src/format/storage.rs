@@ -1,0 +1,82 @@
+//! A ledger's database and keys, known to belong together.
+
+use std::sync::Arc;
+
+use super::{
+    keys::{KeyStore, LedgerId, Secrets},
+    people,
+    view::View,
+};
+use crate::{
+    error::{LogError, Result},
+    store::{Fields, Snapshot, Store, Table, disk::Disk},
+};
+
+const FORMAT: u8 = 1;
+/// The key in [`Table::Meta`] of the ledger's format and [`Identity`].
+const IDENTITY: &[u8] = b"a2a-ledger";
+/// The key in [`Table::Meta`] that marks a backup until it is first opened for writing.
+pub(crate) const BACKUP: &[u8] = b"backup";
+/// The key in [`Table::Meta`] that says where the ledger has been migrated to.
+pub(crate) const MOVED: &[u8] = b"moved";
+/// The key in [`Table::Meta`] that marks a migration's copy until its source is marked as moved.
+pub(crate) const INCOMING: &[u8] = b"incoming";
+
+/// What a log says about itself, so that it can be verified with no key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub id: LedgerId,
+    pub public_key: [u8; 32],
+}
+
+impl Identity {
+    pub fn of(secrets: &Secrets) -> Self {
+        Self { id: secrets.id, public_key: secrets.signer().verifying_key().to_bytes() }
+    }
+
+    /// Its row in [`Table::Meta`].
+    pub fn row(&self) -> (&'static [u8], Vec<u8>) {
+        (IDENTITY, [&[FORMAT][..], &self.id, &self.public_key].concat())
+    }
+
+    fn read(tables: &dyn Snapshot) -> Result<Self> {
+        let foreign = || LogError::Foreign("the database was not made by a2a-ledger".to_owned());
+        let row = tables.get(Table::Meta, IDENTITY)?.ok_or_else(foreign)?;
+        let mut fields = Fields(&row);
+        if fields.byte() != Some(FORMAT) {
+            return Err(LogError::UnknownFormat("the ledger".to_owned()));
+        }
+        fields.bytes().zip(fields.bytes()).map(|(id, public_key)| Self { id, public_key }).ok_or_else(foreign)
+    }
+}
+
+pub(crate) struct Storage {
+    pub store: Box<dyn Store>,
+    pub keys: Option<Box<dyn KeyStore>>,
+    pub identity: Identity,
+    pub guarded: people::Cache,
+    /// The directory that it is in, unless it is in a database.
+    pub disk: Option<Arc<dyn Disk>>,
+}
+
+impl Storage {
+    pub fn new(store: Box<dyn Store>, keys: Option<Box<dyn KeyStore>>) -> Result<Self> {
+        let identity = Identity::read(&*store.snapshot()?)?;
+        if keys.as_ref().is_some_and(|keys| Identity::of(keys.secrets()) != identity) {
+            return Err(LogError::Foreign("the keys are another ledger's".to_owned()));
+        }
+        Ok(Self { store, keys, identity, guarded: people::Cache::default(), disk: None })
+    }
+
+    pub fn on(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk: Some(disk), ..self }
+    }
+
+    pub fn view<'a>(&'a self, tables: &'a dyn Snapshot) -> View<'a> {
+        View { tables, id: &self.identity.id, keys: self.keys.as_deref() }
+    }
+
+    pub fn keys(&self) -> Result<&dyn KeyStore> {
+        self.keys.as_deref().ok_or(LogError::NoKeys)
+    }
+}

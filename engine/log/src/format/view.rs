@@ -1,0 +1,274 @@
+//! Reads records and index rows from one snapshot, and checks each on the way out.
+
+use std::ops::Bound;
+
+use projections::{Conversation, LedgerEvent, Record, Timestamp, typed};
+use serde::de::DeserializeOwned;
+
+use super::{
+    body::{self, Entry},
+    frame::{Frame, Kind},
+    hosted,
+    index::{self, Mark, Tail, Term},
+    keys::{Key, KeyStore, LedgerId, Secrets},
+    people,
+    storage::{INCOMING, MOVED},
+};
+use crate::{
+    error::{LogError, Result},
+    store::{Fields, Hint, Order, Row, RowKey, Snapshot, Table},
+};
+
+/// The most requests in one commit, and the most that wait before appenders are made to.
+pub(crate) const MAX_BATCH: usize = 1024;
+
+/// The ledger as of one commit.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub tables: &'a dyn Snapshot,
+    pub id: &'a LedgerId,
+    pub keys: Option<&'a dyn KeyStore>,
+}
+
+/// A whole conversation, read and checked.
+pub(crate) struct History {
+    pub frames: Vec<Frame>,
+    pub records: Vec<Record>,
+    pub key: Key,
+}
+
+impl History {
+    /// Reads each body of a checked chain as a `Body`.
+    pub fn unseal<Body: DeserializeOwned + Into<Entry>>(frames: Vec<Frame>, key: Key) -> Result<Self> {
+        let records = frames.iter().map(|frame| Ok(unseal::<Body>(frame, &key)?.into().into_record(frame.header)));
+        Ok(Self { records: records.collect::<Result<_>>()?, frames, key })
+    }
+
+    pub fn fold(&self) -> Result<Conversation> {
+        let mut state = Conversation::default();
+        for record in &self.records {
+            let unfit = |_| LogError::record(record.position, "does not fit the records before it");
+            state.apply_record(record).map_err(unfit)?;
+        }
+        Ok(state)
+    }
+
+    /// The keys of its rows of [`people`], which a ledger may not have yet. `state` is its fold.
+    pub fn people_rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
+        let Some(first) = self.records.first() else { return Vec::new() };
+        people::rows(secrets, state).iter().map(|row| (Table::Subjects, people::in_stream(row, first.stream))).collect()
+    }
+
+    /// The keys of the other rows by which the conversation can be looked up. `state` is its fold.
+    pub fn rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
+        let rows = self.records.iter().flat_map(|record| {
+            Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
+        });
+        let tasks = self.records.first().into_iter().flat_map(|first| {
+            let rows = hosted::task_rows(secrets, state).into_iter();
+            rows.map(|row| (Table::Subjects, hosted::in_stream(&row, first.stream).into()))
+        });
+        rows.chain(tasks).collect()
+    }
+}
+
+/// For reads over many conversations, to which an erased one is simply not there.
+pub(crate) fn unless_erased<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(LogError::Erased) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn keys(self) -> Result<&'a dyn KeyStore> {
+        self.keys.ok_or(LogError::NoKeys)
+    }
+
+    pub fn secrets(self) -> Result<&'a Secrets> {
+        self.keys().map(KeyStore::secrets)
+    }
+
+    /// The position of the last record.
+    pub fn head(self) -> Result<u64> {
+        self.last_key(Table::Records)
+    }
+
+    pub fn last_stream(self) -> Result<u64> {
+        self.last_key(Table::Streams)
+    }
+
+    fn last_key(self, table: Table) -> Result<u64> {
+        self.tables.last(table)?.map_or(Ok(0), |(key, _)| index::number(table, &key))
+    }
+
+    /// The record at `position`, not yet checked against its chain.
+    pub fn frame(self, position: u64) -> Result<Frame> {
+        let bytes = self.tables.get(Table::Records, &position.to_be_bytes())?;
+        Frame::parse(position, bytes.ok_or(LogError::record(position, "is missing"))?)
+    }
+
+    /// The record at `position`, checked against the one before it in its stream.
+    pub fn checked_frame(self, position: u64) -> Result<Frame> {
+        let frame = self.frame(position)?;
+        let parent = (frame.header.previous > 0).then(|| self.frame(frame.header.previous)).transpose()?;
+        frame.check(self.id, parent.as_ref())?;
+        Ok(frame)
+    }
+
+    /// As [`Self::checked_frame`], for one who reads the log in order.
+    pub fn next_frame(self, position: u64) -> Result<Frame> {
+        self.tables.expect(Hint::Stretch(position))?;
+        self.checked_frame(position)
+    }
+
+    pub fn tail(self, stream: u64) -> Result<Option<Tail>> {
+        self.tables.get(Table::Streams, &stream.to_be_bytes())?.map(|bytes| Tail::parse(&bytes)).transpose()
+    }
+
+    /// The tail of a stream that another index has named.
+    pub fn known_tail(self, stream: u64) -> Result<Tail> {
+        self.tail(stream)?.ok_or(LogError::BadIndex(Table::Streams.name()))
+    }
+
+    /// Up to `limit` conversations' tails, from just past stream `from` in the given order.
+    pub fn tails(self, from: u64, order: Order, limit: usize) -> Result<Vec<(u64, Tail)>> {
+        let (own, from) = (0_u64.to_be_bytes(), from.to_be_bytes());
+        let span = match order {
+            Order::Ascending => (Bound::Excluded(&from[..]), Bound::Unbounded),
+            Order::Descending if from == own => return Ok(Vec::new()),
+            Order::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
+        };
+        self.tables.scan(Table::Streams, span, order, limit)?.into_iter().map(stream_and_tail).collect()
+    }
+
+    /// Every stream's tail, the ledger's own first.
+    pub fn all_tails(self) -> impl Iterator<Item = Result<(u64, Tail)>> {
+        self.tables.rows(Table::Streams, &[]).map(|row| stream_and_tail(row?))
+    }
+
+    /// Whether a conversation was erased, be it in this log or in a later copy of it.
+    pub fn is_key_destroyed(self, stream: u64) -> bool {
+        self.keys.is_some_and(|keys| matches!(keys.key(stream), Err(LogError::Erased)))
+    }
+
+    /// The key that a copy of this log needs for a stream: none if it is erased, or was never used.
+    pub fn needed_key(self, stream: u64) -> Result<Option<Key>> {
+        let is_needed = self.tail(stream)?.is_some_and(|tail| !tail.erased);
+        // Only unsealing shows that a key is sound, and a copy with a damaged one could never be read.
+        if is_needed { unless_erased(self.history(stream).map(|history| history.key)) } else { Ok(None) }
+    }
+
+    /// Of a migration's two copies, at most one passes this.
+    pub fn check_writable(self) -> Result<()> {
+        self.tables.rows(Table::Meta, &[]).try_for_each(|row| match row? {
+            (key, place) if key == MOVED => Err(LogError::Moved(String::from_utf8_lossy(&place).into_owned())),
+            (key, _) if key == INCOMING => Err(LogError::Incoming),
+            _ => Ok(()),
+        })
+    }
+
+    /// The erasures that may have been in the last commit, and so may have yet to destroy their keys.
+    pub fn last_erasures(self, head: u64) -> Result<Vec<Frame>> {
+        let frames = (1..=head).rev().take(MAX_BATCH).map(|position| self.frame(position));
+        frames.take_while(|frame| !frame.as_ref().is_ok_and(|frame| frame.header.kind != Kind::Erasure)).collect()
+    }
+
+    /// The stream of the conversation with this id, in any Unicode form, erased or not.
+    pub fn stream_of(self, id: &str) -> Result<Option<u64>> {
+        let name = index::name(self.secrets()?, id);
+        let Some(value) = self.tables.get(Table::Names, &name)? else {
+            let kept_as = typed::conversation_id(id);
+            return if kept_as == id { Ok(None) } else { self.stream_of(&kept_as) };
+        };
+        let stream = index::number(Table::Names, &value)?;
+        if self.known_tail(stream)?.name == name { Ok(Some(stream)) } else { Err(LogError::BadIndex("names")) }
+    }
+
+    /// All of a stream's records, oldest first, checked link by link. It needs no key.
+    pub fn chain(self, stream: u64, tail: &Tail) -> Result<Vec<Frame>> {
+        self.tables.expect(Hint::Chain(tail.position))?;
+        let last = self.frame(tail.position)?;
+        let mut previous = last.header.previous;
+        let fits = (last.header.stream, last.header.seq) == (stream, tail.seq);
+        let mut frames = vec![last];
+        while previous > 0 {
+            let frame = self.frame(previous)?;
+            previous = frame.header.previous;
+            frames.push(frame);
+        }
+        frames.reverse();
+        frames.iter().try_fold(None, |parent, frame| frame.check(self.id, parent).map(|()| Some(frame)))?;
+        if fits { Ok(frames) } else { Err(LogError::BadIndex(Table::Streams.name())) }
+    }
+
+    pub fn history(self, stream: u64) -> Result<History> {
+        let tail = self.known_tail(stream)?;
+        let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key(stream)? };
+        History::unseal::<Entry>(self.chain(stream, &tail)?, key)
+    }
+
+    pub fn state(self, stream: u64) -> Result<Conversation> {
+        self.history(stream)?.fold()
+    }
+
+    /// The states of those among `streams` that are not erased.
+    pub fn states(self, streams: impl IntoIterator<Item = u64>) -> Result<Vec<Conversation>> {
+        streams.into_iter().filter_map(|stream| unless_erased(self.state(stream)).transpose()).collect()
+    }
+
+    /// The streams in the rows of `table` that start with `prefix`.
+    pub fn streams(self, table: Table, prefix: &[u8]) -> Result<Vec<u64>> {
+        self.tables.rows(table, prefix).map(|row| index::number(table, &row?.0)).collect()
+    }
+
+    pub fn marked(self, mark: Mark) -> Result<Vec<u64>> {
+        self.streams(Table::Marks, &[mark as u8])
+    }
+
+    /// Up to `limit` open conversations whose deadline has come, and the deadline after theirs.
+    pub fn due(self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
+        let mut due = Vec::new();
+        for row in self.tables.rows(Table::Marks, &[Mark::Deadline as u8]) {
+            let (key, _) = row?;
+            let deadline = key.get(1..).and_then(|rest| Fields(rest).number()).ok_or(LogError::BadIndex("marks"))?;
+            if deadline > now.as_millis() || due.len() == limit {
+                return Ok((due, Some(Timestamp::from_millis(deadline))));
+            }
+            // In a log older than its keys, such a conversation can never be ended, and would be due for ever.
+            due.extend(Some(index::number(Table::Marks, &key)?).filter(|stream| !self.is_key_destroyed(*stream)));
+        }
+        Ok((due, None))
+    }
+
+    /// The position that [`Table::Notes`] has under `key`.
+    pub fn note(self, key: &[u8]) -> Result<Option<u64>> {
+        self.tables.get(Table::Notes, key)?.map(|value| index::number(Table::Notes, &value)).transpose()
+    }
+
+    /// The body of a record that is sealed with the ledger's own key.
+    pub fn ledger_event(self, frame: &Frame) -> Result<LedgerEvent> {
+        unseal(frame, &self.secrets()?.ledger)
+    }
+}
+
+fn stream_and_tail((key, value): Row) -> Result<(u64, Tail)> {
+    // Exactly, or one stream could have two rows, and be verified in place of another.
+    let stream = key.try_into().map_err(|_| LogError::BadIndex(Table::Streams.name()))?;
+    Ok((u64::from_be_bytes(stream), Tail::parse(&value)?))
+}
+
+/// The step of a conversation in a frame whose link has been checked.
+pub(crate) fn record(frame: &Frame, key: &Key) -> Result<Record> {
+    unseal::<Entry>(frame, key).map(|entry| entry.into_record(frame.header))
+}
+
+fn unseal<T: DeserializeOwned>(frame: &Frame, key: &Key) -> Result<T> {
+    let header = frame.header;
+    // A wrong key fails at a conversation's first record. A later failure means that the record was forged.
+    let body = frame.unseal(key).ok_or(match header.seq {
+        1 if header.stream > 0 => LogError::BadKey { stream: header.stream },
+        _ => LogError::record(header.position, "was not sealed with its key"),
+    })?;
+    body::decode(header.position, &body)
+}

@@ -1,0 +1,41 @@
+//! The log: sealed records in a hash chain per conversation, their keys, and the indexes over them. Internal to
+//! `a2a-ledger`: depend on that.
+//!
+//! Each folder imports only those above it:
+//!
+//! | Folder | Holds |
+//! |---|---|
+//! | `store` | Ordered tables of bytes, as one trait; redb, its journal, and the disk beneath |
+//! | `format` | What the rows mean: records, keys and indexes |
+//! | `place` | Opening a ledger in a directory or in PostgreSQL |
+//! | `read` | [`Reader`] |
+//! | `write` | [`Log`], group commit, leases and halts |
+//! | [`audit`] | What needs the stored bytes or the keys: verifying, exporting, erasing, backing up and rebuilding |
+
+pub mod audit;
+mod error;
+#[cfg(test)]
+mod fixtures;
+mod format;
+pub mod hex;
+mod metric;
+mod place;
+mod read;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+mod store;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use self::{
+    error::LogError,
+    format::{body::Entry, keys::Key},
+    place::shown,
+    read::{
+        hosted,
+        internal::{mask_or_blanket, records_of, stream_of},
+        reader::{Batch, Filter, Page, Reader, Unreadable},
+    },
+    write::{Claim, Committed, Cursor, Loaded, Log, Options, Role},
+};

@@ -1,0 +1,229 @@
+//! Blocking calls on a connection, to the server itself or to a pooler.
+//!
+//! A pooler may run each transaction in another session, and give that session to another client next. Behind one we
+//! leave nothing in a session: settings last for a transaction, statements have no names, and nothing listens.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread::{self, ThreadId},
+};
+
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, join_all},
+};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement, types::FromSql};
+
+use super::{
+    address::Address,
+    error::classify,
+    params::{Param, Params, typed},
+    sockets::{self, Listener, block_on},
+};
+use crate::error::{LogError, Result};
+
+pub(super) type Call = (String, Vec<Box<dyn Param>>);
+
+pub(super) struct Connection {
+    client: Arc<Client>,
+    session: Session,
+    failed: AtomicBool,
+    in_transaction: AtomicBool,
+    /// The answer to a rollback that nobody has waited for yet.
+    rollback: Mutex<Option<BoxFuture<'static, Result<(), Error>>>>,
+}
+
+enum Session {
+    /// Ours for as long as the connection lasts, with the statements that are prepared in it.
+    Own(Mutex<HashMap<String, Statement>>),
+    /// With the statements that give a transaction our settings.
+    Pooled(String),
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Every lookup is by key, and a plan made while a table was small would go on scanning it. The timeouts free the locks
+/// of a process that has frozen, before its leases run out.
+fn settings(address: &Address, local: bool) -> String {
+    let schema = &address.schema;
+    let stall = address.lease.as_millis() / 2;
+    let set = if local { "SET LOCAL" } else { "SET" };
+    format!(
+        "{set} search_path = \"{schema}\"; {set} enable_seqscan = off; {set} jit = off;
+         {set} idle_in_transaction_session_timeout = {stall}; {set} tcp_user_timeout = {stall};
+         SELECT set_config('synchronous_commit', 'on', {local}) WHERE current_setting('synchronous_commit') = 'off'"
+    )
+}
+
+/// Whether the session began with our own startup message. A pooler starts sessions itself, and sets the name later.
+fn is_direct(client: &Client, address: &Address) -> Result<bool> {
+    let select = "SELECT setting FROM pg_settings WHERE name = 'application_name' AND source = 'client'";
+    let messages = block_on(client.simple_query(select)).map_err(|error| classify(&error))?;
+    let ours = address.config.get_application_name();
+    Ok(messages.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == ours)))
+}
+
+impl Connection {
+    pub fn open(address: &Address, listener: Option<Listener>) -> Result<Self> {
+        let client = sockets::connect(address, listener)?;
+        let session = if is_direct(&client, address)? {
+            let settings =
+                format!("SET default_transaction_isolation = 'read committed'; {}", settings(address, false));
+            block_on(client.batch_execute(&settings)).map_err(|error| classify(&error))?;
+            Session::Own(Mutex::default())
+        } else {
+            Session::Pooled(settings(address, true))
+        };
+        let client = Arc::new(client);
+        Ok(Self { client, session, failed: false.into(), in_transaction: false.into(), rollback: Mutex::default() })
+    }
+
+    pub fn is_pooled(&self) -> bool {
+        matches!(self.session, Session::Pooled(_))
+    }
+
+    /// Runs statements that have no parameters.
+    pub fn run(&self, sql: &str) -> Result<()> {
+        self.wait(vec![self.batch(sql)]).map(drop)
+    }
+
+    pub fn query(&self, sql: &str, params: Params) -> Result<Vec<Row>> {
+        self.wait(vec![self.call(sql, params)?])
+    }
+
+    /// The first column of the first row.
+    pub fn value<T: for<'a> FromSql<'a>>(&self, sql: &str, params: Params) -> Result<Option<T>> {
+        self.query(sql, params)?.first().map(|row| column(row, 0)).transpose()
+    }
+
+    /// Sends several statements before it waits for any.
+    pub fn pipeline(&self, calls: &[Call]) -> Result<()> {
+        let params: Vec<Vec<_>> = calls.iter().map(|(_, params)| params.iter().map(Box::as_ref).collect()).collect();
+        let calls = calls.iter().zip(&params).map(|((sql, _), params)| self.call(sql, params));
+        self.wait(calls.collect::<Result<_>>()?).map(drop)
+    }
+
+    /// Begins a transaction that may write, and runs `first` in it.
+    pub fn begin(&self, first: &str) -> Result<()> {
+        self.in_transaction.store(true, Relaxed);
+        self.run(&self.opening("READ COMMITTED", first))
+    }
+
+    /// Begins a snapshot. It holds no lock that a writer needs, so it may rest for as long as its reader likes.
+    pub fn begin_snapshot(&self) -> Result<()> {
+        self.in_transaction.store(true, Relaxed);
+        self.run(&self.opening("REPEATABLE READ READ ONLY", "SET LOCAL idle_in_transaction_session_timeout = 0"))
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        // After a failed statement the server answers COMMIT by rolling back, and calls that a success.
+        if self.failed.load(Relaxed) {
+            return Err(LogError::Unreachable("a statement of the transaction failed".to_owned()));
+        }
+        let committed = self.run("COMMIT");
+        self.in_transaction.store(false, Relaxed);
+        committed
+    }
+
+    /// Ends any transaction that was left open, without waiting for the server's answer.
+    pub fn reset(&self) {
+        if self.in_transaction.swap(false, Relaxed) {
+            let client = self.client.clone();
+            let mut rollback = async move { client.batch_execute("ROLLBACK").await }.boxed();
+            let is_pending = (&mut rollback).now_or_never().is_none();
+            *lock(&self.rollback) = (is_pending && self.is_pooled()).then_some(rollback);
+        }
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.failed.load(Relaxed) && !self.client.is_closed()
+    }
+
+    fn opening(&self, isolation: &str, first: &str) -> String {
+        let settings = if let Session::Pooled(settings) = &self.session { settings } else { "" };
+        format!("BEGIN ISOLATION LEVEL {isolation}; {settings}; {first}")
+    }
+
+    fn batch<'a>(&'a self, sql: &'a str) -> Sent<'a> {
+        self.client.batch_execute(sql).map_ok(|()| Vec::new()).boxed()
+    }
+
+    fn call<'a>(&'a self, sql: &'a str, params: Params<'a>) -> Result<Sent<'a>> {
+        let params = typed(params);
+        let Session::Own(statements) = &self.session else {
+            return Ok(async move { self.client.query_typed(sql, &params).await }.boxed());
+        };
+        let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
+        let known = lock(statements).get(sql).cloned();
+        let statement = match known {
+            Some(statement) => statement,
+            None => {
+                let statement = self.checked(block_on(self.client.prepare_typed(sql, &types)))?;
+                lock(statements).insert(sql.to_owned(), statement.clone());
+                statement
+            }
+        };
+        Ok(async move { self.client.query(&statement, &values).await }.boxed())
+    }
+
+    /// Sends the calls together, and gives their rows or the first error.
+    fn wait(&self, calls: Vec<Sent<'_>>) -> Result<Vec<Row>> {
+        // A pooler gives the session away when a transaction ends, so nothing may be sent behind that end.
+        if let Some(rollback) = lock(&self.rollback).take() {
+            self.checked(block_on(rollback))?;
+        }
+        let needs_settings = self.is_pooled() && !self.in_transaction.load(Relaxed);
+        let opening = needs_settings.then(|| self.opening("READ COMMITTED", ""));
+        let begin = opening.as_deref().map(|opening| self.batch(opening));
+        let commit = needs_settings.then(|| self.batch("COMMIT"));
+        let calls = calls.into_iter().map(|call| call as Sent<'_>);
+        let results = block_on(join_all(begin.into_iter().chain(calls).chain(commit)));
+        let rows = self.checked(results.into_iter().collect::<Result<Vec<_>, _>>())?;
+        Ok(rows.into_iter().flatten().collect())
+    }
+
+    fn checked<T>(&self, result: Result<T, Error>) -> Result<T> {
+        result.map_err(|error| classify(&error)).inspect_err(|_| self.failed.store(true, Relaxed))
+    }
+}
+
+/// A call that is sent when it is first polled.
+type Sent<'a> = BoxFuture<'a, Result<Vec<Row>, Error>>;
+
+/// The pooled connections to one database that each thread has borrowed.
+///
+/// A pooler has few sessions. If every one is in a transaction whose thread waits for another session, none moves. So
+/// a thread that is in a transaction reads through that.
+#[derive(Clone, Default)]
+pub(super) struct Borrowed(Arc<Mutex<Vec<Loan>>>);
+
+type Loan = (ThreadId, Arc<Connection>);
+
+impl Borrowed {
+    pub fn add(&self, connection: &Arc<Connection>) {
+        if connection.is_pooled() {
+            lock(&self.0).push((thread::current().id(), connection.clone()));
+        }
+    }
+
+    pub fn remove(&self, connection: &Arc<Connection>) {
+        lock(&self.0).retain(|(_, other)| !Arc::ptr_eq(other, connection));
+    }
+
+    pub fn in_transaction(&self) -> Option<Arc<Connection>> {
+        let this = thread::current().id();
+        let borrowed = lock(&self.0);
+        let found = borrowed.iter().rfind(|(thread, it)| *thread == this && it.in_transaction.load(Relaxed));
+        found.map(|(_, connection)| connection.clone())
+    }
+}
+
+pub(super) fn column<T: for<'a> FromSql<'a>>(row: &Row, index: usize) -> Result<T> {
+    row.try_get(index).map_err(|_| LogError::Foreign("a table has columns that a2a-ledger did not make".to_owned()))
+}

@@ -1,0 +1,231 @@
+//! Keys in a schema of their own, wrapped by the master key if there is one.
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use chacha20poly1305::{
+    KeyInit, XChaCha20Poly1305,
+    aead::{Aead, Payload},
+};
+
+use super::{
+    address::Address,
+    connection::{Connection, column},
+    pool::Pool,
+    schema,
+};
+use crate::{
+    error::{LogError, Result},
+    format::{
+        keys::{Entropy, Key, KeyStore, LedgerId, Secrets},
+        view::View,
+    },
+    hex,
+    store::Fields,
+};
+
+const MASTER_KEY: &str = "A2A_LEDGER_MASTER_KEY";
+const CONNECTIONS: usize = 4;
+
+/// Seals each key to its place: one stream of one ledger. The ledger's secrets count as stream 0's.
+#[derive(Clone)]
+struct Wrapping(Option<Key>);
+
+impl Wrapping {
+    fn from_environment() -> Result<Self> {
+        let Some(text) = std::env::var_os(MASTER_KEY) else { return Ok(Self(None)) };
+        let key = text.to_str().and_then(|text| hex::decode(text.trim())).map(Key::new);
+        key.map(|key| Self(Some(key))).ok_or_else(|| bad_master("must be 64 hexadecimal digits"))
+    }
+
+    fn wrap(&self, ledger: &LedgerId, stream: u64, clear: &[u8], entropy: &mut Entropy) -> Result<Vec<u8>> {
+        let Some(master) = &self.0 else { return Ok(clear.to_vec()) };
+        let (nonce, place) = (entropy.bytes::<24>(), [&ledger[..], &stream.to_be_bytes()].concat());
+        let cipher = XChaCha20Poly1305::new(master.bytes().into());
+        let sealed = cipher.encrypt(&nonce.into(), Payload { msg: clear, aad: &place });
+        Ok([&nonce[..], &sealed.map_err(|_| LogError::BadKey { stream })?].concat())
+    }
+
+    fn open(&self, ledger: &LedgerId, stream: u64, stored: &[u8]) -> Option<Vec<u8>> {
+        let Some(master) = &self.0 else { return Some(stored.to_vec()) };
+        let ((nonce, sealed), place) =
+            (stored.split_first_chunk::<24>()?, [&ledger[..], &stream.to_be_bytes()].concat());
+        XChaCha20Poly1305::new(master.bytes().into()).decrypt(nonce.into(), Payload { msg: sealed, aad: &place }).ok()
+    }
+}
+
+fn bad_master(problem: &str) -> LogError {
+    LogError::BadSetting(format!("{MASTER_KEY} {problem}"))
+}
+
+/// The schema for a ledger's keys, which may have none yet.
+pub(super) struct Vault {
+    pool: Arc<Pool>,
+    wrapping: Wrapping,
+}
+
+impl Vault {
+    pub fn at(ledger: &Address) -> Result<Self> {
+        Ok(Self { pool: Pool::new(&ledger.of_keys()?, CONNECTIONS), wrapping: Wrapping::from_environment()? })
+    }
+
+    pub fn open(&self) -> Result<Option<Keys>> {
+        let row = self.pool.with(|sql| match schema::version(&sql, &self.pool.address.schema, schema::KEYS)? {
+            0 => Ok(None),
+            _ => Ok(sql.query("SELECT id, secrets, wrapped FROM secrets", &[])?.pop()),
+        });
+        let Some(row) = row? else { return Ok(None) };
+        match (column(&row, 2)?, &self.wrapping.0) {
+            (true, None) => return Err(bad_master("is not set, and this ledger's keys are wrapped by one")),
+            (false, Some(_)) => return Err(bad_master("is set, but this ledger was made without one")),
+            _ => {}
+        }
+        let damaged = || LogError::Damaged("its secrets are cut short".to_owned());
+        let id = column::<Vec<u8>>(&row, 0)?.try_into().map_err(|_| damaged())?;
+        let clear = self.wrapping.open(&id, 0, &column::<Vec<u8>>(&row, 1)?);
+        let clear = clear.ok_or_else(|| bad_master("is not the one that wraps this ledger's keys"))?;
+        let mut fields = Fields(&clear);
+        let mut key = || fields.bytes().map(Key::new).ok_or_else(damaged);
+        let secrets = Secrets { id, ledger: key()?, index: key()?, signing: key()? };
+        Ok(Some(Keys { pool: self.pool.clone(), wrapping: self.wrapping.clone(), secrets, fresh: Mutex::default() }))
+    }
+
+    /// Stores a ledger's secrets, unless the vault has some. Either way it gives those that it then has.
+    pub fn create(&self, secrets: &Secrets, entropy: &mut Entropy) -> Result<Keys> {
+        let clear = [&secrets.ledger, &secrets.index, &secrets.signing].map(|key| *key.bytes());
+        let stored = self.wrapping.wrap(&secrets.id, 0, clear.as_flattened(), entropy)?;
+        self.pool.with(|sql| {
+            schema::migrate(&sql, &self.pool.address.schema, schema::KEYS)?;
+            let insert = "INSERT INTO secrets VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING";
+            sql.query(insert, &[&&secrets.id[..], &stored, &self.wrapping.0.is_some()])
+        })?;
+        self.open()?.ok_or(LogError::NoKeys)
+    }
+
+    /// Marks an empty vault as in use, so that no writer takes a copy that was cut short for a ledger yet to be made.
+    pub fn reserve(&self) -> Result<()> {
+        self.migrate()?;
+        let insert = "INSERT INTO keys SELECT 0, '' WHERE NOT EXISTS (SELECT FROM secrets) ON CONFLICT DO NOTHING";
+        self.pool.with(|sql| sql.query(insert, &[])).map(drop)
+    }
+
+    /// Whether a conversation may depend on what it holds.
+    pub fn is_in_use(&self) -> Result<bool> {
+        self.pool.with(|sql| {
+            let exists = schema::version(&sql, &self.pool.address.schema, schema::KEYS)? > 0;
+            Ok(exists && sql.value::<bool>("SELECT true FROM keys LIMIT 1", &[])?.is_some())
+        })
+    }
+
+    pub fn migrate(&self) -> Result<()> {
+        self.pool.with(|sql| schema::migrate(&sql, &self.pool.address.schema, schema::KEYS))
+    }
+}
+
+pub(super) struct Keys {
+    pool: Arc<Pool>,
+    wrapping: Wrapping,
+    secrets: Secrets,
+    /// The keys that were just made, each until its first record asks for it.
+    fresh: Mutex<HashMap<u64, Key>>,
+}
+
+impl Keys {
+    /// Takes the keys of the ledger that `source` shows. It is the same ledger, on its way here.
+    pub fn import(&self, source: View, entropy: &mut Entropy) -> Result<()> {
+        const AT_ONCE: u64 = 4096;
+        let last = source.last_stream()?;
+        for first in (1..=last).step_by(AT_ONCE as usize) {
+            let streams = first..(first + AT_ONCE).min(last + 1);
+            let keys = streams.clone().map(|stream| source.needed_key(stream)).collect::<Result<Vec<_>>>()?;
+            self.pool.with(|sql| self.store(&sql, streams.start, &keys, entropy))?;
+        }
+        let sql = "UPDATE secrets SET last_stream = greatest(last_stream, $1)";
+        self.pool.with(|connection| connection.query(sql, &[&last.cast_signed()])).map(drop)
+    }
+
+    /// Stores the keys of the streams from `first` on. None is one that is erased.
+    fn store(&self, sql: &Connection, first: u64, keys: &[Option<Key>], entropy: &mut Entropy) -> Result<()> {
+        let stored = (first..).zip(keys).map(|(stream, key)| match key {
+            Some(key) => self.wrapping.wrap(&self.secrets.id, stream, key.bytes(), entropy),
+            None => Ok(self.secrets.tombstone(stream).to_vec()),
+        });
+        let insert =
+            "INSERT INTO keys SELECT $1 + place - 1, key FROM unnest($2::bytea[]) WITH ORDINALITY AS it (key, place)
+            ON CONFLICT (stream) DO UPDATE SET key = excluded.key";
+        sql.query(insert, &[&first.cast_signed(), &stored.collect::<Result<Vec<_>>>()?]).map(drop)
+    }
+}
+
+impl KeyStore for Keys {
+    fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    fn key(&self, stream: u64) -> Result<Key> {
+        if let Some(key) = self.fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&stream) {
+            return Ok(key);
+        }
+        let select = format!("SELECT key FROM \"{}\".keys WHERE stream = $1", self.pool.address.schema);
+        let rows = self.pool.read(&select, &[&stream.cast_signed()])?;
+        let stored: Option<Vec<u8>> = rows.first().map(|row| column(row, 0)).transpose()?;
+        if stored.as_ref().is_some_and(|stored| *stored == self.secrets.tombstone(stream)) {
+            return Err(LogError::Erased);
+        }
+        let key = stored.and_then(|stored| self.wrapping.open(&self.secrets.id, stream, &stored)?.try_into().ok());
+        key.map(Key::new).ok_or(LogError::BadKey { stream })
+    }
+
+    // If this is run again after a commit that did land, the first streams are simply passed over.
+    fn provide(&self, count: u64, entropy: &mut Entropy) -> Result<Range<u64>> {
+        let keys: Vec<_> = (0..count).map(|_| Some(Key::new(entropy.bytes()))).collect();
+        let first = self.pool.with(|sql| {
+            sql.begin("")?;
+            let advance = "UPDATE secrets SET last_stream = last_stream + $1 RETURNING last_stream - $1 + 1";
+            let first = sql.value(advance, &[&count.cast_signed()])?.map(i64::cast_unsigned).ok_or(LogError::NoKeys)?;
+            self.store(&sql, first, &keys, entropy)?;
+            sql.commit().map(|()| first)
+        })?;
+        *self.fresh.lock().unwrap_or_else(PoisonError::into_inner) =
+            (first..).zip(keys.into_iter().flatten()).collect();
+        Ok(first..first + count)
+    }
+
+    fn destroy(&self, streams: &[u64]) -> Result<()> {
+        if streams.is_empty() {
+            return Ok(());
+        }
+        let tombstones: Vec<_> = streams.iter().map(|stream| self.secrets.tombstone(*stream).to_vec()).collect();
+        let streams: Vec<_> = streams.iter().copied().map(u64::cast_signed).collect();
+        // Most calls only make sure of an earlier erasure, and come from inside a transaction.
+        let whole = format!(
+            "SELECT FROM \"{}\".keys JOIN unnest($1::bigint[], $2::bytea[]) AS it (stream, key) USING (stream)
+             WHERE keys.key <> it.key LIMIT 1",
+            self.pool.address.schema
+        );
+        if self.pool.read(&whole, &[&streams, &tombstones])?.is_empty() {
+            return Ok(());
+        }
+        let update = "UPDATE keys SET key = it.key FROM unnest($1::bigint[], $2::bytea[]) AS it (stream, key)
+            WHERE keys.stream = it.stream AND keys.key <> it.key";
+        self.pool.with(|sql| sql.query(update, &[&streams, &tombstones])).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrapped_key_opens_only_in_its_place_and_with_its_master() {
+        let master = |byte| Wrapping(Some(Key::new([byte; 32])));
+        let stored = master(1).wrap(&[7; 16], 5, &[9; 32], &mut Entropy::new(Some(1)).unwrap()).unwrap();
+        assert_eq!(master(1).open(&[7; 16], 5, &stored), Some(vec![9; 32]));
+        assert_eq!(master(2).open(&[7; 16], 5, &stored), None);
+        assert_eq!(master(1).open(&[7; 16], 6, &stored), None);
+        assert_eq!(master(1).open(&[8; 16], 5, &stored), None);
+    }
+}

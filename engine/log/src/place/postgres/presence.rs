@@ -1,0 +1,171 @@
+//! A replica's thread that renews its leases and hears of other replicas' commits.
+//!
+//! A lease lasts as long as its holder's row in `replicas` does, so one update renews them all.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::watch;
+
+use super::{
+    address::Address,
+    connection::{Connection, column},
+    sockets::Listener,
+    tables::key,
+};
+use crate::{
+    error::{LogError, Result},
+    format::index::Tail,
+    store::{Name, replicas::advance},
+};
+
+/// How often the log is asked for news, in case a notification was lost.
+const POLL: Duration = Duration::from_millis(250);
+/// The same behind a pooler, where no notification comes.
+const POOLED_POLL: Duration = Duration::from_millis(50);
+
+pub(super) struct Presence {
+    pub id: i64,
+    address: Address,
+    state: Mutex<State>,
+    /// Held while the replica leaves, so that whoever else asks for that waits until it has.
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+#[derive(Default)]
+struct State {
+    leaving: bool,
+    /// Rises whenever the leases may have lapsed.
+    term: u64,
+    /// By our own clock, a time before which they cannot lapse by the database's.
+    sure_until: Option<Instant>,
+    watchers: HashMap<Name, watch::Sender<u64>>,
+}
+
+impl State {
+    fn is_sure(&self) -> bool {
+        self.sure_until.is_some_and(|until| Instant::now() < until)
+    }
+}
+
+impl Presence {
+    pub fn new(address: &Address, id: i64) -> Arc<Self> {
+        // A ledger that reopens is a new replica, whose terms must not pass for the old one's.
+        let state = Mutex::new(State { term: id.cast_unsigned() >> 1, ..State::default() });
+        Arc::new(Self { id, address: address.clone(), state, thread: Mutex::default() })
+    }
+
+    /// Makes the replica known, and from then on moves `head` with the log.
+    pub fn join(self: &Arc<Self>, sql: &Connection, head: watch::Sender<u64>) -> Result<()> {
+        sql.run(
+            "DELETE FROM replicas WHERE id IN
+                 (SELECT id FROM replicas WHERE expires < now() - interval '1 day' FOR UPDATE SKIP LOCKED);
+             DELETE FROM commits WHERE replica IN
+                 (SELECT replica FROM commits WHERE at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)",
+        )?;
+        self.renew(sql)?;
+        let (this, seen) = (self.clone(), *head.borrow());
+        let thread = thread::Builder::new().name("a2a-ledger-lease".to_owned()).spawn(move || this.attend(&head, seen));
+        let thread = thread.map_err(|error| LogError::io("start the leases' thread", error))?;
+        *self.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
+        Ok(())
+    }
+
+    pub fn leave(&self) {
+        self.state().leaving = true;
+        let mut running = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(thread) = running.take() {
+            thread.thread().unpark();
+            drop(thread.join());
+        }
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.state().leaving
+    }
+
+    pub fn term(&self) -> Option<u64> {
+        let state = self.state();
+        (state.is_sure() && !state.leaving).then_some(state.term)
+    }
+
+    pub fn watch(&self, name: Name) -> watch::Receiver<u64> {
+        self.state().watchers.entry(name).or_default().subscribe()
+    }
+
+    fn attend(&self, head: &watch::Sender<u64>, mut seen: u64) {
+        let (mut connection, mut renewed) = (None, Instant::now());
+        // Waiting for the server also parks this thread, and could swallow a bare wake-up.
+        let (bell, rung) = std::sync::mpsc::sync_channel(1);
+        let (own, thread) = (self.id.to_string(), thread::current());
+        let listener: Listener = Arc::new(move |sender| {
+            if sender != own && bell.try_send(()).is_ok() {
+                thread.unpark();
+            }
+        });
+        while !self.has_left() {
+            let round = connection.take().map_or_else(|| self.listen(&listener), Ok).and_then(|sql| {
+                if renewed.elapsed() >= self.address.lease / 5 {
+                    self.renew(&sql)?;
+                    renewed = Instant::now();
+                    self.state().watchers.retain(|_, watcher| !watcher.is_closed());
+                }
+                seen = self.tell_news(&sql, seen)?;
+                advance(head, seen);
+                Ok(sql)
+            });
+            connection = round.inspect_err(|error| tracing::debug!(%error, "the leases could not be renewed")).ok();
+            if rung.try_recv().is_err() && !self.has_left() {
+                thread::park_timeout(if connection.as_ref().is_some_and(Connection::is_pooled) {
+                    POOLED_POLL
+                } else {
+                    POLL
+                });
+                let _ = rung.try_recv();
+            }
+        }
+        // If this fails, the leases run out by themselves.
+        drop(connection.map(|sql| sql.query("DELETE FROM replicas WHERE id = $1", &[&self.id])));
+    }
+
+    fn listen(&self, listener: &Listener) -> Result<Connection> {
+        let sql = Connection::open(&self.address, Some(listener.clone()))?;
+        if !sql.is_pooled() {
+            sql.run(&format!("LISTEN \"{}\"", self.address.schema))?;
+        }
+        Ok(sql)
+    }
+
+    fn renew(&self, sql: &Connection) -> Result<()> {
+        let (asked, lease) = (Instant::now(), self.address.lease);
+        let upsert = "INSERT INTO replicas VALUES ($1, clock_timestamp() + make_interval(secs => $2))
+            ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
+        sql.query(upsert, &[&self.id, &lease.as_secs_f64()])?;
+        let mut state = self.state();
+        state.term += u64::from(!state.is_sure());
+        // The margin is for clocks that run at different rates.
+        state.sure_until = Some(asked + lease * 9 / 10);
+        Ok(())
+    }
+
+    /// Tells the watchers of each conversation that has a record after `seen`, and gives the log's last position.
+    fn tell_news(&self, sql: &Connection, mut seen: u64) -> Result<u64> {
+        // Bytes 11 to 18 of a record are its stream.
+        let tails = "SELECT value FROM streams
+            WHERE key = ANY(ARRAY(SELECT substring(value FROM 11 FOR 8) FROM records WHERE key > $1))";
+        for row in sql.query(tails, &[&key(seen)])? {
+            let tail = Tail::parse(&column::<Vec<u8>>(&row, 0)?)?;
+            self.state().watchers.get(&tail.name).inspect(|watcher| advance(watcher, tail.position));
+            seen = seen.max(tail.position);
+        }
+        Ok(seen)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

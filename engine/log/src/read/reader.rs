@@ -1,0 +1,359 @@
+//! Reading a ledger: beside its writer, after a crash, or from a copy.
+
+use std::{
+    collections::{BTreeSet, HashMap, hash_map},
+    fmt,
+    path::Path,
+    sync::Arc,
+};
+
+use projections::{ConversationState, LedgerEvent, Record, Status, Timestamp, stats::Stats, typed};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::{
+    error::{LogError, Result},
+    format::{
+        frame::Kind,
+        index::{self, Mark, Standing},
+        people,
+        storage::Storage,
+        view::{self, View, unless_erased},
+    },
+    place,
+    store::{Order, Table},
+};
+
+/// How many index rows a listing takes from one snapshot.
+const AT_ONCE: usize = 256;
+
+/// Reads a ledger, and never changes its files.
+///
+/// Each call sees the latest commit, so one reader can follow a writer in this process or another. Calls block on
+/// the disk. A conversation that was erased gives [`LogError::Erased`] when asked for by id, and is left out of lists.
+#[derive(Clone)]
+pub struct Reader(pub(crate) Arc<Storage>);
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").finish_non_exhaustive()
+    }
+}
+
+/// A stretch of the log.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Batch {
+    /// The conversations' records, in commit order. The ledger's own and erased ones leave gaps in their positions.
+    pub records: Vec<Record>,
+    /// The internal ids of the conversations that were erased in this stretch, for whoever keeps copies to follow suit.
+    pub erased: Vec<u64>,
+    /// How far the log was read: the position to go on after.
+    pub reached: u64,
+}
+
+/// Which conversations to list. The default is the newest 50 of all.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Filter {
+    statuses: Vec<Status>,
+    agent: Option<String>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    page: Option<u64>,
+    limit: Option<usize>,
+}
+
+impl Filter {
+    /// Only those with this status, or with another given the same way.
+    pub fn status(mut self, status: Status) -> Self {
+        self.statuses.push(status);
+        self
+    }
+
+    /// Only those that have a thread with this agent, or are a context that it is hosted in.
+    pub fn agent(self, agent: impl Into<String>) -> Self {
+        Self { agent: Some(agent.into()), ..self }
+    }
+
+    /// Only those in which something happened at or after this time.
+    pub fn since(self, time: Timestamp) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only those opened at or before this time.
+    pub fn until(self, time: Timestamp) -> Self {
+        Self { until: Some(time), ..self }
+    }
+
+    /// Goes on from an earlier [`Page::next`].
+    pub fn page(self, next: u64) -> Self {
+        Self { page: Some(next), ..self }
+    }
+
+    /// At most this many on a page, and at least one.
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit.max(1)), ..self }
+    }
+
+    fn admits_agents_of(&self, state: &ConversationState) -> bool {
+        let hosts = |agent| state.hosted.as_ref().is_some_and(|hosted| hosted.agent == agent);
+        self.agent.as_deref().is_none_or(|agent| state.threads.contains_key(agent) || hosts(agent))
+    }
+
+    fn admits(&self, standing: &Standing) -> bool {
+        (self.statuses.is_empty() || self.statuses.iter().any(|status| Standing::code(*status) == standing.status))
+            && self.since.is_none_or(|since| standing.updated_at >= since)
+            && self.until.is_none_or(|until| standing.opened_at <= until)
+    }
+}
+
+/// One page of a listing.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Page {
+    /// Those that could be read.
+    pub conversations: Vec<ConversationState>,
+    /// Those that may belong here and could not be read. They count towards the page's limit.
+    pub unreadable: Vec<Unreadable>,
+    /// If there are more, what to give [`Filter::page`].
+    pub next: Option<u64>,
+}
+
+/// A conversation that is damaged, has lost its key or is from a later release. It hides none of the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unreadable {
+    /// Its internal id. The caller's id for it is among what cannot be read.
+    pub stream: u64,
+    /// What is wrong.
+    pub error: LogError,
+}
+
+impl LogError {
+    /// Whether reading a conversation failed for a reason that need not affect any other.
+    pub(crate) fn is_of_one_conversation(&self) -> bool {
+        use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
+        matches!(self, BadIndex(_) | BadKey { .. } | BadRecord { .. } | Damaged(_) | Erased | UnknownFormat(_))
+    }
+}
+
+impl Serialize for Unreadable {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { stream, error } = self;
+        json!({"stream": stream, "reason": error.reason(), "message": error.to_string()}).serialize(serializer)
+    }
+}
+
+impl Page {
+    /// Whether it has no conversation, readable or not.
+    pub fn is_empty(&self) -> bool {
+        self.conversations.is_empty() && self.unreadable.is_empty()
+    }
+
+    fn of(view: View, streams: Vec<u64>) -> Result<Self> {
+        let mut page = Self::default();
+        streams.into_iter().try_for_each(|stream| page.add(stream, view.state(stream))).map(|()| page)
+    }
+
+    /// A fault of the whole ledger, such as a lost connection, is still an error.
+    fn add(&mut self, stream: u64, state: Result<ConversationState>) -> Result<()> {
+        match state {
+            Ok(state) => self.conversations.push(state),
+            Err(LogError::Erased) => {}
+            Err(error) if error.is_of_one_conversation() => self.unreadable.push(Unreadable { stream, error }),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+impl Reader {
+    /// Opens the ledger in `dir`, or at a `postgres://` URL. It takes no writer's lock, and needs no write permission.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self, LogError> {
+        place::open_to_read(dir.as_ref()).map(|storage| Self(Arc::new(storage)))
+    }
+
+    pub(crate) fn view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {
+        read(self.0.view(&*self.0.store.snapshot()?))
+    }
+
+    /// The position of the last record, or 0.
+    pub fn head(&self) -> Result<u64, LogError> {
+        self.view(|view| view.head())
+    }
+
+    /// The present state of the conversation with this id.
+    pub fn conversation(&self, id: &str) -> Result<Option<ConversationState>, LogError> {
+        self.view(|view| view.stream_of(id)?.map(|stream| view.state(stream)).transpose())
+    }
+
+    /// The records of the conversation with this id, oldest first. There are none if it was never opened.
+    pub fn records(&self, id: &str) -> Result<Vec<Record>, LogError> {
+        self.view(|view| view.stream_of(id)?.map_or(Ok(Vec::new()), |stream| Ok(view.history(stream)?.records)))
+    }
+
+    /// The caller's id for the conversation with this internal id, unless there is none or it was erased.
+    pub fn id_of(&self, stream: u64) -> Result<Option<String>, LogError> {
+        self.view(|view| {
+            let known = stream > 0 && view.tail(stream)?.is_some();
+            Ok(view.states(known.then_some(stream))?.pop().map(|state| state.id))
+        })
+    }
+
+    /// Up to `limit` records of any conversation that come after `position`. Fewer means that the log has no more.
+    pub fn after(&self, position: u64, limit: usize) -> Result<Batch, LogError> {
+        self.view(|view| {
+            let (mut batch, head) = (Batch { reached: position, ..Batch::default() }, view.head()?);
+            let mut keys = HashMap::new();
+            while batch.reached < head && batch.records.len() < limit {
+                batch.reached += 1;
+                let frame = view.next_frame(batch.reached)?;
+                let stream = frame.header.stream;
+                if frame.header.kind != Kind::Step {
+                    batch.erased.extend((frame.header.kind == Kind::Erasure).then_some(stream));
+                    continue;
+                }
+                let key = match keys.entry(stream) {
+                    hash_map::Entry::Occupied(known) => known.into_mut(),
+                    hash_map::Entry::Vacant(slot) if view.known_tail(stream)?.erased => slot.insert(None),
+                    hash_map::Entry::Vacant(slot) => slot.insert(unless_erased(view.keys()?.key(stream))?),
+                };
+                batch.records.extend(key.as_ref().map(|key| view::record(&frame, key)).transpose()?);
+            }
+            Ok(batch)
+        })
+    }
+
+    /// One page of the conversations that pass `filter`, newest first.
+    pub fn list(&self, filter: &Filter) -> Result<Page, LogError> {
+        self.view(|view| {
+            let (mut page, mut from) = (Page::default(), filter.page.unwrap_or(u64::MAX));
+            loop {
+                let tails = view.tails(from, Order::Descending, AT_ONCE)?;
+                let Some(&(last, _)) = tails.last() else { return Ok(page) };
+                for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
+                    let Some(state) = unless_erased(view.state(stream)).transpose() else { continue };
+                    if state.as_ref().is_ok_and(|state| !filter.admits_agents_of(state)) {
+                        continue;
+                    }
+                    if page.conversations.len() + page.unreadable.len() == filter.limit.unwrap_or(50) {
+                        return Ok(Page { next: Some(stream + 1), ..page });
+                    }
+                    page.add(stream, state)?;
+                }
+                from = last;
+            }
+        })
+    }
+
+    /// Figures over all conversations, or those active at or after `since`, and the ones that could not be counted.
+    pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
+        let (mut stats, mut unreadable, mut from) = (Stats::default(), Vec::new(), Some(u64::MAX));
+        while from.is_some() {
+            let page = self.list(&Filter { since, page: from, limit: Some(AT_ONCE), ..Filter::default() })?;
+            page.conversations.iter().for_each(|state| stats.add(state));
+            unreadable.extend(page.unreadable);
+            from = page.next;
+        }
+        Ok((stats, unreadable))
+    }
+
+    /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
+    pub fn conversations(&self) -> impl Iterator<Item = Result<ConversationState, LogError>> + use<> {
+        let (reader, mut after) = (self.clone(), Some(0));
+        std::iter::from_fn(move || {
+            loop {
+                let from = after.take()?;
+                let next = reader.view(|view| {
+                    let Some((stream, _)) = view.tails(from, Order::Ascending, 1)?.pop() else { return Ok(None) };
+                    after = Some(stream);
+                    unless_erased(view.state(stream))
+                });
+                if let Some(next) = next.transpose() {
+                    return Some(next);
+                }
+            }
+        })
+    }
+
+    /// Shows `look` every conversation that can be read, oldest first and one at a time, and gives the others.
+    pub(crate) fn visit_all(&self, mut look: impl FnMut(&ConversationState)) -> Result<Vec<Unreadable>> {
+        let (mut unreadable, mut after) = (Vec::new(), 0);
+        while let Some((stream, _)) = self.view(|view| view.tails(after, Order::Ascending, 1))?.pop() {
+            let page = self.view(|view| Page::of(view, vec![stream]))?;
+            page.conversations.iter().for_each(&mut look);
+            unreadable.extend(page.unreadable);
+            after = stream;
+        }
+        Ok(unreadable)
+    }
+
+    /// The conversations in which an escalation or a question waits for a person, oldest first, all on one page.
+    pub fn inbox(&self) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, view.marked(Mark::Attention)?))
+    }
+
+    /// The conversations in which the engine has work to do, oldest first, all on one page.
+    pub fn busy(&self) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, view.marked(Mark::Busy)?))
+    }
+
+    /// The conversations that are still open though their deadline has come, earliest deadline first.
+    pub fn overdue(&self, now: Timestamp) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, view.due(now, usize::MAX)?.0))
+    }
+
+    /// The conversations that hold this person's data, oldest first, all on one page.
+    ///
+    /// Letter case counts, except in an email address: see [`near_matches`](Self::near_matches).
+    pub fn by_subject(&self, subject: &str) -> Result<Page, LogError> {
+        self.view(|view| Page::of(view, people::find(view, subject)?.streams))
+    }
+
+    /// The subjects that differ from this one only in letter case, and so may or may not be the same person.
+    ///
+    /// Their conversations are never selected with it. An email address has none: it is one person in any case.
+    pub fn near_matches(&self, subject: &str) -> Result<Vec<String>, LogError> {
+        self.view(|view| people::find(view, subject)?.near_matches(view))
+    }
+
+    /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first, all on
+    /// one page. If none has, it is tried without any spaces and quotes around it.
+    ///
+    /// The internal id that spans and diagnostics carry is found when written as `#7`.
+    pub fn find(&self, id: &str) -> Result<Page, LogError> {
+        self.view(|view| {
+            for id in typed::readings(id) {
+                let page = Page::of(view, streams_with(view, &id)?)?;
+                if !page.is_empty() {
+                    return Ok(page);
+                }
+            }
+            Ok(Page::default())
+        })
+    }
+
+    /// The agent card that was in force for a [route](crate::Route::card), by its digest.
+    pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
+        self.view(|view| {
+            let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };
+            match view.ledger_event(&view.checked_frame(position)?)? {
+                LedgerEvent::CardSeen { digest: stored, card, .. } if stored == digest => Ok(Some(card)),
+                _ => Err(LogError::BadIndex(Table::Notes.name())),
+            }
+        })
+    }
+}
+
+fn streams_with(view: View, id: &str) -> Result<Vec<u64>> {
+    let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
+    let hash = index::id_hash(view.secrets()?, id);
+    for epoch in 0..=index::epoch(view.tables.count(Table::Records)?) {
+        streams.extend(view.streams(Table::Ids, &index::id_prefix(epoch, &hash))?);
+    }
+    if let Some(stream @ 1..) = id.strip_prefix('#').and_then(|number| number.parse().ok()) {
+        streams.extend(view.tail(stream)?.map(|_| stream));
+    }
+    Ok(Vec::from_iter(streams))
+}

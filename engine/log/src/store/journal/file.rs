@@ -1,0 +1,255 @@
+//! The journal's file: a fixed number of sectors, filled from the start again in each lap.
+//!
+//! Each sector has a checksum of its own. A disk writes a sector whole, so a crash leaves each one old or new, and a
+//! sector that is neither is damage. That is how a commit that was cut short is told from one that was spoiled.
+
+use std::{io, sync::Arc};
+
+use crate::{
+    error::{LogError, Result},
+    store::{
+        Fields,
+        disk::{Disk, DiskFile},
+    },
+};
+
+pub(crate) const FILE: &str = "journal";
+const VERSION: u8 = 1;
+const SECTOR: usize = 512;
+const CHECKSUM: usize = 16;
+/// What a sector has room for, after its [`Label`] and before its checksum.
+const PAYLOAD: usize = SECTOR - 16 - CHECKSUM;
+
+/// Which journal, and which of its laps, holds the commits that follow a database's last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Lap {
+    /// Random, so that no other journal can pass for this one.
+    pub journal: [u8; 16],
+    pub sectors: u32,
+    pub number: u64,
+}
+
+/// What each sector of a commit starts with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Label {
+    lap: u64,
+    first_sector: u32,
+    bytes: u32,
+}
+
+fn damaged(problem: &str) -> LogError {
+    LogError::Damaged(format!("its {FILE} file {problem}"))
+}
+
+fn unreadable(error: io::Error) -> LogError {
+    LogError::io("read the journal", error)
+}
+
+fn unwritable(error: io::Error) -> LogError {
+    LogError::io("write the journal", error)
+}
+
+fn offset(sector: u32) -> u64 {
+    u64::from(sector) * SECTOR as u64
+}
+
+impl Lap {
+    /// With a checksum, since a changed number would pass every commit off as an earlier lap's.
+    pub fn to_bytes(self) -> Vec<u8> {
+        let row = [&[VERSION], &self.journal[..], &self.sectors.to_be_bytes(), &self.number.to_be_bytes()].concat();
+        [&row[..], &blake3::hash(&row).as_bytes()[..CHECKSUM]].concat()
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let parse = |mut fields: Fields| {
+            Some(Self { journal: fields.bytes()?, sectors: fields.length()?, number: fields.number()? })
+        };
+        let rest = bytes.strip_prefix(&[VERSION]).ok_or_else(|| LogError::UnknownFormat("the journal".to_owned()))?;
+        parse(Fields(rest))
+            .filter(|lap| lap.to_bytes() == bytes)
+            .ok_or_else(|| damaged("is wrongly described in the log"))
+    }
+
+    /// The sectors of a commit.
+    fn seal(self, first_sector: u32, commit: &[u8]) -> Vec<u8> {
+        let label = [&self.number.to_be_bytes()[..], &first_sector.to_be_bytes(), &(commit.len() as u32).to_be_bytes()];
+        let (label, mut payloads) = (label.concat(), commit.chunks(PAYLOAD));
+        let mut bytes = vec![0; sectors_for(commit.len()) * SECTOR];
+        for (number, sector) in (first_sector..).zip(bytes.chunks_mut(SECTOR)) {
+            let (content, checksum) = sector.split_at_mut(SECTOR - CHECKSUM);
+            let payload = payloads.next().unwrap_or_default();
+            content[..label.len()].copy_from_slice(&label);
+            content[label.len()..][..payload.len()].copy_from_slice(payload);
+            checksum.copy_from_slice(&self.checksum(number, content));
+        }
+        bytes
+    }
+
+    fn checksum(self, sector: u32, content: &[u8]) -> [u8; CHECKSUM] {
+        let mut checksum = [0; CHECKSUM];
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&self.journal).update(&sector.to_be_bytes()).update(content);
+        checksum.copy_from_slice(&hasher.finalize().as_bytes()[..CHECKSUM]);
+        checksum
+    }
+
+    /// The label and payload of a sector that passes its checksum.
+    fn open(self, sector: u32, bytes: &[u8]) -> Option<(Label, &[u8])> {
+        let (content, checksum) = bytes.split_last_chunk()?;
+        let mut fields = Fields(content);
+        let label = Label { lap: fields.number()?, first_sector: fields.length()?, bytes: fields.length()? };
+        (self.checksum(sector, content) == *checksum).then_some((label, fields.0))
+    }
+
+    /// The commit that `bytes` starts with, if all of it is there and of this lap.
+    fn commit(self, first_sector: u32, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut sectors = (first_sector..).zip(bytes.chunks(SECTOR)).map(|(sector, bytes)| self.open(sector, bytes));
+        let (label, start) =
+            sectors.next()?.filter(|(at, _)| (at.lap, at.first_sector) == (self.number, first_sector))?;
+        let mut commit = start.to_vec();
+        while commit.len() < label.bytes as usize {
+            commit.extend(sectors.next()?.filter(|(next, _)| *next == label)?.1);
+        }
+        commit.truncate(label.bytes as usize);
+        Some(commit)
+    }
+
+    /// Checks that the commit at sector `end`, where `bytes` start, is missing only as a crash could have left it.
+    fn check_unfinished(self, end: u32, bytes: &[u8]) -> Result<()> {
+        let mut sectors = 1;
+        for (sector, bytes) in (end..).zip(bytes.chunks(SECTOR)) {
+            match self.open(sector, bytes) {
+                _ if (sector - end) as usize >= sectors => break,
+                Some((label, _)) if label.lap == self.number => sectors = sectors_for(label.bytes as usize),
+                None if sector == 0 || *bytes != [0; SECTOR] => {
+                    return Err(damaged(&format!(
+                        "fails a checksum at byte {}, or is another ledger's",
+                        offset(sector)
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that nothing in `bytes` was written after the commit at sector `end`, where they start.
+    fn check_last(self, end: u32, bytes: &[u8]) -> Result<()> {
+        let sectors =
+            (end..).zip(bytes.chunks(SECTOR)).filter(|(_, bytes)| Fields(bytes).number() >= Some(self.number));
+        sectors.filter_map(|(sector, bytes)| self.open(sector, bytes)).try_for_each(|(label, _)| match label {
+            Label { lap, .. } if lap > self.number => Err(damaged("is newer than the log")),
+            Label { first_sector, .. } if first_sector != end => {
+                Err(damaged(&format!("has a gap at byte {}", offset(end))))
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+/// The file, and a place in it.
+pub(super) struct Journal {
+    file: Arc<dyn DiskFile>,
+    pub lap: Lap,
+    /// The sector after the last commit that was read or written.
+    end: u32,
+}
+
+fn sectors_for(bytes: usize) -> usize {
+    bytes.div_ceil(PAYLOAD).max(1)
+}
+
+impl Journal {
+    /// Durably makes a journal in place of any other.
+    pub fn create(disk: &dyn Disk, lap: Lap) -> Result<Self> {
+        let mut journal = Self { file: disk.create(FILE).map_err(unwritable)?, lap, end: 0 };
+        journal.file.resize(offset(lap.sectors)).map_err(unwritable)?;
+        // So that a file of zeros is never a journal.
+        journal.append(&[])?;
+        disk.sync().map_err(unwritable)?;
+        Ok(journal)
+    }
+
+    pub fn open(disk: &dyn Disk, lap: Lap) -> Result<Self> {
+        let file = disk.open(FILE).map_err(unreadable)?.ok_or_else(|| damaged("is missing"))?;
+        if file.size().map_err(unreadable)? != offset(lap.sectors) {
+            return Err(damaged("has the wrong length"));
+        }
+        Ok(Self { file, lap, end: 0 })
+    }
+
+    /// Goes back to the start. Nothing may be appended until the database names the new lap.
+    pub fn turn(&mut self) {
+        (self.lap.number, self.end) = (self.lap.number.wrapping_add(1), 0);
+    }
+
+    /// The size of the largest commit that still fits in this lap.
+    pub fn room(&self) -> usize {
+        (self.lap.sectors - self.end) as usize * PAYLOAD
+    }
+
+    /// Durably adds a commit that fits.
+    pub fn append(&mut self, commit: &[u8]) -> Result<()> {
+        let written = self.file.write(offset(self.end), &self.lap.seal(self.end, commit));
+        if let Err(error) = written.and_then(|()| self.file.sync()) {
+            // The system may go on serving what it failed to store, so that is made to look like an earlier lap's.
+            let _ = self.file.write(offset(self.end), &Lap { number: 0, ..self.lap }.seal(self.end, &[]));
+            return Err(unwritable(error));
+        }
+        self.end += sectors_for(commit.len()) as u32;
+        Ok(())
+    }
+
+    /// The whole commits that have been added since the last call.
+    ///
+    /// Unless the file is `at_rest`, a sector that fails its checksum may only be half written.
+    pub fn read(&mut self, at_rest: bool) -> Result<Vec<Vec<u8>>> {
+        let (mut commits, mut stuck_at) = (Vec::new(), None);
+        let is_new = |sector: Vec<u8>| Fields(&sector).number() == Some(self.lap.number);
+        if !at_rest && self.end > 0 && !is_new(self.sectors((self.lap.sectors - self.end).min(1))?) {
+            return Ok(commits);
+        }
+        loop {
+            let bytes = self.sectors(self.lap.sectors - self.end)?;
+            let mut rest = &bytes[..];
+            while let Some(commit) = self.lap.commit(self.end, rest) {
+                let sectors = sectors_for(commit.len());
+                (self.end, rest) = (self.end + sectors as u32, &rest[sectors * SECTOR..]);
+                commits.push(commit);
+            }
+            if at_rest {
+                self.lap.check_unfinished(self.end, rest)?;
+            }
+            // A writer can overtake a read, so a gap is believed only when it is seen twice.
+            match self.lap.check_last(self.end, rest) {
+                Err(_) if stuck_at.replace(self.end) != Some(self.end) => {}
+                checked => return checked.map(|()| commits),
+            }
+        }
+    }
+
+    fn sectors(&self, count: u32) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; count as usize * SECTOR];
+        self.file.read(offset(self.end), &mut bytes).map_err(unreadable)?;
+        Ok(bytes)
+    }
+
+    /// Makes durable what was read, which its writer may not have synced yet.
+    pub fn secure(&self) -> Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        match self.file.sync() {
+            // Read-only media have nothing to sync, and Windows lets only a writer do it.
+            Err(error)
+                if matches!(error.kind(), InvalidInput | PermissionDenied | ReadOnlyFilesystem | Unsupported) =>
+            {
+                Ok(())
+            }
+            synced => synced.map_err(unreadable),
+        }
+    }
+
+    /// Gives the space back, once the database names no lap.
+    pub fn discard(self) -> Result<()> {
+        self.file.resize(0).map_err(unwritable)
+    }
+}

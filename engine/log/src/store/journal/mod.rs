@@ -1,0 +1,205 @@
+//! A journal in front of redb, so that a commit costs one write and one sync.
+//!
+//! A commit in redb costs two syncs, and rewrites every page on the way to each row. So small commits go to the
+//! journal and to memory, and are folded into redb together when the journal is full or the log closes.
+
+mod file;
+mod overlay;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use self::file::FILE;
+use self::{
+    file::{Journal, Lap},
+    overlay::{Changes, Draft, Overlay},
+};
+use super::{Snapshot, Store, Table, Work, disk::Disk, redb::Redb};
+use crate::error::{LogError, Result};
+
+/// The key in [`Table::Meta`] of the [`Lap`], while there is one. No snapshot shows it.
+const LAP: &[u8] = b"journal";
+/// 1 MiB. Opening after a crash folds up to this much, and a reader beside the writer reads it.
+pub(crate) const SECTORS: u32 = 2048;
+
+pub(crate) struct Journaled {
+    database: Redb,
+    disk: Arc<dyn Disk>,
+    /// None in a reader, and after a failure or a close.
+    writing: Mutex<Option<Writing>>,
+    /// The writer's last durable commit. Its lock is never held while waiting for the disk.
+    latest: Mutex<Option<Overlay>>,
+    following: Mutex<Option<Following>>,
+}
+
+struct Writing {
+    /// None until the first append.
+    journal: Option<Journal>,
+    /// What to make one with.
+    fresh: Lap,
+    /// Until then, a journal that the last writer left stays as the sign that it never closed the ledger.
+    has_appended: bool,
+}
+
+/// How far a reader has read another's journal.
+struct Following {
+    journal: Journal,
+    changes: Changes,
+    is_checked: bool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn lap(database: &dyn Snapshot) -> Result<Option<Lap>> {
+    database.get(Table::Meta, LAP)?.map(|bytes| Lap::parse(&bytes)).transpose()
+}
+
+/// What a lap starts with. It hides the lap's own row, and has a fold remove it.
+fn no_changes() -> Changes {
+    let mut changes = Changes::default();
+    changes.set(Table::Meta, LAP, None);
+    changes
+}
+
+impl Journaled {
+    pub fn read(database: Redb, disk: Arc<dyn Disk>) -> Self {
+        Self { database, disk, writing: Mutex::default(), latest: Mutex::default(), following: Mutex::default() }
+    }
+
+    /// Takes over what the last writer left. A new journal will have this random `id` and this many `sectors`.
+    pub fn write(database: Redb, disk: Arc<dyn Disk>, id: [u8; 16], sectors: u32) -> Result<Self> {
+        let store = Self::read(database, disk);
+        let mut tables = Overlay { base: store.database.reading()?, changes: no_changes() };
+        let mut journal = lap(&*tables.base)?.map(|lap| Journal::open(&*store.disk, lap)).transpose()?;
+        if let Some(journal) = &mut journal {
+            journal.read(true)?.iter().try_for_each(|commit| tables.changes.replay(commit))?;
+            // After a failed sync, a commit can be read from the system's cache and yet not be on the disk.
+            tables = store.fold(&tables, Some(journal), &mut |_| Ok(()))?;
+        }
+        let fresh = Lap { journal: id, sectors, number: 0 };
+        *lock(&store.latest) = Some(tables);
+        *lock(&store.writing) = Some(Writing { journal, fresh, has_appended: false });
+        Ok(store)
+    }
+
+    /// Commits the changes in `tables`, and then `work`, to the database, and starts the next lap of any `journal`.
+    fn fold(&self, tables: &Overlay, mut journal: Option<&mut Journal>, work: Work) -> Result<Overlay> {
+        journal.iter_mut().for_each(|journal| journal.turn());
+        self.database.write(&mut |database| {
+            tables.changes.fold_into(database)?;
+            work(database)?;
+            journal.as_ref().map_or(Ok(()), |journal| database.put(Table::Meta, LAP, &journal.lap.to_bytes()))
+        })?;
+        Ok(Overlay { base: self.database.reading()?, changes: no_changes() })
+    }
+
+    /// Runs a commit alone, and shows its result. Any failure ends the writing, and leaves the files as a crash would.
+    fn commit(&self, commit: impl FnOnce(&mut Writing, Overlay) -> Result<Overlay>) -> Result<()> {
+        let mut slot = lock(&self.writing);
+        let (mut writing, before) = slot.take().zip(lock(&self.latest).clone()).ok_or(LogError::Closed)?;
+        let after = commit(&mut writing, before)?;
+        // Freeing a whole lap takes a while, so it is done outside the lock.
+        let _before = lock(&self.latest).replace(after);
+        *slot = Some(writing);
+        Ok(())
+    }
+
+    /// Reads the database, and then the lap that it names.
+    fn follow(&self) -> Result<Overlay> {
+        let mut following = lock(&self.following);
+        loop {
+            let base = self.database.reading()?;
+            let Some(named) = lap(&*base)? else { return Ok(Overlay { base, changes: Changes::default() }) };
+            let read = self.catch_up(following.take().filter(|known| known.journal.lap == named), named);
+            // A writer names the next lap before it overwrites this one, so what was read stands unless that changed.
+            if lap(&*self.database.reading()?)? == Some(named) {
+                return Ok(Overlay { base, changes: following.insert(read?).changes.clone() });
+            }
+        }
+    }
+
+    fn catch_up(&self, known: Option<Following>, lap: Lap) -> Result<Following> {
+        let mut known = match known {
+            Some(known) => known,
+            None => Following { journal: Journal::open(&*self.disk, lap)?, changes: no_changes(), is_checked: false },
+        };
+        let check = !known.is_checked && !self.database.has_writer()?;
+        let commits = known.journal.read(check)?;
+        known.is_checked |= check;
+        if !commits.is_empty() {
+            known.journal.secure()?;
+        }
+        commits.iter().try_for_each(|commit| known.changes.replay(commit))?;
+        Ok(known)
+    }
+}
+
+impl Store for Journaled {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
+        let latest = lock(&self.latest).clone();
+        Ok(Box::new(latest.map_or_else(|| self.follow(), Ok)?))
+    }
+
+    fn write(&self, work: Work) -> Result<()> {
+        self.commit(|writing, before| self.fold(&before, writing.journal.as_mut(), work))
+    }
+
+    fn append(&self, work: Work) -> Result<()> {
+        self.commit(|writing, before| {
+            let mut draft = Draft::after(before);
+            work(&mut draft)?;
+            writing.has_appended = true;
+            match &mut writing.journal {
+                _ if draft.size() == 0 => Ok(draft.tables),
+                Some(journal) if draft.size() <= journal.room() => {
+                    draft.lend(|commit| journal.append(commit)).map(|()| draft.tables)
+                }
+                Some(journal) => self.fold(&draft.tables, Some(journal), &mut |_| Ok(())),
+                none @ None => {
+                    let journal = none.insert(Journal::create(&*self.disk, writing.fresh)?);
+                    // redb keeps its last two commits, and damage can make it take the older. With a lap named in
+                    // both, the journal then shows as newer than the log instead of being passed over.
+                    self.database.write(&mut |database| database.put(Table::Meta, LAP, &journal.lap.to_bytes()))?;
+                    self.fold(&draft.tables, Some(journal), &mut |_| Ok(()))
+                }
+            }
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        self.database.check()
+    }
+
+    fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        self.database.bookmark(key)
+    }
+
+    fn bookmarks(&self) -> Result<Vec<String>> {
+        self.database.bookmarks()
+    }
+
+    fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()> {
+        self.database.set_bookmark(key, value)
+    }
+
+    fn close(&self) {
+        // Every commit is already durable. A failure here only leaves the files as a crash would.
+        let _ = self.commit(|writing, before| {
+            let Some(journal) = writing.journal.take_if(|_| writing.has_appended) else { return Ok(before) };
+            let after = self.fold(&before, None, &mut |_| Ok(()))?;
+            journal.discard().map(|()| after)
+        });
+        *lock(&self.writing) = None;
+        *lock(&self.latest) = None;
+        self.database.close();
+    }
+}
+
+impl Drop for Journaled {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

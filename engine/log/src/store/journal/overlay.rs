@@ -1,0 +1,236 @@
+//! The commits of one lap in memory, read together with the database that they follow.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, Range},
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
+};
+
+use crate::{
+    error::{LogError, Result},
+    store::{Fields, Order, Row, RowKey, Snapshot, Span, Table, Transaction},
+};
+
+/// In place of a value's length in the journal.
+const REMOVED: u32 = u32::MAX;
+
+/// A table, a key, and its value or None for a removal.
+type Change<'a> = (Table, &'a [u8], Option<&'a [u8]>);
+
+/// What one commit made of one row.
+struct Version {
+    commit: u64,
+    /// Where it is in [`Rows::bytes`]. None is a removal.
+    value: Option<Range<usize>>,
+    /// The one before it, in [`Rows::versions`].
+    earlier: Option<usize>,
+}
+
+/// Every change of a lap. They share a few buffers, so that a change allocates nothing and a lap is freed at once.
+#[derive(Default)]
+struct Rows {
+    /// One after another, in the journal's form.
+    bytes: Vec<u8>,
+    versions: Vec<Version>,
+    /// Each row's latest version.
+    tables: [BTreeMap<RowKey, usize>; Table::ALL.len()],
+}
+
+impl Rows {
+    /// Those of `rows` that had been changed by `commit`, with what they had become.
+    fn as_of<'a>(
+        &'a self,
+        commit: u64,
+        rows: impl Iterator<Item = (&'a RowKey, &'a usize)>,
+    ) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+        rows.filter_map(move |(key, latest)| {
+            let mut version = &self.versions[*latest];
+            while version.commit > commit {
+                version = &self.versions[version.earlier?];
+            }
+            Some((&key[..], version.value.clone().map(|value| &self.bytes[value])))
+        })
+    }
+}
+
+/// The changes up to one commit. Clones share their rows, and see none of the commits that are added later.
+#[derive(Clone, Default)]
+pub(super) struct Changes {
+    rows: Arc<RwLock<Rows>>,
+    commit: u64,
+}
+
+impl Changes {
+    /// Starts the next commit. Only the newest clone may.
+    pub fn advance(&mut self) {
+        self.commit += 1;
+    }
+
+    pub fn set(&mut self, table: Table, key: &[u8], value: Option<&[u8]>) {
+        let Rows { bytes, versions, tables } = &mut *self.rows.write().unwrap_or_else(PoisonError::into_inner);
+        let lengths = [key.len() as u32, value.map_or(REMOVED, |value| value.len() as u32)].map(u32::to_be_bytes);
+        for field in [&[table as u8], lengths.as_flattened(), key, value.unwrap_or_default()] {
+            bytes.extend_from_slice(field);
+        }
+        let earlier = tables[table as usize].insert(RowKey::from_slice(key), versions.len());
+        let value = value.map(|value| bytes.len() - value.len()..bytes.len());
+        versions.push(Version { commit: self.commit, value, earlier });
+    }
+
+    /// Adds a commit that a [`Draft`] wrote.
+    pub fn replay(&mut self, commit: &[u8]) -> Result<()> {
+        fn change<'a>(fields: &mut Fields<'a>) -> Option<Change<'a>> {
+            let (table, key, value) =
+                (Table::ALL.get(usize::from(fields.byte()?))?, fields.length()?, fields.length()?);
+            Some((*table, fields.slice(key)?, if value == REMOVED { None } else { Some(fields.slice(value)?) }))
+        }
+        self.advance();
+        let mut fields = Fields(commit);
+        while !fields.0.is_empty() {
+            let (table, key, value) = change(&mut fields).ok_or(LogError::UnknownFormat("the journal".to_owned()))?;
+            self.set(table, key, value);
+        }
+        Ok(())
+    }
+
+    /// Writes the last version of each row, in the order of the keys.
+    pub fn fold_into(&self, database: &mut dyn Transaction) -> Result<()> {
+        let rows = self.rows();
+        for (table, changed) in Table::ALL.into_iter().zip(&rows.tables) {
+            rows.as_of(self.commit, changed.iter()).try_for_each(|(key, value)| match value {
+                Some(value) => database.put(table, key, value),
+                None => database.remove(table, key),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn rows(&self) -> RwLockReadGuard<'_, Rows> {
+        self.rows.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What a row has become, if it was changed.
+    fn get(&self, table: Table, key: &[u8]) -> Option<Option<Vec<u8>>> {
+        let rows = self.rows();
+        let (_, value) = rows.as_of(self.commit, rows.tables[table as usize].get_key_value(key).into_iter()).next()?;
+        Some(value.map(<[u8]>::to_vec))
+    }
+
+    /// The changes from one end of `span`, as far as it takes to find `limit` that are not removals.
+    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+        let (rows, mut found) = (self.rows(), 0);
+        let mut range = rows.tables[table as usize].range::<[u8], _>(span);
+        let range = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
+        let wanted = rows.as_of(self.commit, range).take_while(|(_, value)| {
+            found += usize::from(value.is_some());
+            found <= limit
+        });
+        wanted.map(|(key, value)| (key.to_vec(), value.map(<[u8]>::to_vec))).collect()
+    }
+}
+
+/// The tables as of one commit in the journal.
+#[derive(Clone)]
+pub(super) struct Overlay {
+    pub base: Arc<dyn Snapshot + Send + Sync>,
+    pub changes: Changes,
+}
+
+/// A `BTreeMap` panics on such a span.
+fn is_empty(span: Span) -> bool {
+    match span {
+        (Bound::Included(start), Bound::Included(end)) => start > end,
+        (Bound::Included(start) | Bound::Excluded(start), Bound::Included(end) | Bound::Excluded(end)) => start >= end,
+        _ => false,
+    }
+}
+
+impl Snapshot for Overlay {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.changes.get(table, key).map_or_else(|| self.base.get(table, key), Ok)
+    }
+
+    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
+        let changes = if is_empty(span) { Vec::new() } else { self.changes.scan(table, span, order, limit) };
+        if changes.is_empty() {
+            return self.base.scan(table, span, order, limit);
+        }
+        // Each removal may hide one stored row.
+        let removals = changes.iter().filter(|(_, value)| value.is_none()).count();
+        let mut rows = BTreeMap::from_iter(self.base.scan(table, span, order, limit.saturating_add(removals))?);
+        for (key, value) in changes {
+            match value {
+                Some(value) => rows.insert(key, value),
+                None => rows.remove(&key),
+            };
+        }
+        Ok(match order {
+            Order::Ascending => rows.into_iter().take(limit).collect(),
+            Order::Descending => rows.into_iter().rev().take(limit).collect(),
+        })
+    }
+
+    fn count(&self, table: Table) -> Result<u64> {
+        let changes = self.changes.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Ascending, usize::MAX);
+        changes.iter().try_fold(self.base.count(table)?, |count, (key, value)| {
+            let was_there = self.base.get(table, key)?.is_some();
+            Ok(count.saturating_add(value.is_some().into()).saturating_sub(was_there.into()))
+        })
+    }
+}
+
+/// A commit in the making.
+pub(super) struct Draft {
+    pub tables: Overlay,
+    /// Where its changes start in [`Rows::bytes`].
+    start: usize,
+}
+
+impl Draft {
+    pub fn after(mut tables: Overlay) -> Self {
+        tables.changes.advance();
+        let start = tables.changes.rows().bytes.len();
+        Self { tables, start }
+    }
+
+    /// The length of its form in the journal.
+    pub fn size(&self) -> usize {
+        self.tables.changes.rows().bytes.len() - self.start
+    }
+
+    /// Lends its form in the journal. Readers are not held up meanwhile.
+    pub fn lend<T>(&self, borrower: impl FnOnce(&[u8]) -> T) -> T {
+        borrower(&self.tables.changes.rows().bytes[self.start..])
+    }
+}
+
+impl Snapshot for Draft {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.tables.get(table, key)
+    }
+
+    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
+        self.tables.scan(table, span, order, limit)
+    }
+
+    fn count(&self, table: Table) -> Result<u64> {
+        self.tables.count(table)
+    }
+}
+
+impl Transaction for Draft {
+    fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
+        self.tables.changes.set(table, key, Some(value));
+        Ok(())
+    }
+
+    fn remove(&mut self, table: Table, key: &[u8]) -> Result<()> {
+        self.tables.changes.set(table, key, None);
+        Ok(())
+    }
+
+    fn clear(&mut self, table: Table) -> Result<()> {
+        let rows = self.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Ascending, usize::MAX)?;
+        rows.iter().try_for_each(|(key, _)| self.remove(table, key))
+    }
+}

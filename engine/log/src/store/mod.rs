@@ -1,0 +1,189 @@
+//! All that the log asks of a database: a few ordered tables of bytes, snapshots, and atomic durable writes.
+
+pub(crate) mod disk;
+#[cfg(any(test, feature = "simulation"))]
+pub(crate) mod flaky;
+pub(crate) mod journal;
+pub(crate) mod redb;
+pub(crate) mod replicas;
+
+use std::{ops::Bound, time::Duration};
+
+use smallvec::SmallVec;
+
+use self::replicas::{Lease, Replicas};
+use crate::error::{LogError, Result};
+
+/// How long a database that has been reached before may be away or busy until that is an error.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The tables. `docs/format.md` gives each one's rows. The journal stores their numbers, so the order is fixed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Table {
+    Meta,
+    Records,
+    Streams,
+    Names,
+    Subjects,
+    Ids,
+    Marks,
+    Notes,
+}
+
+impl Table {
+    pub const ALL: [Self; 8] =
+        [Self::Meta, Self::Records, Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes];
+    /// Those that can be rebuilt from the records.
+    pub const INDEXES: [Self; 6] = [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Meta => "meta",
+            Self::Records => "records",
+            Self::Streams => "streams",
+            Self::Names => "names",
+            Self::Subjects => "subjects",
+            Self::Ids => "ids",
+            Self::Marks => "marks",
+            Self::Notes => "notes",
+        }
+    }
+}
+
+/// The keyed hash under which an id is indexed.
+pub type Name = [u8; 16];
+pub(crate) type Row = (Vec<u8>, Vec<u8>);
+/// A row's key. Nearly all are short enough to need no allocation.
+pub(crate) type RowKey = SmallVec<[u8; 32]>;
+pub(crate) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    Ascending,
+    Descending,
+}
+
+/// What is about to be read, so that a distant database can send it all at once.
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub(crate) enum Hint<'a> {
+    Names(&'a [Name]),
+    /// These streams' tails and leases.
+    Tails(&'a [u64]),
+    /// The record at this position, and those before it in its stream.
+    Chain(u64),
+    /// The record at this position and the next ones, each with the one before it in its stream.
+    Stretch(u64),
+}
+
+/// The tables as of one commit.
+pub(crate) trait Snapshot {
+    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
+    /// Up to `limit` rows from one end of `span`.
+    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>>;
+    fn count(&self, table: Table) -> Result<u64>;
+    fn expect(&self, _: Hint) -> Result<()> {
+        Ok(())
+    }
+    /// Only a store with [`Replicas`] has leases.
+    fn lease(&self, _stream: u64) -> Result<Option<Lease>> {
+        Ok(None)
+    }
+}
+
+/// A write in progress. It reads what it has written.
+pub(crate) trait Transaction: Snapshot {
+    fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
+    fn remove(&mut self, table: Table, key: &[u8]) -> Result<()>;
+    fn clear(&mut self, table: Table) -> Result<()>;
+    /// Gives this replica a stream's lease, with an epoch, or gives it to nobody.
+    fn set_lease(&mut self, _stream: u64, _epoch: Option<u64>) {}
+}
+
+/// What a commit does.
+pub(crate) type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
+
+/// A database. Every call may block.
+pub(crate) trait Store: Send + Sync {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
+    /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
+    /// the work may or may not be there. It may be run again from the start, and then only its last run counts.
+    fn write(&self, work: Work) -> Result<()>;
+    /// As [`Self::write`], for the frequent commits that are small enough to be held in memory.
+    fn append(&self, work: Work) -> Result<()> {
+        self.write(work)
+    }
+    /// Checks whatever the database keeps beneath the rows, such as page checksums.
+    fn check(&self) -> Result<()>;
+    /// What a named reader has saved. These are no part of any snapshot or backup.
+    fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>>;
+    /// The keys that have one.
+    fn bookmarks(&self) -> Result<Vec<String>>;
+    /// Durably replaces or removes it, whether or not this is the writer.
+    fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()>;
+    /// Stops writing, and lets another writer in.
+    fn close(&self);
+    /// None if it has one writer at a time.
+    fn replicas(&self) -> Option<&dyn Replicas> {
+        None
+    }
+}
+
+impl dyn Snapshot + '_ {
+    pub fn last(&self, table: Table) -> Result<Option<Row>> {
+        Ok(self.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Descending, 1)?.pop())
+    }
+
+    /// Every row whose key starts with `prefix`, in order, read a few at a time.
+    pub fn rows(&self, table: Table, prefix: &[u8]) -> impl Iterator<Item = Result<Row>> {
+        const AT_ONCE: usize = 64;
+        let end = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
+        let mut from = Some(Bound::Included(prefix.to_vec()));
+        let pages = std::iter::from_fn(move || {
+            let start = from.take()?;
+            let span = (start.as_ref().map(Vec::as_slice), end.as_deref().map_or(Bound::Unbounded, Bound::Excluded));
+            Some(match self.scan(table, span, Order::Ascending, AT_ONCE) {
+                Ok(rows) => {
+                    from = rows.get(AT_ONCE - 1).map(|(key, _)| Bound::Excluded(key.clone()));
+                    rows.into_iter().map(Ok).collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
+        });
+        pages.flatten()
+    }
+}
+
+/// Runs work that waits for the disk off the async threads, unless `inline`.
+pub(crate) async fn blocking<T: Send + 'static>(
+    inline: bool,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if inline { work() } else { tokio::task::spawn_blocking(work).await.map_err(|_| LogError::Closed)? }
+}
+
+/// Takes fields off the front of stored bytes.
+pub(crate) struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    pub fn slice(&mut self, length: u32) -> Option<&'a [u8]> {
+        self.0.split_off(..length as usize)
+    }
+
+    pub fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*field)
+    }
+
+    pub fn byte(&mut self) -> Option<u8> {
+        self.bytes().map(u8::from_be_bytes)
+    }
+
+    pub fn length(&mut self) -> Option<u32> {
+        self.bytes().map(u32::from_be_bytes)
+    }
+
+    pub fn number(&mut self) -> Option<u64> {
+        self.bytes().map(u64::from_be_bytes)
+    }
+}

@@ -1,0 +1,36 @@
+//! What a store adds if several replicas write to it.
+
+use tokio::sync::watch;
+
+use super::Name;
+use crate::error::Result;
+
+/// A conversation's lease, as one replica sees it.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+pub struct Lease {
+    pub epoch: u64,
+    pub ours: bool,
+    /// Whether its holder has renewed it in time, by the database's clock.
+    pub live: bool,
+}
+
+/// The part of a store that only a shared one has. Every call but `watch` and `term` may block.
+pub trait Replicas: Send + Sync {
+    /// Becomes a replica, until the store is closed: renews its leases, and moves `head` as others commit.
+    fn join(&self, head: watch::Sender<u64>) -> Result<()>;
+    fn any_running(&self) -> Result<bool>;
+    /// The position of a conversation's last record, or 0, and its lease.
+    fn glance(&self, name: &Name) -> Result<(u64, Option<Lease>)>;
+    /// The busy streams that have no live lease.
+    fn orphans(&self) -> Result<Vec<u64>>;
+    /// The position of a conversation's last record, as each later one is heard of.
+    fn watch(&self, name: Name) -> watch::Receiver<u64>;
+    /// While this gives the same number, none of our leases can have lapsed. None if they may have now.
+    fn term(&self) -> Option<u64>;
+}
+
+/// Moves a position forwards, and never back.
+pub(crate) fn advance(position: &watch::Sender<u64>, to: u64) {
+    position.send_if_modified(|position| std::mem::replace(position, to.max(*position)) < to);
+}

@@ -1,0 +1,241 @@
+//! Adds records, with their index rows, to a transaction.
+
+use projections::{AgentName, LedgerEvent, Timestamp};
+
+use super::replicas::Role;
+use crate::{
+    error::{LogError, Result},
+    format::{
+        body,
+        frame::{self, Frame, Hash, Header, Kind},
+        hosted,
+        index::{self, Standing, Tail, Term},
+        keys::{Entropy, Key},
+        people,
+        storage::Storage,
+        view::View,
+    },
+    hex,
+    store::{Name, RowKey, Table, Transaction},
+};
+
+/// The end of one conversation's chain, as its appender last knew it.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    pub(super) name: Name,
+    /// None until the conversation has a record.
+    pub(super) end: Option<End>,
+    /// The rows that list its tasks, if it is a hosted context.
+    pub(super) tasks: Vec<Vec<u8>>,
+    /// The rows by which its subjects find it.
+    pub(super) people: people::Rows,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct End {
+    pub header: Header,
+    pub link: Hash,
+    pub key: Key,
+}
+
+impl Cursor {
+    /// The conversation's internal id, once it has a record.
+    pub fn stream(&self) -> Option<u64> {
+        self.end.as_ref().map(|end| end.header.stream)
+    }
+
+    /// The key that its records are sealed with, once it has one.
+    pub fn key(&self) -> Option<&Key> {
+        self.end.as_ref().map(|end| &end.key)
+    }
+
+    /// The position of its last record, or 0.
+    pub fn position(&self) -> u64 {
+        self.end.as_ref().map_or(0, |end| end.header.position)
+    }
+}
+
+/// Proof that a record is durable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub position: u64,
+    /// The agents that, in this record, named a context which they lately gave to another conversation too.
+    pub shared_contexts: Vec<AgentName>,
+}
+
+/// A step of a conversation, with all the work done that the writer's thread need not do.
+pub(super) struct Step {
+    pub cursor: Cursor,
+    pub time: Timestamp,
+    pub body: Vec<u8>,
+    pub terms: Vec<Term>,
+    pub standing: Standing,
+    pub tasks: Vec<Vec<u8>>,
+    pub people: people::Rows,
+}
+
+/// A request to end a chain for good.
+#[derive(Clone)]
+pub(crate) struct Erasure {
+    pub stream: u64,
+    /// The last record that was seen when the erasure was judged allowed. A later one may be a hold.
+    pub seq: u64,
+    pub told: Vec<AgentName>,
+    /// The rows by which the conversation can be looked up.
+    pub rows: Vec<(Table, RowKey)>,
+}
+
+/// The outer error fails the whole transaction. The inner one refuses one request, which has then written nothing.
+pub(super) type Verdict<T> = Result<Result<T>>;
+
+pub(crate) struct Appender<'a> {
+    pub tables: &'a mut dyn Transaction,
+    pub storage: &'a Storage,
+    pub entropy: &'a mut Entropy,
+    /// The position of the last record.
+    pub head: u64,
+}
+
+impl Appender<'_> {
+    pub fn view(&self) -> View<'_> {
+        self.storage.view(&*self.tables)
+    }
+
+    /// Appends a step. A conversation's first takes the stream that `fresh` gives.
+    pub(super) fn step(&mut self, step: &Step, fresh: impl FnOnce() -> Option<u64>) -> Verdict<(Cursor, Committed)> {
+        let Cursor { name, end, tasks, people, role } = &step.cursor;
+        let (stream, before, parent, key) = match end {
+            Some(End { header, link, key }) => {
+                let tail = self.view().known_tail(header.stream)?;
+                if tail.position != header.position || role.is_deposed(self.tables, header.stream)? {
+                    return Ok(Err(if tail.erased { LogError::Erased } else { LogError::Conflict }));
+                }
+                (header.stream, tail, *link, key.clone())
+            }
+            None if self.tables.get(Table::Names, name)?.is_some() => return Ok(Err(LogError::Conflict)),
+            None => {
+                let stream = fresh().ok_or(LogError::NoKeys)?;
+                self.tables.put(Table::Names, name, &stream.to_be_bytes())?;
+                let parent = frame::genesis(&self.storage.identity.id, stream);
+                (stream, Tail { name: *name, ..Tail::default() }, parent, self.storage.keys()?.key(stream)?)
+            }
+        };
+        let header = self.next(Kind::Step, stream, &before, step.time);
+        let link = self.put(header, &parent, &key, &step.body)?;
+        self.move_tail(header, &before, Tail { standing: step.standing, ..before })?;
+
+        let mut shared_contexts = Vec::new();
+        for term in &step.terms {
+            if let Term::Context(hash, agent) = term
+                && self.is_shared(hash, stream)?
+            {
+                shared_contexts.push(agent.clone());
+            }
+            let (table, row) = term.row(stream, header.position);
+            self.tables.put(table, &row, &[])?;
+        }
+        for (index, row) in step.tasks.iter().enumerate().filter(|(index, row)| tasks.get(*index) != Some(row)) {
+            tasks
+                .get(index)
+                .map_or(Ok(()), |old| self.tables.remove(Table::Subjects, &hosted::in_stream(old, stream)))?;
+            self.tables.put(Table::Subjects, &hosted::in_stream(row, stream), &[])?;
+        }
+        for row in people.difference(&step.people) {
+            self.tables.remove(Table::Subjects, &people::in_stream(row, stream))?;
+        }
+        for row in step.people.difference(people) {
+            self.tables.put(Table::Subjects, &people::in_stream(row, stream), &[])?;
+        }
+        let role = role.after(self.tables, stream, header.position, step.standing.busy);
+        let cursor = Cursor {
+            name: *name,
+            end: Some(End { header, link, key }),
+            tasks: step.tasks.clone(),
+            people: step.people.clone(),
+            role,
+        };
+        Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
+    }
+
+    /// Only this epoch and the last are asked, so that the cost does not grow with the log. An agent that hands out
+    /// one context again and again puts it in every epoch.
+    fn is_shared(&self, context: &[u8], stream: u64) -> Result<bool> {
+        let epoch = index::epoch(self.head);
+        for epoch in epoch.saturating_sub(1)..=epoch {
+            for row in self.view().tables.rows(Table::Ids, &index::id_prefix(epoch, context)) {
+                if index::number(Table::Ids, &row?.0)? != stream {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Appends one of the ledger's own records, unless it is a card that is already there.
+    pub(super) fn note(&mut self, event: &LedgerEvent, time: Timestamp) -> Verdict<()> {
+        let note = index::note(event);
+        if let (LedgerEvent::CardSeen { .. }, Some(note)) = (event, &note)
+            && self.view().note(note)?.is_some()
+        {
+            return Ok(Ok(()));
+        }
+        let body = match body::encode(event) {
+            Ok(body) => body,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let before = self.view().tail(0)?.unwrap_or_default();
+        let header = self.next(Kind::Ledger, 0, &before, time);
+        self.put_own(header, &body)?;
+        self.move_tail(header, &before, before)?;
+        note.map_or(Ok(()), |note| self.tables.put(Table::Notes, &note, &header.position.to_be_bytes())).map(Ok)
+    }
+
+    /// Appends the record that ends a chain, and gives its position. The key is for the caller to destroy.
+    pub(super) fn erasure(&mut self, erasure: &Erasure, actor: String, time: Timestamp) -> Verdict<u64> {
+        let before = self.view().known_tail(erasure.stream)?;
+        if before.erased || before.seq != erasure.seq {
+            return Ok(Err(if before.erased { LogError::Erased } else { LogError::Conflict }));
+        }
+        let told = erasure.told.clone();
+        let body = body::encode(&LedgerEvent::Erased { name: hex::encode(&before.name), actor, told })?;
+        let header = self.next(Kind::Erasure, erasure.stream, &before, time);
+        self.put_own(header, &body)?;
+        self.move_tail(header, &before, Tail { erased: true, standing: Standing::default(), ..before })?;
+        erasure.rows.iter().try_for_each(|(table, row)| self.tables.remove(*table, row))?;
+        Ok(Ok(header.position))
+    }
+
+    fn next(&self, kind: Kind, stream: u64, tail: &Tail, time: Timestamp) -> Header {
+        Header { kind, position: self.head + 1, stream, seq: tail.seq + 1, previous: tail.position, time }
+    }
+
+    fn put(&mut self, header: Header, parent: &Hash, key: &Key, body: &[u8]) -> Result<Hash> {
+        let frame = Frame::seal(header, parent, key, self.entropy.bytes(), body)?;
+        self.tables.put(Table::Records, &header.position.to_be_bytes(), frame.bytes())?;
+        if header.position == 1 {
+            people::mark_indexed(self.tables)?;
+        }
+        self.head = header.position;
+        Ok(frame.link)
+    }
+
+    fn put_own(&mut self, header: Header, body: &[u8]) -> Result<Hash> {
+        let parent = match header.previous {
+            0 => frame::genesis(&self.storage.identity.id, header.stream),
+            previous => self.view().checked_frame(previous)?.link,
+        };
+        self.put(header, &parent, &self.storage.keys()?.secrets().ledger, body)
+    }
+
+    /// Makes `header` the end of its stream, and writes only the marks that changed.
+    fn move_tail(&mut self, header: Header, before: &Tail, after: Tail) -> Result<()> {
+        let after = Tail { position: header.position, seq: header.seq, ..after };
+        let (old, new) = (before.standing.marks(header.stream), after.standing.marks(header.stream));
+        for (old, new) in old.iter().zip(&new).filter(|(old, new)| old != new) {
+            old.iter().try_for_each(|mark| self.tables.remove(Table::Marks, mark))?;
+            new.iter().try_for_each(|mark| self.tables.put(Table::Marks, mark, &[]))?;
+        }
+        self.tables.put(Table::Streams, &header.stream.to_be_bytes(), &after.to_bytes())
+    }
+}

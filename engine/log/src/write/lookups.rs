@@ -1,0 +1,58 @@
+//! What the engine reads beside a conversation's own records.
+
+use std::collections::BTreeSet;
+
+use projections::{Timestamp, finder::Elsewhere};
+
+use super::Log;
+use crate::{
+    error::Result,
+    format::keys::Key,
+    read::{
+        guarded::revisions,
+        hosted::{Listing, Wanted},
+    },
+};
+
+impl Log {
+    /// What these subjects' conversations guard, apart from the one in the stream `own`.
+    pub async fn guarded_elsewhere(&self, subjects: &BTreeSet<String>, own: Option<u64>) -> Result<Elsewhere> {
+        if subjects.is_empty() {
+            return Ok(Elsewhere::default());
+        }
+        let subjects = subjects.clone();
+        let mut others = self.look_up(move |view| revisions(view, &subjects, None)).await?;
+        others.retain(|stream, _| Some(*stream) != own);
+        if others.is_empty() { Ok(Elsewhere::default()) } else { self.read(|reader| reader.guarded_in(others)).await }
+    }
+
+    /// Up to `limit` open streams whose deadline has come, and the next deadline after theirs.
+    pub async fn due(&self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
+        self.look_up(move |view| view.due(now, limit)).await
+    }
+
+    /// The busy streams that no replica has a live lease on.
+    pub async fn orphans(&self) -> Result<Vec<u64>> {
+        self.read(|reader| reader.0.store.replicas().map_or(Ok(Vec::new()), |replicas| replicas.orphans())).await
+    }
+
+    /// The key that a conversation's records are sealed with.
+    pub async fn key_of(&self, id: &str) -> Result<Option<Key>> {
+        let id = id.to_owned();
+        self.look_up(move |view| view.stream_of(&id)?.map(|stream| view.keys()?.key(stream)).transpose()).await
+    }
+
+    /// A hash of a push token's name that only this ledger can make.
+    pub fn push_proof(&self, name: &str) -> Result<[u8; 16]> {
+        Ok(self.reader.0.keys()?.secrets().hash(b'p', name))
+    }
+
+    /// The conversation of a hosted agent that has taken the message with this key.
+    pub async fn hosted_message(&self, key: String) -> Result<Option<String>> {
+        self.read(move |reader| reader.hosted_message(&key)).await
+    }
+
+    pub async fn hosted_tasks(&self, wanted: Wanted) -> Result<Listing> {
+        self.read(move |reader| reader.hosted_tasks(&wanted)).await
+    }
+}

@@ -1,0 +1,320 @@
+//! The writing side of a ledger: one handle for all tasks, and one thread that commits.
+
+mod append;
+mod current;
+mod halt;
+mod lookups;
+mod replicas;
+mod resume;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use projections::{AgentName, Conversation, LedgerEvent, Timestamp, Turn};
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub(crate) use self::append::Erasure;
+pub use self::{
+    append::{Committed, Cursor},
+    replicas::{Claim, Role},
+};
+use self::{
+    append::{End, Step},
+    current::Current,
+    halt::Source,
+    writer::{Job, Reply, Signals, Writer},
+};
+use crate::{
+    error::{LogError, Result},
+    format::{
+        body::{self, Entry},
+        hosted,
+        index::{self, Mark, Standing, Term},
+        keys::Entropy,
+        people,
+        view::{MAX_BATCH, View},
+    },
+    place::{
+        self,
+        directory::{
+            self,
+            unsent::{self, Unsent},
+        },
+        lock::{LOCK_WAIT, WriterLock},
+    },
+    read::reader::Reader,
+    store::{
+        PATIENCE, blocking,
+        disk::{self, Disk},
+        journal,
+    },
+};
+
+/// How a log is opened for writing.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How long to wait for another writer to leave.
+    pub lock_wait: Duration,
+    /// For a simulator: holds the files in place of the directory, which is then neither touched nor locked.
+    pub disk: Option<Arc<dyn Disk>>,
+    /// For a simulator: seeds keys and nonces. Each opening needs a seed of its own.
+    pub entropy: Option<u64>,
+    /// For a simulator: appenders commit on their own tasks, and no thread is used.
+    pub inline: bool,
+    /// For a simulator: the size of a new journal on its disk, so that a short run goes round it.
+    pub journal_sectors: u32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { lock_wait: LOCK_WAIT, disk: None, entropy: None, inline: false, journal_sectors: journal::SECTORS }
+    }
+}
+
+/// A conversation, ready to be decided from and appended to.
+#[derive(Debug)]
+pub struct Loaded {
+    pub cursor: Cursor,
+    /// The default, if it has no record.
+    pub state: Conversation,
+    /// Whether the ledger was restored from a backup since its last record.
+    pub restored: bool,
+}
+
+/// The writing side of a ledger.
+#[derive(Clone)]
+pub struct Log {
+    reader: Reader,
+    signals: Arc<Signals>,
+    unsent: Option<Unsent>,
+    jobs: mpsc::Sender<Job>,
+    /// The writer, when it has no thread. It is taken out to close it.
+    inline: Option<Arc<Mutex<Option<Writer>>>>,
+}
+
+impl Log {
+    /// Opens the ledger in `dir`, or at that URL, for writing, and creates it if there is none.
+    pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
+        let Options { lock_wait, disk, entropy, inline, journal_sectors } = options;
+        place::check(dir)?;
+        let mut lock = None;
+        if disk.is_none() && place::url(dir).is_none() {
+            let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);
+            directory::check_not_foreign(dir)?;
+            disk::private_directory(dir).map_err(failed)?;
+            lock = Some(WriterLock::take(dir, lock_wait).await?);
+        }
+        let source = match disk {
+            Some(disk) => Source::Simulated { disk, journal_sectors },
+            None => Source::Place(dir.to_owned()),
+        };
+        let (sender, jobs) = mpsc::channel(MAX_BATCH);
+        let (writer, reader, unsent) = blocking(inline, move || {
+            let mut entropy = Entropy::new(entropy)?;
+            let storage = Arc::new(source.open(&mut entropy)?);
+            let signals = Arc::new(Signals::default());
+            let head = resume::resume(&storage, &mut entropy, now)?;
+            people::index(&storage)?;
+            let unsent = Unsent::open(&storage)?;
+            signals.head.send_replace(head);
+            storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
+            let current = Current::new(&storage)?;
+            let reader = Reader(Arc::new(current.as_storage()?));
+            let closers = Vec::new();
+            let writer = Writer {
+                storage,
+                source,
+                current,
+                signals,
+                jobs,
+                entropy,
+                lock,
+                head,
+                spare: 0..0,
+                supply: 0,
+                closers,
+            };
+            Ok((writer, reader, unsent))
+        })
+        .await?;
+
+        let signals = writer.signals.clone();
+        let mut log = Self { reader, signals, unsent, jobs: sender, inline: None };
+        if inline {
+            log.inline = Some(Arc::new(Mutex::new(Some(writer))));
+        } else {
+            let thread = std::thread::Builder::new().name("a2a-ledger-log".to_owned());
+            thread.spawn(move || writer.run()).map_err(|error| LogError::io("start the writer's thread", error))?;
+        }
+        Ok(log)
+    }
+
+    /// Reads a conversation, which need not exist yet.
+    pub async fn load(&self, id: &str) -> Result<Loaded> {
+        let name = index::name(self.reader.0.keys()?.secrets(), id);
+        let (id, shared) = (id.to_owned(), self.replicas().is_some());
+        let role = move |busy, lease| if shared { Role::of(busy, lease) } else { Role::Alone };
+        let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
+            return Ok(Loaded {
+                cursor: Cursor {
+                    name,
+                    end: None,
+                    tasks: Vec::new(),
+                    people: people::Rows::new(),
+                    role: role(false, None),
+                },
+                state: Conversation::default(),
+                restored: false,
+            });
+        };
+        self.read_again_if_cut(move |view| {
+            let history = view.history(stream)?;
+            let (state, key) = (history.fold()?, history.key);
+            let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
+            let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
+            let tasks = hosted::task_rows(view.secrets()?, &state);
+            let people = people::rows(view.secrets()?, &state);
+            let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
+            Ok(Loaded { cursor: Cursor { name, end, tasks, people, role }, state, restored })
+        })
+        .await
+    }
+
+    /// Runs a read of a few rows. In a local file that costs less than the trip to another thread.
+    pub(crate) async fn look_up<T: Send + 'static>(
+        &self,
+        read: impl Fn(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        if self.replicas().is_some() { self.read_again_if_cut(read).await } else { self.reader.view(read) }
+    }
+
+    /// A snapshot ends with its connection, or with a statement that timed out. Taking the next one waits for the
+    /// database to come back.
+    async fn read_again_if_cut<T: Send + 'static>(
+        &self,
+        read: impl Fn(View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read(move |reader| {
+            let started = Instant::now();
+            loop {
+                let tables = reader.0.store.snapshot()?;
+                match read(reader.0.view(&*tables)) {
+                    Err(LogError::Unreachable(_)) if started.elapsed() < PATIENCE => drop(tables),
+                    result => return result,
+                }
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        })
+        .await
+    }
+
+    /// A conversation's internal id, for a report, if it can be had at once.
+    pub async fn stream_of(&self, id: &str) -> Option<u64> {
+        let id = id.to_owned();
+        let is_away = self.replicas().is_some_and(|replicas| replicas.term().is_none());
+        if is_away { None } else { self.look_up(move |view| view.stream_of(&id)).await.ok().flatten() }
+    }
+
+    /// The caller's id for a stream, unless there is none or it was erased.
+    pub async fn name_of(&self, stream: u64) -> Result<Option<String>> {
+        self.read(move |reader| reader.id_of(stream)).await
+    }
+
+    /// Runs a read where it holds up no other task.
+    pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Reader) -> Result<T> + Send + 'static) -> Result<T> {
+        let reader = self.reader();
+        blocking(self.inline.is_some(), move || read(&reader)).await
+    }
+
+    /// Appends a record, which is durable on return. `state` is the conversation with that record folded in.
+    ///
+    /// If the future is dropped the record may still be committed, and `cursor` then draws [`LogError::Conflict`].
+    pub async fn append(&self, cursor: &mut Cursor, entry: Entry, state: &Conversation) -> Result<Committed> {
+        let step = Box::new(Step {
+            cursor: cursor.clone(),
+            time: entry.time,
+            body: body::encode(&entry)?,
+            terms: Term::all(self.reader.0.keys()?.secrets(), &entry.events),
+            standing: Standing::of(state),
+            people: people::rows(self.reader.0.keys()?.secrets(), state),
+            tasks: hosted::task_rows(self.reader.0.keys()?.secrets(), state),
+        });
+        drop(entry);
+        let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;
+        *cursor = moved;
+        Ok(committed)
+    }
+
+    /// Marks the turn's last attempt, which is about to be appended, as unsent. None where no mark could be trusted.
+    pub fn mark_unsent(&self, cursor: &Cursor, turn: &Turn) -> Option<unsent::Mark> {
+        Some(self.unsent.as_ref()?.mark(cursor.stream()?, cursor.position(), turn))
+    }
+
+    /// Whether the turn's last attempt is still marked as unsent. If so, its message now never leaves.
+    pub fn call_off(&self, cursor: &Cursor, turn: &Turn) -> bool {
+        self.unsent.as_ref().zip(cursor.stream()).is_some_and(|(unsent, stream)| unsent.call_off(stream, turn))
+    }
+
+    /// Puts an agent's card on record, unless it is there already.
+    pub async fn note_card(&self, agent: &AgentName, digest: &str, card: &Value, now: Timestamp) -> Result<()> {
+        let note = index::card(digest);
+        if self.look_up(move |view| view.note(&note)).await?.is_some() {
+            return Ok(());
+        }
+        let event = LedgerEvent::CardSeen { agent: agent.clone(), digest: digest.to_owned(), card: card.clone() };
+        self.ask(|reply| Job::Note(event, now, reply)).await
+    }
+
+    /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.
+    pub(crate) async fn erase(&self, erasure: Erasure, actor: &str, now: Timestamp) -> Result<u64> {
+        let stream = erasure.stream;
+        let erased = self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await;
+        self.reader.0.guarded.forget(stream);
+        erased
+    }
+
+    /// Destroys any key that another replica left whole, having died just after it committed the erasure.
+    pub async fn finish_erasures(&self) -> Result<()> {
+        if self.replicas().is_none() {
+            return Ok(());
+        }
+        self.read(|reader| reader.view(|view| resume::finish_erasures(view, view.head()?))).await
+    }
+
+    /// The streams in which the engine has work to do.
+    pub fn busy(&self) -> Result<Vec<u64>> {
+        self.reader.view(|view| view.marked(Mark::Busy))
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.reader.clone()
+    }
+
+    /// The position of the last durable record.
+    pub fn head(&self) -> watch::Receiver<u64> {
+        self.signals.head.subscribe()
+    }
+
+    /// Commits what is waiting and releases the lock. Later appends fail with [`LogError::Closed`].
+    pub async fn close(&self) {
+        // An error means that another handle has closed it.
+        let _ = self.ask(Job::Close).await;
+    }
+
+    async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
+        let stopped = || self.halted().unwrap_or(LogError::Closed);
+        let (reply, answer) = oneshot::channel();
+        self.jobs.send(job(Reply::new(reply))).await.map_err(|_| stopped())?;
+        if let Some(writer) = &self.inline {
+            // Lets other tasks join this commit, as they would while a thread was busy with the last.
+            tokio::task::yield_now().await;
+            writer.lock().unwrap_or_else(PoisonError::into_inner).take_if(|writer| !writer.drain());
+        }
+        answer.await.map_err(|_| stopped())?
+    }
+}

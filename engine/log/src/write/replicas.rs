@@ -1,0 +1,142 @@
+//! What a log that several replicas write adds: a lease on each conversation that has work under way.
+//!
+//! The commit that makes a conversation busy takes its lease, and the one that leaves it at rest gives it up. So a
+//! lease costs a commit of its own only when it changes hands.
+
+use projections::Conversation;
+use tokio::sync::watch;
+
+use super::{
+    Loaded, Log,
+    append::{Appender, Cursor, Verdict},
+    writer::Job,
+};
+use crate::{
+    error::{LogError, Result},
+    format::index,
+    store::{
+        Transaction,
+        replicas::{Lease, Replicas},
+    },
+};
+
+/// What a writer is to one conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The log has no other writer, and no leases.
+    Alone,
+    /// The conversation is at rest, so nobody has its lease.
+    Free,
+    /// It has the lease, with this epoch.
+    Holder(u64),
+    /// Another replica has the lease.
+    Guest,
+    /// There is work, and the lease has lapsed or was given up.
+    Vacant,
+}
+
+/// A change of hands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// Take the lease unless another replica has it.
+    Take,
+    /// Take it even so.
+    Seize,
+    Release,
+}
+
+impl Role {
+    pub(super) fn of(busy: bool, lease: Option<Lease>) -> Self {
+        match lease {
+            _ if !busy => Self::Free,
+            Some(Lease { ours: true, epoch, .. }) => Self::Holder(epoch),
+            Some(Lease { live: true, .. }) => Self::Guest,
+            _ => Self::Vacant,
+        }
+    }
+
+    /// Whether it may start attempts and make calls.
+    pub fn drives(self) -> bool {
+        !matches!(self, Self::Guest | Self::Vacant)
+    }
+
+    /// Whether it believes that it has a lease which it has lost.
+    pub(super) fn is_deposed(self, tables: &dyn Transaction, stream: u64) -> Result<bool> {
+        Ok(matches!(self, Self::Holder(_)) && Self::of(true, tables.lease(stream)?) != self)
+    }
+
+    /// The role after a record at `position`, which leaves the conversation `busy` or not.
+    pub(super) fn after(self, tables: &mut dyn Transaction, stream: u64, position: u64, busy: bool) -> Self {
+        let epoch = match (self, busy) {
+            (Self::Free, true) => Some(position),
+            (Self::Holder(_) | Self::Guest | Self::Vacant, false) => None,
+            _ => return self,
+        };
+        tables.set_lease(stream, epoch);
+        epoch.map_or(Self::Free, Self::Holder)
+    }
+}
+
+impl Appender<'_> {
+    pub(super) fn claim(&mut self, cursor: &Cursor, claim: Claim) -> Verdict<Role> {
+        let Some(stream) = cursor.stream() else { return Ok(Ok(cursor.role)) };
+        let (tail, lease) = (self.view().known_tail(stream)?, self.tables.lease(stream)?);
+        let role = Role::of(tail.standing.busy, lease);
+        Ok(match (claim, role) {
+            (Claim::Release, Role::Holder(_)) if role == cursor.role => {
+                self.tables.set_lease(stream, None);
+                Ok(Role::Vacant)
+            }
+            (Claim::Release, _) => Ok(role),
+            _ if tail.position != cursor.position() => Err(LogError::Conflict),
+            (_, Role::Vacant) | (Claim::Seize, Role::Guest) => {
+                let epoch = lease.map_or(0, |lease| lease.epoch).max(self.head) + 1;
+                self.tables.set_lease(stream, Some(epoch));
+                Ok(Role::Holder(epoch))
+            }
+            _ => Ok(role),
+        })
+    }
+}
+
+impl Log {
+    pub fn replicas(&self) -> Option<&dyn Replicas> {
+        self.reader.0.store.replicas()
+    }
+
+    /// Reads a conversation, and takes its lease if it has work that is `wanted`, and `claim` allows.
+    pub async fn load_and(&self, claim: Claim, id: &str, wanted: impl Fn(&Conversation) -> bool) -> Result<Loaded> {
+        loop {
+            let mut loaded = self.load(id).await?;
+            let is_open = matches!((loaded.cursor.role, claim), (Role::Vacant, _) | (Role::Guest, Claim::Seize));
+            if !is_open || (claim == Claim::Take && !wanted(&loaded.state)) {
+                return Ok(loaded);
+            }
+            match self.claim(&mut loaded.cursor, claim).await {
+                Err(LogError::Conflict) => {}
+                claimed => return claimed.map(|()| loaded),
+            }
+        }
+    }
+
+    pub async fn claim(&self, cursor: &mut Cursor, claim: Claim) -> Result<()> {
+        cursor.role = self.ask(|reply| Job::Claim(Box::new(cursor.clone()), claim, reply)).await?;
+        Ok(())
+    }
+
+    /// Whether no other replica has added a record, and the lease is where it was.
+    pub async fn is_current(&self, cursor: &Cursor) -> Result<bool> {
+        let (name, role) = (cursor.name, cursor.role);
+        if role == Role::Alone {
+            return Ok(true);
+        }
+        let glance = self.read(move |reader| reader.0.store.replicas().map(|it| it.glance(&name)).transpose()).await?;
+        Ok(glance.is_none_or(|(last, lease)| last == cursor.position() && Role::of(role != Role::Free, lease) == role))
+    }
+
+    /// Hears of the records that other replicas add to a conversation. None if there can be no others.
+    pub fn watch(&self, id: &str) -> Result<Option<watch::Receiver<u64>>> {
+        let secrets = self.reader.0.keys()?.secrets();
+        Ok(self.replicas().map(|replicas| replicas.watch(index::name(secrets, id))))
+    }
+}

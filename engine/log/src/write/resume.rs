@@ -1,0 +1,110 @@
+//! What a writer does before it takes requests. None of it grows with the log, except after a restore.
+
+use std::collections::BTreeMap;
+
+use projections::{LedgerEvent, Timestamp};
+
+use super::append::{Appender, Erasure};
+use crate::{
+    error::{LogError, Result},
+    format::{
+        index,
+        keys::Entropy,
+        storage::{BACKUP, Storage},
+        view::{View, unless_erased},
+    },
+    place::directory::anchor,
+    store::Table,
+};
+
+/// Readies a ledger for appending, and gives the position of its last record.
+pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -> Result<u64> {
+    let (mut head, is_backup) = {
+        let tables = storage.store.snapshot()?;
+        let view = storage.view(&*tables);
+        let head = view.head()?;
+        view.check_writable()?;
+        // A database counts rows one by one.
+        if storage.store.replicas().is_some() { check_tail(view, head) } else { check_counts(view, head) }?;
+        check_keys(view)?;
+        finish_erasures(view, head)?;
+        (head, tables.get(Table::Meta, BACKUP)?.is_some())
+    };
+    let copy_sign = anchor::copy_sign(storage)?;
+    if let Some(sign) = copy_sign {
+        tracing::warn!("the ledger may be a copy, since {sign}, so its unfinished turns are put in doubt");
+    }
+    if is_backup || copy_sign.is_some() {
+        storage.store.write(&mut |tables| {
+            let mut log = Appender { head: storage.view(tables).head()?, tables, storage, entropy };
+            // Another replica may have come first.
+            if copy_sign.is_some() || log.tables.get(Table::Meta, BACKUP)?.is_some() {
+                log.note(&LedgerEvent::Restored, now)??;
+                for erasure in missed_erasures(log.view())? {
+                    log.erasure(&erasure, "restore".to_owned(), now)??;
+                }
+            }
+            head = log.head;
+            log.tables.remove(Table::Meta, BACKUP)
+        })?;
+    }
+    anchor::renew(storage)?;
+    Ok(head)
+}
+
+/// A lost index would make old conversations look new.
+fn check_counts(view: View, head: u64) -> Result<()> {
+    Table::INDEXES.iter().try_for_each(|index| view.tables.count(*index).map(drop))?;
+    if view.tables.count(Table::Records)? != head {
+        return Err(LogError::Damaged("the log has a gap".to_owned()));
+    }
+    check_tail(view, head)?;
+    if view.tables.count(Table::Names)? + u64::from(view.tail(0)?.is_some()) != view.tables.count(Table::Streams)? {
+        return Err(LogError::BadIndex(Table::Names.name()));
+    }
+    Ok(())
+}
+
+fn check_tail(view: View, head: u64) -> Result<()> {
+    if head > 0 && view.known_tail(view.checked_frame(head)?.header.stream)?.position != head {
+        return Err(LogError::BadIndex(Table::Streams.name()));
+    }
+    Ok(())
+}
+
+/// A cut key file would have old conversations' streams used again.
+fn check_keys(view: View) -> Result<()> {
+    match view.last_stream()? {
+        0 => Ok(()),
+        last => unless_erased(view.keys()?.key(last)).map(drop),
+    }
+}
+
+/// Destroys the keys of the erasures in the last commit, in case a crash came between the two.
+pub(super) fn finish_erasures(view: View, head: u64) -> Result<()> {
+    // Only a record that we sealed may cost a key.
+    let erasures = view.last_erasures(head)?;
+    let streams = erasures.iter().map(|frame| view.ledger_event(frame).map(|_| frame.header.stream));
+    view.keys()?.destroy(&streams.collect::<Result<Vec<_>>>()?)
+}
+
+/// The conversations whose keys were destroyed after the backup was made.
+fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
+    let mut missed = BTreeMap::new();
+    for tail in view.all_tails() {
+        let (stream, tail) = tail?;
+        if !tail.erased && view.is_key_destroyed(stream) {
+            missed.insert(stream, Erasure { stream, seq: tail.seq, told: Vec::new(), rows: Vec::new() });
+        }
+    }
+    // Their records can no longer say which rows are theirs.
+    for table in [Table::Subjects, Table::Ids] {
+        for row in view.tables.rows(table, &[]).take(if missed.is_empty() { 0 } else { usize::MAX }) {
+            let (key, _) = row?;
+            if let Some(erasure) = missed.get_mut(&index::number(table, &key)?) {
+                erasure.rows.push((table, key.into()));
+            }
+        }
+    }
+    Ok(missed.into_values().collect())
+}

@@ -1,0 +1,220 @@
+//! The one place that commits. Whatever is waiting when a commit starts shares its syncs.
+
+use std::{
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use projections::{LedgerEvent, Timestamp};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::{
+    append::{Appender, Committed, Cursor, Erasure, Step},
+    current::Current,
+    halt::{Health, Source},
+    replicas::{Claim, Role},
+    resume,
+};
+use crate::{
+    error::{LogError, Result},
+    format::{
+        keys::Entropy,
+        storage::Storage,
+        view::{MAX_BATCH, View},
+    },
+    metric,
+    place::lock::WriterLock,
+    store::{Hint, replicas::advance},
+};
+
+/// The most keys made durable by one sync. Each supply doubles the last, so a short-lived process wastes few.
+const MAX_SUPPLY: u64 = 1024;
+
+/// A requester who waits, and the verdict that it will be given once that is durable.
+pub(super) struct Reply<T> {
+    to: oneshot::Sender<Result<T>>,
+    verdict: Result<T>,
+}
+
+impl<T> Reply<T> {
+    pub fn new(to: oneshot::Sender<Result<T>>) -> Self {
+        Self { to, verdict: Err(LogError::Closed) }
+    }
+
+    fn send(self, failure: Option<&LogError>) {
+        drop(self.to.send(failure.cloned().map_or(self.verdict, Err)));
+    }
+}
+
+pub(super) enum Job {
+    Step(Box<Step>, Reply<(Cursor, Committed)>),
+    Claim(Box<Cursor>, Claim, Reply<Role>),
+    Note(LedgerEvent, Timestamp, Reply<()>),
+    Erase(Erasure, String, Timestamp, Reply<u64>),
+    Reopen(Timestamp, Reply<()>),
+    Close(Reply<()>),
+}
+
+impl Job {
+    fn cursor(&self) -> Option<&Cursor> {
+        match self {
+            Self::Step(step, _) => Some(&step.cursor),
+            Self::Claim(cursor, ..) => Some(cursor),
+            _ => None,
+        }
+    }
+
+    /// Tells the requester its verdict, or why the commit failed.
+    fn answer(self, failure: Option<&LogError>) {
+        match self {
+            Self::Step(_, reply) => reply.send(failure),
+            Self::Claim(.., reply) => reply.send(failure),
+            Self::Erase(.., reply) => reply.send(failure),
+            Self::Note(.., reply) | Self::Reopen(_, reply) | Self::Close(reply) => reply.send(failure),
+        }
+    }
+}
+
+/// What appenders see of the writer.
+#[derive(Default)]
+pub(super) struct Signals {
+    pub head: watch::Sender<u64>,
+    pub health: watch::Sender<Health>,
+    /// A watch wakes its receivers in a random order, which the simulator could not reproduce.
+    pub reopened: tokio::sync::Notify,
+}
+
+pub(super) struct Writer {
+    pub storage: Arc<Storage>,
+    pub source: Source,
+    /// What readers hold, which follows `storage` from one opening to the next.
+    pub current: Current,
+    pub signals: Arc<Signals>,
+    pub jobs: mpsc::Receiver<Job>,
+    pub entropy: Entropy,
+    pub lock: Option<WriterLock>,
+    /// The position that its last commit left the log at.
+    pub head: u64,
+    /// Streams whose keys are durable and unused.
+    pub spare: Range<u64>,
+    pub supply: u64,
+    /// Those who wait for the log to close.
+    pub closers: Vec<Reply<()>>,
+}
+
+impl Writer {
+    /// Commits until the log is closed, or every handle to it is dropped.
+    pub fn run(mut self) {
+        let mut batch = Vec::new();
+        while self.jobs.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
+            self.commit(std::mem::take(&mut batch));
+        }
+    }
+
+    /// Commits what is waiting, and says whether more can come.
+    pub fn drain(&mut self) -> bool {
+        while !self.jobs.is_empty() {
+            let batch = std::iter::from_fn(|| self.jobs.try_recv().ok()).take(MAX_BATCH).collect();
+            self.commit(batch);
+        }
+        !self.jobs.is_closed()
+    }
+
+    fn commit(&mut self, batch: Vec<Job>) {
+        let mut work = Vec::with_capacity(batch.len());
+        for job in batch {
+            match job {
+                Job::Close(reply) => {
+                    self.jobs.close();
+                    self.closers.push(reply);
+                }
+                Job::Reopen(now, reply) => drop(reply.to.send(caught(|| self.reopen(now)))),
+                job => work.push(job),
+            }
+        }
+        // Erasures go last. Any whose key a crash left whole are then the last records of the log.
+        work.sort_by_key(|job| matches!(job, Job::Erase(..)));
+        let is_open = matches!(*self.signals.health.borrow(), Health::Open);
+        if is_open
+            && !work.is_empty()
+            && let Err(error) = caught(|| self.write(&mut work))
+        {
+            self.halt(error);
+        }
+        let halted = self.signals.health.borrow().error();
+        work.into_iter().for_each(|job| job.answer(halted.as_ref()));
+    }
+
+    fn write(&mut self, work: &mut [Job]) -> Result<()> {
+        let cursors = || work.iter().filter_map(Job::cursor);
+        let streams: Vec<_> = cursors().filter_map(Cursor::stream).collect();
+        let new: Vec<_> = cursors().filter(|cursor| cursor.end.is_none()).map(|cursor| cursor.name).collect();
+        self.supply_keys(new.len() as u64)?;
+
+        let (storage, started, spare) = (&*self.storage, std::time::Instant::now(), self.spare.clone());
+        let (mut before, mut head, mut erased) = (self.head, self.head, Vec::new());
+        storage.store.append(&mut |tables| {
+            (self.spare, erased) = (spare.clone(), Vec::new());
+            if storage.store.replicas().is_some() {
+                before = catch_up(storage.view(tables), self.head)?;
+                tables.expect(Hint::Names(&new)).and_then(|()| tables.expect(Hint::Tails(&streams)))?;
+            }
+            let mut log = Appender { tables, storage, entropy: &mut self.entropy, head: before };
+            for job in &mut *work {
+                match job {
+                    Job::Step(step, reply) => reply.verdict = log.step(step, || self.spare.next())?,
+                    Job::Claim(cursor, claim, reply) => reply.verdict = log.claim(cursor, *claim)?,
+                    Job::Note(event, time, reply) => reply.verdict = log.note(event, *time)?,
+                    Job::Erase(erasure, actor, time, reply) => {
+                        reply.verdict = log.erasure(erasure, actor.clone(), *time)?;
+                        erased.extend(reply.verdict.is_ok().then_some(erasure.stream));
+                    }
+                    Job::Reopen(..) | Job::Close(_) => {}
+                }
+            }
+            head = log.head;
+            Ok(())
+        })?;
+        metrics::histogram!(metric::COMMIT_DURATION).record(started.elapsed());
+        metrics::counter!(metric::RECORDS).increment(head - before);
+        self.head = head;
+        advance(&self.signals.head, head);
+        storage.keys()?.destroy(&erased)
+    }
+
+    fn supply_keys(&mut self, needed: u64) -> Result<()> {
+        if self.spare.end - self.spare.start < needed {
+            // Replicas that kept supplies would number conversations out of the order of their opening.
+            let most = if self.storage.store.replicas().is_some() { 0 } else { MAX_SUPPLY };
+            self.supply = (self.supply * 2).min(most).max(needed);
+            let more = self.storage.keys()?.provide(self.supply, &mut self.entropy)?;
+            self.spare = if more.start == self.spare.end { self.spare.start..more.end } else { more };
+        }
+        Ok(())
+    }
+}
+
+/// A panic is one more way for a commit to fail, and reopening throws away whatever it left half done.
+fn caught(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(LogError::io("commit", "the writer panicked")))
+}
+
+/// Gives the position that other replicas have taken the log to from `ours`, and finishes what the last of them may
+/// have died before finishing.
+fn catch_up(view: View, ours: u64) -> Result<u64> {
+    view.check_writable()?;
+    match view.head()? {
+        head if head < ours => Err(LogError::Damaged("the database has lost commits that it acknowledged".to_owned())),
+        head if head > ours => resume::finish_erasures(view, head).map(|()| head),
+        head => Ok(head),
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.storage.store.close();
+        self.lock = None;
+        self.closers.drain(..).for_each(|closer| drop(closer.to.send(Ok(()))));
+    }
+}

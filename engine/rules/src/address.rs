@@ -1,0 +1,154 @@
+//! The queue: holding turns that are over budget, and fixing the message of one that may leave.
+
+use projections::{
+    AgentName, ContextIds, ContextReason, Conversation, Ending, Envelope, Event, Phase, Reason, Route, TaskState,
+    Timestamp, Turn, TurnNumber,
+};
+
+use super::{
+    Step,
+    destination::{Destination, Place, destination},
+    extras, guard, ids,
+    summary::{self, Summary},
+};
+
+/// Whether a turn waits only for its backoff and for the agent to take it.
+pub(super) fn may_leave(state: &Conversation, turn: &Turn, now: Timestamp) -> bool {
+    turn.is_free_to_leave()
+        && state.is_open()
+        && matches!(destination(state, turn, now), Destination::Answer(..) | Destination::NewTask(..))
+}
+
+/// Whether a turn sends again, under the same id, the message of an earlier one.
+pub(super) fn is_repeat(state: &Conversation, turn: &Turn) -> bool {
+    state.turns.iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
+}
+
+impl Step<'_> {
+    /// Runs after every change, since a refund, an extension or a task's end can each change what a turn may do.
+    pub(super) fn review_queue(&mut self) {
+        // Withdrawing one turn can free another, so the budgets are looked at afterwards.
+        let queued = |turn: &Turn| matches!(turn.phase, Phase::Queued(_));
+        for number in self.turns_where(queued) {
+            if let Some(Destination::Moot(why)) =
+                self.state.turn(number).map(|it| destination(self.state, it, self.now))
+            {
+                self.withdraw(number, why.to_owned());
+            }
+        }
+        let mut leaving = 0;
+        for number in self.turns_where(|turn| queued(turn) && !turn.is_addressed()) {
+            match self.overdraft(number, leaving) {
+                Some(reason) => self.escalate(number, reason),
+                None if self.escalation(number) == Some(Reason::Unreachable) => {}
+                None => self.close_escalation(number),
+            }
+            leaving += usize::from(self.state.turn(number).is_some_and(|turn| may_leave(self.state, turn, self.now)));
+        }
+    }
+
+    /// The budget that a turn would break, with `leaving` earlier turns about to be counted too.
+    fn overdraft(&self, number: TurnNumber, leaving: usize) -> Option<Reason> {
+        let (state, turn) = (&*self.state, self.state.turn(number)?);
+        if state.turns_used() + leaving >= state.budget.turns as usize {
+            return Some(Reason::TurnBudget);
+        }
+        let Destination::Answer(task, _) = destination(state, turn, self.now) else { return None };
+        let spent = state.turns.iter().filter(|other| other.is_counted() && other.is_in_task(&turn.agent, &task.id));
+        (spent.count() >= state.budget.turns_per_task as usize).then_some(Reason::TaskTurnBudget)
+    }
+
+    /// Gives up on sending a turn. One that may already have run cannot be called unsent, so it goes to a person.
+    pub(super) fn withdraw(&mut self, turn: TurnNumber, why: String) {
+        if self.state.turn(turn).is_some_and(|turn| turn.doubts() > 0) {
+            self.emit(Event::DoubtRaised { turn, refused: false });
+            self.escalate(turn, Reason::InDoubt);
+        } else {
+            self.settle_unrun(turn, Ending::NotSent, Some(why));
+        }
+    }
+
+    /// Settles a turn that did not run. If it repeats a lost task's message, that one still may have.
+    pub(super) fn settle_unrun(&mut self, turn: TurnNumber, mut ending: Ending, error: Option<String>) {
+        if self.state.turn(turn).is_some_and(|turn| is_repeat(self.state, turn)) {
+            self.escalate(turn, Reason::TaskLost);
+            ending = Ending::Dropped;
+        } else {
+            self.close_escalation(turn);
+        }
+        self.emit(Event::TurnSettled { turn, ending, reply: Vec::new(), error });
+    }
+
+    /// The only way that an attempt starts. The driver sends once these events are durable, and on no other cue.
+    pub(super) fn start_attempt(&mut self, number: TurnNumber, route: Option<&Route>) -> Option<()> {
+        let turn = self.state.turn(number).filter(|turn| may_leave(self.state, turn, self.now))?;
+        let agent = turn.agent.clone();
+        if !turn.is_addressed() {
+            self.address(number)?;
+        }
+        let facts = guard::breaches(self.state, self.state.turn(number)?);
+        if !facts.is_empty() {
+            let why = super::Refusal::Sensitive { agent: agent.clone(), facts: facts.clone() }.to_string();
+            self.emit(Event::MessageRefused { agent, facts });
+            self.withdraw(number, why);
+            return None;
+        }
+        if let Some(route) = route.filter(|route| self.state.threads[&agent].route.as_ref() != Some(route)) {
+            self.emit(Event::RouteChosen { agent, route: route.clone() });
+        }
+        self.close_escalation(number);
+        self.emit(Event::AttemptStarted { turn: number });
+        Some(())
+    }
+
+    /// Fixes the ids and the summary that every attempt of this turn will carry.
+    pub(super) fn address(&mut self, number: TurnNumber) -> Option<()> {
+        let turn = self.state.turn(number)?;
+        let agent = turn.agent.clone();
+        let contexts = self.state.threads.get(&agent)?.contexts.len();
+        let mut envelope = Envelope::default();
+        let (place, after) = match destination(self.state, turn, self.now) {
+            Destination::Answer(task, question) => {
+                (envelope.task, envelope.answers) = (Some(task.id.clone()), Some(question));
+                envelope.context_id.clone_from(&task.context_id);
+                (Place::Existing(task.context), None)
+            }
+            Destination::NewTask(place, after) => (place, after.map(|task| task.id.clone())),
+            // Only a restore addresses a turn that cannot leave, so that it can be looked for.
+            Destination::Wait(_) | Destination::Moot(_) => {
+                (contexts.checked_sub(1).map_or(Place::Fresh(ContextReason::First), Place::Existing), None)
+            }
+        };
+        envelope.context = match place {
+            Place::Existing(index) => index,
+            Place::Fresh(reason) => {
+                self.open_context(&agent, contexts, reason);
+                contexts
+            }
+        };
+
+        let (turn, thread) = (self.state.turn(number)?, self.state.threads.get(&agent)?);
+        envelope.context_id = envelope.context_id.or_else(|| thread.contexts.get(envelope.context)?.id.clone());
+        let mut summary = Summary::of(self.state, &agent, envelope.context_id.as_ref(), &turn.submission.disclosures);
+        match after.and_then(|id| thread.task(&id)) {
+            Some(task) if task.state == TaskState::Lost => summary.recap(self.state, task, turn),
+            Some(task) if task.context == envelope.context => envelope.references.push(task.id.clone()),
+            _ => {}
+        }
+        let form = self.state.policy(&agent).summary;
+        if !summary::would_spoil(form, envelope.answers.and_then(|id| self.state.question(id)), &turn.submission.parts)
+        {
+            envelope.summary = summary.part(form);
+            envelope.disclosures = summary.disclosures;
+        }
+        envelope.extras = extras::in_context(self.state, &agent, envelope.context);
+        self.emit(Event::TurnAddressed { turn: number, envelope });
+        Some(())
+    }
+
+    fn open_context(&mut self, agent: &AgentName, index: usize, reason: ContextReason) {
+        let ours = self.state.policy(agent).context_id == ContextIds::Client;
+        let id = ours.then(|| ids::context(self.state.seed, agent, index));
+        self.emit(Event::ContextOpened { agent: agent.clone(), id, reason });
+    }
+}

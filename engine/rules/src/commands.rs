@@ -1,0 +1,169 @@
+//! Keys, and the commands that send nothing.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use projections::{
+    Budget, Command, Conversation, Draft, Event, Extras, NewFact, Order, Resolution, Source, TaskId, TurnNumber,
+};
+use serde_json::{Value, json};
+
+use super::{Ack, Refusal, Step, Verdict};
+
+impl Step<'_> {
+    /// The key comes before every other rule, so that a program can run again from the top whatever has happened since.
+    pub(super) fn obey(&mut self, order: &Order) -> Verdict {
+        let Some(key) = &order.key else { return self.carry_out(order) };
+        let digest = digest(&order.command);
+        match self.state.keys.get(key) {
+            Some(used) if used.digest != digest => Err(Refusal::KeyReused),
+            Some(used) => Ok(match (&order.command, used.turn) {
+                (_, Some(turn)) => Ack::Turn(turn),
+                (Command::Record(fact), None) => self.version_of(fact),
+                (Command::Extend { .. }, None) => Ack::Held(used.held.clone()),
+                _ => Ack::Done,
+            }),
+            None => {
+                let ack = self.carry_out(order)?;
+                let turn = if let Ack::Turn(turn) = ack { Some(turn) } else { None };
+                self.emit(Event::KeyUsed { key: key.clone(), digest, turn });
+                Ok(ack)
+            }
+        }
+    }
+
+    fn carry_out(&mut self, order: &Order) -> Verdict {
+        match &order.command {
+            Command::Open { id, subjects, budget, lifetime, seed, trace } => {
+                if !self.state.exists() {
+                    let deadline = self.now + *lifetime;
+                    self.emit(Event::Opened { id: id.clone(), budget: *budget, deadline, seed: *seed, trace: *trace });
+                }
+                self.add_subjects(subjects);
+                Ok(Ack::Done)
+            }
+            Command::Host(command) => Ok(Ack::Hosted(self.host(command))),
+            Command::Send(_) if self.state.hosted.is_some() => Err(Refusal::Hosted),
+            _ if !self.state.exists() => Err(Refusal::NotOpened),
+            Command::Record(fact) => self.record(fact),
+            Command::Send(draft) => self.accept_draft(draft, order.key.is_some()),
+            Command::Resolve { turn, resolution } => self.resolve(*turn, resolution),
+            Command::Extend { turns, time } => self.extend(*turns, *time),
+            Command::Cancel { agent, task } => self.cancel(agent, task),
+            Command::End(status) => self.end(*status),
+            Command::Reveal => {
+                self.emit(Event::Revealed { actor: order.actor.clone() });
+                Ok(Ack::Done)
+            }
+            Command::Hold(held) => {
+                if self.state.held != *held {
+                    self.emit(Event::HoldSet { held: *held });
+                }
+                Ok(Ack::Done)
+            }
+        }
+    }
+
+    pub(super) fn require_open(&self) -> Result<(), Refusal> {
+        if self.state.is_open() { Ok(()) } else { Err(Refusal::Ended { status: self.state.status }) }
+    }
+
+    /// Reopening adds subjects, since one left out would escape that person's erasure.
+    pub(super) fn add_subjects(&mut self, subjects: &BTreeSet<String>) {
+        let subjects = subjects - &self.state.subjects;
+        if !subjects.is_empty() {
+            self.emit(Event::SubjectsAdded { subjects });
+        }
+    }
+
+    fn record(&mut self, new: &NewFact) -> Verdict {
+        if let Source::Artifact(source) = &new.source {
+            super::accept::artifact(self.state, source)?;
+        }
+        let known = self.state.facts.get(&new.name);
+        let changed = known.is_none_or(|known| *known.value() != new.value);
+        let before = known.map(|known| (known.release.clone(), known.sensitive)).unwrap_or_default();
+        let (release, sensitive) = (new.release.clone().unwrap_or_else(|| before.0.clone()), before.1 || new.sensitive);
+        if changed {
+            self.require_open()?;
+            let NewFact { name, value, source, .. } = new.clone();
+            self.emit(Event::FactRecorded { name, value, source });
+        }
+        // Allowed after the end too: marking a fact sensitive masks it in every report.
+        if (&release, sensitive) != (&before.0, before.1) {
+            self.emit(Event::FactReleased { name: new.name.clone(), release, sensitive });
+        }
+        Ok(self.version_of(new))
+    }
+
+    fn version_of(&self, fact: &NewFact) -> Ack {
+        Ack::Version(self.state.facts.get(&fact.name).map_or(0, |known| known.version()))
+    }
+
+    fn extend(&mut self, turns: u32, time: Duration) -> Verdict {
+        self.require_open()?;
+        let held = self.state.held_by_budget();
+        if turns > 0 || !time.is_zero() {
+            let old = self.state.budget;
+            let budget = Budget::new(old.turns.saturating_add(turns), old.turns_per_task.saturating_add(turns));
+            self.emit(Event::Extended { budget, deadline: self.state.deadline + time });
+        }
+        Ok(Ack::Held(held))
+    }
+}
+
+impl Ack {
+    /// What a repeated adoption is answered with, or None if its key is new. It takes no report from the agent.
+    pub fn of_adoption(state: &Conversation, key: &str, turn: TurnNumber, task: &TaskId) -> Option<Verdict> {
+        let is_repeat = state.keys.get(key)?.digest == hash(adoption(turn, task));
+        Some(if is_repeat { Ok(Self::Done) } else { Err(Refusal::KeyReused) })
+    }
+}
+
+fn adoption(turn: TurnNumber, task: &TaskId) -> Value {
+    json!([turn, task])
+}
+
+/// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
+fn digest(command: &Command) -> String {
+    hash(match command {
+        Command::Send(Draft {
+            target,
+            parts,
+            artifacts,
+            extras,
+            confirm,
+            concealed: _,
+            fingerprints: _,
+            withheld: _,
+            detached: _,
+        }) => {
+            // Stored keys were digested without these two.
+            match confirm.is_none() && *extras == Extras::default() {
+                true => json!([target, parts, artifacts]),
+                false => json!([target, parts, artifacts, extras, confirm]),
+            }
+        }
+        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => adoption(*turn, &report.task),
+        other => json!(other),
+    })
+}
+
+fn hash(content: Value) -> String {
+    let mut hasher = blake3::Hasher::new();
+    // Neither writing to a hasher nor serializing a value can fail.
+    let _ = serde_json::to_writer(&mut hasher, &canonical(content));
+    hasher.finalize().to_hex()[..32].to_owned()
+}
+
+/// The order of keys and the spelling of a fraction depend on serde_json's features, which any crate can turn on.
+fn canonical(value: Value) -> Value {
+    match value {
+        Value::Number(number) if number.is_f64() => number.as_f64().into(),
+        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Object(mut fields) => {
+            fields.sort_keys();
+            fields.into_iter().map(|(key, inner)| (key, canonical(inner))).collect()
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,123 @@
+//! A message that may have run: adopt it, send it again, or ask a person.
+
+use projections::{
+    Ending, Event, FailureKind, Finding, OnDoubt, Phase, Reason, Receipt, Resolution, TaskReport, Timestamp, Turn,
+    TurnNumber, TurnTarget,
+};
+
+use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
+
+/// A message that draws no reply this often is probably what breaks the agent, so a person is asked after all.
+const MOST_RESENDS: usize = 3;
+
+impl Step<'_> {
+    pub(super) fn weigh_finding(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
+        let turn = self.state.turn(number)?;
+        let Phase::Doubt { since, refused, no_trace_found } = turn.phase else { return None };
+        if asked_at < since {
+            return None;
+        }
+        // A refusal says nothing of an earlier attempt that may have run.
+        if refused && turn.doubts() == 0 {
+            return self.weigh_refusal(number, since, asked_at, finding);
+        }
+        let was_busy = refused && turn.last_failure().is_some_and(|failure| failure.kind == FailureKind::Busy);
+        let (agent, task) = (turn.agent.clone(), turn.task.clone());
+        match finding {
+            Finding::Found(report) => return self.adopt(number, report, true),
+            Finding::TaskGone if task.is_some() => self.lose_task(&agent, &task?),
+            // Some agents keep no history. Only our answer can have moved the task on, but that is inference.
+            Finding::Absent(Some(report)) if has_moved_on(self.state, &agent, report) => {
+                return self.adopt(number, report, false);
+            }
+            Finding::Inconclusive(_) if was_busy => None,
+            // The resend that a person or `on_doubt` allowed has yet to be made.
+            _ if was_busy => return self.back_off(number),
+            Finding::Absent(_) if !no_trace_found => {
+                self.emit(Event::NoTraceFound { turn: number });
+                None
+            }
+            _ => None,
+        };
+        self.apply_on_doubt(number, asked_at, finding)
+    }
+
+    fn apply_on_doubt(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
+        let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
+        let Phase::Doubt { since, refused, .. } = turn.phase else { return None };
+        let policy = self.state.policy(&turn.agent);
+        let settled = asked_at >= since + policy.settle;
+        let called_off = !self.state.is_open() || self.state.task_of(turn).is_some_and(|task| task.cancel.is_some());
+        let permitted = match (policy.on_doubt, finding) {
+            // A task that does not show the messages that it has had cannot show that it lacks this one.
+            (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report))) if report.receipt() != Receipt::Missing => false,
+            (OnDoubt::Resend, Finding::Inconclusive(_)) | (OnDoubt::ResendIfAbsent, Finding::Absent(_)) => settled,
+            (OnDoubt::Resend, Finding::Absent(_) | Finding::Unsupported) => true,
+            _ => false,
+        };
+        if permitted && !called_off && !refused && turn.doubts() <= MOST_RESENDS {
+            self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+        } else if settled || permitted || !self.state.is_open() || *finding == Finding::Unsupported {
+            self.escalate(number, Reason::InDoubt);
+        }
+        Some(())
+    }
+
+    pub(super) fn resolve(&mut self, number: TurnNumber, resolution: &Resolution) -> Verdict {
+        let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
+        match (resolution, turn.phase) {
+            (Resolution::Resend, Phase::Doubt { .. }) => {
+                self.require_open()?;
+                self.close_escalation(number);
+                self.emit(Event::TurnRequeued { turn: number, not_before: self.now });
+            }
+            (Resolution::Resend, Phase::Settled(Ending::NotSent)) => return self.reopen(number),
+            (Resolution::Resend, Phase::Lost) if turn.submission.secret => {
+                return Err(Refusal::SecretNotStored { turn: number });
+            }
+            (Resolution::Resend, Phase::Lost) => {
+                self.require_open()?;
+                self.drop_turn(number);
+                self.redirect(number);
+            }
+            (Resolution::Adopt(report), Phase::Doubt { .. }) => {
+                if !self.could_hold(report, turn) {
+                    return Err(Refusal::ForeignTask { turn: number, task: report.task.clone() });
+                }
+                self.adopt(number, report, true);
+            }
+            (Resolution::Drop, Phase::Queued(_)) if turn.doubts() == 0 && !is_repeat(self.state, turn) => {
+                self.withdraw(number, "a person dropped it".to_owned());
+            }
+            (Resolution::Drop, Phase::Queued(_) | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
+            (Resolution::Drop, Phase::Following) if turn.escalation.is_some() => self.drop_turn(number),
+            (Resolution::Drop, Phase::Settled(_)) if turn.escalation.is_some() => self.close_escalation(number),
+            (Resolution::Drop, Phase::Settled(Ending::Dropped)) => {}
+            (_, Phase::Settled(Ending::Dropped)) => return Err(Refusal::AlreadyDropped { turn: number }),
+            _ => return Err(Refusal::NotInDoubt { turn: number, state: turn.state() }),
+        }
+        Ok(Ack::Turn(number))
+    }
+
+    /// Keeps a slip of the hand from tying a turn to someone else's task.
+    fn could_hold(&self, report: &TaskReport, turn: &Turn) -> bool {
+        let sent_in = turn.envelope().and_then(|envelope| envelope.context_id.as_ref());
+        match &turn.task {
+            Some(task) => *task == report.task,
+            None if matches!(report.receipt(), Receipt::Missing | Receipt::Others) => false,
+            None if self.state.task(&turn.agent, &report.task).is_some() => {
+                turn.may_be_in_any_context()
+                    && matches!(&turn.submission.target, TurnTarget::After(task) if *task == report.task)
+            }
+            None => {
+                turn.may_be_in_any_context()
+                    || sent_in.zip(report.context.as_ref()).is_none_or(|(ours, theirs)| ours == theirs)
+            }
+        }
+    }
+
+    fn drop_turn(&mut self, turn: TurnNumber) {
+        self.close_escalation(turn);
+        self.emit(Event::TurnSettled { turn, ending: Ending::Dropped, reply: Vec::new(), error: None });
+    }
+}

@@ -1,0 +1,42 @@
+//! The headers and extensions that an agent's settings add to a turn.
+
+use projections::{Conversation, Extras, Headers, Timestamp, Turn};
+
+use super::{
+    destination::{Destination, Place, destination},
+    ids,
+};
+
+/// Those that are the same for every turn.
+pub(super) fn configured(state: &Conversation, agent: &str) -> Extras {
+    let policy = state.policy(agent);
+    let mut extras = Extras::default();
+    extras.headers.clone_from(&policy.headers);
+    extras.extensions.clone_from(&policy.extensions);
+    extras
+}
+
+/// Those of a turn in the context with this index.
+pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> Extras {
+    let mut extras = configured(state, agent);
+    if let Some(name) = &state.policy(agent).context_header {
+        // A restore changes the seed, so a value that is in use is taken from the record.
+        let envelopes = state.turns.iter().rev().filter(|turn| turn.agent == agent).filter_map(|it| it.envelope());
+        let in_use = envelopes.filter(|it| it.context == context).find_map(|it| it.extras.headers.get(name).cloned());
+        extras.headers.insert(name.clone(), in_use.unwrap_or_else(|| ids::session(state.seed, agent, context)));
+    }
+    extras
+}
+
+/// The headers for a call about this turn. Until it is addressed, the caller's own have not passed the last guard.
+pub fn headers(state: &Conversation, turn: &Turn, now: Timestamp) -> Headers {
+    if turn.envelope().is_some() {
+        return turn.sent_extras().headers;
+    }
+    let context = match destination(state, turn, now) {
+        Destination::Answer(task, _) => task.context,
+        Destination::NewTask(Place::Existing(index), _) => index,
+        _ => state.threads.get(&turn.agent).map_or(0, |thread| thread.contexts.len()),
+    };
+    in_context(state, &turn.agent, context).headers
+}

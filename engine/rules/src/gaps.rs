@@ -1,0 +1,101 @@
+//! A turn whose answer is not whole, or does not come: it goes to a person, and is never a plain success.
+
+use projections::{
+    AgentName, Artifact, Conversation, Event, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber, Update,
+    reading::{self, Omission, is_result, new_artifacts},
+};
+
+use super::Step;
+
+/// Whether a turn has recorded all that it may of its task's work. Only the outcome is then taken in.
+pub(super) fn is_flooded(state: &Conversation, turn: &Turn) -> bool {
+    turn.received.bytes > state.policy(&turn.agent).turn_limit
+}
+
+/// Whether an artifact that was too large might be kept under the limit now in force.
+pub(super) fn awaits_fetch(state: &Conversation, turn: &Turn) -> bool {
+    turn.omissions().any(|(_, omission)| omission.limit < state.policy(&turn.agent).artifact_limit)
+}
+
+impl Step<'_> {
+    pub(super) fn note_gap(&mut self, turn: TurnNumber, why: String) {
+        if self.state.turn(turn).is_some_and(|turn| turn.received.gap.as_ref() != Some(&why)) {
+            self.emit(Event::GapNoted { turn, why: Some(why) });
+        }
+        self.escalate(turn, Reason::Incomplete);
+    }
+
+    fn close_gap(&mut self, turn: TurnNumber) {
+        self.emit(Event::GapNoted { turn, why: None });
+        self.close_escalation(turn);
+    }
+
+    /// For a turn whose task is still at work.
+    pub(super) fn watch_over(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
+        let turn = self.state.turn(number).filter(|turn| turn.phase == Phase::Following && self.state.is_open())?;
+        let policy = self.state.policy(&turn.agent);
+        let is_stalled = self.now.since(turn.received.last_at) >= policy.stall_after;
+        match self.escalation(number) {
+            _ if is_flooded(self.state, turn) => {
+                let limit = policy.turn_limit;
+                self.note_gap(number, format!("its task's output is over the limit of {limit} set by `limits.turn`"));
+            }
+            _ if report.updates.is_empty() && report.unread.is_some() => self.note_gap(number, report.unread.clone()?),
+            Some(Reason::Incomplete) if !report.updates.is_empty() => self.close_gap(number),
+            Some(Reason::Stalled) if !is_stalled => self.close_escalation(number),
+            None if is_stalled => self.escalate(number, Reason::Stalled),
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// For a turn that `report` has just settled.
+    pub(super) fn note_what_is_missing(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
+        let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
+        let omitted = new_artifacts(self.state, turn).into_iter().find_map(|(artifact, _)| why_omitted(artifact));
+        let flooded = turn.received.gap.clone().filter(|_| is_flooded(self.state, turn));
+        match omitted.or(flooded).or_else(|| lost_with_stream(self.state, turn, report)) {
+            Some(why) => self.note_gap(number, why),
+            None if turn.received.gap.is_some() => self.emit(Event::GapNoted { turn: number, why: None }),
+            None => {}
+        }
+        Some(())
+    }
+
+    /// Takes from a snapshot the artifacts that were too large for the task's settled turns.
+    pub(super) fn fetch_omitted(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {
+        let Update::Snapshot { artifacts: shown, .. } = report.updates.last()? else { return None };
+        let is_of_task = |turn: &Turn| turn.is_in_task(agent, &report.task);
+        for number in self.turns_where(|turn| turn.is_settled() && awaits_fetch(self.state, turn) && is_of_task(turn)) {
+            let turn = self.state.turn(number)?;
+            let is_wanted =
+                |artifact: &&Artifact| turn.omissions().any(|it| it.0.id == artifact.id && it.0 != *artifact);
+            for artifact in shown.iter().filter(is_wanted).cloned().collect::<Vec<_>>() {
+                self.emit(Event::ArtifactFetched { turn: number, artifact });
+            }
+            match self.state.turn(number)?.received.artifacts.iter().find_map(why_omitted) {
+                Some(why) => self.note_gap(number, why),
+                None => self.close_gap(number),
+            }
+        }
+        Some(())
+    }
+}
+
+fn why_omitted(artifact: &Artifact) -> Option<String> {
+    Some(format!("the artifact {} {}", artifact.name.as_ref().unwrap_or(&artifact.id), Omission::of(artifact)?))
+}
+
+/// Why a turn lacks some of an answer that was only on its stream, if it does.
+fn lost_with_stream(state: &Conversation, turn: &Turn, report: &TaskReport) -> Option<String> {
+    let status = report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
+    let keeps_some = report.shows_result()
+        || status.message.as_ref().is_some_and(|closing| reading::is_answer(&closing.parts))
+        || report.history.as_ref().is_some_and(|history| !history.said.is_empty());
+    let was_streamed =
+        !turn.submission.detached && state.threads.get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
+    let has_result = new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact));
+    let had_begun = was_streamed && (has_result || reading::is_running_text(&turn.received.progress));
+    let cut = || had_begun.then(|| "its stream ended before its task did, and the agent has kept no answer".to_owned());
+    report.unread.clone().or_else(|| turn.received.gap.clone()).or_else(cut).filter(|_| !keeps_some)
+}

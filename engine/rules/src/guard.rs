@@ -1,0 +1,54 @@
+//! Need to know: what may not go to an agent.
+
+use std::collections::BTreeSet;
+
+use projections::{Conversation, Disclosure, FactName, Origin, Part, Turn, finder::Finder};
+
+/// Whether any sensitive fact is withheld from `agent`. If none is, there is nothing to search a message for.
+pub(super) fn has_secrets_from(state: &Conversation, agent: &str) -> bool {
+    state.facts.values().any(|fact| fact.sensitive && !fact.release.allows(agent))
+}
+
+/// The sensitive facts that `agent` may not know, and that `parts` spell out or `disclosures` name.
+pub(super) fn spelled_out<'a>(
+    state: &Conversation,
+    agent: &str,
+    parts: impl IntoIterator<Item = &'a Part>,
+    disclosures: &[Disclosure],
+) -> Vec<FactName> {
+    if !has_secrets_from(state, agent) {
+        return Vec::new();
+    }
+    let found = Finder::sensitive(state).found_in(parts).into_iter().map(|(name, _version)| name);
+    let names: BTreeSet<_> = found.chain(fact_names(disclosures).cloned()).collect();
+    let withheld = |name: &FactName| state.facts.get(name).is_some_and(|it| it.sensitive && !it.release.allows(agent));
+    names.into_iter().filter(withheld).collect()
+}
+
+/// The facts among `disclosures` that are no longer released to `agent`.
+pub(super) fn revoked(state: &Conversation, agent: &str, disclosures: &[Disclosure]) -> Vec<FactName> {
+    let released = |name: &FactName| state.facts.get(name).is_some_and(|fact| fact.release.allows(agent));
+    fact_names(disclosures).filter(|name| !released(name)).cloned().collect()
+}
+
+/// What a turn would give away if it left now. Releases can change while a turn waits, so each attempt asks again.
+pub(super) fn breaches(state: &Conversation, turn: &Turn) -> Vec<FactName> {
+    let beside = turn.sent_extras().as_part();
+    let sent = turn.sent_parts().chain(&beside);
+    let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.submission.disclosures));
+    // The engine gives only what is released. A caller may write any value that is not sensitive.
+    if turn.submission.origin != Origin::Caller {
+        facts.extend(revoked(state, &turn.agent, &turn.submission.disclosures));
+    }
+    if let Some(envelope) = turn.envelope() {
+        facts.extend(revoked(state, &turn.agent, &envelope.disclosures));
+    }
+    facts.into_iter().collect()
+}
+
+fn fact_names(disclosures: &[Disclosure]) -> impl Iterator<Item = &FactName> {
+    disclosures.iter().filter_map(|disclosure| match disclosure {
+        Disclosure::Fact { name, .. } => Some(name),
+        _ => None,
+    })
+}

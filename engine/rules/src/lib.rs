@@ -1,0 +1,166 @@
+//! The decisions: from a conversation, an input and the time, to events. Internal to `a2a-ledger`: depend on that.
+//!
+//! Nothing here reads a clock, a file or a socket, so live running, recovery and replay share these rules. [`decide`]
+//! says what happened, [`plan`] what the driver should be doing about it, and [`rest`] when a caller's wait is over.
+
+mod accept;
+mod address;
+mod artifacts;
+mod commands;
+mod declined;
+mod delivery;
+mod destination;
+mod doubt;
+mod ending;
+pub mod extras;
+mod fact;
+mod gaps;
+mod guard;
+mod history;
+pub mod hosted;
+mod ids;
+mod outage;
+pub mod plan;
+mod questions;
+mod refusal;
+pub mod repeats;
+pub mod rest;
+mod screen;
+#[cfg(test)]
+mod stories;
+mod summary;
+mod tasks;
+
+pub use accept::conceal;
+pub use fact::Fact;
+use projections::{
+    AgentName, AnomalyKind, Conversation, Event, Inconsistent, Input, Reason, TaskId, Timestamp, Turn, TurnNumber,
+};
+pub use questions::Consultation;
+pub use refusal::{Refusal, foreign_task, named_turn, unknown_task};
+pub use screen::Screening;
+pub use tasks::PATIENCE;
+
+/// Raise this whenever the same inputs would give other events, so that replay can say why it differs.
+pub const VERSION: u32 = 2;
+
+/// What came of one input. With no events, there is nothing to record.
+#[derive(Debug, PartialEq)]
+pub struct Decision {
+    pub events: Vec<Event>,
+    pub verdict: Verdict,
+}
+
+/// The answer to a command. A refusal can come with events: the guard's are recorded, and so is an expiry.
+pub type Verdict = Result<Ack, Refusal>;
+
+/// What an accepted command leaves the caller with.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Ack {
+    #[default]
+    Done,
+    /// The turn to wait for.
+    Turn(TurnNumber),
+    /// The turns that were held before an extension.
+    Held(Vec<TurnNumber>),
+    /// A fact's newest version.
+    Version(u32),
+    /// The answer to a command for a hosted context.
+    Hosted(hosted::Ruling),
+}
+
+/// Decides one input, and folds the events into `state` as it goes, since later ones depend on earlier ones.
+///
+/// An error is a fault in these rules. `state` must then be thrown away, and nothing recorded.
+pub fn decide(state: &mut Conversation, input: &Input, now: Timestamp) -> Result<Decision, Inconsistent> {
+    let mut step = Step { state, now, events: Vec::new(), fits: Ok(()) };
+    // A restore comes before the expiry, which would otherwise call unsent what may have been sent since the backup.
+    if !matches!(input, Input::Restored { .. }) {
+        step.expire_if_due();
+    }
+    let verdict = match input {
+        Input::Command(order) => step.obey(order),
+        observation => {
+            step.observe(observation);
+            Ok(Ack::Done)
+        }
+    };
+    if !step.events.is_empty() {
+        step.wind_down();
+        step.review_queue();
+        step.close_answered_repeats();
+    }
+    step.fits.map(|()| Decision { events: step.events, verdict })
+}
+
+/// A decision in the making.
+struct Step<'a> {
+    state: &'a mut Conversation,
+    now: Timestamp,
+    events: Vec<Event>,
+    fits: Result<(), Inconsistent>,
+}
+
+impl Step<'_> {
+    /// An observation that no longer applies, such as a reply for a turn that has moved on, decides nothing.
+    fn observe(&mut self, input: &Input) -> Option<()> {
+        match input {
+            Input::Command(_) | Input::Tick => None,
+            Input::Configured { agent, policy } => (self.state.exists() && self.state.policy(agent) != policy)
+                .then(|| self.emit(Event::PolicySet { agent: agent.clone(), policy: policy.clone() })),
+            Input::NeverLeft { turn } => self.take_back(*turn),
+            Input::Recovered => self.recover(),
+            Input::Restored { seed } => self.restore(*seed),
+            Input::Ready { turn, route } => self.start_attempt(*turn, route.as_ref()),
+            Input::Withheld { turn, facts } => self.withhold(*turn, facts),
+            Input::Replied { turn, reply } => self.take_reply(*turn, reply),
+            Input::Failed { turn, failure } => self.take_failure(*turn, failure),
+            Input::Searched { turn, asked_at, finding } => self.weigh_finding(*turn, *asked_at, finding),
+            Input::Heard { agent, report } => self.absorb(agent, report),
+            Input::Gone { agent, task } => self.lose_task(agent, task),
+            Input::Unheard { agent, task, detail } => self.miss_task(agent, task, detail),
+            Input::Canceling { agent, task, reply, report } => {
+                self.follow_cancel(agent, task, reply.as_ref(), report.as_ref())
+            }
+            Input::Advised { question, advice } => self.take_advice(*question, advice),
+            Input::ContextShared { agent } => {
+                self.note_anomaly(agent, None, AnomalyKind::SharedContext);
+                None
+            }
+        }
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.fits = self.fits.and(self.state.apply(&event, self.now));
+        self.events.push(event);
+    }
+
+    /// The numbers of the turns that pass a test, collected so that events can be emitted about each.
+    fn turns_where(&self, test: impl Fn(&Turn) -> bool) -> Vec<TurnNumber> {
+        self.state.turns.iter().filter(|turn| test(turn)).map(|turn| turn.number).collect()
+    }
+
+    fn escalation(&self, turn: TurnNumber) -> Option<Reason> {
+        Some(self.state.turn(turn)?.escalation?.reason)
+    }
+
+    fn escalate(&mut self, turn: TurnNumber, reason: Reason) {
+        if self.escalation(turn) != Some(reason) {
+            self.emit(Event::Escalated { turn, reason });
+        }
+    }
+
+    fn close_escalation(&mut self, turn: TurnNumber) {
+        if self.escalation(turn).is_some() {
+            self.emit(Event::EscalationClosed { turn });
+        }
+    }
+
+    /// Each is noted once, so that polling a rude agent does not grow the log.
+    fn note_anomaly(&mut self, agent: &AgentName, task: Option<&TaskId>, kind: AnomalyKind) {
+        let mut noted = self.state.anomalies.iter();
+        if !noted.any(|known| known.kind == kind && known.agent == *agent && known.task.as_ref() == task) {
+            self.emit(Event::AnomalyNoted { agent: agent.clone(), task: task.cloned(), kind });
+        }
+    }
+}

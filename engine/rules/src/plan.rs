@@ -1,0 +1,180 @@
+//! What the driver should be doing for a conversation, and how often.
+//!
+//! The plan follows from the state alone, so running and recovering are the same thing.
+
+use std::time::Duration;
+
+use projections::{
+    AgentName, Conversation, FailureKind, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp, Turn, TurnNumber,
+};
+
+use super::{address::may_leave, gaps};
+
+/// One thing to be doing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Work {
+    /// Find the agent and wait for room, then say that the turn is ready.
+    Dispatch(TurnNumber),
+    /// Await the reply to the attempt that is on the wire. This never starts one.
+    Send(TurnNumber),
+    Search(TurnNumber),
+    Follow(AgentName, TaskId),
+    Cancel(AgentName, TaskId),
+    Consult(QuestionId),
+}
+
+pub fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
+    let mut work = Vec::new();
+    for turn in state.unsettled() {
+        work.extend(match turn.phase {
+            Phase::Sending => Some(Work::Send(turn.number)),
+            Phase::Doubt { .. } => Some(Work::Search(turn.number)),
+            Phase::Following => (state.task_of(turn).filter(|task| !task.is_canceling()))
+                .map(|task| Work::Follow(turn.agent.clone(), task.id.clone())),
+            _ => may_leave(state, turn, now).then_some(Work::Dispatch(turn.number)),
+        });
+    }
+    for turn in state.turns.iter().filter(|turn| turn.is_settled() && gaps::awaits_fetch(state, turn)) {
+        work.extend(turn.task.clone().map(|task| Work::Follow(turn.agent.clone(), task)));
+    }
+    for (agent, task) in state.tasks() {
+        work.extend(match state.open_question(task).filter(|_| state.is_open()) {
+            _ if task.is_canceling() => Some(Work::Cancel(agent.clone(), task.id.clone())),
+            Some(_) if state.is_watched(task) => Some(Work::Follow(agent.clone(), task.id.clone())),
+            Some(question) if !question.surfaced => Some(Work::Consult(question.id)),
+            _ => None,
+        });
+    }
+    work
+}
+
+/// The work that a push notification for this turn hurries. It may be yet to start: a notification can come while the
+/// reply that will be lost is still awaited.
+pub fn prompted_by(state: &Conversation, number: TurnNumber) -> Option<Work> {
+    let turn = state.turn(number)?;
+    match turn.phase {
+        Phase::Sending | Phase::Doubt { .. } => Some(Work::Search(number)),
+        _ => Some(Work::Follow(turn.agent.clone(), turn.task.clone()?)),
+    }
+}
+
+/// Whether a notification could still be of use to this work.
+pub fn is_prompted(state: &Conversation, work: &Work) -> bool {
+    match work {
+        Work::Search(turn) => state.turn(*turn).is_some_and(|turn| !turn.is_settled()),
+        Work::Follow(agent, task) => state.task(agent, task).is_some_and(|task| !task.state.is_ended()),
+        _ => false,
+    }
+}
+
+impl Work {
+    /// The agent that it is for.
+    pub fn agent<'a>(&'a self, state: &'a Conversation) -> Option<&'a AgentName> {
+        match self {
+            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => Some(&state.turn(*turn)?.agent),
+            Self::Follow(agent, _) | Self::Cancel(agent, _) => Some(agent),
+            Self::Consult(question) => Some(&state.question(*question)?.agent),
+        }
+    }
+
+    /// The task that it is about, if that is known.
+    pub fn task<'a>(&'a self, state: &'a Conversation) -> Option<&'a TaskId> {
+        match self {
+            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn)?.task.as_ref(),
+            Self::Follow(_, task) | Self::Cancel(_, task) => Some(task),
+            Self::Consult(question) => Some(&state.question(*question)?.task),
+        }
+    }
+
+    /// The turn that it is about: for a task, the last that reached it.
+    pub fn turn<'a>(&self, state: &'a Conversation) -> Option<&'a Turn> {
+        match self {
+            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn),
+            Self::Follow(agent, task) | Self::Cancel(agent, task) => state.last_turn_in(state.task(agent, task)?),
+            Self::Consult(question) => state.turn(state.question(*question)?.turn),
+        }
+    }
+
+    /// Whether its stream is still worth reading. It is not once the turn has recorded all that it may.
+    pub fn listens(&self, state: &Conversation) -> bool {
+        !self.turn(state).is_some_and(|turn| gaps::is_flooded(state, turn))
+    }
+
+    /// Whether a search that finds nothing now could decide its turn, and so must account for every task.
+    pub fn is_decisive(&self, state: &Conversation, now: Timestamp) -> bool {
+        let Some(turn) = self.turn(state) else { return false };
+        let Phase::Doubt { since, refused, .. } = turn.phase else { return false };
+        let policy = state.policy(&turn.agent);
+        let is_final = refused && turn.last_failure().is_some_and(|failure| failure.kind == FailureKind::Refused);
+        is_final || policy.on_doubt == OnDoubt::Resend || now >= since + policy.settle
+    }
+
+    /// Whether a stream may end its turn when the task cannot be read. Not once a message to the task was in doubt: that
+    /// may have run unheard, and only a read shows what it made.
+    pub fn trusts_stream(&self, state: &Conversation) -> bool {
+        let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
+        !state.turns.iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
+    }
+
+    /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.
+    pub fn pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Duration {
+        self.try_pause(state, first, now).unwrap_or_default()
+    }
+
+    fn try_pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Option<Duration> {
+        let policy = state.policy(self.agent(state)?);
+        let (escalation, start, shortest, limit) = match self {
+            Self::Dispatch(turn) => {
+                let turn = state.turn(*turn)?;
+                let not_before = match turn.phase {
+                    Phase::Queued(QueueReason::Dispatch) => now,
+                    Phase::Queued(QueueReason::Retry { not_before }) => not_before,
+                    _ => return None,
+                };
+                if not_before > now || first {
+                    return Some(not_before.since(now));
+                }
+                // An outage that says nothing new is not on record, and so has set no time.
+                let away = now.since(turn.failed_attempts().first()?.at);
+                return Some((away / 4).clamp(Duration::from_millis(250), Duration::from_secs(10)));
+            }
+            _ if first => return None,
+            Self::Send(_) | Self::Consult(_) => return None,
+            Self::Search(turn) => {
+                let turn = state.turn(*turn)?;
+                let Phase::Doubt { since, .. } = turn.phase else { return None };
+                (turn.escalation, since, 50, Some(since + policy.settle))
+            }
+            Self::Follow(agent, task) => {
+                let task = state.task(agent, task)?;
+                let turn = state.last_turn_in(task)?;
+                match state.open_question(task) {
+                    Some(question) => (None, question.asked_at, 250, None),
+                    None if turn.is_settled() => (turn.escalation, turn.attempts.last()?.at, 2000, None),
+                    None => (turn.escalation, turn.attempts.last()?.at, 2, None),
+                }
+            }
+            Self::Cancel(agent, task) => {
+                let tried_at = state.task(agent, task)?.cancel.as_ref()?.tried_at?;
+                (None, tried_at, 20, Some(tried_at + policy.cancel_timeout))
+            }
+        };
+        if let Some(escalation) = escalation {
+            return Some((now.since(escalation.since) / 4).clamp(Duration::from_secs(2), Duration::from_secs(300)));
+        }
+        let age = now.since(start);
+        let pause = (age / 2).min(Duration::from_secs(1)).max(age / 20).min(Duration::from_secs(30));
+        let pause = limit.map_or(pause, |limit| pause.min(limit.since(now)));
+        Some(pause.max(Duration::from_millis(shortest)))
+    }
+
+    /// How long each of its calls may take at most: until the deadline, and for a cancel or after the end, as long as
+    /// a cancel may.
+    pub fn time_limit(&self, state: &Conversation, now: Timestamp) -> Option<Duration> {
+        Some(match self {
+            Self::Cancel(agent, _) => state.policy(agent).cancel_timeout,
+            _ if state.is_open() => state.deadline.since(now),
+            _ => state.policy(self.agent(state)?).cancel_timeout,
+        })
+    }
+}

@@ -1,0 +1,170 @@
+//! An agent's question: a repeat, one that we can answer by ourselves, or one for the caller.
+
+use std::collections::BTreeMap;
+
+use projections::{
+    Advice, AnswerRule, Conversation, Disclosure, Event, Extras, FactName, Message, Origin, Part, Question, QuestionId,
+    Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
+};
+use serde_json::Value;
+
+use super::{
+    Step,
+    repeats::{same_fact, same_question},
+};
+
+/// All that an answerer or a model may see of a conversation when it considers a question.
+pub struct Consultation {
+    pub question: Question,
+    /// The questions that the same task has had answered.
+    pub earlier: Vec<(QuestionId, String)>,
+    /// The facts that this agent may know. None if a rule answers the question, so that no answerer need be asked.
+    pub facts: Option<BTreeMap<FactName, Value>>,
+}
+
+impl Consultation {
+    pub fn on(state: &Conversation, id: QuestionId) -> Option<Self> {
+        let question = state.question(id)?;
+        let ruled = matching_rule(state, question).is_some_and(|(_, rule)| state.facts.contains_key(&rule.fact));
+        let released = state.facts.iter().filter(|(_, fact)| fact.release.allows(&question.agent));
+        Some(Self {
+            question: question.clone(),
+            earlier: answered_before(state, question).map(|earlier| (earlier.id, earlier.text())).collect(),
+            facts: (!ruled).then(|| released.map(|(name, fact)| (name.clone(), fact.value().clone())).collect()),
+        })
+    }
+}
+
+impl Step<'_> {
+    pub(super) fn ask(&mut self, turn: TurnNumber, message: Message, authorization: bool) -> Option<()> {
+        let id = self.state.next_question();
+        self.emit(Event::QuestionAsked { question: id, turn, message, authorization });
+        let question = self.state.question(id)?;
+        if authorization || !self.may_answer(question) {
+            self.surface(id);
+        } else if let Some(earlier) = repeated(self.state, question) {
+            self.surface_repeat(id, earlier);
+        } else if !self.state.policy(&question.agent).advised {
+            self.answer_or_surface(id, None);
+        }
+        Some(())
+    }
+
+    pub(super) fn take_advice(&mut self, id: QuestionId, advice: &Advice) -> Option<()> {
+        let question = self.state.question(id).filter(|question| !question.surfaced)?;
+        self.state.open_question(self.state.task(&question.agent, &question.task)?).filter(|open| open.id == id)?;
+        match advice.repeats.or_else(|| answered_alike(self.state, question, advice.answer.as_ref()?)) {
+            _ if !self.may_answer(question) => self.surface(id),
+            Some(earlier) => self.surface_repeat(id, earlier),
+            None => self.answer_or_surface(id, advice.answer.clone()),
+        }
+        Some(())
+    }
+
+    fn may_answer(&self, question: &Question) -> bool {
+        let task = self.state.task(&question.agent, &question.task);
+        self.state.is_open() && task.is_some_and(|task| task.cancel.is_none())
+    }
+
+    fn answer_or_surface(&mut self, id: QuestionId, advised: Option<Vec<Part>>) {
+        if self.answer(id, advised).is_none() {
+            self.surface(id);
+        }
+    }
+
+    fn answer(&mut self, id: QuestionId, advised: Option<Vec<Part>>) -> Option<TurnNumber> {
+        let question = self.state.question(id)?;
+        let agent = question.agent.clone();
+        let ruled = matching_rule(self.state, question)
+            .and_then(|(index, rule)| Some((index, rule.fact.clone(), self.state.facts.get(&rule.fact)?)));
+        let (origin, parts, disclosures) = match ruled {
+            Some((index, name, fact)) if fact.release.allows(&agent) => {
+                let disclosure = Disclosure::Fact { name, version: fact.version() };
+                (Origin::Rule(index), vec![spoken(fact.value())], vec![disclosure])
+            }
+            Some((_, name, _)) => {
+                self.emit(Event::MessageRefused { agent, facts: vec![name] });
+                return None;
+            }
+            None => (Origin::Answerer, advised.filter(|parts| !parts.is_empty())?, Vec::new()),
+        };
+        let target = TurnTarget::Answer(id);
+        let submission = Submission {
+            origin,
+            target,
+            parts,
+            disclosures,
+            secret: false,
+            extras: Extras::default(),
+            detached: false,
+        };
+        self.propose(agent, submission).ok()
+    }
+
+    fn surface(&mut self, question: QuestionId) {
+        self.emit(Event::QuestionSurfaced { question, repeats: None });
+    }
+
+    fn surface_repeat(&mut self, question: QuestionId, earlier: QuestionId) {
+        self.emit(Event::QuestionSurfaced { question, repeats: Some(earlier) });
+        if let Some(turn) = self.state.question(question).map(|question| question.turn) {
+            self.escalate(turn, Reason::RepeatedQuestion);
+        }
+    }
+
+    /// A repeated question needs a person only while it can be answered.
+    pub(super) fn close_answered_repeats(&mut self) {
+        let waits = |turn| self.state.waiting_questions().any(|question| question.turn == turn);
+        let repeats = self.state.escalations().filter(|it| it.reason == Reason::RepeatedQuestion);
+        for turn in repeats.map(|it| it.turn).filter(|turn| !waits(*turn)).collect::<Vec<_>>() {
+            self.close_escalation(turn);
+        }
+    }
+}
+
+/// The earlier question that this one repeats: in its words, or in the answer rule that it would fire again.
+fn repeated(state: &Conversation, question: &Question) -> Option<QuestionId> {
+    let text = question.text();
+    let rule = matching_rule(state, question).map(|(index, _)| Origin::Rule(index));
+    let same_rule = |earlier: &Question| rule.is_some() && answer_origin(state, earlier) == rule;
+    let same_words = |earlier: &Question| match text.is_empty() {
+        true => earlier.message.parts == question.message.parts,
+        false => same_question(&earlier.text(), &text),
+    };
+    answered_before(state, question).find(|earlier| same_rule(earlier) || same_words(earlier)).map(|it| it.id)
+}
+
+/// The task's previous question, if the answerer would give this one the same fact.
+fn answered_alike(state: &Conversation, question: &Question, answer: &[Part]) -> Option<QuestionId> {
+    let previous = answered_before(state, question).last()?;
+    let given = &state.turn(previous.answered_by?)?.submission.parts;
+    same_fact(given, answer, state.facts.values().map(|fact| fact.value())).then_some(previous.id)
+}
+
+fn answer_origin(state: &Conversation, question: &Question) -> Option<Origin> {
+    Some(state.turn(question.answered_by?)?.submission.origin)
+}
+
+fn answered_before<'a>(state: &'a Conversation, question: &'a Question) -> impl Iterator<Item = &'a Question> {
+    let ids = state.task(&question.agent, &question.task).into_iter().flat_map(|task| &task.questions);
+    ids.filter_map(|id| state.question(*id))
+        .filter(|earlier| earlier.id < question.id && earlier.answered_by.is_some() && !earlier.authorization)
+}
+
+fn matching_rule<'a>(state: &'a Conversation, question: &Question) -> Option<(usize, &'a AnswerRule)> {
+    let rules = &state.policy(&question.agent).answers;
+    // A tool's arguments may mention anything, and no fact is a yes or a no to them.
+    Approval::of(&question.message.parts).is_none_or(|approval| !approval.wants_verdict()).then_some(())?;
+    let plain = |text: &str| typed::composed(&text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
+    let text = (!rules.is_empty()).then(|| plain(&question.text()))?;
+    rules.iter().enumerate().find(|(_, rule)| rule.when.iter().any(|phrase| text.contains(&plain(phrase))))
+}
+
+/// A value as a person would type it, unless it has structure.
+fn spoken(value: &Value) -> Part {
+    match value {
+        Value::String(text) => Part::text(text),
+        Value::Array(_) | Value::Object(_) => Part::data(value.clone()),
+        scalar => Part::text(scalar.to_string()),
+    }
+}

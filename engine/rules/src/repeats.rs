@@ -1,0 +1,64 @@
+//! Tells, with no model, whether an agent is asking the same thing again.
+//!
+//! A false alarm stops a healthy conversation, while a miss costs a turn and the budget still ends the loop. So two
+//! questions are the same only if every word that carries meaning in one is in the other, in the same order.
+
+mod answers;
+pub mod calls;
+mod lexicon;
+pub mod pairs;
+#[cfg(test)]
+mod tests;
+pub mod words;
+
+pub use self::answers::same_fact;
+use self::{calls::Remainder, words::Word};
+
+/// Longer questions are compared byte for byte, since the rules run on the runtime's threads.
+const LONGEST: usize = 16 << 10;
+
+/// Whether two questions are the same once case, accents, punctuation, politeness and inflection are set aside.
+pub fn same_question(earlier: &str, later: &str) -> bool {
+    if earlier.len().max(later.len()) > LONGEST {
+        return earlier == later;
+    }
+    match calls::compare(earlier, later) {
+        None => false,
+        Some(Remainder::Nothing) => true,
+        Some(Remainder::Prose(earlier, later)) => same_words(&earlier, &later),
+    }
+}
+
+fn same_words(earlier: &str, later: &str) -> bool {
+    let (earlier, later) = (words::split(earlier), words::split(later));
+    let (earlier_meant, later_meant) = (words::meant(&earlier), words::meant(&later));
+    if earlier_meant.is_empty() || later_meant.is_empty() {
+        // "Sorry?" has nothing left to compare, and a question with no words may have its meaning in a data part.
+        return !earlier.is_empty() && earlier.iter().map(Word::text).eq(later.iter().map(Word::text));
+    }
+    let (earlier, later) = (Gist::of(earlier_meant), Gist::of(later_meant));
+    earlier.aspects == later.aspects && earlier.topic == later.topic
+}
+
+/// What a question asks for, and about what.
+struct Gist {
+    /// Words such as `date` and `city`, which move about freely: "date of birth", "birth date".
+    aspects: Vec<String>,
+    /// The other words. Their order tells "Berlin to Lisbon" from "Lisbon to Berlin".
+    topic: Vec<Word>,
+}
+
+impl Gist {
+    fn of(words: Vec<Word>) -> Self {
+        let (aspects, mut topic): (Vec<_>, Vec<_>) = words.into_iter().partition(Word::is_aspect);
+        let mut aspects: Vec<_> = aspects.iter().map(|word| word.stem().to_owned()).collect();
+        aspects.sort_unstable();
+        aspects.dedup();
+        topic.dedup_by(|a, b| a.is_direction() && a == b);
+        // "The topic of the meeting" is "the meeting's topic".
+        let opening = topic.iter().take_while(|word| word.is_exactly("who why how whether")).count();
+        let owner = topic[opening..].iter().position(|word| word.owner).unwrap_or(0);
+        topic[opening..].rotate_left(owner);
+        Self { aspects, topic }
+    }
+}

@@ -1,0 +1,132 @@
+//! The guard's part that reaches beyond one conversation: the sensitive values of its subjects' other conversations.
+//!
+//! Those values are lent for the search and never recorded. What the search finds is written into the input, as names
+//! of facts, so that deciding it again needs no other conversation.
+
+use std::collections::BTreeSet;
+
+use projections::{
+    AgentName, Command, Conversation, Draft, Event, Extras, FactName, Inconsistent, Input, Order, Part, Target,
+    Timestamp, TurnNumber,
+    finder::{Elsewhere, Finder},
+};
+
+use super::{Decision, Refusal, Step, accept, address::may_leave, decide, summary};
+
+/// An input that may let a message out, and what else that message must be held against.
+pub struct Screening {
+    pub input: Input,
+    /// The message's true parts, if it answers a request for authorization.
+    pub secret: Option<Vec<Part>>,
+    pub elsewhere: Elsewhere,
+}
+
+impl Screening {
+    /// As [`decide`]. It also gives the input as it is to be recorded.
+    pub fn decide(self, state: &mut Conversation, now: Timestamp) -> Result<(Input, Decision), Inconsistent> {
+        let Self { mut input, secret, elsewhere } = self;
+        if elsewhere.is_empty() {
+            return decide(state, &input, now).map(|decision| (input, decision));
+        }
+        if let Input::Ready { turn, .. } = input {
+            return screen_turn(state, input, turn, secret, &elsewhere, now);
+        }
+        if let Some(draft) = draft_in(&mut input) {
+            draft.withheld = withheld_in(state, draft, secret, &elsewhere).unwrap_or_default();
+        }
+        let decision = decide(state, &input, now)?;
+        // Erasing the conversation that the value belongs to would not reach a copy here.
+        if let Some(draft) = draft_in(&mut input).filter(|it| !it.withheld.is_empty() && decision.verdict.is_err()) {
+            draft.parts.clear();
+            draft.extras = Extras::default();
+        }
+        Ok((input, decision))
+    }
+
+    /// About how many bytes there are to search, or none if nothing is guarded.
+    pub fn size(&self, state: &Conversation) -> usize {
+        /// Readying the search for one more value takes about as long as searching this many bytes.
+        const VALUE: usize = 1024;
+        if self.elsewhere.is_empty() && !state.facts.values().any(|fact| fact.sensitive) {
+            return 0;
+        }
+        let message: usize = match &self.input {
+            Input::Command(Order { command: Command::Send(draft), .. }) => {
+                draft.parts.iter().chain(passed_on(state, draft)).map(Part::size).sum()
+            }
+            Input::Ready { turn, .. } => state.turn(*turn).iter().flat_map(|it| it.sent_parts()).map(Part::size).sum(),
+            _ => 0,
+        };
+        message + self.secret.iter().flatten().map(Part::size).sum::<usize>() + VALUE * self.elsewhere.len()
+    }
+}
+
+fn draft_in(input: &mut Input) -> Option<&mut Draft> {
+    if let Input::Command(Order { command: Command::Send(draft), .. }) = input { Some(draft) } else { None }
+}
+
+fn passed_on<'a>(state: &'a Conversation, draft: &'a Draft) -> impl Iterator<Item = &'a Part> {
+    let artifacts = draft.artifacts.iter().filter_map(|reference| accept::artifact(state, reference).ok());
+    artifacts.flat_map(accept::by_reference_if_possible)
+}
+
+fn withheld_in(
+    state: &Conversation,
+    draft: &Draft,
+    secret: Option<Vec<Part>>,
+    elsewhere: &Elsewhere,
+) -> Option<Vec<FactName>> {
+    let (agent, question) = match &draft.target {
+        Target::Question(id) => state.question(*id).map(|question| (&question.agent, Some(question)))?,
+        Target::Thread(agent) | Target::NewTask(agent) | Target::Task(agent, _) => (agent, None),
+    };
+    let message = secret.as_ref().unwrap_or(&draft.parts);
+    let summary = summary::preview(state, agent, question, message, &[]);
+    let beside = draft.extras.as_part();
+    let parts = message.iter().chain(passed_on(state, draft)).chain(&summary).chain(&beside);
+    Some(names(&elsewhere.withheld_from(agent, state), parts))
+}
+
+/// A turn's summary is fixed only as its attempt starts, so the attempt is decided first and then taken back.
+fn screen_turn(
+    state: &mut Conversation,
+    ready: Input,
+    number: TurnNumber,
+    secret: Option<Vec<Part>>,
+    elsewhere: &Elsewhere,
+    now: Timestamp,
+) -> Result<(Input, Decision), Inconsistent> {
+    let finder = state.turn(number).map(|turn| elsewhere.withheld_from(&turn.agent, state)).unwrap_or_default();
+    let before = (!finder.is_empty()).then(|| state.clone());
+    let decision = decide(state, &ready, now)?;
+    let leaving = state.turn(number).filter(|_| decision.events.contains(&Event::AttemptStarted { turn: number }));
+    let facts = leaving.map(|turn| {
+        let beside = turn.sent_extras().as_part();
+        names(&finder, secret.iter().flatten().chain(turn.sent_parts()).chain(&beside))
+    });
+    let Some((before, facts)) = before.zip(facts.filter(|facts| !facts.is_empty())) else {
+        return Ok((ready, decision));
+    };
+    *state = before;
+    let input = Input::Withheld { turn: number, facts };
+    decide(state, &input, now).map(|decision| (input, decision))
+}
+
+fn names<'a>(finder: &Finder, parts: impl IntoIterator<Item = &'a Part>) -> Vec<FactName> {
+    Vec::from_iter(BTreeSet::from_iter(finder.found_in(parts).into_iter().map(|(name, _version)| name)))
+}
+
+impl Step<'_> {
+    /// Records that a message would give away these facts of other conversations.
+    pub(super) fn refuse_withheld(&mut self, agent: AgentName, facts: &[FactName]) -> Refusal {
+        self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.to_vec() });
+        Refusal::Sensitive { agent, facts: facts.to_vec() }
+    }
+
+    pub(super) fn withhold(&mut self, number: TurnNumber, facts: &[FactName]) -> Option<()> {
+        let agent = self.state.turn(number).filter(|turn| may_leave(self.state, turn, self.now))?.agent.clone();
+        let why = self.refuse_withheld(agent, facts).to_string();
+        self.withdraw(number, why);
+        Some(())
+    }
+}

@@ -1,0 +1,313 @@
+//! News of a task: what is really new, and what it means for the turn that follows the task.
+
+use std::time::Duration;
+
+use projections::{
+    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, Message, Part, Phase, Reason, Status, Task,
+    TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
+};
+
+use super::{Step, gaps::is_flooded, history::with_question};
+
+/// An agent that is silent for less than this, or than its settle period, is probably only restarting.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+impl Step<'_> {
+    pub(super) fn absorb(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {
+        let id = &report.task;
+        let task = self.state.task(agent, id)?;
+        let frozen = task.state.is_ended();
+        let aside = self.state.answered_aside(task);
+        let was_refused = aside.is_some_and(|turn| turn.error.is_some());
+        let aside = aside.map(|turn| turn.number);
+        let gave_up = (task.state == TaskState::AuthRequired || was_refused) && ends_undone(report);
+        if task.unreachable_since.is_some() {
+            self.regain_contact(agent, id);
+        }
+        // The task did take the answer that drew a direct message or an error, so that turn follows it from here.
+        if let Some(turn) = aside.filter(|_| has_moved_on(self.state, agent, report) && !gave_up) {
+            self.emit(Event::TurnLinked { turn, task: id.clone(), confirmed: true });
+            self.emit(Event::TurnResumed { turn });
+        }
+        // While an answer is on its way, only its own reply or query can say what the task's state means.
+        let answering = self
+            .state
+            .unsettled()
+            .any(|turn| turn.is_in_task(agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
+        self.fetch_omitted(agent, report);
+        let mut said = None;
+        for update in &report.updates {
+            let rests = update.status().is_some_and(|status| status.state.is_at_rest());
+            if !rests && self.last_turn_on(agent, id).is_some_and(|turn| is_flooded(self.state, turn)) {
+                continue;
+            }
+            let (status, artifacts) = match update {
+                Update::Chunk { artifact, append } if !frozen => {
+                    self.take_chunk(agent, id, artifact, *append);
+                    continue;
+                }
+                Update::Chunk { .. } => continue,
+                Update::Status(status) => (status, None),
+                Update::Snapshot { status, artifacts } => (status, Some(artifacts)),
+            };
+            if answering && !status.state.is_ended() {
+                continue;
+            }
+            let task = self.state.task(agent, id)?;
+            if is_stale(self.state, task, status) {
+                self.note_anomaly(agent, Some(id), AnomalyKind::StaleStatus);
+                continue;
+            }
+            if let Some(artifacts) = artifacts.filter(|_| !frozen) {
+                self.reconcile_artifacts(agent, id, artifacts);
+            }
+            let following = self.last_turn_on(agent, id).filter(|turn| turn.phase == Phase::Following);
+            let status = with_question(self.state, following, status, report.history.as_ref());
+            let task = self.state.task(agent, id)?;
+            // A snapshot shows the last words again, but in a stream the same words twice are two tokens.
+            let is_token = artifacts.is_none() && !rests && says_more(task, &status);
+            if is_token || changes(self.state, task, &status, said.is_some()) {
+                said = self.change_task(agent, id, &status);
+            }
+        }
+        let rests = report.status().is_some_and(|status| status.state.is_at_rest());
+        if rests || !self.last_turn_on(agent, id).is_some_and(|turn| is_flooded(self.state, turn)) {
+            self.count_tokens(agent, id, report);
+        }
+        self.conclude(agent, report, said);
+        for turn in self.following(agent, id) {
+            self.take_refusal(turn, report);
+            self.watch_over(turn, report);
+        }
+        Some(())
+    }
+
+    /// A stream that began with the task as it waited, and then gave an error, has turned the answer down.
+    fn take_refusal(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
+        let error = report.refusal.clone()?;
+        self.state.task_of(self.state.turn(number)?).filter(|task| task.state.is_waiting())?;
+        self.close_escalation(number);
+        self.emit(Event::TurnSettled { turn: number, ending: Ending::Rejected, reply: Vec::new(), error: Some(error) });
+        Some(())
+    }
+
+    fn last_turn_on(&self, agent: &AgentName, id: &TaskId) -> Option<&Turn> {
+        self.state.last_turn_in(self.state.task(agent, id)?)
+    }
+
+    /// Returns the question or the closing message, if the task has come to rest.
+    fn change_task(&mut self, agent: &AgentName, id: &TaskId, status: &TaskStatus) -> Option<Message> {
+        let TaskStatus { state, message, time } = status.clone();
+        if state == TaskState::Unknown {
+            self.note_anomaly(agent, Some(id), AnomalyKind::UnknownState);
+        }
+        let mut message = message.unwrap_or_default();
+        let rests = state.is_at_rest();
+        let progress = if rests { Vec::new() } else { std::mem::take(&mut message.parts) };
+        self.emit(Event::TaskChanged { agent: agent.clone(), task: id.clone(), state, time, progress });
+        rests.then_some(message)
+    }
+
+    fn conclude(&mut self, agent: &AgentName, report: &TaskReport, said: Option<Message>) -> Option<()> {
+        let id = &report.task;
+        let task = self.state.task(agent, id)?;
+        let (state, canceling) = (task.state, task.is_canceling());
+        let mut following = self.following(agent, id);
+        if following.is_empty()
+            && let Some(turn) = turn_to_resume(self.state, task, said.is_some())
+        {
+            self.emit(Event::TurnResumed { turn });
+            following.push(turn);
+        }
+        let ending = match state {
+            TaskState::InputRequired if said.is_some() => Ending::InputRequired,
+            TaskState::AuthRequired if said.is_some() => Ending::AuthRequired,
+            TaskState::Completed => Ending::Completed,
+            TaskState::Failed => Ending::Failed,
+            TaskState::Canceled => Ending::Canceled,
+            TaskState::Rejected => Ending::Rejected,
+            _ => return None,
+        };
+        let message = said.unwrap_or_default();
+        let closing = if state.is_ended() { &message.parts[..] } else { &[] };
+        if let Some(turn) = following.last() {
+            self.read_history(*turn, report);
+        }
+        for &turn in &following {
+            // A direct message that came first is kept.
+            let mut reply = self.state.turn(turn)?.received.reply.clone();
+            if reply != closing {
+                reply.extend_from_slice(closing);
+            }
+            // The deadline cut the turn short, unless its work was done all the same.
+            if self.state.status == Status::Expired && ending != Ending::Completed {
+                self.escalate(turn, Reason::Deadline);
+            } else {
+                self.close_escalation(turn);
+            }
+            self.emit(Event::TurnSettled { turn, ending, reply, error: None });
+            self.note_what_is_missing(turn, report);
+        }
+        if state.is_waiting() {
+            self.ask(*following.last()?, message, state == TaskState::AuthRequired);
+        } else if canceling {
+            let result = if state == TaskState::Canceled { CancelResult::Confirmed } else { CancelResult::Refused };
+            self.settle_cancel(agent, id, result);
+        }
+        Some(())
+    }
+
+    /// Agents report a running total, of the task or of the turn, and each turn is charged with its share.
+    fn count_tokens(&mut self, agent: &AgentName, id: &TaskId, report: &TaskReport) -> Option<()> {
+        let turn = *self.state.task(agent, id)?.turns.last()?;
+        if let Some(usage) = uncounted(report.usage, self.state.task(agent, id)?.usage) {
+            self.emit(Event::TokensReported { turn, usage });
+        }
+        let usage = uncounted(report.turn_usage, self.state.turn(turn)?.received.usage)?;
+        self.emit(Event::TokensReported { turn, usage });
+        Some(())
+    }
+
+    pub(super) fn lose_task(&mut self, agent: &AgentName, id: &TaskId) -> Option<()> {
+        let canceling = self.state.task(agent, id).filter(|task| !task.state.is_ended())?.is_canceling();
+        self.emit(Event::TaskLost { agent: agent.clone(), task: id.clone() });
+        for turn in self.turns_where(|turn| turn.is_in_task(agent, id) && turn.phase == Phase::Lost) {
+            self.escalate(turn, Reason::TaskLost);
+        }
+        canceling.then(|| self.settle_cancel(agent, id, CancelResult::Unconfirmed))
+    }
+
+    pub(super) fn miss_task(&mut self, agent: &AgentName, id: &TaskId, detail: &str) -> Option<()> {
+        let turn = self.following(agent, id).pop()?;
+        match self.state.task(agent, id)?.unreachable_since {
+            None => self.emit(Event::ContactLost { agent: agent.clone(), task: id.clone(), detail: detail.into() }),
+            Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(PATIENCE) => {}
+            Some(_) if self.escalation(turn).is_none_or(|reason| reason == Reason::Stalled) => {
+                self.escalate(turn, Reason::Unreachable)
+            }
+            Some(_) => {}
+        }
+        Some(())
+    }
+
+    fn regain_contact(&mut self, agent: &AgentName, id: &TaskId) {
+        self.emit(Event::ContactRestored { agent: agent.clone(), task: id.clone() });
+        for turn in self.following(agent, id) {
+            if self.escalation(turn) == Some(Reason::Unreachable) {
+                self.close_escalation(turn);
+            }
+        }
+    }
+
+    pub(super) fn following(&self, agent: &AgentName, id: &TaskId) -> Vec<TurnNumber> {
+        self.turns_where(|turn| turn.phase == Phase::Following && turn.is_in_task(agent, id))
+    }
+}
+
+fn uncounted(total: Option<Usage>, counted: Option<Usage>) -> Option<Usage> {
+    let total = total?;
+    let counted = counted.unwrap_or_default();
+    let rest = |total: Option<u64>, counted: Option<u64>| {
+        total.filter(|_| total > counted).map(|total| total - counted.unwrap_or(0))
+    };
+    let usage =
+        Usage::new(rest(total.input_tokens, counted.input_tokens), rest(total.output_tokens, counted.output_tokens));
+    (usage != Usage::default()).then_some(usage)
+}
+
+/// The turn to reopen when a waiting task goes on with no message from us, as one that needed authorization may.
+fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> Option<TurnNumber> {
+    let turn = state.last_turn_in(task)?;
+    let ended_by_itself = changed_to_rest && task.cancel.is_none();
+    let resumes = match turn.phase {
+        Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => ended_by_itself,
+        Phase::Settled(Ending::InputRequired) if task.state.is_ended() => {
+            ended_by_itself && turn.answered_unknown_question()
+        }
+        Phase::Settled(Ending::InputRequired | Ending::AuthRequired) if !task.state.is_ended() => {
+            changed_to_rest || !task.state.is_waiting()
+        }
+        _ => false,
+    };
+    resumes.then_some(turn.number)
+}
+
+/// Whether a report ends its task with the work not done. A request for authorization that ends so may have timed out.
+fn ends_undone(report: &TaskReport) -> bool {
+    report.updates.iter().any(|update| match update {
+        Update::Status(status) | Update::Snapshot { status, .. } => {
+            status.state.is_ended() && status.state != TaskState::Completed
+        }
+        Update::Chunk { .. } => false,
+    })
+}
+
+/// Whether a report shows a task past the question that we last saw it wait on.
+pub(super) fn has_moved_on(state: &Conversation, agent: &str, report: &TaskReport) -> bool {
+    let Some(task) = state.task(agent, &report.task) else { return false };
+    task.state.is_ended()
+        || report.updates.iter().any(|update| match update {
+            Update::Status(status) | Update::Snapshot { status, .. } => {
+                !is_stale(state, task, status) && changes(state, task, status, false)
+            }
+            Update::Chunk { .. } => false,
+        })
+}
+
+/// An end, or a question with a new id, is believed whatever its time: an agent's replicas can disagree on that.
+fn is_stale(state: &Conversation, task: &Task, status: &TaskStatus) -> bool {
+    if task.state.is_ended() {
+        return status.state != task.state;
+    }
+    let older = status.time.zip(task.state_time).is_some_and(|(time, known)| time < known);
+    let id = status.message.as_ref().and_then(|message| message.id.as_ref());
+    let asked = |id| task.questions.iter().filter_map(|it| state.question(*it)).any(|it| it.message.id.as_ref() == id);
+    let new_question = status.state.is_waiting() && id.is_some() && !asked(id);
+    older && !status.state.is_ended() && !new_question
+}
+
+/// Whether a status says anything new. `just_rested` is set if the same report has already brought the task to rest.
+fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: bool) -> bool {
+    let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
+    match status.state {
+        _ if task.state.is_ended() => false,
+        waiting if waiting.is_waiting() && just_rested => waiting != task.state,
+        waiting if waiting.is_waiting() => is_new_question(state, task, status, parts),
+        // Work and the question that ends it can share a tick of the agent's clock, so this may be the earlier.
+        _ if status.time.is_some() && status.time == task.state_time && still_asks(state, task) => {
+            status.state.is_ended()
+        }
+        // The first time is kept, so that an older status can be told from a newer one.
+        _ if task.state_time.is_none() && status.time.is_some() => true,
+        other => other != task.state || (!parts.is_empty() && parts != task.progress),
+    }
+}
+
+fn says_more(task: &Task, status: &TaskStatus) -> bool {
+    task.state == status.state && status.message.as_ref().is_some_and(|message| !message.parts.is_empty())
+}
+
+/// Whether a task waits, and the agent has not shown that it has an answer.
+fn still_asks(state: &Conversation, task: &Task) -> bool {
+    let answer = || state.turn(state.question(*task.questions.last()?)?.answered_by?);
+    task.state.is_waiting() && answer().is_none_or(|turn| !turn.confirmed)
+}
+
+/// Waiting does not always mean a new question: after an answer, agents go on showing the old one, or none.
+fn is_new_question(state: &Conversation, task: &Task, status: &TaskStatus, parts: &[Part]) -> bool {
+    let mut asked = task.questions.iter().filter_map(|id| state.question(*id));
+    let Some(last) = asked.clone().next_back() else { return true };
+    let worked = !task.state.is_waiting();
+    if worked && last.answered_by.is_none() {
+        return true;
+    }
+    let newer = status.time.zip(task.state_time).is_some_and(|(time, known)| time > known);
+    let other_kind = last.authorization != (status.state == TaskState::AuthRequired);
+    let text = reading::question_text(parts);
+    match status.message.as_ref().and_then(|message| message.id.as_ref()) {
+        _ if parts.is_empty() => other_kind || (worked && newer),
+        id @ Some(_) => (worked && newer) || !asked.any(|it| it.message.id.as_ref() == id && it.text() == text),
+        None if last.answered_by.is_none() => other_kind || last.text() != text,
+        None => other_kind || last.text() != text || newer || (worked && status.time.is_none()),
+    }
+}

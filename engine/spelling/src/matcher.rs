@@ -1,0 +1,155 @@
+//! Looks for a list of JSON values.
+
+use std::{collections::BTreeSet, ops::Range};
+
+use serde_json::Value;
+
+use crate::{
+    needle::Needle,
+    pieces::{self, MASK, Pieces},
+    search::{Purpose, Search},
+};
+
+/// Finds and masks some values. With none, it allocates nothing and reads no text.
+#[derive(Clone, Default)]
+pub struct Matcher {
+    values: Vec<Sought>,
+    search: Option<Search>,
+}
+
+#[derive(Clone)]
+struct Sought {
+    label: String,
+    value: Value,
+    /// The numbers that its needles carry, one for each string, number or boolean in the value.
+    leaves: Range<usize>,
+    /// Those of its leaves that can be recognised without a label.
+    telling: Vec<usize>,
+}
+
+/// A value that was seen.
+pub struct Sighting {
+    /// Its place among the values that the matcher was made from.
+    pub index: usize,
+    /// Whether only some leaves of a structured value were there.
+    pub partial: bool,
+}
+
+impl Matcher {
+    /// Each value comes with a label, such as `cvv`. A very short value counts only after its label.
+    pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
+        let mut values = Vec::new();
+        let mut needles = Vec::new();
+        let mut next_leaf = 0;
+        for (label, value) in labelled {
+            let first_leaf = next_leaf;
+            let mut telling = Vec::new();
+            for_each_leaf(label, value, &mut |label, leaf| {
+                let of_leaf = Needle::all(next_leaf, label, leaf);
+                telling.extend(of_leaf.iter().any(Needle::is_telling).then_some(next_leaf));
+                needles.extend(of_leaf);
+                next_leaf += 1;
+            });
+            let leaves = first_leaf..next_leaf;
+            values.push(Sought { label: label.to_owned(), value: value.clone(), leaves, telling });
+        }
+        Self { values, search: (!needles.is_empty()).then(|| Search::new(needles)) }
+    }
+
+    /// Masks all text.
+    pub fn blanket() -> Self {
+        Self { values: Vec::new(), search: Some(Search::blanket()) }
+    }
+
+    /// Whether there is nothing to look for.
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty() && self.search.is_none()
+    }
+
+    /// Also masks each chunk that holds a piece of a value, wherever that chunk is met alone. Each stream is a text
+    /// that came in these chunks.
+    pub fn add_chunks<'a>(&mut self, streams: impl IntoIterator<Item = Vec<&'a str>>) {
+        let Some(search) = &mut self.search else { return };
+        let mut needles = Vec::new();
+        for chunks in streams {
+            for reading in Pieces::of_prose(&chunks).readings() {
+                for hit in search.run(&reading.text, Purpose::Mask) {
+                    let pieces = reading.locate(&hit).filter(|(_, span)| !span.is_empty());
+                    needles.extend(pieces.map(|(index, span)| Needle::chunk(hit.leaf, chunks[index], span)));
+                }
+            }
+        }
+        search.add_literals(needles);
+    }
+
+    /// The values that are spelled out, wholly or in part, in order. `pieces` is called only if there are any to find.
+    pub fn find<'a>(&self, pieces: impl FnOnce() -> Pieces<'a>) -> Vec<Sighting> {
+        let Some(search) = &self.search else { return Vec::new() };
+        let pieces = pieces();
+        let in_texts = pieces.readings().flat_map(|reading| search.run(&reading.text, Purpose::Find));
+        let hits = in_texts.chain(pieces.files.iter().flat_map(|file| search.run(&file.bytes, Purpose::Find)));
+        let seen: BTreeSet<usize> = hits.map(|hit| hit.leaf).collect();
+        let values = self.values.iter().enumerate();
+        values
+            .filter(|(_, sought)| seen.range(sought.leaves.clone()).next().is_some())
+            .map(|(index, sought)| Sighting { index, partial: !sought.telling.iter().all(|leaf| seen.contains(leaf)) })
+            .collect()
+    }
+
+    /// The text, with [`MASK`] in place of each spelling of a value.
+    pub fn mask_text(&self, text: &str) -> String {
+        if self.values.iter().any(|sought| !text.is_empty() && sought.value == text) {
+            return MASK.to_owned();
+        }
+        let hits = self.search.iter().flat_map(|search| search.run(text.as_bytes(), Purpose::Mask));
+        pieces::masked(text, hits.map(|hit| hit.span).collect())
+    }
+
+    /// Masks the strings, numbers and keys of a document. A masked number becomes a string.
+    ///
+    /// `spared` says, for each key and leaf in order, whether it stays as it is.
+    pub fn mask_json(&self, document: &mut Value, spared: impl FnOnce(&Value) -> Vec<bool>) {
+        if self.is_empty() {
+            return;
+        }
+        self.mask_whole_values(None, document);
+        let Some(search) = &self.search else { return };
+        let pieces = Pieces::of_json(document);
+        let mut spans = Vec::new();
+        for reading in pieces.readings() {
+            spans.extend(search.run(&reading.text, Purpose::Mask).iter().flat_map(|hit| reading.locate(hit)));
+        }
+        for file in &pieces.files {
+            spans.extend(search.run(&file.bytes, Purpose::Mask).iter().map(|hit| file.locate(hit)));
+        }
+        let spared = spared(document);
+        spans.retain(|(piece, _)| spared.get(*piece) != Some(&true));
+        pieces::mask(document, spans);
+    }
+
+    /// Some values have nothing to search for, such as `"+"` or `[1, 2]`. Their place or their shape gives them away.
+    fn mask_whole_values(&self, key: Option<&str>, value: &mut Value) {
+        let structured = value.as_array().is_some_and(|items| !items.is_empty())
+            || value.as_object().is_some_and(|fields| !fields.is_empty());
+        let placed = |sought: &Sought| structured || key.is_some_and(|key| key == "value" || sought.label == key);
+        if self.values.iter().any(|sought| placed(sought) && sought.value == *value) {
+            *value = MASK.into();
+        }
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_whole_values(None, item)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, item)| self.mask_whole_values(Some(key), item)),
+            _ => {}
+        }
+    }
+}
+
+/// Visits each string, number and boolean, with the nearest key above it.
+pub fn for_each_leaf(label: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
+    match value {
+        Value::Null => {}
+        Value::String(text) => visit(label, text),
+        Value::Bool(_) | Value::Number(_) => visit(label, &value.to_string()),
+        Value::Array(items) => items.iter().for_each(|item| for_each_leaf(label, item, visit)),
+        Value::Object(fields) => fields.iter().for_each(|(key, item)| for_each_leaf(key, item, visit)),
+    }
+}

@@ -1,0 +1,41 @@
+//! What a task's history shows of one turn.
+
+use projections::{History, MessageId, Receipt};
+use serde_json::Value;
+
+use super::{
+    About,
+    json::{into_object, text},
+    read::{message, message_id},
+};
+
+/// Whether the agent wrote a message, as against its client.
+pub(super) fn is_from_agent(message: &Value) -> bool {
+    let names_agent = |role: &str| ["agent", "assistant"].iter().any(|name| role.to_lowercase().ends_with(name));
+    text(message, &["role"]).is_some_and(names_agent) || message["role"] == 2
+}
+
+/// Some agents show their whole context's history with each of its tasks.
+pub(super) fn is_of_task(message: &Value, task: &str) -> bool {
+    text(message, &["taskId", "task_id"]).is_none_or(|named| named == task)
+}
+
+/// What the agent said is kept only of a task at rest, since until then it is not whole.
+pub(super) fn read(mut messages: Vec<Value>, task: &str, about: &About, at_rest: bool) -> Option<History> {
+    let length = messages.len();
+    (length > 0).then_some(())?;
+    let place = |id: &Option<MessageId>| {
+        let id = id.as_deref()?;
+        messages.iter().rposition(|message| message_id(message) == Some(id))
+    };
+    let last_received = messages.iter().rposition(|message| !is_from_agent(message));
+    let (receipt, anchor) = match (place(&about.message), place(&about.earlier), last_received) {
+        (Some(ours), ..) => (Receipt::Shown, Some(ours)),
+        (None, Some(_), last) => (Receipt::Missing, last),
+        (None, None, Some(last)) => (Receipt::Others, Some(last)),
+        (None, None, None) => (Receipt::Unknown, None),
+    };
+    let after = messages.drain(anchor.map_or(0, |index| index + 1)..);
+    let said = after.filter(|message| at_rest && is_from_agent(message) && is_of_task(message, task));
+    Some(History { receipt, length, said: said.filter_map(into_object).map(message).collect() })
+}

@@ -1,0 +1,116 @@
+//! The sensitive values that a conversation's subjects have in their other conversations.
+//!
+//! They are lent for a search or a mask, and never become part of the conversation that borrows them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
+
+use serde_json::Value;
+use spelling::for_each_leaf;
+
+use super::Finder;
+use crate::{Conversation, FactName, Release, typed::subject};
+
+/// Every version of one conversation's sensitive facts. It is cheap to clone.
+#[derive(Clone)]
+pub struct Guarded(Arc<[GuardedValue]>);
+
+struct GuardedValue {
+    name: FactName,
+    value: Value,
+    release: Release,
+    leaves: Vec<Leaf>,
+}
+
+struct Leaf {
+    label: String,
+    text: String,
+    /// What it has in common with the same value in other case and spacing.
+    key: Vec<u8>,
+}
+
+impl Guarded {
+    /// As they stand in this conversation.
+    pub fn of(conversation: &Conversation) -> Self {
+        let facts = conversation.facts.iter().filter(|(_, fact)| fact.sensitive);
+        let versions = facts.flat_map(|(name, fact)| fact.versions.iter().map(move |it| (name, fact, &it.value)));
+        let values = versions.map(|(name, fact, value)| {
+            let mut leaves = Vec::new();
+            for_each_leaf(name, value, &mut |label, text| {
+                let key =
+                    Some(spelling::key(text.as_bytes())).filter(|key| !key.is_empty()).unwrap_or_else(|| text.into());
+                leaves.push(Leaf { label: label.to_owned(), text: text.to_owned(), key });
+            });
+            GuardedValue { name: name.clone(), value: value.clone(), release: fact.release.clone(), leaves }
+        });
+        Self(values.collect())
+    }
+}
+
+/// What the other conversations of a conversation's subjects guard.
+#[derive(Clone, Debug, Default)]
+pub struct Elsewhere(Vec<Guarded>);
+
+impl Elsewhere {
+    /// What those of `others` guard that share a subject with `conversation`.
+    pub fn among<'a>(conversation: &Conversation, others: impl IntoIterator<Item = &'a Conversation>) -> Self {
+        let is_related = |other: &&Conversation| {
+            other.id != conversation.id && subject::overlap(&conversation.subjects, &other.subjects)
+        };
+        others.into_iter().filter(is_related).map(Guarded::of).collect()
+    }
+
+    /// How many values there are.
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|guarded| guarded.0.len()).sum()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Looks for these values and for the conversation's own.
+    pub fn mask(&self, conversation: &Conversation) -> Finder {
+        let own = Guarded::of(conversation);
+        let mut seen = BTreeSet::new();
+        let distinct = self.values_with(&own).filter(|it| seen.insert((&it.name, it.value.to_string())));
+        Finder::of_values(distinct.map(|it| (&it.name, 0, &it.value)))
+    }
+
+    /// Looks for those that `agent` may not know. It may know what any of the conversations, this one included, has
+    /// recorded as sensitive and released to it.
+    pub fn withheld_from(&self, agent: &str, conversation: &Conversation) -> Finder {
+        let own = Guarded::of(conversation);
+        let released = self.values_with(&own).filter(|it| it.release.allows(agent));
+        let released: BTreeSet<_> = released.flat_map(|it| &it.leaves).map(|leaf| &leaf.key).collect();
+        let mut withheld = BTreeMap::new();
+        for value in self.0.iter().flat_map(|guarded| guarded.0.iter()) {
+            for leaf in value.leaves.iter().filter(|leaf| !released.contains(&leaf.key)) {
+                let labelled = || Value::from_iter([(leaf.label.as_str(), leaf.text.as_str())]);
+                withheld.entry((&value.name, &leaf.label, &leaf.text)).or_insert_with(labelled);
+            }
+        }
+        Finder::of_values(withheld.iter().map(|((name, ..), value)| (*name, 0, value)))
+    }
+
+    fn values_with<'a>(&'a self, own: &'a Guarded) -> impl Iterator<Item = &'a GuardedValue> {
+        self.0.iter().chain([own]).flat_map(|guarded| guarded.0.iter())
+    }
+}
+
+impl FromIterator<Guarded> for Elsewhere {
+    fn from_iter<I: IntoIterator<Item = Guarded>>(all: I) -> Self {
+        Self(Vec::from_iter(all))
+    }
+}
+
+/// It holds the values, so it shows only how many.
+impl fmt::Debug for Guarded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Guarded").field(&self.0.len()).finish()
+    }
+}

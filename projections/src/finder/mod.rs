@@ -1,0 +1,117 @@
+//! Finds a conversation's facts in its messages, and masks them in its views.
+
+mod chunks;
+mod elsewhere;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::fmt;
+
+use serde_json::Value;
+pub use spelling::MASK;
+use spelling::{Matcher, Pieces};
+
+pub use self::elsewhere::{Elsewhere, Guarded};
+use crate::{Conversation, Fact, FactName, Part};
+
+/// Looks for the values of a conversation's facts, in all their versions and however they are spelled.
+#[derive(Clone, Default)]
+pub struct Finder {
+    /// The fact and the version of each of the matcher's values.
+    versions: Vec<(FactName, u32)>,
+    matcher: Matcher,
+}
+
+/// A version of a fact, seen in a message.
+pub(crate) struct Sighting<'a> {
+    pub name: &'a FactName,
+    pub version: u32,
+    /// Whether only some leaves of a structured value were there.
+    pub partial: bool,
+}
+
+impl Finder {
+    /// Looks for every fact.
+    pub fn new(conversation: &Conversation) -> Self {
+        Self::of(&conversation.facts)
+    }
+
+    /// Looks for the sensitive facts. If there are none, it allocates nothing and reads no message.
+    pub fn sensitive(conversation: &Conversation) -> Self {
+        Self::of(conversation.facts.iter().filter(|(_, fact)| fact.sensitive))
+    }
+
+    /// Looks for the sensitive facts, and for those of any of `others` that share a subject with the conversation.
+    pub fn among<'a>(conversation: &Conversation, others: impl IntoIterator<Item = &'a Conversation>) -> Self {
+        Elsewhere::among(conversation, others).mask(conversation)
+    }
+
+    /// Looks for these facts.
+    pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a Fact)>) -> Self {
+        Self::of_values(facts.into_iter().flat_map(|(name, fact)| {
+            fact.versions.iter().zip(1..).map(move |(version, number)| (name, number, &version.value))
+        }))
+    }
+
+    /// Masks all that a view quotes. It stands in when the values to mask cannot be read.
+    pub fn blanket() -> Self {
+        Self { versions: Vec::new(), matcher: Matcher::blanket() }
+    }
+
+    /// Each value comes with its fact's name and its version.
+    fn of_values<'a>(values: impl IntoIterator<Item = (&'a FactName, u32, &'a Value)>) -> Self {
+        let mut versions = Vec::new();
+        let matcher = Matcher::new(values.into_iter().map(|(name, version, value)| {
+            versions.push((name.clone(), version));
+            (&**name, value)
+        }));
+        Self { versions, matcher }
+    }
+
+    /// Whether there is nothing to look for.
+    pub fn is_empty(&self) -> bool {
+        self.matcher.is_empty()
+    }
+
+    /// The facts and versions that these parts spell out, wholly or in part, in order of name and version.
+    pub fn found_in<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<(FactName, u32)> {
+        self.sightings(parts).into_iter().map(|seen| (seen.name.clone(), seen.version)).collect()
+    }
+
+    pub(crate) fn sightings<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<Sighting<'_>> {
+        let found = self.matcher.find(|| pieces_of(parts)).into_iter().map(|seen| {
+            let (name, version) = &self.versions[seen.index];
+            Sighting { name, version: *version, partial: seen.partial }
+        });
+        found.collect()
+    }
+
+    /// The text, with `[masked]` in place of each spelling of a value.
+    pub fn mask_text(&self, text: &str) -> String {
+        self.matcher.mask_text(text)
+    }
+
+    /// Masks the strings, numbers and keys of a document. A masked number becomes a string.
+    pub fn mask_json(&self, document: &mut Value) {
+        self.matcher.mask_json(document, |_| Vec::new());
+    }
+}
+
+fn pieces_of<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Pieces<'a> {
+    let mut pieces = Pieces::default();
+    for part in parts {
+        match part.fields() {
+            Some(fields) => pieces.add_part(fields),
+            None => pieces.add_text(part.as_text().unwrap_or_default()),
+        }
+    }
+    pieces
+}
+
+/// It holds the values, so it shows only how many.
+impl fmt::Debug for Finder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Finder").field("versions", &self.versions.len()).finish_non_exhaustive()
+    }
+}
