@@ -147,7 +147,7 @@ pub enum Target {
     Question(QuestionId),
 }
 
-/// A person's word on an escalated turn.
+/// A person's decision on an escalated turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Resolution {

@@ -178,8 +178,8 @@ impl ConversationState {
         (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
     }
 
-    /// The answer that drew a direct message, or an error after the agent had filed it, while its task is still shown
-    /// to wait. Neither can say whether the task took the answer.
+    /// The answer to a task's open question, if it got a direct message, or an error after the agent had added it to
+    /// the history. Neither shows whether the task took the answer.
     pub fn answered_aside(&self, task: &Task) -> Option<&Turn> {
         let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
         let ran = |turn: &&Turn| {
@@ -193,7 +193,7 @@ impl ConversationState {
     /// Whether a waiting task may go on with no further message from us.
     pub fn is_watched(&self, task: &Task) -> bool {
         let Some(asked) = self.open_question(task) else { return false };
-        // Agents go on showing a question while they work on its answer.
+        // Agents go on showing a question while they work on its answer, so a restored turn may have answered this one.
         let strayed = || self.last_turn_in(task).is_some_and(Turn::answered_unknown_question);
         asked.authorization || self.answered_aside(task).is_some() || (asked.surfaced && strayed())
     }
@@ -251,11 +251,11 @@ spelled!(Status {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KeyUse {
-    /// Of the command's content.
+    /// A digest of the command's content.
     pub digest: String,
     /// The turn that the command made or settled.
     pub turn: Option<TurnNumber>,
-    /// For any other command, the turns that a budget held at the time. They are those that an extension frees.
+    /// For any other command, the turns that a budget held at the time. A repeated extension reports these again.
     pub held: Vec<TurnNumber>,
 }
 

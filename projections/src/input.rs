@@ -1,4 +1,4 @@
-//! Everything that reaches the rules from outside. Protocol versions and bindings have ended by here.
+//! Everything that reaches the rules from outside, in a form that is the same for every protocol version and binding.
 
 use std::time::Duration;
 
@@ -127,10 +127,10 @@ pub struct TaskReport {
     /// The refusal that ended the message's stream.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refusal: Option<String>,
-    /// Whether the task was read with no stream to tell the whole story.
+    /// Whether the task was read by polling, so that a stream may have missed some of its output.
     #[serde(default, skip_serializing_if = "is_default")]
     pub polled: bool,
-    /// Why something that the agent sent was not taken in. With no updates, that was this very read.
+    /// Why something that the agent sent could not be read. With no updates, it was this read that failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unread: Option<String>,
 }
@@ -268,7 +268,7 @@ pub enum FailureKind {
     Busy,
     /// The agent saw it and says that it will not run it.
     Refused,
-    /// Nothing: it may have run.
+    /// It proves nothing, so the message may have run.
     Unknown,
 }
 
@@ -286,7 +286,7 @@ pub enum Finding {
     Unsupported,
     /// The search failed or was cut short, so it shows nothing.
     Inconclusive(String),
-    /// No recent task has it. The older ones were not counted.
+    /// No recent task has the message. Older tasks were not searched.
     NotRecent,
 }
 

@@ -10,7 +10,8 @@ pub struct Sample {
 
 impl Sample {
     pub fn opened(id: &str) -> Self {
-        let (budget, deadline) = (Budget { turns: 10, turns_per_task: 5 }, Timestamp::from_millis(60_000));
+        let budget = Budget { turns: 10, turns_per_task: 5 };
+        let deadline = Timestamp::from_millis(60_000);
         Self { records: Vec::new() }.then([Event::Opened {
             id: id.into(),
             budget,
@@ -26,7 +27,9 @@ impl Sample {
 
     pub fn because(mut self, input: Input, events: impl IntoIterator<Item = Event>) -> Self {
         let seq = self.records.len() as u64 + 1;
-        let (time, inputs, events) = (Timestamp::from_millis(seq * 1000), vec![input], Vec::from_iter(events));
+        let time = Timestamp::from_millis(seq * 1000);
+        let inputs = vec![input];
+        let events = Vec::from_iter(events);
         self.records.push(Record { seq, time, inputs, events, ..Record::default() });
         self
     }
@@ -42,7 +45,8 @@ impl Sample {
 
 /// A turn is accepted and goes on the wire.
 pub fn sent(turn: u32, text: &str) -> [Event; 4] {
-    let (message_id, turn) = (format!("m{turn}").into(), turn.into());
+    let message_id = format!("m{turn}").into();
+    let turn = turn.into();
     [
         Event::TurnAccepted {
             turn,

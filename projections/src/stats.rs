@@ -147,7 +147,8 @@ impl Stats {
         };
         self.turns_in_doubt += 1;
         if self.oldest_doubt.as_ref().is_none_or(|oldest| since < oldest.since) {
-            let (conversation, agent) = (conversation.id.clone(), turn.agent.clone());
+            let conversation = conversation.id.clone();
+            let agent = turn.agent.clone();
             self.oldest_doubt = Some(Doubt { conversation, turn: turn.number, agent, since });
         }
     }

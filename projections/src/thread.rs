@@ -39,7 +39,7 @@ impl Thread {
 pub struct Context {
     /// None until the agent gives one, unless we chose it.
     pub id: Option<ContextId>,
-    /// Whether the agent has used the id, as against our having proposed it.
+    /// Whether the agent has used the id. Until then it is only our proposal.
     pub named: bool,
     /// When the agent was last seen to do anything in it.
     pub last_used: Timestamp,
@@ -67,11 +67,11 @@ pub struct Task {
     pub artifacts: Vec<Artifact>,
     /// The turns that reached it, in order.
     pub turns: Vec<TurnNumber>,
-    /// Those that it has asked, in order.
+    /// The questions that it has asked, in order.
     pub questions: Vec<QuestionId>,
-    /// Its total so far.
+    /// The tokens that it has used so far.
     pub usage: Option<Usage>,
-    /// Since when it has not been possible to read it.
+    /// When reading it began to fail, if it still does.
     pub unreachable_since: Option<Timestamp>,
     /// Our latest request that it be canceled.
     pub cancel: Option<Cancel>,
@@ -189,7 +189,7 @@ pub struct Question {
     pub agent: AgentName,
     /// The task that waits on it.
     pub task: TaskId,
-    /// The turn that drew it.
+    /// The turn in reply to which it was asked.
     pub turn: TurnNumber,
     /// What was asked.
     pub message: Message,

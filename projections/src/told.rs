@@ -129,13 +129,13 @@ pub struct GivenFact {
 
 /// How a version of a fact came to be in a message, from the weakest evidence to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Presence {
+enum Certainty {
     Partial,
     Spelled,
     Declared,
 }
 
-type Versions = BTreeMap<(FactName, u32), Presence>;
+type Versions = BTreeMap<(FactName, u32), Certainty>;
 
 impl Told {
     /// What the agents of this conversation were told.
@@ -175,18 +175,18 @@ impl AgentTold {
             }
         }
         let extras = turn.sent_extras().as_part();
-        let mut versions = present(finder, turn.sent_parts().chain(&extras), declared);
-        let mut presumed = Versions::new();
+        let mut versions = versions_in(finder, turn.sent_parts().chain(&extras), declared);
+        let mut possible = Versions::new();
         for disclosure in &turn.earlier_disclosures {
             if let Disclosure::Fact { name, version } = disclosure {
-                presumed.insert((name.clone(), *version), Presence::Declared);
+                possible.insert((name.clone(), *version), Certainty::Declared);
             }
         }
-        presumed.retain(|version, _| versions.get(version).is_none_or(|presence| *presence == Presence::Partial));
-        versions.retain(|version, _| !presumed.contains_key(version));
+        possible.retain(|version, _| versions.get(version).is_none_or(|certainty| *certainty == Certainty::Partial));
+        versions.retain(|version, _| !possible.contains_key(version));
         let sent = versions.into_iter().map(|version| (version, delivery));
-        let presumed = presumed.into_iter().map(|version| (version, Delivery::Possible));
-        for (((name, version), presence), delivery) in sent.chain(presumed) {
+        let possible = possible.into_iter().map(|version| (version, Delivery::Possible));
+        for (((name, version), certainty), delivery) in sent.chain(possible) {
             let Some((recorded, sensitive)) = look_up(conversation, &name, version) else { continue };
             self.facts.push(ToldFact {
                 name,
@@ -197,14 +197,14 @@ impl AgentTold {
                 stale: false,
                 source: recorded.source.clone(),
                 sensitive,
-                declared: presence == Presence::Declared,
-                partial: presence == Presence::Partial,
+                declared: certainty == Certainty::Declared,
+                partial: certainty == Certainty::Partial,
             });
         }
     }
 
     fn note_received(&mut self, conversation: &ConversationState, finder: &Finder, turn: &Turn) {
-        // A task's present artifacts are put down to the last turn that reached it.
+        // A task's present artifacts are attributed to the last turn that reached it.
         let task = conversation.task_of(turn).filter(|task| task.turns.last() == Some(&turn.number));
         let questions = conversation.questions.iter().filter(|question| question.turn == turn.number);
         let artifacts = turn.received.artifacts.iter().chain(task.iter().flat_map(|task| &task.artifacts));
@@ -223,14 +223,14 @@ impl AgentTold {
             let versions = fact.versions.iter().zip(1..).filter(|(version, _)| sourced_here(version).is_some());
             versions.map(|(_, number)| (name.clone(), number))
         });
-        for ((name, version), presence) in present(finder, parts, sourced) {
+        for ((name, version), certainty) in versions_in(finder, parts, sourced) {
             let Some((recorded, sensitive)) = look_up(conversation, &name, version) else { continue };
-            let partial = presence == Presence::Partial;
+            let partial = certainty == Certainty::Partial;
             let covers = |known: &FactName, value: &Value, only_part: bool| {
                 *known == name && (partial || (*value == recorded.value && !only_part))
             };
             let echoed = self.facts.iter().any(|told| covers(&told.name, &told.value, told.partial));
-            let is_source = presence == Presence::Declared;
+            let is_source = certainty == Certainty::Declared;
             if is_source {
                 self.gave.retain(|given| given.name != name || given.version != version);
             } else if echoed || self.gave.iter().any(|given| covers(&given.name, &given.value, given.partial)) {
@@ -255,7 +255,8 @@ impl AgentTold {
         let given = self.gave.iter().map(|fact| (&fact.name, &fact.value, fact.partial));
         let is_newest =
             |name: &FactName, value: &Value| conversation.facts.get(name).is_some_and(|fact| fact.value() == value);
-        let (mut whole, mut outdated) = (BTreeSet::new(), BTreeSet::new());
+        let mut whole = BTreeSet::new();
+        let mut outdated = BTreeSet::new();
         for (name, value, partial) in told.chain(given) {
             match (is_newest(name, value), partial) {
                 (true, false) => whole.insert(name.clone()),
@@ -289,19 +290,20 @@ impl ToldTurn {
 }
 
 /// The versions in some parts: those that are known to be there, and those whose values are found.
-fn present<'a>(
+fn versions_in<'a>(
     finder: &Finder,
     parts: impl IntoIterator<Item = &'a Part>,
     declared: impl IntoIterator<Item = (FactName, u32)>,
 ) -> Versions {
     let found = finder.sightings(parts).into_iter().map(|seen| {
-        ((seen.name.clone(), seen.version), if seen.partial { Presence::Partial } else { Presence::Spelled })
+        ((seen.name.clone(), seen.version), if seen.partial { Certainty::Partial } else { Certainty::Spelled })
     });
-    let mut versions: Versions = found.chain(declared.into_iter().map(|key| (key, Presence::Declared))).collect();
-    // Versions of a structured value share leaves, so one that is wholly there explains the traces of the others.
-    let whole = versions.iter().filter(|(_, presence)| **presence > Presence::Partial);
+    let mut versions: Versions = found.chain(declared.into_iter().map(|key| (key, Certainty::Declared))).collect();
+    // Versions of a structured value share leaves. If one version is there whole, it accounts for the partial matches
+    // of the others.
+    let whole = versions.iter().filter(|(_, certainty)| **certainty > Certainty::Partial);
     let whole: BTreeSet<FactName> = whole.map(|((name, _), _)| name.clone()).collect();
-    versions.retain(|(name, _), presence| *presence > Presence::Partial || !whole.contains(name));
+    versions.retain(|(name, _), certainty| *certainty > Certainty::Partial || !whole.contains(name));
     versions
 }
 

@@ -6,12 +6,13 @@ use projections::{
     reading::Approval,
 };
 
-use super::{Ack, Refusal, Step, Verdict, destination::is_over, guard, ids, summary};
+use super::{Ack, Decider, Refusal, Verdict, destination::needs_nothing_more, guard, ids, summary};
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
 
-/// If the order answers an authorization request, takes its parts out, before anything can record them.
+/// If the command answers an authorization request, replaces its parts by a placeholder before anything can record
+/// them, and returns the real parts.
 pub fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
     if let Command::Host(command) = &mut order.command {
         super::hosted::conceal(state, command);
@@ -24,11 +25,14 @@ pub fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
         (None, Target::NewTask(_)) => false,
         (None, Target::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
         (None, Target::Task(agent, task)) => {
-            state.task(agent, task).is_some_and(|task| wants_secret(task) || gave_up_on_secret(state, task))
+            state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
         }
-        (None, Target::Thread(agent)) => {
-            state.threads.get(agent)?.tasks.iter().any(|task| wants_secret(task) && !is_over(state, agent, task))
-        }
+        (None, Target::Thread(agent)) => state
+            .threads
+            .get(agent)?
+            .tasks
+            .iter()
+            .any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task)),
     };
     secret.then(|| {
         let spelled = Finder::new(state).found_in(&draft.parts).into_iter();
@@ -37,15 +41,16 @@ pub fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
     })
 }
 
-/// Requests for authorization time out while a person fetches the secret, which must not then become a follow-up.
-fn gave_up_on_secret(state: &Conversation, task: &Task) -> bool {
+/// A request for authorization can time out while a person fetches the secret. The late secret must still be concealed,
+/// and not sent as an ordinary follow-up.
+fn ended_awaiting_secret(state: &Conversation, task: &Task) -> bool {
     let last = task.questions.last().and_then(|id| state.question(*id));
     let unanswered = last.is_some_and(|asked| asked.authorization && asked.answered_by.is_none());
     unanswered && task.state.is_ended() && task.state != TaskState::Completed
 }
 
-impl Step<'_> {
-    pub(super) fn accept_draft(&mut self, draft: &Draft, keyed: bool) -> Verdict {
+impl Decider<'_> {
+    pub(super) fn accept_message(&mut self, draft: &Draft, keyed: bool) -> Verdict {
         let mut parts = draft.parts.clone();
         let mut disclosures = draft.concealed.clone().unwrap_or_default();
         for reference in &draft.artifacts {
@@ -55,23 +60,23 @@ impl Step<'_> {
         let (agent, target) = match &draft.target {
             Target::Question(id) => {
                 let question = self.state.question(*id).ok_or(Refusal::UnknownQuestion { question: *id })?;
-                let verdict = draft.confirm.map(|granted| verdict_on(Some(question), granted)).transpose()?;
+                let verdict = draft.confirm.map(|granted| confirmation_parts(Some(question), granted)).transpose()?;
                 if let Some(turn) = same_answer(self.state, question, verdict.as_ref().unwrap_or(&parts), keyed) {
                     return Ok(Ack::Turn(turn));
                 }
                 self.require_open()?;
-                (question.agent.clone(), aim_at_question(self.state, question)?)
+                (question.agent.clone(), target_for_question(self.state, question)?)
             }
             _ if !self.state.is_open() => return Err(Refusal::Ended { status: self.state.status }),
-            Target::Thread(agent) => (agent.clone(), aim_at_thread(self.state, agent)?),
+            Target::Thread(agent) => (agent.clone(), target_for_thread(self.state, agent)?),
             Target::NewTask(agent) => (agent.clone(), TurnTarget::Independent),
-            Target::Task(agent, task) => (agent.clone(), aim_at_task(self.state, agent, task)?),
+            Target::Task(agent, task) => (agent.clone(), target_for_task(self.state, agent, task)?),
         };
         if !draft.withheld.is_empty() {
             return Err(self.refuse_withheld(agent, &draft.withheld));
         }
         if let Some(granted) = draft.confirm {
-            parts = verdict_on(question_of(self.state, &target), granted)?;
+            parts = confirmation_parts(question_of(self.state, &target), granted)?;
         }
         let submission = Submission {
             origin: Origin::Caller,
@@ -82,7 +87,7 @@ impl Step<'_> {
             extras: draft.extras.clone(),
             detached: draft.detached,
         };
-        let turn = self.propose(agent, submission)?;
+        let turn = self.submit(agent, submission)?;
         if let Some(fingerprints) = draft.fingerprints.clone() {
             self.emit(Event::SecretFingerprinted { turn, fingerprints });
         }
@@ -90,17 +95,17 @@ impl Step<'_> {
     }
 
     /// Accepts a message if the guard lets it and its summary through, and records the refusal if not.
-    pub(super) fn propose(&mut self, agent: AgentName, submission: Submission) -> Result<TurnNumber, Refusal> {
+    pub(super) fn submit(&mut self, agent: AgentName, submission: Submission) -> Result<TurnNumber, Refusal> {
         let Submission { origin, target, parts, disclosures, secret, extras, detached } = submission;
         let question = question_of(self.state, &target);
-        if let Some(question) = question.filter(|question| would_be_lost_on(question, &parts)) {
+        if let Some(question) = question.filter(|question| needs_confirmation(question, &parts)) {
             return Err(Refusal::NeedsVerdict { question: question.id });
         }
         if guard::has_secrets_from(self.state, &agent) {
             let summary = summary::preview(self.state, &agent, question, &parts, &disclosures);
-            let beside = super::extras::configured(self.state, &agent).with(&extras).as_part();
+            let extras_part = super::extras::configured(self.state, &agent).with(&extras).as_part();
             let facts =
-                guard::spelled_out(self.state, &agent, parts.iter().chain(&summary).chain(&beside), &disclosures);
+                guard::spelled_out(self.state, &agent, parts.iter().chain(&summary).chain(&extras_part), &disclosures);
             if !facts.is_empty() {
                 self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.clone() });
                 return Err(Refusal::Sensitive { agent, facts });
@@ -133,7 +138,7 @@ impl Step<'_> {
         let turn = self.state.turn(number).filter(|turn| !turn.submission.secret && self.state.is_open())?;
         let target = TurnTarget::After(turn.task.clone()?);
         let submission = Submission { origin: Origin::Redirected(number), target, ..turn.submission.clone() };
-        self.propose(turn.agent.clone(), submission).ok()
+        self.submit(turn.agent.clone(), submission).ok()
     }
 }
 
@@ -144,30 +149,31 @@ fn question_of<'a>(state: &'a Conversation, target: &TurnTarget) -> Option<&'a Q
     }
 }
 
-fn verdict_on(question: Option<&Question>, granted: bool) -> Result<Vec<Part>, Refusal> {
+fn confirmation_parts(question: Option<&Question>, granted: bool) -> Result<Vec<Part>, Refusal> {
     let approval = question.filter(|it| !it.authorization).and_then(|it| Approval::of(&it.message.parts));
     Ok(approval.ok_or(Refusal::NothingToConfirm)?.answer(granted))
 }
 
-/// ADK takes text for a new request, and completes the task with the tool never run. Others at least say no.
-fn would_be_lost_on(question: &Question, parts: &[Part]) -> bool {
+/// Whether these parts are only text, where the question needs a yes or a no in structured form. ADK takes such text
+/// for a new request, and completes the task without running the tool. Other frameworks read it as a no.
+fn needs_confirmation(question: &Question, parts: &[Part]) -> bool {
     let approval = Approval::of(&question.message.parts).filter(|approval| matches!(approval, Approval::Calls(_)));
     approval.is_some_and(|approval| approval.wants_verdict()) && parts.iter().all(|part| part.as_text().is_some())
 }
 
-/// The turn that this answer repeats. An answer that provably did not run may be given again, and a new key gives
-/// again one that a person dropped.
+/// The earlier turn that already gave this answer, if it still stands. An answer that provably did not run may be given
+/// again. So may one that a person dropped or that got a direct reply, but only under a new key.
 fn same_answer(state: &Conversation, question: &Question, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
     let turn = state.turns.iter().rfind(|turn| turn.answers() == Some(question.id))?;
     let stands = question.answered_by == Some(turn.number)
-        || aim_at_question(state, question).is_err()
+        || target_for_question(state, question).is_err()
         || turn.next.is_some()
         || !state.is_open()
         || (matches!(turn.phase, Phase::Settled(Ending::Dropped | Ending::Replied)) && !keyed);
     (stands && turn.submission.parts == parts).then_some(turn.number)
 }
 
-pub(super) fn aim_at_question(state: &Conversation, question: &Question) -> Result<TurnTarget, Refusal> {
+pub(super) fn target_for_question(state: &Conversation, question: &Question) -> Result<TurnTarget, Refusal> {
     let redirected = || state.turns.iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });
@@ -183,23 +189,23 @@ pub(super) fn aim_at_question(state: &Conversation, question: &Question) -> Resu
     Ok(TurnTarget::Answer(question.id))
 }
 
-fn aim_at_task(state: &Conversation, agent: &AgentName, id: &TaskId) -> Result<TurnTarget, Refusal> {
+fn target_for_task(state: &Conversation, agent: &AgentName, id: &TaskId) -> Result<TurnTarget, Refusal> {
     match state.open_question(task(state, agent, id)?) {
-        Some(question) => aim_at_question(state, question),
+        Some(question) => target_for_question(state, question),
         None => Ok(TurnTarget::After(id.clone())),
     }
 }
 
-fn aim_at_thread(state: &Conversation, agent: &AgentName) -> Result<TurnTarget, Refusal> {
+fn target_for_thread(state: &Conversation, agent: &AgentName) -> Result<TurnTarget, Refusal> {
     let Some(thread) = state.threads.get(agent) else { return Ok(TurnTarget::New) };
     if let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) {
-        let (agent, task) = (agent.clone(), turn.task.clone());
-        return Err(Refusal::StillRunning { agent, turn: turn.number, state: turn.state(), task });
+        let task = turn.task.clone();
+        return Err(Refusal::StillRunning { agent: agent.clone(), turn: turn.number, state: turn.state(), task });
     }
     let waiting: Vec<_> = thread.tasks.iter().filter_map(|task| state.open_question(task)).collect();
     match waiting[..] {
         [] => Ok(thread.last_ended.clone().map_or(TurnTarget::New, TurnTarget::After)),
-        [question] => aim_at_question(state, question),
+        [question] => target_for_question(state, question),
         _ => {
             let tasks = waiting.iter().map(|question| question.task.clone()).collect();
             Err(Refusal::SeveralWaiting { agent: agent.clone(), tasks })

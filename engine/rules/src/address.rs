@@ -1,4 +1,4 @@
-//! The queue: holding turns that are over budget, and fixing the message of one that may leave.
+//! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
     AgentName, ContextIds, ContextReason, Conversation, Ending, Envelope, Event, Phase, Reason, Route, TaskState,
@@ -6,8 +6,8 @@ use projections::{
 };
 
 use super::{
-    Step,
-    destination::{Destination, Place, destination},
+    Decider,
+    destination::{ContextChoice, Destination, destination},
     extras, guard, ids,
     summary::{self, Summary},
 };
@@ -24,13 +24,14 @@ pub(super) fn is_repeat(state: &Conversation, turn: &Turn) -> bool {
     state.turns.iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
 }
 
-impl Step<'_> {
-    /// Runs after every change, since a refund, an extension or a task's end can each change what a turn may do.
+impl Decider<'_> {
+    /// Runs after every change, since an unsent turn that frees its budget, an extension or the end of a task can each
+    /// change what a queued turn may do.
     pub(super) fn review_queue(&mut self) {
         // Withdrawing one turn can free another, so the budgets are looked at afterwards.
         let queued = |turn: &Turn| matches!(turn.phase, Phase::Queued(_));
         for number in self.turns_where(queued) {
-            if let Some(Destination::Moot(why)) =
+            if let Some(Destination::Obsolete(why)) =
                 self.state.turn(number).map(|it| destination(self.state, it, self.now))
             {
                 self.withdraw(number, why.to_owned());
@@ -38,7 +39,7 @@ impl Step<'_> {
         }
         let mut leaving = 0;
         for number in self.turns_where(|turn| queued(turn) && !turn.is_addressed()) {
-            match self.overdraft(number, leaving) {
+            match self.exceeded_budget(number, leaving) {
                 Some(reason) => self.escalate(number, reason),
                 None if self.escalation(number) == Some(Reason::Unreachable) => {}
                 None => self.close_escalation(number),
@@ -48,8 +49,9 @@ impl Step<'_> {
     }
 
     /// The budget that a turn would break, with `leaving` earlier turns about to be counted too.
-    fn overdraft(&self, number: TurnNumber, leaving: usize) -> Option<Reason> {
-        let (state, turn) = (&*self.state, self.state.turn(number)?);
+    fn exceeded_budget(&self, number: TurnNumber, leaving: usize) -> Option<Reason> {
+        let state = &*self.state;
+        let turn = state.turn(number)?;
         if state.turns_used() + leaving >= state.budget.turns as usize {
             return Some(Reason::TurnBudget);
         }
@@ -64,12 +66,13 @@ impl Step<'_> {
             self.emit(Event::DoubtRaised { turn, refused: false });
             self.escalate(turn, Reason::InDoubt);
         } else {
-            self.settle_unrun(turn, Ending::NotSent, Some(why));
+            self.settle_as_not_run(turn, Ending::NotSent, Some(why));
         }
     }
 
-    /// Settles a turn that did not run. If it repeats a lost task's message, that one still may have.
-    pub(super) fn settle_unrun(&mut self, turn: TurnNumber, mut ending: Ending, error: Option<String>) {
+    /// Settles a turn that did not run. If it repeats the message of a lost task, the original may have run, so a
+    /// person is told.
+    pub(super) fn settle_as_not_run(&mut self, turn: TurnNumber, mut ending: Ending, error: Option<String>) {
         if self.state.turn(turn).is_some_and(|turn| is_repeat(self.state, turn)) {
             self.escalate(turn, Reason::TaskLost);
             ending = Ending::Dropped;
@@ -79,14 +82,14 @@ impl Step<'_> {
         self.emit(Event::TurnSettled { turn, ending, reply: Vec::new(), error });
     }
 
-    /// The only way that an attempt starts. The driver sends once these events are durable, and on no other cue.
+    /// This is the only place where an attempt starts. The driver sends only once these events are durable.
     pub(super) fn start_attempt(&mut self, number: TurnNumber, route: Option<&Route>) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| may_leave(self.state, turn, self.now))?;
         let agent = turn.agent.clone();
         if !turn.is_addressed() {
             self.address(number)?;
         }
-        let facts = guard::breaches(self.state, self.state.turn(number)?);
+        let facts = guard::forbidden_facts(self.state, self.state.turn(number)?);
         if !facts.is_empty() {
             let why = super::Refusal::Sensitive { agent: agent.clone(), facts: facts.clone() }.to_string();
             self.emit(Event::MessageRefused { agent, facts });
@@ -107,27 +110,30 @@ impl Step<'_> {
         let agent = turn.agent.clone();
         let contexts = self.state.threads.get(&agent)?.contexts.len();
         let mut envelope = Envelope::default();
-        let (place, after) = match destination(self.state, turn, self.now) {
+        let (choice, after) = match destination(self.state, turn, self.now) {
             Destination::Answer(task, question) => {
-                (envelope.task, envelope.answers) = (Some(task.id.clone()), Some(question));
+                envelope.task = Some(task.id.clone());
+                envelope.answers = Some(question);
                 envelope.context_id.clone_from(&task.context_id);
-                (Place::Existing(task.context), None)
+                (ContextChoice::Existing(task.context), None)
             }
-            Destination::NewTask(place, after) => (place, after.map(|task| task.id.clone())),
+            Destination::NewTask(choice, after) => (choice, after.map(|task| task.id.clone())),
             // Only a restore addresses a turn that cannot leave, so that it can be looked for.
-            Destination::Wait(_) | Destination::Moot(_) => {
-                (contexts.checked_sub(1).map_or(Place::Fresh(ContextReason::First), Place::Existing), None)
-            }
+            Destination::Wait(_) | Destination::Obsolete(_) => (
+                contexts.checked_sub(1).map_or(ContextChoice::Fresh(ContextReason::First), ContextChoice::Existing),
+                None,
+            ),
         };
-        envelope.context = match place {
-            Place::Existing(index) => index,
-            Place::Fresh(reason) => {
+        envelope.context = match choice {
+            ContextChoice::Existing(index) => index,
+            ContextChoice::Fresh(reason) => {
                 self.open_context(&agent, contexts, reason);
                 contexts
             }
         };
 
-        let (turn, thread) = (self.state.turn(number)?, self.state.threads.get(&agent)?);
+        let turn = self.state.turn(number)?;
+        let thread = self.state.threads.get(&agent)?;
         envelope.context_id = envelope.context_id.or_else(|| thread.contexts.get(envelope.context)?.id.clone());
         let mut summary = Summary::of(self.state, &agent, envelope.context_id.as_ref(), &turn.submission.disclosures);
         match after.and_then(|id| thread.task(&id)) {
@@ -136,8 +142,11 @@ impl Step<'_> {
             _ => {}
         }
         let form = self.state.policy(&agent).summary;
-        if !summary::would_spoil(form, envelope.answers.and_then(|id| self.state.question(id)), &turn.submission.parts)
-        {
+        if !summary::would_corrupt_answer(
+            form,
+            envelope.answers.and_then(|id| self.state.question(id)),
+            &turn.submission.parts,
+        ) {
             envelope.summary = summary.part(form);
             envelope.disclosures = summary.disclosures;
         }

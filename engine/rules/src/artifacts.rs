@@ -2,10 +2,10 @@
 
 use projections::{AgentName, AnomalyKind, Artifact, Event, Part, TaskId};
 
-use super::Step;
+use super::Decider;
 
-impl Step<'_> {
-    pub(super) fn take_chunk(&mut self, agent: &AgentName, id: &TaskId, chunk: &Artifact, append: bool) -> Option<()> {
+impl Decider<'_> {
+    pub(super) fn add_chunk(&mut self, agent: &AgentName, id: &TaskId, chunk: &Artifact, append: bool) -> Option<()> {
         match self.state.task(agent, id)?.artifact(&chunk.id) {
             Some(_) if append => self.extend_artifact(agent, id, &chunk.id, chunk.parts.clone()),
             Some(known) if known == chunk => {}

@@ -1,4 +1,4 @@
-//! Keys, and the commands that send nothing.
+//! Idempotency keys, and the commands that send nothing.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -7,12 +7,13 @@ use projections::{
 };
 use serde_json::{Value, json};
 
-use super::{Ack, Refusal, Step, Verdict};
+use super::{Ack, Decider, Refusal, Verdict};
 
-impl Step<'_> {
-    /// The key comes before every other rule, so that a program can run again from the top whatever has happened since.
-    pub(super) fn obey(&mut self, order: &Order) -> Verdict {
-        let Some(key) = &order.key else { return self.carry_out(order) };
+impl Decider<'_> {
+    /// The key is checked before every other rule, so that a program that runs again from the top gets the same
+    /// answers, whatever has happened since.
+    pub(super) fn run_command(&mut self, order: &Order) -> Verdict {
+        let Some(key) = &order.key else { return self.run_new_command(order) };
         let digest = digest(&order.command);
         match self.state.keys.get(key) {
             Some(used) if used.digest != digest => Err(Refusal::KeyReused),
@@ -23,7 +24,7 @@ impl Step<'_> {
                 _ => Ack::Done,
             }),
             None => {
-                let ack = self.carry_out(order)?;
+                let ack = self.run_new_command(order)?;
                 let turn = if let Ack::Turn(turn) = ack { Some(turn) } else { None };
                 self.emit(Event::KeyUsed { key: key.clone(), digest, turn });
                 Ok(ack)
@@ -31,7 +32,7 @@ impl Step<'_> {
         }
     }
 
-    fn carry_out(&mut self, order: &Order) -> Verdict {
+    fn run_new_command(&mut self, order: &Order) -> Verdict {
         match &order.command {
             Command::Open { id, subjects, budget, lifetime, seed, trace } => {
                 if !self.state.exists() {
@@ -45,7 +46,7 @@ impl Step<'_> {
             Command::Send(_) if self.state.hosted.is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
             Command::Record(fact) => self.record(fact),
-            Command::Send(draft) => self.accept_draft(draft, order.key.is_some()),
+            Command::Send(draft) => self.accept_message(draft, order.key.is_some()),
             Command::Resolve { turn, resolution } => self.resolve(*turn, resolution),
             Command::Extend { turns, time } => self.extend(*turns, *time),
             Command::Cancel { agent, task } => self.cancel(agent, task),
@@ -67,7 +68,7 @@ impl Step<'_> {
         if self.state.is_open() { Ok(()) } else { Err(Refusal::Ended { status: self.state.status }) }
     }
 
-    /// Reopening adds subjects, since one left out would escape that person's erasure.
+    /// Opening a conversation again adds its new subjects. Otherwise erasing one of those people would miss it.
     pub(super) fn add_subjects(&mut self, subjects: &BTreeSet<String>) {
         let subjects = subjects - &self.state.subjects;
         if !subjects.is_empty() {
@@ -81,15 +82,17 @@ impl Step<'_> {
         }
         let known = self.state.facts.get(&new.name);
         let changed = known.is_none_or(|known| *known.value() != new.value);
-        let before = known.map(|known| (known.release.clone(), known.sensitive)).unwrap_or_default();
-        let (release, sensitive) = (new.release.clone().unwrap_or_else(|| before.0.clone()), before.1 || new.sensitive);
+        let (old_release, was_sensitive) =
+            known.map(|known| (known.release.clone(), known.sensitive)).unwrap_or_default();
+        let release = new.release.clone().unwrap_or_else(|| old_release.clone());
+        let sensitive = was_sensitive || new.sensitive;
         if changed {
             self.require_open()?;
             let NewFact { name, value, source, .. } = new.clone();
             self.emit(Event::FactRecorded { name, value, source });
         }
         // Allowed after the end too: marking a fact sensitive masks it in every report.
-        if (&release, sensitive) != (&before.0, before.1) {
+        if release != old_release || sensitive != was_sensitive {
             self.emit(Event::FactReleased { name: new.name.clone(), release, sensitive });
         }
         Ok(self.version_of(new))
@@ -112,7 +115,7 @@ impl Step<'_> {
 }
 
 impl Ack {
-    /// What a repeated adoption is answered with, or None if its key is new. It takes no report from the agent.
+    /// The answer to an adoption that repeats its key, or None if the key is new. The agent need not be queried for it.
     pub fn of_adoption(state: &Conversation, key: &str, turn: TurnNumber, task: &TaskId) -> Option<Verdict> {
         let is_repeat = state.keys.get(key)?.digest == hash(adoption(turn, task));
         Some(if is_repeat { Ok(Self::Done) } else { Err(Refusal::KeyReused) })
@@ -137,7 +140,7 @@ fn digest(command: &Command) -> String {
             withheld: _,
             detached: _,
         }) => {
-            // Stored keys were digested without these two.
+            // Older logs hold digests without `extras` and `confirm`, so these are included only when they are set.
             match confirm.is_none() && *extras == Extras::default() {
                 true => json!([target, parts, artifacts]),
                 false => json!([target, parts, artifacts, extras, confirm]),

@@ -5,10 +5,10 @@ use projections::{
     TurnNumber,
 };
 
-use super::{Step, address::may_leave};
+use super::{Decider, address::may_leave};
 
-impl Step<'_> {
-    pub(super) fn take_reply(&mut self, number: TurnNumber, reply: &Reply) -> Option<()> {
+impl Decider<'_> {
+    pub(super) fn on_reply(&mut self, number: TurnNumber, reply: &Reply) -> Option<()> {
         self.state.turn(number).filter(|turn| turn.phase == Phase::Sending)?;
         match reply {
             Reply::Task(report) => self.adopt(number, report, true),
@@ -24,12 +24,13 @@ impl Step<'_> {
         }
     }
 
-    /// Ties a turn to the task that has its message, and takes in that task's state.
+    /// Links a turn to the task that has its message, and applies the report on that task.
     pub(super) fn adopt(&mut self, number: TurnNumber, report: &TaskReport, confirmed: bool) -> Option<()> {
         self.close_escalation(number);
         self.name_context(number, report.context.as_ref());
         let turn = self.state.turn(number)?;
-        let (agent, id) = (turn.agent.clone(), &report.task);
+        let agent = turn.agent.clone();
+        let id = &report.task;
         if turn.task.as_ref() != Some(id) {
             let known = self.state.task(&agent, id).map(|task| task.state);
             if turn.task.is_some() || known.is_some() {
@@ -41,12 +42,12 @@ impl Step<'_> {
             }
         }
         self.emit(Event::TurnLinked { turn: number, task: id.clone(), confirmed });
-        self.absorb(&agent, report);
-        self.rest_on_open_question(number)
+        self.on_task_report(&agent, report);
+        self.settle_on_open_question(number)
     }
 
-    /// For a turn that ran before a restore, if the one that it waited behind has since been given its question.
-    fn rest_on_open_question(&mut self, number: TurnNumber) -> Option<()> {
+    /// Settles a restored turn that was found in a task whose question is already on record for an earlier turn.
+    fn settle_on_open_question(&mut self, number: TurnNumber) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| turn.phase == Phase::Following)?;
         let question = self.state.question(turn.question?)?;
         let ending = if question.authorization { Ending::AuthRequired } else { Ending::InputRequired };
@@ -55,8 +56,10 @@ impl Step<'_> {
     }
 
     fn name_context(&mut self, number: TurnNumber, id: Option<&ContextId>) -> Option<()> {
-        let (turn, id) = (self.state.turn(number)?, id?);
-        let (agent, envelope) = (turn.agent.clone(), turn.envelope()?);
+        let turn = self.state.turn(number)?;
+        let id = id?;
+        let agent = turn.agent.clone();
+        let envelope = turn.envelope()?;
         let context = envelope.context;
         let named = self.state.threads.get(&agent)?.contexts.get(context)?.named;
         if envelope.context_id.as_ref().is_some_and(|sent| sent != id) {
@@ -65,20 +68,20 @@ impl Step<'_> {
         (!named).then(|| self.emit(Event::ContextNamed { agent, context, id: id.clone() }))
     }
 
-    pub(super) fn take_failure(&mut self, number: TurnNumber, failure: &Failure) -> Option<()> {
+    pub(super) fn on_failure(&mut self, number: TurnNumber, failure: &Failure) -> Option<()> {
         let turn = self.state.turn(number)?;
         let kind = match failure.kind {
             kind if turn.phase == Phase::Sending => kind,
             _ if !may_leave(self.state, turn, self.now) => return None,
-            // No attempt had started: what failed was finding the agent, which proves that the message did not leave.
+            // No attempt had started. The failure was in finding the agent, so the message cannot have left.
             FailureKind::Unsendable => FailureKind::Unsendable,
-            _ if self.is_same_outage(turn, failure) => return self.escalate_if_long_away(number),
+            _ if self.is_same_outage(turn, failure) => return self.escalate_long_outage(number),
             _ => FailureKind::Unreachable,
         };
         self.emit(Event::AttemptFailed { turn: number, failure: Failure { kind, ..failure.clone() } });
         match kind {
             FailureKind::Unknown => self.emit(Event::DoubtRaised { turn: number, refused: false }),
-            // The SDKs pass on whatever an agent's code raises, so any error can follow the work.
+            // The SDKs return whatever an agent's code raises, so any error may have come after the work was done.
             FailureKind::Refused | FailureKind::Busy => self.emit(Event::DoubtRaised { turn: number, refused: true }),
             FailureKind::Unsendable => self.withdraw(number, failure.detail.clone()),
             FailureKind::Unreachable => self.back_off(number)?,
@@ -86,8 +89,9 @@ impl Step<'_> {
         Some(())
     }
 
-    /// The agent had no part in this failure, so the turn goes again at once, whatever its `attempts`.
-    pub(super) fn take_back(&mut self, turn: TurnNumber) -> Option<()> {
+    /// The engine stopped before the message left. The agent is not at fault, so the turn goes again at once, even if
+    /// it has used up its `attempts`.
+    pub(super) fn requeue_unsent(&mut self, turn: TurnNumber) -> Option<()> {
         self.state.turn(turn).filter(|turn| turn.phase == Phase::Sending)?;
         let failure = Failure::new(FailureKind::Unreachable, "the engine stopped before the message had left");
         self.emit(Event::AttemptFailed { turn, failure });
@@ -98,7 +102,7 @@ impl Step<'_> {
     pub(super) fn recover(&mut self) -> Option<()> {
         self.interrupt_hosted();
         for turn in self.turns_where(|turn| turn.phase == Phase::Sending) {
-            self.cast_doubt(turn, "the engine stopped before a reply was stored");
+            self.raise_doubt(turn, "the engine stopped before a reply was stored");
         }
         for turn in self.turns_where(|turn| turn.phase == Phase::Following && !turn.followed_after_restart) {
             self.emit(Event::TurnTakenUp { turn });
@@ -118,12 +122,12 @@ impl Step<'_> {
             if self.escalation(turn) != Some(Reason::InDoubt) {
                 self.close_escalation(turn);
             }
-            self.cast_doubt(turn, "the ledger was restored or may be a copy, and the turn may have been sent since");
+            self.raise_doubt(turn, "the ledger was restored or may be a copy, and the turn may have been sent since");
         }
         Some(())
     }
 
-    fn cast_doubt(&mut self, turn: TurnNumber, why: &str) {
+    fn raise_doubt(&mut self, turn: TurnNumber, why: &str) {
         self.emit(Event::AttemptFailed { turn, failure: Failure::new(FailureKind::Unknown, why) });
         self.emit(Event::DoubtRaised { turn, refused: false });
     }

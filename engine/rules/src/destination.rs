@@ -1,4 +1,4 @@
-//! Where a queued turn would go if it left now. The task's state picks the target.
+//! Where a queued turn would go if it left now, given the state of its task.
 
 use projections::{
     Address, ContextReason, ContextScope, Conversation, Origin, QuestionId, Task, TaskState, Thread, Timestamp, Turn,
@@ -10,23 +10,23 @@ pub(super) enum Destination<'a> {
     /// A task that waits on this question.
     Answer(&'a Task, QuestionId),
     /// A new task, which may follow on from an earlier one.
-    NewTask(Place, Option<&'a Task>),
-    /// Not yet: this turn must get further first, or else a cancel or an answerer must.
+    NewTask(ContextChoice, Option<&'a Task>),
+    /// It must wait: for the turn that is named, or with None, for a cancel or an answerer to finish.
     Wait(Option<TurnNumber>),
-    /// Nowhere, for this reason.
-    Moot(&'static str),
+    /// It can no longer be sent, for this reason.
+    Obsolete(&'static str),
 }
 
 /// The context for a new task.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Place {
+pub(super) enum ContextChoice {
     Existing(usize),
     Fresh(ContextReason),
 }
 
 pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Timestamp) -> Destination<'a> {
-    const MOVED_ON: Destination = Destination::Moot("its task moved on before it could be sent");
-    const CANCELED: Destination = Destination::Moot("its task was canceled before it could be sent");
+    const MOVED_ON: Destination = Destination::Obsolete("its task moved on before it could be sent");
+    const CANCELED: Destination = Destination::Obsolete("its task was canceled before it could be sent");
     let Some(thread) = state.threads.get(&turn.agent) else { return MOVED_ON };
     let task = match turn.submission.target {
         // A restore's guess names no task, so the question must say which it is.
@@ -42,7 +42,7 @@ pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Time
     if let Address::Fixed(envelope) = &turn.address {
         return match task.zip(envelope.answers) {
             Some((task, question)) => Destination::Answer(task, question),
-            None => Destination::NewTask(Place::Existing(envelope.context), None),
+            None => Destination::NewTask(ContextChoice::Existing(envelope.context), None),
         };
     }
     let after = match (&turn.submission.target, task) {
@@ -69,23 +69,31 @@ pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Time
         }
         _ => None,
     };
-    let place = place(state, thread, turn, after, now);
-    match opener(state, thread, turn, place) {
+    let choice = choose_context(state, thread, turn, after, now);
+    match context_opener(state, thread, turn, choice) {
         Some(first) => Destination::Wait(Some(first.number)),
-        None => Destination::NewTask(place, after),
+        None => Destination::NewTask(choice, after),
     }
 }
 
-/// The other turn that is to open this context: one that has left for it, or else one that was accepted earlier.
-fn opener<'a>(state: &'a Conversation, thread: &Thread, turn: &Turn, place: Place) -> Option<&'a Turn> {
-    let left = match place {
-        Place::Fresh(ContextReason::NewGoal) => return None,
-        Place::Fresh(_) => None,
-        Place::Existing(index) if thread.contexts.get(index)?.id.is_some() => return None,
-        Place::Existing(index) => state.unsettled().find(|other| is_in(other, turn, index) && other.task.is_none()),
+/// The turn that must open this context first: one that was sent to it and has no reply yet, or else one that was
+/// accepted earlier.
+fn context_opener<'a>(
+    state: &'a Conversation,
+    thread: &Thread,
+    turn: &Turn,
+    choice: ContextChoice,
+) -> Option<&'a Turn> {
+    let sent = match choice {
+        ContextChoice::Fresh(ContextReason::NewGoal) => return None,
+        ContextChoice::Fresh(_) => None,
+        ContextChoice::Existing(index) if thread.contexts.get(index)?.id.is_some() => return None,
+        ContextChoice::Existing(index) => {
+            state.unsettled().find(|other| is_in_context(other, turn, index) && other.task.is_none())
+        }
     };
     let earlier = |other: &&Turn| other.number < turn.number && other.agent == turn.agent && !other.is_addressed();
-    left.or_else(|| {
+    sent.or_else(|| {
         state
             .unsettled()
             .filter(earlier)
@@ -94,42 +102,48 @@ fn opener<'a>(state: &'a Conversation, thread: &Thread, turn: &Turn, place: Plac
 }
 
 /// Whether a task needs nothing more from us: it has ended, or a person gave up on the turn that was following it.
-pub(super) fn is_over(state: &Conversation, agent: &str, task: &Task) -> bool {
+pub(super) fn needs_nothing_more(state: &Conversation, agent: &str, task: &Task) -> bool {
     let attended = || state.unsettled().any(|turn| turn.is_in_task(agent, &task.id));
     task.state.is_ended() || (state.open_question(task).is_none() && !attended())
 }
 
-/// One message is in flight per task, and those queued behind it keep their order.
+/// Whether `other` must go before `turn`. A task has one message in flight at a time, and queued ones keep their order.
 fn is_ahead(other: &Turn, turn: &Turn, task: &Task) -> bool {
     let queued_earlier =
         other.number < turn.number && other.submission.target == turn.submission.target && !other.is_addressed();
     other.agent == turn.agent && (other.task.as_ref() == Some(&task.id) || queued_earlier)
 }
 
-fn is_in(other: &Turn, turn: &Turn, context: usize) -> bool {
+fn is_in_context(other: &Turn, turn: &Turn, context: usize) -> bool {
     other.agent == turn.agent && matches!(&other.address, Address::Fixed(envelope) if envelope.context == context)
 }
 
-fn place(state: &Conversation, thread: &Thread, turn: &Turn, after: Option<&Task>, now: Timestamp) -> Place {
+fn choose_context(
+    state: &Conversation,
+    thread: &Thread,
+    turn: &Turn,
+    after: Option<&Task>,
+    now: Timestamp,
+) -> ContextChoice {
     let policy = state.policy(&turn.agent);
-    let Some(last) = thread.contexts.len().checked_sub(1) else { return Place::Fresh(ContextReason::First) };
+    let Some(last) = thread.contexts.len().checked_sub(1) else { return ContextChoice::Fresh(ContextReason::First) };
     let index = match (policy.context_scope, after) {
         (ContextScope::Goal, Some(task)) => task.context,
         (ContextScope::Goal, None) if turn.submission.target == TurnTarget::Independent => {
-            return Place::Fresh(ContextReason::NewGoal);
+            return ContextChoice::Fresh(ContextReason::NewGoal);
         }
         _ => last,
     };
-    let Some(context) = thread.contexts.get(index) else { return Place::Fresh(ContextReason::First) };
-    let mut others = state.turns.iter().filter(|other| is_in(other, turn, index));
+    let Some(context) = thread.contexts.get(index) else { return ContextChoice::Fresh(ContextReason::First) };
+    let mut others = state.turns.iter().filter(|other| is_in_context(other, turn, index));
     if context.lost {
-        Place::Fresh(ContextReason::TaskLost)
+        ContextChoice::Fresh(ContextReason::TaskLost)
     } else if context.id.is_none() && others.any(|other| other.confirmed) {
-        // The agent replied without naming a context, so nothing that it was told can be counted on.
-        Place::Fresh(ContextReason::First)
+        // The agent replied without naming a context, so we cannot assume that it remembers what it was told.
+        ContextChoice::Fresh(ContextReason::First)
     } else if context.named && policy.context_ttl.is_some_and(|ttl| now.since(context.last_used) > ttl) {
-        Place::Fresh(ContextReason::Expired)
+        ContextChoice::Fresh(ContextReason::Expired)
     } else {
-        Place::Existing(index)
+        ContextChoice::Existing(index)
     }
 }

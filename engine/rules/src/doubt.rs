@@ -5,33 +5,41 @@ use projections::{
     TurnNumber, TurnTarget,
 };
 
-use super::{Ack, Refusal, Step, Verdict, address::is_repeat, tasks::has_moved_on};
+use super::{Ack, Decider, Refusal, Verdict, address::is_repeat, tasks::has_advanced};
 
-/// A message that draws no reply this often is probably what breaks the agent, so a person is asked after all.
+/// A message that gets no reply this many times is probably what crashes the agent, so a person is asked whatever
+/// `on_doubt` says.
 const MOST_RESENDS: usize = 3;
 
-impl Step<'_> {
-    pub(super) fn weigh_finding(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
+impl Decider<'_> {
+    pub(super) fn on_search_result(
+        &mut self,
+        number: TurnNumber,
+        asked_at: Timestamp,
+        finding: &Finding,
+    ) -> Option<()> {
         let turn = self.state.turn(number)?;
         let Phase::Doubt { since, refused, no_trace_found } = turn.phase else { return None };
         if asked_at < since {
             return None;
         }
-        // A refusal says nothing of an earlier attempt that may have run.
+        // A refusal covers only the last attempt, so it decides nothing if an earlier one may have run.
         if refused && turn.doubts() == 0 {
-            return self.weigh_refusal(number, since, asked_at, finding);
+            return self.check_refusal(number, since, asked_at, finding);
         }
         let was_busy = refused && turn.last_failure().is_some_and(|failure| failure.kind == FailureKind::Busy);
-        let (agent, task) = (turn.agent.clone(), turn.task.clone());
+        let agent = turn.agent.clone();
+        let task = turn.task.clone();
         match finding {
             Finding::Found(report) => return self.adopt(number, report, true),
-            Finding::TaskGone if task.is_some() => self.lose_task(&agent, &task?),
-            // Some agents keep no history. Only our answer can have moved the task on, but that is inference.
-            Finding::Absent(Some(report)) if has_moved_on(self.state, &agent, report) => {
+            Finding::TaskGone if task.is_some() => self.on_task_gone(&agent, &task?),
+            // Some agents keep no history. Only our answer can have advanced the task, so the turn is linked to it,
+            // though not as confirmed.
+            Finding::Absent(Some(report)) if has_advanced(self.state, &agent, report) => {
                 return self.adopt(number, report, false);
             }
             Finding::Inconclusive(_) if was_busy => None,
-            // The resend that a person or `on_doubt` allowed has yet to be made.
+            // The agent was too busy for a resend that a person or `on_doubt` allowed, so that resend is tried again.
             _ if was_busy => return self.back_off(number),
             Finding::Absent(_) if !no_trace_found => {
                 self.emit(Event::NoTraceFound { turn: number });
@@ -49,7 +57,7 @@ impl Step<'_> {
         let settled = asked_at >= since + policy.settle;
         let called_off = !self.state.is_open() || self.state.task_of(turn).is_some_and(|task| task.cancel.is_some());
         let permitted = match (policy.on_doubt, finding) {
-            // A task that does not show the messages that it has had cannot show that it lacks this one.
+            // Absence is proven only by a history that shows our earlier message and lacks this one.
             (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report))) if report.receipt() != Receipt::Missing => false,
             (OnDoubt::Resend, Finding::Inconclusive(_)) | (OnDoubt::ResendIfAbsent, Finding::Absent(_)) => settled,
             (OnDoubt::Resend, Finding::Absent(_) | Finding::Unsupported) => true,
@@ -81,7 +89,7 @@ impl Step<'_> {
                 self.redirect(number);
             }
             (Resolution::Adopt(report), Phase::Doubt { .. }) => {
-                if !self.could_hold(report, turn) {
+                if !self.may_be_task_of(report, turn) {
                     return Err(Refusal::ForeignTask { turn: number, task: report.task.clone() });
                 }
                 self.adopt(number, report, true);
@@ -99,8 +107,8 @@ impl Step<'_> {
         Ok(Ack::Turn(number))
     }
 
-    /// Keeps a slip of the hand from tying a turn to someone else's task.
-    fn could_hold(&self, report: &TaskReport, turn: &Turn) -> bool {
+    /// Guards against a mistyped task id, which would link the turn to someone else's task.
+    fn may_be_task_of(&self, report: &TaskReport, turn: &Turn) -> bool {
         let sent_in = turn.envelope().and_then(|envelope| envelope.context_id.as_ref());
         match &turn.task {
             Some(task) => *task == report.task,

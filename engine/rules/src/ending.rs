@@ -4,9 +4,9 @@ use std::mem::discriminant;
 
 use projections::{AgentName, Cancel, CancelReply, CancelResult, Event, Phase, Reason, Status, TaskId, TaskReport};
 
-use super::{Ack, Refusal, Step, Verdict, accept, destination::is_over};
+use super::{Ack, Decider, Refusal, Verdict, accept, destination::needs_nothing_more};
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn end(&mut self, status: Status) -> Verdict {
         if self.state.status == status {
             return Ok(Ack::Done);
@@ -14,7 +14,7 @@ impl Step<'_> {
         self.require_open()?;
         if status == Status::Done {
             self.require_hosted_ended()?;
-            let open_tasks = self.state.tasks().filter(|(agent, task)| !is_over(self.state, agent, task));
+            let open_tasks = self.state.tasks().filter(|(agent, task)| !needs_nothing_more(self.state, agent, task));
             let asking = open_tasks.filter_map(|(_, task)| self.state.last_turn_in(task));
             if let Some(turn) = self.state.unsettled().chain(asking).next() {
                 return Err(Refusal::StillOpen { agent: turn.agent.clone(), turn: turn.number });
@@ -27,7 +27,7 @@ impl Step<'_> {
     pub(super) fn expire_if_due(&mut self) {
         if self.state.exists() && self.state.is_open() && self.now >= self.state.deadline {
             self.close(Status::Expired);
-            self.wind_down();
+            self.stop_work_if_ended();
         }
     }
 
@@ -39,7 +39,7 @@ impl Step<'_> {
     }
 
     /// Runs after every change, since a task can turn up, or a turn fall back into the queue, after the end.
-    pub(super) fn wind_down(&mut self) {
+    pub(super) fn stop_work_if_ended(&mut self) {
         if self.state.is_open() {
             return;
         }
@@ -87,8 +87,9 @@ impl Step<'_> {
         Ok(Ack::Done)
     }
 
-    /// Only the task's own state confirms a cancel. Agents accept one and carry on, or refuse one that took effect.
-    pub(super) fn follow_cancel(
+    /// Only the task's own state confirms a cancel. Some agents accept a cancel and carry on, and some refuse one that
+    /// took effect.
+    pub(super) fn on_cancel_round(
         &mut self,
         agent: &AgentName,
         id: &TaskId,
@@ -100,7 +101,7 @@ impl Step<'_> {
             self.emit(Event::CancelAnswered { agent: agent.clone(), task: id.clone(), reply: reply.clone() });
         }
         if let Some(report) = report {
-            self.absorb(agent, report);
+            self.on_task_report(agent, report);
         }
         let cancel = self.pending_cancel(agent, id)?;
         if matches!(cancel.reply, Some(CancelReply::Refused(_))) && report.is_some() {

@@ -3,11 +3,11 @@
 use projections::{Conversation, Extras, Headers, Timestamp, Turn};
 
 use super::{
-    destination::{Destination, Place, destination},
+    destination::{ContextChoice, Destination, destination},
     ids,
 };
 
-/// Those that are the same for every turn.
+/// The headers and extensions that are the same for every turn.
 pub(super) fn configured(state: &Conversation, agent: &str) -> Extras {
     let policy = state.policy(agent);
     let mut extras = Extras::default();
@@ -16,7 +16,7 @@ pub(super) fn configured(state: &Conversation, agent: &str) -> Extras {
     extras
 }
 
-/// Those of a turn in the context with this index.
+/// The headers and extensions of a turn in the context with this index.
 pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> Extras {
     let mut extras = configured(state, agent);
     if let Some(name) = &state.policy(agent).context_header {
@@ -28,14 +28,15 @@ pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> E
     extras
 }
 
-/// The headers for a call about this turn. Until it is addressed, the caller's own have not passed the last guard.
+/// The headers for a call about this turn. The caller's own are left out until the turn is addressed, since the guard
+/// checks them then.
 pub fn headers(state: &Conversation, turn: &Turn, now: Timestamp) -> Headers {
     if turn.envelope().is_some() {
         return turn.sent_extras().headers;
     }
     let context = match destination(state, turn, now) {
         Destination::Answer(task, _) => task.context,
-        Destination::NewTask(Place::Existing(index), _) => index,
+        Destination::NewTask(ContextChoice::Existing(index), _) => index,
         _ => state.threads.get(&turn.agent).map_or(0, |thread| thread.contexts.len()),
     };
     in_context(state, &turn.agent, context).headers

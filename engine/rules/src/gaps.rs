@@ -1,14 +1,14 @@
-//! A turn whose answer is not whole, or does not come: it goes to a person, and is never a plain success.
+//! A turn whose answer is incomplete or stalled is escalated to a person, and is never reported as a plain success.
 
 use projections::{
     AgentName, Artifact, Conversation, Event, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber, Update,
     reading::{self, Omission, is_result, new_artifacts},
 };
 
-use super::Step;
+use super::Decider;
 
-/// Whether a turn has recorded all that it may of its task's work. Only the outcome is then taken in.
-pub(super) fn is_flooded(state: &Conversation, turn: &Turn) -> bool {
+/// Whether a turn has recorded as much of its task's output as it may. From then on, only the outcome is recorded.
+pub(super) fn is_over_output_limit(state: &Conversation, turn: &Turn) -> bool {
     turn.received.bytes > state.policy(&turn.agent).turn_limit
 }
 
@@ -17,7 +17,7 @@ pub(super) fn awaits_fetch(state: &Conversation, turn: &Turn) -> bool {
     turn.omissions().any(|(_, omission)| omission.limit < state.policy(&turn.agent).artifact_limit)
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn note_gap(&mut self, turn: TurnNumber, why: String) {
         if self.state.turn(turn).is_some_and(|turn| turn.received.gap.as_ref() != Some(&why)) {
             self.emit(Event::GapNoted { turn, why: Some(why) });
@@ -30,13 +30,13 @@ impl Step<'_> {
         self.close_escalation(turn);
     }
 
-    /// For a turn whose task is still at work.
-    pub(super) fn watch_over(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
+    /// Raises or closes the escalations of a turn whose task is still working.
+    pub(super) fn check_progress(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| turn.phase == Phase::Following && self.state.is_open())?;
         let policy = self.state.policy(&turn.agent);
         let is_stalled = self.now.since(turn.received.last_at) >= policy.stall_after;
         match self.escalation(number) {
-            _ if is_flooded(self.state, turn) => {
+            _ if is_over_output_limit(self.state, turn) => {
                 let limit = policy.turn_limit;
                 self.note_gap(number, format!("its task's output is over the limit of {limit} set by `limits.turn`"));
             }
@@ -49,11 +49,11 @@ impl Step<'_> {
         Some(())
     }
 
-    /// For a turn that `report` has just settled.
+    /// Notes any gap in the answer of a turn that `report` has just settled.
     pub(super) fn note_what_is_missing(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
         let omitted = new_artifacts(self.state, turn).into_iter().find_map(|(artifact, _)| why_omitted(artifact));
-        let flooded = turn.received.gap.clone().filter(|_| is_flooded(self.state, turn));
+        let flooded = turn.received.gap.clone().filter(|_| is_over_output_limit(self.state, turn));
         match omitted.or(flooded).or_else(|| lost_with_stream(self.state, turn, report)) {
             Some(why) => self.note_gap(number, why),
             None if turn.received.gap.is_some() => self.emit(Event::GapNoted { turn: number, why: None }),

@@ -32,9 +32,9 @@ pub(super) fn revoked(state: &Conversation, agent: &str, disclosures: &[Disclosu
 }
 
 /// What a turn would give away if it left now. Releases can change while a turn waits, so each attempt asks again.
-pub(super) fn breaches(state: &Conversation, turn: &Turn) -> Vec<FactName> {
-    let beside = turn.sent_extras().as_part();
-    let sent = turn.sent_parts().chain(&beside);
+pub(super) fn forbidden_facts(state: &Conversation, turn: &Turn) -> Vec<FactName> {
+    let extras_part = turn.sent_extras().as_part();
+    let sent = turn.sent_parts().chain(&extras_part);
     let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.submission.disclosures));
     // The engine gives only what is released. A caller may write any value that is not sensitive.
     if turn.submission.origin != Origin::Caller {

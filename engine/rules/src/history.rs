@@ -1,5 +1,5 @@
-//! What a resting task shows beside its status: an answer or a question that is nowhere else, and whether it has our
-//! message.
+//! Reads a task's history once the task waits or has ended. It may hold an answer or a question that is nowhere else,
+//! and it shows whether the task has our message.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -8,9 +8,9 @@ use projections::{
     reading::{self, Omission, is_result, new_artifacts},
 };
 
-use super::Step;
+use super::Decider;
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn read_history(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number)?;
         let history = report.history.as_ref()?;
@@ -22,7 +22,8 @@ impl Step<'_> {
             // A task that went on after a login has that request in its history too.
             let questions = &self.state.task_of(turn)?.questions;
             let asked = || questions.iter().filter_map(|id| self.state.question(*id));
-            let said = said_to(self.state, turn, history).filter(|it| asked().all(|old| old.message.parts != it.parts));
+            let said =
+                replies_to(self.state, turn, history).filter(|it| asked().all(|old| old.message.parts != it.parts));
             let parts: Vec<_> = said.flat_map(|message| message.parts.clone()).collect();
             if !parts.is_empty() && parts != turn.received.progress {
                 self.emit(Event::HistoryRead { turn: number, parts });
@@ -32,8 +33,9 @@ impl Step<'_> {
     }
 }
 
-/// The messages of a history that answer this turn. Without its message to go by, those already known are left out.
-fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) -> impl Iterator<Item = &'a Message> {
+/// The messages of a history that reply to this turn. If the history lacks the turn's own message, those that earlier
+/// turns received are left out.
+fn replies_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) -> impl Iterator<Item = &'a Message> {
     let is_anchored = history.receipt == Receipt::Shown;
     let answered = turn.answers().and_then(|id| state.question(id)).filter(|_| !is_anchored);
     let is_that_question = |message: &Message| answered.is_some_and(|asked| asked.message.parts == message.parts);
@@ -43,7 +45,7 @@ fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) ->
     let is_known = move |part: &Part| {
         earlier.clone().any(|turn| turn.received.progress.contains(part) || turn.received.history.contains(part))
     };
-    // The mark of reasoning on a stream's event is not in the history.
+    // A stream marks reasoning and the history does not, so reasoning is recognised here by its text.
     let marked = turn.received.progress.iter().filter(|part| !part.is_content()).filter_map(Part::as_text);
     let thoughts: HashSet<_> = marked.filter(|text| !text.trim().is_empty()).collect();
     let is_thought = move |part: &Part| part.is_content() && part.as_text().is_some_and(|text| thoughts.contains(text));
@@ -51,7 +53,7 @@ fn said_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) ->
     new.filter(move |message| !message.parts.iter().all(&is_thought))
 }
 
-/// A waiting status that does not say what it asks, with the question from wherever the agent put it.
+/// If a waiting status has no question in it, fills one in from the artifacts, the history or the progress messages.
 pub(super) fn with_question<'a>(
     state: &Conversation,
     turn: Option<&Turn>,
@@ -70,13 +72,13 @@ pub(super) fn with_question<'a>(
         Some(Message::new(Some(artifact.id.as_str().into()), parts))
     });
     let in_history = || {
-        let said: Vec<_> = said_to(state, turn, history?).collect();
+        let said: Vec<_> = replies_to(state, turn, history?).collect();
         let parts: Vec<_> = said.iter().flat_map(|message| message.parts.clone()).collect();
         Some(Message::new(said.last()?.id.clone(), reading::last_utterance(&parts).to_vec()))
     };
     let in_progress = || Some(Message::new(None, reading::last_utterance(&turn.received.progress).to_vec()));
     let in_words = in_history().filter(says_what).or_else(|| in_progress().filter(says_what));
-    // An artifact can as well be a result that came before the question.
+    // An artifact may be a result that came before the question, so a message with a question mark is preferred.
     let asks = |message: &Message| reading::question_text(&message.parts).contains(['?', '？', '؟']);
     let found = match in_words {
         Some(words) if asks(&words) && !in_artifact.as_ref().is_some_and(|it| reading::is_request(&it.parts)) => {

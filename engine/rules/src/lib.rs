@@ -44,7 +44,7 @@ pub use tasks::PATIENCE;
 /// Raise this whenever the same inputs would give other events, so that replay can say why it differs.
 pub const VERSION: u32 = 2;
 
-/// What came of one input. With no events, there is nothing to record.
+/// The result of deciding one input. If it has no events, nothing is recorded.
 #[derive(Debug, PartialEq)]
 pub struct Decision {
     pub events: Vec<Event>,
@@ -54,7 +54,7 @@ pub struct Decision {
 /// The answer to a command. A refusal can come with events: the guard's are recorded, and so is an expiry.
 pub type Verdict = Result<Ack, Refusal>;
 
-/// What an accepted command leaves the caller with.
+/// What an accepted command returns to its caller.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Ack {
     #[default]
@@ -73,56 +73,57 @@ pub enum Ack {
 ///
 /// An error is a fault in these rules. `state` must then be thrown away, and nothing recorded.
 pub fn decide(state: &mut Conversation, input: &Input, now: Timestamp) -> Result<Decision, Inconsistent> {
-    let mut step = Step { state, now, events: Vec::new(), fits: Ok(()) };
-    // A restore comes before the expiry, which would otherwise call unsent what may have been sent since the backup.
+    let mut decider = Decider { state, now, events: Vec::new(), consistent: Ok(()) };
+    // A restore is decided before the expiry. Otherwise the expiry would settle as unsent a turn that the original
+    // ledger may have sent since the backup.
     if !matches!(input, Input::Restored { .. }) {
-        step.expire_if_due();
+        decider.expire_if_due();
     }
     let verdict = match input {
-        Input::Command(order) => step.obey(order),
+        Input::Command(order) => decider.run_command(order),
         observation => {
-            step.observe(observation);
+            decider.observe(observation);
             Ok(Ack::Done)
         }
     };
-    if !step.events.is_empty() {
-        step.wind_down();
-        step.review_queue();
-        step.close_answered_repeats();
+    if !decider.events.is_empty() {
+        decider.stop_work_if_ended();
+        decider.review_queue();
+        decider.close_answered_repeats();
     }
-    step.fits.map(|()| Decision { events: step.events, verdict })
+    decider.consistent.map(|()| Decision { events: decider.events, verdict })
 }
 
-/// A decision in the making.
-struct Step<'a> {
+/// Holds the state and the events so far while one input is decided. Each module here adds its rules as methods.
+struct Decider<'a> {
     state: &'a mut Conversation,
     now: Timestamp,
     events: Vec<Event>,
-    fits: Result<(), Inconsistent>,
+    consistent: Result<(), Inconsistent>,
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     /// An observation that no longer applies, such as a reply for a turn that has moved on, decides nothing.
     fn observe(&mut self, input: &Input) -> Option<()> {
         match input {
             Input::Command(_) | Input::Tick => None,
             Input::Configured { agent, policy } => (self.state.exists() && self.state.policy(agent) != policy)
                 .then(|| self.emit(Event::PolicySet { agent: agent.clone(), policy: policy.clone() })),
-            Input::NeverLeft { turn } => self.take_back(*turn),
+            Input::NeverLeft { turn } => self.requeue_unsent(*turn),
             Input::Recovered => self.recover(),
             Input::Restored { seed } => self.restore(*seed),
             Input::Ready { turn, route } => self.start_attempt(*turn, route.as_ref()),
             Input::Withheld { turn, facts } => self.withhold(*turn, facts),
-            Input::Replied { turn, reply } => self.take_reply(*turn, reply),
-            Input::Failed { turn, failure } => self.take_failure(*turn, failure),
-            Input::Searched { turn, asked_at, finding } => self.weigh_finding(*turn, *asked_at, finding),
-            Input::Heard { agent, report } => self.absorb(agent, report),
-            Input::Gone { agent, task } => self.lose_task(agent, task),
-            Input::Unheard { agent, task, detail } => self.miss_task(agent, task, detail),
+            Input::Replied { turn, reply } => self.on_reply(*turn, reply),
+            Input::Failed { turn, failure } => self.on_failure(*turn, failure),
+            Input::Searched { turn, asked_at, finding } => self.on_search_result(*turn, *asked_at, finding),
+            Input::Heard { agent, report } => self.on_task_report(agent, report),
+            Input::Gone { agent, task } => self.on_task_gone(agent, task),
+            Input::Unheard { agent, task, detail } => self.on_task_unreachable(agent, task, detail),
             Input::Canceling { agent, task, reply, report } => {
-                self.follow_cancel(agent, task, reply.as_ref(), report.as_ref())
+                self.on_cancel_round(agent, task, reply.as_ref(), report.as_ref())
             }
-            Input::Advised { question, advice } => self.take_advice(*question, advice),
+            Input::Advised { question, advice } => self.on_advice(*question, advice),
             Input::ContextShared { agent } => {
                 self.note_anomaly(agent, None, AnomalyKind::SharedContext);
                 None
@@ -131,7 +132,7 @@ impl Step<'_> {
     }
 
     fn emit(&mut self, event: Event) {
-        self.fits = self.fits.and(self.state.apply(&event, self.now));
+        self.consistent = self.consistent.and(self.state.apply(&event, self.now));
         self.events.push(event);
     }
 
@@ -156,7 +157,7 @@ impl Step<'_> {
         }
     }
 
-    /// Each is noted once, so that polling a rude agent does not grow the log.
+    /// Each anomaly is noted once, so that polling an agent that breaks the protocol does not grow the log.
     fn note_anomaly(&mut self, agent: &AgentName, task: Option<&TaskId>, kind: AnomalyKind) {
         let mut noted = self.state.anomalies.iter();
         if !noted.any(|known| known.kind == kind && known.agent == *agent && known.task.as_ref() == task) {

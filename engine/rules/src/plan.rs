@@ -10,7 +10,7 @@ use projections::{
 
 use super::{address::may_leave, gaps};
 
-/// One thing to be doing.
+/// One job for the driver.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     /// Find the agent and wait for room, then say that the turn is ready.
@@ -48,8 +48,8 @@ pub fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
     work
 }
 
-/// The work that a push notification for this turn hurries. It may be yet to start: a notification can come while the
-/// reply that will be lost is still awaited.
+/// The work that a push notification for this turn should wake. That work may not have started yet, since the
+/// notification can arrive while a reply that will be lost is still awaited.
 pub fn prompted_by(state: &Conversation, number: TurnNumber) -> Option<Work> {
     let turn = state.turn(number)?;
     match turn.phase {
@@ -97,7 +97,7 @@ impl Work {
 
     /// Whether its stream is still worth reading. It is not once the turn has recorded all that it may.
     pub fn listens(&self, state: &Conversation) -> bool {
-        !self.turn(state).is_some_and(|turn| gaps::is_flooded(state, turn))
+        !self.turn(state).is_some_and(|turn| gaps::is_over_output_limit(state, turn))
     }
 
     /// Whether a search that finds nothing now could decide its turn, and so must account for every task.
@@ -109,8 +109,8 @@ impl Work {
         is_final || policy.on_doubt == OnDoubt::Resend || now >= since + policy.settle
     }
 
-    /// Whether a stream may end its turn when the task cannot be read. Not once a message to the task was in doubt: that
-    /// may have run unheard, and only a read shows what it made.
+    /// Whether the stream alone may settle its turn when the task cannot be read. It may not once a message to the task
+    /// was in doubt, since that message may have produced results that only a read shows.
     pub fn trusts_stream(&self, state: &Conversation) -> bool {
         let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
         !state.turns.iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
@@ -134,7 +134,8 @@ impl Work {
                 if not_before > now || first {
                     return Some(not_before.since(now));
                 }
-                // An outage that says nothing new is not on record, and so has set no time.
+                // Repeated failures to find the agent are not recorded, so they set no backoff. The pause grows with
+                // the outage instead.
                 let away = now.since(turn.failed_attempts().first()?.at);
                 return Some((away / 4).clamp(Duration::from_millis(250), Duration::from_secs(10)));
             }

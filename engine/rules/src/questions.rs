@@ -9,7 +9,7 @@ use projections::{
 use serde_json::Value;
 
 use super::{
-    Step,
+    Decider,
     repeats::{same_fact, same_question},
 };
 
@@ -25,17 +25,17 @@ pub struct Consultation {
 impl Consultation {
     pub fn on(state: &Conversation, id: QuestionId) -> Option<Self> {
         let question = state.question(id)?;
-        let ruled = matching_rule(state, question).is_some_and(|(_, rule)| state.facts.contains_key(&rule.fact));
+        let by_rule = matching_rule(state, question).is_some_and(|(_, rule)| state.facts.contains_key(&rule.fact));
         let released = state.facts.iter().filter(|(_, fact)| fact.release.allows(&question.agent));
         Some(Self {
             question: question.clone(),
             earlier: answered_before(state, question).map(|earlier| (earlier.id, earlier.text())).collect(),
-            facts: (!ruled).then(|| released.map(|(name, fact)| (name.clone(), fact.value().clone())).collect()),
+            facts: (!by_rule).then(|| released.map(|(name, fact)| (name.clone(), fact.value().clone())).collect()),
         })
     }
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn ask(&mut self, turn: TurnNumber, message: Message, authorization: bool) -> Option<()> {
         let id = self.state.next_question();
         self.emit(Event::QuestionAsked { question: id, turn, message, authorization });
@@ -50,10 +50,10 @@ impl Step<'_> {
         Some(())
     }
 
-    pub(super) fn take_advice(&mut self, id: QuestionId, advice: &Advice) -> Option<()> {
+    pub(super) fn on_advice(&mut self, id: QuestionId, advice: &Advice) -> Option<()> {
         let question = self.state.question(id).filter(|question| !question.surfaced)?;
         self.state.open_question(self.state.task(&question.agent, &question.task)?).filter(|open| open.id == id)?;
-        match advice.repeats.or_else(|| answered_alike(self.state, question, advice.answer.as_ref()?)) {
+        match advice.repeats.or_else(|| got_same_fact(self.state, question, advice.answer.as_ref()?)) {
             _ if !self.may_answer(question) => self.surface(id),
             Some(earlier) => self.surface_repeat(id, earlier),
             None => self.answer_or_surface(id, advice.answer.clone()),
@@ -75,12 +75,12 @@ impl Step<'_> {
     fn answer(&mut self, id: QuestionId, advised: Option<Vec<Part>>) -> Option<TurnNumber> {
         let question = self.state.question(id)?;
         let agent = question.agent.clone();
-        let ruled = matching_rule(self.state, question)
+        let by_rule = matching_rule(self.state, question)
             .and_then(|(index, rule)| Some((index, rule.fact.clone(), self.state.facts.get(&rule.fact)?)));
-        let (origin, parts, disclosures) = match ruled {
+        let (origin, parts, disclosures) = match by_rule {
             Some((index, name, fact)) if fact.release.allows(&agent) => {
                 let disclosure = Disclosure::Fact { name, version: fact.version() };
-                (Origin::Rule(index), vec![spoken(fact.value())], vec![disclosure])
+                (Origin::Rule(index), vec![value_as_part(fact.value())], vec![disclosure])
             }
             Some((_, name, _)) => {
                 self.emit(Event::MessageRefused { agent, facts: vec![name] });
@@ -98,7 +98,7 @@ impl Step<'_> {
             extras: Extras::default(),
             detached: false,
         };
-        self.propose(agent, submission).ok()
+        self.submit(agent, submission).ok()
     }
 
     fn surface(&mut self, question: QuestionId) {
@@ -135,7 +135,7 @@ fn repeated(state: &Conversation, question: &Question) -> Option<QuestionId> {
 }
 
 /// The task's previous question, if the answerer would give this one the same fact.
-fn answered_alike(state: &Conversation, question: &Question, answer: &[Part]) -> Option<QuestionId> {
+fn got_same_fact(state: &Conversation, question: &Question, answer: &[Part]) -> Option<QuestionId> {
     let previous = answered_before(state, question).last()?;
     let given = &state.turn(previous.answered_by?)?.submission.parts;
     same_fact(given, answer, state.facts.values().map(|fact| fact.value())).then_some(previous.id)
@@ -153,7 +153,7 @@ fn answered_before<'a>(state: &'a Conversation, question: &'a Question) -> impl 
 
 fn matching_rule<'a>(state: &'a Conversation, question: &Question) -> Option<(usize, &'a AnswerRule)> {
     let rules = &state.policy(&question.agent).answers;
-    // A tool's arguments may mention anything, and no fact is a yes or a no to them.
+    // No rule answers a request to run a tool. Its arguments could match any phrase, and a fact is not a yes or a no.
     Approval::of(&question.message.parts).is_none_or(|approval| !approval.wants_verdict()).then_some(())?;
     let plain = |text: &str| typed::composed(&text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
     let text = (!rules.is_empty()).then(|| plain(&question.text()))?;
@@ -161,7 +161,7 @@ fn matching_rule<'a>(state: &'a Conversation, question: &Question) -> Option<(us
 }
 
 /// A value as a person would type it, unless it has structure.
-fn spoken(value: &Value) -> Part {
+fn value_as_part(value: &Value) -> Part {
     match value {
         Value::String(text) => Part::text(text),
         Value::Array(_) | Value::Object(_) => Part::data(value.clone()),

@@ -30,25 +30,28 @@ pub fn same_question(earlier: &str, later: &str) -> bool {
 }
 
 fn same_words(earlier: &str, later: &str) -> bool {
-    let (earlier, later) = (words::split(earlier), words::split(later));
-    let (earlier_meant, later_meant) = (words::meant(&earlier), words::meant(&later));
+    let earlier = words::split(earlier);
+    let later = words::split(later);
+    let earlier_meant = words::meant(&earlier);
+    let later_meant = words::meant(&later);
     if earlier_meant.is_empty() || later_meant.is_empty() {
         // "Sorry?" has nothing left to compare, and a question with no words may have its meaning in a data part.
         return !earlier.is_empty() && earlier.iter().map(Word::text).eq(later.iter().map(Word::text));
     }
-    let (earlier, later) = (Gist::of(earlier_meant), Gist::of(later_meant));
+    let earlier = Meaning::of(earlier_meant);
+    let later = Meaning::of(later_meant);
     earlier.aspects == later.aspects && earlier.topic == later.topic
 }
 
 /// What a question asks for, and about what.
-struct Gist {
+struct Meaning {
     /// Words such as `date` and `city`, which move about freely: "date of birth", "birth date".
     aspects: Vec<String>,
     /// The other words. Their order tells "Berlin to Lisbon" from "Lisbon to Berlin".
     topic: Vec<Word>,
 }
 
-impl Gist {
+impl Meaning {
     fn of(words: Vec<Word>) -> Self {
         let (aspects, mut topic): (Vec<_>, Vec<_>) = words.into_iter().partition(Word::is_aspect);
         let mut aspects: Vec<_> = aspects.iter().map(|word| word.stem().to_owned()).collect();

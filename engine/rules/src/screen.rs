@@ -1,7 +1,7 @@
-//! The guard's part that reaches beyond one conversation: the sensitive values of its subjects' other conversations.
+//! Checks a message against the sensitive values of its subjects' other conversations.
 //!
-//! Those values are lent for the search and never recorded. What the search finds is written into the input, as names
-//! of facts, so that deciding it again needs no other conversation.
+//! Those values are used for the search and never recorded. The names of the facts that it finds are written into the
+//! input, so that replay needs no other conversation.
 
 use std::collections::BTreeSet;
 
@@ -11,9 +11,9 @@ use projections::{
     finder::{Elsewhere, Finder},
 };
 
-use super::{Decision, Refusal, Step, accept, address::may_leave, decide, summary};
+use super::{Decider, Decision, Refusal, accept, address::may_leave, decide, summary};
 
-/// An input that may let a message out, and what else that message must be held against.
+/// An input that may send a message, with the values to check that message against.
 pub struct Screening {
     pub input: Input,
     /// The message's true parts, if it answers a request for authorization.
@@ -35,7 +35,7 @@ impl Screening {
             draft.withheld = withheld_in(state, draft, secret, &elsewhere).unwrap_or_default();
         }
         let decision = decide(state, &input, now)?;
-        // Erasing the conversation that the value belongs to would not reach a copy here.
+        // The message is stored empty, since erasing the conversation that owns the value would miss a copy here.
         if let Some(draft) = draft_in(&mut input).filter(|it| !it.withheld.is_empty() && decision.verdict.is_err()) {
             draft.parts.clear();
             draft.extras = Extras::default();
@@ -82,12 +82,13 @@ fn withheld_in(
     };
     let message = secret.as_ref().unwrap_or(&draft.parts);
     let summary = summary::preview(state, agent, question, message, &[]);
-    let beside = draft.extras.as_part();
-    let parts = message.iter().chain(passed_on(state, draft)).chain(&summary).chain(&beside);
+    let extras_part = draft.extras.as_part();
+    let parts = message.iter().chain(passed_on(state, draft)).chain(&summary).chain(&extras_part);
     Some(names(&elsewhere.withheld_from(agent, state), parts))
 }
 
-/// A turn's summary is fixed only as its attempt starts, so the attempt is decided first and then taken back.
+/// A turn's summary is fixed only as its attempt starts. So the attempt is decided first, and undone if it would give a
+/// value away.
 fn screen_turn(
     state: &mut Conversation,
     ready: Input,
@@ -101,8 +102,8 @@ fn screen_turn(
     let decision = decide(state, &ready, now)?;
     let leaving = state.turn(number).filter(|_| decision.events.contains(&Event::AttemptStarted { turn: number }));
     let facts = leaving.map(|turn| {
-        let beside = turn.sent_extras().as_part();
-        names(&finder, secret.iter().flatten().chain(turn.sent_parts()).chain(&beside))
+        let extras_part = turn.sent_extras().as_part();
+        names(&finder, secret.iter().flatten().chain(turn.sent_parts()).chain(&extras_part))
     });
     let Some((before, facts)) = before.zip(facts.filter(|facts| !facts.is_empty())) else {
         return Ok((ready, decision));
@@ -116,7 +117,7 @@ fn names<'a>(finder: &Finder, parts: impl IntoIterator<Item = &'a Part>) -> Vec<
     Vec::from_iter(BTreeSet::from_iter(finder.found_in(parts).into_iter().map(|(name, _version)| name)))
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     /// Records that a message would give away these facts of other conversations.
     pub(super) fn refuse_withheld(&mut self, agent: AgentName, facts: &[FactName]) -> Refusal {
         self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.to_vec() });

@@ -26,11 +26,12 @@ enum Exchange<'a> {
 impl<'a> Summary<'a> {
     /// The facts shared with `agent` that `context` has not had at their current version, less those in `carried`.
     pub fn of(state: &Conversation, agent: &str, context: Option<&ContextId>, carried: &[Disclosure]) -> Self {
-        // Frameworks keep nothing of a turn that did not run to its end.
-        let undone =
+        // Frameworks forget a turn that failed, was rejected or was canceled, so its facts are sent again.
+        let is_unfinished =
             |turn: &Turn| matches!(turn.state(), TurnState::Failed | TurnState::Rejected | TurnState::Canceled);
-        let reached =
-            |turn: &&Turn| turn.confirmed && !undone(turn) && turn.agent == agent && state.context_of(turn) == context;
+        let reached = |turn: &&Turn| {
+            turn.confirmed && !is_unfinished(turn) && turn.agent == agent && state.context_of(turn) == context
+        };
         let had = |disclosure: &Disclosure| {
             let mut earlier = state.turns.iter().filter(reached).flat_map(Turn::all_disclosures);
             carried.contains(disclosure) || (context.is_some() && earlier.any(|earlier| earlier == disclosure))
@@ -114,7 +115,8 @@ impl Exchange<'_> {
 
     fn text(&self) -> String {
         let quoted = |text: &str| on_one_line(&text.into());
-        let spelled = |parts: &[Part]| parts.iter().map(|part| on_one_line(&gist(part))).collect::<Vec<_>>().join(" ");
+        let spelled =
+            |parts: &[Part]| parts.iter().map(|part| on_one_line(&part_as_value(part))).collect::<Vec<_>>().join(" ");
         match self {
             Self::Request(parts) => format!("\n- The request was: {}", spelled(parts)),
             Self::Answered(question, parts) => {
@@ -125,7 +127,7 @@ impl Exchange<'_> {
     }
 }
 
-fn gist(part: &Part) -> Value {
+fn part_as_value(part: &Part) -> Value {
     let file = || format!("[file: {}]", part.as_url().or(part.filename()).unwrap_or("unnamed")).into();
     part.as_text().map(Value::from).or_else(|| part.as_data().cloned()).unwrap_or_else(file)
 }
@@ -143,7 +145,7 @@ fn on_one_line(value: &Value) -> String {
 
 /// Whether a program, not a model, will read this answer, so that one more part would be refused or taken for the
 /// answer. The facts then go with the next message.
-pub(super) fn would_spoil(form: SummaryForm, question: Option<&Question>, parts: &[Part]) -> bool {
+pub(super) fn would_corrupt_answer(form: SummaryForm, question: Option<&Question>, parts: &[Part]) -> bool {
     let is_data = form == SummaryForm::Text && parts.iter().any(|part| part.as_data().is_some());
     question.is_some_and(|question| is_data || reading::is_structured(&question.message.parts))
 }
@@ -161,5 +163,5 @@ pub(super) fn preview(
         Some(question) => state.task(agent, &question.task).and_then(|task| task.context_id.as_ref()),
         None => state.threads.get(agent).and_then(|thread| thread.context_id()),
     };
-    Summary::of(state, agent, context, carried).part(form).filter(|_| !would_spoil(form, question, parts))
+    Summary::of(state, agent, context, carried).part(form).filter(|_| !would_corrupt_answer(form, question, parts))
 }

@@ -1,4 +1,4 @@
-//! News of a task: what is really new, and what it means for the turn that follows the task.
+//! Reports on a task: which updates are new, and what they mean for the turns that follow the task.
 
 use std::time::Duration;
 
@@ -7,43 +7,45 @@ use projections::{
     TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
 };
 
-use super::{Step, gaps::is_flooded, history::with_question};
+use super::{Decider, gaps::is_over_output_limit, history::with_question};
 
 /// An agent that is silent for less than this, or than its settle period, is probably only restarting.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
-impl Step<'_> {
-    pub(super) fn absorb(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {
+impl Decider<'_> {
+    pub(super) fn on_task_report(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {
         let id = &report.task;
         let task = self.state.task(agent, id)?;
-        let frozen = task.state.is_ended();
-        let aside = self.state.answered_aside(task);
-        let was_refused = aside.is_some_and(|turn| turn.error.is_some());
-        let aside = aside.map(|turn| turn.number);
-        let gave_up = (task.state == TaskState::AuthRequired || was_refused) && ends_undone(report);
+        let had_ended = task.state.is_ended();
+        let unconfirmed = self.state.answered_aside(task);
+        let was_refused = unconfirmed.is_some_and(|turn| turn.error.is_some());
+        let unconfirmed = unconfirmed.map(|turn| turn.number);
+        let gave_up = (task.state == TaskState::AuthRequired || was_refused) && ends_unfinished(report);
         if task.unreachable_since.is_some() {
             self.regain_contact(agent, id);
         }
-        // The task did take the answer that drew a direct message or an error, so that turn follows it from here.
-        if let Some(turn) = aside.filter(|_| has_moved_on(self.state, agent, report) && !gave_up) {
+        // An answer got a direct message or an error, yet its task has advanced. The task took the answer after all, so
+        // that turn follows it again.
+        if let Some(turn) = unconfirmed.filter(|_| has_advanced(self.state, agent, report) && !gave_up) {
             self.emit(Event::TurnLinked { turn, task: id.clone(), confirmed: true });
             self.emit(Event::TurnResumed { turn });
         }
-        // While an answer is on its way, only its own reply or query can say what the task's state means.
+        // While an answer is being sent or is in doubt, a status may be from before or after it. Only the answer's own
+        // reply or search can tell.
         let answering = self
             .state
             .unsettled()
             .any(|turn| turn.is_in_task(agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
         self.fetch_omitted(agent, report);
-        let mut said = None;
+        let mut final_message = None;
         for update in &report.updates {
-            let rests = update.status().is_some_and(|status| status.state.is_at_rest());
-            if !rests && self.last_turn_on(agent, id).is_some_and(|turn| is_flooded(self.state, turn)) {
+            let at_rest = update.status().is_some_and(|status| status.state.is_at_rest());
+            if !at_rest && self.last_turn_on(agent, id).is_some_and(|turn| is_over_output_limit(self.state, turn)) {
                 continue;
             }
             let (status, artifacts) = match update {
-                Update::Chunk { artifact, append } if !frozen => {
-                    self.take_chunk(agent, id, artifact, *append);
+                Update::Chunk { artifact, append } if !had_ended => {
+                    self.add_chunk(agent, id, artifact, *append);
                     continue;
                 }
                 Update::Chunk { .. } => continue,
@@ -58,32 +60,32 @@ impl Step<'_> {
                 self.note_anomaly(agent, Some(id), AnomalyKind::StaleStatus);
                 continue;
             }
-            if let Some(artifacts) = artifacts.filter(|_| !frozen) {
+            if let Some(artifacts) = artifacts.filter(|_| !had_ended) {
                 self.reconcile_artifacts(agent, id, artifacts);
             }
             let following = self.last_turn_on(agent, id).filter(|turn| turn.phase == Phase::Following);
             let status = with_question(self.state, following, status, report.history.as_ref());
             let task = self.state.task(agent, id)?;
-            // A snapshot shows the last words again, but in a stream the same words twice are two tokens.
-            let is_token = artifacts.is_none() && !rests && says_more(task, &status);
-            if is_token || changes(self.state, task, &status, said.is_some()) {
-                said = self.change_task(agent, id, &status);
+            // A snapshot repeats the last status message, but in a stream the same text twice is two tokens.
+            let is_token = artifacts.is_none() && !at_rest && adds_progress(task, &status);
+            if is_token || is_news(self.state, task, &status, final_message.is_some()) {
+                final_message = self.change_task(agent, id, &status);
             }
         }
-        let rests = report.status().is_some_and(|status| status.state.is_at_rest());
-        if rests || !self.last_turn_on(agent, id).is_some_and(|turn| is_flooded(self.state, turn)) {
+        let at_rest = report.status().is_some_and(|status| status.state.is_at_rest());
+        if at_rest || !self.last_turn_on(agent, id).is_some_and(|turn| is_over_output_limit(self.state, turn)) {
             self.count_tokens(agent, id, report);
         }
-        self.conclude(agent, report, said);
-        for turn in self.following(agent, id) {
-            self.take_refusal(turn, report);
-            self.watch_over(turn, report);
+        self.settle_following_turns(agent, report, final_message);
+        for turn in self.turns_following(agent, id) {
+            self.settle_if_refused(turn, report);
+            self.check_progress(turn, report);
         }
         Some(())
     }
 
-    /// A stream that began with the task as it waited, and then gave an error, has turned the answer down.
-    fn take_refusal(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
+    /// If a stream shows the task still waiting and then gives an error, the agent has refused the answer.
+    fn settle_if_refused(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let error = report.refusal.clone()?;
         self.state.task_of(self.state.turn(number)?).filter(|task| task.state.is_waiting())?;
         self.close_escalation(number);
@@ -95,40 +97,46 @@ impl Step<'_> {
         self.state.last_turn_in(self.state.task(agent, id)?)
     }
 
-    /// Returns the question or the closing message, if the task has come to rest.
+    /// Returns the question or the closing message, if the task now waits or has ended.
     fn change_task(&mut self, agent: &AgentName, id: &TaskId, status: &TaskStatus) -> Option<Message> {
         let TaskStatus { state, message, time } = status.clone();
         if state == TaskState::Unknown {
             self.note_anomaly(agent, Some(id), AnomalyKind::UnknownState);
         }
         let mut message = message.unwrap_or_default();
-        let rests = state.is_at_rest();
-        let progress = if rests { Vec::new() } else { std::mem::take(&mut message.parts) };
+        let at_rest = state.is_at_rest();
+        let progress = if at_rest { Vec::new() } else { std::mem::take(&mut message.parts) };
         self.emit(Event::TaskChanged { agent: agent.clone(), task: id.clone(), state, time, progress });
-        rests.then_some(message)
+        at_rest.then_some(message)
     }
 
-    fn conclude(&mut self, agent: &AgentName, report: &TaskReport, said: Option<Message>) -> Option<()> {
+    fn settle_following_turns(
+        &mut self,
+        agent: &AgentName,
+        report: &TaskReport,
+        final_message: Option<Message>,
+    ) -> Option<()> {
         let id = &report.task;
         let task = self.state.task(agent, id)?;
-        let (state, canceling) = (task.state, task.is_canceling());
-        let mut following = self.following(agent, id);
+        let state = task.state;
+        let canceling = task.is_canceling();
+        let mut following = self.turns_following(agent, id);
         if following.is_empty()
-            && let Some(turn) = turn_to_resume(self.state, task, said.is_some())
+            && let Some(turn) = turn_to_resume(self.state, task, final_message.is_some())
         {
             self.emit(Event::TurnResumed { turn });
             following.push(turn);
         }
         let ending = match state {
-            TaskState::InputRequired if said.is_some() => Ending::InputRequired,
-            TaskState::AuthRequired if said.is_some() => Ending::AuthRequired,
+            TaskState::InputRequired if final_message.is_some() => Ending::InputRequired,
+            TaskState::AuthRequired if final_message.is_some() => Ending::AuthRequired,
             TaskState::Completed => Ending::Completed,
             TaskState::Failed => Ending::Failed,
             TaskState::Canceled => Ending::Canceled,
             TaskState::Rejected => Ending::Rejected,
             _ => return None,
         };
-        let message = said.unwrap_or_default();
+        let message = final_message.unwrap_or_default();
         let closing = if state.is_ended() { &message.parts[..] } else { &[] };
         if let Some(turn) = following.last() {
             self.read_history(*turn, report);
@@ -160,15 +168,15 @@ impl Step<'_> {
     /// Agents report a running total, of the task or of the turn, and each turn is charged with its share.
     fn count_tokens(&mut self, agent: &AgentName, id: &TaskId, report: &TaskReport) -> Option<()> {
         let turn = *self.state.task(agent, id)?.turns.last()?;
-        if let Some(usage) = uncounted(report.usage, self.state.task(agent, id)?.usage) {
+        if let Some(usage) = uncounted_usage(report.usage, self.state.task(agent, id)?.usage) {
             self.emit(Event::TokensReported { turn, usage });
         }
-        let usage = uncounted(report.turn_usage, self.state.turn(turn)?.received.usage)?;
+        let usage = uncounted_usage(report.turn_usage, self.state.turn(turn)?.received.usage)?;
         self.emit(Event::TokensReported { turn, usage });
         Some(())
     }
 
-    pub(super) fn lose_task(&mut self, agent: &AgentName, id: &TaskId) -> Option<()> {
+    pub(super) fn on_task_gone(&mut self, agent: &AgentName, id: &TaskId) -> Option<()> {
         let canceling = self.state.task(agent, id).filter(|task| !task.state.is_ended())?.is_canceling();
         self.emit(Event::TaskLost { agent: agent.clone(), task: id.clone() });
         for turn in self.turns_where(|turn| turn.is_in_task(agent, id) && turn.phase == Phase::Lost) {
@@ -177,8 +185,8 @@ impl Step<'_> {
         canceling.then(|| self.settle_cancel(agent, id, CancelResult::Unconfirmed))
     }
 
-    pub(super) fn miss_task(&mut self, agent: &AgentName, id: &TaskId, detail: &str) -> Option<()> {
-        let turn = self.following(agent, id).pop()?;
+    pub(super) fn on_task_unreachable(&mut self, agent: &AgentName, id: &TaskId, detail: &str) -> Option<()> {
+        let turn = self.turns_following(agent, id).pop()?;
         match self.state.task(agent, id)?.unreachable_since {
             None => self.emit(Event::ContactLost { agent: agent.clone(), task: id.clone(), detail: detail.into() }),
             Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(PATIENCE) => {}
@@ -192,40 +200,43 @@ impl Step<'_> {
 
     fn regain_contact(&mut self, agent: &AgentName, id: &TaskId) {
         self.emit(Event::ContactRestored { agent: agent.clone(), task: id.clone() });
-        for turn in self.following(agent, id) {
+        for turn in self.turns_following(agent, id) {
             if self.escalation(turn) == Some(Reason::Unreachable) {
                 self.close_escalation(turn);
             }
         }
     }
 
-    pub(super) fn following(&self, agent: &AgentName, id: &TaskId) -> Vec<TurnNumber> {
+    pub(super) fn turns_following(&self, agent: &AgentName, id: &TaskId) -> Vec<TurnNumber> {
         self.turns_where(|turn| turn.phase == Phase::Following && turn.is_in_task(agent, id))
     }
 }
 
-fn uncounted(total: Option<Usage>, counted: Option<Usage>) -> Option<Usage> {
+fn uncounted_usage(total: Option<Usage>, counted: Option<Usage>) -> Option<Usage> {
     let total = total?;
     let counted = counted.unwrap_or_default();
-    let rest = |total: Option<u64>, counted: Option<u64>| {
+    let remainder = |total: Option<u64>, counted: Option<u64>| {
         total.filter(|_| total > counted).map(|total| total - counted.unwrap_or(0))
     };
-    let usage =
-        Usage::new(rest(total.input_tokens, counted.input_tokens), rest(total.output_tokens, counted.output_tokens));
+    let usage = Usage::new(
+        remainder(total.input_tokens, counted.input_tokens),
+        remainder(total.output_tokens, counted.output_tokens),
+    );
     (usage != Usage::default()).then_some(usage)
 }
 
-/// The turn to reopen when a waiting task goes on with no message from us, as one that needed authorization may.
-fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> Option<TurnNumber> {
+/// The turn to follow again when a waiting task continues with no message from us, as it may after an authorization
+/// given elsewhere.
+fn turn_to_resume(state: &Conversation, task: &Task, just_stopped: bool) -> Option<TurnNumber> {
     let turn = state.last_turn_in(task)?;
-    let ended_by_itself = changed_to_rest && task.cancel.is_none();
+    let ended_by_itself = just_stopped && task.cancel.is_none();
     let resumes = match turn.phase {
         Phase::Settled(Ending::AuthRequired) if task.state.is_ended() => ended_by_itself,
         Phase::Settled(Ending::InputRequired) if task.state.is_ended() => {
             ended_by_itself && turn.answered_unknown_question()
         }
         Phase::Settled(Ending::InputRequired | Ending::AuthRequired) if !task.state.is_ended() => {
-            changed_to_rest || !task.state.is_waiting()
+            just_stopped || !task.state.is_waiting()
         }
         _ => false,
     };
@@ -233,7 +244,7 @@ fn turn_to_resume(state: &Conversation, task: &Task, changed_to_rest: bool) -> O
 }
 
 /// Whether a report ends its task with the work not done. A request for authorization that ends so may have timed out.
-fn ends_undone(report: &TaskReport) -> bool {
+fn ends_unfinished(report: &TaskReport) -> bool {
     report.updates.iter().any(|update| match update {
         Update::Status(status) | Update::Snapshot { status, .. } => {
             status.state.is_ended() && status.state != TaskState::Completed
@@ -243,18 +254,19 @@ fn ends_undone(report: &TaskReport) -> bool {
 }
 
 /// Whether a report shows a task past the question that we last saw it wait on.
-pub(super) fn has_moved_on(state: &Conversation, agent: &str, report: &TaskReport) -> bool {
+pub(super) fn has_advanced(state: &Conversation, agent: &str, report: &TaskReport) -> bool {
     let Some(task) = state.task(agent, &report.task) else { return false };
     task.state.is_ended()
         || report.updates.iter().any(|update| match update {
             Update::Status(status) | Update::Snapshot { status, .. } => {
-                !is_stale(state, task, status) && changes(state, task, status, false)
+                !is_stale(state, task, status) && is_news(state, task, status, false)
             }
             Update::Chunk { .. } => false,
         })
 }
 
-/// An end, or a question with a new id, is believed whatever its time: an agent's replicas can disagree on that.
+/// Whether a status is older than the one on record. An end, or a question with a new id, is accepted whatever its
+/// time, since the clocks of an agent's replicas can disagree.
 fn is_stale(state: &Conversation, task: &Task, status: &TaskStatus) -> bool {
     if task.state.is_ended() {
         return status.state != task.state;
@@ -266,14 +278,14 @@ fn is_stale(state: &Conversation, task: &Task, status: &TaskStatus) -> bool {
     older && !status.state.is_ended() && !new_question
 }
 
-/// Whether a status says anything new. `just_rested` is set if the same report has already brought the task to rest.
-fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: bool) -> bool {
+/// Whether a status says anything new. `just_stopped` is set if the same report has already shown the task wait or end.
+fn is_news(state: &Conversation, task: &Task, status: &TaskStatus, just_stopped: bool) -> bool {
     let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
     match status.state {
         _ if task.state.is_ended() => false,
-        waiting if waiting.is_waiting() && just_rested => waiting != task.state,
+        waiting if waiting.is_waiting() && just_stopped => waiting != task.state,
         waiting if waiting.is_waiting() => is_new_question(state, task, status, parts),
-        // Work and the question that ends it can share a tick of the agent's clock, so this may be the earlier.
+        // A working status can have the same timestamp as the question after it, so this may be the earlier one.
         _ if status.time.is_some() && status.time == task.state_time && still_asks(state, task) => {
             status.state.is_ended()
         }
@@ -283,7 +295,7 @@ fn changes(state: &Conversation, task: &Task, status: &TaskStatus, just_rested: 
     }
 }
 
-fn says_more(task: &Task, status: &TaskStatus) -> bool {
+fn adds_progress(task: &Task, status: &TaskStatus) -> bool {
     task.state == status.state && status.message.as_ref().is_some_and(|message| !message.parts.is_empty())
 }
 
@@ -293,7 +305,7 @@ fn still_asks(state: &Conversation, task: &Task) -> bool {
     task.state.is_waiting() && answer().is_none_or(|turn| !turn.confirmed)
 }
 
-/// Waiting does not always mean a new question: after an answer, agents go on showing the old one, or none.
+/// A waiting status is not always a new question. After an answer, agents go on showing the old question, or none.
 fn is_new_question(state: &Conversation, task: &Task, status: &TaskStatus, parts: &[Part]) -> bool {
     let mut asked = task.questions.iter().filter_map(|id| state.question(*id));
     let Some(last) = asked.clone().next_back() else { return true };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     marks::{Omission, is_attachment, is_reasoning_artifact},
-    stitch::{are_siblings, are_tokens, holds, pieces, prose, stitch, without_progress},
+    stitch::{are_tokens, contains_words, differ_only_in_digits, pieces, prose, stitch, without_progress},
 };
 use crate::{Artifact, ConversationState, Ending, Part, Phase, Received, Turn};
 
@@ -24,7 +24,7 @@ pub fn has_prose(artifact: &Artifact) -> bool {
 
 /// Whether a closing message says more than that its task is done.
 pub fn is_answer(closing: &[Part]) -> bool {
-    Weight::of(&prose(closing)) == Weight::Answer || closing.iter().any(is_attachment)
+    ClosingKind::of(&prose(closing)) == ClosingKind::Answer || closing.iter().any(is_attachment)
 }
 
 /// What a turn has added to its task's artifacts: each one that it made or changed, with the parts that are new.
@@ -45,7 +45,7 @@ impl Turn {
     /// The agent's answer to a turn that has its outcome: its prose, or if it has none, its data as JSON.
     pub(crate) fn answer(&self, state: &ConversationState) -> Option<String> {
         let prose = self.prose_answer(state);
-        if prose.as_ref().is_some_and(|prose| Weight::of(prose) != Weight::Boilerplate) || !has_answer(self) {
+        if prose.as_ref().is_some_and(|prose| ClosingKind::of(prose) != ClosingKind::Boilerplate) || !has_answer(self) {
             return prose;
         }
         let results = self.results(state).into_iter().filter(|(artifact, _)| Omission::of(artifact).is_none());
@@ -60,19 +60,20 @@ impl Turn {
         let question = self.question.and_then(|id| state.question(id));
         let results = self.results(state);
         let closing = prose(&self.received.reply);
-        let weight = Weight::of(&closing);
+        let kind = ClosingKind::of(&closing);
 
         let mut body = prose_of(&results);
         if body.is_empty() {
-            let (said, streamed) = said(&self.received, question.is_none() && weight == Weight::Nothing);
-            let is_question = question.is_some_and(|question| holds(&question.text(), &said));
+            let (said, streamed) =
+                text_while_working(&self.received, question.is_none() && kind == ClosingKind::Nothing);
+            let is_question = question.is_some_and(|question| contains_words(&question.text(), &said));
             let has_attachment = !results.is_empty() || self.received.reply.iter().any(is_attachment);
-            let is_outdone = match weight {
-                Weight::Answer => !(closing.trim_end().ends_with('?') && is_statement(&said)),
+            let is_superseded = match kind {
+                ClosingKind::Answer => !(closing.trim_end().ends_with('?') && is_statement(&said)),
                 _ => has_attachment && !is_statement(&said),
             };
             // Beside a real answer, what was said on the way is progress, unless it is running text.
-            if !is_question && (streamed || !is_outdone) {
+            if !is_question && (streamed || !is_superseded) {
                 body = said;
             }
         } else if !self.received.history.is_empty() {
@@ -82,12 +83,12 @@ impl Turn {
                 body = whole[start..].to_owned();
             }
         }
-        let text = match weight {
+        let text = match kind {
             _ if body.trim().is_empty() => closing,
-            Weight::Nothing | Weight::Boilerplate => body,
-            _ if holds(&closing, &body) && closing.trim().len() > body.trim().len() => closing,
-            _ if holds(&body, &closing) => body,
-            _ if holds(&closing, &body) => closing,
+            ClosingKind::Nothing | ClosingKind::Boilerplate => body,
+            _ if contains_words(&closing, &body) && closing.trim().len() > body.trim().len() => closing,
+            _ if contains_words(&body, &closing) => body,
+            _ if contains_words(&closing, &body) => closing,
             _ => [body.trim_end(), closing.trim_start()].join(PARAGRAPH),
         };
         Some(text.trim_start_matches(['\r', '\n']).trim_end().to_owned()).filter(|text| !text.is_empty())
@@ -97,7 +98,7 @@ impl Turn {
     pub fn results<'a>(&'a self, state: &'a ConversationState) -> Vec<(&'a Artifact, &'a [Part])> {
         let asked = self.question.and_then(|id| state.question(id)).map_or(&[][..], |it| &it.message.parts);
         let mut results = new_artifacts(state, self);
-        // A token can be all space.
+        // A token can be only white space, which `is_content` would leave out.
         let is_token = |parts: &[Part]| !pieces(parts).is_empty();
         results.retain(|(artifact, parts)| {
             !is_reasoning_artifact(artifact)
@@ -114,7 +115,7 @@ fn has_answer(turn: &Turn) -> bool {
 
 /// How much a closing message says.
 #[derive(Clone, Copy, PartialEq)]
-enum Weight {
+enum ClosingKind {
     Nothing,
     /// "Task completed successfully", which a server adds by itself, and not on every route.
     Boilerplate,
@@ -123,7 +124,7 @@ enum Weight {
     Answer,
 }
 
-impl Weight {
+impl ClosingKind {
     fn of(closing: &str) -> Self {
         const STOCK: [&str; 9] =
             ["task", "is", "done", "ok", "complete", "completed", "finished", "success", "successfully"];
@@ -138,24 +139,24 @@ impl Weight {
     }
 }
 
-/// Neighbours with one name, or none, may be tokens of one text. Artifacts with names of their own stand alone.
+/// Adjacent artifacts with the same name, or with none, may be tokens of one text. The others each become a paragraph.
 fn prose_of(results: &[(&Artifact, &[Part])]) -> String {
-    let mut once: Vec<(&str, String)> = Vec::new();
+    let mut distinct: Vec<(&str, String)> = Vec::new();
     for run in results.chunk_by(|a, b| a.0.name == b.0.name) {
         let texts: Vec<_> = run.iter().map(|(_, parts)| pieces(parts).concat()).filter(|it| !it.is_empty()).collect();
         let text = stitch(&texts.iter().map(String::as_str).collect::<Vec<_>>(), PARAGRAPH).trim_end().to_owned();
         let name = run[0].0.name.as_deref().unwrap_or_default();
         // A stream and `GetTask` can show one text under two ids, and the stream may have been cut.
-        let is_again = |(known_name, known): &&mut (&str, String)| {
+        let is_duplicate = |(known_name, known): &&mut (&str, String)| {
             let is_fragment = known.contains(' ') && text.starts_with(&**known) && !known.ends_with(['.', '!', '?']);
-            (*known == text || is_fragment) && (name.is_empty() || !are_siblings(name, known_name))
+            (*known == text || is_fragment) && (name.is_empty() || !differ_only_in_digits(name, known_name))
         };
-        match once.iter_mut().rev().take(MOST_COMPARED).find(is_again) {
+        match distinct.iter_mut().rev().take(MOST_COMPARED).find(is_duplicate) {
             Some((_, known)) => *known = text,
-            None => once.extend((!text.is_empty()).then_some((name, text))),
+            None => distinct.extend((!text.is_empty()).then_some((name, text))),
         }
     }
-    once.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(PARAGRAPH)
+    distinct.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(PARAGRAPH)
 }
 
 /// Whether this is a line such as "Searching for flights", and not such as "Booking confirmed" or "Boarding: 18:10".
@@ -174,8 +175,8 @@ fn is_statement(said: &str) -> bool {
 
 /// What the agent said while it worked, and whether that came as tokens.
 ///
-/// Its history is what a recovered turn has too, so that is preferred, unless the stream had more.
-fn said(received: &Received, is_all_there_is: bool) -> (String, bool) {
+/// The history is preferred, since a recovered turn has it too. The stream is used if it had more.
+fn text_while_working(received: &Received, is_all_there_is: bool) -> (String, bool) {
     let answer_in = |parts| {
         let mut kept = without_progress(pieces(parts));
         if !are_tokens(&kept) && kept.last().is_some_and(|last| is_statement(last)) {

@@ -35,7 +35,7 @@ pub fn is_request(parts: &[Part]) -> bool {
 fn describe_call(call: &Value) -> String {
     let spelled = |call: &Value| {
         let name = call["name"].as_str().unwrap_or("a tool");
-        call.get("args").map_or_else(|| name.to_owned(), |args| format!("{name} {}", spell(args)))
+        call.get("args").map_or_else(|| name.to_owned(), |args| format!("{name} {}", stable_json(args)))
     };
     if call["name"] != CONFIRMATION {
         return sole_question(&call["args"]).map_or_else(|| spelled(call), str::to_owned);
@@ -50,7 +50,7 @@ fn describe_call(call: &Value) -> String {
 
 fn describe_data(data: &Value) -> String {
     let asked = interrupt_value(data).unwrap_or(data);
-    asked.as_str().or_else(|| sole_question(asked)).map_or_else(|| spell(asked), str::to_owned)
+    asked.as_str().or_else(|| sole_question(asked)).map_or_else(|| stable_json(asked), str::to_owned)
 }
 
 /// The text of `{"question": "…"}`, where there is nothing else to show.
@@ -66,23 +66,24 @@ fn interrupt_value(data: &Value) -> Option<&Value> {
 }
 
 /// JSON that reads the same each time: protobuf shuffles keys, and writes 129 as 129.0.
-fn spell(value: &Value) -> String {
-    fn settled(value: &Value) -> Value {
+fn stable_json(value: &Value) -> String {
+    fn normalized(value: &Value) -> Value {
         match value {
             Value::Number(number) => {
                 let whole = number.to_string().strip_suffix(".0").and_then(|whole| whole.parse::<i64>().ok());
                 whole.map_or_else(|| value.clone(), Value::from)
             }
-            Value::Array(items) => items.iter().map(settled).collect(),
+            Value::Array(items) => items.iter().map(normalized).collect(),
             Value::Object(fields) => {
-                let mut fields: Map<_, _> = fields.iter().map(|(key, inner)| (key.clone(), settled(inner))).collect();
+                let mut fields: Map<_, _> =
+                    fields.iter().map(|(key, inner)| (key.clone(), normalized(inner))).collect();
                 fields.sort_keys();
                 fields.into()
             }
             other => other.clone(),
         }
     }
-    settled(value).to_string()
+    normalized(value).to_string()
 }
 
 /// A question that a yes or a no answers, in a form that its framework dictates.
@@ -110,7 +111,7 @@ impl<'a> Approval<'a> {
         }
     }
 
-    /// Whether it asks for leave to run a tool, which no text can give.
+    /// Whether it asks for permission to run a tool, which text cannot give.
     pub fn wants_verdict(&self) -> bool {
         match self {
             Self::Calls(calls) => {

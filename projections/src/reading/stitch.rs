@@ -4,7 +4,7 @@ use super::marks::is_reasoning;
 use crate::Part;
 
 /// A shorter piece could repeat the text before it by chance, as "10" does after "1" and "0".
-const UNMISTAKABLE: usize = 8;
+const SHORTEST_REPEAT: usize = 8;
 
 /// The text of these parts without their reasoning. Tokens are run together, and other parts get a line each.
 pub fn prose(parts: &[Part]) -> String {
@@ -50,7 +50,7 @@ pub(super) fn pieces(parts: &[Part]) -> Vec<&str> {
 /// `between` goes between pieces that stand alone.
 pub(super) fn stitch(pieces: &[&str], between: &str) -> String {
     let pieces = without_copies(pieces);
-    // The last piece can be all the others again.
+    // The last piece can repeat all the others, joined.
     if let [tokens @ .., _, whole] = &pieces[..]
         && !tokens.is_empty()
         && whole.ends_with(['.', '!', '?'])
@@ -62,7 +62,7 @@ pub(super) fn stitch(pieces: &[&str], between: &str) -> String {
     let mut text = String::new();
     let mut previous: Option<&str> = None;
     for piece in pieces {
-        let recaps = piece.trim().len() >= UNMISTAKABLE && previous != Some(piece) && ends_alike(&text, piece);
+        let recaps = piece.trim().len() >= SHORTEST_REPEAT && previous != Some(piece) && ends_alike(&text, piece);
         if recaps {
             continue;
         }
@@ -83,8 +83,9 @@ pub(super) fn are_tokens(pieces: &[&str]) -> bool {
     // Some scripts have no spaces, and some agents cut their text every so many characters.
     let unspaced = || !pieces.iter().any(|piece| piece.contains(' '));
     let evenly_cut = || middle.iter().all(|piece| piece.chars().count() == first.chars().count());
-    // "Step 1 of 3" and "Step 2 of 3" look so too, and so do "Planning" and "Booking".
-    let counts = || first.contains(|c: char| c.is_ascii_digit()) && pieces.iter().all(|it| are_siblings(first, it));
+    // "Step 1 of 3" and "Step 2 of 3" pass those tests without being tokens, and so do "Planning" and "Booking".
+    let counts =
+        || first.contains(|c: char| c.is_ascii_digit()) && pieces.iter().all(|it| differ_only_in_digits(first, it));
     let is_title = |piece: &&str| {
         piece.len() > 4 && piece.starts_with(char::is_uppercase) && piece.chars().skip(1).all(char::is_lowercase)
     };
@@ -93,7 +94,7 @@ pub(super) fn are_tokens(pieces: &[&str]) -> bool {
 }
 
 /// Whether these are the same but for their numbers.
-pub(super) fn are_siblings(one: &str, other: &str) -> bool {
+pub(super) fn differ_only_in_digits(one: &str, other: &str) -> bool {
     let is_no_digit = |c: &char| !c.is_ascii_digit();
     one.chars().filter(is_no_digit).eq(other.chars().filter(is_no_digit))
 }
@@ -103,7 +104,7 @@ fn without_copies<'a>(pieces: &[&'a str]) -> Vec<&'a str> {
     let grows = |pair: &[&str]| pair[1].starts_with(pair[0]);
     let all_grow = pieces.len() > 2 && pieces.windows(2).all(grows) && pieces.first() != pieces.last();
     let is_copied = |piece: &str, next: &str| {
-        let is_phrase = piece.trim().contains(' ') || (piece.len() >= UNMISTAKABLE && piece != next);
+        let is_phrase = piece.trim().contains(' ') || (piece.len() >= SHORTEST_REPEAT && piece != next);
         next.starts_with(piece) && (all_grow || is_phrase)
     };
     let kept = pieces.windows(2).filter(|pair| !is_copied(pair[0], pair[1])).map(|pair| pair[0]);
@@ -123,7 +124,7 @@ fn are_sentences(before: &str, after: &str) -> bool {
 }
 
 /// Whether all of `part` is in `whole`, word for word, however either is spaced or ends.
-pub(super) fn holds(whole: &str, part: &str) -> bool {
+pub(super) fn contains_words(whole: &str, part: &str) -> bool {
     let spaced = |text: &str| {
         let words = text.split_whitespace().map(|word| word.trim_end_matches(['.', '!']));
         format!(" {} ", words.collect::<Vec<_>>().join(" "))

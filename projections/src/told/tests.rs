@@ -24,8 +24,12 @@ impl Story {
     }
 
     fn send(&mut self, text: &str, disclosures: Vec<Disclosure>) -> &mut Self {
-        let (turn, parts) = (self.0.next_turn(), vec![Part::text(text)]);
-        let (agent, message_id, origin, target) = ("hotels".into(), "m".into(), Origin::Caller, TurnTarget::New);
+        let turn = self.0.next_turn();
+        let parts = vec![Part::text(text)];
+        let agent = "hotels".into();
+        let message_id = "m".into();
+        let origin = Origin::Caller;
+        let target = TurnTarget::New;
         let (secret, extras, detached) = Default::default();
         self.then(Event::TurnAccepted {
             turn,
@@ -114,7 +118,8 @@ fn an_agent_gives_what_it_says_first_and_not_what_it_echoes() {
 
 #[test]
 fn a_fact_taken_from_an_artifact_was_given_however_short_it_is() {
-    let (turn, from) = (TurnNumber(1), ArtifactRef { agent: "hotels".into(), task: "t".into(), artifact: "a".into() });
+    let turn = TurnNumber(1);
+    let from = ArtifactRef { agent: "hotels".into(), task: "t".into(), artifact: "a".into() };
     let mut story = Story::default();
     story.send("A room", vec![]).then(Event::TaskOpened { turn, task: "t".into(), context_id: None });
     story.then(Event::TurnLinked { turn, task: "t".into(), confirmed: true });

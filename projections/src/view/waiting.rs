@@ -116,7 +116,7 @@ impl Waiting {
 fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Question>) -> Vec<Remedy> {
     const CANCEL: (Action, &str) = (Action::Cancel, "stop the task");
     const GIVE_UP: (Action, &str) = (Action::Drop, "give up on it");
-    const LET_GO: (Action, &str) = (Action::Drop, "stop following it");
+    const STOP_FOLLOWING: (Action, &str) = (Action::Drop, "stop following it");
     let answer = match question {
         Some(asked) if asked.authorization => (Action::Authorize, "give the secret; it is not stored"),
         _ => (Action::Answer, "answer it"),
@@ -146,14 +146,14 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Que
         Some(Reason::Unreachable) if turn.state() == TurnState::Queued => {
             vec![(Action::Recover, "try again"), (Action::Drop, "never send it")]
         }
-        Some(Reason::Stalled) => vec![(Action::Recover, "look again"), CANCEL, LET_GO],
-        Some(Reason::Incomplete) if !turn.is_settled() => vec![CANCEL, LET_GO],
+        Some(Reason::Stalled) => vec![(Action::Recover, "look again"), CANCEL, STOP_FOLLOWING],
+        Some(Reason::Incomplete) if !turn.is_settled() => vec![CANCEL, STOP_FOLLOWING],
         Some(Reason::Incomplete) => {
             let fetch = turn.omissions().next().map(|_| (Action::Recover, "fetch it, once the limit is raised"));
             fetch.into_iter().chain(answers).chain([(Action::Drop, "do without it")]).collect()
         }
-        Some(Reason::Unreachable) => vec![(Action::Recover, "try again"), CANCEL, LET_GO],
-        Some(Reason::NotCanceled) => vec![CANCEL, LET_GO],
+        Some(Reason::Unreachable) => vec![(Action::Recover, "try again"), CANCEL, STOP_FOLLOWING],
+        Some(Reason::NotCanceled) => vec![CANCEL, STOP_FOLLOWING],
         Some(_) => vec![(Action::Drop, "take it out of the inbox")],
     };
     let possible = ways.into_iter().filter(|(action, _)| *action != Action::Resend || conversation.is_open());

@@ -11,7 +11,7 @@ use projections::{
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, Report},
 };
 
-use super::{Refusal, Step, accept::PLACEHOLDER};
+use super::{Decider, Refusal, accept::PLACEHOLDER};
 
 /// A turn that is cut short this often is probably what brings the process down.
 const MOST_TRIES: u32 = 5;
@@ -76,7 +76,7 @@ pub(super) fn conceal(state: &Conversation, command: &mut HostCommand) {
     }
 }
 
-impl Step<'_> {
+impl Decider<'_> {
     pub(super) fn host(&mut self, command: &HostCommand) -> Ruling {
         match command {
             HostCommand::Receive(arrival) => self.receive(arrival),

@@ -1,4 +1,4 @@
-//! Tells from two answers, whatever the language of the questions, that a task is going round.
+//! Detects a loop from two answers that give the same fact, whatever the language of the questions.
 
 use projections::Part;
 use serde_json::Value;
@@ -11,15 +11,17 @@ use super::{
 
 /// Whether `later` gives those of these facts that `earlier` gave, and says nothing that `earlier` did not.
 pub fn same_fact<'a>(earlier: &[Part], later: &[Part], facts: impl Iterator<Item = &'a Value>) -> bool {
-    let (Some(earlier), Some(later)) = (words_in(earlier), words_in(later)) else { return false };
+    let Some(earlier) = words_in(earlier) else { return false };
+    let Some(later) = words_in(later) else { return false };
     // The order counts: "Lisbon to Berlin" is news after "Berlin to Lisbon".
     let mut known = words::meant(&earlier).into_iter();
     if !words::meant(&later).iter().all(|word| known.any(|it| it.text() == word.text())) {
         return false;
     }
-    let (earlier, later) = (spaced(&earlier), spaced(&later));
+    let earlier = spaced(&earlier);
+    let later = spaced(&later);
     let values = facts.filter(|value| !value.is_boolean()).map(|value| words::split(&written(value)));
-    let values = values.filter(|value| is_telling(value)).map(|value| spaced(&value));
+    let values = values.filter(|value| is_distinctive(value)).map(|value| spaced(&value));
     let given: Vec<String> = values.filter(|value| earlier.contains(value)).collect();
     let Some(longest) = given.iter().max_by_key(|value| value.len()) else { return false };
     // Two facts with one value, such as a billing and a shipping address, are the answers to two questions.
@@ -27,7 +29,7 @@ pub fn same_fact<'a>(earlier: &[Part], later: &[Part], facts: impl Iterator<Item
 }
 
 /// A yes, a no or a single digit is the answer to many questions.
-fn is_telling(value: &[Word]) -> bool {
+fn is_distinctive(value: &[Word]) -> bool {
     let text: String = value.iter().map(Word::text).collect();
     text.len() > 1 && !lexicon::YES_AND_NO.split(' ').any(|word| plain(word) == text)
 }

@@ -21,20 +21,20 @@ pub fn compare(a: &str, b: &str) -> Option<Remainder> {
     if a_calls.is_empty() || b_calls.is_empty() {
         return Some(Remainder::Prose(a.to_owned(), b.to_owned()));
     }
-    let same = |(a, b): (&Call, &Call)| a.tool == b.tool && same_fields(&a.arguments, &b.arguments);
+    let same = |(a, b): (&ToolCall, &ToolCall)| a.tool == b.tool && same_fields(&a.arguments, &b.arguments);
     if a_calls.len() != b_calls.len() || !a_calls.iter().zip(&b_calls).all(same) {
         return None;
     }
     Some(if a_prose.is_empty() && b_prose.is_empty() { Remainder::Nothing } else { Remainder::Prose(a_prose, b_prose) })
 }
 
-struct Call<'a> {
+struct ToolCall<'a> {
     /// Empty for a question that is bare data.
     tool: &'a str,
     arguments: Map<String, Value>,
 }
 
-fn split(question: &str) -> (Vec<Call<'_>>, String) {
+fn split(question: &str) -> (Vec<ToolCall<'_>>, String) {
     let mut calls = Vec::new();
     let mut prose = Vec::new();
     for line in question.lines() {
@@ -46,7 +46,7 @@ fn split(question: &str) -> (Vec<Call<'_>>, String) {
 }
 
 /// The call in a line, and the prose that comes around it or in it.
-fn parse(line: &str) -> Option<(Call<'_>, String)> {
+fn parse(line: &str) -> Option<(ToolCall<'_>, String)> {
     let (opening, json) = line.split_at(line.find('{')?);
     let confirmed = opening.strip_prefix("Approve ");
     let named = confirmed.unwrap_or(opening).trim();
@@ -57,7 +57,7 @@ fn parse(line: &str) -> Option<(Call<'_>, String)> {
     // What is put up for approval is an argument like any other, even if it is called `prompt`.
     let key = PROMPTS.into_iter().find(|key| confirmed.is_none() && arguments.get(*key).is_some_and(Value::is_string));
     let prompt = key.and_then(|key| arguments.remove(key)).unwrap_or_default();
-    Some((Call { tool, arguments }, format!("{lead_in}{}{hint}", prompt.as_str().unwrap_or_default())))
+    Some((ToolCall { tool, arguments }, format!("{lead_in}{}{hint}", prompt.as_str().unwrap_or_default())))
 }
 
 fn same_fields(a: &Map<String, Value>, b: &Map<String, Value>) -> bool {

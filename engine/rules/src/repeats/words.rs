@@ -28,8 +28,14 @@ impl PartialEq for Word {
 
 impl Word {
     fn new(text: &str) -> Self {
-        let (text, stem) = (text.to_owned(), stem(text));
-        Self { text, stem, name: false, starts_clause: false, ends_clause: false, owner: false }
+        Self {
+            text: text.to_owned(),
+            stem: stem(text),
+            name: false,
+            starts_clause: false,
+            ends_clause: false,
+            owner: false,
+        }
     }
 
     pub fn text(&self) -> &str {
@@ -75,8 +81,10 @@ pub fn split(question: &str) -> Vec<Word> {
     });
     let chars: Vec<(char, bool)> = chars.collect();
     let is = |at: usize, test: fn(&char) -> bool| chars.get(at).is_some_and(|(c, _)| test(c));
-    let (mut words, mut at) = (Vec::<Word>::new(), 0);
-    let (mut starts_sentence, mut starts_clause) = (true, true);
+    let mut words = Vec::<Word>::new();
+    let mut at = 0;
+    let mut starts_sentence = true;
+    let mut starts_clause = true;
     while let Some(&(first, capital)) = chars.get(at) {
         let minus = first == '-' && is(at + 1, char::is_ascii_digit) && !is(at.wrapping_sub(1), is_letter);
         let start = at;
@@ -96,7 +104,8 @@ pub fn split(question: &str) -> Vec<Word> {
         }
         let text: String = chars[start..at].iter().map(|(c, _)| c).collect();
         words.push(Word { name: capital && !starts_sentence, starts_clause, ..Word::new(&text) });
-        (starts_sentence, starts_clause) = (false, false);
+        starts_sentence = false;
+        starts_clause = false;
     }
     words.last_mut().into_iter().for_each(|last| last.ends_clause = true);
     words
@@ -156,7 +165,8 @@ static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
 
 /// The words that carry the meaning, with stock phrases put into one form.
 pub fn meant(words: &[Word]) -> Vec<Word> {
-    let (mut meant, mut at) = (Vec::<Word>::new(), 0);
+    let mut meant = Vec::<Word>::new();
+    let mut at = 0;
     while let Some(word) = words.get(at) {
         let rest = &words[at..];
         let starts_with = |phrase: &[String]| rest.iter().map(Word::text).take(phrase.len()).eq(phrase);

@@ -239,7 +239,8 @@ fn a_task_lost_while_it_worked_or_was_being_answered_goes_to_a_person() {
 
 #[test]
 fn a_restore_puts_even_a_queued_turn_in_doubt_and_changes_the_next_message_ids() {
-    let (mut original, mut restored) = (Story::new(), Story::new());
+    let mut original = Story::new();
+    let mut restored = Story::new();
     for story in [&mut original, &mut restored] {
         story.send(FLIGHTS, "To Lisbon").unwrap();
     }

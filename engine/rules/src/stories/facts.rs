@@ -95,7 +95,8 @@ fn an_artifact_goes_by_reference_where_it_has_one() {
     let artifacts = vec![Artifact::new("ticket", vec![Part::bytes("large"), Part::url("https://example.com/ticket")])];
     story.hear(report("t1", [Update::Snapshot { status: completed(), artifacts }]));
     let ticket = ArtifactRef::new(FLIGHTS, "t1", "ticket");
-    let (target, artifacts) = (Target::Thread(HOTELS.into()), vec![ticket.clone()]);
+    let target = Target::Thread(HOTELS.into());
+    let artifacts = vec![ticket.clone()];
     story.command(Command::Send(Draft { artifacts, ..Draft::new(target, vec![]) })).unwrap();
     assert_eq!(story.turn(2).submission.parts, [Part::url("https://example.com/ticket")]);
     assert_eq!(story.turn(2).submission.disclosures, [Disclosure::Artifact(ticket)]);

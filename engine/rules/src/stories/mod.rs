@@ -22,7 +22,7 @@ const HOTELS: &str = "hotels";
 /// A conversation, played against the rules alone.
 struct Story {
     state: Conversation,
-    /// Folded from the events as a reader would, and compared after every step.
+    /// Folded from the events as a reader would, and compared after every decider.
     rebuilt: Conversation,
     now: Timestamp,
     /// What the last step decided.
@@ -100,7 +100,9 @@ impl Story {
     }
 
     fn open(&mut self, budget: Budget) {
-        let (id, subjects, lifetime) = ("trip".to_owned(), Default::default(), secs(3600));
+        let id = "trip".to_owned();
+        let subjects = Default::default();
+        let lifetime = secs(3600);
         self.command(Command::Open { id, subjects, budget, lifetime, seed: Seed(1), trace: Seed(2) }).unwrap();
     }
 

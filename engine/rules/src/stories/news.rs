@@ -113,7 +113,8 @@ fn an_agent_that_stays_silent_goes_to_a_person_until_it_is_heard_again() {
 
 #[test]
 fn work_from_the_same_instant_as_a_question_does_not_have_it_asked_again() {
-    let (mut story, question) = (running(), at(asking("q1", "Which day?"), 20));
+    let mut story = running();
+    let question = at(asking("q1", "Which day?"), 20);
     for status in [question.clone(), at(working(), 20), question] {
         story.hear(snapshot("t1", status));
         assert_eq!((story.standing(1), story.state.questions.len()), ((TurnState::InputRequired, None), 1));

@@ -9,7 +9,8 @@ fn extend(turns: u32, seconds: u64) -> Command {
 }
 
 fn canceling(story: &mut Story, reply: CancelReply, status: TaskStatus) -> Option<CancelResult> {
-    let (agent, task) = (FLIGHTS.into(), "t1".into());
+    let agent = FLIGHTS.into();
+    let task = "t1".into();
     story.observe(Input::Canceling { agent, task, reply: Some(reply), report: Some(snapshot("t1", status)) });
     story.task("t1").cancel.as_ref().unwrap().result
 }
@@ -143,7 +144,8 @@ fn done_is_refused_while_a_task_is_open() {
 
 #[test]
 fn only_the_tasks_state_confirms_a_cancel() {
-    let (refused, canceled) = (|| CancelReply::Refused("no".into()), || status(TaskState::Canceled, None));
+    let refused = || CancelReply::Refused("no".into());
+    let canceled = || status(TaskState::Canceled, None);
     for (reply, shown, result) in [
         (CancelReply::Accepted, canceled(), Some(CancelResult::Confirmed)),
         (refused(), canceled(), Some(CancelResult::Confirmed)),
