@@ -12,7 +12,7 @@ use crate::{
 
 /// A command, with who gave it and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Order {
+pub struct IssuedCommand {
     pub actor: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<String>,
@@ -38,7 +38,7 @@ pub enum Command {
         trace: Seed,
     },
     Record(NewFact),
-    Send(Draft),
+    Send(NewMessage),
     Resolve {
         turn: TurnNumber,
         resolution: Resolution,
@@ -65,8 +65,8 @@ impl Command {
     /// The agent that it names, if it names one.
     pub fn agent(&self) -> Option<&AgentName> {
         match self {
-            Self::Send(Draft {
-                target: Target::Thread(agent) | Target::NewTask(agent) | Target::Task(agent, _),
+            Self::Send(NewMessage {
+                target: SendTarget::Thread(agent) | SendTarget::NewTask(agent) | SendTarget::Task(agent, _),
                 ..
             })
             | Self::Cancel { agent, .. } => Some(agent),
@@ -91,8 +91,8 @@ pub struct NewFact {
 
 /// A message as the caller gave it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Draft {
-    pub target: Target,
+pub struct NewMessage {
+    pub target: SendTarget,
     pub parts: Vec<Part>,
     /// Artifacts to pass on.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -116,9 +116,9 @@ pub struct Draft {
     pub detached: bool,
 }
 
-impl Draft {
+impl NewMessage {
     /// A message of these parts and nothing else.
-    pub fn new(target: Target, parts: Vec<Part>) -> Self {
+    pub fn new(target: SendTarget, parts: Vec<Part>) -> Self {
         Self {
             target,
             parts,
@@ -136,7 +136,7 @@ impl Draft {
 /// Where the caller wants a message to go.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub enum SendTarget {
     /// Wherever the state of this agent's thread says.
     Thread(AgentName),
     /// To an independent task.

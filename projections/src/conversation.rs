@@ -92,7 +92,8 @@ impl ConversationState {
             Phase::Lost => false,
         };
         let unattended = |task: &Task| {
-            self.is_open() && (self.is_watched(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
+            self.is_open()
+                && (self.may_continue_by_itself(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
         };
         self.hosted.as_ref().is_some_and(|context| context.is_busy())
             || self.turns.iter().any(moving)
@@ -180,7 +181,7 @@ impl ConversationState {
 
     /// The answer to a task's open question, if it got a direct message, or an error after the agent had added it to
     /// the history. Neither shows whether the task took the answer.
-    pub fn answered_aside(&self, task: &Task) -> Option<&Turn> {
+    pub fn unconfirmed_answer(&self, task: &Task) -> Option<&Turn> {
         let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
         let ran = |turn: &&Turn| {
             task.turns.contains(&turn.number)
@@ -191,11 +192,11 @@ impl ConversationState {
     }
 
     /// Whether a waiting task may go on with no further message from us.
-    pub fn is_watched(&self, task: &Task) -> bool {
+    pub fn may_continue_by_itself(&self, task: &Task) -> bool {
         let Some(asked) = self.open_question(task) else { return false };
         // Agents go on showing a question while they work on its answer, so a restored turn may have answered this one.
         let strayed = || self.last_turn_in(task).is_some_and(Turn::answered_unknown_question);
-        asked.authorization || self.answered_aside(task).is_some() || (asked.surfaced && strayed())
+        asked.authorization || self.unconfirmed_answer(task).is_some() || (asked.surfaced && strayed())
     }
 
     /// The turns that have no outcome yet.

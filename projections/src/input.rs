@@ -5,15 +5,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, Artifact, ContextId, FactName, Message, Order, Part, Policy, QuestionId, Route, Seed, TaskId, TaskState,
-    Timestamp, TurnNumber, Usage, is_default, time,
+    AgentName, Artifact, ContextId, FactName, IssuedCommand, Message, Part, Policy, QuestionId, Route, Seed, TaskId,
+    TaskState, Timestamp, TurnNumber, Usage, is_default, time,
 };
 
 /// A command, an observation, a timer or a verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Input {
-    Command(Order),
+    Command(IssuedCommand),
     /// These settings are now in force for an agent.
     Configured {
         agent: AgentName,
@@ -123,7 +123,7 @@ pub struct TaskReport {
     pub turn_usage: Option<Usage>,
     /// What its history shows of the turn, if it was shown with one.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub history: Option<History>,
+    pub history: Option<TaskHistory>,
     /// The refusal that ended the message's stream.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refusal: Option<String>,
@@ -166,15 +166,15 @@ impl TaskReport {
     }
 
     /// What its history shows of the turn's message.
-    pub fn receipt(&self) -> Receipt {
-        self.history.as_ref().map_or(Receipt::Unknown, |history| history.receipt)
+    pub fn history_match(&self) -> HistoryMatch {
+        self.history.as_ref().map_or(HistoryMatch::Unknown, |history| history.receipt)
     }
 }
 
 /// What a task's history shows of one turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct History {
-    pub receipt: Receipt,
+pub struct TaskHistory {
+    pub receipt: HistoryMatch,
     /// How many messages were shown.
     pub length: usize,
     /// The agent's messages after ours, or if ours is not there, after the last that it received.
@@ -185,7 +185,7 @@ pub struct History {
 /// Whether a history holds our message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Receipt {
+pub enum HistoryMatch {
     Shown,
     /// It holds the message that we sent to the task before, and not this one.
     Missing,

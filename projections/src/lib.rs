@@ -58,8 +58,8 @@ pub use turn::{
 
 // The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
 pub use {
-    command::{Command, Draft, NewFact, Order, Resolution, Target},
-    input::{Advice, Finding, History, Input, Receipt, Reply, TaskReport, TaskStatus, Update},
+    command::{Command, IssuedCommand, NewFact, NewMessage, Resolution, SendTarget},
+    input::{Advice, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport, TaskStatus, Update},
 };
 
 /// The state's short name, for code that has no handle of that name to tell it from.

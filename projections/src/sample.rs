@@ -1,7 +1,8 @@
 //! Small logs for tests, with one agent, `flights`, and a second between records.
 
 use crate::{
-    Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Origin, Record, Seed, Timestamp, TurnTarget,
+    Budget, ContextReason, ConversationState, Ending, Envelope, Event, Input, Origin, Record, Seed, Timestamp,
+    TurnTarget,
 };
 
 pub struct Sample {
@@ -38,8 +39,8 @@ impl Sample {
         self.then([Event::TurnSettled { turn: turn.into(), ending, reply: Vec::new(), error: None }])
     }
 
-    pub fn state(&self) -> Conversation {
-        Conversation::fold(&self.records).unwrap()
+    pub fn state(&self) -> ConversationState {
+        ConversationState::fold(&self.records).unwrap()
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
-    AgentName, AnomalyKind, Conversation, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber, TurnState,
-    Usage,
+    AgentName, AnomalyKind, ConversationState, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber,
+    TurnState, Usage,
 };
 
 /// Figures over the conversations added so far. It keeps none of them, so it can run over a whole ledger.
@@ -92,7 +92,7 @@ pub struct Doubt {
 
 impl Stats {
     /// Counts one more conversation. A hosted context takes no turns of ours, so it is counted apart.
-    pub fn add(&mut self, conversation: &Conversation) {
+    pub fn add(&mut self, conversation: &ConversationState) {
         if let Some(context) = &conversation.hosted {
             let agent = self.hosted.entry(context.agent.clone()).or_default();
             agent.contexts += 1;
@@ -126,7 +126,7 @@ impl Stats {
         }
     }
 
-    fn add_turn(&mut self, conversation: &Conversation, turn: &Turn) {
+    fn add_turn(&mut self, conversation: &ConversationState, turn: &Turn) {
         self.turns.add(turn.state());
         if let Some(escalation) = turn.escalation {
             self.escalations.add(escalation.reason);

@@ -1,33 +1,33 @@
 //! Turning a caller's message into a turn, or refusing it.
 
 use projections::{
-    AgentName, Artifact, ArtifactRef, Command, Conversation, Disclosure, Draft, Ending, Event, Order, Origin, Part,
-    Phase, Question, Submission, Target, Task, TaskId, TaskState, TurnNumber, TurnTarget, finder::Finder,
-    reading::Approval,
+    AgentName, Artifact, ArtifactRef, Command, ConversationState, Disclosure, Ending, Event, IssuedCommand, NewMessage,
+    Origin, Part, Phase, Question, SendTarget, Submission, Task, TaskId, TaskState, TurnNumber, TurnTarget,
+    finder::Finder, reading::Approval,
 };
 
-use super::{Ack, Decider, Refusal, Verdict, destination::needs_nothing_more, guard, ids, summary};
+use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
 
 /// If the command answers an authorization request, replaces its parts by a placeholder before anything can record
 /// them, and returns the real parts.
-pub fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
-    if let Command::Host(command) = &mut order.command {
+pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
+    if let Command::Host(command) = &mut issued.command {
         super::hosted::conceal(state, command);
     }
-    let Command::Send(draft) = &mut order.command else { return None };
+    let Command::Send(new) = &mut issued.command else { return None };
     let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
-    let earlier = order.key.as_ref().and_then(|key| state.turn(state.keys.get(key)?.turn?));
-    let secret = match (earlier, &draft.target) {
+    let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys.get(key)?.turn?));
+    let secret = match (earlier, &new.target) {
         (Some(turn), _) => turn.submission.secret,
-        (None, Target::NewTask(_)) => false,
-        (None, Target::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
-        (None, Target::Task(agent, task)) => {
+        (None, SendTarget::NewTask(_)) => false,
+        (None, SendTarget::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
+        (None, SendTarget::Task(agent, task)) => {
             state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
         }
-        (None, Target::Thread(agent)) => state
+        (None, SendTarget::Thread(agent)) => state
             .threads
             .get(agent)?
             .tasks
@@ -35,47 +35,48 @@ pub fn conceal(state: &Conversation, order: &mut Order) -> Option<Vec<Part>> {
             .any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task)),
     };
     secret.then(|| {
-        let spelled = Finder::new(state).found_in(&draft.parts).into_iter();
-        draft.concealed = Some(spelled.map(|(name, version)| Disclosure::Fact { name, version }).collect());
-        std::mem::replace(&mut draft.parts, vec![Part::text(PLACEHOLDER)])
+        let spelled = Finder::new(state).found_in(&new.parts).into_iter();
+        new.concealed = Some(spelled.map(|(name, version)| Disclosure::Fact { name, version }).collect());
+        std::mem::replace(&mut new.parts, vec![Part::text(PLACEHOLDER)])
     })
 }
 
 /// A request for authorization can time out while a person fetches the secret. The late secret must still be concealed,
 /// and not sent as an ordinary follow-up.
-fn ended_awaiting_secret(state: &Conversation, task: &Task) -> bool {
+fn ended_awaiting_secret(state: &ConversationState, task: &Task) -> bool {
     let last = task.questions.last().and_then(|id| state.question(*id));
     let unanswered = last.is_some_and(|asked| asked.authorization && asked.answered_by.is_none());
     unanswered && task.state.is_ended() && task.state != TaskState::Completed
 }
 
 impl Decider<'_> {
-    pub(super) fn accept_message(&mut self, draft: &Draft, keyed: bool) -> Verdict {
-        let mut parts = draft.parts.clone();
-        let mut disclosures = draft.concealed.clone().unwrap_or_default();
-        for reference in &draft.artifacts {
+    pub(super) fn accept_message(&mut self, new: &NewMessage, keyed: bool) -> CommandResult {
+        let mut parts = new.parts.clone();
+        let mut disclosures = new.concealed.clone().unwrap_or_default();
+        for reference in &new.artifacts {
             parts.extend(by_reference_if_possible(artifact(self.state, reference)?).cloned());
             disclosures.push(Disclosure::Artifact(reference.clone()));
         }
-        let (agent, target) = match &draft.target {
-            Target::Question(id) => {
+        let (agent, target) = match &new.target {
+            SendTarget::Question(id) => {
                 let question = self.state.question(*id).ok_or(Refusal::UnknownQuestion { question: *id })?;
-                let verdict = draft.confirm.map(|granted| confirmation_parts(Some(question), granted)).transpose()?;
-                if let Some(turn) = same_answer(self.state, question, verdict.as_ref().unwrap_or(&parts), keyed) {
+                let confirmation =
+                    new.confirm.map(|granted| confirmation_parts(Some(question), granted)).transpose()?;
+                if let Some(turn) = same_answer(self.state, question, confirmation.as_ref().unwrap_or(&parts), keyed) {
                     return Ok(Ack::Turn(turn));
                 }
                 self.require_open()?;
                 (question.agent.clone(), target_for_question(self.state, question)?)
             }
             _ if !self.state.is_open() => return Err(Refusal::Ended { status: self.state.status }),
-            Target::Thread(agent) => (agent.clone(), target_for_thread(self.state, agent)?),
-            Target::NewTask(agent) => (agent.clone(), TurnTarget::Independent),
-            Target::Task(agent, task) => (agent.clone(), target_for_task(self.state, agent, task)?),
+            SendTarget::Thread(agent) => (agent.clone(), target_for_thread(self.state, agent)?),
+            SendTarget::NewTask(agent) => (agent.clone(), TurnTarget::Independent),
+            SendTarget::Task(agent, task) => (agent.clone(), target_for_task(self.state, agent, task)?),
         };
-        if !draft.withheld.is_empty() {
-            return Err(self.refuse_withheld(agent, &draft.withheld));
+        if !new.withheld.is_empty() {
+            return Err(self.refuse_withheld(agent, &new.withheld));
         }
-        if let Some(granted) = draft.confirm {
+        if let Some(granted) = new.confirm {
             parts = confirmation_parts(question_of(self.state, &target), granted)?;
         }
         let submission = Submission {
@@ -83,12 +84,12 @@ impl Decider<'_> {
             target,
             parts,
             disclosures,
-            secret: draft.concealed.is_some(),
-            extras: draft.extras.clone(),
-            detached: draft.detached,
+            secret: new.concealed.is_some(),
+            extras: new.extras.clone(),
+            detached: new.detached,
         };
         let turn = self.submit(agent, submission)?;
-        if let Some(fingerprints) = draft.fingerprints.clone() {
+        if let Some(fingerprints) = new.fingerprints.clone() {
             self.emit(Event::SecretFingerprinted { turn, fingerprints });
         }
         Ok(Ack::Turn(turn))
@@ -142,7 +143,7 @@ impl Decider<'_> {
     }
 }
 
-fn question_of<'a>(state: &'a Conversation, target: &TurnTarget) -> Option<&'a Question> {
+fn question_of<'a>(state: &'a ConversationState, target: &TurnTarget) -> Option<&'a Question> {
     match target {
         TurnTarget::Answer(question) => state.question(*question),
         _ => None,
@@ -163,7 +164,7 @@ fn needs_confirmation(question: &Question, parts: &[Part]) -> bool {
 
 /// The earlier turn that already gave this answer, if it still stands. An answer that provably did not run may be given
 /// again. So may one that a person dropped or that got a direct reply, but only under a new key.
-fn same_answer(state: &Conversation, question: &Question, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
+fn same_answer(state: &ConversationState, question: &Question, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
     let turn = state.turns.iter().rfind(|turn| turn.answers() == Some(question.id))?;
     let stands = question.answered_by == Some(turn.number)
         || target_for_question(state, question).is_err()
@@ -173,7 +174,7 @@ fn same_answer(state: &Conversation, question: &Question, parts: &[Part], keyed:
     (stands && turn.submission.parts == parts).then_some(turn.number)
 }
 
-pub(super) fn target_for_question(state: &Conversation, question: &Question) -> Result<TurnTarget, Refusal> {
+pub(super) fn target_for_question(state: &ConversationState, question: &Question) -> Result<TurnTarget, Refusal> {
     let redirected = || state.turns.iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });
@@ -189,14 +190,14 @@ pub(super) fn target_for_question(state: &Conversation, question: &Question) -> 
     Ok(TurnTarget::Answer(question.id))
 }
 
-fn target_for_task(state: &Conversation, agent: &AgentName, id: &TaskId) -> Result<TurnTarget, Refusal> {
+fn target_for_task(state: &ConversationState, agent: &AgentName, id: &TaskId) -> Result<TurnTarget, Refusal> {
     match state.open_question(task(state, agent, id)?) {
         Some(question) => target_for_question(state, question),
         None => Ok(TurnTarget::After(id.clone())),
     }
 }
 
-fn target_for_thread(state: &Conversation, agent: &AgentName) -> Result<TurnTarget, Refusal> {
+fn target_for_thread(state: &ConversationState, agent: &AgentName) -> Result<TurnTarget, Refusal> {
     let Some(thread) = state.threads.get(agent) else { return Ok(TurnTarget::New) };
     if let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) {
         let task = turn.task.clone();
@@ -213,11 +214,11 @@ fn target_for_thread(state: &Conversation, agent: &AgentName) -> Result<TurnTarg
     }
 }
 
-pub(super) fn task<'a>(state: &'a Conversation, agent: &AgentName, id: &TaskId) -> Result<&'a Task, Refusal> {
+pub(super) fn task<'a>(state: &'a ConversationState, agent: &AgentName, id: &TaskId) -> Result<&'a Task, Refusal> {
     state.task(agent, id).ok_or_else(|| Refusal::UnknownTask { agent: agent.clone(), task: id.clone() })
 }
 
-pub(super) fn artifact<'a>(state: &'a Conversation, reference: &ArtifactRef) -> Result<&'a Artifact, Refusal> {
+pub(super) fn artifact<'a>(state: &'a ConversationState, reference: &ArtifactRef) -> Result<&'a Artifact, Refusal> {
     task(state, &reference.agent, &reference.task)?.artifact(&reference.artifact).ok_or_else(|| {
         let ArtifactRef { agent, task, artifact, .. } = reference.clone();
         Refusal::UnknownArtifact { agent, task, artifact }

@@ -1,7 +1,7 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
-    AgentName, ContextIds, ContextReason, Conversation, Ending, Envelope, Event, Phase, Reason, Route, TaskState,
+    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, Phase, Reason, Route, TaskState,
     Timestamp, Turn, TurnNumber,
 };
 
@@ -13,14 +13,14 @@ use super::{
 };
 
 /// Whether a turn waits only for its backoff and for the agent to take it.
-pub(super) fn may_leave(state: &Conversation, turn: &Turn, now: Timestamp) -> bool {
+pub(super) fn may_leave(state: &ConversationState, turn: &Turn, now: Timestamp) -> bool {
     turn.is_free_to_leave()
         && state.is_open()
         && matches!(destination(state, turn, now), Destination::Answer(..) | Destination::NewTask(..))
 }
 
 /// Whether a turn sends again, under the same id, the message of an earlier one.
-pub(super) fn is_repeat(state: &Conversation, turn: &Turn) -> bool {
+pub(super) fn is_repeat(state: &ConversationState, turn: &Turn) -> bool {
     state.turns.iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
 }
 

@@ -3,28 +3,29 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use projections::{
-    Budget, Command, Conversation, Draft, Event, Extras, NewFact, Order, Resolution, Source, TaskId, TurnNumber,
+    Budget, Command, ConversationState, Event, Extras, IssuedCommand, NewFact, NewMessage, Resolution, Source, TaskId,
+    TurnNumber,
 };
 use serde_json::{Value, json};
 
-use super::{Ack, Decider, Refusal, Verdict};
+use super::{Ack, CommandResult, Decider, Refusal};
 
 impl Decider<'_> {
     /// The key is checked before every other rule, so that a program that runs again from the top gets the same
     /// answers, whatever has happened since.
-    pub(super) fn run_command(&mut self, order: &Order) -> Verdict {
-        let Some(key) = &order.key else { return self.run_new_command(order) };
-        let digest = digest(&order.command);
+    pub(super) fn run_command(&mut self, issued: &IssuedCommand) -> CommandResult {
+        let Some(key) = &issued.key else { return self.run_new_command(issued) };
+        let digest = digest(&issued.command);
         match self.state.keys.get(key) {
             Some(used) if used.digest != digest => Err(Refusal::KeyReused),
-            Some(used) => Ok(match (&order.command, used.turn) {
+            Some(used) => Ok(match (&issued.command, used.turn) {
                 (_, Some(turn)) => Ack::Turn(turn),
                 (Command::Record(fact), None) => self.version_of(fact),
                 (Command::Extend { .. }, None) => Ack::Held(used.held.clone()),
                 _ => Ack::Done,
             }),
             None => {
-                let ack = self.run_new_command(order)?;
+                let ack = self.run_new_command(issued)?;
                 let turn = if let Ack::Turn(turn) = ack { Some(turn) } else { None };
                 self.emit(Event::KeyUsed { key: key.clone(), digest, turn });
                 Ok(ack)
@@ -32,8 +33,8 @@ impl Decider<'_> {
         }
     }
 
-    fn run_new_command(&mut self, order: &Order) -> Verdict {
-        match &order.command {
+    fn run_new_command(&mut self, issued: &IssuedCommand) -> CommandResult {
+        match &issued.command {
             Command::Open { id, subjects, budget, lifetime, seed, trace } => {
                 if !self.state.exists() {
                     let deadline = self.now + *lifetime;
@@ -46,13 +47,13 @@ impl Decider<'_> {
             Command::Send(_) if self.state.hosted.is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
             Command::Record(fact) => self.record(fact),
-            Command::Send(draft) => self.accept_message(draft, order.key.is_some()),
+            Command::Send(new) => self.accept_message(new, issued.key.is_some()),
             Command::Resolve { turn, resolution } => self.resolve(*turn, resolution),
             Command::Extend { turns, time } => self.extend(*turns, *time),
             Command::Cancel { agent, task } => self.cancel(agent, task),
             Command::End(status) => self.end(*status),
             Command::Reveal => {
-                self.emit(Event::Revealed { actor: order.actor.clone() });
+                self.emit(Event::Revealed { actor: issued.actor.clone() });
                 Ok(Ack::Done)
             }
             Command::Hold(held) => {
@@ -76,7 +77,7 @@ impl Decider<'_> {
         }
     }
 
-    fn record(&mut self, new: &NewFact) -> Verdict {
+    fn record(&mut self, new: &NewFact) -> CommandResult {
         if let Source::Artifact(source) = &new.source {
             super::accept::artifact(self.state, source)?;
         }
@@ -102,7 +103,7 @@ impl Decider<'_> {
         Ack::Version(self.state.facts.get(&fact.name).map_or(0, |known| known.version()))
     }
 
-    fn extend(&mut self, turns: u32, time: Duration) -> Verdict {
+    fn extend(&mut self, turns: u32, time: Duration) -> CommandResult {
         self.require_open()?;
         let held = self.state.held_by_budget();
         if turns > 0 || !time.is_zero() {
@@ -116,7 +117,7 @@ impl Decider<'_> {
 
 impl Ack {
     /// The answer to an adoption that repeats its key, or None if the key is new. The agent need not be queried for it.
-    pub fn of_adoption(state: &Conversation, key: &str, turn: TurnNumber, task: &TaskId) -> Option<Verdict> {
+    pub fn of_adoption(state: &ConversationState, key: &str, turn: TurnNumber, task: &TaskId) -> Option<CommandResult> {
         let is_repeat = state.keys.get(key)?.digest == hash(adoption(turn, task));
         Some(if is_repeat { Ok(Self::Done) } else { Err(Refusal::KeyReused) })
     }
@@ -129,7 +130,7 @@ fn adoption(turn: TurnNumber, task: &TaskId) -> Value {
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
 fn digest(command: &Command) -> String {
     hash(match command {
-        Command::Send(Draft {
+        Command::Send(NewMessage {
             target,
             parts,
             artifacts,

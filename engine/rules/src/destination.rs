@@ -1,8 +1,8 @@
 //! Where a queued turn would go if it left now, given the state of its task.
 
 use projections::{
-    Address, ContextReason, ContextScope, Conversation, Origin, QuestionId, Task, TaskState, Thread, Timestamp, Turn,
-    TurnNumber, TurnTarget,
+    Address, ContextReason, ContextScope, ConversationState, Origin, QuestionId, Task, TaskState, Thread, Timestamp,
+    Turn, TurnNumber, TurnTarget,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ pub(super) enum ContextChoice {
     Fresh(ContextReason),
 }
 
-pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Timestamp) -> Destination<'a> {
+pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now: Timestamp) -> Destination<'a> {
     const MOVED_ON: Destination = Destination::Obsolete("its task moved on before it could be sent");
     const CANCELED: Destination = Destination::Obsolete("its task was canceled before it could be sent");
     let Some(thread) = state.threads.get(&turn.agent) else { return MOVED_ON };
@@ -79,7 +79,7 @@ pub(super) fn destination<'a>(state: &'a Conversation, turn: &'a Turn, now: Time
 /// The turn that must open this context first: one that was sent to it and has no reply yet, or else one that was
 /// accepted earlier.
 fn context_opener<'a>(
-    state: &'a Conversation,
+    state: &'a ConversationState,
     thread: &Thread,
     turn: &Turn,
     choice: ContextChoice,
@@ -102,7 +102,7 @@ fn context_opener<'a>(
 }
 
 /// Whether a task needs nothing more from us: it has ended, or a person gave up on the turn that was following it.
-pub(super) fn needs_nothing_more(state: &Conversation, agent: &str, task: &Task) -> bool {
+pub(super) fn needs_nothing_more(state: &ConversationState, agent: &str, task: &Task) -> bool {
     let attended = || state.unsettled().any(|turn| turn.is_in_task(agent, &task.id));
     task.state.is_ended() || (state.open_question(task).is_none() && !attended())
 }
@@ -119,7 +119,7 @@ fn is_in_context(other: &Turn, turn: &Turn, context: usize) -> bool {
 }
 
 fn choose_context(
-    state: &Conversation,
+    state: &ConversationState,
     thread: &Thread,
     turn: &Turn,
     after: Option<&Task>,

@@ -1,11 +1,11 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
 use projections::{
-    Ending, Event, FailureKind, Finding, OnDoubt, Phase, Reason, Receipt, Resolution, TaskReport, Timestamp, Turn,
+    Ending, Event, FailureKind, Finding, HistoryMatch, OnDoubt, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
     TurnNumber, TurnTarget,
 };
 
-use super::{Ack, Decider, Refusal, Verdict, address::is_repeat, tasks::has_advanced};
+use super::{Ack, CommandResult, Decider, Refusal, address::is_repeat, tasks::has_advanced};
 
 /// A message that gets no reply this many times is probably what crashes the agent, so a person is asked whatever
 /// `on_doubt` says.
@@ -58,7 +58,11 @@ impl Decider<'_> {
         let called_off = !self.state.is_open() || self.state.task_of(turn).is_some_and(|task| task.cancel.is_some());
         let permitted = match (policy.on_doubt, finding) {
             // Absence is proven only by a history that shows our earlier message and lacks this one.
-            (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report))) if report.receipt() != Receipt::Missing => false,
+            (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report)))
+                if report.history_match() != HistoryMatch::Missing =>
+            {
+                false
+            }
             (OnDoubt::Resend, Finding::Inconclusive(_)) | (OnDoubt::ResendIfAbsent, Finding::Absent(_)) => settled,
             (OnDoubt::Resend, Finding::Absent(_) | Finding::Unsupported) => true,
             _ => false,
@@ -71,7 +75,7 @@ impl Decider<'_> {
         Some(())
     }
 
-    pub(super) fn resolve(&mut self, number: TurnNumber, resolution: &Resolution) -> Verdict {
+    pub(super) fn resolve(&mut self, number: TurnNumber, resolution: &Resolution) -> CommandResult {
         let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
         match (resolution, turn.phase) {
             (Resolution::Resend, Phase::Doubt { .. }) => {
@@ -112,7 +116,7 @@ impl Decider<'_> {
         let sent_in = turn.envelope().and_then(|envelope| envelope.context_id.as_ref());
         match &turn.task {
             Some(task) => *task == report.task,
-            None if matches!(report.receipt(), Receipt::Missing | Receipt::Others) => false,
+            None if matches!(report.history_match(), HistoryMatch::Missing | HistoryMatch::Others) => false,
             None if self.state.task(&turn.agent, &report.task).is_some() => {
                 turn.may_be_in_any_context()
                     && matches!(&turn.submission.target, TurnTarget::After(task) if *task == report.task)

@@ -4,10 +4,10 @@ use std::mem::discriminant;
 
 use projections::{AgentName, Cancel, CancelReply, CancelResult, Event, Phase, Reason, Status, TaskId, TaskReport};
 
-use super::{Ack, Decider, Refusal, Verdict, accept, destination::needs_nothing_more};
+use super::{Ack, CommandResult, Decider, Refusal, accept, destination::needs_nothing_more};
 
 impl Decider<'_> {
-    pub(super) fn end(&mut self, status: Status) -> Verdict {
+    pub(super) fn end(&mut self, status: Status) -> CommandResult {
         if self.state.status == status {
             return Ok(Ack::Done);
         }
@@ -76,7 +76,7 @@ impl Decider<'_> {
         }
     }
 
-    pub(super) fn cancel(&mut self, agent: &AgentName, id: &TaskId) -> Verdict {
+    pub(super) fn cancel(&mut self, agent: &AgentName, id: &TaskId) -> CommandResult {
         let task = accept::task(self.state, agent, id)?;
         if task.state.is_ended() && task.cancel.is_none() {
             return Err(Refusal::TaskEnded { agent: agent.clone(), task: id.clone() });

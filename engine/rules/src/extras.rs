@@ -1,6 +1,6 @@
 //! The headers and extensions that an agent's settings add to a turn.
 
-use projections::{Conversation, Extras, Headers, Timestamp, Turn};
+use projections::{ConversationState, Extras, Headers, Timestamp, Turn};
 
 use super::{
     destination::{ContextChoice, Destination, destination},
@@ -8,7 +8,7 @@ use super::{
 };
 
 /// The headers and extensions that are the same for every turn.
-pub(super) fn configured(state: &Conversation, agent: &str) -> Extras {
+pub(super) fn configured(state: &ConversationState, agent: &str) -> Extras {
     let policy = state.policy(agent);
     let mut extras = Extras::default();
     extras.headers.clone_from(&policy.headers);
@@ -17,7 +17,7 @@ pub(super) fn configured(state: &Conversation, agent: &str) -> Extras {
 }
 
 /// The headers and extensions of a turn in the context with this index.
-pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> Extras {
+pub(super) fn in_context(state: &ConversationState, agent: &str, context: usize) -> Extras {
     let mut extras = configured(state, agent);
     if let Some(name) = &state.policy(agent).context_header {
         // A restore changes the seed, so a value that is in use is taken from the record.
@@ -30,7 +30,7 @@ pub(super) fn in_context(state: &Conversation, agent: &str, context: usize) -> E
 
 /// The headers for a call about this turn. The caller's own are left out until the turn is addressed, since the guard
 /// checks them then.
-pub fn headers(state: &Conversation, turn: &Turn, now: Timestamp) -> Headers {
+pub fn headers(state: &ConversationState, turn: &Turn, now: Timestamp) -> Headers {
     if turn.envelope().is_some() {
         return turn.sent_extras().headers;
     }

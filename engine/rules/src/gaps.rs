@@ -1,19 +1,19 @@
 //! A turn whose answer is incomplete or stalled is escalated to a person, and is never reported as a plain success.
 
 use projections::{
-    AgentName, Artifact, Conversation, Event, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber, Update,
+    AgentName, Artifact, ConversationState, Event, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber, Update,
     reading::{self, Omission, is_result, new_artifacts},
 };
 
 use super::Decider;
 
 /// Whether a turn has recorded as much of its task's output as it may. From then on, only the outcome is recorded.
-pub(super) fn is_over_output_limit(state: &Conversation, turn: &Turn) -> bool {
+pub(super) fn is_over_output_limit(state: &ConversationState, turn: &Turn) -> bool {
     turn.received.bytes > state.policy(&turn.agent).turn_limit
 }
 
 /// Whether an artifact that was too large might be kept under the limit now in force.
-pub(super) fn awaits_fetch(state: &Conversation, turn: &Turn) -> bool {
+pub(super) fn awaits_fetch(state: &ConversationState, turn: &Turn) -> bool {
     turn.omissions().any(|(_, omission)| omission.limit < state.policy(&turn.agent).artifact_limit)
 }
 
@@ -87,7 +87,7 @@ fn why_omitted(artifact: &Artifact) -> Option<String> {
 }
 
 /// Why a turn lacks some of an answer that was only on its stream, if it does.
-fn lost_with_stream(state: &Conversation, turn: &Turn, report: &TaskReport) -> Option<String> {
+fn lost_with_stream(state: &ConversationState, turn: &Turn, report: &TaskReport) -> Option<String> {
     let status = report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
     let keeps_some = report.shows_result()
         || status.message.as_ref().is_some_and(|closing| reading::is_answer(&closing.parts))

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use projections::{Conversation, Disclosure, FactName, Origin, Part, Turn, finder::Finder};
+use projections::{ConversationState, Disclosure, FactName, Origin, Part, Turn, finder::Finder};
 
 /// Whether any sensitive fact is withheld from `agent`. If none is, there is nothing to search a message for.
-pub(super) fn has_secrets_from(state: &Conversation, agent: &str) -> bool {
+pub(super) fn has_secrets_from(state: &ConversationState, agent: &str) -> bool {
     state.facts.values().any(|fact| fact.sensitive && !fact.release.allows(agent))
 }
 
 /// The sensitive facts that `agent` may not know, and that `parts` spell out or `disclosures` name.
 pub(super) fn spelled_out<'a>(
-    state: &Conversation,
+    state: &ConversationState,
     agent: &str,
     parts: impl IntoIterator<Item = &'a Part>,
     disclosures: &[Disclosure],
@@ -26,13 +26,13 @@ pub(super) fn spelled_out<'a>(
 }
 
 /// The facts among `disclosures` that are no longer released to `agent`.
-pub(super) fn revoked(state: &Conversation, agent: &str, disclosures: &[Disclosure]) -> Vec<FactName> {
+pub(super) fn revoked(state: &ConversationState, agent: &str, disclosures: &[Disclosure]) -> Vec<FactName> {
     let released = |name: &FactName| state.facts.get(name).is_some_and(|fact| fact.release.allows(agent));
     fact_names(disclosures).filter(|name| !released(name)).cloned().collect()
 }
 
 /// What a turn would give away if it left now. Releases can change while a turn waits, so each attempt asks again.
-pub(super) fn forbidden_facts(state: &Conversation, turn: &Turn) -> Vec<FactName> {
+pub(super) fn forbidden_facts(state: &ConversationState, turn: &Turn) -> Vec<FactName> {
     let extras_part = turn.sent_extras().as_part();
     let sent = turn.sent_parts().chain(&extras_part);
     let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.submission.disclosures));

@@ -4,7 +4,7 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use projections::{
-    Conversation, Event, History, Message, Part, Receipt, TaskReport, TaskStatus, Turn, TurnNumber,
+    ConversationState, Event, HistoryMatch, Message, Part, TaskHistory, TaskReport, TaskStatus, Turn, TurnNumber,
     reading::{self, Omission, is_result, new_artifacts},
 };
 
@@ -14,7 +14,7 @@ impl Decider<'_> {
     pub(super) fn read_history(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number)?;
         let history = report.history.as_ref()?;
-        let is_left_out = matches!(history.receipt, Receipt::Missing | Receipt::Others);
+        let is_left_out = matches!(history.receipt, HistoryMatch::Missing | HistoryMatch::Others);
         let is_doubted = is_left_out && turn.confirmed && turn.answers().is_some();
         // The text of artifacts is the answer, unless they may be only what a stream gave before it was cut.
         let has_prose = new_artifacts(self.state, turn).iter().any(|(artifact, _)| reading::has_prose(artifact));
@@ -35,8 +35,12 @@ impl Decider<'_> {
 
 /// The messages of a history that reply to this turn. If the history lacks the turn's own message, those that earlier
 /// turns received are left out.
-fn replies_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History) -> impl Iterator<Item = &'a Message> {
-    let is_anchored = history.receipt == Receipt::Shown;
+fn replies_to<'a>(
+    state: &'a ConversationState,
+    turn: &'a Turn,
+    history: &'a TaskHistory,
+) -> impl Iterator<Item = &'a Message> {
+    let is_anchored = history.receipt == HistoryMatch::Shown;
     let answered = turn.answers().and_then(|id| state.question(id)).filter(|_| !is_anchored);
     let is_that_question = |message: &Message| answered.is_some_and(|asked| asked.message.parts == message.parts);
     let start = history.said.iter().position(is_that_question).map_or(0, |index| index + 1);
@@ -55,10 +59,10 @@ fn replies_to<'a>(state: &'a Conversation, turn: &'a Turn, history: &'a History)
 
 /// If a waiting status has no question in it, fills one in from the artifacts, the history or the progress messages.
 pub(super) fn with_question<'a>(
-    state: &Conversation,
+    state: &ConversationState,
     turn: Option<&Turn>,
     status: &'a TaskStatus,
-    history: Option<&History>,
+    history: Option<&TaskHistory>,
 ) -> Cow<'a, TaskStatus> {
     let says_what = |message: &Message| !reading::question_text(&message.parts).is_empty();
     let is_blank = !status.message.as_ref().is_some_and(|it| says_what(it) || it.parts.iter().any(Part::is_content));

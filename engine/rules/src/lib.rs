@@ -1,13 +1,14 @@
 //! The decisions: from a conversation, an input and the time, to events. Internal to `a2a-ledger`: depend on that.
 //!
 //! Nothing here reads a clock, a file or a socket, so live running, recovery and replay share these rules. [`decide`]
-//! says what happened, [`plan`] what the driver should be doing about it, and [`rest`] when a caller's wait is over.
+//! says what happened, [`plan`] what the driver should be doing about it, and [`caller`] when a caller's wait is over.
 
 mod accept;
 mod address;
+mod agent_errors;
 mod artifacts;
+pub mod caller;
 mod commands;
-mod declined;
 mod delivery;
 mod destination;
 mod doubt;
@@ -24,7 +25,6 @@ pub mod plan;
 mod questions;
 mod refusal;
 pub mod repeats;
-pub mod rest;
 mod screen;
 #[cfg(test)]
 mod stories;
@@ -34,12 +34,12 @@ mod tasks;
 pub use accept::conceal;
 pub use fact::Fact;
 use projections::{
-    AgentName, AnomalyKind, Conversation, Event, Inconsistent, Input, Reason, TaskId, Timestamp, Turn, TurnNumber,
+    AgentName, AnomalyKind, ConversationState, Event, Inconsistent, Input, Reason, TaskId, Timestamp, Turn, TurnNumber,
 };
 pub use questions::Consultation;
 pub use refusal::{Refusal, foreign_task, named_turn, unknown_task};
 pub use screen::Screening;
-pub use tasks::PATIENCE;
+pub use tasks::RESTART_GRACE;
 
 /// Raise this whenever the same inputs would give other events, so that replay can say why it differs.
 pub const VERSION: u32 = 2;
@@ -48,11 +48,11 @@ pub const VERSION: u32 = 2;
 #[derive(Debug, PartialEq)]
 pub struct Decision {
     pub events: Vec<Event>,
-    pub verdict: Verdict,
+    pub result: CommandResult,
 }
 
 /// The answer to a command. A refusal can come with events: the guard's are recorded, and so is an expiry.
-pub type Verdict = Result<Ack, Refusal>;
+pub type CommandResult = Result<Ack, Refusal>;
 
 /// What an accepted command returns to its caller.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,14 +72,14 @@ pub enum Ack {
 /// Decides one input, and folds the events into `state` as it goes, since later ones depend on earlier ones.
 ///
 /// An error is a fault in these rules. `state` must then be thrown away, and nothing recorded.
-pub fn decide(state: &mut Conversation, input: &Input, now: Timestamp) -> Result<Decision, Inconsistent> {
+pub fn decide(state: &mut ConversationState, input: &Input, now: Timestamp) -> Result<Decision, Inconsistent> {
     let mut decider = Decider { state, now, events: Vec::new(), consistent: Ok(()) };
     // A restore is decided before the expiry. Otherwise the expiry would settle as unsent a turn that the original
     // ledger may have sent since the backup.
     if !matches!(input, Input::Restored { .. }) {
         decider.expire_if_due();
     }
-    let verdict = match input {
+    let result = match input {
         Input::Command(order) => decider.run_command(order),
         observation => {
             decider.observe(observation);
@@ -91,12 +91,12 @@ pub fn decide(state: &mut Conversation, input: &Input, now: Timestamp) -> Result
         decider.review_queue();
         decider.close_answered_repeats();
     }
-    decider.consistent.map(|()| Decision { events: decider.events, verdict })
+    decider.consistent.map(|()| Decision { events: decider.events, result })
 }
 
 /// Holds the state and the events so far while one input is decided. Each module here adds its rules as methods.
 struct Decider<'a> {
-    state: &'a mut Conversation,
+    state: &'a mut ConversationState,
     now: Timestamp,
     events: Vec<Event>,
     consistent: Result<(), Inconsistent>,

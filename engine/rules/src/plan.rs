@@ -5,7 +5,8 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, Conversation, FailureKind, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp, Turn, TurnNumber,
+    AgentName, ConversationState, FailureKind, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp, Turn,
+    TurnNumber,
 };
 
 use super::{address::may_leave, gaps};
@@ -23,7 +24,7 @@ pub enum Work {
     Consult(QuestionId),
 }
 
-pub fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
+pub fn plan(state: &ConversationState, now: Timestamp) -> Vec<Work> {
     let mut work = Vec::new();
     for turn in state.unsettled() {
         work.extend(match turn.phase {
@@ -40,7 +41,7 @@ pub fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
     for (agent, task) in state.tasks() {
         work.extend(match state.open_question(task).filter(|_| state.is_open()) {
             _ if task.is_canceling() => Some(Work::Cancel(agent.clone(), task.id.clone())),
-            Some(_) if state.is_watched(task) => Some(Work::Follow(agent.clone(), task.id.clone())),
+            Some(_) if state.may_continue_by_itself(task) => Some(Work::Follow(agent.clone(), task.id.clone())),
             Some(question) if !question.surfaced => Some(Work::Consult(question.id)),
             _ => None,
         });
@@ -50,7 +51,7 @@ pub fn plan(state: &Conversation, now: Timestamp) -> Vec<Work> {
 
 /// The work that a push notification for this turn should wake. That work may not have started yet, since the
 /// notification can arrive while a reply that will be lost is still awaited.
-pub fn prompted_by(state: &Conversation, number: TurnNumber) -> Option<Work> {
+pub fn woken_by_push(state: &ConversationState, number: TurnNumber) -> Option<Work> {
     let turn = state.turn(number)?;
     match turn.phase {
         Phase::Sending | Phase::Doubt { .. } => Some(Work::Search(number)),
@@ -59,7 +60,7 @@ pub fn prompted_by(state: &Conversation, number: TurnNumber) -> Option<Work> {
 }
 
 /// Whether a notification could still be of use to this work.
-pub fn is_prompted(state: &Conversation, work: &Work) -> bool {
+pub fn wants_push(state: &ConversationState, work: &Work) -> bool {
     match work {
         Work::Search(turn) => state.turn(*turn).is_some_and(|turn| !turn.is_settled()),
         Work::Follow(agent, task) => state.task(agent, task).is_some_and(|task| !task.state.is_ended()),
@@ -69,7 +70,7 @@ pub fn is_prompted(state: &Conversation, work: &Work) -> bool {
 
 impl Work {
     /// The agent that it is for.
-    pub fn agent<'a>(&'a self, state: &'a Conversation) -> Option<&'a AgentName> {
+    pub fn agent<'a>(&'a self, state: &'a ConversationState) -> Option<&'a AgentName> {
         match self {
             Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => Some(&state.turn(*turn)?.agent),
             Self::Follow(agent, _) | Self::Cancel(agent, _) => Some(agent),
@@ -78,7 +79,7 @@ impl Work {
     }
 
     /// The task that it is about, if that is known.
-    pub fn task<'a>(&'a self, state: &'a Conversation) -> Option<&'a TaskId> {
+    pub fn task<'a>(&'a self, state: &'a ConversationState) -> Option<&'a TaskId> {
         match self {
             Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn)?.task.as_ref(),
             Self::Follow(_, task) | Self::Cancel(_, task) => Some(task),
@@ -87,7 +88,7 @@ impl Work {
     }
 
     /// The turn that it is about: for a task, the last that reached it.
-    pub fn turn<'a>(&self, state: &'a Conversation) -> Option<&'a Turn> {
+    pub fn turn<'a>(&self, state: &'a ConversationState) -> Option<&'a Turn> {
         match self {
             Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn),
             Self::Follow(agent, task) | Self::Cancel(agent, task) => state.last_turn_in(state.task(agent, task)?),
@@ -96,12 +97,12 @@ impl Work {
     }
 
     /// Whether its stream is still worth reading. It is not once the turn has recorded all that it may.
-    pub fn listens(&self, state: &Conversation) -> bool {
+    pub fn wants_stream(&self, state: &ConversationState) -> bool {
         !self.turn(state).is_some_and(|turn| gaps::is_over_output_limit(state, turn))
     }
 
     /// Whether a search that finds nothing now could decide its turn, and so must account for every task.
-    pub fn is_decisive(&self, state: &Conversation, now: Timestamp) -> bool {
+    pub fn is_decisive(&self, state: &ConversationState, now: Timestamp) -> bool {
         let Some(turn) = self.turn(state) else { return false };
         let Phase::Doubt { since, refused, .. } = turn.phase else { return false };
         let policy = state.policy(&turn.agent);
@@ -111,17 +112,17 @@ impl Work {
 
     /// Whether the stream alone may settle its turn when the task cannot be read. It may not once a message to the task
     /// was in doubt, since that message may have produced results that only a read shows.
-    pub fn trusts_stream(&self, state: &Conversation) -> bool {
+    pub fn trusts_stream(&self, state: &ConversationState) -> bool {
         let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
         !state.turns.iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
     }
 
     /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.
-    pub fn pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Duration {
+    pub fn pause(&self, state: &ConversationState, first: bool, now: Timestamp) -> Duration {
         self.try_pause(state, first, now).unwrap_or_default()
     }
 
-    fn try_pause(&self, state: &Conversation, first: bool, now: Timestamp) -> Option<Duration> {
+    fn try_pause(&self, state: &ConversationState, first: bool, now: Timestamp) -> Option<Duration> {
         let policy = state.policy(self.agent(state)?);
         let (escalation, start, shortest, limit) = match self {
             Self::Dispatch(turn) => {
@@ -171,7 +172,7 @@ impl Work {
 
     /// How long each of its calls may take at most: until the deadline, and for a cancel or after the end, as long as
     /// a cancel may.
-    pub fn time_limit(&self, state: &Conversation, now: Timestamp) -> Option<Duration> {
+    pub fn time_limit(&self, state: &ConversationState, now: Timestamp) -> Option<Duration> {
         Some(match self {
             Self::Cancel(agent, _) => state.policy(agent).cancel_timeout,
             _ if state.is_open() => state.deadline.since(now),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use projections::{
-    Advice, AnswerRule, Conversation, Disclosure, Event, Extras, FactName, Message, Origin, Part, Question, QuestionId,
-    Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
+    Advice, AnswerRule, ConversationState, Disclosure, Event, Extras, FactName, Message, Origin, Part, Question,
+    QuestionId, Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
 };
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ pub struct Consultation {
 }
 
 impl Consultation {
-    pub fn on(state: &Conversation, id: QuestionId) -> Option<Self> {
+    pub fn on(state: &ConversationState, id: QuestionId) -> Option<Self> {
         let question = state.question(id)?;
         let by_rule = matching_rule(state, question).is_some_and(|(_, rule)| state.facts.contains_key(&rule.fact));
         let released = state.facts.iter().filter(|(_, fact)| fact.release.allows(&question.agent));
@@ -123,7 +123,7 @@ impl Decider<'_> {
 }
 
 /// The earlier question that this one repeats: in its words, or in the answer rule that it would fire again.
-fn repeated(state: &Conversation, question: &Question) -> Option<QuestionId> {
+fn repeated(state: &ConversationState, question: &Question) -> Option<QuestionId> {
     let text = question.text();
     let rule = matching_rule(state, question).map(|(index, _)| Origin::Rule(index));
     let same_rule = |earlier: &Question| rule.is_some() && answer_origin(state, earlier) == rule;
@@ -135,23 +135,23 @@ fn repeated(state: &Conversation, question: &Question) -> Option<QuestionId> {
 }
 
 /// The task's previous question, if the answerer would give this one the same fact.
-fn got_same_fact(state: &Conversation, question: &Question, answer: &[Part]) -> Option<QuestionId> {
+fn got_same_fact(state: &ConversationState, question: &Question, answer: &[Part]) -> Option<QuestionId> {
     let previous = answered_before(state, question).last()?;
     let given = &state.turn(previous.answered_by?)?.submission.parts;
     same_fact(given, answer, state.facts.values().map(|fact| fact.value())).then_some(previous.id)
 }
 
-fn answer_origin(state: &Conversation, question: &Question) -> Option<Origin> {
+fn answer_origin(state: &ConversationState, question: &Question) -> Option<Origin> {
     Some(state.turn(question.answered_by?)?.submission.origin)
 }
 
-fn answered_before<'a>(state: &'a Conversation, question: &'a Question) -> impl Iterator<Item = &'a Question> {
+fn answered_before<'a>(state: &'a ConversationState, question: &'a Question) -> impl Iterator<Item = &'a Question> {
     let ids = state.task(&question.agent, &question.task).into_iter().flat_map(|task| &task.questions);
     ids.filter_map(|id| state.question(*id))
         .filter(|earlier| earlier.id < question.id && earlier.answered_by.is_some() && !earlier.authorization)
 }
 
-fn matching_rule<'a>(state: &'a Conversation, question: &Question) -> Option<(usize, &'a AnswerRule)> {
+fn matching_rule<'a>(state: &'a ConversationState, question: &Question) -> Option<(usize, &'a AnswerRule)> {
     let rules = &state.policy(&question.agent).answers;
     // No rule answers a request to run a tool. Its arguments could match any phrase, and a fact is not a yes or a no.
     Approval::of(&question.message.parts).is_none_or(|approval| !approval.wants_verdict()).then_some(())?;

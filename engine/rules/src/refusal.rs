@@ -1,6 +1,6 @@
 //! Why a rule said no.
 
-use projections::{AgentName, Conversation, FactName, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState};
+use projections::{AgentName, ConversationState, FactName, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState};
 
 /// Why a command was refused. It made no turn and sent nothing. Facts are named, and their values never given.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,7 +72,7 @@ pub enum Refusal {
 }
 
 /// The turn with this number, which a caller has named.
-pub fn named_turn(state: &Conversation, turn: TurnNumber) -> Result<&Turn, Refusal> {
+pub fn named_turn(state: &ConversationState, turn: TurnNumber) -> Result<&Turn, Refusal> {
     state.turn(turn).ok_or(Refusal::UnknownTurn { turn })
 }
 

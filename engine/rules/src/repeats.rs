@@ -32,14 +32,14 @@ pub fn same_question(earlier: &str, later: &str) -> bool {
 fn same_words(earlier: &str, later: &str) -> bool {
     let earlier = words::split(earlier);
     let later = words::split(later);
-    let earlier_meant = words::meant(&earlier);
-    let later_meant = words::meant(&later);
-    if earlier_meant.is_empty() || later_meant.is_empty() {
+    let earlier_meaningful = words::meaningful(&earlier);
+    let later_meaningful = words::meaningful(&later);
+    if earlier_meaningful.is_empty() || later_meaningful.is_empty() {
         // "Sorry?" has nothing left to compare, and a question with no words may have its meaning in a data part.
         return !earlier.is_empty() && earlier.iter().map(Word::text).eq(later.iter().map(Word::text));
     }
-    let earlier = Meaning::of(earlier_meant);
-    let later = Meaning::of(later_meant);
+    let earlier = Meaning::of(earlier_meaningful);
+    let later = Meaning::of(later_meaningful);
     earlier.aspects == later.aspects && earlier.topic == later.topic
 }
 

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, Command, Conversation, Draft, Event, Extras, FactName, Inconsistent, Input, Order, Part, Target,
-    Timestamp, TurnNumber,
+    AgentName, Command, ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, NewMessage,
+    Part, SendTarget, Timestamp, TurnNumber,
     finder::{Elsewhere, Finder},
 };
 
@@ -23,7 +23,7 @@ pub struct Screening {
 
 impl Screening {
     /// As [`decide`]. It also gives the input as it is to be recorded.
-    pub fn decide(self, state: &mut Conversation, now: Timestamp) -> Result<(Input, Decision), Inconsistent> {
+    pub fn decide(self, state: &mut ConversationState, now: Timestamp) -> Result<(Input, Decision), Inconsistent> {
         let Self { mut input, secret, elsewhere } = self;
         if elsewhere.is_empty() {
             return decide(state, &input, now).map(|decision| (input, decision));
@@ -31,28 +31,28 @@ impl Screening {
         if let Input::Ready { turn, .. } = input {
             return screen_turn(state, input, turn, secret, &elsewhere, now);
         }
-        if let Some(draft) = draft_in(&mut input) {
-            draft.withheld = withheld_in(state, draft, secret, &elsewhere).unwrap_or_default();
+        if let Some(new) = message_in(&mut input) {
+            new.withheld = withheld_in(state, new, secret, &elsewhere).unwrap_or_default();
         }
         let decision = decide(state, &input, now)?;
         // The message is stored empty, since erasing the conversation that owns the value would miss a copy here.
-        if let Some(draft) = draft_in(&mut input).filter(|it| !it.withheld.is_empty() && decision.verdict.is_err()) {
-            draft.parts.clear();
-            draft.extras = Extras::default();
+        if let Some(new) = message_in(&mut input).filter(|it| !it.withheld.is_empty() && decision.result.is_err()) {
+            new.parts.clear();
+            new.extras = Extras::default();
         }
         Ok((input, decision))
     }
 
     /// About how many bytes there are to search, or none if nothing is guarded.
-    pub fn size(&self, state: &Conversation) -> usize {
+    pub fn size(&self, state: &ConversationState) -> usize {
         /// Readying the search for one more value takes about as long as searching this many bytes.
         const VALUE: usize = 1024;
         if self.elsewhere.is_empty() && !state.facts.values().any(|fact| fact.sensitive) {
             return 0;
         }
         let message: usize = match &self.input {
-            Input::Command(Order { command: Command::Send(draft), .. }) => {
-                draft.parts.iter().chain(passed_on(state, draft)).map(Part::size).sum()
+            Input::Command(IssuedCommand { command: Command::Send(new), .. }) => {
+                new.parts.iter().chain(passed_on(state, new)).map(Part::size).sum()
             }
             Input::Ready { turn, .. } => state.turn(*turn).iter().flat_map(|it| it.sent_parts()).map(Part::size).sum(),
             _ => 0,
@@ -61,36 +61,36 @@ impl Screening {
     }
 }
 
-fn draft_in(input: &mut Input) -> Option<&mut Draft> {
-    if let Input::Command(Order { command: Command::Send(draft), .. }) = input { Some(draft) } else { None }
+fn message_in(input: &mut Input) -> Option<&mut NewMessage> {
+    if let Input::Command(IssuedCommand { command: Command::Send(new), .. }) = input { Some(new) } else { None }
 }
 
-fn passed_on<'a>(state: &'a Conversation, draft: &'a Draft) -> impl Iterator<Item = &'a Part> {
-    let artifacts = draft.artifacts.iter().filter_map(|reference| accept::artifact(state, reference).ok());
+fn passed_on<'a>(state: &'a ConversationState, new: &'a NewMessage) -> impl Iterator<Item = &'a Part> {
+    let artifacts = new.artifacts.iter().filter_map(|reference| accept::artifact(state, reference).ok());
     artifacts.flat_map(accept::by_reference_if_possible)
 }
 
 fn withheld_in(
-    state: &Conversation,
-    draft: &Draft,
+    state: &ConversationState,
+    new: &NewMessage,
     secret: Option<Vec<Part>>,
     elsewhere: &Elsewhere,
 ) -> Option<Vec<FactName>> {
-    let (agent, question) = match &draft.target {
-        Target::Question(id) => state.question(*id).map(|question| (&question.agent, Some(question)))?,
-        Target::Thread(agent) | Target::NewTask(agent) | Target::Task(agent, _) => (agent, None),
+    let (agent, question) = match &new.target {
+        SendTarget::Question(id) => state.question(*id).map(|question| (&question.agent, Some(question)))?,
+        SendTarget::Thread(agent) | SendTarget::NewTask(agent) | SendTarget::Task(agent, _) => (agent, None),
     };
-    let message = secret.as_ref().unwrap_or(&draft.parts);
+    let message = secret.as_ref().unwrap_or(&new.parts);
     let summary = summary::preview(state, agent, question, message, &[]);
-    let extras_part = draft.extras.as_part();
-    let parts = message.iter().chain(passed_on(state, draft)).chain(&summary).chain(&extras_part);
+    let extras_part = new.extras.as_part();
+    let parts = message.iter().chain(passed_on(state, new)).chain(&summary).chain(&extras_part);
     Some(names(&elsewhere.withheld_from(agent, state), parts))
 }
 
 /// A turn's summary is fixed only as its attempt starts. So the attempt is decided first, and undone if it would give a
 /// value away.
 fn screen_turn(
-    state: &mut Conversation,
+    state: &mut ConversationState,
     ready: Input,
     number: TurnNumber,
     secret: Option<Vec<Part>>,

@@ -1,7 +1,7 @@
 //! The part that brings an agent's context up to date, worked out afresh for each turn.
 
 use projections::{
-    ContextId, Conversation, Disclosure, Origin, Part, Question, SummaryForm, Task, Turn, TurnState, reading,
+    ContextId, ConversationState, Disclosure, Origin, Part, Question, SummaryForm, Task, Turn, TurnState, reading,
 };
 use serde_json::{Map, Value, json};
 
@@ -25,7 +25,7 @@ enum Exchange<'a> {
 
 impl<'a> Summary<'a> {
     /// The facts shared with `agent` that `context` has not had at their current version, less those in `carried`.
-    pub fn of(state: &Conversation, agent: &str, context: Option<&ContextId>, carried: &[Disclosure]) -> Self {
+    pub fn of(state: &ConversationState, agent: &str, context: Option<&ContextId>, carried: &[Disclosure]) -> Self {
         // Frameworks forget a turn that failed, was rejected or was canceled, so its facts are sent again.
         let is_unfinished =
             |turn: &Turn| matches!(turn.state(), TurnState::Failed | TurnState::Rejected | TurnState::Canceled);
@@ -48,7 +48,7 @@ impl<'a> Summary<'a> {
     }
 
     /// Adds the request and the answers that a lost task had, as far as the agent may still know them.
-    pub fn recap(&mut self, state: &'a Conversation, lost: &Task, carrier: &Turn) {
+    pub fn recap(&mut self, state: &'a ConversationState, lost: &Task, carrier: &Turn) {
         let agent = &carrier.agent;
         for turn in lost.turns.iter().filter_map(|number| state.turn(*number)) {
             let exchange = match turn.answers().and_then(|question| state.question(question)) {
@@ -152,7 +152,7 @@ pub(super) fn would_corrupt_answer(form: SummaryForm, question: Option<&Question
 
 /// The summary that a message would most likely carry, so that the guard can refuse it before it is a turn.
 pub(super) fn preview(
-    state: &Conversation,
+    state: &ConversationState,
     agent: &str,
     question: Option<&Question>,
     parts: &[Part],

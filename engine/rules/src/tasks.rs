@@ -3,21 +3,21 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, AnomalyKind, CancelResult, Conversation, Ending, Event, Message, Part, Phase, Reason, Status, Task,
+    AgentName, AnomalyKind, CancelResult, ConversationState, Ending, Event, Message, Part, Phase, Reason, Status, Task,
     TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
 };
 
 use super::{Decider, gaps::is_over_output_limit, history::with_question};
 
 /// An agent that is silent for less than this, or than its settle period, is probably only restarting.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const RESTART_GRACE: Duration = Duration::from_secs(30);
 
 impl Decider<'_> {
     pub(super) fn on_task_report(&mut self, agent: &AgentName, report: &TaskReport) -> Option<()> {
         let id = &report.task;
         let task = self.state.task(agent, id)?;
         let had_ended = task.state.is_ended();
-        let unconfirmed = self.state.answered_aside(task);
+        let unconfirmed = self.state.unconfirmed_answer(task);
         let was_refused = unconfirmed.is_some_and(|turn| turn.error.is_some());
         let unconfirmed = unconfirmed.map(|turn| turn.number);
         let gave_up = (task.state == TaskState::AuthRequired || was_refused) && ends_unfinished(report);
@@ -189,7 +189,7 @@ impl Decider<'_> {
         let turn = self.turns_following(agent, id).pop()?;
         match self.state.task(agent, id)?.unreachable_since {
             None => self.emit(Event::ContactLost { agent: agent.clone(), task: id.clone(), detail: detail.into() }),
-            Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(PATIENCE) => {}
+            Some(since) if self.now.since(since) < self.state.policy(agent).settle.max(RESTART_GRACE) => {}
             Some(_) if self.escalation(turn).is_none_or(|reason| reason == Reason::Stalled) => {
                 self.escalate(turn, Reason::Unreachable)
             }
@@ -227,7 +227,7 @@ fn uncounted_usage(total: Option<Usage>, counted: Option<Usage>) -> Option<Usage
 
 /// The turn to follow again when a waiting task continues with no message from us, as it may after an authorization
 /// given elsewhere.
-fn turn_to_resume(state: &Conversation, task: &Task, just_stopped: bool) -> Option<TurnNumber> {
+fn turn_to_resume(state: &ConversationState, task: &Task, just_stopped: bool) -> Option<TurnNumber> {
     let turn = state.last_turn_in(task)?;
     let ended_by_itself = just_stopped && task.cancel.is_none();
     let resumes = match turn.phase {
@@ -254,7 +254,7 @@ fn ends_unfinished(report: &TaskReport) -> bool {
 }
 
 /// Whether a report shows a task past the question that we last saw it wait on.
-pub(super) fn has_advanced(state: &Conversation, agent: &str, report: &TaskReport) -> bool {
+pub(super) fn has_advanced(state: &ConversationState, agent: &str, report: &TaskReport) -> bool {
     let Some(task) = state.task(agent, &report.task) else { return false };
     task.state.is_ended()
         || report.updates.iter().any(|update| match update {
@@ -267,7 +267,7 @@ pub(super) fn has_advanced(state: &Conversation, agent: &str, report: &TaskRepor
 
 /// Whether a status is older than the one on record. An end, or a question with a new id, is accepted whatever its
 /// time, since the clocks of an agent's replicas can disagree.
-fn is_stale(state: &Conversation, task: &Task, status: &TaskStatus) -> bool {
+fn is_stale(state: &ConversationState, task: &Task, status: &TaskStatus) -> bool {
     if task.state.is_ended() {
         return status.state != task.state;
     }
@@ -279,7 +279,7 @@ fn is_stale(state: &Conversation, task: &Task, status: &TaskStatus) -> bool {
 }
 
 /// Whether a status says anything new. `just_stopped` is set if the same report has already shown the task wait or end.
-fn is_news(state: &Conversation, task: &Task, status: &TaskStatus, just_stopped: bool) -> bool {
+fn is_news(state: &ConversationState, task: &Task, status: &TaskStatus, just_stopped: bool) -> bool {
     let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);
     match status.state {
         _ if task.state.is_ended() => false,
@@ -300,13 +300,13 @@ fn adds_progress(task: &Task, status: &TaskStatus) -> bool {
 }
 
 /// Whether a task waits, and the agent has not shown that it has an answer.
-fn still_asks(state: &Conversation, task: &Task) -> bool {
+fn still_asks(state: &ConversationState, task: &Task) -> bool {
     let answer = || state.turn(state.question(*task.questions.last()?)?.answered_by?);
     task.state.is_waiting() && answer().is_none_or(|turn| !turn.confirmed)
 }
 
 /// A waiting status is not always a new question. After an answer, agents go on showing the old question, or none.
-fn is_new_question(state: &Conversation, task: &Task, status: &TaskStatus, parts: &[Part]) -> bool {
+fn is_new_question(state: &ConversationState, task: &Task, status: &TaskStatus, parts: &[Part]) -> bool {
     let mut asked = task.questions.iter().filter_map(|id| state.question(*id));
     let Some(last) = asked.clone().next_back() else { return true };
     let worked = !task.state.is_waiting();

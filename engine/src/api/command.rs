@@ -3,7 +3,7 @@
 use std::fmt;
 
 use futures::future::BoxFuture;
-use projections::{self, Order, Status, TaskId, typed};
+use projections::{self, IssuedCommand, Status, TaskId, typed};
 
 use super::{Conversation, check};
 use crate::error::Result;
@@ -17,12 +17,12 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    pub fn sign(self, command: projections::Command, default_actor: &str) -> Result<Order> {
+    pub fn sign(self, command: projections::Command, default_actor: &str) -> Result<IssuedCommand> {
         let Self { key, actor, reason } = self;
         let key = key.as_deref().map(typed::composed);
         key.iter().try_for_each(|key| check::name("the key", key))?;
         actor.iter().try_for_each(|actor| check::name("the actor", actor))?;
-        Ok(Order { actor: actor.unwrap_or_else(|| default_actor.to_owned()), reason, key, command })
+        Ok(IssuedCommand { actor: actor.unwrap_or_else(|| default_actor.to_owned()), reason, key, command })
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 use futures::future::try_join_all;
 use projections::{
     self, AgentName, Budget, CancelResult, Command as Stored, ConversationState, NewFact, Part, QuestionId, Resolution,
-    Target, TaskId, TurnNumber, hosted, view::ConversationView,
+    SendTarget, TaskId, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
 use wire::{Call, ReadError, RemoteTask, Watchlist};
@@ -73,7 +73,7 @@ impl Opening {
         subjects.iter().try_for_each(|subject| check::subject(subject))?;
         let (id, world) = (conversation.id.to_string(), &conversation.engine().world);
         let command = Stored::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
-        conversation.order(signature, command).await?;
+        conversation.issue(signature, command).await?;
         Ok(conversation)
     }
 }
@@ -126,7 +126,7 @@ impl Conversation {
             check::value("the fact", &fact.value)?;
             let mut agents = fact.release.iter().flat_map(|release| release.share.union(&release.on_request));
             agents.try_for_each(|agent| this.engine().link(agent).map(drop))?;
-            Ok(if let Ack::Version(version) = this.order(signature, Stored::Record(fact)).await? { version } else { 0 })
+            Ok(if let Ack::Version(version) = this.issue(signature, Stored::Record(fact)).await? { version } else { 0 })
         })
     }
 
@@ -136,7 +136,7 @@ impl Conversation {
     /// one that ended last. With several waiting or one still running, it is refused: say which with
     /// [`task`](Sending::task), or start another with [`new_task`](Sending::new_task).
     pub fn send(&self, agent: impl Into<AgentName>, message: impl Into<Part>) -> Sending {
-        Sending::new(self, Target::Thread(agent.into()), message.into())
+        Sending::new(self, SendTarget::Thread(agent.into()), message.into())
     }
 
     /// Answers a question, given as a [`Question`](crate::Question) or by its id.
@@ -144,7 +144,7 @@ impl Conversation {
     /// The question is the answer's key: giving the same answer again makes no second turn, and another is refused.
     /// An answer to an authorization request is sent and not stored.
     pub fn answer(&self, question: impl Into<QuestionId>, answer: impl Into<Part>) -> Sending {
-        Sending::new(self, Target::Question(question.into()), answer.into())
+        Sending::new(self, SendTarget::Question(question.into()), answer.into())
     }
 
     /// Grants or denies a request to run a tool, in the form that the agent's framework needs.
@@ -170,7 +170,7 @@ impl Conversation {
                 }
                 Resolve::Task(task) => Resolution::Adopt(this.read_task(turn, &task).await?),
             };
-            this.order(signature, Stored::Resolve { turn, resolution }).await?;
+            this.issue(signature, Stored::Resolve { turn, resolution }).await?;
             this.outcome(turn).await
         })
     }
@@ -190,7 +190,7 @@ impl Conversation {
         pair: fn(TurnNumber, Outcome) -> T,
     ) -> Command<Vec<T>> {
         Command::new(self, async move |this, signature| {
-            let Ack::Held(held) = this.order(signature, Stored::Extend { turns, time }).await? else {
+            let Ack::Held(held) = this.issue(signature, Stored::Extend { turns, time }).await? else {
                 return Ok(Vec::new());
             };
             let outcomes = try_join_all(held.iter().map(|turn| this.outcome(*turn))).await?;
@@ -202,7 +202,7 @@ impl Conversation {
     pub fn cancel(&self, agent: impl Into<AgentName>, task: impl Into<TaskId>) -> Command<CancelResult> {
         let (agent, task) = (agent.into(), task.into());
         Command::new(self, async move |this, signature| {
-            this.order(signature, Stored::Cancel { agent: agent.clone(), task: task.clone() }).await?;
+            this.issue(signature, Stored::Cancel { agent: agent.clone(), task: task.clone() }).await?;
             this.wait(move |sight| Ok(sight.state.task(&agent, &task).and_then(|it| it.cancel.as_ref()?.result))).await
         })
     }
@@ -214,20 +214,20 @@ impl Conversation {
                 // A task that was at work when the ledger was last open has probably finished since.
                 this.wait(|sight| Ok(sight.is_fresh().then_some(()))).await?;
             }
-            this.order(signature, Stored::End(end.into())).await?;
+            this.issue(signature, Stored::End(end.into())).await?;
             this.wait(|sight| Ok(sight.is_quiet()?.then(|| sight.state.into()))).await
         })
     }
 
     /// Places or lifts a legal hold, under which it cannot be erased.
     pub fn hold(&self, held: bool) -> Command<()> {
-        Command::new(self, async move |this, signature| this.order(signature, Stored::Hold(held)).await.map(drop))
+        Command::new(self, async move |this, signature| this.issue(signature, Stored::Hold(held)).await.map(drop))
     }
 
     /// Puts on record that someone is shown its sensitive values. Name them with [`by`](Command::by), and show the
     /// values only once this has succeeded.
     pub fn reveal(&self) -> Command<()> {
-        Command::new(self, async move |this, signature| this.order(signature, Stored::Reveal).await.map(drop))
+        Command::new(self, async move |this, signature| this.issue(signature, Stored::Reveal).await.map(drop))
     }
 
     /// Everything that is known of it, as of its last commit.
@@ -279,7 +279,7 @@ impl Conversation {
 
     /// Whether another conversation has this task or its context. A history that holds our message outweighs that.
     async fn is_anothers(&self, agent: &AgentName, report: &projections::TaskReport) -> Result<bool> {
-        if report.receipt() == projections::Receipt::Shown {
+        if report.history_match() == projections::HistoryMatch::Shown {
             return Ok(false);
         }
         for id in
@@ -298,13 +298,13 @@ impl Conversation {
         Call { about, ..call_for(state, None, secrets.clone(), telemetry::root_traceparent(state)) }
     }
 
-    pub(super) async fn order(&self, signature: Signature, command: Stored) -> Result<Ack> {
+    pub(super) async fn issue(&self, signature: Signature, command: Stored) -> Result<Ack> {
         let link = command.agent().map(|agent| self.engine().link(agent)).transpose()?;
         let ticket = match (&command, link) {
             (Stored::Send(_), Some(link)) => link.ticket().await,
             _ => None,
         };
-        let verdict = self.engine().order(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;
+        let verdict = self.engine().issue(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;
         if self.ledger.0.on_demand {
             // Any command can be the one that finds the deadline passed, and its program may exit on the refusal.
             // The verdict stands whatever comes of the wait.

@@ -6,8 +6,10 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use projections::{self, ArtifactRef, Command, Draft, Part, Target, TaskId, TurnNumber, TurnState, view::TurnView};
-use rules::{Ack, rest};
+use projections::{
+    self, ArtifactRef, Command, NewMessage, Part, SendTarget, TaskId, TurnNumber, TurnState, view::TurnView,
+};
+use rules::{Ack, caller};
 use serde_json::Value;
 use wire::{check_extension, check_headers};
 
@@ -21,13 +23,13 @@ use crate::error::{Error, Result};
 #[must_use = "a message is not sent until it is awaited or started"]
 pub struct Sending {
     conversation: Conversation,
-    draft: Draft,
+    draft: NewMessage,
     signature: Signature,
 }
 
 impl Sending {
-    pub(super) fn new(conversation: &Conversation, target: Target, part: Part) -> Self {
-        let draft = Draft::new(target, vec![part]);
+    pub(super) fn new(conversation: &Conversation, target: SendTarget, part: Part) -> Self {
+        let draft = NewMessage::new(target, vec![part]);
         Self { conversation: conversation.clone(), draft, signature: Signature::default() }
     }
 
@@ -83,16 +85,17 @@ impl Sending {
     /// Answers this task if it waits, refines it in a new task if it has ended, and until then queues behind it.
     /// An answer to a question already has its task, and keeps it.
     pub fn task(self, task: impl Into<TaskId>) -> Self {
-        self.retarget(|agent| Target::Task(agent, task.into()))
+        self.retarget(|agent| SendTarget::Task(agent, task.into()))
     }
 
     /// Starts an independent task at once, beside any that are open. An answer to a question keeps its task.
     pub fn new_task(self) -> Self {
-        self.retarget(Target::NewTask)
+        self.retarget(SendTarget::NewTask)
     }
 
-    fn retarget(mut self, target: impl FnOnce(projections::AgentName) -> Target) -> Self {
-        if let Target::Thread(agent) | Target::NewTask(agent) | Target::Task(agent, _) = &self.draft.target {
+    fn retarget(mut self, target: impl FnOnce(projections::AgentName) -> SendTarget) -> Self {
+        if let SendTarget::Thread(agent) | SendTarget::NewTask(agent) | SendTarget::Task(agent, _) = &self.draft.target
+        {
             self.draft.target = target(agent.clone());
         }
         self
@@ -115,7 +118,7 @@ impl Sending {
         } else if draft.artifacts.is_empty() || draft.parts.iter().any(|part| part.as_text().is_none()) {
             check::parts(&draft.parts)?;
         }
-        match conversation.order(signature, Command::Send(draft)).await? {
+        match conversation.issue(signature, Command::Send(draft)).await? {
             Ack::Turn(turn) => Ok(Pending { conversation, turn, seen: Seen::new(turn), news: VecDeque::new() }),
             _ => Err(Error::Refused(rules::Refusal::KeyReused)),
         }
@@ -185,8 +188,8 @@ impl Pending {
     pub async fn delivered(&self) -> Result<TurnView> {
         let number = self.turn;
         self.conversation
-            .wait(move |sight| match rest::latest(sight.state, number) {
-                Some(turn) if rest::is_delivered(sight.state, number) => Ok(Some(turn.view(sight.state))),
+            .wait(move |sight| match caller::latest(sight.state, number) {
+                Some(turn) if caller::is_delivered(sight.state, number) => Ok(Some(turn.view(sight.state))),
                 _ => sight.resting(number).map(|_| None),
             })
             .await

@@ -103,7 +103,7 @@ async fn claim(service: &Service, place: &Place) -> Option<u32> {
     if service.is_draining() {
         return None;
     }
-    match service.order(&place.conversation, Some(&service.name), HostCommand::Rerun { task: place.task.clone() }).await
+    match service.issue(&place.conversation, Some(&service.name), HostCommand::Rerun { task: place.task.clone() }).await
     {
         Ok(ruling) => ruling.ok().and_then(|Granted { run, .. }| run),
         Err(Error::Stopped | Error::Log(LogError::Halted(_))) => None,

@@ -13,7 +13,7 @@ use log::{
     hosted::{Listing, Wanted},
 };
 use projections::{
-    AgentName, Command, ContextId, Order, TaskId,
+    AgentName, Command, ContextId, IssuedCommand, TaskId,
     hosted::{Arrival, HostCommand, HostedContext, HostedMessage, HostedTask, Terms},
 };
 use rules::{
@@ -197,7 +197,7 @@ impl Service {
         })?;
         let conversation = known.or_else(|| address::of_arrival(&arrival)).ok_or(Denied::UnknownTask)?.into();
         let (actor, names_task) = (arrival.caller.clone(), arrival.task.is_some());
-        match self.order(&conversation, actor.as_deref(), HostCommand::Receive(Box::new(arrival))).await {
+        match self.issue(&conversation, actor.as_deref(), HostCommand::Receive(Box::new(arrival))).await {
             Err(Error::Log(LogError::Erased)) if !names_task => Err(Denied::ContextEnded.into()),
             ruling => Ok((conversation, ruling??)),
         }
@@ -219,7 +219,7 @@ impl Service {
 
     pub async fn cancel(&self, place: &Place) -> Result<Found, Fault> {
         let command = HostCommand::Cancel { caller: place.caller.clone(), task: place.task.clone() };
-        self.order(&place.conversation, place.caller.as_deref(), command).await??;
+        self.issue(&place.conversation, place.caller.as_deref(), command).await??;
         self.get(place).await
     }
 
@@ -256,15 +256,15 @@ impl Service {
     }
 
     /// Has the rules decide a command, and returns once that is durable.
-    pub async fn order(
+    pub async fn issue(
         &self,
         id: &Arc<str>,
         actor: Option<&str>,
         command: HostCommand,
     ) -> crate::error::Result<Ruling> {
         let actor = actor.unwrap_or("anonymous").to_owned();
-        let order = Order { actor, reason: None, key: None, command: Command::Host(command) };
-        match self.engine().order(id, order, None).await? {
+        let issued = IssuedCommand { actor, reason: None, key: None, command: Command::Host(command) };
+        match self.engine().issue(id, issued, None).await? {
             Ack::Hosted(ruling) => Ok(ruling),
             _ => Ok(Err(Denied::UnknownTask)),
         }

@@ -257,7 +257,7 @@ impl Reporter {
     /// As `report`, unchecked: for the host's own words, which must end a turn that has no room left.
     pub async fn record(&self, report: Report) -> Result<bool> {
         let command = HostCommand::Report { task: self.place.task.clone(), run: self.run, report };
-        match self.service.order(&self.place.conversation, Some(&self.service.name), command).await? {
+        match self.service.issue(&self.place.conversation, Some(&self.service.name), command).await? {
             Ok(_) => Ok(true),
             Err(Denied::StateChanged) => Ok(false),
             Err(_) => Err(Error::Invalid("the turn is over: its task was canceled or has moved on".to_owned())),

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use projections::{Conversation, Finding, Input, Phase, Timestamp, TurnNumber};
-use rules::PATIENCE;
+use rules::RESTART_GRACE;
 
 /// Each limit of `state` that falls at another time than in `recorded`, with the input that would meet it.
 pub(super) fn changed(
@@ -37,9 +37,11 @@ pub(super) fn changed(
             let (agent, task) = ids();
             timers.push((tried_at + new.cancel_timeout, Input::Canceling { agent, task, reply: None, report: None }));
         }
-        if let Some(since) = task.unreachable_since.filter(|_| new.settle.max(PATIENCE) != old.settle.max(PATIENCE)) {
+        if let Some(since) =
+            task.unreachable_since.filter(|_| new.settle.max(RESTART_GRACE) != old.settle.max(RESTART_GRACE))
+        {
             let (agent, task) = ids();
-            timers.push((since + new.settle.max(PATIENCE), Input::Unheard { agent, task, detail: String::new() }));
+            timers.push((since + new.settle.max(RESTART_GRACE), Input::Unheard { agent, task, detail: String::new() }));
         }
     }
     timers.sort_by_key(|(time, _)| *time);

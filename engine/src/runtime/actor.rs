@@ -11,10 +11,10 @@ mod work;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use log::{Claim, Cursor, Loaded, LogError};
-use projections::{Conversation, Evidence, Input, Order, Timestamp, TurnNumber};
+use projections::{Conversation, Evidence, Input, IssuedCommand, Timestamp, TurnNumber};
 use rules::{
-    Ack, Verdict,
-    plan::{Work, prompted_by},
+    Ack, CommandResult,
+    plan::{Work, woken_by_push},
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot, watch},
@@ -75,7 +75,7 @@ pub(super) enum Exit {
 #[allow(clippy::large_enum_variant, reason = "each is used at once, and never stored")]
 enum Cue {
     JobEnded(Result<(Work, Done)>),
-    Closed(Order),
+    Closed(IssuedCommand),
     Letter(Letter),
     /// Another replica may have changed the conversation.
     PeerNews,
@@ -135,7 +135,7 @@ impl Actor {
             self.show();
             handled = match self.next_cue(mailbox).await {
                 Cue::JobEnded(result) => self.take_result(result).await,
-                Cue::Closed(order) => self.obey(order, None).await.map(drop),
+                Cue::Closed(issued) => self.obey(issued, None).await.map(drop),
                 Cue::Letter(Letter::Evict(reply)) => return Ok(Exit::Evicted(reply)),
                 Cue::Letter(probe @ Letter::Probe(_)) => match self.stay_current().await {
                     Ok(()) => self.read(probe).await,
@@ -160,7 +160,7 @@ impl Actor {
         tokio::select! {
             biased;
             result = self.jobs.next() => Cue::JobEnded(result),
-            order = self.closings.next() => Cue::Closed(order),
+            issued = self.closings.next() => Cue::Closed(issued),
             letter = mailbox.letters.recv() => letter.map_or(Cue::Stop, Cue::Letter),
             () = replica::peer_news(&mut self.last_position, &self.cursor) => Cue::PeerNews,
             () = sleep(time_left), if awaits_deadline => Cue::Deadline,
@@ -181,12 +181,12 @@ impl Actor {
 
     async fn read(&mut self, letter: Letter) -> Result<()> {
         match letter {
-            Letter::Order { order, ticket, reply } => {
+            Letter::Command { issued, ticket, reply } => {
                 if let Some(halt) = self.halted() {
                     drop(reply.send(Err(halt)));
                     return Ok(());
                 }
-                let verdict = self.obey(*order, ticket).await;
+                let verdict = self.obey(*issued, ticket).await;
                 drop(reply.send(verdict.clone().and_then(|verdict| Ok(verdict?))));
                 verdict.map(drop)
             }
@@ -197,7 +197,7 @@ impl Actor {
                 if overdue { self.tick().await } else { Ok(()) }
             }
             Letter::Notified { turn, lead } => {
-                if let Some(work) = prompted_by(&self.state, turn) {
+                if let Some(work) = woken_by_push(&self.state, turn) {
                     self.prompts.of(&work, &self.state).ring(lead);
                 }
                 Ok(())
@@ -207,9 +207,9 @@ impl Actor {
     }
 
     /// `ticket` is kept if the order makes a turn that has to wait for its agent.
-    async fn obey(&mut self, order: Order, ticket: Option<OwnedSemaphorePermit>) -> Result<Verdict> {
+    async fn obey(&mut self, issued: IssuedCommand, ticket: Option<OwnedSemaphorePermit>) -> Result<CommandResult> {
         let first_new = self.state.next_turn();
-        let verdict = self.change(Change::Obey(order)).await?;
+        let verdict = self.change(Change::Obey(issued)).await?;
         if let Ok(Ack::Turn(turn)) = verdict
             && turn >= first_new
             && self.jobs.is_running(&Work::Dispatch(turn))

@@ -94,7 +94,7 @@ impl Round {
                 Box::pin(self.search(*number, sought, turn.may_be_in_any_context() && turn.task.is_none()))
             }
             Work::Follow(_, task) => {
-                let hearing = if work.listens(state) { hearing } else { Hearing::Otherwise };
+                let hearing = if work.wants_stream(state) { hearing } else { Hearing::Otherwise };
                 Box::pin(self.follow(task.clone(), hearing))
             }
             Work::Cancel(agent, task) => {

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, future::pending, sync::Arc};
 
-use projections::{Command, Conversation, Order, Status, TaskId, hosted::HostCommand};
+use projections::{Command, Conversation, IssuedCommand, Status, TaskId, hosted::HostCommand};
 use rules::hosted::left_open;
 use tokio::task::JoinSet;
 
@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 #[derive(Default)]
 pub(super) struct Closings {
     begun: BTreeSet<TaskId>,
-    running: JoinSet<Option<Order>>,
+    running: JoinSet<Option<IssuedCommand>>,
 }
 
 impl Closings {
@@ -25,10 +25,10 @@ impl Closings {
             let (engine, id, task) = (engine.clone(), Arc::from(conversation), task.clone());
             let actor = context.agent.to_string();
             self.running.spawn(async move {
-                let order = |command| Order { actor: actor.clone(), reason: None, key: None, command };
+                let sign = |command| IssuedCommand { actor: actor.clone(), reason: None, key: None, command };
                 let mut backoff = Backoff::default();
                 let ended = loop {
-                    match end(&engine, &id, ends, order).await {
+                    match end(&engine, &id, ends, sign).await {
                         Err(error) if error.is_transient() => tokio::time::sleep(backoff.next()).await,
                         ended => break ended,
                     }
@@ -39,7 +39,7 @@ impl Closings {
                     Err(error) => tracing::warn!(%error, "a hosted task's conversation could not be seen to its end"),
                     Ok(()) => {}
                 }
-                Some(order(Command::Host(HostCommand::Closed { task })))
+                Some(sign(Command::Host(HostCommand::Closed { task })))
             });
         }
     }
@@ -49,10 +49,10 @@ impl Closings {
     }
 
     /// The order that puts the next finished one on record. It is cancel-safe.
-    pub async fn next(&mut self) -> Order {
+    pub async fn next(&mut self) -> IssuedCommand {
         while let Some(finished) = self.running.join_next().await {
-            if let Ok(Some(order)) = finished {
-                return order;
+            if let Ok(Some(issued)) = finished {
+                return issued;
             }
         }
         pending().await
@@ -60,9 +60,14 @@ impl Closings {
 }
 
 /// If every end is refused, the conversation has ended already or was never opened.
-async fn end(engine: &Arc<Engine>, id: &Arc<str>, ends: &[Status], order: impl Fn(Command) -> Order) -> Result<()> {
+async fn end(
+    engine: &Arc<Engine>,
+    id: &Arc<str>,
+    ends: &[Status],
+    sign: impl Fn(Command) -> IssuedCommand,
+) -> Result<()> {
     for status in ends {
-        match engine.order(id, order(Command::End(*status)), None).await {
+        match engine.issue(id, sign(Command::End(*status)), None).await {
             Err(Error::Refused(_)) => {}
             Err(error) => return Err(error),
             Ok(_) => return engine.wait(id, |sight| Ok(sight.is_quiet()?.then_some(()))).await,

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use projections::{Order, TaskId, TurnNumber};
+use projections::{IssuedCommand, TaskId, TurnNumber};
 use rules::Ack;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
@@ -23,8 +23,8 @@ const CAPACITY: usize = 64;
 pub(super) type Probe = Box<dyn FnMut(Result<&Sight, &Error>) -> bool + Send>;
 
 pub(super) enum Letter {
-    Order {
-        order: Box<Order>,
+    Command {
+        issued: Box<IssuedCommand>,
         ticket: Option<OwnedSemaphorePermit>,
         reply: oneshot::Sender<Result<Ack>>,
     },
@@ -46,7 +46,7 @@ impl Letter {
 
     pub fn refuse(self, error: &Error) {
         match self {
-            Self::Order { reply, .. } => drop(reply.send(Err(error.clone()))),
+            Self::Command { reply, .. } => drop(reply.send(Err(error.clone()))),
             Self::Probe(mut probe) => drop(probe(Err(error))),
             Self::Evict(_) | Self::Notified { .. } => {}
         }

@@ -24,7 +24,7 @@ mod world;
 use std::{collections::BTreeMap, sync::Arc};
 
 use log::Log;
-use projections::{AgentName, Order};
+use projections::{AgentName, IssuedCommand};
 use rules::Ack;
 use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 
@@ -102,15 +102,15 @@ impl Engine {
     }
 
     /// Has the rules decide a command, and returns once that is durable. `ticket` is held while its turn is queued.
-    pub async fn order(
+    pub async fn issue(
         self: &Arc<Self>,
         id: &Arc<str>,
-        order: Order,
+        issued: IssuedCommand,
         ticket: Option<OwnedSemaphorePermit>,
     ) -> Result<Ack> {
-        size::check(self, id, &order).await?;
+        size::check(self, id, &issued).await?;
         let (reply, answer) = oneshot::channel();
-        self.post(id, Letter::Order { order: Box::new(order), ticket, reply }).await?;
+        self.post(id, Letter::Command { issued: Box::new(issued), ticket, reply }).await?;
         answer.await.map_err(|_| self.unanswered())?
     }
 

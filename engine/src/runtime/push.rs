@@ -7,7 +7,7 @@ use std::{
 };
 
 use projections::{Conversation, TaskId, TurnNumber};
-use rules::plan::{Work, is_prompted};
+use rules::plan::{Work, wants_push};
 use tokio::sync::Notify;
 
 use super::Engine;
@@ -56,8 +56,8 @@ pub(super) struct Prompt {
 
 impl Prompts {
     pub fn of(&mut self, work: &Work, state: &Conversation) -> Arc<Prompt> {
-        self.0.retain(|work, _| is_prompted(state, work));
-        if is_prompted(state, work) { self.0.entry(work.clone()).or_default().clone() } else { Arc::default() }
+        self.0.retain(|work, _| wants_push(state, work));
+        if wants_push(state, work) { self.0.entry(work.clone()).or_default().clone() } else { Arc::default() }
     }
 }
 

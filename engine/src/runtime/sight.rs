@@ -1,7 +1,7 @@
 //! What a waiting caller is shown of a conversation.
 
 use projections::{Conversation, Turn, TurnNumber};
-use rules::{plan::Work, rest};
+use rules::{caller, plan::Work};
 
 use super::{Engine, jobs::Jobs};
 use crate::error::Result;
@@ -17,18 +17,18 @@ impl Sight<'_> {
     /// The turn to report for this one, if it is at rest. One that is only being watched gets a fresh look first.
     pub fn resting(&self, number: TurnNumber) -> Result<Option<&Turn>> {
         let turn = rules::named_turn(self.state, number)?;
-        match rest::resting(self.state, number) {
-            Some(turn) => Ok((!self.first_looks().any(|work| rest::is_watched_by(turn, work))).then_some(turn)),
+        match caller::turn_to_report(self.state, number) {
+            Some(turn) => Ok((!self.first_looks().any(|work| caller::may_be_changed_by(turn, work))).then_some(turn)),
             None => self.can_reach(&turn.agent).map(|()| None),
         }
     }
 
     /// Whether nothing more will happen without a person, or without time passing.
     pub fn is_quiet(&self) -> Result<bool> {
-        if self.is_moving() || rest::is_closing(self.state) || self.first_looks().next().is_some() {
+        if self.is_moving() || caller::is_closing(self.state) || self.first_looks().next().is_some() {
             return Ok(false);
         }
-        rest::awaited(self.state).try_for_each(|agent| self.can_reach(agent)).map(|()| true)
+        caller::awaited_agents(self.state).try_for_each(|agent| self.can_reach(agent)).map(|()| true)
     }
 
     /// Whether each task that is followed, and each turn in doubt, has been looked up since the conversation loaded.
@@ -38,11 +38,11 @@ impl Sight<'_> {
 
     /// Whether a turn or a cancel is under way with an agent that is configured.
     pub fn is_moving(&self) -> bool {
-        rest::awaited(self.state).any(|agent| self.can_reach(agent).is_ok())
+        caller::awaited_agents(self.state).any(|agent| self.can_reach(agent).is_ok())
     }
 
     fn first_looks(&self) -> impl Iterator<Item = &Work> {
-        self.jobs.first_rounds().filter(|work| !rest::is_far_off(self.state, work, self.engine.world.now()))
+        self.jobs.first_rounds().filter(|work| !caller::is_long_delayed(self.state, work, self.engine.world.now()))
     }
 
     /// Work for an agent that is not configured stays on record, but there is no use in waiting for it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use projections::{AgentName, Command, Conversation, Draft, Order, Part, Target};
+use projections::{AgentName, Command, Conversation, IssuedCommand, NewMessage, Part, SendTarget};
 use wire::{Limits, admit};
 
 use super::{Engine, Link};
@@ -17,11 +17,11 @@ impl Engine {
     }
 }
 
-pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, order: &Order) -> Result<()> {
+pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, issued: &IssuedCommand) -> Result<()> {
     let widest = engine.limits(None);
-    admit(&widest, "the reason", &order.reason)?;
-    match &order.command {
-        Command::Send(draft) => message(engine, id, draft, order.command.agent().cloned()).await?,
+    admit(&widest, "the reason", &issued.reason)?;
+    match &issued.command {
+        Command::Send(draft) => message(engine, id, draft, issued.command.agent().cloned()).await?,
         Command::Record(fact) => admit(&widest, "the fact", fact)?,
         Command::Open { subjects, .. } => admit(&widest, "the list of subjects", subjects)?,
         _ => {}
@@ -30,10 +30,10 @@ pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, order: &Order) ->
 }
 
 /// An answer's agent, and the artifacts that a message passes on, are known only to its conversation.
-async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &Draft, mut agent: Option<AgentName>) -> Result<()> {
+async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &NewMessage, mut agent: Option<AgentName>) -> Result<()> {
     let mut passed_on = Vec::new();
     if agent.is_none() || !draft.artifacts.is_empty() {
-        let question = if let Target::Question(question) = draft.target { Some(question) } else { None };
+        let question = if let SendTarget::Question(question) = draft.target { Some(question) } else { None };
         let artifacts = draft.artifacts.clone();
         let look = move |state: &Conversation| {
             let asker = question.and_then(|question| Some(state.question(question)?.agent.clone()));

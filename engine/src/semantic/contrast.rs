@@ -41,11 +41,11 @@ fn addresses(text: &str) -> Vec<&str> {
 
 /// To the model, "Would you like a drink?" and "What would you like to drink?" entail each other.
 fn wants_yes_or_no(words: &[Word]) -> bool {
-    has_any(&words::meant(words), "whether") && !has_any(words, OPEN) && !has_any(words, "or")
+    has_any(&words::meaningful(words), "whether") && !has_any(words, OPEN) && !has_any(words, "or")
 }
 
 fn is_open(words: &[Word]) -> bool {
-    has_any(words, OPEN) && !has_any(&words::meant(words), "whether")
+    has_any(words, OPEN) && !has_any(&words::meaningful(words), "whether")
 }
 
 fn has_any(words: &[Word], list: &str) -> bool {

@@ -98,5 +98,5 @@ fn without_courtesies(mut sentence: &str) -> Option<&str> {
 }
 
 fn meant(text: &str) -> Vec<Word> {
-    words::meant(&words::split(text))
+    words::meaningful(&words::split(text))
 }

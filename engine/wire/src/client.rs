@@ -10,7 +10,7 @@ use std::{
 };
 
 use projections::{
-    Artifact, CancelReply, ContextId, Evidence, Failure, FailureKind, Message, Receipt, Reply, Route, TaskId,
+    Artifact, CancelReply, ContextId, Evidence, Failure, FailureKind, HistoryMatch, Message, Reply, Route, TaskId,
     TaskReport, TaskState, Update, reading,
 };
 use serde::{Deserialize, Serialize};
@@ -382,7 +382,7 @@ impl Client {
 
 fn lacks_history(report: &TaskReport, call: &Call) -> bool {
     let Some(status) = report.status().filter(|status| status.state.is_at_rest()) else { return false };
-    if call.about.message.is_none() || report.receipt() == Receipt::Shown {
+    if call.about.message.is_none() || report.history_match() == HistoryMatch::Shown {
         return false;
     }
     let parts = status.message.as_ref().map_or(&[][..], |message| &message.parts);

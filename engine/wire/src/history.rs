@@ -1,6 +1,6 @@
 //! What a task's history shows of one turn.
 
-use projections::{History, MessageId, Receipt};
+use projections::{HistoryMatch, MessageId, TaskHistory};
 use serde_json::Value;
 
 use super::{
@@ -21,7 +21,7 @@ pub(super) fn is_of_task(message: &Value, task: &str) -> bool {
 }
 
 /// What the agent said is kept only of a task at rest, since until then it is not whole.
-pub(super) fn read(mut messages: Vec<Value>, task: &str, about: &About, at_rest: bool) -> Option<History> {
+pub(super) fn read(mut messages: Vec<Value>, task: &str, about: &About, at_rest: bool) -> Option<TaskHistory> {
     let length = messages.len();
     (length > 0).then_some(())?;
     let place = |id: &Option<MessageId>| {
@@ -30,12 +30,12 @@ pub(super) fn read(mut messages: Vec<Value>, task: &str, about: &About, at_rest:
     };
     let last_received = messages.iter().rposition(|message| !is_from_agent(message));
     let (receipt, anchor) = match (place(&about.message), place(&about.earlier), last_received) {
-        (Some(ours), ..) => (Receipt::Shown, Some(ours)),
-        (None, Some(_), last) => (Receipt::Missing, last),
-        (None, None, Some(last)) => (Receipt::Others, Some(last)),
-        (None, None, None) => (Receipt::Unknown, None),
+        (Some(ours), ..) => (HistoryMatch::Shown, Some(ours)),
+        (None, Some(_), last) => (HistoryMatch::Missing, last),
+        (None, None, Some(last)) => (HistoryMatch::Others, Some(last)),
+        (None, None, None) => (HistoryMatch::Unknown, None),
     };
     let after = messages.drain(anchor.map_or(0, |index| index + 1)..);
     let said = after.filter(|message| at_rest && is_from_agent(message) && is_of_task(message, task));
-    Some(History { receipt, length, said: said.filter_map(into_object).map(message).collect() })
+    Some(TaskHistory { receipt, length, said: said.filter_map(into_object).map(message).collect() })
 }

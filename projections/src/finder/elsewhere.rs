@@ -12,7 +12,7 @@ use serde_json::Value;
 use spelling::for_each_leaf;
 
 use super::Finder;
-use crate::{Conversation, FactName, Release, typed::subject};
+use crate::{ConversationState, FactName, Release, typed::subject};
 
 /// Every version of one conversation's sensitive facts. It is cheap to clone.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ struct Leaf {
 
 impl Guarded {
     /// As they stand in this conversation.
-    pub fn of(conversation: &Conversation) -> Self {
+    pub fn of(conversation: &ConversationState) -> Self {
         let facts = conversation.facts.iter().filter(|(_, fact)| fact.sensitive);
         let versions = facts.flat_map(|(name, fact)| fact.versions.iter().map(move |it| (name, fact, &it.value)));
         let values = versions.map(|(name, fact, value)| {
@@ -56,8 +56,11 @@ pub struct Elsewhere(Vec<Guarded>);
 
 impl Elsewhere {
     /// What those of `others` guard that share a subject with `conversation`.
-    pub fn among<'a>(conversation: &Conversation, others: impl IntoIterator<Item = &'a Conversation>) -> Self {
-        let is_related = |other: &&Conversation| {
+    pub fn among<'a>(
+        conversation: &ConversationState,
+        others: impl IntoIterator<Item = &'a ConversationState>,
+    ) -> Self {
+        let is_related = |other: &&ConversationState| {
             other.id != conversation.id && subject::overlap(&conversation.subjects, &other.subjects)
         };
         others.into_iter().filter(is_related).map(Guarded::of).collect()
@@ -74,7 +77,7 @@ impl Elsewhere {
     }
 
     /// Looks for these values and for the conversation's own.
-    pub fn mask(&self, conversation: &Conversation) -> Finder {
+    pub fn mask(&self, conversation: &ConversationState) -> Finder {
         let own = Guarded::of(conversation);
         let mut seen = BTreeSet::new();
         let distinct = self.values_with(&own).filter(|it| seen.insert((&it.name, it.value.to_string())));
@@ -83,7 +86,7 @@ impl Elsewhere {
 
     /// Looks for those that `agent` may not know. It may know what any of the conversations, this one included, has
     /// recorded as sensitive and released to it.
-    pub fn withheld_from(&self, agent: &str, conversation: &Conversation) -> Finder {
+    pub fn withheld_from(&self, agent: &str, conversation: &ConversationState) -> Finder {
         let own = Guarded::of(conversation);
         let released = self.values_with(&own).filter(|it| it.release.allows(agent));
         let released: BTreeSet<_> = released.flat_map(|it| &it.leaves).map(|leaf| &leaf.key).collect();

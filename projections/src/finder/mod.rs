@@ -13,7 +13,7 @@ pub use spelling::MASK;
 use spelling::{Matcher, Pieces};
 
 pub use self::elsewhere::{Elsewhere, Guarded};
-use crate::{Conversation, Fact, FactName, Part};
+use crate::{ConversationState, Fact, FactName, Part};
 
 /// Looks for the values of a conversation's facts, in all their versions and however they are spelled.
 #[derive(Clone, Default)]
@@ -33,17 +33,20 @@ pub(crate) struct Sighting<'a> {
 
 impl Finder {
     /// Looks for every fact.
-    pub fn new(conversation: &Conversation) -> Self {
+    pub fn new(conversation: &ConversationState) -> Self {
         Self::of(&conversation.facts)
     }
 
     /// Looks for the sensitive facts. If there are none, it allocates nothing and reads no message.
-    pub fn sensitive(conversation: &Conversation) -> Self {
+    pub fn sensitive(conversation: &ConversationState) -> Self {
         Self::of(conversation.facts.iter().filter(|(_, fact)| fact.sensitive))
     }
 
     /// Looks for the sensitive facts, and for those of any of `others` that share a subject with the conversation.
-    pub fn among<'a>(conversation: &Conversation, others: impl IntoIterator<Item = &'a Conversation>) -> Self {
+    pub fn among<'a>(
+        conversation: &ConversationState,
+        others: impl IntoIterator<Item = &'a ConversationState>,
+    ) -> Self {
         Elsewhere::among(conversation, others).mask(conversation)
     }
 

@@ -5,12 +5,12 @@ use base64::{
 use serde_json::{Value, json};
 
 use super::{Finder, MASK};
-use crate::{Conversation, Event, Part, Release, Source, Timestamp};
+use crate::{ConversationState, Event, Part, Release, Source, Timestamp};
 
 const PASSPORT: &str = "X1234567";
 
-fn conversation(facts: &[(&str, Value, bool)]) -> Conversation {
-    let mut conversation = Conversation::default();
+fn conversation(facts: &[(&str, Value, bool)]) -> ConversationState {
+    let mut conversation = ConversationState::default();
     for (name, value, sensitive) in facts {
         let recorded = Event::FactRecorded { name: (*name).into(), value: value.clone(), source: Source::Caller };
         let released = Event::FactReleased { name: (*name).into(), release: Release::default(), sensitive: *sensitive };

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Progress, Role, size};
-use crate::{Artifact, Conversation, Part, TaskId, TaskState, Timestamp};
+use crate::{Artifact, ConversationState, Part, TaskId, TaskState, Timestamp};
 
-impl Conversation {
+impl ConversationState {
     pub(crate) fn apply_hosted(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
         use HostEvent::{ArtifactExtended, ArtifactSet, Concluded, Progressed, StateSet};
         if let Progressed { .. } | ArtifactSet { .. } | ArtifactExtended { .. } | StateSet { .. } | Concluded { .. } =

@@ -1,6 +1,6 @@
 //! The other side of a conversation: a context in which a caller deals with an agent that this ledger hosts.
 //!
-//! A hosted context is stored as a [`Conversation`](crate::Conversation) whose id starts with [`PREFIX`], so it is
+//! A hosted context is stored as a [conversation](crate::ConversationState) whose id starts with [`PREFIX`], so it is
 //! chained, sealed, exported, erased and replayed like any other.
 
 #[allow(missing_docs, reason = "only the rules read these")]

@@ -2,12 +2,12 @@ use serde_json::{Value, json};
 
 use super::{AgentTold, Told};
 use crate::{
-    Artifact, ArtifactRef, ContextReason, Conversation, Delivery, Disclosure, Ending, Envelope, Event, Failure,
+    Artifact, ArtifactRef, ContextReason, ConversationState, Delivery, Disclosure, Ending, Envelope, Event, Failure,
     FailureKind, Origin, Part, Source, Timestamp, TurnNumber, TurnTarget,
 };
 
 #[derive(Default)]
-struct Story(Conversation);
+struct Story(ConversationState);
 
 impl Story {
     fn then(&mut self, event: Event) -> &mut Self {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{ConversationView, Waiting};
-use crate::{AgentName, Conversation, Fact, FactName, Release, Status, Timestamp, Turn, TurnNumber, typed};
+use crate::{AgentName, ConversationState, Fact, FactName, Release, Status, Timestamp, Turn, TurnNumber, typed};
 
 /// A conversation in a line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,8 +32,8 @@ pub struct Brief {
     pub waiting: usize,
 }
 
-impl From<&Conversation> for Brief {
-    fn from(conversation: &Conversation) -> Self {
+impl From<&ConversationState> for Brief {
+    fn from(conversation: &ConversationState) -> Self {
         let received = conversation.hosted.iter().flat_map(|it| &it.tasks).map(|task| task.received().count());
         let hosted = conversation.hosted.iter().map(|hosted| &hosted.agent);
         Self {
@@ -64,7 +64,7 @@ pub struct Match {
 
 impl Match {
     /// Looks for `id` in a conversation that is known to have it.
-    pub fn of(conversation: &Conversation, id: &str) -> Self {
+    pub fn of(conversation: &ConversationState, id: &str) -> Self {
         let found = typed::readings(id).iter().find_map(|id| Self::exactly(conversation, id));
         found.unwrap_or_else(|| Self::whole("recorded"))
     }
@@ -73,7 +73,7 @@ impl Match {
         Self { kind, agent: None, turns: Vec::new() }
     }
 
-    fn exactly(conversation: &Conversation, id: &str) -> Option<Self> {
+    fn exactly(conversation: &ConversationState, id: &str) -> Option<Self> {
         let among_turns = |kind, has: &dyn Fn(&Turn) -> bool| {
             let turns: Vec<_> = conversation.turns.iter().filter(|turn| has(turn)).collect();
             let agent = Some(turns.first()?.agent.clone());
@@ -154,7 +154,7 @@ impl FactView {
 
 impl Shown {
     /// The view of a conversation that was folded from `seq` records.
-    pub fn of(conversation: &Conversation, seq: usize) -> Self {
+    pub fn of(conversation: &ConversationState, seq: usize) -> Self {
         Self { conversation: conversation.view(), seq, facts: conversation.facts() }
     }
 }

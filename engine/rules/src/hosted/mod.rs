@@ -7,7 +7,7 @@ pub mod address;
 mod tests;
 
 use projections::{
-    Artifact, Budget, Conversation, Event, Part, Seed, Status, TaskId, TaskState,
+    Artifact, Budget, ConversationState, Event, Part, Seed, Status, TaskId, TaskState,
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, Report},
 };
 
@@ -48,12 +48,12 @@ pub enum Denied {
 }
 
 /// The context, if it is this caller's.
-pub fn context_of<'a>(state: &'a Conversation, caller: Option<&str>) -> Option<&'a HostedContext> {
+pub fn context_of<'a>(state: &'a ConversationState, caller: Option<&str>) -> Option<&'a HostedContext> {
     state.hosted.as_deref().filter(|context| context.caller.as_deref() == caller)
 }
 
 /// Each ended task whose conversation has yet to be ended, with that conversation and the ends to try in turn.
-pub fn left_open(state: &Conversation) -> impl Iterator<Item = (&TaskId, &str, &'static [Status])> {
+pub fn left_open(state: &ConversationState) -> impl Iterator<Item = (&TaskId, &str, &'static [Status])> {
     state.hosted.iter().flat_map(|context| &context.tasks).filter_map(|task| {
         let ends: &[Status] =
             if task.state == TaskState::Completed { &[Status::Done, Status::Abandoned] } else { &[Status::Abandoned] };
@@ -64,7 +64,7 @@ pub fn left_open(state: &Conversation) -> impl Iterator<Item = (&TaskId, &str, &
 /// If a message answers a request for authorization, takes its content out, before anything can record it.
 ///
 /// A message that will be turned away is treated alike: its record may be written for an expiry that it came upon.
-pub(super) fn conceal(state: &Conversation, command: &mut HostCommand) {
+pub(super) fn conceal(state: &ConversationState, command: &mut HostCommand) {
     let HostCommand::Receive(arrival) = command else { return };
     let Some(context) = &state.hosted else { return };
     let task = arrival.task.as_ref().and_then(|task| context.task(task));

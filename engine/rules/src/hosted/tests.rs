@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use projections::{
-    Command, Input, Order, Timestamp,
+    Command, Input, IssuedCommand, Timestamp,
     hosted::{HostedMessage, Role, Terms},
 };
 
@@ -13,7 +13,7 @@ use crate::Ack;
 const HOUR: Duration = Duration::from_secs(3600);
 
 struct Story {
-    state: Conversation,
+    state: ConversationState,
     now: Timestamp,
     terms: Terms,
     /// Every input that would have been recorded.
@@ -24,24 +24,25 @@ impl Story {
     fn new(rerunnable: bool) -> Self {
         let terms =
             Terms { context_ttl: HOUR, context_bytes: 1000, tasks_per_context: 2, messages_per_task: 2, rerunnable };
-        Self { state: Conversation::default(), now: Timestamp::from_millis(1000), terms, recorded: Vec::new() }
+        Self { state: ConversationState::default(), now: Timestamp::from_millis(1000), terms, recorded: Vec::new() }
     }
 
-    fn feed(&mut self, input: Input) -> crate::Verdict {
+    fn feed(&mut self, input: Input) -> crate::CommandResult {
         let decision = crate::decide(&mut self.state, &input, self.now).unwrap();
         self.recorded.extend((!decision.events.is_empty()).then_some(input));
-        decision.verdict
+        decision.result
     }
 
-    fn order(&mut self, command: HostCommand) -> Ruling {
-        let mut order = Order { actor: "ana".to_owned(), reason: None, key: None, command: Command::Host(command) };
-        crate::conceal(&self.state, &mut order);
-        let Ok(Ack::Hosted(ruling)) = self.feed(Input::Command(order)) else { panic!("it should be ruled on") };
+    fn issued(&mut self, command: HostCommand) -> Ruling {
+        let mut issued =
+            IssuedCommand { actor: "ana".to_owned(), reason: None, key: None, command: Command::Host(command) };
+        crate::conceal(&self.state, &mut issued);
+        let Ok(Ack::Hosted(ruling)) = self.feed(Input::Command(issued)) else { panic!("it should be ruled on") };
         ruling
     }
 
     fn send(&mut self, id: &str, task: Option<&TaskId>, bytes: u64) -> Ruling {
-        self.order(HostCommand::Receive(Box::new(Arrival {
+        self.issued(HostCommand::Receive(Box::new(Arrival {
             agent: "flights".into(),
             caller: Some("ana".to_owned()),
             context: Some("trip".into()),
@@ -55,7 +56,7 @@ impl Story {
     }
 
     fn report(&mut self, turn: &Granted, report: Report) -> Result<(), Denied> {
-        self.order(HostCommand::Report { task: turn.task.clone(), run: turn.run.unwrap(), report }).map(drop)
+        self.issued(HostCommand::Report { task: turn.task.clone(), run: turn.run.unwrap(), report }).map(drop)
     }
 
     /// A task whose first turn has ended in this state.
@@ -105,12 +106,12 @@ fn a_run_that_was_canceled_or_replaced_can_report_nothing() {
     story.feed(Input::Recovered).unwrap();
     assert_eq!(story.report(&first, chunk("late")), Err(Denied::Superseded));
     let rerun = || HostCommand::Rerun { task: first.task.clone() };
-    let second = story.order(rerun()).unwrap();
+    let second = story.issued(rerun()).unwrap();
     assert_eq!(
-        (story.order(rerun()), story.report(&first, chunk("late"))),
+        (story.issued(rerun()), story.report(&first, chunk("late"))),
         (Err(Denied::Superseded), Err(Denied::Superseded))
     );
-    story.order(HostCommand::Cancel { caller: Some("ana".to_owned()), task: first.task }).unwrap();
+    story.issued(HostCommand::Cancel { caller: Some("ana".to_owned()), task: first.task }).unwrap();
     assert_eq!(story.report(&second, chunk("late")), Err(Denied::Superseded));
     assert_eq!((story.task().state, story.state.is_busy()), (TaskState::Canceled, false));
 }
@@ -135,7 +136,7 @@ fn a_turn_that_keeps_bringing_the_host_down_fails() {
         // A restart in which no worker took it up is not a try.
         story.feed(Input::Recovered).unwrap();
         story.feed(Input::Recovered).unwrap();
-        story.order(HostCommand::Rerun { task: task.clone() }).unwrap();
+        story.issued(HostCommand::Rerun { task: task.clone() }).unwrap();
     }
     story.feed(Input::Recovered).unwrap();
     assert_eq!(story.task().state, TaskState::Failed);

@@ -14,8 +14,8 @@ pub fn same_fact<'a>(earlier: &[Part], later: &[Part], facts: impl Iterator<Item
     let Some(earlier) = words_in(earlier) else { return false };
     let Some(later) = words_in(later) else { return false };
     // The order counts: "Lisbon to Berlin" is news after "Berlin to Lisbon".
-    let mut known = words::meant(&earlier).into_iter();
-    if !words::meant(&later).iter().all(|word| known.any(|it| it.text() == word.text())) {
+    let mut known = words::meaningful(&earlier).into_iter();
+    if !words::meaningful(&later).iter().all(|word| known.any(|it| it.text() == word.text())) {
         return false;
     }
     let earlier = spaced(&earlier);

@@ -164,8 +164,8 @@ static PHRASES: LazyLock<Phrases> = LazyLock::new(|| {
 });
 
 /// The words that carry the meaning, with stock phrases put into one form.
-pub fn meant(words: &[Word]) -> Vec<Word> {
-    let mut meant = Vec::<Word>::new();
+pub fn meaningful(words: &[Word]) -> Vec<Word> {
+    let mut meaningful = Vec::<Word>::new();
     let mut at = 0;
     while let Some(word) = words.get(at) {
         let rest = &words[at..];
@@ -176,22 +176,22 @@ pub fn meant(words: &[Word]) -> Vec<Word> {
         let is_request =
             word.is_exactly("can could") || rest.iter().take(3).any(|word| word.is_exactly(lexicon::POLITE));
         if word.starts_clause && word.is_exactly(lexicon::AUXILIARIES) && !(is_request && meaning.is_some()) {
-            meant.push(Word::new("whether"));
+            meaningful.push(Word::new("whether"));
         }
         match meaning.or_else(|| in_context(word, at.checked_sub(1).map(|at| &words[at]), rest.get(1))) {
-            Some(meaning) => meant.extend(meaning.split_whitespace().map(Word::new)),
+            Some(meaning) => meaningful.extend(meaning.split_whitespace().map(Word::new)),
             None => {
                 let mut before = words[..at].iter().rev().take(2).skip_while(|word| word.is_exactly("the your"));
-                meant.push(Word { owner: before.next().is_some_and(|word| word.text == "of"), ..word.clone() });
+                meaningful.push(Word { owner: before.next().is_some_and(|word| word.text == "of"), ..word.clone() });
             }
         }
         at += length;
     }
     // "Flying from" says no more than "from".
-    if meant.iter().any(Word::is_direction) {
-        meant.retain(|word| !word.is_any(lexicon::TRAVELLING));
+    if meaningful.iter().any(Word::is_direction) {
+        meaningful.retain(|word| !word.is_any(lexicon::TRAVELLING));
     }
-    meant
+    meaningful
 }
 
 /// What a small word means where it stands. None if it means itself.

@@ -27,7 +27,7 @@ fn no_id_crosses_to_another_agent() {
     let mut story = Story::asked();
     story.exchange(HOTELS, "A room", "h1", completed());
     assert_eq!(*story.envelope(2), Envelope::default());
-    assert_eq!(refusal(story.command(message(Target::Task(HOTELS.into(), "t1".into()), "Berlin"))), "unknown_task");
+    assert_eq!(refusal(story.command(message(SendTarget::Task(HOTELS.into(), "t1".into()), "Berlin"))), "unknown_task");
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn messages_queued_behind_a_task_go_one_at_a_time_in_order() {
     let mut story = Story::new();
     story.exchange(FLIGHTS, "To Lisbon", "t1", working());
     for text in ["Berlin", "A window seat"] {
-        story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), text)).unwrap();
+        story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), text)).unwrap();
     }
     assert!(!story.leave(2));
     story.hear(snapshot("t1", asking("q1", "From where?")));
@@ -81,19 +81,22 @@ fn messages_queued_behind_a_task_go_one_at_a_time_in_order() {
 #[test]
 fn a_key_gives_the_same_turn_whatever_has_happened_since() {
     let mut story = Story::new();
-    let book = || message(Target::Thread(FLIGHTS.into()), "To Lisbon");
+    let book = || message(SendTarget::Thread(FLIGHTS.into()), "To Lisbon");
     assert_eq!(story.keyed(Some("out"), book()), turn(1));
     story.deliver(1, "t1", completed());
     story.command(Command::End(Status::Done)).unwrap();
     assert_eq!((story.keyed(Some("out"), book()), story.events.len()), (turn(1), 0));
-    assert_eq!(story.keyed(Some("out"), message(Target::Thread(FLIGHTS.into()), "To Porto")), Err(Refusal::KeyReused));
+    assert_eq!(
+        story.keyed(Some("out"), message(SendTarget::Thread(FLIGHTS.into()), "To Porto")),
+        Err(Refusal::KeyReused)
+    );
 }
 
 #[test]
 fn a_refused_command_leaves_its_key_free() {
     let mut story = Story::new();
-    assert_eq!(refusal(story.keyed(Some("k"), message(Target::Question(1.into()), "Berlin"))), "unknown_question");
-    assert_eq!(story.keyed(Some("k"), message(Target::Thread(FLIGHTS.into()), "To Lisbon")), turn(1));
+    assert_eq!(refusal(story.keyed(Some("k"), message(SendTarget::Question(1.into()), "Berlin"))), "unknown_question");
+    assert_eq!(story.keyed(Some("k"), message(SendTarget::Thread(FLIGHTS.into()), "To Lisbon")), turn(1));
 }
 
 #[test]
@@ -117,7 +120,7 @@ fn each_goal_has_its_own_context_and_follow_ups_return_to_it() {
     story.configure(|policy| policy.context_scope = ContextScope::Goal);
     story.exchange(FLIGHTS, "To Lisbon", "t1", completed());
     story.send_new("To Porto").unwrap();
-    story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "Later")).unwrap();
+    story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "Later")).unwrap();
     assert!(story.leave(2) && story.leave(3));
     assert_eq!([&story.envelope(2).context_id, &story.envelope(3).context_id], [&None, &Some("c1".into())]);
 }
@@ -158,7 +161,7 @@ fn an_answer_to_a_task_that_ended_unseen_stays_in_its_context() {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
     story.fail_with(2, Failure::new(FailureKind::Refused, "Task t1 is in a terminal state"));
-    let history = Some(History { receipt: Receipt::Missing, length: 1, said: Vec::new() });
+    let history = Some(TaskHistory { receipt: HistoryMatch::Missing, length: 1, said: Vec::new() });
     story.find(2, Finding::Absent(Some(TaskReport { history, ..snapshot("t1", status(TaskState::Failed, None)) })));
     assert!(story.leave(3));
     assert_eq!(

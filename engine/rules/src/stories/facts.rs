@@ -95,9 +95,9 @@ fn an_artifact_goes_by_reference_where_it_has_one() {
     let artifacts = vec![Artifact::new("ticket", vec![Part::bytes("large"), Part::url("https://example.com/ticket")])];
     story.hear(report("t1", [Update::Snapshot { status: completed(), artifacts }]));
     let ticket = ArtifactRef::new(FLIGHTS, "t1", "ticket");
-    let target = Target::Thread(HOTELS.into());
+    let target = SendTarget::Thread(HOTELS.into());
     let artifacts = vec![ticket.clone()];
-    story.command(Command::Send(Draft { artifacts, ..Draft::new(target, vec![]) })).unwrap();
+    story.command(Command::Send(NewMessage { artifacts, ..NewMessage::new(target, vec![]) })).unwrap();
     assert_eq!(story.turn(2).submission.parts, [Part::url("https://example.com/ticket")]);
     assert_eq!(story.turn(2).submission.disclosures, [Disclosure::Artifact(ticket)]);
 }
@@ -121,7 +121,7 @@ fn needs_authorization() -> Story {
     let mut story = Story::new();
     story.answer_rule("sign in", "token");
     story.record(Fact::new("token", "abc").on_request(FLIGHTS)).unwrap();
-    story.keyed(Some("book"), message(Target::Thread(FLIGHTS.into()), "To Lisbon")).unwrap();
+    story.keyed(Some("book"), message(SendTarget::Thread(FLIGHTS.into()), "To Lisbon")).unwrap();
     story.deliver(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Please sign in"))));
     story
 }
@@ -137,7 +137,7 @@ fn authorization_is_surfaced_and_watched_and_never_answered_by_a_rule() {
 #[test]
 fn a_secret_is_not_stored_and_keys_on_either_side_of_it_still_match() {
     let mut story = needs_authorization();
-    let to_thread = |text| message(Target::Thread(FLIGHTS.into()), text);
+    let to_thread = |text| message(SendTarget::Thread(FLIGHTS.into()), text);
     assert_eq!(story.keyed(Some("book"), to_thread("To Lisbon")), turn(1));
     assert_eq!(story.keyed(Some("code"), to_thread("hunter2")), turn(2));
     story.deliver(2, "t1", completed());
@@ -154,7 +154,7 @@ fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task
         Reply::Message { context: None, message: Message::new(None, vec!["Wrong".into()]), usage: None, cut: None };
     story.observe(Input::Replied { turn: 2.into(), reply });
     story.hear(snapshot("t1", status(TaskState::Failed, None)));
-    story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "hunter2")).unwrap();
+    story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "hunter2")).unwrap();
     assert_eq!(story.standing(3), (TurnState::NotSent, None));
     assert!(!format!("{:?}", story.state).contains("hunter"));
 }
@@ -165,7 +165,7 @@ fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
     for end in [failed, Input::Gone { agent: FLIGHTS.into(), task: "t1".into() }] {
         let mut story = needs_authorization();
         story.observe(end);
-        assert_eq!(story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "hunter2")), turn(2));
+        assert_eq!(story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "hunter2")), turn(2));
         assert_eq!(story.standing(2), (TurnState::NotSent, None));
         assert!(!format!("{:?}", story.state).contains("hunter2"));
 

@@ -17,9 +17,9 @@ fn confirmation() -> TaskStatus {
 }
 
 impl Story {
-    fn confirm(&mut self, granted: bool) -> Verdict {
-        let draft = Draft::new(Target::Question(1.into()), Vec::new());
-        self.command(Command::Send(Draft { confirm: Some(granted), ..draft }))
+    fn confirm(&mut self, granted: bool) -> CommandResult {
+        let new = NewMessage::new(SendTarget::Question(1.into()), Vec::new());
+        self.command(Command::Send(NewMessage { confirm: Some(granted), ..new }))
     }
 
     fn summary_text(&self, number: u32) -> Option<&str> {

@@ -14,16 +14,16 @@ use std::time::Duration;
 
 use projections::*;
 
-use super::{Ack, Refusal, Verdict, conceal, decide, plan::Work};
+use super::{Ack, CommandResult, Refusal, conceal, decide, plan::Work};
 
 const FLIGHTS: &str = "flights";
 const HOTELS: &str = "hotels";
 
 /// A conversation, played against the rules alone.
 struct Story {
-    state: Conversation,
+    state: ConversationState,
     /// Folded from the events as a reader would, and compared after every decider.
-    rebuilt: Conversation,
+    rebuilt: ConversationState,
     now: Timestamp,
     /// What the last step decided.
     events: Vec<Event>,
@@ -62,16 +62,16 @@ fn snapshot(task: &str, status: TaskStatus) -> TaskReport {
     report(task, [Update::Snapshot { status, artifacts: Vec::new() }])
 }
 
-fn message(target: Target, text: &str) -> Command {
-    Command::Send(Draft::new(target, vec![text.into()]))
+fn message(target: SendTarget, text: &str) -> Command {
+    Command::Send(NewMessage::new(target, vec![text.into()]))
 }
 
-fn turn(number: u32) -> Verdict {
+fn turn(number: u32) -> CommandResult {
     Ok(Ack::Turn(number.into()))
 }
 
-fn refusal(verdict: Verdict) -> &'static str {
-    verdict.expect_err("it should be refused").reason()
+fn refusal(result: CommandResult) -> &'static str {
+    result.expect_err("it should be refused").reason()
 }
 
 impl Story {
@@ -82,7 +82,8 @@ impl Story {
     /// Its deadline is an hour away.
     fn with_budget(turns: u32, turns_per_task: u32) -> Self {
         let now = Timestamp::from_millis(1_000_000);
-        let mut story = Self { state: Conversation::default(), rebuilt: Conversation::default(), now, events: vec![] };
+        let mut story =
+            Self { state: ConversationState::default(), rebuilt: ConversationState::default(), now, events: vec![] };
         story.open(Budget::new(turns, turns_per_task));
         story
     }
@@ -106,25 +107,25 @@ impl Story {
         self.command(Command::Open { id, subjects, budget, lifetime, seed: Seed(1), trace: Seed(2) }).unwrap();
     }
 
-    fn feed(&mut self, input: Input) -> Verdict {
+    fn feed(&mut self, input: Input) -> CommandResult {
         let decision = decide(&mut self.state, &input, self.now).expect("the events should fit");
         decision.events.iter().for_each(|event| self.rebuilt.apply(event, self.now).unwrap());
         assert_eq!(self.rebuilt, self.state);
         self.events = decision.events;
-        decision.verdict
+        decision.result
     }
 
     fn observe(&mut self, input: Input) {
         self.feed(input).unwrap();
     }
 
-    fn keyed(&mut self, key: Option<&str>, command: Command) -> Verdict {
-        let mut order = Order { actor: "test".into(), reason: None, key: key.map(Into::into), command };
-        conceal(&self.state, &mut order);
-        self.feed(Input::Command(order))
+    fn keyed(&mut self, key: Option<&str>, command: Command) -> CommandResult {
+        let mut issued = IssuedCommand { actor: "test".into(), reason: None, key: key.map(Into::into), command };
+        conceal(&self.state, &mut issued);
+        self.feed(Input::Command(issued))
     }
 
-    fn command(&mut self, command: Command) -> Verdict {
+    fn command(&mut self, command: Command) -> CommandResult {
         self.keyed(None, command)
     }
 
@@ -138,23 +139,23 @@ impl Story {
         self.configure(|policy| policy.answers.push(AnswerRule { when: vec![when.into()], fact: fact.into() }));
     }
 
-    fn record(&mut self, fact: crate::Fact) -> Verdict {
+    fn record(&mut self, fact: crate::Fact) -> CommandResult {
         self.command(Command::Record(fact.into()))
     }
 
-    fn send(&mut self, agent: &str, text: &str) -> Verdict {
-        self.command(message(Target::Thread(agent.into()), text))
+    fn send(&mut self, agent: &str, text: &str) -> CommandResult {
+        self.command(message(SendTarget::Thread(agent.into()), text))
     }
 
-    fn send_new(&mut self, text: &str) -> Verdict {
-        self.command(message(Target::NewTask(FLIGHTS.into()), text))
+    fn send_new(&mut self, text: &str) -> CommandResult {
+        self.command(message(SendTarget::NewTask(FLIGHTS.into()), text))
     }
 
-    fn answer(&mut self, question: u32, text: &str) -> Verdict {
-        self.command(message(Target::Question(question.into()), text))
+    fn answer(&mut self, question: u32, text: &str) -> CommandResult {
+        self.command(message(SendTarget::Question(question.into()), text))
     }
 
-    fn resolve(&mut self, turn: u32, resolution: Resolution) -> Verdict {
+    fn resolve(&mut self, turn: u32, resolution: Resolution) -> CommandResult {
         self.command(Command::Resolve { turn: turn.into(), resolution })
     }
 
@@ -228,6 +229,6 @@ impl Story {
 
     /// The turn that a caller waiting on this one would be given.
     fn resting(&self, number: u32) -> Option<u32> {
-        super::rest::resting(&self.state, number.into()).map(|turn| turn.number.0)
+        super::caller::turn_to_report(&self.state, number.into()).map(|turn| turn.number.0)
     }
 }

@@ -134,7 +134,7 @@ fn work_from_the_same_instant_as_a_question_does_not_show_that_a_lost_answer_ran
 }
 
 /// Turn 2 has answered task t1, and drawn a direct message.
-fn answered_aside() -> Story {
+fn unconfirmed_answer() -> Story {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
     assert!(story.leave(2));
@@ -153,7 +153,7 @@ fn an_answer_that_drew_a_direct_message_gets_the_outcome_of_its_task() {
         (asking("q2", "Window or aisle?"), TurnState::InputRequired),
         (working(), TurnState::Working),
     ] {
-        let mut story = answered_aside();
+        let mut story = unconfirmed_answer();
         story.hear(snapshot("t1", status));
         assert_eq!((story.turn(1).state(), story.turn(2).state()), (TurnState::InputRequired, state));
         assert_eq!(story.turn(2).received.reply, [Part::text("Noted")]);
@@ -165,7 +165,7 @@ fn an_answer_that_drew_a_direct_message_gets_the_outcome_of_its_task() {
 
 #[test]
 fn a_task_that_still_asks_after_a_direct_message_can_be_answered_again() {
-    let mut story = answered_aside();
+    let mut story = unconfirmed_answer();
     story.hear(snapshot("t1", asking("q1", "Which city are you departing from?")));
     assert_eq!((&story.events[..], story.resting(2)), (&[][..], Some(2)));
 
@@ -176,7 +176,7 @@ fn a_task_that_still_asks_after_a_direct_message_can_be_answered_again() {
 
 #[test]
 fn a_cancel_is_not_the_outcome_of_an_answer_that_drew_a_direct_message() {
-    let mut story = answered_aside();
+    let mut story = unconfirmed_answer();
     story.command(Command::End(Status::Abandoned)).unwrap();
     story.hear(snapshot("t1", status(TaskState::Canceled, None)));
     assert_eq!((story.turn(2).state(), story.task("t1").state), (TurnState::Replied, TaskState::Canceled));
@@ -184,7 +184,7 @@ fn a_cancel_is_not_the_outcome_of_an_answer_that_drew_a_direct_message() {
 
 #[test]
 fn an_answer_that_drew_a_direct_message_does_not_take_the_outcome_of_a_later_one_that_may_have_run() {
-    let mut story = answered_aside();
+    let mut story = unconfirmed_answer();
     story.send(FLIGHTS, "Berlin, Germany").unwrap();
     story.fail(3, FailureKind::Unknown);
     story.resolve(3, Resolution::Drop).unwrap();

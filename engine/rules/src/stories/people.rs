@@ -16,26 +16,26 @@ fn having(fact: Fact) -> Story {
 
 impl Story {
     /// Feeds an input beside another conversation of the same person, and checks that its record replays alone.
-    fn beside(&mut self, other: &Story, input: Input) -> (Verdict, String) {
+    fn beside(&mut self, other: &Story, input: Input) -> (CommandResult, String) {
         let elsewhere = [Guarded::of(&other.state)].into_iter().collect();
         let screening = Screening { input, secret: None, elsewhere };
         let (recorded, decision) = screening.decide(&mut self.state.clone(), self.now).unwrap();
         let stored = serde_json::json!([recorded, decision.events]).to_string();
-        assert_eq!(self.feed(recorded), decision.verdict);
+        assert_eq!(self.feed(recorded), decision.result);
         assert_eq!(self.events, decision.events);
-        (decision.verdict, stored)
+        (decision.result, stored)
     }
 
-    fn send_beside(&mut self, other: &Story, text: &str) -> (Verdict, String) {
-        let command = message(Target::NewTask(FLIGHTS.into()), text);
-        self.beside(other, Input::Command(Order { actor: "test".into(), reason: None, key: None, command }))
+    fn send_beside(&mut self, other: &Story, text: &str) -> (CommandResult, String) {
+        let command = message(SendTarget::NewTask(FLIGHTS.into()), text);
+        self.beside(other, Input::Command(IssuedCommand { actor: "test".into(), reason: None, key: None, command }))
     }
 }
 
 #[test]
 fn a_message_with_another_conversations_value_is_refused_and_recorded_without_it() {
-    let (verdict, stored) = Story::new().send_beside(&having(Fact::new("passport", PASSPORT)), PASSPORT);
-    assert_eq!(refusal(verdict), "sensitive");
+    let (result, stored) = Story::new().send_beside(&having(Fact::new("passport", PASSPORT)), PASSPORT);
+    assert_eq!(refusal(result), "sensitive");
     assert!(stored.contains("passport") && !stored.contains(PASSPORT), "{stored}");
 }
 

@@ -2,8 +2,8 @@
 
 use super::*;
 
-fn showing(receipt: Receipt, status: TaskStatus) -> TaskReport {
-    TaskReport { history: Some(History { receipt, length: 1, said: Vec::new() }), ..snapshot("t1", status) }
+fn showing(receipt: HistoryMatch, status: TaskStatus) -> TaskReport {
+    TaskReport { history: Some(TaskHistory { receipt, length: 1, said: Vec::new() }), ..snapshot("t1", status) }
 }
 
 /// Turn 2 answered question 1, and drew an error.
@@ -41,7 +41,10 @@ fn a_refusal_waits_for_one_query() {
 #[test]
 fn a_busy_agent_is_queried_and_then_tried_again() {
     let mut story = refused_answer(FailureKind::Busy);
-    story.find(2, Finding::Absent(Some(showing(Receipt::Missing, asking("q1", "Which city are you departing from?")))));
+    story.find(
+        2,
+        Finding::Absent(Some(showing(HistoryMatch::Missing, asking("q1", "Which city are you departing from?")))),
+    );
     assert_eq!(story.plan(), [Work::Dispatch(2.into())]);
 
     story.fail(2, FailureKind::Busy);
@@ -69,10 +72,10 @@ fn a_refused_answer_starts_a_new_task_only_if_its_own_had_provably_ended() {
     let failed = || status(TaskState::Failed, Some(("m", "It went wrong")));
     let ended = "Task t1 is in a terminal state";
     for (error, report, state, turns) in [
-        (ended, showing(Receipt::Missing, completed()), TurnState::Rejected, 3),
-        ("No", showing(Receipt::Missing, at(failed(), 1000)), TurnState::Rejected, 3),
-        ("No", showing(Receipt::Missing, at(failed(), 999_000)), TurnState::Rejected, 2),
-        ("No", showing(Receipt::Missing, completed()), TurnState::Rejected, 2),
+        (ended, showing(HistoryMatch::Missing, completed()), TurnState::Rejected, 3),
+        ("No", showing(HistoryMatch::Missing, at(failed(), 1000)), TurnState::Rejected, 3),
+        ("No", showing(HistoryMatch::Missing, at(failed(), 999_000)), TurnState::Rejected, 2),
+        ("No", showing(HistoryMatch::Missing, completed()), TurnState::Rejected, 2),
         (ended, snapshot("t1", failed()), TurnState::Rejected, 2),
         ("No", snapshot("t1", completed()), TurnState::Completed, 2),
     ] {
@@ -89,9 +92,9 @@ fn a_refused_answer_starts_a_new_task_only_if_its_own_had_provably_ended() {
 fn a_refused_answer_that_the_agent_filed_is_watched_in_case_it_runs() {
     for (end, state) in [(TaskState::Completed, TurnState::Completed), (TaskState::Failed, TurnState::Rejected)] {
         let mut story = refused_answer(FailureKind::Refused);
-        story.find(2, Finding::Found(showing(Receipt::Shown, status(TaskState::InputRequired, None))));
+        story.find(2, Finding::Found(showing(HistoryMatch::Shown, status(TaskState::InputRequired, None))));
         assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
-        story.hear(showing(Receipt::Shown, status(end, None)));
+        story.hear(showing(HistoryMatch::Shown, status(end, None)));
         assert_eq!((story.standing(2), story.plan()), ((state, None), vec![]));
     }
 }
@@ -99,7 +102,7 @@ fn a_refused_answer_that_the_agent_filed_is_watched_in_case_it_runs() {
 #[test]
 fn an_answer_in_the_history_of_a_task_that_still_waits_was_refused() {
     let mut story = refused_answer(FailureKind::Refused);
-    story.find(2, Finding::Found(showing(Receipt::Shown, status(TaskState::InputRequired, None))));
+    story.find(2, Finding::Found(showing(HistoryMatch::Shown, status(TaskState::InputRequired, None))));
     assert_eq!((story.standing(2), story.turn(2).error.as_deref()), ((TurnState::Rejected, None), Some("it broke")));
     assert_eq!(story.answer(1, "Berlin"), turn(3));
 }
@@ -145,6 +148,9 @@ fn a_task_whose_history_holds_only_other_messages_is_not_adopted() {
     let mut story = Story::new();
     story.send(FLIGHTS, "Pay").unwrap();
     story.fail(1, FailureKind::Unknown);
-    assert_eq!(refusal(story.resolve(1, Resolution::Adopt(showing(Receipt::Others, completed())))), "foreign_task");
-    assert_eq!(story.resolve(1, Resolution::Adopt(showing(Receipt::Shown, completed()))), turn(1));
+    assert_eq!(
+        refusal(story.resolve(1, Resolution::Adopt(showing(HistoryMatch::Others, completed())))),
+        "foreign_task"
+    );
+    assert_eq!(story.resolve(1, Resolution::Adopt(showing(HistoryMatch::Shown, completed()))), turn(1));
 }

@@ -14,7 +14,7 @@ fn restored_with_follow_ups(mut story: Story, texts: &[&str]) -> Story {
     story.configure(|policy| policy.on_doubt = OnDoubt::Resend);
     story.exchange(FLIGHTS, "To Lisbon", "t1", working());
     for text in texts {
-        story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), text)).unwrap();
+        story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), text)).unwrap();
     }
     restore(&mut story);
     story
@@ -154,7 +154,7 @@ fn turns_that_come_to_rest_together_do_not_get_a_question_that_the_task_has_left
     let login = TaskStatus { state: TaskState::AuthRequired, ..asking("q1", "Log in") };
     story.exchange(FLIGHTS, "To Lisbon", "t1", login);
     story.hear(snapshot("t1", working()));
-    story.command(message(Target::Task(FLIGHTS.into(), "t1".into()), "And back")).unwrap();
+    story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "And back")).unwrap();
     restore(&mut story);
     story.find(2, Finding::Found(snapshot("t1", asking("q2", "Which seat?"))));
     assert_eq!([story.turn(1).question, story.turn(2).question], [Some(2.into()); 2]);

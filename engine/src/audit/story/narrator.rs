@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt::Display, mem};
 
 use projections::{
     AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
-    Failure, FailureKind, Inconsistent, Input, Order, Origin, Part, Record, Resolution, Source, Status, TaskId,
+    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Origin, Part, Record, Resolution, Source, Status, TaskId,
     Timestamp, Turn, TurnNumber, finder::Finder,
 };
 
@@ -50,9 +50,9 @@ impl Narrator<'_> {
         self.record.inputs.iter().for_each(|input| self.tell_input(input));
         self.record.events.iter().try_for_each(|event| self.tell_event(event))?;
         let caused = self.entries.iter_mut().skip(first).find(|entry| entry.path == Path::FromCaller);
-        if let Some((order, entry)) = self.record.inputs.iter().find_map(order).zip(caused) {
-            entry.detail(format!("by {}", order.actor));
-            entry.details.extend(order.reason.iter().map(|reason| format!("reason: {reason}")));
+        if let Some((issued, entry)) = self.record.inputs.iter().find_map(command_in).zip(caused) {
+            entry.detail(format!("by {}", issued.actor));
+            entry.details.extend(issued.reason.iter().map(|reason| format!("reason: {reason}")));
         }
         Some(())
     }
@@ -62,7 +62,7 @@ impl Narrator<'_> {
         let expired = self.record.events.contains(&Event::Ended { status: Status::Expired });
         match input {
             Input::Command(_) if expired => {}
-            Input::Command(Order { command: Command::Cancel { .. }, .. }) => {
+            Input::Command(IssuedCommand { command: Command::Cancel { .. }, .. }) => {
                 self.add(Kind::Step, Path::FromCaller, "Cancel requested");
             }
             Input::Recovered if self.record.events.iter().any(shows_restart) => {
@@ -73,7 +73,7 @@ impl Narrator<'_> {
             Input::NeverLeft { turn } => {
                 self.add(Kind::Crash, Path::Engine, format!("Restarted before turn {turn} had left"));
             }
-            Input::Command(Order { command: Command::Resolve { turn, resolution }, .. }) => {
+            Input::Command(IssuedCommand { command: Command::Resolve { turn, resolution }, .. }) => {
                 let how = match resolution {
                     Resolution::Resend => "send it again",
                     Resolution::Drop => "drop it",
@@ -180,7 +180,7 @@ impl Narrator<'_> {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
                 self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(reason.explanation());
             }
-            Event::EscalationClosed { turn } if !self.record.inputs.iter().any(|input| order(input).is_some()) => {
+            Event::EscalationClosed { turn } if !self.record.inputs.iter().any(|input| command_in(input).is_some()) => {
                 self.about(*turn, Kind::Step, Path::Engine, format!("Escalation of turn {turn} closed"));
             }
 
@@ -414,9 +414,9 @@ pub(super) fn short_id(task: &TaskId, mask: &Finder) -> String {
     if id.len() > 20 { ['…'].iter().chain(&id[id.len() - 8..]).collect() } else { id.into_iter().collect() }
 }
 
-fn order(input: &Input) -> Option<&Order> {
+fn command_in(input: &Input) -> Option<&IssuedCommand> {
     match input {
-        Input::Command(order) => Some(order),
+        Input::Command(issued) => Some(issued),
         _ => None,
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use log::{Claim, Entry, LogError};
-use projections::{AgentName, Evidence, Input, Order, Part, Timestamp, TurnNumber};
-use rules::{self, Ack, Decision, Verdict, plan::Work};
+use projections::{AgentName, Evidence, Input, IssuedCommand, Part, Timestamp, TurnNumber};
+use rules::{self, Ack, CommandResult, Decision, plan::Work};
 use wire::Located;
 
 use super::{Actor, replica::Fence};
@@ -20,7 +20,7 @@ pub(super) enum Change {
     Resume {
         restored: bool,
     },
-    Obey(Order),
+    Obey(IssuedCommand),
     /// Take in news, with the bytes that brought it.
     Observe(Input, Vec<Evidence>),
     /// Start a turn's attempt, now that its agent has room for it.
@@ -31,7 +31,7 @@ impl Change {
     /// The copy to decide after a conflict. None if reloading brings the change about again by itself.
     fn for_retry(&self) -> Option<Self> {
         match self {
-            Self::Obey(order) => Some(Self::Obey(order.clone())),
+            Self::Obey(issued) => Some(Self::Obey(issued.clone())),
             Self::Observe(input, wire) => Some(Self::Observe(input.clone(), wire.clone())),
             Self::Resume { .. } | Self::Admit(..) => None,
         }
@@ -41,8 +41,8 @@ impl Change {
 /// A record that is being decided, and all that takes effect only once it is durable.
 pub(super) struct Uncommitted {
     pub entry: Entry,
-    /// The answer for the caller, if the change is an order.
-    pub verdict: Option<Verdict>,
+    /// The answer for the caller, if the change is a command.
+    pub result: Option<CommandResult>,
     /// The true parts of the turn that it accepts, if that answers a request for authorization.
     pub secret: Option<(TurnNumber, Vec<Part>)>,
     /// The messages of the attempts that it starts.
@@ -52,7 +52,7 @@ pub(super) struct Uncommitted {
 impl Uncommitted {
     pub fn at(time: Timestamp) -> Self {
         let entry = Entry { time, rules: rules::VERSION, inputs: Vec::new(), events: Vec::new(), wire: Vec::new() };
-        Self { entry, verdict: None, secret: None, departures: Vec::new() }
+        Self { entry, result: None, secret: None, departures: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -60,20 +60,20 @@ impl Uncommitted {
     }
 
     /// An input that decides nothing is not recorded, and neither are its bytes.
-    pub fn add(&mut self, input: Input, decision: Decision, wire: Vec<Evidence>) -> Verdict {
+    pub fn add(&mut self, input: Input, decision: Decision, wire: Vec<Evidence>) -> CommandResult {
         if !decision.events.is_empty() {
             self.entry.inputs.push(input);
             self.entry.events.extend(decision.events);
             self.entry.wire.extend(wire);
         }
-        decision.verdict
+        decision.result
     }
 }
 
 enum Commit {
     /// The record is durable, or there was nothing to record.
     Done {
-        verdict: Option<Verdict>,
+        result: Option<CommandResult>,
         /// The agents that named a context which another conversation has too.
         shared_contexts: Vec<AgentName>,
     },
@@ -82,8 +82,8 @@ enum Commit {
 }
 
 impl Actor {
-    /// Makes a change and those that it leads to, and then follows the plan. Only an order's verdict can be a refusal.
-    pub(super) async fn change(&mut self, mut change: Change) -> Result<Verdict> {
+    /// Makes a change and those that it leads to, and then follows the plan. Only a command can be refused.
+    pub(super) async fn change(&mut self, mut change: Change) -> Result<CommandResult> {
         let mut answer = Ok(Ack::Done);
         // A stack, so that the `Resume` after a reload is decided before the change that met the conflict.
         let mut pending = Vec::new();
@@ -92,8 +92,8 @@ impl Actor {
             let retry = if self.has_peers() { change.for_retry() } else { None };
             let record = self.decide(change).await?;
             match self.commit(record).await? {
-                Commit::Done { verdict, shared_contexts } => {
-                    answer = verdict.unwrap_or(answer);
+                Commit::Done { result, shared_contexts } => {
+                    answer = result.unwrap_or(answer);
                     let anomalies = shared_contexts.into_iter().rev().map(|agent| Input::ContextShared { agent });
                     pending.extend(anomalies.map(|input| Change::Observe(input, Vec::new())));
                 }
@@ -119,11 +119,11 @@ impl Actor {
         if record.secret.is_some() && !self.cursor.role.drives() {
             return Ok(Commit::Conflict(Claim::Seize));
         }
-        let Uncommitted { entry, verdict, secret, departures } = record;
+        let Uncommitted { entry, result, secret, departures } = record;
         let mut shared_contexts = Vec::new();
         if entry.events.is_empty() {
             // The log checks only what is appended, and a caller must not be answered from an old state.
-            if verdict.is_some() && !self.engine.log.is_current(&self.cursor).await? {
+            if result.is_some() && !self.engine.log.is_current(&self.cursor).await? {
                 return Ok(Commit::Conflict(Claim::Take));
             }
         } else {
@@ -151,6 +151,6 @@ impl Actor {
         }
         self.must_recover = false;
         self.unstored_reply = None;
-        Ok(Commit::Done { verdict, shared_contexts })
+        Ok(Commit::Done { result, shared_contexts })
     }
 }

@@ -1,8 +1,8 @@
 //! The first half of a change: putting its inputs to the rules, and gathering what they decide into one record.
 
 use log::LogError;
-use projections::{AgentName, Command, Evidence, Input, Order, Part};
-use rules::{self, Ack, Screening, Verdict};
+use projections::{AgentName, Command, Evidence, Input, IssuedCommand, Part};
+use rules::{self, Ack, CommandResult, Screening};
 
 use super::{
     Actor,
@@ -22,7 +22,7 @@ impl Actor {
         match change {
             Change::Resume { .. } if !self.state.exists() => {}
             Change::Resume { restored } => self.decide_resume(&mut record, restored)?,
-            Change::Obey(order) => self.decide_order(&mut record, order).await?,
+            Change::Obey(issued) => self.decide_command(&mut record, issued).await?,
             Change::Observe(input, wire) => drop(self.decide_input(&mut record, input, wire)?),
             Change::Admit(..) if self.engine.is_stopping() => {}
             Change::Admit(turn, located, slot) => self.admit(&mut record, turn, &located, slot).await?,
@@ -47,21 +47,21 @@ impl Actor {
         Ok(())
     }
 
-    async fn decide_order(&mut self, record: &mut Uncommitted, mut order: Order) -> Result<()> {
+    async fn decide_command(&mut self, record: &mut Uncommitted, mut issued: IssuedCommand) -> Result<()> {
         let ignores_policies =
-            matches!(order.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_) | Command::Reveal);
+            matches!(issued.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_) | Command::Reveal);
         if self.state.is_open() && !ignores_policies {
-            self.record_policies(record, order.command.agent())?;
+            self.record_policies(record, issued.command.agent())?;
         }
-        let secret = self.take_secret(&mut order);
+        let secret = self.take_secret(&mut issued);
         let turn = self.state.next_turn();
-        let verdict = if matches!(order.command, Command::Send(_)) {
-            self.screen(record, Input::Command(order), secret.clone()).await?
+        let result = if matches!(issued.command, Command::Send(_)) {
+            self.screen(record, Input::Command(issued), secret.clone()).await?
         } else {
-            self.decide_input(record, Input::Command(order), Vec::new())?
+            self.decide_input(record, Input::Command(issued), Vec::new())?
         };
-        record.secret = secret.filter(|_| verdict == Ok(Ack::Turn(turn))).map(|parts| (turn, parts));
-        record.verdict = Some(verdict);
+        record.secret = secret.filter(|_| result == Ok(Ack::Turn(turn))).map(|parts| (turn, parts));
+        record.result = Some(result);
         Ok(())
     }
 
@@ -76,10 +76,10 @@ impl Actor {
         inputs.into_iter().try_for_each(|input| self.tell_rules(record, input))
     }
 
-    /// If the order answers an authorization request, takes its parts out and leaves their fingerprints.
-    fn take_secret(&self, order: &mut Order) -> Option<Vec<Part>> {
-        let secret = rules::conceal(&self.state, order)?;
-        if let Command::Send(draft) = &mut order.command {
+    /// If the command answers an authorization request, takes its parts out and leaves their fingerprints.
+    fn take_secret(&self, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
+        let secret = rules::conceal(&self.state, issued)?;
+        if let Command::Send(draft) = &mut issued.command {
             draft.fingerprints = self.cursor.key().map(|key| wire::fingerprints(&secret, &self.state, key.bytes()));
         }
         Some(secret)
@@ -90,7 +90,7 @@ impl Actor {
         self.decide_input(record, input, Vec::new()).map(drop)
     }
 
-    fn decide_input(&mut self, record: &mut Uncommitted, input: Input, wire: Vec<Evidence>) -> Result<Verdict> {
+    fn decide_input(&mut self, record: &mut Uncommitted, input: Input, wire: Vec<Evidence>) -> Result<CommandResult> {
         let decision = rules::decide(&mut self.state, &input, record.entry.time).map_err(|_| INCONSISTENT)?;
         Ok(record.add(input, decision, wire))
     }
@@ -102,7 +102,7 @@ impl Actor {
         record: &mut Uncommitted,
         input: Input,
         secret: Option<Vec<Part>>,
-    ) -> Result<Verdict> {
+    ) -> Result<CommandResult> {
         let elsewhere = self.engine.log.guarded_elsewhere(&self.state.subjects, self.cursor.stream()).await?;
         let screening = Screening { input, secret, elsewhere };
         let now = record.entry.time;

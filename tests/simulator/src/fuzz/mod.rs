@@ -18,8 +18,8 @@ use a2a_ledger::{
     Agent, LogError, OAuth2, Reader,
     audit::{Bundle, Checkpoint, Detail, Selection},
     projections::{
-        Budget, Command, Conversation, Direction, Draft, Input, Order, Record, Seed, Target, Timestamp, TurnNumber,
-        told::Told, view::ConversationView,
+        Budget, Command, Conversation, Direction, Input, IssuedCommand, NewMessage, Record, Seed, SendTarget,
+        Timestamp, TurnNumber, told::Told, view::ConversationView,
     },
     replay::Replay,
     simulation::{self, Body, Transport, TransportError},
@@ -118,15 +118,15 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
         .expect("a runtime")
         .block_on(simulation::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
 
-    let order = |command| Input::Command(Order { actor: "fuzzer".into(), reason: None, key: None, command });
+    let issued = |command| Input::Command(IssuedCommand { actor: "fuzzer".into(), reason: None, key: None, command });
     let budget = Budget::new(9, 9);
     let lifetime = Duration::from_secs(60);
     let open =
         Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
-    let target = Target::Thread("agent".into());
-    let send = Command::Send(Draft::new(target, vec!["Hello".into()]));
+    let target = SendTarget::Thread("agent".into());
+    let send = Command::Send(NewMessage::new(target, vec!["Hello".into()]));
     let mut state = Conversation::default();
-    for input in [order(open), order(send), Input::Ready { turn: TurnNumber(1), route: None }]
+    for input in [issued(open), issued(send), Input::Ready { turn: TurnNumber(1), route: None }]
         .into_iter()
         .chain(observed.clone())
     {

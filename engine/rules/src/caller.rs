@@ -1,6 +1,6 @@
 //! When a caller's wait is over.
 
-use projections::{AgentName, Conversation, Phase, Timestamp, Turn, TurnNumber};
+use projections::{AgentName, ConversationState, Phase, Timestamp, Turn, TurnNumber};
 
 use super::{
     destination::{Destination, destination},
@@ -8,14 +8,14 @@ use super::{
 };
 
 /// The last of the turns that the engine took by itself to carry on from this one.
-pub fn latest(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
+pub fn latest(state: &ConversationState, number: TurnNumber) -> Option<&Turn> {
     std::iter::successors(state.turn(number), |turn| state.turn(turn.next?)).last()
 }
 
 /// The turn to report to a caller who waits on this one, once nothing more will happen without a person.
 ///
 /// For a turn queued behind an escalated one, that is the escalated one, since it is what must be settled.
-pub fn resting(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
+pub fn turn_to_report(state: &ConversationState, number: TurnNumber) -> Option<&Turn> {
     let mut turn = latest(state, number)?;
     // A queue cannot be longer than the conversation, which bounds the walk.
     for _ in &state.turns {
@@ -36,7 +36,7 @@ pub fn resting(state: &Conversation, number: TurnNumber) -> Option<&Turn> {
 }
 
 /// Whether the agent has the turn's message, or will not get it without a person.
-pub fn is_delivered(state: &Conversation, number: TurnNumber) -> bool {
+pub fn is_delivered(state: &ConversationState, number: TurnNumber) -> bool {
     let Some(turn) = latest(state, number) else { return false };
     match turn.phase {
         Phase::Following | Phase::Settled(_) => true,
@@ -46,19 +46,19 @@ pub fn is_delivered(state: &Conversation, number: TurnNumber) -> bool {
     }
 }
 
-/// The agent of each turn that is not at rest, and of each cancel that has no result.
-pub fn awaited(state: &Conversation) -> impl Iterator<Item = &AgentName> {
-    let moving = state.turns.iter().filter(|turn| resting(state, turn.number).is_none()).map(|turn| &turn.agent);
+/// The agent of each turn that a caller would still wait for, and of each cancel that has no result.
+pub fn awaited_agents(state: &ConversationState) -> impl Iterator<Item = &AgentName> {
+    let moving = state.turns.iter().filter(|turn| turn_to_report(state, turn.number).is_none()).map(|turn| &turn.agent);
     moving.chain(state.tasks().filter(|(_, task)| task.is_canceling()).map(|(agent, _)| agent))
 }
 
 /// Whether a hosted task has ended and its conversation has yet to.
-pub fn is_closing(state: &Conversation) -> bool {
+pub fn is_closing(state: &ConversationState) -> bool {
     super::hosted::left_open(state).next().is_some()
 }
 
-/// Whether a resting turn could be moved by this work, which then deserves one look before the turn is reported.
-pub fn is_watched_by(turn: &Turn, work: &Work) -> bool {
+/// Whether this work could change a turn that is ready to report. If so, the work gets one round before the report.
+pub fn may_be_changed_by(turn: &Turn, work: &Work) -> bool {
     match work {
         Work::Search(number) | Work::Dispatch(number) => *number == turn.number,
         Work::Follow(agent, task) => turn.is_in_task(agent, task),
@@ -66,13 +66,13 @@ pub fn is_watched_by(turn: &Turn, work: &Work) -> bool {
     }
 }
 
-/// Whether this work will not even be tried for so long that nobody should wait for its first look.
-pub fn is_far_off(state: &Conversation, work: &Work, now: Timestamp) -> bool {
+/// Whether the first round of this work is so far off that no caller should wait for it.
+pub fn is_long_delayed(state: &ConversationState, work: &Work, now: Timestamp) -> bool {
     let is_escalated = work.turn(state).is_some_and(|turn| turn.escalation.is_some());
-    is_escalated && work.pause(state, true, now) > super::PATIENCE
+    is_escalated && work.pause(state, true, now) > super::RESTART_GRACE
 }
 
-fn awaits_advice(state: &Conversation, turn: &Turn) -> bool {
+fn awaits_advice(state: &ConversationState, turn: &Turn) -> bool {
     let open = state.task_of(turn).and_then(|task| state.open_question(task));
     state.is_open() && open.is_some_and(|question| question.turn == turn.number && !question.surfaced)
 }

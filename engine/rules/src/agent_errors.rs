@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use projections::{
-    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, Origin, Reason, Receipt, TaskReport, TaskState,
+    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Origin, Reason, TaskReport, TaskState,
     Timestamp, Turn, TurnNumber,
 };
 
@@ -73,7 +73,7 @@ impl Decider<'_> {
         let may_have_raised = state == TaskState::Failed && status.message.is_none();
         let says_task_ended = says_task_ended(failure) || (failure.code == Some(TASK_NOT_FOUND) && !may_have_raised);
         let ended_before = status.time.zip(turn.attempts.last()).is_some_and(|(end, sent)| end + CLOCK_SKEW < sent.at);
-        let left_out = report.receipt() == Receipt::Missing;
+        let left_out = report.history_match() == HistoryMatch::Missing;
         let is_unfinished = state.is_ended() && state != TaskState::Completed;
         let advanced = has_advanced(self.state, &agent, report);
         if advanced && !left_out && !says_task_ended && !is_unfinished {
