@@ -17,7 +17,6 @@ mod error;
 #[cfg(test)]
 mod fixtures;
 mod format;
-pub mod hex;
 mod metric;
 mod place;
 mod read;

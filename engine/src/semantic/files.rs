@@ -2,7 +2,6 @@
 
 use std::{fs, io::Read, path::Path};
 
-use log::hex;
 use sha2::{Digest, Sha256};
 
 use super::{MODEL, ModelError};
@@ -35,7 +34,7 @@ pub(super) struct File {
 
 impl File {
     pub fn is(&self, bytes: &[u8]) -> bool {
-        hex::encode(&Sha256::digest(bytes)) == self.sha256
+        hex::encode(Sha256::digest(bytes)) == self.sha256
     }
 
     pub fn read(&self, dir: &Path) -> Result<Vec<u8>, ModelError> {

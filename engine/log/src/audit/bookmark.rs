@@ -9,7 +9,6 @@ use crate::{
         frame::{Hash, Kind},
         view::View,
     },
-    hex,
     read::reader::{Batch, Reader},
     store::Fields,
 };
@@ -114,7 +113,7 @@ impl Bookmark {
     /// A keyed hash, since the conversation's id may be personal.
     fn key(&self) -> Result<String, AuditError> {
         let scope = serde_json::json!([self.name, self.conversation, self.agent]).to_string();
-        Ok(hex::encode(&self.reader.0.keys()?.secrets().hash::<16>(b'r', &scope)))
+        Ok(hex::encode(self.reader.0.keys()?.secrets().hash::<16>(b'r', &scope)))
     }
 
     /// What is saved for a position: the position, and the link of the record there.

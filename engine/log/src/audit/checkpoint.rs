@@ -6,11 +6,8 @@ use ed25519_dalek::{Signature, Signer, VerifyingKey};
 use projections::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::AuditError;
-use crate::{
-    format::{frame::Hash, keys::Secrets, storage::Identity},
-    hex::{self, Hex},
-};
+use super::{AuditError, hex_bytes::Hex};
+use crate::format::{frame::Hash, keys::Secrets, storage::Identity};
 
 const FORMAT: &str = "a2a-ledger checkpoint 1";
 
@@ -42,7 +39,7 @@ impl fmt::Display for PublicKey {
 impl FromStr for PublicKey {
     type Err = AuditError;
     fn from_str(text: &str) -> Result<Self, AuditError> {
-        hex::decode(text.trim()).map(Self::new).ok_or(AuditError::BadPublicKey)
+        hex::FromHex::from_hex(text.trim()).map(Self::new).map_err(|_| AuditError::BadPublicKey)
     }
 }
 

@@ -14,7 +14,6 @@ use crate::{
         people,
         view::{History, View, unless_erased},
     },
-    hex,
     store::{RowKey, Table},
 };
 
@@ -48,7 +47,7 @@ pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u
         (None, Some(_)) => Content::Erased,
         (Some(_), Some(erasure)) => {
             let name = match view.ledger_event(erasure)? {
-                LedgerEvent::Erased { name, .. } => hex::decode(&name),
+                LedgerEvent::Erased { name, .. } => hex::FromHex::from_hex(name).ok(),
                 _ => None,
             };
             tail.name = name.ok_or(LogError::record(stored.position, "is not the erasure that its header claims"))?;

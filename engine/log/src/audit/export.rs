@@ -10,7 +10,7 @@ use projections::{Event, Record, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use super::{AuditError, PublicKey, Selection, checkpoint};
+use super::{AuditError, PublicKey, Selection, checkpoint, hex_bytes::Hex};
 use crate::{
     error::LogError,
     format::{
@@ -18,7 +18,6 @@ use crate::{
         frame::{Frame, Hash},
         view::unless_erased,
     },
-    hex::Hex,
     read::reader::Reader,
 };
 

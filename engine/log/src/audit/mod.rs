@@ -10,6 +10,7 @@ mod derive;
 mod erase;
 mod error;
 mod export;
+mod hex_bytes;
 mod migrate;
 mod reindex;
 mod selection;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::{
     AuditError, Checkpoint, PublicKey,
     derive::{Content, derive},
+    hex_bytes::Hex,
 };
 use crate::{
     error::{LogError, Result},
@@ -20,7 +21,6 @@ use crate::{
         index,
         view::{View, unless_erased},
     },
-    hex::Hex,
     read::reader::Reader,
     store::{Hint, Table},
 };

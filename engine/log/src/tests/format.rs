@@ -11,7 +11,6 @@ use crate::{
         keys::Key,
         view,
     },
-    hex,
 };
 
 const RECORD: &str = "\
@@ -22,7 +21,7 @@ const RECORD: &str = "\
 
 #[test]
 fn a_record_of_version_1_is_read() {
-    let frame = Frame::parse(7, hex::decode::<{ RECORD.len() / 2 }>(RECORD).unwrap().to_vec()).unwrap();
+    let frame = Frame::parse(7, hex::decode(RECORD).unwrap()).unwrap();
     frame.check(&[1; 16], None).unwrap();
     let record = view::record(&frame, &Key::new([2; 32])).unwrap();
     assert_eq!((record.stream, record.seq, record.time.as_millis()), (5, 1, 1000));

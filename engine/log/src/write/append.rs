@@ -15,7 +15,6 @@ use crate::{
         storage::Storage,
         view::View,
     },
-    hex,
     store::{Name, RowKey, Table, Transaction},
 };
 
@@ -198,7 +197,7 @@ impl Appender<'_> {
             return Ok(Err(if before.erased { LogError::Erased } else { LogError::Conflict }));
         }
         let told = erasure.told.clone();
-        let body = body::encode(&LedgerEvent::Erased { name: hex::encode(&before.name), actor, told })?;
+        let body = body::encode(&LedgerEvent::Erased { name: hex::encode(before.name), actor, told })?;
         let header = self.next(Kind::Erasure, erasure.stream, &before, time);
         self.put_own(header, &body)?;
         self.move_tail(header, &before, Tail { erased: true, standing: Standing::default(), ..before })?;

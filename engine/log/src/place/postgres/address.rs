@@ -8,8 +8,9 @@ use tokio_postgres::{
     Config,
     config::{ChannelBinding, Host, SslMode},
 };
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{connection::Borrowed, error::explain, tls::Connector};
+use super::{connection::Borrowed, error::explain};
 use crate::{
     error::{LogError, Result},
     place,
@@ -40,7 +41,7 @@ const IGNORED: [&str; 12] = [
 #[derive(Clone)]
 pub(super) struct Address {
     pub config: Config,
-    pub tls: Connector,
+    pub tls: MakeRustlsConnect,
     /// Shared by the log and its keys, if they are in one database.
     pub borrowed: Borrowed,
     pub schema: String,
@@ -122,7 +123,7 @@ impl Address {
         }
         let mut tls = tls::client_config(&tls, secure).map_err(bad)?;
         tls.alpn_protocols = vec![b"postgresql".to_vec()];
-        let tls = Connector::new(tls);
+        let tls = MakeRustlsConnect::new(tls);
         Ok(Self { config, tls, borrowed: Borrowed::default(), schema, lease, keys, shown: place::shown_url(url) })
     }
 

@@ -23,7 +23,6 @@ use crate::{
         keys::{Entropy, Key, KeyStore, LedgerId, Secrets},
         view::View,
     },
-    hex,
     store::Fields,
 };
 
@@ -37,7 +36,7 @@ struct Wrapping(Option<Key>);
 impl Wrapping {
     fn from_environment() -> Result<Self> {
         let Some(text) = std::env::var_os(MASTER_KEY) else { return Ok(Self(None)) };
-        let key = text.to_str().and_then(|text| hex::decode(text.trim())).map(Key::new);
+        let key = text.to_str().and_then(|text| hex::FromHex::from_hex(text.trim()).ok()).map(Key::new);
         key.map(|key| Self(Some(key))).ok_or_else(|| bad_master("must be 64 hexadecimal digits"))
     }
 
@@ -69,7 +68,7 @@ pub(super) struct Vault {
 
 impl Vault {
     pub fn at(ledger: &Address) -> Result<Self> {
-        Ok(Self { pool: Pool::new(&ledger.of_keys()?, CONNECTIONS), wrapping: Wrapping::from_environment()? })
+        Ok(Self { pool: Pool::new(&ledger.of_keys()?, CONNECTIONS)?, wrapping: Wrapping::from_environment()? })
     }
 
     pub fn open(&self) -> Result<Option<Keys>> {

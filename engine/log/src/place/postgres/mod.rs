@@ -11,7 +11,6 @@ mod schema;
 mod sockets;
 mod store;
 mod tables;
-mod tls;
 
 use self::{address::Address, keys::Vault, store::Postgres};
 use crate::{

@@ -1,17 +1,30 @@
-//! A few connections to one schema, and patience with a server that is restarting.
+//! A pool of connections to one schema, which tries again while the server is restarting.
+//!
+//! This uses `deadpool` and not `deadpool-postgres`, whose pool holds bare clients. Each of our connections must also
+//! remember whether it goes through a pooler, and whether it has a transaction to roll back.
 
 use std::{
     ops::Deref,
     sync::{
-        Arc, Condvar, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, Instant},
 };
 
+use deadpool::{
+    Runtime,
+    managed::{self, Manager, Metrics, Object, PoolError, QueueMode, RecycleError, RecycleResult},
+};
+use tokio::task::coop::unconstrained;
 use tokio_postgres::Row;
 
-use super::{address::Address, connection::Connection, params::Params};
+use super::{
+    address::Address,
+    connection::Connection,
+    params::Params,
+    sockets::{block_on, sockets},
+};
 use crate::{
     error::{LogError, Result},
     store::PATIENCE,
@@ -19,22 +32,40 @@ use crate::{
 
 pub(super) struct Pool {
     pub address: Address,
-    /// A place for each connection that is not lent. Connections are made when first needed.
-    places: Mutex<Vec<Option<Arc<Connection>>>>,
-    returned: Condvar,
+    connections: managed::Pool<Address>,
+    /// Whether a connection has ever been made. Until then, a server that is away is more likely a wrong URL.
     reached: AtomicBool,
 }
 
 /// A connection that goes back to its pool, with any transaction rolled back.
 pub(super) struct Lent {
     pool: Arc<Pool>,
-    connection: Option<Arc<Connection>>,
+    connection: Object<Address>,
+}
+
+impl Manager for Address {
+    type Type = Arc<Connection>;
+    type Error = LogError;
+
+    async fn create(&self) -> Result<Arc<Connection>> {
+        Connection::open(self, None).map(Arc::new)
+    }
+
+    async fn recycle(&self, connection: &mut Arc<Connection>, _: &Metrics) -> RecycleResult<LogError> {
+        if connection.is_usable() { Ok(()) } else { Err(RecycleError::message("the connection has failed")) }
+    }
 }
 
 impl Pool {
-    pub fn new(address: &Address, size: usize) -> Arc<Self> {
-        let places = Mutex::new((0..size).map(|_| None).collect());
-        Arc::new(Self { address: address.clone(), places, returned: Condvar::new(), reached: false.into() })
+    pub fn new(address: &Address, size: usize) -> Result<Arc<Self>> {
+        let connections = managed::Pool::builder(address.clone())
+            .max_size(size)
+            .queue_mode(QueueMode::Lifo)
+            .wait_timeout(Some(PATIENCE))
+            .runtime(Runtime::Tokio1)
+            .build()
+            .map_err(|error| LogError::io("use PostgreSQL", error))?;
+        Ok(Arc::new(Self { address: address.clone(), connections, reached: false.into() }))
     }
 
     /// Runs `work`, and runs it again on a new connection whenever its own breaks or a statement times out.
@@ -66,17 +97,16 @@ impl Pool {
     }
 
     fn lend(self: &Arc<Self>) -> Result<Lent> {
-        let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.returned.wait_timeout_while(places, PATIENCE, |places| places.is_empty());
-        let place = waited.unwrap_or_else(PoisonError::into_inner).0.pop();
-        let place = place.ok_or_else(|| LogError::io("use PostgreSQL", "every connection is busy"))?;
-        let mut lent = Lent { pool: self.clone(), connection: place.filter(|it| it.is_usable()) };
-        if lent.connection.is_none() {
-            lent.connection = Some(Arc::new(Connection::open(&self.address, None)?));
-            self.reached.store(true, Ordering::Relaxed);
-        }
-        lent.connection.iter().for_each(|connection| self.address.borrowed.add(connection));
-        Ok(lent)
+        // The wait is timed by the sockets' runtime, since the caller may have no runtime or be blocking its own. For
+        // the same reason the wait must not yield to the caller's runtime, which `unconstrained` prevents.
+        let _timer = sockets()?.enter();
+        let connection = block_on(unconstrained(self.connections.get())).map_err(|error| match error {
+            PoolError::Backend(error) => error,
+            _ => LogError::io("use PostgreSQL", "every connection is busy"),
+        })?;
+        self.reached.store(true, Ordering::Relaxed);
+        self.address.borrowed.add(&connection);
+        Ok(Lent { pool: self.clone(), connection })
     }
 }
 
@@ -84,15 +114,13 @@ impl Deref for Lent {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
-        self.connection.as_ref().expect("it is lent only once it is connected")
+        &self.connection
     }
 }
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let connection = self.connection.take().inspect(|it| self.pool.address.borrowed.remove(it));
-        let connection = connection.filter(|it| it.is_usable()).inspect(|it| it.reset());
-        self.pool.places.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
-        self.pool.returned.notify_one();
+        self.pool.address.borrowed.remove(&self.connection);
+        self.connection.reset();
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn connect(address: &Address, listener: Option<Listener>) -> Result<C
     opened.recv().map_err(|_| LogError::Unreachable("the server did not answer".to_owned()))?
 }
 
-fn sockets() -> Result<&'static runtime::Handle> {
+pub(super) fn sockets() -> Result<&'static runtime::Handle> {
     static SOCKETS: OnceLock<Result<runtime::Handle>> = OnceLock::new();
     let start = || {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;

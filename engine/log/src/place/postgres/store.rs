@@ -41,7 +41,7 @@ pub(super) struct Postgres {
 impl Postgres {
     pub fn at(address: &Address) -> Result<Self> {
         let presence = Presence::new(address, i64::from_be_bytes(Entropy::new(None)?.bytes()));
-        Ok(Self { readers: Pool::new(address, READERS), writer: Pool::new(address, 1), presence, serial: 0.into() })
+        Ok(Self { readers: Pool::new(address, READERS)?, writer: Pool::new(address, 1)?, presence, serial: 0.into() })
     }
 
     pub fn exists(&self) -> Result<bool> {
