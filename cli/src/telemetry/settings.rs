@@ -84,7 +84,8 @@ mod tests {
 
     #[test]
     fn only_an_endpoint_turns_a_signal_on() {
-        let (base, own) = (("OTLP_ENDPOINT", "http://127.0.0.1:1/otlp/"), ("TRACES_ENDPOINT", "http://127.0.0.1:2/in"));
+        let base = ("OTLP_ENDPOINT", "http://127.0.0.1:1/otlp/");
+        let own = ("TRACES_ENDPOINT", "http://127.0.0.1:2/in");
         let metrics = Some("http://127.0.0.1:1/otlp/v1/metrics".to_owned());
         assert_eq!(read(&[("SERVICE_NAME", "shop")]), Ok([None, None]));
         assert_eq!(read(&[base, own]), Ok([Some(own.1.to_owned()), metrics.clone()]));

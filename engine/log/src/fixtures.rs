@@ -90,7 +90,9 @@ impl Scribe {
     /// Completes the last turn, in a task of this context.
     pub async fn complete(&mut self, context: &str) -> Result<Committed> {
         let last = self.state.turns.last().unwrap();
-        let (turn, agent, task) = (last.number, last.agent.clone(), format!("{}-task-{}", self.state.id, last.number));
+        let turn = last.number;
+        let agent = last.agent.clone();
+        let task = format!("{}-task-{}", self.state.id, last.number);
         self.write(vec![
             Event::ContextNamed { agent, context: 0, id: context.into() },
             Event::TaskOpened { turn, task: (&task).into(), context_id: Some(context.into()) },

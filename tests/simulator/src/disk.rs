@@ -272,9 +272,9 @@ impl DiskFile for OpenFile {
         self.0.change(|disk, env| {
             let file = &mut disk.files[self.1];
             file.times_set = false;
-            // Its first lap follows the one sector that a new journal has, so only later ones find a second page.
+            // Its first generation starts in a new journal of one sector, so only later ones find a second page.
             if offset == 0 && disk.names.get("journal") == Some(&self.1) && file.cached.pages.len() > 1 {
-                env.count("log: journal starts another lap");
+                env.count("log: journal starts another generation");
             }
             for (number, within, range) in pieces(offset, bytes.len()) {
                 if env.struck == Some(Fate::FullDisk) && !file.cached.pages.contains_key(&number) {

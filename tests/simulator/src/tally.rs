@@ -58,7 +58,7 @@ const EXPECTED: &[&str] = &[
     "engine: sent what a kill had kept from leaving",
     "engine: silent agent escalated",
     "log: journal left by a crash",
-    "log: journal starts another lap",
+    "log: journal starts another generation",
     "log: read as it was left",
     "log: reopened after a halt",
     "network: a message goes by HTTP+JSON",

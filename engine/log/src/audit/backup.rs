@@ -117,7 +117,8 @@ pub(super) fn rows(view: View, table: Table) -> impl Iterator<Item = Result<Tabl
 pub(super) fn put_all(store: &dyn Store, rows: impl Iterator<Item = Result<TableRow>>) -> Result<()> {
     let mut rows = rows.peekable();
     while rows.peek().is_some() {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while let Some((table, key, value)) = rows.next_if(|_| bytes < COMMIT_BYTES).transpose()? {
             bytes += key.len() + value.len();
             batch.push((table, key, value));

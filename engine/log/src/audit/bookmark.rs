@@ -102,7 +102,8 @@ impl Bookmark {
 
     /// Removes the saved position and nothing else. Says whether there was one.
     pub fn forget(&self) -> Result<bool, AuditError> {
-        let (store, key) = (&self.reader.0.store, self.key()?);
+        let store = &self.reader.0.store;
+        let key = self.key()?;
         let existed = store.bookmark(&key)?.is_some();
         if existed {
             store.set_bookmark(&key, None)?;
@@ -129,7 +130,8 @@ impl Bookmark {
 
     fn records_after(&self, view: View, id: &str, position: u64) -> Result<Vec<Record>, AuditError> {
         let history = view.history(view.stream_of(id)?.ok_or(AuditError::NoMatch)?)?;
-        let (state, mut records) = (history.fold()?, history.records);
+        let state = history.fold()?;
+        let mut records = history.records;
         let in_scope = |record: &Record| {
             let Some(agent) = self.agent.as_deref() else { return true };
             record.events.iter().any(|event| agent_of(&state, event) == Some(agent))

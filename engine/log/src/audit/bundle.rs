@@ -111,7 +111,8 @@ impl<R: BufRead> Lines<R> {
     fn conversation(&mut self, heading: &Heading, stream: u64, count: u64) -> Result<Bundled, AuditError> {
         let state = (heading.detail == Detail::Full).then(ConversationState::default);
         let mut bundled = Bundled { stream, records: Vec::new(), state };
-        let (mut parent, mut previous) = (frame::genesis(&heading.ledger.0, stream), 0);
+        let mut parent = frame::genesis(&heading.ledger.0, stream);
+        let mut previous = 0;
         for expected in 1..=count {
             let Line::Record(RecordLine { position, seq, time, digest, link, body, .. }) = self.next()? else {
                 return Err(self.bad("should be a record"));
@@ -120,7 +121,8 @@ impl<R: BufRead> Lines<R> {
             if seq != expected || header.link(&parent, &digest.0) != link.0 {
                 return Err(self.bad("does not follow from the record before it"));
             }
-            (parent, previous) = (link.0, position);
+            parent = link.0;
+            previous = position;
             let entry = match (&bundled.state, body) {
                 (Some(_), Some(body)) => serde_json::from_str(body.get()).ok(),
                 (None, None) => Some(Entry::default()),

@@ -47,7 +47,7 @@ pub(super) fn sign(secrets: &Secrets, message: &[u8]) -> Hex<64> {
     Hex(secrets.signer().sign(message).to_bytes())
 }
 
-/// A ledger's signed word on all its records up to a position. It holds no content.
+/// A ledger's signed statement about all its records up to a position. It holds no content.
 ///
 /// It prints as one line of JSON. Parsing that checks the signature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -38,7 +38,8 @@ pub(super) struct Derived {
 
 /// `Body` is how much of each step is parsed.
 pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, stored: Tail) -> Result<Derived> {
-    let (mut tail, mut rows) = (stored, BTreeMap::new());
+    let mut tail = stored;
+    let mut rows = BTreeMap::new();
     let frames = view.chain(stream, &stored)?;
     let erasure = frames.last().filter(|last| last.header.kind == Kind::Erasure);
     tail.erased = erasure.is_some();
@@ -64,7 +65,8 @@ pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u
             Some(key) => {
                 let history = History::unseal::<Body>(frames, key)?;
                 let state = history.fold()?;
-                (tail.name, tail.standing) = (index::name(keys.secrets(), &state.id), Standing::of(&state));
+                tail.name = index::name(keys.secrets(), &state.id);
+                tail.standing = Standing::of(&state);
                 rows.extend(history.rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
                 if people::is_indexed(view)? {
                     rows.extend(history.people_rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));

@@ -77,7 +77,7 @@ pub struct Erased {
 pub struct Recipient {
     /// The name that it is configured under.
     pub agent: AgentName,
-    /// Confirmed if any of the messages to it is known to have been.
+    /// Confirmed if any message is known to have reached it.
     pub delivery: Delivery,
     /// Where they went.
     pub endpoints: BTreeSet<String>,
@@ -252,7 +252,8 @@ pub async fn erase<Eviction: Future>(
     let chosen = selection.clone();
     let mut receipt = Receipt::new(false, log.read(move |reader| reader.view(|view| chosen.near_matches(view))).await?);
     while !streams.is_empty() {
-        let (some, selection) = (streams.split_off(streams.len().saturating_sub(AT_ONCE)), selection.clone());
+        let some = streams.split_off(streams.len().saturating_sub(AT_ONCE));
+        let selection = selection.clone();
         let judge_all = move |view: View| some.iter().map(|stream| judge(view, &selection, *stream)).collect();
         let verdicts: Vec<Option<Verdict>> = log.read(move |reader| reader.view(judge_all)).await?;
         let done = verdicts.into_iter().flatten().map(|verdict| async move {
@@ -260,7 +261,9 @@ pub async fn erase<Eviction: Future>(
             let _eviction = evict(&erased.conversation).await;
             match log.erase(erasure.clone(), actor, now).await {
                 Ok(position) => {
-                    let (position, time, actor) = (Some(position), Some(now), Some(actor.to_owned()));
+                    let position = Some(position);
+                    let time = Some(now);
+                    let actor = Some(actor.to_owned());
                     Ok(Ok(Verdict::Erase(Erased { position, time, actor, ..erased }, erasure)))
                 }
                 Err(LogError::Conflict | LogError::Erased) => Ok(Err(erased.stream)),

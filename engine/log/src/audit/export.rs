@@ -118,20 +118,25 @@ impl Reader {
     /// A bundle holds no key. Erasure does not reach it.
     pub fn export(&self, selection: &Selection, detail: Detail, out: impl io::Write) -> Result<Exported, AuditError> {
         self.view(|view| {
-            let (secrets, streams) = (view.secrets()?, selection.streams(view)?);
+            let secrets = view.secrets()?;
+            let streams = selection.streams(view)?;
             if streams.is_empty() {
                 return Err(AuditError::NoMatch);
             }
             let mut lines = Lines { out: BufWriter::new(out), hash: blake3::Hasher::new() };
-            let (mut exported, mut cards) = (Exported::default(), BTreeSet::new());
+            let mut exported = Exported::default();
+            let mut cards = BTreeSet::new();
             for stream in streams {
                 let Some(history) = unless_erased(view.history(stream))? else { continue };
                 if exported.conversations == 0 {
-                    let (ledger, public_key) = (Hex(secrets.id), PublicKey::new(self.0.identity.public_key));
-                    let (format, time) = (FORMAT.to_owned(), SystemTime::now().into());
+                    let ledger = Hex(secrets.id);
+                    let public_key = PublicKey::new(self.0.identity.public_key);
+                    let format = FORMAT.to_owned();
+                    let time = SystemTime::now().into();
                     lines.write(&Line::Bundle(Heading { format, ledger, public_key, time, detail }))?;
                 }
-                let (id, records) = (history.fold()?.id, history.records.len() as u64);
+                let id = history.fold()?.id;
+                let records = history.records.len() as u64;
                 lines.write(&Line::Conversation { stream, id: (detail == Detail::Full).then_some(id), records })?;
                 for (frame, record) in history.frames.iter().zip(history.records) {
                     cards.extend(record.events.iter().filter_map(card_digest).filter(|_| detail == Detail::Full));
@@ -161,7 +166,8 @@ fn card_digest(event: &Event) -> Option<String> {
 
 fn record_line(frame: &Frame, record: Record, detail: Detail) -> serde_json::Result<RecordLine> {
     let Record { position, seq, time, rules, inputs, events, wire, .. } = record;
-    let (digest, link) = (Hex(frame.digest()), Hex(frame.link));
+    let digest = Hex(frame.digest());
+    let link = Hex(frame.link);
     let mut line = RecordLine { position, seq, time, digest, link, kinds: None, body: None };
     match detail {
         Detail::Full => {

@@ -28,9 +28,11 @@ use crate::{
 ///
 /// If it is cut short, call it again.
 pub async fn migrate(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<u64, AuditError> {
-    let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
+    let from = from.as_ref().to_owned();
+    let to = to.as_ref().to_owned();
     let _lock = WriterLock::take_existing(&from).await?;
-    let (source, target) = (from.clone(), to.clone());
+    let source = from.clone();
+    let target = to.clone();
     let (id, head) = blocking(false, move || Ok(hand_over(&source, &target))).await??;
     let _lock = WriterLock::take_existing(&to).await?;
     Ok(blocking(false, move || admit_writers(&to, id, head)).await?)
@@ -43,7 +45,8 @@ fn open(place: &Path) -> Result<Storage> {
 /// Copies and retires the source, unless an earlier call has. Gives the ledger's id and its last position.
 fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
     let source = Reader(open(from)?.into());
-    let (store, id) = (&source.0.store, source.0.identity.id);
+    let store = &source.0.store;
+    let id = source.0.identity.id;
     let (head, moved) = source.view(|view| Ok::<_, LogError>((view.head()?, view.tables.get(Table::Meta, MOVED)?)))?;
     let running = || LogError::Locked("replicas that are still running".to_owned());
     if store.replicas().map_or(Ok(false), |replicas| replicas.any_running())? {
@@ -51,7 +54,7 @@ fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
     }
     if !is_incoming(to, id, head) {
         source.view(|view| view.check_writable())?;
-        // What shows that the source may be a copy stays behind with its files.
+        // The evidence that the source may be a copy is not migrated, so the target is marked as a backup.
         let marks: &[_] = if source.copy_sign()?.is_some() { &[INCOMING, BACKUP] } else { &[INCOMING] };
         source.view(|view| match place::url(to) {
             Some(url) => place::create_copy(url, view, |store| copy_tables(view, store, marks))?

@@ -16,10 +16,10 @@ use crate::{
         view::View,
     },
     place::{self, directory, lock::WriterLock},
-    store::{Name, Order, Store, Table, Transaction, blocking},
+    store::{Direction, Name, Store, Table, Transaction, blocking},
 };
 
-/// How many tails are held in memory while they are still moving.
+/// How many streams' tails are kept in memory before they are written.
 const MOVING_TAILS: usize = if cfg!(test) { 2 } else { 4096 };
 
 /// Throws away the indexes of the ledger in `dir`, rebuilds them from its records, and says how many it read.
@@ -49,7 +49,7 @@ pub(crate) fn rebuild(storage: &Storage) -> Result<u64> {
 
 /// redb cannot drop a table without reading its pages, so only a new file is rid of a damaged one.
 fn rewrite(dir: &Path) -> Result<u64> {
-    // Each in an opening of its own, since one that has met a damaged page reads no more.
+    // The log is opened afresh for each index, because redb reads nothing more after a damaged page.
     let mut names = BTreeMap::new();
     for source in [names_in_tails, unrecoverable_names] {
         let old = directory::open_to_mend(dir)?;
@@ -81,7 +81,7 @@ fn rebuild_in(store: &dyn Store, storage: &Storage, names: impl Fn(View) -> BTre
             fill(storage, tables, 0, own)?;
         }
         let mut done = 0;
-        while let Some((stream, tail)) = storage.view(tables).tails(done, Order::Ascending, 1)?.pop() {
+        while let Some((stream, tail)) = storage.view(tables).tails(done, Direction::Ascending, 1)?.pop() {
             // The name matters only where the records cannot give it.
             let name = names.get(&stream).copied().unwrap_or_else(|| secrets.hash(b'?', &stream.to_string()));
             if fill(storage, tables, stream, Tail { name, ..tail })? == Content::Erased {
@@ -95,7 +95,7 @@ fn rebuild_in(store: &dyn Store, storage: &Storage, names: impl Fn(View) -> BTre
     Ok(head)
 }
 
-/// In a copy of the log that is older than an erasure, only the old index still knows which id is to be refused.
+/// In a copy of the log that is older than an erasure, only the old index still has the erased id's hash.
 fn unrecoverable_names(view: View) -> BTreeMap<u64, Name> {
     let named = view
         .tables

@@ -107,7 +107,8 @@ impl<'a> Verification<'a> {
         }
         let pages = storage.store.check();
         self.reader.view(|view| {
-            let (records, unsealed) = (view.head()?, view.keys.is_some());
+            let records = view.head()?;
+            let unsealed = view.keys.is_some();
             let checkpoint = self.checkpoints.iter().map(Checkpoint::position).max();
             let verified = self.walk_log(view, records).and_then(|hash| {
                 pages?;
@@ -115,7 +116,7 @@ impl<'a> Verification<'a> {
                 Ok(Verified { records, conversations, erased, unsealed, checkpoint, public_key, hash: Hex(hash) })
             });
             if verified.is_err() {
-                // The first bad record, if there is one, says more than whatever it led to.
+                // The first bad record, if there is one, is the cause, and so is the more useful error.
                 (1..=records).try_for_each(|position| view.next_frame(position).map(drop))?;
             }
             verified
@@ -154,8 +155,11 @@ impl<'a> Verification<'a> {
 
     /// Compares the indexes with each stream's records, and counts the conversations that are whole and erased.
     fn walk_streams(&mut self, view: View, head: u64) -> Result<(u64, u64), AuditError> {
-        let (mut whole, mut erased, mut chained) = (0, 0, 0);
-        let (mut expected, mut unreadable) = (BTreeMap::<Table, u64>::new(), BTreeSet::new());
+        let mut whole = 0;
+        let mut erased = 0;
+        let mut chained = 0;
+        let mut expected = BTreeMap::<Table, u64>::new();
+        let mut unreadable = BTreeSet::new();
         for tail in view.all_tails() {
             let (stream, tail) = tail?;
             if tail.position > head {
@@ -192,7 +196,7 @@ impl<'a> Verification<'a> {
 }
 
 /// An erasure among the log's very last records may be just about to destroy its key, or have been cut short by a
-/// crash that the next writer will make good. No other has an excuse.
+/// crash, after which the next writer destroys it. Any other erased conversation must have no key.
 fn is_key_kept(view: View, stream: u64, position: u64, head: u64) -> Result<bool> {
     let Some(keys) = view.keys else { return Ok(false) };
     let kept = unless_erased(keys.key(stream))?.is_some();

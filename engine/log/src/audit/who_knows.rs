@@ -120,11 +120,11 @@ impl Reader {
             Some(subject) => {
                 let page = self.by_subject(subject)?;
                 answer.near_matches = self.near_matches(subject)?;
-                let pool = Pool::of(&page.conversations);
+                let pool = SubjectFacts::of(&page.conversations);
                 page.conversations.iter().for_each(|conversation| answer.add(self, conversation, &pool, inquiry));
                 page.unreadable
             }
-            None => self.visit_all(|conversation| answer.add(self, conversation, &Pool::default(), inquiry))?,
+            None => self.visit_all(|conversation| answer.add(self, conversation, &SubjectFacts::default(), inquiry))?,
         };
         Ok(answer)
     }
@@ -132,14 +132,14 @@ impl Reader {
 
 /// The values that all of one person's conversations have recorded.
 #[derive(Default)]
-struct Pool {
+struct SubjectFacts {
     /// Each distinct value is a version, in the order of recording.
     facts: BTreeMap<FactName, Fact>,
     /// The conversation that first recorded each of those versions, and its number there.
     origins: BTreeMap<(FactName, u32), (String, u32)>,
 }
 
-impl Pool {
+impl SubjectFacts {
     fn of(conversations: &[Conversation]) -> Self {
         let mut all = Vec::new();
         for conversation in conversations {
@@ -184,7 +184,7 @@ impl Pool {
 }
 
 impl WhoKnows {
-    fn add(&mut self, reader: &Reader, conversation: &Conversation, pool: &Pool, inquiry: &Inquiry) {
+    fn add(&mut self, reader: &Reader, conversation: &Conversation, pool: &SubjectFacts, inquiry: &Inquiry) {
         let is_asked = |name: &FactName| inquiry.fact.as_deref().is_none_or(|fact| *name == fact);
         let mut found = pool.found_in(conversation);
         found.retain(|known| is_asked(&known.fact));

@@ -43,9 +43,14 @@ pub struct Entry {
 impl Entry {
     pub(crate) fn into_record(self, header: Header) -> Record {
         let mut record = Record::default();
-        (record.position, record.stream, record.seq) = (header.position, header.stream, header.seq);
-        (record.time, record.rules) = (header.time, self.rules);
-        (record.inputs, record.events, record.wire) = (self.inputs, self.events, self.wire);
+        record.position = header.position;
+        record.stream = header.stream;
+        record.seq = header.seq;
+        record.time = header.time;
+        record.rules = self.rules;
+        record.inputs = self.inputs;
+        record.events = self.events;
+        record.wire = self.wire;
         record
     }
 }

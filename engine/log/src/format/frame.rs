@@ -91,8 +91,11 @@ impl Frame {
             _ => return Err(LogError::record(position, "has an unknown version or kind")),
         };
         let fields = |mut fields: Fields| {
-            let (position, stream, seq) = (fields.number()?, fields.number()?, fields.number()?);
-            let (previous, time) = (fields.number()?, Timestamp::from_millis(fields.number()?));
+            let position = fields.number()?;
+            let stream = fields.number()?;
+            let seq = fields.number()?;
+            let previous = fields.number()?;
+            let time = Timestamp::from_millis(fields.number()?);
             Some((Header { kind, position, stream, seq, previous, time }, fields.bytes()?))
         };
         let (header, link) = fields(Fields(&bytes[2..])).ok_or(LogError::record(position, "is cut short"))?;

@@ -170,7 +170,7 @@ impl Standing {
 
     /// Its key in [`Table::Marks`] for each kind of mark, if it has that mark.
     pub fn marks(&self, stream: u64) -> [Option<RowKey>; 3] {
-        let key = |mark: Mark, order: &[u8]| join([&[mark as u8], order, &stream.to_be_bytes()]);
+        let key = |mark: Mark, direction: &[u8]| join([&[mark as u8], direction, &stream.to_be_bytes()]);
         let open = self.status == Self::code(Status::Open);
         [
             self.attention.then(|| key(Mark::Attention, &[])),
@@ -200,10 +200,15 @@ impl Tail {
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let parse = |mut fields: Fields| {
-            let (position, seq) = (fields.number()?, fields.number()?);
+            let position = fields.number()?;
+            let seq = fields.number()?;
             let mut time = || fields.number().map(Timestamp::from_millis);
-            let (opened_at, updated_at, deadline) = (time()?, time()?, time()?);
-            let (name, status, flags) = (fields.bytes()?, fields.byte()?, fields.byte()?);
+            let opened_at = time()?;
+            let updated_at = time()?;
+            let deadline = time()?;
+            let name = fields.bytes()?;
+            let status = fields.byte()?;
+            let flags = fields.byte()?;
             let standing =
                 Standing { status, busy: flags & 2 != 0, attention: flags & 4 != 0, opened_at, updated_at, deadline };
             Some(Self { position, seq, name, erased: flags & 1 != 0, standing })

@@ -80,7 +80,8 @@ impl KeyFile {
     /// Writes a key file with the keys that `source` needs: none that is erased there, and none for a later stream.
     pub fn copy(disk: &dyn Disk, source: View) -> Result<()> {
         const AT_ONCE: u64 = 4096;
-        let (copy, last) = (Self::create(disk, source.secrets()?.clone())?, source.last_stream()?);
+        let copy = Self::create(disk, source.secrets()?.clone())?;
+        let last = source.last_stream()?;
         for first in (1..=last).step_by(AT_ONCE as usize) {
             let mut slots = Vec::new();
             for stream in first..=last.min(first + AT_ONCE - 1) {
@@ -99,7 +100,8 @@ impl KeyStore for KeyFile {
     }
 
     fn key(&self, stream: u64) -> Result<Key> {
-        let (offset, mut slot) = (offset(stream)?, [0; SLOT as usize]);
+        let offset = offset(stream)?;
+        let mut slot = [0; SLOT as usize];
         if let Err(error) = self.file.read(offset, &mut slot) {
             let cut_short = self.file.size().is_ok_and(|size| size.saturating_sub(SLOT) < offset);
             return Err(if cut_short { LogError::BadKey { stream } } else { unreadable(error) });

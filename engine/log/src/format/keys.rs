@@ -1,4 +1,4 @@
-//! The ledger's secrets, and the seam behind which they are kept apart from the log.
+//! The ledger's secrets, and the trait for storing them apart from the log.
 
 use std::{ops::Range, sync::Arc};
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    store::{Fields, Hint, Order, Row, RowKey, Snapshot, Table},
+    store::{Direction, Fields, Hint, Row, RowKey, Snapshot, Table},
 };
 
 /// The most requests in one commit, and the most that wait before appenders are made to.
@@ -72,7 +72,7 @@ impl History {
     }
 }
 
-/// For reads over many conversations, to which an erased one is simply not there.
+/// Turns the error for an erased conversation into None, for reads over many conversations.
 pub(crate) fn unless_erased<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(LogError::Erased) => Ok(None),
@@ -116,7 +116,7 @@ impl<'a> View<'a> {
         Ok(frame)
     }
 
-    /// As [`Self::checked_frame`], for one who reads the log in order.
+    /// As [`Self::checked_frame`], for reading the log in order.
     pub fn next_frame(self, position: u64) -> Result<Frame> {
         self.tables.expect(Hint::Stretch(position))?;
         self.checked_frame(position)
@@ -132,14 +132,15 @@ impl<'a> View<'a> {
     }
 
     /// Up to `limit` conversations' tails, from just past stream `from` in the given order.
-    pub fn tails(self, from: u64, order: Order, limit: usize) -> Result<Vec<(u64, Tail)>> {
-        let (own, from) = (0_u64.to_be_bytes(), from.to_be_bytes());
-        let span = match order {
-            Order::Ascending => (Bound::Excluded(&from[..]), Bound::Unbounded),
-            Order::Descending if from == own => return Ok(Vec::new()),
-            Order::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
+    pub fn tails(self, from: u64, direction: Direction, limit: usize) -> Result<Vec<(u64, Tail)>> {
+        let own = 0_u64.to_be_bytes();
+        let from = from.to_be_bytes();
+        let span = match direction {
+            Direction::Ascending => (Bound::Excluded(&from[..]), Bound::Unbounded),
+            Direction::Descending if from == own => return Ok(Vec::new()),
+            Direction::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
         };
-        self.tables.scan(Table::Streams, span, order, limit)?.into_iter().map(stream_and_tail).collect()
+        self.tables.scan(Table::Streams, span, direction, limit)?.into_iter().map(stream_and_tail).collect()
     }
 
     /// Every stream's tail, the ledger's own first.
@@ -159,7 +160,7 @@ impl<'a> View<'a> {
         if is_needed { unless_erased(self.history(stream).map(|history| history.key)) } else { Ok(None) }
     }
 
-    /// Of a migration's two copies, at most one passes this.
+    /// Fails if a migration has retired this copy, or has yet to finish it. At most one of the two copies passes.
     pub fn check_writable(self) -> Result<()> {
         self.tables.rows(Table::Meta, &[]).try_for_each(|row| match row? {
             (key, place) if key == MOVED => Err(LogError::Moved(String::from_utf8_lossy(&place).into_owned())),
@@ -253,7 +254,7 @@ impl<'a> View<'a> {
 }
 
 fn stream_and_tail((key, value): Row) -> Result<(u64, Tail)> {
-    // Exactly, or one stream could have two rows, and be verified in place of another.
+    // The length must be exact, or one stream could have two rows and be verified in place of another.
     let stream = key.try_into().map_err(|_| LogError::BadIndex(Table::Streams.name()))?;
     Ok((u64::from_be_bytes(stream), Tail::parse(&value)?))
 }

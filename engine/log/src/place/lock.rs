@@ -24,7 +24,7 @@ pub(crate) struct WriterLock(File);
 impl WriterLock {
     /// For upkeep: takes the lock on a ledger that must exist. One in a database has no such lock.
     pub async fn take_existing(place: &Path) -> Result<Option<Self>> {
-        // So that a mistyped path gets neither a lock file nor a new ledger.
+        // The ledger is opened first, so that a mistyped path gets neither a lock file nor a new ledger.
         let existing = place.to_owned();
         match blocking(false, move || place::open_to_read(&existing).map(drop)).await {
             Ok(()) | Err(LogError::BadIndex(_)) => {}

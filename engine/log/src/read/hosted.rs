@@ -11,7 +11,7 @@ use crate::{
         hosted::{Place, code, in_stream, message, owner, place, task_rows},
         view::{View, unless_erased},
     },
-    store::{Fields, Order, Table},
+    store::{Direction, Fields, Table},
 };
 
 /// Counting stops here, so that the cost of a page does not grow with its caller's past.
@@ -108,7 +108,7 @@ impl Rows<'_> {
     fn keys(&self, start: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>> {
         let Some(id) = &self.wanted.within else {
             let span = (Bound::Included(start), Bound::Excluded(end));
-            let rows = self.view.tables.scan(Table::Subjects, span, Order::Descending, AT_ONCE)?;
+            let rows = self.view.tables.scan(Table::Subjects, span, Direction::Descending, AT_ONCE)?;
             return Ok(rows.into_iter().map(|(key, _)| key).collect());
         };
         let Some(stream) = self.view.stream_of(id)? else { return Ok(Vec::new()) };

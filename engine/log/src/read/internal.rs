@@ -15,7 +15,7 @@ pub fn records_of(reader: &Reader, stream: u64) -> Result<Vec<Record>> {
     reader.view(|view| Ok(view.history(stream)?.records))
 }
 
-/// For a view of many conversations, which one that cannot be read must not take down.
+/// A conversation's mask, or one that hides all text if it cannot be read. One failure must not break a whole listing.
 pub fn mask_or_blanket(reader: &Reader, conversation: &ConversationState) -> Finder {
     reader.mask_for(conversation).unwrap_or_else(|error| {
         tracing::warn!(%error, "a subject's sensitive values cannot be read, so all of their text is masked");

@@ -21,7 +21,7 @@ use crate::{
         view::{self, View, unless_erased},
     },
     place,
-    store::{Order, Table},
+    store::{Direction, Table},
 };
 
 /// How many index rows a listing takes from one snapshot.
@@ -46,7 +46,7 @@ impl fmt::Debug for Reader {
 pub struct Batch {
     /// The conversations' records, in commit order. The ledger's own and erased ones leave gaps in their positions.
     pub records: Vec<Record>,
-    /// The internal ids of the conversations that were erased in this stretch, for whoever keeps copies to follow suit.
+    /// The internal ids of the conversations that were erased in this stretch, so that copies can be erased too.
     pub erased: Vec<u64>,
     /// How far the log was read: the position to go on after.
     pub reached: u64,
@@ -65,7 +65,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Only those with this status, or with another given the same way.
+    /// Only those with this status. Call it again to allow further statuses.
     pub fn status(mut self, status: Status) -> Self {
         self.statuses.push(status);
         self
@@ -204,7 +204,8 @@ impl Reader {
     /// Up to `limit` records of any conversation that come after `position`. Fewer means that the log has no more.
     pub fn after(&self, position: u64, limit: usize) -> Result<Batch, LogError> {
         self.view(|view| {
-            let (mut batch, head) = (Batch { reached: position, ..Batch::default() }, view.head()?);
+            let mut batch = Batch { reached: position, ..Batch::default() };
+            let head = view.head()?;
             let mut keys = HashMap::new();
             while batch.reached < head && batch.records.len() < limit {
                 batch.reached += 1;
@@ -228,9 +229,10 @@ impl Reader {
     /// One page of the conversations that pass `filter`, newest first.
     pub fn list(&self, filter: &Filter) -> Result<Page, LogError> {
         self.view(|view| {
-            let (mut page, mut from) = (Page::default(), filter.page.unwrap_or(u64::MAX));
+            let mut page = Page::default();
+            let mut from = filter.page.unwrap_or(u64::MAX);
             loop {
-                let tails = view.tails(from, Order::Descending, AT_ONCE)?;
+                let tails = view.tails(from, Direction::Descending, AT_ONCE)?;
                 let Some(&(last, _)) = tails.last() else { return Ok(page) };
                 for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
                     let Some(state) = unless_erased(view.state(stream)).transpose() else { continue };
@@ -249,7 +251,9 @@ impl Reader {
 
     /// Figures over all conversations, or those active at or after `since`, and the ones that could not be counted.
     pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
-        let (mut stats, mut unreadable, mut from) = (Stats::default(), Vec::new(), Some(u64::MAX));
+        let mut stats = Stats::default();
+        let mut unreadable = Vec::new();
+        let mut from = Some(u64::MAX);
         while from.is_some() {
             let page = self.list(&Filter { since, page: from, limit: Some(AT_ONCE), ..Filter::default() })?;
             page.conversations.iter().for_each(|state| stats.add(state));
@@ -261,12 +265,13 @@ impl Reader {
 
     /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
     pub fn conversations(&self) -> impl Iterator<Item = Result<ConversationState, LogError>> + use<> {
-        let (reader, mut after) = (self.clone(), Some(0));
+        let reader = self.clone();
+        let mut after = Some(0);
         std::iter::from_fn(move || {
             loop {
                 let from = after.take()?;
                 let next = reader.view(|view| {
-                    let Some((stream, _)) = view.tails(from, Order::Ascending, 1)?.pop() else { return Ok(None) };
+                    let Some((stream, _)) = view.tails(from, Direction::Ascending, 1)?.pop() else { return Ok(None) };
                     after = Some(stream);
                     unless_erased(view.state(stream))
                 });
@@ -277,10 +282,11 @@ impl Reader {
         })
     }
 
-    /// Shows `look` every conversation that can be read, oldest first and one at a time, and gives the others.
+    /// Calls `look` with each readable conversation, oldest first, and returns the unreadable ones.
     pub(crate) fn visit_all(&self, mut look: impl FnMut(&ConversationState)) -> Result<Vec<Unreadable>> {
-        let (mut unreadable, mut after) = (Vec::new(), 0);
-        while let Some((stream, _)) = self.view(|view| view.tails(after, Order::Ascending, 1))?.pop() {
+        let mut unreadable = Vec::new();
+        let mut after = 0;
+        while let Some((stream, _)) = self.view(|view| view.tails(after, Direction::Ascending, 1))?.pop() {
             let page = self.view(|view| Page::of(view, vec![stream]))?;
             page.conversations.iter().for_each(&mut look);
             unreadable.extend(page.unreadable);

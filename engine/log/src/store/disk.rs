@@ -1,4 +1,4 @@
-//! A ledger's directory, behind a seam that a simulator can fill.
+//! A ledger's directory as a trait, so that a simulator can replace the file system.
 
 #[cfg(unix)]
 use std::os::unix::fs::MetadataExt;
@@ -23,7 +23,7 @@ pub trait Disk: Debug + Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// What is known of the file with this name, if there is one.
     fn status(&self, name: &str) -> io::Result<Option<Status>>;
-    /// The system that has it mounted.
+    /// The system on which this disk is mounted.
     fn host(&self) -> Host;
 }
 

@@ -129,7 +129,8 @@ impl DiskFile for FlakyFile {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let (content, end) = (&mut self.0.change()?.written.contents[self.1], offset as usize + bytes.len());
+        let content = &mut self.0.change()?.written.contents[self.1];
+        let end = offset as usize + bytes.len();
         content.extend_from_slice(&vec![0; end.saturating_sub(content.len())]);
         content[offset as usize..end].copy_from_slice(bytes);
         Ok(())

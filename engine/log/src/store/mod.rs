@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use self::replicas::{Lease, Replicas};
 use crate::error::{LogError, Result};
 
-/// How long a database that has been reached before may be away or busy until that is an error.
+/// How long we keep trying a database that is away or busy, if it has been reached before.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The tables. `docs/format.md` gives each one's rows. The journal stores their numbers, so the order is fixed.
@@ -55,10 +55,10 @@ pub type Name = [u8; 16];
 pub(crate) type Row = (Vec<u8>, Vec<u8>);
 /// A row's key. Nearly all are short enough to need no allocation.
 pub(crate) type RowKey = SmallVec<[u8; 32]>;
-pub(crate) type Span<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+pub(crate) type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
+pub(crate) enum Direction {
     Ascending,
     Descending,
 }
@@ -79,7 +79,7 @@ pub(crate) enum Hint<'a> {
 pub(crate) trait Snapshot {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Up to `limit` rows from one end of `span`.
-    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>>;
+    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>>;
     fn count(&self, table: Table) -> Result<u64>;
     fn expect(&self, _: Hint) -> Result<()> {
         Ok(())
@@ -100,29 +100,29 @@ pub(crate) trait Transaction: Snapshot {
 }
 
 /// What a commit does.
-pub(crate) type Work<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
+pub(crate) type CommitWork<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 
 /// A database. Every call may block.
 pub(crate) trait Store: Send + Sync {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
     /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
     /// the work may or may not be there. It may be run again from the start, and then only its last run counts.
-    fn write(&self, work: Work) -> Result<()>;
+    fn write(&self, work: CommitWork) -> Result<()>;
     /// As [`Self::write`], for the frequent commits that are small enough to be held in memory.
-    fn append(&self, work: Work) -> Result<()> {
+    fn append(&self, work: CommitWork) -> Result<()> {
         self.write(work)
     }
     /// Checks whatever the database keeps beneath the rows, such as page checksums.
     fn check(&self) -> Result<()>;
     /// What a named reader has saved. These are no part of any snapshot or backup.
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>>;
-    /// The keys that have one.
+    /// The keys of all the saved bookmarks.
     fn bookmarks(&self) -> Result<Vec<String>>;
     /// Durably replaces or removes it, whether or not this is the writer.
     fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()>;
     /// Stops writing, and lets another writer in.
     fn close(&self);
-    /// None if it has one writer at a time.
+    /// The store's leases and notifications. None if the store has one writer at a time.
     fn replicas(&self) -> Option<&dyn Replicas> {
         None
     }
@@ -130,7 +130,7 @@ pub(crate) trait Store: Send + Sync {
 
 impl dyn Snapshot + '_ {
     pub fn last(&self, table: Table) -> Result<Option<Row>> {
-        Ok(self.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Descending, 1)?.pop())
+        Ok(self.scan(table, (Bound::Unbounded, Bound::Unbounded), Direction::Descending, 1)?.pop())
     }
 
     /// Every row whose key starts with `prefix`, in order, read a few at a time.
@@ -141,7 +141,7 @@ impl dyn Snapshot + '_ {
         let pages = std::iter::from_fn(move || {
             let start = from.take()?;
             let span = (start.as_ref().map(Vec::as_slice), end.as_deref().map_or(Bound::Unbounded, Bound::Excluded));
-            Some(match self.scan(table, span, Order::Ascending, AT_ONCE) {
+            Some(match self.scan(table, span, Direction::Ascending, AT_ONCE) {
                 Ok(rows) => {
                     from = rows.get(AT_ONCE - 1).map(|(key, _)| Bound::Excluded(key.clone()));
                     rows.into_iter().map(Ok).collect()

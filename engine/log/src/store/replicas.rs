@@ -21,12 +21,12 @@ pub trait Replicas: Send + Sync {
     fn join(&self, head: watch::Sender<u64>) -> Result<()>;
     fn any_running(&self) -> Result<bool>;
     /// The position of a conversation's last record, or 0, and its lease.
-    fn glance(&self, name: &Name) -> Result<(u64, Option<Lease>)>;
+    fn head_and_lease(&self, name: &Name) -> Result<(u64, Option<Lease>)>;
     /// The busy streams that have no live lease.
     fn orphans(&self) -> Result<Vec<u64>>;
     /// The position of a conversation's last record, as each later one is heard of.
     fn watch(&self, name: Name) -> watch::Receiver<u64>;
-    /// While this gives the same number, none of our leases can have lapsed. None if they may have now.
+    /// A number that stays the same for as long as none of our leases can have lapsed. None if one may have by now.
     fn term(&self) -> Option<u64>;
 }
 

@@ -19,7 +19,8 @@ async fn a_failed_commit_halts_the_log() {
 #[tokio::test]
 async fn a_crash_at_any_write_loses_nothing_acknowledged() {
     for changes in 0.. {
-        let (disk, mut acknowledged) = (Flaky::default(), 0);
+        let disk = Flaky::default();
+        let mut acknowledged = 0;
         disk.fail_after(changes);
         let run = async {
             let log = disk.open(1).await?;

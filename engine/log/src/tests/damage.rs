@@ -40,7 +40,8 @@ async fn damage_gives_an_error_or_the_whole_history() {
     let seeds = std::env::var("A2A_LEDGER_SEEDS").map_or(200, |seeds| seeds.parse().unwrap());
     let mut refused = 0;
     for seed in 0..seeds {
-        let (mut random, mut damaged) = (StdRng::seed_from_u64(seed), sample.clone());
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut damaged = sample.clone();
         let bytes = damaged.get_mut(if seed % 5 == 0 { "keys" } else { "log.redb" }).unwrap();
         // Most of a page is padding, and what steers redb is at its start.
         let page = random.random_range(0..bytes.len().div_ceil(4096)) * 4096;
@@ -64,7 +65,8 @@ async fn damage_gives_an_error_or_the_whole_history() {
 
 #[tokio::test]
 async fn foreign_and_missing_files_are_refused_and_left_as_they_are() {
-    let (sample, other) = (sample().await, sample().await);
+    let other = sample().await;
+    let sample = sample().await;
     let scratch = tempfile::tempdir().unwrap();
     drop(redb::Database::create(scratch.path().join("database")).unwrap());
     let cases = [

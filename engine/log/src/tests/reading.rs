@@ -119,7 +119,8 @@ async fn following_passes_over_the_ledgers_own_records() {
         log.note_card(&"flights".into(), "digest", &card, at(0)).await.unwrap();
     }
     let reader = log.reader();
-    let (first, rest) = (reader.after(0, 3).unwrap(), reader.after(3, 3).unwrap());
+    let first = reader.after(0, 3).unwrap();
+    let rest = reader.after(3, 3).unwrap();
     assert_eq!((first.records.len(), first.reached, rest.records.len(), rest.reached), (3, 3, 1, 5));
     assert_eq!((reader.head().unwrap(), *log.head().borrow()), (5, 5));
     assert_eq!((reader.card("digest").unwrap(), reader.card("other").unwrap()), (Some(card), None));

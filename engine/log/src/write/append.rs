@@ -23,7 +23,7 @@ use crate::{
 pub struct Cursor {
     pub(super) name: Name,
     /// None until the conversation has a record.
-    pub(super) end: Option<End>,
+    pub(super) end: Option<ChainEnd>,
     /// The rows that list its tasks, if it is a hosted context.
     pub(super) tasks: Vec<Vec<u8>>,
     /// The rows by which its subjects find it.
@@ -32,7 +32,7 @@ pub struct Cursor {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct End {
+pub(super) struct ChainEnd {
     pub header: Header,
     pub link: Hash,
     pub key: Key,
@@ -86,7 +86,7 @@ pub(crate) struct Erasure {
 }
 
 /// The outer error fails the whole transaction. The inner one refuses one request, which has then written nothing.
-pub(super) type Verdict<T> = Result<Result<T>>;
+pub(super) type RequestResult<T> = Result<Result<T>>;
 
 pub(crate) struct Appender<'a> {
     pub tables: &'a mut dyn Transaction,
@@ -102,12 +102,16 @@ impl Appender<'_> {
     }
 
     /// Appends a step. A conversation's first takes the stream that `fresh` gives.
-    pub(super) fn step(&mut self, step: &Step, fresh: impl FnOnce() -> Option<u64>) -> Verdict<(Cursor, Committed)> {
+    pub(super) fn step(
+        &mut self,
+        step: &Step,
+        fresh: impl FnOnce() -> Option<u64>,
+    ) -> RequestResult<(Cursor, Committed)> {
         let Cursor { name, end, tasks, people, role } = &step.cursor;
         let (stream, before, parent, key) = match end {
-            Some(End { header, link, key }) => {
+            Some(ChainEnd { header, link, key }) => {
                 let tail = self.view().known_tail(header.stream)?;
-                if tail.position != header.position || role.is_deposed(self.tables, header.stream)? {
+                if tail.position != header.position || role.has_lost_lease(self.tables, header.stream)? {
                     return Ok(Err(if tail.erased { LogError::Erased } else { LogError::Conflict }));
                 }
                 (header.stream, tail, *link, key.clone())
@@ -149,7 +153,7 @@ impl Appender<'_> {
         let role = role.after(self.tables, stream, header.position, step.standing.busy);
         let cursor = Cursor {
             name: *name,
-            end: Some(End { header, link, key }),
+            end: Some(ChainEnd { header, link, key }),
             tasks: step.tasks.clone(),
             people: step.people.clone(),
             role,
@@ -157,7 +161,7 @@ impl Appender<'_> {
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
     }
 
-    /// Only this epoch and the last are asked, so that the cost does not grow with the log. An agent that hands out
+    /// Only the last two epochs are searched, so that the cost does not grow with the log. An agent that hands out
     /// one context again and again puts it in every epoch.
     fn is_shared(&self, context: &[u8], stream: u64) -> Result<bool> {
         let epoch = index::epoch(self.head);
@@ -172,7 +176,7 @@ impl Appender<'_> {
     }
 
     /// Appends one of the ledger's own records, unless it is a card that is already there.
-    pub(super) fn note(&mut self, event: &LedgerEvent, time: Timestamp) -> Verdict<()> {
+    pub(super) fn note(&mut self, event: &LedgerEvent, time: Timestamp) -> RequestResult<()> {
         let note = index::note(event);
         if let (LedgerEvent::CardSeen { .. }, Some(note)) = (event, &note)
             && self.view().note(note)?.is_some()
@@ -191,7 +195,7 @@ impl Appender<'_> {
     }
 
     /// Appends the record that ends a chain, and gives its position. The key is for the caller to destroy.
-    pub(super) fn erasure(&mut self, erasure: &Erasure, actor: String, time: Timestamp) -> Verdict<u64> {
+    pub(super) fn erasure(&mut self, erasure: &Erasure, actor: String, time: Timestamp) -> RequestResult<u64> {
         let before = self.view().known_tail(erasure.stream)?;
         if before.erased || before.seq != erasure.seq {
             return Ok(Err(if before.erased { LogError::Erased } else { LogError::Conflict }));
@@ -230,7 +234,8 @@ impl Appender<'_> {
     /// Makes `header` the end of its stream, and writes only the marks that changed.
     fn move_tail(&mut self, header: Header, before: &Tail, after: Tail) -> Result<()> {
         let after = Tail { position: header.position, seq: header.seq, ..after };
-        let (old, new) = (before.standing.marks(header.stream), after.standing.marks(header.stream));
+        let old = before.standing.marks(header.stream);
+        let new = after.standing.marks(header.stream);
         for (old, new) in old.iter().zip(&new).filter(|(old, new)| old != new) {
             old.iter().try_for_each(|mark| self.tables.remove(Table::Marks, mark))?;
             new.iter().try_for_each(|mark| self.tables.put(Table::Marks, mark, &[]))?;

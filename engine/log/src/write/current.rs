@@ -14,7 +14,7 @@ use crate::{
         storage::Storage,
     },
     store::{
-        Name, Snapshot, Store, Work,
+        CommitWork, Name, Snapshot, Store,
         replicas::{Lease, Replicas},
     },
 };
@@ -59,11 +59,11 @@ impl Store for Current {
         self.get().store.snapshot()
     }
 
-    fn write(&self, work: Work) -> Result<()> {
+    fn write(&self, work: CommitWork) -> Result<()> {
         self.get().store.write(work)
     }
 
-    fn append(&self, work: Work) -> Result<()> {
+    fn append(&self, work: CommitWork) -> Result<()> {
         self.get().store.append(work)
     }
 
@@ -120,8 +120,8 @@ impl Replicas for Current {
         self.shared(|replicas| replicas.any_running())
     }
 
-    fn glance(&self, name: &Name) -> Result<(u64, Option<Lease>)> {
-        self.shared(|replicas| replicas.glance(name))
+    fn head_and_lease(&self, name: &Name) -> Result<(u64, Option<Lease>)> {
+        self.shared(|replicas| replicas.head_and_lease(name))
     }
 
     fn orphans(&self) -> Result<Vec<u64>> {

@@ -27,19 +27,19 @@ const MENDED_AFTER: Duration = Duration::from_secs(10);
 pub enum Health {
     #[default]
     Open,
-    /// Until the storage is back.
+    /// It takes no commits until the storage is back.
     Halted(LogError),
-    /// For good, since opening it again cannot help.
+    /// It will never take commits again, since reopening it cannot help.
     Failed(LogError),
 }
 
 /// Where a writer's storage is.
-pub(super) enum Source {
+pub(super) enum StorageSource {
     Place(PathBuf),
     Simulated { disk: Arc<dyn Disk>, journal_sectors: u32 },
 }
 
-impl Source {
+impl StorageSource {
     /// Creates the ledger if there is none.
     pub fn open(&self, entropy: &mut Entropy) -> Result<Storage> {
         match self {
@@ -110,7 +110,7 @@ impl Writer {
 
     fn open_again(&mut self, now: Timestamp) -> Result<Storage> {
         // A volume that is not mounted looks like an empty directory, and must not be given a new ledger.
-        if let Source::Place(place) = &self.source
+        if let StorageSource::Place(place) = &self.source
             && place::open_to_read(place)?.identity != self.storage.identity
         {
             return Err(LogError::Foreign("another ledger has taken its place".to_owned()));

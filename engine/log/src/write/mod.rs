@@ -19,15 +19,15 @@ use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub(crate) use self::append::Erasure;
+use self::{
+    append::{ChainEnd, Step},
+    current::Current,
+    halt::StorageSource,
+    writer::{Job, Signals, Waiter, Writer},
+};
 pub use self::{
     append::{Committed, Cursor},
     replicas::{Claim, Role},
-};
-use self::{
-    append::{End, Step},
-    current::Current,
-    halt::Source,
-    writer::{Job, Reply, Signals, Writer},
 };
 use crate::{
     error::{LogError, Result},
@@ -66,7 +66,7 @@ pub struct Options {
     pub entropy: Option<u64>,
     /// For a simulator: appenders commit on their own tasks, and no thread is used.
     pub inline: bool,
-    /// For a simulator: the size of a new journal on its disk, so that a short run goes round it.
+    /// For a simulator: the size of a new journal on its disk, so that a short run fills it.
     pub journal_sectors: u32,
 }
 
@@ -110,8 +110,8 @@ impl Log {
             lock = Some(WriterLock::take(dir, lock_wait).await?);
         }
         let source = match disk {
-            Some(disk) => Source::Simulated { disk, journal_sectors },
-            None => Source::Place(dir.to_owned()),
+            Some(disk) => StorageSource::Simulated { disk, journal_sectors },
+            None => StorageSource::Place(dir.to_owned()),
         };
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
         let (writer, reader, unsent) = blocking(inline, move || {
@@ -157,7 +157,8 @@ impl Log {
     /// Reads a conversation, which need not exist yet.
     pub async fn load(&self, id: &str) -> Result<Loaded> {
         let name = index::name(self.reader.0.keys()?.secrets(), id);
-        let (id, shared) = (id.to_owned(), self.replicas().is_some());
+        let id = id.to_owned();
+        let shared = self.replicas().is_some();
         let role = move |busy, lease| if shared { Role::of(busy, lease) } else { Role::Alone };
         let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
             return Ok(Loaded {
@@ -174,8 +175,9 @@ impl Log {
         };
         self.read_again_if_cut(move |view| {
             let history = view.history(stream)?;
-            let (state, key) = (history.fold()?, history.key);
-            let end = history.frames.last().map(|last| End { header: last.header, link: last.link, key });
+            let state = history.fold()?;
+            let key = history.key;
+            let end = history.frames.last().map(|last| ChainEnd { header: last.header, link: last.link, key });
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
             let tasks = hosted::task_rows(view.secrets()?, &state);
             let people = people::rows(view.secrets()?, &state);
@@ -233,7 +235,7 @@ impl Log {
 
     /// Appends a record, which is durable on return. `state` is the conversation with that record folded in.
     ///
-    /// If the future is dropped the record may still be committed, and `cursor` then draws [`LogError::Conflict`].
+    /// If the future is dropped the record may still be committed, and `cursor` then gets [`LogError::Conflict`].
     pub async fn append(&self, cursor: &mut Cursor, entry: Entry, state: &Conversation) -> Result<Committed> {
         let step = Box::new(Step {
             cursor: cursor.clone(),
@@ -255,7 +257,7 @@ impl Log {
         Some(self.unsent.as_ref()?.mark(cursor.stream()?, cursor.position(), turn))
     }
 
-    /// Whether the turn's last attempt is still marked as unsent. If so, its message now never leaves.
+    /// Whether the turn's last attempt is still marked as unsent. If it is, this prevents its message from being sent.
     pub fn call_off(&self, cursor: &Cursor, turn: &Turn) -> bool {
         self.unsent.as_ref().zip(cursor.stream()).is_some_and(|(unsent, stream)| unsent.call_off(stream, turn))
     }
@@ -306,10 +308,10 @@ impl Log {
         let _ = self.ask(Job::Close).await;
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
+    async fn ask<T>(&self, job: impl FnOnce(Waiter<T>) -> Job) -> Result<T> {
         let stopped = || self.halted().unwrap_or(LogError::Closed);
         let (reply, answer) = oneshot::channel();
-        self.jobs.send(job(Reply::new(reply))).await.map_err(|_| stopped())?;
+        self.jobs.send(job(Waiter::new(reply))).await.map_err(|_| stopped())?;
         if let Some(writer) = &self.inline {
             // Lets other tasks join this commit, as they would while a thread was busy with the last.
             tokio::task::yield_now().await;

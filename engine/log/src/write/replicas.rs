@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::{
     Loaded, Log,
-    append::{Appender, Cursor, Verdict},
+    append::{Appender, Cursor, RequestResult},
     writer::Job,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// What a writer is to one conversation.
+/// Who has a conversation's lease, as this writer sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// The log has no other writer, and no leases.
@@ -35,12 +35,12 @@ pub enum Role {
     Vacant,
 }
 
-/// A change of hands.
+/// A request to take or give up a lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
     /// Take the lease unless another replica has it.
     Take,
-    /// Take it even so.
+    /// Take the lease even if another replica has it.
     Seize,
     Release,
 }
@@ -55,13 +55,13 @@ impl Role {
         }
     }
 
-    /// Whether it may start attempts and make calls.
+    /// Whether this writer may start attempts and call agents.
     pub fn drives(self) -> bool {
         !matches!(self, Self::Guest | Self::Vacant)
     }
 
-    /// Whether it believes that it has a lease which it has lost.
-    pub(super) fn is_deposed(self, tables: &dyn Transaction, stream: u64) -> Result<bool> {
+    /// Whether this writer held the lease, and another replica has since taken it.
+    pub(super) fn has_lost_lease(self, tables: &dyn Transaction, stream: u64) -> Result<bool> {
         Ok(matches!(self, Self::Holder(_)) && Self::of(true, tables.lease(stream)?) != self)
     }
 
@@ -78,9 +78,10 @@ impl Role {
 }
 
 impl Appender<'_> {
-    pub(super) fn claim(&mut self, cursor: &Cursor, claim: Claim) -> Verdict<Role> {
+    pub(super) fn claim(&mut self, cursor: &Cursor, claim: Claim) -> RequestResult<Role> {
         let Some(stream) = cursor.stream() else { return Ok(Ok(cursor.role)) };
-        let (tail, lease) = (self.view().known_tail(stream)?, self.tables.lease(stream)?);
+        let tail = self.view().known_tail(stream)?;
+        let lease = self.tables.lease(stream)?;
         let role = Role::of(tail.standing.busy, lease);
         Ok(match (claim, role) {
             (Claim::Release, Role::Holder(_)) if role == cursor.role => {
@@ -126,12 +127,15 @@ impl Log {
 
     /// Whether no other replica has added a record, and the lease is where it was.
     pub async fn is_current(&self, cursor: &Cursor) -> Result<bool> {
-        let (name, role) = (cursor.name, cursor.role);
+        let name = cursor.name;
+        let role = cursor.role;
         if role == Role::Alone {
             return Ok(true);
         }
-        let glance = self.read(move |reader| reader.0.store.replicas().map(|it| it.glance(&name)).transpose()).await?;
-        Ok(glance.is_none_or(|(last, lease)| last == cursor.position() && Role::of(role != Role::Free, lease) == role))
+        let head_and_lease =
+            self.read(move |reader| reader.0.store.replicas().map(|it| it.head_and_lease(&name)).transpose()).await?;
+        Ok(head_and_lease
+            .is_none_or(|(last, lease)| last == cursor.position() && Role::of(role != Role::Free, lease) == role))
     }
 
     /// Hears of the records that other replicas add to a conversation. None if there can be no others.

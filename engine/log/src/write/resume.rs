@@ -24,7 +24,7 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
         let view = storage.view(&*tables);
         let head = view.head()?;
         view.check_writable()?;
-        // A database counts rows one by one.
+        // Counting rows in PostgreSQL takes time that grows with the log, so only the tail is checked there.
         if storage.store.replicas().is_some() { check_tail(view, head) } else { check_counts(view, head) }?;
         check_keys(view)?;
         finish_erasures(view, head)?;
@@ -72,7 +72,7 @@ fn check_tail(view: View, head: u64) -> Result<()> {
     Ok(())
 }
 
-/// A cut key file would have old conversations' streams used again.
+/// A truncated key file would cause old conversations' streams to be used again.
 fn check_keys(view: View) -> Result<()> {
     match view.last_stream()? {
         0 => Ok(()),
@@ -82,7 +82,7 @@ fn check_keys(view: View) -> Result<()> {
 
 /// Destroys the keys of the erasures in the last commit, in case a crash came between the two.
 pub(super) fn finish_erasures(view: View, head: u64) -> Result<()> {
-    // Only a record that we sealed may cost a key.
+    // A key is destroyed only for a record that unseals, so that a forged record cannot destroy one.
     let erasures = view.last_erasures(head)?;
     let streams = erasures.iter().map(|frame| view.ledger_event(frame).map(|_| frame.header.stream));
     view.keys()?.destroy(&streams.collect::<Result<Vec<_>>>()?)
@@ -97,7 +97,7 @@ fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
             missed.insert(stream, Erasure { stream, seq: tail.seq, told: Vec::new(), rows: Vec::new() });
         }
     }
-    // Their records can no longer say which rows are theirs.
+    // Their records can no longer be read, so their index rows must be found by scanning.
     for table in [Table::Subjects, Table::Ids] {
         for row in view.tables.rows(table, &[]).take(if missed.is_empty() { 0 } else { usize::MAX }) {
             let (key, _) = row?;

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{
     append::{Appender, Committed, Cursor, Erasure, Step},
     current::Current,
-    halt::{Health, Source},
+    halt::{Health, StorageSource},
     replicas::{Claim, Role},
     resume,
 };
@@ -32,12 +32,12 @@ use crate::{
 const MAX_SUPPLY: u64 = 1024;
 
 /// A requester who waits, and the verdict that it will be given once that is durable.
-pub(super) struct Reply<T> {
+pub(super) struct Waiter<T> {
     to: oneshot::Sender<Result<T>>,
     verdict: Result<T>,
 }
 
-impl<T> Reply<T> {
+impl<T> Waiter<T> {
     pub fn new(to: oneshot::Sender<Result<T>>) -> Self {
         Self { to, verdict: Err(LogError::Closed) }
     }
@@ -48,12 +48,12 @@ impl<T> Reply<T> {
 }
 
 pub(super) enum Job {
-    Step(Box<Step>, Reply<(Cursor, Committed)>),
-    Claim(Box<Cursor>, Claim, Reply<Role>),
-    Note(LedgerEvent, Timestamp, Reply<()>),
-    Erase(Erasure, String, Timestamp, Reply<u64>),
-    Reopen(Timestamp, Reply<()>),
-    Close(Reply<()>),
+    Step(Box<Step>, Waiter<(Cursor, Committed)>),
+    Claim(Box<Cursor>, Claim, Waiter<Role>),
+    Note(LedgerEvent, Timestamp, Waiter<()>),
+    Erase(Erasure, String, Timestamp, Waiter<u64>),
+    Reopen(Timestamp, Waiter<()>),
+    Close(Waiter<()>),
 }
 
 impl Job {
@@ -87,7 +87,7 @@ pub(super) struct Signals {
 
 pub(super) struct Writer {
     pub storage: Arc<Storage>,
-    pub source: Source,
+    pub source: StorageSource,
     /// What readers hold, which follows `storage` from one opening to the next.
     pub current: Current,
     pub signals: Arc<Signals>,
@@ -100,7 +100,7 @@ pub(super) struct Writer {
     pub spare: Range<u64>,
     pub supply: u64,
     /// Those who wait for the log to close.
-    pub closers: Vec<Reply<()>>,
+    pub closers: Vec<Waiter<()>>,
 }
 
 impl Writer {
@@ -129,16 +129,16 @@ impl Writer {
                     self.jobs.close();
                     self.closers.push(reply);
                 }
-                Job::Reopen(now, reply) => drop(reply.to.send(caught(|| self.reopen(now)))),
+                Job::Reopen(now, reply) => drop(reply.to.send(catch_panic(|| self.reopen(now)))),
                 job => work.push(job),
             }
         }
-        // Erasures go last. Any whose key a crash left whole are then the last records of the log.
+        // Erasures go last, so that after a crash the ones whose keys still exist are at the end of the log.
         work.sort_by_key(|job| matches!(job, Job::Erase(..)));
         let is_open = matches!(*self.signals.health.borrow(), Health::Open);
         if is_open
             && !work.is_empty()
-            && let Err(error) = caught(|| self.write(&mut work))
+            && let Err(error) = catch_panic(|| self.write(&mut work))
         {
             self.halt(error);
         }
@@ -152,10 +152,15 @@ impl Writer {
         let new: Vec<_> = cursors().filter(|cursor| cursor.end.is_none()).map(|cursor| cursor.name).collect();
         self.supply_keys(new.len() as u64)?;
 
-        let (storage, started, spare) = (&*self.storage, std::time::Instant::now(), self.spare.clone());
-        let (mut before, mut head, mut erased) = (self.head, self.head, Vec::new());
+        let storage = &*self.storage;
+        let started = std::time::Instant::now();
+        let spare = self.spare.clone();
+        let mut before = self.head;
+        let mut head = self.head;
+        let mut erased = Vec::new();
         storage.store.append(&mut |tables| {
-            (self.spare, erased) = (spare.clone(), Vec::new());
+            self.spare = spare.clone();
+            erased = Vec::new();
             if storage.store.replicas().is_some() {
                 before = catch_up(storage.view(tables), self.head)?;
                 tables.expect(Hint::Names(&new)).and_then(|()| tables.expect(Hint::Tails(&streams)))?;
@@ -196,7 +201,7 @@ impl Writer {
 }
 
 /// A panic is one more way for a commit to fail, and reopening throws away whatever it left half done.
-fn caught(work: impl FnOnce() -> Result<()>) -> Result<()> {
+fn catch_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(LogError::io("commit", "the writer panicked")))
 }
 

@@ -12,7 +12,8 @@ use crate::{
 
 #[tokio::test]
 async fn a_backup_with_keys_stands_alone_and_records_its_restore_once() {
-    let ((_dir, log), target) = (filled().await, tempfile::tempdir().unwrap());
+    let (_dir, log) = filled().await;
+    let target = tempfile::tempdir().unwrap();
     let sending = async |log: &Log| log.load("sending").await.unwrap().restored;
     Scribe::open(&log, "sending", 9000).await.unwrap().send("flights", "hello").await.unwrap();
     let checkpoint = log.reader().checkpoint().unwrap();
@@ -35,7 +36,8 @@ async fn a_backup_with_keys_stands_alone_and_records_its_restore_once() {
 
 #[tokio::test]
 async fn an_erasure_reaches_a_backup_made_without_keys() {
-    let ((dir, log), target) = (filled().await, tempfile::tempdir().unwrap());
+    let (dir, log) = filled().await;
+    let target = tempfile::tempdir().unwrap();
     let mut leaving = Scribe::open(&log, "leaving", 9000).await.unwrap();
     log.reader().backup(target.path(), Keys::Without).unwrap();
     leaving.write(vec![Event::Ended { status: Status::Done }]).await.unwrap();
@@ -57,8 +59,10 @@ async fn an_erasure_reaches_a_backup_made_without_keys() {
 
 #[tokio::test]
 async fn a_backup_overwrites_nothing_and_copies_no_damage() {
-    let ((dir, log), target) = (filled().await, tempfile::tempdir().unwrap());
-    let (reader, before) = (log.reader(), files(dir.path()));
+    let (dir, log) = filled().await;
+    let target = tempfile::tempdir().unwrap();
+    let reader = log.reader();
+    let before = files(dir.path());
     assert_eq!(reader.backup(dir.path(), Keys::With), Err(AuditError::Occupied(dir.path().to_owned())));
     assert!(files(dir.path()) == before);
 
@@ -69,7 +73,8 @@ async fn a_backup_overwrites_nothing_and_copies_no_damage() {
 
 #[tokio::test]
 async fn a_backup_with_keys_is_not_made_of_a_damaged_key() {
-    let ((dir, log), target) = (filled().await, tempfile::tempdir().unwrap());
+    let (dir, log) = filled().await;
+    let target = tempfile::tempdir().unwrap();
     let mut keys = files(dir.path())["keys"].clone();
     // In the first conversation's slot, by docs/format.md.
     keys[160] ^= 1;

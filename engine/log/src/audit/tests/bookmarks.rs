@@ -36,7 +36,8 @@ async fn each_scope_has_its_own_records_and_position() {
         trip.complete(agent).await.unwrap();
     }
     let whole = log.reader().bookmark("ui");
-    let (flights, hotels) = (whole.clone().thread("trip", "flights"), whole.clone().thread("trip", "hotels"));
+    let flights = whole.clone().thread("trip", "flights");
+    let hotels = whole.clone().thread("trip", "hotels");
     assert_eq!((positions(&flights, 9), positions(&hotels, 9)), (vec![2, 3, 6, 7], vec![4, 5]));
 
     flights.mark(flights.read(2).unwrap().reached).unwrap();
@@ -48,7 +49,8 @@ async fn each_scope_has_its_own_records_and_position() {
 
 #[tokio::test]
 async fn a_position_from_a_history_that_a_restore_replaced_is_refused() {
-    let ((dir, log), backup) = (filled().await, tempfile::tempdir().unwrap());
+    let (dir, log) = filled().await;
+    let backup = tempfile::tempdir().unwrap();
     log.reader().backup(backup.path(), Keys::Without).unwrap();
     Scribe::finished(&log, "lost").await.unwrap();
     log.reader().bookmark("ahead").mark(15).unwrap();

@@ -13,7 +13,8 @@ use crate::{
 async fn sample() -> Log {
     let log = Flaky::default().open(1).await.unwrap();
     fill(&log).await;
-    let (endpoint, card) = ("http://canary.example".to_owned(), "digest".to_owned());
+    let endpoint = "http://canary.example".to_owned();
+    let card = "digest".to_owned();
     let route = Route::new(endpoint, Protocol::V1, Binding::Rest, card);
     let events = vec![
         Event::SubjectsAdded { subjects: ["a@example.org".to_owned()].into() },
@@ -32,7 +33,8 @@ fn export(log: &Log, selection: &Selection, detail: Detail) -> Result<String, Au
 async fn a_full_bundle_gives_back_the_records_and_cards() {
     let log = sample().await;
     let text = export(&log, &Selection::Subject("a@example.org".to_owned()), Detail::Full).unwrap();
-    let (bundle, reader) = (Bundle::read(text.replace('\n', "\r\n").as_bytes()).unwrap(), log.reader());
+    let bundle = Bundle::read(text.replace('\n', "\r\n").as_bytes()).unwrap();
+    let reader = log.reader();
 
     assert_eq!(bundle.conversations().len(), 2);
     for (bundled, id) in bundle.conversations().iter().zip(["a", "canary"]) {
@@ -42,7 +44,8 @@ async fn a_full_bundle_gives_back_the_records_and_cards() {
         );
     }
     assert_eq!(bundle.card("digest").unwrap()["name"], "Flights");
-    let (ours, theirs) = (reader.verify().unwrap().public_key, "00".repeat(32).parse().unwrap());
+    let ours = reader.verify().unwrap().public_key;
+    let theirs = "00".repeat(32).parse().unwrap();
     assert_eq!(bundle.signed_by(ours).unwrap().signed_by(theirs).err(), Some(AuditError::WrongSigner(ours)));
 }
 
@@ -73,8 +76,8 @@ async fn any_change_to_a_bundle_is_caught() {
         for at in 0..lines.len() {
             let mut swapped = lines.clone();
             swapped.swap(at, (at + 1) % lines.len());
-            let (dropped, doubled) =
-                ([&lines[..at], &lines[at + 1..]].concat(), [&lines[..=at], &lines[at..]].concat());
+            let dropped = [&lines[..at], &lines[at + 1..]].concat();
+            let doubled = [&lines[..=at], &lines[at..]].concat();
             changed
                 .extend([swapped, dropped, doubled, lines[..at].to_vec()].map(|lines| lines.join("\n").into_bytes()));
         }

@@ -20,7 +20,9 @@ fn erased(receipt: &Receipt) -> Vec<&str> {
 #[tokio::test]
 async fn erasure_destroys_the_key_and_leaves_the_rest_whole() {
     let (dir, log) = filled().await;
-    let (reader, key, mut earlier) = (log.reader(), key_of(&log, 2), files(dir.path()));
+    let reader = log.reader();
+    let key = key_of(&log, 2);
+    let mut earlier = files(dir.path());
     let others = ["a", "c"].map(|id| reader.records(id).unwrap());
     let receipt = erase(&log, only("b")).await;
 
@@ -91,7 +93,8 @@ async fn age_counts_from_the_end() {
     let mut old = Scribe::finished(&log, "old").await.unwrap();
     let mut recent = Scribe::open(&log, "recent", 9000).await.unwrap();
     Scribe::open(&log, "open", 9000).await.unwrap();
-    (old.now, recent.now) = (at(5000), at(3000));
+    old.now = at(5000);
+    recent.now = at(3000);
     old.write(vec![Event::HoldSet { held: false }]).await.unwrap();
     recent.write(vec![Event::Ended { status: Status::Done }]).await.unwrap();
 
@@ -102,8 +105,8 @@ async fn age_counts_from_the_end() {
 #[tokio::test]
 async fn a_hold_and_an_erasure_never_both_succeed() {
     let log = Flaky::default().open(1).await.unwrap();
-    let (mut first, mut late) =
-        (Scribe::finished(&log, "a").await.unwrap(), Scribe::finished(&log, "b").await.unwrap());
+    let mut first = Scribe::finished(&log, "a").await.unwrap();
+    let mut late = Scribe::finished(&log, "b").await.unwrap();
     // The erasure is judged before the hold is written, and the two then meet in one commit.
     let (receipt, held) =
         tokio::join!(biased; erase(&log, only("a")), first.write(vec![Event::HoldSet { held: true }]));
@@ -118,7 +121,8 @@ async fn a_crash_at_any_step_leaves_a_conversation_whole_or_erased() {
     let start = Flaky::default();
     let log = start.open(1).await.unwrap();
     fill(&log).await;
-    let (key, mut seen) = (key_of(&log, 2), [0; 3]);
+    let key = key_of(&log, 2);
+    let mut seen = [0; 3];
     for changes in 0.. {
         let disk = start.restarted(false);
         let log = disk.open(2).await.unwrap();
@@ -144,7 +148,8 @@ async fn a_crash_at_any_step_leaves_a_conversation_whole_or_erased() {
 #[tokio::test]
 async fn a_key_that_comes_back_is_reported_and_destroyed_again() {
     let (dir, log) = filled().await;
-    let (key, old_keys) = (key_of(&log, 1), files(dir.path())["keys"].clone());
+    let key = key_of(&log, 1);
+    let old_keys = files(dir.path())["keys"].clone();
     erase(&log, only("a")).await;
     Scribe::load(&log, "b").await.unwrap().write(Vec::new()).await.unwrap();
     log.close().await;

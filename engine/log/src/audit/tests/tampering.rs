@@ -57,7 +57,8 @@ fn indexes(dir: &Path) -> Vec<Vec<Row>> {
 async fn a_sound_ledger_verifies_with_or_without_its_keys() {
     let (mut files, checkpoint) = sample().await;
     for unsealed in [true, false] {
-        let (dir, mut reports) = (directory_of(&files), Vec::new());
+        let dir = directory_of(&files);
+        let mut reports = Vec::new();
         let reader = Reader::open(dir.path()).unwrap();
         let verification = reader.verification().against(checkpoint.clone()).signer(checkpoint.signer());
         let verified = verification.progress(|done, total| reports.push((done, total))).run().unwrap();
@@ -72,7 +73,8 @@ async fn a_sound_ledger_verifies_with_or_without_its_keys() {
 async fn a_change_to_any_byte_of_a_record_is_named() {
     let log = Flaky::default().open(1).await.unwrap();
     Scribe::finished(&log, "trip").await.unwrap();
-    let (reader, key) = (log.reader(), 2_u64.to_be_bytes());
+    let reader = log.reader();
+    let key = 2_u64.to_be_bytes();
     let original = reader.view(|view| view.frame(2)).unwrap().bytes().to_vec();
     for place in 0..original.len() {
         let mut edited = original.clone();
@@ -122,11 +124,13 @@ async fn a_log_rewritten_with_its_keys_shows_against_a_checkpoint() {
     let (files, checkpoint) = sample().await;
     // Conversation `b` is taken out, and `c` is sealed and chained afresh in its place.
     let forged = tampered(&files, |storage, tables| {
-        let (key, mut parent) = (storage.keys()?.key(3)?, frame::genesis(&storage.identity.id, 3));
+        let key = storage.keys()?.key(3)?;
+        let mut parent = frame::genesis(&storage.identity.id, 3);
         for position in 10..=13_u64 {
             let old = storage.view(tables).frame(position)?;
             let mut header = old.header;
-            (header.position, header.previous) = (position - 4, header.previous.saturating_sub(4));
+            header.position = position - 4;
+            header.previous = header.previous.saturating_sub(4);
             let new = Frame::seal(header, &parent, &key, [position as u8; 24], &old.unseal(&key).unwrap())?;
             parent = new.link;
             tables.put(Table::Records, &header.position.to_be_bytes(), new.bytes())?;
@@ -144,7 +148,8 @@ async fn a_log_rewritten_with_its_keys_shows_against_a_checkpoint() {
 async fn a_record_rechained_without_its_key_shows_alone() {
     let (files, _) = sample().await;
     let forged = tampered(&files, |storage, tables| {
-        let (parent, last) = (storage.view(tables).frame(12)?, storage.view(tables).frame(13)?);
+        let parent = storage.view(tables).frame(12)?;
+        let last = storage.view(tables).frame(13)?;
         let guess = crate::format::keys::Key::new([7; 32]);
         let forged = Frame::seal(last.header, &parent.link, &guess, [0; 24], b"anything")?;
         tables.put(Table::Records, &13_u64.to_be_bytes(), forged.bytes())
@@ -176,7 +181,8 @@ async fn every_index_is_checked_and_can_be_rebuilt() {
     Scribe::open(&log, "open", 5000).await.unwrap().send("hotels", "a room").await.unwrap();
     erase(&log, only("b")).await;
     log.close().await;
-    let (files, sound) = (files(dir.path()), indexes(dir.path()));
+    let files = files(dir.path());
+    let sound = indexes(dir.path());
 
     for (table, rows) in Table::INDEXES.into_iter().zip(&sound) {
         let (key, value) = rows.last().unwrap();
@@ -217,9 +223,11 @@ async fn one_conversation_cannot_be_verified_in_place_of_another() {
     for id in ["a", "b"] {
         Scribe::finished(&log, id).await.unwrap();
     }
-    let (reader, checkpoint) = (log.reader(), log.reader().checkpoint().unwrap());
+    let reader = log.reader();
+    let checkpoint = log.reader().checkpoint().unwrap();
     let forged = reader.0.store.write(&mut |tables| {
-        let (first, edited) = (1_u64.to_be_bytes(), 6_u64.to_be_bytes());
+        let first = 1_u64.to_be_bytes();
+        let edited = 6_u64.to_be_bytes();
         let tail = tables.get(Table::Streams, &first)?.unwrap();
         tables.put(Table::Streams, &[&[0], &first[..]].concat(), &tail)?;
         tables.remove(Table::Streams, &2_u64.to_be_bytes())?;

@@ -16,7 +16,7 @@ pub(crate) use self::cache::Cache;
 use super::{index, keys::Secrets, storage::Storage, view::View};
 use crate::{
     error::{LogError, Result},
-    store::{Name, Order, RowKey, Table, Transaction},
+    store::{Direction, Name, RowKey, Table, Transaction},
 };
 
 /// The key in [`Table::Meta`] that says that every conversation has its rows.
@@ -30,8 +30,8 @@ pub(crate) type Rows = BTreeSet<RowKey>;
 
 /// A conversation's rows, each without the stream that ends it.
 ///
-/// Each subject has one that finds it, and one more if there are sensitive facts. That one moves whenever they change,
-/// so whoever has read them can tell from the index alone that they still stand.
+/// Each subject has one that finds it, and one more if there are sensitive facts. That row changes whenever they do,
+/// so the index alone shows whether a cached copy of the facts is current.
 pub(crate) fn rows(secrets: &Secrets, state: &Conversation) -> Rows {
     let mut rows = Rows::new();
     let revision = revision(secrets, state);
@@ -42,7 +42,7 @@ pub(crate) fn rows(secrets: &Secrets, state: &Conversation) -> Rows {
     rows
 }
 
-/// Stands for the sensitive facts as they are now. A version's value never changes, so no value goes into it.
+/// A hash of the sensitive facts as they are now. A version's value never changes, so no value goes into it.
 fn revision(secrets: &Secrets, state: &Conversation) -> Option<[u8; 8]> {
     let sensitive = state.facts.iter().filter(|(_, fact)| fact.sensitive && !state.subjects.is_empty());
     let facts: Vec<_> =
@@ -115,7 +115,7 @@ pub(crate) fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
     let span = (Bound::Included(&hash[..]), Bound::Excluded(&end[..]));
     Ok(view
         .tables
-        .scan(Table::Subjects, span, Order::Ascending, AT_ONCE)?
+        .scan(Table::Subjects, span, Direction::Ascending, AT_ONCE)?
         .into_iter()
         .map(|(key, _)| key.into())
         .collect())
@@ -126,15 +126,15 @@ pub(crate) fn under(rows: &Rows, hash: &Name) -> Vec<RowKey> {
 }
 
 /// The conversations that a subject leads to, oldest first.
-pub(crate) struct Found {
-    /// The person's.
+pub(crate) struct SubjectMatches {
+    /// The person's own conversations.
     pub streams: Vec<u64>,
     /// Those with a subject that differs only in letter case, and may be someone else.
     near: BTreeSet<u64>,
     subject: String,
 }
 
-pub(crate) fn find(view: View, subject: &str) -> Result<Found> {
+pub(crate) fn find(view: View, subject: &str) -> Result<SubjectMatches> {
     let secrets = view.secrets()?;
     let hash = caseless(secrets, subject);
     let rows = if is_indexed(view)? { stored(view, &hash)? } else { under(&from_records(view)?, &hash) };
@@ -146,10 +146,10 @@ pub(crate) fn find(view: View, subject: &str) -> Result<Found> {
         list.insert(index::number(Table::Subjects, &row)?);
     }
     near.retain(|stream| !streams.contains(stream));
-    Ok(Found { streams: Vec::from_iter(streams), near, subject: subject.to_owned() })
+    Ok(SubjectMatches { streams: Vec::from_iter(streams), near, subject: subject.to_owned() })
 }
 
-impl Found {
+impl SubjectMatches {
     /// How the near matches are spelled. One that cannot be read is named by its conversation's internal id.
     pub fn near_matches(&self, view: View) -> Result<Vec<String>> {
         let caseless = subject::caseless(&self.subject);

@@ -1,4 +1,4 @@
-//! Tells the ledger that was last written from a copy of it, whose original may have gone on to send its turns.
+//! Detects that a ledger is a copy. That matters because the original may already have sent the copy's queued turns.
 //!
 //! Each writer makes a new, empty file, and puts on record what the system says of it. No copy of the file is the same
 //! file, and copying an older state back over the ledger brings back a record of a file that has since been replaced.
@@ -70,7 +70,7 @@ impl Anchor {
 
     /// The name that its file has, and where that is now.
     fn find(self, disk: &dyn Disk) -> Result<Option<(&'static str, Self)>> {
-        // In the order of the rename, which a reader may be racing.
+        // The temporary name is tried first, because a writer may be renaming the file just now.
         for name in [NEXT, FILE] {
             let now = disk.status(name).map_err(unreadable)?.map(|file| Self::of(file, &disk.host()));
             if let Some(now) = now.filter(|now| now.file == self.file) {
@@ -84,7 +84,7 @@ impl Anchor {
 /// Why the ledger may be a copy, if it may. One with no anchor on record is new, or was last written by an earlier release.
 pub(crate) fn copy_sign(storage: &Storage) -> Result<Option<&'static str>> {
     let Some(disk) = storage.disk.as_deref() else { return Ok(None) };
-    // Before the snapshot, which a running writer could otherwise overtake.
+    // This is read before the snapshot, or a running writer could take it past the snapshot's end.
     let reached = unsent::reached(disk)?;
     let tables = storage.store.snapshot()?;
     let Some(then) = Anchor::stored(&*tables)? else { return Ok(None) };
@@ -102,7 +102,7 @@ pub(crate) fn copy_sign(storage: &Storage) -> Result<Option<&'static str>> {
     })
 }
 
-/// Anchors the ledger where it is. Until then it must send nothing, since the copies made so far could pass for it.
+/// Anchors the ledger where it is. It must send nothing before this, or earlier copies would go undetected.
 pub(crate) fn renew(storage: &Storage) -> Result<()> {
     let Some(disk) = storage.disk.as_deref() else { return Ok(()) };
     let failed = |error: io::Error| LogError::io(format_args!("write the file `{FILE}`"), error);

@@ -38,7 +38,7 @@ fn lost_log() -> LogError {
 
 /// None if there is no ledger.
 fn find_log(disk: &dyn Disk) -> Result<Option<Arc<dyn DiskFile>>> {
-    // In this order, so that a ledger which is being created meanwhile is never taken for one that lost its log.
+    // The keys are checked first, so that a ledger being created is not mistaken for one that lost its log.
     let must_have = KeyFile::is_in_use(disk)?;
     let log = disk.open(LOG).map_err(|error| LogError::io(format_args!("open {LOG}"), error))?;
     if must_have && log.is_none() { Err(lost_log()) } else { Ok(log) }
@@ -86,7 +86,7 @@ fn readable(database: Redb, disk: Arc<dyn Disk>) -> Result<Storage> {
     Ok(Storage::new(Box::new(Journaled::read(database, disk.clone())), keys)?.on(disk))
 }
 
-/// A page that fails its checksum says little. The record on it says where the damage is.
+/// Looks for a damaged record, which tells the user more than the number of a damaged page does.
 fn first_bad_record(log: &Path) -> Result<()> {
     let storage = Storage::new(Box::new(Redb::read(log, Salvage::All)?), None)?;
     let tables = storage.store.snapshot()?;

@@ -24,26 +24,27 @@ use crate::{
 pub(super) const FILE: &str = "unsent";
 const SLOT: usize = 32;
 
-/// Stands for one attempt in one boot.
-type Key = [u8; 16];
-const CLEARED: Key = [0; 16];
+/// Identifies one attempt in one boot.
+type AttemptKey = [u8; 16];
+const CLEARED: AttemptKey = [0; 16];
 
 #[derive(Clone, Copy)]
-struct Slot {
+struct MarkSlot {
     stream: u64,
     /// A position that the log had reached when the slot was written.
     position: u64,
-    key: Key,
+    key: AttemptKey,
 }
 
-fn read(disk: &dyn Disk) -> Result<Vec<Slot>> {
+fn read(disk: &dyn Disk) -> Result<Vec<MarkSlot>> {
     let read = || {
         let Some(file) = disk.open(FILE)? else { return Ok(Vec::new()) };
         let mut bytes = vec![0; file.size()? as usize];
         file.read(0, &mut bytes).map(|()| bytes)
     };
     let bytes = read().map_err(|error| LogError::io(format_args!("read the file `{FILE}`"), error))?;
-    let parse = |mut slot: Fields| Some(Slot { stream: slot.number()?, position: slot.number()?, key: slot.bytes()? });
+    let parse =
+        |mut slot: Fields| Some(MarkSlot { stream: slot.number()?, position: slot.number()?, key: slot.bytes()? });
     Ok(bytes.chunks(SLOT).map(Fields).filter_map(parse).collect())
 }
 
@@ -64,8 +65,8 @@ struct Table {
     /// None until it is needed, and after a failure.
     file: Option<Arc<dyn DiskFile>>,
     /// The key that each slot may have in the file, and the ticket of the [`Mark`] that may clear it.
-    slots: Vec<(Key, Option<u64>)>,
-    places: HashMap<Key, usize>,
+    slots: Vec<(AttemptKey, Option<u64>)>,
+    places: HashMap<AttemptKey, usize>,
     /// Slots that can be used again. Until then, any mark in them stays true.
     free: Vec<usize>,
     tickets: u64,
@@ -81,7 +82,7 @@ impl Unsent {
         let head = view.head()?;
         let mut stored = read(&*disk)?;
         if stored.iter().any(|slot| slot.position > head) {
-            // That has been dealt with by a restore, and must not cause another.
+            // A restore has already dealt with these marks, and they must not cause another.
             let emptied = disk.create(FILE).and_then(|file| file.sync());
             emptied.map_err(|error| LogError::io(format_args!("empty the file `{FILE}`"), error))?;
             stored.clear();
@@ -116,18 +117,18 @@ impl Unsent {
         let ticket = table.tickets;
         table.assign(place, key, Some(ticket));
         // Whether or not this is written, the message leaves only once it has been overwritten.
-        let _ = table.write(place, Slot { stream, position, key });
+        let _ = table.write(place, MarkSlot { stream, position, key });
         Mark { unsent: self.clone(), stream, place, ticket }
     }
 
-    /// Whether the message of the turn's last attempt never left. If so, it now never does.
+    /// Whether the message of the turn's last attempt is still unsent. If it is, this prevents it from being sent.
     pub fn call_off(&self, stream: u64, turn: &Turn) -> bool {
         let mut table = self.table();
         let place = table.places.get(&self.key(stream, turn)).copied();
         place.inspect(|place| table.slots[*place].1 = None).is_some()
     }
 
-    fn key(&self, stream: u64, turn: &Turn) -> Key {
+    fn key(&self, stream: u64, turn: &Turn) -> AttemptKey {
         let started = turn.attempts.last().map_or(0, |attempt| attempt.at.as_millis());
         let numbers = [stream, turn.number.0.into(), turn.attempts.len() as u64, started].map(u64::to_be_bytes);
         let mut hasher = blake3::Hasher::new();
@@ -143,7 +144,7 @@ impl Unsent {
 }
 
 impl Table {
-    fn assign(&mut self, place: usize, key: Key, ticket: Option<u64>) {
+    fn assign(&mut self, place: usize, key: AttemptKey, ticket: Option<u64>) {
         if place == self.slots.len() {
             self.slots.push((CLEARED, None));
         }
@@ -154,7 +155,7 @@ impl Table {
         }
     }
 
-    fn write(&mut self, place: usize, slot: Slot) -> io::Result<()> {
+    fn write(&mut self, place: usize, slot: MarkSlot) -> io::Result<()> {
         let file = match self.file.take() {
             Some(file) => file,
             None => self.disk.open(FILE)?.map_or_else(|| self.disk.create(FILE), Ok)?,
@@ -179,7 +180,7 @@ impl Mark {
     pub fn clear(&self, position: u64) -> bool {
         let mut table = self.unsent.table();
         let is_cleared = table.slots[self.place].1 == Some(self.ticket)
-            && table.write(self.place, Slot { stream: self.stream, position, key: CLEARED }).is_ok();
+            && table.write(self.place, MarkSlot { stream: self.stream, position, key: CLEARED }).is_ok();
         if is_cleared {
             table.assign(self.place, CLEARED, Some(self.ticket));
         }

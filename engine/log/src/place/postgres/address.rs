@@ -39,7 +39,7 @@ const IGNORED: [&str; 12] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct Address {
+pub(super) struct DatabaseAddress {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     /// Shared by the log and its keys, if they are in one database.
@@ -56,11 +56,17 @@ fn bad(problem: impl Into<String>) -> LogError {
     LogError::BadSetting(problem.into())
 }
 
-impl Address {
+impl DatabaseAddress {
     pub fn parse(url: &str) -> Result<Self> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut plain, mut schema, mut lease) = (format!("{base}?"), DEFAULT_SCHEMA.to_owned(), DEFAULT_LEASE);
-        let (mut keys, mut mode, mut authority, mut chain, mut key) = (None, None, None, None, None);
+        let mut plain = format!("{base}?");
+        let mut schema = DEFAULT_SCHEMA.to_owned();
+        let mut lease = DEFAULT_LEASE;
+        let mut keys = None;
+        let mut mode = None;
+        let mut authority = None;
+        let mut chain = None;
+        let mut key = None;
         let mut binds_channel = false;
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or_else(|| bad("a parameter of the URL has no value"))?;
@@ -83,7 +89,7 @@ impl Address {
                 }
                 "keepalives_count" => drop(write!(plain, "keepalives_retries={value}&")),
                 "target_session_attrs" if value == "primary" => plain.push_str("target_session_attrs=read-write&"),
-                // Nothing older is ever spoken, and the certificate is always verified.
+                // These ask for what is always done: TLS 1.2 or later, and a verified certificate.
                 "ssl_min_protocol_version" if value == "TLSv1.2" => {}
                 "sslaccept" if value == "strict" => {}
                 _ if IGNORED.contains(&name) => {}
@@ -175,7 +181,7 @@ mod tests {
     #[test]
     fn the_ledgers_settings_are_taken_out_of_the_url() {
         let url = "postgres://app:hunter2@localhost:5433/trips?schema=eu&lease=3&application_name=desk";
-        let address = Address::parse(url).unwrap();
+        let address = DatabaseAddress::parse(url).unwrap();
         assert_eq!((&*address.schema, address.lease.as_secs()), ("eu", 3));
         assert_eq!(address.config.get_application_name(), Some("desk"));
         assert_eq!(address.shown, "postgres://app@localhost:5433/trips?schema=eu");
@@ -192,7 +198,7 @@ mod tests {
     #[test]
     fn no_spelling_of_a_url_reaches_another_machine_in_the_clear() {
         for query in ["", "sslmode=prefer", "sslmode=allow", "ssl=true", "gssencmode=prefer", "pgbouncer=true"] {
-            let address = Address::parse(&format!("postgres://db.example.org/db?{query}")).unwrap();
+            let address = DatabaseAddress::parse(&format!("postgres://db.example.org/db?{query}")).unwrap();
             assert_eq!(address.config.get_ssl_mode(), SslMode::Require, "{query}");
         }
     }
@@ -202,7 +208,7 @@ mod tests {
         for query in
             ["schema=a;b", "schema=", "lease=0", "sslmode=no-verify", "gssencmode=require", "colour=red", "lease"]
         {
-            let error = Address::parse(&format!("postgres://app:hunter2@localhost/db?{query}")).err().unwrap();
+            let error = DatabaseAddress::parse(&format!("postgres://app:hunter2@localhost/db?{query}")).err().unwrap();
             assert!(matches!(&error, LogError::BadSetting(why) if !why.contains("hunter2")), "{query}: {error}");
         }
     }

@@ -19,16 +19,16 @@ use futures::{
 use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement, types::FromSql};
 
 use super::{
-    address::Address,
+    address::DatabaseAddress,
     error::classify,
-    params::{Param, Params, typed},
+    params::{Param, SqlParams, typed},
     sockets::{self, Listener, block_on},
 };
 use crate::error::{LogError, Result};
 
-pub(super) type Call = (String, Vec<Box<dyn Param>>);
+pub(super) type SqlCall = (String, Vec<Box<dyn Param>>);
 
-pub(super) struct Connection {
+pub(super) struct SqlConnection {
     client: Arc<Client>,
     session: Session,
     failed: AtomicBool,
@@ -50,7 +50,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Every lookup is by key, and a plan made while a table was small would go on scanning it. The timeouts free the locks
 /// of a process that has frozen, before its leases run out.
-fn settings(address: &Address, local: bool) -> String {
+fn settings(address: &DatabaseAddress, local: bool) -> String {
     let schema = &address.schema;
     let stall = address.lease.as_millis() / 2;
     let set = if local { "SET LOCAL" } else { "SET" };
@@ -62,15 +62,15 @@ fn settings(address: &Address, local: bool) -> String {
 }
 
 /// Whether the session began with our own startup message. A pooler starts sessions itself, and sets the name later.
-fn is_direct(client: &Client, address: &Address) -> Result<bool> {
+fn is_direct(client: &Client, address: &DatabaseAddress) -> Result<bool> {
     let select = "SELECT setting FROM pg_settings WHERE name = 'application_name' AND source = 'client'";
     let messages = block_on(client.simple_query(select)).map_err(|error| classify(&error))?;
     let ours = address.config.get_application_name();
     Ok(messages.iter().any(|message| matches!(message, SimpleQueryMessage::Row(row) if row.get(0) == ours)))
 }
 
-impl Connection {
-    pub fn open(address: &Address, listener: Option<Listener>) -> Result<Self> {
+impl SqlConnection {
+    pub fn open(address: &DatabaseAddress, listener: Option<Listener>) -> Result<Self> {
         let client = sockets::connect(address, listener)?;
         let session = if is_direct(&client, address)? {
             let settings =
@@ -93,17 +93,17 @@ impl Connection {
         self.wait(vec![self.batch(sql)]).map(drop)
     }
 
-    pub fn query(&self, sql: &str, params: Params) -> Result<Vec<Row>> {
+    pub fn query(&self, sql: &str, params: SqlParams) -> Result<Vec<Row>> {
         self.wait(vec![self.call(sql, params)?])
     }
 
     /// The first column of the first row.
-    pub fn value<T: for<'a> FromSql<'a>>(&self, sql: &str, params: Params) -> Result<Option<T>> {
+    pub fn value<T: for<'a> FromSql<'a>>(&self, sql: &str, params: SqlParams) -> Result<Option<T>> {
         self.query(sql, params)?.first().map(|row| column(row, 0)).transpose()
     }
 
     /// Sends several statements before it waits for any.
-    pub fn pipeline(&self, calls: &[Call]) -> Result<()> {
+    pub fn pipeline(&self, calls: &[SqlCall]) -> Result<()> {
         let params: Vec<Vec<_>> = calls.iter().map(|(_, params)| params.iter().map(Box::as_ref).collect()).collect();
         let calls = calls.iter().zip(&params).map(|((sql, _), params)| self.call(sql, params));
         self.wait(calls.collect::<Result<_>>()?).map(drop)
@@ -150,11 +150,11 @@ impl Connection {
         format!("BEGIN ISOLATION LEVEL {isolation}; {settings}; {first}")
     }
 
-    fn batch<'a>(&'a self, sql: &'a str) -> Sent<'a> {
+    fn batch<'a>(&'a self, sql: &'a str) -> PendingRows<'a> {
         self.client.batch_execute(sql).map_ok(|()| Vec::new()).boxed()
     }
 
-    fn call<'a>(&'a self, sql: &'a str, params: Params<'a>) -> Result<Sent<'a>> {
+    fn call<'a>(&'a self, sql: &'a str, params: SqlParams<'a>) -> Result<PendingRows<'a>> {
         let params = typed(params);
         let Session::Own(statements) = &self.session else {
             return Ok(async move { self.client.query_typed(sql, &params).await }.boxed());
@@ -173,7 +173,7 @@ impl Connection {
     }
 
     /// Sends the calls together, and gives their rows or the first error.
-    fn wait(&self, calls: Vec<Sent<'_>>) -> Result<Vec<Row>> {
+    fn wait(&self, calls: Vec<PendingRows<'_>>) -> Result<Vec<Row>> {
         // A pooler gives the session away when a transaction ends, so nothing may be sent behind that end.
         if let Some(rollback) = lock(&self.rollback).take() {
             self.checked(block_on(rollback))?;
@@ -182,7 +182,7 @@ impl Connection {
         let opening = needs_settings.then(|| self.opening("READ COMMITTED", ""));
         let begin = opening.as_deref().map(|opening| self.batch(opening));
         let commit = needs_settings.then(|| self.batch("COMMIT"));
-        let calls = calls.into_iter().map(|call| call as Sent<'_>);
+        let calls = calls.into_iter().map(|call| call as PendingRows<'_>);
         let results = block_on(join_all(begin.into_iter().chain(calls).chain(commit)));
         let rows = self.checked(results.into_iter().collect::<Result<Vec<_>, _>>())?;
         Ok(rows.into_iter().flatten().collect())
@@ -194,7 +194,7 @@ impl Connection {
 }
 
 /// A call that is sent when it is first polled.
-type Sent<'a> = BoxFuture<'a, Result<Vec<Row>, Error>>;
+type PendingRows<'a> = BoxFuture<'a, Result<Vec<Row>, Error>>;
 
 /// The pooled connections to one database that each thread has borrowed.
 ///
@@ -203,20 +203,20 @@ type Sent<'a> = BoxFuture<'a, Result<Vec<Row>, Error>>;
 #[derive(Clone, Default)]
 pub(super) struct Borrowed(Arc<Mutex<Vec<Loan>>>);
 
-type Loan = (ThreadId, Arc<Connection>);
+type Loan = (ThreadId, Arc<SqlConnection>);
 
 impl Borrowed {
-    pub fn add(&self, connection: &Arc<Connection>) {
+    pub fn add(&self, connection: &Arc<SqlConnection>) {
         if connection.is_pooled() {
             lock(&self.0).push((thread::current().id(), connection.clone()));
         }
     }
 
-    pub fn remove(&self, connection: &Arc<Connection>) {
+    pub fn remove(&self, connection: &Arc<SqlConnection>) {
         lock(&self.0).retain(|(_, other)| !Arc::ptr_eq(other, connection));
     }
 
-    pub fn in_transaction(&self) -> Option<Arc<Connection>> {
+    pub fn in_transaction(&self) -> Option<Arc<SqlConnection>> {
         let this = thread::current().id();
         let borrowed = lock(&self.0);
         let found = borrowed.iter().rfind(|(thread, it)| *thread == this && it.in_transaction.load(Relaxed));

@@ -39,7 +39,7 @@ pub(super) fn explain(error: &Error) -> String {
     remedy(error, &problem).map_or_else(|| problem.clone(), |remedy| format!("{problem}. {remedy}"))
 }
 
-/// What to change in a URL that libpq may well have taken.
+/// What to change in the URL. We are stricter than libpq, so the URL may work with other programs.
 fn remedy(error: &Error, problem: &str) -> Option<&'static str> {
     let tls = error.source().and_then(|cause| cause.downcast_ref::<io::Error>()?.get_ref()?.downcast_ref());
     match tls {

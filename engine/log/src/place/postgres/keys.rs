@@ -12,8 +12,8 @@ use chacha20poly1305::{
 };
 
 use super::{
-    address::Address,
-    connection::{Connection, column},
+    address::DatabaseAddress,
+    connection::{SqlConnection, column},
     pool::Pool,
     schema,
 };
@@ -42,7 +42,8 @@ impl Wrapping {
 
     fn wrap(&self, ledger: &LedgerId, stream: u64, clear: &[u8], entropy: &mut Entropy) -> Result<Vec<u8>> {
         let Some(master) = &self.0 else { return Ok(clear.to_vec()) };
-        let (nonce, place) = (entropy.bytes::<24>(), [&ledger[..], &stream.to_be_bytes()].concat());
+        let nonce = entropy.bytes::<24>();
+        let place = [&ledger[..], &stream.to_be_bytes()].concat();
         let cipher = XChaCha20Poly1305::new(master.bytes().into());
         let sealed = cipher.encrypt(&nonce.into(), Payload { msg: clear, aad: &place });
         Ok([&nonce[..], &sealed.map_err(|_| LogError::BadKey { stream })?].concat())
@@ -50,8 +51,8 @@ impl Wrapping {
 
     fn open(&self, ledger: &LedgerId, stream: u64, stored: &[u8]) -> Option<Vec<u8>> {
         let Some(master) = &self.0 else { return Some(stored.to_vec()) };
-        let ((nonce, sealed), place) =
-            (stored.split_first_chunk::<24>()?, [&ledger[..], &stream.to_be_bytes()].concat());
+        let (nonce, sealed) = stored.split_first_chunk::<24>()?;
+        let place = [&ledger[..], &stream.to_be_bytes()].concat();
         XChaCha20Poly1305::new(master.bytes().into()).decrypt(nonce.into(), Payload { msg: sealed, aad: &place }).ok()
     }
 }
@@ -61,17 +62,17 @@ fn bad_master(problem: &str) -> LogError {
 }
 
 /// The schema for a ledger's keys, which may have none yet.
-pub(super) struct Vault {
+pub(super) struct KeySchema {
     pool: Arc<Pool>,
     wrapping: Wrapping,
 }
 
-impl Vault {
-    pub fn at(ledger: &Address) -> Result<Self> {
+impl KeySchema {
+    pub fn at(ledger: &DatabaseAddress) -> Result<Self> {
         Ok(Self { pool: Pool::new(&ledger.of_keys()?, CONNECTIONS)?, wrapping: Wrapping::from_environment()? })
     }
 
-    pub fn open(&self) -> Result<Option<Keys>> {
+    pub fn open(&self) -> Result<Option<SqlKeys>> {
         let row = self.pool.with(|sql| match schema::version(&sql, &self.pool.address.schema, schema::KEYS)? {
             0 => Ok(None),
             _ => Ok(sql.query("SELECT id, secrets, wrapped FROM secrets", &[])?.pop()),
@@ -89,11 +90,11 @@ impl Vault {
         let mut fields = Fields(&clear);
         let mut key = || fields.bytes().map(Key::new).ok_or_else(damaged);
         let secrets = Secrets { id, ledger: key()?, index: key()?, signing: key()? };
-        Ok(Some(Keys { pool: self.pool.clone(), wrapping: self.wrapping.clone(), secrets, fresh: Mutex::default() }))
+        Ok(Some(SqlKeys { pool: self.pool.clone(), wrapping: self.wrapping.clone(), secrets, fresh: Mutex::default() }))
     }
 
-    /// Stores a ledger's secrets, unless the vault has some. Either way it gives those that it then has.
-    pub fn create(&self, secrets: &Secrets, entropy: &mut Entropy) -> Result<Keys> {
+    /// Stores a ledger's secrets, unless the schema already has some. Returns the ones that are stored.
+    pub fn create(&self, secrets: &Secrets, entropy: &mut Entropy) -> Result<SqlKeys> {
         let clear = [&secrets.ledger, &secrets.index, &secrets.signing].map(|key| *key.bytes());
         let stored = self.wrapping.wrap(&secrets.id, 0, clear.as_flattened(), entropy)?;
         self.pool.with(|sql| {
@@ -104,7 +105,7 @@ impl Vault {
         self.open()?.ok_or(LogError::NoKeys)
     }
 
-    /// Marks an empty vault as in use, so that no writer takes a copy that was cut short for a ledger yet to be made.
+    /// Marks an empty schema as in use, so that no writer mistakes an unfinished copy for a ledger yet to be made.
     pub fn reserve(&self) -> Result<()> {
         self.migrate()?;
         let insert = "INSERT INTO keys SELECT 0, '' WHERE NOT EXISTS (SELECT FROM secrets) ON CONFLICT DO NOTHING";
@@ -124,7 +125,7 @@ impl Vault {
     }
 }
 
-pub(super) struct Keys {
+pub(super) struct SqlKeys {
     pool: Arc<Pool>,
     wrapping: Wrapping,
     secrets: Secrets,
@@ -132,8 +133,8 @@ pub(super) struct Keys {
     fresh: Mutex<HashMap<u64, Key>>,
 }
 
-impl Keys {
-    /// Takes the keys of the ledger that `source` shows. It is the same ledger, on its way here.
+impl SqlKeys {
+    /// Copies the keys from `source`, which is the ledger that is being migrated here.
     pub fn import(&self, source: View, entropy: &mut Entropy) -> Result<()> {
         const AT_ONCE: u64 = 4096;
         let last = source.last_stream()?;
@@ -147,7 +148,7 @@ impl Keys {
     }
 
     /// Stores the keys of the streams from `first` on. None is one that is erased.
-    fn store(&self, sql: &Connection, first: u64, keys: &[Option<Key>], entropy: &mut Entropy) -> Result<()> {
+    fn store(&self, sql: &SqlConnection, first: u64, keys: &[Option<Key>], entropy: &mut Entropy) -> Result<()> {
         let stored = (first..).zip(keys).map(|(stream, key)| match key {
             Some(key) => self.wrapping.wrap(&self.secrets.id, stream, key.bytes(), entropy),
             None => Ok(self.secrets.tombstone(stream).to_vec()),
@@ -159,7 +160,7 @@ impl Keys {
     }
 }
 
-impl KeyStore for Keys {
+impl KeyStore for SqlKeys {
     fn secrets(&self) -> &Secrets {
         &self.secrets
     }

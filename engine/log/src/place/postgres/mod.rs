@@ -3,16 +3,16 @@
 mod address;
 mod connection;
 mod error;
+mod heartbeat;
 mod keys;
 mod params;
 mod pool;
-mod presence;
 mod schema;
 mod sockets;
 mod store;
 mod tables;
 
-use self::{address::Address, keys::Vault, store::Postgres};
+use self::{address::DatabaseAddress, keys::KeySchema, store::Postgres};
 use crate::{
     error::{LogError, Result},
     format::{
@@ -23,54 +23,56 @@ use crate::{
     store::{Store, Table},
 };
 
-fn parts(url: &str) -> Result<(Address, Postgres, Vault)> {
-    let address = Address::parse(url)?;
-    let (store, vault) = (Postgres::at(&address)?, Vault::at(&address)?);
-    Ok((address, store, vault))
+fn parts(url: &str) -> Result<(DatabaseAddress, Postgres, KeySchema)> {
+    let address = DatabaseAddress::parse(url)?;
+    let store = Postgres::at(&address)?;
+    let key_schema = KeySchema::at(&address)?;
+    Ok((address, store, key_schema))
 }
 
-/// A ledger is there once its log says whose it is.
+/// A ledger exists once its identity is stored.
 fn has_log(store: &Postgres) -> Result<bool> {
     Ok(store.exists()? && store.snapshot()?.last(Table::Meta)?.is_some())
 }
 
 pub(super) fn open_to_read(url: &str) -> Result<Storage> {
-    let (address, store, vault) = parts(url)?;
+    let (address, store, key_schema) = parts(url)?;
     if !has_log(&store)? {
         return Err(LogError::NotFound(address.shown.into()));
     }
-    Storage::new(Box::new(store), vault.open()?.map(|keys| Box::new(keys) as _))
+    Storage::new(Box::new(store), key_schema.open()?.map(|keys| Box::new(keys) as _))
 }
 
 /// Creates the ledger if there is none. Replicas that do so together agree on the secrets that were stored first.
 pub(super) fn open_to_write(url: &str, entropy: &mut Entropy) -> Result<Storage> {
-    let (_, store, vault) = parts(url)?;
-    // In this order, so that a ledger which is being created meanwhile is never taken for one that lost its log.
-    let must_have = vault.is_in_use()?;
+    let (_, store, key_schema) = parts(url)?;
+    // The keys are checked first, so that a ledger being created is not mistaken for one that lost its log.
+    let must_have = key_schema.is_in_use()?;
     if !has_log(&store)? {
         if must_have {
             return Err(LogError::Damaged("it has keys, but its log is missing".to_owned()));
         }
         store.migrate()?;
-        let (key, value) = Identity::of(vault.create(&Secrets::generate(entropy), entropy)?.secrets()).row();
+        let (key, value) = Identity::of(key_schema.create(&Secrets::generate(entropy), entropy)?.secrets()).row();
         store.write(&mut |tables| match tables.get(Table::Meta, key)? {
             Some(_) => Ok(()),
             None => tables.put(Table::Meta, key, &value),
         })?;
     }
-    let keys = vault.open()?.ok_or(LogError::NoKeys)?;
-    store.migrate().and_then(|()| vault.migrate())?;
+    let keys = key_schema.open()?.ok_or(LogError::NoKeys)?;
+    store.migrate().and_then(|()| key_schema.migrate())?;
     Storage::new(Box::new(store), Some(Box::new(keys)))
 }
 
 /// Makes a ledger with the keys of `source`, and the rows that `fill` writes. None if another is in the way.
 pub(super) fn create_copy(url: &str, source: View, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<Option<()>> {
-    let ((_, store, vault), mut entropy) = (parts(url)?, Entropy::new(None)?);
+    let (_, store, key_schema) = parts(url)?;
+    let mut entropy = Entropy::new(None)?;
     if has_log(&store)? {
         return Ok(None);
     }
-    vault.reserve()?;
-    let keys = vault.create(source.secrets()?, &mut entropy)?;
+    key_schema.reserve()?;
+    let keys = key_schema.create(source.secrets()?, &mut entropy)?;
     if keys.secrets().id != *source.id {
         return Ok(None);
     }

@@ -2,7 +2,7 @@
 
 use tokio_postgres::types::{ToSql, Type};
 
-pub(super) type Params<'a> = &'a [&'a dyn Param];
+pub(super) type SqlParams<'a> = &'a [&'a dyn Param];
 
 pub(super) trait Param: ToSql + Sync {
     fn sql_type(&self) -> Type;
@@ -23,6 +23,6 @@ params!(
     Vec<Vec<u8>> => BYTEA_ARRAY, Vec<i64> => INT8_ARRAY, Vec<Option<i64>> => INT8_ARRAY
 );
 
-pub(super) fn typed<'a>(params: Params<'a>) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+pub(super) fn typed<'a>(params: SqlParams<'a>) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
     params.iter().map(|param| (*param as _, param.sql_type())).collect()
 }

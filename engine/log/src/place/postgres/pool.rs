@@ -20,9 +20,9 @@ use tokio::task::coop::unconstrained;
 use tokio_postgres::Row;
 
 use super::{
-    address::Address,
-    connection::Connection,
-    params::Params,
+    address::DatabaseAddress,
+    connection::SqlConnection,
+    params::SqlParams,
     sockets::{block_on, sockets},
 };
 use crate::{
@@ -31,8 +31,8 @@ use crate::{
 };
 
 pub(super) struct Pool {
-    pub address: Address,
-    connections: managed::Pool<Address>,
+    pub address: DatabaseAddress,
+    connections: managed::Pool<DatabaseAddress>,
     /// Whether a connection has ever been made. Until then, a server that is away is more likely a wrong URL.
     reached: AtomicBool,
 }
@@ -40,24 +40,25 @@ pub(super) struct Pool {
 /// A connection that goes back to its pool, with any transaction rolled back.
 pub(super) struct Lent {
     pool: Arc<Pool>,
-    connection: Object<Address>,
+    /// None only while it is being dropped.
+    connection: Option<Object<DatabaseAddress>>,
 }
 
-impl Manager for Address {
-    type Type = Arc<Connection>;
+impl Manager for DatabaseAddress {
+    type Type = Arc<SqlConnection>;
     type Error = LogError;
 
-    async fn create(&self) -> Result<Arc<Connection>> {
-        Connection::open(self, None).map(Arc::new)
+    async fn create(&self) -> Result<Arc<SqlConnection>> {
+        SqlConnection::open(self, None).map(Arc::new)
     }
 
-    async fn recycle(&self, connection: &mut Arc<Connection>, _: &Metrics) -> RecycleResult<LogError> {
+    async fn recycle(&self, connection: &mut Arc<SqlConnection>, _: &Metrics) -> RecycleResult<LogError> {
         if connection.is_usable() { Ok(()) } else { Err(RecycleError::message("the connection has failed")) }
     }
 }
 
 impl Pool {
-    pub fn new(address: &Address, size: usize) -> Result<Arc<Self>> {
+    pub fn new(address: &DatabaseAddress, size: usize) -> Result<Arc<Self>> {
         let connections = managed::Pool::builder(address.clone())
             .max_size(size)
             .queue_mode(QueueMode::Lifo)
@@ -70,7 +71,8 @@ impl Pool {
 
     /// Runs `work`, and runs it again on a new connection whenever its own breaks or a statement times out.
     pub fn with<T>(self: &Arc<Self>, mut work: impl FnMut(Lent) -> Result<T>) -> Result<T> {
-        let (mut first_failure, mut pause) = (None, Duration::from_millis(10));
+        let mut first_failure = None;
+        let mut pause = Duration::from_millis(10);
         loop {
             match self.lend().and_then(&mut work) {
                 Err(error @ LogError::Unreachable(_)) if self.reached.load(Ordering::Relaxed) => {
@@ -89,7 +91,7 @@ impl Pool {
     }
 
     /// Runs a statement that only reads and names its tables in full. It may share this thread's transaction.
-    pub fn read(self: &Arc<Self>, sql: &str, params: Params) -> Result<Vec<Row>> {
+    pub fn read(self: &Arc<Self>, sql: &str, params: SqlParams) -> Result<Vec<Row>> {
         match self.address.borrowed.in_transaction() {
             Some(connection) => connection.query(sql, params),
             None => self.with(|connection| connection.query(sql, params)),
@@ -106,21 +108,23 @@ impl Pool {
         })?;
         self.reached.store(true, Ordering::Relaxed);
         self.address.borrowed.add(&connection);
-        Ok(Lent { pool: self.clone(), connection })
+        Ok(Lent { pool: self.clone(), connection: Some(connection) })
     }
 }
 
 impl Deref for Lent {
-    type Target = Connection;
+    type Target = SqlConnection;
 
-    fn deref(&self) -> &Connection {
-        &self.connection
+    fn deref(&self) -> &SqlConnection {
+        self.connection.as_ref().expect("only `drop` takes the connection")
     }
 }
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        self.pool.address.borrowed.remove(&self.connection);
-        self.connection.reset();
+        let Some(connection) = self.connection.take() else { return };
+        self.pool.address.borrowed.remove(&connection);
+        // A failed connection is closed now, and not at its next use, because it may still hold locks.
+        if connection.is_usable() { connection.reset() } else { drop(Object::take(connection)) }
     }
 }

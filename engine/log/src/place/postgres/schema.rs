@@ -1,6 +1,6 @@
 //! The tables, as numbered migrations. One that has been released is never edited: a change is a new one.
 
-use super::connection::Connection;
+use super::connection::SqlConnection;
 use crate::error::{LogError, Result};
 
 pub(super) const LOG: &[&str] = &["
@@ -30,7 +30,7 @@ pub(super) const KEYS: &[&str] = &["
 "];
 
 /// How many of `migrations` the schema has had.
-pub(super) fn version(sql: &Connection, schema: &str, migrations: &[&str]) -> Result<usize> {
+pub(super) fn version(sql: &SqlConnection, schema: &str, migrations: &[&str]) -> Result<usize> {
     let exists = "SELECT true FROM pg_tables WHERE schemaname = $1::text AND tablename = 'migrations'";
     if sql.value::<bool>(exists, &[&schema])?.is_none() {
         return Ok(0);
@@ -41,7 +41,7 @@ pub(super) fn version(sql: &Connection, schema: &str, migrations: &[&str]) -> Re
 }
 
 /// Brings a schema up to date in one transaction. Of replicas that start together, one does it and the others wait.
-pub(super) fn migrate(sql: &Connection, schema: &str, migrations: &[&str]) -> Result<()> {
+pub(super) fn migrate(sql: &SqlConnection, schema: &str, migrations: &[&str]) -> Result<()> {
     if version(sql, schema, migrations)? == migrations.len() {
         return Ok(());
     }

@@ -10,7 +10,7 @@ use std::{
 use tokio::runtime;
 use tokio_postgres::{AsyncMessage, Client};
 
-use super::{address::Address, error::classify};
+use super::{address::DatabaseAddress, error::classify};
 use crate::error::{LogError, Result};
 
 /// Given the payload of each notification.
@@ -19,7 +19,7 @@ pub(super) type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 /// For a server that accepts a connection and then says nothing.
 const HANDSHAKE: Duration = Duration::from_secs(20);
 
-pub(super) fn connect(address: &Address, listener: Option<Listener>) -> Result<Client> {
+pub(super) fn connect(address: &DatabaseAddress, listener: Option<Listener>) -> Result<Client> {
     let config = address.config.clone();
     let tls = address.tls.clone();
     let (sender, opened) = mpsc::channel();
@@ -43,7 +43,8 @@ pub(super) fn sockets() -> Result<&'static runtime::Handle> {
     static SOCKETS: OnceLock<Result<runtime::Handle>> = OnceLock::new();
     let start = || {
         let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let (handle, thread) = (runtime.handle().clone(), thread::Builder::new().name("a2a-ledger-sql".to_owned()));
+        let handle = runtime.handle().clone();
+        let thread = thread::Builder::new().name("a2a-ledger-sql".to_owned());
         thread.spawn(move || runtime.block_on(std::future::pending::<()>())).map(|_| handle)
     };
     let started = SOCKETS.get_or_init(|| start().map_err(|error| LogError::io("start the database's thread", error)));
@@ -58,7 +59,8 @@ pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
             self.0.unpark();
         }
     }
-    let (mut future, waker) = (std::pin::pin!(future), Waker::from(Arc::new(Unpark(thread::current()))));
+    let mut future = std::pin::pin!(future);
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(value) => return value,

@@ -8,12 +8,12 @@ use std::sync::{
 use tokio::sync::watch;
 
 use super::{
-    address::Address,
-    connection::{Call, column},
+    address::DatabaseAddress,
+    connection::{SqlCall, column},
+    heartbeat::Heartbeat,
     pool::Pool,
-    presence::Presence,
     schema,
-    tables::{self, LEASE, Tables},
+    tables::{self, LEASE, SqlTables},
 };
 use crate::{
     error::{LogError, Result},
@@ -22,7 +22,7 @@ use crate::{
         keys::Entropy,
     },
     store::{
-        Name, Snapshot, Store, Table, Work,
+        CommitWork, Name, Snapshot, Store, Table,
         replicas::{Lease, Replicas},
     },
 };
@@ -31,17 +31,17 @@ const READERS: usize = 8;
 
 pub(super) struct Postgres {
     readers: Arc<Pool>,
-    /// Apart from the readers, so that they cannot starve it.
+    /// A pool of its own, so that readers cannot starve the writer.
     writer: Arc<Pool>,
-    presence: Arc<Presence>,
+    heartbeat: Arc<Heartbeat>,
     /// Numbers this replica's commits.
     serial: AtomicI64,
 }
 
 impl Postgres {
-    pub fn at(address: &Address) -> Result<Self> {
-        let presence = Presence::new(address, i64::from_be_bytes(Entropy::new(None)?.bytes()));
-        Ok(Self { readers: Pool::new(address, READERS)?, writer: Pool::new(address, 1)?, presence, serial: 0.into() })
+    pub fn at(address: &DatabaseAddress) -> Result<Self> {
+        let heartbeat = Heartbeat::new(address, i64::from_be_bytes(Entropy::new(None)?.bytes()));
+        Ok(Self { readers: Pool::new(address, READERS)?, writer: Pool::new(address, 1)?, heartbeat, serial: 0.into() })
     }
 
     pub fn exists(&self) -> Result<bool> {
@@ -56,12 +56,12 @@ impl Postgres {
         &self.readers.address.schema
     }
 
-    /// Leaves the commit's number behind, and tells the other replicas.
-    fn receipt(&self, serial: i64) -> Call {
+    /// Records the commit's number, to look up if the connection breaks, and notifies the other replicas.
+    fn receipt(&self, serial: i64) -> SqlCall {
         let sql = "WITH noted AS (INSERT INTO commits VALUES ($1, $2, now())
             ON CONFLICT (replica) DO UPDATE SET serial = excluded.serial, at = excluded.at)
             SELECT pg_notify($3, $1::text)";
-        (sql.to_owned(), vec![Box::new(self.presence.id), Box::new(serial), Box::new(self.schema().to_owned())])
+        (sql.to_owned(), vec![Box::new(self.heartbeat.id), Box::new(serial), Box::new(self.schema().to_owned())])
     }
 }
 
@@ -69,22 +69,24 @@ impl Store for Postgres {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
         self.readers.with(|sql| {
             sql.begin_snapshot()?;
-            Ok(Box::new(Tables::new(sql, self.presence.id)) as Box<dyn Snapshot>)
+            Ok(Box::new(SqlTables::new(sql, self.heartbeat.id)) as Box<dyn Snapshot>)
         })
     }
 
-    fn write(&self, work: Work) -> Result<()> {
-        if self.presence.has_left() {
+    fn write(&self, work: CommitWork) -> Result<()> {
+        if self.heartbeat.has_left() {
             return Err(LogError::Closed);
         }
-        let (id, serial, mut in_doubt) = (self.presence.id, self.serial.fetch_add(1, Ordering::Relaxed) + 1, false);
+        let id = self.heartbeat.id;
+        let serial = self.serial.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut in_doubt = false;
         self.writer.with(|sql| {
             sql.begin("SELECT FROM write_lock FOR UPDATE")?;
             // We have the lock, so the transaction whose connection broke has ended one way or the other.
             if in_doubt && sql.value("SELECT serial FROM commits WHERE replica = $1", &[&id])? == Some(serial) {
                 return Ok(());
             }
-            let mut tables = Tables::new(sql, id);
+            let mut tables = SqlTables::new(sql, id);
             work(&mut tables)?;
             tables.flush(vec![self.receipt(serial)])?;
             in_doubt = true;
@@ -114,7 +116,7 @@ impl Store for Postgres {
     }
 
     fn close(&self) {
-        self.presence.leave();
+        self.heartbeat.leave();
     }
 
     fn replicas(&self) -> Option<&dyn Replicas> {
@@ -124,7 +126,7 @@ impl Store for Postgres {
 
 impl Replicas for Postgres {
     fn join(&self, head: watch::Sender<u64>) -> Result<()> {
-        self.writer.with(|sql| self.presence.join(&sql, head.clone()))
+        self.writer.with(|sql| self.heartbeat.join(&sql, head.clone()))
     }
 
     fn any_running(&self) -> Result<bool> {
@@ -132,12 +134,12 @@ impl Replicas for Postgres {
         self.readers.with(|sql| sql.value::<bool>(running, &[])).map(|found| found.is_some())
     }
 
-    fn glance(&self, name: &Name) -> Result<(u64, Option<Lease>)> {
+    fn head_and_lease(&self, name: &Name) -> Result<(u64, Option<Lease>)> {
         let select = format!(
             "SELECT streams.value, {LEASE} FROM names JOIN streams ON streams.key = names.value
              LEFT JOIN leases ON stream = streams.key WHERE names.key = $1"
         );
-        let rows = self.readers.with(|sql| sql.query(&select, &[&&name[..], &self.presence.id]))?;
+        let rows = self.readers.with(|sql| sql.query(&select, &[&&name[..], &self.heartbeat.id]))?;
         let Some(row) = rows.first() else { return Ok((0, None)) };
         Ok((Tail::parse(&column::<Vec<u8>>(row, 0)?)?.position, tables::lease(row)?))
     }
@@ -151,11 +153,11 @@ impl Replicas for Postgres {
     }
 
     fn watch(&self, name: Name) -> watch::Receiver<u64> {
-        self.presence.watch(name)
+        self.heartbeat.watch(name)
     }
 
     fn term(&self) -> Option<u64> {
-        self.presence.term()
+        self.heartbeat.term()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A SQL transaction as the log's. Writes are held back and sent together, and reads see through them.
+//! The store's transaction in SQL. Writes are held back and sent together, and reads include the held writes.
 
 use std::{
     cell::RefCell,
@@ -8,15 +8,15 @@ use std::{
 };
 
 use super::{
-    connection::{Call, column},
+    connection::{SqlCall, column},
     pool::Lent,
 };
 use crate::{
     error::Result,
-    store::{Hint, Order, Row, Snapshot, Span, Table, Transaction, replicas::Lease},
+    store::{Direction, Hint, KeyRange, Row, Snapshot, Table, Transaction, replicas::Lease},
 };
 
-/// Writes are sent early once they are this large, or once the server might take our silence for a freeze.
+/// Writes are sent early once they are this large, or before the server would end the transaction as idle.
 const HELD_BYTES: usize = 16 << 20;
 const HELD_TIME: Duration = Duration::from_millis(250);
 /// How many records are read at once, when they are read in order.
@@ -25,7 +25,7 @@ const STRETCH: u64 = 64;
 /// None is a row that is not there.
 type Rows = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
-pub(super) struct Tables {
+pub(super) struct SqlTables {
     pub sql: Lent,
     replica: i64,
     /// For each table, the rows that were last read ahead.
@@ -42,16 +42,19 @@ struct Held {
     since: Option<Instant>,
 }
 
-impl Tables {
+impl SqlTables {
     pub fn new(sql: Lent, replica: i64) -> Self {
         Self { sql, replica, ahead: RefCell::default(), leases: RefCell::default(), held: RefCell::default() }
     }
 
     /// Sends the writes that are held, and `calls` with them.
-    pub fn flush(&self, mut calls: Vec<Call>) -> Result<()> {
+    pub fn flush(&self, mut calls: Vec<SqlCall>) -> Result<()> {
         let held = self.held.take();
         for (table, rows) in Table::ALL.into_iter().zip(held.rows) {
-            let (name, (mut keys, mut values, mut gone)) = (table.name(), (Vec::new(), Vec::new(), Vec::new()));
+            let name = table.name();
+            let mut keys = Vec::new();
+            let mut values = Vec::new();
+            let mut gone = Vec::new();
             for (key, value) in rows {
                 self.ahead.borrow_mut()[table as usize].remove(&key);
                 match value {
@@ -136,7 +139,7 @@ fn row(row: &tokio_postgres::Row) -> Result<Row> {
 }
 
 /// The first key of a span, and the first that is past it.
-fn limits((start, end): Span) -> (Vec<u8>, Vec<u8>) {
+fn limits((start, end): KeyRange) -> (Vec<u8>, Vec<u8>) {
     let after = |key| [key, &[0][..]].concat();
     let start = match start {
         Bound::Included(key) => key.to_vec(),
@@ -151,29 +154,35 @@ fn limits((start, end): Span) -> (Vec<u8>, Vec<u8>) {
     (start.clone(), end.max(start))
 }
 
-impl Snapshot for Tables {
+impl Snapshot for SqlTables {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let (held, ahead) = (self.held.borrow(), self.ahead.borrow());
+        let held = self.held.borrow();
+        let ahead = self.ahead.borrow();
         match held.rows[table as usize].get(key).or_else(|| ahead[table as usize].get(key)) {
             Some(known) => Ok(known.clone()),
             None => self.sql.value(&format!("SELECT value FROM {} WHERE key = $1", table.name()), &[&key]),
         }
     }
 
-    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
-        let ((start, end), held) = (limits(span), self.held.borrow());
+    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
+        let (start, end) = limits(span);
+        let held = self.held.borrow();
         let held = held.rows[table as usize].range(start.clone()..end.clone());
         let removed = held.clone().filter(|(_, value)| value.is_none()).count();
         let most = i64::try_from(limit.saturating_add(removed)).unwrap_or(i64::MAX);
-        let (name, direction) = (table.name(), if order == Order::Ascending { "ASC" } else { "DESC" });
-        let sql =
-            format!("SELECT key, value FROM {name} WHERE key >= $1 AND key < $2 ORDER BY key {direction} LIMIT $3");
+        let name = table.name();
+        let keyword = if direction == Direction::Ascending { "ASC" } else { "DESC" };
+        let sql = format!("SELECT key, value FROM {name} WHERE key >= $1 AND key < $2 ORDER BY key {keyword} LIMIT $3");
         let stored = self.sql.query(&sql, &[&start, &end, &most])?;
         let mut rows =
             stored.iter().map(|it| row(it).map(|(key, value)| (key, Some(value)))).collect::<Result<Rows>>()?;
         rows.extend(held.map(|(key, value)| (key.clone(), value.clone())));
         let rows = rows.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        Ok(if order == Order::Ascending { rows.take(limit).collect() } else { rows.rev().take(limit).collect() })
+        Ok(if direction == Direction::Ascending {
+            rows.take(limit).collect()
+        } else {
+            rows.rev().take(limit).collect()
+        })
     }
 
     fn count(&self, table: Table) -> Result<u64> {
@@ -221,7 +230,7 @@ impl Snapshot for Tables {
     }
 }
 
-impl Transaction for Tables {
+impl Transaction for SqlTables {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
         self.hold(table, key, Some(value))
     }

@@ -1,7 +1,7 @@
-//! The journal's file: a fixed number of sectors, filled from the start again in each lap.
+//! The journal's file: a fixed number of sectors, written from the start again in each generation.
 //!
 //! Each sector has a checksum of its own. A disk writes a sector whole, so a crash leaves each one old or new, and a
-//! sector that is neither is damage. That is how a commit that was cut short is told from one that was spoiled.
+//! sector that is neither is damage. So we can tell a commit that a crash cut short from a damaged one.
 
 use std::{io, sync::Arc};
 
@@ -20,10 +20,10 @@ const CHECKSUM: usize = 16;
 /// What a sector has room for, after its [`Label`] and before its checksum.
 const PAYLOAD: usize = SECTOR - 16 - CHECKSUM;
 
-/// Which journal, and which of its laps, holds the commits that follow a database's last.
+/// Which journal, and which of its generations, holds the commits that follow a database's last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Lap {
-    /// Random, so that no other journal can pass for this one.
+pub(super) struct Generation {
+    /// A random id, so that another journal is never mistaken for this one.
     pub journal: [u8; 16],
     pub sectors: u32,
     pub number: u64,
@@ -32,7 +32,7 @@ pub(super) struct Lap {
 /// What each sector of a commit starts with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Label {
-    lap: u64,
+    generation: u64,
     first_sector: u32,
     bytes: u32,
 }
@@ -53,8 +53,8 @@ fn offset(sector: u32) -> u64 {
     u64::from(sector) * SECTOR as u64
 }
 
-impl Lap {
-    /// With a checksum, since a changed number would pass every commit off as an earlier lap's.
+impl Generation {
+    /// The row has a checksum, because a damaged number would make every commit look like an old one.
     pub fn to_bytes(self) -> Vec<u8> {
         let row = [&[VERSION], &self.journal[..], &self.sectors.to_be_bytes(), &self.number.to_be_bytes()].concat();
         [&row[..], &blake3::hash(&row).as_bytes()[..CHECKSUM]].concat()
@@ -66,14 +66,15 @@ impl Lap {
         };
         let rest = bytes.strip_prefix(&[VERSION]).ok_or_else(|| LogError::UnknownFormat("the journal".to_owned()))?;
         parse(Fields(rest))
-            .filter(|lap| lap.to_bytes() == bytes)
+            .filter(|generation| generation.to_bytes() == bytes)
             .ok_or_else(|| damaged("is wrongly described in the log"))
     }
 
     /// The sectors of a commit.
     fn seal(self, first_sector: u32, commit: &[u8]) -> Vec<u8> {
         let label = [&self.number.to_be_bytes()[..], &first_sector.to_be_bytes(), &(commit.len() as u32).to_be_bytes()];
-        let (label, mut payloads) = (label.concat(), commit.chunks(PAYLOAD));
+        let label = label.concat();
+        let mut payloads = commit.chunks(PAYLOAD);
         let mut bytes = vec![0; sectors_for(commit.len()) * SECTOR];
         for (number, sector) in (first_sector..).zip(bytes.chunks_mut(SECTOR)) {
             let (content, checksum) = sector.split_at_mut(SECTOR - CHECKSUM);
@@ -97,15 +98,15 @@ impl Lap {
     fn open(self, sector: u32, bytes: &[u8]) -> Option<(Label, &[u8])> {
         let (content, checksum) = bytes.split_last_chunk()?;
         let mut fields = Fields(content);
-        let label = Label { lap: fields.number()?, first_sector: fields.length()?, bytes: fields.length()? };
+        let label = Label { generation: fields.number()?, first_sector: fields.length()?, bytes: fields.length()? };
         (self.checksum(sector, content) == *checksum).then_some((label, fields.0))
     }
 
-    /// The commit that `bytes` starts with, if all of it is there and of this lap.
+    /// The commit that `bytes` starts with, if all of it is there and of this generation.
     fn commit(self, first_sector: u32, bytes: &[u8]) -> Option<Vec<u8>> {
         let mut sectors = (first_sector..).zip(bytes.chunks(SECTOR)).map(|(sector, bytes)| self.open(sector, bytes));
         let (label, start) =
-            sectors.next()?.filter(|(at, _)| (at.lap, at.first_sector) == (self.number, first_sector))?;
+            sectors.next()?.filter(|(at, _)| (at.generation, at.first_sector) == (self.number, first_sector))?;
         let mut commit = start.to_vec();
         while commit.len() < label.bytes as usize {
             commit.extend(sectors.next()?.filter(|(next, _)| *next == label)?.1);
@@ -120,7 +121,7 @@ impl Lap {
         for (sector, bytes) in (end..).zip(bytes.chunks(SECTOR)) {
             match self.open(sector, bytes) {
                 _ if (sector - end) as usize >= sectors => break,
-                Some((label, _)) if label.lap == self.number => sectors = sectors_for(label.bytes as usize),
+                Some((label, _)) if label.generation == self.number => sectors = sectors_for(label.bytes as usize),
                 None if sector == 0 || *bytes != [0; SECTOR] => {
                     return Err(damaged(&format!(
                         "fails a checksum at byte {}, or is another ledger's",
@@ -138,7 +139,7 @@ impl Lap {
         let sectors =
             (end..).zip(bytes.chunks(SECTOR)).filter(|(_, bytes)| Fields(bytes).number() >= Some(self.number));
         sectors.filter_map(|(sector, bytes)| self.open(sector, bytes)).try_for_each(|(label, _)| match label {
-            Label { lap, .. } if lap > self.number => Err(damaged("is newer than the log")),
+            Label { generation, .. } if generation > self.number => Err(damaged("is newer than the log")),
             Label { first_sector, .. } if first_sector != end => {
                 Err(damaged(&format!("has a gap at byte {}", offset(end))))
             }
@@ -147,10 +148,10 @@ impl Lap {
     }
 }
 
-/// The file, and a place in it.
-pub(super) struct Journal {
+/// The open file, and how far it has been read or written.
+pub(super) struct JournalFile {
     file: Arc<dyn DiskFile>,
-    pub lap: Lap,
+    pub generation: Generation,
     /// The sector after the last commit that was read or written.
     end: u32,
 }
@@ -159,41 +160,42 @@ fn sectors_for(bytes: usize) -> usize {
     bytes.div_ceil(PAYLOAD).max(1)
 }
 
-impl Journal {
+impl JournalFile {
     /// Durably makes a journal in place of any other.
-    pub fn create(disk: &dyn Disk, lap: Lap) -> Result<Self> {
-        let mut journal = Self { file: disk.create(FILE).map_err(unwritable)?, lap, end: 0 };
-        journal.file.resize(offset(lap.sectors)).map_err(unwritable)?;
-        // So that a file of zeros is never a journal.
+    pub fn create(disk: &dyn Disk, generation: Generation) -> Result<Self> {
+        let mut journal = Self { file: disk.create(FILE).map_err(unwritable)?, generation, end: 0 };
+        journal.file.resize(offset(generation.sectors)).map_err(unwritable)?;
+        // The first commit is an empty one, so that a file of zeros is never a valid journal.
         journal.append(&[])?;
         disk.sync().map_err(unwritable)?;
         Ok(journal)
     }
 
-    pub fn open(disk: &dyn Disk, lap: Lap) -> Result<Self> {
+    pub fn open(disk: &dyn Disk, generation: Generation) -> Result<Self> {
         let file = disk.open(FILE).map_err(unreadable)?.ok_or_else(|| damaged("is missing"))?;
-        if file.size().map_err(unreadable)? != offset(lap.sectors) {
+        if file.size().map_err(unreadable)? != offset(generation.sectors) {
             return Err(damaged("has the wrong length"));
         }
-        Ok(Self { file, lap, end: 0 })
+        Ok(Self { file, generation, end: 0 })
     }
 
-    /// Goes back to the start. Nothing may be appended until the database names the new lap.
-    pub fn turn(&mut self) {
-        (self.lap.number, self.end) = (self.lap.number.wrapping_add(1), 0);
+    /// Goes back to the start. Nothing may be appended until the database names the new generation.
+    pub fn restart(&mut self) {
+        self.generation.number = self.generation.number.wrapping_add(1);
+        self.end = 0;
     }
 
-    /// The size of the largest commit that still fits in this lap.
+    /// The size of the largest commit that still fits in this generation.
     pub fn room(&self) -> usize {
-        (self.lap.sectors - self.end) as usize * PAYLOAD
+        (self.generation.sectors - self.end) as usize * PAYLOAD
     }
 
     /// Durably adds a commit that fits.
     pub fn append(&mut self, commit: &[u8]) -> Result<()> {
-        let written = self.file.write(offset(self.end), &self.lap.seal(self.end, commit));
+        let written = self.file.write(offset(self.end), &self.generation.seal(self.end, commit));
         if let Err(error) = written.and_then(|()| self.file.sync()) {
-            // The system may go on serving what it failed to store, so that is made to look like an earlier lap's.
-            let _ = self.file.write(offset(self.end), &Lap { number: 0, ..self.lap }.seal(self.end, &[]));
+            // The system's cache may still serve the commit that it failed to store, so we mark it as an old one.
+            let _ = self.file.write(offset(self.end), &Generation { number: 0, ..self.generation }.seal(self.end, &[]));
             return Err(unwritable(error));
         }
         self.end += sectors_for(commit.len()) as u32;
@@ -204,24 +206,26 @@ impl Journal {
     ///
     /// Unless the file is `at_rest`, a sector that fails its checksum may only be half written.
     pub fn read(&mut self, at_rest: bool) -> Result<Vec<Vec<u8>>> {
-        let (mut commits, mut stuck_at) = (Vec::new(), None);
-        let is_new = |sector: Vec<u8>| Fields(&sector).number() == Some(self.lap.number);
-        if !at_rest && self.end > 0 && !is_new(self.sectors((self.lap.sectors - self.end).min(1))?) {
+        let mut commits = Vec::new();
+        let mut stuck_at = None;
+        let is_new = |sector: Vec<u8>| Fields(&sector).number() == Some(self.generation.number);
+        if !at_rest && self.end > 0 && !is_new(self.sectors((self.generation.sectors - self.end).min(1))?) {
             return Ok(commits);
         }
         loop {
-            let bytes = self.sectors(self.lap.sectors - self.end)?;
+            let bytes = self.sectors(self.generation.sectors - self.end)?;
             let mut rest = &bytes[..];
-            while let Some(commit) = self.lap.commit(self.end, rest) {
+            while let Some(commit) = self.generation.commit(self.end, rest) {
                 let sectors = sectors_for(commit.len());
-                (self.end, rest) = (self.end + sectors as u32, &rest[sectors * SECTOR..]);
+                self.end = self.end + sectors as u32;
+                rest = &rest[sectors * SECTOR..];
                 commits.push(commit);
             }
             if at_rest {
-                self.lap.check_unfinished(self.end, rest)?;
+                self.generation.check_unfinished(self.end, rest)?;
             }
             // A writer can overtake a read, so a gap is believed only when it is seen twice.
-            match self.lap.check_last(self.end, rest) {
+            match self.generation.check_last(self.end, rest) {
                 Err(_) if stuck_at.replace(self.end) != Some(self.end) => {}
                 checked => return checked.map(|()| commits),
             }
@@ -235,7 +239,7 @@ impl Journal {
     }
 
     /// Makes durable what was read, which its writer may not have synced yet.
-    pub fn secure(&self) -> Result<()> {
+    pub fn sync_what_was_read(&self) -> Result<()> {
         use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
         match self.file.sync() {
             // Read-only media have nothing to sync, and Windows lets only a writer do it.
@@ -248,7 +252,7 @@ impl Journal {
         }
     }
 
-    /// Gives the space back, once the database names no lap.
+    /// Gives the space back, once the database names no generation.
     pub fn discard(self) -> Result<()> {
         self.file.resize(0).map_err(unwritable)
     }

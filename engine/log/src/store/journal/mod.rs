@@ -12,14 +12,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::file::FILE;
 use self::{
-    file::{Journal, Lap},
-    overlay::{Changes, Draft, Overlay},
+    file::{Generation, JournalFile},
+    overlay::{Changes, Overlay, PendingCommit},
 };
-use super::{Snapshot, Store, Table, Work, disk::Disk, redb::Redb};
+use super::{CommitWork, Snapshot, Store, Table, disk::Disk, redb::Redb};
 use crate::error::{LogError, Result};
 
-/// The key in [`Table::Meta`] of the [`Lap`], while there is one. No snapshot shows it.
-const LAP: &[u8] = b"journal";
+/// The key in [`Table::Meta`] of the [`Generation`], while there is one. No snapshot shows it.
+const GENERATION: &[u8] = b"journal";
 /// 1 MiB. Opening after a crash folds up to this much, and a reader beside the writer reads it.
 pub(crate) const SECTORS: u32 = 2048;
 
@@ -27,24 +27,24 @@ pub(crate) struct Journaled {
     database: Redb,
     disk: Arc<dyn Disk>,
     /// None in a reader, and after a failure or a close.
-    writing: Mutex<Option<Writing>>,
+    writing: Mutex<Option<WriterState>>,
     /// The writer's last durable commit. Its lock is never held while waiting for the disk.
     latest: Mutex<Option<Overlay>>,
-    following: Mutex<Option<Following>>,
+    following: Mutex<Option<ReaderState>>,
 }
 
-struct Writing {
+struct WriterState {
     /// None until the first append.
-    journal: Option<Journal>,
-    /// What to make one with.
-    fresh: Lap,
-    /// Until then, a journal that the last writer left stays as the sign that it never closed the ledger.
+    journal: Option<JournalFile>,
+    /// The generation that a new journal starts with.
+    fresh: Generation,
+    /// Until this writer appends, it keeps the last writer's journal, which shows that the ledger was not closed.
     has_appended: bool,
 }
 
-/// How far a reader has read another's journal.
-struct Following {
-    journal: Journal,
+/// How far a reader has read the writer's journal.
+struct ReaderState {
+    journal: JournalFile,
     changes: Changes,
     is_checked: bool,
 }
@@ -53,14 +53,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn lap(database: &dyn Snapshot) -> Result<Option<Lap>> {
-    database.get(Table::Meta, LAP)?.map(|bytes| Lap::parse(&bytes)).transpose()
+fn generation(database: &dyn Snapshot) -> Result<Option<Generation>> {
+    database.get(Table::Meta, GENERATION)?.map(|bytes| Generation::parse(&bytes)).transpose()
 }
 
-/// What a lap starts with. It hides the lap's own row, and has a fold remove it.
+/// The changes that a generation starts with: the removal of its own row, which snapshots must not show.
 fn no_changes() -> Changes {
     let mut changes = Changes::default();
-    changes.set(Table::Meta, LAP, None);
+    changes.set(Table::Meta, GENERATION, None);
     changes
 }
 
@@ -73,64 +73,74 @@ impl Journaled {
     pub fn write(database: Redb, disk: Arc<dyn Disk>, id: [u8; 16], sectors: u32) -> Result<Self> {
         let store = Self::read(database, disk);
         let mut tables = Overlay { base: store.database.reading()?, changes: no_changes() };
-        let mut journal = lap(&*tables.base)?.map(|lap| Journal::open(&*store.disk, lap)).transpose()?;
+        let mut journal =
+            generation(&*tables.base)?.map(|generation| JournalFile::open(&*store.disk, generation)).transpose()?;
         if let Some(journal) = &mut journal {
             journal.read(true)?.iter().try_for_each(|commit| tables.changes.replay(commit))?;
             // After a failed sync, a commit can be read from the system's cache and yet not be on the disk.
             tables = store.fold(&tables, Some(journal), &mut |_| Ok(()))?;
         }
-        let fresh = Lap { journal: id, sectors, number: 0 };
+        let fresh = Generation { journal: id, sectors, number: 0 };
         *lock(&store.latest) = Some(tables);
-        *lock(&store.writing) = Some(Writing { journal, fresh, has_appended: false });
+        *lock(&store.writing) = Some(WriterState { journal, fresh, has_appended: false });
         Ok(store)
     }
 
-    /// Commits the changes in `tables`, and then `work`, to the database, and starts the next lap of any `journal`.
-    fn fold(&self, tables: &Overlay, mut journal: Option<&mut Journal>, work: Work) -> Result<Overlay> {
-        journal.iter_mut().for_each(|journal| journal.turn());
+    /// Commits the changes in `tables`, and then `work`, to the database, and restarts `journal` if there is one.
+    fn fold(&self, tables: &Overlay, mut journal: Option<&mut JournalFile>, work: CommitWork) -> Result<Overlay> {
+        journal.iter_mut().for_each(|journal| journal.restart());
         self.database.write(&mut |database| {
             tables.changes.fold_into(database)?;
             work(database)?;
-            journal.as_ref().map_or(Ok(()), |journal| database.put(Table::Meta, LAP, &journal.lap.to_bytes()))
+            journal
+                .as_ref()
+                .map_or(Ok(()), |journal| database.put(Table::Meta, GENERATION, &journal.generation.to_bytes()))
         })?;
         Ok(Overlay { base: self.database.reading()?, changes: no_changes() })
     }
 
-    /// Runs a commit alone, and shows its result. Any failure ends the writing, and leaves the files as a crash would.
-    fn commit(&self, commit: impl FnOnce(&mut Writing, Overlay) -> Result<Overlay>) -> Result<()> {
+    /// Runs one commit at a time, and publishes its result to snapshots.
+    ///
+    /// After any failure this store writes no more, and its files are as a crash would leave them.
+    fn commit(&self, commit: impl FnOnce(&mut WriterState, Overlay) -> Result<Overlay>) -> Result<()> {
         let mut slot = lock(&self.writing);
         let (mut writing, before) = slot.take().zip(lock(&self.latest).clone()).ok_or(LogError::Closed)?;
         let after = commit(&mut writing, before)?;
-        // Freeing a whole lap takes a while, so it is done outside the lock.
+        // Freeing a whole generation takes a while, so it is done outside the lock.
         let _before = lock(&self.latest).replace(after);
         *slot = Some(writing);
         Ok(())
     }
 
-    /// Reads the database, and then the lap that it names.
+    /// Reads the database, and then the generation that it names.
     fn follow(&self) -> Result<Overlay> {
         let mut following = lock(&self.following);
         loop {
             let base = self.database.reading()?;
-            let Some(named) = lap(&*base)? else { return Ok(Overlay { base, changes: Changes::default() }) };
-            let read = self.catch_up(following.take().filter(|known| known.journal.lap == named), named);
-            // A writer names the next lap before it overwrites this one, so what was read stands unless that changed.
-            if lap(&*self.database.reading()?)? == Some(named) {
+            let Some(named) = generation(&*base)? else { return Ok(Overlay { base, changes: Changes::default() }) };
+            let read = self.catch_up(following.take().filter(|known| known.journal.generation == named), named);
+            // A writer names the next generation in the database before it overwrites this one. So if the name is
+            // the same as before, what we read is valid.
+            if generation(&*self.database.reading()?)? == Some(named) {
                 return Ok(Overlay { base, changes: following.insert(read?).changes.clone() });
             }
         }
     }
 
-    fn catch_up(&self, known: Option<Following>, lap: Lap) -> Result<Following> {
+    fn catch_up(&self, known: Option<ReaderState>, generation: Generation) -> Result<ReaderState> {
         let mut known = match known {
             Some(known) => known,
-            None => Following { journal: Journal::open(&*self.disk, lap)?, changes: no_changes(), is_checked: false },
+            None => ReaderState {
+                journal: JournalFile::open(&*self.disk, generation)?,
+                changes: no_changes(),
+                is_checked: false,
+            },
         };
         let check = !known.is_checked && !self.database.has_writer()?;
         let commits = known.journal.read(check)?;
         known.is_checked |= check;
         if !commits.is_empty() {
-            known.journal.secure()?;
+            known.journal.sync_what_was_read()?;
         }
         commits.iter().try_for_each(|commit| known.changes.replay(commit))?;
         Ok(known)
@@ -143,27 +153,28 @@ impl Store for Journaled {
         Ok(Box::new(latest.map_or_else(|| self.follow(), Ok)?))
     }
 
-    fn write(&self, work: Work) -> Result<()> {
+    fn write(&self, work: CommitWork) -> Result<()> {
         self.commit(|writing, before| self.fold(&before, writing.journal.as_mut(), work))
     }
 
-    fn append(&self, work: Work) -> Result<()> {
+    fn append(&self, work: CommitWork) -> Result<()> {
         self.commit(|writing, before| {
-            let mut draft = Draft::after(before);
-            work(&mut draft)?;
+            let mut pending = PendingCommit::after(before);
+            work(&mut pending)?;
             writing.has_appended = true;
             match &mut writing.journal {
-                _ if draft.size() == 0 => Ok(draft.tables),
-                Some(journal) if draft.size() <= journal.room() => {
-                    draft.lend(|commit| journal.append(commit)).map(|()| draft.tables)
+                _ if pending.size() == 0 => Ok(pending.tables),
+                Some(journal) if pending.size() <= journal.room() => {
+                    pending.with_bytes(|commit| journal.append(commit)).map(|()| pending.tables)
                 }
-                Some(journal) => self.fold(&draft.tables, Some(journal), &mut |_| Ok(())),
+                Some(journal) => self.fold(&pending.tables, Some(journal), &mut |_| Ok(())),
                 none @ None => {
-                    let journal = none.insert(Journal::create(&*self.disk, writing.fresh)?);
-                    // redb keeps its last two commits, and damage can make it take the older. With a lap named in
-                    // both, the journal then shows as newer than the log instead of being passed over.
-                    self.database.write(&mut |database| database.put(Table::Meta, LAP, &journal.lap.to_bytes()))?;
-                    self.fold(&draft.tables, Some(journal), &mut |_| Ok(()))
+                    let journal = none.insert(JournalFile::create(&*self.disk, writing.fresh)?);
+                    // redb keeps its last two commits, and damage can make it take the older. If both name a
+                    // generation, that damage is reported as a journal newer than the log, and not missed.
+                    self.database
+                        .write(&mut |database| database.put(Table::Meta, GENERATION, &journal.generation.to_bytes()))?;
+                    self.fold(&pending.tables, Some(journal), &mut |_| Ok(()))
                 }
             }
         })

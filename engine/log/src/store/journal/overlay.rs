@@ -1,4 +1,4 @@
-//! The commits of one lap in memory, read together with the database that they follow.
+//! The commits of one generation in memory, read together with the database that they follow.
 
 use std::{
     collections::BTreeMap,
@@ -8,27 +8,27 @@ use std::{
 
 use crate::{
     error::{LogError, Result},
-    store::{Fields, Order, Row, RowKey, Snapshot, Span, Table, Transaction},
+    store::{Direction, Fields, KeyRange, Row, RowKey, Snapshot, Table, Transaction},
 };
 
 /// In place of a value's length in the journal.
 const REMOVED: u32 = u32::MAX;
 
 /// A table, a key, and its value or None for a removal.
-type Change<'a> = (Table, &'a [u8], Option<&'a [u8]>);
+type RowChange<'a> = (Table, &'a [u8], Option<&'a [u8]>);
 
 /// What one commit made of one row.
 struct Version {
     commit: u64,
-    /// Where it is in [`Rows::bytes`]. None is a removal.
+    /// Where it is in [`ChangedRows::bytes`]. None is a removal.
     value: Option<Range<usize>>,
-    /// The one before it, in [`Rows::versions`].
+    /// The one before it, in [`ChangedRows::versions`].
     earlier: Option<usize>,
 }
 
-/// Every change of a lap. They share a few buffers, so that a change allocates nothing and a lap is freed at once.
+/// Every change of a generation. They share a few buffers, so a change allocates nothing and all are freed at once.
 #[derive(Default)]
-struct Rows {
+struct ChangedRows {
     /// One after another, in the journal's form.
     bytes: Vec<u8>,
     versions: Vec<Version>,
@@ -36,7 +36,7 @@ struct Rows {
     tables: [BTreeMap<RowKey, usize>; Table::ALL.len()],
 }
 
-impl Rows {
+impl ChangedRows {
     /// Those of `rows` that had been changed by `commit`, with what they had become.
     fn as_of<'a>(
         &'a self,
@@ -56,7 +56,7 @@ impl Rows {
 /// The changes up to one commit. Clones share their rows, and see none of the commits that are added later.
 #[derive(Clone, Default)]
 pub(super) struct Changes {
-    rows: Arc<RwLock<Rows>>,
+    rows: Arc<RwLock<ChangedRows>>,
     commit: u64,
 }
 
@@ -67,7 +67,7 @@ impl Changes {
     }
 
     pub fn set(&mut self, table: Table, key: &[u8], value: Option<&[u8]>) {
-        let Rows { bytes, versions, tables } = &mut *self.rows.write().unwrap_or_else(PoisonError::into_inner);
+        let ChangedRows { bytes, versions, tables } = &mut *self.rows.write().unwrap_or_else(PoisonError::into_inner);
         let lengths = [key.len() as u32, value.map_or(REMOVED, |value| value.len() as u32)].map(u32::to_be_bytes);
         for field in [&[table as u8], lengths.as_flattened(), key, value.unwrap_or_default()] {
             bytes.extend_from_slice(field);
@@ -77,11 +77,12 @@ impl Changes {
         versions.push(Version { commit: self.commit, value, earlier });
     }
 
-    /// Adds a commit that a [`Draft`] wrote.
+    /// Adds a commit that a [`PendingCommit`] wrote.
     pub fn replay(&mut self, commit: &[u8]) -> Result<()> {
-        fn change<'a>(fields: &mut Fields<'a>) -> Option<Change<'a>> {
-            let (table, key, value) =
-                (Table::ALL.get(usize::from(fields.byte()?))?, fields.length()?, fields.length()?);
+        fn change<'a>(fields: &mut Fields<'a>) -> Option<RowChange<'a>> {
+            let table = Table::ALL.get(usize::from(fields.byte()?))?;
+            let key = fields.length()?;
+            let value = fields.length()?;
             Some((*table, fields.slice(key)?, if value == REMOVED { None } else { Some(fields.slice(value)?) }))
         }
         self.advance();
@@ -105,7 +106,7 @@ impl Changes {
         Ok(())
     }
 
-    fn rows(&self) -> RwLockReadGuard<'_, Rows> {
+    fn rows(&self) -> RwLockReadGuard<'_, ChangedRows> {
         self.rows.read().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -117,10 +118,18 @@ impl Changes {
     }
 
     /// The changes from one end of `span`, as far as it takes to find `limit` that are not removals.
-    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
-        let (rows, mut found) = (self.rows(), 0);
+    fn scan(
+        &self,
+        table: Table,
+        span: KeyRange,
+        direction: Direction,
+        limit: usize,
+    ) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+        let rows = self.rows();
+        let mut found = 0;
         let mut range = rows.tables[table as usize].range::<[u8], _>(span);
-        let range = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
+        let range =
+            std::iter::from_fn(|| if direction == Direction::Ascending { range.next() } else { range.next_back() });
         let wanted = rows.as_of(self.commit, range).take_while(|(_, value)| {
             found += usize::from(value.is_some());
             found <= limit
@@ -136,8 +145,8 @@ pub(super) struct Overlay {
     pub changes: Changes,
 }
 
-/// A `BTreeMap` panics on such a span.
-fn is_empty(span: Span) -> bool {
+/// A `BTreeMap` panics on a range that ends before it starts, so this is checked first.
+fn is_empty(span: KeyRange) -> bool {
     match span {
         (Bound::Included(start), Bound::Included(end)) => start > end,
         (Bound::Included(start) | Bound::Excluded(start), Bound::Included(end) | Bound::Excluded(end)) => start >= end,
@@ -150,28 +159,28 @@ impl Snapshot for Overlay {
         self.changes.get(table, key).map_or_else(|| self.base.get(table, key), Ok)
     }
 
-    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
-        let changes = if is_empty(span) { Vec::new() } else { self.changes.scan(table, span, order, limit) };
+    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
+        let changes = if is_empty(span) { Vec::new() } else { self.changes.scan(table, span, direction, limit) };
         if changes.is_empty() {
-            return self.base.scan(table, span, order, limit);
+            return self.base.scan(table, span, direction, limit);
         }
         // Each removal may hide one stored row.
         let removals = changes.iter().filter(|(_, value)| value.is_none()).count();
-        let mut rows = BTreeMap::from_iter(self.base.scan(table, span, order, limit.saturating_add(removals))?);
+        let mut rows = BTreeMap::from_iter(self.base.scan(table, span, direction, limit.saturating_add(removals))?);
         for (key, value) in changes {
             match value {
                 Some(value) => rows.insert(key, value),
                 None => rows.remove(&key),
             };
         }
-        Ok(match order {
-            Order::Ascending => rows.into_iter().take(limit).collect(),
-            Order::Descending => rows.into_iter().rev().take(limit).collect(),
+        Ok(match direction {
+            Direction::Ascending => rows.into_iter().take(limit).collect(),
+            Direction::Descending => rows.into_iter().rev().take(limit).collect(),
         })
     }
 
     fn count(&self, table: Table) -> Result<u64> {
-        let changes = self.changes.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Ascending, usize::MAX);
+        let changes = self.changes.scan(table, (Bound::Unbounded, Bound::Unbounded), Direction::Ascending, usize::MAX);
         changes.iter().try_fold(self.base.count(table)?, |count, (key, value)| {
             let was_there = self.base.get(table, key)?.is_some();
             Ok(count.saturating_add(value.is_some().into()).saturating_sub(was_there.into()))
@@ -179,14 +188,14 @@ impl Snapshot for Overlay {
     }
 }
 
-/// A commit in the making.
-pub(super) struct Draft {
+/// A commit that is being built.
+pub(super) struct PendingCommit {
     pub tables: Overlay,
-    /// Where its changes start in [`Rows::bytes`].
+    /// Where its changes start in [`ChangedRows::bytes`].
     start: usize,
 }
 
-impl Draft {
+impl PendingCommit {
     pub fn after(mut tables: Overlay) -> Self {
         tables.changes.advance();
         let start = tables.changes.rows().bytes.len();
@@ -198,19 +207,19 @@ impl Draft {
         self.tables.changes.rows().bytes.len() - self.start
     }
 
-    /// Lends its form in the journal. Readers are not held up meanwhile.
-    pub fn lend<T>(&self, borrower: impl FnOnce(&[u8]) -> T) -> T {
+    /// Calls `borrower` with the commit's bytes for the journal. Readers are not blocked meanwhile.
+    pub fn with_bytes<T>(&self, borrower: impl FnOnce(&[u8]) -> T) -> T {
         borrower(&self.tables.changes.rows().bytes[self.start..])
     }
 }
 
-impl Snapshot for Draft {
+impl Snapshot for PendingCommit {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.tables.get(table, key)
     }
 
-    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
-        self.tables.scan(table, span, order, limit)
+    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
+        self.tables.scan(table, span, direction, limit)
     }
 
     fn count(&self, table: Table) -> Result<u64> {
@@ -218,7 +227,7 @@ impl Snapshot for Draft {
     }
 }
 
-impl Transaction for Draft {
+impl Transaction for PendingCommit {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
         self.tables.changes.set(table, key, Some(value));
         Ok(())
@@ -230,7 +239,7 @@ impl Transaction for Draft {
     }
 
     fn clear(&mut self, table: Table) -> Result<()> {
-        let rows = self.scan(table, (Bound::Unbounded, Bound::Unbounded), Order::Ascending, usize::MAX)?;
+        let rows = self.scan(table, (Bound::Unbounded, Bound::Unbounded), Direction::Ascending, usize::MAX)?;
         rows.iter().try_for_each(|(key, _)| self.remove(table, key))
     }
 }

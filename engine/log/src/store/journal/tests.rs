@@ -6,14 +6,14 @@ use std::{
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use super::Lap;
+use super::Generation;
 use crate::{
     error::LogError,
     fixtures::*,
     format::keys::Entropy,
     place::directory,
     read::reader::Reader,
-    store::{Order, Row, Snapshot, Table},
+    store::{Direction, Row, Snapshot, Table},
 };
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -26,9 +26,10 @@ fn assert_reads_as(tables: &dyn Snapshot, model: &Model, random: &mut StdRng) {
         _ => Bound::Excluded(&key[..]),
     });
     let within = |(key, _): &Row| RangeBounds::<[u8]>::contains(&(start, end), key.as_slice());
-    let (mut rows, limit) = (Vec::from_iter(model.clone().into_iter().filter(within)), random.random_range(1..9));
-    for order in [Order::Ascending, Order::Descending] {
-        assert_eq!(tables.scan(Table::Notes, (start, end), order, limit).unwrap(), rows[..limit.min(rows.len())]);
+    let mut rows = Vec::from_iter(model.clone().into_iter().filter(within));
+    let limit = random.random_range(1..9);
+    for direction in [Direction::Ascending, Direction::Descending] {
+        assert_eq!(tables.scan(Table::Notes, (start, end), direction, limit).unwrap(), rows[..limit.min(rows.len())]);
         rows.reverse();
     }
     assert_eq!(tables.get(Table::Notes, &keys[0]).unwrap().as_ref(), model.get(&keys[0][..]));
@@ -37,7 +38,9 @@ fn assert_reads_as(tables: &dyn Snapshot, model: &Model, random: &mut StdRng) {
 
 #[test]
 fn every_snapshot_reads_as_a_map_would_through_folds_and_power_losses() {
-    let (mut random, mut disk, mut model) = (StdRng::seed_from_u64(1), Flaky::default(), Model::new());
+    let mut random = StdRng::seed_from_u64(1);
+    let mut disk = Flaky::default();
+    let mut model = Model::new();
     for life in 0..6 {
         let storage = directory::open_simulated(Arc::new(disk.clone()), 16, &mut Entropy::new(Some(life)).unwrap());
         let store = storage.unwrap().store;
@@ -76,12 +79,12 @@ async fn a_commit_is_one_sync() {
 #[tokio::test]
 async fn a_commit_whose_sync_failed_is_not_served_from_the_cache() {
     let mut random = StdRng::seed_from_u64(1);
-    for (starts_a_lap, length) in [(false, 1), (false, 5000), (true, 1), (true, 5000)] {
+    for (starts_a_generation, length) in [(false, 1), (false, 5000), (true, 1), (true, 5000)] {
         let disk = Flaky::default();
         let log = disk.open(1).await.unwrap();
         let mut trip = Scribe::open(&log, "trip", 1).await.unwrap();
         trip.send("flights", "kept").await.unwrap();
-        if starts_a_lap {
+        if starts_a_generation {
             log.reader().0.store.write(&mut |_| Ok(())).unwrap();
         }
         disk.fail_next_sync();
@@ -101,7 +104,8 @@ async fn a_commit_whose_sync_failed_is_not_served_from_the_cache() {
 async fn an_outside_reader_sees_all_that_was_acknowledged_as_the_journal_goes_round() {
     let dir = tempfile::tempdir().unwrap();
     let log = open(dir.path()).await;
-    let (reader, acknowledged) = (Reader::open(dir.path()).unwrap(), log.head());
+    let reader = Reader::open(dir.path()).unwrap();
+    let acknowledged = log.head();
     let following = tokio::task::spawn_blocking(move || {
         let mut reached = 0;
         while reached < 150 {
@@ -132,7 +136,8 @@ async fn crashed() -> BTreeMap<String, Vec<u8>> {
 
 #[tokio::test]
 async fn a_commit_that_was_cut_short_is_told_from_one_that_was_spoiled() {
-    let (left, other) = (crashed().await, crashed().await);
+    let left = crashed().await;
+    let other = crashed().await;
     let whole = &left["journal"];
     let last = whole.chunks(512).rposition(|sector| sector != [0; 512]).unwrap() * 512;
     let head = |journal: Option<Vec<u8>>| {
@@ -199,13 +204,16 @@ async fn a_reader_sees_every_commit_after_a_power_loss_just_after_a_fold() {
 }
 
 #[test]
-fn any_change_to_a_laps_row_shows() {
-    let row = Lap { journal: [7; 16], sectors: 2048, number: 3 }.to_bytes();
-    assert_eq!(Lap::parse(&row).map(|lap| lap.number), Ok(3));
+fn any_change_to_a_generations_row_shows() {
+    let row = Generation { journal: [7; 16], sectors: 2048, number: 3 }.to_bytes();
+    assert_eq!(Generation::parse(&row).map(|generation| generation.number), Ok(3));
     for place in 0..row.len() {
         let mut changed = row.clone();
         changed[place] ^= 4;
-        assert_eq!(Lap::parse(&changed).unwrap_err().reason(), if place == 0 { "unknown_format" } else { "damaged" });
+        assert_eq!(
+            Generation::parse(&changed).unwrap_err().reason(),
+            if place == 0 { "unknown_format" } else { "damaged" }
+        );
     }
 }
 

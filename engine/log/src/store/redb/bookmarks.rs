@@ -24,7 +24,7 @@ pub(super) fn keys(log: &Path) -> io::Result<Vec<String>> {
         entries => entries?.collect::<io::Result<Vec<_>>>()?,
     };
     let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
-    // A name with a dot is a draft.
+    // A name with a dot is a temporary file.
     Ok(names.filter(|name| !name.contains('.')).collect())
 }
 

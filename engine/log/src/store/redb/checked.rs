@@ -13,7 +13,7 @@ use redb::{BackendError, StorageBackend};
 
 use super::{
     guard::Guard,
-    pages::{self, Checksum, Expected, Header, Link, PAGE, Tree},
+    pages::{self, Checksum, Expected, FileHeader, PAGE, PageLink, Tree},
 };
 use crate::{error::LogError, store::Table};
 
@@ -23,7 +23,7 @@ type Result<T, E = BackendError> = std::result::Result<T, E>;
 const RUN: u64 = 64;
 
 #[derive(Clone, Copy, Debug)]
-enum Knowledge {
+enum PageState {
     None,
     FromParent(Expected),
     /// The checksum of all that this process last wrote there. Such a page may be in no commit yet.
@@ -32,20 +32,20 @@ enum Knowledge {
 
 /// What is known of the pages near those that were read, in 12 bytes for each.
 #[derive(Debug, Default)]
-struct Known(BTreeMap<u64, Box<[Knowledge; RUN as usize]>>);
+struct Known(BTreeMap<u64, Box<[PageState; RUN as usize]>>);
 
 impl Known {
-    fn at(&mut self, offset: u64) -> &mut Knowledge {
+    fn at(&mut self, offset: u64) -> &mut PageState {
         let page = offset / PAGE;
-        let run = self.0.entry(page / RUN).or_insert_with(|| Box::new([Knowledge::None; RUN as usize]));
+        let run = self.0.entry(page / RUN).or_insert_with(|| Box::new([PageState::None; RUN as usize]));
         &mut run[(page % RUN) as usize]
     }
 
-    fn learn(&mut self, links: impl IntoIterator<Item = Link>) {
+    fn learn(&mut self, links: impl IntoIterator<Item = PageLink>) {
         for link in links {
             let known = self.at(link.offset);
-            if !matches!(known, Knowledge::Written(_)) {
-                *known = Knowledge::FromParent(link.expected);
+            if !matches!(known, PageState::Written(_)) {
+                *known = PageState::FromParent(link.expected);
             }
         }
     }
@@ -57,9 +57,9 @@ impl Known {
 /// damaged leaf of them need only cost the conversations whose records it spoils.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Salvage {
-    /// The last says where the log ends, and is the only one that a writer copies under a new checksum.
+    /// All but the last leaf, which says where the log ends, and which a writer would copy under a new checksum.
     AllButLast,
-    /// To find the first bad record.
+    /// Every leaf, in order to find the first bad record.
     All,
 }
 
@@ -81,7 +81,7 @@ impl<File> Checked<File> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn check_header(&self, header: Header) -> Result<(), LogError> {
+    fn check_header(&self, header: FileHeader) -> Result<(), LogError> {
         let commits = [header.secondary(), header.primary()].into_iter().flatten();
         self.known().learn(commits.flat_map(|commit| [commit.tables, commit.system]).flatten());
         if header.has_usual_regions() { Ok(()) } else { Err(pages::bad_page(0)) }
@@ -90,9 +90,9 @@ impl<File> Checked<File> {
     fn check_page(&self, offset: u64, page: &[u8]) -> Result<(), LogError> {
         let known = *self.known().at(offset);
         let expected = match known {
-            Knowledge::FromParent(expected) => expected,
-            Knowledge::Written(checksum) if checksum == pages::checksum(page) => return Ok(()),
-            Knowledge::Written(_) | Knowledge::None => return Err(pages::bad_page(offset)),
+            PageState::FromParent(expected) => expected,
+            PageState::Written(checksum) if checksum == pages::checksum(page) => return Ok(()),
+            PageState::Written(_) | PageState::None => return Err(pages::bad_page(offset)),
         };
         match pages::open(page, expected) {
             Some(links) => self.known().learn(links),
@@ -114,7 +114,7 @@ impl<File: StorageBackend> StorageBackend for Checked<File> {
         self.file.read(offset, out)?;
         let checked = match offset {
             // A shorter read is for the magic number.
-            0 => out.first_chunk().map_or(Ok(()), |header| self.check_header(Header(*header))),
+            0 => out.first_chunk().map_or(Ok(()), |header| self.check_header(FileHeader(*header))),
             _ => self.check_page(offset, out),
         };
         checked.map_err(|damage| {
@@ -124,7 +124,7 @@ impl<File: StorageBackend> StorageBackend for Checked<File> {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
-        let written = Knowledge::Written(pages::checksum(data));
+        let written = PageState::Written(pages::checksum(data));
         *self.known().at(offset) = written;
         self.file.write(offset, data)
     }

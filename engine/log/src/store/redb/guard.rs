@@ -1,4 +1,4 @@
-//! redb's failures as the log's errors.
+//! Turns redb's errors and panics into the log's errors.
 
 use std::{
     io::ErrorKind,

@@ -29,7 +29,7 @@ use self::{
     tables::{Reading, Writing},
 };
 use super::{
-    Snapshot, Store, Work,
+    CommitWork, Snapshot, Store,
     disk::{self, DiskFile},
 };
 use crate::error::{LogError, Result};
@@ -38,7 +38,7 @@ const CACHE_BYTES: usize = 16 << 20;
 
 enum Handle {
     Writer(Database, Guard),
-    /// With the inode that its path led to.
+    /// The number is the file's inode when it was opened.
     Reader(ReadOnlyDatabase, Guard, Option<u64>),
     Closed,
 }
@@ -163,7 +163,7 @@ impl Store for Redb {
         Ok(Box::new(self.begin_read()?))
     }
 
-    fn write(&self, work: Work) -> Result<()> {
+    fn write(&self, work: CommitWork) -> Result<()> {
         let Handle::Writer(database, guard) = &*self.handle.read().unwrap_or_else(PoisonError::into_inner) else {
             return Err(LogError::Closed);
         };

@@ -67,20 +67,20 @@ pub(super) struct Expected {
 
 /// Where a page is, and what it must be.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Link {
+pub(super) struct PageLink {
     pub offset: u64,
     pub length: usize,
     pub expected: Expected,
 }
 
-impl Link {
+impl PageLink {
     fn new(number: [u8; 8], expected: Expected) -> Option<Self> {
         let number = u64::from_le_bytes(number);
-        let order = number >> 59;
-        let index = (number & ((REGION_PAGES - 1) >> order)) << order;
+        let direction = number >> 59;
+        let index = (number & ((REGION_PAGES - 1) >> direction)) << direction;
         let region = (number >> 20) % REGION_PAGES;
         let offset = (1 + region * REGION_PAGES + index) * PAGE;
-        Some(Self { offset, length: (PAGE << order).try_into().ok()?, expected })
+        Some(Self { offset, length: (PAGE << direction).try_into().ok()?, expected })
     }
 
     /// The root whose number and checksum start `bytes`.
@@ -100,14 +100,14 @@ fn number(bytes: &[u8], at: usize) -> Option<usize> {
 /// The roots of one commit.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Commit {
-    pub tables: Option<Link>,
-    pub system: Option<Link>,
+    pub tables: Option<PageLink>,
+    pub system: Option<PageLink>,
 }
 
 impl Commit {
     fn parse(slot: &[u8]) -> Option<Self> {
         let (content, sum) = slot.split_last_chunk()?;
-        let root = |flag: usize, at, tree| Link::root(&content[at..], tree).filter(|_| content[flag] != 0);
+        let root = |flag: usize, at, tree| PageLink::root(&content[at..], tree).filter(|_| content[flag] != 0);
         (xxh3_128(content) == u128::from_le_bytes(*sum))
             .then(|| Self { tables: root(1, 8, Tree::Catalog), system: root(2, 40, Tree::SystemCatalog) })
     }
@@ -115,9 +115,9 @@ impl Commit {
 
 /// The start of the file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Header(pub [u8; HEADER]);
+pub(super) struct FileHeader(pub [u8; HEADER]);
 
-impl Header {
+impl FileHeader {
     /// Whether its regions have the usual size. That has no checksum, and every page's place depends on it.
     pub fn has_usual_regions(&self) -> bool {
         [12, 16, 20].map(|at| number(&self.0, at)) == [PAGE, 0, REGION_PAGES].map(|usual| Some(usual as usize))
@@ -157,7 +157,7 @@ fn count(page: &[u8]) -> Option<usize> {
 }
 
 /// The links in `page`, or None if it is not as expected.
-pub(super) fn open(page: &[u8], expected: Expected) -> Option<Vec<Link>> {
+pub(super) fn open(page: &[u8], expected: Expected) -> Option<Vec<PageLink>> {
     let count = count(page)?;
     let (key, value) = expected.tree.widths();
     // After a page's fixed part come the ends of whatever has no fixed width, then the keys, then the values.
@@ -178,7 +178,7 @@ pub(super) fn open(page: &[u8], expected: Expected) -> Option<Vec<Link>> {
     let child = |index: usize| {
         let checksum = field(page, 8 + 16 * index)?;
         let is_last = expected.is_last && index == count;
-        Link::new(field(page, numbers + 8 * index)?, Expected { checksum, is_last, ..expected })
+        PageLink::new(field(page, numbers + 8 * index)?, Expected { checksum, is_last, ..expected })
     };
     match (page[0], expected.tree) {
         (BRANCH, _) => (0..=count).map(child).collect(),
@@ -202,7 +202,7 @@ pub(super) fn rows(page: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
 }
 
 /// The root of the table that a catalog's row describes. None if it is empty, or has widths that none of ours or redb's has.
-fn table_root(catalog: Tree, name: &[u8], table: &[u8]) -> Option<Link> {
+fn table_root(catalog: Tree, name: &[u8], table: &[u8]) -> Option<PageLink> {
     let width = |at: usize| match table.get(at)? {
         0 => Some(None),
         _ => number(table, at + 1)?.try_into().ok().map(Some),
@@ -213,5 +213,5 @@ fn table_root(catalog: Tree, name: &[u8], table: &[u8]) -> Option<Link> {
         (_, Some(ours), (None, None)) => Tree::Table(ours),
         (_, _, widths) => Tree::Foreign(widths),
     };
-    Link::root(&table[10..], tree).filter(|_| table[9] != 0)
+    PageLink::root(&table[10..], tree).filter(|_| table[9] != 0)
 }

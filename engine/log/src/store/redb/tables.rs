@@ -1,4 +1,4 @@
-//! redb's transactions as the log's.
+//! Implements the store's snapshots and transactions with redb's.
 
 use std::{ops::RangeBounds, sync::OnceLock};
 
@@ -7,7 +7,7 @@ use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, Table
 use super::guard::Guard;
 use crate::{
     error::{LogError, Result},
-    store::{Order, Row, Snapshot, Span, Table, Transaction},
+    store::{Direction, KeyRange, Row, Snapshot, Table, Transaction},
 };
 
 type Bytes = &'static [u8];
@@ -28,15 +28,16 @@ impl<T: Tables> Snapshot for T {
         self.guard().run(|| Ok(table.get(key)?.map(|value| value.value().to_vec())))
     }
 
-    fn scan(&self, table: Table, span: Span, order: Order, limit: usize) -> Result<Vec<Row>> {
+    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
         let table = self.table(table)?;
         self.guard().run(|| {
             let mut range = table.range(span)?;
-            let rows = std::iter::from_fn(|| if order == Order::Ascending { range.next() } else { range.next_back() });
+            let rows =
+                std::iter::from_fn(|| if direction == Direction::Ascending { range.next() } else { range.next_back() });
             let rows =
                 rows.take(limit).map(|row| row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
             let rows: Vec<Row> = rows.collect::<Result<_, _>>()?;
-            // Callers go on from the last key, so a damaged one that led back would have them read for ever.
+            // Callers continue from the last key, so a damaged key outside the range could make them loop for ever.
             if rows.iter().any(|(key, _)| !RangeBounds::<[u8]>::contains(&span, key.as_slice())) {
                 return Err(redb::Error::Corrupted("a key is out of order".to_owned()));
             }

@@ -14,7 +14,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
-    pages::{HEADER, Link, PAGE, Tree},
+    pages::{HEADER, PAGE, PageLink, Tree},
     walk,
 };
 use crate::{
@@ -37,7 +37,7 @@ struct Sample {
     length: u64,
     blocks: Vec<(u64, Vec<u8>)>,
     /// One page of each kind, and how much of it is in use.
-    kinds: BTreeMap<String, (Link, u64)>,
+    kinds: BTreeMap<String, (PageLink, u64)>,
     answers: Vec<Result<String>>,
 }
 
@@ -68,7 +68,7 @@ async fn sample() -> Sample {
     let file = super::open(&path, false).unwrap();
     let commit = walk::read_header(&file).unwrap().primary().unwrap();
     for root in [commit.tables, commit.system] {
-        let note = |link: Link, page: &[u8]| {
+        let note = |link: PageLink, page: &[u8]| {
             let shape = if page[0] == 1 { "leaf" } else { "branch" };
             let kind = format!("{:?} {shape} of {} last={}", link.expected.tree, link.length, link.expected.is_last);
             if !matches!(link.expected.tree, Tree::Foreign(_)) {
@@ -110,7 +110,7 @@ impl Sample {
         dir
     }
 
-    fn page(&self, tree: Tree) -> (Link, u64) {
+    fn page(&self, tree: Tree) -> (PageLink, u64) {
         let leaves = self.kinds.iter().filter(|(kind, _)| kind.contains("leaf of 4096 last=false"));
         *leaves.map(|(_, page)| page).find(|(link, _)| link.expected.tree == tree).unwrap()
     }

@@ -4,14 +4,14 @@ use redb::{BackendError, StorageBackend, StorageError};
 
 use super::{
     guard::translate,
-    pages::{self, HEADER, Header, Link, Tree},
+    pages::{self, FileHeader, HEADER, PageLink, Tree},
 };
 use crate::error::{LogError, Result};
 
 /// Fails at the first damaged page. The caller holds a snapshot, so that no writer reuses the pages of our tables.
 pub(super) fn check(file: &dyn StorageBackend) -> Result<()> {
     let mut header = read_header(file)?;
-    let primary = |header: Header| header.primary().ok_or_else(|| pages::bad_page(0));
+    let primary = |header: FileHeader| header.primary().ok_or_else(|| pages::bad_page(0));
     walk(file, primary(header)?.tables, |_, _| {})?;
     if header.is_primary_unflushed() {
         walk(file, header.secondary().and_then(|commit| commit.tables), |_, _| {})?;
@@ -26,13 +26,17 @@ pub(super) fn check(file: &dyn StorageBackend) -> Result<()> {
     }
 }
 
-fn check_free_space(file: &dyn StorageBackend, header: Header, system: Option<Link>) -> Result<()> {
+fn check_free_space(file: &dyn StorageBackend, header: FileHeader, system: Option<PageLink>) -> Result<()> {
     walk(file, system, |_, _| {})?;
     if header.fits(file.len().map_err(failed)?) { Ok(()) } else { Err(Tree::SystemCatalog.damage(0)) }
 }
 
 /// Checks the page at `root` and all those beneath it, and shows each to `visit`.
-pub(super) fn walk(file: &dyn StorageBackend, root: Option<Link>, mut visit: impl FnMut(Link, &[u8])) -> Result<()> {
+pub(super) fn walk(
+    file: &dyn StorageBackend,
+    root: Option<PageLink>,
+    mut visit: impl FnMut(PageLink, &[u8]),
+) -> Result<()> {
     let mut waiting = Vec::from_iter(root);
     while let Some(link) = waiting.pop() {
         let mut page = vec![0; link.length];
@@ -45,10 +49,10 @@ pub(super) fn walk(file: &dyn StorageBackend, root: Option<Link>, mut visit: imp
 }
 
 /// A read can overlap a writer's write, so the header is believed only when it is seen twice.
-pub(super) fn read_header(file: &dyn StorageBackend) -> Result<Header> {
+pub(super) fn read_header(file: &dyn StorageBackend) -> Result<FileHeader> {
     let mut seen = None;
     loop {
-        let mut header = Header([0; HEADER]);
+        let mut header = FileHeader([0; HEADER]);
         file.read(0, &mut header.0).map_err(failed)?;
         if seen.replace(header) == Some(header) {
             return Ok(header);

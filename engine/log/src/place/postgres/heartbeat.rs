@@ -12,8 +12,8 @@ use std::{
 use tokio::sync::watch;
 
 use super::{
-    address::Address,
-    connection::{Connection, column},
+    address::DatabaseAddress,
+    connection::{SqlConnection, column},
     sockets::Listener,
     tables::key,
 };
@@ -28,39 +28,39 @@ const POLL: Duration = Duration::from_millis(250);
 /// The same behind a pooler, where no notification comes.
 const POOLED_POLL: Duration = Duration::from_millis(50);
 
-pub(super) struct Presence {
+pub(super) struct Heartbeat {
     pub id: i64,
-    address: Address,
-    state: Mutex<State>,
+    address: DatabaseAddress,
+    state: Mutex<LeaseState>,
     /// Held while the replica leaves, so that whoever else asks for that waits until it has.
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 #[derive(Default)]
-struct State {
+struct LeaseState {
     leaving: bool,
     /// Rises whenever the leases may have lapsed.
     term: u64,
-    /// By our own clock, a time before which they cannot lapse by the database's.
+    /// A time, by our own clock, before which the database cannot consider the leases lapsed.
     sure_until: Option<Instant>,
     watchers: HashMap<Name, watch::Sender<u64>>,
 }
 
-impl State {
+impl LeaseState {
     fn is_sure(&self) -> bool {
         self.sure_until.is_some_and(|until| Instant::now() < until)
     }
 }
 
-impl Presence {
-    pub fn new(address: &Address, id: i64) -> Arc<Self> {
-        // A ledger that reopens is a new replica, whose terms must not pass for the old one's.
-        let state = Mutex::new(State { term: id.cast_unsigned() >> 1, ..State::default() });
+impl Heartbeat {
+    pub fn new(address: &DatabaseAddress, id: i64) -> Arc<Self> {
+        // A ledger that reopens is a new replica, so its terms must differ from the old replica's.
+        let state = Mutex::new(LeaseState { term: id.cast_unsigned() >> 1, ..LeaseState::default() });
         Arc::new(Self { id, address: address.clone(), state, thread: Mutex::default() })
     }
 
     /// Makes the replica known, and from then on moves `head` with the log.
-    pub fn join(self: &Arc<Self>, sql: &Connection, head: watch::Sender<u64>) -> Result<()> {
+    pub fn join(self: &Arc<Self>, sql: &SqlConnection, head: watch::Sender<u64>) -> Result<()> {
         sql.run(
             "DELETE FROM replicas WHERE id IN
                  (SELECT id FROM replicas WHERE expires < now() - interval '1 day' FOR UPDATE SKIP LOCKED);
@@ -68,7 +68,8 @@ impl Presence {
                  (SELECT replica FROM commits WHERE at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)",
         )?;
         self.renew(sql)?;
-        let (this, seen) = (self.clone(), *head.borrow());
+        let this = self.clone();
+        let seen = *head.borrow();
         let thread = thread::Builder::new().name("a2a-ledger-lease".to_owned()).spawn(move || this.attend(&head, seen));
         let thread = thread.map_err(|error| LogError::io("start the leases' thread", error))?;
         *self.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
@@ -98,10 +99,12 @@ impl Presence {
     }
 
     fn attend(&self, head: &watch::Sender<u64>, mut seen: u64) {
-        let (mut connection, mut renewed) = (None, Instant::now());
+        let mut connection = None;
+        let mut renewed = Instant::now();
         // Waiting for the server also parks this thread, and could swallow a bare wake-up.
         let (bell, rung) = std::sync::mpsc::sync_channel(1);
-        let (own, thread) = (self.id.to_string(), thread::current());
+        let own = self.id.to_string();
+        let thread = thread::current();
         let listener: Listener = Arc::new(move |sender| {
             if sender != own && bell.try_send(()).is_ok() {
                 thread.unpark();
@@ -120,7 +123,7 @@ impl Presence {
             });
             connection = round.inspect_err(|error| tracing::debug!(%error, "the leases could not be renewed")).ok();
             if rung.try_recv().is_err() && !self.has_left() {
-                thread::park_timeout(if connection.as_ref().is_some_and(Connection::is_pooled) {
+                thread::park_timeout(if connection.as_ref().is_some_and(SqlConnection::is_pooled) {
                     POOLED_POLL
                 } else {
                     POLL
@@ -132,16 +135,17 @@ impl Presence {
         drop(connection.map(|sql| sql.query("DELETE FROM replicas WHERE id = $1", &[&self.id])));
     }
 
-    fn listen(&self, listener: &Listener) -> Result<Connection> {
-        let sql = Connection::open(&self.address, Some(listener.clone()))?;
+    fn listen(&self, listener: &Listener) -> Result<SqlConnection> {
+        let sql = SqlConnection::open(&self.address, Some(listener.clone()))?;
         if !sql.is_pooled() {
             sql.run(&format!("LISTEN \"{}\"", self.address.schema))?;
         }
         Ok(sql)
     }
 
-    fn renew(&self, sql: &Connection) -> Result<()> {
-        let (asked, lease) = (Instant::now(), self.address.lease);
+    fn renew(&self, sql: &SqlConnection) -> Result<()> {
+        let asked = Instant::now();
+        let lease = self.address.lease;
         let upsert = "INSERT INTO replicas VALUES ($1, clock_timestamp() + make_interval(secs => $2))
             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
         sql.query(upsert, &[&self.id, &lease.as_secs_f64()])?;
@@ -153,7 +157,7 @@ impl Presence {
     }
 
     /// Tells the watchers of each conversation that has a record after `seen`, and gives the log's last position.
-    fn tell_news(&self, sql: &Connection, mut seen: u64) -> Result<u64> {
+    fn tell_news(&self, sql: &SqlConnection, mut seen: u64) -> Result<u64> {
         // Bytes 11 to 18 of a record are its stream.
         let tails = "SELECT value FROM streams
             WHERE key = ANY(ARRAY(SELECT substring(value FROM 11 FOR 8) FROM records WHERE key > $1))";
@@ -165,7 +169,7 @@ impl Presence {
         Ok(seen)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LeaseState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
