@@ -1,6 +1,6 @@
 //! Records as the rules decide them, for the tests of what reads records. The one agent is `flights`.
 
-use projections::{ConversationState, Record, Timestamp};
+use projections::{ConversationState, Record, Timestamp, WithInputs};
 use serde_json::{Value, json};
 
 /// Writes records as the driver does: one for each group of inputs, at a time given in seconds.
@@ -16,7 +16,7 @@ pub fn recorded(steps: impl IntoIterator<Item = (u64, Vec<Value>)>) -> Vec<Recor
             let input = serde_json::from_str(&input.to_string()).unwrap();
             let events = rules::decide(&mut state, &input, record.time).unwrap().events;
             assert!(!events.is_empty(), "{input:?} would not be recorded");
-            record.inputs.push(input);
+            record.inputs_mut().push(input);
             record.events.extend(events);
         }
         records.push(record);

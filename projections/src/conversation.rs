@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, Budget, ContextId, Ending, Escalation, Fact, FactName, Phase, Policy, Question, QuestionId,
-    Seed, Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
+    AgentName, AnomalyKind, Budget, Fact, FactName, Lookup, Phase, Policy, Question, Seed, Task, TaskId, Thread,
+    Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -33,42 +33,19 @@ pub struct ConversationState {
     pub updated_at: Timestamp,
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
-    /// In the order of their numbers.
-    #[doc(hidden)]
-    pub turns: Vec<Turn>,
-    /// One for each agent that it has a turn with.
-    #[doc(hidden)]
-    pub threads: BTreeMap<AgentName, Thread>,
-    /// In the order of their ids.
-    #[doc(hidden)]
-    pub questions: Vec<Question>,
-    /// By name.
-    #[doc(hidden)]
-    pub facts: BTreeMap<FactName, Fact>,
-    /// What the guard stopped, oldest first.
-    #[doc(hidden)]
-    pub refused: Vec<RefusedMessage>,
-    /// Breaches of the protocol that were worked around, oldest first.
-    #[doc(hidden)]
-    pub anomalies: Vec<Anomaly>,
-    /// The settings on record for each agent, where they have differed from the defaults.
-    #[doc(hidden)]
-    pub policies: BTreeMap<AgentName, Policy>,
-    /// The keys that commands have taken.
-    #[doc(hidden)]
-    pub keys: BTreeMap<String, KeyUse>,
-    /// What the secrets that these turns carried are recognised by.
-    #[doc(hidden)]
-    pub fingerprints: BTreeMap<TurnNumber, Vec<String>>,
-    /// What its message ids are derived from. No agent sees it.
-    #[doc(hidden)]
-    pub seed: Seed,
-    /// Its trace id.
-    #[doc(hidden)]
-    pub trace: Seed,
-    /// Set if it is a context of an agent that this ledger hosts. It then has no turns or threads.
-    #[doc(hidden)]
-    pub hosted: Option<Box<HostedContext>>,
+    // Other crates read these through `Lookup`, which describes them.
+    pub(crate) turns: Vec<Turn>,
+    pub(crate) threads: BTreeMap<AgentName, Thread>,
+    pub(crate) questions: Vec<Question>,
+    pub(crate) facts: BTreeMap<FactName, Fact>,
+    pub(crate) refused: Vec<RefusedMessage>,
+    pub(crate) anomalies: Vec<Anomaly>,
+    pub(crate) policies: BTreeMap<AgentName, Policy>,
+    pub(crate) keys: BTreeMap<String, KeyUse>,
+    pub(crate) fingerprints: BTreeMap<TurnNumber, Vec<String>>,
+    pub(crate) seed: Seed,
+    pub(crate) trace: Seed,
+    pub(crate) hosted: Option<Box<HostedContext>>,
 }
 
 impl ConversationState {
@@ -108,118 +85,6 @@ impl ConversationState {
     /// Whether anything waits for a person.
     pub fn needs_attention(&self) -> bool {
         self.escalations().next().is_some() || self.waiting_questions().next().is_some()
-    }
-}
-
-// What the rules and the reports look up.
-#[doc(hidden)]
-impl ConversationState {
-    /// Whether it has been opened.
-    pub fn exists(&self) -> bool {
-        !self.id.is_empty()
-    }
-
-    /// The turn with this number.
-    pub fn turn(&self, number: TurnNumber) -> Option<&Turn> {
-        self.turns.get(number.index())
-    }
-
-    /// The question with this id.
-    pub fn question(&self, id: QuestionId) -> Option<&Question> {
-        self.questions.get(id.index())
-    }
-
-    /// The turns that wait for more budget.
-    pub fn held_by_budget(&self) -> Vec<TurnNumber> {
-        let is_budget =
-            |held: crate::Escalation| matches!(held.reason, crate::Reason::TurnBudget | crate::Reason::TaskTurnBudget);
-        self.turns.iter().filter(|turn| turn.escalation.is_some_and(is_budget)).map(|turn| turn.number).collect()
-    }
-
-    /// The number that the next turn will have.
-    pub fn next_turn(&self) -> TurnNumber {
-        TurnNumber::after(self.turns.len())
-    }
-
-    /// The id that the next question will have.
-    pub fn next_question(&self) -> QuestionId {
-        QuestionId::after(self.questions.len())
-    }
-
-    /// One of an agent's tasks.
-    pub fn task(&self, agent: &str, id: &str) -> Option<&Task> {
-        self.threads.get(agent)?.task(id)
-    }
-
-    /// Every task, with its agent.
-    pub fn tasks(&self) -> impl Iterator<Item = (&AgentName, &Task)> {
-        self.threads.iter().flat_map(|(agent, thread)| thread.tasks.iter().map(move |task| (agent, task)))
-    }
-
-    /// The task that a turn started or continues.
-    pub fn task_of(&self, turn: &Turn) -> Option<&Task> {
-        self.task(&turn.agent, turn.task.as_ref()?)
-    }
-
-    /// The latest turn that reached a task.
-    #[doc(hidden)]
-    pub fn last_turn_in(&self, task: &Task) -> Option<&Turn> {
-        self.turn(*task.turns.last()?)
-    }
-
-    /// The context that a turn is in, once that is known.
-    pub fn context_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a ContextId> {
-        let of_envelope = || self.threads.get(&turn.agent)?.contexts.get(turn.envelope()?.context)?.id.as_ref();
-        self.task_of(turn).and_then(|task| task.context_id.as_ref()).or_else(of_envelope)
-    }
-
-    /// The question that a task waits on, unless an answer is on its way.
-    pub fn open_question(&self, task: &Task) -> Option<&Question> {
-        let last = self.question(*task.questions.last()?)?;
-        (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
-    }
-
-    /// The answer to a task's open question, if it got a direct message, or an error after the agent had added it to
-    /// the history. Neither shows whether the task took the answer.
-    pub fn unconfirmed_answer(&self, task: &Task) -> Option<&Turn> {
-        let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
-        let ran = |turn: &&Turn| {
-            task.turns.contains(&turn.number)
-                || !matches!(turn.phase, Phase::Settled(Ending::NotSent | Ending::Rejected))
-        };
-        let last = self.turns.iter().filter(ran).rfind(|turn| turn.answers() == Some(question))?;
-        matches!(last.phase, Phase::Settled(Ending::Replied | Ending::Rejected)).then_some(last)
-    }
-
-    /// Whether a waiting task may go on with no further message from us.
-    pub fn may_continue_by_itself(&self, task: &Task) -> bool {
-        let Some(asked) = self.open_question(task) else { return false };
-        // Agents go on showing a question while they work on its answer, so a restored turn may have answered this one.
-        let strayed = || self.last_turn_in(task).is_some_and(Turn::answered_unknown_question);
-        asked.authorization || self.unconfirmed_answer(task).is_some() || (asked.surfaced && strayed())
-    }
-
-    /// The turns that have no outcome yet.
-    pub fn unsettled(&self) -> impl Iterator<Item = &Turn> {
-        self.turns.iter().filter(|turn| !turn.is_settled())
-    }
-
-    /// The escalations that are open.
-    pub fn escalations(&self) -> impl Iterator<Item = &Escalation> {
-        self.turns.iter().filter_map(|turn| turn.escalation.as_ref())
-    }
-
-    /// The questions that wait for the caller.
-    pub fn waiting_questions(&self) -> impl Iterator<Item = &Question> {
-        let open =
-            self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
-        open.filter(|question| question.surfaced && self.is_open())
-    }
-
-    /// The settings in force for an agent.
-    pub fn policy(&self, agent: &str) -> &Policy {
-        static DEFAULT: Policy = Policy::DEFAULT;
-        self.policies.get(agent).unwrap_or(&DEFAULT)
     }
 }
 

@@ -5,8 +5,8 @@ mod tasks;
 mod turns;
 
 use crate::{
-    Anomaly, Attempt, Cancel, Context, ConversationState, Escalation, Event, FactVersion, KeyUse, Phase, Question,
-    QuestionId, QueueReason, Record, RefusedMessage, Submission, Timestamp, Turn, TurnNumber,
+    Anomaly, Attempt, Cancel, Context, ConversationState, Escalation, Event, FactVersion, KeyUse, Lookup, Phase,
+    Question, QuestionId, QueueReason, Record, RefusedMessage, Submission, Timestamp, Turn, TurnNumber,
 };
 
 /// An event names a turn, task or question that the events before it never made.
@@ -29,7 +29,6 @@ impl ConversationState {
     }
 
     /// Folds in one event that happened at `now`.
-    #[doc(hidden)]
     pub fn apply(&mut self, event: &Event, now: Timestamp) -> Result<(), Inconsistent> {
         self.updated_at = now;
         self.try_apply(event.clone(), now).ok_or(Inconsistent)

@@ -23,6 +23,7 @@ pub mod hosted;
 mod ids;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod input;
+mod lookup;
 pub mod reading;
 mod record;
 #[cfg(test)]
@@ -45,7 +46,8 @@ pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
 pub use input::{CancelReply, Failure, FailureKind};
-pub use record::{Direction, Evidence, LedgerEvent, Record};
+pub use lookup::Lookup;
+pub use record::{Direction, Evidence, LedgerEvent, Record, WithInputs};
 pub use settings::{
     AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm,
 };

@@ -19,14 +19,30 @@ pub struct Record {
     pub time: Timestamp,
     /// The version of the rules that decided it.
     pub rules: u32,
-    /// The first is the cause. The rest could be supplied at once, so they share its commit.
-    #[doc(hidden)]
-    pub inputs: Vec<Input>,
+    pub(crate) inputs: Vec<Input>,
     /// What happened, in order.
     pub events: Vec<Event>,
     /// The bytes sent and received.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wire: Vec<Evidence>,
+}
+
+/// What a [`Record`] was decided from. `a2a-ledger` does not export this trait, so it may change in any release.
+pub trait WithInputs {
+    /// The first is the cause. The rest could be supplied at once, so they share its commit.
+    fn inputs(&self) -> &[Input];
+    /// For whoever puts a record together.
+    fn inputs_mut(&mut self) -> &mut Vec<Input>;
+}
+
+impl WithInputs for Record {
+    fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    fn inputs_mut(&mut self) -> &mut Vec<Input> {
+        &mut self.inputs
+    }
 }
 
 /// Bytes exchanged with an agent, with secrets replaced by placeholders.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use crate::{
-    AgentName, AnomalyKind, ConversationState, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber,
+    AgentName, AnomalyKind, ConversationState, Lookup, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber,
     TurnState, Usage,
 };
 

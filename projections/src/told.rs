@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, Extras, FactName, FactVersion, MessageId, Part,
-    RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, finder::Finder,
+    AgentName, ArtifactRef, ConversationState, Delivery, Disclosure, Extras, FactName, FactVersion, Lookup, MessageId,
+    Part, RefusedMessage, Source, TaskId, Timestamp, Turn, TurnNumber, finder::Finder,
 };
 
 /// Everything that the agents of one conversation were or may have been told. Values are not masked.

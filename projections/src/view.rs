@@ -16,8 +16,8 @@ pub use self::{
 };
 use crate::{
     AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Disclosure, Ending,
-    Escalation, Extras, FactName, FailureKind, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId, TaskState,
-    Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Finder, reading,
+    Escalation, Extras, FactName, FailureKind, Lookup, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId,
+    TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Finder, reading,
 };
 
 impl ConversationState {

@@ -7,7 +7,7 @@ use std::{
 
 use a2a_ledger::{
     LogError, Reader,
-    projections::{self, Phase},
+    projections::{self, Lookup, Phase},
 };
 use serde_json::Value;
 use tempfile::TempDir;
@@ -140,7 +140,7 @@ impl Sandbox {
 
     /// Waits until a turn's task is on record, and is being followed.
     pub async fn until_following(&self, id: &str, turn: usize) {
-        self.until(id, |state| state.turns.get(turn - 1).is_some_and(|turn| turn.phase == Phase::Following)).await;
+        self.until(id, |state| state.turns().get(turn - 1).is_some_and(|turn| turn.phase == Phase::Following)).await;
     }
 }
 

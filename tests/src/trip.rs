@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use a2a_ledger::projections::Lookup;
 use serde_json::{Value, json};
 
 use crate::{Entry, Sandbox};
@@ -43,7 +44,7 @@ pub async fn kill_in_turn(sandbox: &Sandbox, turn: usize, moment: impl Future<Ou
         () = play(sandbox) => panic!("the trip ended before the kill in turn {turn}"),
         () = moment => {}
     }
-    let turns = sandbox.stored(ID).turns;
+    let turns = sandbox.stored(ID).turns().to_vec();
     assert!(turns.len() == turn && !turns[turn - 1].is_settled(), "the kill missed turn {turn}: {turns:#?}");
 }
 

@@ -3,17 +3,16 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use projections::{
-    Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Origin, Part, Seed, Status, Timestamp,
+    Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Lookup, Origin, Part, Seed, Status, Timestamp,
     TurnTarget,
 };
 
+pub use crate::store::flaky::Flaky;
 use crate::{
     error::Result,
     format::body::Entry,
     write::{Committed, Cursor, Log, Options},
 };
-
-pub use crate::store::flaky::Flaky;
 
 pub fn at(millis: u64) -> Timestamp {
     Timestamp::from_millis(millis)
@@ -89,7 +88,7 @@ impl Scribe {
 
     /// Completes the last turn, in a task of this context.
     pub async fn complete(&mut self, context: &str) -> Result<Committed> {
-        let last = self.state.turns.last().unwrap();
+        let last = self.state.turns().last().unwrap();
         let turn = last.number;
         let agent = last.agent.clone();
         let task = format!("{}-task-{}", self.state.id, last.number);

@@ -1,8 +1,8 @@
 //! Turning a caller's message into a turn, or refusing it.
 
 use projections::{
-    AgentName, Artifact, ArtifactRef, Command, ConversationState, Disclosure, Ending, Event, IssuedCommand, NewMessage,
-    Origin, Part, Phase, Question, SendTarget, Submission, Task, TaskId, TaskState, TurnNumber, TurnTarget,
+    AgentName, Artifact, ArtifactRef, Command, ConversationState, Disclosure, Ending, Event, IssuedCommand, Lookup,
+    NewMessage, Origin, Part, Phase, Question, SendTarget, Submission, Task, TaskId, TaskState, TurnNumber, TurnTarget,
     finder::Finder, reading::Approval,
 };
 
@@ -19,7 +19,7 @@ pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<
     }
     let Command::Send(new) = &mut issued.command else { return None };
     let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
-    let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys.get(key)?.turn?));
+    let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys().get(key)?.turn?));
     let secret = match (earlier, &new.target) {
         (Some(turn), _) => turn.submission.secret,
         (None, SendTarget::NewTask(_)) => false,
@@ -28,7 +28,7 @@ pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<
             state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
         }
         (None, SendTarget::Thread(agent)) => state
-            .threads
+            .threads()
             .get(agent)?
             .tasks
             .iter()
@@ -118,7 +118,7 @@ impl Decider<'_> {
             Origin::Redirected(earlier) => self.state.turn(earlier).filter(|it| it.confirmed || it.doubts() > 0),
             _ => None,
         }
-        .map_or_else(|| ids::message(self.state.seed, turn), |earlier| earlier.message_id.clone());
+        .map_or_else(|| ids::message(self.state.seed(), turn), |earlier| earlier.message_id.clone());
         self.emit(Event::TurnAccepted {
             turn,
             agent,
@@ -165,7 +165,7 @@ fn needs_confirmation(question: &Question, parts: &[Part]) -> bool {
 /// The earlier turn that already gave this answer, if it still stands. An answer that provably did not run may be given
 /// again. So may one that a person dropped or that got a direct reply, but only under a new key.
 fn same_answer(state: &ConversationState, question: &Question, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
-    let turn = state.turns.iter().rfind(|turn| turn.answers() == Some(question.id))?;
+    let turn = state.turns().iter().rfind(|turn| turn.answers() == Some(question.id))?;
     let stands = question.answered_by == Some(turn.number)
         || target_for_question(state, question).is_err()
         || turn.next.is_some()
@@ -175,7 +175,7 @@ fn same_answer(state: &ConversationState, question: &Question, parts: &[Part], k
 }
 
 pub(super) fn target_for_question(state: &ConversationState, question: &Question) -> Result<TurnTarget, Refusal> {
-    let redirected = || state.turns.iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
+    let redirected = || state.turns().iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });
     }
@@ -198,7 +198,7 @@ fn target_for_task(state: &ConversationState, agent: &AgentName, id: &TaskId) ->
 }
 
 fn target_for_thread(state: &ConversationState, agent: &AgentName) -> Result<TurnTarget, Refusal> {
-    let Some(thread) = state.threads.get(agent) else { return Ok(TurnTarget::New) };
+    let Some(thread) = state.threads().get(agent) else { return Ok(TurnTarget::New) };
     if let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) {
         let task = turn.task.clone();
         return Err(Refusal::StillRunning { agent: agent.clone(), turn: turn.number, state: turn.state(), task });

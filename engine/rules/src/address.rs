@@ -1,8 +1,8 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
-    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, Phase, Reason, Route, TaskState,
-    Timestamp, Turn, TurnNumber,
+    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, Lookup, Phase, Reason, Route,
+    TaskState, Timestamp, Turn, TurnNumber,
 };
 
 use super::{
@@ -21,7 +21,7 @@ pub(super) fn may_leave(state: &ConversationState, turn: &Turn, now: Timestamp) 
 
 /// Whether a turn sends again, under the same id, the message of an earlier one.
 pub(super) fn is_repeat(state: &ConversationState, turn: &Turn) -> bool {
-    state.turns.iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
+    state.turns().iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
 }
 
 impl Decider<'_> {
@@ -56,7 +56,7 @@ impl Decider<'_> {
             return Some(Reason::TurnBudget);
         }
         let Destination::Answer(task, _) = destination(state, turn, self.now) else { return None };
-        let spent = state.turns.iter().filter(|other| other.is_counted() && other.is_in_task(&turn.agent, &task.id));
+        let spent = state.turns().iter().filter(|other| other.is_counted() && other.is_in_task(&turn.agent, &task.id));
         (spent.count() >= state.budget.turns_per_task as usize).then_some(Reason::TaskTurnBudget)
     }
 
@@ -96,7 +96,7 @@ impl Decider<'_> {
             self.withdraw(number, why);
             return None;
         }
-        if let Some(route) = route.filter(|route| self.state.threads[&agent].route.as_ref() != Some(route)) {
+        if let Some(route) = route.filter(|route| self.state.threads()[&agent].route.as_ref() != Some(route)) {
             self.emit(Event::RouteChosen { agent, route: route.clone() });
         }
         self.close_escalation(number);
@@ -108,7 +108,7 @@ impl Decider<'_> {
     pub(super) fn address(&mut self, number: TurnNumber) -> Option<()> {
         let turn = self.state.turn(number)?;
         let agent = turn.agent.clone();
-        let contexts = self.state.threads.get(&agent)?.contexts.len();
+        let contexts = self.state.threads().get(&agent)?.contexts.len();
         let mut envelope = Envelope::default();
         let (choice, after) = match destination(self.state, turn, self.now) {
             Destination::Answer(task, question) => {
@@ -133,7 +133,7 @@ impl Decider<'_> {
         };
 
         let turn = self.state.turn(number)?;
-        let thread = self.state.threads.get(&agent)?;
+        let thread = self.state.threads().get(&agent)?;
         envelope.context_id = envelope.context_id.or_else(|| thread.contexts.get(envelope.context)?.id.clone());
         let mut summary = Summary::of(self.state, &agent, envelope.context_id.as_ref(), &turn.submission.disclosures);
         match after.and_then(|id| thread.task(&id)) {
@@ -157,7 +157,7 @@ impl Decider<'_> {
 
     fn open_context(&mut self, agent: &AgentName, index: usize, reason: ContextReason) {
         let ours = self.state.policy(agent).context_id == ContextIds::Client;
-        let id = ours.then(|| ids::context(self.state.seed, agent, index));
+        let id = ours.then(|| ids::context(self.state.seed(), agent, index));
         self.emit(Event::ContextOpened { agent: agent.clone(), id, reason });
     }
 }

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use projections::{
-    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Origin, Reason, TaskReport, TaskState,
-    Timestamp, Turn, TurnNumber,
+    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Lookup, Origin, Reason, TaskReport,
+    TaskState, Timestamp, Turn, TurnNumber,
 };
 
 use super::{Decider, tasks::has_advanced};

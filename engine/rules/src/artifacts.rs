@@ -1,6 +1,6 @@
 //! Building artifacts from chunks and snapshots, so that nothing is lost and no text is repeated.
 
-use projections::{AgentName, AnomalyKind, Artifact, Event, Part, TaskId};
+use projections::{AgentName, AnomalyKind, Artifact, Event, Lookup, Part, TaskId};
 
 use super::Decider;
 

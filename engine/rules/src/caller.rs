@@ -1,6 +1,6 @@
 //! When a caller's wait is over.
 
-use projections::{AgentName, ConversationState, Phase, Timestamp, Turn, TurnNumber};
+use projections::{AgentName, ConversationState, Lookup, Phase, Timestamp, Turn, TurnNumber};
 
 use super::{
     destination::{Destination, destination},
@@ -18,7 +18,7 @@ pub fn latest(state: &ConversationState, number: TurnNumber) -> Option<&Turn> {
 pub fn turn_to_report(state: &ConversationState, number: TurnNumber) -> Option<&Turn> {
     let mut turn = latest(state, number)?;
     // A queue cannot be longer than the conversation, which bounds the walk.
-    for _ in &state.turns {
+    for _ in state.turns() {
         if state.task_of(turn).is_some_and(|task| task.is_canceling() && !state.is_open()) {
             return None;
         }
@@ -48,7 +48,8 @@ pub fn is_delivered(state: &ConversationState, number: TurnNumber) -> bool {
 
 /// The agent of each turn that a caller would still wait for, and of each cancel that has no result.
 pub fn awaited_agents(state: &ConversationState) -> impl Iterator<Item = &AgentName> {
-    let moving = state.turns.iter().filter(|turn| turn_to_report(state, turn.number).is_none()).map(|turn| &turn.agent);
+    let moving =
+        state.turns().iter().filter(|turn| turn_to_report(state, turn.number).is_none()).map(|turn| &turn.agent);
     moving.chain(state.tasks().filter(|(_, task)| task.is_canceling()).map(|(agent, _)| agent))
 }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use projections::{
-    Budget, Command, ConversationState, Event, Extras, IssuedCommand, NewFact, NewMessage, Resolution, Source, TaskId,
-    TurnNumber,
+    Budget, Command, ConversationState, Event, Extras, IssuedCommand, Lookup, NewFact, NewMessage, Resolution, Source,
+    TaskId, TurnNumber,
 };
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ impl Decider<'_> {
     pub(super) fn run_command(&mut self, issued: &IssuedCommand) -> CommandResult {
         let Some(key) = &issued.key else { return self.run_new_command(issued) };
         let digest = digest(&issued.command);
-        match self.state.keys.get(key) {
+        match self.state.keys().get(key) {
             Some(used) if used.digest != digest => Err(Refusal::KeyReused),
             Some(used) => Ok(match (&issued.command, used.turn) {
                 (_, Some(turn)) => Ack::Turn(turn),
@@ -44,7 +44,7 @@ impl Decider<'_> {
                 Ok(Ack::Done)
             }
             Command::Host(command) => Ok(Ack::Hosted(self.host(command))),
-            Command::Send(_) if self.state.hosted.is_some() => Err(Refusal::Hosted),
+            Command::Send(_) if self.state.hosted().is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
             Command::Record(fact) => self.record(fact),
             Command::Send(new) => self.accept_message(new, issued.key.is_some()),
@@ -81,7 +81,7 @@ impl Decider<'_> {
         if let Source::Artifact(source) = &new.source {
             super::accept::artifact(self.state, source)?;
         }
-        let known = self.state.facts.get(&new.name);
+        let known = self.state.recorded_facts().get(&new.name);
         let changed = known.is_none_or(|known| *known.value() != new.value);
         let (old_release, was_sensitive) =
             known.map(|known| (known.release.clone(), known.sensitive)).unwrap_or_default();
@@ -100,7 +100,7 @@ impl Decider<'_> {
     }
 
     fn version_of(&self, fact: &NewFact) -> Ack {
-        Ack::Version(self.state.facts.get(&fact.name).map_or(0, |known| known.version()))
+        Ack::Version(self.state.recorded_facts().get(&fact.name).map_or(0, |known| known.version()))
     }
 
     fn extend(&mut self, turns: u32, time: Duration) -> CommandResult {
@@ -118,7 +118,7 @@ impl Decider<'_> {
 impl Ack {
     /// The answer to an adoption that repeats its key, or None if the key is new. The agent need not be queried for it.
     pub fn of_adoption(state: &ConversationState, key: &str, turn: TurnNumber, task: &TaskId) -> Option<CommandResult> {
-        let is_repeat = state.keys.get(key)?.digest == hash(adoption(turn, task));
+        let is_repeat = state.keys().get(key)?.digest == hash(adoption(turn, task));
         Some(if is_repeat { Ok(Self::Done) } else { Err(Refusal::KeyReused) })
     }
 }

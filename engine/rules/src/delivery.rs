@@ -1,7 +1,7 @@
 //! What came of an attempt: a reply, a failure, or a crash.
 
 use projections::{
-    AnomalyKind, ContextId, Ending, Event, Failure, FailureKind, Phase, Reason, Reply, Seed, TaskReport, Turn,
+    AnomalyKind, ContextId, Ending, Event, Failure, FailureKind, Lookup, Phase, Reason, Reply, Seed, TaskReport, Turn,
     TurnNumber,
 };
 
@@ -61,7 +61,7 @@ impl Decider<'_> {
         let agent = turn.agent.clone();
         let envelope = turn.envelope()?;
         let context = envelope.context;
-        let named = self.state.threads.get(&agent)?.contexts.get(context)?.named;
+        let named = self.state.threads().get(&agent)?.contexts.get(context)?.named;
         if envelope.context_id.as_ref().is_some_and(|sent| sent != id) {
             self.note_anomaly(&agent, None, AnomalyKind::ContextChanged);
         }

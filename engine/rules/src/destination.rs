@@ -1,8 +1,8 @@
 //! Where a queued turn would go if it left now, given the state of its task.
 
 use projections::{
-    Address, ContextReason, ContextScope, ConversationState, Origin, QuestionId, Task, TaskState, Thread, Timestamp,
-    Turn, TurnNumber, TurnTarget,
+    Address, ContextReason, ContextScope, ConversationState, Lookup, Origin, QuestionId, Task, TaskState, Thread,
+    Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ pub(super) enum ContextChoice {
 pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now: Timestamp) -> Destination<'a> {
     const MOVED_ON: Destination = Destination::Obsolete("its task moved on before it could be sent");
     const CANCELED: Destination = Destination::Obsolete("its task was canceled before it could be sent");
-    let Some(thread) = state.threads.get(&turn.agent) else { return MOVED_ON };
+    let Some(thread) = state.threads().get(&turn.agent) else { return MOVED_ON };
     let task = match turn.submission.target {
         // A restore's guess names no task, so the question must say which it is.
         TurnTarget::Answer(question) if matches!(turn.address, Address::Unknown | Address::Guessed(_)) => {
@@ -135,7 +135,7 @@ fn choose_context(
         _ => last,
     };
     let Some(context) = thread.contexts.get(index) else { return ContextChoice::Fresh(ContextReason::First) };
-    let mut others = state.turns.iter().filter(|other| is_in_context(other, turn, index));
+    let mut others = state.turns().iter().filter(|other| is_in_context(other, turn, index));
     if context.lost {
         ContextChoice::Fresh(ContextReason::TaskLost)
     } else if context.id.is_none() && others.any(|other| other.confirmed) {

@@ -1,8 +1,8 @@
 //! A message that may have run: adopt it, send it again, or ask a person.
 
 use projections::{
-    Ending, Event, FailureKind, Finding, HistoryMatch, OnDoubt, Phase, Reason, Resolution, TaskReport, Timestamp, Turn,
-    TurnNumber, TurnTarget,
+    Ending, Event, FailureKind, Finding, HistoryMatch, Lookup, OnDoubt, Phase, Reason, Resolution, TaskReport,
+    Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
 use super::{Ack, CommandResult, Decider, Refusal, address::is_repeat, tasks::has_advanced};

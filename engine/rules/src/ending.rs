@@ -2,7 +2,9 @@
 
 use std::mem::discriminant;
 
-use projections::{AgentName, Cancel, CancelReply, CancelResult, Event, Phase, Reason, Status, TaskId, TaskReport};
+use projections::{
+    AgentName, Cancel, CancelReply, CancelResult, Event, Lookup, Phase, Reason, Status, TaskId, TaskReport,
+};
 
 use super::{Ack, CommandResult, Decider, Refusal, accept, destination::needs_nothing_more};
 
@@ -65,7 +67,7 @@ impl Decider<'_> {
         let open = self.state.tasks().filter(|(_, task)| !task.state.is_ended() && wanted(task.cancel.as_ref()));
         for (agent, task) in open.map(|(agent, task)| (agent.clone(), task.id.clone())).collect::<Vec<_>>() {
             // The user is told once for each task, on its latest turn.
-            let mut latest_first = self.state.turns.iter().rev();
+            let mut latest_first = self.state.turns().iter().rev();
             let latest = latest_first.find(|turn| turn.is_in_task(&agent, &task));
             if let Some(turn) = latest.filter(|turn| matches!(turn.phase, Phase::Following | Phase::Settled(_)))
                 && self.state.status == Status::Expired

@@ -1,7 +1,8 @@
 //! A turn whose answer is incomplete or stalled is escalated to a person, and is never reported as a plain success.
 
 use projections::{
-    AgentName, Artifact, ConversationState, Event, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber, Update,
+    AgentName, Artifact, ConversationState, Event, Lookup, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber,
+    Update,
     reading::{self, Omission, is_result, new_artifacts},
 };
 
@@ -93,7 +94,7 @@ fn lost_with_stream(state: &ConversationState, turn: &Turn, report: &TaskReport)
         || status.message.as_ref().is_some_and(|closing| reading::is_answer(&closing.parts))
         || report.history.as_ref().is_some_and(|history| !history.said.is_empty());
     let was_streamed =
-        !turn.submission.detached && state.threads.get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
+        !turn.submission.detached && state.threads().get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
     let has_result = new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact));
     let had_begun = was_streamed && (has_result || reading::is_running_text(&turn.received.progress));
     let cut = || had_begun.then(|| "its stream ended before its task did, and the agent has kept no answer".to_owned());

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use projections::{ConversationState, Disclosure, FactName, Origin, Part, Turn, finder::Finder};
+use projections::{ConversationState, Disclosure, FactName, Lookup, Origin, Part, Turn, finder::Finder};
 
 /// Whether any sensitive fact is withheld from `agent`. If none is, there is nothing to search a message for.
 pub(super) fn has_secrets_from(state: &ConversationState, agent: &str) -> bool {
-    state.facts.values().any(|fact| fact.sensitive && !fact.release.allows(agent))
+    state.recorded_facts().values().any(|fact| fact.sensitive && !fact.release.allows(agent))
 }
 
 /// The sensitive facts that `agent` may not know, and that `parts` spell out or `disclosures` name.
@@ -21,13 +21,14 @@ pub(super) fn spelled_out<'a>(
     }
     let found = Finder::sensitive(state).found_in(parts).into_iter().map(|(name, _version)| name);
     let names: BTreeSet<_> = found.chain(fact_names(disclosures).cloned()).collect();
-    let withheld = |name: &FactName| state.facts.get(name).is_some_and(|it| it.sensitive && !it.release.allows(agent));
+    let withheld =
+        |name: &FactName| state.recorded_facts().get(name).is_some_and(|it| it.sensitive && !it.release.allows(agent));
     names.into_iter().filter(withheld).collect()
 }
 
 /// The facts among `disclosures` that are no longer released to `agent`.
 pub(super) fn revoked(state: &ConversationState, agent: &str, disclosures: &[Disclosure]) -> Vec<FactName> {
-    let released = |name: &FactName| state.facts.get(name).is_some_and(|fact| fact.release.allows(agent));
+    let released = |name: &FactName| state.recorded_facts().get(name).is_some_and(|fact| fact.release.allows(agent));
     fact_names(disclosures).filter(|name| !released(name)).cloned().collect()
 }
 

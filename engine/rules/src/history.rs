@@ -4,7 +4,8 @@
 use std::{borrow::Cow, collections::HashSet};
 
 use projections::{
-    ConversationState, Event, HistoryMatch, Message, Part, TaskHistory, TaskReport, TaskStatus, Turn, TurnNumber,
+    ConversationState, Event, HistoryMatch, Lookup, Message, Part, TaskHistory, TaskReport, TaskStatus, Turn,
+    TurnNumber,
     reading::{self, Omission, is_result, new_artifacts},
 };
 

@@ -34,7 +34,8 @@ mod tasks;
 pub use accept::conceal;
 pub use fact::Fact;
 use projections::{
-    AgentName, AnomalyKind, ConversationState, Event, Inconsistent, Input, Reason, TaskId, Timestamp, Turn, TurnNumber,
+    AgentName, AnomalyKind, ConversationState, Event, Inconsistent, Input, Lookup, Reason, TaskId, Timestamp, Turn,
+    TurnNumber,
 };
 pub use questions::Consultation;
 pub use refusal::{Refusal, foreign_task, named_turn, unknown_task};
@@ -138,7 +139,7 @@ impl Decider<'_> {
 
     /// The numbers of the turns that pass a test, collected so that events can be emitted about each.
     fn turns_where(&self, test: impl Fn(&Turn) -> bool) -> Vec<TurnNumber> {
-        self.state.turns.iter().filter(|turn| test(turn)).map(|turn| turn.number).collect()
+        self.state.turns().iter().filter(|turn| test(turn)).map(|turn| turn.number).collect()
     }
 
     fn escalation(&self, turn: TurnNumber) -> Option<Reason> {
@@ -159,7 +160,7 @@ impl Decider<'_> {
 
     /// Each anomaly is noted once, so that polling an agent that breaks the protocol does not grow the log.
     fn note_anomaly(&mut self, agent: &AgentName, task: Option<&TaskId>, kind: AnomalyKind) {
-        let mut noted = self.state.anomalies.iter();
+        let mut noted = self.state.anomalies().iter();
         if !noted.any(|known| known.kind == kind && known.agent == *agent && known.task.as_ref() == task) {
             self.emit(Event::AnomalyNoted { agent: agent.clone(), task: task.cloned(), kind });
         }

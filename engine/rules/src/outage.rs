@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use projections::{Event, Failure, Reason, Turn, TurnNumber, TurnTarget};
+use projections::{Event, Failure, Lookup, Reason, Turn, TurnNumber, TurnTarget};
 
 use super::{Ack, CommandResult, Decider, Refusal, accept::target_for_question, ids};
 
@@ -24,7 +24,7 @@ impl Decider<'_> {
             return Some(());
         }
         let full = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST_BACKOFF);
-        let jittered = full / 2 + full * u32::from(ids::jitter(self.state.seed, number, turn.attempts.len())) / 512;
+        let jittered = full / 2 + full * u32::from(ids::jitter(self.state.seed(), number, turn.attempts.len())) / 512;
         let not_before = self.now + jittered.max(failure.retry_after.unwrap_or_default());
         self.emit(Event::TurnRequeued { turn: number, not_before });
         self.escalate_long_outage(number)

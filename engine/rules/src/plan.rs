@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, ConversationState, FailureKind, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp, Turn,
-    TurnNumber,
+    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp,
+    Turn, TurnNumber,
 };
 
 use super::{address::may_leave, gaps};
@@ -35,7 +35,7 @@ pub fn plan(state: &ConversationState, now: Timestamp) -> Vec<Work> {
             _ => may_leave(state, turn, now).then_some(Work::Dispatch(turn.number)),
         });
     }
-    for turn in state.turns.iter().filter(|turn| turn.is_settled() && gaps::awaits_fetch(state, turn)) {
+    for turn in state.turns().iter().filter(|turn| turn.is_settled() && gaps::awaits_fetch(state, turn)) {
         work.extend(turn.task.clone().map(|task| Work::Follow(turn.agent.clone(), task)));
     }
     for (agent, task) in state.tasks() {
@@ -114,7 +114,7 @@ impl Work {
     /// was in doubt, since that message may have produced results that only a read shows.
     pub fn trusts_stream(&self, state: &ConversationState) -> bool {
         let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
-        !state.turns.iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
+        !state.turns().iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
     }
 
     /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.

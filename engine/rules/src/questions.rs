@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use projections::{
-    Advice, AnswerRule, ConversationState, Disclosure, Event, Extras, FactName, Message, Origin, Part, Question,
-    QuestionId, Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
+    Advice, AnswerRule, ConversationState, Disclosure, Event, Extras, FactName, Lookup, Message, Origin, Part,
+    Question, QuestionId, Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
 };
 use serde_json::Value;
 
@@ -25,8 +25,9 @@ pub struct Consultation {
 impl Consultation {
     pub fn on(state: &ConversationState, id: QuestionId) -> Option<Self> {
         let question = state.question(id)?;
-        let by_rule = matching_rule(state, question).is_some_and(|(_, rule)| state.facts.contains_key(&rule.fact));
-        let released = state.facts.iter().filter(|(_, fact)| fact.release.allows(&question.agent));
+        let by_rule =
+            matching_rule(state, question).is_some_and(|(_, rule)| state.recorded_facts().contains_key(&rule.fact));
+        let released = state.recorded_facts().iter().filter(|(_, fact)| fact.release.allows(&question.agent));
         Some(Self {
             question: question.clone(),
             earlier: answered_before(state, question).map(|earlier| (earlier.id, earlier.text())).collect(),
@@ -76,7 +77,7 @@ impl Decider<'_> {
         let question = self.state.question(id)?;
         let agent = question.agent.clone();
         let by_rule = matching_rule(self.state, question)
-            .and_then(|(index, rule)| Some((index, rule.fact.clone(), self.state.facts.get(&rule.fact)?)));
+            .and_then(|(index, rule)| Some((index, rule.fact.clone(), self.state.recorded_facts().get(&rule.fact)?)));
         let (origin, parts, disclosures) = match by_rule {
             Some((index, name, fact)) if fact.release.allows(&agent) => {
                 let disclosure = Disclosure::Fact { name, version: fact.version() };
@@ -138,7 +139,7 @@ fn repeated(state: &ConversationState, question: &Question) -> Option<QuestionId
 fn got_same_fact(state: &ConversationState, question: &Question, answer: &[Part]) -> Option<QuestionId> {
     let previous = answered_before(state, question).last()?;
     let given = &state.turn(previous.answered_by?)?.submission.parts;
-    same_fact(given, answer, state.facts.values().map(|fact| fact.value())).then_some(previous.id)
+    same_fact(given, answer, state.recorded_facts().values().map(|fact| fact.value())).then_some(previous.id)
 }
 
 fn answer_origin(state: &ConversationState, question: &Question) -> Option<Origin> {

@@ -1,6 +1,8 @@
 //! Why a rule said no.
 
-use projections::{AgentName, ConversationState, FactName, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState};
+use projections::{
+    AgentName, ConversationState, FactName, Lookup, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState,
+};
 
 /// Why a command was refused. It made no turn and sent nothing. Facts are named, and their values never given.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, Command, ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, NewMessage,
-    Part, SendTarget, Timestamp, TurnNumber,
+    AgentName, Command, ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup,
+    NewMessage, Part, SendTarget, Timestamp, TurnNumber,
     finder::{Elsewhere, Finder},
 };
 
@@ -47,7 +47,7 @@ impl Screening {
     pub fn size(&self, state: &ConversationState) -> usize {
         /// Readying the search for one more value takes about as long as searching this many bytes.
         const VALUE: usize = 1024;
-        if self.elsewhere.is_empty() && !state.facts.values().any(|fact| fact.sensitive) {
+        if self.elsewhere.is_empty() && !state.recorded_facts().values().any(|fact| fact.sensitive) {
             return 0;
         }
         let message: usize = match &self.input {

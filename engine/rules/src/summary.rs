@@ -1,7 +1,8 @@
 //! The part that brings an agent's context up to date, worked out afresh for each turn.
 
 use projections::{
-    ContextId, ConversationState, Disclosure, Origin, Part, Question, SummaryForm, Task, Turn, TurnState, reading,
+    ContextId, ConversationState, Disclosure, Lookup, Origin, Part, Question, SummaryForm, Task, Turn, TurnState,
+    reading,
 };
 use serde_json::{Map, Value, json};
 
@@ -33,11 +34,11 @@ impl<'a> Summary<'a> {
             turn.confirmed && !is_unfinished(turn) && turn.agent == agent && state.context_of(turn) == context
         };
         let had = |disclosure: &Disclosure| {
-            let mut earlier = state.turns.iter().filter(reached).flat_map(Turn::all_disclosures);
+            let mut earlier = state.turns().iter().filter(reached).flat_map(Turn::all_disclosures);
             carried.contains(disclosure) || (context.is_some() && earlier.any(|earlier| earlier == disclosure))
         };
         let mut summary = Self::default();
-        for (name, fact) in state.facts.iter().filter(|(_, fact)| fact.release.share.contains(agent)) {
+        for (name, fact) in state.recorded_facts().iter().filter(|(_, fact)| fact.release.share.contains(agent)) {
             let disclosure = Disclosure::Fact { name: name.clone(), version: fact.version() };
             if !had(&disclosure) {
                 summary.facts.insert(name.to_string(), fact.value().clone());
@@ -161,7 +162,7 @@ pub(super) fn preview(
     let form = state.policy(agent).summary;
     let context = match question {
         Some(question) => state.task(agent, &question.task).and_then(|task| task.context_id.as_ref()),
-        None => state.threads.get(agent).and_then(|thread| thread.context_id()),
+        None => state.threads().get(agent).and_then(|thread| thread.context_id()),
     };
     Summary::of(state, agent, context, carried).part(form).filter(|_| !would_corrupt_answer(form, question, parts))
 }

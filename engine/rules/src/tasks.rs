@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, AnomalyKind, CancelResult, ConversationState, Ending, Event, Message, Part, Phase, Reason, Status, Task,
-    TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
+    AgentName, AnomalyKind, CancelResult, ConversationState, Ending, Event, Lookup, Message, Part, Phase, Reason,
+    Status, Task, TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
 };
 
 use super::{Decider, gaps::is_over_output_limit, history::with_question};

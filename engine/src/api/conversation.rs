@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
-    self, AgentName, Budget, CancelResult, Command as Stored, ConversationState, NewFact, Part, QuestionId, Resolution,
-    SendTarget, TaskId, TurnNumber, hosted, view::ConversationView,
+    self, AgentName, Budget, CancelResult, Command as Stored, ConversationState, Lookup, NewFact, Part, QuestionId,
+    Resolution, SendTarget, TaskId, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
 use wire::{Call, ReadError, RemoteTask, Watchlist};
@@ -240,7 +240,7 @@ impl Conversation {
         let link = self.engine().link(agent)?;
         let state = self.state().await?;
         let secrets = self.engine().watchlist(&state, agent).await?;
-        let tasks = state.threads.get(agent).into_iter().flat_map(|thread| &thread.tasks);
+        let tasks = state.threads().get(agent).into_iter().flat_map(|thread| &thread.tasks);
         let reads = tasks.map(async |task| {
             let _slot = link.slot().await;
             link.client.remote(&task.id, &self.call(&state, state.last_turn_in(task), &secrets)).await
@@ -286,7 +286,7 @@ impl Conversation {
             [Some(report.task.to_string()), report.context.as_ref().map(ToString::to_string)].into_iter().flatten()
         {
             let found = self.engine().log.read(move |reader| reader.find(&id)).await?;
-            if found.conversations.iter().any(|other| *other.id != *self.id && other.threads.contains_key(agent)) {
+            if found.conversations.iter().any(|other| *other.id != *self.id && other.threads().contains_key(agent)) {
                 return Ok(true);
             }
         }

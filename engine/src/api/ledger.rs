@@ -3,7 +3,7 @@
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use log::{LogError, Reader};
-use projections::{Budget, typed};
+use projections::{Budget, Lookup, typed};
 use wire::AgentCheck;
 
 use super::{Builder, Conversation, Events, Opening};

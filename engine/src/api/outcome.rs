@@ -1,6 +1,8 @@
 //! What came of a turn.
 
-use projections::{self, Artifact, ArtifactRef, Part, QuestionId, Reason, TaskId, Turn, TurnState, view::TurnView};
+use projections::{
+    self, Artifact, ArtifactRef, Lookup, Part, QuestionId, Reason, TaskId, Turn, TurnState, view::TurnView,
+};
 
 /// What came of a turn, and of the automatic answers that followed it.
 #[derive(Clone, Debug, PartialEq)]

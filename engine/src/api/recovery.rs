@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
-use projections::{self, Status, Turn, view::TurnView};
+use projections::{self, Lookup, Status, Turn, view::TurnView};
 
 use super::{Conversation, Ledger};
 use crate::error::Result;
@@ -49,7 +49,7 @@ impl Ledger {
             return Err(unreadable.error.into());
         }
         for state in inbox.conversations {
-            let escalated = state.turns.iter().filter(|turn| turn.escalation.is_some());
+            let escalated = state.turns().iter().filter(|turn| turn.escalation.is_some());
             recovery.escalations.extend(escalated.map(|turn| turn.view(&state)));
         }
         Ok(recovery)
@@ -62,7 +62,7 @@ async fn finish(conversation: Conversation, before: projections::Conversation) -
             let state = sight.state;
             let same =
                 |turn: &Turn| before.turn(turn.number).is_some_and(|it| it.is_settled() && it.phase == turn.phase);
-            let turns = state.turns.iter().filter(|turn| !same(turn));
+            let turns = state.turns().iter().filter(|turn| !same(turn));
             let expired = before.is_open() && state.status == Status::Expired;
             Ok(sight.is_quiet()?.then(|| Recovery {
                 turns: turns.map(|turn| turn.view(state)).collect(),

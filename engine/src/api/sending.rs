@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::BoxFuture;
 use projections::{
-    self, ArtifactRef, Command, NewMessage, Part, SendTarget, TaskId, TurnNumber, TurnState, view::TurnView,
+    self, ArtifactRef, Command, Lookup, NewMessage, Part, SendTarget, TaskId, TurnNumber, TurnState, view::TurnView,
 };
 use rules::{Ack, caller};
 use serde_json::Value;

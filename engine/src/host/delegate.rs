@@ -4,7 +4,7 @@ use std::{sync::atomic::Ordering, time::Duration};
 
 use log::LogError;
 use projections::{
-    Part, Reason, TaskState, Timestamp, TurnState,
+    Lookup, Part, Reason, TaskState, Timestamp, TurnState,
     hosted::{Conclusion, Relayed, Report},
     typed,
 };
@@ -48,7 +48,7 @@ impl Turn {
         }
         self.reporter.report(Report::Subject(subject)).await?;
         let held = service.engine().wait(&place.conversation, |sight| {
-            let tasks = sight.state.hosted.iter().flat_map(|context| &context.tasks);
+            let tasks = sight.state.hosted().into_iter().flat_map(|context| &context.tasks);
             Ok(Some(Vec::from_iter(tasks.filter_map(|task| task.conversation.clone()))))
         });
         for id in held.await? {

@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt, future::join_all, stream};
 use http::HeaderMap;
 use log::LogError;
 use projections::{
-    TaskState,
+    Lookup, TaskState,
     hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
 };
 use rules::hosted::{Granted, INTERRUPTED};
@@ -54,13 +54,13 @@ async fn take_up_all(service: Arc<Service>) {
         let mut places = Vec::new();
         // One at a time, so that a context that cannot be read does not hold up the others.
         for state in reader.busy()?.conversations {
-            let Some(context) = state.hosted.filter(|context| context.agent == agent) else { continue };
-            let (conversation, caller) = (Arc::<str>::from(state.id), context.caller);
-            let tasks = context.tasks.into_iter().filter(HostedTask::is_working);
+            let Some(context) = state.hosted().filter(|context| context.agent == agent) else { continue };
+            let conversation = Arc::<str>::from(state.id.as_str());
+            let tasks = context.tasks.iter().filter(|task| task.is_working());
             places.extend(tasks.map(|it| Place {
                 conversation: conversation.clone(),
-                caller: caller.clone(),
-                task: it.id,
+                caller: context.caller.clone(),
+                task: it.id.clone(),
             }));
         }
         Ok(places)

@@ -10,7 +10,7 @@ use std::{
 
 use http::HeaderMap;
 use projections::{
-    Artifact, ContextId, Part, TaskId, TaskState,
+    Artifact, ContextId, Lookup, Part, TaskId, TaskState,
     hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
 };
 use rules::hosted::Denied;
@@ -152,7 +152,7 @@ impl Turn {
     async fn read_context<T: DeserializeOwned + Default>(&self) -> Result<(u64, T)> {
         let Reporter { service, place, .. } = &*self.reporter;
         let read = service.engine().wait(&place.conversation, |sight| {
-            Ok(Some(sight.state.hosted.as_ref().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
+            Ok(Some(sight.state.hosted().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
         });
         match read.await? {
             (version, Value::Null) => Ok((version, T::default())),

@@ -23,7 +23,9 @@ mod timers;
 mod trial;
 mod what_if;
 
-use projections::{AgentName, ConversationState, Event, Inconsistent, Input, Policy, Record, Timestamp, TurnNumber};
+use projections::{
+    AgentName, ConversationState, Event, Inconsistent, Input, Lookup, Policy, Record, Timestamp, TurnNumber, WithInputs,
+};
 use rules::{self, Decision};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -133,17 +135,19 @@ impl Replay {
         records: &[Record],
         decide: impl Fn(&mut ConversationState, &Input, Timestamp) -> Result<Decision, Inconsistent>,
     ) -> Result<Self, ReplayError> {
-        let agents: Vec<_> = checked(records)?.threads.into_keys().collect();
+        let agents: Vec<_> = checked(records)?.threads().keys().cloned().collect();
         let mut state = ConversationState::default();
         for record in records {
             let mut decided = Vec::new();
-            for input in &record.inputs {
+            for input in record.inputs() {
                 // Default settings are not on record, and version 1 of the rules had other defaults.
-                let unset = agents.iter().filter(|agent| record.rules == 1 && !state.policies.contains_key(*agent));
+                let unset = agents.iter().filter(|agent| record.rules == 1 && !state.policies().contains_key(*agent));
                 let unset: Vec<_> = unset.cloned().collect();
-                state.policies.extend(unset.iter().map(|agent| (agent.clone(), Policy::of_first_rules())));
+                state.policies_mut().extend(unset.iter().map(|agent| (agent.clone(), Policy::of_first_rules())));
                 let decision = decide(&mut state, input, record.time).map_err(rules_failed(record))?;
-                state.policies.retain(|agent, policy| !unset.contains(agent) || *policy != Policy::of_first_rules());
+                state
+                    .policies_mut()
+                    .retain(|agent, policy| !unset.contains(agent) || *policy != Policy::of_first_rules());
                 decided.extend(decision.events.into_iter().map(|event| (input, event)));
             }
             if let Some(difference) = compare(record, record.events.iter().enumerate(), decided, Event::eq) {
@@ -159,7 +163,7 @@ pub(crate) fn checked(records: &[Record]) -> Result<ConversationState, ReplayErr
     let stream = records.first().ok_or(ReplayError::Empty)?.stream;
     let mut state = ConversationState::default();
     for (record, seq) in records.iter().zip(1..) {
-        if record.inputs.is_empty() {
+        if record.inputs().is_empty() {
             return Err(ReplayError::Redacted);
         }
         if (record.stream, record.seq) != (stream, seq) || state.apply_record(record).is_err() {
@@ -181,7 +185,7 @@ fn compare<'a>(
     same: impl Fn(&Event, &Event) -> bool,
 ) -> Option<Difference> {
     let mut decided = decided.into_iter();
-    let mut input = record.inputs.first()?;
+    let mut input = record.inputs().first()?;
     loop {
         let old = recorded.next();
         let new = decided.next();

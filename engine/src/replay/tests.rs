@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use projections::{OnDoubt, Origin, Reason, Status};
+use projections::{Lookup, OnDoubt, Origin, Reason, Status, WithInputs};
 use serde_json::{Value, json};
 use wire::Agent;
 
@@ -52,12 +52,12 @@ fn a_changed_rule_is_reported_at_the_first_event_that_it_changes() {
     // The change: a search that shows no trace is believed at once, with no period for the agent to settle.
     let hasty = |state: &mut ConversationState, input: &Input, now| {
         let policy = projections::Policy { settle: Duration::ZERO, ..state.policy("flights").clone() };
-        state.policies.insert("flights".into(), policy);
+        state.policies_mut().insert("flights".into(), policy);
         rules::decide(state, input, now)
     };
     let difference = Replay::under(&records, hasty).unwrap().difference.unwrap();
 
-    assert_eq!((difference.seq, difference.event, &difference.input), (4, 2, &json!(records[3].inputs[0])));
+    assert_eq!((difference.seq, difference.event, &difference.input), (4, 2, &json!(records[3].inputs()[0])));
     assert_eq!(difference.recorded, None);
     assert_eq!(difference.decided, Some(Event::Escalated { turn: TurnNumber(1), reason: Reason::InDoubt }));
     assert!(!difference.is_under_other_rules());
@@ -136,7 +136,7 @@ fn a_shorter_deadline_passes_between_two_records_or_after_the_last() {
 fn an_answer_rule_goes_on_to_the_end_only_if_it_says_what_the_person_said() {
     let same = WhatIf::new().answer(["departing"], "city").replay(&trip()).unwrap();
     assert_eq!((stop(&same), same.state.status), (None, Status::Done));
-    assert_eq!((same.state.turns.len(), same.state.turns[1].submission.origin), (2, Origin::Rule(0)));
+    assert_eq!((same.state.turns().len(), same.state.turns()[1].submission.origin), (2, Origin::Rule(0)));
     assert!(matches!(same.difference.unwrap().recorded, Some(Event::QuestionSurfaced { .. })));
 
     let other = WhatIf::new().answer(["departing"], "airport").replay(&trip()).unwrap();

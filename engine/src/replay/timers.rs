@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use projections::{Conversation, Finding, Input, Phase, Timestamp, TurnNumber};
+use projections::{Conversation, Finding, Input, Lookup, Phase, Timestamp, TurnNumber};
 use rules::RESTART_GRACE;
 
 /// Each limit of `state` that falls at another time than in `recorded`, with the input that would meet it.

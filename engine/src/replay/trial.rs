@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use projections::{Conversation, Event, Finding, Inconsistent, Input, Origin, Record, Timestamp, Turn, TurnNumber};
+use projections::{
+    Conversation, Event, Finding, Inconsistent, Input, Lookup, Origin, Record, Timestamp, Turn, TurnNumber, WithInputs,
+};
 use rules::{
     self,
     plan::{Work, plan},
@@ -49,7 +51,7 @@ impl<'a> Trial<'a> {
     fn take(&mut self, record: &Record) -> Result<(), ReplayError> {
         self.recorded.apply_record(record).map_err(|_| ReplayError::OutOfPlace { seq: record.seq })?;
         let mut decided = Vec::new();
-        for input in &record.inputs {
+        for input in record.inputs() {
             let events = self.decide(input, record.time).map_err(rules_failed(record))?;
             if let &Input::Ready { turn, .. } = input {
                 self.findings.remove(&turn);
@@ -86,7 +88,7 @@ impl<'a> Trial<'a> {
             self.findings.insert(*turn, finding.clone());
         }
         if !existed {
-            self.settings.open(&mut self.state, self.whole.threads.keys());
+            self.settings.open(&mut self.state, self.whole.threads().keys());
         }
         Ok(decision.events)
     }

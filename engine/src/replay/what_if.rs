@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use projections::{AgentName, AnswerRule, Conversation, FactName, Policy, Record, Timestamp, typed};
+use projections::{AgentName, AnswerRule, Conversation, FactName, Lookup, Policy, Record, Timestamp, typed};
 use wire::Agent;
 
 use super::{Replay, ReplayError, trial::Trial};
@@ -72,7 +72,7 @@ impl WhatIf {
         state.budget.turns = self.turns.unwrap_or(state.budget.turns);
         state.budget.turns_per_task = self.turns_per_task.unwrap_or(state.budget.turns_per_task);
         state.deadline = self.lifetime.map_or(state.deadline, |lifetime| state.opened_at + lifetime);
-        state.policies = agents.map(|agent| (agent.clone(), self.policy(agent, &Policy::DEFAULT))).collect();
+        *state.policies_mut() = agents.map(|agent| (agent.clone(), self.policy(agent, &Policy::DEFAULT))).collect();
     }
 
     /// What stands in for a recorded policy. An answerer's verdicts are on record only if there was one.

@@ -17,7 +17,7 @@ mod timeline;
 use std::fmt::{self, Display};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use projections::{Conversation, Inconsistent, Record, Status, finder::Finder};
+use projections::{Conversation, Inconsistent, Lookup, Record, Status, finder::Finder};
 
 #[cfg(feature = "console")]
 pub(crate) use self::{sequence::quote, tables::state_tone};
@@ -86,7 +86,7 @@ impl Report {
                     div { dt { "Opened" } dd { (conversation.opened_at.readable()) } }
                     div { dt { (end) } dd { (ended_at.readable()) } }
                     div { dt { "Trace" } dd { code { (conversation.trace_id()) } } }
-                    @if !self.mask.is_empty() || conversation.facts.values().any(|fact| fact.sensitive) {
+                    @if !self.mask.is_empty() || conversation.recorded_facts().values().any(|fact| fact.sensitive) {
                         div { dt { "Sensitive values" } dd { @if self.mask.is_empty() { strong { "Shown" } } @else { "Masked" } } }
                     }
                     @if conversation.held { div { dt { "Legal hold" } dd { "In place" } } }
@@ -101,7 +101,7 @@ impl Report {
         let lasted = conversation.ended_at.unwrap_or(conversation.updated_at).since(conversation.opened_at);
         let troubles = [
             ("Restarts", "crash", entries(Kind::Crash)),
-            ("Sends in doubt", "doubt", conversation.turns.iter().map(|turn| turn.doubts()).sum()),
+            ("Sends in doubt", "doubt", conversation.turns().iter().map(|turn| turn.doubts()).sum()),
             ("Escalations and refusals", "escalation", entries(Kind::Escalation)),
         ];
         html! {
@@ -128,10 +128,10 @@ impl Report {
     pub(crate) fn sections(&self) -> Markup {
         let conversation = &self.story.conversation;
         html! {
-            @if !conversation.turns.is_empty() { section { h2 { "Timeline" } (timeline::draw(self)) } }
-            @if !conversation.facts.is_empty() { section { h2 { "Who knows what" } (tables::facts(self)) } }
+            @if !conversation.turns().is_empty() { section { h2 { "Timeline" } (timeline::draw(self)) } }
+            @if !conversation.recorded_facts().is_empty() { section { h2 { "Who knows what" } (tables::facts(self)) } }
             section { h2 { "Sequence" } (sequence::draw(self)) }
-            @if !conversation.turns.is_empty() { section { h2 { "Turns and their ids" } (tables::turns(self)) } }
+            @if !conversation.turns().is_empty() { section { h2 { "Turns and their ids" } (tables::turns(self)) } }
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use projections::{
-    AgentName, Delivery, Fact, FactName, TurnState,
+    AgentName, Delivery, Fact, FactName, Lookup, TurnState,
     told::{AgentTold, Told},
 };
 
@@ -14,14 +14,15 @@ use crate::audit::story::{Quote, words};
 pub(super) fn facts(report: &Report) -> Markup {
     let conversation = &report.story.conversation;
     let told = Told::of(conversation);
-    let released = conversation.facts.values().flat_map(|fact| fact.release.share.union(&fact.release.on_request));
+    let released =
+        conversation.recorded_facts().values().flat_map(|fact| fact.release.share.union(&fact.release.on_request));
     let agents: BTreeSet<&AgentName> = told.agents.keys().chain(released).collect();
     let nothing = AgentTold::default();
     html! {
         div.card.scrolls { table {
             thead { tr { th { "Fact" } th { "Newest value" } @for agent in &agents { th scope="col" { (report.text(agent)) } } } }
             tbody {
-                @for (name, fact) in &conversation.facts {
+                @for (name, fact) in conversation.recorded_facts() {
                     tr {
                         th scope="row" {
                             (report.text(name))
@@ -70,7 +71,7 @@ pub(super) fn turns(report: &Report) -> Markup {
         div.card.scrolls { table {
             thead { tr { @for name in ["Turn", "Agent", "State", "Attempts", "Message", "Task", "Context"] { th { (name) } } } }
             tbody {
-                @for turn in &conversation.turns {
+                @for turn in conversation.turns() {
                     tr {
                         th scope="row" { (turn.number) }
                         td { (report.text(&turn.agent)) }

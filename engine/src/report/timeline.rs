@@ -1,7 +1,7 @@
 //! The timeline: a bar for each turn, with crashes, doubts and escalations marked, and a list of those.
 
 use maud::{Markup, html};
-use projections::Turn;
+use projections::{Lookup, Turn};
 
 use super::{Report, tables::state_tone, tone};
 use crate::audit::story::{Elapsed, Entry, Kind, Visible, words};
@@ -17,7 +17,7 @@ const LONGEST_NAME: usize = 16;
 
 pub(super) fn draw(report: &Report) -> Markup {
     let entries = &report.story.entries;
-    let turns = &report.story.conversation.turns;
+    let turns = report.story.conversation.turns();
     let placed: Vec<(f64, &Entry)> = positions(entries).into_iter().zip(entries).collect();
     let bottom = TOP + ROW * turns.len() as f64;
     let mut free_from = 0.0;

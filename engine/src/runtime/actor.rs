@@ -11,7 +11,7 @@ mod work;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use log::{Claim, Cursor, Loaded, LogError};
-use projections::{Conversation, Evidence, Input, IssuedCommand, Timestamp, TurnNumber};
+use projections::{Conversation, Evidence, Input, IssuedCommand, Lookup, Timestamp, TurnNumber};
 use rules::{
     Ack, CommandResult,
     plan::{Work, woken_by_push},
@@ -171,7 +171,7 @@ impl Actor {
     /// Whether unloading the conversation would lose nothing.
     fn is_idle(&self) -> bool {
         // Loading it again would take a hosted turn that is running for one that a crash cut short.
-        !self.state.hosted.as_ref().is_some_and(|context| context.is_running())
+        !self.state.hosted().is_some_and(|context| context.is_running())
             && self.closings.is_empty()
             && self.jobs.is_empty()
             && self.probes.is_empty()

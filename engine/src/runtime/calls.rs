@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use projections::{
-    AgentName, CancelReply, Conversation, Evidence, Finding, Input, Reply, TaskId, TaskReport, Timestamp, Turn,
+    AgentName, CancelReply, Conversation, Evidence, Finding, Input, Lookup, Reply, TaskId, TaskReport, Timestamp, Turn,
     TurnNumber, reading,
 };
 use rules::{self, Consultation, plan::Work};

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, future::pending, sync::Arc};
 
-use projections::{Command, Conversation, IssuedCommand, Status, TaskId, hosted::HostCommand};
+use projections::{Command, Conversation, IssuedCommand, Lookup, Status, TaskId, hosted::HostCommand};
 use rules::hosted::left_open;
 use tokio::task::JoinSet;
 
@@ -20,7 +20,7 @@ pub(super) struct Closings {
 impl Closings {
     /// Starts on those that have not been started on.
     pub fn begin(&mut self, engine: &Arc<Engine>, state: &Conversation) {
-        let Some(context) = &state.hosted else { return };
+        let Some(context) = state.hosted() else { return };
         for (task, conversation, ends) in left_open(state).filter(|(task, ..)| self.begun.insert((*task).clone())) {
             let (engine, id, task) = (engine.clone(), Arc::from(conversation), task.clone());
             let actor = context.agent.to_string();

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use log::Key;
-use projections::{AgentName, Conversation, Evidence, Finding, Input, Part, Reply, Turn, TurnNumber};
+use projections::{AgentName, Conversation, Evidence, Finding, Input, Lookup, Part, Reply, Turn, TurnNumber};
 use rules::plan::Work;
 use wire::Watchlist;
 
@@ -60,9 +60,9 @@ pub(super) fn withhold(state: &Conversation, work: &Work, input: &Input, wire: &
         // A restored log may not know where it went.
         None => turn.doubts() > 0 && work.agent(state) == Some(&turn.agent),
     };
-    let turns = || state.turns.iter().filter(may_hold);
+    let turns = || state.turns().iter().filter(may_hold);
     // Release 0.1.0 took no fingerprints, and a secret that was given after a backup is not even known of.
-    let unrecognised = turns().any(|turn| turn.submission.secret && !state.fingerprints.contains_key(&turn.number));
+    let unrecognised = turns().any(|turn| turn.submission.secret && !state.fingerprints().contains_key(&turn.number));
     let unknown = turns().any(|turn| turn.restore_doubt.is_some());
     for evidence in wire.iter_mut().filter(|it| unrecognised || (unknown && it.body.contains("\"history\""))) {
         evidence.body = "[withheld: it may repeat a secret]".to_owned();

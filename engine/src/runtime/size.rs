@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use projections::{AgentName, Command, Conversation, IssuedCommand, NewMessage, Part, SendTarget};
+use projections::{AgentName, Command, Conversation, IssuedCommand, Lookup, NewMessage, Part, SendTarget};
 use wire::{Limits, admit};
 
 use super::{Engine, Link};

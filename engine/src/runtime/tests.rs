@@ -9,7 +9,7 @@ use std::{
 };
 
 use log::{LogError, simulation::Flaky};
-use projections::{Status, Timestamp, TurnState};
+use projections::{Lookup, Status, Timestamp, TurnState};
 use rules::Fact;
 
 use crate::{
@@ -64,7 +64,7 @@ async fn replies_that_come_during_a_halt_are_stored_after_it_with_no_doubt() {
     disk.fail_after(usize::MAX);
     until(|| ledger.halted().is_none()).await;
     for (_, trip) in &sent {
-        let turns = || reader.conversation(trip.id()).unwrap().unwrap().turns;
+        let turns = || reader.conversation(trip.id()).unwrap().unwrap().turns().to_vec();
         until(|| turns()[0].is_settled()).await;
         assert_eq!((turns().len(), turns()[0].doubts()), (1, 0));
     }
@@ -144,7 +144,7 @@ async fn an_actor_that_panics_starts_again_and_finishes_its_turn() {
     assert_eq!(trip.state().await.unwrap_err(), Error::Panicked);
     gate.open();
 
-    until(|| ledger.reader().conversation("trip").unwrap().unwrap().turns[0].is_settled()).await;
+    until(|| ledger.reader().conversation("trip").unwrap().unwrap().turns()[0].is_settled()).await;
     assert_eq!(trip.outcome(1).await.unwrap().turn().state, TurnState::Completed);
     assert_eq!(agent.journal().ran.len(), 1);
 }

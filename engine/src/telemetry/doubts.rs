@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use metrics::gauge;
-use projections::{Conversation, Phase, Timestamp};
+use projections::{Conversation, Lookup, Phase, Timestamp};
 
 use super::names;
 
@@ -16,7 +16,7 @@ pub(super) struct Doubts(Vec<Timestamp>);
 
 impl Doubts {
     pub fn update(&mut self, state: &Conversation) {
-        let doubts = state.turns.iter().filter_map(|turn| match turn.phase {
+        let doubts = state.turns().iter().filter_map(|turn| match turn.phase {
             Phase::Doubt { since, .. } => Some(since),
             _ => None,
         });

@@ -1,7 +1,7 @@
 //! The counters and histograms that events feed.
 
 use metrics::{counter, histogram};
-use projections::{AnomalyKind, Conversation, FailureKind, TurnNumber};
+use projections::{AnomalyKind, Conversation, FailureKind, Lookup, TurnNumber};
 
 use super::{Note, names};
 
@@ -13,7 +13,7 @@ pub(super) fn count(note: &Note, state: &Conversation) -> Option<()> {
             counter!(names::ENDED, "status" => state.status.as_str()).increment(1);
             histogram!(names::CONVERSATION_TURNS).record(state.turns_used() as f64);
             let tokens =
-                state.turns.iter().filter_map(|turn| turn.received.usage?.total()).reduce(u64::saturating_add)?;
+                state.turns().iter().filter_map(|turn| turn.received.usage?.total()).reduce(u64::saturating_add)?;
             histogram!(names::CONVERSATION_TOKENS).record(tokens as f64);
         }
         Note::Failed(turn, kind) => {

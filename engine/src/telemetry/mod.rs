@@ -11,7 +11,7 @@ mod spans;
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, AnomalyKind, CancelResult, Conversation, Event, FailureKind, Reason, TaskId, TurnNumber, Usage,
+    AgentName, AnomalyKind, CancelResult, Conversation, Event, FailureKind, Lookup, Reason, TaskId, TurnNumber, Usage,
 };
 use rules::plan::Work;
 

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use projections::{AgentName, CancelResult, Conversation, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage};
+use projections::{
+    AgentName, CancelResult, Conversation, Lookup, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage,
+};
 use rules::plan::Work;
 use tracing::{Span, field::Empty};
 use url::Url;
@@ -14,7 +16,7 @@ use super::{Note, names};
 
 /// The id of a conversation's root span.
 pub(super) fn root_id(state: &Conversation) -> u64 {
-    (state.trace.0 as u64).max(1)
+    (state.trace().0 as u64).max(1)
 }
 
 pub(super) fn traceparent(state: &Conversation, span: u64) -> String {
@@ -74,7 +76,7 @@ impl Spans {
         match note {
             Note::Opened => milestone(names::OPEN_CONVERSATION, root_id(state), None, state, stream),
             Note::Ended => {
-                let id = ((state.trace.0 >> 64) as u64).max(2);
+                let id = ((state.trace().0 >> 64) as u64).max(2);
                 milestone(names::END_CONVERSATION, id, Some(root_id(state)), state, stream);
             }
             // An escalation can last for days, and the span that led to it is wanted now.
@@ -149,7 +151,7 @@ impl Call {
     }
 
     fn describe(&self, agent: &str, task: Option<&Task>, state: &Conversation, method: fn(&Route) -> &'static str) {
-        let route = state.threads.get(agent).and_then(|thread| thread.route.as_ref());
+        let route = state.threads().get(agent).and_then(|thread| thread.route.as_ref());
         let url = route.and_then(|route| Url::parse(&route.endpoint).ok());
         self.span
             .record(names::TASK, task.map(|task| task.id.as_str()))

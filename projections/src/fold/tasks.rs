@@ -2,8 +2,8 @@
 
 use super::size;
 use crate::{
-    Artifact, ContextId, ConversationState, Part, Phase, Received, Task, TaskId, TaskState, Timestamp, TurnNumber,
-    Usage,
+    Artifact, ContextId, ConversationState, Lookup, Part, Phase, Received, Task, TaskId, TaskState, Timestamp,
+    TurnNumber, Usage,
 };
 
 impl ConversationState {

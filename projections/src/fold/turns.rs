@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::{
-    Address, ConversationState, Ending, Envelope, Message, Origin, Phase, Question, QuestionId, QueueReason,
+    Address, ConversationState, Ending, Envelope, Lookup, Message, Origin, Phase, Question, QuestionId, QueueReason,
     RestoreDoubt, TaskId, Timestamp, Turn, TurnNumber, TurnTarget,
 };
 

@@ -6,7 +6,7 @@ use super::{
     marks::{Omission, is_attachment, is_reasoning_artifact},
     stitch::{are_tokens, contains_words, differ_only_in_digits, pieces, prose, stitch, without_progress},
 };
-use crate::{Artifact, ConversationState, Ending, Part, Phase, Received, Turn};
+use crate::{Artifact, ConversationState, Ending, Lookup, Part, Phase, Received, Turn};
 
 const PARAGRAPH: &str = "\n\n";
 /// How many earlier artifacts one may be a copy of, which keeps the reading linear.

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::{AgentTold, Told};
 use crate::{
     Artifact, ArtifactRef, ContextReason, ConversationState, Delivery, Disclosure, Ending, Envelope, Event, Failure,
-    FailureKind, Origin, Part, Source, Timestamp, TurnNumber, TurnTarget,
+    FailureKind, Lookup, Origin, Part, Source, Timestamp, TurnNumber, TurnTarget,
 };
 
 #[derive(Default)]

@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{ConversationView, Waiting};
-use crate::{AgentName, ConversationState, Fact, FactName, Release, Status, Timestamp, Turn, TurnNumber, typed};
+use crate::{
+    AgentName, ConversationState, Fact, FactName, Lookup, Release, Status, Timestamp, Turn, TurnNumber, typed,
+};
 
 /// A conversation in a line.
 #[derive(Clone, Debug, PartialEq, Serialize)]

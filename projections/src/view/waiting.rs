@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::{
-    AgentName, ConversationState, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState, reading::Approval,
+    AgentName, ConversationState, Lookup, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState,
+    reading::Approval,
 };
 
 /// An open escalation, or a question for the caller.

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, projections::Input, simulation::simulate};
+use a2a_ledger::{
+    Agent, Ask, Error, Ledger, LogError, Part,
+    projections::{Input, WithInputs},
+    simulation::simulate,
+};
 
 use crate::{
     Promise,
@@ -114,7 +118,7 @@ impl Sim {
     async fn subscribe(self, ledger: Ledger) {
         let mut records = ledger.events(self.world().published.last().map_or(0, |record| record.position));
         while let Some(Ok(record)) = records.next().await {
-            let is_restore = matches!(record.inputs[0], Input::Restored { .. });
+            let is_restore = matches!(record.inputs()[0], Input::Restored { .. });
             if is_restore && !self.world().env.may_be_copy {
                 self.world().breach(Promise::NothingDropped, "a plain restart was taken for a restore");
             }

@@ -1,6 +1,6 @@
 //! A backup or a copy, a stretch of life after it, and a restore that forgets that stretch. The agents forget nothing.
 
-use a2a_ledger::{Ledger, audit::Keys};
+use a2a_ledger::{Ledger, audit::Keys, projections::Lookup};
 use tokio::task::JoinSet;
 
 use crate::{
@@ -42,7 +42,7 @@ impl Sim {
         };
         let states = crate::checks::read_all(self, &reader)?;
         let records = reader.head().expect("it was just read");
-        let turns = states.values().flat_map(|state| &state.turns).map(|turn| turn.message_id.to_string()).collect();
+        let turns = states.values().flat_map(|state| state.turns()).map(|turn| turn.message_id.to_string()).collect();
         let world = self.world();
         world.env.trace(format_args!("* a backup of {records} records"));
         Some(Backup { content, records, turns, sent: world.sent.len() })

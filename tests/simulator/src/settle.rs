@@ -3,7 +3,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use a2a_ledger::{Ledger, Resolve, projections::Conversation};
+use a2a_ledger::{
+    Ledger, Resolve,
+    projections::{Conversation, Lookup},
+};
 
 use crate::{
     Promise, checks,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use a2a_ledger::{
     CancelResult, Reason, Status,
-    projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record},
+    projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record, WithInputs},
 };
 
 use crate::network::NetworkFault;
@@ -98,7 +98,7 @@ impl Tally {
 
     pub(crate) fn count_paths(&mut self, record: &Record) {
         self.count("total: records");
-        record.events.iter().filter_map(|event| path(&record.inputs[0], event)).for_each(|path| self.count(path));
+        record.events.iter().filter_map(|event| path(&record.inputs()[0], event)).for_each(|path| self.count(path));
     }
 }
 

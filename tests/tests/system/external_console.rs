@@ -68,6 +68,6 @@ async fn a_notification_from_a_0_3_agent_reveals_the_task_of_a_send_in_doubt() {
 
     agent.release(&agent.until_ran(1).await);
 
-    let turn = until(&chat, |state| state.turns[0].is_settled()).await.turns.remove(0);
+    let turn = until(&chat, |state| state.turns[0].is_settled()).await.turns[0].clone();
     assert_eq!((turn.state(), turn.escalation, agent.ran().len()), (TurnState::Completed, None, 1));
 }

@@ -51,7 +51,7 @@ async fn send_without_doubt(ledger: &Ledger, conversations: usize, at_once: usiz
     let send = async |number| {
         let chat = ledger.conversation(format!("c{number}")).open().must().await;
         let outcome = chat.send(AGENT, "Pay").await.unwrap();
-        let turn = chat.state().must().await.turns.remove(0);
+        let turn = chat.state().must().await.turns[0].clone();
         assert_eq!((outcome.turn().state, turn.doubts()), (TurnState::Completed, 0), "{:?}", turn.attempts);
     };
     stream::iter(0..conversations).for_each_concurrent(at_once, send).await;

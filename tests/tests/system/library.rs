@@ -19,7 +19,7 @@ async fn a_turn_is_on_disk_before_the_agent_sees_it() {
     chat.send(AGENT, "Pay").start().must().await;
     soon(arrived.reached(1)).await;
 
-    let (turn, journal) = (sandbox.stored(CHAT).turns.remove(0), agent.journal());
+    let (turn, journal) = (sandbox.stored(CHAT).turns[0].clone(), agent.journal());
     assert_eq!(turn.phase, Phase::Sending);
     assert_eq!(journal.calls_of(Method::Send).next().unwrap().params["message"]["messageId"], *turn.message_id);
 }

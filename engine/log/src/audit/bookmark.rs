@@ -1,6 +1,6 @@
 //! Named readers: positions in the log that outlive the process.
 
-use projections::{Conversation, Event, Record, typed};
+use projections::{Conversation, Event, Lookup, Record, typed};
 use serde::Serialize;
 
 use super::AuditError;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use projections::{AgentName, ContextId, Conversation, Delivery, LedgerEvent, TaskId, Timestamp, Turn, finder::Finder};
+use projections::{
+    AgentName, ContextId, Conversation, Delivery, LedgerEvent, Lookup, TaskId, Timestamp, Turn, finder::Finder,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{AuditError, Selection};
@@ -123,7 +125,7 @@ impl Recipient {
     }
 
     fn of(state: &Conversation, agent: &AgentName) -> Option<Self> {
-        let sent = || state.turns.iter().filter(|turn| turn.agent == *agent && turn.delivery().is_some());
+        let sent = || state.turns().iter().filter(|turn| turn.agent == *agent && turn.delivery().is_some());
         let mut recipient = Self::named(agent.clone(), sent().filter_map(Turn::delivery).max()?);
         for turn in sent() {
             recipient.endpoints.extend(turn.attempts.iter().filter_map(|attempt| attempt.endpoint.clone()));
@@ -172,7 +174,7 @@ fn judge(view: View, selection: &Selection, stream: u64) -> Result<Option<Verdic
     if let Some(reason) = Obstacle::of(&state) {
         return Ok(Some(Verdict::Keep(Kept { conversation: state.id, reason })));
     }
-    let told: Vec<_> = state.threads.keys().filter_map(|agent| Recipient::of(&state, agent)).collect();
+    let told: Vec<_> = state.threads().keys().filter_map(|agent| Recipient::of(&state, agent)).collect();
     let records = history.records.len() as u64;
     let agents = told.iter().map(|recipient| recipient.agent.clone()).collect();
     let rows = [history.rows(view.secrets()?, &state), history.people_rows(view.secrets()?, &state)].concat();

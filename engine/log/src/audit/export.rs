@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use projections::{Event, Record, Timestamp};
+use projections::{Event, Record, Timestamp, WithInputs};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
@@ -164,8 +164,9 @@ fn card_digest(event: &Event) -> Option<String> {
     if let Event::RouteChosen { route, .. } = event { Some(route.card.clone()) } else { None }
 }
 
-fn record_line(frame: &Frame, record: Record, detail: Detail) -> serde_json::Result<RecordLine> {
-    let Record { position, seq, time, rules, inputs, events, wire, .. } = record;
+fn record_line(frame: &Frame, mut record: Record, detail: Detail) -> serde_json::Result<RecordLine> {
+    let inputs = std::mem::take(record.inputs_mut());
+    let Record { position, seq, time, rules, events, wire, .. } = record;
     let digest = Hex(frame.digest());
     let link = Hex(frame.link);
     let mut line = RecordLine { position, seq, time, digest, link, kinds: None, body: None };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use projections::{
-    AgentName, Conversation, Delivery, Fact, FactName, Timestamp, TurnNumber,
+    AgentName, Conversation, Delivery, Fact, FactName, Lookup, Timestamp, TurnNumber,
     finder::Finder,
     told::{AgentTold, Told},
     typed,
@@ -143,7 +143,7 @@ impl SubjectFacts {
     fn of(conversations: &[Conversation]) -> Self {
         let mut all = Vec::new();
         for conversation in conversations {
-            for (name, fact) in &conversation.facts {
+            for (name, fact) in conversation.recorded_facts() {
                 all.extend(fact.versions.iter().zip(1..).map(|(it, number)| (it, number, name, fact, conversation)));
             }
         }
@@ -165,14 +165,10 @@ impl SubjectFacts {
         if self.facts.is_empty() {
             return Vec::new();
         }
-        let mut lent = conversation.clone();
-        lent.facts = self.facts.clone();
-        // What it declared was numbered by its own versions.
-        lent.turns.iter_mut().for_each(|turn| turn.clear_disclosures());
-        let told = Told::of(&lent).agents;
+        let told = Told::of(&conversation.with_facts(self.facts.clone())).agents;
         let found = told.iter().flat_map(|(agent, told)| knowledge(&conversation.id, agent, told));
         let is_its_own = |known: &Knowledge| {
-            let fact = conversation.facts.get(&known.fact);
+            let fact = conversation.recorded_facts().get(&known.fact);
             fact.is_some_and(|fact| fact.versions.iter().any(|version| version.value == known.value))
         };
         let with_origin = |known: Knowledge| {
@@ -188,11 +184,12 @@ impl WhoKnows {
         let is_asked = |name: &FactName| inquiry.fact.as_deref().is_none_or(|fact| *name == fact);
         let mut found = pool.found_in(conversation);
         found.retain(|known| is_asked(&known.fact));
-        if inquiry.fact.is_some() && found.is_empty() && !conversation.facts.keys().any(is_asked) {
+        if inquiry.fact.is_some() && found.is_empty() && !conversation.recorded_facts().keys().any(is_asked) {
             return;
         }
         self.conversations += 1;
-        self.agents.extend(conversation.hosted.iter().filter(|_| inquiry.fact.is_none()).map(|it| it.agent.clone()));
+        self.agents
+            .extend(conversation.hosted().into_iter().filter(|_| inquiry.fact.is_none()).map(|it| it.agent.clone()));
         for (agent, told) in Told::of(conversation).agents {
             found.extend(knowledge(&conversation.id, &agent, &told).into_iter().filter(|known| is_asked(&known.fact)));
             self.agents.extend((inquiry.fact.is_none() && !told.turns.is_empty()).then_some(agent));
@@ -200,7 +197,7 @@ impl WhoKnows {
         found.sort_by(|a, b| (&a.agent, a.turn).cmp(&(&b.agent, b.turn)));
         self.agents.extend(found.iter().map(|known| known.agent.clone()));
         if !inquiry.reveal && !found.is_empty() {
-            let facts = if inquiry.subject.is_some() { &pool.facts } else { &conversation.facts };
+            let facts = if inquiry.subject.is_some() { &pool.facts } else { conversation.recorded_facts() };
             let mask = mask_or_blanket(reader, conversation);
             found.iter_mut().for_each(|known| known.mask(facts, &mask));
         }

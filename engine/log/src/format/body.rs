@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use lz4_flex::block;
-use projections::{Event, Evidence, Input, Record, Timestamp};
+use projections::{Event, Evidence, Input, Record, Timestamp, WithInputs};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -48,7 +48,7 @@ impl Entry {
         record.seq = header.seq;
         record.time = header.time;
         record.rules = self.rules;
-        record.inputs = self.inputs;
+        *record.inputs_mut() = self.inputs;
         record.events = self.events;
         record.wire = self.wire;
         record

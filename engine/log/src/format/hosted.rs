@@ -3,7 +3,7 @@
 //! Each task has one row, which moves whenever its status does: the caller's keyed hash, the task's [`Place`], its
 //! state and its stream. So a listing is one backward scan, and unseals only the contexts on its page.
 
-use projections::{Conversation, TaskState, hosted::HostedTask};
+use projections::{Conversation, Lookup, TaskState, hosted::HostedTask};
 
 use super::keys::Secrets;
 use crate::store::Name;
@@ -13,7 +13,7 @@ pub type Place = [u8; 16];
 
 /// The keys of a context's rows, in the order of its tasks, each without the stream that ends it.
 pub(crate) fn task_rows(secrets: &Secrets, state: &Conversation) -> Vec<Vec<u8>> {
-    let Some(context) = &state.hosted else { return Vec::new() };
+    let Some(context) = state.hosted() else { return Vec::new() };
     let owner = owner(secrets, &context.agent, context.caller.as_deref());
     context.tasks.iter().map(|task| [&owner[..], &place(secrets, task), &[code(task.state)]].concat()).collect()
 }

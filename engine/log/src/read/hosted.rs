@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Bound};
 
-use projections::{ContextId, TaskState, Timestamp, hosted::HostedTask};
+use projections::{ContextId, Lookup, TaskState, Timestamp, hosted::HostedTask};
 
 use super::reader::Reader;
 use crate::{
@@ -61,7 +61,8 @@ impl Reader {
             page.sort_unstable_by_key(|(_, stream)| *stream);
             let (secrets, mut tasks) = (view.secrets()?, BTreeMap::new());
             for rows in page.chunk_by(|a, b| a.1 == b.1) {
-                let Some(context) = unless_erased(view.state(rows[0].1))?.and_then(|it| it.hosted) else { continue };
+                let state = unless_erased(view.state(rows[0].1))?;
+                let Some(context) = state.as_ref().and_then(Lookup::hosted) else { continue };
                 for (at, _) in rows {
                     let task = context.tasks.iter().find(|task| place(secrets, task) == *at);
                     let task = task.filter(|_| context.caller == wanted.caller).ok_or(BAD_ROW)?;

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use projections::{ConversationState, LedgerEvent, Record, Status, Timestamp, stats::Stats, typed};
+use projections::{ConversationState, LedgerEvent, Lookup, Record, Status, Timestamp, stats::Stats, typed};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -97,8 +97,8 @@ impl Filter {
     }
 
     fn admits_agents_of(&self, state: &ConversationState) -> bool {
-        let hosts = |agent| state.hosted.as_ref().is_some_and(|hosted| hosted.agent == agent);
-        self.agent.as_deref().is_none_or(|agent| state.threads.contains_key(agent) || hosts(agent))
+        let hosts = |agent| state.hosted().is_some_and(|hosted| hosted.agent == agent);
+        self.agent.as_deref().is_none_or(|agent| state.threads().contains_key(agent) || hosts(agent))
     }
 
     fn admits(&self, standing: &Standing) -> bool {

@@ -2,6 +2,8 @@
 
 use std::{fs, path::Path};
 
+use projections::Lookup;
+
 use crate::{
     audit::{Keys, migrate, reindex},
     fixtures::*,
@@ -17,7 +19,7 @@ async fn begin(log: &Log) {
 async fn go_on(log: &Log) {
     let mut trip = Scribe::load(log, "trip").await.unwrap();
     let position = trip.complete("context").await.unwrap().position;
-    assert!(log.mark_unsent(&trip.cursor, &trip.state.turns[0]).is_none_or(|mark| mark.clear(position)));
+    assert!(log.mark_unsent(&trip.cursor, &trip.state.turns()[0]).is_none_or(|mark| mark.clear(position)));
 }
 
 /// Opens and closes the ledger, and says whether that restored it.

@@ -1,5 +1,7 @@
 //! When an attempt's message is known never to have left.
 
+use projections::Lookup;
+
 use crate::{fixtures::*, place::directory::unsent::Mark, write::Log};
 
 fn disk() -> Flaky {
@@ -9,12 +11,12 @@ fn disk() -> Flaky {
 async fn attempt(log: &Log, id: &str) -> Mark {
     let mut trip = Scribe::open(log, id, 9000).await.unwrap();
     trip.send("flights", "pay").await.unwrap();
-    log.mark_unsent(&trip.cursor, &trip.state.turns[0]).unwrap()
+    log.mark_unsent(&trip.cursor, &trip.state.turns()[0]).unwrap()
 }
 
 async fn never_left(log: &Log, id: &str) -> bool {
     let loaded = log.load(id).await.unwrap();
-    log.call_off(&loaded.cursor, &loaded.state.turns[0])
+    log.call_off(&loaded.cursor, &loaded.state.turns()[0])
 }
 
 #[tokio::test]
@@ -65,6 +67,6 @@ async fn an_attempt_that_is_made_again_after_a_failed_commit_leaves_no_mark_behi
     let marks = [attempt(&log, "trip").await, attempt(&log, "other").await];
     drop(marks);
     let trip = log.load("trip").await.unwrap();
-    assert!(log.mark_unsent(&trip.cursor, &trip.state.turns[0]).unwrap().clear(4));
+    assert!(log.mark_unsent(&trip.cursor, &trip.state.turns()[0]).unwrap().clear(4));
     assert!(!never_left(&disk.restarted(false).open(1).await.unwrap(), "trip").await);
 }

@@ -7,7 +7,7 @@ pub mod address;
 mod tests;
 
 use projections::{
-    Artifact, Budget, ConversationState, Event, Part, Seed, Status, TaskId, TaskState,
+    Artifact, Budget, ConversationState, Event, Lookup, Part, Seed, Status, TaskId, TaskState,
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, Report},
 };
 
@@ -49,12 +49,12 @@ pub enum Denied {
 
 /// The context, if it is this caller's.
 pub fn context_of<'a>(state: &'a ConversationState, caller: Option<&str>) -> Option<&'a HostedContext> {
-    state.hosted.as_deref().filter(|context| context.caller.as_deref() == caller)
+    state.hosted().filter(|context| context.caller.as_deref() == caller)
 }
 
 /// Each ended task whose conversation has yet to be ended, with that conversation and the ends to try in turn.
 pub fn left_open(state: &ConversationState) -> impl Iterator<Item = (&TaskId, &str, &'static [Status])> {
-    state.hosted.iter().flat_map(|context| &context.tasks).filter_map(|task| {
+    state.hosted().into_iter().flat_map(|context| &context.tasks).filter_map(|task| {
         let ends: &[Status] =
             if task.state == TaskState::Completed { &[Status::Done, Status::Abandoned] } else { &[Status::Abandoned] };
         Some((&task.id, task.left_open()?, ends))
@@ -66,7 +66,7 @@ pub fn left_open(state: &ConversationState) -> impl Iterator<Item = (&TaskId, &s
 /// A message that will be turned away is treated alike: its record may be written for an expiry that it came upon.
 pub(super) fn conceal(state: &ConversationState, command: &mut HostCommand) {
     let HostCommand::Receive(arrival) = command else { return };
-    let Some(context) = &state.hosted else { return };
+    let Some(context) = state.hosted() else { return };
     let task = arrival.task.as_ref().and_then(|task| context.task(task));
     let repeats_secret = |task: &HostedTask| task.received().any(|it| it.secret && it.id == arrival.message.id);
     if task.is_some_and(|task| task.state == TaskState::AuthRequired) || context.tasks.iter().any(repeats_secret) {
@@ -174,7 +174,7 @@ impl Decider<'_> {
             Report::Chunk { artifact, parts } => {
                 HostEvent::ArtifactSet { task, artifact: Artifact::new(artifact, parts) }
             }
-            Report::State { read, value } => match self.state.hosted.as_ref().filter(|it| it.state_version == read) {
+            Report::State { read, value } => match self.state.hosted().as_ref().filter(|it| it.state_version == read) {
                 Some(context) if context.state == value => return Ok(()),
                 Some(_) => HostEvent::StateSet { task, value },
                 None => return Err(Denied::StateChanged),
@@ -214,7 +214,7 @@ impl Decider<'_> {
     }
 
     pub(super) fn require_hosted_ended(&self) -> Result<(), Refusal> {
-        let Some(context) = &self.state.hosted else { return Ok(()) };
+        let Some(context) = self.state.hosted() else { return Ok(()) };
         context.tasks.iter().find(|task| !task.state.is_ended()).map_or(Ok(()), |task| {
             Err(Refusal::StillOpen { agent: context.agent.clone(), turn: (task.received().count() as u32).into() })
         })
@@ -236,7 +236,7 @@ impl Decider<'_> {
     }
 
     fn hosted_task(&self, id: &TaskId) -> Option<&HostedTask> {
-        self.state.hosted.as_ref()?.task(id)
+        self.state.hosted().as_ref()?.task(id)
     }
 
     fn callers_task(&self, caller: Option<&str>, id: &TaskId) -> Result<&HostedTask, Denied> {
@@ -244,6 +244,6 @@ impl Decider<'_> {
     }
 
     fn hosted_where(&self, test: impl Fn(&HostedTask) -> bool) -> Vec<HostedTask> {
-        self.state.hosted.iter().flat_map(|context| &context.tasks).filter(|task| test(task)).cloned().collect()
+        self.state.hosted().into_iter().flat_map(|context| &context.tasks).filter(|task| test(task)).cloned().collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use projections::{
-    Command, Input, IssuedCommand, Timestamp,
+    Command, Input, IssuedCommand, Lookup, Timestamp,
     hosted::{HostedMessage, Role, Terms},
 };
 
@@ -67,7 +67,7 @@ impl Story {
     }
 
     fn task(&self) -> &HostedTask {
-        &self.state.hosted.as_ref().unwrap().tasks[0]
+        &self.state.hosted().unwrap().tasks[0]
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where messages go, and what makes them safe to repeat.
 
+use projections::Lookup;
 use serde_json::json;
 
 use super::*;
@@ -38,7 +39,7 @@ fn a_plain_send_is_refused_when_it_could_mean_several_things() {
     assert_eq!(refusal(story.send(FLIGHTS, "Berlin")), "still_running");
     story.hear(snapshot("t2", asking("q2", "Which day?")));
     assert_eq!(refusal(story.send(FLIGHTS, "Berlin")), "several_waiting");
-    assert_eq!((story.events.len(), story.state.turns.len()), (0, 2));
+    assert_eq!((story.events.len(), story.state.turns().len()), (0, 2));
 }
 
 #[test]
@@ -177,6 +178,6 @@ fn an_error_alone_never_restarts_a_context() {
     story.answer(1, "Berlin").unwrap();
     story.fail(2, FailureKind::Refused);
     story.find(2, Finding::Absent(Some(snapshot("t1", asking("q1", "Which city are you departing from?")))));
-    assert_eq!((story.standing(2), story.state.turns.len()), ((TurnState::Rejected, None), 2));
+    assert_eq!((story.standing(2), story.state.turns().len()), ((TurnState::Rejected, None), 2));
     assert_eq!(story.answer(1, "Berlin"), turn(3));
 }

@@ -1,9 +1,10 @@
 //! Need to know.
 
-use crate::Fact;
+use projections::Lookup;
 use serde_json::json;
 
 use super::*;
+use crate::Fact;
 
 #[test]
 fn a_summary_holds_only_what_the_context_has_not_had() {
@@ -57,7 +58,7 @@ fn a_rule_does_not_answer_from_a_fact_that_the_agent_may_not_know() {
     story.answer_rule("passport", "passport");
     story.record(Fact::new("passport", "X1234567").on_request(HOTELS)).unwrap();
     story.exchange(FLIGHTS, "To Lisbon", "t1", asking("q1", "Your passport number?"));
-    assert_eq!((story.resting(1), &story.state.refused[0].facts), (Some(1), &vec!["passport".into()]));
+    assert_eq!((story.resting(1), &story.state.refused()[0].facts), (Some(1), &vec!["passport".into()]));
 }
 
 #[test]
@@ -114,7 +115,7 @@ fn an_answerer_sees_only_released_facts_and_the_guard_binds_it() {
     assert_eq!(Vec::from_iter(facts.into_keys()), ["home"]);
     let advice = Advice { repeats: None, answer: Some(vec!["4111111111111111".into()]) };
     story.observe(Input::Advised { question: 1.into(), advice });
-    assert_eq!((story.state.turns.len(), story.resting(1)), (1, Some(1)));
+    assert_eq!((story.state.turns().len(), story.resting(1)), (1, Some(1)));
 }
 
 fn needs_authorization() -> Story {
@@ -131,7 +132,7 @@ fn authorization_is_surfaced_and_watched_and_never_answered_by_a_rule() {
     let mut story = needs_authorization();
     assert_eq!((story.resting(1), story.plan()), (Some(1), vec![Work::Follow(FLIGHTS.into(), "t1".into())]));
     story.hear(snapshot("t1", completed()));
-    assert_eq!((story.standing(1).0, story.state.turns.len()), (TurnState::Completed, 1));
+    assert_eq!((story.standing(1).0, story.state.turns().len()), (TurnState::Completed, 1));
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! What agents built on frameworks ask, and what they can be sent.
 
-use crate::Fact;
+use projections::Lookup;
 use serde_json::json;
 
 use super::*;
+use crate::Fact;
 
 fn asking_with(parts: serde_json::Value) -> TaskStatus {
     let message = Message::new(Some("q1".into()), serde_json::from_value(parts).unwrap());
@@ -35,7 +36,7 @@ fn no_rule_answers_a_thought_or_a_tools_arguments() {
         story.answer_rule("passport number", "passport");
         story.record(Fact::new("passport", "X7741203").on_request(FLIGHTS)).unwrap();
         story.exchange(FLIGHTS, "Book", "t1", status);
-        assert_eq!((story.state.turns.len(), story.resting(1)), (1, Some(1)));
+        assert_eq!((story.state.turns().len(), story.resting(1)), (1, Some(1)));
     }
 }
 
@@ -154,5 +155,5 @@ fn a_result_is_not_taken_for_the_question_that_follows_it() {
     story.hear(chunk("Carry your passport."));
     story.hear(report("t1", [Update::Status(status(TaskState::Working, Some(("m", "Window or aisle?"))))]));
     story.hear(report("t1", [Update::Status(status(TaskState::InputRequired, None))]));
-    assert_eq!(story.state.questions[0].text(), "Window or aisle?");
+    assert_eq!(story.state.questions()[0].text(), "Window or aisle?");
 }

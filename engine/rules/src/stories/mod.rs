@@ -12,7 +12,7 @@ mod stops;
 
 use std::time::Duration;
 
-use projections::*;
+use projections::{Lookup, *};
 
 use super::{Ack, CommandResult, Refusal, conceal, decide, plan::Work};
 
@@ -220,7 +220,7 @@ impl Story {
     }
 
     fn anomalies(&self) -> Vec<AnomalyKind> {
-        self.state.anomalies.iter().map(|anomaly| anomaly.kind).collect()
+        self.state.anomalies().iter().map(|anomaly| anomaly.kind).collect()
     }
 
     fn plan(&self) -> Vec<Work> {

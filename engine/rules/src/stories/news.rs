@@ -1,5 +1,7 @@
 //! What agents report of their tasks, however late, stale or out of order.
 
+use projections::Lookup;
+
 use super::*;
 
 fn chunk(text: &str, append: bool) -> Update {
@@ -26,7 +28,7 @@ fn the_old_question_or_none_after_an_answer_is_not_a_new_question() {
         assert_eq!(story.standing(2), (TurnState::Working, None));
     }
     story.hear(snapshot("t1", asking("q2", "Which day?")));
-    assert_eq!((story.standing(2), story.state.questions.len()), ((TurnState::InputRequired, None), 2));
+    assert_eq!((story.standing(2), story.state.questions().len()), ((TurnState::InputRequired, None), 2));
 }
 
 #[test]
@@ -117,7 +119,7 @@ fn work_from_the_same_instant_as_a_question_does_not_have_it_asked_again() {
     let question = at(asking("q1", "Which day?"), 20);
     for status in [question.clone(), at(working(), 20), question] {
         story.hear(snapshot("t1", status));
-        assert_eq!((story.standing(1), story.state.questions.len()), ((TurnState::InputRequired, None), 1));
+        assert_eq!((story.standing(1), story.state.questions().len()), ((TurnState::InputRequired, None), 1));
     }
 }
 

@@ -1,5 +1,7 @@
 //! An agent says no, is busy, or is away.
 
+use projections::Lookup;
+
 use super::*;
 
 fn showing(receipt: HistoryMatch, status: TaskStatus) -> TaskReport {
@@ -83,7 +85,7 @@ fn a_refused_answer_starts_a_new_task_only_if_its_own_had_provably_ended() {
         story.answer(1, "Berlin").unwrap();
         story.fail_with(2, Failure::new(FailureKind::Refused, error));
         story.find(2, Finding::Absent(Some(report.clone())));
-        assert_eq!((story.turn(2).state(), story.state.turns.len()), (state, turns), "{error}: {report:?}");
+        assert_eq!((story.turn(2).state(), story.state.turns().len()), (state, turns), "{error}: {report:?}");
         assert_eq!(story.turn(2).delivery(), Some(Delivery::Possible));
     }
 }

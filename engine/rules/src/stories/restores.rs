@@ -1,9 +1,9 @@
 //! Turns that were still queued when a backup was made.
 
-use crate::Fact;
-use projections::{Delivery, told::Told};
+use projections::{Delivery, Lookup, told::Told};
 
 use super::*;
+use crate::Fact;
 
 fn restore(story: &mut Story) {
     story.observe(Input::Restored { seed: Seed(9) });
@@ -133,7 +133,7 @@ fn a_follow_up_that_ran_in_the_task_that_it_waited_for_shares_its_question() {
             assert_eq!(story.standing(turn), (TurnState::InputRequired, None));
             assert_eq!(story.turn(turn).question, Some(1.into()));
         }
-        assert_eq!(story.state.questions.len(), 1);
+        assert_eq!(story.state.questions().len(), 1);
     }
 }
 

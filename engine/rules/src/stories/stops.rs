@@ -1,8 +1,9 @@
 //! Every conversation ends.
 
-use crate::Fact;
+use projections::Lookup;
 
 use super::*;
+use crate::Fact;
 
 fn extend(turns: u32, seconds: u64) -> Command {
     Command::Extend { turns, time: secs(seconds) }
@@ -76,7 +77,7 @@ fn a_models_verdict_of_a_repeat_overrules_the_answerer() {
     story.exchange(FLIGHTS, "Berlin", "t1", asking("q2", "Origin airport?"));
     let advice = Advice { repeats: Some(1.into()), answer: Some(vec!["Berlin".into()]) };
     story.observe(Input::Advised { question: 2.into(), advice });
-    assert_eq!((story.standing(2).1, story.state.turns.len()), (Some(Reason::RepeatedQuestion), 2));
+    assert_eq!((story.standing(2).1, story.state.turns().len()), (Some(Reason::RepeatedQuestion), 2));
 }
 
 /// An answerer gives these answers to as many different questions. The result is what each question was found to repeat.
@@ -91,8 +92,8 @@ fn repeats_among(answers: &[&str]) -> Vec<Option<u32>> {
         let advice = Advice { repeats: None, answer: Some(vec![(*answer).into()]) };
         story.observe(Input::Advised { question: number.into(), advice });
     }
-    let repeats: Vec<_> = story.state.questions.iter().map(|question| question.repeats.map(|id| id.0)).collect();
-    assert_eq!(story.state.turns.len(), 1 + repeats.iter().filter(|repeats| repeats.is_none()).count());
+    let repeats: Vec<_> = story.state.questions().iter().map(|question| question.repeats.map(|id| id.0)).collect();
+    assert_eq!(story.state.turns().len(), 1 + repeats.iter().filter(|repeats| repeats.is_none()).count());
     repeats
 }
 

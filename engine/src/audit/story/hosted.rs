@@ -1,7 +1,7 @@
 //! The entries for what happened in a hosted context.
 
 use projections::{
-    TaskId, TaskState,
+    Lookup, TaskId, TaskState,
     hosted::{Conclusion, HostEvent},
 };
 
@@ -12,7 +12,7 @@ use super::{
 
 impl Narrator<'_> {
     pub(super) fn tell_hosted(&mut self, event: &HostEvent) -> Option<()> {
-        let context = self.state.hosted.as_deref()?;
+        let context = self.state.hosted()?;
         let mask = self.mask;
         let agent = &context.agent;
         let to_agent = Path::ToAgent(agent.clone());

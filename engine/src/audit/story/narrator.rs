@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, fmt::Display, mem};
 
 use projections::{
     AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
-    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Origin, Part, Record, Resolution, Source, Status, TaskId,
-    Timestamp, Turn, TurnNumber, finder::Finder,
+    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution, Source, Status,
+    TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Finder,
 };
 
 use super::{Elapsed, Entry, Kind, Path, Quote, Story, words};
@@ -47,10 +47,10 @@ pub(super) struct Narrator<'a> {
 impl Narrator<'_> {
     fn tell_record(&mut self) -> Option<()> {
         let first = self.entries.len();
-        self.record.inputs.iter().for_each(|input| self.tell_input(input));
+        self.record.inputs().iter().for_each(|input| self.tell_input(input));
         self.record.events.iter().try_for_each(|event| self.tell_event(event))?;
         let caused = self.entries.iter_mut().skip(first).find(|entry| entry.path == Path::FromCaller);
-        if let Some((issued, entry)) = self.record.inputs.iter().find_map(command_in).zip(caused) {
+        if let Some((issued, entry)) = self.record.inputs().iter().find_map(command_in).zip(caused) {
             entry.detail(format!("by {}", issued.actor));
             entry.details.extend(issued.reason.iter().map(|reason| format!("reason: {reason}")));
         }
@@ -89,7 +89,7 @@ impl Narrator<'_> {
         let Self { state, mask, .. } = *self;
         match event {
             Event::Hosted(event) => self.tell_hosted(event)?,
-            Event::Opened { .. } if state.hosted.is_some() => {}
+            Event::Opened { .. } if state.hosted().is_some() => {}
             Event::Opened { budget, deadline, .. } | Event::Extended { budget, deadline } => {
                 let headline = if matches!(event, Event::Opened { .. }) { "Opened" } else { "Extended" };
                 let left = Elapsed(deadline.since(self.record.time));
@@ -129,7 +129,7 @@ impl Narrator<'_> {
             Event::AttemptFailed { turn, .. }
                 if [Input::Recovered, Input::NeverLeft { turn: *turn }]
                     .iter()
-                    .any(|it| self.record.inputs.contains(it)) => {}
+                    .any(|it| self.record.inputs().contains(it)) => {}
             Event::AttemptFailed { turn, failure } => self.tell_failure(state.turn(*turn)?, failure),
             Event::TurnRequeued { turn, not_before } if *not_before > self.record.time => {
                 let wait = Elapsed(not_before.since(self.record.time));
@@ -180,7 +180,9 @@ impl Narrator<'_> {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
                 self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(reason.explanation());
             }
-            Event::EscalationClosed { turn } if !self.record.inputs.iter().any(|input| command_in(input).is_some()) => {
+            Event::EscalationClosed { turn }
+                if !self.record.inputs().iter().any(|input| command_in(input).is_some()) =>
+            {
                 self.about(*turn, Kind::Step, Path::Engine, format!("Escalation of turn {turn} closed"));
             }
 
@@ -255,7 +257,7 @@ impl Narrator<'_> {
     }
 
     fn tell_fact(&mut self, name: &FactName, new_value: bool) -> Option<()> {
-        let fact = self.state.facts.get(name)?;
+        let fact = self.state.recorded_facts().get(name)?;
         let quote = Quote::value(fact.value(), self.mask);
         let headline = match fact.version() {
             _ if !new_value => format!("Fact {name}: release changed"),

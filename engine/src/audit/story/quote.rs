@@ -1,6 +1,6 @@
 //! Parts and artifacts as readable text.
 
-use projections::{Artifact, ConversationState, Extras, Part, TurnNumber, finder::Finder, reading};
+use projections::{Artifact, ConversationState, Extras, Lookup, Part, TurnNumber, finder::Finder, reading};
 use serde_json::Value;
 
 use super::words;

@@ -2,7 +2,7 @@
 
 use log::{Filter, Reader};
 use projections::{
-    Conversation, Record, Status, Timestamp,
+    Conversation, Lookup, Record, Status, Timestamp,
     finder::Finder,
     told::Told,
     view::{Brief, Match, Shown, Waiting},

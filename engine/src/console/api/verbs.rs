@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use projections::{
-    self, ArtifactRef, Part, QuestionId, Status, Timestamp, TurnNumber, TurnState,
+    self, ArtifactRef, Lookup, Part, QuestionId, Status, Timestamp, TurnNumber, TurnState,
     told::Told,
     typed,
     view::{ConversationView, TurnView, Waiting},
@@ -219,7 +219,7 @@ impl Order<'_> {
         let version = self.sign(conversation.record(fact)).await?;
 
         let state = conversation.state().await?;
-        let fact = state.facts.get(name.as_str()).cloned().unwrap_or_default();
+        let fact = state.recorded_facts().get(name.as_str()).cloned().unwrap_or_default();
         let told = Told::of(&state).agents.into_iter();
         let stale = told.filter(|(_, told)| told.facts.iter().any(|fact| fact.name == name.as_str() && fact.stale));
         Ok(json!({
@@ -346,7 +346,7 @@ impl Order<'_> {
     /// One agent that cannot be read does not hide what the others say.
     async fn remote(&self, _: Nothing) -> Answer<Value> {
         let (conversation, mut remote) = (self.get().await?, Map::new());
-        for agent in conversation.state().await?.threads.into_keys() {
+        for agent in conversation.state().await?.threads().keys().cloned() {
             let seen = match conversation.remote(&agent).await {
                 Err(Error::Agent { detail, .. }) => json!({"tasks": null, "error": detail}),
                 tasks => json!({"tasks": tasks?, "error": null}),

@@ -12,7 +12,7 @@ use http::StatusCode;
 use log::Reader;
 use maud::{Markup, html};
 use projections::{
-    Conversation, Timestamp, TurnNumber,
+    Conversation, Lookup, Timestamp, TurnNumber,
     view::{Action, Waiting},
 };
 use serde_json::{Value, json};
@@ -176,7 +176,7 @@ fn command(form: &Fields, state: &Conversation, seen: Option<Seen>) -> Answer<(&
         // Without the turn, so that a conversation with two items selected is extended once.
         None => format!("console {once} {action}"),
     };
-    if let Some(seen) = seen.filter(|_| !state.keys.contains_key(&key)) {
+    if let Some(seen) = seen.filter(|_| !state.keys().contains_key(&key)) {
         seen.check(state, remedy)?;
     }
     (request["conversation"], request["key"]) = (state.id.as_str().into(), key.into());

@@ -3,7 +3,7 @@
 use axum::{Extension, body::Body, extract::Path};
 use log::Reader;
 use maud::{Markup, html};
-use projections::{Conversation, Record, finder::Finder, view::Waiting};
+use projections::{Conversation, Lookup, Record, finder::Finder, view::Waiting};
 
 use super::{Live, Tab, act::Form, frame, id_of, inbox::Item};
 use crate::{
@@ -87,7 +87,7 @@ fn tools(visit: &Visit, form: &Form, stream: u64, state: &Conversation, is_maske
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {
-            @if state.is_open() && state.hosted.is_none() {
+            @if state.is_open() && state.hosted().is_none() {
                 form method="post" action=(form.action) { (target) span.joined {
                     input id="more-turns" type="number" name="turns" min="1" aria-label="Turns to add" placeholder="Turns";
                     input id="more-hours" type="number" name="hours" min="1" aria-label="Hours to add" placeholder="Hours";

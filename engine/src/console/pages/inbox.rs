@@ -3,7 +3,7 @@
 use log::Reader;
 use maud::{Markup, html};
 use projections::{
-    Conversation, Part,
+    Conversation, Lookup, Part,
     finder::Finder,
     view::{Action, Remedy, Waiting},
 };

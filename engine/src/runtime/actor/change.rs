@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use log::{Claim, Entry, LogError};
-use projections::{AgentName, Evidence, Input, IssuedCommand, Part, Timestamp, TurnNumber};
+use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, Timestamp, TurnNumber};
 use rules::{self, Ack, CommandResult, Decision, plan::Work};
 use wire::Located;
 

@@ -1,7 +1,7 @@
 //! The first half of a change: putting its inputs to the rules, and gathering what they decide into one record.
 
 use log::LogError;
-use projections::{AgentName, Command, Evidence, Input, IssuedCommand, Part};
+use projections::{AgentName, Command, Evidence, Input, IssuedCommand, Lookup, Part};
 use rules::{self, Ack, CommandResult, Screening};
 
 use super::{
@@ -72,7 +72,7 @@ impl Actor {
             (policy != self.state.policy(agent))
                 .then(|| Input::Configured { agent: agent.clone(), policy: policy.clone() })
         };
-        let inputs: Vec<_> = self.state.threads.keys().chain(also).filter_map(changed).collect();
+        let inputs: Vec<_> = self.state.threads().keys().chain(also).filter_map(changed).collect();
         inputs.into_iter().try_for_each(|input| self.tell_rules(record, input))
     }
 

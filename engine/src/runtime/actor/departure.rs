@@ -1,6 +1,6 @@
 //! Getting a turn ready to leave: offering it to the rules, and writing the bytes that go on record with its attempt.
 
-use projections::{Event, Evidence, Failure, FailureKind, Input, Part, Phase, Route, Turn, TurnNumber};
+use projections::{Event, Evidence, Failure, FailureKind, Input, Lookup, Part, Phase, Route, Turn, TurnNumber};
 use rules::plan::{Work, plan};
 use wire::{Located, Outgoing, Push, Request};
 
@@ -41,7 +41,7 @@ impl Actor {
         to: &Located,
         mut slot: Slot,
     ) -> Result<()> {
-        let on_record = self.state.turn(turn).and_then(|turn| self.state.threads.get(&turn.agent)?.route.as_ref());
+        let on_record = self.state.turn(turn).and_then(|turn| self.state.threads().get(&turn.agent)?.route.as_ref());
         let route = (on_record != Some(&to.route)).then(|| to.route.clone());
         let decided_before = record.entry.events.len();
         let secret = self.secret_of(turn, record).map(<[Part]>::to_vec);
@@ -93,7 +93,7 @@ impl Actor {
     /// The agent can repeat the token of a turn that left before this conversation was last loaded.
     pub(super) fn recall_push_tokens(&mut self) -> Result<()> {
         let Some(stream) = self.cursor.stream() else { return Ok(()) };
-        for turn in self.state.turns.iter().filter(|turn| !turn.attempts.is_empty()) {
+        for turn in self.state.turns().iter().filter(|turn| !turn.attempts.is_empty()) {
             if self.engine.links.get(&turn.agent).is_some_and(|link| link.client.asks_for_push()) {
                 self.secrets.conceal(&self.engine.push_token(stream, turn.number)?);
             }

@@ -4,7 +4,7 @@
 //! attempts still running, and with the reply that it could not store.
 
 use log::{Claim, Loaded};
-use projections::Input;
+use projections::{Input, Lookup};
 
 use super::{Actor, Mailbox, Work};
 use crate::{
@@ -16,7 +16,7 @@ impl Actor {
     /// Goes on from the last durable state once the log is open again, or gives the error that ends the actor.
     pub(super) async fn outlast_halt(&mut self, mut error: Error, mailbox: &mut Mailbox) -> Result<()> {
         // A halt costs a replica its leases, and stops a hosted context's workers. Both must recover as from a crash.
-        while error.is_halt() && !self.has_peers() && self.state.hosted.is_none() {
+        while error.is_halt() && !self.has_peers() && self.state.hosted().is_none() {
             self.fail_probes(&error);
             // What any other call heard can be asked for again.
             self.jobs.retain(|work| matches!(work, Work::Send(_)));
@@ -41,6 +41,6 @@ impl Actor {
     /// The error for a command that comes while the log is halted. Deciding it would only spoil the state.
     pub(super) fn halted(&self) -> Option<Error> {
         // A worker whose report is refused stops, so its context must fail too and be recovered.
-        self.engine.log.halted().filter(|_| self.state.hosted.is_none()).map(Error::from)
+        self.engine.log.halted().filter(|_| self.state.hosted().is_none()).map(Error::from)
     }
 }

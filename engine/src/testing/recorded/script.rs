@@ -10,7 +10,7 @@ use std::{
 
 use projections::{
     AgentName, CancelReply, Conversation, Direction, Event, Evidence, Failure, FailureKind, Finding, Inconsistent,
-    Input, Part, Record, Reply, TaskId, TaskState, Timestamp, TurnNumber,
+    Input, Lookup, Part, Record, Reply, TaskId, TaskState, Timestamp, TurnNumber, WithInputs,
 };
 use serde_json::Value;
 
@@ -92,7 +92,7 @@ struct Author {
 pub(super) fn write(records: &[Record]) -> Result<BTreeMap<AgentName, Script>, Inconsistent> {
     let mut author = Author::default();
     for record in records {
-        for input in &record.inputs {
+        for input in record.inputs() {
             author.hear(input, record);
         }
         for event in &record.events {
@@ -211,7 +211,7 @@ impl Author {
 
     fn fail(&mut self, turn: TurnNumber, failure: &Failure, record: &Record) -> Option<()> {
         // Otherwise it was a crash or a restore, which leaves the same doubt as a connection cut at once.
-        record.inputs.iter().find(|input| matches!(input, Input::Failed { .. }))?;
+        record.inputs().iter().find(|input| matches!(input, Input::Failed { .. }))?;
         // A failure to fetch the card has no attempt of its own.
         if self.state.turn(turn)?.attempts.last()?.endpoint.is_none() {
             self.start(turn, record.time)?;

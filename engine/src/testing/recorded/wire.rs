@@ -13,7 +13,9 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use projections::{ContextId, Conversation, Evidence, Failure, FailureKind, Message, Part, Task, TaskState, Usage};
+use projections::{
+    ContextId, Conversation, Evidence, Failure, FailureKind, Lookup, Message, Part, Task, TaskState, Usage,
+};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::timeout};
 

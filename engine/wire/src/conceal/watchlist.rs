@@ -5,7 +5,7 @@ use std::{
     sync::{PoisonError, RwLock, RwLockReadGuard},
 };
 
-use projections::{Conversation, MessageId, Part};
+use projections::{Conversation, Lookup, MessageId, Part};
 use serde_json::{Map, Value};
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
 
 /// The fingerprints by which the secrets in an answer to an authorization request are recognised later.
 pub fn fingerprints(answer: &[Part], state: &Conversation, key: &[u8; 32]) -> Vec<String> {
-    let requests = state.questions.iter().filter(|question| question.authorization);
+    let requests = state.questions().iter().filter(|question| question.authorization);
     let requests: Vec<_> = requests.flat_map(|question| question.message.parts.clone()).collect();
     let fingerprinter = Fingerprinter::new(key);
     let mut fingerprints = BTreeSet::new();
@@ -48,10 +48,10 @@ struct Watched {
 impl Watchlist {
     /// Watches for `tokens`, and for what `state` shows was answered to authorization requests.
     pub fn update(&self, state: &Conversation, agent: &str, key: Option<&[u8; 32]>, tokens: &[String]) {
-        let answers = key.filter(|_| !state.fingerprints.is_empty()).map(|key| {
+        let answers = key.filter(|_| !state.fingerprints().is_empty()).map(|key| {
             let fingerprinter = Fingerprinter::new(key);
             let mut prints = Vec::new();
-            for (turn, stored) in &state.fingerprints {
+            for (turn, stored) in state.fingerprints() {
                 let was_told = state.turn(*turn).is_some_and(|turn| turn.agent == agent);
                 let unlocked = stored.iter().filter_map(|it| fingerprinter.unlock(it));
                 prints.extend(unlocked.filter(|print| was_told || print.is_distinctive));
@@ -59,9 +59,9 @@ impl Watchlist {
             Recogniser::new(fingerprinter, prints)
         });
         let ids = |secret: bool| {
-            state.turns.iter().filter(move |it| it.submission.secret == secret).map(|it| it.message_id.clone())
+            state.turns().iter().filter(move |it| it.submission.secret == secret).map(|it| it.message_id.clone())
         };
-        let was_restored = state.turns.iter().any(|turn| turn.restore_doubt.is_some() && turn.agent == agent);
+        let was_restored = state.turns().iter().any(|turn| turn.restore_doubt.is_some() && turn.agent == agent);
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Watched {
             tokens: tokens.iter().flat_map(|token| spellings(token)).collect::<BTreeSet<_>>(),
             answers,

@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     ContextScope,
-    projections::{Ending, Phase},
+    projections::{Ending, Lookup, Phase},
 };
 
 use super::{Checked, States, ensure};
@@ -64,7 +64,7 @@ fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent:
     let follows = |id: &str| {
         let ended = agent.task(id).is_some_and(|task| task.status.state.is_ended());
         // A person who drops a turn gives up on its task, whatever state that is in.
-        let mut turns = states.get(&party.id).into_iter().flat_map(|state| &state.turns);
+        let mut turns = states.get(&party.id).into_iter().flat_map(|state| state.turns());
         let given_up =
             turns.any(|turn| turn.task.as_deref() == Some(id) && turn.phase == Phase::Settled(Ending::Dropped));
         message.task.is_none() && (may_restart || ((ended || given_up) && message.references == [id]))

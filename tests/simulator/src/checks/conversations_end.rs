@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     CancelResult, Status,
-    projections::{Conversation, Phase, TaskState},
+    projections::{Conversation, Lookup, Phase, TaskState},
 };
 
 use super::{Checked, States, ensure};
@@ -15,7 +15,7 @@ pub fn unended(world: &World, state: &Conversation) -> Option<String> {
     }
     let mut open = state.tasks().map(|(_, task)| task).filter(|task| !task.state.is_ended());
     let uncanceled = open.find(|task| task.cancel.as_ref().is_none_or(|cancel| cancel.result.is_none()));
-    let moving = state.turns.iter().find(|turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending));
+    let moving = state.turns().iter().find(|turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending));
     (uncanceled.map(|task| format!("{} has no result of a cancel", task.id)))
         .or_else(|| moving.map(|turn| format!("turn {} may still be sent", turn.number)))
         .or_else(|| super::unfinished(world, state))

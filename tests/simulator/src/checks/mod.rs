@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use a2a_ledger::{
     Ask, Ledger, Reader,
-    projections::{Conversation, Turn},
+    projections::{Conversation, Lookup, Turn},
     simulation,
 };
 
@@ -120,7 +120,7 @@ impl World {
     /// Whose a message is: by its words, or else by the turn that has its id.
     fn owner(&self, message: &SentMessage, states: &States) -> Option<&Party> {
         let has_it = |party: &&Party| {
-            states.get(&party.id).is_some_and(|state| state.turns.iter().any(|turn| turn.message_id == &*message.id))
+            states.get(&party.id).is_some_and(|state| state.turns().iter().any(|turn| turn.message_id == &*message.id))
         };
         self.author(message).map(|(party, _)| party).or_else(|| self.parties.iter().find(has_it))
     }

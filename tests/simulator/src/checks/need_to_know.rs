@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Ask,
-    projections::{Delivery, told::Told},
+    projections::{Delivery, Lookup, told::Told},
 };
 
 use super::{Checked, States, ensure};
@@ -54,11 +54,11 @@ fn was_released(versions: &[FactValue], agent: &str, at: u64) -> bool {
 }
 
 fn all_told_is_on_record(world: &World, states: &States) -> Checked {
-    for (party, state) in world.logged(states).filter(|(_, state)| !state.turns.is_empty()) {
+    for (party, state) in world.logged(states).filter(|(_, state)| !state.turns().is_empty()) {
         let told = Told::of(state);
         for agent in &world.agents {
             let told = told.agents.get(agent.name).cloned().unwrap_or_default();
-            for turn in state.turns.iter().filter(|turn| agent.received.iter().any(|id| turn.message_id == &**id)) {
+            for turn in state.turns().iter().filter(|turn| agent.received.iter().any(|id| turn.message_id == &**id)) {
                 let listed = told.turns.iter().any(|it| it.message_id == turn.message_id);
                 ensure!(listed, "{}: turn {} reached {}, and is not listed", party.id, turn.number, agent.name);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use a2a_ledger::{
     Reason, TurnState,
-    projections::{Conversation, Delivery, Phase, Turn, view::TurnView},
+    projections::{Conversation, Delivery, Lookup, Phase, Turn, view::TurnView},
 };
 
 use super::{Checked, States, ensure};
@@ -27,7 +27,7 @@ pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
             (Phase::Doubt { .. }, _) if sent.is_some_and(|sent| agent.shows(&sent.message)) => "is there to be found",
             (_, Some(Reason::Unreachable)) => "is said to be unreachable",
             (Phase::Following, _) if state.is_open() => "is still followed",
-            (Phase::Queued { .. }, None) if state.turns.iter().any(waits_behind) => return None,
+            (Phase::Queued { .. }, None) if state.turns().iter().any(waits_behind) => return None,
             (_, None) => "has no outcome and no escalation",
             (_, Some(_)) => return None,
         };
@@ -38,7 +38,7 @@ pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
 pub fn check(world: &World, states: &States) -> Checked {
     for party in &world.parties {
         let shown = party.outcomes.iter().map(|(_, outcome)| outcome.turn().clone());
-        let stored = states.get(&party.id).into_iter().flat_map(|it| it.turns.iter().map(|turn| turn.view(it)));
+        let stored = states.get(&party.id).into_iter().flat_map(|it| it.turns().iter().map(|turn| turn.view(it)));
         for view in shown.chain(stored) {
             is_true(world, world.agent_named(&view.agent), &view)
                 .map_err(|what| format!("{}: turn {} is {}, but {what}", party.id, view.turn, view.state))?;
@@ -91,7 +91,7 @@ fn is_true(world: &World, agent: &FakeAgent, view: &TurnView) -> Checked {
 /// Each question on record was asked, and is on record once.
 fn questions_are_true(world: &World, state: &Conversation) -> Checked {
     let mut known = BTreeSet::new();
-    for question in &state.questions {
+    for question in state.questions() {
         let agent = world.agent_named(&question.agent);
         let id = question.message.id.as_deref().unwrap_or_default();
         let asked = agent.task(&question.task).and_then(|task| task.questions.iter().find(|asked| *asked == id));

@@ -1,6 +1,9 @@
 //! Whatever an agent, a caller or a subscriber has seen is in the log, however the process died.
 
-use a2a_ledger::{Reader, projections::Record};
+use a2a_ledger::{
+    Reader,
+    projections::{Lookup, Record},
+};
 
 use super::{Checked, States, ensure};
 use crate::world::{Sim, World};
@@ -22,7 +25,7 @@ fn agents_side(world: &World, states: &States, any_erased: bool) -> Checked {
     let remembered = || world.sent.iter().filter(|sent| !sent.forgotten);
     for sent in remembered() {
         let id = sent.message.id.as_str();
-        let turns = states.values().flat_map(|state| &state.turns).filter(|turn| turn.message_id == id);
+        let turns = states.values().flat_map(|state| state.turns()).filter(|turn| turn.message_id == id);
         let on_record: usize = turns.map(|turn| turn.attempts.len()).sum();
         let left = remembered().filter(|other| other.message.id == id).count();
         ensure!(
@@ -58,7 +61,7 @@ fn callers_side(world: &World, states: &States) -> Checked {
         }
         for (name, versions) in &party.facts {
             for version in versions.iter().filter(|version| version.answered_at.is_some() && !version.refused) {
-                let mut stored = state.facts.get(*name).into_iter().flat_map(|fact| &fact.versions);
+                let mut stored = state.recorded_facts().get(*name).into_iter().flat_map(|fact| &fact.versions);
                 ensure!(stored.any(|it| it.value == *version.value), "{id}: fact {name} was recorded, and is gone");
             }
         }

@@ -3,7 +3,7 @@
 use a2a_ledger::{
     Fact, Ledger, Outcome,
     console::{Caller, Console},
-    projections::{Conversation, Event, Input, Phase, view::Waiting},
+    projections::{Conversation, Event, Input, Lookup, Phase, WithInputs, view::Waiting},
 };
 use axum::Router;
 use http::{Method, StatusCode, Uri, header};
@@ -92,7 +92,7 @@ pub fn run(input: &[u8]) {
             // That one is an agent's refusal, passed on.
             assert!(!status.is_server_error() || status == StatusCode::BAD_GATEWAY, "{response:?}");
 
-            let commanded = records.iter().flat_map(|it| &it.inputs).any(|it| matches!(it, Input::Command(_)));
+            let commanded = records.iter().flat_map(|it| it.inputs()).any(|it| matches!(it, Input::Command(_)));
             assert!(!commanded || has_in_a_header(&request, OPERATOR), "a command needed no operator");
             // A form can name several items, of which some go ahead.
             let refused = status.is_client_error() && !body.contains("went ahead");
@@ -131,9 +131,9 @@ pub fn pushes(input: &[u8]) {
         }
         let lost = ledger.reader().conversation("lost").expect("it is readable").expect("it exists");
         let made = Vec::from_iter(lost.tasks().flat_map(|(_, task)| &task.artifacts).map(|it| it.text()));
-        match &lost.turns[0].task {
+        match &lost.turns()[0].task {
             Some(task) => assert!(**task == **ran && made == ["Booked for you"], "{lost:?}"),
-            None => assert!(matches!(lost.turns[0].phase, Phase::Doubt { .. }), "{lost:?}"),
+            None => assert!(matches!(lost.turns()[0].phase, Phase::Doubt { .. }), "{lost:?}"),
         }
         assert_eq!(sim.world().sent.len(), 2, "a message left");
     });

@@ -1,6 +1,9 @@
 //! An agent that asks for one thing in ever new words, and an answerer that sometimes knows it.
 
-use a2a_ledger::{Fact, Outcome, projections::Origin};
+use a2a_ledger::{
+    Fact, Outcome,
+    projections::{Lookup, Origin},
+};
 
 use crate::{
     agent::{Behaviour, Finish, Sdk, SentMessage},
@@ -27,7 +30,7 @@ fn an_answerer_never_gives_one_fact_twice_in_a_row_across_restarts() {
                 let outcome = trip.send("flights", if life == 0 { "To Lisbon" } else { "No idea" }).await.unwrap();
                 let state = trip.state().await.unwrap();
                 let twice = state
-                    .turns
+                    .turns()
                     .windows(2)
                     .any(|pair| pair.iter().all(|turn| turn.submission.origin == Origin::Answerer));
                 assert!(!twice, "seed {seed}");

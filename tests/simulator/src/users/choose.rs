@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     ArtifactRef, End, Reason, Resolve,
-    projections::{Conversation, Phase, Turn},
+    projections::{Conversation, Lookup, Phase, Turn},
 };
 
 use super::{Act, Addressee, FactValue, Party, UserMessage};
@@ -26,9 +26,9 @@ impl Chooser<'_> {
         let waits = |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Doubt { .. });
         loop {
             let act = match self.env.dice.within(0..100) {
-                0..40 if self.state.turns.is_empty() && self.leads => Some(self.record()),
+                0..40 if self.state.turns().is_empty() && self.leads => Some(self.record()),
                 // A release that changes while a message waits is the hard case for the guard.
-                0..20 if self.state.turns.iter().any(waits) && self.leads => Some(self.record()),
+                0..20 if self.state.turns().iter().any(waits) && self.leads => Some(self.record()),
                 0..35 => self.answer(),
                 35..55 => self.settle(),
                 55..60 if self.leads => Some(self.record()),
@@ -77,7 +77,7 @@ impl Chooser<'_> {
 
     fn answer(&mut self) -> Option<Act> {
         let question = match self.env.dice.percent(3) {
-            true => self.env.dice.pick(&self.state.questions)?,
+            true => self.env.dice.pick(self.state.questions())?,
             false => self.env.dice.pick(self.state.waiting_questions())?,
         };
         let to =
@@ -95,7 +95,7 @@ impl Chooser<'_> {
         let agents = self.agents.iter().map(|it| it.name).filter(|name| agent.is_none_or(|agent| agent == *name));
         let agent = dice.pick(agents).expect("the agent is one of ours");
         let word = dice.word();
-        let recorded = self.state.facts.get("passport").and_then(|fact| fact.value().as_str());
+        let recorded = self.state.recorded_facts().get("passport").and_then(|fact| fact.value().as_str());
         let text = match recorded.filter(|_| dice.percent(15)) {
             Some(passport) => format!("{word}, and my passport is {}", passport.to_uppercase()),
             None => word.clone(),
@@ -120,7 +120,7 @@ impl Chooser<'_> {
     fn settle(&mut self) -> Option<Act> {
         let dice = &mut self.env.dice;
         let waiting =
-            self.state.turns.iter().filter(|it| it.escalation.is_some() || matches!(it.phase, Phase::Doubt { .. }));
+            self.state.turns().iter().filter(|it| it.escalation.is_some() || matches!(it.phase, Phase::Doubt { .. }));
         let turn = dice.pick(waiting)?;
         let key = dice.word();
         if turn.escalation.is_some_and(|it| matches!(it.reason, Reason::TurnBudget | Reason::TaskTurnBudget)) {

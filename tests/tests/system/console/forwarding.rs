@@ -109,7 +109,7 @@ async fn sigterm_stores_the_reply_that_is_on_its_way_and_exits_cleanly() {
 
     service.finish().await.exits(0);
     sending.finish().await;
-    let turn = sandbox.stored(CHAT).turns.remove(0);
+    let turn = sandbox.stored(CHAT).turns[0].clone();
     assert!(turn.confirmed && !matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }), "{turn:?}");
 }
 

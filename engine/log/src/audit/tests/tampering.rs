@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use projections::Lookup;
 use tempfile::TempDir;
 
 use super::{erase, filled, only};

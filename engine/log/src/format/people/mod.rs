@@ -9,7 +9,7 @@ mod tests;
 
 use std::{collections::BTreeSet, ops::Bound};
 
-use projections::{Conversation, typed::subject};
+use projections::{Conversation, Lookup, typed::subject};
 use serde_json::json;
 
 pub(crate) use self::cache::Cache;
@@ -44,11 +44,11 @@ pub(crate) fn rows(secrets: &Secrets, state: &Conversation) -> Rows {
 
 /// A hash of the sensitive facts as they are now. A version's value never changes, so no value goes into it.
 fn revision(secrets: &Secrets, state: &Conversation) -> Option<[u8; 8]> {
-    let sensitive = state.facts.iter().filter(|(_, fact)| fact.sensitive && !state.subjects.is_empty());
+    let sensitive = state.recorded_facts().iter().filter(|(_, fact)| fact.sensitive && !state.subjects.is_empty());
     let facts: Vec<_> =
         sensitive.map(|(name, fact)| (name, fact.version(), &fact.release.share, &fact.release.on_request)).collect();
     // The trace id keeps two conversations' revisions from showing that they have the same facts.
-    (!facts.is_empty()).then(|| secrets.hash(b'r', &json!([state.trace, facts]).to_string()))
+    (!facts.is_empty()).then(|| secrets.hash(b'r', &json!([state.trace(), facts]).to_string()))
 }
 
 pub(crate) fn in_stream(row: &RowKey, stream: u64) -> RowKey {

@@ -4,6 +4,7 @@ use std::{
     sync::Arc,
 };
 
+use projections::Lookup;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::Generation;
@@ -96,7 +97,7 @@ async fn a_commit_whose_sync_failed_is_not_served_from_the_cache() {
         assert_eq!((head(&cached), head(&disk.restarted(true))), (Ok(2), Ok(2)));
         let mut trip = Scribe::load(&cached.open(2).await.unwrap(), "trip").await.unwrap();
         trip.send("flights", "later").await.unwrap();
-        assert_eq!((trip.state.turns.len(), head(&cached.restarted(true))), (2, Ok(3)));
+        assert_eq!((trip.state.turns().len(), head(&cached.restarted(true))), (2, Ok(3)));
     }
 }
 

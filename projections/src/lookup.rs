@@ -1,0 +1,209 @@
+//! What the rules and the reports look up in a conversation's state.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    AgentName, Anomaly, ContextId, ConversationState, Ending, Escalation, Fact, FactName, KeyUse, Phase, Policy,
+    Question, QuestionId, RefusedMessage, Seed, Task, Thread, Turn, TurnNumber, hosted::HostedContext,
+};
+
+/// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
+pub trait Lookup {
+    /// In the order of their numbers.
+    fn turns(&self) -> &[Turn];
+    /// One for each agent that it has a turn with.
+    fn threads(&self) -> &BTreeMap<AgentName, Thread>;
+    /// In the order of their ids.
+    fn questions(&self) -> &[Question];
+    /// By name.
+    fn recorded_facts(&self) -> &BTreeMap<FactName, Fact>;
+    /// What the guard stopped, oldest first.
+    fn refused(&self) -> &[RefusedMessage];
+    /// Breaches of the protocol that were worked around, oldest first.
+    fn anomalies(&self) -> &[Anomaly];
+    /// The settings on record for each agent, where they have differed from the defaults.
+    fn policies(&self) -> &BTreeMap<AgentName, Policy>;
+    /// The keys that commands have taken.
+    fn keys(&self) -> &BTreeMap<String, KeyUse>;
+    /// What the secrets that these turns carried are recognised by.
+    fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>>;
+    /// What its message ids are derived from. No agent sees it.
+    fn seed(&self) -> Seed;
+    /// Its trace id.
+    fn trace(&self) -> Seed;
+    /// Set if it is a context of an agent that this ledger hosts. It then has no turns or threads.
+    fn hosted(&self) -> Option<&HostedContext>;
+    /// Whether it has been opened.
+    fn exists(&self) -> bool;
+    /// The questions that wait for the caller.
+    fn waiting_questions(&self) -> impl Iterator<Item = &Question>;
+    /// For a replay under other settings. Everything else changes only by an event.
+    fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy>;
+    /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
+    fn with_facts(&self, facts: BTreeMap<FactName, Fact>) -> Self;
+
+    /// The turn with this number.
+    fn turn(&self, number: TurnNumber) -> Option<&Turn> {
+        self.turns().get(number.index())
+    }
+
+    /// The question with this id.
+    fn question(&self, id: QuestionId) -> Option<&Question> {
+        self.questions().get(id.index())
+    }
+
+    /// The turns that wait for more budget.
+    fn held_by_budget(&self) -> Vec<TurnNumber> {
+        let is_budget =
+            |held: crate::Escalation| matches!(held.reason, crate::Reason::TurnBudget | crate::Reason::TaskTurnBudget);
+        self.turns().iter().filter(|turn| turn.escalation.is_some_and(is_budget)).map(|turn| turn.number).collect()
+    }
+
+    /// The number that the next turn will have.
+    fn next_turn(&self) -> TurnNumber {
+        TurnNumber::after(self.turns().len())
+    }
+
+    /// The id that the next question will have.
+    fn next_question(&self) -> QuestionId {
+        QuestionId::after(self.questions().len())
+    }
+
+    /// One of an agent's tasks.
+    fn task(&self, agent: &str, id: &str) -> Option<&Task> {
+        self.threads().get(agent)?.task(id)
+    }
+
+    /// Every task, with its agent.
+    fn tasks(&self) -> impl Iterator<Item = (&AgentName, &Task)> {
+        self.threads().iter().flat_map(|(agent, thread)| thread.tasks.iter().map(move |task| (agent, task)))
+    }
+
+    /// The task that a turn started or continues.
+    fn task_of(&self, turn: &Turn) -> Option<&Task> {
+        self.task(&turn.agent, turn.task.as_ref()?)
+    }
+
+    /// The latest turn that reached a task.
+    fn last_turn_in(&self, task: &Task) -> Option<&Turn> {
+        self.turn(*task.turns.last()?)
+    }
+
+    /// The context that a turn is in, once that is known.
+    fn context_of<'a>(&'a self, turn: &'a Turn) -> Option<&'a ContextId> {
+        let of_envelope = || self.threads().get(&turn.agent)?.contexts.get(turn.envelope()?.context)?.id.as_ref();
+        self.task_of(turn).and_then(|task| task.context_id.as_ref()).or_else(of_envelope)
+    }
+
+    /// The question that a task waits on, unless an answer is on its way.
+    fn open_question(&self, task: &Task) -> Option<&Question> {
+        let last = self.question(*task.questions.last()?)?;
+        (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
+    }
+
+    /// The answer to a task's open question, if it got a direct message, or an error after the agent had added it to
+    /// the history. Neither shows whether the task took the answer.
+    fn unconfirmed_answer(&self, task: &Task) -> Option<&Turn> {
+        let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
+        let ran = |turn: &&Turn| {
+            task.turns.contains(&turn.number)
+                || !matches!(turn.phase, Phase::Settled(Ending::NotSent | Ending::Rejected))
+        };
+        let last = self.turns().iter().filter(ran).rfind(|turn| turn.answers() == Some(question))?;
+        matches!(last.phase, Phase::Settled(Ending::Replied | Ending::Rejected)).then_some(last)
+    }
+
+    /// Whether a waiting task may go on with no further message from us.
+    fn may_continue_by_itself(&self, task: &Task) -> bool {
+        let Some(asked) = self.open_question(task) else { return false };
+        // Agents go on showing a question while they work on its answer, so a restored turn may have answered this one.
+        let strayed = || self.last_turn_in(task).is_some_and(Turn::answered_unknown_question);
+        asked.authorization || self.unconfirmed_answer(task).is_some() || (asked.surfaced && strayed())
+    }
+
+    /// The turns that have no outcome yet.
+    fn unsettled(&self) -> impl Iterator<Item = &Turn> {
+        self.turns().iter().filter(|turn| !turn.is_settled())
+    }
+
+    /// The escalations that are open.
+    fn escalations(&self) -> impl Iterator<Item = &Escalation> {
+        self.turns().iter().filter_map(|turn| turn.escalation.as_ref())
+    }
+
+    /// The settings in force for an agent.
+    fn policy(&self, agent: &str) -> &Policy {
+        static DEFAULT: Policy = Policy::DEFAULT;
+        self.policies().get(agent).unwrap_or(&DEFAULT)
+    }
+}
+
+impl Lookup for ConversationState {
+    fn turns(&self) -> &[Turn] {
+        &self.turns
+    }
+
+    fn threads(&self) -> &BTreeMap<AgentName, Thread> {
+        &self.threads
+    }
+
+    fn questions(&self) -> &[Question] {
+        &self.questions
+    }
+
+    fn recorded_facts(&self) -> &BTreeMap<FactName, Fact> {
+        &self.facts
+    }
+
+    fn refused(&self) -> &[RefusedMessage] {
+        &self.refused
+    }
+
+    fn anomalies(&self) -> &[Anomaly] {
+        &self.anomalies
+    }
+
+    fn policies(&self) -> &BTreeMap<AgentName, Policy> {
+        &self.policies
+    }
+
+    fn keys(&self) -> &BTreeMap<String, KeyUse> {
+        &self.keys
+    }
+
+    fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>> {
+        &self.fingerprints
+    }
+
+    fn seed(&self) -> Seed {
+        self.seed
+    }
+
+    fn trace(&self) -> Seed {
+        self.trace
+    }
+
+    fn hosted(&self) -> Option<&HostedContext> {
+        self.hosted.as_deref()
+    }
+
+    fn exists(&self) -> bool {
+        !self.id.is_empty()
+    }
+
+    fn waiting_questions(&self) -> impl Iterator<Item = &Question> {
+        let open =
+            self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
+        open.filter(|question| question.surfaced && self.is_open())
+    }
+
+    fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy> {
+        &mut self.policies
+    }
+
+    fn with_facts(&self, facts: BTreeMap<FactName, Fact>) -> Self {
+        let mut copy = Self { facts, ..self.clone() };
+        copy.turns.iter_mut().for_each(Turn::clear_disclosures);
+        copy
+    }
+}
