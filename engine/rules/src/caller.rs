@@ -55,7 +55,7 @@ pub fn awaited_agents(state: &ConversationState) -> impl Iterator<Item = &AgentN
 
 /// Whether a hosted task has ended and its conversation has yet to.
 pub fn is_closing(state: &ConversationState) -> bool {
-    super::hosted::left_open(state).next().is_some()
+    state.hosted().is_some_and(|context| context.tasks.iter().any(|task| task.left_open().is_some()))
 }
 
 /// Whether this work could change a turn that is ready to report. If so, the work gets one round before the report.

@@ -9,7 +9,11 @@ use projections::{
     Turn, TurnNumber,
 };
 
-use super::{address::may_leave, gaps};
+use super::{
+    address::may_leave,
+    gaps,
+    hosted::{self, HostedWork},
+};
 
 /// One job for the driver.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,9 +26,14 @@ pub enum Work {
     Follow(AgentName, TaskId),
     Cancel(AgentName, TaskId),
     Consult(QuestionId),
+    /// For a task of a hosted context. It calls no agent.
+    Hosted(TaskId, HostedWork),
 }
 
 pub fn plan(state: &ConversationState, now: Timestamp) -> Vec<Work> {
+    if let Some(context) = state.hosted() {
+        return hosted::plan(context);
+    }
     let mut work = Vec::new();
     for turn in state.unsettled() {
         work.extend(match turn.phase {
@@ -75,6 +84,7 @@ impl Work {
             Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => Some(&state.turn(*turn)?.agent),
             Self::Follow(agent, _) | Self::Cancel(agent, _) => Some(agent),
             Self::Consult(question) => Some(&state.question(*question)?.agent),
+            Self::Hosted(..) => None,
         }
     }
 
@@ -84,6 +94,7 @@ impl Work {
             Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn)?.task.as_ref(),
             Self::Follow(_, task) | Self::Cancel(_, task) => Some(task),
             Self::Consult(question) => Some(&state.question(*question)?.task),
+            Self::Hosted(..) => None,
         }
     }
 
@@ -93,6 +104,7 @@ impl Work {
             Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn),
             Self::Follow(agent, task) | Self::Cancel(agent, task) => state.last_turn_in(state.task(agent, task)?),
             Self::Consult(question) => state.turn(state.question(*question)?.turn),
+            Self::Hosted(..) => None,
         }
     }
 
@@ -141,7 +153,7 @@ impl Work {
                 return Some((away / 4).clamp(Duration::from_millis(250), Duration::from_secs(10)));
             }
             _ if first => return None,
-            Self::Send(_) | Self::Consult(_) => return None,
+            Self::Send(_) | Self::Consult(_) | Self::Hosted(..) => return None,
             Self::Search(turn) => {
                 let turn = state.turn(*turn)?;
                 let Phase::Doubt { since, .. } = turn.phase else { return None };

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    runtime::{Engine, Sight, about, call_for},
+    runtime::{Attachment, Engine, LiveState, about, call_for},
     telemetry,
 };
 
@@ -155,7 +155,7 @@ impl Conversation {
     /// Waits for the outcome of a turn taken earlier, automatic answers included.
     pub async fn outcome(&self, turn: impl Into<TurnNumber>) -> Result<Outcome> {
         let turn = turn.into();
-        self.wait(move |sight| Ok(sight.resting(turn)?.map(|turn| Outcome::of(sight.state, turn)))).await
+        self.wait(move |live| Ok(live.resting(turn)?.map(|turn| Outcome::of(live.state, turn)))).await
     }
 
     /// Settles an escalated turn, and gives the outcome that follows.
@@ -203,7 +203,7 @@ impl Conversation {
         let (agent, task) = (agent.into(), task.into());
         Command::new(self, async move |this, signature| {
             this.issue(signature, Stored::Cancel { agent: agent.clone(), task: task.clone() }).await?;
-            this.wait(move |sight| Ok(sight.state.task(&agent, &task).and_then(|it| it.cancel.as_ref()?.result))).await
+            this.wait(move |live| Ok(live.state.task(&agent, &task).and_then(|it| it.cancel.as_ref()?.result))).await
         })
     }
 
@@ -212,10 +212,10 @@ impl Conversation {
         Command::new(self, async move |this, signature| {
             if end == End::Done {
                 // A task that was at work when the ledger was last open has probably finished since.
-                this.wait(|sight| Ok(sight.is_fresh().then_some(()))).await?;
+                this.wait(|live| Ok(live.is_fresh().then_some(()))).await?;
             }
             this.issue(signature, Stored::End(end.into())).await?;
-            this.wait(|sight| Ok(sight.is_quiet()?.then(|| sight.state.into()))).await
+            this.wait(|live| Ok(live.is_quiet()?.then(|| live.state.into()))).await
         })
     }
 
@@ -232,7 +232,7 @@ impl Conversation {
 
     /// Everything that is known of it, as of its last commit.
     pub async fn state(&self) -> Result<ConversationState> {
-        self.wait(|sight| Ok(Some(sight.state.clone()))).await
+        self.wait(|live| Ok(Some(live.state.clone()))).await
     }
 
     /// Asks an agent how it sees each task of its thread. Nothing is recorded.
@@ -252,7 +252,7 @@ impl Conversation {
     async fn has_adopted(&self, signature: &Signature, turn: TurnNumber, task: &TaskId) -> Result<bool> {
         let Some(key) = signature.key.as_deref().map(projections::typed::composed) else { return Ok(false) };
         let task = task.clone();
-        self.wait(move |sight| Ok(Some(Ack::of_adoption(sight.state, &key, turn, &task).transpose()?.is_some()))).await
+        self.wait(move |live| Ok(Some(Ack::of_adoption(live.state, &key, turn, &task).transpose()?.is_some()))).await
     }
 
     async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<projections::TaskReport> {
@@ -301,21 +301,21 @@ impl Conversation {
     pub(super) async fn issue(&self, signature: Signature, command: Stored) -> Result<Ack> {
         let link = command.agent().map(|agent| self.engine().link(agent)).transpose()?;
         let ticket = match (&command, link) {
-            (Stored::Send(_), Some(link)) => link.ticket().await,
+            (Stored::Send(_), Some(link)) => link.ticket().await.map(Attachment::Ticket),
             _ => None,
         };
         let verdict = self.engine().issue(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;
         if self.ledger.0.on_demand {
             // Any command can be the one that finds the deadline passed, and its program may exit on the refusal.
             // The verdict stands whatever comes of the wait.
-            let _ = self.wait(|sight| Ok((sight.state.is_open() || !sight.is_moving()).then_some(()))).await;
+            let _ = self.wait(|live| Ok((live.state.is_open() || !live.is_moving()).then_some(()))).await;
         }
         verdict
     }
 
     pub(super) async fn wait<T: Send + 'static>(
         &self,
-        look: impl FnMut(&Sight) -> Result<Option<T>> + Send + 'static,
+        look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
     ) -> Result<T> {
         self.engine().wait(&self.id, look).await
     }

@@ -71,7 +71,7 @@ impl Ledger {
     /// The conversation with this id, which must have been opened.
     pub async fn get(&self, id: impl AsRef<str>) -> Result<Conversation> {
         let conversation = Conversation::new(self, &typed::conversation_id(id.as_ref()));
-        let exists = conversation.wait(|sight| Ok(Some(sight.state.exists()))).await?;
+        let exists = conversation.wait(|live| Ok(Some(live.state.exists()))).await?;
         exists.then_some(conversation).ok_or(Error::UnknownConversation)
     }
 

@@ -58,13 +58,13 @@ impl Ledger {
 
 async fn finish(conversation: Conversation, before: projections::Conversation) -> Result<Recovery> {
     conversation
-        .wait(move |sight| {
-            let state = sight.state;
+        .wait(move |live| {
+            let state = live.state;
             let same =
                 |turn: &Turn| before.turn(turn.number).is_some_and(|it| it.is_settled() && it.phase == turn.phase);
             let turns = state.turns().iter().filter(|turn| !same(turn));
             let expired = before.is_open() && state.status == Status::Expired;
-            Ok(sight.is_quiet()?.then(|| Recovery {
+            Ok(live.is_quiet()?.then(|| Recovery {
                 turns: turns.map(|turn| turn.view(state)).collect(),
                 expired: Vec::from_iter(expired.then(|| state.id.clone())),
                 escalations: Vec::new(),

@@ -188,9 +188,9 @@ impl Pending {
     pub async fn delivered(&self) -> Result<TurnView> {
         let number = self.turn;
         self.conversation
-            .wait(move |sight| match caller::latest(sight.state, number) {
-                Some(turn) if caller::is_delivered(sight.state, number) => Ok(Some(turn.view(sight.state))),
-                _ => sight.resting(number).map(|_| None),
+            .wait(move |live| match caller::latest(live.state, number) {
+                Some(turn) if caller::is_delivered(live.state, number) => Ok(Some(turn.view(live.state))),
+                _ => live.resting(number).map(|_| None),
             })
             .await
     }
@@ -205,9 +205,9 @@ impl Pending {
         if self.news.is_empty() {
             let (number, mut seen) = (self.turn, self.seen.clone());
             (self.news, self.seen) = (self.conversation)
-                .wait(move |sight| {
-                    let news = seen.catch_up(sight.state);
-                    Ok((!news.is_empty() || sight.resting(number)?.is_some()).then(|| (news, seen.clone())))
+                .wait(move |live| {
+                    let news = seen.catch_up(live.state);
+                    Ok((!news.is_empty() || live.resting(number)?.is_some()).then(|| (news, seen.clone())))
                 })
                 .await?;
         }

@@ -133,7 +133,8 @@ impl HostBuilder {
             settings.card.extend(fields);
         }
         let service = Arc::new(Service::new(ledger, name.into(), work, gate, settings));
-        tokio::spawn(runner::keep_taking_up(service.clone()));
+        service.engine().add_hosted_agent(service.name.clone(), Arc::<Service>::downgrade(&service));
+        tokio::spawn(runner::wake_unfinished(service.clone()));
         Ok(Host(service))
     }
 }

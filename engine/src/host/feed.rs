@@ -57,9 +57,12 @@ impl Feed {
         slot: OwnedSemaphorePermit,
         subscriber: bool,
     ) -> Result<Self, Fault> {
-        let ((sender, news), (begin, begun)) = (mpsc::channel(BACKLOG), oneshot::channel());
+        let (sender, news) = mpsc::channel(BACKLOG);
+        let (begin, begun) = oneshot::channel();
         let held_back = service.settings.replies_directly && !subscriber;
-        let (reader, mut begin, mut seen) = (sender.clone(), Some(begin), None::<Seen>);
+        let reader = sender.clone();
+        let mut begin = Some(begin);
+        let mut seen = None::<Seen>;
         let watching = service.watch(place, move |context, task| {
             if subscriber && seen.is_none() && task.state.is_ended() {
                 return Some(Err(Denied::TaskEnded));
@@ -78,7 +81,7 @@ impl Feed {
             let kept_up = news.into_iter().all(|news| sender.try_send(news).is_ok());
             (!kept_up || (over && !task.is_working())).then_some(Ok(()))
         });
-        // A watch that has been given up is only noticed at the next look, until which it keeps its context loaded.
+        // An abandoned watch keeps its context loaded until the actor next shows it the state. Another watch causes that.
         let nudge = service.watch(place, |_, _| Some(Ok(())));
         let watcher = tokio::spawn(async move {
             tokio::select! {

@@ -1,23 +1,32 @@
-//! Runs a worker's turns, and stops each when the ledger says that it is no longer wanted.
+//! Runs a worker on one message. The run is a job of its context's actor, which drops it when it is no longer wanted.
 
 use std::{collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc};
 
-use futures::{FutureExt, StreamExt, future::join_all, stream};
-use http::HeaderMap;
-use log::LogError;
-use projections::{
-    Lookup, TaskState,
-    hosted::{Conclusion, HostCommand, HostedMessage, HostedTask, Report},
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, join_all},
+    stream,
 };
-use rules::hosted::{Granted, INTERRUPTED};
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use http::HeaderMap;
+use projections::{
+    ContextId, TaskState,
+    hosted::{Conclusion, HostedMessage, HostedTask, Report},
+};
+use rules::hosted::INTERRUPTED;
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot},
+    time::timeout,
+};
 
 use super::{
     Done, Turn,
     service::{Fault, Place, Service},
     turn::Reporter,
 };
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    runtime::hosting::{HostedAgent, Runner},
+};
 
 /// How many contexts are loaded at once after a restart.
 const AT_ONCE: usize = 64;
@@ -27,128 +36,73 @@ pub(super) struct Request {
     /// With its secret, if it has one.
     pub message: HostedMessage,
     pub headers: HeaderMap,
+    /// Closes once the caller's stream, if it has one, is watching the task.
+    pub caller_ready: oneshot::Receiver<()>,
 }
 
-/// Takes up this agent's interrupted turns now, and each time that the ledger reopens after a halt.
-pub(super) async fn keep_taking_up(service: Arc<Service>) {
-    let engine = service.engine().clone();
-    let mut health = engine.log.health();
-    // The service holds the ledger open, so this task must not hold the service.
-    let weak = Arc::downgrade(&service);
-    let mut next = Some(service);
-    while let Some(service) = next {
-        tokio::spawn(take_up_all(service));
-        tokio::select! {
-            biased;
-            () = engine.stopped() => return,
-            () = async { drop(health.changed().await); drop(health.wait_for(|it| it.error().is_none()).await) } => {}
-        }
-        next = weak.upgrade();
+impl HostedAgent for Service {
+    fn reserve_rerun(self: Arc<Self>) -> BoxFuture<'static, Option<Runner>> {
+        Box::pin(async move {
+            let slot = self.running.clone().acquire_owned().await.ok()?;
+            (!self.is_draining()).then(|| runner(self, None, slot))
+        })
     }
 }
 
-/// Takes up the turns of this agent that wait to run again.
-async fn take_up_all(service: Arc<Service>) {
-    let agent = service.name.clone();
-    let unfinished = service.engine().log.read(move |reader| {
-        let mut places = Vec::new();
-        // One at a time, so that a context that cannot be read does not hold up the others.
-        for state in reader.busy()?.conversations {
-            let Some(context) = state.hosted().filter(|context| context.agent == agent) else { continue };
-            let conversation = Arc::<str>::from(state.id.as_str());
-            let tasks = context.tasks.iter().filter(|task| task.is_working());
-            places.extend(tasks.map(|it| Place {
-                conversation: conversation.clone(),
-                caller: context.caller.clone(),
-                task: it.id.clone(),
-            }));
-        }
-        Ok(places)
-    });
-    let places = unfinished.await.unwrap_or_else(|error| {
+/// Loads this agent's contexts that have unfinished turns, so that their plans offer it those turns.
+pub(super) async fn wake_unfinished(service: Arc<Service>) {
+    let engine = service.engine();
+    let name = service.name.clone();
+    let ids = engine.log.read_hosted(move |index| index.working_contexts(&name)).await.unwrap_or_else(|error| {
         tracing::error!(agent = %service.name, %error, "interrupted turns could not be listed");
         Vec::new()
     });
-    let take_up = |place: Place| {
-        let service = service.clone();
-        async move {
-            let Ok(slot) = service.running.clone().acquire_owned().await else { return };
-            if let Some(run) = claim(&service, &place).await {
-                tokio::spawn(carry_out(service, place, run, None, slot));
-            }
+    let agent = &service.name;
+    let wake = |id: String| async move {
+        // After a failure that can pass, the context is loaded again by itself.
+        if let Err(error) = engine.wake(&id.into()).await
+            && !error.is_transient()
+            && error != Error::Stopped
+        {
+            tracing::error!(%agent, %error, "an interrupted turn could not be taken up");
         }
     };
-    stream::iter(places).for_each_concurrent(AT_ONCE, take_up).await;
+    stream::iter(ids).for_each_concurrent(AT_ONCE, wake).await;
 }
 
-/// Sees a turn through, from the run that has just been put on record.
-pub(super) async fn carry_out(
-    service: Arc<Service>,
-    place: Place,
-    run: u32,
-    mut request: Option<Request>,
-    slot: OwnedSemaphorePermit,
-) {
-    let mut next = Some(run);
-    while let Some(run) = next.take() {
-        // Its context was unloaded under it, which counts as a crash. Unless the ledger is gone, it may run again.
-        if let Err(Fault::Ledger(_)) = run_once(&service, &place, run, request.take()).await {
-            next = claim(&service, &place).await;
-        }
-    }
-    drop(slot);
+/// `slot` is the run's place among the turns that may run at once.
+pub(super) fn runner(service: Arc<Service>, request: Option<Request>, slot: OwnedSemaphorePermit) -> Runner {
+    Box::new(move |conversation, context, task| {
+        let place = Place { conversation: conversation.clone(), caller: context.caller.clone(), task: task.id.clone() };
+        let reporter = Arc::new(Reporter::new(service, place, task, request.as_ref()));
+        let running = run(reporter, context.context_id.clone(), task.clone(), request);
+        running.map(move |()| drop(slot)).boxed()
+    })
 }
 
-async fn claim(service: &Service, place: &Place) -> Option<u32> {
-    if service.is_draining() {
-        return None;
+/// Whatever goes wrong ends the task, which would otherwise stay working with no one at work on it.
+async fn run(reporter: Arc<Reporter>, context: ContextId, task: HostedTask, mut request: Option<Request>) {
+    let Reporter { service, place, .. } = &*reporter;
+    if let Some(request) = &mut request {
+        let _ = (&mut request.caller_ready).await;
     }
-    match service.issue(&place.conversation, Some(&service.name), HostCommand::Rerun { task: place.task.clone() }).await
-    {
-        Ok(ruling) => ruling.ok().and_then(|Granted { run, .. }| run),
-        Err(Error::Stopped | Error::Log(LogError::Halted(_))) => None,
-        Err(error) => {
-            tracing::error!(agent = %service.name, %error, "an interrupted turn could not be taken up");
-            None
+    let working = async {
+        if request.is_none() && !service.settings.rerunnable {
+            return Ok(Done(failure(INTERRUPTED, "the worker is no longer safe to run again")));
         }
-    }
-}
-
-async fn run_once(service: &Arc<Service>, place: &Place, run: u32, request: Option<Request>) -> Result<(), Fault> {
-    let unwanted = service.watch(place, move |_, task| (task.run() != Some(run)).then_some(()));
-    let work = async {
-        let (context, task) = service.get(place).await?;
-        if task.run() != Some(run) {
-            return Ok(());
-        }
-        let reporter = Arc::new(Reporter::new(service.clone(), place.clone(), run, &task, request.as_ref()));
-        // Whatever goes wrong from here on ends the task, which would otherwise stay working with no one at work.
-        let working = async {
-            if request.is_none() && !service.settings.rerunnable {
-                return Ok(Done(failure(INTERRUPTED, "the worker is no longer safe to run again")));
-            }
-            let references = references(service, place, &task).await?;
-            let turn = Turn::new(reporter.clone(), context, task, references, request);
-            (service.work)(turn.ok_or("the task has no message to work on")?).await
-        };
-        let working = AssertUnwindSafe(working).catch_unwind();
-        let conclusion = match timeout(service.settings.limits.turn_time, working).await {
-            Ok(Ok(Ok(Done(conclusion)))) => conclusion,
-            Ok(Ok(Err(error))) => failure("The agent failed.", &error.to_string()),
-            Ok(Err(_)) => failure("The agent failed.", "the worker panicked"),
-            Err(_) => failure("The agent ran out of time.", "the turn ran for longer than `turn_time`"),
-        };
-        match reporter.report(Report::Conclusion(conclusion)).await {
-            Err(Error::Invalid(why)) => reporter.record(Report::Conclusion(failure("The agent failed.", &why))).await,
-            reported => reported,
-        }
-        .map(drop)
-        .map_err(Fault::from)
+        let references = references(service, place, &task).await?;
+        let turn = Turn::new(reporter.clone(), context, task, references, request);
+        (service.work)(turn.ok_or("the task has no message to work on")?).await
     };
-    tokio::select! {
-        biased;
-        ended = unwanted => ended,
-        ended = work => ended,
+    let conclusion = match timeout(service.settings.limits.turn_time, AssertUnwindSafe(working).catch_unwind()).await {
+        Ok(Ok(Ok(Done(conclusion)))) => conclusion,
+        Ok(Ok(Err(error))) => failure("The agent failed.", &error.to_string()),
+        Ok(Err(_)) => failure("The agent failed.", "the worker panicked"),
+        Err(_) => failure("The agent ran out of time.", "the turn ran for longer than `turn_time`"),
+    };
+    // Any other error means that the context's actor has failed, and loading it again recovers the turn.
+    if let Err(Error::Invalid(why)) = reporter.report(Report::Conclusion(conclusion)).await {
+        drop(reporter.record(Report::Conclusion(failure("The agent failed.", &why))).await);
     }
 }
 

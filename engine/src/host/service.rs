@@ -18,20 +18,24 @@ use projections::{
 };
 use rules::{
     Ack,
-    hosted::{Denied, Granted, Ruling, address, context_of},
+    hosted::{Denied, Ruling, address, context_of},
 };
 use serde_json::{Map, Value};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
     Done, Limits, Turn,
     feed::Feed,
     runner::{self, Request},
 };
-use crate::{api::Ledger, error::Error, runtime::Engine};
+use crate::{
+    api::Ledger,
+    error::Error,
+    runtime::{Attachment, Engine, hosting::Runner},
+};
 
 /// How many locks the messages being received are spread over.
-const TURNSTILES: usize = 4096;
+const MESSAGE_LOCKS: usize = 4096;
 
 pub(super) type Work = Box<dyn Fn(Turn) -> BoxFuture<'static, super::Result<Done>> + Send + Sync>;
 
@@ -60,8 +64,8 @@ pub(super) struct Service {
     pub running: Arc<Semaphore>,
     streams: Arc<Semaphore>,
     draining: AtomicBool,
-    /// Keeps two copies of a message that name different contexts from both being taken for the first.
-    turnstiles: Vec<tokio::sync::Mutex<()>>,
+    /// One is held while a message is admitted. Otherwise two copies that name different contexts could both be new.
+    message_locks: Vec<tokio::sync::Mutex<()>>,
 }
 
 /// Why an operation gave no result.
@@ -119,9 +123,10 @@ pub(super) struct Place {
 impl Service {
     pub fn new(ledger: Ledger, name: AgentName, work: Work, gate: Gate, settings: Settings) -> Self {
         let permits = |count: u32| Arc::new(Semaphore::new(count as usize));
-        let (running, streams) = (permits(settings.limits.running), permits(settings.limits.streams));
-        let turnstiles = std::iter::repeat_with(tokio::sync::Mutex::default).take(TURNSTILES).collect();
-        Self { ledger, name, work, gate, settings, running, streams, draining: AtomicBool::new(false), turnstiles }
+        let running = permits(settings.limits.running);
+        let streams = permits(settings.limits.streams);
+        let message_locks = std::iter::repeat_with(tokio::sync::Mutex::default).take(MESSAGE_LOCKS).collect();
+        Self { ledger, name, work, gate, settings, running, streams, draining: AtomicBool::new(false), message_locks }
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -144,7 +149,7 @@ impl Service {
 
     /// Takes a message and starts its turn. A streaming caller's feed begins before the worker does.
     ///
-    /// It runs as a task of its own, since a caller who hangs up must not leave a turn on record that no one runs.
+    /// It runs as a task of its own, so that a caller who hangs up does not release the message's lock early.
     pub async fn receive(
         self: &Arc<Self>,
         caller: Option<String>,
@@ -154,19 +159,19 @@ impl Service {
     ) -> Result<(Place, Option<Feed>), Fault> {
         let slot = self.running.clone().try_acquire_owned().ok().filter(|_| !self.is_draining()).ok_or(Fault::Busy)?;
         let stream_slot = (mode == Mode::Streaming).then(|| self.stream_slot()).transpose()?;
-        let (this, arrival) = (self.clone(), self.arrival(caller, incoming, mode));
+        let arrival = self.arrival(caller, incoming, mode);
+        let (ready, caller_ready) = oneshot::channel();
+        let request = Request { message: arrival.message.clone(), headers, caller_ready };
+        let runner = runner::runner(self.clone(), Some(request), slot);
+        let this = self.clone();
         let receiving = tokio::spawn(async move {
-            let (caller, message) = (arrival.caller.clone(), arrival.message.clone());
-            let (conversation, Granted { task, run }) = this.admit(arrival).await?;
-            let place = Place { conversation, caller, task };
+            let place = this.admit(arrival, runner).await?;
             let feed = match stream_slot {
-                Some(slot) => Some(Feed::of_turn(&this, &place, slot).await),
+                Some(slot) => Some(Feed::of_turn(&this, &place, slot).await?),
                 None => None,
             };
-            if let Some(run) = run {
-                tokio::spawn(runner::carry_out(this, place.clone(), run, Some(Request { message, headers }), slot));
-            }
-            Ok((place, feed.transpose()?))
+            drop(ready);
+            Ok((place, feed))
         });
         receiving.await.map_err(|_| Error::Stopped)?
     }
@@ -181,25 +186,29 @@ impl Service {
             messages_per_task: limits.messages_per_task,
             rerunnable,
         };
-        let (patient, trace) = (replies_directly || mode == Mode::Blocking, self.engine().world.seed());
+        let patient = replies_directly || mode == Mode::Blocking;
+        let trace = self.engine().world.seed();
         Arrival { agent: self.name.clone(), caller, context, task, message, bytes: bytes as u64, patient, terms, trace }
     }
 
     /// A message that was seen before goes to the context that has it, whichever it names now.
-    async fn admit(&self, arrival: Arrival) -> Result<(Arc<str>, Granted), Fault> {
+    async fn admit(&self, arrival: Arrival, runner: Runner) -> Result<Place, Fault> {
         let key = address::message_key(&arrival);
-        let turnstile = usize::from_str_radix(&key[..4], 16).unwrap_or_default() % TURNSTILES;
-        let _alone = self.turnstiles[turnstile].lock().await;
+        let lock = usize::from_str_radix(&key[..4], 16).unwrap_or_default() % MESSAGE_LOCKS;
+        let _held = self.message_locks[lock].lock().await;
         // Nothing has been recorded yet, so the caller is told that it is safe to try again.
-        let known = self.engine().log.hosted_message(key).await.map_err(|error| {
-            tracing::error!(agent = %self.name, %error, "a message could not be looked up");
-            Fault::Busy
-        })?;
+        let known =
+            self.engine().log.read_hosted(move |index| index.context_with_message(&key)).await.map_err(|error| {
+                tracing::error!(agent = %self.name, %error, "a message could not be looked up");
+                Fault::Busy
+            })?;
         let conversation = known.or_else(|| address::of_arrival(&arrival)).ok_or(Denied::UnknownTask)?.into();
-        let (actor, names_task) = (arrival.caller.clone(), arrival.task.is_some());
-        match self.issue(&conversation, actor.as_deref(), HostCommand::Receive(Box::new(arrival))).await {
+        let caller = arrival.caller.clone();
+        let names_task = arrival.task.is_some();
+        match self.issue(&conversation, caller.as_deref(), HostCommand::Receive(Box::new(arrival)), Some(runner)).await
+        {
             Err(Error::Log(LogError::Erased)) if !names_task => Err(Denied::ContextEnded.into()),
-            ruling => Ok((conversation, ruling??)),
+            ruling => Ok(Place { conversation, caller, task: ruling??.task }),
         }
     }
 
@@ -219,7 +228,7 @@ impl Service {
 
     pub async fn cancel(&self, place: &Place) -> Result<Found, Fault> {
         let command = HostCommand::Cancel { caller: place.caller.clone(), task: place.task.clone() };
-        self.issue(&place.conversation, place.caller.as_deref(), command).await??;
+        self.issue(&place.conversation, place.caller.as_deref(), command, None).await??;
         self.get(place).await
     }
 
@@ -230,7 +239,7 @@ impl Service {
     pub async fn list(&self, caller: Option<String>, context: Option<&str>, wanted: Wanted) -> Result<Listing, Fault> {
         let within = context.map(|context| address::of_context(&self.name, caller.as_deref(), context));
         let wanted = Wanted { agent: self.name.to_string(), caller, within, ..wanted };
-        Ok(self.engine().log.hosted_tasks(wanted).await.map_err(Error::from)?)
+        Ok(self.engine().log.read_hosted(move |index| index.tasks(&wanted)).await.map_err(Error::from)?)
     }
 
     /// Shows `look` a caller's task now and after each commit in its context, until it gives a value.
@@ -242,10 +251,11 @@ impl Service {
     where
         Look: FnMut(&HostedContext, &HostedTask) -> Option<T> + Send + 'static,
     {
-        let (engine, Place { conversation, caller, task }) = (self.engine().clone(), place.clone());
+        let engine = self.engine().clone();
+        let Place { conversation, caller, task } = place.clone();
         async move {
-            let seen = engine.wait(&conversation, move |sight| {
-                let context = context_of(sight.state, caller.as_deref());
+            let seen = engine.wait(&conversation, move |live| {
+                let context = context_of(live.state, caller.as_deref());
                 Ok(match context.and_then(|context| Some((context, context.task(&task)?))) {
                     Some((context, task)) => look(context, task).map(Ok),
                     None => Some(Err(Denied::UnknownTask)),
@@ -261,10 +271,11 @@ impl Service {
         id: &Arc<str>,
         actor: Option<&str>,
         command: HostCommand,
+        runner: Option<Runner>,
     ) -> crate::error::Result<Ruling> {
         let actor = actor.unwrap_or("anonymous").to_owned();
         let issued = IssuedCommand { actor, reason: None, key: None, command: Command::Host(command) };
-        match self.engine().issue(id, issued, None).await? {
+        match self.engine().issue(id, issued, runner.map(Attachment::Runner)).await? {
             Ack::Hosted(ruling) => Ok(ruling),
             _ => Ok(Err(Denied::UnknownTask)),
         }

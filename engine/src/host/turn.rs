@@ -64,8 +64,10 @@ impl Turn {
     ) -> Option<Self> {
         let stored = task.history.pop().filter(|message| message.role == Role::User)?;
         let secret = stored.secret;
-        let Request { mut message, headers } =
-            request.unwrap_or(Request { message: stored, headers: HeaderMap::new() });
+        let (mut message, headers) = match request {
+            Some(Request { message, headers, .. }) => (message, headers),
+            None => (stored, HeaderMap::new()),
+        };
         message.secret = secret;
         let references = references.into_iter().map(Task).collect();
         Some(Self { reporter, context, task, message, references, headers, relayed: AtomicBool::new(false) })
@@ -151,8 +153,8 @@ impl Turn {
 
     async fn read_context<T: DeserializeOwned + Default>(&self) -> Result<(u64, T)> {
         let Reporter { service, place, .. } = &*self.reporter;
-        let read = service.engine().wait(&place.conversation, |sight| {
-            Ok(Some(sight.state.hosted().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
+        let read = service.engine().wait(&place.conversation, |live| {
+            Ok(Some(live.state.hosted().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
         });
         match read.await? {
             (version, Value::Null) => Ok((version, T::default())),
@@ -228,16 +230,16 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(service: Arc<Service>, place: Place, run: u32, task: &HostedTask, request: Option<&Request>) -> Self {
+    pub fn new(service: Arc<Service>, place: Place, task: &HostedTask, request: Option<&Request>) -> Self {
         let mut secrets = Vec::new();
-        if let Some(Request { message, headers }) = request {
+        if let Some(Request { message, headers, .. }) = request {
             secrets.extend(bearer_token(headers).map(str::to_owned));
             if task.history.last().is_some_and(|stored| stored.secret) {
                 secrets.extend(secrets_in(&message.parts, &[]));
             }
         }
         let room = service.settings.limits.turn_output.into();
-        Self { service, place, run, secrets: Concealer::of(&secrets), room }
+        Self { service, place, run: task.progress.runs, secrets: Concealer::of(&secrets), room }
     }
 
     /// Gives false only for a state that another task has changed since it was read.
@@ -257,7 +259,7 @@ impl Reporter {
     /// As `report`, unchecked: for the host's own words, which must end a turn that has no room left.
     pub async fn record(&self, report: Report) -> Result<bool> {
         let command = HostCommand::Report { task: self.place.task.clone(), run: self.run, report };
-        match self.service.issue(&self.place.conversation, Some(&self.service.name), command).await? {
+        match self.service.issue(&self.place.conversation, Some(&self.service.name), command, None).await? {
             Ok(_) => Ok(true),
             Err(Denied::StateChanged) => Ok(false),
             Err(_) => Err(Error::Invalid("the turn is over: its task was canceled or has moved on".to_owned())),

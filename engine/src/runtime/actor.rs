@@ -14,6 +14,7 @@ use log::{Claim, Cursor, Loaded, LogError};
 use projections::{Conversation, Evidence, Input, IssuedCommand, Lookup, Timestamp, TurnNumber};
 use rules::{
     Ack, CommandResult,
+    hosted::Granted,
     plan::{Work, woken_by_push},
 };
 use tokio::{
@@ -23,13 +24,11 @@ use tokio::{
 
 use self::change::Change;
 use super::{
-    Engine, Eviction, Sight,
-    calls::Done,
-    closings::Closings,
-    jobs::Jobs,
-    mailbox::{Letter, Mailbox, Probe},
-    push::Prompts,
-    secrets::Secrets,
+    Engine, Eviction, LiveState,
+    jobs::{JobResult, Jobs},
+    mailbox::{Attachment, Letter, Mailbox, Waiter},
+    push::PushSignals,
+    secrets::HeldSecrets,
     world::Clock,
 };
 use crate::{
@@ -52,10 +51,9 @@ pub(super) struct Actor {
     must_recover: bool,
     clock: Clock,
     jobs: Jobs,
-    closings: Closings,
-    probes: Vec<Probe>,
-    prompts: Prompts,
-    secrets: Secrets,
+    waiters: Vec<Waiter>,
+    push_signals: PushSignals,
+    secrets: HeldSecrets,
     /// Places in agents' backlogs, held by turns that have yet to leave.
     tickets: Vec<(TurnNumber, OwnedSemaphorePermit)>,
     telemetry: Telemetry,
@@ -64,7 +62,7 @@ pub(super) struct Actor {
 }
 
 /// Why an actor left, when nothing had failed.
-pub(super) enum Exit {
+pub(super) enum ActorExit {
     /// It had nothing to do, or the engine has stopped.
     Finished,
     /// Someone wants the conversation to itself, and waits for this.
@@ -74,8 +72,7 @@ pub(super) enum Exit {
 /// What an actor wakes up for.
 #[allow(clippy::large_enum_variant, reason = "each is used at once, and never stored")]
 enum Cue {
-    JobEnded(Result<(Work, Done)>),
-    Closed(IssuedCommand),
+    JobEnded(Result<(Work, JobResult)>),
     Letter(Letter),
     /// Another replica may have changed the conversation.
     PeerNews,
@@ -99,10 +96,9 @@ impl Actor {
             state,
             must_recover: true,
             jobs: Jobs::default(),
-            closings: Closings::default(),
-            probes: Vec::new(),
-            prompts: Prompts::default(),
-            secrets: Secrets::default(),
+            waiters: Vec::new(),
+            push_signals: PushSignals::default(),
+            secrets: HeldSecrets::default(),
             tickets: Vec::new(),
             unstored_reply: None,
         });
@@ -114,19 +110,19 @@ impl Actor {
     }
 
     /// Serves the conversation, starting with `first`. An error means that it may have work left.
-    pub async fn run(mut self: Box<Self>, first: Letter, mailbox: &mut Mailbox) -> Result<Exit> {
+    pub async fn run(mut self: Box<Self>, first: Letter, mailbox: &mut Mailbox) -> Result<ActorExit> {
         let exit = self.serve(first, mailbox).await;
         self.telemetry.working_on(&BTreeSet::new(), &self.state);
-        self.fail_probes(&match &exit {
-            Ok(Exit::Finished) => Error::Stopped,
-            Ok(Exit::Evicted(_)) => LogError::Conflict.into(),
+        self.fail_waiters(&match &exit {
+            Ok(ActorExit::Finished) => Error::Stopped,
+            Ok(ActorExit::Evicted(_)) => LogError::Conflict.into(),
             Err(error) => error.clone(),
         });
         self.release_lease().await;
         exit
     }
 
-    async fn serve(&mut self, first: Letter, mailbox: &mut Mailbox) -> Result<Exit> {
+    async fn serve(&mut self, first: Letter, mailbox: &mut Mailbox) -> Result<ActorExit> {
         let mut handled = self.read(first).await;
         loop {
             if let Err(error) = handled {
@@ -135,20 +131,19 @@ impl Actor {
             self.show();
             handled = match self.next_cue(mailbox).await {
                 Cue::JobEnded(result) => self.take_result(result).await,
-                Cue::Closed(issued) => self.obey(issued, None).await.map(drop),
-                Cue::Letter(Letter::Evict(reply)) => return Ok(Exit::Evicted(reply)),
-                Cue::Letter(probe @ Letter::Probe(_)) => match self.stay_current().await {
-                    Ok(()) => self.read(probe).await,
+                Cue::Letter(Letter::Evict(reply)) => return Ok(ActorExit::Evicted(reply)),
+                Cue::Letter(waiter @ Letter::Waiter(_)) => match self.stay_current().await {
+                    Ok(()) => self.read(waiter).await,
                     Err(error) => {
-                        probe.refuse(&error);
+                        waiter.refuse(&error);
                         Err(error)
                     }
                 },
                 Cue::Letter(letter) => self.read(letter).await,
                 Cue::PeerNews => self.stay_current().await,
                 Cue::Deadline => self.tick().await,
-                Cue::Idle => return Ok(Exit::Finished),
-                Cue::Stop => return self.drain().await.map(|()| Exit::Finished),
+                Cue::Idle => return Ok(ActorExit::Finished),
+                Cue::Stop => return self.drain().await.map(|()| ActorExit::Finished),
             };
         }
     }
@@ -160,7 +155,6 @@ impl Actor {
         tokio::select! {
             biased;
             result = self.jobs.next() => Cue::JobEnded(result),
-            issued = self.closings.next() => Cue::Closed(issued),
             letter = mailbox.letters.recv() => letter.map_or(Cue::Stop, Cue::Letter),
             () = replica::peer_news(&mut self.last_position, &self.cursor) => Cue::PeerNews,
             () = sleep(time_left), if awaits_deadline => Cue::Deadline,
@@ -170,53 +164,55 @@ impl Actor {
 
     /// Whether unloading the conversation would lose nothing.
     fn is_idle(&self) -> bool {
-        // Loading it again would take a hosted turn that is running for one that a crash cut short.
-        !self.state.hosted().is_some_and(|context| context.is_running())
-            && self.closings.is_empty()
-            && self.jobs.is_empty()
-            && self.probes.is_empty()
-            && !self.secrets.are_needed(&self.state)
-            && !self.keeps_lease()
+        self.jobs.is_empty() && self.waiters.is_empty() && !self.secrets.are_needed(&self.state) && !self.keeps_lease()
     }
 
     async fn read(&mut self, letter: Letter) -> Result<()> {
         match letter {
-            Letter::Command { issued, ticket, reply } => {
+            Letter::Command { issued, attachment, reply } => {
                 if let Some(halt) = self.halted() {
                     drop(reply.send(Err(halt)));
                     return Ok(());
                 }
-                let verdict = self.obey(*issued, ticket).await;
-                drop(reply.send(verdict.clone().and_then(|verdict| Ok(verdict?))));
-                verdict.map(drop)
+                let result = self.obey(*issued, attachment).await;
+                drop(reply.send(result.clone().and_then(|result| Ok(result?))));
+                result.map(drop)
             }
-            Letter::Probe(probe) => {
-                self.probes.push(probe);
+            Letter::Waiter(waiter) => {
+                self.waiters.push(waiter);
                 // The wall clock may have been set forward past a timer that is still running.
                 let overdue = self.state.is_open() && self.now() >= self.state.deadline;
                 if overdue { self.tick().await } else { Ok(()) }
             }
             Letter::Notified { turn, lead } => {
                 if let Some(work) = woken_by_push(&self.state, turn) {
-                    self.prompts.of(&work, &self.state).ring(lead);
+                    self.push_signals.of(&work, &self.state).raise(lead);
                 }
+                Ok(())
+            }
+            Letter::Wake => {
+                self.follow_plan();
                 Ok(())
             }
             Letter::Evict(_) => Ok(()),
         }
     }
 
-    /// `ticket` is kept if the order makes a turn that has to wait for its agent.
-    async fn obey(&mut self, issued: IssuedCommand, ticket: Option<OwnedSemaphorePermit>) -> Result<CommandResult> {
+    async fn obey(&mut self, issued: IssuedCommand, attachment: Option<Attachment>) -> Result<CommandResult> {
         let first_new = self.state.next_turn();
-        let verdict = self.change(Change::Obey(issued)).await?;
-        if let Ok(Ack::Turn(turn)) = verdict
-            && turn >= first_new
-            && self.jobs.is_running(&Work::Dispatch(turn))
-        {
-            self.tickets.extend(ticket.map(|ticket| (turn, ticket)));
+        let result = self.change(Change::Obey(issued)).await?;
+        match (&result, attachment) {
+            (&Ok(Ack::Turn(turn)), Some(Attachment::Ticket(ticket)))
+                if turn >= first_new && self.jobs.is_running(&Work::Dispatch(turn)) =>
+            {
+                self.tickets.push((turn, ticket));
+            }
+            (Ok(Ack::Hosted(Ok(Granted { task, run: Some(run) }))), Some(Attachment::Runner(runner))) => {
+                self.start_run(task, *run, runner);
+            }
+            _ => {}
         }
-        Ok(verdict)
+        Ok(result)
     }
 
     async fn observe(&mut self, input: Input, wire: Vec<Evidence>) -> Result<()> {
@@ -240,13 +236,13 @@ impl Actor {
     }
 
     fn show(&mut self) {
-        let sight = Sight { state: &self.state, jobs: &self.jobs, engine: &self.engine };
-        self.probes.retain_mut(|probe| !probe(Ok(&sight)));
+        let live = LiveState { state: &self.state, jobs: &self.jobs, engine: &self.engine };
+        self.waiters.retain_mut(|waiter| !waiter(Ok(&live)));
     }
 
-    fn fail_probes(&mut self, error: &Error) {
-        for mut probe in self.probes.drain(..) {
-            probe(Err(error));
+    fn fail_waiters(&mut self, error: &Error) {
+        for mut waiter in self.waiters.drain(..) {
+            waiter(Err(error));
         }
     }
 

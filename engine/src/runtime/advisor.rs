@@ -9,16 +9,16 @@ use rules::Consultation;
 use crate::api::Ask;
 
 /// An answerer that takes longer than this leaves the question to the caller.
-const PATIENCE: Duration = Duration::from_secs(120);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
-type Answer = dyn Fn(Ask) -> BoxFuture<'static, Option<Part>> + Send + Sync;
+type AnswerFn = dyn Fn(Ask) -> BoxFuture<'static, Option<Part>> + Send + Sync;
 /// Given a question and earlier ones, the index of one that means the same. It may block.
-type Match = dyn Fn(&str, &[String]) -> Option<usize> + Send + Sync;
+type MatchFn = dyn Fn(&str, &[String]) -> Option<usize> + Send + Sync;
 
 #[derive(Clone, Default)]
 pub(crate) struct Advisor {
-    pub answerer: Option<Arc<Answer>>,
-    pub matcher: Option<Arc<Match>>,
+    pub answerer: Option<Arc<AnswerFn>>,
+    pub matcher: Option<Arc<MatchFn>>,
 }
 
 impl Advisor {
@@ -31,13 +31,17 @@ impl Advisor {
         let Consultation { question, earlier, facts } = consultation;
         let mut advice = Advice::default();
         if let Some(matcher) = self.matcher.filter(|_| !earlier.is_empty()) {
-            let (text, (ids, texts)): (_, (Vec<_>, Vec<_>)) = (question.text(), earlier.into_iter().unzip());
+            let text = question.text();
+            let (ids, texts): (Vec<_>, Vec<_>) = earlier.into_iter().unzip();
             let index = tokio::task::spawn_blocking(move || matcher(&text, &texts)).await.ok().flatten();
             advice.repeats = index.and_then(|index| ids.get(index).copied());
         }
-        if let (None, Some(answerer), Some(facts)) = (advice.repeats, self.answerer, facts) {
+        if advice.repeats.is_none()
+            && let Some(answerer) = self.answerer
+            && let Some(facts) = facts
+        {
             let answering = AssertUnwindSafe(async { answerer(Ask { conversation, question, facts }).await });
-            if let Ok(Ok(answer)) = tokio::time::timeout(PATIENCE, answering.catch_unwind()).await {
+            if let Ok(Ok(answer)) = tokio::time::timeout(ANSWER_TIMEOUT, answering.catch_unwind()).await {
                 advice.answer = answer.map(|part| vec![part]).filter(|parts| crate::api::check::parts(parts).is_ok());
             }
         }

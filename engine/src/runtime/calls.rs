@@ -8,25 +8,16 @@ use projections::{
     TurnNumber, reading,
 };
 use rules::{self, Consultation, plan::Work};
-use wire::{About, Call, Located, Observed, ReadError, Request, Sought, Watchlist};
+use wire::{About, Call, Observed, ReadError, Request, Sought, Watchlist};
 
-use super::{Engine, Link, following::Hearing, link::Slot, push::Prompt, world::Clock};
+use super::{Engine, Link, following::StreamState, jobs::JobResult, link::CallSlot, push::PushSignal, world::Clock};
 use crate::error::Error;
 
-/// What a round came back with.
-#[allow(clippy::large_enum_variant, reason = "nearly every result is the large one")]
-pub(super) enum Done {
-    /// A turn can leave now.
-    Admitted(TurnNumber, Arc<Located>, Slot),
-    Observed(Input, Vec<Evidence>, Hearing),
-    Failed(Error),
-}
-
 /// A message that may leave once its attempt is durable.
-pub(super) struct Departure {
+pub(super) struct ReadyMessage {
     pub turn: TurnNumber,
     pub request: Request,
-    pub slot: Slot,
+    pub slot: CallSlot,
     /// Whether closing its stream might cancel its task.
     pub fragile: bool,
 }
@@ -40,7 +31,7 @@ pub(super) struct Round {
     pub clock: Clock,
     pub pause: Duration,
     pub trusts_stream: bool,
-    pub prompt: Arc<Prompt>,
+    pub push_signal: Arc<PushSignal>,
 }
 
 /// How a call made for this conversation introduces itself.
@@ -77,10 +68,15 @@ pub(crate) fn about(state: &Conversation, turn: &Turn, now: Timestamp) -> About 
 }
 
 impl Round {
-    /// None for an attempt, which only a commit starts.
-    pub fn run(self, work: &Work, state: &Conversation, hearing: Hearing) -> Option<BoxFuture<'static, Done>> {
+    /// None for an attempt, which only a commit starts, and for work that calls no agent.
+    pub fn run(
+        self,
+        work: &Work,
+        state: &Conversation,
+        stream_state: StreamState,
+    ) -> Option<BoxFuture<'static, JobResult>> {
         Some(match work {
-            Work::Send(_) => return None,
+            Work::Send(_) | Work::Hosted(..) => return None,
             Work::Dispatch(turn) => Box::pin(self.dispatch(*turn)),
             Work::Search(number) => {
                 let turn = state.turn(*number)?;
@@ -94,8 +90,8 @@ impl Round {
                 Box::pin(self.search(*number, sought, turn.may_be_in_any_context() && turn.task.is_none()))
             }
             Work::Follow(_, task) => {
-                let hearing = if work.wants_stream(state) { hearing } else { Hearing::Otherwise };
-                Box::pin(self.follow(task.clone(), hearing))
+                let stream_state = if work.wants_stream(state) { stream_state } else { StreamState::Closed };
+                Box::pin(self.follow(task.clone(), stream_state))
             }
             Work::Cancel(agent, task) => {
                 let reply = &state.task(agent, task)?.cancel.as_ref()?.reply;
@@ -109,47 +105,50 @@ impl Round {
         })
     }
 
-    async fn dispatch(self, turn: TurnNumber) -> Done {
+    async fn dispatch(self, turn: TurnNumber) -> JobResult {
         self.wait().await;
         loop {
-            self.link.unpaused().await;
+            self.link.until_unpaused().await;
             let located = match self.link.client.route_to_send(&self.call).await {
                 Ok(located) => located,
                 Err(failure) => return observed(Input::Failed { turn, failure }, Vec::new()),
             };
             if !self.link.has_noted(&located) {
-                let (log, now) = (&self.engine.log, self.engine.world.now());
-                if let Err(error) = log.note_card(&self.agent, &located.route.card, &located.card, now).await {
-                    return Done::Failed(error.into());
+                let now = self.engine.world.now();
+                if let Err(error) =
+                    self.engine.log.note_card(&self.agent, &located.route.card, &located.card, now).await
+                {
+                    return JobResult::Failed(error.into());
                 }
                 self.link.note(&located);
             }
-            let Some(slot) = self.link.slot_to_send(&located).await else { return Done::Failed(Error::Stopped) };
-            // The slot may be that of a message which has just found the agent away.
+            let Some(slot) = self.link.slot_to_send(&located).await else { return JobResult::Failed(Error::Stopped) };
+            // The slot may have been freed by a message that found the agent away. If so, the agent is checked again.
             if !self.link.client.is_suspect() {
-                return Done::Admitted(turn, located, slot);
+                return JobResult::Admitted(turn, located, slot);
             }
         }
     }
 
-    pub async fn send(mut self, departure: Departure) -> Done {
-        let Departure { turn, request, slot, fragile } = departure;
+    pub async fn send(mut self, message: ReadyMessage) -> JobResult {
+        let ReadyMessage { turn, request, slot, fragile } = message;
         let Observed { value, wire } = self.link.client.send(request, &self.call, fragile).await;
         match value {
             Ok((Reply::Task(report), feed)) => {
                 self.call.about.context = report.context.clone().or(self.call.about.context.take());
                 let stream = self.keep(feed, slot, fragile);
-                let (Observed { value, wire }, hearing) = self.confirm(Observed { value: report, wire }, stream).await;
-                Done::Observed(Input::Replied { turn, reply: Reply::Task(value) }, wire, hearing)
+                let (Observed { value, wire }, stream_state) =
+                    self.confirm(Observed { value: report, wire }, stream).await;
+                JobResult::Observed(Input::Replied { turn, reply: Reply::Task(value) }, wire, stream_state)
             }
             Ok((reply, _)) => observed(Input::Replied { turn, reply }, wire),
             Err(failure) => observed(Input::Failed { turn, failure }, wire),
         }
     }
 
-    async fn search(self, turn: TurnNumber, mut sought: Sought, anywhere: bool) -> Done {
+    async fn search(self, turn: TurnNumber, mut sought: Sought, anywhere: bool) -> JobResult {
         self.wait().await;
-        for lead in self.prompt.leads().iter().filter(|_| sought.task.is_none()) {
+        for lead in self.push_signal.leads().iter().filter(|_| sought.task.is_none()) {
             let _slot = self.link.slot().await;
             let asked_at = self.clock.read();
             if let Some(Observed { value: finding, wire }) =
@@ -168,15 +167,18 @@ impl Round {
         observed(Input::Searched { turn, asked_at, finding: seen.value }, seen.wire)
     }
 
-    async fn cancel(self, task: TaskId, ask: bool) -> Done {
+    async fn cancel(self, task: TaskId, ask: bool) -> JobResult {
         self.wait().await;
-        let (mut reply, mut wire) = (None, Vec::new());
+        let mut reply = None;
+        let mut wire = Vec::new();
         if ask {
             let _slot = self.link.slot().await;
             let answer = self.link.client.cancel(&task, &self.call).await;
-            (reply, wire) = (Some(answer.value), answer.wire);
+            reply = Some(answer.value);
+            wire = answer.wire;
         }
-        let (read, agent) = (self.read(&task, true).await, self.agent);
+        let read = self.read(&task, true).await;
+        let agent = self.agent;
         wire.extend(read.wire);
         match read.value {
             Err(ReadError::Gone) => observed(Input::Gone { agent, task }, wire),
@@ -189,14 +191,14 @@ impl Round {
         self.link.client.read_task(task, polled, &self.call).await
     }
 
-    /// Even a sleep of nothing waits for the timer's next tick.
+    /// Pauses before the round. A pause of zero is skipped, since even that would wait for the timer's next tick.
     pub async fn wait(&self) {
         if !self.pause.is_zero() {
-            self.prompt.pause(self.pause).await;
+            self.push_signal.pause(self.pause).await;
         }
     }
 }
 
-pub(super) fn observed(input: Input, wire: Vec<Evidence>) -> Done {
-    Done::Observed(input, wire, Hearing::Otherwise)
+pub(super) fn observed(input: Input, wire: Vec<Evidence>) -> JobResult {
+    JobResult::Observed(input, wire, StreamState::Closed)
 }

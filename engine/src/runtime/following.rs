@@ -9,117 +9,125 @@ use tokio::time::{Instant, timeout};
 use wire::{Feed, Observed, ReadError, is_over_limit};
 
 use super::{
-    calls::{Done, Round, observed},
-    link::Slot,
+    calls::{Round, observed},
+    jobs::JobResult,
+    link::CallSlot,
 };
 
 /// A stream that has been silent for this long may have hung, so the task is read beside it.
 const SILENCE: Duration = Duration::from_secs(2);
 /// How long a stream is given to catch up with a read that shows its task at rest.
-const LAST_WORD: Duration = Duration::from_secs(1);
+const STREAM_CATCH_UP: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long a shutdown waits for a task that closing its stream might cancel, however lively that task is.
-const LONGEST_FAREWELL: Duration = Duration::from_secs(300);
+const LONGEST_SHUTDOWN_WAIT: Duration = Duration::from_secs(300);
 
-/// How a task was last heard from, which decides how the next round listens.
+/// What has become of a task's stream, which decides how the next round follows the task.
 #[derive(Default)]
-pub(super) enum Hearing {
+pub(super) enum StreamState {
     #[default]
-    Otherwise,
-    Streaming(Box<Stream>),
+    /// The task has no stream, and is polled.
+    Closed,
+    Open(Box<OpenStream>),
     /// Its stream ended with this status, which `GetTask` has yet to show.
-    Ahead(Box<TaskStatus>),
+    AheadOfTask(Box<TaskStatus>),
     /// Its stream was given up at an event that could not be taken in, for this reason.
-    Spoiled(String),
+    Abandoned(String),
 }
 
-pub(super) struct Stream {
+pub(super) struct OpenStream {
     feed: Feed,
-    _slot: Slot,
+    _slot: CallSlot,
     /// Whether closing it might cancel its task.
     fragile: bool,
     /// When it was first found that the ledger is shutting down.
-    farewell: Option<Instant>,
+    stopping_since: Option<Instant>,
 }
 
-impl Hearing {
+impl StreamState {
     /// Whether a shutdown should wait for it.
     pub fn is_fragile(&self) -> bool {
-        matches!(self, Self::Streaming(stream) if stream.fragile)
+        matches!(self, Self::Open(stream) if stream.fragile)
     }
 }
 
 impl Round {
-    pub(super) fn keep(&self, feed: Option<Feed>, slot: Slot, fragile: bool) -> Option<Box<Stream>> {
-        Some(Box::new(Stream { feed: feed?, _slot: self.link.for_stream(slot), fragile, farewell: None }))
+    pub(super) fn keep(&self, feed: Option<Feed>, slot: CallSlot, fragile: bool) -> Option<Box<OpenStream>> {
+        Some(Box::new(OpenStream { feed: feed?, _slot: self.link.for_stream(slot), fragile, stopping_since: None }))
     }
 
-    pub(super) async fn follow(self, task: TaskId, hearing: Hearing) -> Done {
+    pub(super) async fn follow(self, task: TaskId, stream_state: StreamState) -> JobResult {
         let mut streamed = None;
         let mut unread = None;
-        match hearing {
-            Hearing::Streaming(stream) => match self.listen(&task, stream, &mut unread).await {
+        match stream_state {
+            StreamState::Open(stream) => match self.listen(&task, stream, &mut unread).await {
                 Some(done) => return done,
-                None if self.engine.registry.is_closed() => return self.heard(nothing_new(&task), Hearing::Otherwise),
+                None if self.engine.registry.is_closed() => return self.heard(nothing_new(&task), StreamState::Closed),
                 None => {}
             },
-            Hearing::Ahead(status) => streamed = Some(status),
-            Hearing::Spoiled(why) => unread = Some(why),
-            Hearing::Otherwise => {}
+            StreamState::AheadOfTask(status) => streamed = Some(status),
+            StreamState::Abandoned(why) => unread = Some(why),
+            StreamState::Closed => {}
         }
         self.wait().await;
         let Observed { mut value, wire } = self.read(&task, streamed.is_none()).await;
         if let Ok(report) = &mut value {
             report.unread.clone_from(&unread);
-            streamed.take_if(|streamed| bear_out(report, streamed));
+            streamed.take_if(|streamed| reconcile(report, streamed));
         }
-        let hearing = streamed.map(Hearing::Ahead).or(unread.map(Hearing::Spoiled)).unwrap_or_default();
+        let stream_state =
+            streamed.map(StreamState::AheadOfTask).or(unread.map(StreamState::Abandoned)).unwrap_or_default();
         let agent = self.agent;
         match value {
-            Ok(report) => Done::Observed(Input::Heard { agent, report }, wire, hearing),
+            Ok(report) => JobResult::Observed(Input::Heard { agent, report }, wire, stream_state),
             Err(ReadError::Gone) => observed(Input::Gone { agent, task }, wire),
             Err(ReadError::Failed(failure)) if is_over_limit(&failure) => {
                 let report = TaskReport { unread: Some(failure.detail), ..nothing_new(&task).value };
-                Done::Observed(Input::Heard { agent, report }, wire, hearing)
+                JobResult::Observed(Input::Heard { agent, report }, wire, stream_state)
             }
             Err(ReadError::Failed(failure)) => {
-                Done::Observed(Input::Unheard { agent, task, detail: failure.detail }, wire, hearing)
+                JobResult::Observed(Input::Unheard { agent, task, detail: failure.detail }, wire, stream_state)
             }
         }
     }
 
     /// None if the stream ended with no more news, outlived its task, or has kept a shutdown waiting long enough.
     /// `unread` is then set if it had an event that could not be taken in.
-    async fn listen(&self, task: &TaskId, mut stream: Box<Stream>, unread: &mut Option<String>) -> Option<Done> {
+    async fn listen(
+        &self,
+        task: &TaskId,
+        mut stream: Box<OpenStream>,
+        unread: &mut Option<String>,
+    ) -> Option<JobResult> {
         let patience = self.link.client.timeout();
         if self.engine.registry.is_closed() {
-            let waited = stream.farewell.get_or_insert_with(Instant::now).elapsed();
-            (waited.min(stream.feed.silent_for()) < patience && waited < LONGEST_FAREWELL).then_some(())?;
+            let waited = stream.stopping_since.get_or_insert_with(Instant::now).elapsed();
+            (waited.min(stream.feed.silent_for()) < patience && waited < LONGEST_SHUTDOWN_WAIT).then_some(())?;
         }
         if let Ok(news) = timeout(self.pause.clamp(SILENCE, LONGEST_SILENCE), stream.feed.next()).await {
             *unread = stream.feed.spoiled_by();
-            let (news, hearing) = self.confirm(news?, Some(stream)).await;
-            return Some(self.heard(news, hearing));
+            let (news, stream_state) = self.confirm(news?, Some(stream)).await;
+            return Some(self.heard(news, stream_state));
         }
         let Observed { value, wire } = self.read(task, true).await;
         let has_rested = value.as_ref().is_ok_and(|report| report.status().is_some_and(rests));
         // The stream may have artifacts that the task does not keep, and be only a moment behind.
-        if has_rested && let Ok(Some(news)) = timeout(LAST_WORD, stream.feed.next()).await {
-            let (news, hearing) = self.confirm(news, Some(stream)).await;
-            return Some(self.heard(news, hearing));
+        if has_rested && let Ok(Some(news)) = timeout(STREAM_CATCH_UP, stream.feed.next()).await {
+            let (news, stream_state) = self.confirm(news, Some(stream)).await;
+            return Some(self.heard(news, stream_state));
         }
         let is_late = stream.feed.silent_for() >= patience;
-        let hearing = Hearing::Streaming(stream);
+        let stream_state = StreamState::Open(stream);
         Some(match value {
-            Ok(value) if has_rested => self.heard(Observed { value, wire }, hearing),
+            Ok(value) if has_rested => self.heard(Observed { value, wire }, stream_state),
             // Some agents store a task only once it has come to rest.
-            Err(ReadError::Gone) if !hearing.is_fragile() || is_late => return None,
+            Err(ReadError::Gone) if !stream_state.is_fragile() || is_late => return None,
             Err(ReadError::Failed(failure)) if is_late && self.link.client.shows_tasks() => {
                 let input = Input::Unheard { agent: self.agent.clone(), task: task.clone(), detail: failure.detail };
-                Done::Observed(input, wire, hearing)
+                JobResult::Observed(input, wire, stream_state)
             }
             // A working task's snapshot is left alone: the stream may yet deliver the chunks that it already holds.
-            _ => self.heard(nothing_new(task), hearing),
+            _ => self.heard(nothing_new(task), stream_state),
         })
     }
 
@@ -127,19 +135,19 @@ impl Round {
     pub(super) async fn confirm(
         &self,
         mut news: Observed<TaskReport>,
-        stream: Option<Box<Stream>>,
-    ) -> (Observed<TaskReport>, Hearing) {
+        stream: Option<Box<OpenStream>>,
+    ) -> (Observed<TaskReport>, StreamState) {
         let is_whole = matches!(news.value.updates.last(), Some(Update::Snapshot { status, .. }) if rests(status));
         let streamed = last_rest(&news.value).cloned();
         if news.value.refusal.is_none() && (is_whole || streamed.is_none()) {
             // An answer's stream can open with the task as it still waits.
             if let Some(stream) = stream.filter(|_| streamed.is_none()) {
-                return (news, Hearing::Streaming(stream));
+                return (news, StreamState::Open(stream));
             }
             if is_whole {
                 self.add_history(&mut news).await;
             }
-            return (news, Hearing::Otherwise);
+            return (news, StreamState::Closed);
         }
         drop(stream);
         let Observed { value, wire } = self.read(&news.value.task, false).await;
@@ -147,7 +155,7 @@ impl Round {
         let mut ahead = None;
         match value {
             Ok(mut read) => {
-                ahead = streamed.filter(|streamed| !bear_out(&mut read, streamed));
+                ahead = streamed.filter(|streamed| !reconcile(&mut read, streamed));
                 report.updates.retain(|update| streamed_rest(update).is_none());
                 report.updates.extend(read.updates);
                 report.usage = read.usage.or(report.usage);
@@ -161,10 +169,11 @@ impl Round {
             }
             Err(_) => {}
         }
-        (news, ahead.map_or(Hearing::Otherwise, |status| Hearing::Ahead(status.into())))
+        (news, ahead.map_or(StreamState::Closed, |status| StreamState::AheadOfTask(status.into())))
     }
 
-    /// A reply that says nothing is not taken for the outcome while its history cannot be read. Polling brings both.
+    /// Adds the task's history to a reply. If that cannot be read and the reply has no words of its own, the reply's
+    /// updates are dropped, and polling later brings both the outcome and the history.
     async fn add_history(&self, news: &mut Observed<TaskReport>) {
         let report = &mut news.value;
         let has_said = report.history.is_some()
@@ -176,18 +185,19 @@ impl Round {
         }
     }
 
-    fn heard(&self, news: Observed<TaskReport>, hearing: Hearing) -> Done {
-        Done::Observed(Input::Heard { agent: self.agent.clone(), report: news.value }, news.wire, hearing)
+    fn heard(&self, news: Observed<TaskReport>, stream_state: StreamState) -> JobResult {
+        JobResult::Observed(Input::Heard { agent: self.agent.clone(), report: news.value }, news.wire, stream_state)
     }
 }
 
-/// It lets the rules see how long the task has been silent.
+/// An empty report, which lets the rules check how long the task has been silent.
 fn nothing_new(task: &TaskId) -> Observed<TaskReport> {
     Observed { value: TaskReport::new(task.clone(), None, Vec::new()), wire: Vec::new() }
 }
 
-/// Whether `GetTask` shows the state that the stream ended in. It then gets what only the stream had.
-fn bear_out(read: &mut TaskReport, streamed: &TaskStatus) -> bool {
+/// Whether `read` has caught up with the status that the stream ended in. If so, it is given the message and the time
+/// that only the stream had.
+fn reconcile(read: &mut TaskReport, streamed: &TaskStatus) -> bool {
     let Some(Update::Snapshot { status, .. }) = read.updates.last_mut() else { return false };
     let says_nothing = status.message.as_ref().is_none_or(|message| message.parts.is_empty());
     // A read that lags can show the question before this one, which has its own words.

@@ -23,12 +23,12 @@ pub(crate) struct Link {
 }
 
 /// A message's place among the calls in flight, and among the streams if it is to open one.
-pub(super) struct Slot {
+pub(super) struct CallSlot {
     call: Option<OwnedSemaphorePermit>,
     stream: Option<OwnedSemaphorePermit>,
 }
 
-impl Slot {
+impl CallSlot {
     pub fn streams(&self) -> bool {
         self.stream.is_some()
     }
@@ -68,13 +68,13 @@ impl Link {
     }
 
     /// As `slot`, for a message, which a pause also holds back. Only an agent that cannot be polled waits for a stream.
-    pub(super) async fn slot_to_send(&self, to: &Located) -> Option<Slot> {
+    pub(super) async fn slot_to_send(&self, to: &Located) -> Option<CallSlot> {
         loop {
-            self.unpaused().await;
+            self.until_unpaused().await;
             let stream = if needs_stream(to) { self.streams.clone().acquire_owned().await.ok() } else { None };
             let call = Some(self.slot().await?);
             if !*self.paused.borrow() {
-                return Some(Slot { call, stream: stream.or_else(|| self.spare_stream(to)) });
+                return Some(CallSlot { call, stream: stream.or_else(|| self.spare_stream(to)) });
             }
         }
     }
@@ -83,21 +83,22 @@ impl Link {
         to.route.streaming.then(|| self.streams.clone().try_acquire_owned().ok())?
     }
 
-    /// What an open stream keeps of its message's slot. The only place among the calls is never kept.
-    pub(super) fn for_stream(&self, slot: Slot) -> Slot {
-        Slot { call: slot.call.filter(|_| self.max_in_flight > 1), ..slot }
+    /// What an open stream keeps of its message's slot. If only one call may be in flight, the stream gives that place
+    /// up, or its task could never be read.
+    pub(super) fn for_stream(&self, slot: CallSlot) -> CallSlot {
+        CallSlot { call: slot.call.filter(|_| self.max_in_flight > 1), ..slot }
     }
 
-    pub(super) async fn unpaused(&self) {
+    pub(super) async fn until_unpaused(&self) {
         // The sender is our own, so it cannot be gone.
         let _ = self.paused.subscribe().wait_for(|paused| !paused).await;
     }
 
     /// All that a message needs in order to leave, if none of it has to be waited for.
-    pub(super) fn admit_now(&self) -> Option<(Arc<Located>, Slot)> {
+    pub(super) fn admit_now(&self) -> Option<(Arc<Located>, CallSlot)> {
         let located = self.client.open_route().filter(|located| !*self.paused.borrow() && self.has_noted(located))?;
         let slot =
-            Slot { call: Some(self.calls.clone().try_acquire_owned().ok()?), stream: self.spare_stream(&located) };
+            CallSlot { call: Some(self.calls.clone().try_acquire_owned().ok()?), stream: self.spare_stream(&located) };
         (slot.streams() || !needs_stream(&located)).then_some((located, slot))
     }
 

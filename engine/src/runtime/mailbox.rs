@@ -13,22 +13,32 @@ use projections::{IssuedCommand, TaskId, TurnNumber};
 use rules::Ack;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::{Eviction, Sight};
+use super::{Eviction, LiveState, hosting::Runner};
 use crate::error::{Error, Result};
 
 /// Callers beyond this many wait their turn to post.
 const CAPACITY: usize = 64;
 
-/// Returns whether it has seen enough.
-pub(super) type Probe = Box<dyn FnMut(Result<&Sight, &Error>) -> bool + Send>;
+/// A caller's wait. It is shown the conversation after each change, and returns true once the wait is over.
+pub(super) type Waiter = Box<dyn FnMut(Result<&LiveState, &Error>) -> bool + Send>;
+
+/// What comes with a command and cannot be stored. It is dropped if the command starts nothing.
+pub(crate) enum Attachment {
+    /// A place in an agent's backlog, held while the command's turn waits to leave.
+    Ticket(OwnedSemaphorePermit),
+    /// Carries out the run of a hosted task that the command begins.
+    Runner(Runner),
+}
 
 pub(super) enum Letter {
     Command {
         issued: Box<IssuedCommand>,
-        ticket: Option<OwnedSemaphorePermit>,
+        attachment: Option<Attachment>,
         reply: oneshot::Sender<Result<Ack>>,
     },
-    Probe(Probe),
+    Waiter(Waiter),
+    /// Has the conversation loaded, and its plan followed.
+    Wake,
     Evict(oneshot::Sender<Eviction>),
     /// A push notification came with this turn's token.
     #[cfg_attr(not(feature = "console"), expect(dead_code, reason = "only the console receives them"))]
@@ -39,16 +49,11 @@ pub(super) enum Letter {
 }
 
 impl Letter {
-    /// Only has the conversation loaded, which takes up whatever work it has.
-    pub fn wake() -> Self {
-        Self::Probe(Box::new(|_| true))
-    }
-
     pub fn refuse(self, error: &Error) {
         match self {
             Self::Command { reply, .. } => drop(reply.send(Err(error.clone()))),
-            Self::Probe(mut probe) => drop(probe(Err(error))),
-            Self::Evict(_) | Self::Notified { .. } => {}
+            Self::Waiter(mut waiter) => drop(waiter(Err(error))),
+            Self::Wake | Self::Evict(_) | Self::Notified { .. } => {}
         }
     }
 }
@@ -56,12 +61,12 @@ impl Letter {
 /// The actors that are running, by conversation id.
 pub(super) struct Registry {
     /// None once closed.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<Addresses>>,
     closed: AtomicBool,
 }
 
-struct Open {
-    addresses: BTreeMap<Arc<str>, mpsc::Sender<Letter>>,
+struct Addresses {
+    by_id: BTreeMap<Arc<str>, mpsc::Sender<Letter>>,
     /// Each mailbox holds a copy, so the channel closes when the registry has closed and the last actor is gone.
     alive: mpsc::Sender<Infallible>,
 }
@@ -76,7 +81,7 @@ impl Registry {
     /// Also gives a future that ends once the registry is closed and every actor has left.
     pub fn new() -> (Self, impl Future<Output = ()>) {
         let (alive, mut all_gone) = mpsc::channel(1);
-        let open = Mutex::new(Some(Open { addresses: BTreeMap::new(), alive }));
+        let open = Mutex::new(Some(Addresses { by_id: BTreeMap::new(), alive }));
         (Self { open, closed: AtomicBool::new(false) }, async move {
             all_gone.recv().await;
         })
@@ -86,11 +91,11 @@ impl Registry {
     pub fn address(&self, id: &Arc<str>, spawn: impl FnOnce(Mailbox)) -> Option<mpsc::Sender<Letter>> {
         let mut guard = self.lock();
         let open = guard.as_mut()?;
-        if let Some(address) = open.addresses.get(id).filter(|address| !address.is_closed()) {
+        if let Some(address) = open.by_id.get(id).filter(|address| !address.is_closed()) {
             return Some(address.clone());
         }
         let (address, letters) = mpsc::channel(CAPACITY);
-        open.addresses.insert(id.clone(), address.clone());
+        open.by_id.insert(id.clone(), address.clone());
         let mailbox = Mailbox { id: id.clone(), letters, _alive: open.alive.clone() };
         drop(guard);
         spawn(mailbox);
@@ -103,7 +108,7 @@ impl Registry {
             && mailbox.letters.sender_strong_count() == 1
             && mailbox.letters.is_empty()
         {
-            open.addresses.remove(&mailbox.id);
+            open.by_id.remove(&mailbox.id);
         }
     }
 
@@ -117,7 +122,7 @@ impl Registry {
         self.closed.load(Ordering::Acquire)
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Open>> {
+    fn lock(&self) -> MutexGuard<'_, Option<Addresses>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

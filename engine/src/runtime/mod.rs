@@ -5,15 +5,15 @@
 mod actor;
 pub(crate) mod advisor;
 mod calls;
-mod closings;
 mod following;
+pub(crate) mod hosting;
 mod jobs;
 mod link;
+mod live;
 mod mailbox;
 mod push;
 mod restart;
 mod secrets;
-mod sight;
 mod size;
 mod supervisor;
 mod sweeper;
@@ -26,16 +26,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use log::Log;
 use projections::{AgentName, IssuedCommand};
 use rules::Ack;
-use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
 use self::{
     advisor::Advisor,
+    hosting::HostedAgents,
     mailbox::{Letter, Registry},
 };
 pub(crate) use self::{
     calls::{about, call_for},
     link::Link,
-    sight::Sight,
+    live::LiveState,
+    mailbox::Attachment,
     world::World,
 };
 use crate::error::{Error, Result};
@@ -45,6 +47,7 @@ pub(crate) struct Engine {
     pub log: Log,
     pub world: World,
     links: BTreeMap<AgentName, Arc<Link>>,
+    hosted_agents: HostedAgents,
     advisor: Advisor,
     registry: Registry,
     closed: watch::Sender<bool>,
@@ -65,7 +68,15 @@ impl Engine {
         sweep: bool,
     ) -> Arc<Self> {
         let (registry, all_retired) = Registry::new();
-        let engine = Arc::new(Self { log, world, links, advisor, registry, closed: watch::Sender::new(false) });
+        let engine = Arc::new(Self {
+            log,
+            world,
+            links,
+            hosted_agents: HostedAgents::default(),
+            advisor,
+            registry,
+            closed: watch::Sender::new(false),
+        });
         let supervised = engine.clone();
         tokio::spawn(async move {
             tokio::select! {
@@ -101,16 +112,16 @@ impl Engine {
         })
     }
 
-    /// Has the rules decide a command, and returns once that is durable. `ticket` is held while its turn is queued.
+    /// Has the rules decide a command, and returns once that is durable.
     pub async fn issue(
         self: &Arc<Self>,
         id: &Arc<str>,
         issued: IssuedCommand,
-        ticket: Option<OwnedSemaphorePermit>,
+        attachment: Option<Attachment>,
     ) -> Result<Ack> {
         size::check(self, id, &issued).await?;
         let (reply, answer) = oneshot::channel();
-        self.post(id, Letter::Command { issued: Box::new(issued), ticket, reply }).await?;
+        self.post(id, Letter::Command { issued: Box::new(issued), attachment, reply }).await?;
         answer.await.map_err(|_| self.unanswered())?
     }
 
@@ -118,19 +129,19 @@ impl Engine {
     pub async fn wait<T: Send + 'static>(
         self: &Arc<Self>,
         id: &Arc<str>,
-        mut look: impl FnMut(&Sight) -> Result<Option<T>> + Send + 'static,
+        mut look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let mut reply = Some(reply);
-        let probe = move |sight: Result<&Sight, &Error>| {
-            let Some(waiter) = reply.take().filter(|waiter| !waiter.is_closed()) else { return true };
-            match sight.map_err(Error::clone).and_then(&mut look).transpose() {
-                Some(seen) => drop(waiter.send(seen)),
-                None => reply = Some(waiter),
+        let waiter = move |live: Result<&LiveState, &Error>| {
+            let Some(caller) = reply.take().filter(|caller| !caller.is_closed()) else { return true };
+            match live.map_err(Error::clone).and_then(&mut look).transpose() {
+                Some(seen) => drop(caller.send(seen)),
+                None => reply = Some(caller),
             }
             reply.is_none()
         };
-        self.post(id, Letter::Probe(Box::new(probe))).await?;
+        self.post(id, Letter::Waiter(Box::new(waiter))).await?;
         answer.await.map_err(|_| self.unanswered())?
     }
 

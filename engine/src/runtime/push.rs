@@ -1,4 +1,4 @@
-//! Push notifications. One is never believed: it only makes a call that was due anyway come sooner.
+//! Push notifications. What one says is never trusted: it only makes a call that was due anyway come sooner.
 
 use std::{
     collections::BTreeMap,
@@ -30,7 +30,8 @@ impl Engine {
     #[cfg(feature = "console")]
     pub fn pushed_for(&self, token: &str) -> Option<(u64, TurnNumber)> {
         let mut pieces = token.split('.');
-        let (stream, turn) = (pieces.next()?.parse().ok()?, pieces.next()?.parse().ok()?);
+        let stream = pieces.next()?.parse().ok()?;
+        let turn = pieces.next()?.parse().ok()?;
         // Digests compare in constant time.
         let genuine = blake3::hash(self.push_token(stream, turn).ok()?.as_bytes()) == blake3::hash(token.as_bytes());
         genuine.then_some((stream, turn))
@@ -46,36 +47,36 @@ impl Engine {
 
 /// What notifications have left for one conversation's work.
 #[derive(Default)]
-pub(super) struct Prompts(BTreeMap<Work, Arc<Prompt>>);
+pub(super) struct PushSignals(BTreeMap<Work, Arc<PushSignal>>);
 
 #[derive(Default)]
-pub(super) struct Prompt {
-    bell: Notify,
+pub(super) struct PushSignal {
+    raised: Notify,
     leads: Mutex<Vec<TaskId>>,
 }
 
-impl Prompts {
-    pub fn of(&mut self, work: &Work, state: &Conversation) -> Arc<Prompt> {
+impl PushSignals {
+    pub fn of(&mut self, work: &Work, state: &Conversation) -> Arc<PushSignal> {
         self.0.retain(|work, _| wants_push(state, work));
         if wants_push(state, work) { self.0.entry(work.clone()).or_default().clone() } else { Arc::default() }
     }
 }
 
-impl Prompt {
+impl PushSignal {
     /// Cuts the present pause short, or else the next.
-    pub fn ring(&self, lead: Option<TaskId>) {
+    pub fn raise(&self, lead: Option<TaskId>) {
         let mut leads = self.leads.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(lead) = lead.filter(|lead| !leads.contains(lead)) {
             leads.insert(0, lead);
             leads.truncate(MOST_LEADS);
         }
-        self.bell.notify_one();
+        self.raised.notify_one();
     }
 
     pub async fn pause(&self, longest: Duration) {
         let shortest = longest.min(SHORTEST_PAUSE);
         tokio::time::sleep(shortest).await;
-        let _ = tokio::time::timeout(longest - shortest, self.bell.notified()).await;
+        let _ = tokio::time::timeout(longest - shortest, self.raised.notified()).await;
     }
 
     /// Newest first.

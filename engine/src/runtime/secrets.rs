@@ -11,20 +11,20 @@ use super::Engine;
 use crate::error::Result;
 
 #[derive(Default)]
-pub(super) struct Secrets {
+pub(super) struct HeldSecrets {
     parts: BTreeMap<TurnNumber, Vec<Part>>,
-    /// Those of push notifications.
+    /// The push tokens that the turns have carried.
     tokens: Vec<String>,
     watchlists: BTreeMap<AgentName, Arc<Watchlist>>,
 }
 
-impl Secrets {
+impl HeldSecrets {
     pub fn keep(&mut self, turn: TurnNumber, parts: Vec<Part>) {
         self.parts.insert(turn, parts);
     }
 
-    /// For a secret that need not be kept, since it can be made again.
-    pub fn conceal(&mut self, token: &str) {
+    /// Has a push token concealed in whatever the agents send back.
+    pub fn conceal_token(&mut self, token: &str) {
         if !self.tokens.iter().any(|known| known == token) {
             self.tokens.push(token.to_owned());
         }

@@ -38,11 +38,11 @@ async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &NewMessage, mut ag
         let look = move |state: &Conversation| {
             let asker = question.and_then(|question| Some(state.question(question)?.agent.clone()));
             let found = artifacts.iter().filter_map(|it| state.task(&it.agent, &it.task)?.artifact(&it.artifact));
-            // One that has a URL goes by that.
+            // An artifact that has a URL is passed on by reference, so its size does not count.
             let whole = found.filter(|artifact| artifact.parts.iter().all(|part| part.as_url().is_none()));
             (asker, whole.flat_map(|artifact| artifact.parts.clone()).collect::<Vec<Part>>())
         };
-        let (asker, parts) = engine.wait(id, move |sight| Ok(Some(look(sight.state)))).await?;
+        let (asker, parts) = engine.wait(id, move |live| Ok(Some(look(live.state)))).await?;
         agent = agent.or(asker);
         passed_on = parts;
     }

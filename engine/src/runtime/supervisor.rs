@@ -6,7 +6,7 @@ use tokio::{sync::oneshot, time::timeout};
 
 use super::{
     Engine, Eviction,
-    actor::{Actor, Exit, LINGER},
+    actor::{Actor, ActorExit, LINGER},
     mailbox::{Letter, Mailbox},
     restart::{self, Backoff},
 };
@@ -23,22 +23,22 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
         }
         while let Some(letter) = next {
             next = match restart::caught(serve(&engine, letter, &mut mailbox)).await {
-                Ok(Exit::Finished) | Err(Error::Stopped) => None,
-                Ok(Exit::Evicted(reply)) => {
+                Ok(ActorExit::Finished) | Err(Error::Stopped) => None,
+                Ok(ActorExit::Evicted(reply)) => {
                     let (release, released) = oneshot::channel();
                     drop(reply.send(Eviction { _release: release }));
                     let _ = released.await;
                     // Loading it again takes up whatever work the eviction cut short.
-                    Some(Letter::wake())
+                    Some(Letter::Wake)
                 }
                 // The log has reported its own halt.
                 Err(error) if error.is_halt() => {
-                    restart::until_reopened(&error, &engine, &mut mailbox).await.then(Letter::wake)
+                    restart::until_reopened(&error, &engine, &mut mailbox).await.then_some(Letter::Wake)
                 }
                 Err(error) => {
                     let conversation = engine.log.stream_of(&mailbox.id).await;
                     tracing::error!(conversation, %error, "a conversation failed, and will be loaded again");
-                    timeout(backoff.next(), mailbox.letters.recv()).await.unwrap_or_else(|_| Some(Letter::wake()))
+                    timeout(backoff.next(), mailbox.letters.recv()).await.unwrap_or(Some(Letter::Wake))
                 }
             };
         }
@@ -46,15 +46,15 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
 }
 
 /// Loads the conversation and serves it. An error means that it may have work left, and must be loaded again.
-async fn serve(engine: &Arc<Engine>, letter: Letter, mailbox: &mut Mailbox) -> Result<Exit> {
+async fn serve(engine: &Arc<Engine>, letter: Letter, mailbox: &mut Mailbox) -> Result<ActorExit> {
     if let Letter::Evict(reply) = letter {
-        return Ok(Exit::Evicted(reply));
+        return Ok(ActorExit::Evicted(reply));
     }
     match Actor::load(engine, &mailbox.id).await {
         Ok(actor) => actor.run(letter, mailbox).await,
         Err(error) => {
             letter.refuse(&error);
-            if error.is_transient() { Err(error) } else { Ok(Exit::Finished) }
+            if error.is_transient() { Err(error) } else { Ok(ActorExit::Finished) }
         }
     }
 }

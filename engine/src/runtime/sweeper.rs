@@ -13,7 +13,7 @@ use crate::error::Result;
 /// How many conversations are loaded at once.
 const BATCH: usize = 256;
 /// A conversation opened since the last look may be due sooner than any we knew of, and the clock may have been set.
-const LONGEST_NAP: Duration = Duration::from_secs(1);
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
     let mut backoff = Backoff::default();
@@ -27,7 +27,7 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
         if !error.is_halt() {
             tracing::error!(%error, "the sweeper failed, and will start again");
         }
-        tokio::time::sleep(backoff.next().min(LONGEST_NAP * 5)).await;
+        tokio::time::sleep(backoff.next().min(LONGEST_SLEEP * 5)).await;
     }
 }
 
@@ -53,8 +53,8 @@ impl Sweeper<'_> {
             let now = engine.world.now();
             let (due, next) = engine.log.due(now, BATCH).await?;
             if self.wake_all(due).await? < BATCH / 2 {
-                let nap = next.map_or(LONGEST_NAP, |next| next.since(engine.world.now()));
-                tokio::time::sleep(nap.clamp(Duration::from_millis(1), LONGEST_NAP)).await;
+                let pause = next.map_or(LONGEST_SLEEP, |next| next.since(engine.world.now()));
+                tokio::time::sleep(pause.clamp(Duration::from_millis(1), LONGEST_SLEEP)).await;
             }
         }
         std::future::pending().await

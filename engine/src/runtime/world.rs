@@ -45,7 +45,8 @@ impl Clock {
     }
 
     pub fn now(&mut self, world: &World) -> Timestamp {
-        let (ours, wall) = (self.read(), world.now());
+        let ours = self.read();
+        let wall = world.now();
         if wall > ours {
             *self = Self::starting_at(wall);
         }

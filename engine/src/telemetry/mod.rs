@@ -17,7 +17,7 @@ use rules::plan::Work;
 
 use self::{
     doubts::Doubts,
-    spans::{Spans, root_id, traceparent},
+    spans::{OpenSpans, root_id, traceparent},
 };
 
 /// What telemetry may know of an event. No variant has room for content.
@@ -65,14 +65,14 @@ pub(crate) fn root_traceparent(state: &Conversation) -> String {
 pub(crate) struct Telemetry {
     /// The conversation's internal id.
     stream: u64,
-    spans: Spans,
+    spans: OpenSpans,
     doubts: Doubts,
 }
 
 impl Telemetry {
     /// A conversation has no internal id until its first record.
     pub fn new(stream: Option<u64>) -> Self {
-        Self { stream: stream.unwrap_or_default(), spans: Spans::default(), doubts: Doubts::default() }
+        Self { stream: stream.unwrap_or_default(), spans: OpenSpans::default(), doubts: Doubts::default() }
     }
 
     /// Reports one record. `state` is the conversation after it.

@@ -25,24 +25,24 @@ pub(super) fn traceparent(state: &Conversation, span: u64) -> String {
 
 /// What a client span is about.
 #[derive(PartialEq)]
-enum Subject {
+enum Operation {
     Turn(TurnNumber),
     Cancel(AgentName, TaskId),
 }
 
-impl Subject {
+impl Operation {
     fn of(work: &Work, state: &Conversation) -> Option<Self> {
         match work {
             Work::Dispatch(turn) | Work::Send(turn) | Work::Search(turn) => Some(Self::Turn(*turn)),
             Work::Follow(agent, task) => state.task(agent, task)?.turns.last().copied().map(Self::Turn),
             Work::Cancel(agent, task) => Some(Self::Cancel(agent.clone(), task.clone())),
-            Work::Consult(_) => None,
+            Work::Consult(_) | Work::Hosted(..) => None,
         }
     }
 }
 
-struct Call {
-    subject: Subject,
+struct ClientSpan {
+    about: Operation,
     id: u64,
     span: Span,
     /// Only what was reported while this span was open, so that the spans of a turn add up.
@@ -51,9 +51,9 @@ struct Call {
 }
 
 #[derive(Default)]
-pub(super) struct Spans(Vec<Call>);
+pub(super) struct OpenSpans(Vec<ClientSpan>);
 
-impl Spans {
+impl OpenSpans {
     pub fn id_for(
         &mut self,
         work: &Work,
@@ -61,14 +61,15 @@ impl Spans {
         stream: u64,
         fresh_id: impl FnOnce() -> u64,
     ) -> Option<u64> {
-        let subject = Subject::of(work, state)?;
-        if let Some(call) = self.find(&subject) {
-            return Some(call.id);
+        let about = Operation::of(work, state)?;
+        if let Some(open) = self.find(&about) {
+            return Some(open.id);
         }
-        let operation = if matches!(subject, Subject::Turn(_)) { names::INVOKE_AGENT } else { names::CANCEL_TASK };
-        let (id, agent) = (fresh_id().max(1), work.agent(state)?);
+        let operation = if matches!(about, Operation::Turn(_)) { names::INVOKE_AGENT } else { names::CANCEL_TASK };
+        let id = fresh_id().max(1);
+        let agent = work.agent(state)?;
         let span = client_span(operation, agent, id, state, stream);
-        self.0.push(Call { subject, id, span, tokens: Usage::default(), finished: false });
+        self.0.push(ClientSpan { about, id, span, tokens: Usage::default(), finished: false });
         Some(id)
     }
 
@@ -80,10 +81,12 @@ impl Spans {
                 milestone(names::END_CONVERSATION, id, Some(root_id(state)), state, stream);
             }
             // An escalation can last for days, and the span that led to it is wanted now.
-            Note::Settled(turn) | Note::Escalated(turn, _) => self.find(&Subject::Turn(*turn))?.finished = true,
-            Note::Canceled(agent, task, _) => self.find(&Subject::Cancel(agent.clone(), task.clone()))?.finished = true,
+            Note::Settled(turn) | Note::Escalated(turn, _) => self.find(&Operation::Turn(*turn))?.finished = true,
+            Note::Canceled(agent, task, _) => {
+                self.find(&Operation::Cancel(agent.clone(), task.clone()))?.finished = true
+            }
             Note::Tokens(turn, usage) => {
-                let tokens = &mut self.find(&Subject::Turn(*turn))?.tokens;
+                let tokens = &mut self.find(&Operation::Turn(*turn))?.tokens;
                 *tokens = tokens.plus(*usage);
             }
             _ => {}
@@ -92,27 +95,28 @@ impl Spans {
     }
 
     pub fn close_finished(&mut self, state: &Conversation) {
-        self.0.extract_if(.., |call| call.finished).for_each(|call| call.close(state));
+        self.0.extract_if(.., |open| open.finished).for_each(|open| open.close(state));
     }
 
     pub fn keep_only(&mut self, work: &BTreeSet<Work>, state: &Conversation) {
-        let idle = |call: &mut Call| !work.iter().any(|work| Subject::of(work, state).as_ref() == Some(&call.subject));
-        self.0.extract_if(.., idle).for_each(|call| call.close(state));
+        let idle =
+            |open: &mut ClientSpan| !work.iter().any(|work| Operation::of(work, state).as_ref() == Some(&open.about));
+        self.0.extract_if(.., idle).for_each(|open| open.close(state));
     }
 
-    fn find(&mut self, subject: &Subject) -> Option<&mut Call> {
-        self.0.iter_mut().find(|call| call.subject == *subject)
+    fn find(&mut self, about: &Operation) -> Option<&mut ClientSpan> {
+        self.0.iter_mut().find(|open| open.about == *about)
     }
 }
 
-impl Call {
+impl ClientSpan {
     fn close(self, state: &Conversation) {
         if self.span.is_disabled() {
             return;
         }
-        let error = match &self.subject {
-            Subject::Turn(turn) => self.describe_turn(*turn, state),
-            Subject::Cancel(agent, task) => self.describe_cancel(agent, task, state),
+        let error = match &self.about {
+            Operation::Turn(turn) => self.describe_turn(*turn, state),
+            Operation::Cancel(agent, task) => self.describe_cancel(agent, task, state),
         };
         self.span.record(names::ERROR, error).record(names::SPAN_STATUS, error.map(|_| "ERROR"));
     }

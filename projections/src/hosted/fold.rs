@@ -2,88 +2,102 @@
 
 use serde_json::Value;
 
-use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Progress, Role, size};
-use crate::{Artifact, ConversationState, Part, TaskId, TaskState, Timestamp};
+use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Role, TaskProgress, size};
+use crate::{AgentName, Artifact, ContextId, ConversationState, Part, TaskId, TaskState, Timestamp};
 
 impl ConversationState {
     pub(crate) fn apply_hosted(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
+        if let HostEvent::ContextOpened { agent, caller, context } = event {
+            self.hosted = Some(Box::new(HostedContext::new(agent, caller, context)));
+            return Some(());
+        }
+        if let HostEvent::MessageReceived { deadline, .. } = event {
+            self.deadline = deadline;
+        }
+        self.hosted.as_mut()?.apply(event, now)
+    }
+}
+
+impl HostedContext {
+    fn new(agent: AgentName, caller: Option<String>, context_id: ContextId) -> Self {
+        Self {
+            agent,
+            caller,
+            context_id,
+            tasks: Vec::new(),
+            state: Value::Null,
+            state_version: 0,
+            bytes: 0,
+            output_bytes: 0,
+        }
+    }
+
+    fn apply(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
         use HostEvent::{ArtifactExtended, ArtifactSet, Concluded, Progressed, StateSet};
         if let Progressed { .. } | ArtifactSet { .. } | ArtifactExtended { .. } | StateSet { .. } | Concluded { .. } =
             event
         {
-            let context = self.hosted.as_mut()?;
-            context.output_bytes = context.output_bytes.saturating_add(size(&event) as u64);
+            self.output_bytes = self.output_bytes.saturating_add(size(&event) as u64);
         }
         match event {
-            HostEvent::ContextOpened { agent, caller, context: context_id } => {
-                let (tasks, state) = (Vec::new(), Value::Null);
-                let context = HostedContext {
-                    agent,
-                    caller,
-                    context_id,
-                    tasks,
-                    state,
-                    state_version: 0,
-                    bytes: 0,
-                    output_bytes: 0,
-                };
-                self.hosted = Some(Box::new(context));
-            }
-            HostEvent::MessageReceived { task: id, message, key: _, bytes, deadline, rerunnable, tentative } => {
-                let context = self.hosted.as_mut()?;
-                context.bytes = context.bytes.saturating_add(bytes);
-                if context.task(&id).is_none() {
-                    context.tasks.push(HostedTask::new(id.clone()));
+            HostEvent::ContextOpened { .. } => return None,
+            HostEvent::MessageReceived { task: id, message, bytes, rerunnable, tentative, .. } => {
+                self.bytes = self.bytes.saturating_add(bytes);
+                if self.task(&id).is_none() {
+                    self.tasks.push(HostedTask::new(id.clone()));
                 }
-                self.deadline = deadline;
-                let task = self.hosted_task(&id)?;
+                let task = self.task_mut(&id)?;
                 task.set_status(TaskState::Working, Vec::new(), now);
                 task.history.push(message);
                 let progress = &mut task.progress;
                 progress.earlier_artifacts.clone_from(&task.artifacts);
-                (progress.rerunnable, progress.tentative, progress.tries) = (rerunnable, tentative, 0);
+                progress.rerunnable = rerunnable;
+                progress.tentative = tentative;
+                progress.tries = 0;
                 progress.start_run();
             }
             HostEvent::RunInterrupted { task } => {
-                let HostedTask { artifacts, progress, .. } = self.hosted_task(&task)?;
+                let HostedTask { artifacts, progress, .. } = self.task_mut(&task)?;
                 artifacts.clone_from(&progress.earlier_artifacts);
                 progress.editions.iter_mut().for_each(|edition| *edition += 1);
                 progress.queued = true;
             }
-            HostEvent::RunRestarted { task } => self.hosted_task(&task)?.progress.start_run(),
+            HostEvent::RunRestarted { task } => self.task_mut(&task)?.progress.start_run(),
             HostEvent::Progressed { task, parts } => self.shown_task(&task)?.set_status(TaskState::Working, parts, now),
             HostEvent::ArtifactSet { task, artifact } => self.shown_task(&task)?.set_artifact(artifact),
             HostEvent::ArtifactExtended { task, artifact, parts } => {
                 self.shown_task(&task)?.artifacts.iter_mut().rfind(|known| known.id == artifact)?.parts.extend(parts);
             }
             HostEvent::StateSet { task: _, value } => {
-                let context = self.hosted.as_mut()?;
-                (context.state, context.state_version) = (value, context.state_version + 1);
+                self.state = value;
+                self.state_version += 1;
             }
             HostEvent::ConversationOpened { task, conversation } => {
-                self.hosted_task(&task)?.conversation = Some(conversation);
+                self.task_mut(&task)?.conversation = Some(conversation);
             }
-            HostEvent::ConversationClosed { task } => self.hosted_task(&task)?.progress.closed = true,
+            HostEvent::ConversationClosed { task } => self.task_mut(&task)?.progress.closed = true,
             HostEvent::Concluded { task, conclusion: Conclusion { state, parts, direct, relayed, error } } => {
                 let task = self.shown_task(&task)?;
                 task.set_status(state, parts, now);
                 task.history.extend(task.status.clone());
                 task.error = error;
                 let progress = &mut task.progress;
-                (progress.direct, progress.relayed, progress.queued) = (direct, relayed, false);
+                progress.direct = direct;
+                progress.relayed = relayed;
+                progress.queued = false;
                 progress.earlier_artifacts = Vec::new();
             }
         }
         Some(())
     }
 
-    fn hosted_task(&mut self, id: &TaskId) -> Option<&mut HostedTask> {
-        self.hosted.as_mut()?.tasks.iter_mut().rfind(|task| task.id == *id)
+    fn task_mut(&mut self, id: &TaskId) -> Option<&mut HostedTask> {
+        self.tasks.iter_mut().rfind(|task| task.id == *id)
     }
 
-    /// As `hosted_task`, for a change that its caller is shown.
+    /// As `task_mut`, for a change that its caller is shown.
     fn shown_task(&mut self, id: &TaskId) -> Option<&mut HostedTask> {
-        let task = self.hosted_task(id)?;
+        let task = self.task_mut(id)?;
         task.progress.tentative = false;
         Some(task)
     }
@@ -100,7 +114,7 @@ impl HostedTask {
             artifacts: Vec::new(),
             error: None,
             conversation: None,
-            progress: Progress::default(),
+            progress: TaskProgress::default(),
         }
     }
 
@@ -108,7 +122,8 @@ impl HostedTask {
         self.progress.statuses += 1;
         let id = format!("{}-{}", self.id, self.progress.statuses);
         self.status = (!parts.is_empty()).then(|| HostedMessage::new(id, Role::Agent, parts));
-        (self.state, self.updated_at) = (state, now);
+        self.state = state;
+        self.updated_at = now;
     }
 
     fn set_artifact(&mut self, artifact: Artifact) {
@@ -124,8 +139,10 @@ impl HostedTask {
     }
 }
 
-impl Progress {
+impl TaskProgress {
     fn start_run(&mut self) {
-        (self.runs, self.tries, self.queued) = (self.runs + 1, self.tries + 1, false);
+        self.runs += 1;
+        self.tries += 1;
+        self.queued = false;
     }
 }

@@ -57,11 +57,6 @@ impl HostedContext {
         self.tasks.iter().rfind(|task| task.received().any(|known| known.id == *message))
     }
 
-    /// Whether a worker is in the middle of a turn.
-    pub fn is_running(&self) -> bool {
-        self.tasks.iter().any(|task| task.run().is_some())
-    }
-
     /// Whether a turn is running or waits to run again, or an ended task's conversation has yet to be ended.
     pub fn is_busy(&self) -> bool {
         self.tasks.iter().any(|task| task.is_working() || task.left_open().is_some())
@@ -90,13 +85,13 @@ pub struct HostedTask {
     pub conversation: Option<String>,
     /// How far its worker has got.
     #[serde(skip)]
-    pub progress: Progress,
+    pub progress: TaskProgress,
 }
 
 /// What the rules and the streams need to know of a task, beyond what is shown.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Progress {
+pub struct TaskProgress {
     /// How many times a worker has been started on the task. Only the latest run may report.
     pub runs: u32,
     /// How many of them were for its latest message.

@@ -1,41 +1,76 @@
-//! The rows by which a hosted agent finds a caller's tasks and messages. They are in the subjects table.
+//! The rows of the hosted index, by which a hosted agent finds a caller's tasks and messages.
 //!
-//! Each task has one row, which moves whenever its status does: the caller's keyed hash, the task's [`Place`], its
-//! state and its stream. So a listing is one backward scan, and unseals only the contexts on its page.
+//! Each message has a row that never changes. Each task has one that moves whenever its status does: the caller's keyed
+//! hash, the task's [`Rank`], its state and its stream. So a listing is one backward scan, and unseals only the contexts
+//! on its page.
 
 use projections::{Conversation, Lookup, TaskState, hosted::HostedTask};
 
 use super::keys::Secrets;
-use crate::store::Name;
+use crate::{
+    error::Result,
+    store::{Name, RowKey, Table, Transaction},
+};
 
-/// A task's place in its caller's listing: the time of its status, then a keyed hash of its id.
-pub type Place = [u8; 16];
+/// Format 1 gives the index no table of its own. Keyed hashes keep its rows apart from the subjects'.
+pub(crate) const TABLE: Table = Table::Subjects;
 
-/// The keys of a context's rows, in the order of its tasks, each without the stream that ends it.
-pub(crate) fn task_rows(secrets: &Secrets, state: &Conversation) -> Vec<Vec<u8>> {
-    let Some(context) = state.hosted() else { return Vec::new() };
-    let owner = owner(secrets, &context.agent, context.caller.as_deref());
-    context.tasks.iter().map(|task| [&owner[..], &place(secrets, task), &[code(task.state)]].concat()).collect()
+/// What a caller's tasks are listed by: the time of the task's status, then a keyed hash of its id.
+pub type Rank = [u8; 16];
+
+/// The rows of one context's tasks, in the order of the tasks. Each lacks the stream that ends its key.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TaskRows(Vec<RowKey>);
+
+impl TaskRows {
+    /// There are none for a conversation of ours.
+    pub fn of(secrets: &Secrets, state: &Conversation) -> Self {
+        let Some(context) = state.hosted() else { return Self::default() };
+        let owner = owner(secrets, &context.agent, context.caller.as_deref());
+        let row =
+            |task: &HostedTask| owner.into_iter().chain(rank(secrets, task)).chain([state_code(task.state)]).collect();
+        Self(context.tasks.iter().map(row).collect())
+    }
+
+    /// Their keys in [`TABLE`].
+    pub fn keys(self, stream: u64) -> impl Iterator<Item = RowKey> {
+        self.0.into_iter().map(move |row| key(&row, stream))
+    }
+
+    /// Writes those that differ from the rows that the context had `before`.
+    pub fn write(&self, before: &Self, stream: u64, tables: &mut dyn Transaction) -> Result<()> {
+        for (index, row) in self.0.iter().enumerate() {
+            match before.0.get(index) {
+                Some(old) if old == row => continue,
+                Some(old) => tables.remove(TABLE, &key(old, stream))?,
+                None => {}
+            }
+            tables.put(TABLE, &key(row, stream), &[])?;
+        }
+        Ok(())
+    }
 }
 
-pub(crate) fn in_stream(row: &[u8], stream: u64) -> Vec<u8> {
-    [row, &stream.to_be_bytes()].concat()
+fn key(row: &RowKey, stream: u64) -> RowKey {
+    row.iter().copied().chain(stream.to_be_bytes()).collect()
 }
 
+/// Starts the key of a message's row.
 pub(crate) fn message(secrets: &Secrets, key: &str) -> Name {
     secrets.hash(b'm', key)
 }
 
+/// Starts the keys of the rows of one caller's tasks.
 pub(crate) fn owner(secrets: &Secrets, agent: &str, caller: Option<&str>) -> Name {
     secrets.hash(b'o', &format!("{agent}\n{}", caller.unwrap_or_default()))
 }
 
-pub(crate) fn place(secrets: &Secrets, task: &HostedTask) -> Place {
+pub(crate) fn rank(secrets: &Secrets, task: &HostedTask) -> Rank {
     let id = u64::from_be_bytes(secrets.hash(b't', &task.id));
     (u128::from(task.updated_at.as_millis()) << 64 | u128::from(id)).to_be_bytes()
 }
 
-pub(crate) fn code(state: TaskState) -> u8 {
+pub(crate) fn state_code(state: TaskState) -> u8 {
     match state {
         TaskState::Working => 1,
         TaskState::InputRequired => 2,

@@ -74,6 +74,7 @@ pub(crate) fn id_hash(secrets: &Secrets, id: &str) -> [u8; 8] {
 /// Something that a conversation can be looked up by.
 pub(crate) enum Term {
     Subject(Name),
+    HostedMessage(Name),
     Id([u8; 8]),
     /// A context that an agent named. The hash is the id's and then the agent's.
     Context(RowKey, AgentName),
@@ -92,7 +93,7 @@ impl Term {
                     terms.push(Self::Context(hash, agent.clone()));
                 }
                 Event::Hosted(HostEvent::MessageReceived { key, .. }) => {
-                    terms.push(Self::Subject(hosted::message(secrets, key)));
+                    terms.push(Self::HostedMessage(hosted::message(secrets, key)));
                 }
                 _ => {}
             }
@@ -108,6 +109,7 @@ impl Term {
     pub fn row(&self, stream: u64, position: u64) -> (Table, RowKey) {
         let (table, mut key) = match self {
             Self::Subject(hash) => (Table::Subjects, join([hash])),
+            Self::HostedMessage(hash) => (hosted::TABLE, join([hash])),
             Self::Id(hash) => (Table::Ids, id_prefix(epoch(position), hash)),
             Self::Context(hash, _) => (Table::Ids, id_prefix(epoch(position), hash)),
         };

@@ -64,11 +64,9 @@ impl History {
         let rows = self.records.iter().flat_map(|record| {
             Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
         });
-        let tasks = self.records.first().into_iter().flat_map(|first| {
-            let rows = hosted::task_rows(secrets, state).into_iter();
-            rows.map(|row| (Table::Subjects, hosted::in_stream(&row, first.stream).into()))
-        });
-        rows.chain(tasks).collect()
+        let tasks =
+            self.records.first().into_iter().flat_map(|first| hosted::TaskRows::of(secrets, state).keys(first.stream));
+        rows.chain(tasks.map(|key| (hosted::TABLE, key))).collect()
     }
 }
 

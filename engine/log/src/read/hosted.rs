@@ -1,17 +1,20 @@
-//! Finds a caller's tasks and messages.
+//! Reading the hosted index: a caller's tasks and messages, and the contexts that have unfinished turns.
 
 use std::{collections::BTreeMap, ops::Bound};
 
-use projections::{ContextId, Lookup, TaskState, Timestamp, hosted::HostedTask};
+use projections::{
+    ContextId, Lookup, TaskState, Timestamp,
+    hosted::{HostedContext, HostedTask},
+};
 
 use super::reader::Reader;
 use crate::{
     error::{LogError, Result},
     format::{
-        hosted::{Place, code, in_stream, message, owner, place, task_rows},
+        hosted::{self, Rank, TABLE, TaskRows},
         view::{View, unless_erased},
     },
-    store::{Direction, Fields, Table},
+    store::{Direction, Fields, RowKey},
 };
 
 /// Counting stops here, so that the cost of a page does not grow with its caller's past.
@@ -27,8 +30,8 @@ pub struct Wanted {
     pub within: Option<String>,
     pub state: Option<TaskState>,
     pub since: Timestamp,
-    /// Only those that come after this place.
-    pub after: Option<Place>,
+    /// Only those that come after this rank.
+    pub after: Option<Rank>,
     pub limit: usize,
 }
 
@@ -36,37 +39,50 @@ pub struct Wanted {
 #[derive(Debug, Default)]
 pub struct Listing {
     pub tasks: Vec<(ContextId, HostedTask)>,
-    pub next: Option<Place>,
+    pub next: Option<Rank>,
     /// On all pages, up to [`MOST_COUNTED`].
     pub total: usize,
 }
 
-impl Reader {
-    /// The conversation that has taken the message with this key.
-    pub(crate) fn hosted_message(&self, key: &str) -> Result<Option<String>> {
-        let streams = self.view(|view| view.streams(Table::Subjects, &message(view.secrets()?, key)))?;
-        streams.first().map_or(Ok(None), |stream| self.id_of(*stream))
+/// What a hosted agent can look up in the log.
+pub struct HostedIndex<'a>(pub(crate) &'a Reader);
+
+impl HostedIndex<'_> {
+    /// The conversation ids of an agent's contexts in which a turn has no outcome yet.
+    pub fn working_contexts(&self, agent: &str) -> Result<Vec<String>> {
+        let is_working =
+            |context: &HostedContext| context.agent == agent && context.tasks.iter().any(HostedTask::is_working);
+        let busy = self.0.busy()?.conversations.into_iter();
+        Ok(busy.filter(|state| state.hosted().is_some_and(is_working)).map(|state| state.id).collect())
     }
 
-    pub(crate) fn hosted_tasks(&self, wanted: &Wanted) -> Result<Listing> {
-        self.view(|view| {
-            let rows = Rows { view, wanted, owner: &owner(view.secrets()?, &wanted.agent, wanted.caller.as_deref()) };
-            let total = rows.matching(None, MOST_COUNTED)?.len();
-            let mut page = rows.matching(wanted.after, wanted.limit + 1)?;
+    /// The conversation id of the context that has taken the message with this key.
+    pub fn context_with_message(&self, key: &str) -> Result<Option<String>> {
+        let streams = self.0.view(|view| view.streams(TABLE, &hosted::message(view.secrets()?, key)))?;
+        streams.first().map_or(Ok(None), |stream| self.0.id_of(*stream))
+    }
+
+    pub fn tasks(&self, wanted: &Wanted) -> Result<Listing> {
+        self.0.view(|view| {
+            let scan =
+                Scan { view, wanted, owner: &hosted::owner(view.secrets()?, &wanted.agent, wanted.caller.as_deref()) };
+            let total = scan.matching(None, MOST_COUNTED)?.len();
+            let mut page = scan.matching(wanted.after, wanted.limit + 1)?;
             let more = page.len() > wanted.limit;
             page.truncate(wanted.limit);
-            let next = page.last().filter(|_| more).map(|(place, _)| *place);
+            let next = page.last().filter(|_| more).map(|(rank, _)| *rank);
 
             // One context at a time, since each may be far larger than the tasks that are wanted of it.
             page.sort_unstable_by_key(|(_, stream)| *stream);
-            let (secrets, mut tasks) = (view.secrets()?, BTreeMap::new());
+            let secrets = view.secrets()?;
+            let mut tasks = BTreeMap::new();
             for rows in page.chunk_by(|a, b| a.1 == b.1) {
                 let state = unless_erased(view.state(rows[0].1))?;
                 let Some(context) = state.as_ref().and_then(Lookup::hosted) else { continue };
-                for (at, _) in rows {
-                    let task = context.tasks.iter().find(|task| place(secrets, task) == *at);
+                for (rank, _) in rows {
+                    let task = context.tasks.iter().find(|task| hosted::rank(secrets, task) == *rank);
                     let task = task.filter(|_| context.caller == wanted.caller).ok_or(BAD_ROW)?;
-                    tasks.insert(*at, (context.context_id.clone(), task.clone()));
+                    tasks.insert(*rank, (context.context_id.clone(), task.clone()));
                 }
             }
             let tasks = tasks.into_values().rev().collect();
@@ -77,15 +93,15 @@ impl Reader {
 
 const BAD_ROW: LogError = LogError::BadIndex("subjects");
 
-struct Rows<'a> {
+struct Scan<'a> {
     view: View<'a>,
     wanted: &'a Wanted,
     owner: &'a [u8],
 }
 
-impl Rows<'_> {
-    /// The places and streams of up to `limit` wanted tasks that come after `after`.
-    fn matching(&self, after: Option<Place>, limit: usize) -> Result<Vec<(Place, u64)>> {
+impl Scan<'_> {
+    /// The ranks and streams of up to `limit` wanted tasks that come after `after`.
+    fn matching(&self, after: Option<Rank>, limit: usize) -> Result<Vec<(Rank, u64)>> {
         let start = [self.owner, &self.wanted.since.as_millis().to_be_bytes()].concat();
         let mut end = [self.owner, &after.unwrap_or([u8::MAX; 16])].concat();
         let mut found = Vec::new();
@@ -93,8 +109,15 @@ impl Rows<'_> {
             let keys = self.keys(&start, &end)?;
             for key in &keys {
                 let mut fields = Fields(key.get(self.owner.len()..).unwrap_or_default());
-                let ((place, state), stream) = fields.bytes().zip(fields.byte()).zip(fields.number()).ok_or(BAD_ROW)?;
-                found.extend(self.wanted.state.is_none_or(|wanted| code(wanted) == state).then_some((place, stream)));
+                let rank = fields.bytes().ok_or(BAD_ROW)?;
+                let state = fields.byte().ok_or(BAD_ROW)?;
+                let stream = fields.number().ok_or(BAD_ROW)?;
+                found.extend(
+                    self.wanted
+                        .state
+                        .is_none_or(|wanted| hosted::state_code(wanted) == state)
+                        .then_some((rank, stream)),
+                );
             }
             match keys.into_iter().nth(AT_ONCE - 1).filter(|_| self.wanted.within.is_none()) {
                 Some(last) => end = last,
@@ -109,13 +132,12 @@ impl Rows<'_> {
     fn keys(&self, start: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>> {
         let Some(id) = &self.wanted.within else {
             let span = (Bound::Included(start), Bound::Excluded(end));
-            let rows = self.view.tables.scan(Table::Subjects, span, Direction::Descending, AT_ONCE)?;
+            let rows = self.view.tables.scan(TABLE, span, Direction::Descending, AT_ONCE)?;
             return Ok(rows.into_iter().map(|(key, _)| key).collect());
         };
         let Some(stream) = self.view.stream_of(id)? else { return Ok(Vec::new()) };
         let state = unless_erased(self.view.state(stream))?.unwrap_or_default();
-        let mut keys: Vec<_> =
-            task_rows(self.view.secrets()?, &state).iter().map(|row| in_stream(row, stream)).collect();
+        let mut keys: Vec<_> = TaskRows::of(self.view.secrets()?, &state).keys(stream).map(RowKey::into_vec).collect();
         keys.retain(|key| (start..end).contains(&key.as_slice()));
         keys.sort_unstable_by(|a, b| b.cmp(a));
         Ok(keys)

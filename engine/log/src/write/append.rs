@@ -8,7 +8,7 @@ use crate::{
     format::{
         body,
         frame::{self, Frame, Hash, Header, Kind},
-        hosted,
+        hosted::TaskRows,
         index::{self, Standing, Tail, Term},
         keys::{Entropy, Key},
         people,
@@ -25,7 +25,7 @@ pub struct Cursor {
     /// None until the conversation has a record.
     pub(super) end: Option<ChainEnd>,
     /// The rows that list its tasks, if it is a hosted context.
-    pub(super) tasks: Vec<Vec<u8>>,
+    pub(super) tasks: TaskRows,
     /// The rows by which its subjects find it.
     pub(super) people: people::Rows,
     pub role: Role,
@@ -70,7 +70,7 @@ pub(super) struct Step {
     pub body: Vec<u8>,
     pub terms: Vec<Term>,
     pub standing: Standing,
-    pub tasks: Vec<Vec<u8>>,
+    pub tasks: TaskRows,
     pub people: people::Rows,
 }
 
@@ -138,12 +138,7 @@ impl Appender<'_> {
             let (table, row) = term.row(stream, header.position);
             self.tables.put(table, &row, &[])?;
         }
-        for (index, row) in step.tasks.iter().enumerate().filter(|(index, row)| tasks.get(*index) != Some(row)) {
-            tasks
-                .get(index)
-                .map_or(Ok(()), |old| self.tables.remove(Table::Subjects, &hosted::in_stream(old, stream)))?;
-            self.tables.put(Table::Subjects, &hosted::in_stream(row, stream), &[])?;
-        }
+        step.tasks.write(tasks, stream, self.tables)?;
         for row in people.difference(&step.people) {
             self.tables.remove(Table::Subjects, &people::in_stream(row, stream))?;
         }

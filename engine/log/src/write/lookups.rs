@@ -8,10 +8,7 @@ use super::Log;
 use crate::{
     error::Result,
     format::keys::Key,
-    read::{
-        guarded::revisions,
-        hosted::{Listing, Wanted},
-    },
+    read::{guarded::revisions, hosted::HostedIndex},
 };
 
 impl Log {
@@ -47,12 +44,11 @@ impl Log {
         Ok(self.reader.0.keys()?.secrets().hash(b'p', name))
     }
 
-    /// The conversation of a hosted agent that has taken the message with this key.
-    pub async fn hosted_message(&self, key: String) -> Result<Option<String>> {
-        self.read(move |reader| reader.hosted_message(&key)).await
-    }
-
-    pub async fn hosted_tasks(&self, wanted: Wanted) -> Result<Listing> {
-        self.read(move |reader| reader.hosted_tasks(&wanted)).await
+    /// Reads the index of hosted tasks and messages, where that holds up no other task.
+    pub async fn read_hosted<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(HostedIndex) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read(move |reader| read(HostedIndex(reader))).await
     }
 }

@@ -33,7 +33,7 @@ use crate::{
     error::{LogError, Result},
     format::{
         body::{self, Entry},
-        hosted,
+        hosted::TaskRows,
         index::{self, Mark, Standing, Term},
         keys::Entropy,
         people,
@@ -165,7 +165,7 @@ impl Log {
                 cursor: Cursor {
                     name,
                     end: None,
-                    tasks: Vec::new(),
+                    tasks: TaskRows::default(),
                     people: people::Rows::new(),
                     role: role(false, None),
                 },
@@ -179,7 +179,7 @@ impl Log {
             let key = history.key;
             let end = history.frames.last().map(|last| ChainEnd { header: last.header, link: last.link, key });
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
-            let tasks = hosted::task_rows(view.secrets()?, &state);
+            let tasks = TaskRows::of(view.secrets()?, &state);
             let people = people::rows(view.secrets()?, &state);
             let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
             Ok(Loaded { cursor: Cursor { name, end, tasks, people, role }, state, restored })
@@ -244,7 +244,7 @@ impl Log {
             terms: Term::all(self.reader.0.keys()?.secrets(), &entry.events),
             standing: Standing::of(state),
             people: people::rows(self.reader.0.keys()?.secrets(), state),
-            tasks: hosted::task_rows(self.reader.0.keys()?.secrets(), state),
+            tasks: TaskRows::of(self.reader.0.keys()?.secrets(), state),
         });
         drop(entry);
         let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;

@@ -3,6 +3,7 @@
 //! These rules are there without the `host` feature too, so that any program can expire or replay such a context.
 
 pub mod address;
+mod plan;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,8 @@ use projections::{
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, Report},
 };
 
+pub(crate) use self::plan::plan;
+pub use self::plan::{HostedWork, endings_for};
 use super::{Decider, Refusal, accept::PLACEHOLDER};
 
 /// A turn that is cut short this often is probably what brings the process down.
@@ -52,18 +55,9 @@ pub fn context_of<'a>(state: &'a ConversationState, caller: Option<&str>) -> Opt
     state.hosted().filter(|context| context.caller.as_deref() == caller)
 }
 
-/// Each ended task whose conversation has yet to be ended, with that conversation and the ends to try in turn.
-pub fn left_open(state: &ConversationState) -> impl Iterator<Item = (&TaskId, &str, &'static [Status])> {
-    state.hosted().into_iter().flat_map(|context| &context.tasks).filter_map(|task| {
-        let ends: &[Status] =
-            if task.state == TaskState::Completed { &[Status::Done, Status::Abandoned] } else { &[Status::Abandoned] };
-        Some((&task.id, task.left_open()?, ends))
-    })
-}
-
 /// If a message answers a request for authorization, takes its content out, before anything can record it.
 ///
-/// A message that will be turned away is treated alike: its record may be written for an expiry that it came upon.
+/// That holds for a message that will be turned away too, since it is recorded if it finds that the context has expired.
 pub(super) fn conceal(state: &ConversationState, command: &mut HostCommand) {
     let HostCommand::Receive(arrival) = command else { return };
     let Some(context) = state.hosted() else { return };
@@ -71,7 +65,8 @@ pub(super) fn conceal(state: &ConversationState, command: &mut HostCommand) {
     let repeats_secret = |task: &HostedTask| task.received().any(|it| it.secret && it.id == arrival.message.id);
     if task.is_some_and(|task| task.state == TaskState::AuthRequired) || context.tasks.iter().any(repeats_secret) {
         let message = &mut arrival.message;
-        (message.parts, message.secret) = (vec![Part::text(PLACEHOLDER)], true);
+        message.parts = vec![Part::text(PLACEHOLDER)];
+        message.secret = true;
         message.extra.clear();
     }
 }
@@ -106,7 +101,8 @@ impl Decider<'_> {
 
     /// A repeat comes before every other rule, so that it finds its task whatever has happened since.
     fn receive(&mut self, arrival: &Arrival) -> Ruling {
-        let (caller, terms) = (arrival.caller.as_deref(), arrival.terms);
+        let caller = arrival.caller.as_deref();
+        let terms = arrival.terms;
         let context = context_of(self.state, caller);
         if let Some(task) = context.and_then(|context| context.task_with(&arrival.message.id)) {
             return Ok(Granted { task: task.id.clone(), run: None });
@@ -155,7 +151,8 @@ impl Decider<'_> {
     fn open_hosted(&mut self, arrival: &Arrival) {
         let Arrival { agent, caller, trace, terms, .. } = arrival;
         let context = address::context(arrival);
-        let (id, deadline) = (address::of_context(agent, caller.as_deref(), &context), self.now + terms.context_ttl);
+        let id = address::of_context(agent, caller.as_deref(), &context);
+        let deadline = self.now + terms.context_ttl;
         self.emit(Event::Opened { id, budget: Budget::default(), deadline, seed: Seed::default(), trace: *trace });
         self.emit(Event::Hosted(HostEvent::ContextOpened { agent: agent.clone(), caller: caller.clone(), context }));
         self.add_subjects(&caller.iter().cloned().collect());

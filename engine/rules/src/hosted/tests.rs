@@ -33,7 +33,7 @@ impl Story {
         decision.result
     }
 
-    fn issued(&mut self, command: HostCommand) -> Ruling {
+    fn issue(&mut self, command: HostCommand) -> Ruling {
         let mut issued =
             IssuedCommand { actor: "ana".to_owned(), reason: None, key: None, command: Command::Host(command) };
         crate::conceal(&self.state, &mut issued);
@@ -42,7 +42,7 @@ impl Story {
     }
 
     fn send(&mut self, id: &str, task: Option<&TaskId>, bytes: u64) -> Ruling {
-        self.issued(HostCommand::Receive(Box::new(Arrival {
+        self.issue(HostCommand::Receive(Box::new(Arrival {
             agent: "flights".into(),
             caller: Some("ana".to_owned()),
             context: Some("trip".into()),
@@ -56,7 +56,7 @@ impl Story {
     }
 
     fn report(&mut self, turn: &Granted, report: Report) -> Result<(), Denied> {
-        self.issued(HostCommand::Report { task: turn.task.clone(), run: turn.run.unwrap(), report }).map(drop)
+        self.issue(HostCommand::Report { task: turn.task.clone(), run: turn.run.unwrap(), report }).map(drop)
     }
 
     /// A task whose first turn has ended in this state.
@@ -106,14 +106,34 @@ fn a_run_that_was_canceled_or_replaced_can_report_nothing() {
     story.feed(Input::Recovered).unwrap();
     assert_eq!(story.report(&first, chunk("late")), Err(Denied::Superseded));
     let rerun = || HostCommand::Rerun { task: first.task.clone() };
-    let second = story.issued(rerun()).unwrap();
+    let second = story.issue(rerun()).unwrap();
     assert_eq!(
-        (story.issued(rerun()), story.report(&first, chunk("late"))),
+        (story.issue(rerun()), story.report(&first, chunk("late"))),
         (Err(Denied::Superseded), Err(Denied::Superseded))
     );
-    story.issued(HostCommand::Cancel { caller: Some("ana".to_owned()), task: first.task }).unwrap();
+    story.issue(HostCommand::Cancel { caller: Some("ana".to_owned()), task: first.task }).unwrap();
     assert_eq!(story.report(&second, chunk("late")), Err(Denied::Superseded));
     assert_eq!((story.task().state, story.state.is_busy()), (TaskState::Canceled, false));
+}
+
+#[test]
+fn the_plan_follows_a_task_through_a_crash_to_the_end_of_its_conversation() {
+    let mut story = Story::new(true);
+    let task = story.send("m1", None, 1).unwrap().task;
+    let planned = |story: &Story| crate::plan::plan(&story.state, story.now);
+    let only = |work| [crate::plan::Work::Hosted(task.clone(), work)];
+    assert_eq!(planned(&story), only(HostedWork::Run(1)));
+
+    story.feed(Input::Recovered).unwrap();
+    assert_eq!(planned(&story), only(HostedWork::Rerun));
+    let second = story.issue(HostCommand::Rerun { task: task.clone() }).unwrap();
+    assert_eq!(planned(&story), only(HostedWork::Run(2)));
+
+    story.report(&second, Report::Conversation("its own".to_owned())).unwrap();
+    story.report(&second, Report::Conclusion(Conclusion::new(TaskState::Completed, []))).unwrap();
+    assert_eq!(planned(&story), only(HostedWork::Close));
+    story.issue(HostCommand::Closed { task: task.clone() }).unwrap();
+    assert_eq!(planned(&story), []);
 }
 
 #[test]
@@ -136,7 +156,7 @@ fn a_turn_that_keeps_bringing_the_host_down_fails() {
         // A restart in which no worker took it up is not a try.
         story.feed(Input::Recovered).unwrap();
         story.feed(Input::Recovered).unwrap();
-        story.issued(HostCommand::Rerun { task: task.clone() }).unwrap();
+        story.issue(HostCommand::Rerun { task: task.clone() }).unwrap();
     }
     story.feed(Input::Recovered).unwrap();
     assert_eq!(story.task().state, TaskState::Failed);

@@ -10,7 +10,7 @@ use wire::Located;
 use super::{Actor, replica::Fence};
 use crate::{
     error::Result,
-    runtime::{calls::Departure, link::Slot},
+    runtime::{calls::ReadyMessage, link::CallSlot},
     telemetry::Note,
 };
 
@@ -24,7 +24,7 @@ pub(super) enum Change {
     /// Take in news, with the bytes that brought it.
     Observe(Input, Vec<Evidence>),
     /// Start a turn's attempt, now that its agent has room for it.
-    Admit(TurnNumber, Arc<Located>, Slot),
+    Admit(TurnNumber, Arc<Located>, CallSlot),
 }
 
 impl Change {
@@ -46,13 +46,13 @@ pub(super) struct Uncommitted {
     /// The true parts of the turn that it accepts, if that answers a request for authorization.
     pub secret: Option<(TurnNumber, Vec<Part>)>,
     /// The messages of the attempts that it starts.
-    pub departures: Vec<Departure>,
+    pub messages: Vec<ReadyMessage>,
 }
 
 impl Uncommitted {
     pub fn at(time: Timestamp) -> Self {
         let entry = Entry { time, rules: rules::VERSION, inputs: Vec::new(), events: Vec::new(), wire: Vec::new() };
-        Self { entry, result: None, secret: None, departures: Vec::new() }
+        Self { entry, result: None, secret: None, messages: Vec::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,7 +70,7 @@ impl Uncommitted {
     }
 }
 
-enum Commit {
+enum CommitResult {
     /// The record is durable, or there was nothing to record.
     Done {
         result: Option<CommandResult>,
@@ -92,12 +92,12 @@ impl Actor {
             let retry = if self.has_peers() { change.for_retry() } else { None };
             let record = self.decide(change).await?;
             match self.commit(record).await? {
-                Commit::Done { result, shared_contexts } => {
+                CommitResult::Done { result, shared_contexts } => {
                     answer = result.unwrap_or(answer);
                     let anomalies = shared_contexts.into_iter().rev().map(|agent| Input::ContextShared { agent });
                     pending.extend(anomalies.map(|input| Change::Observe(input, Vec::new())));
                 }
-                Commit::Conflict(claim) => {
+                CommitResult::Conflict(claim) => {
                     let reloaded = Box::pin(self.reload(claim)).await?;
                     pending.extend(retry);
                     if reloaded.lost_lease {
@@ -114,25 +114,25 @@ impl Actor {
         Ok(answer)
     }
 
-    async fn commit(&mut self, record: Uncommitted) -> Result<Commit> {
+    async fn commit(&mut self, record: Uncommitted) -> Result<CommitResult> {
         // Only the replica that has a secret can send it, so that replica needs the lease.
         if record.secret.is_some() && !self.cursor.role.drives() {
-            return Ok(Commit::Conflict(Claim::Seize));
+            return Ok(CommitResult::Conflict(Claim::Seize));
         }
-        let Uncommitted { entry, result, secret, departures } = record;
+        let Uncommitted { entry, result, secret, messages } = record;
         let mut shared_contexts = Vec::new();
         if entry.events.is_empty() {
             // The log checks only what is appended, and a caller must not be answered from an old state.
             if result.is_some() && !self.engine.log.is_current(&self.cursor).await? {
-                return Ok(Commit::Conflict(Claim::Take));
+                return Ok(CommitResult::Conflict(Claim::Take));
             }
         } else {
             let notes: Vec<_> = entry.events.iter().filter_map(Note::of).collect();
             let fence = Fence::new(&self.engine);
-            let mark = |it: &Departure| self.engine.log.mark_unsent(&self.cursor, self.state.turn(it.turn)?);
-            let marks: Vec<_> = departures.iter().map(mark).collect();
+            let mark = |it: &ReadyMessage| self.engine.log.mark_unsent(&self.cursor, self.state.turn(it.turn)?);
+            let marks: Vec<_> = messages.iter().map(mark).collect();
             let committed = match self.engine.log.append(&mut self.cursor, entry, &self.state).await {
-                Err(LogError::Conflict) if self.has_peers() => return Ok(Commit::Conflict(Claim::Take)),
+                Err(LogError::Conflict) if self.has_peers() => return Ok(CommitResult::Conflict(Claim::Take)),
                 appended => appended?,
             };
             self.telemetry.committed(&notes, &self.state, self.cursor.stream());
@@ -140,17 +140,17 @@ impl Actor {
                 self.secrets.keep(turn, parts);
             }
             // No message leaves anywhere else, so each has its `AttemptStarted` on record, and leaves once for it.
-            for (departure, mark) in departures.into_iter().zip(marks) {
-                let turn = departure.turn;
+            for (message, mark) in messages.into_iter().zip(marks) {
+                let turn = message.turn;
                 if let Some(mut round) = self.round(&Work::Send(turn), true) {
                     round.call.clearance = mark.map(|mark| Arc::new(move || mark.clear(committed.position)) as _);
-                    self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(departure)));
+                    self.jobs.start(Work::Send(turn), fence.clone().around(turn, round.send(message)));
                 }
             }
             shared_contexts = committed.shared_contexts;
         }
         self.must_recover = false;
         self.unstored_reply = None;
-        Ok(Commit::Done { result, shared_contexts })
+        Ok(CommitResult::Done { result, shared_contexts })
     }
 }

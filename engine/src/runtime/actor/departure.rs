@@ -8,8 +8,8 @@ use super::{Actor, change::Uncommitted};
 use crate::{
     error::Result,
     runtime::{
-        calls::Departure,
-        link::{Slot, needs_stream},
+        calls::ReadyMessage,
+        link::{CallSlot, needs_stream},
     },
 };
 
@@ -39,7 +39,7 @@ impl Actor {
         record: &mut Uncommitted,
         turn: TurnNumber,
         to: &Located,
-        mut slot: Slot,
+        mut slot: CallSlot,
     ) -> Result<()> {
         let on_record = self.state.turn(turn).and_then(|turn| self.state.threads().get(&turn.agent)?.route.as_ref());
         let route = (on_record != Some(&to.route)).then(|| to.route.clone());
@@ -57,7 +57,7 @@ impl Actor {
         match self.encode(leaving, self.secret_of(turn, record), &to.route, slot.streams(), push) {
             Ok((request, evidence)) => {
                 record.entry.wire.push(evidence);
-                record.departures.push(Departure { turn, request, slot, fragile: !to.manners.outlives_streams });
+                record.messages.push(ReadyMessage { turn, request, slot, fragile: !to.manners.outlives_streams });
                 Ok(())
             }
             Err(failure) => self.tell_rules(record, Input::Failed { turn, failure }),
@@ -86,7 +86,7 @@ impl Actor {
             return Ok(None);
         };
         let token = self.engine.push_token(stream, turn)?;
-        self.secrets.conceal(&token);
+        self.secrets.conceal_token(&token);
         Ok(Some(Push { url, token }))
     }
 
@@ -95,7 +95,7 @@ impl Actor {
         let Some(stream) = self.cursor.stream() else { return Ok(()) };
         for turn in self.state.turns().iter().filter(|turn| !turn.attempts.is_empty()) {
             if self.engine.links.get(&turn.agent).is_some_and(|link| link.client.asks_for_push()) {
-                self.secrets.conceal(&self.engine.push_token(stream, turn.number)?);
+                self.secrets.conceal_token(&self.engine.push_token(stream, turn.number)?);
             }
         }
         Ok(())

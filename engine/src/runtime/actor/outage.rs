@@ -17,7 +17,7 @@ impl Actor {
     pub(super) async fn outlast_halt(&mut self, mut error: Error, mailbox: &mut Mailbox) -> Result<()> {
         // A halt costs a replica its leases, and stops a hosted context's workers. Both must recover as from a crash.
         while error.is_halt() && !self.has_peers() && self.state.hosted().is_none() {
-            self.fail_probes(&error);
+            self.fail_waiters(&error);
             // What any other call heard can be asked for again.
             self.jobs.retain(|work| matches!(work, Work::Send(_)));
             if !restart::until_reopened(&error, &self.engine, mailbox).await {

@@ -7,11 +7,11 @@ use std::{sync::Arc, task::Poll, time::Duration};
 
 use log::{Claim, Cursor, Loaded, Role};
 use projections::{Conversation, Failure, FailureKind, Input, TurnNumber};
-use rules::plan::plan;
+use rules::plan::{Work, plan};
 use tokio::sync::watch;
 
-use super::{Actor, Done, Engine, Jobs, change::Change};
-use crate::{error::Result, runtime::following::Hearing};
+use super::{Actor, Engine, JobResult, Jobs, change::Change};
+use crate::{error::Result, runtime::following::StreamState};
 
 /// How often a replica that waits on another looks whether the lease has lapsed.
 const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,7 +33,8 @@ impl Engine {
     /// Work that is all for agents which are not configured here is left to other replicas.
     fn can_drive(&self, state: &Conversation) -> bool {
         let work = plan(state, self.world.now());
-        work.is_empty() || work.iter().any(|work| work.agent(state).is_some_and(|it| self.links.contains_key(it)))
+        let is_possible = |work: &Work| work.agent(state).is_none_or(|agent| self.links.contains_key(agent));
+        work.is_empty() || work.iter().any(is_possible)
     }
 }
 
@@ -108,7 +109,7 @@ impl Fence {
         term.is_some() && engine.log.replicas().and_then(|replicas| replicas.term()) == *term
     }
 
-    pub fn around(self, turn: TurnNumber, send: impl Future<Output = Done>) -> impl Future<Output = Done> {
+    pub fn around(self, turn: TurnNumber, send: impl Future<Output = JobResult>) -> impl Future<Output = JobResult> {
         let mut send = Box::pin(send);
         // Until `send` has first been polled, nothing can have left.
         let mut kind = FailureKind::Unreachable;
@@ -118,7 +119,7 @@ impl Fence {
                 return send.as_mut().poll(cx);
             }
             let failure = Failure::new(kind, "the replica could not renew its lease in time");
-            Poll::Ready(Done::Observed(Input::Failed { turn, failure }, Vec::new(), Hearing::Otherwise))
+            Poll::Ready(JobResult::Observed(Input::Failed { turn, failure }, Vec::new(), StreamState::Closed))
         })
     }
 }

@@ -2,16 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use projections::{Input, Reply};
-use rules::plan::{Work, plan};
+use futures::{FutureExt, future::BoxFuture};
+use projections::{Input, Lookup, Reply, TaskId};
+use rules::{
+    hosted::HostedWork,
+    plan::{Work, plan},
+};
 use wire::Call;
 
 use super::{Actor, change::Change};
 use crate::{
     error::Result,
     runtime::{
-        calls::{Done, Round, about, call_for},
-        following::Hearing,
+        Attachment,
+        calls::{Round, about, call_for},
+        following::StreamState,
+        hosting::{self, Runner},
+        jobs::JobResult,
         secrets,
     },
 };
@@ -21,7 +28,6 @@ impl Actor {
     pub(super) fn follow_plan(&mut self) {
         let now = self.now();
         let stopping = self.engine.is_stopping();
-        self.closings.begin(&self.engine, &self.state);
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
         wanted.retain(|work| self.cursor.role.drives() && (!stopping || self.delays_stop(work)));
         self.jobs.retain(|work| wanted.contains(work));
@@ -29,11 +35,28 @@ impl Actor {
         self.tickets.retain(|(turn, _)| wanted.contains(&Work::Dispatch(*turn)));
         for work in wanted {
             if !self.jobs.is_running(&work)
-                && let Some(round) = self.round(&work, self.jobs.is_first(&work))
-                && let Some(running) = round.run(&work, &self.state, self.jobs.take_hearing(&work))
+                && let Some(job) = self.job_for(&work)
             {
-                self.jobs.start(work, running);
+                self.jobs.start(work, job);
             }
+        }
+    }
+
+    fn job_for(&mut self, work: &Work) -> Option<BoxFuture<'static, JobResult>> {
+        match work {
+            Work::Hosted(task, work) => hosting::job(&self.engine, self.state.hosted()?, task, *work),
+            call => self.round(call, self.jobs.is_first(call))?.run(call, &self.state, self.jobs.take_stream(call)),
+        }
+    }
+
+    /// Like a message, a run starts only on the commit that records it, so no replanning can start it twice.
+    pub(super) fn start_run(&mut self, id: &TaskId, run: u32, runner: Runner) {
+        if let Some(context) = self.state.hosted()
+            && let Some(task) = context.task(id)
+            && !self.engine.is_stopping()
+        {
+            let job = runner(&self.id, context, task).map(|()| JobResult::Nothing);
+            self.jobs.start(Work::Hosted(id.clone(), HostedWork::Run(run)), job);
         }
     }
 
@@ -59,29 +82,34 @@ impl Actor {
                 about: work.turn(&self.state).map(|turn| about(&self.state, turn, now)).unwrap_or_default(),
                 ..call_for(&self.state, work.time_limit(&self.state, now), secrets, traceparent)
             },
-            prompt: self.prompts.of(work, &self.state),
+            push_signal: self.push_signals.of(work, &self.state),
             clock: self.clock,
             pause: work.pause(&self.state, first, now),
             trusts_stream: work.trusts_stream(&self.state),
         })
     }
 
-    pub(super) async fn take_result(&mut self, result: Result<(Work, Done)>) -> Result<()> {
-        let (work, done) = result?;
-        match done {
-            Done::Failed(error) => Err(error),
-            Done::Admitted(turn, located, slot) => self.change(Change::Admit(turn, located, slot)).await.map(drop),
-            Done::Observed(input, mut wire, hearing) => {
+    pub(super) async fn take_result(&mut self, ended: Result<(Work, JobResult)>) -> Result<()> {
+        let (work, result) = ended?;
+        match result {
+            JobResult::Failed(error) => Err(error),
+            JobResult::Nothing => {
+                self.jobs.retain(|other| *other != work);
+                Ok(())
+            }
+            JobResult::Command(issued, runner) => self.obey(issued, runner.map(Attachment::Runner)).await.map(drop),
+            JobResult::Admitted(turn, located, slot) => self.change(Change::Admit(turn, located, slot)).await.map(drop),
+            JobResult::Observed(input, mut wire, stream_state) => {
                 secrets::withhold(&self.state, &work, &input, &mut wire);
                 self.unstored_reply = matches!(work, Work::Send(_)).then(|| (input.clone(), wire.clone()));
-                self.prepare_next_round(work, &input, hearing);
+                self.prepare_next_round(work, &input, stream_state);
                 self.observe(input, wire).await
             }
         }
     }
 
     /// Passes what a round has left, such as an open stream, to the round that goes on from it.
-    fn prepare_next_round(&mut self, work: Work, input: &Input, hearing: Hearing) {
+    fn prepare_next_round(&mut self, work: Work, input: &Input, stream_state: StreamState) {
         // A reply is the first read of its task, and the task is then followed on the reply's stream.
         let next = match (input, work.agent(&self.state)) {
             (Input::Replied { reply: Reply::Task(report), .. }, Some(agent)) => {
@@ -90,10 +118,10 @@ impl Actor {
             _ => work.clone(),
         };
         self.jobs.retain(|other| *other != work || *other == next);
-        self.jobs.hand_on(next, hearing);
+        self.jobs.end_round(next, stream_state);
         // If the turn goes back into the queue, this round counts as its first try, so the next one pauses.
         if let Work::Send(turn) | Work::Search(turn) = work {
-            self.jobs.hand_on(Work::Dispatch(turn), Hearing::Otherwise);
+            self.jobs.end_round(Work::Dispatch(turn), StreamState::Closed);
         }
     }
 }

@@ -1,0 +1,109 @@
+//! The jobs for a hosted context's work: running its agent's worker, and ending the conversations that its tasks held.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use futures::future::BoxFuture;
+use projections::{
+    AgentName, Command, IssuedCommand, Status, TaskId,
+    hosted::{HostCommand, HostedContext, HostedTask},
+};
+use rules::hosted::{HostedWork, endings_for};
+
+use super::{Engine, jobs::JobResult, restart::Backoff};
+use crate::error::{Error, Result};
+
+/// Makes the job that runs a worker on a task's latest message. It is called once the run is on record, with the id of
+/// the context's conversation. The job is dropped as soon as the plan no longer has that run.
+pub(crate) type Runner = Box<dyn FnOnce(&Arc<str>, &HostedContext, &HostedTask) -> BoxFuture<'static, ()> + Send>;
+
+/// A hosted agent, as the runtime needs it.
+pub(crate) trait HostedAgent: Send + Sync {
+    /// Waits until the worker has room for a turn that was interrupted. None if it takes no more turns.
+    fn reserve_rerun(self: Arc<Self>) -> BoxFuture<'static, Option<Runner>>;
+}
+
+/// The agents that this process hosts, oldest first. Each holds the ledger open, so the ledger must not hold them.
+#[derive(Default)]
+pub(super) struct HostedAgents(Mutex<Vec<(AgentName, Weak<dyn HostedAgent>)>>);
+
+impl HostedAgents {
+    fn named(&self, name: &AgentName) -> Option<Arc<dyn HostedAgent>> {
+        let agents = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        agents.iter().rev().filter(|(known, _)| known == name).find_map(|(_, agent)| agent.upgrade())
+    }
+}
+
+#[cfg(feature = "host")]
+impl Engine {
+    /// From now on, the interrupted turns of the agent called `name` are offered to `agent`.
+    pub fn add_hosted_agent(&self, name: AgentName, agent: Weak<dyn HostedAgent>) {
+        let mut agents = self.hosted_agents.0.lock().unwrap_or_else(PoisonError::into_inner);
+        agents.retain(|(_, agent)| agent.strong_count() > 0);
+        agents.push((name, agent));
+    }
+
+    /// Loads a conversation if need be, and returns once it has started the work that it can do now.
+    pub async fn wake(self: &Arc<Self>, id: &Arc<str>) -> Result<()> {
+        self.post(id, super::Letter::Wake).await?;
+        self.wait(id, |_| Ok(Some(()))).await
+    }
+}
+
+/// The job for a piece of hosted work. None for a run, which only a commit starts, and for a rerun with no agent here.
+pub(super) fn job(
+    engine: &Arc<Engine>,
+    context: &HostedContext,
+    task: &TaskId,
+    work: HostedWork,
+) -> Option<BoxFuture<'static, JobResult>> {
+    let actor = context.agent.clone();
+    let task = task.clone();
+    Some(match work {
+        HostedWork::Run(_) => return None,
+        HostedWork::Rerun => {
+            let agent = engine.hosted_agents.named(&actor)?;
+            Box::pin(async move {
+                let Some(runner) = agent.reserve_rerun().await else { return JobResult::Nothing };
+                JobResult::Command(signed_by(&actor, Command::Host(HostCommand::Rerun { task })), Some(runner))
+            })
+        }
+        HostedWork::Close => {
+            let ended = context.task(&task)?;
+            let conversation = Arc::from(ended.left_open()?);
+            Box::pin(close(engine.clone(), actor, task, conversation, endings_for(ended)))
+        }
+    })
+}
+
+/// The context stays busy until this job's command is on record, so after a crash the job is simply planned again.
+async fn close(engine: Arc<Engine>, actor: AgentName, task: TaskId, id: Arc<str>, endings: &[Status]) -> JobResult {
+    let mut backoff = Backoff::default();
+    while let Err(error) = end(&engine, &actor, &id, endings).await {
+        match error {
+            Error::Stopped => return JobResult::Nothing,
+            error if error.is_transient() => tokio::time::sleep(backoff.next()).await,
+            // A conversation that cannot be read must not keep the context busy for good.
+            error => {
+                tracing::warn!(%error, "a hosted task's conversation could not be seen to its end");
+                break;
+            }
+        }
+    }
+    JobResult::Command(signed_by(&actor, Command::Host(HostCommand::Closed { task })), None)
+}
+
+/// If every ending is refused, the conversation has ended already or was never opened.
+async fn end(engine: &Arc<Engine>, actor: &AgentName, id: &Arc<str>, endings: &[Status]) -> Result<()> {
+    for status in endings {
+        match engine.issue(id, signed_by(actor, Command::End(*status)), None).await {
+            Err(Error::Refused(_)) => {}
+            Err(error) => return Err(error),
+            Ok(_) => return engine.wait(id, |live| Ok(live.is_quiet()?.then_some(()))).await,
+        }
+    }
+    Ok(())
+}
+
+fn signed_by(actor: &AgentName, command: Command) -> IssuedCommand {
+    IssuedCommand { actor: actor.to_string(), reason: None, key: None, command }
+}
