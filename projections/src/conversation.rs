@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, Budget, Fact, FactName, Lookup, Phase, Policy, Question, Seed, Task, TaskId, Thread,
-    Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
+    AgentName, AnomalyKind, Budget, Fact, FactName, Lookup, Phase, Policy, Seed, StreamBody, Task, TaskId, Timestamp,
+    Turn, TurnNumber, spelled,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -34,18 +34,13 @@ pub struct ConversationState {
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
     // Other crates read these through `Lookup`, which describes them.
-    pub(crate) turns: Vec<Turn>,
-    pub(crate) threads: BTreeMap<AgentName, Thread>,
-    pub(crate) questions: Vec<Question>,
     pub(crate) facts: BTreeMap<FactName, Fact>,
     pub(crate) refused: Vec<RefusedMessage>,
-    pub(crate) anomalies: Vec<Anomaly>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,
-    pub(crate) fingerprints: BTreeMap<TurnNumber, Vec<String>>,
     pub(crate) seed: Seed,
     pub(crate) trace: Seed,
-    pub(crate) hosted: Option<Box<HostedContext>>,
+    pub(crate) body: StreamBody,
 }
 
 impl ConversationState {
@@ -72,14 +67,18 @@ impl ConversationState {
             self.is_open()
                 && (self.may_continue_by_itself(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
         };
-        self.hosted.as_ref().is_some_and(|context| context.is_busy())
-            || self.turns.iter().any(moving)
-            || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
+        match &self.body {
+            StreamBody::Ours(dialogue) => {
+                dialogue.turns.iter().any(moving)
+                    || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
+            }
+            StreamBody::Hosted(context) => context.is_busy(),
+        }
     }
 
     /// How much of the turn budget is spent.
     pub fn turns_used(&self) -> usize {
-        self.turns.iter().filter(|turn| turn.is_counted()).count()
+        self.turns().iter().filter(|turn| turn.is_counted()).count()
     }
 
     /// Whether anything waits for a person.

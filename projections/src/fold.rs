@@ -5,8 +5,9 @@ mod tasks;
 mod turns;
 
 use crate::{
-    Anomaly, Attempt, Cancel, Context, ConversationState, Escalation, Event, FactVersion, KeyUse, Lookup, Phase,
-    Question, QuestionId, QueueReason, Record, RefusedMessage, Submission, Timestamp, Turn, TurnNumber,
+    Anomaly, Attempt, Cancel, Context, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup,
+    Phase, QueueReason, Record, RefusedMessage, StreamBody, Submission, Timestamp, Turn,
+    hosted::{HostEvent, HostedContext},
 };
 
 /// An event names a turn, task or question that the events before it never made.
@@ -52,14 +53,15 @@ impl ConversationState {
             Event::Revealed { .. } => {}
             Event::Restored { seed } => {
                 self.seed = seed;
-                self.turns.iter_mut().for_each(Turn::mark_restored);
+                if let StreamBody::Ours(dialogue) = &mut self.body {
+                    dialogue.turns.iter_mut().for_each(Turn::mark_restored);
+                }
             }
             Event::KeyUsed { key, digest, turn } => {
                 let held = if turn.is_none() { self.held_by_budget() } else { Vec::new() };
                 self.keys.insert(key, KeyUse { digest, turn, held });
             }
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
-            Event::RouteChosen { agent, route } => self.threads.get_mut(&agent)?.route = Some(route),
 
             Event::FactRecorded { name, value, source } => {
                 self.facts.entry(name).or_default().versions.push(FactVersion { value, source, recorded_at: now });
@@ -71,6 +73,28 @@ impl ConversationState {
             }
             Event::MessageRefused { agent, facts } => self.refused.push(RefusedMessage { agent, facts, at: now }),
 
+            Event::Hosted(HostEvent::ContextOpened { agent, caller, context }) => {
+                self.body = StreamBody::Hosted(Box::new(HostedContext::new(agent, caller, context)));
+            }
+            event => match (&mut self.body, event) {
+                (StreamBody::Ours(dialogue), event) => dialogue.apply(event, now)?,
+                (StreamBody::Hosted(context), Event::Hosted(event)) => {
+                    if let HostEvent::MessageReceived { deadline, .. } = event {
+                        self.deadline = deadline;
+                    }
+                    context.apply(event, now)?;
+                }
+                (StreamBody::Hosted(_), _) => return None,
+            },
+        }
+        Some(())
+    }
+}
+
+impl Dialogue {
+    fn apply(&mut self, event: Event, now: Timestamp) -> Option<()> {
+        match event {
+            Event::RouteChosen { agent, route } => self.threads.get_mut(&agent)?.route = Some(route),
             Event::TurnAccepted {
                 turn,
                 agent,
@@ -176,16 +200,22 @@ impl ConversationState {
             }
 
             Event::AnomalyNoted { agent, task, kind } => self.anomalies.push(Anomaly { agent, task, kind, at: now }),
-            Event::Hosted(event) => self.apply_hosted(event, now)?,
+
+            // These are spelled out so that a new event must be given a place in one of the folds.
+            Event::Opened { .. }
+            | Event::SubjectsAdded { .. }
+            | Event::Extended { .. }
+            | Event::Ended { .. }
+            | Event::HoldSet { .. }
+            | Event::Revealed { .. }
+            | Event::Restored { .. }
+            | Event::KeyUsed { .. }
+            | Event::PolicySet { .. }
+            | Event::FactRecorded { .. }
+            | Event::FactReleased { .. }
+            | Event::MessageRefused { .. }
+            | Event::Hosted(_) => return None,
         }
         Some(())
-    }
-
-    fn turn_mut(&mut self, number: TurnNumber) -> Option<&mut Turn> {
-        self.turns.get_mut(number.index())
-    }
-
-    fn question_mut(&mut self, id: QuestionId) -> Option<&mut Question> {
-        self.questions.get_mut(id.index())
     }
 }

@@ -9,6 +9,7 @@
 
 #![warn(missing_docs)]
 
+mod body;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod command;
 mod content;
@@ -37,6 +38,7 @@ mod turn;
 pub mod typed;
 pub mod view;
 
+pub use body::{Dialogue, StreamBody};
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
 pub use conversation::{Anomaly, ConversationState, KeyUse, RefusedMessage, Status};
 pub use escalation::{Escalation, Reason};

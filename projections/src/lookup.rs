@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     AgentName, Anomaly, ContextId, ConversationState, Ending, Escalation, Fact, FactName, KeyUse, Phase, Policy,
-    Question, QuestionId, RefusedMessage, Seed, Task, Thread, Turn, TurnNumber, hosted::HostedContext,
+    Question, QuestionId, RefusedMessage, Seed, StreamBody, Task, Thread, Turn, TurnNumber, hosted::HostedContext,
 };
 
 /// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
@@ -31,8 +31,8 @@ pub trait Lookup {
     fn seed(&self) -> Seed;
     /// Its trace id.
     fn trace(&self) -> Seed;
-    /// Set if it is a context of an agent that this ledger hosts. It then has no turns or threads.
-    fn hosted(&self) -> Option<&HostedContext>;
+    /// Whether it is a conversation of ours or a hosted context. The latter has no turns, threads or questions.
+    fn body(&self) -> &StreamBody;
     /// Whether it has been opened.
     fn exists(&self) -> bool;
     /// The questions that wait for the caller.
@@ -41,6 +41,14 @@ pub trait Lookup {
     fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy>;
     /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
     fn with_facts(&self, facts: BTreeMap<FactName, Fact>) -> Self;
+
+    /// Its body, if that is a hosted context.
+    fn hosted(&self) -> Option<&HostedContext> {
+        match self.body() {
+            StreamBody::Ours(_) => None,
+            StreamBody::Hosted(context) => Some(context),
+        }
+    }
 
     /// The turn with this number.
     fn turn(&self, number: TurnNumber) -> Option<&Turn> {
@@ -71,7 +79,7 @@ pub trait Lookup {
 
     /// One of an agent's tasks.
     fn task(&self, agent: &str, id: &str) -> Option<&Task> {
-        self.threads().get(agent)?.task(id)
+        self.body().dialogue().task(agent, id)
     }
 
     /// Every task, with its agent.
@@ -97,8 +105,7 @@ pub trait Lookup {
 
     /// The question that a task waits on, unless an answer is on its way.
     fn open_question(&self, task: &Task) -> Option<&Question> {
-        let last = self.question(*task.questions.last()?)?;
-        (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
+        self.body().dialogue().open_question(task)
     }
 
     /// The answer to a task's open question, if it got a direct message, or an error after the agent had added it to
@@ -140,15 +147,15 @@ pub trait Lookup {
 
 impl Lookup for ConversationState {
     fn turns(&self) -> &[Turn] {
-        &self.turns
+        &self.body.dialogue().turns
     }
 
     fn threads(&self) -> &BTreeMap<AgentName, Thread> {
-        &self.threads
+        &self.body.dialogue().threads
     }
 
     fn questions(&self) -> &[Question] {
-        &self.questions
+        &self.body.dialogue().questions
     }
 
     fn recorded_facts(&self) -> &BTreeMap<FactName, Fact> {
@@ -160,7 +167,7 @@ impl Lookup for ConversationState {
     }
 
     fn anomalies(&self) -> &[Anomaly] {
-        &self.anomalies
+        &self.body.dialogue().anomalies
     }
 
     fn policies(&self) -> &BTreeMap<AgentName, Policy> {
@@ -172,7 +179,7 @@ impl Lookup for ConversationState {
     }
 
     fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>> {
-        &self.fingerprints
+        &self.body.dialogue().fingerprints
     }
 
     fn seed(&self) -> Seed {
@@ -183,8 +190,8 @@ impl Lookup for ConversationState {
         self.trace
     }
 
-    fn hosted(&self) -> Option<&HostedContext> {
-        self.hosted.as_deref()
+    fn body(&self) -> &StreamBody {
+        &self.body
     }
 
     fn exists(&self) -> bool {
@@ -203,7 +210,9 @@ impl Lookup for ConversationState {
 
     fn with_facts(&self, facts: BTreeMap<FactName, Fact>) -> Self {
         let mut copy = Self { facts, ..self.clone() };
-        copy.turns.iter_mut().for_each(Turn::clear_disclosures);
+        if let StreamBody::Ours(dialogue) = &mut copy.body {
+            dialogue.turns.iter_mut().for_each(Turn::clear_disclosures);
+        }
         copy
     }
 }

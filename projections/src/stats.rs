@@ -93,7 +93,7 @@ pub struct Doubt {
 impl Stats {
     /// Counts one more conversation. A hosted context takes no turns of ours, so it is counted apart.
     pub fn add(&mut self, conversation: &ConversationState) {
-        if let Some(context) = &conversation.hosted {
+        if let Some(context) = conversation.hosted() {
             let agent = self.hosted.entry(context.agent.clone()).or_default();
             agent.contexts += 1;
             for task in &context.tasks {
@@ -110,8 +110,8 @@ impl Stats {
             self.turns_per_finished_conversation.add(conversation.turns_used() as u64);
         }
         self.refused_messages += conversation.refused.len() as u64;
-        conversation.turns.iter().for_each(|turn| self.add_turn(conversation, turn));
-        let tokens = conversation.turns.iter().filter_map(|turn| turn.received.usage?.total());
+        conversation.turns().iter().for_each(|turn| self.add_turn(conversation, turn));
+        let tokens = conversation.turns().iter().filter_map(|turn| turn.received.usage?.total());
         if let Some(tokens) = tokens.reduce(u64::saturating_add) {
             self.tokens_per_conversation.add(tokens);
         }
@@ -120,7 +120,7 @@ impl Stats {
             let questions = task.questions.iter().filter_map(|id| conversation.question(*id));
             self.input_rounds_per_task.add(questions.filter(|question| !question.authorization).count() as u64);
         }
-        for anomaly in &conversation.anomalies {
+        for anomaly in conversation.anomalies() {
             self.agent(&anomaly.agent).anomalies += 1;
             self.messages_to_ended_tasks += u64::from(anomaly.kind == AnomalyKind::MessageToEndedTask);
         }

@@ -142,7 +142,7 @@ impl Told {
     pub fn of(conversation: &ConversationState) -> Self {
         let finder = Finder::new(conversation);
         let mut agents = BTreeMap::<AgentName, AgentTold>::new();
-        for turn in &conversation.turns {
+        for turn in conversation.turns() {
             let agent = agents.entry(turn.agent.clone()).or_default();
             if let Some(delivery) = turn.delivery() {
                 agent.note_sent(conversation, &finder, turn, delivery);
@@ -206,7 +206,7 @@ impl AgentTold {
     fn note_received(&mut self, conversation: &ConversationState, finder: &Finder, turn: &Turn) {
         // A task's present artifacts are attributed to the last turn that reached it.
         let task = conversation.task_of(turn).filter(|task| task.turns.last() == Some(&turn.number));
-        let questions = conversation.questions.iter().filter(|question| question.turn == turn.number);
+        let questions = conversation.questions().iter().filter(|question| question.turn == turn.number);
         let artifacts = turn.received.artifacts.iter().chain(task.iter().flat_map(|task| &task.artifacts));
         let parts = (turn.received.reply.iter())
             .chain(questions.flat_map(|question| &question.message.parts))

@@ -264,7 +264,7 @@ impl ConversationView {
 
 impl From<&ConversationState> for ConversationView {
     fn from(conversation: &ConversationState) -> Self {
-        let threads = conversation.threads.iter().map(|(agent, thread)| {
+        let threads = conversation.threads().iter().map(|(agent, thread)| {
             let tasks = thread.tasks.iter().map(|task| TaskView {
                 id: task.id.clone(),
                 state: task.state,
@@ -290,11 +290,11 @@ impl From<&ConversationState> for ConversationView {
             subjects: conversation.subjects.iter().cloned().collect(),
             held: conversation.held,
             trace_id: conversation.trace_id(),
-            turns: conversation.turns.iter().map(|turn| turn.view(conversation)).collect(),
+            turns: conversation.turns().iter().map(|turn| turn.view(conversation)).collect(),
             escalations: conversation.escalations().copied().collect(),
             threads: threads.collect(),
-            anomalies: conversation.anomalies.clone(),
-            hosted: conversation.hosted.as_deref().map(HostedView::of),
+            anomalies: conversation.anomalies().to_vec(),
+            hosted: conversation.hosted().map(HostedView::of),
         }
     }
 }

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, QueueReason, TaskId, Timestamp,
-    Turn, TurnNumber,
+    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, QueueReason, StreamBody, TaskId,
+    Timestamp, Turn, TurnNumber,
 };
 
 use super::{
@@ -31,9 +31,13 @@ pub enum Work {
 }
 
 pub fn plan(state: &ConversationState, now: Timestamp) -> Vec<Work> {
-    if let Some(context) = state.hosted() {
-        return hosted::plan(context);
+    match state.body() {
+        StreamBody::Ours(_) => calls(state, now),
+        StreamBody::Hosted(context) => hosted::plan(context),
     }
+}
+
+fn calls(state: &ConversationState, now: Timestamp) -> Vec<Work> {
     let mut work = Vec::new();
     for turn in state.unsettled() {
         work.extend(match turn.phase {

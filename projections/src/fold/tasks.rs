@@ -2,11 +2,10 @@
 
 use super::size;
 use crate::{
-    Artifact, ContextId, ConversationState, Lookup, Part, Phase, Received, Task, TaskId, TaskState, Timestamp,
-    TurnNumber, Usage,
+    Artifact, ContextId, Dialogue, Part, Phase, Received, Task, TaskId, TaskState, Timestamp, TurnNumber, Usage,
 };
 
-impl ConversationState {
+impl Dialogue {
     pub(super) fn open_task(&mut self, turn: TurnNumber, id: TaskId, context_id: Option<ContextId>) -> Option<()> {
         let turn = self.turns.get(turn.index())?;
         self.threads.get_mut(&turn.agent)?.tasks.push(Task {

@@ -3,8 +3,8 @@
 use std::mem;
 
 use crate::{
-    Address, ConversationState, Ending, Envelope, Lookup, Message, Origin, Phase, Question, QuestionId, QueueReason,
-    RestoreDoubt, TaskId, Timestamp, Turn, TurnNumber, TurnTarget,
+    Address, Dialogue, Ending, Envelope, Message, Origin, Phase, Question, QuestionId, QueueReason, RestoreDoubt,
+    TaskId, Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
 impl Turn {
@@ -26,9 +26,9 @@ impl Turn {
     }
 }
 
-impl ConversationState {
+impl Dialogue {
     pub(super) fn accept_turn(&mut self, mut turn: Turn) -> Option<()> {
-        (turn.number == self.next_turn()).then_some(())?;
+        (turn.number == TurnNumber::after(self.turns.len())).then_some(())?;
         let mut asked_in = None;
         if let TurnTarget::Answer(question) = turn.submission.target {
             let question = self.question_mut(question)?;
@@ -91,7 +91,7 @@ impl ConversationState {
 
     /// The question that is open in that task. It counts as the turn's own until the task changes.
     fn question_where_restored_turn_is_found(&self, number: TurnNumber, task: &TaskId) -> Option<QuestionId> {
-        let turn = self.turn(number).filter(|turn| turn.may_be_in_any_context() && turn.task.is_none())?;
+        let turn = self.turns.get(number.index()).filter(|turn| turn.may_be_in_any_context() && turn.task.is_none())?;
         matches!(turn.phase, Phase::Doubt { .. }).then_some(())?;
         Some(self.open_question(self.task(&turn.agent, task)?)?.id)
     }
@@ -145,7 +145,7 @@ impl ConversationState {
         authorization: bool,
         now: Timestamp,
     ) -> Option<()> {
-        (id == self.next_question()).then_some(())?;
+        (id == QuestionId::after(self.questions.len())).then_some(())?;
         let turn = self.turn_mut(number)?;
         turn.question = Some(id);
         let agent = turn.agent.clone();
@@ -169,9 +169,9 @@ impl ConversationState {
 
     /// After a restore, one question can settle several turns. The event names only one, so the others get it here.
     fn share_question(&mut self, number: TurnNumber) -> Option<()> {
-        let turn = self.turn(number)?;
-        let question = self.open_question(self.task_of(turn)?)?.id;
+        let turn = self.turns.get(number.index())?;
         let task = self.threads.get(&turn.agent)?.task(turn.task.as_ref()?)?;
+        let question = self.open_question(task)?.id;
         for number in &task.turns {
             let turn = self.turns.get_mut(number.index())?;
             if matches!(turn.phase, Phase::Settled(Ending::InputRequired | Ending::AuthRequired)) {

@@ -3,23 +3,10 @@
 use serde_json::Value;
 
 use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Role, TaskProgress, size};
-use crate::{AgentName, Artifact, ContextId, ConversationState, Part, TaskId, TaskState, Timestamp};
-
-impl ConversationState {
-    pub(crate) fn apply_hosted(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
-        if let HostEvent::ContextOpened { agent, caller, context } = event {
-            self.hosted = Some(Box::new(HostedContext::new(agent, caller, context)));
-            return Some(());
-        }
-        if let HostEvent::MessageReceived { deadline, .. } = event {
-            self.deadline = deadline;
-        }
-        self.hosted.as_mut()?.apply(event, now)
-    }
-}
+use crate::{AgentName, Artifact, ContextId, Part, TaskId, TaskState, Timestamp};
 
 impl HostedContext {
-    fn new(agent: AgentName, caller: Option<String>, context_id: ContextId) -> Self {
+    pub(crate) fn new(agent: AgentName, caller: Option<String>, context_id: ContextId) -> Self {
         Self {
             agent,
             caller,
@@ -32,7 +19,7 @@ impl HostedContext {
         }
     }
 
-    fn apply(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
+    pub(crate) fn apply(&mut self, event: HostEvent, now: Timestamp) -> Option<()> {
         use HostEvent::{ArtifactExtended, ArtifactSet, Concluded, Progressed, StateSet};
         if let Progressed { .. } | ArtifactSet { .. } | ArtifactExtended { .. } | StateSet { .. } | Concluded { .. } =
             event

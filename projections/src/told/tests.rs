@@ -20,7 +20,7 @@ impl Story {
     }
 
     fn last(&self) -> TurnNumber {
-        self.0.turns.last().unwrap().number
+        self.0.turns().last().unwrap().number
     }
 
     fn send(&mut self, text: &str, disclosures: Vec<Disclosure>) -> &mut Self {

@@ -36,13 +36,13 @@ pub struct Brief {
 
 impl From<&ConversationState> for Brief {
     fn from(conversation: &ConversationState) -> Self {
-        let received = conversation.hosted.iter().flat_map(|it| &it.tasks).map(|task| task.received().count());
-        let hosted = conversation.hosted.iter().map(|hosted| &hosted.agent);
+        let received = conversation.hosted().into_iter().flat_map(|it| &it.tasks).map(|task| task.received().count());
+        let hosted = conversation.hosted().into_iter().map(|hosted| &hosted.agent);
         Self {
             conversation: conversation.id.clone(),
             status: conversation.status,
             turns_used: conversation.turns_used() + received.sum::<usize>(),
-            agents: conversation.threads.keys().chain(hosted).cloned().collect(),
+            agents: conversation.threads().keys().chain(hosted).cloned().collect(),
             opened_at: conversation.opened_at,
             updated_at: conversation.updated_at,
             deadline: conversation.deadline,
@@ -77,12 +77,12 @@ impl Match {
 
     fn exactly(conversation: &ConversationState, id: &str) -> Option<Self> {
         let among_turns = |kind, has: &dyn Fn(&Turn) -> bool| {
-            let turns: Vec<_> = conversation.turns.iter().filter(|turn| has(turn)).collect();
+            let turns: Vec<_> = conversation.turns().iter().filter(|turn| has(turn)).collect();
             let agent = Some(turns.first()?.agent.clone());
             Some(Self { kind, agent, turns: turns.iter().map(|turn| turn.number).collect() })
         };
         let asked_with = |turn: &Turn| {
-            let mut questions = conversation.questions.iter();
+            let mut questions = conversation.questions().iter();
             questions.any(|asked| asked.turn == turn.number && asked.message.id.as_deref() == Some(id))
         };
         (conversation.id == id)

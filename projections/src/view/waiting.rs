@@ -77,7 +77,7 @@ pub enum Action {
 impl Waiting {
     /// All that waits in a conversation, in the order of the turns.
     pub fn all(conversation: &ConversationState) -> Vec<Self> {
-        conversation.turns.iter().filter_map(|turn| Self::on(conversation, turn.number)).collect()
+        conversation.turns().iter().filter_map(|turn| Self::on(conversation, turn.number)).collect()
     }
 
     /// What waits on this turn, if anything does.

@@ -171,7 +171,7 @@ impl Decider<'_> {
             Report::Chunk { artifact, parts } => {
                 HostEvent::ArtifactSet { task, artifact: Artifact::new(artifact, parts) }
             }
-            Report::State { read, value } => match self.state.hosted().as_ref().filter(|it| it.state_version == read) {
+            Report::State { read, value } => match self.state.hosted().filter(|it| it.state_version == read) {
                 Some(context) if context.state == value => return Ok(()),
                 Some(_) => HostEvent::StateSet { task, value },
                 None => return Err(Denied::StateChanged),
@@ -233,7 +233,7 @@ impl Decider<'_> {
     }
 
     fn hosted_task(&self, id: &TaskId) -> Option<&HostedTask> {
-        self.state.hosted().as_ref()?.task(id)
+        self.state.hosted()?.task(id)
     }
 
     fn callers_task(&self, caller: Option<&str>, id: &TaskId) -> Result<&HostedTask, Denied> {

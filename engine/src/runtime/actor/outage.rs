@@ -15,8 +15,8 @@ use crate::{
 impl Actor {
     /// Goes on from the last durable state once the log is open again, or gives the error that ends the actor.
     pub(super) async fn outlast_halt(&mut self, mut error: Error, mailbox: &mut Mailbox) -> Result<()> {
-        // A halt costs a replica its leases, and stops a hosted context's workers. Both must recover as from a crash.
-        while error.is_halt() && !self.has_peers() && self.state.hosted().is_none() {
+        // A halt costs a replica its leases, so a replica recovers as from a crash.
+        while error.is_halt() && !self.has_peers() && self.survives_halts() {
             self.fail_waiters(&error);
             // What any other call heard can be asked for again.
             self.jobs.retain(|work| matches!(work, Work::Send(_)));
@@ -40,7 +40,11 @@ impl Actor {
 
     /// The error for a command that comes while the log is halted. Deciding it would only spoil the state.
     pub(super) fn halted(&self) -> Option<Error> {
-        // A worker whose report is refused stops, so its context must fail too and be recovered.
-        self.engine.log.halted().filter(|_| self.state.hosted().is_none()).map(Error::from)
+        self.engine.log.halted().filter(|_| self.survives_halts()).map(Error::from)
+    }
+
+    /// A worker stops when the log refuses its report, so a hosted context must fail too, and be recovered.
+    fn survives_halts(&self) -> bool {
+        self.state.hosted().is_none()
     }
 }
