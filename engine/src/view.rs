@@ -34,7 +34,7 @@ pub use projections::{
     hosted::{HostedMessage, Role},
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},
     view::{
-        Action, Brief, ConversationView, FactView, HostedTaskView, HostedView, Match, Remedy, Shown, TaskView,
+        Action, Brief, ConversationView, FactView, FullView, HostedTaskView, HostedView, IdMatch, Remedy, TaskView,
         ThreadView, TurnView, Waiting,
     },
 };

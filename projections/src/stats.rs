@@ -32,7 +32,7 @@ pub struct Stats {
     /// The turns that are in doubt now. One that a person dropped is not.
     pub turns_in_doubt: u64,
     /// The one that has been in doubt longest.
-    pub oldest_doubt: Option<Doubt>,
+    pub oldest_doubt: Option<TurnInDoubt>,
     /// The escalations that are open.
     pub escalations: Tally<Reason>,
     /// Over the turns for which the agent reported any.
@@ -79,7 +79,7 @@ pub struct AgentStats {
 /// A turn in doubt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Doubt {
+pub struct TurnInDoubt {
     /// The conversation's id.
     pub conversation: String,
     /// The turn.
@@ -149,7 +149,7 @@ impl Stats {
         if self.oldest_doubt.as_ref().is_none_or(|oldest| since < oldest.since) {
             let conversation = conversation.id.clone();
             let agent = turn.agent.clone();
-            self.oldest_doubt = Some(Doubt { conversation, turn: turn.number, agent, since });
+            self.oldest_doubt = Some(TurnInDoubt { conversation, turn: turn.number, agent, since });
         }
     }
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::{
-    brief::{Brief, FactView, Match, Shown},
+    brief::{Brief, FactView, FullView, IdMatch},
     hosted::{HostedTaskView, HostedView},
     waiting::{Action, Remedy, Waiting},
 };

@@ -24,7 +24,8 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let backup = cx.reader()?.backup(&args.dir, if args.with_keys { Keys::With } else { Keys::Without })?;
-    let (dir, keys) = (args.dir.to_string_lossy(), cx.ledger_dir().join("keys"));
+    let dir = args.dir.to_string_lossy();
+    let keys = cx.ledger_dir().join("keys");
     let mut text = Text::new();
     text.line(Line::from(format!("Copied {} to ", count(backup.records, "record"))) + bold(&dir) + ".");
     text.line(match backup.with_keys {

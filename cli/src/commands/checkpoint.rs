@@ -29,7 +29,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         writeln!(file, "{checkpoint}").map_err(|error| Error::io(format!("write {out}"), &error))
     })?;
 
-    let (records, key) = (count(checkpoint.position(), "record"), checkpoint.signer().to_string());
+    let records = count(checkpoint.position(), "record");
+    let key = checkpoint.signer().to_string();
     let mut text = Text::new();
     text.line(Line::from(format!("Signed a checkpoint of {records}, and wrote it to ")) + bold(&out) + ".");
     text.line("Keep it where whoever runs the ledger cannot change it. To check against it:");

@@ -59,7 +59,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             Selection::EndedBefore(time) => json!({"ended_before": time}),
             _ => json!({"conversation": args.conversation}),
         };
-        (body["yes"], body["by"]) = (true.into(), args.by.into());
+        body["yes"] = true.into();
+        body["by"] = args.by.into();
         // It contacts no agent, so it needs no configuration.
         receipt = writing::read(&writing::call("erase", body, || Ok(Config::default()), cx).await?)?;
     }

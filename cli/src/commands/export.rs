@@ -36,7 +36,8 @@ pub struct Args {
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let by_id = || Selection::Conversation(args.conversation.unwrap_or_default());
     let selection = args.subject.map_or_else(by_id, Selection::Subject);
-    let (reader, detail) = (cx.reader()?, if args.redact { Detail::Redacted } else { Detail::Full });
+    let reader = cx.reader()?;
+    let detail = if args.redact { Detail::Redacted } else { Detail::Full };
     let exported =
         out_file::write(&args.out, cx, |file| match (reader.export(&selection, detail, file), &selection) {
             (Err(error @ AuditError::NoMatch), Selection::Subject(subject)) => match &reader.near_matches(subject)?[..]

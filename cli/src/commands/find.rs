@@ -1,6 +1,6 @@
 //! `find`
 
-use a2a_ledger::{ConversationState, view::Match};
+use a2a_ledger::{ConversationState, view::IdMatch};
 use serde_json::json;
 
 use crate::{
@@ -37,7 +37,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 fn present(conversation: &ConversationState, id: &str, source: &Source, cx: &Context) -> Output {
-    let found = Match::of(conversation, id);
+    let found = IdMatch::of(conversation, id);
     let mut text = Text::new();
     text.line(bold(&conversation.id) + " (" + present::status(conversation.status) + format!("): {found}"));
     let bundle = source.bundle.as_ref().map(|it| it.to_string_lossy());

@@ -85,7 +85,8 @@ fn tokens(variable: &str, unnamed: &str, caller: fn(String) -> Caller) -> Result
 }
 
 fn announce(address: SocketAddr, made: Option<&str>, cx: &Context) -> Result<()> {
-    let (url, mut text) = (format!("http://{address}"), Text::new());
+    let url = format!("http://{address}");
+    let mut text = Text::new();
     text.line(bold("The console") + " is at " + accent(&url) + ", and its JSON API under /api/v1/.");
     if let Some(token) = made {
         text.blank().line(Line::from("Token: ") + bold(token));

@@ -3,7 +3,7 @@
 use a2a_ledger::{
     ConversationState, Timestamp,
     audit::story::Story,
-    view::{ConversationView, Shown},
+    view::{ConversationView, FullView},
 };
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let mask = cx.mask(&ConversationState::fold(&records)?);
     let story = Story::of(shown, &mask)?;
     let conversation = &story.conversation;
-    let whole = Shown::of(conversation, at);
+    let whole = FullView::of(conversation, at);
     let view = &whole.conversation;
 
     let mut text = heading(view, conversation.ended_at);

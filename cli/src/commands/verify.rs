@@ -60,7 +60,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         return bundle(input::bundle(&path)?, args.anchors.public_key);
     }
     let verified = args.anchors.verification(&cx.reader()?)?.run()?;
-    let (records, conversations) = (count(verified.records, "record"), count(verified.conversations, "conversation"));
+    let records = count(verified.records, "record");
+    let conversations = count(verified.conversations, "conversation");
     let erased = if verified.erased > 0 { format!(", and {} erased", verified.erased) } else { String::new() };
     let mut text = Text::new();
     text.line(good("Verified") + format!(" {records} of {conversations}{erased}."));
@@ -78,7 +79,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 
 fn bundle(bundle: Bundle, pinned: Option<PublicKey>) -> Result<Output> {
     let bundle = pinned.into_iter().try_fold(bundle, Bundle::signed_by)?;
-    let (conversations, signer) = (bundle.conversations().len(), bundle.signer());
+    let conversations = bundle.conversations().len();
+    let signer = bundle.signer();
     let records: usize = bundle.conversations().iter().map(|conversation| conversation.records.len()).sum();
     let kind = if bundle.detail() == Detail::Full { "full" } else { "redacted" };
     let contents = format!("{} of {}", count(records, "record"), count(conversations, "conversation"));

@@ -77,7 +77,8 @@ impl Line {
 
     /// One line for each line break in it.
     fn split(&self) -> Vec<Self> {
-        let (mut lines, mut line) = (Vec::new(), Self::default());
+        let mut lines = Vec::new();
+        let mut line = Self::default();
         for span in &self.0 {
             for (index, piece) in span.text.replace("\r\n", "\n").split('\n').enumerate() {
                 if index > 0 {

@@ -1,6 +1,6 @@
 //! A conversation's story, an entry to a line with what was said below it.
 
-use a2a_ledger::audit::story::{Entry, Kind};
+use a2a_ledger::audit::story::{Entry, EntryKind};
 
 use crate::output::{Line, Text, accent, bad, bold, dim, good, warn};
 
@@ -27,17 +27,18 @@ pub fn entries(entries: &[Entry]) -> Text {
 }
 
 fn starts_paragraph(earlier: &Entry, entry: &Entry) -> bool {
-    entry.kind == Kind::Turn || (earlier.turn.is_some() && matches!(entry.kind, Kind::Fact | Kind::Milestone))
+    entry.kind == EntryKind::Turn
+        || (earlier.turn.is_some() && matches!(entry.kind, EntryKind::Fact | EntryKind::Milestone))
 }
 
 fn headline(entry: &Entry) -> Line {
     let headline = &entry.headline;
     match entry.kind {
-        Kind::Turn | Kind::Milestone => bold(headline),
-        Kind::Question => accent(headline),
-        Kind::Result | Kind::Recovery => good(headline),
-        Kind::Doubt | Kind::Escalation => warn(headline),
-        Kind::Failure | Kind::Crash => bad(headline),
+        EntryKind::Turn | EntryKind::Milestone => bold(headline),
+        EntryKind::Question => accent(headline),
+        EntryKind::Result | EntryKind::Recovery => good(headline),
+        EntryKind::Doubt | EntryKind::Escalation => warn(headline),
+        EntryKind::Failure | EntryKind::Crash => bad(headline),
         _ => headline.into(),
     }
 }

@@ -123,7 +123,8 @@ fn a_smaller_budget_holds_a_turn_that_was_sent() {
 
 #[test]
 fn a_shorter_deadline_passes_between_two_records_or_after_the_last() {
-    let (records, short) = (trip(), WhatIf::new().deadline(Duration::from_secs(30)));
+    let records = trip();
+    let short = WhatIf::new().deadline(Duration::from_secs(30));
     let expiry = |replay: Replay| replay.difference.map(|it| (it.seq, it.time, it.inferred, it.decided));
     let expected = Some((3, at(30), true, Some(Event::Ended { status: Status::Expired })));
 

@@ -19,9 +19,10 @@ use std::fmt::{self, Display};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use projections::{Conversation, Inconsistent, Lookup, Record, Status, finder::Finder};
 
+use crate::audit::story::{Elapsed, Entry, EntryKind, Story, Visible, words};
+
 #[cfg(feature = "console")]
 pub(crate) use self::{sequence::quote, tables::state_tone};
-use crate::audit::story::{Elapsed, Entry, Kind, Story, Visible, words};
 
 pub(crate) const STYLE: &str = include_str!("style.css");
 
@@ -100,9 +101,9 @@ impl Report {
         let entries = |kind| self.story.entries.iter().filter(|entry| entry.kind == kind).count();
         let lasted = conversation.ended_at.unwrap_or(conversation.updated_at).since(conversation.opened_at);
         let troubles = [
-            ("Restarts", "crash", entries(Kind::Crash)),
+            ("Restarts", "crash", entries(EntryKind::Crash)),
             ("Sends in doubt", "doubt", conversation.turns().iter().map(|turn| turn.doubts()).sum()),
-            ("Escalations and refusals", "escalation", entries(Kind::Escalation)),
+            ("Escalations and refusals", "escalation", entries(EntryKind::Escalation)),
         ];
         html! {
             dl.figures {
@@ -167,17 +168,17 @@ pub(crate) fn status_tone(status: Status) -> &'static str {
 }
 
 /// The class that gives an entry its colour.
-fn tone(kind: Kind) -> &'static str {
+fn tone(kind: EntryKind) -> &'static str {
     match kind {
-        Kind::Turn => "turn",
-        Kind::Fact => "fact",
-        Kind::Question => "question",
-        Kind::Result => "result",
-        Kind::Failure => "failure",
-        Kind::Doubt => "doubt",
-        Kind::Crash => "crash",
-        Kind::Recovery => "recovery",
-        Kind::Escalation => "escalation",
+        EntryKind::Turn => "turn",
+        EntryKind::Fact => "fact",
+        EntryKind::Question => "question",
+        EntryKind::Result => "result",
+        EntryKind::Failure => "failure",
+        EntryKind::Doubt => "doubt",
+        EntryKind::Crash => "crash",
+        EntryKind::Recovery => "recovery",
+        EntryKind::Escalation => "escalation",
         _ => "step",
     }
 }

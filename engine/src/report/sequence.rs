@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use projections::finder::Finder;
 
 use super::{Report, text, tone};
-use crate::audit::story::{Entry, Kind, Path, Quote, Visible, words};
+use crate::audit::story::{Entry, EntryKind, Flow, Quote, Visible, words};
 
 const CALLER: usize = 0;
 const ENGINE: usize = 1;
@@ -23,12 +23,12 @@ pub(super) fn draw(report: &Report) -> Markup {
             agents.len() - 1
         })
     };
-    let lanes = entries.iter().map(|entry| match &entry.path {
-        Path::FromCaller => (CALLER, ENGINE),
-        Path::ToCaller => (ENGINE, CALLER),
-        Path::Engine => (ENGINE, ENGINE),
-        Path::ToAgent(agent) => (ENGINE, lane_of(agent.as_str())),
-        Path::FromAgent(agent) => (lane_of(agent.as_str()), ENGINE),
+    let lanes = entries.iter().map(|entry| match &entry.flow {
+        Flow::FromCaller => (CALLER, ENGINE),
+        Flow::ToCaller => (ENGINE, CALLER),
+        Flow::Engine => (ENGINE, ENGINE),
+        Flow::ToAgent(agent) => (ENGINE, lane_of(agent.as_str())),
+        Flow::FromAgent(agent) => (lane_of(agent.as_str()), ENGINE),
     });
     let lanes: Vec<_> = lanes.collect();
     html! {
@@ -52,7 +52,7 @@ pub(super) fn draw(report: &Report) -> Markup {
 
 fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize)) -> Markup {
     let shape = match (entry.kind, from.cmp(&to)) {
-        (Kind::Crash, _) => "band",
+        (EntryKind::Crash, _) => "band",
         (_, std::cmp::Ordering::Less) => "arrow right",
         (_, std::cmp::Ordering::Greater) => "arrow left",
         (_, std::cmp::Ordering::Equal) => "note",

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use projections::{Lookup, Turn};
 
 use super::{Report, tables::state_tone, tone};
-use crate::audit::story::{Elapsed, Entry, Kind, Visible, words};
+use crate::audit::story::{Elapsed, Entry, EntryKind, Visible, words};
 
 const WIDTH: f64 = 1100.0;
 const LEFT: f64 = 150.0;
@@ -37,7 +37,7 @@ pub(super) fn draw(report: &Report) -> Markup {
                     text.tick x=(x) y=(bottom + 19.0) { "+" (Elapsed(entry.time.since(opened))) }
                 }
                 @for (row, turn) in turns.iter().enumerate() { (bar(report, turn, TOP + ROW * (row as f64 + 0.5), &placed)) }
-                @for (x, _) in placed.iter().filter(|(_, entry)| entry.kind == Kind::Crash) {
+                @for (x, _) in placed.iter().filter(|(_, entry)| entry.kind == EntryKind::Crash) {
                     g.crash { line.mark x1=(x) x2=(x) y1=(TOP - 6.0) y2=(bottom) {} text.flag x=(x) y=(TOP - 11.0) { "restart" } }
                 }
             }
@@ -60,7 +60,10 @@ pub(super) fn draw(report: &Report) -> Markup {
 }
 
 fn is_incident(entry: &Entry) -> bool {
-    matches!(entry.kind, Kind::Failure | Kind::Doubt | Kind::Crash | Kind::Recovery | Kind::Escalation)
+    matches!(
+        entry.kind,
+        EntryKind::Failure | EntryKind::Doubt | EntryKind::Crash | EntryKind::Recovery | EntryKind::Escalation
+    )
 }
 
 /// Where each entry falls. Gaps grow with the logarithm of time, or a night's wait would squeeze every turn to nothing.
@@ -90,9 +93,9 @@ fn bar(report: &Report, turn: &Turn, y: f64, placed: &[(f64, &Entry)]) -> Markup
         }
         @for (x, entry) in own.iter().filter(|(_, entry)| is_incident(entry)) {
             @let outline = match entry.kind {
-                Kind::Failure => "m-5 -5h10v10h-10z",
-                Kind::Recovery => "m0 -6l7 12h-14z",
-                Kind::Escalation => "m0 -8l8 8l-8 8l-8 -8z",
+                EntryKind::Failure => "m-5 -5h10v10h-10z",
+                EntryKind::Recovery => "m0 -6l7 12h-14z",
+                EntryKind::Escalation => "m0 -8l8 8l-8 8l-8 -8z",
                 _ => "m-6 0a6 6 0 1 0 12 0a6 6 0 1 0 -12 0",
             };
             path.sign.(tone(entry.kind)) d={ "M" (x) " " (y) (outline) } { title { (Visible(&entry.headline)) } }

@@ -55,7 +55,7 @@ impl From<&ConversationState> for Brief {
 /// What an id names in the conversation that it was found in.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Match {
+pub struct IdMatch {
     /// `conversation`, `trace`, `task`, `context`, `message`, or `recorded` for any other.
     pub kind: &'static str,
     /// The agent that it concerns.
@@ -64,7 +64,7 @@ pub struct Match {
     pub turns: Vec<TurnNumber>,
 }
 
-impl Match {
+impl IdMatch {
     /// Looks for `id` in a conversation that is known to have it.
     pub fn of(conversation: &ConversationState, id: &str) -> Self {
         let found = typed::readings(id).iter().find_map(|id| Self::exactly(conversation, id));
@@ -96,7 +96,7 @@ impl Match {
 }
 
 /// For people: "a task id at flights, in turns 1, 2".
-impl std::fmt::Display for Match {
+impl std::fmt::Display for IdMatch {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "a {} id", self.kind)?;
         self.agent.iter().try_for_each(|agent| write!(f, " at {agent}"))?;
@@ -111,7 +111,7 @@ impl std::fmt::Display for Match {
 /// A whole conversation with its facts, as of one record.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Shown {
+pub struct FullView {
     /// In JSON, its fields stand beside the others.
     #[serde(flatten)]
     pub conversation: ConversationView,
@@ -154,7 +154,7 @@ impl FactView {
     }
 }
 
-impl Shown {
+impl FullView {
     /// The view of a conversation that was folded from `seq` records.
     pub fn of(conversation: &ConversationState, seq: usize) -> Self {
         Self { conversation: conversation.view(), seq, facts: conversation.facts() }

@@ -13,7 +13,8 @@ use crate::{
 
 pub async fn run(role: Role, address: &str, cx: &Context) -> Result<Output> {
     let (listener, address) = listen::on(address).await?;
-    let (name, url) = (role.name(), &format!("http://{address}"));
+    let name = role.name();
+    let url = &format!("http://{address}");
     // The default ledger is left for the commands that will be tried against it.
     let scratch = cx.given_ledger().is_none().then(scratch).transpose()?;
     let dir = scratch.as_ref().map_or(cx.ledger_dir(), |scratch| scratch.path());

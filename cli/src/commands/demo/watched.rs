@@ -49,7 +49,8 @@ impl Watched {
     /// Serves the agent on a free port. With a gate, it waits there before it says anything, even in which task.
     pub async fn start(role: Role, ledger: &Ledger, gate: Option<Gate>) -> Result<Self> {
         let journal = Shared::default();
-        let (held, noted) = (gate.is_some(), journal.clone());
+        let held = gate.is_some();
+        let noted = journal.clone();
         let worker = move |turn: Turn| {
             noted.lock().ran.push(turn.message().id.to_string());
             let gate = gate.clone();

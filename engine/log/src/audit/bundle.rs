@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     AuditError, Detail, PublicKey,
-    export::{self, Heading, Line, RecordLine},
+    export::{self, BundleLine, Heading, RecordLine},
 };
 use crate::{
     error::LogError,
@@ -52,7 +52,7 @@ pub struct Bundled {
     pub state: Option<ConversationState>,
 }
 
-struct Lines<R> {
+struct LineReader<R> {
     input: R,
     number: u64,
     /// Of all the lines before the current one.
@@ -60,7 +60,7 @@ struct Lines<R> {
     current: Vec<u8>,
 }
 
-impl<R: BufRead> Lines<R> {
+impl<R: BufRead> LineReader<R> {
     /// Reads a piece at a time, so as to stop early in what cannot be a line, such as the zeros of a cut download.
     fn read_line(&mut self) -> Result<usize, AuditError> {
         let longest = if self.hash.count() == 0 { LONGEST_HEADING } else { LONGEST_LINE };
@@ -79,7 +79,7 @@ impl<R: BufRead> Lines<R> {
 
     /// Moves to the next line that is not blank, if there is one.
     fn advance(&mut self) -> Result<bool, AuditError> {
-        // Line endings are not signed, since mail and version control change them.
+        // BundleLine endings are not signed, since mail and version control change them.
         if !self.current.is_empty() {
             self.hash.update(self.current.trim_ascii_end()).update(b"\n");
         }
@@ -97,7 +97,7 @@ impl<R: BufRead> Lines<R> {
         }
     }
 
-    fn next(&mut self) -> Result<Line, AuditError> {
+    fn next(&mut self) -> Result<BundleLine, AuditError> {
         if !self.advance()? {
             return Err(self.bad("is missing: the file is cut short"));
         }
@@ -114,7 +114,7 @@ impl<R: BufRead> Lines<R> {
         let mut parent = frame::genesis(&heading.ledger.0, stream);
         let mut previous = 0;
         for expected in 1..=count {
-            let Line::Record(RecordLine { position, seq, time, digest, link, body, .. }) = self.next()? else {
+            let BundleLine::Record(RecordLine { position, seq, time, digest, link, body, .. }) = self.next()? else {
                 return Err(self.bad("should be a record"));
             };
             let header = Header { kind: Kind::Step, position, stream, seq, previous, time };
@@ -148,23 +148,23 @@ impl Bundle {
 
     /// Reads and verifies a bundle.
     pub fn read(input: impl BufRead) -> Result<Self, AuditError> {
-        let mut lines = Lines { input, number: 0, hash: blake3::Hasher::new(), current: Vec::new() };
+        let mut lines = LineReader { input, number: 0, hash: blake3::Hasher::new(), current: Vec::new() };
         let mut bundle = match lines.next()? {
-            Line::Bundle(heading) if heading.format == export::FORMAT => {
+            BundleLine::Bundle(heading) if heading.format == export::FORMAT => {
                 Self { heading, conversations: Vec::new(), cards: BTreeMap::new() }
             }
             _ => return Err(lines.bad("is not a heading that this release knows")),
         };
         let signature = loop {
             match lines.next()? {
-                Line::Conversation { stream, records: count @ 1.., .. } => {
+                BundleLine::Conversation { stream, records: count @ 1.., .. } => {
                     bundle.conversations.push(lines.conversation(&bundle.heading, stream, count)?);
                 }
-                Line::Card { digest, card } => {
+                BundleLine::Card { digest, card } => {
                     let card = serde_json::from_str(card.get()).map_err(|_| lines.bad("has an unreadable card"))?;
                     bundle.cards.insert(digest, card);
                 }
-                Line::Signature(signature) => break signature,
+                BundleLine::Signature(signature) => break signature,
                 _ => return Err(lines.bad("is out of place")),
             }
         };

@@ -51,11 +51,11 @@ pub(super) fn sign(secrets: &Secrets, message: &[u8]) -> Hex<64> {
 ///
 /// It prints as one line of JSON. Parsing that checks the signature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Checkpoint(Fields);
+pub struct Checkpoint(SignedFields);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+struct SignedFields {
     format: String,
     ledger: Hex<16>,
     position: u64,
@@ -65,7 +65,7 @@ struct Fields {
     signature: Hex<64>,
 }
 
-impl Fields {
+impl SignedFields {
     /// What is signed. It is text so that other tools can check it.
     fn statement(&self) -> String {
         let Self { format, ledger, position, hash, time, .. } = self;
@@ -75,7 +75,7 @@ impl Fields {
 
 impl Checkpoint {
     pub(super) fn sign(secrets: &Secrets, position: u64, hash: Hash, time: Timestamp) -> Self {
-        let mut fields = Fields {
+        let mut fields = SignedFields {
             format: FORMAT.to_owned(),
             ledger: Hex(secrets.id),
             position,
@@ -121,7 +121,7 @@ impl fmt::Display for Checkpoint {
 impl FromStr for Checkpoint {
     type Err = AuditError;
     fn from_str(text: &str) -> Result<Self, AuditError> {
-        let fields: Fields = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let fields: SignedFields = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|_| AuditError::BadCheckpoint("is not in the form of one"))?;
         if fields.format != FORMAT {
             return Err(AuditError::BadCheckpoint("is in a format that this release does not know"));

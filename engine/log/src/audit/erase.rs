@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How many conversations share a commit.
-const AT_ONCE: usize = 256;
+const PER_COMMIT: usize = 256;
 
 const BEYOND_REACH: &[&str] = &[
     "what the agents were told: A2A has no way to make an agent forget",
@@ -192,7 +192,7 @@ fn judge(view: View, selection: &Selection, stream: u64) -> Result<Option<Verdic
     Ok(Some(Verdict::Erase(erased, erasure)))
 }
 
-/// Lets a caller who crashed before seeing the receipt ask again.
+/// What is still known of an earlier erasure, for a caller who crashed before seeing its receipt.
 fn earlier_erasure(view: View, id: &str, stream: u64) -> Result<Erased> {
     let tail = view.known_tail(stream)?;
     let frame = tail.erased.then(|| view.checked_frame(tail.position)).transpose()?;
@@ -254,7 +254,7 @@ pub async fn erase<Eviction: Future>(
     let chosen = selection.clone();
     let mut receipt = Receipt::new(false, log.read(move |reader| reader.view(|view| chosen.near_matches(view))).await?);
     while !streams.is_empty() {
-        let some = streams.split_off(streams.len().saturating_sub(AT_ONCE));
+        let some = streams.split_off(streams.len().saturating_sub(PER_COMMIT));
         let selection = selection.clone();
         let judge_all = move |view: View| some.iter().map(|stream| judge(view, &selection, *stream)).collect();
         let verdicts: Vec<Option<Verdict>> = log.read(move |reader| reader.view(judge_all)).await?;
@@ -263,10 +263,9 @@ pub async fn erase<Eviction: Future>(
             let _eviction = evict(&erased.conversation).await;
             match log.erase(erasure.clone(), actor, now).await {
                 Ok(position) => {
-                    let position = Some(position);
-                    let time = Some(now);
-                    let actor = Some(actor.to_owned());
-                    Ok(Ok(Verdict::Erase(Erased { position, time, actor, ..erased }, erasure)))
+                    let done =
+                        Erased { position: Some(position), time: Some(now), actor: Some(actor.to_owned()), ..erased };
+                    Ok(Ok(Verdict::Erase(done, erasure)))
                 }
                 Err(LogError::Conflict | LogError::Erased) => Ok(Err(erased.stream)),
                 Err(error) => Err(error),

@@ -48,7 +48,7 @@ pub struct Exported {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum Line {
+pub(super) enum BundleLine {
     Bundle(Heading),
     Conversation {
         stream: u64,
@@ -98,13 +98,13 @@ fn failed(error: impl std::fmt::Display) -> LogError {
     LogError::io("write the bundle", error)
 }
 
-struct Lines<W: Write> {
+struct LineWriter<W: Write> {
     out: BufWriter<W>,
     hash: blake3::Hasher,
 }
 
-impl<W: Write> Lines<W> {
-    fn write(&mut self, line: &Line) -> Result<(), LogError> {
+impl<W: Write> LineWriter<W> {
+    fn write(&mut self, line: &BundleLine) -> Result<(), LogError> {
         let mut bytes = serde_json::to_vec(line).map_err(failed)?;
         bytes.push(b'\n');
         self.hash.update(&bytes);
@@ -123,7 +123,7 @@ impl Reader {
             if streams.is_empty() {
                 return Err(AuditError::NoMatch);
             }
-            let mut lines = Lines { out: BufWriter::new(out), hash: blake3::Hasher::new() };
+            let mut lines = LineWriter { out: BufWriter::new(out), hash: blake3::Hasher::new() };
             let mut exported = Exported::default();
             let mut cards = BTreeSet::new();
             for stream in streams {
@@ -133,14 +133,14 @@ impl Reader {
                     let public_key = PublicKey::new(self.0.identity.public_key);
                     let format = FORMAT.to_owned();
                     let time = SystemTime::now().into();
-                    lines.write(&Line::Bundle(Heading { format, ledger, public_key, time, detail }))?;
+                    lines.write(&BundleLine::Bundle(Heading { format, ledger, public_key, time, detail }))?;
                 }
-                let id = history.fold()?.id;
+                let id = Some(history.fold()?.id).filter(|_| detail == Detail::Full);
                 let records = history.records.len() as u64;
-                lines.write(&Line::Conversation { stream, id: (detail == Detail::Full).then_some(id), records })?;
+                lines.write(&BundleLine::Conversation { stream, id, records })?;
                 for (frame, record) in history.frames.iter().zip(history.records) {
                     cards.extend(record.events.iter().filter_map(card_digest).filter(|_| detail == Detail::Full));
-                    lines.write(&Line::Record(record_line(frame, record, detail).map_err(failed)?))?;
+                    lines.write(&BundleLine::Record(record_line(frame, record, detail).map_err(failed)?))?;
                 }
                 exported.conversations += 1;
                 exported.records += records;
@@ -150,10 +150,11 @@ impl Reader {
             }
             for digest in cards {
                 let Some(card) = self.card(&digest)? else { continue };
-                lines.write(&Line::Card { digest, card: serde_json::value::to_raw_value(&card).map_err(failed)? })?;
+                let card = serde_json::value::to_raw_value(&card).map_err(failed)?;
+                lines.write(&BundleLine::Card { digest, card })?;
             }
             let statement = statement(lines.hash.finalize().into());
-            lines.write(&Line::Signature(checkpoint::sign(secrets, statement.as_bytes())))?;
+            lines.write(&BundleLine::Signature(checkpoint::sign(secrets, statement.as_bytes())))?;
             lines.out.flush().map_err(failed)?;
             Ok(Exported { near_matches: selection.near_matches(view)?, ..exported })
         })

@@ -19,8 +19,8 @@ use crate::{
     store::{Direction, Name, Store, Table, Transaction, blocking},
 };
 
-/// How many streams' tails are kept in memory before they are written.
-const MOVING_TAILS: usize = if cfg!(test) { 2 } else { 4096 };
+/// How many tails are held in memory before they are written out, since later records may still change them.
+const TAILS_IN_MEMORY: usize = if cfg!(test) { 2 } else { 4096 };
 
 /// Throws away the indexes of the ledger in `dir`, rebuilds them from its records, and says how many it read.
 ///
@@ -49,7 +49,7 @@ pub(crate) fn rebuild(storage: &Storage) -> Result<u64> {
 
 /// redb cannot drop a table without reading its pages, so only a new file is rid of a damaged one.
 fn rewrite(dir: &Path) -> Result<u64> {
-    // The log is opened afresh for each index, because redb reads nothing more after a damaged page.
+    // The store is opened afresh for each index, since redb reads nothing more once it has met a damaged page.
     let mut names = BTreeMap::new();
     for source in [names_in_tails, unrecoverable_names] {
         let old = directory::open_to_mend(dir)?;
@@ -111,7 +111,7 @@ fn names_in_tails(view: View) -> BTreeMap<u64, Name> {
     tails.filter(|(stream, _)| view.is_key_destroyed(*stream)).map(|(stream, tail)| (stream, tail.name)).collect()
 }
 
-/// The links are checked afterwards, when each chain is read whole.
+/// Finds each stream's last record. The links are checked afterwards, when each chain is read whole.
 fn find_tails(storage: &Storage, tables: &mut dyn Transaction, head: u64) -> Result<()> {
     let mut moving = BTreeMap::new();
     for position in 1..=head {
@@ -124,7 +124,7 @@ fn find_tails(storage: &Storage, tables: &mut dyn Transaction, head: u64) -> Res
         if before.position != header.previous {
             return Err(LogError::record(position, "forks its conversation's chain"));
         }
-        if moving.len() == MOVING_TAILS || position == head {
+        if moving.len() == TAILS_IN_MEMORY || position == head {
             for (stream, tail) in std::mem::take(&mut moving) {
                 tables.put(Table::Streams, &stream.to_be_bytes(), &tail.to_bytes())?;
             }

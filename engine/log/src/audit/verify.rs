@@ -95,7 +95,7 @@ impl<'a> Verification<'a> {
         Self { progress: Box::new(report), ..self }
     }
 
-    /// Verifies.
+    /// Runs the verification, and says what it covered.
     pub fn run(mut self) -> Result<Verified, AuditError> {
         let storage = &self.reader.0;
         let public_key = PublicKey::new(storage.identity.public_key);

@@ -56,9 +56,9 @@ pub struct Entry {
     /// When it was recorded.
     pub time: Timestamp,
     /// What sort of thing it is.
-    pub kind: Kind,
+    pub kind: EntryKind,
     /// Between whom it passed.
-    pub path: Path,
+    pub flow: Flow,
     /// The turn that it is part of.
     pub turn: Option<TurnNumber>,
     /// A few words.
@@ -72,7 +72,7 @@ pub struct Entry {
 /// What sort of thing an entry tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Kind {
+pub enum EntryKind {
     /// The conversation opened, was extended or held, or ended.
     Milestone,
     /// A fact was recorded or released.
@@ -100,7 +100,7 @@ pub enum Kind {
 /// Between whom something passed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Path {
+pub enum Flow {
     /// From the caller to the engine.
     FromCaller,
     /// From the engine to the caller.

@@ -9,7 +9,7 @@ use projections::{
     TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Finder,
 };
 
-use super::{Elapsed, Entry, Kind, Path, Quote, Story, words};
+use super::{Elapsed, Entry, EntryKind, Flow, Quote, Story, words};
 
 pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsistent> {
     let mut conversation = Conversation::default();
@@ -49,7 +49,7 @@ impl Narrator<'_> {
         let first = self.entries.len();
         self.record.inputs().iter().for_each(|input| self.tell_input(input));
         self.record.events.iter().try_for_each(|event| self.tell_event(event))?;
-        let caused = self.entries.iter_mut().skip(first).find(|entry| entry.path == Path::FromCaller);
+        let caused = self.entries.iter_mut().skip(first).find(|entry| entry.flow == Flow::FromCaller);
         if let Some((issued, entry)) = self.record.inputs().iter().find_map(command_in).zip(caused) {
             entry.detail(format!("by {}", issued.actor));
             entry.details.extend(issued.reason.iter().map(|reason| format!("reason: {reason}")));
@@ -63,15 +63,15 @@ impl Narrator<'_> {
         match input {
             Input::Command(_) if expired => {}
             Input::Command(IssuedCommand { command: Command::Cancel { .. }, .. }) => {
-                self.add(Kind::Step, Path::FromCaller, "Cancel requested");
+                self.add(EntryKind::Step, Flow::FromCaller, "Cancel requested");
             }
             Input::Recovered if self.record.events.iter().any(shows_restart) => {
                 let gap = Elapsed(self.record.time.since(self.previous));
-                self.add(Kind::Crash, Path::Engine, "Restarted with work under way")
+                self.add(EntryKind::Crash, Flow::Engine, "Restarted with work under way")
                     .detail(format!("{gap} after the last record"));
             }
             Input::NeverLeft { turn } => {
-                self.add(Kind::Crash, Path::Engine, format!("Restarted before turn {turn} had left"));
+                self.add(EntryKind::Crash, Flow::Engine, format!("Restarted before turn {turn} had left"));
             }
             Input::Command(IssuedCommand { command: Command::Resolve { turn, resolution }, .. }) => {
                 let how = match resolution {
@@ -79,7 +79,8 @@ impl Narrator<'_> {
                     Resolution::Drop => "drop it",
                     Resolution::Adopt(_) => "it did arrive",
                 };
-                self.add(Kind::Recovery, Path::FromCaller, format!("Turn {turn} resolved: {how}")).turn = Some(*turn);
+                self.add(EntryKind::Recovery, Flow::FromCaller, format!("Turn {turn} resolved: {how}")).turn =
+                    Some(*turn);
             }
             _ => {}
         }
@@ -93,21 +94,23 @@ impl Narrator<'_> {
             Event::Opened { budget, deadline, .. } | Event::Extended { budget, deadline } => {
                 let headline = if matches!(event, Event::Opened { .. }) { "Opened" } else { "Extended" };
                 let left = Elapsed(deadline.since(self.record.time));
-                self.add(Kind::Milestone, Path::FromCaller, headline)
+                self.add(EntryKind::Milestone, Flow::FromCaller, headline)
                     .detail(format!("up to {}, {} a task", words::count(budget.turns, "turn"), budget.turns_per_task))
                     .detail(format!("deadline in {left}"));
             }
-            Event::Ended { status: Status::Expired } => drop(self.add(Kind::Milestone, Path::ToCaller, "Expired")),
-            Event::Ended { status } => drop(self.add(Kind::Milestone, Path::FromCaller, format!("Ended as {status}"))),
+            Event::Ended { status: Status::Expired } => drop(self.add(EntryKind::Milestone, Flow::ToCaller, "Expired")),
+            Event::Ended { status } => {
+                drop(self.add(EntryKind::Milestone, Flow::FromCaller, format!("Ended as {status}")))
+            }
             Event::HoldSet { held } => {
                 let headline = if *held { "Legal hold placed" } else { "Legal hold lifted" };
-                self.add(Kind::Milestone, Path::FromCaller, headline);
+                self.add(EntryKind::Milestone, Flow::FromCaller, headline);
             }
             Event::Revealed { .. } => {
-                self.add(Kind::Milestone, Path::FromCaller, "Sensitive values revealed");
+                self.add(EntryKind::Milestone, Flow::FromCaller, "Sensitive values revealed");
             }
             Event::Restored { .. } => {
-                self.add(Kind::Crash, Path::Engine, "Restored from a backup, or opened as a possible copy")
+                self.add(EntryKind::Crash, Flow::Engine, "Restored from a backup, or opened as a possible copy")
                     .detail("anything may have happened since the last record");
             }
             Event::FactRecorded { name, .. } => self.tell_fact(name, true)?,
@@ -119,7 +122,7 @@ impl Narrator<'_> {
                 }
             }
             Event::MessageRefused { agent, facts } => {
-                self.add(Kind::Escalation, Path::ToCaller, format!("Kept from {agent}: {}", words::list(facts)))
+                self.add(EntryKind::Escalation, Flow::ToCaller, format!("Kept from {agent}: {}", words::list(facts)))
                     .detail("not released to that agent, so nothing was sent");
             }
 
@@ -133,44 +136,49 @@ impl Narrator<'_> {
             Event::AttemptFailed { turn, failure } => self.tell_failure(state.turn(*turn)?, failure),
             Event::TurnRequeued { turn, not_before } if *not_before > self.record.time => {
                 let wait = Elapsed(not_before.since(self.record.time));
-                self.about(*turn, Kind::Step, Path::Engine, format!("Will try again in {wait}"));
+                self.about(*turn, EntryKind::Step, Flow::Engine, format!("Will try again in {wait}"));
             }
             Event::DoubtRaised { turn, refused } => {
                 self.doubted.insert(*turn);
                 let agent = &state.turn(*turn)?.agent;
                 let why = if *refused { "an error does not prove that nothing ran" } else { "it may have run" };
-                self.about(*turn, Kind::Doubt, Path::Engine, format!("Turn {turn} is in doubt"))
+                self.about(*turn, EntryKind::Doubt, Flow::Engine, format!("Turn {turn} is in doubt"))
                     .detail(format!("{why}, so {agent} is asked first"));
             }
             Event::NoTraceFound { turn } => {
-                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
-                self.about(*turn, Kind::Doubt, path, format!("No trace of turn {turn}"))
+                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
+                self.about(*turn, EntryKind::Doubt, flow, format!("No trace of turn {turn}"))
                     .detail("which does not prove that it never ran");
             }
             Event::TurnLinked { turn, task, confirmed } if self.doubted.remove(turn) => {
-                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
+                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
                 let how = if *confirmed { "it is in task" } else { "inferred from the progress of task" };
-                self.about(*turn, Kind::Recovery, path, format!("Turn {turn} did arrive"))
+                self.about(*turn, EntryKind::Recovery, flow, format!("Turn {turn} did arrive"))
                     .detail(format!("{how} {}", short_id(task, mask)))
                     .detail("not sent again");
             }
             Event::DeliveryDoubted { turn } => {
-                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
-                self.about(*turn, Kind::Doubt, path, format!("Turn {turn} is not in its task's history"))
+                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
+                self.about(*turn, EntryKind::Doubt, flow, format!("Turn {turn} is not in its task's history"))
                     .detail("so its delivery is possible, not confirmed");
             }
             Event::GapNoted { turn, why: Some(why) } => {
-                self.about(*turn, Kind::Failure, Path::Engine, format!("The answer to turn {turn} is not whole"))
+                self.about(*turn, EntryKind::Failure, Flow::Engine, format!("The answer to turn {turn} is not whole"))
                     .detail(why);
             }
             Event::ArtifactFetched { turn, artifact } => {
-                let path = Path::FromAgent(state.turn(*turn)?.agent.clone());
-                self.about(*turn, Kind::Result, path, format!("An artifact of turn {turn} was fetched"))
+                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
+                self.about(*turn, EntryKind::Result, flow, format!("An artifact of turn {turn} was fetched"))
                     .quote(Quote::artifact(artifact, mask));
             }
             Event::TurnResumed { turn } => {
                 let agent = &state.turn(*turn)?.agent;
-                self.about(*turn, Kind::Step, Path::FromAgent(agent.clone()), format!("{agent} went on by itself"));
+                self.about(
+                    *turn,
+                    EntryKind::Step,
+                    Flow::FromAgent(agent.clone()),
+                    format!("{agent} went on by itself"),
+                );
             }
             Event::TurnSettled { turn, ending, error, .. } => {
                 self.doubted.remove(turn);
@@ -178,12 +186,12 @@ impl Narrator<'_> {
             }
             Event::Escalated { turn, reason } => {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
-                self.about(*turn, Kind::Escalation, Path::ToCaller, headline).detail(reason.explanation());
+                self.about(*turn, EntryKind::Escalation, Flow::ToCaller, headline).detail(reason.explanation());
             }
             Event::EscalationClosed { turn }
                 if !self.record.inputs().iter().any(|input| command_in(input).is_some()) =>
             {
-                self.about(*turn, Kind::Step, Path::Engine, format!("Escalation of turn {turn} closed"));
+                self.about(*turn, EntryKind::Step, Flow::Engine, format!("Escalation of turn {turn} closed"));
             }
 
             Event::ContextOpened { agent, reason, .. } => {
@@ -193,29 +201,29 @@ impl Narrator<'_> {
                     ContextReason::TaskLost => "a task in the last one was lost",
                     _ => return Some(()),
                 };
-                self.add(Kind::Step, Path::Engine, format!("New context with {agent}")).detail(why);
+                self.add(EntryKind::Step, Flow::Engine, format!("New context with {agent}")).detail(why);
             }
             Event::TaskChanged { agent, task, progress, .. } if !progress.is_empty() => {
                 self.tell_progress(agent, task, progress);
             }
             Event::ContactLost { agent, task, detail } => {
-                self.about_task(agent, task, Kind::Doubt, Path::Engine, format!("Lost contact with {agent}"))
+                self.about_task(agent, task, EntryKind::Doubt, Flow::Engine, format!("Lost contact with {agent}"))
                     .detail(detail);
             }
             Event::ContactRestored { agent, task } => {
-                let path = Path::FromAgent(agent.clone());
-                self.about_task(agent, task, Kind::Recovery, path, format!("{agent} is back"));
+                let flow = Flow::FromAgent(agent.clone());
+                self.about_task(agent, task, EntryKind::Recovery, flow, format!("{agent} is back"));
             }
             Event::TaskLost { agent, task } => {
-                let path = Path::FromAgent(agent.clone());
-                self.about_task(agent, task, Kind::Doubt, path, format!("{agent} no longer knows the task"));
+                let flow = Flow::FromAgent(agent.clone());
+                self.about_task(agent, task, EntryKind::Doubt, flow, format!("{agent} no longer knows the task"));
             }
 
             Event::QuestionAsked { question, turn, authorization, .. } => {
                 let asked = state.question(*question)?;
                 let headline =
                     format!("{} asks{}", asked.agent, if *authorization { " for authorization" } else { "" });
-                self.about(*turn, Kind::Question, Path::FromAgent(asked.agent.clone()), headline)
+                self.about(*turn, EntryKind::Question, Flow::FromAgent(asked.agent.clone()), headline)
                     .detail(format!("task {}", short_id(&asked.task, mask)))
                     .quotes
                     .extend(Quote::outcome(state, *turn, mask));
@@ -225,17 +233,17 @@ impl Narrator<'_> {
                 self.about_task(
                     agent,
                     task,
-                    Kind::Step,
-                    Path::ToAgent(agent.clone()),
+                    EntryKind::Step,
+                    Flow::ToAgent(agent.clone()),
                     format!("Cancel sent to {agent}"),
                 );
             }
             Event::CancelSettled { agent, task, result } => {
-                let kind = if *result == CancelResult::Confirmed { Kind::Step } else { Kind::Doubt };
+                let kind = if *result == CancelResult::Confirmed { EntryKind::Step } else { EntryKind::Doubt };
                 let reply = state.task(agent, task)?.cancel.as_ref()?.reply.as_ref();
                 let entry =
-                    self.about_task(agent, task, kind, Path::FromAgent(agent.clone()), format!("Cancel {result}"));
-                if kind == Kind::Doubt {
+                    self.about_task(agent, task, kind, Flow::FromAgent(agent.clone()), format!("Cancel {result}"));
+                if kind == EntryKind::Doubt {
                     entry.detail(result.explanation());
                     if let Some(CancelReply::Refused(detail) | CancelReply::Failed(detail)) = reply {
                         entry.detail(detail);
@@ -243,7 +251,7 @@ impl Narrator<'_> {
                 }
             }
             Event::AnomalyNoted { agent, task, kind } => {
-                let entry = self.add(Kind::Doubt, Path::FromAgent(agent.clone()), format!("Anomaly at {agent}"));
+                let entry = self.add(EntryKind::Doubt, Flow::FromAgent(agent.clone()), format!("Anomaly at {agent}"));
                 entry
                     .detail(kind.explanation())
                     .details
@@ -264,7 +272,7 @@ impl Narrator<'_> {
             1 => format!("Fact {name}"),
             version => format!("Fact {name}, version {version}"),
         };
-        let entry = self.add(Kind::Fact, Path::FromCaller, headline).detail(&fact.release);
+        let entry = self.add(EntryKind::Fact, Flow::FromCaller, headline).detail(&fact.release);
         entry.details.extend(fact.sensitive.then(|| "sensitive".to_owned()));
         if new_value {
             if let Source::Artifact(from) = &fact.versions.last()?.source {
@@ -276,14 +284,14 @@ impl Narrator<'_> {
     }
 
     fn tell_turn(&mut self, turn: &Turn) {
-        let (path, origin) = match turn.submission.origin {
-            Origin::Caller => (Path::FromCaller, None),
-            Origin::Rule(index) => (Path::Engine, Some(format!("answered by rule {}", index.saturating_add(1)))),
-            Origin::Redirected(earlier) => (Path::Engine, Some(format!("turn {earlier} again, in a new task"))),
-            _ => (Path::Engine, Some("answered by the answerer".to_owned())),
+        let (flow, origin) = match turn.submission.origin {
+            Origin::Caller => (Flow::FromCaller, None),
+            Origin::Rule(index) => (Flow::Engine, Some(format!("answered by rule {}", index.saturating_add(1)))),
+            Origin::Redirected(earlier) => (Flow::Engine, Some(format!("turn {earlier} again, in a new task"))),
+            _ => (Flow::Engine, Some("answered by the answerer".to_owned())),
         };
         let quote = Quote::message(&turn.submission.parts, self.mask);
-        let entry = self.about(turn.number, Kind::Turn, path, format!("Turn {} to {}", turn.number, turn.agent));
+        let entry = self.about(turn.number, EntryKind::Turn, flow, format!("Turn {} to {}", turn.number, turn.agent));
         entry.details.extend(origin);
         if turn.submission.secret {
             entry.detail("a secret, which is not stored");
@@ -296,14 +304,15 @@ impl Narrator<'_> {
         self.doubted.remove(&turn.number);
         let mask = self.mask;
         let envelope = turn.envelope()?;
-        let path = Path::ToAgent(turn.agent.clone());
-        let again = |entry: &Entry| entry.turn == Some(turn.number) && entry.kind == Kind::Step && entry.path == path;
+        let flow = Flow::ToAgent(turn.agent.clone());
+        let again =
+            |entry: &Entry| entry.turn == Some(turn.number) && entry.kind == EntryKind::Step && entry.flow == flow;
         if turn.attempts.len() > 1 && self.entries.iter().rev().any(again) {
-            self.about(turn.number, Kind::Step, path, format!("Turn {} sent again", turn.number))
+            self.about(turn.number, EntryKind::Step, flow, format!("Turn {} sent again", turn.number))
                 .detail(format!("attempt {}, with the same message id", turn.attempts.len()));
             return Some(());
         }
-        let entry = self.about(turn.number, Kind::Step, path, format!("Turn {} sent", turn.number));
+        let entry = self.about(turn.number, EntryKind::Step, flow, format!("Turn {} sent", turn.number));
         entry.quotes.extend(Quote::extras(&turn.sent_extras(), mask));
         entry.detail(match (&envelope.task, &envelope.references[..]) {
             (Some(task), _) => format!("continues task {}", short_id(task, mask)),
@@ -324,22 +333,22 @@ impl Narrator<'_> {
 
     fn tell_failure(&mut self, turn: &Turn, failure: &Failure) {
         let agent = &turn.agent;
-        let from_agent = Path::FromAgent(agent.clone());
-        let (path, headline) = match failure.kind {
-            FailureKind::Unreachable => (Path::Engine, format!("Could not reach {agent}")),
-            FailureKind::Unsendable => (Path::Engine, format!("Could not send to {agent}")),
+        let from_agent = Flow::FromAgent(agent.clone());
+        let (flow, headline) = match failure.kind {
+            FailureKind::Unreachable => (Flow::Engine, format!("Could not reach {agent}")),
+            FailureKind::Unsendable => (Flow::Engine, format!("Could not send to {agent}")),
             FailureKind::Busy => (from_agent, format!("{agent} is busy")),
             FailureKind::Refused => (from_agent, format!("{agent} returned an error")),
-            _ => (Path::Engine, format!("No usable reply from {agent}")),
+            _ => (Flow::Engine, format!("No usable reply from {agent}")),
         };
-        self.about(turn.number, Kind::Failure, path, headline).detail(&failure.detail);
+        self.about(turn.number, EntryKind::Failure, flow, headline).detail(&failure.detail);
     }
 
     /// Of a run of progress reports only the last is kept, since an agent may send thousands.
     fn tell_progress(&mut self, agent: &AgentName, task: &TaskId, progress: &[Part]) {
         let headline = format!("{agent} is working");
         let quote = Quote::message(progress, self.mask);
-        let entry = self.about_task(agent, task, Kind::Step, Path::FromAgent(agent.clone()), headline);
+        let entry = self.about_task(agent, task, EntryKind::Step, Flow::FromAgent(agent.clone()), headline);
         entry.quote(quote);
         if let [.., earlier, later] = &mut self.entries[..]
             && (&earlier.headline, earlier.turn) == (&later.headline, later.turn)
@@ -352,21 +361,21 @@ impl Narrator<'_> {
     fn tell_ending(&mut self, turn: &Turn, ending: Ending, error: Option<&str>) {
         let number = turn.number;
         let agent = &turn.agent;
-        let from_agent = Path::FromAgent(agent.clone());
-        let (kind, path, headline) = match ending {
-            Ending::Completed => (Kind::Result, from_agent, format!("{agent} completed")),
-            Ending::Replied => (Kind::Result, from_agent, format!("{agent} replied")),
-            Ending::Failed => (Kind::Failure, from_agent, format!("{agent} failed")),
-            Ending::Canceled => (Kind::Failure, from_agent, format!("Turn {number} was canceled")),
-            Ending::Rejected => (Kind::Failure, from_agent, format!("{agent} rejected turn {number}")),
-            Ending::NotSent => (Kind::Failure, Path::ToCaller, format!("Turn {number} was not sent")),
-            Ending::Dropped => (Kind::Doubt, Path::Engine, format!("Turn {number} stays possibly told")),
+        let from_agent = Flow::FromAgent(agent.clone());
+        let (kind, flow, headline) = match ending {
+            Ending::Completed => (EntryKind::Result, from_agent, format!("{agent} completed")),
+            Ending::Replied => (EntryKind::Result, from_agent, format!("{agent} replied")),
+            Ending::Failed => (EntryKind::Failure, from_agent, format!("{agent} failed")),
+            Ending::Canceled => (EntryKind::Failure, from_agent, format!("Turn {number} was canceled")),
+            Ending::Rejected => (EntryKind::Failure, from_agent, format!("{agent} rejected turn {number}")),
+            Ending::NotSent => (EntryKind::Failure, Flow::ToCaller, format!("Turn {number} was not sent")),
+            Ending::Dropped => (EntryKind::Doubt, Flow::Engine, format!("Turn {number} stays possibly told")),
             // A question has an entry of its own.
             _ => return,
         };
         let mask = self.mask;
         let quotes = Quote::outcome(self.state, number, mask);
-        let entry = self.about(number, kind, path, headline);
+        let entry = self.about(number, kind, flow, headline);
         entry.details.extend(
             turn.task.iter().map(|task| format!("task {}", short_id(task, mask))).chain(error.map(str::to_owned)),
         );
@@ -376,24 +385,24 @@ impl Narrator<'_> {
         entry.quotes.extend(quotes);
     }
 
-    pub(super) fn add(&mut self, kind: Kind, path: Path, headline: impl Into<String>) -> &mut Entry {
+    pub(super) fn add(&mut self, kind: EntryKind, flow: Flow, headline: impl Into<String>) -> &mut Entry {
         let Record { seq, time, .. } = *self.record;
         let headline = headline.into();
         let index = self.entries.len();
-        self.entries.push(Entry { seq, time, kind, path, turn: None, headline, details: vec![], quotes: vec![] });
+        self.entries.push(Entry { seq, time, kind, flow, turn: None, headline, details: vec![], quotes: vec![] });
         &mut self.entries[index]
     }
 
-    fn about(&mut self, turn: TurnNumber, kind: Kind, path: Path, headline: String) -> &mut Entry {
-        let entry = self.add(kind, path, headline);
+    fn about(&mut self, turn: TurnNumber, kind: EntryKind, flow: Flow, headline: String) -> &mut Entry {
+        let entry = self.add(kind, flow, headline);
         entry.turn = Some(turn);
         entry
     }
 
-    fn about_task(&mut self, agent: &str, task: &TaskId, kind: Kind, path: Path, headline: String) -> &mut Entry {
+    fn about_task(&mut self, agent: &str, task: &TaskId, kind: EntryKind, flow: Flow, headline: String) -> &mut Entry {
         let mask = self.mask;
         let turn = self.state.task(agent, task).and_then(|task| task.turns.last().copied());
-        let entry = self.add(kind, path, headline).detail(format!("task {}", short_id(task, mask)));
+        let entry = self.add(kind, flow, headline).detail(format!("task {}", short_id(task, mask)));
         entry.turn = turn;
         entry
     }

@@ -5,7 +5,7 @@ use projections::{
     Conversation, Lookup, Record, Status, Timestamp,
     finder::Finder,
     told::Told,
-    view::{Brief, Match, Shown, Waiting},
+    view::{Brief, FullView, IdMatch, Waiting},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -162,7 +162,7 @@ fn list(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
 fn show(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
     let (records, _, mask) = history(visit, reader, id)?;
     let records = visit::until(&records, visit.query.get("at")?)?;
-    Ok(shown(&Shown::of(&Conversation::fold(records)?, records.len()), &mask))
+    Ok(shown(&FullView::of(&Conversation::fold(records)?, records.len()), &mask))
 }
 
 fn log(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
@@ -218,7 +218,7 @@ fn find(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
     let page = reader.find(id)?;
     let found = page.conversations.iter().map(|state| {
         let mut brief = json!(Brief::from(state));
-        brief["match"] = json!(Match::of(state, id));
+        brief["match"] = json!(IdMatch::of(state, id));
         shown(&brief, &visit.mask(state))
     });
     Ok(json!({"conversations": found.collect::<Vec<_>>(), "unreadable": page.unreadable}))

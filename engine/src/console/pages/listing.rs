@@ -5,7 +5,7 @@ use log::Reader;
 use maud::{Markup, html};
 use projections::{
     Conversation,
-    view::{Brief, Match, Waiting},
+    view::{Brief, IdMatch, Waiting},
 };
 
 use super::{Live, Tab, frame, left_out, plain, stream_of};
@@ -65,7 +65,7 @@ pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
                 p.details { "Give the whole id of a conversation, trace, context, task or message, or a subject. An erased conversation cannot be found." }
             }
         }
-        @if !found.is_empty() { (table(visit, reader, found.iter().map(|state| (state, Some(Match::of(state, sought)))))?) }
+        @if !found.is_empty() { (table(visit, reader, found.iter().map(|state| (state, Some(IdMatch::of(state, sought)))))?) }
         @if !about.is_empty() { h2 { "About this person" } (table(visit, reader, about.iter().map(|state| (state, None)))?) }
         @if !near.is_empty() {
             h2 { "Near matches" }
@@ -82,7 +82,7 @@ pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
 fn table<'a>(
     visit: &Visit,
     reader: &Reader,
-    rows: impl Iterator<Item = (&'a Conversation, Option<Match>)>,
+    rows: impl Iterator<Item = (&'a Conversation, Option<IdMatch>)>,
 ) -> Answer<Markup> {
     Ok(html! {
         div.card.scrolls { table {
