@@ -42,8 +42,8 @@
 //! # Stability
 //!
 //! What these pages show keeps working in later releases, and so do stored ledgers and the JSON form of each view.
-//! What they do not show is for this project's own crates, and may change in any release. So may the wording of
-//! errors, and `Debug` output. Variants and fields may be added, so match with a `_` arm and end patterns with `..`.
+//! The crates that this one is made of may change in any release. So may the wording of errors and of stories, and
+//! `Debug` output. Variants and fields may be added, so match with a `_` arm and end patterns with `..`.
 
 #![warn(missing_docs, missing_debug_implementations)]
 
