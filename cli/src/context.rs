@@ -132,7 +132,7 @@ impl Context {
             return Mask::default();
         }
         if conversation.subjects.is_empty() {
-            return Mask::sensitive(conversation);
+            return Mask::of(conversation);
         }
         let mask = match self.masks.get_or_init(|| Masks::Ledger(Reader::open(self.ledger_dir()))) {
             Masks::Ledger(reader) => reader.clone().and_then(|reader| reader.mask_for(conversation)),

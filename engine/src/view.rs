@@ -30,7 +30,7 @@
 
 pub use projections::{
     Anomaly, AnomalyKind, Budget, Delivery, Escalation, Origin, RefusedMessage, Source, Usage,
-    finder::Finder as Mask,
+    finder::Mask,
     hosted::{HostedMessage, Role},
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},
     view::{

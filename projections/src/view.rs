@@ -9,15 +9,16 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::{
+    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Disclosure, Ending,
+    Escalation, Extras, FactName, FailureKind, Lookup, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId,
+    TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask, reading,
+};
+
 pub use self::{
     brief::{Brief, FactView, FullView, IdMatch},
     hosted::{HostedTaskView, HostedView},
     waiting::{Action, Remedy, Waiting},
-};
-use crate::{
-    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Disclosure, Ending,
-    Escalation, Extras, FactName, FailureKind, Lookup, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId,
-    TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Finder, reading,
 };
 
 impl ConversationState {
@@ -50,7 +51,7 @@ impl ConversationState {
     ///
     /// It knows nothing of its subjects' other conversations. `Reader::mask_for` covers those too.
     pub fn mask(&self, view: &mut Value) {
-        Finder::sensitive(self).mask_view(view);
+        Mask::of(self).mask_view(view);
     }
 }
 

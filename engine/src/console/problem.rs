@@ -8,7 +8,7 @@ use axum::{
 };
 use http::StatusCode;
 use log::LogError;
-use projections::{Inconsistent, finder::Finder};
+use projections::{Inconsistent, finder::Mask};
 use rules::Refusal;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -48,7 +48,7 @@ impl Problem {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    pub(super) fn masked(mut self, mask: &Finder) -> Self {
+    pub(super) fn masked(mut self, mask: &Mask) -> Self {
         mask.mask_json(&mut self.details);
         Self { message: mask.mask_text(&self.message), ..self }
     }

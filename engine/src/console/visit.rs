@@ -5,7 +5,7 @@ use std::{fmt::Display, str::FromStr, time::Duration};
 use axum::body::{Body, Bytes};
 use futures::future::OptionFuture;
 use log::Reader;
-use projections::{Conversation, Record, Timestamp, finder::Finder};
+use projections::{Conversation, Record, Timestamp, finder::Mask};
 use wire::Limits;
 
 use super::{Caller, Problem, Rights, problem::Answer, sign_ins::SignedIn};
@@ -63,9 +63,9 @@ impl Visit {
     }
 
     /// What to mask in anything shown of this conversation. It reads the log.
-    pub fn mask(&self, conversation: &Conversation) -> Finder {
+    pub fn mask(&self, conversation: &Conversation) -> Mask {
         if self.caller.rights == Rights::Own {
-            Finder::default()
+            Mask::default()
         } else {
             log::mask_or_blanket(&self.ledger.reader(), conversation)
         }

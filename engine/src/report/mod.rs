@@ -17,7 +17,7 @@ mod timeline;
 use std::fmt::{self, Display};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use projections::{Conversation, Inconsistent, Lookup, Record, Status, finder::Finder};
+use projections::{Conversation, Inconsistent, Lookup, Record, Status, finder::Mask};
 
 use crate::audit::story::{Elapsed, Entry, EntryKind, Story, Visible, words};
 
@@ -29,7 +29,7 @@ pub(crate) const STYLE: &str = include_str!("style.css");
 /// A conversation, ready to be drawn.
 pub struct Report {
     story: Story,
-    mask: Finder,
+    mask: Mask,
     records: usize,
 }
 
@@ -37,16 +37,16 @@ impl Report {
     /// The report on one conversation's records, from its first. Its own sensitive values are masked. To mask
     /// those of its subjects' other conversations too, use [`Report::with_mask`].
     pub fn of(records: &[Record]) -> Result<Self, Inconsistent> {
-        Self::with_mask(records, Finder::sensitive(&Conversation::fold(records)?))
+        Self::with_mask(records, Mask::of(&Conversation::fold(records)?))
     }
 
     /// As [`Report::of`], with sensitive values shown.
     pub fn revealing(records: &[Record]) -> Result<Self, Inconsistent> {
-        Self::with_mask(records, Finder::default())
+        Self::with_mask(records, Mask::default())
     }
 
     /// As [`Report::of`], masking what [`Reader::mask_for`](crate::Reader::mask_for) gave.
-    pub fn with_mask(records: &[Record], mask: Finder) -> Result<Self, Inconsistent> {
+    pub fn with_mask(records: &[Record], mask: Mask) -> Result<Self, Inconsistent> {
         Ok(Self { story: Story::of(records, &mask)?, mask, records: records.len() })
     }
 
@@ -154,7 +154,7 @@ impl fmt::Debug for Report {
 }
 
 /// Recorded text, masked, and isolated so that its direction cannot reorder ours.
-pub(crate) fn text(text: impl Display, mask: &Finder) -> Markup {
+pub(crate) fn text(text: impl Display, mask: &Mask) -> Markup {
     html! { bdi { (Visible(&mask.mask_text(&text.to_string()))) } }
 }
 

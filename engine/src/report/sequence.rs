@@ -1,7 +1,7 @@
 //! The sequence diagram. It is HTML rather than SVG, so that text of any length and script wraps and can be searched.
 
 use maud::{Markup, html};
-use projections::finder::Finder;
+use projections::finder::Mask;
 
 use super::{Report, text, tone};
 use crate::audit::story::{Entry, EntryKind, Flow, Quote, Visible, words};
@@ -71,7 +71,7 @@ fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize))
     }
 }
 
-pub(crate) fn quote(quote: &Quote, mask: &Finder) -> Markup {
+pub(crate) fn quote(quote: &Quote, mask: &Mask) -> Markup {
     let lines: Vec<_> = quote.text.lines().map(|line| Visible(&line.replace('\t', "    ")).to_string()).collect();
     let is_data = quote.text.starts_with(['{', '[', '"']);
     let body = html! { pre.data[is_data] { (lines.join("\n")) } };

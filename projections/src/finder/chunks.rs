@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::Finder;
+use super::Mask;
 use crate::{Input, Part, Record, Reply, Update};
 
-impl Finder {
+impl Mask {
     /// Also masks the pieces of a value that was streamed over several of these records, in whichever it meets them.
     #[must_use]
     pub fn across(mut self, records: &[Record]) -> Self {
         if !self.is_empty() {
             let streams = streams(records).into_iter();
-            self.matcher.add_chunks(streams.map(|parts| parts.into_iter().filter_map(Part::as_text).collect()));
+            self.0.matcher.add_chunks(streams.map(|parts| parts.into_iter().filter_map(Part::as_text).collect()));
         }
         self
     }

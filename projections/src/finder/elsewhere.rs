@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 use spelling::for_each_leaf;
 
-use super::Finder;
+use super::{Finder, Mask};
 use crate::{ConversationState, FactName, Release, typed::subject};
 
 /// Every version of one conversation's sensitive facts. It is cheap to clone.
@@ -76,12 +76,12 @@ impl Elsewhere {
         self.len() == 0
     }
 
-    /// Looks for these values and for the conversation's own.
-    pub fn mask(&self, conversation: &ConversationState) -> Finder {
+    /// Masks these values and the conversation's own.
+    pub fn mask(&self, conversation: &ConversationState) -> Mask {
         let own = Guarded::of(conversation);
         let mut seen = BTreeSet::new();
         let distinct = self.values_with(&own).filter(|it| seen.insert((&it.name, it.value.to_string())));
-        Finder::of_values(distinct.map(|it| (&it.name, 0, &it.value)))
+        Mask(Finder::of_values(distinct.map(|it| (&it.name, 0, &it.value))))
     }
 
     /// Looks for those that `agent` may not know. It may know what any of the conversations, this one included, has

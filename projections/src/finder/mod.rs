@@ -2,6 +2,7 @@
 
 mod chunks;
 mod elsewhere;
+mod mask;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -12,7 +13,10 @@ use serde_json::Value;
 pub use spelling::MASK;
 use spelling::{Matcher, Pieces};
 
-pub use self::elsewhere::{Elsewhere, Guarded};
+pub use self::{
+    elsewhere::{Elsewhere, Guarded},
+    mask::Mask,
+};
 use crate::{ConversationState, Fact, FactName, Part};
 
 /// Looks for the values of a conversation's facts, in all their versions and however they are spelled.
@@ -42,24 +46,11 @@ impl Finder {
         Self::of(conversation.facts.iter().filter(|(_, fact)| fact.sensitive))
     }
 
-    /// Looks for the sensitive facts, and for those of any of `others` that share a subject with the conversation.
-    pub fn among<'a>(
-        conversation: &ConversationState,
-        others: impl IntoIterator<Item = &'a ConversationState>,
-    ) -> Self {
-        Elsewhere::among(conversation, others).mask(conversation)
-    }
-
     /// Looks for these facts.
     pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a Fact)>) -> Self {
         Self::of_values(facts.into_iter().flat_map(|(name, fact)| {
             fact.versions.iter().zip(1..).map(move |(version, number)| (name, number, &version.value))
         }))
-    }
-
-    /// Masks all that a view quotes. It stands in when the values to mask cannot be read.
-    pub fn blanket() -> Self {
-        Self { versions: Vec::new(), matcher: Matcher::blanket() }
     }
 
     /// Each value comes with its fact's name and its version.
@@ -88,16 +79,6 @@ impl Finder {
             Sighting { name, version: *version, partial: seen.partial }
         });
         found.collect()
-    }
-
-    /// The text, with `[masked]` in place of each spelling of a value.
-    pub fn mask_text(&self, text: &str) -> String {
-        self.matcher.mask_text(text)
-    }
-
-    /// Masks the strings, numbers and keys of a document. A masked number becomes a string.
-    pub fn mask_json(&self, document: &mut Value) {
-        self.matcher.mask_json(document, |_| Vec::new());
     }
 }
 

@@ -4,7 +4,7 @@ use base64::{
 };
 use serde_json::{Value, json};
 
-use super::{Finder, MASK};
+use super::{Finder, MASK, Mask};
 use crate::{ConversationState, Event, Part, Release, Source, Timestamp};
 
 const PASSPORT: &str = "X1234567";
@@ -25,6 +25,10 @@ fn finder(value: impl Into<Value>) -> Finder {
     Finder::sensitive(&conversation(&[("cvv", value.into(), true)]))
 }
 
+fn mask(finder: &Finder) -> Mask {
+    Mask(finder.clone())
+}
+
 fn finds(finder: &Finder, parts: &[Part]) -> bool {
     !finder.found_in(parts).is_empty()
 }
@@ -36,7 +40,7 @@ fn assert_found(value: impl Into<Value>, spellings: &[&str]) {
     for spelling in spellings {
         let text = format!("Hello there; {spelling} (goodbye)");
         assert!(finds(&finder, &[Part::text(&text)]), "missed in {text}");
-        let masked = finder.mask_text(&text);
+        let masked = mask(&finder).mask_text(&text);
         assert!(masked.starts_with("Hello there; ") && masked.ends_with(" (goodbye)"), "{text} became {masked}");
         assert!(masked.contains(MASK) && !finds(&finder, &[Part::text(&masked)]), "{text} became {masked}");
     }
@@ -51,7 +55,7 @@ fn assert_not_found(value: impl Into<Value>, texts: &[&str]) {
 }
 
 fn masked(finder: &Finder, mut document: Value) -> Value {
-    finder.mask_json(&mut document);
+    mask(finder).mask_json(&mut document);
     document
 }
 
@@ -235,7 +239,7 @@ fn masking_a_document_covers_keys_numbers_and_chunks_and_loses_no_entry() {
 fn masking_a_wire_body_covers_a_value_streamed_in_chunks() {
     let body =
         |first: &str, second: &str| format!("data: {{\"text\":\"{first}\"}}\n\ndata: {{\"text\": \"{second}\"}}");
-    assert_eq!(finder(PASSPORT).mask_text(&body("a X12", "34567 b")), body("a [masked]", "[masked] b"));
+    assert_eq!(mask(&finder(PASSPORT)).mask_text(&body("a X12", "34567 b")), body("a [masked]", "[masked] b"));
 }
 
 #[test]
@@ -245,7 +249,7 @@ fn a_value_too_short_to_search_for_is_masked_by_its_place() {
         assert_eq!(masked(&finder(value.clone()), document(&value)), document(&MASK.into()));
     }
     let body = r#"{"id":12,"parts":[{"text":"12"},{"text":"12 March"},{"data":{"facts":{"cvv":"12"}}}]}"#;
-    assert_eq!(finder("12").mask_text(body), body.replace(r#""12""#, r#""[masked]""#));
+    assert_eq!(mask(&finder("12")).mask_text(body), body.replace(r#""12""#, r#""[masked]""#));
     assert_eq!(masked(&finder("123"), json!(["Got 123", 123])), json!(["Got [masked]", 123]));
 }
 
@@ -262,7 +266,7 @@ fn a_view_keeps_its_own_words_and_masks_the_same_words_where_it_quotes_them() {
         json!({"reason": or("confirmed"), "name": or("agent"), "time": or("2026-03-12"), "state": or("4821")})
     };
     let mut view = json!({"a": own, "b": {"parts": [{"data": own}]}, "c": others(None), "d": own});
-    finder.mask_view(&mut view);
+    mask(&finder).mask_view(&mut view);
     assert_eq!([&view["a"], &view["c"], &view["d"]], [&own, &others(Some(MASK)), &own]);
     assert_eq!(view["b"]["parts"][0]["data"], masked(&finder, own));
 }
@@ -270,7 +274,7 @@ fn a_view_keeps_its_own_words_and_masks_the_same_words_where_it_quotes_them() {
 #[test]
 fn a_blanket_leaves_only_a_views_own_words() {
     let mut view = json!({"turn": 1, "state": "completed", "reply": "Booked", "parts": [{"text": "X1234567"}]});
-    Finder::blanket().mask_view(&mut view);
+    Mask::blanket().mask_view(&mut view);
     assert_eq!(view, json!({"turn": 1, "state": "completed", "reply": MASK, "parts": [{MASK: MASK}]}));
 }
 
@@ -282,7 +286,7 @@ fn broken_encodings_are_masked_without_a_panic() {
     for choices in noise(24_000).chunks(12) {
         let text: String = choices.iter().map(|&choice| scraps[usize::from(choice) % scraps.len()]).collect();
         let found = finds(&finder, &[Part::text(&text)]);
-        let hidden = finder.mask_text(&text);
+        let hidden = mask(&finder).mask_text(&text);
         assert!(!found || hidden.contains(MASK), "{text:?}");
         assert_eq!(masked(&finder, json!(text)), hidden);
     }

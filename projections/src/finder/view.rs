@@ -6,7 +6,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Finder;
+use super::Mask;
 use crate::{Reason, Timestamp};
 
 /// Under these fields, keys and all come from a caller or an agent.
@@ -28,11 +28,11 @@ const QUOTED: [&str; 12] = [
 const WORDS: [&str; 9] = ["state", "status", "delivery", "kind", "how", "ending", "origin", "direction", "result"];
 const COUNTERS: [&str; 8] = ["turn", "turns", "turns_used", "version", "attempts", "seq", "position", "stream"];
 
-impl Finder {
-    /// Masks one of this crate's views or records as [`mask_json`](Self::mask_json) does, but for its own field
+impl Mask {
+    /// Masks the JSON of a view or a record as [`mask_json`](Self::mask_json) does, but for its own field
     /// names, states, counters and times, and the names of sensitive facts.
     pub fn mask_view(&self, view: &mut Value) {
-        self.matcher.mask_json(view, |view| {
+        self.0.matcher.mask_json(view, |view| {
             let mut own = Vec::new();
             self.sort("", view, false, &mut own);
             own
@@ -59,7 +59,7 @@ impl Finder {
         match field {
             // A caller's reason for a command has the same name as an escalation's.
             "reason" => Reason::deserialize(value).is_ok(),
-            "name" | "fact" | "facts" => is_word(text) && self.versions.iter().any(|(name, _)| *name == text),
+            "name" | "fact" | "facts" => is_word(text) && self.0.versions.iter().any(|(name, _)| *name == text),
             _ if is_time => text.parse::<Timestamp>().is_ok(),
             _ => WORDS.contains(&field) && is_word(text),
         }

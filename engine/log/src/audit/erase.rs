@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use projections::{
-    AgentName, ContextId, Conversation, Delivery, LedgerEvent, Lookup, TaskId, Timestamp, Turn, finder::Finder,
+    AgentName, ContextId, Conversation, Delivery, LedgerEvent, Lookup, TaskId, Timestamp, Turn, finder::Mask,
 };
 use serde::{Deserialize, Serialize};
 
@@ -226,7 +226,7 @@ impl Reader {
 
     /// What to mask in each item of a dry run's receipt, by its conversation's id. Ask before erasing, since the
     /// sensitive values go with the conversation.
-    pub fn masks(&self, receipt: &Receipt) -> Result<BTreeMap<String, Finder>, LogError> {
+    pub fn masks(&self, receipt: &Receipt) -> Result<BTreeMap<String, Mask>, LogError> {
         let fresh = receipt.erased.iter().filter(|erased| !erased.already).map(|erased| &erased.conversation);
         let mut masks = BTreeMap::new();
         for id in fresh.chain(receipt.kept.iter().map(|kept| &kept.conversation)) {

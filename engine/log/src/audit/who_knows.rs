@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use projections::{
     AgentName, Conversation, Delivery, Fact, FactName, Lookup, Timestamp, TurnNumber,
-    finder::Finder,
+    finder::Mask,
     told::{AgentTold, Told},
     typed,
 };
@@ -206,7 +206,7 @@ impl WhoKnows {
 }
 
 impl Knowledge {
-    fn mask(&mut self, facts: &BTreeMap<FactName, Fact>, mask: &Finder) {
+    fn mask(&mut self, facts: &BTreeMap<FactName, Fact>, mask: &Mask) {
         if facts.get(&self.fact).is_some_and(|fact| fact.sensitive) {
             self.value = MASK.into();
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use projections::{
     ConversationState,
-    finder::{Elsewhere, Finder, Guarded},
+    finder::{Elsewhere, Guarded, Mask},
 };
 
 use super::reader::Reader;
@@ -40,9 +40,9 @@ pub(crate) fn revisions(view: View, subjects: &BTreeSet<String>, unindexed: Opti
 impl Reader {
     /// What to mask in anything shown of a conversation: its own sensitive values, and those of every conversation
     /// that has a subject in common with it. It fails if one of those cannot be read.
-    pub fn mask_for(&self, conversation: &ConversationState) -> Result<Finder, LogError> {
+    pub fn mask_for(&self, conversation: &ConversationState) -> Result<Mask, LogError> {
         if conversation.subjects.is_empty() {
-            return Ok(Finder::sensitive(conversation));
+            return Ok(Mask::of(conversation));
         }
         let others = self.view(|view| {
             let unindexed = (!is_indexed(view)?).then(|| self.0.guarded.unindexed(view)).transpose()?;

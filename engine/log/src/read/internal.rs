@@ -1,6 +1,6 @@
 //! The reads that the engine's own pages need, and that [`Reader`] does not offer an embedder.
 
-use projections::{ConversationState, Record, finder::Finder};
+use projections::{ConversationState, Record, finder::Mask};
 
 use super::reader::Reader;
 use crate::error::Result;
@@ -16,9 +16,9 @@ pub fn records_of(reader: &Reader, stream: u64) -> Result<Vec<Record>> {
 }
 
 /// A conversation's mask, or one that hides all text if it cannot be read. One failure must not break a whole listing.
-pub fn mask_or_blanket(reader: &Reader, conversation: &ConversationState) -> Finder {
+pub fn mask_or_blanket(reader: &Reader, conversation: &ConversationState) -> Mask {
     reader.mask_for(conversation).unwrap_or_else(|error| {
         tracing::warn!(%error, "a subject's sensitive values cannot be read, so all of their text is masked");
-        Finder::blanket()
+        Mask::blanket()
     })
 }

@@ -23,7 +23,7 @@ mod quote;
 mod tests;
 pub(crate) mod words;
 
-use projections::{AgentName, ConversationState, Inconsistent, Record, Timestamp, TurnNumber, finder::Finder};
+use projections::{AgentName, ConversationState, Inconsistent, Record, Timestamp, TurnNumber, finder::Mask};
 
 pub use self::{
     display::{Elapsed, Visible},
@@ -42,7 +42,7 @@ pub struct Story {
 
 impl Story {
     /// Tells one conversation's records, from its first. Whatever `mask` finds is masked.
-    pub fn of(records: &[Record], mask: &Finder) -> Result<Self, Inconsistent> {
+    pub fn of(records: &[Record], mask: &Mask) -> Result<Self, Inconsistent> {
         narrator::tell(records, &mask.clone().across(records))
     }
 }

@@ -6,12 +6,12 @@ use std::{collections::BTreeSet, fmt::Display, mem};
 use projections::{
     AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
     Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution, Source, Status,
-    TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Finder,
+    TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
 };
 
 use super::{Elapsed, Entry, EntryKind, Flow, Quote, Story, words};
 
-pub(super) fn tell(records: &[Record], mask: &Finder) -> Result<Story, Inconsistent> {
+pub(super) fn tell(records: &[Record], mask: &Mask) -> Result<Story, Inconsistent> {
     let mut conversation = Conversation::default();
     let mut entries = Vec::new();
     let mut doubted = BTreeSet::new();
@@ -38,7 +38,7 @@ pub(super) struct Narrator<'a> {
     pub record: &'a Record,
     /// The time of the record before.
     previous: Timestamp,
-    pub mask: &'a Finder,
+    pub mask: &'a Mask,
     entries: &'a mut Vec<Entry>,
     /// The turns that are being looked for.
     doubted: &'a mut BTreeSet<TurnNumber>,
@@ -98,9 +98,11 @@ impl Narrator<'_> {
                     .detail(format!("up to {}, {} a task", words::count(budget.turns, "turn"), budget.turns_per_task))
                     .detail(format!("deadline in {left}"));
             }
-            Event::Ended { status: Status::Expired } => drop(self.add(EntryKind::Milestone, Flow::ToCaller, "Expired")),
+            Event::Ended { status: Status::Expired } => {
+                self.add(EntryKind::Milestone, Flow::ToCaller, "Expired");
+            }
             Event::Ended { status } => {
-                drop(self.add(EntryKind::Milestone, Flow::FromCaller, format!("Ended as {status}")))
+                self.add(EntryKind::Milestone, Flow::FromCaller, format!("Ended as {status}"));
             }
             Event::HoldSet { held } => {
                 let headline = if *held { "Legal hold placed" } else { "Legal hold lifted" };
@@ -420,7 +422,7 @@ impl Entry {
 }
 
 /// Shortens a long id to its end, which is where ids made from a time or a counter differ.
-pub(super) fn short_id(task: &TaskId, mask: &Finder) -> String {
+pub(super) fn short_id(task: &TaskId, mask: &Mask) -> String {
     let id: Vec<char> = mask.mask_text(task).chars().collect();
     if id.len() > 20 { ['…'].iter().chain(&id[id.len() - 8..]).collect() } else { id.into_iter().collect() }
 }

@@ -1,6 +1,6 @@
 //! Parts and artifacts as readable text.
 
-use projections::{Artifact, ConversationState, Extras, Lookup, Part, TurnNumber, finder::Finder, reading};
+use projections::{Artifact, ConversationState, Extras, Lookup, Part, TurnNumber, finder::Mask, reading};
 use serde_json::Value;
 
 use super::words;
@@ -20,12 +20,12 @@ pub struct Quote {
 
 impl Quote {
     /// A message's parts, one to a line.
-    pub fn message(parts: &[Part], mask: &Finder) -> Self {
+    pub fn message(parts: &[Part], mask: &Mask) -> Self {
         Self { label: None, text: read(parts, "\n", mask) }
     }
 
     /// A question as readable text, then the data and files that the text leaves out.
-    pub fn question(parts: &[Part], mask: &Finder) -> Self {
+    pub fn question(parts: &[Part], mask: &Mask) -> Self {
         let is_in_text = |part: &Part| part.as_data().is_some() && reading::is_structured(parts);
         let beside = attachments(parts).into_iter().filter(|part| !is_in_text(part));
         let text = Some(reading::question_text(parts)).filter(|text| !text.is_empty()).map(Part::text);
@@ -33,12 +33,12 @@ impl Quote {
     }
 
     /// What an agent said while it worked, as readable text and without its reasoning.
-    pub fn status(parts: &[Part], mask: &Finder) -> Self {
+    pub fn status(parts: &[Part], mask: &Mask) -> Self {
         Self::message(&[Part::text(reading::question_text(parts))], mask)
     }
 
     /// What came of a turn: its text, then the data and files that the text leaves out, then the question that it drew.
-    pub fn outcome(state: &ConversationState, turn: TurnNumber, mask: &Finder) -> Vec<Self> {
+    pub fn outcome(state: &ConversationState, turn: TurnNumber, mask: &Mask) -> Vec<Self> {
         let Some(turn) = state.turn(turn) else { return Vec::new() };
         let results = turn.results(state);
 
@@ -61,12 +61,12 @@ impl Quote {
     }
 
     /// An artifact, with its streamed text run together.
-    pub fn artifact(artifact: &Artifact, mask: &Finder) -> Self {
+    pub fn artifact(artifact: &Artifact, mask: &Mask) -> Self {
         Self { label: Some(name_of(artifact, mask)), text: read(&artifact.parts, "", mask) }
     }
 
     /// The metadata, headers and extensions that went with a message, each under its name.
-    pub fn extras(extras: &Extras, mask: &Finder) -> Vec<Self> {
+    pub fn extras(extras: &Extras, mask: &Mask) -> Vec<Self> {
         let Value::Object(mut fields) = serde_json::json!(extras) else { return Vec::new() };
         // Every message has them, and they say nothing of its sender.
         fields.remove("accepted_output_modes");
@@ -74,12 +74,12 @@ impl Quote {
     }
 
     /// A fact's value.
-    pub fn value(value: &Value, mask: &Finder) -> Self {
+    pub fn value(value: &Value, mask: &Mask) -> Self {
         Self { label: None, text: layout(&masked_as("value", value.clone(), mask)) }
     }
 }
 
-fn name_of(artifact: &Artifact, mask: &Finder) -> String {
+fn name_of(artifact: &Artifact, mask: &Mask) -> String {
     mask.mask_text(artifact.name.as_ref().unwrap_or(&artifact.id))
 }
 
@@ -87,7 +87,7 @@ fn attachments(parts: &[Part]) -> Vec<Part> {
     parts.iter().filter(|part| reading::is_attachment(part)).cloned().collect()
 }
 
-fn read(parts: &[Part], between_texts: &str, mask: &Finder) -> String {
+fn read(parts: &[Part], between_texts: &str, mask: &Mask) -> String {
     // Neighbouring texts are masked as one, since a value may be split across chunks.
     let runs = parts.chunk_by(|a, b| a.as_text().is_some() && b.as_text().is_some());
     let lines = runs.map(|run| match run {
@@ -100,7 +100,7 @@ fn read(parts: &[Part], between_texts: &str, mask: &Finder) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn describe(part: &Part, mask: &Finder) -> String {
+fn describe(part: &Part, mask: &Mask) -> String {
     let whereabouts = match (part.as_data(), part.as_url(), part.to_bytes()) {
         (Some(data), ..) => return json(data.clone(), mask),
         (_, Some(url), _) => url.to_owned(),
@@ -111,13 +111,13 @@ fn describe(part: &Part, mask: &Finder) -> String {
     mask.mask_text(&format!("[file: {}]", words::list(particulars.into_iter().flatten())))
 }
 
-fn json(mut value: Value, mask: &Finder) -> String {
+fn json(mut value: Value, mask: &Mask) -> String {
     mask.mask_json(&mut value);
     layout(&value)
 }
 
 /// Masks a value as the field `key`, since one too short to search for is recognised only by its place.
-fn masked_as(key: &str, value: Value, mask: &Finder) -> Value {
+fn masked_as(key: &str, value: Value, mask: &Mask) -> Value {
     let mut placed = Value::from_iter([(key, value)]);
     mask.mask_json(&mut placed);
     placed.as_object_mut().and_then(|fields| fields.values_mut().next()).map(Value::take).unwrap_or_default()

@@ -7,12 +7,12 @@ use super::*;
 use crate::fixtures::{command, open, recorded, replied, report, searched, send};
 
 /// The entries after those of the opening.
-fn entries(records: &[Record], mask: &Finder) -> Vec<Entry> {
+fn entries(records: &[Record], mask: &Mask) -> Vec<Entry> {
     Story::of(records, mask).unwrap().entries.into_iter().filter(|entry| entry.seq != 1).collect()
 }
 
 fn headlines(records: &[Record]) -> Vec<String> {
-    entries(records, &Finder::default()).into_iter().map(|entry| entry.headline).collect()
+    entries(records, &Mask::default()).into_iter().map(|entry| entry.headline).collect()
 }
 
 fn followed_by(mut records: Vec<Record>, events: impl IntoIterator<Item = Event>) -> Vec<Record> {
@@ -28,8 +28,8 @@ fn sensitive(name: &str, value: Value) -> Vec<Value> {
     vec![command(json!({"record": {"name": name, "value": value, "sensitive": true}}))]
 }
 
-fn own_mask(records: &[Record]) -> Finder {
-    Finder::sensitive(&ConversationState::fold(records).unwrap())
+fn own_mask(records: &[Record]) -> Mask {
+    Mask::of(&ConversationState::fold(records).unwrap())
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_run_of_progress_is_told_by_its_last_report() {
         progress: vec![text.into()],
     };
     let working = recorded([(0, open()), (1, send(1, "Go")), (2, replied(1, "working", "10%"))]);
-    let entries = entries(&followed_by(working, ["50%", "90%"].map(progress)), &Finder::default());
+    let entries = entries(&followed_by(working, ["50%", "90%"].map(progress)), &Mask::default());
     assert_eq!(entries[2..].iter().map(|entry| &entry.quotes[0].text).collect::<Vec<_>>(), ["90%"]);
 }
 
@@ -90,7 +90,7 @@ fn a_sensitive_value_is_masked_before_it_was_recorded_and_across_chunks() {
     ];
     let records = followed_by(working, answer);
     let told = |mask| format!("{:?}", entries(&records, &mask));
-    assert_eq!(told(Finder::default()).matches("X1234567").count(), 4);
+    assert_eq!(told(Mask::default()).matches("X1234567").count(), 4);
     assert_eq!(told(own_mask(&records)).matches("[masked]").count(), 4);
     assert!(!told(own_mask(&records)).contains("4567"));
 }
@@ -107,7 +107,7 @@ fn a_sensitive_fact_is_masked_however_short() {
 #[test]
 fn a_file_is_described_and_not_printed() {
     let file = Part::bytes(b"%PDF").with_filename("ticket.pdf").with_media_type("application/pdf");
-    let quote = Quote::message(&["Here".into(), file], &Finder::default());
+    let quote = Quote::message(&["Here".into(), file], &Mask::default());
     assert_eq!(quote.text, "Here\n[file: ticket.pdf, application/pdf, 4 bytes]");
 }
 

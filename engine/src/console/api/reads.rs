@@ -3,7 +3,7 @@
 use log::{Filter, Reader};
 use projections::{
     Conversation, Lookup, Record, Status, Timestamp,
-    finder::Finder,
+    finder::Mask,
     told::Told,
     view::{Brief, FullView, IdMatch, Waiting},
 };
@@ -124,14 +124,14 @@ pub(super) async fn answer(read: &'static Read, visit: Visit, id: String) -> Ans
 }
 
 /// A conversation's records, its state, and what to mask in them. [`answer`] has recorded any reveal.
-fn history(visit: &Visit, reader: &Reader, id: &str) -> Answer<(Vec<Record>, Conversation, Finder)> {
+fn history(visit: &Visit, reader: &Reader, id: &str) -> Answer<(Vec<Record>, Conversation, Mask)> {
     let records = visit::records(reader, id)?;
     let state = Conversation::fold(&records)?;
-    let mask = if visit.query.get("reveal")? == Some(true) { Finder::default() } else { visit.mask(&state) };
+    let mask = if visit.query.get("reveal")? == Some(true) { Mask::default() } else { visit.mask(&state) };
     Ok((records, state, mask))
 }
 
-pub(super) fn shown(view: &impl Serialize, mask: &Finder) -> Value {
+pub(super) fn shown(view: &impl Serialize, mask: &Mask) -> Value {
     let mut document = json!(view);
     mask.mask_view(&mut document);
     document
@@ -175,7 +175,7 @@ fn log(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
     Ok(json!({"conversation": mask.mask_text(&state.id), "records": page, "next": next}))
 }
 
-pub(super) fn record(record: &Record, wire: bool, mask: &Finder) -> Value {
+pub(super) fn record(record: &Record, wire: bool, mask: &Mask) -> Value {
     let mut record = record.clone();
     record.wire.retain(|_| wire);
     shown(&record, mask)

@@ -3,7 +3,7 @@
 use axum::{Extension, body::Body, extract::Path};
 use log::Reader;
 use maud::{Markup, html};
-use projections::{Conversation, Lookup, Record, finder::Finder, view::Waiting};
+use projections::{Conversation, Lookup, Record, finder::Mask, view::Waiting};
 
 use super::{Live, Tab, act::Form, frame, id_of, inbox::Item};
 use crate::{
@@ -34,7 +34,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Answer 
     let at = visit.query.get("at")?;
     let shown = visit::until(&records, at)?;
     // A value marked sensitive later is masked in the past too.
-    let mask = if revealed { Finder::default() } else { visit.mask(&state) };
+    let mask = if revealed { Mask::default() } else { visit.mask(&state) };
     let report = Report::with_mask(shown, mask.clone().across(&records))?;
     let (form, is_present) = (Form::new(visit, Some(stream)), shown.len() == records.len());
     let content = html! {

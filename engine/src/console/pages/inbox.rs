@@ -4,7 +4,7 @@ use log::Reader;
 use maud::{Markup, html};
 use projections::{
     Conversation, Lookup, Part,
-    finder::Finder,
+    finder::Mask,
     view::{Action, Remedy, Waiting},
 };
 
@@ -87,7 +87,7 @@ pub(super) struct Item<'a> {
     pub waiting: &'a Waiting,
     pub state: &'a Conversation,
     pub stream: u64,
-    pub mask: &'a Finder,
+    pub mask: &'a Mask,
 }
 
 impl Item<'_> {

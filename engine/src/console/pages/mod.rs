@@ -18,7 +18,7 @@ use axum::{
 use http::{StatusCode, header};
 use log::{Reader, Unreadable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use projections::{Timestamp, finder::Finder};
+use projections::{Timestamp, finder::Mask};
 
 use super::{Console, Problem, problem::Answer, visit::Visit};
 use crate::{audit::story::Elapsed, error::Error, report};
@@ -79,7 +79,7 @@ fn id_of(reader: &Reader, stream: &str) -> Answer<(u64, String)> {
 
 /// Text that is not ours, with no sensitive value in it.
 fn plain(text: impl Display) -> Markup {
-    report::text(text, &Finder::default())
+    report::text(text, &Mask::default())
 }
 
 #[derive(Clone, Copy, PartialEq)]

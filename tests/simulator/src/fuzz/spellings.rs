@@ -3,6 +3,8 @@
 use a2a_ledger::{
     Part,
     projections::{Conversation, Event, Source, Timestamp, finder::Finder},
+    record::Release,
+    view::Mask,
 };
 use serde_json::Value;
 
@@ -19,6 +21,8 @@ pub fn run(input: &[u8]) {
     for (name, value) in [("other", json(other)), ("passport", PASSPORT.into())] {
         let recorded = Event::FactRecorded { name: name.into(), value, source: Source::Caller };
         state.apply(&recorded, Timestamp::default()).expect("any value can be a fact");
+        let released = Event::FactReleased { name: name.into(), release: Release::default(), sensitive: true };
+        state.apply(&released, Timestamp::default()).expect("the fact is recorded");
     }
     let finder = Finder::new(&state);
     let text = format!("{before} {PASSPORT} {after}");
@@ -26,8 +30,9 @@ pub fn run(input: &[u8]) {
     for part in [Part::text(&text), Part::data(document.clone())] {
         assert!(finder.found_in([&part]).iter().any(|(name, _)| *name == "passport"), "it is missed in {part:?}");
     }
-    finder.mask_json(&mut document);
-    for masked in [finder.mask_text(&text), document.to_string()] {
+    let mask = Mask::of(&state);
+    mask.mask_json(&mut document);
+    for masked in [mask.mask_text(&text), document.to_string()] {
         assert!(!masked.contains(PASSPORT), "it is left in {masked}");
     }
 }
