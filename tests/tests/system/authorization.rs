@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Fact, Outcome, Resolve,
-    projections::{Reason, TurnState},
+    projections::{Lookup, Reason, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, impatient, soon, until};
@@ -111,7 +111,7 @@ async fn a_secret_in_the_history_that_recovery_reads_after_a_kill_is_not_stored(
     answering.kill().await;
     sandbox.json(0, &["recover"]).await;
 
-    assert_eq!(sandbox.stored(CHAT).turns[1].state(), TurnState::Completed);
+    assert_eq!(sandbox.stored(CHAT).turns()[1].state(), TurnState::Completed);
     assert_not_stored(&sandbox);
 }
 

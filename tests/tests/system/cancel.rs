@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Agent, End,
-    projections::{CancelResult, Status, TaskState, TurnState},
+    projections::{CancelResult, Lookup, Status, TaskState, TurnState},
     testing::{Fault, Gate, Method, OnCancel, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon};
@@ -50,7 +50,7 @@ async fn a_cancel_is_recorded_as_confirmed_refused_or_unconfirmed() {
 
         assert_eq!(chat.cancel(AGENT, first.task_id()).must().await, result);
 
-        assert_eq!(sandbox.stored(CHAT).threads[AGENT].tasks[0].state, state);
+        assert_eq!(sandbox.stored(CHAT).threads()[AGENT].tasks[0].state, state);
         chat.answer(second.question_id(), "150").must().await.is(TurnState::Completed);
     }
 }
@@ -82,7 +82,7 @@ async fn an_end_that_is_killed_before_or_after_its_cancel_runs_is_finished_by_re
         let ending = sandbox.spawn(&["end", CHAT, "--as", "abandoned"]);
         soon(gate.reached(1)).await;
         ending.kill().await;
-        assert!(sandbox.stored(CHAT).threads[AGENT].tasks[0].is_canceling());
+        assert!(sandbox.stored(CHAT).threads()[AGENT].tasks[0].is_canceling());
         sandbox.json(0, &["recover"]).await;
 
         let shown = sandbox.json(0, &["show", CHAT]).await;
@@ -108,7 +108,7 @@ async fn a_task_that_shows_itself_only_after_the_end_is_canceled_too() {
     });
 
     soon(agent.until(|journal| journal.tasks.values().eq([&TaskState::Canceled]))).await;
-    sandbox.until(CHAT, |state| state.turns[0].state() == TurnState::Canceled).await;
+    sandbox.until(CHAT, |state| state.turns()[0].state() == TurnState::Canceled).await;
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::fs;
 
 use a2a_ledger::{
     End,
+    projections::Lookup,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Sandbox, ledger_files, soon};
@@ -35,7 +36,7 @@ async fn reading_works_beside_a_writer_and_after_its_kill_and_changes_no_file() 
     let reader = sandbox.reader();
     gate.open();
     sandbox.json(0, &["recover"]).await;
-    assert!(reader.conversation(CHAT).unwrap().unwrap().turns[0].is_settled(), "a reader follows the next writer");
+    assert!(reader.conversation(CHAT).unwrap().unwrap().turns()[0].is_settled(), "a reader follows the next writer");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use a2a_ledger::{
     Agent, OnDoubt,
-    projections::{ContextIds, Delivery, Phase, Reason, TurnState},
+    projections::{ContextIds, Delivery, Lookup, Phase, Reason, TurnState},
     testing::{Fault, Gate, Journal, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, impatient, soon, until};
@@ -56,7 +56,7 @@ async fn an_agent_slower_than_every_timeout_runs_once_and_is_adopted_late() {
 
     chat.send(AGENT, "Pay").key("pay").must().await.escalates(Reason::InDoubt);
     gate.open();
-    let state = until(&chat, |state| state.turns[0].is_settled()).await;
+    let state = until(&chat, |state| state.turns()[0].is_settled()).await;
 
     assert!(!state.needs_attention());
     chat.send(AGENT, "Pay").key("pay").must().await.is(TurnState::Completed);
@@ -175,7 +175,7 @@ async fn many_turns_in_doubt_share_their_scans() {
     for number in 0..TURNS {
         let chat = ledger.conversation(format!("chat-{number}")).open().must().await;
         pending.push(chat.send(AGENT, number.to_string()).start().must().await);
-        until(&chat, |state| matches!(state.turns[0].phase, Phase::Doubt { .. })).await;
+        until(&chat, |state| matches!(state.turns()[0].phase, Phase::Doubt { .. })).await;
     }
     listing.open();
     for (number, done) in

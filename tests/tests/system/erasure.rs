@@ -7,6 +7,7 @@ use std::fs;
 use a2a_ledger::{
     End, Error, LogError,
     audit::{Obstacle, Selection},
+    projections::Lookup,
     testing::TestAgent,
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Sandbox, ledger_files, soon};
@@ -151,5 +152,5 @@ async fn the_agents_to_ask_are_named_before_anything_is_erased() {
         let stopped = sandbox.run(&["erase", "--subject", "chat@example.org", "--yes", "--json"]).await.exits(1);
         assert!(stopped.stderr.contains(&*agent.journal().ran[0].task_id), "{stopped:?}");
     }
-    assert_eq!(sandbox.stored(CHAT).turns.len(), 1);
+    assert_eq!(sandbox.stored(CHAT).turns().len(), 1);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use a2a_ledger::{
     Agent, Fact,
-    projections::{ContextScope, Reason, TaskState, TurnState},
+    projections::{ContextScope, Lookup, Reason, TaskState, TurnState},
     testing::{Fault, Gate, Method, Received, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, impatient, soon, wait_out};
@@ -25,7 +25,7 @@ async fn a_context_past_its_ttl_is_left_for_a_fresh_one_that_gets_every_fact() {
     chat.send(AGENT, "one").must().await;
     chat.send(AGENT, "two").must().await;
 
-    wait_out(sandbox.stored(CHAT).threads[AGENT].contexts[0].last_used + BRIEF).await;
+    wait_out(sandbox.stored(CHAT).threads()[AGENT].contexts[0].last_used + BRIEF).await;
     let (_ledger, chat) = sandbox.restart(ledger, Agent::new(agent.url()).context_ttl(BRIEF)).await;
     chat.send(AGENT, "three").must().await.is(TurnState::Completed);
 
@@ -78,7 +78,7 @@ async fn an_answer_to_a_lost_task_restarts_the_thread_with_the_request_and_the_f
     let retold =
         format!("{NIGHTS}\n\nEarlier, in a task that was lost:\n- The request was: A room in Lisbon\n- You asked,");
     assert!(summary(again).as_str().unwrap().starts_with(&retold), "{again:?}");
-    assert_eq!(sandbox.stored(CHAT).threads[AGENT].tasks[0].state, TaskState::Lost);
+    assert_eq!(sandbox.stored(CHAT).threads()[AGENT].tasks[0].state, TaskState::Lost);
 }
 
 #[tokio::test]

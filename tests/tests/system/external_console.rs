@@ -4,6 +4,7 @@ use std::{env, time::Duration};
 
 use a2a_ledger::{
     Agent, End, Fact, Reason, Status, TurnState,
+    projections::Lookup,
     testing::{Fault, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sdk, external, impatient, until};
@@ -53,7 +54,7 @@ async fn an_operator_finds_an_escalation_settles_it_and_sees_the_conversation_fi
     browser.finish().await.exits(0);
 
     assert_eq!((served.sandbox.stored("lisbon-2317").status, payments.journal().ran.len()), (Status::Done, 1));
-    assert_eq!(served.sandbox.stored("sintra-2325").turns[1].state(), TurnState::Completed);
+    assert_eq!(served.sandbox.stored("sintra-2325").turns()[1].state(), TurnState::Completed);
     assert_eq!(served.ledger.reader().inbox().unwrap().conversations, []);
 }
 
@@ -68,6 +69,6 @@ async fn a_notification_from_a_0_3_agent_reveals_the_task_of_a_send_in_doubt() {
 
     agent.release(&agent.until_ran(1).await);
 
-    let turn = until(&chat, |state| state.turns[0].is_settled()).await.turns[0].clone();
+    let turn = until(&chat, |state| state.turns()[0].is_settled()).await.turns()[0].clone();
     assert_eq!((turn.state(), turn.escalation, agent.ran().len()), (TurnState::Completed, None, 1));
 }

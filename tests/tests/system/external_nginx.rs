@@ -4,6 +4,7 @@ use std::{fs, process::Stdio, time::Duration};
 
 use a2a_ledger::{
     Agent, Ledger, Tls, TurnState,
+    projections::Lookup,
     testing::{Gate, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, Expect, Sandbox, eventually, free_port};
@@ -51,7 +52,7 @@ async fn send_without_doubt(ledger: &Ledger, conversations: usize, at_once: usiz
     let send = async |number| {
         let chat = ledger.conversation(format!("c{number}")).open().must().await;
         let outcome = chat.send(AGENT, "Pay").await.unwrap();
-        let turn = chat.state().must().await.turns[0].clone();
+        let turn = chat.state().must().await.turns()[0].clone();
         assert_eq!((outcome.turn().state, turn.doubts()), (TurnState::Completed, 0), "{:?}", turn.attempts);
     };
     stream::iter(0..conversations).for_each_concurrent(at_once, send).await;
@@ -88,7 +89,7 @@ async fn waiting_for_a_stream_puts_nothing_in_doubt() {
         // Sixteen streams fill the connection, until the other messages have waited out their timeout.
         let has_waited = |id| {
             sandbox.reader().conversation(id).unwrap().is_some_and(|chat| {
-                chat.turns.iter().any(|turn| turn.attempts.iter().any(|attempt| attempt.failure.is_some()))
+                chat.turns().iter().any(|turn| turn.attempts.iter().any(|attempt| attempt.failure.is_some()))
             })
         };
         let ids: Vec<_> = (0..40).map(|number| format!("c{number}")).collect();
@@ -110,7 +111,7 @@ async fn messages_wait_while_nginx_answers_502() {
     let ledger = sandbox.builder().agent(AGENT, nginx.settings.clone()).open().must().await;
 
     let deploy = async {
-        let waiting = sandbox.until("c99", |chat| chat.turns.iter().any(|turn| !turn.attempts.is_empty())).await;
+        let waiting = sandbox.until("c99", |chat| chat.turns().iter().any(|turn| !turn.attempts.is_empty())).await;
         assert!(waiting.view().turns[0].error.as_ref().is_some_and(|error| error.contains("502")));
         TestAgent::echo().serve(tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap()).unwrap()
     };

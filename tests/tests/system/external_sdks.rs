@@ -4,7 +4,7 @@ use std::fs;
 
 use a2a_ledger::{
     Agent, Conversation, Ledger, Part, Recoverability,
-    projections::{Binding, CancelResult, ContextIds, Protocol, Reason, TaskState, TurnState},
+    projections::{Binding, CancelResult, ContextIds, Lookup, Protocol, Reason, TaskState, TurnState},
     testing::TestAgent,
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, Sdk, SdkAgent, eventually, on_every_sdk, soon};
@@ -49,7 +49,7 @@ impl Stage {
 
     #[track_caller]
     fn assert_no_anomalies(&self) {
-        assert_eq!(self.sandbox.stored(CHAT).anomalies, []);
+        assert_eq!(self.sandbox.stored(CHAT).anomalies(), []);
     }
 }
 
@@ -81,7 +81,7 @@ async fn an_artifact_in_chunks_is_whole_whether_streamed_or_polled(sdk: Sdk, bin
         assert_eq!(artifact.data().unwrap()["options"][0]["nightlyEur"].as_f64(), Some(95.0));
         let wire: Vec<_> = sandbox.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.wire).collect();
         assert_eq!(wire.iter().any(|evidence| evidence.body.contains("\"append\"")), streaming, "{wire:#?}");
-        assert_eq!(sandbox.stored(CHAT).anomalies, []);
+        assert_eq!(sandbox.stored(CHAT).anomalies(), []);
     }
 }
 
@@ -95,7 +95,7 @@ async fn an_old_question_is_told_from_one_asked_again(sdk: Sdk, binding: Binding
         let again = chat.send(AGENT, "?").must().await.escalates(Reason::RepeatedQuestion);
         let done = chat.answer(again.question_id(), "150").must().await.is(TurnState::Completed);
         assert_eq!(done.task_id(), asked.task_id());
-        assert_eq!(sandbox.stored(CHAT).questions.len(), 2);
+        assert_eq!(sandbox.stored(CHAT).questions().len(), 2);
     }
     assert_eq!(agent.ran().len(), 6);
 }
@@ -119,7 +119,7 @@ async fn parts_direct_replies_and_our_own_context_ids_work(sdk: Sdk, binding: Bi
     assert!(matches!(direct.turn().state, TurnState::Replied | TurnState::Completed), "{direct:?}");
     assert_eq!(direct.turn().reply.as_deref(), Some("direct: hello"));
 
-    let ours = stage.sandbox.stored(CHAT).turns[0].envelope().unwrap().context_id.clone().unwrap().to_string();
+    let ours = stage.sandbox.stored(CHAT).turns()[0].envelope().unwrap().context_id.clone().unwrap().to_string();
     assert!(stage.agent.ran().iter().all(|entry| entry.context_id.as_ref() == Some(&ours)));
     stage.assert_no_anomalies();
 

@@ -1,6 +1,6 @@
 //! The Lisbon trip against agents on the real SDKs, judged by their journals.
 
-use a2a_ledger::projections::Binding;
+use a2a_ledger::projections::{Binding, Lookup};
 use a2a_ledger_tests::{Sandbox, Sdk, SdkAgent, eventually, on_every_sdk, trip};
 
 async fn cast(sdk: Sdk, binding: Binding, options: &[&str]) -> (Sandbox, SdkAgent, SdkAgent) {
@@ -48,7 +48,10 @@ async fn killed_before_each_reply(sdk: Sdk, binding: Binding) {
     for turn in (1..=5).filter(|turn| sdk != Sdk::PythonV03 || [2, 4].contains(turn)) {
         trip::kill_in_turn(&sandbox, turn, reach(turn, [&flights, &hotels])).await;
         let first_is_silent = turn == 1 && matches!(sdk, Sdk::PythonV1 | Sdk::JsV1);
-        assert!(!first_is_silent || sandbox.stored(trip::ID).turns[0].task.is_none(), "the first reply came after all");
+        assert!(
+            !first_is_silent || sandbox.stored(trip::ID).turns()[0].task.is_none(),
+            "the first reply came after all"
+        );
     }
     finish(&sandbox, &flights, &hotels).await;
 }

@@ -1,6 +1,6 @@
 //! What goes beside a message: metadata, headers, extensions and accepted media types.
 
-use a2a_ledger::{Agent, Error, Fact, TurnState};
+use a2a_ledger::{Agent, Error, Fact, TurnState, projections::Lookup};
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox};
 use serde_json::json;
 
@@ -71,5 +71,5 @@ async fn a_header_that_is_secret_reserved_or_malformed_is_refused_and_not_record
         assert!(matches!(chat.send(AGENT, "Hello").header(name, value).await, Err(Error::Invalid(_))), "{name}");
         assert!(Agent::new(agent.url()).header(name, value).check().await.problem.is_some(), "{name}");
     }
-    assert_eq!((sandbox.stored(CHAT).turns.len(), agent.calls().len()), (0, 0));
+    assert_eq!((sandbox.stored(CHAT).turns().len(), agent.calls().len()), (0, 0));
 }

@@ -1,6 +1,9 @@
 //! A commit that fails for want of space, in the real binary.
 
-use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent};
+use a2a_ledger::{
+    projections::Lookup,
+    testing::{Fault, Gate, Method, Steps, TestAgent},
+};
 use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, binary, eventually, soon};
 use tokio::process::Command;
 
@@ -55,7 +58,7 @@ async fn a_reply_that_cannot_be_written_is_not_shown_and_is_fetched_again_once_t
     assert!(send_with_no_room(&sandbox, "large").await.exits(1).json()["error"].is_object());
 
     sandbox.json(0, &["recover"]).await;
-    assert_eq!(sandbox.stored(CHAT).turns[1].received.artifacts[0].text().len(), BULK);
+    assert_eq!(sandbox.stored(CHAT).turns()[1].received.artifacts[0].text().len(), BULK);
     assert_eq!(agent.journal().count(Method::Send), 2);
 }
 
@@ -91,8 +94,8 @@ async fn a_service_reports_a_full_disk_and_carries_on_once_there_is_room() {
     eventually(async || is(503).await).await;
     allow(&service, "unlimited");
 
-    let state = sandbox.until(CHAT, |state| state.turns[1].is_settled()).await;
-    assert_eq!(state.turns[1].doubts(), 0);
+    let state = sandbox.until(CHAT, |state| state.turns()[1].is_settled()).await;
+    assert_eq!(state.turns()[1].doubts(), 0);
     eventually(async || is(200).await).await;
     assert_eq!(sandbox.run(&pay).await.exits(0).json()["state"], "completed");
     assert_eq!(agent.journal().count(Method::Send), 2);

@@ -4,7 +4,7 @@ mod people;
 
 use a2a_ledger::{
     Conversation, Error, Fact, Ledger, Outcome, Part, Result,
-    projections::told::Told,
+    projections::{Lookup, told::Told},
     testing::{Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::Sandbox;
@@ -57,7 +57,7 @@ async fn a_message_that_spells_it_out_is_refused_before_any_call_and_the_refusal
     }
     assert_refused(trip.send("hotels", "X123").part("4567").await);
     let state = trip.state().await.unwrap();
-    assert_eq!((hotels.journal().count(Method::Send), state.turns.len()), (0, 0));
+    assert_eq!((hotels.journal().count(Method::Send), state.turns().len()), (0, 0));
     assert_eq!(Told::of(&state).agents["hotels"].refused.len(), parts.len() + 1);
 
     assert!(matches!(trip.send("hotels", "Room 1234, for 5, 6 or 7 nights").await, Ok(Outcome::Completed(_))));

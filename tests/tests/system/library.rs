@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Error, Part,
-    projections::{self, Phase, TurnState},
+    projections::{self, Lookup, Phase, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon, until};
@@ -19,7 +19,7 @@ async fn a_turn_is_on_disk_before_the_agent_sees_it() {
     chat.send(AGENT, "Pay").start().must().await;
     soon(arrived.reached(1)).await;
 
-    let (turn, journal) = (sandbox.stored(CHAT).turns[0].clone(), agent.journal());
+    let (turn, journal) = (sandbox.stored(CHAT).turns()[0].clone(), agent.journal());
     assert_eq!(turn.phase, Phase::Sending);
     assert_eq!(journal.calls_of(Method::Send).next().unwrap().params["message"]["messageId"], *turn.message_id);
 }
@@ -95,7 +95,7 @@ async fn dropping_the_future_and_the_handle_cancels_nothing() {
     }
     arrived.open();
 
-    sandbox.until(CHAT, |state| state.turns[0].state() == TurnState::Completed).await;
+    sandbox.until(CHAT, |state| state.turns()[0].state() == TurnState::Completed).await;
 }
 
 #[tokio::test]
@@ -129,7 +129,7 @@ async fn shutdown_lets_a_send_on_the_wire_get_its_reply_and_takes_no_more_comman
         arrived.open();
     });
 
-    assert_eq!(sandbox.stored(CHAT).turns.iter().map(|turn| turn.state()).collect::<Vec<_>>(), [TurnState::Replied]);
+    assert_eq!(sandbox.stored(CHAT).turns().iter().map(|turn| turn.state()).collect::<Vec<_>>(), [TurnState::Replied]);
 }
 
 #[tokio::test]
@@ -140,14 +140,14 @@ async fn shutdown_leaves_a_working_task_for_the_next_engine_to_follow_unasked() 
     let sandbox = Sandbox::new();
     let (ledger, chat) = sandbox.chat(agent.url()).await;
     let waiting = chat.send(AGENT, "Work").start().must().await;
-    until(&chat, |state| state.turns[0].phase == Phase::Following).await;
+    until(&chat, |state| state.turns()[0].phase == Phase::Following).await;
 
     soon(ledger.shutdown()).await;
     assert!(matches!(soon(waiting.outcome()).await, Err(Error::Stopped)));
     gate.open();
 
     let _ledger = sandbox.builder().agent(AGENT, agent.url()).open().must().await;
-    sandbox.until(CHAT, |state| state.turns[0].state() == TurnState::Completed).await;
+    sandbox.until(CHAT, |state| state.turns()[0].state() == TurnState::Completed).await;
     assert_eq!((agent.journal().count(Method::Send), agent.journal().count(Method::Cancel)), (1, 0));
 }
 

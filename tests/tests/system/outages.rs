@@ -2,6 +2,7 @@
 
 use a2a_ledger::{
     Agent, Progress, Resolve, TurnState,
+    projections::Lookup,
     testing::{Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox, free_port, until};
@@ -45,7 +46,7 @@ async fn a_person_can_resend_a_turn_that_used_up_its_attempts() {
     chat.resolve(1, Resolve::Resend).must().await.is(TurnState::Completed);
 
     pay().must().await.is(TurnState::Completed);
-    assert_eq!((agent.journal().ran.len(), sandbox.stored(CHAT).turns.len()), (1, 1));
+    assert_eq!((agent.journal().ran.len(), sandbox.stored(CHAT).turns().len()), (1, 1));
 }
 
 #[tokio::test]
@@ -66,7 +67,7 @@ async fn one_502_holds_the_other_messages_until_the_agent_is_back() {
         let chat = ledger.conversation(format!("c{number}")).open().must().await;
         held.push((chat.send(AGENT, "Pay").start().must().await, chat));
     }
-    join_all(held.iter().map(|(_, chat)| until(chat, |state| !state.turns[0].attempts.is_empty()))).await;
+    join_all(held.iter().map(|(_, chat)| until(chat, |state| !state.turns()[0].attempts.is_empty()))).await;
     assert_eq!(agent.sends().len(), 2);
     away.send_replace(false);
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use a2a_ledger::{
     Error, Resolve,
-    projections::{AnomalyKind, Reason, TaskState, TurnState},
+    projections::{AnomalyKind, Lookup, Reason, TaskState, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, impatient, soon};
@@ -112,7 +112,7 @@ async fn racing_answers_to_one_question_make_one_turn() {
             Err(error) => assert!(matches!(error, Error::Refused(_)) && answer != winner.text(), "{error}"),
         }
     }
-    assert_eq!(sandbox.stored(CHAT).turns.len(), 2);
+    assert_eq!(sandbox.stored(CHAT).turns().len(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -142,7 +142,7 @@ async fn a_hundred_conversations_with_one_agent_have_a_hundred_contexts() {
         chat.send(AGENT, "To Lisbon").must().await;
         let done = chat.send(AGENT, &city).must().await.is(TurnState::Completed);
         assert_eq!(done.turn().artifacts[0].data().unwrap()["from"], city);
-        assert_eq!(chat.state().must().await.anomalies, []);
+        assert_eq!(chat.state().must().await.anomalies(), []);
     }))
     .await;
 
@@ -158,5 +158,7 @@ async fn an_agent_that_hands_one_context_to_two_conversations_is_flagged() {
 
     ledger.conversation("other").open().must().await.send(AGENT, "Theirs").must().await;
 
-    sandbox.until("other", |state| state.anomalies.iter().any(|noted| noted.kind == AnomalyKind::SharedContext)).await;
+    sandbox
+        .until("other", |state| state.anomalies().iter().any(|noted| noted.kind == AnomalyKind::SharedContext))
+        .await;
 }

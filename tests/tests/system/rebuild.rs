@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use a2a_ledger::{
     Conversation, End, Error, Fact, Ledger, Resolve,
-    projections::{self, TurnState, told::Told, view::ConversationView},
+    projections::{self, Lookup, TurnState, told::Told, view::ConversationView},
     testing::{Fault, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{Expect, Sandbox, impatient, soon};
@@ -38,7 +38,7 @@ async fn open(sandbox: &Sandbox, agents: &[TestAgent; 2]) -> Ledger {
 
 async fn any_command(rng: &mut ChaCha8Rng, chat: &Conversation) -> Result<(), Error> {
     let (state, agent) = (chat.state().await?, *AGENTS.choose(rng).unwrap());
-    let task = state.threads.get(agent).and_then(|thread| thread.tasks.choose(rng)).map(|task| task.id.clone());
+    let task = state.threads().get(agent).and_then(|thread| thread.tasks.choose(rng)).map(|task| task.id.clone());
     let text = format!("message {}", rng.random::<u16>());
     match (rng.random_range(0..40), task) {
         (0..7, _) => {
@@ -103,7 +103,7 @@ async fn run(seed: u64) -> Vec<TurnState> {
             chat.end(End::Abandoned).must().await;
         }
         assert_rebuilds(seed, &ledger, &chat).await;
-        states.extend(chat.state().must().await.turns.iter().map(|turn| turn.state()));
+        states.extend(chat.state().must().await.turns().iter().map(|turn| turn.state()));
     }
     assert!(agents.iter().all(|agent| agent.journal().ran_each_once()), "seed {seed}");
     states

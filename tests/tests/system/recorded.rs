@@ -4,14 +4,14 @@ use std::{fmt::Debug, time::Duration};
 
 use a2a_ledger::{
     Agent, Conversation, End, OnDoubt,
-    projections::{self, ContextIds, Reason, TurnNumber, TurnState},
+    projections::{self, ContextIds, Lookup, Reason, TurnNumber, TurnState},
     testing::{Deviation, Fault, Gate, Method, OnCancel, RecordedAgents, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
 
 /// All that came of a conversation, less its times and the ids that each run makes for itself.
 fn course(state: &projections::Conversation) -> impl PartialEq + Debug + use<> {
-    let turns = state.turns.iter().map(|turn| {
+    let turns = state.turns().iter().map(|turn| {
         let failures = Vec::from_iter(turn.attempts.iter().map(|it| it.failure.as_ref().map(|it| (it.kind, it.code))));
         let view = turn.view(state);
         // It begins with the agent's address, which differs.
@@ -27,8 +27,8 @@ fn course(state: &projections::Conversation) -> impl PartialEq + Debug + use<> {
         (result, failures, turn.task.clone(), turn.delivery(), turn.escalation.map(|it| it.reason))
     });
     let tasks = state.tasks().map(|(_, task)| (task.state, task.cancel.as_ref().map(|cancel| cancel.result)));
-    let questions = state.questions.iter().map(|question| (question.text(), question.authorization));
-    let anomalies = state.anomalies.iter().map(|anomaly| anomaly.kind);
+    let questions = state.questions().iter().map(|question| (question.text(), question.authorization));
+    let anomalies = state.anomalies().iter().map(|anomaly| anomaly.kind);
     (state.status, Vec::from_iter(turns), Vec::from_iter(tasks), Vec::from_iter(questions), Vec::from_iter(anomalies))
 }
 
@@ -123,7 +123,7 @@ async fn a_task_that_turned_up_late_turns_up_late() {
         async |chat, _| {
             chat.send(AGENT, "Pay").must().await.escalates(Reason::InDoubt);
             gate.open();
-            until(chat, |state| state.turns[0].is_settled()).await;
+            until(chat, |state| state.turns()[0].is_settled()).await;
         },
     )
     .await;
@@ -138,7 +138,7 @@ async fn a_forgotten_task_is_forgotten_again() {
             let asked = chat.send(AGENT, "To Lisbon").must().await;
             live.inspect(|agent| agent.forget());
             chat.answer(asked.question_id(), "Berlin").must().await;
-            assert_eq!(chat.state().must().await.threads[AGENT].contexts.len(), 2);
+            assert_eq!(chat.state().must().await.threads()[AGENT].contexts.len(), 2);
         },
     )
     .await;

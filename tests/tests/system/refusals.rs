@@ -2,6 +2,7 @@
 
 use a2a_ledger::{
     Agent, OnDoubt, Protocol, Reason, Resolve, TurnState,
+    projections::Lookup,
     testing::{Fault, Method, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox, impatient};
@@ -104,7 +105,7 @@ async fn a_check_reports_the_route_that_a_send_takes() {
 
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
     assert_eq!(chat.send(AGENT, "Hello").must().await.is(TurnState::Replied).turn().attempts, 1);
-    assert_eq!(sandbox.stored(CHAT).threads[AGENT].route, Some(route));
+    assert_eq!(sandbox.stored(CHAT).threads()[AGENT].route, Some(route));
 }
 
 #[tokio::test]

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use a2a_ledger::testing::{TestAgent, lisbon};
+use a2a_ledger::{
+    projections::Lookup,
+    testing::{TestAgent, lisbon},
+};
 use a2a_ledger_tests::{Sandbox, trip};
 use serde_json::{Value, json};
 
@@ -103,8 +106,10 @@ async fn the_whole_trip_can_be_played_again_against_the_served_record() {
     trip::play(&again).await;
 
     let results = |sandbox: &Sandbox| {
-        let turns = sandbox.stored(trip::ID).turns.into_iter();
-        Vec::from_iter(turns.map(|turn| (turn.state(), turn.task, turn.received.artifacts, turn.submission.parts)))
+        let turns = sandbox.stored(trip::ID).turns().to_vec();
+        Vec::from_iter(
+            turns.into_iter().map(|turn| (turn.state(), turn.task, turn.received.artifacts, turn.submission.parts)),
+        )
     };
     assert_eq!(results(&again), results(&sandbox));
 }

@@ -1,6 +1,9 @@
 //! A reply that no query can find, lost to a kill, and each way in which a person settles it.
 
-use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent, TestAgentBuilder};
+use a2a_ledger::{
+    projections::Lookup,
+    testing::{Fault, Gate, Method, Steps, TestAgent, TestAgentBuilder},
+};
 use a2a_ledger_tests::{AGENT, CHAT, Sandbox, soon};
 use serde_json::json;
 
@@ -83,7 +86,7 @@ async fn a_message_that_is_queued_behind_the_doubt_is_mentioned_until_it_is_sent
     let mentioned = |output: &a2a_ledger_tests::Output| output.stdout.contains("Turn 2 is still queued");
     assert!(mentioned(&blocked), "{blocked:?}");
     // The drop frees it, so it may leave before the command ends.
-    assert!(mentioned(&dropped) || !sandbox.stored(CHAT).turns[1].attempts.is_empty(), "{dropped:?}");
+    assert!(mentioned(&dropped) || !sandbox.stored(CHAT).turns()[1].attempts.is_empty(), "{dropped:?}");
     sandbox.json(0, &["recover"]).await;
     assert_eq!(sandbox.json(0, &["show", CHAT]).await["turns"][1]["state"], "replied");
 }

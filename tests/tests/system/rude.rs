@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use a2a_ledger::{
     Agent, End, Part,
-    projections::{AnomalyKind, Reason, TaskState, TurnState},
+    projections::{AnomalyKind, Lookup, Reason, TaskState, TurnState},
     testing::{Fault, Gate, Method, RecordedAgents, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
@@ -16,7 +16,7 @@ fn task(state: &str, time: &str, artifacts: Value) -> Value {
 }
 
 fn anomalies(sandbox: &Sandbox) -> Vec<AnomalyKind> {
-    sandbox.stored(CHAT).anomalies.iter().map(|anomaly| anomaly.kind).collect()
+    sandbox.stored(CHAT).anomalies().iter().map(|anomaly| anomaly.kind).collect()
 }
 
 /// An agent whose reply shows the first of these snapshots, and whose polls show the rest.
@@ -40,7 +40,7 @@ async fn a_live_task_is_kept_whatever_error_code_an_answer_draws() {
         let done = chat.send(AGENT, "150").must().await.is(TurnState::Completed);
 
         assert_eq!(done.task_id(), asked.task_id());
-        assert_eq!((agent.journal().tasks.len(), sandbox.stored(CHAT).threads[AGENT].contexts.len()), (1, 1));
+        assert_eq!((agent.journal().tasks.len(), sandbox.stored(CHAT).threads()[AGENT].contexts.len()), (1, 1));
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use a2a_ledger::{
     Conversation, End, Fact, Ledger,
-    projections::{CancelResult, Reason, Status, TaskState, TurnState},
+    projections::{CancelResult, Lookup, Reason, Status, TaskState, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon, until, wait_out};
@@ -61,7 +61,7 @@ async fn a_restarted_engine_expires_an_idle_conversation_by_itself_and_cancels_i
     let state = sandbox.until(CHAT, |state| state.status == Status::Expired && !state.is_busy()).await;
 
     assert!(state.ended_at >= Some(state.deadline));
-    assert_eq!(state.threads[AGENT].tasks[0].cancel.as_ref().unwrap().result, Some(CancelResult::Confirmed));
+    assert_eq!(state.threads()[AGENT].tasks[0].cancel.as_ref().unwrap().result, Some(CancelResult::Confirmed));
     assert_eq!(agent.journal().tasks[&*asked.task_id()], TaskState::Canceled);
     let chat = ledger.get(CHAT).must().await;
     chat.answer(asked.question_id(), "150").refused("ended").await;
@@ -99,7 +99,7 @@ async fn a_command_that_finds_the_deadline_passed_cancels_the_open_task_before_i
         wait_out(sandbox.stored(command[1]).deadline).await;
         assert_eq!(sandbox.json(3, &command).await["refused"]["reason"], "ended");
         let state = sandbox.stored(command[1]);
-        assert_eq!(state.threads[AGENT].tasks[0].cancel.as_ref().unwrap().result, Some(CancelResult::Confirmed));
+        assert_eq!(state.threads()[AGENT].tasks[0].cancel.as_ref().unwrap().result, Some(CancelResult::Confirmed));
     }
     assert!(agent.journal().tasks.values().eq([&TaskState::Canceled; 3]));
 }
@@ -119,7 +119,7 @@ async fn the_deadline_cuts_short_a_working_task_and_a_call_that_hangs() {
     cut.escalates(Reason::Deadline);
     assert!(hung.turn().escalation.is_some());
     soon(working.until(|journal| journal.tasks.values().eq([&TaskState::Canceled]))).await;
-    until(&chat, |state| state.status == Status::Expired && state.turns[1].state() == TurnState::InDoubt).await;
+    until(&chat, |state| state.status == Status::Expired && state.turns()[1].state() == TurnState::InDoubt).await;
 }
 
 #[tokio::test]

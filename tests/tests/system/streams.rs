@@ -10,6 +10,7 @@ use std::{
 
 use a2a_ledger::{
     Agent, Limits, Part, Reason, TurnState,
+    projections::Lookup,
     testing::{Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, Running, Sandbox, binary, soon, until};
@@ -102,7 +103,7 @@ async fn a_silent_task_is_put_in_the_inbox_and_still_followed() {
         chat.send(AGENT, "Book").must().await.escalates(Reason::Stalled);
         gate.open();
 
-        until(&chat, |state| state.turns[0].is_settled() && !state.needs_attention()).await;
+        until(&chat, |state| state.turns()[0].is_settled() && !state.needs_attention()).await;
     }
 }
 

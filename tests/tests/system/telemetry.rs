@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent, lisbon};
+use a2a_ledger::{
+    projections::Lookup,
+    testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
+};
 use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, eventually, soon};
 use axum::{
     Router,
@@ -113,7 +116,7 @@ async fn a_conversation_is_one_trace_across_processes_and_agents_are_given_its_e
     let exported = clients.map(|span| format!("00-{}-{}-01", state.trace_id(), span["spanId"].as_str().unwrap()));
     assert_eq!(traceparents(&agent), exported.collect());
 
-    let answer = &state.turns[1];
+    let answer = &state.turns()[1];
     let internal = attributes(&spans[0])["a2a_ledger.conversation.id"].clone();
     let expected = json!({
         "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": AGENT,
@@ -172,7 +175,7 @@ async fn tokens_doubts_and_messages_to_ended_tasks_are_counted() {
     agent.inject(Method::Send, Fault::results([json!({"task": task("TASK_STATE_INPUT_REQUIRED")})]));
     collector.run(&sandbox, 0, &["send", CHAT, AGENT, "Book"]).await;
     let mut ended = task("TASK_STATE_FAILED");
-    ended["history"] = json!([{"messageId": sandbox.stored(CHAT).turns[0].message_id}]);
+    ended["history"] = json!([{"messageId": sandbox.stored(CHAT).turns()[0].message_id}]);
     agent.inject(Method::Send, Fault::error(-32001));
     agent.inject(Method::Get, Fault::results([ended]));
     agent.inject(Method::Send, Fault::disconnect());
@@ -206,7 +209,7 @@ async fn nothing_that_a_caller_or_an_agent_wrote_is_exported() {
 
     let requests = collector.requests.lock().unwrap();
     let holds = |bytes: &[u8]| requests.iter().any(|(.., body)| body.windows(bytes.len()).any(|it| it == bytes));
-    assert!(holds(&sandbox.stored("canary").trace.0.to_be_bytes()) && holds(b"a2a_ledger_refused_messages_total"));
+    assert!(holds(&sandbox.stored("canary").trace().0.to_be_bytes()) && holds(b"a2a_ledger_refused_messages_total"));
     assert!(!holds(b"canary"));
     let (_, headers, _) = requests.last().unwrap();
     assert_eq!([&headers["content-type"], &headers["x-key"]], ["application/x-protobuf", "a b"]);

@@ -10,7 +10,7 @@ use std::{
 
 use a2a_ledger::{
     Agent, CredentialSource, Credentials, Error, Limits, OAuth2, Part, Principal,
-    projections::{Protocol, Reason, TurnState},
+    projections::{Lookup, Protocol, Reason, TurnState},
     testing::{Fault, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sandbox, impatient, soon, until};
@@ -67,7 +67,7 @@ async fn a_card_at_a_custom_path_that_names_a_wildcard_host_and_the_wrong_versio
 
     assert_eq!(*methods.lock().unwrap(), ["message/send", "message/send"]);
     let stored = sandbox.stored(CHAT);
-    let route = stored.threads[AGENT].route.as_ref().unwrap();
+    let route = stored.threads()[AGENT].route.as_ref().unwrap();
     assert_eq!((route.protocol, &route.endpoint), (Protocol::V03, &format!("{url}/rpc")));
 }
 
@@ -193,7 +193,8 @@ async fn a_retry_waits_as_long_as_the_agent_asks() {
 
     chat.send(AGENT, "Hello").must().await.is(TurnState::Completed);
 
-    let attempts = &sandbox.stored(CHAT).turns[0].attempts;
+    let stored = sandbox.stored(CHAT);
+    let attempts = &stored.turns()[0].attempts;
     assert!(attempts[1].at.since(attempts[0].at) >= Duration::from_secs(1), "{attempts:?}");
 }
 
@@ -218,7 +219,7 @@ async fn past_a_limit_the_delivery_is_still_recorded_truthfully() {
         let unread = writing.outcome().must().await.escalates(Reason::Incomplete);
         assert!(unread.turn().error.as_ref().unwrap().contains("limits.reply"));
         let (_ledger, chat) = sandbox.restart(ledger, agent.url()).await;
-        until(&chat, |state| state.turns.iter().all(|turn| turn.is_settled())).await;
+        until(&chat, |state| state.turns().iter().all(|turn| turn.is_settled())).await;
         let done = chat.outcome(writing.turn()).must().await.is(TurnState::Completed);
         assert_eq!((done.turn().artifacts[0].text().len(), agent.journal().ran.len()), (20_000, 2));
     }

@@ -4,6 +4,7 @@ use std::fs;
 
 use a2a_ledger::{
     Part,
+    projections::Lookup,
     testing::{Steps, TestAgent},
 };
 use serde_json::json;
@@ -49,7 +50,7 @@ async fn a_release_is_kept_replaced_or_withdrawn() {
         let fact = session.run(&format!("fact trip low -5 --value-json --json {flags}")).await.exits(0).json();
         assert_eq!((&fact["share"], &fact["on_request"]), (&share, &on_request), "{flags}");
     }
-    assert_eq!(session.sandbox.stored("trip").facts["low"].value(), &json!(-5));
+    assert_eq!(session.sandbox.stored("trip").recorded_facts()["low"].value(), &json!(-5));
 }
 
 const READINGS: &[&str] =

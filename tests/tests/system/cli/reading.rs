@@ -2,6 +2,7 @@
 
 use a2a_ledger::{
     Status,
+    projections::Lookup,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, Sandbox, lose_second_key, soon, trip, wait_out};
@@ -103,7 +104,7 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
         sandbox.json(0, &["send", id, AGENT, "To Lisbon"]).await;
     }
     // One conversation's own id is a task id in another.
-    let shared = sandbox.stored("b").turns[0].task.clone().unwrap();
+    let shared = sandbox.stored("b").turns()[0].task.clone().unwrap();
     sandbox.json(0, &["open", &shared]).await;
     lose_second_key(&sandbox.ledger());
 

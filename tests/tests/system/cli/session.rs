@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use a2a_ledger::testing::{TestAgent, lisbon};
+use a2a_ledger::{
+    projections::Lookup,
+    testing::{TestAgent, lisbon},
+};
 use a2a_ledger_tests::{Output, Sandbox, trip};
 use regex_lite::{Captures, Regex};
 
@@ -43,7 +46,7 @@ impl Session {
 
     /// The task that a turn started or continued.
     pub fn task(&self, id: &str, turn: usize) -> String {
-        self.sandbox.stored(id).turns[turn - 1].task.as_ref().expect("the turn has a task").to_string()
+        self.sandbox.stored(id).turns()[turn - 1].task.as_ref().expect("the turn has a task").to_string()
     }
 
     /// Compares all that was printed with `snapshots/NAME.txt`.

@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     console::{Caller, Console},
-    projections::{Event, Input},
+    projections::{Event, Input, WithInputs},
 };
 use a2a_ledger_tests::{AGENT, CHAT, soon};
 use reqwest::Method;
@@ -124,7 +124,7 @@ async fn a_caller_cannot_act_under_another_name() {
     let served = served().await;
     served.call("hold", json!({"conversation": CHAT, "by": "legal"})).await;
 
-    let inputs = served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.inputs);
+    let inputs = served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.inputs().to_vec());
     let actors = inputs.filter_map(|input| if let Input::Command(order) = input { Some(order.actor) } else { None });
     assert_eq!(actors.collect::<Vec<_>>(), ["on-call", "on-call", "on-call", "on-call for legal"]);
 }

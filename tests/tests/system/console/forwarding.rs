@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use a2a_ledger::{
-    projections::{Input, Phase},
+    projections::{Input, Lookup, Phase, WithInputs},
     testing::{Fault, Gate, Method, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Running, Sandbox, eventually, soon};
@@ -82,7 +82,7 @@ async fn every_writing_command_reaches_the_service_and_needs_no_configuration() 
     sandbox.json(3, &["erase", CHAT, "--yes"]).await;
     sandbox.json(0, &["hold", CHAT, "--release"]).await;
     let opened = sandbox.reader().records(CHAT).unwrap().remove(0);
-    assert!(matches!(&opened.inputs[0], Input::Command(order) if order.actor == "desk"));
+    assert!(matches!(&opened.inputs()[0], Input::Command(order) if order.actor == "desk"));
     assert_eq!(sandbox.json(0, &["erase", CHAT, "--yes", "--by", "desk"]).await["erased"][0]["actor"], "desk");
 
     let metrics = http().get(format!("{}/metrics", said["url"].as_str().unwrap()));
@@ -109,7 +109,7 @@ async fn sigterm_stores_the_reply_that_is_on_its_way_and_exits_cleanly() {
 
     service.finish().await.exits(0);
     sending.finish().await;
-    let turn = sandbox.stored(CHAT).turns[0].clone();
+    let turn = sandbox.stored(CHAT).turns()[0].clone();
     assert!(turn.confirmed && !matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }), "{turn:?}");
 }
 

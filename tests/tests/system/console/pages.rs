@@ -2,6 +2,7 @@
 
 use a2a_ledger::{
     Status,
+    projections::Lookup,
     testing::{Fault, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Sandbox, impatient, lose_second_key};
@@ -46,7 +47,7 @@ async fn several_items_are_answered_at_once_and_a_second_click_changes_nothing()
         served.post("/act", format!("once=n1&action=answer&text=Berlin&item={a}&item={b}")).await.is(303);
     }
     for id in ["a", "b"] {
-        served.sandbox.until(id, |state| state.turns.len() == 2 && state.unsettled().count() == 0).await;
+        served.sandbox.until(id, |state| state.turns().len() == 2 && state.unsettled().count() == 0).await;
     }
     assert_eq!(agent.journal().count(Method::Send), 5);
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use a2a_ledger::{
     Agent, Conversation, Reason, TurnState,
-    projections::Input,
+    projections::{Input, Lookup, WithInputs},
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, impatient, soon, until};
@@ -120,15 +120,16 @@ async fn a_send_in_doubt_is_adopted_only_from_a_task_that_shows_its_message() {
     soon(agent.until(|journal| journal.count(Method::Get) > reads)).await;
     notify(&config, token(&config), json!({"task": {"id": "no-such-task"}})).await;
     soon(agent.until(|journal| journal.count(Method::Get) > reads + 1)).await;
-    assert_eq!(chat.state().must().await.turns[0].state(), TurnState::InDoubt);
+    assert_eq!(chat.state().must().await.turns()[0].state(), TurnState::InDoubt);
 
     let task = agent.journal().ran[1].task_id.clone();
     notify(&config, token(&config), json!({"kind": "task", "id": task})).await;
-    let state = until(&chat, |state| state.turns[0].is_settled()).await;
-    let turn = &state.turns[0];
+    let state = until(&chat, |state| state.turns()[0].is_settled()).await;
+    let turn = &state.turns()[0];
     assert_eq!((turn.state(), turn.task.as_deref(), turn.escalation), (TurnState::Completed, Some(&*task), None));
     assert!(agent.journal().ran_each_once());
-    let mut inputs = served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.inputs);
+    let mut inputs =
+        served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.inputs().to_vec());
     assert!(
         inputs
             .any(|input| matches!(input, Input::Searched { finding: a2a_ledger::projections::Finding::Found(_), .. }))

@@ -15,7 +15,7 @@ use std::{
 
 use a2a_ledger::{
     Reader, TurnState,
-    projections::{Ending, Event, Input, Phase, Record},
+    projections::{Ending, Event, Input, Lookup, Phase, Record, WithInputs},
 };
 use a2a_ledger_tests::{Sandbox, Sdk, SdkAgent};
 use futures::future::join_all;
@@ -67,7 +67,7 @@ impl Round {
         assert!(!seen.is_empty() && records.starts_with(seen), "the reader saw a record that did not last");
         for shown in self.acknowledged.borrow().iter() {
             let state = reader.conversation(shown["conversation"].as_str().unwrap()).unwrap().unwrap();
-            let stored = json!(state.turns[shown["turn"].as_u64().unwrap() as usize - 1].view(&state));
+            let stored = json!(state.turns()[shown["turn"].as_u64().unwrap() as usize - 1].view(&state));
             assert_eq!(stored["message_id"], shown["message_id"]);
             assert!(
                 shown["state"] == "in_doubt"
@@ -142,15 +142,15 @@ fn judge(reader: &Reader, name: &str, agent: &SdkAgent, figures: &mut Figures) {
     let texts: BTreeSet<_> = ran.iter().map(|entry| entry.parts[0]["text"].to_string()).collect();
     assert_eq!(texts.len(), ran.len(), "{name} ran a message twice");
     let mut ran: BTreeMap<_, _> = ran.iter().map(|entry| (entry.message_id.as_str(), entry)).collect();
-    for state in reader.conversations().map(Result::unwrap).filter(|state| state.threads.contains_key(name)) {
+    for state in reader.conversations().map(Result::unwrap).filter(|state| state.threads().contains_key(name)) {
         let records = reader.records(&state.id).unwrap();
-        for event in records.iter().filter(|it| it.inputs.contains(&Input::Recovered)).flat_map(|it| &it.events) {
+        for event in records.iter().filter(|it| it.inputs().contains(&Input::Recovered)).flat_map(|it| &it.events) {
             figures.in_doubt_after_a_kill += usize::from(matches!(event, Event::DoubtRaised { .. }));
             figures.followed_after_a_kill += usize::from(matches!(event, Event::TurnTakenUp { .. }));
         }
-        let inputs = records.iter().flat_map(|record| &record.inputs);
+        let inputs = records.iter().flat_map(|record| record.inputs());
         figures.unsent_after_a_kill += inputs.filter(|input| matches!(input, Input::NeverLeft { .. })).count();
-        for turn in &state.turns {
+        for turn in state.turns() {
             figures.turns += 1;
             let dropped = turn.phase == Phase::Settled(Ending::Dropped);
             match ran.remove(turn.message_id.as_str()) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use a2a_ledger::{
     Error, Ledger, LogError,
-    projections::TurnState,
+    projections::{Lookup, TurnState},
     testing::{Gate, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Sandbox, eventually, soon};
@@ -86,7 +86,7 @@ async fn a_replica_that_an_outage_has_halted_reopens_and_finishes_its_work() {
     cluster.resume();
     eventually(async || is(200).await).await;
 
-    sandbox.until(CHAT, |state| state.turns[0].is_settled()).await;
+    sandbox.until(CHAT, |state| state.turns()[0].is_settled()).await;
     eventually(async || ledger.halted().is_none().then_some(())).await;
     chat.send(AGENT, "And back").must().await.is(TurnState::Completed);
     assert_eq!(agent.journal().ran.len(), 2);

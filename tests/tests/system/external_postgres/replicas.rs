@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Conversation, End, Fact, Ledger, Outcome,
-    projections::{Phase, TurnState},
+    projections::{Lookup, Phase, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Sandbox, soon, until};
@@ -27,7 +27,7 @@ async fn a_question_asked_through_one_replica_is_answered_through_another() {
     let (_sandbox, [(_first, here), (_second, there)]) = pair(&agent).await;
     let asked = here.send(AGENT, "Lisbon").must().await;
     there.answer(asked.question_id(), "Berlin").must().await.is(TurnState::Completed);
-    assert_eq!(here.state().must().await.turns.len(), 2);
+    assert_eq!(here.state().must().await.turns().len(), 2);
     here.end(End::Done).must().await;
     there.send(AGENT, "More").refused("ended").await;
 }
@@ -49,7 +49,7 @@ async fn commands_from_elsewhere_leave_an_attempt_on_the_wire_alone() {
     gate.open();
     repeated.outcome().must().await.is(TurnState::Completed);
     pending.outcome().must().await.is(TurnState::Completed);
-    assert!(here.state().must().await.turns.iter().all(|turn| turn.doubts() == 0));
+    assert!(here.state().must().await.turns().iter().all(|turn| turn.doubts() == 0));
     assert_eq!(agent.journal().count(Method::Send), 3);
 }
 
@@ -77,7 +77,7 @@ async fn the_work_of_a_replica_that_shuts_down_is_taken_up_unasked() {
     sandbox.until_following(CHAT, 1).await;
     soon(first.shutdown()).await;
     gate.open();
-    sandbox.until(CHAT, |state| state.turns[0].state() == TurnState::Completed).await;
+    sandbox.until(CHAT, |state| state.turns()[0].state() == TurnState::Completed).await;
     assert_eq!(agent.journal().ran.len(), 1);
 }
 
@@ -95,7 +95,7 @@ async fn a_reply_that_comes_after_the_lease_is_lost_is_not_stored() {
     gate.open();
 
     pending.outcome().must().await.is(TurnState::Completed);
-    assert_eq!((here.state().must().await.turns[0].doubts(), agent.journal().ran.len()), (1, 1));
+    assert_eq!((here.state().must().await.turns()[0].doubts(), agent.journal().ran.len()), (1, 1));
 }
 
 #[tokio::test]
@@ -111,7 +111,7 @@ async fn a_secret_is_sent_by_the_replica_that_was_given_it() {
     assert!(matches!(asked, Outcome::Authorization(_)), "{asked:?}");
     there.answer(asked.question_id(), "otp-48151623").must().await.is(TurnState::Completed);
 
-    until(&here, |state| matches!(state.turns[1].phase, Phase::Settled(_))).await;
+    until(&here, |state| matches!(state.turns()[1].phase, Phase::Settled(_))).await;
     assert_eq!(agent.journal().ran[1].text(), "otp-48151623");
     assert!(!serde_json::to_string(&sandbox.reader().records(CHAT).unwrap()).unwrap().contains("48151623"));
 }

@@ -2,7 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use a2a_ledger::{Fact, Ledger, LogError, Reader, audit::Selection, projections::TurnState, testing::TestAgent};
+use a2a_ledger::{
+    Fact, Ledger, LogError, Reader,
+    audit::Selection,
+    projections::{Lookup, TurnState},
+    testing::TestAgent,
+};
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Running, Sandbox};
 use futures::future::join_all;
 use tokio::{
@@ -135,6 +140,6 @@ async fn a_commit_whose_connection_broke_lands_once() {
         chat.send(AGENT, "Lisbon").must().await.is(TurnState::Completed);
         assert_eq!(*cut.lock().unwrap(), None);
     }
-    assert_eq!((sandbox.stored(CHAT).turns.len(), agent.journal().ran.len()), (2, 2));
+    assert_eq!((sandbox.stored(CHAT).turns().len(), agent.journal().ran.len()), (2, 2));
     ledger.shutdown().await;
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use a2a_ledger::{
     Status,
-    projections::{Phase, TurnState},
+    projections::{Lookup, Phase, TurnState},
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{Cluster, Running, Sandbox, eventually, soon};
@@ -95,8 +95,8 @@ async fn a_frozen_replica_loses_its_lease_and_comes_back_as_a_guest() {
     signal(&frozen, "STOP").await;
     gate.open();
 
-    let state = fleet.sandbox.until("trip", |state| matches!(state.turns[0].phase, Phase::Settled(_))).await;
-    assert_eq!(state.turns[0].doubts(), 1);
+    let state = fleet.sandbox.until("trip", |state| matches!(state.turns()[0].phase, Phase::Settled(_))).await;
+    assert_eq!(state.turns()[0].doubts(), 1);
     let records = fleet.sandbox.reader().records("trip").unwrap();
     signal(&frozen, "CONT").await;
     assert_eq!(soon(asked).await.unwrap(), "asked");
@@ -149,15 +149,15 @@ async fn nothing_runs_twice_and_nothing_acknowledged_is_lost() {
     let (mut doubts, mut escalated) = (0, 0);
     for (id, outcome) in &outcomes {
         let state = reader.conversation(id).unwrap().unwrap();
-        assert!(state.status == Status::Abandoned && state.facts.len() == 1, "{state:#?}");
-        doubts += state.turns.iter().map(|turn| turn.doubts()).sum::<usize>();
+        assert!(state.status == Status::Abandoned && state.recorded_facts().len() == 1, "{state:#?}");
+        doubts += state.turns().iter().map(|turn| turn.doubts()).sum::<usize>();
         if outcome == "escalated" {
             // Only a message that a replica died with may need a person.
-            assert!(state.turns.last().unwrap().doubts() > 0, "{state:#?}");
+            assert!(state.turns().last().unwrap().doubts() > 0, "{state:#?}");
             escalated += 1;
         } else {
-            assert_eq!((outcome.as_str(), state.turns.len()), ("completed", 2), "{state:#?}");
-            assert!(state.turns[1].state() == TurnState::Completed && texts.contains(&format!("{id} from Berlin")));
+            assert_eq!((outcome.as_str(), state.turns().len()), ("completed", 2), "{state:#?}");
+            assert!(state.turns()[1].state() == TurnState::Completed && texts.contains(&format!("{id} from Berlin")));
         }
     }
     println!("{} messages ran, {doubts} attempts were in doubt, and {escalated} need a person", journal.ran.len());

@@ -1,6 +1,9 @@
 //! Three levels, each with a ledger of its own: a client, a hosted orchestrator, and two agents.
 
-use a2a_ledger::{Agent, Artifact, Conversation, Credentials, End, Outcome, Status, TurnState, projections::TaskState};
+use a2a_ledger::{
+    Agent, Artifact, Conversation, Credentials, End, Outcome, Status, TurnState,
+    projections::{Lookup, TaskState},
+};
 use a2a_ledger_tests::{AGENT, Judge};
 
 use super::*;
@@ -98,9 +101,10 @@ async fn a_question_and_an_authorization_go_up_and_their_answers_go_down_across_
     let results: Vec<_> = done.turn().artifacts.iter().map(|artifact| artifact.text()).collect();
     assert_eq!(results, ["Lisbon from Berlin", "Room 12"]);
     let own = chain.planner_ends(&done, Status::Done).await;
-    assert_eq!((own.turns.len(), Vec::from_iter(own.subjects)), (4, vec!["ana".to_owned()]));
+    assert_eq!((own.turns().len(), Vec::from_iter(own.subjects)), (4, vec!["ana".to_owned()]));
     for context in chain.sandboxes[0].reader().conversations() {
-        let [task] = &context.unwrap().hosted.unwrap().tasks[..] else { panic!("each agent should have one task") };
+        let context = context.unwrap();
+        let [task] = &context.hosted().unwrap().tasks[..] else { panic!("each agent should have one task") };
         assert_eq!((task.state, task.progress.runs), (TaskState::Completed, 2));
     }
     for sandbox in &chain.sandboxes {
@@ -123,7 +127,7 @@ async fn a_failure_goes_up_and_a_cancel_goes_down() {
     assert_eq!((state(&blank), said(&blank)), ("INPUT_REQUIRED", "From where?"));
     chain.chat.cancel(AGENT, asked.task_id()).must().await;
     let own = chain.planner_ends(&asked, Status::Abandoned).await;
-    let below = json!({"id": own.turns[0].task});
+    let below = json!({"id": own.turns()[0].task});
     assert_eq!(state(&chain.agents[0].caller("planner").get(&below).await), "CANCELED");
 }
 
@@ -145,7 +149,7 @@ async fn a_tasks_conversation_ends_when_an_operator_or_a_crash_ends_the_task() {
     let own = |task: &Value| format!("planner:{}", task["id"].as_str().unwrap());
     let is_wound_up = async |task: &Value| {
         let own = sandbox.stored(&own(task));
-        let below = flights.caller("planner").get(&json!({"id": own.turns[0].task})).await;
+        let below = flights.caller("planner").get(&json!({"id": own.turns()[0].task})).await;
         assert_eq!((own.status, state(&below)), (Status::Abandoned, "CANCELED"));
     };
 
@@ -155,7 +159,7 @@ async fn a_tasks_conversation_ends_when_an_operator_or_a_crash_ends_the_task() {
 
     let running = planner.caller("ana").begin("m2", "hang", json!({})).await;
     let context = planner.conversation_of(&running);
-    let asked = async || sandbox.reader().conversation(&own(&running)).unwrap().filter(|it| !it.questions.is_empty());
+    let asked = async || sandbox.reader().conversation(&own(&running)).unwrap().filter(|it| !it.questions().is_empty());
     a2a_ledger_tests::eventually(asked).await;
     soon(planner.ledger.shutdown()).await;
     assert!(sandbox.stored(&own(&running)).is_open());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use a2a_ledger::projections::{Conversation, Phase, TaskState, TurnState};
+use a2a_ledger::projections::{Conversation, Lookup, Phase, TaskState, TurnState};
 use a2a_ledger_tests::{AGENT, Running, eventually};
 use futures::future::join_all;
 
@@ -61,13 +61,15 @@ fn send(client: &Sandbox, chat: &str, text: &str) -> Running {
 fn judge(client: &Sandbox, host: &Killable, rerunnable: bool) -> Vec<Conversation> {
     let chats: Vec<_> = client.reader().conversations().map(Result::unwrap).collect();
     let mut sent = Vec::new();
-    for turn in chats.iter().flat_map(|chat| &chat.turns) {
+    for turn in chats.iter().flat_map(|chat| chat.turns()) {
         assert!(matches!(turn.phase, Phase::Settled(_)) && turn.confirmed && turn.escalation.is_none(), "{turn:#?}");
         assert!(!rerunnable || turn.state() != TurnState::Failed, "{turn:#?}");
         sent.push((turn.message_id.clone(), turn.task.clone().unwrap()));
     }
     let mut received = Vec::new();
-    for task in host.sandbox.reader().conversations().flat_map(|context| context.unwrap().hosted.unwrap().tasks) {
+    for task in
+        host.sandbox.reader().conversations().flat_map(|context| context.unwrap().hosted().unwrap().tasks.clone())
+    {
         assert!(task.state != TaskState::Completed || task.artifacts[0].parts.len() == 2, "{task:#?}");
         received.extend(task.received().map(|message| (message.id.clone(), task.id.clone())));
     }
@@ -101,7 +103,7 @@ async fn a_message_that_the_host_never_stored_is_sent_again_and_one_that_it_did_
         }
     }
     for chat in judge(&client, &host, false) {
-        let turns: Vec<_> = chat.turns.iter().map(|turn| (turn.state(), turn.attempts.len() > 1)).collect();
+        let turns: Vec<_> = chat.turns().iter().map(|turn| (turn.state(), turn.attempts.len() > 1)).collect();
         let resent = [(TurnState::InputRequired, true), (TurnState::Completed, true)];
         assert_eq!(
             turns,
@@ -136,7 +138,7 @@ async fn kill_loop(mode: &'static str) {
     ledger.shutdown().await;
 
     let chats = judge(&client, &host, mode == "rerunnable");
-    let turns = || chats.iter().flat_map(|chat| &chat.turns);
+    let turns = || chats.iter().flat_map(|chat| chat.turns());
     assert_eq!(turns().count(), rounds * CHATS * 2);
     let (doubted, resent) = (turns().filter(|it| it.doubts() > 0), turns().filter(|it| it.attempts.len() > 1));
     let (failed, runs) = (turns().filter(|it| it.state() == TurnState::Failed).count(), host.ran().len());

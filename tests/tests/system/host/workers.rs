@@ -1,6 +1,8 @@
 //! What a worker can do, and what becomes of one that goes wrong.
 
-use a2a_ledger::{Agent, Artifact, Credentials, Outcome, Part, Status, host::Limits, testing::Gate};
+use a2a_ledger::{
+    Agent, Artifact, Credentials, Outcome, Part, Status, host::Limits, projections::Lookup, testing::Gate,
+};
 use a2a_ledger_tests::{AGENT, BRIEF};
 use futures::future::join_all;
 use tokio::sync::mpsc;
@@ -48,7 +50,7 @@ async fn each_outcome_reaches_the_caller_and_a_broken_turn_fails_only_its_own_ta
         assert!(!task.to_string().contains("10.0.0.7"));
     }
     assert_eq!(state(&ana.get(&bystander).await), "WORKING");
-    let stored = sandbox.stored(&served.conversation_of(&bystander)).hosted.unwrap();
+    let stored = sandbox.stored(&served.conversation_of(&bystander)).hosted().unwrap().clone();
     assert_eq!(stored.tasks[5].error.as_deref(), Some("the database is at 10.0.0.7"));
 }
 
@@ -229,7 +231,7 @@ async fn a_worker_that_never_stops_writing_fails_its_task_and_fills_no_more_than
 
     let streamed = ana.send("m1", "stream", context.clone()).await;
     assert_eq!((state(&streamed), result(&streamed).len()), ("FAILED", 2700));
-    let stored = sandbox.stored(&served.conversation_of(&streamed)).hosted.unwrap();
+    let stored = sandbox.stored(&served.conversation_of(&streamed)).hosted().unwrap().clone();
     assert!(stored.tasks[0].error.as_ref().unwrap().contains("turn_output"));
     assert_eq!(ana.error("SendMessage", message("m2", "close", context)).await, -32004);
 

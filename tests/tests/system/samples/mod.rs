@@ -11,7 +11,7 @@ use std::{
 use a2a_ledger::{
     End, Ledger, Outcome, Reader, Resolve, TurnState,
     audit::{Bundle, Checkpoint},
-    projections::{Conversation, told::Told, view::ConversationView},
+    projections::{Conversation, Lookup, told::Told, view::ConversationView},
     testing::TestAgent,
 };
 use a2a_ledger_tests::{AGENT, Expect, Judge, Sandbox, impatient, soon};
@@ -68,7 +68,7 @@ fn assert_as_expected(conversations: impl IntoIterator<Item = Conversation>) {
 fn assert_indexes_and_facts_hold(reader: &Reader) {
     let trip = reader.conversation("trip").unwrap().unwrap();
     assert!(reader.by_subject("sample").unwrap().conversations.contains(&trip));
-    assert!(reader.find(&trip.turns[0].message_id).unwrap().conversations.contains(&trip));
+    assert!(reader.find(&trip.turns()[0].message_id).unwrap().conversations.contains(&trip));
     let passport = json!({"passport": {"version": 1, "value": "X1234567", "sensitive": true}});
     assert_holds(&json!(trip.facts()), &passport, "facts");
 }
@@ -116,7 +116,7 @@ async fn the_ledger_opens_whole_and_carries_on() {
 #[tokio::test]
 async fn the_crashed_ledger_opens_with_its_journal_and_carries_on() {
     let sandbox = copy_of("crashed");
-    assert_eq!(sandbox.stored("crashed").turns[0].state(), TurnState::InputRequired);
+    assert_eq!(sandbox.stored("crashed").turns()[0].state(), TurnState::InputRequired);
 
     let (ledger, _agent) = carry_on(&sandbox, "crashed").await;
     soon(ledger.shutdown()).await;

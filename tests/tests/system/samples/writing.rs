@@ -6,7 +6,7 @@ use a2a_ledger::{
     Artifact, Fact, Ledger, Reason,
     audit::{Detail, Keys, Selection},
     host::{self, Done, Turn, Worker},
-    projections::{Event, Phase, hosted::HostEvent},
+    projections::{Event, Lookup, Phase, hosted::HostEvent},
     testing::{Fault, Gate, Method, Steps},
 };
 use a2a_ledger_tests::until;
@@ -57,7 +57,7 @@ async fn misfortunes(ledger: &Ledger, agent: &TestAgent, authorized: &Gate) {
     agent.inject(Method::Get, Fault::status(500));
     trip.send(AGENT, "authorize").key("first").must().await;
     authorized.open();
-    until(&trip, |state| state.turns[0].state() == TurnState::Completed).await;
+    until(&trip, |state| state.turns()[0].state() == TurnState::Completed).await;
     agent.heal();
     trip.send(AGENT, "ask").must().await.is(TurnState::Completed);
 
@@ -121,7 +121,7 @@ async fn write_a_new_sample() {
     open(&ledger, "erased").await.end(End::Done).must().await;
     let planned = open(&ledger, "planned").await;
     planned.send("planner", "Plan my trip").start().must().await;
-    until(&planned, |state| state.turns[0].phase == Phase::Following).await;
+    until(&planned, |state| state.turns()[0].phase == Phase::Following).await;
     soon(planning.reached(1)).await;
     soon(ledger.shutdown()).await;
 
