@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use log::simulation::*;
 use projections::{Conversation, Event, Inconsistent, Input, Part, Reply, TaskId, Timestamp, TurnNumber};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
-use wire::{Agent, Call, Client, Outgoing, ReadError, Sought};
+use wire::{Agent, CallContext, Client, Outgoing, ReadError, SoughtMessage};
 pub use wire::{Body, Transport, TransportError};
 
 use crate::{api::Builder, runtime::World};
@@ -28,7 +28,7 @@ pub fn simulate(
 
 /// Makes every kind of call for turn 1 with this agent, named `agent`, and gives what the rules would be told.
 pub async fn observe(agent: &Agent, transport: Arc<dyn Transport>) -> Vec<Input> {
-    let (call, turn, message_id, part) = (Call::default(), TurnNumber(1), "message".into(), Part::text("Hello"));
+    let (call, turn, message_id, part) = (CallContext::default(), TurnNumber(1), "message".into(), Part::text("Hello"));
     let Ok(client) = Client::new(agent, Some(transport)) else { return Vec::new() };
     let message = Outgoing {
         message_id: &message_id,
@@ -47,8 +47,13 @@ pub async fn observe(agent: &Agent, transport: Arc<dyn Transport>) -> Vec<Input>
     let (reply, mut feed) = match client.send(request, &call, false).await.value {
         Ok(replied) => replied,
         Err(failure) => {
-            let sought =
-                Sought { message_id, task: None, context: None, first_sent: Timestamp::default(), exhaustive: true };
+            let sought = SoughtMessage {
+                message_id,
+                task: None,
+                context: None,
+                first_sent: Timestamp::default(),
+                exhaustive: true,
+            };
             let finding = client.search(&sought, &call).await.value;
             return vec![
                 Input::Failed { turn, failure },

@@ -113,7 +113,7 @@ impl Radix {
                 }
                 let run = start..text[start..].iter().position(is_foreign).map_or(text.len(), |length| start + length);
                 start = run.end;
-                // Most runs are ordinary words, and an encoder hardly ever writes one.
+                // A run of small letters is nearly always an ordinary word, so it is not decoded.
                 if !text[run.start + 1..run.end].iter().all(u8::is_ascii_lowercase) {
                     return Some(run);
                 }
@@ -124,10 +124,13 @@ impl Radix {
     fn decode(&self, text: &[u8], skip: usize, mut emit: impl Emit) {
         for run in self.runs(text).filter(|run| run.len() >= self.shortest + skip) {
             let digits = text[run.clone()].iter().map(|&byte| self.digits[usize::from(byte)]).zip(run.start..);
-            let (mut held, mut count, mut from) = (0_u32, 0, run.start);
+            let mut held = 0_u32;
+            let mut count = 0;
+            let mut from = run.start;
             for (digit, at) in digits.filter(|(digit, _)| *digit != FILLER).skip(skip) {
                 from = if count == 0 { at } else { from };
-                (held, count) = (held << self.bits | u32::from(digit), count + self.bits);
+                held = held << self.bits | u32::from(digit);
+                count += self.bits;
                 if count >= 8 {
                     count -= 8;
                     emit(&[(held >> count).to_le_bytes()[0]], from..at + 1);
@@ -241,7 +244,9 @@ fn escape(text: &[u8]) -> Option<(Unescaped, usize)> {
         [b'=', b'\n', ..] => (Nothing, 2),
         [b'=', b'\r', b'\n', ..] => (Nothing, 3),
         // Quoted-printable escapes only `=` and what is not ASCII. Taking more would eat the start of `id=58...`.
-        [b'=', ..] => (Byte(byte_at(1).filter(|&byte| byte == b'=' || byte >= 0x80).filter(|_| is_quoted(text))?), 3),
+        [b'=', ..] => {
+            (Byte(byte_at(1).filter(|&byte| byte == b'=' || byte >= 0x80).filter(|_| is_quoted_printable(text))?), 3)
+        }
         [b'&', rest @ ..] => {
             let name = name_before(b';', rest)?;
             (Char(entity(name)?), name.len() + 2)
@@ -255,7 +260,7 @@ fn escape(text: &[u8]) -> Option<(Unescaped, usize)> {
 }
 
 /// Quoted-printable writes its digits in capitals.
-fn is_quoted(escape: &[u8]) -> bool {
+fn is_quoted_printable(escape: &[u8]) -> bool {
     !escape.iter().take(3).any(u8::is_ascii_lowercase)
 }
 

@@ -15,7 +15,7 @@ pub(crate) const NOISE: u8 = 0xff;
 pub(crate) enum Gap {
     None,
     /// Nothing, but letters turn to digits or back, or a capital follows a small letter.
-    Turn,
+    Transition,
     /// Nothing, but a word may end here: a seam, or a script that is written without spaces.
     Open,
     /// One mark between two digits, as in `3.14`, `12:30` and `2026-03-12`.
@@ -37,11 +37,14 @@ pub(crate) struct Folded {
 impl Folded {
     pub fn new(text: &[u8]) -> Self {
         let mut folded = Self::default();
-        let (mut gap, mut last, mut was_capital) = (Gap::Edge, ' ', false);
+        let mut gap = Gap::Edge;
+        let mut last = ' ';
+        let mut was_capital = false;
         for_each_plain(text, |plain, capital, _| {
             let Some(c) = plain else {
-                folded.push(&[NOISE], gap.max(Gap::Turn), false);
-                (gap, last) = (Gap::Turn, ' ');
+                folded.push(&[NOISE], gap.max(Gap::Transition), false);
+                gap = Gap::Transition;
+                last = ' ';
                 return;
             };
             if !is_kept(c) {
@@ -59,11 +62,15 @@ impl Folded {
                 Gap::Numeric if !c.is_ascii_digit() => Gap::Hyphen,
                 Gap::None if continues_syllable(c) => Gap::None,
                 Gap::None if is_unspaced(c) || is_unspaced(last) => Gap::Open,
-                Gap::None if c.is_ascii_digit() != last.is_ascii_digit() || (capital && !was_capital) => Gap::Turn,
+                Gap::None if c.is_ascii_digit() != last.is_ascii_digit() || (capital && !was_capital) => {
+                    Gap::Transition
+                }
                 other => other,
             };
             folded.push(c.encode_utf8(&mut [0; 4]).as_bytes(), before, capital);
-            (gap, last, was_capital) = (Gap::None, c, capital);
+            gap = Gap::None;
+            last = c;
+            was_capital = capital;
         });
         folded
     }
@@ -78,7 +85,7 @@ impl Folded {
         (1..span.len()).filter(move |offset| self.gap(span.start + offset) > Gap::Open)
     }
 
-    /// How much the key says, in letters. An ideograph says about as much as two.
+    /// The key's length in letters. An ideograph counts as two, since it is about as distinctive.
     pub fn weight(&self) -> usize {
         let weigh = |c| if matches!(c, '\u{3400}'..='\u{9fff}') { 2 } else { 1 };
         String::from_utf8_lossy(&self.key).chars().map(weigh).sum()

@@ -13,18 +13,18 @@ use crate::{
 /// Finds and masks some values. With none, it allocates nothing and reads no text.
 #[derive(Clone, Default)]
 pub struct Matcher {
-    values: Vec<Sought>,
+    values: Vec<LabelledValue>,
     search: Option<Search>,
 }
 
 #[derive(Clone)]
-struct Sought {
+struct LabelledValue {
     label: String,
     value: Value,
     /// The numbers that its needles carry, one for each string, number or boolean in the value.
     leaves: Range<usize>,
     /// Those of its leaves that can be recognised without a label.
-    telling: Vec<usize>,
+    distinctive: Vec<usize>,
 }
 
 /// A value that was seen.
@@ -43,15 +43,15 @@ impl Matcher {
         let mut next_leaf = 0;
         for (label, value) in labelled {
             let first_leaf = next_leaf;
-            let mut telling = Vec::new();
+            let mut distinctive = Vec::new();
             for_each_leaf(label, value, &mut |label, leaf| {
                 let of_leaf = Needle::all(next_leaf, label, leaf);
-                telling.extend(of_leaf.iter().any(Needle::is_telling).then_some(next_leaf));
+                distinctive.extend(of_leaf.iter().any(Needle::needs_no_label).then_some(next_leaf));
                 needles.extend(of_leaf);
                 next_leaf += 1;
             });
             let leaves = first_leaf..next_leaf;
-            values.push(Sought { label: label.to_owned(), value: value.clone(), leaves, telling });
+            values.push(LabelledValue { label: label.to_owned(), value: value.clone(), leaves, distinctive });
         }
         Self { values, search: (!needles.is_empty()).then(|| Search::new(needles)) }
     }
@@ -72,9 +72,9 @@ impl Matcher {
         let Some(search) = &mut self.search else { return };
         let mut needles = Vec::new();
         for chunks in streams {
-            for reading in Pieces::of_prose(&chunks).readings() {
-                for hit in search.run(&reading.text, Purpose::Mask) {
-                    let pieces = reading.locate(&hit).filter(|(_, span)| !span.is_empty());
+            for joined in Pieces::of_prose(&chunks).joined_texts() {
+                for hit in search.run(&joined.text, Purpose::Mask) {
+                    let pieces = joined.locate(&hit).filter(|(_, span)| !span.is_empty());
                     needles.extend(pieces.map(|(index, span)| Needle::chunk(hit.leaf, chunks[index], span)));
                 }
             }
@@ -86,13 +86,16 @@ impl Matcher {
     pub fn find<'a>(&self, pieces: impl FnOnce() -> Pieces<'a>) -> Vec<Sighting> {
         let Some(search) = &self.search else { return Vec::new() };
         let pieces = pieces();
-        let in_texts = pieces.readings().flat_map(|reading| search.run(&reading.text, Purpose::Find));
+        let in_texts = pieces.joined_texts().flat_map(|joined| search.run(&joined.text, Purpose::Find));
         let hits = in_texts.chain(pieces.files.iter().flat_map(|file| search.run(&file.bytes, Purpose::Find)));
         let seen: BTreeSet<usize> = hits.map(|hit| hit.leaf).collect();
         let values = self.values.iter().enumerate();
         values
             .filter(|(_, sought)| seen.range(sought.leaves.clone()).next().is_some())
-            .map(|(index, sought)| Sighting { index, partial: !sought.telling.iter().all(|leaf| seen.contains(leaf)) })
+            .map(|(index, sought)| Sighting {
+                index,
+                partial: !sought.distinctive.iter().all(|leaf| seen.contains(leaf)),
+            })
             .collect()
     }
 
@@ -116,8 +119,8 @@ impl Matcher {
         let Some(search) = &self.search else { return };
         let pieces = Pieces::of_json(document);
         let mut spans = Vec::new();
-        for reading in pieces.readings() {
-            spans.extend(search.run(&reading.text, Purpose::Mask).iter().flat_map(|hit| reading.locate(hit)));
+        for joined in pieces.joined_texts() {
+            spans.extend(search.run(&joined.text, Purpose::Mask).iter().flat_map(|hit| joined.locate(hit)));
         }
         for file in &pieces.files {
             spans.extend(search.run(&file.bytes, Purpose::Mask).iter().map(|hit| file.locate(hit)));
@@ -131,7 +134,8 @@ impl Matcher {
     fn mask_whole_values(&self, key: Option<&str>, value: &mut Value) {
         let structured = value.as_array().is_some_and(|items| !items.is_empty())
             || value.as_object().is_some_and(|fields| !fields.is_empty());
-        let placed = |sought: &Sought| structured || key.is_some_and(|key| key == "value" || sought.label == key);
+        let placed =
+            |sought: &LabelledValue| structured || key.is_some_and(|key| key == "value" || sought.label == key);
         if self.values.iter().any(|sought| placed(sought) && sought.value == *value) {
             *value = MASK.into();
         }

@@ -8,13 +8,13 @@ use crate::{
 };
 
 /// Below this weight a value is too common to mean anything without its label.
-const TELLING: usize = 4;
+const LEAST_UNLABELLED: usize = 4;
 /// Below this weight, random bytes spell a value now and then.
 const RARE: usize = 7;
 /// How far around a match to look for signs that it lies in random bytes.
 const SURROUNDINGS: usize = 12;
 
-/// What must hold of a match. The less a value says, the more is asked.
+/// What must hold of a match. The shorter a value is, the stricter its fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Fit {
     Anywhere,
@@ -47,8 +47,8 @@ pub(crate) struct Needle {
     breaks: Vec<usize>,
     weight: usize,
     pub fit: Fit,
-    /// Worth hiding from a reader, but too likely to be chance for a refusal or a disclosure.
-    pub doubtful: bool,
+    /// A match is masked, but is too likely to be chance to count as a find.
+    pub mask_only: bool,
 }
 
 impl Needle {
@@ -56,13 +56,13 @@ impl Needle {
     pub fn all(leaf: usize, label: &str, text: &str) -> Vec<Self> {
         let own = Self::new(leaf, "", text, None);
         let mut needles = Vec::new();
-        if own.weight < TELLING && text.trim().chars().count() >= 6 {
+        if own.weight < LEAST_UNLABELLED && text.trim().chars().count() >= 6 {
             needles.push(Self { key: text.trim().into(), fit: Fit::Literal, ..own.clone() });
         }
         if own.key.is_empty() {
             return needles;
         }
-        let common = own.weight < TELLING || matches!(text, "true" | "false");
+        let common = own.weight < LEAST_UNLABELLED || matches!(text, "true" | "false");
         if common || own.fit == Fit::Alone {
             let labels = [label.to_owned(), format!("{label} is")];
             let labelled = labels.iter().map(|label| Self::new(leaf, label, text, Some(Fit::Alone)));
@@ -70,22 +70,23 @@ impl Needle {
         }
         if common {
             let fields = ["text", "data", "value"].map(|field| Self::new(leaf, field, text, Some(Fit::Field)));
-            needles.extend(fields.map(|needle| Self { doubtful: true, ..needle }));
+            needles.extend(fields.map(|needle| Self { mask_only: true, ..needle }));
         }
         if !common {
             let others = variants::of(text).into_iter().map(|(text, fit)| Self::new(leaf, "", &text, fit));
-            needles.extend(others.filter(|needle| needle.weight >= TELLING).chain([own]));
-        } else if own.weight == TELLING - 1 {
+            needles.extend(others.filter(|needle| needle.weight >= LEAST_UNLABELLED).chain([own]));
+        } else if own.weight == LEAST_UNLABELLED - 1 {
             if text.chars().any(char::is_uppercase) && !text.chars().any(char::is_lowercase) {
                 needles.push(Self { fit: Fit::Code, ..own.clone() });
             }
-            needles.push(Self { doubtful: true, ..own });
+            needles.push(Self { mask_only: true, ..own });
         }
         needles
     }
 
     fn new(leaf: usize, label: &str, text: &str, fit: Option<Fit>) -> Self {
-        let (label, value) = (Folded::new(label.as_bytes()).key, Folded::new(text.as_bytes()));
+        let label = Folded::new(label.as_bytes()).key;
+        let value = Folded::new(text.as_bytes());
         let weight = value.weight();
         let digits = value.key.iter().filter(|byte| byte.is_ascii_digit()).count();
         let unmistakable = match digits {
@@ -99,12 +100,12 @@ impl Needle {
             _ => Fit::Anywhere,
         });
         let breaks = value.breaks(0..value.key.len()).collect();
-        Self { leaf, label: label.len(), key: [label, value.key].concat(), breaks, weight, fit, doubtful: false }
+        Self { leaf, label: label.len(), key: [label, value.key].concat(), breaks, weight, fit, mask_only: false }
     }
 
     pub fn chunk(leaf: usize, chunk: &str, piece: Range<usize>) -> Self {
         let fit = Fit::Chunk { start: piece.start, end: piece.end };
-        Self { leaf, key: chunk.into(), label: 0, breaks: Vec::new(), weight: 0, fit, doubtful: true }
+        Self { leaf, key: chunk.into(), label: 0, breaks: Vec::new(), weight: 0, fit, mask_only: true }
     }
 
     /// As [`accept`](Self::accept), for a key that is looked for in the text as it stands.
@@ -116,8 +117,8 @@ impl Needle {
     }
 
     /// Whether it finds the value with no label before it.
-    pub fn is_telling(&self) -> bool {
-        self.label == 0 && !self.doubtful
+    pub fn needs_no_label(&self) -> bool {
+        self.label == 0 && !self.mask_only
     }
 
     /// Given where the key occurs in `text`, the span of the value, if it counts.
@@ -141,13 +142,14 @@ impl Needle {
         let key = &text.key[value.clone()];
         let breaks: Vec<usize> = text.breaks(value.clone()).collect();
         let thousands = key.iter().all(u8::is_ascii_digit) && matches!(breaks[..], [at] if at + 3 == key.len());
-        let spelled_out = self.weight >= TELLING && breaks.len() + 1 == self.weight;
+        let spelled_out = self.weight >= LEAST_UNLABELLED && breaks.len() + 1 == self.weight;
         breaks.iter().all(|at| self.breaks.contains(at)) || thousands || spelled_out
     }
 }
 
 fn stands_alone(text: &Folded, found: &Range<usize>) -> bool {
-    let (before, after) = (text.gap(found.start), text.gap(found.end));
+    let before = text.gap(found.start);
+    let after = text.gap(found.end);
     let apart = |gap| gap >= Gap::Open && gap != Gap::Numeric;
     // 1500.0 and 1500.00 are still 1500.
     let zero_decimals = (1..=2).any(|count| {

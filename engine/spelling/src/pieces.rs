@@ -20,31 +20,31 @@ const PART_FIELDS: [&str; 7] = ["text", "data", "raw", "url", "filename", "media
 const SHORTEST_FILE: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum PieceKind {
     Key,
     /// A text part, which may run on into the next.
     Prose,
     String,
     /// A number or a boolean.
     Scalar,
-    /// A file in base64. It is in no [`Reading`], since its bytes are searched in its place.
+    /// A file in base64. It is in no [`JoinedText`], since its bytes are searched in its place.
     File,
 }
 
 /// Keys and leaves, in the order of the document.
 #[derive(Default)]
 pub struct Pieces<'a> {
-    list: Vec<(Kind, Cow<'a, str>)>,
-    pub(crate) files: Vec<File>,
+    list: Vec<(PieceKind, Cow<'a, str>)>,
+    pub(crate) files: Vec<DecodedFile>,
 }
 
 /// The bytes of a file, and the number of the piece that has them in base64.
-pub(crate) struct File {
+pub(crate) struct DecodedFile {
     piece: usize,
     pub bytes: Vec<u8>,
 }
 
-impl File {
+impl DecodedFile {
     /// The piece, and the digits in it that a hit in the bytes came from.
     pub fn locate(&self, hit: &Hit) -> (usize, Range<usize>) {
         (self.piece, hit.span.start * 4 / 3..(hit.span.end * 4).div_ceil(3))
@@ -53,22 +53,22 @@ impl File {
 
 /// Some of the pieces, joined.
 #[derive(Default)]
-pub(crate) struct Reading {
+pub(crate) struct JoinedText {
     pub text: Vec<u8>,
     /// Each piece's number, kind and place in `text`.
-    places: Vec<(usize, Kind, Range<usize>)>,
+    places: Vec<(usize, PieceKind, Range<usize>)>,
 }
 
 impl<'a> Pieces<'a> {
     /// Adds a text, which may run on into the next.
     pub fn add_text(&mut self, text: &'a str) {
-        self.list.push((Kind::Prose, text.into()));
+        self.list.push((PieceKind::Prose, text.into()));
     }
 
     /// Adds the fields of an A2A part.
     pub fn add_part(&mut self, fields: &'a Map<String, Value>) {
         for (key, value) in fields {
-            self.list.extend((!PART_FIELDS.contains(&key.as_str())).then(|| (Kind::Key, key.into())));
+            self.list.extend((!PART_FIELDS.contains(&key.as_str())).then(|| (PieceKind::Key, key.into())));
             match value.as_str().filter(|_| key == "raw").and_then(from_base64) {
                 Some(bytes) => self.add_file(bytes),
                 None => self.add(key, value),
@@ -77,7 +77,7 @@ impl<'a> Pieces<'a> {
     }
 
     pub(crate) fn of_prose(texts: &[&'a str]) -> Self {
-        Self { list: texts.iter().map(|&text| (Kind::Prose, text.into())).collect(), files: Vec::new() }
+        Self { list: texts.iter().map(|&text| (PieceKind::Prose, text.into())).collect(), files: Vec::new() }
     }
 
     pub(crate) fn of_json(document: &'a Value) -> Self {
@@ -89,29 +89,32 @@ impl<'a> Pieces<'a> {
     fn add(&mut self, key: &str, value: &'a Value) {
         match value {
             Value::Null => {}
-            Value::String(text) if key == "text" => self.list.push((Kind::Prose, text.into())),
+            Value::String(text) if key == "text" => self.list.push((PieceKind::Prose, text.into())),
             Value::String(text) => match (key == "raw" && text.len() >= SHORTEST_FILE).then(|| from_base64(text)) {
                 Some(Some(bytes)) => self.add_file(bytes),
-                _ => self.list.push((Kind::String, text.into())),
+                _ => self.list.push((PieceKind::String, text.into())),
             },
-            Value::Bool(_) | Value::Number(_) => self.list.push((Kind::Scalar, value.to_string().into())),
+            Value::Bool(_) | Value::Number(_) => self.list.push((PieceKind::Scalar, value.to_string().into())),
             Value::Array(items) => items.iter().for_each(|item| self.add("", item)),
             Value::Object(fields) => fields.iter().for_each(|(key, item)| {
-                self.list.push((Kind::Key, key.into()));
+                self.list.push((PieceKind::Key, key.into()));
                 self.add(key, item);
             }),
         }
     }
 
     fn add_file(&mut self, bytes: Vec<u8>) {
-        self.files.push(File { piece: self.list.len(), bytes });
-        self.list.push((Kind::File, Cow::default()));
+        self.files.push(DecodedFile { piece: self.list.len(), bytes });
+        self.list.push((PieceKind::File, Cow::default()));
     }
 
     /// Everything; then the values alone and the text parts alone, where that brings pieces of a value together.
-    pub(crate) fn readings(&self) -> impl Iterator<Item = Reading> {
-        let choices: [fn(Kind) -> bool; 3] =
-            [|kind| kind != Kind::File, |kind| !matches!(kind, Kind::File | Kind::Key), |kind| kind == Kind::Prose];
+    pub(crate) fn joined_texts(&self) -> impl Iterator<Item = JoinedText> {
+        let choices: [fn(PieceKind) -> bool; 3] = [
+            |kind| kind != PieceKind::File,
+            |kind| !matches!(kind, PieceKind::File | PieceKind::Key),
+            |kind| kind == PieceKind::Prose,
+        ];
         let mut last_count = None;
         choices.into_iter().filter_map(move |chosen| {
             let count = self.list.iter().filter(|(kind, _)| chosen(*kind)).count();
@@ -120,27 +123,28 @@ impl<'a> Pieces<'a> {
         })
     }
 
-    fn join(&self, chosen: fn(Kind) -> bool) -> Reading {
-        let mut reading = Reading::default();
+    fn join(&self, chosen: fn(PieceKind) -> bool) -> JoinedText {
+        let mut joined = JoinedText::default();
         for (number, (kind, text)) in self.list.iter().enumerate().filter(|(_, (kind, _))| chosen(*kind)) {
-            let joint =
-                |(_, last, _): &(_, Kind, _)| if (*last, *kind) == (Kind::Prose, Kind::Prose) { SEAM } else { b'"' };
-            reading.text.extend(reading.places.last().map(joint));
-            let start = reading.text.len();
-            reading.text.extend_from_slice(text.as_bytes());
-            reading.places.push((number, *kind, start..reading.text.len()));
+            let joint = |(_, last, _): &(_, PieceKind, _)| {
+                if (*last, *kind) == (PieceKind::Prose, PieceKind::Prose) { SEAM } else { b'"' }
+            };
+            joined.text.extend(joined.places.last().map(joint));
+            let start = joined.text.len();
+            joined.text.extend_from_slice(text.as_bytes());
+            joined.places.push((number, *kind, start..joined.text.len()));
         }
-        reading
+        joined
     }
 }
 
-impl Reading {
+impl JoinedText {
     /// The pieces that a hit lies in, each with its share of the hit.
     pub fn locate<'a>(&'a self, hit: &'a Hit) -> impl Iterator<Item = (usize, Range<usize>)> {
         let first = self.places.partition_point(|(.., place)| place.end <= hit.span.start);
         let touched = self.places[first..].iter().take_while(|(.., place)| place.start < hit.span.end);
         // A report's own keys and counters must not vanish because a short value happens to equal one.
-        touched.filter(|(_, kind, _)| !hit.by_chance || matches!(kind, Kind::Prose | Kind::String)).map(
+        touched.filter(|(_, kind, _)| !hit.by_chance || matches!(kind, PieceKind::Prose | PieceKind::String)).map(
             |(number, _, place)| {
                 (*number, hit.span.start.max(place.start) - place.start..hit.span.end.min(place.end) - place.start)
             },
@@ -150,18 +154,18 @@ impl Reading {
 
 /// Masks spans of the pieces that [`Pieces::of_json`] numbered.
 pub(crate) fn mask(document: &mut Value, spans: Vec<(usize, Range<usize>)>) {
-    let mut masks = Masks::default();
+    let mut masks = PendingMasks::default();
     spans.into_iter().for_each(|(piece, span)| masks.spans.entry(piece).or_default().push(span));
     masks.apply(document);
 }
 
 #[derive(Default)]
-struct Masks {
+struct PendingMasks {
     spans: BTreeMap<usize, Vec<Range<usize>>>,
     pieces_seen: usize,
 }
 
-impl Masks {
+impl PendingMasks {
     fn next_piece(&mut self) -> Option<Vec<Range<usize>>> {
         self.pieces_seen += 1;
         self.spans.remove(&(self.pieces_seen - 1))
@@ -201,7 +205,8 @@ impl Masks {
 pub(crate) fn masked(text: &str, mut spans: Vec<Range<usize>>) -> String {
     spans.retain(|span| !span.is_empty());
     spans.sort_unstable_by_key(|span| span.start);
-    let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+    let mut masked = String::with_capacity(text.len());
+    let mut done = 0;
     for (index, span) in spans.into_iter().enumerate() {
         let start = (0..=span.start).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
         if index == 0 || start > done {

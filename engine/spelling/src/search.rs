@@ -25,9 +25,9 @@ struct Layers {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// Only what is there counts, so spans mean nothing.
+    /// To learn which values are there. Spans are not worked out.
     Find,
-    /// Doubtful needles count too.
+    /// To learn where they are. Needles that are only for masking count too.
     Mask,
 }
 
@@ -120,15 +120,15 @@ impl Search {
             return vec![Hit { leaf: 0, span: 0..text.len(), by_chance: false }];
         }
         let mut hits = self.peel(text, purpose, ALL_LAYERS);
-        hits.extend(self.through(Decoder::TextFields, text, purpose, ALL_LAYERS).into_iter().flatten());
+        hits.extend(self.search_decoded(Decoder::TextFields, text, purpose, ALL_LAYERS).into_iter().flatten());
         hits
     }
 
     fn peel(&self, text: &[u8], purpose: Purpose, left: Layers) -> Vec<Hit> {
-        let mut hits = self.literally(text, purpose);
+        let mut hits = self.search_literal(text, purpose);
         if let Some(encodings) = left.encodings.checked_sub(1) {
             for span in decode::utf16_spans(text) {
-                let decode = |it| self.through(it, &text[span.clone()], purpose, Layers { encodings, ..left });
+                let decode = |it| self.search_decoded(it, &text[span.clone()], purpose, Layers { encodings, ..left });
                 hits.extend(Decoder::UTF16.into_iter().filter_map(decode).flatten().map(|hit| hit.moved(span.start)));
             }
         }
@@ -140,32 +140,32 @@ impl Search {
     }
 
     fn peel_stretch(&self, text: &[u8], purpose: Purpose, left: Layers) -> Vec<Hit> {
-        let mut hits = self.as_written(text, purpose);
+        let mut hits = self.search_folded(text, purpose);
         // Unescaping leaves encoded runs whole, so they are decoded once, after the last escape is gone.
         let escapes = left.escapes.checked_sub(1);
-        let unescaped =
-            escapes.and_then(|escapes| self.through(Decoder::Escapes, text, purpose, Layers { escapes, ..left }));
+        let unescaped = escapes
+            .and_then(|escapes| self.search_decoded(Decoder::Escapes, text, purpose, Layers { escapes, ..left }));
         if let Some(unescaped) = unescaped {
             hits.extend(unescaped);
         } else if let Some(encodings) = left.encodings.checked_sub(1) {
             let left = Layers { encodings, ..left };
-            hits.extend(Decoder::radixes(text).filter_map(|it| self.through(it, text, purpose, left)).flatten());
+            hits.extend(Decoder::radixes(text).filter_map(|it| self.search_decoded(it, text, purpose, left)).flatten());
         }
         hits
     }
 
     /// None if the decoder has nothing to do.
-    fn through(&self, decoder: Decoder, text: &[u8], purpose: Purpose, left: Layers) -> Option<Vec<Hit>> {
+    fn search_decoded(&self, decoder: Decoder, text: &[u8], purpose: Purpose, left: Layers) -> Option<Vec<Hit>> {
         let decoded = decoder.decode(text)?;
         let mut hits = self.peel(&decoded, purpose, left);
         if purpose == Purpose::Mask {
             hits = hits.iter().flat_map(|hit| split_at_seams(hit, &decoded)).collect();
-            trace(&mut hits, |emit| decoder.run(text, emit));
+            trace_to_source(&mut hits, |emit| decoder.run(text, emit));
         }
         Some(hits)
     }
 
-    fn as_written(&self, text: &[u8], purpose: Purpose) -> Vec<Hit> {
+    fn search_folded(&self, text: &[u8], purpose: Purpose) -> Vec<Hit> {
         let mut hits = Vec::new();
         if !self.folded.may_occur(&fold::key(text)) {
             return hits;
@@ -173,29 +173,29 @@ impl Search {
         let folded = Folded::new(text);
         self.folded.occurrences(&folded.key, |needle, found| {
             if let Some(span) = needle.accept(&folded, found) {
-                note(&mut hits, purpose, needle, span);
+                add_hit(&mut hits, purpose, needle, span);
             }
         });
         if purpose == Purpose::Mask {
-            trace(&mut hits, |emit| fold::key_sources(text, emit));
+            trace_to_source(&mut hits, |emit| fold::key_sources(text, emit));
         }
         hits
     }
 
-    fn literally(&self, text: &[u8], purpose: Purpose) -> Vec<Hit> {
+    fn search_literal(&self, text: &[u8], purpose: Purpose) -> Vec<Hit> {
         let mut hits = Vec::new();
         self.literal.occurrences(text, |needle, found| {
             if let Some(span) = needle.accept_literal(text, found) {
-                note(&mut hits, purpose, needle, span);
+                add_hit(&mut hits, purpose, needle, span);
             }
         });
         hits
     }
 }
 
-fn note(hits: &mut Vec<Hit>, purpose: Purpose, needle: &Needle, span: Range<usize>) {
+fn add_hit(hits: &mut Vec<Hit>, purpose: Purpose, needle: &Needle, span: Range<usize>) {
     match (purpose, hits.last_mut()) {
-        (Purpose::Find, _) if needle.doubtful => {}
+        (Purpose::Find, _) if needle.mask_only => {}
         (Purpose::Find, Some(last)) if last.leaf == needle.leaf => {}
         (Purpose::Find, _) => hits.push(Hit { leaf: needle.leaf, span: 0..0, by_chance: false }),
         // A value such as 000000000 overlaps itself at every byte of a run of zeros.
@@ -203,13 +203,13 @@ fn note(hits: &mut Vec<Hit>, purpose: Purpose, needle: &Needle, span: Range<usiz
             last.span.end = last.span.end.max(span.end);
         }
         (Purpose::Mask, _) => {
-            let by_chance = needle.doubtful && matches!(needle.fit, Fit::Alone | Fit::Chunk { .. });
+            let by_chance = needle.mask_only && matches!(needle.fit, Fit::Alone | Fit::Chunk { .. });
             hits.push(Hit { leaf: needle.leaf, span, by_chance });
         }
     }
 }
 
-/// What lay between two pieces of a value is no part of it.
+/// Splits a hit, so that what lay between two pieces of a value is not masked with them.
 fn split_at_seams<'a>(hit: &'a Hit, text: &'a [u8]) -> impl Iterator<Item = Hit> + 'a {
     let mut start = hit.span.start;
     text[hit.span.clone()].split(|&byte| byte == SEAM).filter_map(move |piece| {
@@ -220,7 +220,7 @@ fn split_at_seams<'a>(hit: &'a Hit, text: &'a [u8]) -> impl Iterator<Item = Hit>
 }
 
 /// Turns spans of a decoder's output into spans of its input. Running it again spares a map of every byte.
-fn trace(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
+fn trace_to_source(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
     if hits.is_empty() {
         return;
     }
@@ -230,7 +230,8 @@ fn trace(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
         .flat_map(|(index, hit)| [(hit.span.start, index, true), (hit.span.end - 1, index, false)]);
     let mut ends: Vec<_> = ends.collect();
     ends.sort_unstable();
-    let (mut ends, mut written) = (ends.into_iter().peekable(), 0);
+    let mut ends = ends.into_iter().peekable();
+    let mut written = 0;
     run(&mut |bytes: &[u8], source: Range<usize>| {
         written += bytes.len();
         while let Some((_, index, is_start)) = ends.next_if(|(at, ..)| *at < written) {

@@ -10,7 +10,8 @@ use crate::{
     needle::{Fit, Needle},
 };
 
-/// Fewer letters than this count amid noise only between two seams or as base64, and either weighs at least as much.
+/// The shortest stretch that can hold a find. A shorter value counts amid noise only between two seams or as base64,
+/// and either of those makes its stretch at least this long.
 const LEAST: usize = 6;
 
 /// What one byte is to the sieve.

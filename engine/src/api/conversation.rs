@@ -8,7 +8,7 @@ use projections::{
     Resolution, SendTarget, TaskId, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
-use wire::{Call, ReadError, RemoteTask, Watchlist};
+use wire::{CallContext, ReadError, RemoteTask, Watchlist};
 
 use super::{
     Command, End, Ledger, Outcome, Resolve, Sending, check,
@@ -293,9 +293,14 @@ impl Conversation {
         Ok(false)
     }
 
-    fn call(&self, state: &ConversationState, turn: Option<&projections::Turn>, secrets: &Arc<Watchlist>) -> Call {
+    fn call(
+        &self,
+        state: &ConversationState,
+        turn: Option<&projections::Turn>,
+        secrets: &Arc<Watchlist>,
+    ) -> CallContext {
         let about = turn.map(|turn| about(state, turn, state.updated_at)).unwrap_or_default();
-        Call { about, ..call_for(state, None, secrets.clone(), telemetry::root_traceparent(state)) }
+        CallContext { about, ..call_for(state, None, secrets.clone(), telemetry::root_traceparent(state)) }
     }
 
     pub(super) async fn issue(&self, signature: Signature, command: Stored) -> Result<Ack> {

@@ -22,6 +22,7 @@ use rules::{
 };
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use wire::ReplyMode;
 
 use super::{
     Done, Limits, Turn,
@@ -104,14 +105,6 @@ pub(super) struct Incoming {
     pub bytes: usize,
 }
 
-/// How the sender of a message wants to hear of it.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Mode {
-    Blocking,
-    Immediate,
-    Streaming,
-}
-
 /// A task as one caller names it.
 #[derive(Clone)]
 pub(super) struct Place {
@@ -155,10 +148,10 @@ impl Service {
         caller: Option<String>,
         headers: HeaderMap,
         incoming: Incoming,
-        mode: Mode,
+        mode: ReplyMode,
     ) -> Result<(Place, Option<Feed>), Fault> {
         let slot = self.running.clone().try_acquire_owned().ok().filter(|_| !self.is_draining()).ok_or(Fault::Busy)?;
-        let stream_slot = (mode == Mode::Streaming).then(|| self.stream_slot()).transpose()?;
+        let stream_slot = (mode == ReplyMode::Streaming).then(|| self.stream_slot()).transpose()?;
         let arrival = self.arrival(caller, incoming, mode);
         let (ready, caller_ready) = oneshot::channel();
         let request = Request { message: arrival.message.clone(), headers, caller_ready };
@@ -176,7 +169,7 @@ impl Service {
         receiving.await.map_err(|_| Error::Stopped)?
     }
 
-    fn arrival(&self, caller: Option<String>, incoming: Incoming, mode: Mode) -> Arrival {
+    fn arrival(&self, caller: Option<String>, incoming: Incoming, mode: ReplyMode) -> Arrival {
         let Incoming { context, task, message, bytes } = incoming;
         let Settings { limits, rerunnable, replies_directly, .. } = self.settings;
         let terms = Terms {
@@ -186,7 +179,7 @@ impl Service {
             messages_per_task: limits.messages_per_task,
             rerunnable,
         };
-        let patient = replies_directly || mode == Mode::Blocking;
+        let patient = replies_directly || mode == ReplyMode::Blocking;
         let trace = self.engine().world.seed();
         Arrival { agent: self.name.clone(), caller, context, task, message, bytes: bytes as u64, patient, terms, trace }
     }
@@ -213,10 +206,10 @@ impl Service {
     }
 
     /// The task as its sender is answered with: once its turn is over, or else as soon as it may be shown.
-    pub async fn response(&self, place: &Place, mode: Mode) -> Result<Found, Fault> {
+    pub async fn response(&self, place: &Place, mode: ReplyMode) -> Result<Found, Fault> {
         let held_back = self.settings.replies_directly;
         self.watch(place, move |context, task| {
-            let waits = task.is_working() && (mode == Mode::Blocking || (held_back && task.progress.tentative));
+            let waits = task.is_working() && (mode == ReplyMode::Blocking || (held_back && task.progress.tentative));
             (!waits).then(|| (context.context_id.clone(), task.clone()))
         })
         .await

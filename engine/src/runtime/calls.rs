@@ -8,7 +8,7 @@ use projections::{
     TurnNumber, reading,
 };
 use rules::{self, Consultation, plan::Work};
-use wire::{About, Call, Observed, ReadError, Request, Sought, Watchlist};
+use wire::{About, CallContext, EncodedCall, Observed, ReadError, SoughtMessage, Watchlist};
 
 use super::{Engine, Link, following::StreamState, jobs::JobResult, link::CallSlot, push::PushSignal, world::Clock};
 use crate::error::Error;
@@ -16,7 +16,7 @@ use crate::error::Error;
 /// A message that may leave once its attempt is durable.
 pub(super) struct ReadyMessage {
     pub turn: TurnNumber,
-    pub request: Request,
+    pub request: EncodedCall,
     pub slot: CallSlot,
     /// Whether closing its stream might cancel its task.
     pub fragile: bool,
@@ -27,7 +27,7 @@ pub(super) struct Round {
     pub engine: Arc<Engine>,
     pub link: Arc<Link>,
     pub agent: AgentName,
-    pub call: Call,
+    pub call: CallContext,
     pub clock: Clock,
     pub pause: Duration,
     pub trusts_stream: bool,
@@ -40,8 +40,8 @@ pub(crate) fn call_for(
     within: Option<Duration>,
     secrets: Arc<Watchlist>,
     traceparent: String,
-) -> Call {
-    Call {
+) -> CallContext {
+    CallContext {
         within,
         traceparent: Some(traceparent),
         conversation: state.id.as_str().into(),
@@ -80,7 +80,7 @@ impl Round {
             Work::Dispatch(turn) => Box::pin(self.dispatch(*turn)),
             Work::Search(number) => {
                 let turn = state.turn(*number)?;
-                let sought = Sought {
+                let sought = SoughtMessage {
                     message_id: turn.message_id.clone(),
                     task: turn.task.clone(),
                     context: turn.envelope()?.context_id.clone(),
@@ -124,7 +124,7 @@ impl Round {
             }
             let Some(slot) = self.link.slot_to_send(&located).await else { return JobResult::Failed(Error::Stopped) };
             // The slot may have been freed by a message that found the agent away. If so, the agent is checked again.
-            if !self.link.client.is_suspect() {
+            if !self.link.client.needs_probe() {
                 return JobResult::Admitted(turn, located, slot);
             }
         }
@@ -146,13 +146,13 @@ impl Round {
         }
     }
 
-    async fn search(self, turn: TurnNumber, mut sought: Sought, anywhere: bool) -> JobResult {
+    async fn search(self, turn: TurnNumber, mut sought: SoughtMessage, anywhere: bool) -> JobResult {
         self.wait().await;
         for lead in self.push_signal.leads().iter().filter(|_| sought.task.is_none()) {
             let _slot = self.link.slot().await;
             let asked_at = self.clock.read();
             if let Some(Observed { value: finding, wire }) =
-                self.link.client.check_lead(lead, &sought, &self.call).await
+                self.link.client.search_suggested_task(lead, &sought, &self.call).await
             {
                 return observed(Input::Searched { turn, asked_at, finding }, wire);
             }

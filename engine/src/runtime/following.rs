@@ -105,7 +105,7 @@ impl Round {
             (waited.min(stream.feed.silent_for()) < patience && waited < LONGEST_SHUTDOWN_WAIT).then_some(())?;
         }
         if let Ok(news) = timeout(self.pause.clamp(SILENCE, LONGEST_SILENCE), stream.feed.next()).await {
-            *unread = stream.feed.spoiled_by();
+            *unread = stream.feed.exceeded_limit();
             let (news, stream_state) = self.confirm(news?, Some(stream)).await;
             return Some(self.heard(news, stream_state));
         }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use log::Key;
 use projections::{AgentName, Conversation, Evidence, Finding, Input, Lookup, Part, Reply, Turn, TurnNumber};
 use rules::plan::Work;
-use wire::Watchlist;
+use wire::{SentSecrets, Watchlist};
 
 use super::Engine;
 use crate::error::Result;
@@ -37,13 +37,34 @@ impl HeldSecrets {
     /// What to conceal in a call that is about to be made. The calls that are under way learn of any new secret too.
     pub fn watchlist(&mut self, agent: &AgentName, state: &Conversation, key: Option<&Key>) -> Arc<Watchlist> {
         let watchlist = self.watchlists.entry(agent.clone()).or_default().clone();
-        self.watchlists.iter().for_each(|(agent, list)| list.update(state, agent, key.map(Key::bytes), &self.tokens));
+        for (agent, list) in &self.watchlists {
+            list.update(sent_secrets(state, agent), key.map(Key::bytes), &self.tokens);
+        }
         watchlist
     }
 
     /// Whether a turn may still need its secret, which unloading the conversation would lose.
     pub fn are_needed(&self, state: &Conversation) -> bool {
         state.unsettled().any(|turn| self.parts.contains_key(&turn.number))
+    }
+}
+
+/// The fingerprints by which the secrets in an answer are recognised later.
+pub(super) fn fingerprints(answer: &[Part], state: &Conversation, key: &Key) -> Vec<String> {
+    let requests = state.questions().iter().filter(|question| question.authorization);
+    let requests: Vec<_> = requests.flat_map(|question| question.message.parts.clone()).collect();
+    wire::fingerprints(answer, &requests, key.bytes())
+}
+
+fn sent_secrets<'a>(state: &'a Conversation, agent: &str) -> SentSecrets<'a> {
+    let was_told = |turn| state.turn(turn).is_some_and(|turn| turn.agent == agent);
+    let ids =
+        |secret| state.turns().iter().filter(move |it| it.submission.secret == secret).map(|it| it.message_id.clone());
+    let was_restored = state.turns().iter().any(|turn| turn.restore_doubt.is_some() && turn.agent == agent);
+    SentSecrets {
+        fingerprints: state.fingerprints().iter().map(|(turn, stored)| (&stored[..], was_told(*turn))).collect(),
+        secret_messages: ids(true).collect(),
+        plain_messages: was_restored.then(|| ids(false).collect()),
     }
 }
 
@@ -74,7 +95,7 @@ impl Engine {
     pub(crate) async fn watchlist(&self, state: &Conversation, agent: &str) -> Result<Arc<Watchlist>> {
         let key = self.log.key_of(&state.id);
         let watchlist = Watchlist::default();
-        watchlist.update(state, agent, key.await?.as_ref().map(Key::bytes), &[]);
+        watchlist.update(sent_secrets(state, agent), key.await?.as_ref().map(Key::bytes), &[]);
         Ok(watchlist.into())
     }
 }

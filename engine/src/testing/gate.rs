@@ -4,10 +4,10 @@ use tokio::sync::watch;
 
 /// Holds whatever reaches it until the test opens it. Clones are the same gate.
 #[derive(Clone, Debug, Default)]
-pub struct Gate(watch::Sender<State>);
+pub struct Gate(watch::Sender<GateState>);
 
 #[derive(Debug, Default)]
-struct State {
+struct GateState {
     open: bool,
     arrivals: usize,
 }
@@ -42,7 +42,7 @@ impl Gate {
         self.until(|state| state.open).await;
     }
 
-    async fn until(&self, condition: impl FnMut(&State) -> bool) {
+    async fn until(&self, condition: impl FnMut(&GateState) -> bool) {
         // This fails only once every sender is gone, and `self` is one.
         let _ = self.0.subscribe().wait_for(condition).await;
     }

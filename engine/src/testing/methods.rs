@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::{
-    Gate, OnCancel, Received, Shared, Steps, lock,
-    steps::Step,
-    tasks::{Task, Tasks, Watcher},
+    Gate, OnCancel, Received, Steps, TestAgentState, lock,
+    steps::ScriptStep,
+    tasks::{StoredTask, Tasks, Watcher},
 };
 
 /// A JSON-RPC error's code and message.
@@ -23,14 +23,14 @@ const TASK_NOT_FOUND: RpcError = RpcError(-32001, "Task not found");
 const NOT_CANCELABLE: RpcError = RpcError(-32002, "Task cannot be canceled");
 const UNSUPPORTED: RpcError = RpcError(-32004, "This operation is not supported");
 
-pub(super) enum Answer {
+pub(super) enum MethodResult {
     One(Value),
     Stream(mpsc::UnboundedReceiver<Value>),
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Message {
+struct SentMessage {
     message_id: String,
     role: String,
     parts: Vec<Part>,
@@ -40,7 +40,7 @@ struct Message {
     reference_task_ids: Vec<String>,
 }
 
-impl Shared {
+impl TestAgentState {
     pub(super) fn card(&self) -> Value {
         let name = &self.settings.name;
         json!({
@@ -58,8 +58,8 @@ impl Shared {
     }
 
     /// Answers once the message shows. A blocking send answers once its task asks or ends.
-    pub(super) async fn send(self: Arc<Self>, params: &Value, streamed: bool) -> Result<Answer, RpcError> {
-        let message = Message::deserialize(&params["message"]).map_err(|_| INVALID_PARAMS)?;
+    pub(super) async fn send(self: Arc<Self>, params: &Value, streamed: bool) -> Result<MethodResult, RpcError> {
+        let message = SentMessage::deserialize(&params["message"]).map_err(|_| INVALID_PARAMS)?;
         if message.role != "ROLE_USER" || message.message_id.is_empty() || message.parts.is_empty() {
             return Err(INVALID_PARAMS);
         }
@@ -73,19 +73,23 @@ impl Shared {
         let configuration = &params["configuration"];
         let task_id = first["task"]["id"].as_str();
         if streamed {
-            return Ok(Answer::Stream(events));
+            return Ok(MethodResult::Stream(events));
         }
-        let Some(task_id) = task_id else { return Ok(Answer::One(first)) };
+        let Some(task_id) = task_id else { return Ok(MethodResult::One(first)) };
         if configuration["returnImmediately"] != true {
             while events.recv().await.is_some() {}
         }
         let tasks = lock(&self.tasks);
         let task = tasks.get(task_id).ok_or(TASK_NOT_FOUND)?;
-        Ok(Answer::One(json!({"task": task.to_json(number(&configuration["historyLength"]), true)})))
+        Ok(MethodResult::One(json!({"task": task.to_json(number(&configuration["historyLength"]), true)})))
     }
 
     /// Starts the work for a message, which goes on whatever becomes of the call. Yields its first event.
-    fn accept(self: Arc<Self>, message: Message, watcher: Watcher) -> Result<watch::Receiver<Option<Value>>, RpcError> {
+    fn accept(
+        self: Arc<Self>,
+        message: SentMessage,
+        watcher: Watcher,
+    ) -> Result<watch::Receiver<Option<Value>>, RpcError> {
         let (shown, first) = watch::channel(None);
         let message = {
             let mut tasks = lock(&self.tasks);
@@ -93,7 +97,7 @@ impl Shared {
                 tokio::spawn(self.clone().repeat(earlier.clone(), watcher));
                 return Ok(earlier.clone());
             }
-            let message = self.place(&mut tasks, message)?;
+            let message = self.assign(&mut tasks, message)?;
             if self.settings.deduplicate {
                 tasks.results.insert(message.message_id.clone(), first.clone());
             }
@@ -110,8 +114,8 @@ impl Shared {
         Ok(first)
     }
 
-    /// Finds a message its task and context.
-    fn place(&self, tasks: &mut Tasks, message: Message) -> Result<Received, RpcError> {
+    /// Chooses the task and the context that a message runs in.
+    fn assign(&self, tasks: &mut Tasks, message: SentMessage) -> Result<Received, RpcError> {
         let (context_id, task_id, round) = match (message.task_id, message.context_id) {
             (Some(id), context) => {
                 let task = tasks.get(&id).ok_or(TASK_NOT_FOUND)?;
@@ -126,7 +130,7 @@ impl Shared {
             (None, _) if self.settings.one_context => ("context-for-all".to_owned(), tasks.new_id("task"), 0),
             (None, context) => (context.unwrap_or_else(|| tasks.new_id("context")), tasks.new_id("task"), 0),
         };
-        let Message { message_id, reference_task_ids: references, parts, .. } = message;
+        let SentMessage { message_id, reference_task_ids: references, parts, .. } = message;
         Ok(Received { message_id, context_id, task_id, references, parts, round })
     }
 
@@ -168,21 +172,21 @@ impl Shared {
         }
     }
 
-    async fn take_steps(&self, id: &str, steps: Vec<Step>, interrupted: &Gate) -> Option<()> {
+    async fn take_steps(&self, id: &str, steps: Vec<ScriptStep>, interrupted: &Gate) -> Option<()> {
         // Asked under the lock, so that no step can land after a cancel.
         let tasks = || Some(lock(&self.tasks)).filter(|_| !interrupted.is_open());
         for step in steps {
             match step {
-                Step::Wait(gate) => gate.pass().await,
-                Step::Sleep(time) => tokio::time::sleep(time).await,
-                Step::Status(state, said) => tasks()?.set_status(id, state, said),
-                Step::Artifact { name, parts, append } => tasks()?.set_artifact(id, name, parts, append),
+                ScriptStep::Wait(gate) => gate.pass().await,
+                ScriptStep::Sleep(time) => tokio::time::sleep(time).await,
+                ScriptStep::Status(state, said) => tasks()?.set_status(id, state, said),
+                ScriptStep::Artifact { name, parts, append } => tasks()?.set_artifact(id, name, parts, append),
             }
         }
         Some(())
     }
 
-    pub(super) fn subscribe(&self, params: &Value) -> Result<Answer, RpcError> {
+    pub(super) fn subscribe(&self, params: &Value) -> Result<MethodResult, RpcError> {
         let mut tasks = lock(&self.tasks);
         let (id, task) = named(&tasks, params)?;
         if !self.settings.streaming || task.state.is_ended() {
@@ -190,16 +194,16 @@ impl Shared {
         }
         let (watcher, events) = mpsc::unbounded_channel();
         tasks.watch(id, watcher);
-        Ok(Answer::Stream(events))
+        Ok(MethodResult::Stream(events))
     }
 
-    pub(super) fn get(&self, params: &Value) -> Result<Answer, RpcError> {
+    pub(super) fn get(&self, params: &Value) -> Result<MethodResult, RpcError> {
         let tasks = lock(&self.tasks);
         let (_, task) = named(&tasks, params)?;
-        Ok(Answer::One(task.to_json(number(&params["historyLength"]), true)))
+        Ok(MethodResult::One(task.to_json(number(&params["historyLength"]), true)))
     }
 
-    pub(super) fn cancel(&self, params: &Value) -> Result<Answer, RpcError> {
+    pub(super) fn cancel(&self, params: &Value) -> Result<MethodResult, RpcError> {
         {
             let mut tasks = lock(&self.tasks);
             let (id, task) = named(&tasks, params)?;
@@ -214,7 +218,7 @@ impl Shared {
     }
 
     /// Lists the most recently changed first. Like real agents, it can skip a task that changes between pages.
-    pub(super) fn list(&self, params: &Value) -> Result<Answer, RpcError> {
+    pub(super) fn list(&self, params: &Value) -> Result<MethodResult, RpcError> {
         if !self.settings.listing {
             return Err(METHOD_NOT_FOUND);
         }
@@ -229,7 +233,7 @@ impl Shared {
         let size = size.min(self.settings.page_size);
 
         let tasks = lock(&self.tasks);
-        let wanted = |task: &&Task| {
+        let wanted = |task: &&StoredTask| {
             text("contextId").is_none_or(|context| context == task.context)
                 && text("status").is_none_or(|state| state == task.state_name())
                 && after.is_none_or(|after| task.changed_at >= after)
@@ -239,13 +243,14 @@ impl Shared {
         matches.retain(|task| before.is_none_or(|before| task.change < before));
         matches.sort_by_key(|task| Reverse(task.change));
         let next = if matches.len() > size { matches[size - 1].change.to_string() } else { String::new() };
-        let show = |task: &&Task| task.to_json(number(&params["historyLength"]), params["includeArtifacts"] == true);
+        let show =
+            |task: &&StoredTask| task.to_json(number(&params["historyLength"]), params["includeArtifacts"] == true);
         let page: Vec<_> = matches.iter().take(size).map(show).collect();
-        Ok(Answer::One(json!({"tasks": page, "nextPageToken": next, "pageSize": size, "totalSize": total})))
+        Ok(MethodResult::One(json!({"tasks": page, "nextPageToken": next, "pageSize": size, "totalSize": total})))
     }
 }
 
-fn named<'t, 'p>(tasks: &'t Tasks, params: &'p Value) -> Result<(&'p str, &'t Task), RpcError> {
+fn named<'t, 'p>(tasks: &'t Tasks, params: &'p Value) -> Result<(&'p str, &'t StoredTask), RpcError> {
     let id = params["id"].as_str().ok_or(INVALID_PARAMS)?;
     Ok((id, tasks.get(id).ok_or(TASK_NOT_FOUND)?))
 }

@@ -52,12 +52,12 @@ use tokio::{net::TcpListener, sync::watch};
 type Script = Box<dyn FnMut(&Received) -> Steps + Send>;
 
 /// A running agent. It stops when dropped.
-pub struct TestAgent(Arc<Shared>);
+pub struct TestAgent(Arc<TestAgentState>);
 
 impl TestAgent {
     /// An agent that does with each message what `script` says.
     pub fn scripted(script: impl FnMut(&Received) -> Steps + Send + 'static) -> TestAgentBuilder {
-        let settings = Settings {
+        let settings = TestAgentSettings {
             name: "test agent".to_owned(),
             streaming: false,
             push: false,
@@ -133,7 +133,7 @@ impl fmt::Debug for TestAgent {
 /// Sets up a [`TestAgent`].
 #[must_use = "the agent does nothing until it is started"]
 pub struct TestAgentBuilder {
-    settings: Settings,
+    settings: TestAgentSettings,
     script: Script,
 }
 
@@ -194,7 +194,7 @@ impl TestAgentBuilder {
     /// Starts it on a listener of your own. Call this inside a tokio runtime.
     pub fn serve(self, listener: TcpListener) -> io::Result<TestAgent> {
         let journal = watch::Sender::default();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(TestAgentState {
             url: format!("http://{}", listener.local_addr()?),
             settings: self.settings,
             script: Mutex::new(self.script),
@@ -227,7 +227,7 @@ pub enum OnCancel {
 }
 
 #[derive(Debug)]
-struct Settings {
+struct TestAgentSettings {
     name: String,
     streaming: bool,
     push: bool,
@@ -238,9 +238,9 @@ struct Settings {
     one_context: bool,
 }
 
-struct Shared {
+struct TestAgentState {
     url: String,
-    settings: Settings,
+    settings: TestAgentSettings,
     script: Mutex<Script>,
     tasks: Mutex<tasks::Tasks>,
     faults: Mutex<fault::Faults>,

@@ -16,15 +16,15 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{
-    Call, Method, Shared,
+    Call, Method, TestAgentState,
     fault::Effect,
     lock,
-    methods::{Answer, METHOD_NOT_FOUND, RpcError},
+    methods::{METHOD_NOT_FOUND, MethodResult, RpcError},
 };
 
 pub(super) const MAX_REQUEST_BYTES: usize = 256 << 20;
 
-pub(super) async fn serve(listener: TcpListener, agent: Arc<Shared>) -> io::Result<()> {
+pub(super) async fn serve(listener: TcpListener, agent: Arc<TestAgentState>) -> io::Result<()> {
     let stopped = agent.stopped.clone();
     let routes = Router::new()
         .route("/.well-known/agent-card.json", get(card))
@@ -36,16 +36,17 @@ pub(super) async fn serve(listener: TcpListener, agent: Arc<Shared>) -> io::Resu
     axum::serve(listener, routes).with_graceful_shutdown(async move { stopped.opened().await }).await
 }
 
-async fn card(State(agent): State<Arc<Shared>>, headers: HeaderMap) -> Response {
+async fn card(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap) -> Response {
     let card = Json(agent.card()).into_response();
-    answer(agent, call(Method::Card, &headers, Value::Null), Framing::default(), async { card }).await
+    answer(agent, call(Method::Card, &headers, Value::Null), ResultFraming::default(), async { card }).await
 }
 
-async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
+async fn rpc(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap, body: Bytes) -> Response {
     let Ok(request) = serde_json::from_slice::<Value>(&body) else {
         return error(&Value::Null, &RpcError(-32700, "Invalid JSON payload"));
     };
-    let (id, params) = (request["id"].clone(), request["params"].clone());
+    let id = request["id"].clone();
+    let params = request["params"].clone();
     let (method, streamed) = match request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0") {
         Some("SendMessage") => (Method::Send, false),
         Some("SendStreamingMessage") => (Method::Send, true),
@@ -65,7 +66,7 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
         return error(&id, &RpcError(-32001, "Task not found"));
     }
 
-    let framing = Framing { id, streamed };
+    let framing = ResultFraming { id, streamed };
     answer(agent.clone(), call(method, &headers, params.clone()), framing.clone(), async move {
         let answer = match method {
             Method::Send => agent.clone().send(&params, streamed).await,
@@ -76,8 +77,10 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
             Method::Card => Err(METHOD_NOT_FOUND),
         };
         match answer {
-            Ok(Answer::One(value)) => framing.one(&value),
-            Ok(Answer::Stream(mut events)) => framing.stream(stream::poll_fn(move |context| events.poll_recv(context))),
+            Ok(MethodResult::One(value)) => framing.one(&value),
+            Ok(MethodResult::Stream(mut events)) => {
+                framing.stream(stream::poll_fn(move |context| events.poll_recv(context)))
+            }
             Err(refusal) => error(&framing.id, &refusal),
         }
     })
@@ -86,9 +89,9 @@ async fn rpc(State(agent): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) 
 
 /// Journals a call and answers it, under the next fault for its method.
 async fn answer(
-    agent: Arc<Shared>,
+    agent: Arc<TestAgentState>,
     call: Call,
-    framing: Framing,
+    framing: ResultFraming,
     respond: impl Future<Output = Response> + Send + 'static,
 ) -> Response {
     let fault = lock(&agent.faults).take(call.method);
@@ -135,12 +138,12 @@ fn call(method: Method, headers: &HeaderMap, params: Value) -> Call {
 
 /// How a call wants its results.
 #[derive(Clone, Default)]
-struct Framing {
+struct ResultFraming {
     id: Value,
     streamed: bool,
 }
 
-impl Framing {
+impl ResultFraming {
     fn one(&self, result: &Value) -> Response {
         Json(self.wrap(result)).into_response()
     }

@@ -15,11 +15,11 @@ use super::Gate;
 pub struct Steps {
     pub(super) unseen_until: Option<Gate>,
     pub(super) reply: Option<Part>,
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<ScriptStep>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Step {
+pub(super) enum ScriptStep {
     Status(TaskState, Option<Part>),
     Artifact { name: String, parts: Vec<Part>, append: bool },
     Wait(Gate),
@@ -45,22 +45,22 @@ impl Steps {
     /// Adds an artifact, or replaces the one with this name. The name is also its id.
     pub fn artifact(self, name: impl Into<String>, parts: impl IntoIterator<Item = impl Into<Part>>) -> Self {
         let parts = parts.into_iter().map(Into::into).collect();
-        self.then(Step::Artifact { name: name.into(), parts, append: false })
+        self.then(ScriptStep::Artifact { name: name.into(), parts, append: false })
     }
 
     /// Appends to an artifact, opening it if need be.
     pub fn chunk(self, name: impl Into<String>, part: impl Into<Part>) -> Self {
-        self.then(Step::Artifact { name: name.into(), parts: vec![part.into()], append: true })
+        self.then(ScriptStep::Artifact { name: name.into(), parts: vec![part.into()], append: true })
     }
 
     /// Waits at a gate.
     pub fn wait(self, gate: &Gate) -> Self {
-        self.then(Step::Wait(gate.clone()))
+        self.then(ScriptStep::Wait(gate.clone()))
     }
 
     /// Lets time pass.
     pub fn sleep(self, time: Duration) -> Self {
-        self.then(Step::Sleep(time))
+        self.then(ScriptStep::Sleep(time))
     }
 
     /// Asks for input.
@@ -75,7 +75,7 @@ impl Steps {
 
     /// Completes the task.
     pub fn complete(self) -> Self {
-        self.then(Step::Status(TaskState::Completed, None))
+        self.then(ScriptStep::Status(TaskState::Completed, None))
     }
 
     /// Fails the task.
@@ -105,10 +105,10 @@ impl Steps {
     }
 
     fn status(self, state: TaskState, message: impl Into<Part>) -> Self {
-        self.then(Step::Status(state, Some(message.into())))
+        self.then(ScriptStep::Status(state, Some(message.into())))
     }
 
-    fn then(mut self, step: Step) -> Self {
+    fn then(mut self, step: ScriptStep) -> Self {
         self.steps.push(step);
         self
     }

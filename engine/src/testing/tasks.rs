@@ -13,7 +13,7 @@ use super::{Gate, Journal, Received};
 pub(super) type Watcher = mpsc::UnboundedSender<Value>;
 
 pub(super) struct Tasks {
-    by_id: HashMap<String, Task>,
+    by_id: HashMap<String, StoredTask>,
     /// The first event that each message drew, for an agent that deduplicates.
     pub(super) results: HashMap<String, watch::Receiver<Option<Value>>>,
     stalled: Vec<Watcher>,
@@ -24,7 +24,7 @@ pub(super) struct Tasks {
     changes: u64,
 }
 
-pub(super) struct Task {
+pub(super) struct StoredTask {
     id: String,
     pub(super) context: String,
     pub(super) state: TaskState,
@@ -59,11 +59,11 @@ impl Tasks {
         format!("{kind}-{:06x}-{}", self.instance, self.ids)
     }
 
-    pub(super) fn get(&self, id: &str) -> Option<&Task> {
+    pub(super) fn get(&self, id: &str) -> Option<&StoredTask> {
         self.by_id.get(id)
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Task> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &StoredTask> {
         self.by_id.values()
     }
 
@@ -83,7 +83,7 @@ impl Tasks {
 
     /// Puts a message into its task and sets that working. The gate opens when this work is to be dropped.
     pub(super) fn begin(&mut self, message: &Received) -> Gate {
-        let task = self.by_id.entry(message.task_id.clone()).or_insert_with(|| Task::new(message));
+        let task = self.by_id.entry(message.task_id.clone()).or_insert_with(|| StoredTask::new(message));
         std::mem::take(&mut task.interrupted).open();
         task.rounds += 1;
         task.history.extend(task.said.take());
@@ -108,7 +108,9 @@ impl Tasks {
         let said = said.map(|part| (self.new_id("message"), part));
         let Some(task) = self.by_id.get_mut(id) else { return };
         self.changes += 1;
-        (task.state, task.changed_at, task.change) = (state, Timestamp::now(), self.changes);
+        task.state = state;
+        task.changed_at = Timestamp::now();
+        task.change = self.changes;
         task.history.extend(task.said.take());
         task.said = said.map(|(message_id, part)| {
             json!({"messageId": message_id, "role": "ROLE_AGENT", "parts": [part], "taskId": id, "contextId": task.context})
@@ -138,7 +140,7 @@ impl Tasks {
     }
 }
 
-impl Task {
+impl StoredTask {
     fn new(message: &Received) -> Self {
         Self {
             id: message.task_id.clone(),

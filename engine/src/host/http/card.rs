@@ -8,7 +8,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, header, request::Parts};
-use serde_json::{Value, json};
+use projections::{Binding, Protocol};
+use serde_json::Value;
+use wire::{AgentCard, Interface, Skill};
 
 use crate::host::service::Service;
 
@@ -16,23 +18,17 @@ pub(super) async fn serve(State(service): State<Arc<Service>>, request: Parts) -
     let Some(url) = service.settings.url.clone().or_else(|| own_url(&request)) else {
         return (StatusCode::BAD_REQUEST, "The request has no Host header.").into_response();
     };
-    let (name, url) = (&service.name, url.trim_end_matches('/'));
-    let description = service.settings.card.get("description").cloned().unwrap_or_else(|| json!(name));
-    let interface = |binding| json!({"url": url, "protocolBinding": binding, "protocolVersion": "1.0"});
-    let mut card = json!({
-        "name": name,
-        "description": description,
-        "version": "1.0.0",
-        "supportedInterfaces": [interface("JSONRPC"), interface("HTTP+JSON")],
-        "capabilities": {"streaming": true, "pushNotifications": false, "extendedAgentCard": false},
-        "defaultInputModes": ["text/plain", "application/json"],
-        "defaultOutputModes": ["text/plain", "application/json"],
-        "skills": [{"id": name, "name": name, "description": description, "tags": [name]}],
-    });
+    let name = service.name.as_str();
+    let description = service.settings.card.get("description").and_then(Value::as_str).unwrap_or(name);
+    let interface = |binding| Interface::new(url.trim_end_matches('/'), binding, Protocol::V1);
+    let interfaces = vec![interface(Binding::JsonRpc), interface(Binding::Rest)];
+    let skills = vec![Skill { id: name, name, description, tags: vec![name] }];
+    let mut card =
+        AgentCard { name, description, version: "1.0.0", interfaces, streaming: true, push: false, skills }.write();
     if let Value::Object(card) = &mut card {
         card.extend(service.settings.card.clone());
     }
-    // One that is made from a request's own header must not be kept for others.
+    // A card whose URL came from this request's headers must not be cached for other callers.
     let cache = if service.settings.url.is_some() { "max-age=300" } else { "private, max-age=300" };
     ([(header::CACHE_CONTROL, cache)], Json(card)).into_response()
 }

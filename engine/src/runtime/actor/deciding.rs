@@ -8,7 +8,7 @@ use super::{
     Actor,
     change::{Change, Uncommitted},
 };
-use crate::error::Result;
+use crate::{error::Result, runtime::secrets};
 
 /// Searching more bytes than this would hold up the other conversations on the same thread.
 const MOST_SCREENED_INLINE: usize = 16 << 10;
@@ -80,7 +80,7 @@ impl Actor {
     fn take_secret(&self, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
         let secret = rules::conceal(&self.state, issued)?;
         if let Command::Send(draft) = &mut issued.command {
-            draft.fingerprints = self.cursor.key().map(|key| wire::fingerprints(&secret, &self.state, key.bytes()));
+            draft.fingerprints = self.cursor.key().map(|key| secrets::fingerprints(&secret, &self.state, key));
         }
         Some(secret)
     }

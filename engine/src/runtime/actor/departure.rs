@@ -2,7 +2,7 @@
 
 use projections::{Event, Evidence, Failure, FailureKind, Input, Lookup, Part, Phase, Route, Turn, TurnNumber};
 use rules::plan::{Work, plan};
-use wire::{Located, Outgoing, Push, Request};
+use wire::{EncodedCall, Located, Outgoing, Push};
 
 use super::{Actor, change::Uncommitted};
 use crate::{
@@ -57,7 +57,7 @@ impl Actor {
         match self.encode(leaving, self.secret_of(turn, record), &to.route, slot.streams(), push) {
             Ok((request, evidence)) => {
                 record.entry.wire.push(evidence);
-                record.messages.push(ReadyMessage { turn, request, slot, fragile: !to.manners.outlives_streams });
+                record.messages.push(ReadyMessage { turn, request, slot, fragile: !to.abilities.outlives_streams });
                 Ok(())
             }
             Err(failure) => self.tell_rules(record, Input::Failed { turn, failure }),
@@ -109,7 +109,7 @@ impl Actor {
         route: &Route,
         streams: bool,
         push: Option<Push>,
-    ) -> Result<(Request, Evidence), Failure> {
+    ) -> Result<(EncodedCall, Evidence), Failure> {
         let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
         let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
         let envelope = turn.envelope().ok_or_else(|| unsendable("the turn has no address"))?;

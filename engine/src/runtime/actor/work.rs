@@ -8,7 +8,7 @@ use rules::{
     hosted::HostedWork,
     plan::{Work, plan},
 };
-use wire::Call;
+use wire::CallContext;
 
 use super::{Actor, change::Change};
 use crate::{
@@ -78,7 +78,7 @@ impl Actor {
             engine: self.engine.clone(),
             link,
             agent,
-            call: Call {
+            call: CallContext {
                 about: work.turn(&self.state).map(|turn| about(&self.state, turn, now)).unwrap_or_default(),
                 ..call_for(&self.state, work.time_limit(&self.state, now), secrets, traceparent)
             },

@@ -1,8 +1,9 @@
 //! The agents of a recorded conversation, stood up again.
 
-mod script;
-mod stage;
-mod wire;
+mod player;
+mod recording;
+mod replies;
+mod server;
 
 use std::{
     collections::BTreeMap,
@@ -16,7 +17,7 @@ use projections::{AgentName, Record, TurnNumber};
 use serde::Serialize;
 use tokio::net::TcpListener;
 
-use self::stage::Stage;
+use self::player::Player;
 use super::{Gate, lock};
 use crate::{audit::Bundle, replay};
 
@@ -38,7 +39,7 @@ use crate::{audit::Bundle, replay};
 /// # }
 /// ```
 pub struct RecordedAgents {
-    agents: BTreeMap<AgentName, (String, Arc<Mutex<Stage>>)>,
+    agents: BTreeMap<AgentName, (String, Arc<Mutex<Player>>)>,
     stopped: Gate,
 }
 
@@ -84,12 +85,12 @@ impl RecordedAgents {
     pub async fn start(records: &[Record]) -> io::Result<Self> {
         replay::checked(records).map_err(invalid)?;
         let mut all = Self { agents: BTreeMap::new(), stopped: Gate::new() };
-        for (name, script) in script::write(records).map_err(invalid)? {
+        for (name, recording) in recording::of_each_agent(records).map_err(invalid)? {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
             let url = format!("http://{}", listener.local_addr()?);
-            let stage = Arc::new(Mutex::new(Stage::new(name.clone(), script)));
-            tokio::spawn(wire::serve(listener, wire::card(&name, &url), stage.clone(), all.stopped.clone()));
-            all.agents.insert(name, (url, stage));
+            let player = Arc::new(Mutex::new(Player::new(name.clone(), recording)));
+            tokio::spawn(server::serve(listener, server::card(&name, &url), player.clone(), all.stopped.clone()));
+            all.agents.insert(name, (url, player));
         }
         Ok(all)
     }
@@ -114,7 +115,7 @@ impl RecordedAgents {
 
     /// How the run so far differs from the record, agent by agent. Empty if the same messages have all been sent.
     pub fn deviations(&self) -> Vec<Deviation> {
-        self.agents.values().flat_map(|(_, stage)| lock(stage).deviations()).collect()
+        self.agents.values().flat_map(|(_, player)| lock(player).deviations()).collect()
     }
 }
 

@@ -13,14 +13,14 @@ pub struct Credentials(pub(crate) Scheme);
 
 #[derive(Clone)]
 pub(crate) enum Scheme {
-    Fixed(Key),
+    Fixed(FixedKey),
     OAuth2(OAuth2),
     PerUser(Arc<dyn Fn(Principal) -> BoxFuture<'static, Lookup> + Send + Sync>),
 }
 
 /// A secret, and where in a request it goes.
 #[derive(Clone)]
-pub(crate) enum Key {
+pub(crate) enum FixedKey {
     Bearer(SecretString),
     Header(String, SecretString),
     Query(String, SecretString),
@@ -29,17 +29,17 @@ pub(crate) enum Key {
 impl Credentials {
     /// A token for the `Authorization: Bearer` header.
     pub fn bearer(token: impl Into<String>) -> Self {
-        Self(Scheme::Fixed(Key::Bearer(token.into().into())))
+        Self(Scheme::Fixed(FixedKey::Bearer(token.into().into())))
     }
 
     /// A key for the header named `header`.
     pub fn api_key(header: impl Into<String>, key: impl Into<String>) -> Self {
-        Self(Scheme::Fixed(Key::Header(header.into(), key.into().into())))
+        Self(Scheme::Fixed(FixedKey::Header(header.into(), key.into().into())))
     }
 
     /// A key for the query parameter named `parameter`.
     pub fn api_key_in_query(parameter: impl Into<String>, key: impl Into<String>) -> Self {
-        Self(Scheme::Fixed(Key::Query(parameter.into(), key.into().into())))
+        Self(Scheme::Fixed(FixedKey::Query(parameter.into(), key.into().into())))
     }
 
     /// Credentials that depend on whose conversation it is.

@@ -5,7 +5,7 @@ use projections::Headers;
 
 /// All the headers of an agent or of a turn together, in bytes. Common servers refuse more than this.
 const LARGEST: usize = 8 << 10;
-/// Their values would be on record.
+/// Headers that carry secrets. Given as plain headers, their values would go on record.
 const SECRET: [&str; 5] = ["authorization", "proxy-authorization", "cookie", "x-api-key", "api-key"];
 /// HTTP or the engine sets these.
 const RESERVED: [&str; 16] = [

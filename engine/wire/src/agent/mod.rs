@@ -8,7 +8,7 @@ mod size;
 use std::time::Duration;
 
 pub use credentials::{CredentialSource, Credentials, OAuth2, Principal};
-pub(crate) use credentials::{Key, Scheme};
+pub(crate) use credentials::{FixedKey, Scheme};
 pub use headers::{check_extension, check_headers};
 pub use limits::Limits;
 use projections::{Binding, ContextIds, ContextScope, Headers, OnDoubt, Policy, SummaryForm};
@@ -30,13 +30,13 @@ use tls::Tls;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Agent {
-    pub(crate) connection: Connection,
+    pub(crate) connection: ConnectionSettings,
     pub(crate) policy: Policy,
 }
 
 /// The settings that shape calls, as against decisions.
 #[derive(Clone, Debug)]
-pub(crate) struct Connection {
+pub(crate) struct ConnectionSettings {
     pub(crate) url: String,
     pub(crate) endpoint: Option<String>,
     pub(crate) binding: Option<Binding>,
@@ -54,7 +54,7 @@ pub(crate) struct Connection {
 impl Agent {
     /// The agent at `url`: its base URL, or the full URL of its card.
     pub fn new(url: impl Into<String>) -> Self {
-        let connection = Connection {
+        let connection = ConnectionSettings {
             url: url.into(),
             endpoint: None,
             binding: None,

@@ -5,12 +5,12 @@ use std::io;
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
+use super::{Agent, Limits};
+
 /// Something is over one of the [`Limits`]. The message names the limit.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct TooLarge(String);
-
-use super::{Agent, Limits};
+pub struct TooLarge(pub(crate) String);
 
 impl Agent {
     /// The bounds that [`limits`](Self::limits) has set, or the defaults.
@@ -30,12 +30,6 @@ impl Limits {
         self.values
     }
 
-    /// Fails if this JSON has too many [`values`](Self::values) for a message. Parsed, it could take a hundred times
-    /// its size in memory, and this takes none.
-    pub fn check_json(&self, json: &[u8]) -> Result<(), TooLarge> {
-        self.count_values(json).map_err(|over| TooLarge(format!("the JSON {over}")))
-    }
-
     /// Limits that admit whatever any of these or the defaults do, as suits a fact, which may go to any agent.
     pub fn widest(all: impl IntoIterator<Item = Self>) -> Self {
         all.into_iter().fold(Self::default(), |widest, it| {
@@ -46,8 +40,8 @@ impl Limits {
 
 /// Measures `content` as JSON, and stops at the first byte or value too many.
 pub fn admit(limits: &Limits, what: &str, content: &impl Serialize) -> Result<(), TooLarge> {
-    let mut bytes = Budget(limits.message);
-    let mut values = Budget(limits.values);
+    let mut bytes = Allowance(limits.message);
+    let mut values = Allowance(limits.values);
     if content.serialize(&mut Serializer::with_formatter(&mut bytes, &mut values)).is_ok() {
         return Ok(());
     }
@@ -58,9 +52,9 @@ pub fn admit(limits: &Limits, what: &str, content: &impl Serialize) -> Result<()
 }
 
 /// How many more bytes or values there may be.
-struct Budget(usize);
+struct Allowance(usize);
 
-impl Budget {
+impl Allowance {
     fn spend(&mut self, count: usize) -> io::Result<()> {
         let left = self.0.checked_sub(count);
         self.0 = left.unwrap_or(0);
@@ -68,7 +62,7 @@ impl Budget {
     }
 }
 
-impl io::Write for Budget {
+impl io::Write for Allowance {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.spend(bytes.len()).map(|()| bytes.len())
     }
@@ -78,7 +72,7 @@ impl io::Write for Budget {
     }
 }
 
-impl Formatter for &mut Budget {
+impl Formatter for &mut Allowance {
     fn end_array_value<W: ?Sized + io::Write>(&mut self, _: &mut W) -> io::Result<()> {
         self.spend(1)
     }

@@ -59,7 +59,7 @@ async fn an_echo_is_concealed_in_any_spelling_and_any_place() {
     ];
     for answer in answers {
         let mut answer = Some(answer);
-        let call = Call { secrets: watching(SECRET), ..Call::default() };
+        let call = CallContext { secrets: watching(SECRET), ..CallContext::default() };
         let shown = shown(Rig::new(move |_| answer.take().unwrap()).send_for(&call).await);
         assert!(shown.contains("[concealed]") && !shown.contains("3cr3t") && !shown.contains("czNjcjN0"), "{shown}");
     }
@@ -69,8 +69,10 @@ async fn an_echo_is_concealed_in_any_spelling_and_any_place() {
 async fn a_short_secret_is_concealed_without_harm_to_ids() {
     let mut echo = task("COMPLETED");
     echo["artifacts"] = json!([{"artifactId": "a1", "parts": [{"data": {"pin": 1.0, "price": 12}}]}]);
-    let (rig, secrets) = (Rig::new(move |_| result(echo.clone())), watching("1"));
-    let report = rig.client.get_task(&"t1".into(), &Call { secrets, ..Call::default() }).await.value.unwrap();
+    let rig = Rig::new(move |_| result(echo.clone()));
+    let secrets = watching("1");
+    let report =
+        rig.client.get_task(&"t1".into(), &CallContext { secrets, ..CallContext::default() }).await.value.unwrap();
     let Update::Snapshot { artifacts, .. } = &report.updates[0] else { panic!("not a snapshot") };
     assert_eq!(
         (artifacts[0].id.as_str(), artifacts[0].data()),
@@ -88,7 +90,7 @@ fn a_common_reply_is_concealed_as_a_word_and_a_code_wherever_it_is() {
         ("4821", "order 148210, pin 4821", "order 148210, pin [concealed]"),
         ("secret", "key%3Dsecret", "key%3D[concealed]"),
     ] {
-        assert_eq!(crate::conceal::Concealer::of(&[secret.to_owned()]).text(said.to_owned()), kept);
+        assert_eq!(Concealer::of(&[secret.to_owned()]).text(said.to_owned()), kept);
     }
 }
 
@@ -172,12 +174,12 @@ impl CredentialSource for Vault {
 #[tokio::test(start_paused = true)]
 async fn each_user_calls_and_searches_as_themselves() {
     let rig = guarded(Credentials::per_user(Vault), |_| result(json!({})));
-    let call = |subjects: &[&str]| Call {
+    let call = |subjects: &[&str]| CallContext {
         conversation: "trip".into(),
         subjects: subjects.iter().map(|&subject| subject.to_owned()).collect(),
-        ..Call::default()
+        ..CallContext::default()
     };
-    let sought = Sought {
+    let sought = SoughtMessage {
         message_id: "m".into(),
         task: None,
         context: None,
@@ -200,13 +202,13 @@ async fn each_user_calls_and_searches_as_themselves() {
 
 fn watching(token: &str) -> std::sync::Arc<crate::Watchlist> {
     let watchlist = crate::Watchlist::default();
-    watchlist.update(&Default::default(), "", None, &[token.to_owned()]);
+    watchlist.update(SentSecrets::default(), None, &[token.to_owned()]);
     watchlist.into()
 }
 
 #[test]
 fn a_file_of_text_is_searched_as_text_and_any_other_is_not_spoiled_by_chance() {
     let mut parts = json!([Part::bytes("Your PIN: 4821"), {"raw": "////4821////"}]);
-    assert!(crate::conceal::Concealer::of(&["4821".to_owned()]).json(&mut parts));
+    assert!(Concealer::of(&["4821".to_owned()]).json(&mut parts));
     assert_eq!(parts, json!([Part::bytes("Your PIN: [concealed]"), {"raw": "////4821////"}]));
 }

@@ -78,7 +78,7 @@ async fn a_streaming_call_may_be_answered_by_an_error_in_any_frame() {
 #[tokio::test(start_paused = true)]
 async fn a_call_with_no_time_left_is_not_made() {
     let rig = Rig::new(|_| result(task("WORKING")));
-    let sent = rig.send_for(&Call { within: Some(Duration::ZERO), ..Call::default() }).await;
+    let sent = rig.send_for(&CallContext { within: Some(Duration::ZERO), ..CallContext::default() }).await;
     assert_eq!(sent.value.err().unwrap().kind, Unreachable);
     assert!(rig.calls().is_empty());
 }
@@ -139,7 +139,7 @@ async fn there_is_no_fallback_after_a_404_whose_reason_was_lost() {
 async fn a_cancel_is_accepted_refused_or_unknown() {
     let mut answers = [result(task("WORKING")), error(-32002), http(502, "")].into_iter();
     let rig = Rig::new(move |_| answers.next().unwrap());
-    let cancel = async || rig.client.cancel(&"t1".into(), &Call::default()).await.value;
+    let cancel = async || rig.client.cancel(&"t1".into(), &CallContext::default()).await.value;
     assert!(matches!(
         [cancel().await, cancel().await, cancel().await],
         [CancelReply::Accepted, CancelReply::Refused(_), CancelReply::Failed(_)]
@@ -183,7 +183,7 @@ async fn reads_keep_away_for_as_long_as_the_agent_asks_but_a_cancel_does_not() {
     let rig = Rig::new(move |_| busy.take().unwrap_or_else(|| result(task("WORKING"))));
     let start = tokio::time::Instant::now();
     assert!(rig.get().await.is_err() && rig.get().await.is_err());
-    assert_eq!(rig.client.cancel(&"t1".into(), &Call::default()).await.value, CancelReply::Accepted);
+    assert_eq!(rig.client.cancel(&"t1".into(), &CallContext::default()).await.value, CancelReply::Accepted);
     tokio::time::advance(Duration::from_secs(80)).await;
     assert!(rig.get().await.is_ok());
     assert!(start.elapsed() >= Duration::from_secs(100));

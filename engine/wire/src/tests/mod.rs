@@ -5,6 +5,7 @@ mod credentials;
 mod failures;
 mod probing;
 mod reading;
+mod round_trips;
 mod searching;
 mod streams;
 mod writing;
@@ -16,11 +17,13 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
-use projections::{FailureKind, Reply, TaskReport, TaskState, Update};
+use projections::{
+    ContextId, Extras, Failure, FailureKind, MessageId, Part, Reply, Route, TaskId, TaskReport, TaskState, Timestamp,
+    Update,
+};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::agent::Agent;
 
 const URL: &str = "http://agent.test:9001";
 /// Every exchange takes this long, so that concurrent calls overlap.
@@ -106,19 +109,18 @@ impl Rig {
     }
 
     async fn route(&self) -> Result<Route, Failure> {
-        self.client.route(&Call::default()).await.map(|located| located.route.clone())
+        self.client.route(&CallContext::default()).await.map(|located| located.route.clone())
     }
 
-    async fn encode(&self, parts: &[Part]) -> Result<Request, Failure> {
-        let (message_id, parts) = (&"m1".into(), parts.iter().collect());
+    async fn encode(&self, parts: &[Part]) -> Result<EncodedCall, Failure> {
         self.client.encode(
             &self.route().await?,
             &Outgoing {
-                message_id,
+                message_id: &"m1".into(),
                 context: None,
                 task: None,
                 references: &[],
-                parts,
+                parts: parts.iter().collect(),
                 extras: &Extras::default(),
                 streams: true,
                 push: None,
@@ -126,12 +128,12 @@ impl Rig {
         )
     }
 
-    async fn send_for(&self, call: &Call) -> Sent {
+    async fn send_for(&self, call: &CallContext) -> Sent {
         self.client.send(self.encode(&["hello".into()]).await.unwrap(), call, false).await
     }
 
     async fn send(&self) -> Sent {
-        self.send_for(&Call::default()).await
+        self.send_for(&CallContext::default()).await
     }
 
     async fn failure(&self) -> Failure {
@@ -151,7 +153,7 @@ impl Rig {
     }
 
     async fn get(&self) -> Result<TaskReport, ReadError> {
-        self.client.get_task(&"t1".into(), &Call::default()).await.value
+        self.client.get_task(&"t1".into(), &CallContext::default()).await.value
     }
 }
 

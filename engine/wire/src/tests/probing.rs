@@ -13,7 +13,7 @@ fn having(version: &str, methods: &'static [&str]) -> Rig {
 
 impl Rig {
     async fn probed(&self) -> Result<Arc<Located>, Failure> {
-        let located = self.client.route_to_send(&Call::default()).await;
+        let located = self.client.route_to_send(&CallContext::default()).await;
         assert!(self.calls().iter().all(|seen| seen.body["params"]["message"].is_null()));
         located
     }
@@ -50,7 +50,7 @@ async fn only_an_agent_of_1_0_that_takes_subscriptions_is_known_to_outlive_its_s
         ("0.3", &["tasks/get", "tasks/resubscribe"], false),
     ];
     for (version, methods, outlives) in cases {
-        assert_eq!(having(version, methods).probed().await.unwrap().manners.outlives_streams, outlives);
+        assert_eq!(having(version, methods).probed().await.unwrap().abilities.outlives_streams, outlives);
     }
 }
 
@@ -60,7 +60,7 @@ async fn no_error_in_reply_to_a_message_changes_the_route() {
         let rig = Rig::new(move |seen| error(if seen.body["params"]["id"].is_string() { -32001 } else { code }));
         let route = rig.probed().await.unwrap().route.clone();
         assert_eq!(rig.failure().await.kind, FailureKind::Refused);
-        assert_eq!(rig.client.route_to_send(&Call::default()).await.unwrap().route, route);
+        assert_eq!(rig.client.route_to_send(&CallContext::default()).await.unwrap().route, route);
     }
 }
 

@@ -2,10 +2,13 @@ use projections::{Artifact, Usage};
 use proptest::prelude::*;
 
 use super::*;
-use crate::{agent::Limits, conceal::Concealer, read::Reader};
+use crate::{
+    client::route,
+    codec::{json, part, read_error, read_reply::ReplyReader},
+};
 
 fn read(result: Value) -> Option<Reply> {
-    Reader::new(Limits::new(), &About::default()).reply(result)
+    ReplyReader::new(Limits::new(), &About::default()).reply(result)
 }
 
 fn report(result: Value) -> TaskReport {
@@ -102,7 +105,7 @@ fn large_integers_are_unchanged() {
 fn no_build_reads_a_number_that_another_could_not() {
     for number in ["1e999", "-1e999", &"9".repeat(400)] {
         let parsed = json::parse(format!(r#"{{"a": [{number}]}}"#).as_bytes(), &Limits::new());
-        assert_eq!(parsed, Err(json::Unreadable::NotJson));
+        assert_eq!(parsed, Err(json::BadJson::NotJson));
     }
 }
 
@@ -128,7 +131,7 @@ async fn a_remote_task_has_a_short_history_and_a_lost_one_says_so() {
         (0..30).map(|n| json!({"messageId": n, "role": if n % 2 == 0 { "user" } else { "ROLE_AGENT" }})).collect();
     let mut answers = [result(long), error(-32001)].into_iter();
     let rig = Rig::new(move |_| answers.next().unwrap());
-    let remote = async || rig.client.remote(&"t1".into(), &Call::default()).await.unwrap();
+    let remote = async || rig.client.remote(&"t1".into(), &CallContext::default()).await.unwrap();
     let shown = remote().await;
     assert_eq!((shown.state, shown.history.len(), shown.history[9].from_agent), (TaskState::Working, 10, true));
     assert_eq!(remote().await.state, TaskState::Lost);
@@ -163,12 +166,12 @@ fn read_everything(bytes: &[u8]) {
     let limits = Limits::new().artifact(40);
     let Ok(mut value) = Concealer::of(&["t".into(), "1".into()]).document(bytes, &limits).value else { return };
     let connection = Agent::new(URL).connection;
-    let _ = card::route(&value, &connection, &card::Addresses::new(&connection).unwrap());
-    let _ = fault::result_of(http::StatusCode::OK, &http::HeaderMap::new(), value.clone());
-    read::unwrap_proto_parts(&mut value);
+    let _ = route::route(&value, &connection, &route::Addresses::new(&connection).unwrap());
+    let _ = read_error::result_of(http::StatusCode::OK, &http::HeaderMap::new(), value.clone());
+    part::unwrap_proto(&mut value, Dialect::Proto);
     let task =
         json!({"kind": "task", "id": "t", "status": value, "artifacts": [value, {"parts": value}], "history": [value]});
-    let mut reader = Reader::new(limits, &About::default());
+    let mut reader = ReplyReader::new(limits, &About::default());
     for reply in [value.clone(), task, value].into_iter().filter_map(|result| reader.reply(result)) {
         let stored = serde_json::to_string(&reply).unwrap();
         assert_eq!(serde_json::from_str::<Reply>(&stored).unwrap(), reply);

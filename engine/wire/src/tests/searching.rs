@@ -5,8 +5,8 @@ use crate::agent::Limits;
 
 const NOW: u64 = 1_800_000_000_000;
 
-fn sought(message: &str) -> Sought {
-    Sought {
+fn sought(message: &str) -> SoughtMessage {
+    SoughtMessage {
         message_id: message.into(),
         task: None,
         context: None,
@@ -42,8 +42,8 @@ fn holding(limits: Limits, count: usize, age: impl Fn(u64) -> u64) -> Rig {
 }
 
 impl Rig {
-    async fn search(&self, sought: Sought) -> Observed<Finding> {
-        self.client.search(&sought, &Call::default()).await
+    async fn search(&self, sought: SoughtMessage) -> Observed<Finding> {
+        self.client.search(&sought, &CallContext::default()).await
     }
 
     fn listings(&self) -> usize {
@@ -86,15 +86,16 @@ async fn a_scan_that_began_earlier_does_not_answer_a_later_doubt() {
 #[tokio::test(start_paused = true)]
 async fn a_scan_survives_the_caller_that_began_it() {
     let rig = holding(Limits::new(), 250, |n| n);
-    let (hasty, first) = (Call { within: Some(LATENCY * 2), ..Call::default() }, sought("m249"));
-    let (hasty, patient) = tokio::join!(biased; rig.client.search(&first, &hasty), rig.search(sought("m248")));
-    assert!(matches!((hasty.value, patient.value), (Finding::Inconclusive(_), Finding::Found(_))));
+    let hasty = CallContext { within: Some(LATENCY * 2), ..CallContext::default() };
+    let first = sought("m249");
+    let (hasty, ignores_silence) = tokio::join!(biased; rig.client.search(&first, &hasty), rig.search(sought("m248")));
+    assert!(matches!((hasty.value, ignores_silence.value), (Finding::Inconclusive(_), Finding::Found(_))));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_scan_stops_at_old_tasks_but_allows_for_a_slow_clock_and_for_disorder() {
     let rig = holding(Limits::new(), 1000, |n| n * 2000);
-    let quick = rig.search(Sought { exhaustive: false, ..sought("none") }).await.value;
+    let quick = rig.search(SoughtMessage { exhaustive: false, ..sought("none") }).await.value;
     assert_eq!((quick, rig.listings()), (Finding::NotRecent, 2 + 1));
     assert_eq!(rig.search(sought("none")).await.value, Finding::Absent(None));
     let behind = holding(Limits::new(), 300, |n| 7_200_000 + n);
@@ -148,7 +149,8 @@ async fn pages_shrink_until_they_can_be_read() {
 #[tokio::test(start_paused = true)]
 async fn a_listed_task_that_cannot_be_read_is_adopted_but_not_taken_as_finished() {
     let rig = Rig::new(|seen| if seen.rpc() == "GetTask" { http(500, "") } else { serve(&[listed(1, 0)], seen) });
-    let Finding::Found(report) = rig.search(Sought { context: Some("c".into()), ..sought("m1") }).await.value else {
+    let Finding::Found(report) = rig.search(SoughtMessage { context: Some("c".into()), ..sought("m1") }).await.value
+    else {
         panic!("not found")
     };
     assert_eq!((state_of(&report), &rig.calls()[0].body["params"]["contextId"]), (TaskState::Working, &json!("c")));
@@ -156,7 +158,7 @@ async fn a_listed_task_that_cannot_be_read_is_adopted_but_not_taken_as_finished(
 
 #[tokio::test(start_paused = true)]
 async fn an_answer_is_sought_in_the_whole_history_of_its_task() {
-    let answer = |message| Sought { task: Some("t1".into()), ..sought(message) };
+    let answer = |message| SoughtMessage { task: Some("t1".into()), ..sought(message) };
     let rig = holding(Limits::new(), 2, |n| n);
     assert!(matches!(rig.search(answer("m1")).await.value, Finding::Found(_)));
     assert!(matches!(rig.search(answer("m0")).await.value, Finding::Absent(Some(_))));

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{agent::Limits, frames::Decoder};
+use crate::codec::frames::FrameDecoder;
 
 fn streaming(
     agent: impl Into<Agent>,
@@ -114,7 +114,7 @@ async fn an_artifact_over_the_limit_becomes_a_note_and_ends_the_stream() {
 }
 
 fn decode(bytes: &[u8], piece: usize, limit: usize) -> Vec<Vec<u8>> {
-    let mut decoder = Decoder::new(limit);
+    let mut decoder = FrameDecoder::new(limit);
     let _ = bytes.chunks(piece).try_for_each(|piece| decoder.push(piece));
     std::iter::from_fn(|| decoder.pop()).collect()
 }

@@ -1,7 +1,6 @@
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::*;
-use crate::request::History;
 
 fn parts() -> Vec<Part> {
     vec![
@@ -18,29 +17,35 @@ async fn route_of(mut card: Value, streaming: bool) -> Route {
     Rig::with(Agent::new(URL).streaming(streaming), card, |_| error(0)).route().await.unwrap()
 }
 
-fn message(route: &Route) -> Request {
-    let (parts, context, task) = (parts(), "c1".into(), "t1".into());
-    let (context, task, parts) = (Some(&context), Some(&task), parts.iter().collect());
+fn message(route: &Route) -> EncodedCall {
+    let parts = parts();
     let mut extras = Extras::default();
     extras.metadata.insert("user".into(), "u-7".into());
     extras.extensions.push("urn:pay".into());
     extras.accepted_output_modes.push("text/plain".into());
-    Request::message(
-        route,
-        &Outgoing {
-            message_id: &"m1".into(),
-            context,
-            task,
-            references: &["t0".into()],
-            parts,
-            extras: &extras,
-            streams: true,
-            push: None,
-        },
-    )
+    let outgoing = Outgoing {
+        message_id: &"m1".into(),
+        context: Some(&"c1".into()),
+        task: Some(&"t1".into()),
+        references: &["t0".into()],
+        parts: parts.iter().collect(),
+        extras: &extras,
+        streams: true,
+        push: None,
+    };
+    EncodedCall::new(route, &outgoing.to_call(route))
 }
 
-fn body(request: &Request) -> Value {
+fn get(task: &str) -> AgentCall<'static> {
+    AgentCall::Get { task: task.into(), context: None, history: Some(0) }
+}
+
+fn list(context: &str, token: &str) -> AgentCall<'static> {
+    let context = Some(context.into());
+    AgentCall::List(TaskQuery { context, page_size: 100, page_token: Some(token.into()), ..TaskQuery::default() })
+}
+
+fn body(request: &EncodedCall) -> Value {
     serde_json::from_slice(&request.body).unwrap()
 }
 
@@ -68,21 +73,33 @@ async fn every_request_of_1_0_survives_the_official_types() {
     assert_official::<::a2a::SendMessageRequest>(&body(&message(&route_of(card("HTTP+JSON", "1.0"), true).await)));
 
     let route = route_of(card("JSONRPC", "1.0"), true).await;
-    let params = |request: Request, method: &str| {
+    let params = |call, method: &str| {
+        let request = EncodedCall::new(&route, &call);
         assert_eq!((&body(&request)["method"], &body(&request)["params"]["tenant"]), (&json!(method), &json!("ac/me")));
         body(&request)["params"].take()
     };
-    assert_official::<::a2a::GetTaskRequest>(&params(
-        Request::get(&route, "t1", None, History::Least),
-        methods::GET_TASK,
-    ));
-    assert_official::<::a2a::CancelTaskRequest>(&params(Request::cancel(&route, "t1"), methods::CANCEL_TASK));
+    assert_official::<::a2a::GetTaskRequest>(&params(get("t1"), methods::GET_TASK));
+    assert_official::<::a2a::CancelTaskRequest>(&params(AgentCall::Cancel("t1".into()), methods::CANCEL_TASK));
     assert_official::<::a2a::SubscribeToTaskRequest>(&params(
-        Request::subscribe(&route, "t1"),
+        AgentCall::Subscribe("t1".into()),
         methods::SUBSCRIBE_TO_TASK,
     ));
-    let list = Request::list(&route, Some("c1"), 100, Some("next"), History::Unstated);
-    assert_official::<::a2a::ListTasksRequest>(&params(list, methods::LIST_TASKS));
+
+    assert_official::<::a2a::ListTasksRequest>(&params(list("c1", "next"), methods::LIST_TASKS));
+}
+
+/// These bytes go on record, and a message that is sent again must be the same message.
+#[tokio::test(start_paused = true)]
+async fn fields_are_written_in_a_fixed_order() {
+    let route = route_of(card("JSONRPC", "1.0"), true).await;
+    let expected = [
+        r#"{"jsonrpc":"2.0","id":1,"method":"SendStreamingMessage","params":{"tenant":"ac/me","message":{"#,
+        r#""messageId":"m1","contextId":"c1","taskId":"t1","role":"ROLE_USER","parts":"#,
+        &json!(parts()).to_string(),
+        r#","referenceTaskIds":["t0"],"metadata":{"user":"u-7"},"extensions":["urn:pay"]},"#,
+        r#""configuration":{"acceptedOutputModes":["text/plain"],"historyLength":8,"returnImmediately":false}}}"#,
+    ];
+    assert_eq!(message(&route).evidence().body, expected.concat());
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,14 +146,10 @@ async fn the_protobuf_form_of_0_3_is_written_and_read() {
 #[tokio::test(start_paused = true)]
 async fn rest_paths_escape_ids_and_keep_the_endpoints_query() {
     let heads = |route: Route| {
-        let requests = [
-            message(&route),
-            Request::get(&route, "a/b?c", None, History::Least),
-            Request::list(&route, Some("c 1"), 100, Some("x+y="), History::Unstated),
-            Request::cancel(&route, "t:1"),
-            Request::subscribe(&route, "t1"),
-        ];
-        requests.map(|request| request.evidence().head.replace(URL, ""))
+        let calls =
+            [get("a/b?c"), list("c 1", "x+y="), AgentCall::Cancel("t:1".into()), AgentCall::Subscribe("t1".into())];
+        let requests = [message(&route)].into_iter().chain(calls.iter().map(|call| EncodedCall::new(&route, call)));
+        Vec::from_iter(requests.map(|request| request.evidence().head.replace(URL, "")))
     };
     assert_eq!(
         heads(route_of(card_at(&format!("{URL}/rest/?v=2"), "HTTP+JSON", "1.0"), true).await),
@@ -160,7 +173,9 @@ async fn the_evidence_is_the_bytes_that_leave() {
     let rig = Rig::new(|_| result(json!({"task": task("WORKING")})));
     let request = rig.encode(&parts()).await.unwrap();
     let evidence = request.evidence();
-    rig.client.send(request, &Call { traceparent: Some("00-a-b-01".into()), ..Call::default() }, false).await;
+    rig.client
+        .send(request, &CallContext { traceparent: Some("00-a-b-01".into()), ..CallContext::default() }, false)
+        .await;
     let seen = &rig.calls()[0];
     assert_eq!((evidence.head, evidence.body), (format!("{} {}", seen.method, seen.url), seen.text.clone()));
     let headers = ["content-type", "a2a-version", "traceparent"].map(|name| seen.header(name).unwrap());
@@ -181,7 +196,7 @@ async fn a_push_configuration_is_read_by_the_official_types() {
         push,
     };
     let route = route_of(card("JSONRPC", "1.0"), false).await;
-    let body: Value = serde_json::from_slice(&Request::message(&route, &outgoing).body).unwrap();
+    let body: Value = serde_json::from_slice(&EncodedCall::new(&route, &outgoing.to_call(&route)).body).unwrap();
     let read: ::a2a::SendMessageRequest = serde_json::from_value(body["params"].clone()).unwrap();
     let config = &json!(read)["configuration"]["taskPushNotificationConfig"];
     assert_eq!([&config["url"], &config["authentication"]["credentials"]], ["https://ledger.test/push", "t"]);

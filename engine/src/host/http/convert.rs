@@ -1,0 +1,84 @@
+//! Converts between the wire's model and what a hosted context stores.
+
+use log::hosted::{Listing, Wanted};
+use projections::{ContextId, TaskId, hosted::HostedMessage};
+use serde_json::{Map, Value, from_value};
+use wire::{TaskPage, TaskQuery, WireEvent, WireMessage, WireStatus, WireTask};
+
+use crate::host::{
+    feed::{Change, News},
+    service::{Found, Incoming},
+};
+
+pub(super) fn incoming(message: WireMessage, bytes: usize) -> Incoming {
+    let WireMessage { id, role, context, task, parts, references, metadata, extensions } = message;
+    let mut message = HostedMessage::new(id, role, parts);
+    message.references = references;
+    message.extra.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
+    message.extra.extend((!extensions.is_empty()).then(|| ("extensions".to_owned(), extensions.into())));
+    Incoming { context, task, message, bytes }
+}
+
+pub(super) fn wanted(query: &TaskQuery) -> Wanted {
+    let after = query.page_token.as_deref().and_then(page_start);
+    let since = query.since.unwrap_or_default();
+    Wanted { state: query.state, since, after, limit: query.page_size, ..Wanted::default() }
+}
+
+/// The place in the index that a page token stands for.
+pub(super) fn page_start(token: &str) -> Option<[u8; 16]> {
+    u128::from_str_radix(token, 16).ok().filter(|_| token.len() == 32).map(u128::to_be_bytes)
+}
+
+pub(super) fn page(listing: Listing, write_task: impl Fn(Found) -> Value) -> TaskPage {
+    TaskPage {
+        tasks: listing.tasks.into_iter().map(write_task).collect(),
+        next_token: listing.next.map(|place| format!("{:032x}", u128::from_be_bytes(place))),
+        total: Some(listing.total as u64),
+    }
+}
+
+/// What the sender of a message is answered with.
+pub(super) fn reply((context, mut answered): Found, history: Option<usize>) -> WireEvent {
+    match answered.status.take_if(|_| answered.progress.direct) {
+        Some(reply) => WireEvent::Message(message(reply, &context, None)),
+        None => WireEvent::Task(task((context, answered), history, true)),
+    }
+}
+
+pub(super) fn event(news: News, history: Option<usize>) -> WireEvent {
+    match news {
+        News::Task(found) => reply(*found, history),
+        News::Change(context, task, Change::Status(state, said, time)) => {
+            let message = said.map(|said| message(said, &context, Some(&task)));
+            WireEvent::Status { task, context, status: WireStatus { state, message, time: Some(time) } }
+        }
+        News::Change(context, task, Change::Artifact { artifact, append }) => {
+            WireEvent::Artifact { task, context, artifact, append }
+        }
+    }
+}
+
+pub(super) fn task((context, task): Found, history: Option<usize>, artifacts: bool) -> WireTask {
+    let in_task = |said| message(said, &context, Some(&task.id));
+    let skipped = history.map_or(0, |length| task.history.len().saturating_sub(length));
+    WireTask {
+        status: WireStatus { state: task.state, message: task.status.map(in_task), time: Some(task.updated_at) },
+        history: (history != Some(0)).then(|| task.history.into_iter().skip(skipped).map(in_task).collect()),
+        artifacts: artifacts.then_some(task.artifacts),
+        metadata: Map::new(),
+        id: task.id,
+        context: Some(context),
+    }
+}
+
+fn message(mut stored: HostedMessage, context: &ContextId, task: Option<&TaskId>) -> WireMessage {
+    WireMessage {
+        context: Some(context.clone()),
+        task: task.cloned(),
+        references: stored.references,
+        metadata: stored.extra.remove("metadata").and_then(|it| from_value(it).ok()).unwrap_or_default(),
+        extensions: stored.extra.remove("extensions").and_then(|it| from_value(it).ok()).unwrap_or_default(),
+        ..WireMessage::new(stored.id, stored.role, stored.parts)
+    }
+}
