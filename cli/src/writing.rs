@@ -1,17 +1,19 @@
 //! What the commands that write have in common.
 //!
-//! Each turns its arguments into a request of the JSON API, with every file and stream already read. The request goes
-//! to the process that holds the ledger, or if there is none, this one takes the ledger and performs it. What it did
-//! is then printed from the log.
+//! Each turns its arguments into a [`Request`], with every file and stream already read. The request is forwarded to
+//! the process that holds the ledger, or if there is none, this one takes the ledger and performs it. What it did is
+//! then printed from the log.
 
 use std::{
     io::{self, IsTerminal},
     time::Duration,
 };
 
-use a2a_ledger::{ConversationState, Ledger, LogError, Reader, console::Client};
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use a2a_ledger::{
+    ConversationState, Ledger, LogError, Reader,
+    console::Client,
+    request::{OnConversation, OnLedger, Request, Verb},
+};
 use tokio::time;
 
 use crate::{
@@ -22,15 +24,14 @@ use crate::{
 };
 
 /// After Ctrl-C, how long a message on the wire is given to draw its reply, which spares its turn a doubt.
-const GRACE: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 /// How long a command may be silent on a terminal.
-const PATIENCE: Duration = Duration::from_secs(3);
-
+const LONGEST_SILENCE: Duration = Duration::from_secs(3);
 /// How often a command that waits for the ledger looks whether its holder has begun to serve.
-const KNOCK: Duration = Duration::from_millis(15);
+const SOCKET_POLL: Duration = Duration::from_millis(15);
 
 /// Who gives a command and why.
-#[derive(clap::Args, Clone, Default, Serialize)]
+#[derive(clap::Args, Default)]
 pub struct Author {
     /// Who is recorded as giving the command [default: your user name]
     #[arg(long, value_name = "NAME")]
@@ -41,115 +42,50 @@ pub struct Author {
 }
 
 /// Who gives a command and why, and the key that makes it safe to repeat.
-#[derive(clap::Args, Clone, Default, Serialize)]
-pub struct Signature {
+#[derive(clap::Args, Default)]
+pub struct KeyedAuthor {
     /// Makes the command safe to repeat: with the same key it changes nothing, and gives the latest result
     #[arg(long, value_name = "K")]
     key: Option<String>,
     #[command(flatten)]
-    #[serde(flatten)]
     author: Author,
 }
 
-/// A command on one conversation.
-pub struct Request<'a> {
-    verb: &'static str,
-    conversation: &'a str,
-    body: Value,
-    opens: bool,
-}
-
-impl<'a> Request<'a> {
-    pub fn new(verb: &'static str, conversation: &'a str, mut body: Value) -> Self {
-        body["conversation"] = conversation.into();
-        Self { verb, conversation, body, opens: false }
-    }
-
-    /// Adds the fields of an [`Author`] or a [`Signature`].
-    pub fn signed(mut self, signature: &impl Serialize) -> Self {
-        if let (Value::Object(body), Value::Object(signature)) = (&mut self.body, json!(signature)) {
-            body.extend(signature);
-        }
-        self
-    }
-
-    /// Whether it opens the conversation, and makes the ledger, if need be.
-    pub fn opens(self, opens: bool) -> Self {
-        Self { opens, ..self }
-    }
-
-    /// Performs it, and gives its document, unmasked, with the conversation as it then stands.
-    pub async fn perform(self, cx: &Context) -> Result<(Value, ConversationState)> {
-        let done = async {
-            let stored = self.find(cx);
-            let config = || self.admit(stored.clone(), cx);
-            match Client::connect(cx.ledger_dir()).await {
-                Some(writer) => {
-                    stored?;
-                    forward(&writer, self.verb, self.body.clone(), cx).await
-                }
-                None => perform_here(&config()?, self.verb, self.body.clone(), cx).await,
-            }
-        };
-        match (done.await, cx.conversation(self.conversation)) {
-            (Ok(done), conversation) => Ok((done, conversation?)),
-            // An error may quote an agent.
-            (Err(error), Ok(conversation)) => Err(error.masked(&cx.mask(&conversation))),
-            (Err(error), Err(_)) => Err(error),
-        }
-    }
-
-    /// The configuration to perform it with here, unless it must fail: then nothing has been created or locked.
-    pub fn config(&self, cx: &Context) -> Result<Config> {
-        self.admit(self.find(cx), cx)
-    }
-
-    fn admit(&self, stored: Result<Option<ConversationState>>, cx: &Context) -> Result<Config> {
-        let config = cx.config()?;
-        let mut released = ["share", "on_request"].into_iter().filter_map(|list| self.body[list].as_array()).flatten();
-        released.try_for_each(|agent| config.knows(agent.as_str().unwrap_or_default()))?;
-        self.body["agent"].as_str().map(|agent| config.require(agent)).transpose()?;
-        stored?.iter().try_for_each(|conversation| config.require_secrets(conversation))?;
-        Ok(config)
-    }
-
-    fn find(&self, cx: &Context) -> Result<Option<ConversationState>> {
-        match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(self.conversation)) {
-            Ok(Some(conversation)) => Ok(Some(conversation)),
-            Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
-            // The writer may be able to mend what a reader cannot, and will say so if not.
-            _ if self.opens => Ok(None),
-            Ok(None) => Err(cx.unknown_conversation(self.conversation)),
-            Err(error) => Err(error.into()),
-        }
+impl Author {
+    pub fn request<V: Verb<Scope = OnConversation>>(self, conversation: &str, verb: V) -> Request<V> {
+        let mut request = Request::on(conversation, verb);
+        request.scope.by = Some(self.by.unwrap_or_else(user));
+        request.scope.reason = self.reason;
+        request
     }
 }
 
-/// Gives any command of the JSON API. `config` is asked only if no other process holds the ledger.
-pub async fn call(verb: &str, body: Value, config: impl FnOnce() -> Result<Config>, cx: &Context) -> Result<Value> {
-    match Client::connect(cx.ledger_dir()).await {
-        Some(writer) => forward(&writer, verb, body, cx).await,
-        None => perform_here(&config()?, verb, body, cx).await,
+impl KeyedAuthor {
+    pub fn request<V: Verb<Scope = OnConversation>>(self, conversation: &str, verb: V) -> Request<V> {
+        let mut request = self.author.request(conversation, verb);
+        request.scope.key = self.key;
+        request
     }
 }
 
-async fn forward(writer: &Client, verb: &str, mut body: Value, cx: &Context) -> Result<Value> {
-    if body["by"].is_null() {
-        body["by"] = user().into();
-    }
-    tokio::select! {
-        biased;
-        () = cx.interrupted() => Err(Error::interrupted().hint("Nothing is canceled: the running service carries on.")),
-        done = patiently(writer.call(verb, &body), cx) => Ok(done?),
-    }
+pub fn ledger_request<V: Verb<Scope = OnLedger>>(verb: V, by: Option<String>) -> Request<V> {
+    let mut scope = OnLedger::default();
+    scope.by = Some(by.unwrap_or_else(user));
+    Request { scope, verb }
 }
 
-async fn perform_here(config: &Config, verb: &str, body: Value, cx: &Context) -> Result<Value> {
-    match take_ledger(config, cx).await? {
-        Holder::Here(ledger) => {
-            hold(ledger, cx, async |ledger| Ok(patiently(Client::of(ledger).call(verb, &body), cx).await?)).await
-        }
-        Holder::Service(writer) => forward(&writer, verb, body, cx).await,
+/// Performs a command on a conversation. Gives its response, unmasked, and the conversation as it then stands.
+pub async fn perform<V: Verb<Scope = OnConversation>>(
+    request: Request<V>,
+    cx: &Context,
+) -> Result<(V::Response, ConversationState)> {
+    let id = request.scope.conversation.clone();
+    let response = async { Holder::for_request(&request, cx).await?.perform(request, cx).await };
+    match (response.await, cx.conversation(&id)) {
+        (Ok(response), conversation) => Ok((response, conversation?)),
+        // An error may quote an agent.
+        (Err(error), Ok(conversation)) => Err(error.masked(&cx.mask(&conversation))),
+        (Err(error), Err(_)) => Err(error),
     }
 }
 
@@ -159,29 +95,66 @@ pub enum Holder {
     Service(Client),
 }
 
-/// Opens the ledger, unless a service gets there first. One that is starting has the lock before it has its socket.
-pub async fn take_ledger(config: &Config, cx: &Context) -> Result<Holder> {
-    let service = async {
-        loop {
-            time::sleep(KNOCK).await;
-            if let Some(writer) = Client::connect(cx.ledger_dir()).await {
-                return writer;
-            }
+impl Holder {
+    /// Connects to the service that holds the ledger. Only if there is none is `config` asked, and the ledger opened.
+    pub async fn find(config: impl FnOnce() -> Result<Config>, cx: &Context) -> Result<Self> {
+        if let Some(service) = Client::connect(cx.ledger_dir()).await {
+            return Ok(Self::Service(service));
         }
-    };
-    tokio::select! {
-        biased;
-        ledger = config.builder(cx.ledger_dir())?.actor(user()).on_demand().open() => Ok(Holder::Here(ledger?)),
-        writer = service => Ok(Holder::Service(writer)),
+        // A service that is starting has the lock before it has its socket.
+        let service = async {
+            loop {
+                time::sleep(SOCKET_POLL).await;
+                if let Some(service) = Client::connect(cx.ledger_dir()).await {
+                    return service;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            ledger = config()?.builder(cx.ledger_dir())?.actor(user()).on_demand().open() => Ok(Self::Here(ledger?)),
+            service = service => Ok(Self::Service(service)),
+        }
     }
-}
 
-/// Part of a command's document. Only a service of another release can give one that does not fit.
-pub fn read<T: DeserializeOwned>(part: &Value) -> Result<T> {
-    serde_json::from_str(&part.to_string()).map_err(|_| {
-        Error::failed("unknown_format", "The process that holds the ledger answered in an unknown form")
-            .hint("The command may have been done. Use the same release as that process.")
-    })
+    /// As `find`, but a request that is bound to fail does so before anything is created or locked.
+    pub async fn for_request(request: &Request<impl Verb<Scope = OnConversation>>, cx: &Context) -> Result<Self> {
+        let Request { scope, verb } = request;
+        let stored = match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(&scope.conversation)) {
+            Ok(Some(conversation)) => Ok(Some(conversation)),
+            Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
+            // The writer may be able to mend what a reader cannot, and will say so if not.
+            _ if verb.opens() => Ok(None),
+            Ok(None) => Err(cx.unknown_conversation(&scope.conversation)),
+            Err(error) => Err(error.into()),
+        };
+        let config = || {
+            let config = cx.config()?;
+            verb.mentions().try_for_each(|agent| config.knows(agent))?;
+            verb.addressee().into_iter().try_for_each(|agent| config.require(agent))?;
+            let stored = stored.as_ref().map_err(Error::clone)?;
+            stored.iter().try_for_each(|conversation| config.require_secrets(conversation))?;
+            Ok(config)
+        };
+        let holder = Self::find(config, cx).await?;
+        stored.map(|_| holder)
+    }
+
+    /// Performs one request, and lets the ledger go.
+    pub async fn perform<V: Verb>(self, request: Request<V>, cx: &Context) -> Result<V::Response> {
+        match self {
+            Self::Here(ledger) => {
+                hold(ledger, cx, async |ledger| Ok(explaining_silence(ledger.perform(request), cx).await?)).await
+            }
+            Self::Service(service) => tokio::select! {
+                biased;
+                () = cx.interrupted() => {
+                    Err(Error::interrupted().hint("Nothing is canceled: the running service carries on."))
+                }
+                response = explaining_silence(service.perform(&request), cx) => Ok(response?),
+            },
+        }
+    }
 }
 
 pub fn millis(time: Option<Duration>) -> Option<u64> {
@@ -203,7 +176,7 @@ pub async fn hold<T>(ledger: Ledger, cx: &Context, work: impl AsyncFnOnce(&Ledge
     tokio::select! {
         biased;
         () = cx.interrupted() => {
-            let _ = time::timeout(GRACE, ledger.shutdown()).await;
+            let _ = time::timeout(SHUTDOWN_GRACE, ledger.shutdown()).await;
             let recover = cx.command_line(&["recover"]);
             Err(Error::interrupted().hint(format!("Nothing is lost, and no cancel was sent. To carry on: {recover}")))
         }
@@ -212,9 +185,9 @@ pub async fn hold<T>(ledger: Ledger, cx: &Context, work: impl AsyncFnOnce(&Ledge
 }
 
 /// Awaits `work`, and tells a person at a terminal why nothing seems to happen.
-async fn patiently<T>(work: impl Future<Output = T>, cx: &Context) -> T {
+async fn explaining_silence<T>(work: impl Future<Output = T>, cx: &Context) -> T {
     let mut work = std::pin::pin!(work);
-    if let Ok(result) = time::timeout(PATIENCE, &mut work).await {
+    if let Ok(result) = time::timeout(LONGEST_SILENCE, &mut work).await {
         return result;
     }
     if io::stderr().is_terminal() {

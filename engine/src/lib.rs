@@ -28,6 +28,7 @@
 //! | To | Start from |
 //! |---|---|
 //! | Run conversations | [`Ledger`], [`Conversation`] and [`Outcome`] |
+//! | Take commands as data, or pass them on | [`request`] |
 //! | Reach an agent, and say how far to trust it | [`Agent`] |
 //! | Read a ledger, running or not | [`Reader`] and [`view`] |
 //! | Follow what happens | [`Ledger::events`] and [`record`] |
@@ -60,6 +61,7 @@ pub mod record;
 pub mod replay;
 #[cfg(feature = "report")]
 pub mod report;
+pub mod request;
 mod runtime;
 #[cfg(feature = "semantic")]
 pub mod semantic;

@@ -200,6 +200,30 @@ impl Serialize for Part {
     }
 }
 
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for Part {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Part".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "description": "A piece of a message or artifact, in A2A 1.0 form. It has one of `text`, `data`, `raw` and `url`.",
+            "type": "object",
+            "properties": {
+                "text": {"type": "string", "description": "Text."},
+                "data": {"description": "Structured data: any JSON."},
+                "raw": {"type": "string", "description": "A file's bytes, in base64."},
+                "url": {"type": "string", "description": "A file's address."},
+                "filename": {"type": "string", "description": "The file's name."},
+                "mediaType": {"type": "string", "description": "The media type of the content."},
+                "metadata": {"type": "object", "additionalProperties": true, "description": "What its sender added."},
+            },
+            "additionalProperties": true,
+        })
+    }
+}
+
 impl<'de> Deserialize<'de> for Part {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(PartVisitor)
@@ -233,6 +257,7 @@ impl<'de> Visitor<'de> for PartVisitor {
 
 /// A result that a task produced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Artifact {
     /// Unique in its task.
@@ -266,6 +291,7 @@ impl Artifact {
 
 /// Names an artifact within a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ArtifactRef {
     /// The agent that made it.
@@ -285,6 +311,7 @@ impl ArtifactRef {
 
 /// A message from an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Message {
     /// The agent's id for it, if it gave one.
@@ -303,6 +330,7 @@ impl Message {
 
 /// Tokens that an agent says it used. A missing count is unknown, not zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Usage {
     /// Tokens read.

@@ -89,6 +89,7 @@ impl ConversationState {
 
 /// Whether a conversation is open, or how it ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
@@ -126,6 +127,7 @@ pub struct KeyUse {
 
 /// Facts that were kept from an agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RefusedMessage {
     /// The agent that may not know them.
@@ -137,7 +139,8 @@ pub struct RefusedMessage {
 }
 
 /// A breach of the protocol that was worked around.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Anomaly {
     /// Who broke it.

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Timestamp, TurnNumber, spelled};
 
 /// Something that the engine will not decide alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Escalation {
     /// Why a person is needed.
@@ -18,6 +19,7 @@ pub struct Escalation {
 
 /// Why a person is needed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reason {

@@ -12,6 +12,7 @@ pub type Headers = BTreeMap<String, String>;
 
 /// What goes to an agent beside a message's parts. It is recorded and guarded as they are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Extras {

@@ -7,6 +7,7 @@ use crate::{AgentName, Event, Input, Timestamp, is_default};
 
 /// One step of a conversation: what came in, what was decided from it, and the bytes that went with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Record {
     /// Its place in the whole log, from 1, gapless and in commit order.
@@ -19,8 +20,11 @@ pub struct Record {
     pub time: Timestamp,
     /// The version of the rules that decided it.
     pub rules: u32,
+    /// What came in, as stored. The first is the cause. The rest could be supplied at once, so they share its commit.
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<Value>"))]
     pub(crate) inputs: Vec<Input>,
-    /// What happened, in order.
+    /// What happened, in order and as stored.
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<Value>"))]
     pub events: Vec<Event>,
     /// The bytes sent and received.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -47,6 +51,7 @@ impl WithInputs for Record {
 
 /// Bytes exchanged with an agent, with secrets replaced by placeholders.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Evidence {
     /// Which way they went.
@@ -66,6 +71,7 @@ impl Evidence {
 
 /// Which way bytes went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Direction {

@@ -8,6 +8,7 @@ use crate::{FactName, Headers, is_default, spelled, time};
 
 /// How many turns may be taken before a person is asked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Budget {
     /// In the whole conversation.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{Serialize, Serializer};
 
 use crate::{
     AgentName, AnomalyKind, ConversationState, Lookup, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber,
@@ -11,6 +11,7 @@ use crate::{
 
 /// Figures over the conversations added so far. It keeps none of them, so it can run over a whole ledger.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Stats {
     /// How many were added.
@@ -48,6 +49,7 @@ pub struct Stats {
 
 /// What callers asked of one hosted agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct HostedStats {
     /// Its contexts, open or ended.
@@ -60,6 +62,7 @@ pub struct HostedStats {
 
 /// One agent's part in the figures.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct AgentStats {
     /// Turns addressed to it.
@@ -78,6 +81,7 @@ pub struct AgentStats {
 
 /// A turn in doubt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TurnInDoubt {
     /// The conversation's id.
@@ -160,6 +164,7 @@ impl Stats {
 
 /// How often each kind occurred. In JSON, each kind has its `count` and its `share` of the total.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "BTreeMap<String, Share>", inline))]
 pub struct Tally<K>(BTreeMap<K, u64>);
 
 impl<K> Default for Tally<K> {
@@ -187,17 +192,23 @@ impl<K: Ord + Copy> Tally<K> {
 
 impl<K: Ord + Copy + Serialize> Serialize for Tally<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Entry {
-            count: u64,
-            share: f64,
-        }
-        serializer.collect_map(self.iter().map(|(kind, count, share)| (kind, Entry { count, share })))
+        serializer.collect_map(self.iter().map(|(kind, count, share)| (kind, Share { count, share })))
     }
+}
+
+/// How often one kind occurred.
+#[derive(Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+struct Share {
+    /// How many times.
+    count: u64,
+    /// Its share of all kinds, from 0 to 1.
+    share: f64,
 }
 
 /// The distribution of a whole number. In JSON: `count`, `total`, `mean`, `min`, `median`, `p95` and `max`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "SpreadFigures", inline))]
 pub struct Spread(Tally<u64>);
 
 impl Spread {
@@ -238,15 +249,30 @@ impl Spread {
 
 impl Serialize for Spread {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("count", &self.count())?;
-        map.serialize_entry("total", &self.total())?;
-        map.serialize_entry("mean", &self.mean())?;
-        for (name, percent) in [("min", 0), ("median", 50), ("p95", 95), ("max", 100)] {
-            map.serialize_entry(name, &self.percentile(percent))?;
-        }
-        map.end()
+        let [min, median, p95, max] = [0, 50, 95, 100].map(|percent| self.percentile(percent));
+        SpreadFigures { count: self.count(), total: self.total(), mean: self.mean(), min, median, p95, max }
+            .serialize(serializer)
     }
+}
+
+/// The distribution of a whole number.
+#[derive(Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+struct SpreadFigures {
+    /// How many values there are. With none, the figures that follow `total` are null.
+    count: u64,
+    /// Their sum.
+    total: u64,
+    /// Their mean.
+    mean: Option<f64>,
+    /// The least.
+    min: Option<u64>,
+    /// The 50th percentile.
+    median: Option<u64>,
+    /// The 95th percentile.
+    p95: Option<u64>,
+    /// The greatest.
+    max: Option<u64>,
 }
 
 #[cfg(test)]

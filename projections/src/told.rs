@@ -15,6 +15,7 @@ use crate::{
 
 /// Everything that the agents of one conversation were or may have been told. Values are not masked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Told {
     /// The caller's id.
@@ -25,6 +26,7 @@ pub struct Told {
 
 /// What one agent was told.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct AgentTold {
     /// The turns whose bytes left, or may have.
@@ -41,6 +43,7 @@ pub struct AgentTold {
 
 /// A message as it was sent.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToldTurn {
     /// Its number.
@@ -67,6 +70,7 @@ pub struct ToldTurn {
 
 /// A version of a fact that a turn carried.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToldFact {
     /// The fact's name.
@@ -93,6 +97,7 @@ pub struct ToldFact {
 
 /// An artifact that a turn passed on.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToldArtifact {
     /// Which artifact it is.
@@ -105,6 +110,7 @@ pub struct ToldArtifact {
 
 /// A version of a fact that an agent sent us before we had told it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct GivenFact {
     /// The fact's name.

@@ -6,7 +6,7 @@ mod waiting;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -56,7 +56,8 @@ impl ConversationState {
 }
 
 /// A turn, with everything about it gathered in one place.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TurnView {
     /// The caller's id for the conversation.
@@ -191,7 +192,8 @@ impl Turn {
 }
 
 /// A conversation's link to one agent.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ThreadView {
     /// The context that new tasks go to.
@@ -203,7 +205,8 @@ pub struct ThreadView {
 }
 
 /// A task as we last knew it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TaskView {
     /// The agent's id for it.
@@ -220,7 +223,8 @@ pub struct TaskView {
 }
 
 /// A whole conversation.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ConversationView {
     /// The caller's id for the conversation.

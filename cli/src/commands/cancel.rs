@@ -1,14 +1,13 @@
 //! `cancel`
 
-use a2a_ledger::CancelResult;
-use serde_json::json;
+use a2a_ledger::{CancelResult, request::CancelTask};
 
 use crate::{
     context::Context,
     error::{Exit, Result},
     output::Output,
     present,
-    writing::{self, Request, Signature},
+    writing::{self, KeyedAuthor},
 };
 
 /// Cancel one task
@@ -26,16 +25,13 @@ pub struct Args {
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     task: String,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let Args { conversation, agent, task, signature } = args;
-    let request = Request::new("cancel", &conversation, json!({"agent": agent, "task": task})).signed(&signature);
-    let (done, conversation) = request.perform(cx).await?;
-    let result = writing::read(&done["cancel"])?;
-    let exit = if result == CancelResult::Confirmed { Exit::Done } else { Exit::NeedsPerson };
-    Ok(Output::new(&done, present::cancel(&agent, &task, result).into())
-        .masked(&cx.mask(&conversation))
-        .with_exit(exit))
+    let cancel = CancelTask { agent: args.agent.into(), task: args.task.into() };
+    let (result, conversation) = writing::perform(args.author.request(&args.conversation, cancel), cx).await?;
+    let exit = if result.cancel == CancelResult::Confirmed { Exit::Done } else { Exit::NeedsPerson };
+    let line = present::cancel(&result.agent, &result.task_id, result.cancel);
+    Ok(Output::new(&result, line.into()).masked(&cx.mask(&conversation)).with_exit(exit))
 }

@@ -1,14 +1,13 @@
 //! `end`
 
-use serde::Serialize;
-use serde_json::json;
+use a2a_ledger::{End, request::EndConversation};
 
 use crate::{
     context::Context,
     error::Result,
     output::{Output, Text, bold, words},
     present::{self, waiting},
-    writing::{Request, Signature},
+    writing::{self, KeyedAuthor},
 };
 
 /// End a conversation for good, and cancel its open tasks
@@ -22,11 +21,10 @@ pub struct Args {
     #[arg(long = "as", ignore_case = true)]
     how: How,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum How {
     Done,
     Abandoned,
@@ -34,15 +32,20 @@ enum How {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let request = Request::new("end", &args.conversation, json!({"as": args.how})).signed(&args.signature);
-    let (done, conversation) = request.perform(cx).await?;
+    let how = match args.how {
+        How::Done => End::Done,
+        How::Abandoned => End::Abandoned,
+        How::Escalated => End::Escalated,
+    };
+    let (view, conversation) =
+        writing::perform(args.author.request(&args.conversation, EndConversation { how }), cx).await?;
     let turns = format!(", after {}.", words::count(conversation.turns_used(), "turn"));
     let mut text = Text::from(bold(&conversation.id) + " has ended as " + present::status(conversation.status) + turns);
-    for (agent, task) in conversation.view().tasks() {
+    for (agent, task) in view.tasks() {
         if let Some(result) = task.cancel {
             text.line(present::cancel(agent, &task.id, result));
         }
     }
     text.append(waiting::items(&conversation, cx));
-    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)))
+    Ok(Output::new(&view, text).masked(&cx.mask(&conversation)))
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use a2a_ledger::audit::{Erased, Kept, Obstacle, Receipt, Selection};
+use a2a_ledger::{
+    audit::{Erased, Kept, Obstacle, Receipt},
+    request::EraseConversations,
+};
 use serde_json::json;
 
 use crate::{
@@ -15,7 +18,7 @@ use crate::{
     },
     parse,
     present::listing,
-    writing,
+    writing::{self, Holder},
 };
 
 /// Make conversations unreadable for good, by destroying their keys. Without --yes, only say what that would do
@@ -40,13 +43,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let selection = match (args.subject, args.older_than) {
-        (Some(subject), _) => Selection::Subject(subject),
-        (_, Some(age)) => Selection::EndedBefore(cx.now() - age),
-        _ => Selection::Conversation(args.conversation.clone().unwrap_or_default()),
-    };
+    let ended_before = args.older_than.map(|age| cx.now() - age);
+    let erase =
+        EraseConversations { conversation: args.conversation, subject: args.subject, ended_before, yes: args.yes };
     let reader = cx.reader()?;
-    let mut receipt = reader.erasure(&selection)?;
+    let mut receipt = reader.erasure(&erase.selection()?)?;
     let masks = if cx.reveal() { BTreeMap::new() } else { reader.masks(&receipt)? };
     let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
     if args.yes {
@@ -54,15 +55,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         for one in receipt.erased.iter().filter(|one| !one.already && !one.told.is_empty()) {
             cx.note(masked(&one.conversation, erased(one, dim("About to erase "))).text());
         }
-        let mut body = match selection {
-            Selection::Subject(subject) => json!({"subject": subject}),
-            Selection::EndedBefore(time) => json!({"ended_before": time}),
-            _ => json!({"conversation": args.conversation}),
-        };
-        body["yes"] = true.into();
-        body["by"] = args.by.into();
         // It contacts no agent, so it needs no configuration.
-        receipt = writing::read(&writing::call("erase", body, || Ok(Config::default()), cx).await?)?;
+        let holder = Holder::find(|| Ok(Config::default()), cx).await?;
+        receipt = holder.perform(writing::ledger_request(erase, args.by), cx).await?;
     }
 
     let summary = json!({"dry_run": receipt.dry_run, "agents": receipt.agents, "near_matches": receipt.near_matches, "beyond_reach": receipt.beyond_reach});

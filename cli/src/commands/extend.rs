@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use a2a_ledger::request::{ExtendLimits, Headline};
 
 use crate::{
     context::Context,
     error::{Exit, Result},
     output::{Line, Output, Text, bold},
     parse,
-    present::{self, turn::Taken},
-    writing::{self, Request, Signature},
+    present::{self, turn::TurnReport},
+    writing::{self, KeyedAuthor},
 };
 
 /// Add to a conversation's budgets or its deadline, and wait for any turn that was held
@@ -28,22 +28,21 @@ pub struct Args {
     #[arg(long, value_name = "D", group = "more", value_parser = parse::duration)]
     deadline: Option<Duration>,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let body = json!({"turns": args.turns, "deadline_ms": writing::millis(args.deadline)});
-    let (done, conversation) =
-        Request::new("extend", &args.conversation, body).signed(&args.signature).perform(cx).await?;
-    let stored = |held: &Value| Taken::of(&conversation, held);
-    let turns = done["turns"].as_array().into_iter().flatten().map(stored).collect::<Result<Vec<_>>>()?;
+    let extend = ExtendLimits { turns: args.turns, deadline_ms: writing::millis(args.deadline) };
+    let (extended, conversation) = writing::perform(args.author.request(&args.conversation, extend), cx).await?;
 
     let allowance = format!(": {}.", present::allowance(&conversation));
     let mut text = Text::from(Line::from("Extended ") + bold(&conversation.id) + allowance);
-    for held in &turns {
-        text.blank().append(held.text(cx));
+    for held in &extended.turns {
+        text.blank().append(TurnReport::of(&conversation, held)?.text(cx));
     }
-    // As with `send`, the document is the turn that the exit code speaks of.
-    let exit = if turns.is_empty() { Exit::Done } else { stored(&done)?.exit() };
-    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)).with_exit(exit))
+    let exit = match &extended.headline {
+        Headline::Turn(turn) => TurnReport::of(&conversation, turn)?.exit(),
+        Headline::NoTurn { .. } => Exit::Done,
+    };
+    Ok(Output::new(&extended, text).masked(&cx.mask(&conversation)).with_exit(exit))
 }

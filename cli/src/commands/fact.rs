@@ -1,13 +1,13 @@
 //! `fact`
 
-use serde_json::json;
+use a2a_ledger::{AgentName, request::RecordFact};
 
 use crate::{
     context::Context,
     error::{Error, Result},
     input,
     output::{Line, Output, Text, bold, warn, words},
-    writing::{self, Request, Signature},
+    writing::{self, KeyedAuthor},
 };
 
 /// Record a fact, and say which agents may know it
@@ -43,14 +43,14 @@ pub struct Args {
     #[arg(long, value_name = "TURN:NAME")]
     source: Option<String>,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let Args { conversation, name, sensitive, signature, .. } = args;
+    let Args { conversation, name, sensitive, .. } = args;
     let agents = |list: Option<Vec<String>>| {
-        let names = list.or(args.withhold.then(Vec::new))?.into_iter().map(|name| name.trim().to_owned());
-        Some(names.filter(|name| !name.is_empty()).collect::<Vec<_>>())
+        let names = list.or(args.withhold.then(Vec::new))?;
+        Some(names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(AgentName::from).collect())
     };
     let source = args.source.map(|source| input::artifact(&cx.conversation(&conversation)?, &source)).transpose()?;
     let is_piped = args.value == "-";
@@ -64,26 +64,17 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if args.value_json {
         input::limits(None, cx).await.check_json(text.as_bytes()).map_err(a2a_ledger::Error::from)?;
     }
-    let body = json!({
-        "name": name,
-        "value": if args.value_json { input::json("The value", &text)? } else { text.into() },
-        "share": agents(args.share),
-        "on_request": agents(args.on_request),
-        "sensitive": sensitive,
-        "source": source,
-    });
-    let (done, conversation) =
-        Request::new("fact", &conversation, body).signed(&signature).opens(true).perform(cx).await?;
+    let value = if args.value_json { input::json("The value", &text)? } else { text.into() };
+    let fact =
+        RecordFact { name, value, share: agents(args.share), on_request: agents(args.on_request), sensitive, source };
+    let (recorded, conversation) = writing::perform(args.author.request(&conversation, fact), cx).await?;
 
-    let name: String = writing::read(&done["name"])?;
-    let fact = conversation.facts().remove(name.as_str());
-    let sensitive = if fact.as_ref().is_some_and(|fact| fact.sensitive) { "; sensitive" } else { "" };
-    let release = fact.map(|fact| fact.release()).unwrap_or_default();
-    let release = format!(", version {}: {release}{sensitive}.", done["version"]);
-    let mut text = Text::from(Line::from("Recorded ") + bold(name) + release);
-    let stale: Vec<String> = writing::read(&done["stale"])?;
-    if !stale.is_empty() {
-        text.line(warn(format!("An older version is still held by {}.", words::list(&stale))));
+    let release = conversation.facts().get(&recorded.name).map(|fact| fact.release()).unwrap_or_default();
+    let sensitive = if recorded.sensitive { "; sensitive" } else { "" };
+    let details = format!(", version {}: {release}{sensitive}.", recorded.version);
+    let mut text = Text::from(Line::from("Recorded ") + bold(&recorded.name) + details);
+    if !recorded.stale.is_empty() {
+        text.line(warn(format!("An older version is still held by {}.", words::list(&recorded.stale))));
     }
-    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)))
+    Ok(Output::new(&recorded, text).masked(&cx.mask(&conversation)))
 }

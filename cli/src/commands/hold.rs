@@ -1,12 +1,12 @@
 //! `hold`
 
-use serde_json::json;
+use a2a_ledger::request::SetHold;
 
 use crate::{
     context::Context,
     error::Result,
     output::{Output, bold},
-    writing::{Request, Signature},
+    writing::{self, KeyedAuthor},
 };
 
 /// Place a legal hold on a conversation, under which it cannot be erased
@@ -19,13 +19,13 @@ pub struct Args {
     #[arg(long)]
     release: bool,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let request = Request::new("hold", &args.conversation, json!({"release": args.release})).signed(&args.signature);
-    let (done, conversation) = request.perform(cx).await?;
+    let request = args.author.request(&args.conversation, SetHold { release: args.release });
+    let (status, conversation) = writing::perform(request, cx).await?;
     let standing =
-        if conversation.held { " is under a legal hold, and cannot be erased." } else { " is not under a legal hold." };
-    Ok(Output::new(&done, (bold(&conversation.id) + standing).into()).masked(&cx.mask(&conversation)))
+        if status.held { " is under a legal hold, and cannot be erased." } else { " is not under a legal hold." };
+    Ok(Output::new(&status, (bold(&conversation.id) + standing).into()).masked(&cx.mask(&conversation)))
 }

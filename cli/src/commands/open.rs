@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use a2a_ledger::request::OpenConversation;
 
 use crate::{
     context::Context,
     error::Result,
     output::{Line, Output, Text, bold, dim},
     parse, present,
-    writing::{self, Author, Request},
+    writing::{self, Author},
 };
 
 /// Open a conversation. `send` and `fact` do so if needed
@@ -38,14 +38,13 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let new = cx.conversation(&args.conversation).is_err();
-    let body = json!({
-        "subjects": args.subject,
-        "turns": args.turns,
-        "turns_per_task": args.turns_per_task,
-        "deadline_ms": writing::millis(args.deadline),
-    });
-    let request = Request::new("open", &args.conversation, body).signed(&args.author).opens(true);
-    let (done, conversation) = request.perform(cx).await?;
+    let open = OpenConversation {
+        subjects: args.subject,
+        turns: args.turns,
+        turns_per_task: args.turns_per_task,
+        deadline_ms: writing::millis(args.deadline),
+    };
+    let (view, conversation) = writing::perform(args.author.request(&args.conversation, open), cx).await?;
     let id = bold(&conversation.id);
     let mut text = Text::new();
     text.line(match (new, conversation.is_open()) {
@@ -56,5 +55,5 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if conversation.is_open() {
         text.line(dim(present::allowance(&conversation)));
     }
-    Ok(Output::new(&done, text).masked(&cx.mask(&conversation)))
+    Ok(Output::new(&view, text).masked(&cx.mask(&conversation)))
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use a2a_ledger::{
     ConversationState, LogError, Reader, TurnNumber, TurnState, Unreadable,
+    request::RecoverLedger,
     view::{TurnView, Waiting},
 };
 use serde_json::json;
@@ -13,7 +14,7 @@ use crate::{
     error::{Exit, Result},
     output::{Line, Output, Text, bold, dim, warn, words},
     present::{turn, unreadable, waiting},
-    writing,
+    writing::{self, Holder},
 };
 
 /// Follow every unfinished turn to its outcome or escalation, and end overdue conversations
@@ -29,7 +30,7 @@ pub struct Args {
 
 /// What recovery dealt with, or would.
 #[derive(Default)]
-struct Work {
+struct RecoveryWork {
     /// Whether the ledger was a backup, or may have been a copy.
     restored: bool,
     /// Why it may have been a copy.
@@ -64,7 +65,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         let unsettled =
             |state: &ConversationState| (state.id.clone(), state.unsettled_turns().map(|turn| turn.turn).collect());
         let expired = overdue.into_iter().map(|state| state.id).collect();
-        let work = Work { restored, copy_sign, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
+        let work =
+            RecoveryWork { restored, copy_sign, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
         return present(&reader, &work, true, cx);
     }
     drop(reader);
@@ -72,15 +74,17 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         let config = cx.config()?;
         busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation)).map(|()| config)
     };
-    let done = writing::call("recover", json!({}), config, cx).await?;
-    let mut work = Work { restored, copy_sign, expired: writing::read(&done["expired"])?, ..Work::default() };
-    for turn in done["turns"].as_array().into_iter().flatten() {
-        work.turns.entry(writing::read(&turn["conversation"])?).or_default().insert(writing::read(&turn["turn"])?);
+    let request = writing::ledger_request(RecoverLedger {}, None);
+    let report = Holder::find(config, cx).await?.perform(request, cx).await?;
+    let mut work =
+        RecoveryWork { restored, copy_sign, expired: report.expired.into_iter().collect(), ..RecoveryWork::default() };
+    for turn in report.turns {
+        work.turns.entry(turn.conversation).or_default().insert(turn.turn);
     }
     present(&cx.reader()?, &work, false, cx)
 }
 
-fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<Output> {
+fn present(reader: &Reader, work: &RecoveryWork, dry_run: bool, cx: &Context) -> Result<Output> {
     let mut turns = Vec::new();
     for (id, numbers) in &work.turns {
         let Some(conversation) = reader.conversation(id)? else { continue };
@@ -123,7 +127,7 @@ fn present(reader: &Reader, work: &Work, dry_run: bool, cx: &Context) -> Result<
     Ok(unreadable::noted(output.list("escalations", escalations).then(summary).with_exit(exit), &left_out))
 }
 
-fn restore(work: &Work, dry_run: bool) -> Text {
+fn restore(work: &RecoveryWork, dry_run: bool) -> Text {
     let mut text = Text::new();
     if let Some(sign) = work.copy_sign {
         let what = if dry_run { "would be treated" } else { "was treated" };

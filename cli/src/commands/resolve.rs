@@ -1,14 +1,13 @@
 //! `resolve`
 
-use a2a_ledger::TurnNumber;
-use serde_json::json;
+use a2a_ledger::{TurnNumber, request::ResolveTurn};
 
 use crate::{
     context::Context,
     error::{Exit, Result},
     output::Output,
-    present::turn::Taken,
-    writing::{Request, Signature},
+    present::turn::TurnReport,
+    writing::{self, KeyedAuthor},
 };
 
 /// Settle a turn in doubt, or any other that is escalated
@@ -33,14 +32,14 @@ pub struct Args {
     #[arg(long, value_name = "ID", group = "how", allow_hyphen_values = true)]
     task: Option<String>,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let body = json!({"turn": args.turn, "resend": args.resend, "drop": args.drop, "task": args.task});
-    let (done, conversation) =
-        Request::new("resolve", &args.conversation, body).signed(&args.signature).perform(cx).await?;
-    let output = Taken::of(&conversation, &done)?.output(cx);
-    // That a dropped turn goes nowhere is what was asked for.
+    let resolve =
+        ResolveTurn { turn: args.turn, resend: args.resend, drop: args.drop, task: args.task.map(Into::into) };
+    let (result, conversation) = writing::perform(args.author.request(&args.conversation, resolve), cx).await?;
+    let output = TurnReport::of(&conversation, &result)?.output(cx);
+    // A dropped turn is no failure, since dropping it is what was asked for.
     Ok(if args.drop { output.with_exit(Exit::Done) } else { output })
 }

@@ -1,18 +1,18 @@
 //! `send`
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
-use a2a_ledger::Part;
+use a2a_ledger::{Part, request::SendTurn};
 use clap::builder::BoolishValueParser;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::{
     context::Context,
     error::{Error, Result},
     input,
     output::Output,
-    present::{delay, turn::Taken},
-    writing::{Request, Signature},
+    present::{delay, turn::TurnReport},
+    writing::{self, KeyedAuthor},
 };
 
 /// Send a message, and wait until the task asks or ends, automatic answers included
@@ -67,11 +67,11 @@ pub struct Args {
     #[arg(long)]
     no_wait: bool,
     #[command(flatten)]
-    signature: Signature,
+    author: KeyedAuthor,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let Args { conversation, agent, task, new, no_wait, confirm, signature, .. } = args;
+    let Args { conversation, agent, confirm, .. } = args;
     let text = input::text_or_stdin(args.text.unwrap_or_default(), Some(&agent), cx).await?;
     let text = Some(text).filter(|text| !text.trim().is_empty());
     let data = args.data.iter().map(|data| input::json("--data", data).map(Part::data));
@@ -84,26 +84,26 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if parts.is_empty() && artifacts.is_empty() && confirm.is_none() {
         return Err(Error::usage("invalid", "The message is empty").hint("Give some text, --data or --file."));
     }
-    let body = json!({
-        "agent": agent,
-        "parts": parts,
-        "artifacts": artifacts,
-        "task": task,
-        "new": new,
-        "no_wait": no_wait,
-        "confirm": confirm,
-        "metadata": args.metadata.map(|metadata| object("--metadata", &metadata)).transpose()?,
-        "headers": headers(&args.header)?,
-        "extensions": args.extension,
-        "accepted_output_modes": args.accept,
-    });
-    let request =
-        Request::new("send", &conversation, body).signed(&signature).opens(task.is_none() && confirm.is_none());
-    let (done, conversation) = tokio::select! {
-        performed = request.perform(cx) => performed?,
+    let metadata = args.metadata.map(|metadata| object("--metadata", &metadata)).transpose()?;
+    let send = SendTurn {
+        agent: Some(agent.as_str().into()),
+        parts,
+        artifacts,
+        task: args.task.map(Into::into),
+        new: args.new,
+        no_wait: args.no_wait,
+        confirm,
+        metadata: metadata.unwrap_or_default(),
+        headers: headers(&args.header)?,
+        extensions: args.extension,
+        accepted_output_modes: args.accept,
+        ..SendTurn::default()
+    };
+    let (result, conversation) = tokio::select! {
+        performed = writing::perform(args.author.request(&conversation, send), cx) => performed?,
         never = delay::explain(&conversation, &agent, cx) => never,
     };
-    Ok(Taken::of(&conversation, &done)?.output(cx))
+    Ok(TurnReport::of(&conversation, &result)?.output(cx))
 }
 
 fn object(flag: &str, written: &str) -> Result<Map<String, Value>> {
@@ -131,8 +131,8 @@ fn whole_part(written: &str) -> Result<Part> {
     Ok(fields.into())
 }
 
-fn headers(written: &[String]) -> Result<Map<String, Value>> {
-    let mut headers = Map::new();
+fn headers(written: &[String]) -> Result<BTreeMap<String, String>> {
+    let mut headers = BTreeMap::new();
     for header in written {
         let (name, value) = header.split_once(':').ok_or_else(|| {
             Error::usage("invalid", "--header has no colon").hint("Write it as in 'X-Request-Id: r-1'.")

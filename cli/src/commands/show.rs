@@ -3,9 +3,10 @@
 use a2a_ledger::{
     ConversationState, Timestamp,
     audit::story::Story,
+    request::{ReadRemote, RemoteView},
     view::{ConversationView, FullView},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     context::Context,
@@ -13,7 +14,7 @@ use crate::{
     output::{Line, Output, Text, accent, bold, dim, warn, words},
     present::{self, waiting},
     source::Source,
-    writing,
+    writing::{Author, Holder},
 };
 
 /// Show a conversation as it went, with its attempts, doubts and recoveries in place
@@ -60,18 +61,20 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     }
     let mut json = json!(whole);
     if args.remote {
-        json["remote"] = ask_agents(view, cx).await?;
-        text.append(present::remote::text(view, &writing::read(&json["remote"])?, &mask));
+        let remote = ask_agents(view, cx).await?.remote;
+        text.append(present::remote::text(view, &remote, &mask));
+        json["remote"] = json!(remote);
     }
     Ok(Output::new(&json, text).masked(&mask))
 }
 
-async fn ask_agents(conversation: &ConversationView, cx: &Context) -> Result<Value> {
+async fn ask_agents(conversation: &ConversationView, cx: &Context) -> Result<RemoteView> {
     let config = || {
         let config = cx.config()?;
         conversation.threads.keys().try_for_each(|agent| config.require(agent)).map(|()| config)
     };
-    Ok(writing::call("remote", json!({"conversation": conversation.conversation}), config, cx).await?["remote"].take())
+    let request = Author::default().request(&conversation.conversation, ReadRemote {});
+    Holder::find(config, cx).await?.perform(request, cx).await
 }
 
 fn heading(conversation: &ConversationView, ended_at: Option<Timestamp>) -> Text {

@@ -3,30 +3,23 @@
 use std::collections::BTreeMap;
 
 use a2a_ledger::{
-    AgentName, RemoteTask,
+    AgentName,
     audit::story::Quote,
+    request::RemoteThread,
     view::{ConversationView, Mask},
 };
-use serde::Deserialize;
 
 use super::{quote, task_state};
 use crate::output::{Line, Text, bad, bold, dim, warn, words};
 
-/// An agent's tasks, or why they could not be read.
-#[derive(Deserialize)]
-pub struct Seen {
-    tasks: Option<Vec<RemoteTask>>,
-    error: Option<String>,
-}
-
-pub fn text(conversation: &ConversationView, remote: &BTreeMap<AgentName, Seen>, mask: &Mask) -> Text {
+pub fn text(conversation: &ConversationView, remote: &BTreeMap<AgentName, RemoteThread>, mask: &Mask) -> Text {
     let mut text = Text::new();
-    for (agent, seen) in remote {
+    for (agent, thread) in remote {
         text.blank().line(bold(format!("As {agent} sees it now")));
-        if let Some(detail) = &seen.error {
+        if let Some(detail) = &thread.error {
             text.hanging(bad("  It could not be read: "), detail);
         }
-        for task in seen.tasks.iter().flatten() {
+        for task in thread.tasks.iter().flatten() {
             let ours = conversation.tasks().find(|(owner, ours)| *owner == agent && ours.id == task.id);
             let ours = ours.map(|(_, ours)| ours.state).filter(|ours| *ours != task.state);
             let differs =

@@ -11,7 +11,7 @@ use crate::output::{Text, dim};
 const BAR: &str = "  │ ";
 
 #[derive(Default)]
-pub struct Stream {
+pub struct ReplyPrinter {
     mask: Mask,
     /// The artifacts that have been printed.
     shown: Vec<String>,
@@ -20,7 +20,7 @@ pub struct Stream {
     mid_line: bool,
 }
 
-impl Stream {
+impl ReplyPrinter {
     pub fn new(mask: Mask) -> Self {
         Self { mask, ..Self::default() }
     }

@@ -3,10 +3,9 @@
 use a2a_ledger::{
     ConversationState, TurnNumber, TurnState,
     audit::story::Quote,
+    request::TurnResult,
     view::{Mask, Origin, TurnView, Waiting},
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{quote, turn_state, waiting};
 use crate::{
@@ -15,39 +14,27 @@ use crate::{
     output::{Output, Text, bold, dim, warn, words},
 };
 
-/// What a command that took or waited for a turn came to.
-pub struct Taken<'a> {
+/// The result of a command that took or waited for a turn, as the log has it now.
+pub struct TurnReport<'a> {
     conversation: &'a ConversationState,
-    pub turn: TurnView,
-    /// The escalated turn that it is queued behind.
-    blocker: Option<TurnView>,
+    pub result: TurnResult,
 }
 
-impl<'a> Taken<'a> {
-    /// `done` is the command's document.
-    pub fn of(conversation: &'a ConversationState, done: &Value) -> Result<Self> {
-        let turn = |document: &Value| get(conversation, TurnNumber::deserialize(&document["turn"]).unwrap_or(0.into()));
-        Ok(Self { conversation, turn: turn(done)?, blocker: done.get("blocked_by").map(turn).transpose()? })
+impl<'a> TurnReport<'a> {
+    pub fn of(conversation: &'a ConversationState, result: &TurnResult) -> Result<Self> {
+        Ok(Self { conversation, result: result.as_of(conversation).ok_or_else(|| not_in_log(result.turn.turn))? })
     }
 
     /// The text starts with the turns that led to it by themselves.
     pub fn output(&self, cx: &Context) -> Output {
-        Output::new(&self.json(), self.text(cx)).masked(&cx.mask(self.conversation)).with_exit(self.exit())
-    }
-
-    pub fn json(&self) -> Value {
-        let mut json = json!(self.turn);
-        if let Some(blocker) = &self.blocker {
-            json["blocked_by"] = json!(blocker.escalation);
-        }
-        json
+        Output::new(&self.result, self.text(cx)).masked(&cx.mask(self.conversation)).with_exit(self.exit())
     }
 
     /// The turn, after those that led to it, and what to do next.
     pub fn text(&self, cx: &Context) -> Text {
         let mask = cx.mask(self.conversation);
         let mut text = Text::new();
-        for turn in &chain(self.conversation, &self.turn) {
+        for turn in &chain(self.conversation, &self.result.turn) {
             text.append(heading(turn)).append(said(self.conversation, turn, &[], &mask));
         }
         text.append(self.next_steps(cx)).mask(&mask);
@@ -56,24 +43,31 @@ impl<'a> Taken<'a> {
 
     pub fn next_steps(&self, cx: &Context) -> Text {
         let mut text = Text::new();
-        if let Some(blocker) = &self.blocker {
+        let blocker = self.result.blocked_by.and_then(|escalation| self.conversation.turn_view(escalation.turn));
+        if let Some(blocker) = &blocker {
             text.fragment("It waits behind ").append(heading(blocker));
         }
-        text.append(next_steps(self.conversation, self.blocker.as_ref().unwrap_or(&self.turn), cx));
+        text.append(next_steps(self.conversation, blocker.as_ref().unwrap_or(&self.result.turn), cx));
         text
     }
 
     pub fn exit(&self) -> Exit {
-        match self.turn.state {
-            _ if self.blocker.is_some() || self.turn.escalation.is_some() => Exit::NeedsPerson,
-            TurnState::Failed | TurnState::Rejected | TurnState::Canceled | TurnState::NotSent => Exit::TurnFailed,
-            _ => Exit::Done,
+        if self.result.needs_person() {
+            Exit::NeedsPerson
+        } else if self.result.has_failed() {
+            Exit::TurnFailed
+        } else {
+            Exit::Done
         }
     }
 }
 
 pub fn get(conversation: &ConversationState, number: TurnNumber) -> Result<TurnView> {
-    conversation.turn_view(number).ok_or_else(|| Error::failed("internal", format!("Turn {number} is not in the log")))
+    conversation.turn_view(number).ok_or_else(|| not_in_log(number))
+}
+
+fn not_in_log(turn: TurnNumber) -> Error {
+    Error::failed("internal", format!("Turn {turn} is not in the log"))
 }
 
 /// The caller's turn, and each that the engine took from there up to `last`.

@@ -6,7 +6,7 @@ use log::{self, Log};
 use projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed};
 use wire::{Agent, Client, Transport};
 
-use super::{Answerer, Ledger, check, ledger::Shared};
+use super::{Answerer, Ledger, check, ledger::LedgerInner};
 use crate::{
     error::{Error, Result},
     runtime::{Engine, Link, World, advisor::Advisor},
@@ -136,7 +136,7 @@ impl Builder {
         }
         let log = Log::open(&self.dir, self.log, self.world.now()).await?;
         let engine = Engine::start(log, self.world, links, self.advisor, !self.on_demand);
-        Ok(Ledger(Arc::new(Shared {
+        Ok(Ledger(Arc::new(LedgerInner {
             engine,
             budget: self.budget,
             lifetime: self.lifetime,

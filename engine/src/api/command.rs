@@ -91,7 +91,7 @@ impl<T> fmt::Debug for Command<T> {
     }
 }
 
-/// A person's word on an escalated turn.
+/// A person's decision about an escalated turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Resolve {
@@ -105,7 +105,9 @@ pub enum Resolve {
 }
 
 /// How a caller ends a conversation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum End {
     /// Its work is finished. This is refused while a turn or a task is open.

@@ -33,7 +33,8 @@ pub struct Opening {
 
 impl Opening {
     pub(super) fn new(conversation: Conversation) -> Self {
-        let (budget, lifetime) = (conversation.ledger.0.budget, conversation.ledger.0.lifetime);
+        let budget = conversation.ledger.0.budget;
+        let lifetime = conversation.ledger.0.lifetime;
         Self { conversation, budget, lifetime, subjects: BTreeSet::new(), signature: Signature::default() }
     }
 
@@ -71,7 +72,8 @@ impl Opening {
             return Err(Error::Invalid(format!("ids that start with {:?} are kept for hosted agents", hosted::PREFIX)));
         }
         subjects.iter().try_for_each(|subject| check::subject(subject))?;
-        let (id, world) = (conversation.id.to_string(), &conversation.engine().world);
+        let id = conversation.id.to_string();
+        let world = &conversation.engine().world;
         let command = Stored::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
         conversation.issue(signature, command).await?;
         Ok(conversation)
@@ -200,7 +202,8 @@ impl Conversation {
 
     /// Cancels one task, and gives what came of it.
     pub fn cancel(&self, agent: impl Into<AgentName>, task: impl Into<TaskId>) -> Command<CancelResult> {
-        let (agent, task) = (agent.into(), task.into());
+        let agent = agent.into();
+        let task = task.into();
         Command::new(self, async move |this, signature| {
             this.issue(signature, Stored::Cancel { agent: agent.clone(), task: task.clone() }).await?;
             this.wait(move |live| Ok(live.state.task(&agent, &task).and_then(|it| it.cancel.as_ref()?.result))).await
@@ -248,7 +251,7 @@ impl Conversation {
         try_join_all(reads).await.map_err(|failure| Error::Agent { name: agent.to_owned(), detail: failure.detail })
     }
 
-    /// The key comes first, so a repeat needs neither the agent nor a task that it may since have forgotten.
+    /// Whether this key has already adopted the task. A repeat then succeeds even if the agent is down or has forgotten it.
     async fn has_adopted(&self, signature: &Signature, turn: TurnNumber, task: &TaskId) -> Result<bool> {
         let Some(key) = signature.key.as_deref().map(projections::typed::composed) else { return Ok(false) };
         let task = task.clone();
@@ -268,7 +271,7 @@ impl Conversation {
             .await
             .value
         {
-            Ok(report) if sought.task.is_none() && self.is_anothers(agent, &report).await? => {
+            Ok(report) if sought.task.is_none() && self.belongs_elsewhere(agent, &report).await? => {
                 Err(rules::foreign_task(turn, task.clone()).into())
             }
             Ok(report) => Ok(report),
@@ -277,8 +280,8 @@ impl Conversation {
         }
     }
 
-    /// Whether another conversation has this task or its context. A history that holds our message outweighs that.
-    async fn is_anothers(&self, agent: &AgentName, report: &projections::TaskReport) -> Result<bool> {
+    /// Whether another conversation has this task or its context. A task whose history holds our message is ours anyway.
+    async fn belongs_elsewhere(&self, agent: &AgentName, report: &projections::TaskReport) -> Result<bool> {
         if report.history_match() == projections::HistoryMatch::Shown {
             return Ok(false);
         }
@@ -311,8 +314,8 @@ impl Conversation {
         };
         let verdict = self.engine().issue(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;
         if self.ledger.0.on_demand {
-            // Any command can be the one that finds the deadline passed, and its program may exit on the refusal.
-            // The verdict stands whatever comes of the wait.
+            // This command may have found the deadline passed. A short-lived program exits when it is refused, so the
+            // open tasks have to be canceled first. A failure of that wait does not change the command's result.
             let _ = self.wait(|live| Ok((live.state.is_open() || !live.is_moving()).then_some(()))).await;
         }
         verdict

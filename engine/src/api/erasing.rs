@@ -44,18 +44,24 @@ impl IntoFuture for Erasing {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let (engine, actor) = (&self.ledger.0.engine, self.actor.as_ref().unwrap_or(&self.ledger.0.actor));
+            let engine = &self.ledger.0.engine;
+            let actor = self.actor.as_ref().unwrap_or(&self.ledger.0.actor);
             check::name("the actor", actor)?;
-            // The eviction empties the conversation out of memory. A ledger that is stopping gives none, and needs none.
+            // Each conversation is dropped from memory first. A ledger that is stopping has already dropped them all.
             let evict = |id: &str| {
                 let id = Arc::from(id);
                 async move { engine.evict(&id).await }
             };
             let receipt = log::audit::erase(&engine.log, &self.selection, actor, engine.world.now(), &evict).await;
-            receipt.map_err(|error| match error {
-                AuditError::Log(error) => error.into(),
-                _ => Error::UnknownConversation,
-            })
+            receipt.map_err(erasure_error)
         })
+    }
+}
+
+/// Apart from the log's errors, an erasure fails only if it selects an id that no conversation has.
+pub(crate) fn erasure_error(error: AuditError) -> Error {
+    match error {
+        AuditError::Log(error) => error.into(),
+        _ => Error::UnknownConversation,
     }
 }

@@ -35,9 +35,9 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Ledger(pub(crate) Arc<Shared>);
+pub struct Ledger(pub(crate) Arc<LedgerInner>);
 
-pub(crate) struct Shared {
+pub(crate) struct LedgerInner {
     pub engine: Arc<Engine>,
     pub budget: Budget,
     pub lifetime: Duration,
@@ -47,7 +47,7 @@ pub(crate) struct Shared {
     pub dir: PathBuf,
 }
 
-impl Drop for Shared {
+impl Drop for LedgerInner {
     fn drop(&mut self) {
         self.engine.stop();
     }

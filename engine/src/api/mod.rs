@@ -17,6 +17,7 @@ pub use builder::Builder;
 pub use command::{Command, End, Resolve};
 pub use conversation::{Conversation, Opening};
 pub use erasing::Erasing;
+pub(crate) use erasing::erasure_error;
 pub use events::Events;
 pub use ledger::Ledger;
 pub use outcome::{Escalation, Finished, Outcome, Question};

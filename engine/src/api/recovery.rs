@@ -29,7 +29,8 @@ impl Ledger {
     /// A ledger does this by itself unless it is [`on_demand`](crate::Builder::on_demand); the call then only waits
     /// for it. If one conversation fails, the others are still recovered before its error is returned.
     pub async fn recover(&self) -> Result<Recovery> {
-        let (log, now) = (&self.0.engine.log, self.0.engine.world.now());
+        let log = &self.0.engine.log;
+        let now = self.0.engine.world.now();
         let (busy, overdue) = log.read(move |reader| Ok((reader.busy()?, reader.overdue(now)?))).await?;
         let unfinished: BTreeMap<_, _> = busy
             .conversations

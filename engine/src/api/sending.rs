@@ -119,7 +119,7 @@ impl Sending {
             check::parts(&draft.parts)?;
         }
         match conversation.issue(signature, Command::Send(draft)).await? {
-            Ack::Turn(turn) => Ok(Pending { conversation, turn, seen: Seen::new(turn), news: VecDeque::new() }),
+            Ack::Turn(turn) => Ok(Pending { conversation, turn, shown: ShownSoFar::new(turn), news: VecDeque::new() }),
             _ => Err(Error::Refused(rules::Refusal::KeyReused)),
         }
     }
@@ -152,7 +152,7 @@ impl fmt::Debug for Sending {
 pub struct Pending {
     conversation: Conversation,
     turn: TurnNumber,
-    seen: Seen,
+    shown: ShownSoFar,
     news: VecDeque<Progress>,
 }
 
@@ -203,11 +203,12 @@ impl Pending {
     /// Waits for the next news. None means that all has been shown, and the [outcome](Self::outcome) is there.
     pub async fn progress(&mut self) -> Result<Option<Progress>> {
         if self.news.is_empty() {
-            let (number, mut seen) = (self.turn, self.seen.clone());
-            (self.news, self.seen) = (self.conversation)
+            let number = self.turn;
+            let mut shown = self.shown.clone();
+            (self.news, self.shown) = (self.conversation)
                 .wait(move |live| {
-                    let news = seen.catch_up(live.state);
-                    Ok((!news.is_empty() || live.resting(number)?.is_some()).then(|| (news, seen.clone())))
+                    let news = shown.catch_up(live.state);
+                    Ok((!news.is_empty() || live.resting(number)?.is_some()).then(|| (news, shown.clone())))
                 })
                 .await?;
         }
@@ -217,7 +218,7 @@ impl Pending {
 
 /// How much has been shown. It stays small however long an artifact grows.
 #[derive(Clone, Debug)]
-struct Seen {
+struct ShownSoFar {
     turn: TurnNumber,
     delay: Option<String>,
     /// How many parts of its statuses.
@@ -226,7 +227,7 @@ struct Seen {
     artifacts: BTreeMap<String, (usize, Option<Part>)>,
 }
 
-impl Seen {
+impl ShownSoFar {
     fn new(turn: TurnNumber) -> Self {
         Self { turn, delay: None, status: 0, artifacts: BTreeMap::new() }
     }
@@ -254,7 +255,7 @@ impl Seen {
         for artifact in &task.artifacts {
             let now = (artifact.parts.len(), artifact.parts.last().cloned());
             let (count, last) = self.artifacts.insert(artifact.id.clone(), now).unwrap_or_default();
-            let more = artifact.parts.split_at_checked(count).filter(|(shown, _)| shown.last() == last.as_ref());
+            let more = artifact.parts.split_at_checked(count).filter(|(earlier, _)| earlier.last() == last.as_ref());
             let parts = more.map_or(&artifact.parts[..], |(_, more)| more).to_vec();
             if !parts.is_empty() {
                 news.push_back(Progress::Artifact { id: artifact.id.clone(), parts, replaces: more.is_none() });

@@ -1,55 +1,43 @@
-//! Gives the JSON API's commands to a ledger, whichever process holds it.
+//! Forwards requests to the process that holds a ledger.
 
 use std::{fmt, path::Path};
 
-use serde_json::Value;
 use wire::Limits;
 
-use super::{Problem, api::verbs, visit::Visit};
-use crate::api::Ledger;
+use super::{Problem, problem::ProblemBody};
+use crate::request::{Request, Verb};
 
-/// On the socket alone: given an agent's name or nothing, it answers with the most bytes and values of a message.
-#[cfg(unix)]
+/// A route on the socket alone. Given an agent's name or nothing, it gives the most bytes and values of a message.
 pub(super) const LIMITS: &str = "/limits";
 
 #[cfg(unix)]
-pub(super) async fn limits(ledger: axum::extract::State<Ledger>, agent: String) -> axum::Json<[usize; 2]> {
+pub(super) async fn limits(ledger: axum::extract::State<crate::api::Ledger>, agent: String) -> axum::Json<[usize; 2]> {
     let limits = ledger.0.0.engine.limits(Some(&agent));
     axum::Json([limits.message_bytes(), limits.value_count()])
 }
 
-/// Gives the JSON API's commands to a ledger, in this process or in the one that holds it.
+/// Forwards [requests](crate::request) to the process that holds a ledger, through its console's socket.
 ///
-/// It acts as the ledger's owner: nothing in its results is masked, and `by` names the actor.
-pub struct Client(Way);
-
-enum Way {
-    Here(Ledger),
+/// Only the user that owns the ledger can connect, so nothing in a response is masked, and `by` may name any actor.
+pub struct Client {
+    http: reqwest::Client,
     #[cfg(unix)]
-    Socket {
-        http: reqwest::Client,
-        _address: super::socket::Address,
-    },
+    _address: super::socket::SocketPath,
 }
 
 impl Client {
-    /// For a ledger that this process holds.
-    pub fn of(ledger: &Ledger) -> Self {
-        Self(Way::Here(ledger.clone()))
-    }
-
-    /// For the ledger in `dir`, if another process serves its [socket](super::Console::socket). Never on Windows.
+    /// Connects to the ledger in `dir`, if another process serves its socket. There is none on Windows.
     pub async fn connect(dir: impl AsRef<Path>) -> Option<Self> {
         #[cfg(unix)]
         {
-            let address = super::socket::Address::of(dir.as_ref()).ok()?;
+            let address = super::socket::SocketPath::of(dir.as_ref()).ok()?;
             tokio::net::UnixStream::connect(&address.path).await.ok()?;
             let http = reqwest::Client::builder()
                 .tls_backend_preconfigured(tls::client_config(&tls::Tls::default(), false).ok()?)
                 .unix_socket(address.path.clone())
                 .retry(reqwest::retry::never())
                 .no_proxy();
-            Some(Self(Way::Socket { http: http.build().ok()?, _address: address }))
+            Some(Self { http: http.build().ok()?, _address: address })
         }
         #[cfg(not(unix))]
         {
@@ -58,46 +46,35 @@ impl Client {
         }
     }
 
-    /// The limits on a message to this agent, or with none, on a fact. None if the holder does not say.
+    /// The limits on a message to this agent, or with none, on a fact. None if the process does not say.
     pub async fn limits(&self, agent: Option<&str>) -> Option<Limits> {
-        match &self.0 {
-            Way::Here(ledger) => Some(ledger.0.engine.limits(agent)),
-            #[cfg(unix)]
-            Way::Socket { http, .. } => {
-                let request = http.post(format!("http://localhost{LIMITS}")).body(agent.unwrap_or_default().to_owned());
-                let [message, values] = serde_json::from_slice(&request.send().await.ok()?.bytes().await.ok()?).ok()?;
-                Some(Limits::new().message(message).values(values))
-            }
-        }
+        let request = self.http.post(format!("http://localhost{LIMITS}")).body(agent.unwrap_or_default().to_owned());
+        let [message, values] = serde_json::from_slice(&request.send().await.ok()?.bytes().await.ok()?).ok()?;
+        Some(Limits::new().message(message).values(values))
     }
 
-    /// Does what `POST /api/v1/{verb}` does with this body, and gives its document.
-    pub async fn call(&self, verb: &str, request: &Value) -> Result<Value, Problem> {
-        match &self.0 {
-            Way::Here(ledger) => {
-                verbs::perform(&Visit::by_owner(ledger), verb, request.to_string().as_bytes(), None).await
-            }
-            #[cfg(unix)]
-            Way::Socket { http, .. } => forward(http, verb, request).await,
+    /// Has that process [perform](crate::Ledger::perform) a request. The response comes as JSON, so any field of a view
+    /// that is not in its JSON is left empty.
+    ///
+    /// If the problem's reason is `writer_lost` or `unknown_format`, the request may have been carried out.
+    pub async fn perform<V: Verb>(&self, request: &Request<V>) -> Result<V::Response, Problem> {
+        let lost = || {
+            Problem::new(503, "writer_lost", "the process that holds the ledger did not answer")
+                .hint("It may have taken the command. Look with `show` before you repeat one that has no key.")
+        };
+        let body = serde_json::to_vec(request).map_err(Problem::invalid)?;
+        let response = self.http.post(format!("http://localhost/api/v1/{}", V::NAME)).body(body).send().await;
+        let response = response.map_err(|_| lost())?;
+        let succeeded = response.status().is_success();
+        let body = response.bytes().await.map_err(|_| lost())?;
+        if !succeeded {
+            return Err(serde_json::from_slice::<ProblemBody>(&body).map_or_else(|_| lost(), Problem::from));
         }
+        serde_json::from_slice(&body).map_err(|_| {
+            Problem::new(502, "unknown_format", "the process that holds the ledger answered in an unknown form")
+                .hint("The command may have been done. Use the same release as that process.")
+        })
     }
-}
-
-#[cfg(unix)]
-async fn forward(http: &reqwest::Client, verb: &str, request: &Value) -> Result<Value, Problem> {
-    let lost = || {
-        Problem::new(503, "writer_lost", "the process that holds the ledger did not answer")
-            .hint("It may have taken the command. Look with `show` before you repeat one that has no key.")
-    };
-    let request = http.post(format!("http://localhost/api/v1/{verb}")).body(request.to_string());
-    let response = request.send().await.map_err(|_| lost())?;
-    let succeeded = response.status().is_success();
-    let body = response.bytes().await.map_err(|_| lost())?;
-    if succeeded {
-        return serde_json::from_slice(&body).map_err(|_| lost());
-    }
-    let problems = serde_json::from_slice::<std::collections::BTreeMap<String, Problem>>(&body);
-    Err(problems.ok().and_then(|problems| problems.into_values().next()).unwrap_or_else(lost))
 }
 
 impl fmt::Debug for Client {

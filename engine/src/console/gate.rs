@@ -10,10 +10,12 @@ use axum::{
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts};
 
 use super::{
-    Caller, Console, Problem, pages,
-    problem::Answer,
+    Caller, Console, Problem,
+    fields::UrlFields,
+    pages,
+    problem::Handled,
     sign_ins::SignedIn,
-    visit::{Fields, Visit, read_form},
+    visit::{Visit, read_form},
 };
 
 const SIGN_IN_LIMIT: usize = 8 << 10;
@@ -37,14 +39,14 @@ pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Reques
     let signed_in = async {
         console.check_site(&head)?;
         let form = read_form(body, SIGN_IN_LIMIT).await?;
-        let (digest, _) = console.holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
+        let (digest, _) = console.token_holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
             Problem::new(401, "unauthenticated", "that token is not known here").hint("A restart may have changed it.")
         })?;
-        // Only a page of ours may be gone on to.
+        // The redirect must not lead to another site.
         let next = form.text("next").filter(|next| is_local_path(next)).unwrap_or("/");
         // The browser is about to forget the cookie that it had, and could then never sign that one out.
         cookies(&head).for_each(|cookie| console.sign_ins.end(cookie));
-        Answer::Ok(set_cookie(&head, Some(console.sign_ins.begin(*digest)), next))
+        Handled::Ok(set_cookie(&head, Some(console.sign_ins.begin(*digest)), next))
     };
     let response = signed_in.await.into_response();
     console.finish(&head, response)
@@ -60,11 +62,12 @@ pub(super) async fn sign_out(State(console): State<Arc<Console>>, head: Parts) -
 }
 
 impl Console {
-    fn visit(&self, head: &Parts) -> Answer<Visit> {
+    fn visit(&self, head: &Parts) -> Handled<Visit> {
         self.check_site(head)?;
         let (caller, signed_in) = self.caller(head)?;
-        let query = Fields::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let (ledger, base) = (self.ledger.clone(), base(head).to_owned());
+        let query = UrlFields::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let ledger = self.ledger.clone();
+        let base = base(head).to_owned();
         let visit = Visit { ledger, caller, base, signed_in, query, body_limit: self.body_limit };
         if !only_reads(head) {
             visit.require_operator()?;
@@ -72,7 +75,7 @@ impl Console {
         Ok(visit)
     }
 
-    fn check_site(&self, head: &Parts) -> Answer<()> {
+    fn check_site(&self, head: &Parts) -> Handled<()> {
         let authority = authority(head);
         let name = host_name(authority);
         if name != "localhost" && name.parse::<IpAddr>().is_err() && !self.hosts.contains(&name) {
@@ -81,7 +84,7 @@ impl Console {
         }
         let is_ours = |origin: &str| origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(authority));
         let allowed = match (text(&head.headers, "sec-fetch-site"), head.headers.get(header::ORIGIN)) {
-            // The browser's word holds even behind a proxy that rewrites the host.
+            // The browser sets this header, so it can be trusted even behind a proxy that rewrites the host.
             (Some("same-origin"), _) => true,
             (_, Some(origin)) if !origin.to_str().is_ok_and(is_ours) => false,
             (None | Some("none"), _) => true,
@@ -92,9 +95,9 @@ impl Console {
     }
 
     /// Also gives their sign-in, if it was our cookie that named them.
-    fn caller(&self, head: &Parts) -> Answer<(Caller, Option<SignedIn>)> {
+    fn caller(&self, head: &Parts) -> Handled<(Caller, Option<SignedIn>)> {
         let vouched = head.extensions.get::<Caller>();
-        let by_token = || Some(&self.holder(bearer(&head.headers)?)?.1);
+        let by_token = || Some(&self.token_holder(bearer(&head.headers)?)?.1);
         let by_cookie = || {
             let (token, signed_in) = cookies(head).find_map(|cookie| self.sign_ins.find(cookie))?;
             let (_, caller) = self.tokens.iter().find(|(digest, _)| *digest == token)?;
@@ -106,7 +109,7 @@ impl Console {
         })
     }
 
-    fn holder(&self, token: &str) -> Option<&(blake3::Hash, Caller)> {
+    fn token_holder(&self, token: &str) -> Option<&(blake3::Hash, Caller)> {
         let digest = blake3::hash(token.trim().as_bytes());
         self.tokens.iter().find(|(known, _)| *known == digest)
     }
@@ -136,16 +139,17 @@ impl Console {
     }
 }
 
-/// None takes the cookie away.
+/// Sets the cookie, or with no value removes it, and redirects to `next`.
 fn set_cookie(head: &Parts, value: Option<String>, next: &str) -> Response {
     let value = value.unwrap_or_else(|| "; Max-Age=0".to_owned());
     let secure = text(&head.headers, "origin").is_some_and(|origin| origin.starts_with("https:"));
-    let (name, home) = (cookie_name(head), pages::href(base(head), "/"));
+    let name = cookie_name(head);
+    let home = pages::href(base(head), "/");
     let cookie = format!("{name}={value}; Path={home}; HttpOnly; SameSite=Lax{}", if secure { "; Secure" } else { "" });
     ([(header::SET_COOKIE, cookie)], Redirect::to(&pages::href(base(head), next))).into_response()
 }
 
-/// Ours, of which a browser sends several if consoles are mounted one under another.
+/// The values of our cookie. A browser sends several if consoles are mounted one under another.
 fn cookies(head: &Parts) -> impl Iterator<Item = &str> {
     let name = cookie_name(head);
     let lines = head.headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
@@ -153,7 +157,7 @@ fn cookies(head: &Parts) -> impl Iterator<Item = &str> {
     pairs.filter_map(move |(known, value)| (known == name).then_some(value))
 }
 
-/// Cookies know no ports, so two consoles on one host need a name each.
+/// A browser sends a cookie to every port of its host, so two consoles on one host need a name each.
 fn cookie_name(head: &Parts) -> String {
     let port = authority(head).rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
     format!("a2a-ledger-{}", port.unwrap_or_default())

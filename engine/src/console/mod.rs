@@ -17,6 +17,7 @@
 
 mod api;
 mod client;
+mod fields;
 mod gate;
 mod pages;
 mod problem;
@@ -40,8 +41,6 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-// How the command line reaches a running ledger. Other programs use the JSON API.
-#[doc(hidden)]
 pub use self::{client::Client, problem::Problem};
 use crate::{
     api::Ledger,
@@ -51,7 +50,7 @@ use crate::{
 /// A shorter token could be guessed.
 const SHORTEST_TOKEN: usize = 16;
 /// How long the last responses may take to leave, once the ledger has stopped.
-const FAREWELL: Duration = Duration::from_secs(2);
+const LAST_RESPONSES_WAIT: Duration = Duration::from_secs(2);
 
 /// Who makes a request, and what they may do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -173,13 +172,14 @@ impl Console {
         run(listener.tap_io(|stream| drop(stream.set_nodelay(true))), self.router(), &self.ledger).await
     }
 
-    /// Opens a socket in the ledger's directory, through which the command line's writing commands reach this
+    /// Opens a socket in the ledger's directory, through which a [`Client`], such as the command line, reaches this
     /// process. Only the user that owns it is let in.
     ///
     /// The future serves it until the ledger is shut down, and then removes it.
     #[cfg(unix)]
     pub fn socket(&self) -> io::Result<impl Future<Output = io::Result<()>> + Send + use<>> {
-        let (socket, ledger) = (socket::Socket::bind(&self.ledger.0.dir)?, self.ledger.clone());
+        let socket = socket::OwnerSocket::bind(&self.ledger.0.dir)?;
+        let ledger = self.ledger.clone();
         // What the owner sends is limited by each agent's settings, as it is without a socket.
         let router = self.clone().body_limit(usize::MAX).router().layer(axum::Extension(Caller::owner(&ledger)));
         let router = router.route(client::LIMITS, post(client::limits).with_state(ledger.clone()));
@@ -198,7 +198,7 @@ async fn run(listener: impl Listener<Addr: fmt::Debug>, router: Router, ledger: 
     let serving = axum::serve(listener, router).with_graceful_shutdown(async move { engine.stopped().await });
     tokio::select! {
         result = serving.into_future() => result,
-        () = async { ledger.0.engine.stopped().await; tokio::time::sleep(FAREWELL).await } => Ok(()),
+        () = async { ledger.0.engine.stopped().await; tokio::time::sleep(LAST_RESPONSES_WAIT).await } => Ok(()),
     }
 }
 

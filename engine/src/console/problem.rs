@@ -10,15 +10,17 @@ use http::StatusCode;
 use log::LogError;
 use projections::{Inconsistent, finder::Mask};
 use rules::Refusal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::error::Error;
 
-pub(super) type Answer<T = Response> = Result<T, Problem>;
+/// What a handler gives.
+pub(super) type Handled<T = Response> = Result<T, Problem>;
 
-/// Why a request failed. Its message may quote an agent, so treat it as content.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+/// Why a request failed, as the JSON API reports it. Its message may quote an agent, so treat it as content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("the request failed: {reason}")]
 #[non_exhaustive]
 pub struct Problem {
@@ -58,9 +60,27 @@ impl Problem {
     }
 }
 
+/// The body of any response whose status is not 200.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ProblemBody {
+    /// With status 409: a rule said no.
+    Refused(Problem),
+    /// With any other status.
+    Error(Problem),
+}
+
+impl From<ProblemBody> for Problem {
+    fn from(body: ProblemBody) -> Self {
+        let (ProblemBody::Refused(problem) | ProblemBody::Error(problem)) = body;
+        problem
+    }
+}
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let body = json!({ if self.status == 409 { "refused" } else { "error" }: self });
+        let body =
+            if self.status == 409 { ProblemBody::Refused(self.clone()) } else { ProblemBody::Error(self.clone()) };
         // The gate draws it as a page if that is what was asked for.
         (self.code(), axum::Extension(self), Json(body)).into_response()
     }

@@ -7,14 +7,18 @@ use http::{HeaderMap, StatusCode};
 use projections::TaskId;
 use serde_json::Value;
 
-use super::{Console, Problem, gate, problem::Answer, visit::read_json};
+use super::{Console, Problem, gate, problem::Handled, visit::read_json};
 use crate::api::check;
 
 /// Where a task's id is: in each kind of 1.0's `StreamResponse`, in an event of 0.3, and in a bare task.
 const PLACES: [&str; 6] =
     ["/task/id", "/statusUpdate/taskId", "/artifactUpdate/taskId", "/message/taskId", "/taskId", "/id"];
 
-pub(super) async fn receive(State(console): State<Arc<Console>>, headers: HeaderMap, body: Body) -> Answer<StatusCode> {
+pub(super) async fn receive(
+    State(console): State<Arc<Console>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Handled<StatusCode> {
     let engine = &console.ledger.0.engine;
     let mut tokens = [gate::text(&headers, "x-a2a-notification-token"), gate::bearer(&headers)].into_iter().flatten();
     let pushed = tokens.find_map(|token| engine.pushed_for(token));

@@ -6,10 +6,10 @@ use axum::{Extension, extract::State, response::IntoResponse};
 use http::header;
 use projections::view::Waiting;
 
-use super::{Console, problem::Answer, visit::Visit};
+use super::{Console, problem::Handled, visit::Visit};
 
 /// The gauges are read from the log, so they hold across restarts.
-pub(super) async fn scrape(State(console): State<Arc<Console>>, Extension(visit): Extension<Visit>) -> Answer {
+pub(super) async fn scrape(State(console): State<Arc<Console>>, Extension(visit): Extension<Visit>) -> Handled {
     let gauges = visit.read(|visit, reader| {
         let inbox = reader.inbox()?;
         let waiting = Waiting::across(&inbox.conversations);

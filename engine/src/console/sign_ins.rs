@@ -65,7 +65,8 @@ mod tests {
 
     #[test]
     fn too_many_sign_ins_end_only_that_tokens_oldest() {
-        let (all, busy) = (SignIns::default(), blake3::hash(b"busy"));
+        let all = SignIns::default();
+        let busy = blake3::hash(b"busy");
         let quiet = all.begin(blake3::hash(b"quiet"));
         let cookies: Vec<_> = (0..=MOST_PER_TOKEN).map(|_| all.begin(busy)).collect();
         assert_eq!([&quiet, &cookies[0], &cookies[1]].map(|cookie| all.find(cookie).is_some()), [true, false, true]);

@@ -17,32 +17,33 @@ const FILE: &str = "console.sock";
 /// A socket's path may have only about a hundred bytes.
 const LONGEST_PATH: usize = 100;
 
-/// A way to the socket in a directory, which holds for as long as this is kept.
-pub(super) struct Address {
+/// The path of the socket in a directory. A long one goes through the open directory, so it is valid only while this lives.
+pub(super) struct SocketPath {
     pub path: PathBuf,
     _directory: File,
 }
 
-impl Address {
+impl SocketPath {
     pub fn of(dir: &Path) -> io::Result<Self> {
-        let (path, directory) = (dir.join(FILE), File::open(dir)?);
+        let path = dir.join(FILE);
+        let directory = File::open(dir)?;
         let too_long = cfg!(target_os = "linux") && path.as_os_str().len() > LONGEST_PATH;
         let path = if too_long { format!("/proc/self/fd/{}/{FILE}", directory.as_raw_fd()).into() } else { path };
         Ok(Self { path, _directory: directory })
     }
 }
 
-pub(super) struct Socket {
+pub(super) struct OwnerSocket {
     listener: UnixListener,
-    address: Address,
+    address: SocketPath,
     owner: u32,
     inode: u64,
 }
 
-impl Socket {
+impl OwnerSocket {
     /// The caller holds the writer's lock, so a socket that is already there was left by a process that died.
     pub fn bind(dir: &Path) -> io::Result<Self> {
-        let address = Address::of(dir)?;
+        let address = SocketPath::of(dir)?;
         if fs::symlink_metadata(&address.path).is_ok_and(|left| left.file_type().is_socket()) {
             fs::remove_file(&address.path)?;
         }
@@ -53,14 +54,14 @@ impl Socket {
     }
 }
 
-impl Listener for Socket {
+impl Listener for OwnerSocket {
     type Io = UnixStream;
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (UnixStream, SocketAddr) {
         loop {
             let (stream, address) = Listener::accept(&mut self.listener).await;
-            // The file's mode comes a moment after the file, and some systems ignore it.
+            // The file's mode is not enough: it is set only after the file exists, and some systems ignore it.
             if stream.peer_cred().is_ok_and(|peer| peer.uid() == self.owner || peer.uid() == 0) {
                 return (stream, address);
             }
@@ -72,7 +73,7 @@ impl Listener for Socket {
     }
 }
 
-impl Drop for Socket {
+impl Drop for OwnerSocket {
     fn drop(&mut self) {
         // The lock is released by now, so the next writer may have put its own socket here.
         if fs::metadata(&self.address.path).is_ok_and(|file| file.ino() == self.inode) {

@@ -1,6 +1,6 @@
 //! What a handler knows of a request that was let in.
 
-use std::{fmt::Display, str::FromStr, time::Duration};
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use futures::future::OptionFuture;
@@ -8,7 +8,7 @@ use log::Reader;
 use projections::{Conversation, Record, Timestamp, finder::Mask};
 use wire::Limits;
 
-use super::{Caller, Problem, Rights, problem::Answer, sign_ins::SignedIn};
+use super::{Caller, Problem, Rights, fields::UrlFields, problem::Handled, sign_ins::SignedIn};
 use crate::{api::Ledger, error::Error};
 
 /// A body that takes longer than this to arrive is given up on.
@@ -26,17 +26,11 @@ pub(super) struct Visit {
     pub base: String,
     /// Set if the caller was let in by our cookie.
     pub signed_in: Option<SignedIn>,
-    pub query: Fields,
+    pub query: UrlFields,
     pub body_limit: usize,
 }
 
 impl Visit {
-    /// A request that came through no server.
-    pub fn by_owner(ledger: &Ledger) -> Self {
-        let (ledger, caller, query) = (ledger.clone(), Caller::owner(ledger), Fields::default());
-        Self { ledger, caller, base: String::new(), signed_in: None, query, body_limit: usize::MAX }
-    }
-
     pub fn now(&self) -> Timestamp {
         self.ledger.0.engine.world.now()
     }
@@ -44,8 +38,8 @@ impl Visit {
     /// Reads the log and shapes the result, away from the threads that serve.
     pub async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Self, &Reader) -> Answer<T> + Send + 'static,
-    ) -> Answer<T> {
+        read: impl FnOnce(&Self, &Reader) -> Handled<T> + Send + 'static,
+    ) -> Handled<T> {
         let visit = self.clone();
         self.ledger.0.engine.log.read(move |reader| Ok(read(&visit, reader))).await?
     }
@@ -81,25 +75,25 @@ impl Visit {
     }
 
     /// Puts on record that the caller is shown this conversation's sensitive values. Show them only once it is.
-    pub async fn reveal(&self, id: &str, reason: Option<String>) -> Answer<()> {
+    pub async fn reveal(&self, id: &str, reason: Option<String>) -> Handled<()> {
         self.require_operator()?;
         let reveal = self.ledger.get(id).await?.reveal().by(self.actor(None));
         Ok(reason.into_iter().fold(reveal, crate::api::Command::reason).await?)
     }
 
-    pub fn require_operator(&self) -> Answer<()> {
+    pub fn require_operator(&self) -> Handled<()> {
         let refusal = || Problem::new(403, "read_only", "you may only read").hint("An operator can do this.");
         self.caller.may_operate().then_some(()).ok_or_else(refusal)
     }
 }
 
 /// The records of a conversation that must exist.
-pub(super) fn records(reader: &Reader, id: &str) -> Answer<Vec<Record>> {
+pub(super) fn records(reader: &Reader, id: &str) -> Handled<Vec<Record>> {
     Some(reader.records(id)?).filter(|records| !records.is_empty()).ok_or_else(|| Error::UnknownConversation.into())
 }
 
 /// The first `at` of a conversation's records, or all of them.
-pub(super) fn until(records: &[Record], at: Option<usize>) -> Answer<&[Record]> {
+pub(super) fn until(records: &[Record], at: Option<usize>) -> Handled<&[Record]> {
     let at = at.unwrap_or(records.len());
     records.get(..at).filter(|shown| !shown.is_empty()).ok_or_else(|| {
         Problem::new(404, "unknown_record", format!("the conversation has no record {at}"))
@@ -108,7 +102,7 @@ pub(super) fn until(records: &[Record], at: Option<usize>) -> Answer<&[Record]> 
 }
 
 /// Reads JSON that is safe to parse. `most_values` is the most that the ledger itself would take.
-pub(super) async fn read_json(body: Body, limit: usize, most_values: usize) -> Answer<Bytes> {
+pub(super) async fn read_json(body: Body, limit: usize, most_values: usize) -> Handled<Bytes> {
     let bytes = read_body(body, limit).await?;
     // A small limit still leaves room for a request's own fields.
     let values = (limit / BYTES_PER_VALUE).max(1000).min(most_values);
@@ -119,56 +113,19 @@ pub(super) async fn read_json(body: Body, limit: usize, most_values: usize) -> A
     Ok(bytes)
 }
 
-pub(super) async fn read_form(body: Body, limit: usize) -> Answer<Fields> {
+pub(super) async fn read_form(body: Body, limit: usize) -> Handled<UrlFields> {
     let bytes = read_body(body, limit).await?;
     if memchr::memchr_iter(b'&', &bytes).nth(MOST_FIELDS).is_some() {
         return Err(Problem::new(413, "too_large", format!("the form has more than {MOST_FIELDS} fields")));
     }
-    Ok(Fields::parse(&bytes))
+    Ok(UrlFields::parse(&bytes))
 }
 
-async fn read_body(body: Body, limit: usize) -> Answer<Bytes> {
+async fn read_body(body: Body, limit: usize) -> Handled<Bytes> {
     match tokio::time::timeout(SLOWEST_BODY, axum::body::to_bytes(body, limit)).await {
         Ok(Ok(bytes)) => Ok(bytes),
         Ok(Err(_)) => Err(Problem::new(413, "too_large", format!("the body is cut short or over {limit} bytes"))
             .hint("Send large content by its URL.")),
         Err(_) => Err(Problem::new(408, "too_slow", "the body did not arrive in time")),
-    }
-}
-
-/// The fields of a query or a form. An empty one counts as absent, since that is how a form leaves one out.
-#[derive(Clone, Default)]
-pub(super) struct Fields(Vec<(String, String)>);
-
-impl Fields {
-    pub fn parse(encoded: &[u8]) -> Self {
-        Self(url::form_urlencoded::parse(encoded).into_owned().filter(|(_, value)| !value.is_empty()).collect())
-    }
-
-    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
-    }
-
-    pub fn text(&self, name: &str) -> Option<&str> {
-        self.all(name).next()
-    }
-
-    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Answer<Option<T>> {
-        let parsed = self.text(name).map(|text| text.trim().parse()).transpose();
-        parsed.map_err(|error| Problem::invalid(format!("`{name}` cannot be read: {error}")))
-    }
-
-    pub fn require(&self, name: &str) -> Answer<&str> {
-        self.text(name).ok_or_else(|| Problem::invalid(format!("`{name}` is needed")))
-    }
-
-    /// A misspelled filter would otherwise give the wrong answer in silence.
-    pub fn allow_only(&self, names: &[&str]) -> Answer<()> {
-        match self.0.iter().find(|(name, _)| !names.contains(&name.as_str())) {
-            Some((name, _)) => {
-                Err(Problem::invalid(format!("there is no parameter {name:?}")).hint(format!("There are: {names:?}.")))
-            }
-            None => Ok(()),
-        }
     }
 }

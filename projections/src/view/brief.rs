@@ -12,6 +12,7 @@ use crate::{
 
 /// A conversation in a line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Brief {
     /// The conversation's id.
@@ -54,6 +55,7 @@ impl From<&ConversationState> for Brief {
 
 /// What an id names in the conversation that it was found in.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct IdMatch {
     /// `conversation`, `trace`, `task`, `context`, `message`, or `recorded` for any other.
@@ -110,6 +112,7 @@ impl std::fmt::Display for IdMatch {
 
 /// A whole conversation with its facts, as of one record.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct FullView {
     /// In JSON, its fields stand beside the others.
@@ -123,6 +126,7 @@ pub struct FullView {
 
 /// A fact's newest version, and who may know it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct FactView {
     /// Counted from 1.

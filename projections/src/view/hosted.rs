@@ -1,6 +1,6 @@
 //! A context of a hosted agent, as it is shown.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -9,7 +9,8 @@ use crate::{
 };
 
 /// One caller's tasks with an agent that the ledger hosts, and the state that they share.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct HostedView {
     /// The hosted agent.
@@ -29,7 +30,8 @@ pub struct HostedView {
 }
 
 /// A task of a hosted agent.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct HostedTaskView {
     /// The id that the caller knows it by.

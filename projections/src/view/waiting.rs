@@ -1,6 +1,6 @@
 //! What waits for a person, and the ways to settle it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, ConversationState, Lookup, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState,
@@ -48,7 +48,8 @@ pub struct Remedy {
 }
 
 /// What a person can do about something that waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Action {

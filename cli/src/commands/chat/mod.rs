@@ -4,9 +4,14 @@ mod prompt;
 
 use std::ops::ControlFlow;
 
-use a2a_ledger::{ConversationState, LogError, Progress, Reader, Sending, console::Client, view::Waiting};
+use a2a_ledger::{
+    ConversationState, LogError, Progress, Reader,
+    console::Client,
+    request::{SendTurn, TurnResult, WaitForTurn},
+    view::Waiting,
+};
 use clap::Parser;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::prompt::Prompt;
 use super::Command;
@@ -16,11 +21,11 @@ use crate::{
     error::{Error, Exit, Result},
     output::{Output, Text, accent, bold, dim},
     present::{
-        stream::Stream,
-        turn::{self, Taken},
+        stream::ReplyPrinter,
+        turn::{self, TurnReport},
     },
     suggest,
-    writing::{self, Holder, Request},
+    writing::{self, Author, Holder},
 };
 
 /// The commands that can be given as `/name`, without the conversation's id.
@@ -62,8 +67,8 @@ struct Chat<'a> {
     id: String,
     config: Config,
     agent: Option<String>,
-    /// The document of each message's last turn.
-    turns: Vec<Value>,
+    /// What came of each message.
+    turns: Vec<TurnResult>,
     cx: &'a Context,
 }
 
@@ -84,7 +89,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     while exit == Exit::Done {
         let label = chat.agent.as_deref().unwrap_or_default();
         let Some(line) = prompt.read(label, chat.secret_is_due()?)? else { break };
-        match chat.obey(&line).await {
+        match chat.run_line(&line).await {
             Ok(ControlFlow::Break(())) => break,
             Ok(ControlFlow::Continue(code)) if !prompt.is_interactive() => exit = code,
             Ok(ControlFlow::Continue(_)) => {}
@@ -96,7 +101,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         }
     }
     let state = chat.state()?;
-    let turns = chat.turns.iter().map(|done| Ok(Taken::of(&state, done)?.json())).collect::<Result<Vec<_>>>()?;
+    let turns =
+        chat.turns.iter().map(|result| Ok(TurnReport::of(&state, result)?.result)).collect::<Result<Vec<_>>>()?;
     // The ledger keeps an id with its accents composed, however they were typed.
     let id = if state.id.is_empty() { &chat.id } else { &state.id };
     let json = json!({"conversation": id, "turns": turns});
@@ -104,7 +110,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 impl Chat<'_> {
-    async fn obey(&mut self, line: &str) -> Result<ControlFlow<(), Exit>> {
+    async fn run_line(&mut self, line: &str) -> Result<ControlFlow<(), Exit>> {
         let line = line.trim();
         let (word, rest) = first_word(line);
         let exit = match word {
@@ -139,34 +145,34 @@ impl Chat<'_> {
             let names = if names.is_empty() { "@AGENT".to_owned() } else { names.join(" or ") };
             Error::usage("usage", "No agent is chosen").hint(format!("Start the line with {names}."))
         })?;
-        let body = json!({"agent": agent, "text": text, "task": task, "new": new});
-        let request = Request::new("send", &self.id, body).opens(task.is_none());
+        let send = SendTurn {
+            agent: Some(agent.into()),
+            text: Some(text.to_owned()),
+            task: task.map(Into::into),
+            new,
+            ..SendTurn::default()
+        };
+        let request = Author::default().request(&self.id, send);
         // Only the process that holds the ledger sees a reply as it arrives.
-        let holder = match Client::connect(cx.ledger_dir()).await {
-            Some(writer) => Holder::Service(writer),
-            None => writing::take_ledger(&request.config(cx)?, cx).await?,
+        let Holder::Here(ledger) = Holder::for_request(&request, cx).await? else {
+            let (result, _) = writing::perform(request, cx).await?;
+            return self.conclude(result, &[]);
         };
-        let Holder::Here(ledger) = holder else {
-            let (done, _) = request.perform(cx).await?;
-            return self.conclude(&done, &[]);
-        };
-        let mut stream = Stream::new(cx.mask(&self.state()?));
+        let mut stream = ReplyPrinter::new(cx.mask(&self.state()?));
         let outcome = writing::hold(ledger, cx, async |ledger| {
-            let sending = ledger.conversation(&self.id).open().await?.send(agent, text);
-            let sending = if new { sending.new_task() } else { task.into_iter().fold(sending, Sending::task) };
-            let mut pending = sending.start().await?;
+            let mut pending = request.start(ledger).await?;
             while let Some(progress) = pending.progress().await? {
                 if let Progress::Continued(next) = &progress {
                     cx.say(&stream.question_before(&self.state()?, next))?;
                 }
                 cx.say(&stream.next(progress))?;
             }
-            Ok(Client::of(ledger).call("wait", &json!({"conversation": self.id, "turn": pending.turn()})).await?)
+            Ok(ledger.perform(Author::default().request(&self.id, WaitForTurn { turn: pending.turn() })).await?)
         });
         let outcome = outcome.await;
         cx.say(&stream.pause())?;
 
-        self.conclude(&outcome?, stream.shown())
+        self.conclude(outcome?, stream.shown())
     }
 
     /// A running service has agents of its own, and says so itself if this is not one.
@@ -178,24 +184,25 @@ impl Chat<'_> {
         let state = self.state()?;
         let unfinished =
             state.unsettled_turns().next().ok_or_else(|| Error::usage("usage", "No turn is unfinished"))?;
-        let (done, _) = Request::new("wait", &self.id, json!({"turn": unfinished.turn})).perform(self.cx).await?;
-        self.conclude(&done, &[])
+        let request = Author::default().request(&self.id, WaitForTurn { turn: unfinished.turn });
+        let (result, _) = writing::perform(request, self.cx).await?;
+        self.conclude(result, &[])
     }
 
     /// Prints what came of a turn, less the artifacts that were streamed.
-    fn conclude(&mut self, done: &Value, streamed: &[String]) -> Result<Exit> {
+    fn conclude(&mut self, result: TurnResult, streamed: &[String]) -> Result<Exit> {
         let cx = self.cx;
         let state = self.state()?;
         let mask = cx.mask(&state);
-        let taken = Taken::of(&state, done)?;
-        let mut text = turn::said(&state, &taken.turn, streamed, &mask);
-        text.append(turn::heading(&taken.turn));
-        if taken.exit() == Exit::NeedsPerson {
-            text.append(taken.next_steps(cx));
+        let report = TurnReport::of(&state, &result)?;
+        let mut text = turn::said(&state, &report.result.turn, streamed, &mask);
+        text.append(turn::heading(&report.result.turn));
+        if report.exit() == Exit::NeedsPerson {
+            text.append(report.next_steps(cx));
         }
         cx.say(text.blank().mask(&mask))?;
-        self.turns.push(done.clone());
-        Ok(taken.exit())
+        self.turns.push(result);
+        Ok(report.exit())
     }
 
     async fn command(&self, name: &str, arguments: &str) -> Result<Exit> {

@@ -29,6 +29,7 @@ const BEYOND_REACH: &[&str] = &[
 
 /// What an erasure did, or would do. It names what it erased, so it is personal data itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Receipt {
     /// Whether this only says what would happen.
@@ -53,6 +54,7 @@ fn beyond_reach() -> &'static [&'static str] {
 
 /// A conversation on a receipt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Erased {
     /// The caller's id.
@@ -75,6 +77,7 @@ pub struct Erased {
 
 /// An agent that has had a conversation's data, with the ids by which it can find its own copy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Recipient {
     /// The name that it is configured under.
@@ -91,6 +94,7 @@ pub struct Recipient {
 
 /// A conversation that may not be erased yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Kept {
     /// The caller's id.
@@ -101,6 +105,7 @@ pub struct Kept {
 
 /// What keeps a conversation from being erased.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Obstacle {

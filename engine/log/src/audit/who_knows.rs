@@ -50,6 +50,7 @@ impl Inquiry {
 
 /// The answer to an [`Inquiry`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct WhoKnows {
     /// The agents that know the fact. If no fact was named, every agent that was or may have been sent anything.
@@ -67,6 +68,7 @@ pub struct WhoKnows {
 
 /// One agent's knowledge of one version of a fact.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Knowledge {
     /// The caller's id for the conversation.
@@ -99,6 +101,7 @@ pub struct Knowledge {
 
 /// How an agent came to know a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Learned {

@@ -9,7 +9,7 @@ use std::{
 
 use projections::{ConversationState, LedgerEvent, Lookup, Record, Status, Timestamp, stats::Stats, typed};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     error::{LogError, Result},
@@ -123,6 +123,7 @@ pub struct Page {
 /// A conversation that is damaged, has lost its key or is from a later release. It hides none of the others.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "UnreadableJson", inline))]
 pub struct Unreadable {
     /// Its internal id. The caller's id for it is among what cannot be read.
     pub stream: u64,
@@ -138,10 +139,22 @@ impl LogError {
     }
 }
 
+/// A conversation that is damaged, has lost its key or is from a later release.
+#[derive(Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Unreadable"))]
+struct UnreadableJson {
+    /// Its internal id.
+    stream: u64,
+    /// What is wrong, as a stable word in snake case.
+    reason: &'static str,
+    /// What is wrong, for people.
+    message: String,
+}
+
 impl Serialize for Unreadable {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { stream, error } = self;
-        json!({"stream": stream, "reason": error.reason(), "message": error.to_string()}).serialize(serializer)
+        UnreadableJson { stream: *stream, reason: error.reason(), message: error.to_string() }.serialize(serializer)
     }
 }
 

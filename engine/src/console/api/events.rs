@@ -8,51 +8,72 @@ use axum::{
         IntoResponse, Sse,
         sse::{Event, KeepAlive},
     },
+    routing::get,
 };
 use futures::{TryStreamExt, stream};
 use http::HeaderMap;
 use log::{LogError, Reader};
 use projections::Conversation;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::{openapi::Field, reads};
-use crate::console::{Problem, gate, problem::Answer, visit::Visit};
+use super::{Api, masked, openapi};
+use crate::console::{Problem, gate, problem::Handled, visit::Visit};
 
 const BATCH: usize = 256;
 
-pub(super) const PARAMETERS: &[Field] = &[
-    ("after", "integer", "Start after this position, 0 for all. `Last-Event-ID` overrides it. The default is now"),
-    ("conversation", "string", "Only this conversation's records"),
-];
+/// Streams each record, masked and with its `conversation`, once it is durable.
+#[derive(Deserialize, JsonSchema)]
+struct EventsQuery {
+    /// Starts after this position, or with 0 at the first record. The default is now. `Last-Event-ID` overrides it.
+    after: Option<u64>,
+    /// Only this conversation's records.
+    conversation: Option<String>,
+}
 
-pub(super) async fn stream(Extension(visit): Extension<Visit>, headers: HeaderMap) -> Answer {
-    visit.query.allow_only(&Vec::from_iter(PARAMETERS.iter().map(|(name, ..)| *name)))?;
+impl Api {
+    pub(super) fn events(mut self) -> Self {
+        let parameters = self.openapi.query_parameters::<EventsQuery>();
+        let names = openapi::names(&parameters);
+        self.openapi.event_stream::<EventsQuery>("events", parameters);
+        let handler = move |Extension(visit): Extension<Visit>, headers: HeaderMap| async move {
+            visit.query.allow_only(&names)?;
+            stream(visit.query.parse_as()?, visit, headers).await
+        };
+        self.route("events", get(handler))
+    }
+}
+
+async fn stream(query: EventsQuery, visit: Visit, headers: HeaderMap) -> Handled {
     let resumed = gate::text(&headers, "last-event-id").map(|id| id.trim().parse::<u64>()).transpose();
     let resumed = resumed.map_err(|_| Problem::invalid("Last-Event-ID is not a position in the log"))?;
     let head = visit.read(|_, reader| Ok(reader.head()?)).await?;
-    let after = resumed.or(visit.query.get("after")?).unwrap_or(head);
+    let after = resumed.or(query.after).unwrap_or(head);
     if after > head {
         return Err(Problem::invalid(format!("the log ends at position {head}"))
             .hint("It may have been restored from a backup. Start again from 0."));
     }
-    let batches = stream::try_unfold((visit, after), |(visit, after)| async move {
+    let batches = stream::try_unfold((visit, query, after), |(visit, query, after)| async move {
         if !visit.grown_beyond(after).await {
-            return Answer::Ok(None);
+            return Handled::Ok(None);
         }
-        let (events, reached) = visit.read(move |visit, reader| batch(visit, reader, after)).await?;
-        Ok(Some((stream::iter(events.into_iter().map(Answer::Ok)), (visit, reached))))
+        let only = query.conversation.clone();
+        let (events, reached) = visit.read(move |visit, reader| batch(visit, reader, only.as_deref(), after)).await?;
+        Ok(Some((stream::iter(events.into_iter().map(Handled::Ok)), (visit, query, reached))))
     });
-    // It gives a client that is cut off before the first record a place to resume from.
+    // This event gives a client that is cut off before the first record a place to resume from.
     let start = stream::iter([Ok(Event::default().id(after.to_string()).comment("ready"))]);
     Ok(Sse::new(futures::StreamExt::chain(start, batches.try_flatten())).keep_alive(KeepAlive::new()).into_response())
 }
 
-fn batch(visit: &Visit, reader: &Reader, after: u64) -> Answer<(Vec<Event>, u64)> {
+fn batch(visit: &Visit, reader: &Reader, only: Option<&str>, after: u64) -> Handled<(Vec<Event>, u64)> {
     let mut batch = reader.after(after, BATCH)?;
-    if let Some(id) = visit.query.text("conversation") {
+    if let Some(id) = only {
         let stream = log::stream_of(reader, id)?;
         batch.records.retain(|record| Some(record.stream) == stream);
     }
-    let (mut known, mut events) = (BTreeMap::new(), Vec::new());
+    let mut known = BTreeMap::new();
+    let mut events = Vec::new();
     for record in &batch.records {
         let (id, mask) = match known.entry(record.stream) {
             Entry::Occupied(known) => known.into_mut(),
@@ -67,7 +88,7 @@ fn batch(visit: &Visit, reader: &Reader, after: u64) -> Answer<(Vec<Event>, u64)
                 place.insert((mask.mask_text(&state.id), mask))
             }
         };
-        let mut document = reads::record(record, false, mask);
+        let mut document = masked::record(record, false, mask).json;
         document["conversation"] = id.as_str().into();
         events.push(Event::default().id(record.position.to_string()).data(document.to_string()));
     }

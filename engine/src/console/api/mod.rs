@@ -1,51 +1,68 @@
-//! The JSON API: the command line's verbs and shapes, over HTTP.
+//! The JSON API: the command line's verbs and documents, over HTTP.
 
+pub(super) mod commands;
 mod events;
+mod masked;
 mod openapi;
 pub(super) mod reads;
-mod schemas;
-pub(super) mod verbs;
 
 use std::sync::Arc;
 
 use axum::{
     Extension, Json, Router,
-    body::Body,
-    routing::{get, post},
+    routing::{MethodRouter, get},
 };
-use http::HeaderMap;
 use serde_json::Value;
 
-use super::{
-    Console, Problem,
-    problem::Answer,
-    visit::{Visit, read_json},
+use self::openapi::OpenApi;
+use super::{Console, visit::Visit};
+use crate::request::{
+    CancelTask, EndConversation, ExtendLimits, OpenConversation, ReadRemote, RecordFact, ResolveTurn, SendTurn,
+    SetHold, WaitForTurn,
 };
 
-pub(super) fn routes() -> Router<Arc<Console>> {
-    let mut router = Router::new()
-        .route("/api/v1/openapi.json", get(openapi::document))
-        .route("/api/v1/events", get(events::stream));
-    for read in reads::ALL {
-        let answer = move |Extension(visit): Extension<Visit>, id: Option<axum::extract::Path<String>>| async move {
-            reads::answer(read, visit, id.map(|id| id.0).unwrap_or_default()).await.map(Json)
-        };
-        router = router.route(&format!("/api/v1/{}", read.path), get(answer));
-    }
-    for verb in openapi::VERBS {
-        let answer = move |Extension(visit): Extension<Visit>, headers: HeaderMap, body: Body| {
-            command(verb.name, visit, headers, body)
-        };
-        router = router.route(&format!("/api/v1/{}", verb.name), post(answer));
-    }
-    router
+/// The routes so far, and their description. Each route is added to both at once, from its types.
+#[derive(Default)]
+struct Api {
+    router: Router<Arc<Console>>,
+    openapi: OpenApi,
 }
 
-async fn command(verb: &'static str, visit: Visit, headers: HeaderMap, body: Body) -> Answer<Json<Value>> {
-    let key = headers.get("idempotency-key").map(|key| str::from_utf8(key.as_bytes())).transpose();
-    let key = key.map_err(|_| Problem::invalid("the Idempotency-Key is not UTF-8"))?;
-    // The header's standard puts the key in quotes, and most clients do not.
-    let key = key.map(|key| key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key));
-    let body = read_json(body, visit.body_limit, visit.ledger.0.engine.limits(None).value_count()).await?;
-    verbs::perform(&visit, verb, &body, key).await.map(Json)
+impl Api {
+    fn route(mut self, path: &str, handler: MethodRouter<Arc<Console>>) -> Self {
+        self.router = self.router.route(&format!("/api/v1/{path}"), handler);
+        self
+    }
+}
+
+pub(super) fn routes() -> Router<Arc<Console>> {
+    let api = Api::default()
+        .on_conversation::<OpenConversation>()
+        .on_conversation::<RecordFact>()
+        .on_conversation::<SendTurn>()
+        .on_conversation::<WaitForTurn>()
+        .on_conversation::<ResolveTurn>()
+        .on_conversation::<ExtendLimits>()
+        .on_conversation::<CancelTask>()
+        .on_conversation::<EndConversation>()
+        .on_conversation::<SetHold>()
+        .on_conversation::<ReadRemote>()
+        .on_ledger(commands::recover)
+        .on_ledger(commands::erase)
+        .read("conversations", reads::list)
+        .read("conversations/{id}", reads::show)
+        .read("conversations/{id}/log", reads::log)
+        .read("conversations/{id}/told", reads::told)
+        .read("inbox", reads::inbox)
+        .read("find", reads::find)
+        .read("who-knows", reads::who_knows)
+        .read("stats", reads::stats)
+        .events();
+    let document = Arc::new(api.openapi.into_document());
+    let describe = async move |Extension(visit): Extension<Visit>| {
+        let mut document = Value::clone(&document);
+        document["servers"] = serde_json::json!([{"url": format!("{}/api/v1", visit.base)}]);
+        Json(document)
+    };
+    api.router.route("/api/v1/openapi.json", get(describe))
 }

@@ -1,168 +1,124 @@
-//! The OpenAPI document, drawn from the same tables as the routes.
+//! The OpenAPI document. Every schema in it is derived from a type, and every description from a doc comment.
 
-use axum::{Extension, Json};
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value, json};
 
-use super::{events, reads, schemas};
-use crate::console::visit::Visit;
+use crate::{console::problem::ProblemBody, request::Verb};
 
-/// A name, a type and a description. After the type, `[]` makes a list, `{}` a map by name, `!` requires it and `?`
-/// allows null.
-pub(super) type Field = (&'static str, &'static str, &'static str);
-
-pub(super) struct Verb {
-    pub name: &'static str,
-    summary: &'static str,
-    fields: &'static [&'static [Field]],
-    gives: &'static str,
+pub(super) struct OpenApi {
+    paths: Map<String, Value>,
+    requests: SchemaGenerator,
+    responses: SchemaGenerator,
 }
 
-const BY: Field = ("by", "string", "On whose behalf. It is recorded beside the caller's own name");
-const ORDER: &[Field] = &[
-    ("conversation", "string!", "The conversation's id"),
-    ("key", "string", "As the Idempotency-Key header"),
-    ("reason", "string", "Why, for the record"),
-    BY,
-];
-pub(super) const TURN: Field = ("turn", "integer!", "The turn's number");
-
-#[rustfmt::skip]
-pub(super) const VERBS: &[Verb] = &[
-    Verb { name: "open", summary: "Open a conversation, or add subjects to it", gives: "Conversation", fields: &[ORDER, &[
-        ("subjects", "string[]", "The people whose data it holds"),
-        ("turns", "integer", "How many turns it may take before a person is asked"),
-        ("turns_per_task", "integer", "How many turns each task may take"),
-        ("deadline_ms", "integer", "How long from now it expires"),
-    ]] },
-    Verb { name: "fact", summary: "Record a fact, and say which agents may know it", gives: "RecordedFact", fields: &[ORDER, &[
-        ("name", "string!", "The fact's name"),
-        ("value", "any!", "Its value"),
-        ("share", "string[]", "Agents that get it in their summary. Giving either list replaces both"),
-        ("on_request", "string[]", "Agents that get it only when they ask"),
-        ("sensitive", "boolean", "Guard and mask it. This cannot be undone"),
-        ("source", "ArtifactRef", "The artifact that it was taken from"),
-    ]] },
-    Verb { name: "send", summary: "Take a turn, and wait until the task asks or ends", gives: "Turn", fields: &[ORDER, &[
-        ("agent", "string", "The agent to send to"),
-        ("question", "integer", "In place of `agent`: the `question_id` to answer"),
-        ("text", "string", "The message's text"),
-        ("parts", "Part[]", "Further parts"),
-        ("artifacts", "ArtifactRef[]", "Artifacts of this conversation to pass on"),
-        ("task", "string", "The task to answer, refine or queue behind"),
-        ("new", "boolean", "Start an independent task at once"),
-        ("confirm", "boolean", "In place of content: grant or deny a request to run a tool, in its framework's form"),
-        ("metadata", "any{}", "The message's metadata. It is recorded"),
-        ("headers", "string{}", "Headers for this turn's calls. They are recorded, so none may be a secret"),
-        ("extensions", "string[]", "The URIs of A2A extensions to activate for this message"),
-        ("accepted_output_modes", "string[]", "The media types to accept in answer"),
-        ("no_wait", "boolean", "Return once the agent has the message"),
-    ]] },
-    Verb { name: "wait", summary: "Wait for the outcome of a turn", gives: "Turn", fields: &[ORDER, &[TURN]] },
-    Verb { name: "resolve", summary: "Settle an escalated turn in one of three ways", gives: "Turn", fields: &[ORDER, &[
-        TURN,
-        ("resend", "boolean", "Send it again, with the same message id"),
-        ("drop", "boolean", "Give up on it"),
-        ("task", "string", "It did arrive, and this is its task"),
-    ]] },
-    Verb { name: "extend", summary: "Add to the budgets or the deadline", gives: "Extension", fields: &[ORDER, &[
-        ("turns", "integer", "Turns to add, to the conversation's budget and to each task's"),
-        ("deadline_ms", "integer", "Time to add to the deadline"),
-    ]] },
-    Verb { name: "cancel", summary: "Cancel one task", gives: "Cancellation", fields: &[ORDER, &[
-        ("agent", "string!", "The agent that has the task"),
-        ("task", "string!", "The task's id"),
-    ]] },
-    Verb { name: "end", summary: "End a conversation, and cancel its open tasks", gives: "Conversation", fields: &[ORDER, &[
-        ("as", "string!", "done, abandoned or escalated"),
-    ]] },
-    Verb { name: "hold", summary: "Place a legal hold", gives: "Hold", fields: &[ORDER, &[
-        ("release", "boolean", "Lift it instead"),
-    ]] },
-    Verb { name: "remote", summary: "Ask each agent how it sees its tasks now", gives: "Remote", fields: &[ORDER] },
-    Verb { name: "recover", summary: "Wait until every unfinished turn is at rest", gives: "Recovery", fields: &[&[BY]] },
-    Verb { name: "erase", summary: "Make conversations unreadable for good", gives: "Receipt", fields: &[&[
-        ("conversation", "string", "The one with this id"),
-        ("subject", "string", "Or all about this person"),
-        ("ended_before", "time", "Or all that ended before this time"),
-        ("yes", "boolean", "Really erase. Without it, only say what that would do"),
-        BY,
-    ]] },
-];
-
-pub(super) async fn document(Extension(visit): Extension<Visit>) -> Json<Value> {
-    let mut paths = Map::new();
-    for read in reads::ALL {
-        let mut parameters = parameters("query", read.parameters);
-        if read.path.contains("{id}") {
-            parameters.extend(self::parameters("path", &[("id", "string!", schemas::ID.2)]));
+impl Default for OpenApi {
+    fn default() -> Self {
+        let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+        let settings = settings.with_transform(RecursiveTransform(describe_variants));
+        Self {
+            paths: Map::new(),
+            requests: settings.clone().for_deserialize().into_generator(),
+            responses: settings.for_serialize().into_generator(),
         }
-        let name = read.path.replace("conversations/{id}/", "").replace("s/{id}", "");
-        let get = operation(&name, read.summary, parameters, content(schema(read.gives)));
-        paths.insert(format!("/{}", read.path), json!({ "get": get }));
     }
-    for verb in VERBS {
-        let key =
-            [("Idempotency-Key", "string", "A repeat with the same key changes nothing, and gives the latest result")];
-        let mut post = operation(verb.name, verb.summary, parameters("header", &key), content(schema(verb.gives)));
-        let mut body = object(&verb.fields.concat());
-        body["additionalProperties"] = false.into();
-        post["requestBody"] = json!({"required": true, "content": content(body)});
-        paths.insert(format!("/{}", verb.name), json!({ "post": post }));
-    }
-    let mut asked = parameters("query", events::PARAMETERS);
-    asked.extend(parameters("header", &[("Last-Event-ID", "integer", "The id of the last event received")]));
-    let stream = json!({"text/event-stream": {"schema": schema("string")}});
-    paths.insert("/events".to_owned(), json!({"get": operation("events", "Each record, once durable", asked, stream)}));
-
-    let schemas: Value = schemas::ALL.iter().map(|(name, fields)| (*name, object(fields))).collect();
-    Json(json!({
-        "openapi": "3.1.0",
-        "info": {"title": "a2a-ledger", "version": env!("CARGO_PKG_VERSION")},
-        "servers": [{"url": format!("{}/api/v1", visit.base)}],
-        "security": [{"token": []}],
-        "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-    }))
 }
 
-fn operation(name: &str, summary: &str, parameters: Vec<Value>, gives: Value) -> Value {
-    let responses = json!({
-        "200": {"description": "Done as asked. What an agent made of a message is in the document", "content": gives},
-        "default": {"description": "It failed or was refused", "content": content(schema("Failure"))},
-    });
-    json!({"operationId": name, "summary": summary, "parameters": parameters, "responses": responses})
+impl OpenApi {
+    pub fn command<V: Verb<Scope: JsonSchema, Response: JsonSchema> + JsonSchema>(&mut self) {
+        let scope = V::Scope::json_schema(&mut self.requests).to_value();
+        let verb = V::json_schema(&mut self.requests).to_value();
+        let properties: Value =
+            [&scope, &verb].into_iter().flat_map(properties).map(|(name, it)| (name, it.clone())).collect();
+        let required: Vec<_> = [&scope, &verb].into_iter().flat_map(required).collect();
+        let body =
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+
+        let about = "A repeat with the same key changes nothing, and gives the latest result.";
+        let key = parameter("Idempotency-Key", "header", about);
+        let gives = json_content(self.responses.subschema_for::<V::Response>());
+        let mut post = self.operation(V::NAME, &verb, vec![key], gives);
+        post["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": body}}});
+        self.paths.insert(format!("/{}", V::NAME), json!({ "post": post }));
+    }
+
+    pub fn query_parameters<Query: JsonSchema>(&mut self) -> Vec<Value> {
+        let query = Query::json_schema(&mut self.requests).to_value();
+        let parameters = properties(&query).map(|(name, schema)| {
+            let required = required(&query).any(|required| required == name);
+            json!({"name": name, "in": "query", "required": required, "description": schema["description"], "schema": schema})
+        });
+        parameters.collect()
+    }
+
+    pub fn read<Query: JsonSchema, Response: JsonSchema>(&mut self, path: &str, mut parameters: Vec<Value>) {
+        parameters.extend(path.contains("{id}").then(|| parameter("id", "path", "The conversation's id.")));
+        let gives = json_content(self.responses.subschema_for::<Response>());
+        self.get::<Query>(path, parameters, gives);
+    }
+
+    pub fn event_stream<Query: JsonSchema>(&mut self, path: &str, mut parameters: Vec<Value>) {
+        parameters.push(parameter("Last-Event-ID", "header", "The id of the last event received."));
+        self.get::<Query>(path, parameters, json!({"text/event-stream": {"schema": {"type": "string"}}}));
+    }
+
+    fn get<Query: JsonSchema>(&mut self, path: &str, parameters: Vec<Value>, gives: Value) {
+        let query = Query::json_schema(&mut self.requests).to_value();
+        let name = path.replace("conversations/{id}/", "").replace("s/{id}", "");
+        let get = self.operation(&name, &query, parameters, gives);
+        self.paths.insert(format!("/{path}"), json!({ "get": get }));
+    }
+
+    fn operation(&mut self, name: &str, request: &Value, parameters: Vec<Value>, gives: Value) -> Value {
+        let problem = json_content(self.responses.subschema_for::<ProblemBody>());
+        let responses = json!({
+            "200": {"description": "Done as asked. What an agent made of a message is in the document.", "content": gives},
+            "default": {"description": "It failed or was refused.", "content": problem},
+        });
+        json!({"operationId": name, "summary": request["description"], "parameters": parameters, "responses": responses})
+    }
+
+    /// All of the document but its `servers`, which depend on where the console is mounted.
+    pub fn into_document(mut self) -> Value {
+        let mut schemas = self.requests.take_definitions(true);
+        schemas.extend(self.responses.take_definitions(true));
+        json!({
+            "openapi": "3.1.0",
+            "info": {"title": "a2a-ledger", "version": env!("CARGO_PKG_VERSION")},
+            "security": [{"token": []}],
+            "paths": self.paths,
+            "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        })
+    }
 }
 
-fn content(schema: Value) -> Value {
+/// A variant that holds data is an object with one property. This gives that property the variant's description.
+fn describe_variants(schema: &mut Schema) {
+    for variant in schema.get_mut("oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        let description = variant["description"].clone();
+        for property in
+            variant.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut)
+        {
+            property["description"] = description.clone();
+        }
+    }
+}
+
+pub(super) fn names(parameters: &[Value]) -> Vec<String> {
+    parameters.iter().filter_map(|parameter| Some(parameter["name"].as_str()?.to_owned())).collect()
+}
+
+fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+fn required(schema: &Value) -> impl Iterator<Item = &Value> {
+    schema["required"].as_array().into_iter().flatten()
+}
+
+fn parameter(name: &str, place: &str, description: &str) -> Value {
+    json!({"name": name, "in": place, "required": place == "path", "description": description, "schema": {"type": "string"}})
+}
+
+fn json_content(schema: Schema) -> Value {
     json!({"application/json": {"schema": schema}})
-}
-
-fn parameters(place: &str, fields: &[Field]) -> Vec<Value> {
-    let parameter = |(name, kind, about): &Field| json!({"name": name, "in": place, "required": kind.ends_with('!'), "description": about, "schema": schema(kind)});
-    fields.iter().map(parameter).collect()
-}
-
-fn object(fields: &[Field]) -> Value {
-    let properties = fields.iter().map(|(name, kind, about)| {
-        let mut property = schema(kind);
-        property["description"] = (*about).into();
-        (*name, property)
-    });
-    let required: Vec<_> = fields.iter().filter(|(_, kind, _)| kind.ends_with('!')).map(|(name, ..)| name).collect();
-    json!({"type": "object", "properties": properties.collect::<Value>(), "required": required})
-}
-
-fn schema(kind: &str) -> Value {
-    let kind = kind.trim_end_matches('!');
-    if let Some(kind) = kind.strip_suffix('?') {
-        return json!({"anyOf": [schema(kind), {"type": "null"}]});
-    }
-    match (kind.strip_suffix("[]"), kind.strip_suffix("{}"), kind) {
-        (Some(item), ..) => json!({"type": "array", "items": schema(item)}),
-        (_, Some(item), _) => json!({"type": "object", "additionalProperties": schema(item)}),
-        (.., "any") => json!({}),
-        (.., "time") => json!({"type": "string", "format": "date-time"}),
-        _ if kind.starts_with(char::is_uppercase) => json!({"$ref": format!("#/components/schemas/{kind}")}),
-        _ => json!({ "type": kind }),
-    }
 }

@@ -1,245 +1,317 @@
-//! What can be read, and with which parameters.
+//! What can be read. Each route has a type for its parameters, a type for its result, and one function between them.
 
-use log::{Filter, Reader};
+use axum::{Extension, Json, extract::Path, routing::get};
+use log::{Filter, Reader, Unreadable};
 use projections::{
-    Conversation, Lookup, Record, Status, Timestamp,
+    Conversation, Record, Status, Timestamp,
     finder::Mask,
+    stats::Stats,
     told::Told,
     view::{Brief, FullView, IdMatch, Waiting},
 };
-use serde::Serialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::openapi::Field;
+use super::{
+    Api,
+    masked::{self, Masked},
+    openapi,
+};
 use crate::{
-    audit::Inquiry,
+    audit::{Inquiry, WhoKnows},
     console::{
         Problem,
-        problem::Answer,
-        visit::{self, Fields, Visit},
+        problem::Handled,
+        visit::{self, Visit},
     },
+    request::InboxItem,
 };
 
-const PAGE: usize = 50;
-const LONGEST_PAGE: usize = 1000;
+const DEFAULT_LIMIT: usize = 50;
+const GREATEST_LIMIT: usize = 1000;
 
-pub(super) struct Read {
-    pub path: &'static str,
-    pub summary: &'static str,
-    pub parameters: &'static [Field],
-    /// The name of its document's schema.
-    pub gives: &'static str,
-    /// It is given the conversation's id, if the path has one.
-    read: fn(&Visit, &Reader, &str) -> Answer<Value>,
-}
-
-const LIMIT: Field = ("limit", "integer", "The most to list: 50 by default, and at most 1000");
-const NEXT: Field = ("page", "integer", "The `next` of the page before");
-const SINCE: Field = ("since", "time", "Only conversations active at or after this time");
-const REVEAL: Field = ("reveal", "boolean", "Show sensitive values. For operators, and recorded with the actor");
-const WHY: Field = ("reason", "string", "Why they are revealed, for the record");
-
-pub(super) const ALL: &[Read] = &[
-    Read {
-        path: "conversations",
-        summary: "List conversations, newest first",
-        parameters: &[
-            ("status", "string", "open, done, abandoned, escalated or expired; several with commas"),
-            ("agent", "string", "Only those that have a thread with this agent"),
-            SINCE,
-            ("until", "time", "Only those opened at or before this time"),
-            LIMIT,
-            NEXT,
-        ],
-        gives: "Listing",
-        read: list,
-    },
-    Read {
-        path: "conversations/{id}",
-        summary: "Show a conversation, with its facts",
-        parameters: &[("at", "integer", "As it was after this record"), REVEAL, WHY],
-        gives: "Conversation",
-        read: show,
-    },
-    Read {
-        path: "conversations/{id}/log",
-        summary: "A conversation's records",
-        parameters: &[
-            ("after", "integer", "Start after this record: the `next` of the page before"),
-            ("wire", "boolean", "Also give the bytes sent and received"),
-            LIMIT,
-            REVEAL,
-            WHY,
-        ],
-        gives: "Log",
-        read: log,
-    },
-    Read {
-        path: "conversations/{id}/told",
-        summary: "What each agent was, or may have been, told",
-        parameters: &[REVEAL, WHY],
-        gives: "Told",
-        read: told,
-    },
-    Read {
-        path: "inbox",
-        summary: "What waits for a person, oldest first",
-        parameters: &[LIMIT, NEXT],
-        gives: "Inbox",
-        read: inbox,
-    },
-    Read {
-        path: "find",
-        summary: "The conversations behind an id",
-        parameters: &[("id", "string!", "A conversation, trace, context, task or message id")],
-        gives: "Listing",
-        read: find,
-    },
-    Read {
-        path: "who-knows",
-        summary: "The agents that know a fact, or anything about a person",
-        parameters: &[("fact", "string", "The fact's name"), ("subject", "string", "The person")],
-        gives: "WhoKnows",
-        read: who_knows,
-    },
-    Read {
-        path: "stats",
-        summary: "How conversations end, and their turns, doubts and tokens",
-        parameters: &[SINCE],
-        gives: "Stats",
-        read: figures,
-    },
-];
-
-pub(super) async fn answer(read: &'static Read, visit: Visit, id: String) -> Answer<Value> {
-    visit.query.allow_only(&Vec::from_iter(read.parameters.iter().map(|(name, ..)| *name)))?;
-    if visit.query.get("reveal")? == Some(true) {
-        // A link on another site is followed with the cookie, and would put a false reveal on record.
-        if visit.signed_in.is_some() {
-            return Err(Problem::new(403, "cross_site", "revealing through the API needs a token, not the cookie"));
+impl Api {
+    /// `read` is given the conversation's id if the path has one, and otherwise an empty text.
+    pub(super) fn read<Query, Response>(
+        mut self,
+        path: &str,
+        read: fn(&Visit, &Reader, &str, Query) -> Handled<Response>,
+    ) -> Self
+    where
+        Query: DeserializeOwned + JsonSchema + Send + 'static,
+        Response: Serialize + JsonSchema + Send + 'static,
+    {
+        let mut parameters = self.openapi.query_parameters::<Query>();
+        if path.contains("{id}") {
+            parameters.extend(self.openapi.query_parameters::<RevealQuery>());
         }
-        visit.reveal(&id, visit.query.get("reason")?).await?;
+        let names = openapi::names(&parameters);
+        self.openapi.read::<Query, Response>(path, parameters);
+        let handler = move |Extension(visit): Extension<Visit>, id: Option<Path<String>>| async move {
+            visit.query.allow_only(&names)?;
+            let query = visit.query.parse_as()?;
+            let id = id.map(|Path(id)| id).unwrap_or_default();
+            if let RevealQuery { reveal: true, reason } = visit.query.parse_as()? {
+                // A link on another site is followed with the cookie, and would put a false reveal on record.
+                if visit.signed_in.is_some() {
+                    return Err(Problem::new(
+                        403,
+                        "cross_site",
+                        "revealing through the API needs a token, not the cookie",
+                    ));
+                }
+                visit.reveal(&id, reason).await?;
+            }
+            visit.read(move |visit, reader| read(visit, reader, &id, query)).await.map(Json)
+        };
+        self.route(path, get(handler))
     }
-    visit.read(move |visit, reader| (read.read)(visit, reader, &id)).await
 }
 
-/// A conversation's records, its state, and what to mask in them. [`answer`] has recorded any reveal.
-fn history(visit: &Visit, reader: &Reader, id: &str) -> Answer<(Vec<Record>, Conversation, Mask)> {
+/// What every route on one conversation also takes.
+#[derive(Deserialize, JsonSchema)]
+struct RevealQuery {
+    /// Whether to show sensitive values. It is for operators, and is recorded under their name.
+    #[serde(default)]
+    reveal: bool,
+    /// Why they are revealed, for the record.
+    reason: Option<String>,
+}
+
+/// A conversation's records, its state, and what to mask in them. [`Api::read`] has recorded any reveal.
+fn history(visit: &Visit, reader: &Reader, id: &str) -> Handled<(Vec<Record>, Conversation, Mask)> {
     let records = visit::records(reader, id)?;
     let state = Conversation::fold(&records)?;
-    let mask = if visit.query.get("reveal")? == Some(true) { Mask::default() } else { visit.mask(&state) };
+    let RevealQuery { reveal, .. } = visit.query.parse_as()?;
+    let mask = if reveal { Mask::default() } else { visit.mask(&state) };
     Ok((records, state, mask))
 }
 
-pub(super) fn shown(view: &impl Serialize, mask: &Mask) -> Value {
-    let mut document = json!(view);
-    mask.mask_view(&mut document);
-    document
+fn page_length(limit: Option<usize>) -> usize {
+    limit.unwrap_or(DEFAULT_LIMIT).clamp(1, GREATEST_LIMIT)
 }
 
-fn limit(query: &Fields) -> Answer<usize> {
-    Ok(query.get("limit")?.unwrap_or(PAGE).clamp(1, LONGEST_PAGE))
+/// Lists conversations, newest first.
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::console) struct ListQuery {
+    /// Only those with one of these statuses. Several may be joined with commas.
+    #[serde(default)]
+    status: Vec<Status>,
+    /// Only those that have a thread with this agent.
+    agent: Option<String>,
+    /// Only those that were active at or after this time.
+    since: Option<Timestamp>,
+    /// Only those that were opened at or before this time.
+    until: Option<Timestamp>,
+    /// The most to list: 50 by default, and at most 1000.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    page: Option<u64>,
 }
 
-pub(in crate::console) fn filter(query: &Fields) -> Answer<Filter> {
-    let mut filter = Filter::default().limit(limit(query)?);
-    for status in query.all("status").flat_map(|list| list.split(',')) {
-        let unknown = |error| Problem::invalid(format!("`status` cannot be read: {error}"));
-        filter = filter.status(serde_json::from_value::<Status>(status.trim().to_lowercase().into()).map_err(unknown)?);
+impl ListQuery {
+    pub fn into_filter(self) -> Filter {
+        let mut filter = Filter::default().limit(page_length(self.limit));
+        filter = self.status.into_iter().fold(filter, Filter::status);
+        filter = self.agent.into_iter().fold(filter, Filter::agent);
+        filter = self.since.into_iter().fold(filter, Filter::since);
+        filter = self.until.into_iter().fold(filter, Filter::until);
+        self.page.into_iter().fold(filter, Filter::page)
     }
-    filter = query.text("agent").into_iter().fold(filter, Filter::agent);
-    filter = query.get("since")?.into_iter().fold(filter, Filter::since);
-    filter = query.get("until")?.into_iter().fold(filter, Filter::until);
-    Ok(query.get("page")?.into_iter().fold(filter, Filter::page))
 }
 
-fn list(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let page = reader.list(&filter(&visit.query)?)?;
-    let briefs = page.conversations.iter().map(|state| shown(&Brief::from(state), &visit.mask(state)));
-    Ok(json!({"conversations": briefs.collect::<Vec<_>>(), "next": page.next, "unreadable": page.unreadable}))
+/// One page of conversations.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct ConversationPage {
+    /// Newest first.
+    conversations: Vec<Masked<Brief>>,
+    /// If there are more, what to give as `page`.
+    next: Option<u64>,
+    /// Conversations that are left out, since they cannot be read.
+    unreadable: Vec<Unreadable>,
 }
 
-fn show(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
+pub(super) fn list(visit: &Visit, reader: &Reader, _: &str, query: ListQuery) -> Handled<ConversationPage> {
+    let page = reader.list(&query.into_filter())?;
+    let briefs = page.conversations.iter().map(|state| Masked::new(&Brief::from(state), &visit.mask(state)));
+    Ok(ConversationPage { conversations: briefs.collect(), next: page.next, unreadable: page.unreadable })
+}
+
+/// Shows a conversation, with its facts.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ShowQuery {
+    /// Shows it as it was after this record.
+    at: Option<usize>,
+}
+
+pub(super) fn show(visit: &Visit, reader: &Reader, id: &str, query: ShowQuery) -> Handled<Masked<FullView>> {
     let (records, _, mask) = history(visit, reader, id)?;
-    let records = visit::until(&records, visit.query.get("at")?)?;
-    Ok(shown(&FullView::of(&Conversation::fold(records)?, records.len()), &mask))
+    let records = visit::until(&records, query.at)?;
+    Ok(Masked::new(&FullView::of(&Conversation::fold(records)?, records.len()), &mask))
 }
 
-fn log(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
+/// Gives a conversation's records.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct LogQuery {
+    /// Starts after this record: the `next` of the page before.
+    after: Option<usize>,
+    /// Whether to also give the bytes sent and received.
+    #[serde(default)]
+    wire: bool,
+    /// The most to list: 50 by default, and at most 1000.
+    limit: Option<usize>,
+}
+
+/// One page of a conversation's records.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct LogPage {
+    /// The conversation's id.
+    conversation: String,
+    /// Oldest first.
+    records: Vec<Masked<Record>>,
+    /// If there are more, what to give as `after`.
+    next: Option<u64>,
+}
+
+pub(super) fn log(visit: &Visit, reader: &Reader, id: &str, query: LogQuery) -> Handled<LogPage> {
     let (records, state, mask) = history(visit, reader, id)?;
-    let (mask, wire) = (mask.across(&records), visit.query.get("wire")?.unwrap_or(false));
-    let rest = records.get(visit.query.get::<usize>("after")?.unwrap_or(0)..).unwrap_or_default();
-    let (page, more) = rest.split_at(limit(&visit.query)?.min(rest.len()));
-    let next = page.last().filter(|_| !more.is_empty()).map(|last| last.seq);
-    let page: Vec<_> = page.iter().map(|it| record(it, wire, &mask)).collect();
-    Ok(json!({"conversation": mask.mask_text(&state.id), "records": page, "next": next}))
+    let mask = mask.across(&records);
+    let rest = records.get(query.after.unwrap_or(0)..).unwrap_or_default();
+    let (page, more) = rest.split_at(page_length(query.limit).min(rest.len()));
+    Ok(LogPage {
+        conversation: mask.mask_text(&state.id),
+        records: page.iter().map(|record| masked::record(record, query.wire, &mask)).collect(),
+        next: page.last().filter(|_| !more.is_empty()).map(|last| last.seq),
+    })
 }
 
-pub(super) fn record(record: &Record, wire: bool, mask: &Mask) -> Value {
-    let mut record = record.clone();
-    record.wire.retain(|_| wire);
-    shown(&record, mask)
-}
+/// Says what each agent was, or may have been, told.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ToldQuery {}
 
-fn told(visit: &Visit, reader: &Reader, id: &str) -> Answer<Value> {
+pub(super) fn told(visit: &Visit, reader: &Reader, id: &str, _: ToldQuery) -> Handled<Masked<Told>> {
     let (_, state, mask) = history(visit, reader, id)?;
-    Ok(shown(&Told::of(&state), &mask))
+    Ok(Masked::new(&Told::of(&state), &mask))
 }
 
-fn inbox(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let inbox = reader.inbox()?;
-    let all = Waiting::across(&inbox.conversations);
-    let (page, next) = inbox_page(&all, &visit.query)?;
-    let items: Vec<_> = page.iter().map(|(waiting, state)| inbox_item(visit, waiting, state)).collect();
-    Ok(json!({"total": all.len(), "inbox": items, "next": next, "unreadable": inbox.unreadable}))
+/// Lists what waits for a person, oldest first.
+#[derive(Deserialize, JsonSchema)]
+pub(in crate::console) struct InboxQuery {
+    /// The most to list: 50 by default, and at most 1000.
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    page: Option<u64>,
 }
 
 type Items<'a> = &'a [(Waiting, &'a Conversation)];
 
-/// Pages part at a time rather than at a count, so settling the items of one page skips none of the next. Items of
-/// the same millisecond stay together, even beyond the limit.
-pub(in crate::console) fn inbox_page<'a>(all: Items<'a>, query: &Fields) -> Answer<(Items<'a>, Option<u64>)> {
-    let from = Timestamp::from_millis(query.get("page")?.unwrap_or(0));
-    let rest = &all[all.partition_point(|(waiting, _)| waiting.since < from)..];
-    let last = rest.get(limit(query)? - 1).map(|(waiting, _)| waiting.since);
-    let (page, more) = rest.split_at(rest.partition_point(|(it, _)| last.is_none_or(|last| it.since <= last)));
-    Ok((page, more.first().map(|(waiting, _)| waiting.since.as_millis())))
+impl InboxQuery {
+    /// The items of this page, and where the next starts. A page starts at a time and not at a count, so settling the
+    /// items of one page skips none of the next. Items of the same millisecond stay together, even beyond the limit.
+    pub fn page_of<'a>(&self, all: Items<'a>) -> (Items<'a>, Option<u64>) {
+        let from = Timestamp::from_millis(self.page.unwrap_or(0));
+        let rest = &all[all.partition_point(|(waiting, _)| waiting.since < from)..];
+        let last = rest.get(page_length(self.limit) - 1).map(|(waiting, _)| waiting.since);
+        let (page, more) = rest.split_at(rest.partition_point(|(it, _)| last.is_none_or(|last| it.since <= last)));
+        (page, more.first().map(|(waiting, _)| waiting.since.as_millis()))
+    }
 }
 
-pub(super) fn inbox_item(visit: &Visit, waiting: &Waiting, state: &Conversation) -> Value {
-    let mut item = shown(waiting, &visit.mask(state));
-    item["question_id"] = json!(waiting.question.as_ref().and_then(|_| state.turn(waiting.turn)?.question));
-    item["actions"] = json!(waiting.remedies);
-    item
+/// One page of the inbox.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct InboxPage {
+    /// How many items there are on all pages.
+    total: usize,
+    /// Oldest first.
+    inbox: Vec<Masked<InboxItem>>,
+    /// If there are more, what to give as `page`.
+    next: Option<u64>,
+    /// Conversations that are left out, since they cannot be read.
+    unreadable: Vec<Unreadable>,
 }
 
-fn find(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let id = visit.query.require("id")?;
-    let page = reader.find(id)?;
+pub(super) fn inbox(visit: &Visit, reader: &Reader, _: &str, query: InboxQuery) -> Handled<InboxPage> {
+    let inbox = reader.inbox()?;
+    let all = Waiting::across(&inbox.conversations);
+    let (page, next) = query.page_of(&all);
+    let items =
+        page.iter().map(|(waiting, state)| masked::inbox_item(&InboxItem::of(waiting, state), &visit.mask(state)));
+    Ok(InboxPage { total: all.len(), inbox: items.collect(), next, unreadable: inbox.unreadable })
+}
+
+/// Finds the conversations behind an id.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct FindQuery {
+    /// The id of a conversation, trace, context, task or message.
+    id: String,
+}
+
+/// The conversations that have an id.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct FindResult {
+    /// Each in brief.
+    conversations: Vec<Masked<MatchedBrief>>,
+    /// Conversations that are left out, since they cannot be read.
+    unreadable: Vec<Unreadable>,
+}
+
+/// A conversation in brief, with what the id names in it.
+#[derive(Serialize, JsonSchema)]
+struct MatchedBrief {
+    #[serde(flatten)]
+    brief: Brief,
+    /// What the id names.
+    r#match: IdMatch,
+}
+
+pub(super) fn find(visit: &Visit, reader: &Reader, _: &str, FindQuery { id }: FindQuery) -> Handled<FindResult> {
+    let page = reader.find(&id)?;
     let found = page.conversations.iter().map(|state| {
-        let mut brief = json!(Brief::from(state));
-        brief["match"] = json!(IdMatch::of(state, id));
-        shown(&brief, &visit.mask(state))
+        Masked::new(&MatchedBrief { brief: state.into(), r#match: IdMatch::of(state, &id) }, &visit.mask(state))
     });
-    Ok(json!({"conversations": found.collect::<Vec<_>>(), "unreadable": page.unreadable}))
+    Ok(FindResult { conversations: found.collect(), unreadable: page.unreadable })
 }
 
-fn who_knows(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let (fact, subject) = (visit.query.text("fact"), visit.query.text("subject"));
-    fact.or(subject).ok_or_else(|| Problem::invalid("give `fact`, `subject` or both"))?;
-    let inquiry = subject.into_iter().fold(fact.into_iter().fold(Inquiry::default(), Inquiry::fact), Inquiry::subject);
-    Ok(json!(reader.who_knows(&inquiry)?))
+/// Lists the agents that know a fact, or anything about a person.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct WhoKnowsQuery {
+    /// The fact's name. Give this, `subject` or both.
+    fact: Option<String>,
+    /// The person.
+    subject: Option<String>,
 }
 
-fn figures(visit: &Visit, reader: &Reader, _: &str) -> Answer<Value> {
-    let (mut stats, unreadable) = reader.stats(visit.query.get("since")?)?;
-    // The one piece of content among the figures.
+pub(super) fn who_knows(_: &Visit, reader: &Reader, _: &str, query: WhoKnowsQuery) -> Handled<WhoKnows> {
+    if query.fact.is_none() && query.subject.is_none() {
+        return Err(Problem::invalid("give `fact`, `subject` or both"));
+    }
+    let inquiry = query.fact.into_iter().fold(Inquiry::default(), Inquiry::fact);
+    Ok(reader.who_knows(&query.subject.into_iter().fold(inquiry, Inquiry::subject))?)
+}
+
+/// Says how conversations end, and counts their turns, doubts and tokens.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct StatsQuery {
+    /// Only conversations that were active at or after this time.
+    since: Option<Timestamp>,
+}
+
+/// Figures over the conversations that could be read.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct StatsResult {
+    #[serde(flatten)]
+    stats: Stats,
+    /// Conversations that are left out, since they cannot be read.
+    unreadable: Vec<Unreadable>,
+}
+
+pub(super) fn stats(visit: &Visit, reader: &Reader, _: &str, query: StatsQuery) -> Handled<StatsResult> {
+    let (mut stats, unreadable) = reader.stats(query.since)?;
+    // This id is the only content among the figures.
     if let Some(doubt) = &mut stats.oldest_doubt
         && let Some(state) = reader.conversation(&doubt.conversation)?
     {
         doubt.conversation = visit.mask(&state).mask_text(&doubt.conversation);
     }
-    let mut document = json!(stats);
-    document["unreadable"] = json!(unreadable);
-    Ok(document)
+    Ok(StatsResult { stats, unreadable })
 }

@@ -5,28 +5,28 @@ use log::Reader;
 use maud::{Markup, html};
 use projections::{Conversation, Lookup, Record, finder::Mask, view::Waiting};
 
-use super::{Live, Tab, act::Form, frame, id_of, inbox::Item};
+use super::{RedrawOn, Tab, act::PageForm, frame, id_of, inbox::ItemCard};
 use crate::{
     audit::story::words,
     console::{
-        problem::Answer,
+        problem::Handled,
         visit::{self, Visit, read_form},
     },
     report::Report,
 };
 
-pub(super) async fn page(Extension(visit): Extension<Visit>, Path(stream): Path<String>) -> Answer {
+pub(super) async fn page(Extension(visit): Extension<Visit>, Path(stream): Path<String>) -> Handled {
     visit.read(move |visit, reader| draw(visit, reader, &stream, false)).await
 }
 
-pub(super) async fn reveal(Extension(visit): Extension<Visit>, Path(stream): Path<String>, body: Body) -> Answer {
+pub(super) async fn reveal(Extension(visit): Extension<Visit>, Path(stream): Path<String>, body: Body) -> Handled {
     let form = read_form(body, visit.body_limit).await?;
     let (stream, id) = visit.read(move |_, reader| id_of(reader, &stream)).await?;
     visit.reveal(&id, form.get("reason")?).await?;
     visit.read(move |visit, reader| draw(visit, reader, &stream.to_string(), true)).await
 }
 
-fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Answer {
+fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled {
     let after = reader.head()?;
     let (stream, id) = id_of(reader, stream)?;
     let records = visit::records(reader, &id)?;
@@ -36,7 +36,8 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Answer 
     // A value marked sensitive later is masked in the past too.
     let mask = if revealed { Mask::default() } else { visit.mask(&state) };
     let report = Report::with_mask(shown, mask.clone().across(&records))?;
-    let (form, is_present) = (Form::new(visit, Some(stream)), shown.len() == records.len());
+    let form = PageForm::new(visit, Some(stream));
+    let is_present = shown.len() == records.len();
     let content = html! {
         @if revealed {
             p.banner.notice.doubt role="status" {
@@ -48,7 +49,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Answer 
         (steps(visit, stream, shown, records.len()))
         @if is_present {
             ol.inbox {
-                @for waiting in &Waiting::all(&state) { (Item { visit, form: &form, waiting, state: &state, stream, mask: &mask }.draw()) }
+                @for waiting in &Waiting::all(&state) { (ItemCard { visit, form: &form, waiting, state: &state, stream, mask: &mask }.draw()) }
             }
         }
         (report.figures())
@@ -58,12 +59,13 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Answer 
         footer { "Times are in UTC. " kbd { "[" } " " kbd { "]" } " step through time." }
     };
     // A revealed page is not drawn again, since each drawing would be another reveal.
-    let live = (at.is_none() && !revealed).then_some(Live { after, of: Some(stream) });
+    let live = (at.is_none() && !revealed).then_some(RedrawOn { after, of: Some(stream) });
     Ok(frame(visit, Tab::Conversations, &format!("Conversation #{stream}"), live, content))
 }
 
 fn steps(visit: &Visit, stream: u64, shown: &[Record], all: usize) -> Markup {
-    let (here, at) = (visit.link_to(stream), shown.len());
+    let here = visit.link_to(stream);
+    let at = shown.len();
     let to = |record: usize| if record == all { here.clone() } else { format!("{here}?at={record}") };
     html! {
         form.steps.card.past[at < all] action=(here) {
@@ -83,7 +85,7 @@ fn steps(visit: &Visit, stream: u64, shown: &[Record], all: usize) -> Markup {
     }
 }
 
-fn tools(visit: &Visit, form: &Form, stream: u64, state: &Conversation, is_masked: bool) -> Markup {
+fn tools(visit: &Visit, form: &PageForm, stream: u64, state: &Conversation, is_masked: bool) -> Markup {
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {

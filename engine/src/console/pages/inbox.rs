@@ -9,28 +9,35 @@ use projections::{
 };
 
 use super::{
-    Live, Tab,
-    act::{Form, item_name},
+    RedrawOn, Tab,
+    act::{PageForm, item_name},
     frame, left_out, stream_of,
 };
 use crate::{
     audit::story::{Elapsed, Quote, words},
-    console::{api::reads::inbox_page, problem::Answer, visit::Visit},
+    console::{api::reads::InboxQuery, problem::Handled, visit::Visit},
     report::{self, text},
 };
 
-pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
+pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
     // Taken first, so that nothing committed while the page is drawn can be missed.
-    let live = Live { after: reader.head()?, of: None };
+    let live = RedrawOn { after: reader.head()?, of: None };
     let inbox = reader.inbox()?;
     let all = Waiting::across(&inbox.conversations);
-    let (shown, next) = inbox_page(&all, &visit.query)?;
-    let form = Form::new(visit, None);
+    let (shown, next) = visit.query.parse_as::<InboxQuery>()?.page_of(&all);
+    let form = PageForm::new(visit, None);
     let items = shown.iter().map(|(waiting, state)| {
-        Ok(Item { visit, form: &form, waiting, state, stream: stream_of(reader, &state.id)?, mask: &visit.mask(state) }
-            .draw())
+        Ok(ItemCard {
+            visit,
+            form: &form,
+            waiting,
+            state,
+            stream: stream_of(reader, &state.id)?,
+            mask: &visit.mask(state),
+        }
+        .draw())
     });
-    let items = items.collect::<Answer<Vec<_>>>()?;
+    let items = items.collect::<Handled<Vec<_>>>()?;
     let content = html! {
         header.title {
             h1 { "Inbox" }
@@ -59,7 +66,7 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
     Ok(frame(visit, Tab::Inbox, &title, Some(live), content))
 }
 
-fn several(form: &Form) -> Markup {
+fn several(form: &PageForm) -> Markup {
     html! {
         form.several.card id="several" method="post" action=(form.action) {
             (form.fields())
@@ -81,16 +88,16 @@ fn several(form: &Form) -> Markup {
     }
 }
 
-pub(super) struct Item<'a> {
+pub(super) struct ItemCard<'a> {
     pub visit: &'a Visit,
-    pub form: &'a Form,
+    pub form: &'a PageForm,
     pub waiting: &'a Waiting,
     pub state: &'a Conversation,
     pub stream: u64,
     pub mask: &'a Mask,
 }
 
-impl Item<'_> {
+impl ItemCard<'_> {
     pub fn draw(&self) -> Markup {
         let Self { visit, waiting, state, mask, .. } = self;
         let Some(turn) = state.turn(waiting.turn) else { return html! {} };
@@ -174,9 +181,9 @@ impl Item<'_> {
             // An engine is running, so there is nothing to recover.
             _ => return html! {},
         };
-        // No button is the obvious one where a wrong guess can pay twice.
-        let (primary, is_final) =
-            (matches!(action, Action::Answer | Action::Authorize | Action::Extend), input.0.is_empty());
+        // No button is highlighted for a turn in doubt, where a wrong guess can pay twice.
+        let primary = matches!(action, Action::Answer | Action::Authorize | Action::Extend);
+        let is_final = input.0.is_empty();
         html! {
             form.wide[*action == Action::Answer] method="post" action=(self.form.action) {
                 (self.form.fields())

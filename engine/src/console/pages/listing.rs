@@ -1,26 +1,27 @@
 //! Conversations in a table: all of them, or those behind an id.
 
 use axum::response::{IntoResponse, Redirect};
-use log::Reader;
+use log::{Page, Reader};
 use maud::{Markup, html};
 use projections::{
     Conversation,
     view::{Brief, IdMatch, Waiting},
 };
 
-use super::{Live, Tab, frame, left_out, plain, stream_of};
+use super::{RedrawOn, Tab, frame, left_out, plain, stream_of};
 use crate::{
     audit::story::words,
-    console::{api::reads, problem::Answer, visit::Visit},
+    console::{api::reads::ListQuery, problem::Handled, visit::Visit},
     report::{status_tone, text},
 };
 
 const STATUSES: [&str; 5] = ["open", "done", "abandoned", "escalated", "expired"];
 
-pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
-    let live = Live { after: reader.head()?, of: None };
-    let page = reader.list(&reads::filter(&visit.query)?)?;
-    let (status, agent) = (visit.query.text("status"), visit.query.text("agent"));
+pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
+    let live = RedrawOn { after: reader.head()?, of: None };
+    let page = reader.list(&visit.query.parse_as::<ListQuery>()?.into_filter())?;
+    let status = visit.query.text("status");
+    let agent = visit.query.text("agent");
     let link = |status: Option<&str>, page: Option<u64>| {
         let page = page.map(|page| page.to_string());
         let pairs = [("status", status), ("agent", agent), ("page", page.as_deref())];
@@ -45,11 +46,11 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
     Ok(frame(visit, Tab::Conversations, "Conversations", Some(live), content))
 }
 
-pub(super) fn search(visit: &Visit, reader: &Reader) -> Answer {
+pub(super) fn search(visit: &Visit, reader: &Reader) -> Handled {
     let sought = visit.query.text("q").unwrap_or_default();
-    let (found, about) = (reader.find(sought)?, reader.by_subject(sought)?);
-    let (mut unreadable, found, about) =
-        ([found.unreadable, about.unreadable].concat(), found.conversations, about.conversations);
+    let Page { conversations: found, mut unreadable, .. } = reader.find(sought)?;
+    let Page { conversations: about, unreadable: more_unreadable, .. } = reader.by_subject(sought)?;
+    unreadable.extend(more_unreadable);
     unreadable.sort_by_key(|one| one.stream);
     unreadable.dedup();
     let near = reader.near_matches(sought)?;
@@ -83,13 +84,14 @@ fn table<'a>(
     visit: &Visit,
     reader: &Reader,
     rows: impl Iterator<Item = (&'a Conversation, Option<IdMatch>)>,
-) -> Answer<Markup> {
+) -> Handled<Markup> {
     Ok(html! {
         div.card.scrolls { table {
             thead { tr { @for name in ["Conversation", "Status", "Turns", "Agents", "Last activity", "Needs"] { th { (name) } } } }
             tbody {
                 @for (state, found) in rows {
-                    @let (brief, mask) = (Brief::from(state), visit.mask(state));
+                    @let brief = Brief::from(state);
+                    @let mask = visit.mask(state);
                     tr {
                         th scope="row" {
                             a.name href=(visit.link_to(stream_of(reader, &state.id)?)) { (text(&state.id, &mask)) }

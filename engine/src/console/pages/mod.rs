@@ -20,16 +20,16 @@ use log::{Reader, Unreadable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use projections::{Timestamp, finder::Mask};
 
-use super::{Console, Problem, problem::Answer, visit::Visit};
+use super::{Console, Problem, problem::Handled, visit::Visit};
 use crate::{audit::story::Elapsed, error::Error, report};
 
 const STYLE: &str = include_str!("console.css");
 const SCRIPT: &str = include_str!("console.js");
 /// A page is drawn again this often even if nothing happens, since it shows ages.
-const STALEST: Duration = Duration::from_secs(25);
+const REDRAW_INTERVAL: Duration = Duration::from_secs(25);
 
 pub(super) fn routes() -> Router<Arc<Console>> {
-    let drawn = |draw: fn(&Visit, &Reader) -> Answer| {
+    let drawn = |draw: fn(&Visit, &Reader) -> Handled| {
         get(move |Extension(visit): Extension<Visit>| async move { visit.read(draw).await })
     };
     Router::new()
@@ -67,17 +67,17 @@ impl Visit {
     }
 }
 
-fn stream_of(reader: &Reader, id: &str) -> Answer<u64> {
+fn stream_of(reader: &Reader, id: &str) -> Handled<u64> {
     Ok(log::stream_of(reader, id)?.ok_or(Error::UnknownConversation)?)
 }
 
-fn id_of(reader: &Reader, stream: &str) -> Answer<(u64, String)> {
+fn id_of(reader: &Reader, stream: &str) -> Handled<(u64, String)> {
     let stream = stream.parse().map_err(|_| Error::UnknownConversation)?;
     let unknown = || Problem::from(Error::UnknownConversation).hint("It may have been erased.");
     Ok((stream, reader.id_of(stream)?.ok_or_else(unknown)?))
 }
 
-/// Text that is not ours, with no sensitive value in it.
+/// Escapes text from outside that needs no masking.
 fn plain(text: impl Display) -> Markup {
     report::text(text, &Mask::default())
 }
@@ -90,18 +90,18 @@ enum Tab {
 }
 
 /// What makes a page draw itself again: any record after a position, or only one of this conversation.
-struct Live {
+struct RedrawOn {
     after: u64,
     of: Option<u64>,
 }
 
-fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<Live>, content: Markup) -> Response {
+fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<RedrawOn>, content: Markup) -> Response {
     let tabs = [
         (Tab::Inbox, "/", "Inbox"),
         (Tab::Conversations, "/conversations", "Conversations"),
         (Tab::Stats, "/stats", "Statistics"),
     ];
-    let changes = live.map(|Live { after, of }| {
+    let changes = live.map(|RedrawOn { after, of }| {
         visit.href(format_args!("/changes?after={after}&of={}", of.map(|of| of.to_string()).unwrap_or_default()))
     });
     let body = html! {
@@ -192,8 +192,9 @@ pub(super) fn sign_in(base: &str, next: &str, failure: Option<&Problem>) -> Resp
 }
 
 /// Answers once the page that asks is worth drawing again.
-async fn changes(Extension(visit): Extension<Visit>) -> Answer<StatusCode> {
-    let (mut after, of) = (visit.query.get("after")?.unwrap_or(0), visit.query.get::<u64>("of")?);
+async fn changes(Extension(visit): Extension<Visit>) -> Handled<StatusCode> {
+    let mut after = visit.query.get("after")?.unwrap_or(0);
+    let of = visit.query.get::<u64>("of")?;
     let change = async {
         while visit.grown_beyond(after).await {
             let Some(of) = of else { return Ok(StatusCode::NO_CONTENT) };
@@ -205,5 +206,5 @@ async fn changes(Extension(visit): Extension<Visit>) -> Answer<StatusCode> {
         }
         Err(Problem::from(Error::Stopped))
     };
-    tokio::time::timeout(STALEST, change).await.unwrap_or(Ok(StatusCode::NO_CONTENT))
+    tokio::time::timeout(REDRAW_INTERVAL, change).await.unwrap_or(Ok(StatusCode::NO_CONTENT))
 }

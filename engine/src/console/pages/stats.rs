@@ -9,7 +9,7 @@ use projections::stats::{Spread, Tally};
 use super::{Tab, frame, left_out, plain};
 use crate::{
     audit::story::words,
-    console::{problem::Answer, visit::Visit},
+    console::{problem::Handled, visit::Visit},
     report::{state_tone, status_tone},
 };
 
@@ -17,7 +17,7 @@ use crate::{
 const PERIODS: [(u64, &str); 5] = [(1, "hour"), (24, "day"), (168, "week"), (720, "30 days"), (0, "all time")];
 const MOST_COLUMNS: u64 = 12;
 
-pub(super) fn page(visit: &Visit, reader: &Reader) -> Answer {
+pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
     let hours: u64 = visit.query.get("hours")?.unwrap_or(24);
     let since = (hours > 0).then(|| visit.now() - Duration::from_secs(hours.saturating_mul(3600)));
     let (stats, unreadable) = reader.stats(since)?;

@@ -89,6 +89,7 @@ impl Deref for Client {
 
 /// A task as its agent shows it now. It is not on record.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RemoteTask {
     /// The task's id.
@@ -107,6 +108,7 @@ pub struct RemoteTask {
 
 /// A message in the history that an agent keeps.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RemoteMessage {
     /// Whether the agent wrote it, as against its client.

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use a2a_ledger::console::Client;
+use a2a_ledger::{
+    End, Reason, Status,
+    console::Client,
+    request::{EndConversation, Request, ResolveTurn, SendTurn, Verb},
+};
 use a2a_ledger_tests::{Running, soon};
 use futures::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 
 use super::{Round, TURNS, in_rounds};
@@ -55,18 +59,20 @@ impl Load<'_> {
     }
 
     /// Gives a command to one process after another, until one lives to answer it.
-    async fn insist(&self, client: &Client, verb: &str, request: Value) -> Value {
+    async fn insist<V: Verb>(&self, client: &Client, request: Request<V>) -> Option<V::Response> {
         loop {
             let life = *self.lives.borrow();
-            match soon(client.call(verb, &request)).await {
+            match soon(client.perform(&request)).await {
                 Err(problem) if problem.reason == "writer_lost" => {
                     soon(self.lives.subscribe().wait_for(|lives| *lives > life)).await.unwrap();
                 }
                 // The turn was found after all, just as a person gave up on it.
-                Err(problem) if problem.reason == "not_in_doubt" && verb == "resolve" => return Value::Null,
+                Err(problem) if problem.reason == "not_in_doubt" && V::NAME == ResolveTurn::NAME => return None,
                 answer => {
                     self.answers.send_modify(|answers| *answers += 1);
-                    return answer.unwrap_or_else(|problem| panic!("{verb} {request}: {problem:?}"));
+                    return Some(
+                        answer.unwrap_or_else(|problem| panic!("{} {}: {problem:?}", V::NAME, json!(request))),
+                    );
                 }
             }
         }
@@ -74,21 +80,25 @@ impl Load<'_> {
 
     async fn converse(&self, client: &Client) {
         while !self.round.is_over() {
-            let ((id, agent), mut end) = (self.round.next_conversation(), "done");
+            let (id, agent) = self.round.next_conversation();
+            let mut how = End::Done;
             for (key, state) in TURNS {
-                let send = json!({"conversation": id, "agent": agent, "text": format!("{key} for {id}"), "key": key});
-                let turn = self.insist(client, "send", send).await;
-                self.round.acknowledged.borrow_mut().push(turn.clone());
-                if turn["escalation"]["reason"] == "in_doubt" {
+                let text = Some(format!("{key} for {id}"));
+                let mut send = Request::on(&id, SendTurn { agent: Some(agent.into()), text, ..SendTurn::default() });
+                send.scope.key = Some(key.to_owned());
+                let turn = self.insist(client, send).await.unwrap().turn;
+                self.round.acknowledged.borrow_mut().push(json!(turn));
+                if turn.escalation.is_some_and(|escalation| escalation.reason == Reason::InDoubt) {
                     // Or else each later process would look for it again, and soon do little else.
-                    let drop = json!({"conversation": id, "turn": turn["turn"], "drop": true});
-                    self.insist(client, "resolve", drop).await;
-                    end = "escalated";
+                    let drop = ResolveTurn { turn: turn.turn, resend: false, drop: true, task: None };
+                    self.insist(client, Request::on(&id, drop)).await;
+                    how = End::Escalated;
                     break;
                 }
-                assert_eq!(turn["state"], state, "{turn}");
+                assert_eq!(turn.state.as_str(), state, "{turn:?}");
             }
-            assert_eq!(self.insist(client, "end", json!({"conversation": id, "as": end})).await["status"], end);
+            let ended = self.insist(client, Request::on(&id, EndConversation { how })).await.unwrap();
+            assert_eq!(ended.status, Status::from(how));
         }
     }
 }

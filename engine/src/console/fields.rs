@@ -1,0 +1,119 @@
+//! The fields of a query or a form.
+
+use std::{collections::BTreeSet, fmt::Display, str::FromStr};
+
+use serde::{
+    Deserializer,
+    de::{
+        self, DeserializeOwned, IntoDeserializer, Visitor,
+        value::{Error, MapDeserializer, SeqDeserializer},
+    },
+};
+
+use super::problem::{Handled, Problem};
+
+/// An empty field counts as absent, since that is how a form leaves one out.
+#[derive(Clone)]
+pub(super) struct UrlFields(Vec<(String, String)>);
+
+impl UrlFields {
+    pub fn parse(encoded: &[u8]) -> Self {
+        Self(url::form_urlencoded::parse(encoded).into_owned().filter(|(_, value)| !value.is_empty()).collect())
+    }
+
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Handled<Option<T>> {
+        let parsed = self.text(name).map(|text| text.trim().parse()).transpose();
+        parsed.map_err(|error| Problem::invalid(unreadable(name, error)))
+    }
+
+    pub fn require(&self, name: &str) -> Handled<&str> {
+        self.text(name).ok_or_else(|| Problem::invalid(format!("`{name}` is needed")))
+    }
+
+    /// Reads them into a struct of texts, times, flags, 64-bit counts and lists of words. Others are ignored.
+    pub fn parse_as<T: DeserializeOwned>(&self) -> Handled<T> {
+        let names: BTreeSet<_> = self.0.iter().map(|(name, _)| name.as_str()).collect();
+        let fields = names.into_iter().map(|name| (name, Field { fields: self, name }));
+        T::deserialize(MapDeserializer::new(fields)).map_err(Problem::invalid)
+    }
+
+    /// A misspelled filter would otherwise give the wrong answer in silence.
+    pub fn allow_only(&self, names: &[String]) -> Handled<()> {
+        match self.0.iter().find(|(name, _)| !names.contains(name)) {
+            Some((name, _)) => {
+                Err(Problem::invalid(format!("there is no parameter {name:?}")).hint(format!("There are: {names:?}.")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn unreadable(name: &str, error: impl Display) -> Error {
+    de::Error::custom(format_args!("`{name}` cannot be read: {error}"))
+}
+
+/// One field, as serde reads it. `serde_urlencoded` has no lists, and its errors do not name the field.
+struct Field<'a> {
+    fields: &'a UrlFields,
+    name: &'a str,
+}
+
+impl Field<'_> {
+    fn text(&self) -> &str {
+        self.fields.text(self.name).unwrap_or_default()
+    }
+
+    fn parsed<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
+        self.text().trim().parse().map_err(|error| unreadable(self.name, error))
+    }
+}
+
+impl<'de> Deserializer<'de> for Field<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_str(self.text()).map_err(|error: Error| unreadable(self.name, error))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_bool(self.parsed()?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u64(self.parsed()?)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let words = self.fields.all(self.name).flat_map(|list| list.split(',')).map(|word| word.trim().to_lowercase());
+        visitor.visit_seq(SeqDeserializer::new(words)).map_err(|error: Error| unreadable(self.name, error))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple
+        tuple_struct map struct enum identifier
+    }
+}
+
+impl IntoDeserializer<'_, Error> for Field<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
