@@ -1,7 +1,7 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
-    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, Lookup, Phase, Reason, Route,
+    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Phase, Reason, Route,
     TaskState, Timestamp, Turn, TurnNumber,
 };
 
@@ -62,7 +62,7 @@ impl Decider<'_> {
 
     /// Gives up on sending a turn. One that may already have run cannot be called unsent, so it goes to a person.
     pub(super) fn withdraw(&mut self, turn: TurnNumber, why: String) {
-        if self.state.turn(turn).is_some_and(|turn| turn.doubts() > 0) {
+        if self.state.turn(turn).is_some_and(may_have_run) {
             self.emit(Event::DoubtRaised { turn, refused: false });
             self.escalate(turn, Reason::InDoubt);
         } else {
@@ -160,4 +160,11 @@ impl Decider<'_> {
         let id = ours.then(|| ids::context(self.state.seed(), agent, index));
         self.emit(Event::ContextOpened { agent: agent.clone(), id, reason });
     }
+}
+
+/// Whether a turn that is queued again may have run. A refusal is among its attempts only if a person had it resent
+/// before a query showed whether the error came after the work.
+pub(super) fn may_have_run(turn: &Turn) -> bool {
+    let mut failures = turn.attempts.iter().flat_map(|attempt| &attempt.failure);
+    failures.any(|failure| matches!(failure.kind, FailureKind::Unknown | FailureKind::Refused))
 }

@@ -5,7 +5,7 @@ use projections::{
     Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
-use super::{Ack, CommandResult, Decider, Refusal, address::is_repeat, tasks::has_advanced};
+use super::{Ack, CommandResult, Decider, Refusal, address::{is_repeat, may_have_run}, tasks::has_advanced};
 
 /// A message that gets no reply this many times is probably what crashes the agent, so a person is asked whatever
 /// `on_doubt` says.
@@ -98,7 +98,7 @@ impl Decider<'_> {
                 }
                 self.adopt(number, report, true);
             }
-            (Resolution::Drop, Phase::Queued(_)) if turn.doubts() == 0 && !is_repeat(self.state, turn) => {
+            (Resolution::Drop, Phase::Queued(_)) if !may_have_run(turn) && !is_repeat(self.state, turn) => {
                 self.withdraw(number, "a person dropped it".to_owned());
             }
             (Resolution::Drop, Phase::Queued(_) | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),

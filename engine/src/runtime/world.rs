@@ -44,12 +44,16 @@ impl Clock {
         self.anchor + self.set_at.elapsed()
     }
 
-    pub fn now(&mut self, world: &World) -> Timestamp {
+    /// Moves it forwards to `time`, unless it is there already. Gives the later of the two.
+    pub fn advance_to(&mut self, time: Timestamp) -> Timestamp {
         let ours = self.read();
-        let wall = world.now();
-        if wall > ours {
-            *self = Self::starting_at(wall);
+        if time > ours {
+            *self = Self::starting_at(time);
         }
-        ours.max(wall)
+        ours.max(time)
+    }
+
+    pub fn now(&mut self, world: &World) -> Timestamp {
+        self.advance_to(world.now())
     }
 }

@@ -41,6 +41,21 @@ fn a_refusal_waits_for_one_query() {
 }
 
 #[test]
+fn a_refused_turn_that_a_person_resends_before_its_query_is_never_called_unsent() {
+    let [mut abandoned, mut dropped] = [(); 2].map(|()| {
+        let mut story = Story::new();
+        story.send(FLIGHTS, "Pay").unwrap();
+        story.fail(1, FailureKind::Refused);
+        story.resolve(1, Resolution::Resend).unwrap();
+        story
+    });
+    abandoned.command(Command::End(Status::Abandoned)).unwrap();
+    assert_eq!(abandoned.standing(1), (TurnState::InDoubt, Some(Reason::InDoubt)));
+    dropped.resolve(1, Resolution::Drop).unwrap();
+    assert_eq!(dropped.turn(1).phase, Phase::Settled(Ending::Dropped));
+}
+
+#[test]
 fn a_busy_agent_is_queried_and_then_tried_again() {
     let mut story = refused_answer(FailureKind::Busy);
     story.find(

@@ -79,6 +79,8 @@ impl Actor {
             self.jobs = Jobs::default();
         }
         self.must_recover |= changed_hands;
+        // The clock of the replica that wrote the last record may be ahead of ours.
+        self.clock.advance_to(state.updated_at);
         self.cursor = cursor;
         self.state = state;
         Ok(Reloaded { restored, lost_lease })
