@@ -10,19 +10,21 @@ pub use wire::{Body, Transport, TransportError};
 
 use crate::{api::Builder, runtime::World};
 
-/// Puts a ledger on this disk, network and clock. It then starts no thread, and has no randomness but `seed`.
+/// Puts a ledger on this storage, network and clock. It then starts no thread, and has no randomness but `seed`.
 pub fn simulate(
     mut builder: Builder,
-    disk: Arc<dyn Disk>,
+    storage: Simulated,
     transport: Arc<dyn Transport>,
     clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     seed: u64,
 ) -> Builder {
     let random = Mutex::new(ChaCha8Rng::seed_from_u64(!seed));
     let entropy = Arc::new(move || random.lock().unwrap_or_else(PoisonError::into_inner).random());
-    (builder.log.disk, builder.log.entropy, builder.log.inline) = (Some(disk), Some(seed), true);
-    builder.log.journal_sectors = 8 << (seed % 6);
-    (builder.world, builder.transport) = (World { clock, entropy }, Some(transport));
+    builder.log.simulated = Some(storage);
+    builder.log.entropy = Some(seed);
+    builder.log.inline = true;
+    builder.world = World { clock, entropy };
+    builder.transport = Some(transport);
     builder
 }
 

@@ -11,6 +11,8 @@ pub use crate::store::flaky::Flaky;
 use crate::{
     error::Result,
     format::body::Entry,
+    place::simulated::Simulated,
+    store::journal,
     write::{Committed, Cursor, Log, Options},
 };
 
@@ -125,8 +127,12 @@ pub fn contains(haystack: &[u8], needle: &[u8]) -> bool {
 
 impl Flaky {
     pub async fn open(&self, seed: u64) -> Result<Log> {
-        let options =
-            Options { disk: Some(Arc::new(self.clone())), entropy: Some(seed), inline: true, ..Options::default() };
+        let options = Options {
+            simulated: Some(Simulated::Disk { disk: Arc::new(self.clone()), journal_sectors: journal::SECTORS }),
+            entropy: Some(seed),
+            inline: true,
+            ..Options::default()
+        };
         Log::open(Path::new("unused"), options, at(0)).await
     }
 }

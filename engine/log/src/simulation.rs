@@ -4,6 +4,10 @@ use std::sync::Arc;
 
 use projections::{Event, Input};
 
+pub use crate::place::simulated::{
+    Simulated,
+    database::{CommitResult, Conditions, Contention, Database},
+};
 pub use crate::store::{
     disk::{Disk, DiskFile, Host, Status},
     flaky::Flaky,

@@ -1,8 +1,8 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
-    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Phase, Reason, Route,
-    TaskState, Timestamp, Turn, TurnNumber,
+    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Phase,
+    Reason, Route, TaskState, Timestamp, Turn, TurnNumber,
 };
 
 use super::{

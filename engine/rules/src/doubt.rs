@@ -5,7 +5,11 @@ use projections::{
     Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
-use super::{Ack, CommandResult, Decider, Refusal, address::{is_repeat, may_have_run}, tasks::has_advanced};
+use super::{
+    Ack, CommandResult, Decider, Refusal,
+    address::{is_repeat, may_have_run},
+    tasks::has_advanced,
+};
 
 /// A message that gets no reply this many times is probably what crashes the agent, so a person is asked whatever
 /// `on_doubt` says.

@@ -85,6 +85,7 @@ impl Feed {
         let nudge = service.watch(place, |_, _| Some(Ok(())));
         let watcher = tokio::spawn(async move {
             tokio::select! {
+                biased;
                 ended = watching => ended,
                 () = reader.closed() => nudge.await,
             }

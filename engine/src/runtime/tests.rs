@@ -8,7 +8,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use log::{LogError, simulation::Flaky};
+use log::{
+    LogError,
+    simulation::{Flaky, Simulated},
+};
 use projections::{Lookup, Status, Timestamp, TurnState};
 use rules::Fact;
 
@@ -20,7 +23,7 @@ use crate::{
 
 fn on(disk: &Flaky) -> Builder {
     let mut builder = Ledger::builder("unused");
-    builder.log.disk = Some(Arc::new(disk.clone()));
+    builder.log.simulated = Some(Simulated::Disk { disk: Arc::new(disk.clone()), journal_sectors: 2048 });
     builder
 }
 

@@ -6,12 +6,16 @@
 mod agent;
 mod checks;
 mod copy;
+mod credentials;
 mod dice;
 mod disk;
 pub mod fuzz;
+mod hosted;
 mod network;
 mod outage;
 mod process;
+mod push;
+mod replicas;
 mod restore;
 mod scenario;
 mod settle;
@@ -57,6 +61,9 @@ pub enum Promise {
     EveryConversationEnds,
     LogIsTheTruth,
     ChangesShow,
+    SecretsStaySecret,
+    PushOnlyPrompts,
+    Hosting,
 }
 
 impl fmt::Display for Breach {

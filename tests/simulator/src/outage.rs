@@ -31,7 +31,12 @@ impl Sim {
 
     async fn mend_storage(&self, ledger: &Ledger) {
         self.world().env.countdown = None;
-        self.world().env.struck = None;
+        let mut world = self.world();
+        world.env.struck = None;
+        if world.env.may_fail_calls {
+            world.env.recovered_at = world.env.now + REOPENS_WITHIN;
+        }
+        drop(world);
         if ledger.halted().is_none() {
             return;
         }

@@ -5,18 +5,18 @@ use std::{sync::Arc, time::Duration};
 use a2a_ledger::{
     Agent, Ask, Error, Ledger, LogError, Part,
     projections::{Input, WithInputs},
-    simulation::simulate,
+    simulation::{Simulated, simulate},
 };
 
 use crate::{
     Promise,
     agent::RULED_QUESTIONS,
-    checks,
+    checks, credentials,
     world::{Fate, Sim, World, sleep},
 };
 
 /// How long one call to an agent may take.
-const TIMEOUT: Duration = Duration::from_secs(2);
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The settings that can differ from one life to the next.
 #[derive(Clone, Copy, Default)]
@@ -54,7 +54,7 @@ impl Sim {
         result
     }
 
-    async fn open(&self, setup: Setup) -> Option<Ledger> {
+    pub async fn open(&self, setup: Setup) -> Option<Ledger> {
         let mut builder = Ledger::builder("simulated");
         for agent in &self.world().agents {
             let policy = &agent.policy;
@@ -69,6 +69,7 @@ impl Sim {
                 .context_scope(policy.context_scope);
             let settings = policy.attempts.into_iter().fold(settings, Agent::attempts);
             let settings = if agent.pushes { settings.push_url("http://ledger/push") } else { settings };
+            let settings = credentials::for_agent(self, agent).into_iter().fold(settings, Agent::credentials);
             builder = builder.agent(agent.name, policy.context_ttl.into_iter().fold(settings, Agent::context_ttl));
         }
         for (question, fact) in RULED_QUESTIONS {
@@ -85,16 +86,23 @@ impl Sim {
             self.world().env.count("log: journal left by a crash");
         }
         // Not always, since a reader syncs the journal, and would hide a writer that relied on that.
-        if self.world().env.dice.percent(50) {
+        let database = self.world().database.clone();
+        if database.is_none() && self.world().env.dice.percent(50) {
             checks::before_opening(self);
         }
         let sim = self.clone();
         let seed = self.world().env.dice.within(0..u64::MAX);
         let clock = Arc::new(move || sim.world().env.wall());
-        match simulate(builder, Arc::new(self.clone()), Arc::new(self.clone()), clock, seed).open().await {
+        let disk = Arc::new(self.clone());
+        let storage = match database {
+            Some(database) => Simulated::Database { database, keys: disk, conditions: Arc::new(self.clone()) },
+            None => Simulated::Disk { disk, journal_sectors: 8 << (seed % 6) },
+        };
+        match simulate(builder, storage, Arc::new(self.clone()), clock, seed).open().await {
             Ok(ledger) => {
                 checks::after_opening(self, &ledger.reader());
                 tokio::spawn(self.clone().subscribe(ledger.clone()));
+                tokio::spawn(self.clone().receive_notifications(ledger.clone()));
                 Some(ledger)
             }
             Err(error) => {
@@ -122,9 +130,13 @@ impl Sim {
             if is_restore && !self.world().env.may_be_copy {
                 self.world().breach(Promise::NothingDropped, "a plain restart was taken for a restore");
             }
-            let World { env, published, .. } = &mut *self.world();
+            let World { env, published, database, agents, .. } = &mut *self.world();
+            // Each replica has a subscriber, and the first to be shown a record notes it.
+            if database.is_some() && published.contains(&record) {
+                continue;
+            }
             env.trace(format_args!("## {}/{} {:?}", record.stream, record.seq, record.events));
-            env.tally.count_paths(&record);
+            env.tally.count_paths(&record, agents);
             env.digest.update(&record.time.as_millis().to_be_bytes()).update(&record.stream.to_be_bytes());
             published.push(record);
         }
@@ -135,12 +147,14 @@ impl World {
     /// A call may fail only for a cause that the simulator gave it.
     pub fn judge_error(&mut self, error: &Error) {
         self.env.trace(format_args!("   error: {error}"));
+        if let Err(what) = checks::has_no_secret(self, &format!("{error} {error:?}")) {
+            self.breach(Promise::SecretsStaySecret, format!("an error {what}"));
+        }
         let excused = match error {
             Error::Refused(_) | Error::Agent { .. } => true,
             Error::Log(LogError::Erased) => self.parties.iter().any(|party| party.erasing),
-            Error::Log(LogError::Halted(_) | LogError::Io { .. } | LogError::Closed) | Error::Stopped => {
-                self.env.may_fail_calls
-            }
+            Error::Log(LogError::Halted(_) | LogError::Io { .. } | LogError::Unreachable(_) | LogError::Closed)
+            | Error::Stopped => self.env.may_fail_calls,
             _ => false,
         };
         if !excused {

@@ -7,8 +7,10 @@ use crate::{
     Promise, RunReport,
     agent::FakeAgent,
     dice::Dice,
+    hosted::{self, Hosting},
     network::NetworkFault,
     process::Setup,
+    replicas,
     settle::{self, in_time},
     users::{self, Party},
     world::{Env, Fate, Sim, World, sleep},
@@ -21,12 +23,12 @@ pub fn run(seed: u64, verbose: bool) -> RunReport {
     play(seed, verbose).report()
 }
 
+/// Of every five seeds, one has replicas and one a hosted agent. Replicas cannot host.
 pub fn play(seed: u64, verbose: bool) -> Sim {
     let mut env = Env::new(seed, verbose);
     let agents = AGENTS.iter().enumerate().map(|(index, name)| FakeAgent::random(index, name, &mut env.dice)).collect();
     let parties = (0..env.dice.within(1..4)).map(|index| Party::random(index, &mut env.dice)).collect();
     choose_faults(&mut env);
-    let crashes = env.dice.within(0..5);
     let answerer = env.dice.percent(25);
     let sim = Sim::new(World::new(env, agents, parties));
     sim.world().agents.iter().for_each(|it| {
@@ -37,15 +39,30 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
             );
         }
     });
+    match seed % 5 {
+        3 => replicas::play(&sim, Setup { on_demand: false, answerer }),
+        4 => {
+            let hosting = Hosting::random(&mut sim.world().env.dice);
+            sim.world().hosting = hosting;
+            play_alone(&sim, answerer);
+        }
+        _ => play_alone(&sim, answerer),
+    }
+    sim
+}
+
+/// One process at a time has the ledger, on its disk.
+fn play_alone(sim: &Sim, answerer: bool) {
     let setup = || Setup { on_demand: sim.world().env.dice.percent(20), answerer };
+    let crashes = sim.world().env.dice.within(0..5);
     for _ in 0..crashes {
-        live_until_crash(&sim, setup());
+        live_until_crash(sim, setup());
     }
     let setup = setup();
     let (faulty_time, outlasts) =
         sim.world().env.dice.one_of([(300, false), (2000, true), (5000, false), (10_000, true)]);
     sim.live(setup, async |ledger| {
-        let users = users::start(&sim, ledger).join_all();
+        let users = start_callers(sim, ledger).join_all();
         let calm = async {
             sleep(faulty_time).await;
             // Some faults last long enough for the engine to give up on an agent that is down.
@@ -63,9 +80,14 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
         if in_time(async { tokio::join!(biased; users, calm, outages) }).await.is_none() {
             sim.world().breach(Promise::NothingDropped, "a user's call never returned");
         }
-        settle::settle(&sim, ledger, setup).await;
+        settle::settle(sim, ledger, setup).await;
     });
-    sim
+}
+
+fn start_callers(sim: &Sim, ledger: &Ledger) -> JoinSet<()> {
+    let mut tasks = users::start(sim, ledger);
+    hosted::start(sim, ledger, &mut tasks);
+    tasks
 }
 
 /// Each run has only some kinds of fault, since all of them together would keep any one from going deep.
@@ -125,7 +147,7 @@ fn live_until_crash(sim: &Sim, setup: Setup) {
         if backs_up {
             sim.world().queue_up_turns(span);
         }
-        let mut tasks: JoinSet<()> = users::start(sim, ledger);
+        let mut tasks = start_callers(sim, ledger);
         let recovering = ledger.clone();
         tasks.spawn(async move { drop(recovering.recover().await) });
         sleep(span).await;

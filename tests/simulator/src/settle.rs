@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Longer than the engine's slowest pace, several times over.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+pub const PATIENCE: Duration = Duration::from_secs(30 * 60);
 /// Longer than any request is delayed.
 const LONGEST_DELAY: u64 = 8000;
 
@@ -32,7 +32,8 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
         }
     };
     nudge().await;
-    until(sim, ledger, Promise::NothingDropped, checks::unfinished).await?;
+    let states = until(sim, ledger, Promise::NothingDropped, checks::unfinished).await?;
+    checks::at_rest(sim, &states);
 
     sim.world().pass_every_deadline();
     nudge().await;

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use a2a_ledger::{
     CancelResult, Reason, Status,
-    projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record, WithInputs},
+    projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record, WithInputs, hosted::HostEvent},
 };
 
-use crate::network::NetworkFault;
+use crate::{agent::FakeAgent, network::NetworkFault};
 
 /// What a few hundred seeds must meet, beside every [`NetworkFault`].
 const EXPECTED: &[&str] = &[
@@ -32,6 +32,17 @@ const EXPECTED: &[&str] = &[
     "copy: a snapshot on another device",
     "copy: back over the original",
     "copy: into another directory",
+    "credentials: a client's token is renewed",
+    "credentials: a revoked token is refused",
+    "credentials: an API key is presented",
+    "credentials: an agent repeats a secret in an error",
+    "credentials: an agent repeats an authorization",
+    "credentials: an agent repeats its key in a result",
+    "credentials: an expired token is refused",
+    "credentials: the users' tokens cannot be read",
+    "database: commit lost",
+    "database: commit's reply lost",
+    "database: transaction repeated",
     "disk: full",
     "disk: sync failed",
     "disk: write forgotten",
@@ -57,6 +68,17 @@ const EXPECTED: &[&str] = &[
     "engine: retried",
     "engine: sent what a kill had kept from leaving",
     "engine: silent agent escalated",
+    "hosted: a client hangs up",
+    "hosted: a crash fails a turn",
+    "hosted: a message is refused",
+    "hosted: a message's id is used again",
+    "hosted: a request comes late",
+    "hosted: a request is repeated",
+    "hosted: a task is canceled",
+    "hosted: a turn runs again",
+    "hosted: another caller's task is not found",
+    "hosted: is given a secret",
+    "hosted: passes on another agent's outcome",
     "log: journal left by a crash",
     "log: journal starts another generation",
     "log: read as it was left",
@@ -66,6 +88,22 @@ const EXPECTED: &[&str] = &[
     "process: killed",
     "process: lost power",
     "process: shut down",
+    "push: forged",
+    "push: late",
+    "push: lost",
+    "push: names another task",
+    "push: out of order",
+    "push: repeated",
+    "push: settles a doubt that no listing could",
+    "push: taken",
+    "push: tells of a result that was never made",
+    "replicas: a command goes to two at once",
+    "replicas: a commit meets a conflict",
+    "replicas: a lapsed lease is taken over",
+    "replicas: a live lease is seized for a secret",
+    "replicas: one is killed",
+    "replicas: one shuts down",
+    "replicas: one stalls past its lease",
     "restore: forgets that a turn was sent",
     "restore: forgets a whole turn",
     "user: abandons",
@@ -96,8 +134,13 @@ impl Tally {
         expected.filter(|what| !self.0.contains_key(what)).collect()
     }
 
-    pub(crate) fn count_paths(&mut self, record: &Record) {
+    pub(crate) fn count_paths(&mut self, record: &Record, agents: &[FakeAgent]) {
         self.count("total: records");
+        let is_unlisted = |task: &str| agents.iter().any(|agent| !agent.lists() && agent.task(task).is_some());
+        let opens_unlisted = |event: &Event| matches!(event, Event::TaskOpened { task, .. } if is_unlisted(task));
+        if matches!(record.inputs()[0], Input::Searched { .. }) && record.events.iter().any(opens_unlisted) {
+            self.count("push: settles a doubt that no listing could");
+        }
         record.events.iter().filter_map(|event| path(&record.inputs()[0], event)).for_each(|path| self.count(path));
     }
 }
@@ -105,6 +148,9 @@ impl Tally {
 fn path(cause: &Input, event: &Event) -> Option<&'static str> {
     Some(match (cause, event) {
         (Input::NeverLeft { .. }, Event::TurnRequeued { .. }) => "engine: sent what a kill had kept from leaving",
+        (Input::Recovered, Event::Hosted(HostEvent::Concluded { conclusion, .. })) if conclusion.state.is_ended() => {
+            "hosted: a crash fails a turn"
+        }
         (Input::Recovered, Event::DoubtRaised { .. }) => "engine: doubt after a crash",
         (Input::Restored { .. }, Event::DoubtRaised { .. }) => "engine: doubt after a restore",
         (Input::Searched { finding: Finding::Found(_), .. }, Event::TurnLinked { .. }) => {

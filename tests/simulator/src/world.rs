@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    ops::RangeInclusive,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -10,18 +11,21 @@ use std::{
 use a2a_ledger::{
     audit::Checkpoint,
     projections::{Record, Timestamp},
+    simulation::Database,
 };
 use tokio::{
-    sync::Notify,
+    sync::{Notify, mpsc},
     time::{Instant, timeout},
 };
 
 use crate::{
     Breach, Promise, Tally,
-    agent::FakeAgent,
+    agent::{FakeAgent, access::Demand, notify::Notification},
     dice::Dice,
     disk::SimulatedDisk,
+    hosted::Hosting,
     network::{NetworkFault, Sent},
+    replicas::Connection,
     users::Party,
 };
 
@@ -35,8 +39,11 @@ pub struct Sim(Arc<Mutex<World>>);
 pub struct World {
     pub env: Env,
     pub disk: SimulatedDisk,
+    /// Where the log is, if replicas share it. The keys are on the disk even then.
+    pub database: Option<Arc<Database>>,
     pub agents: Vec<FakeAgent>,
     pub parties: Vec<Party>,
+    pub hosting: Hosting,
     /// Every message whose bytes left the process, in order.
     pub sent: Vec<Sent>,
     /// Every record that the subscriber was shown.
@@ -63,6 +70,8 @@ pub struct Env {
     pub network_fault_rate: u64,
     /// When the faults stopped.
     pub healed_at: Option<u64>,
+    /// When the ledger last came back from a crash or a halt.
+    pub recovered_at: u64,
     /// After how many more steps the process meets its fate.
     pub countdown: Option<(u64, Fate)>,
     /// The fate that the running process has met.
@@ -73,13 +82,20 @@ pub struct Env {
     pub may_be_copy: bool,
     /// Signalled when a fate strikes.
     pub alarm: Arc<Notify>,
+    /// Which replica is running.
+    pub running: usize,
+    /// Every key, token and answer to an authorization request, with the one agent that may be given it, if just one may.
+    pub secrets: BTreeMap<String, Option<&'static str>>,
+    /// Where each process takes push notifications.
+    pub receivers: Vec<mpsc::UnboundedSender<Notification>>,
+    pub connection: Connection,
     pub digest: blake3::Hasher,
     pub verbose: bool,
     agenda: BTreeMap<(u64, u64), (usize, Action)>,
     scheduled: u64,
     agenda_changed: Arc<Notify>,
     /// While a process lives: an instant of its runtime, and the time then.
-    origin: Option<(Instant, u64)>,
+    pub origin: Option<(Instant, u64)>,
 }
 
 /// How a process's life is cut short.
@@ -93,6 +109,10 @@ pub enum Fate {
     FailedSync,
     /// No write that needs a new block succeeds.
     FullDisk,
+    /// A replica is frozen for seconds.
+    Stall,
+    /// A replica is frozen while the others have a turn.
+    Preempted,
 }
 
 impl Env {
@@ -106,11 +126,16 @@ impl Env {
             network_faults: Vec::new(),
             network_fault_rate: 0,
             healed_at: None,
+            recovered_at: 0,
             countdown: None,
             struck: None,
             may_fail_calls: false,
             may_be_copy: false,
             alarm: Arc::default(),
+            running: 0,
+            secrets: BTreeMap::new(),
+            receivers: Vec::new(),
+            connection: Connection::default(),
             digest: blake3::Hasher::new(),
             verbose,
             agenda: BTreeMap::new(),
@@ -134,6 +159,16 @@ impl Env {
         self.healed_at.is_none()
     }
 
+    /// Whether the wall clock was set forward in this time.
+    pub fn has_jumped(&self, time: RangeInclusive<u64>) -> bool {
+        self.jumps.iter().any(|at| time.contains(at))
+    }
+
+    /// What the engine should make of a text from an agent.
+    pub fn conceal(&self, text: String) -> String {
+        self.secrets.keys().fold(text, |text, secret| text.replace(secret, "[concealed]"))
+    }
+
     pub fn is_dead(&self) -> bool {
         matches!(self.struck, Some(Fate::Kill | Fate::PowerLoss))
     }
@@ -143,7 +178,7 @@ impl Env {
         match &mut self.countdown {
             Some((0, fate)) => {
                 self.struck = Some(*fate);
-                self.may_fail_calls = true;
+                self.may_fail_calls |= !matches!(fate, Fate::Stall | Fate::Preempted);
                 self.countdown = None;
                 self.alarm.notify_one();
             }
@@ -162,7 +197,7 @@ impl Env {
 
     pub fn trace(&self, line: fmt::Arguments) {
         if self.verbose {
-            println!("{:>7} {line}", self.now);
+            println!("{:>7} [{}] {line}", self.now, self.running);
         }
     }
 
@@ -179,12 +214,16 @@ impl Env {
 }
 
 impl World {
-    pub fn new(env: Env, agents: Vec<FakeAgent>, parties: Vec<Party>) -> Self {
+    pub fn new(mut env: Env, agents: Vec<FakeAgent>, parties: Vec<Party>) -> Self {
+        let guarded = agents.iter().filter(|agent| agent.access.demand != Demand::Nothing);
+        env.secrets.extend(guarded.map(|agent| (agent.access.key.clone(), Some(agent.name))));
         Self {
             env,
             disk: SimulatedDisk::default(),
+            database: None,
             agents,
             parties,
+            hosting: Hosting::default(),
             sent: Vec::new(),
             published: Vec::new(),
             checkpoints: Vec::new(),
@@ -237,6 +276,7 @@ impl Sim {
                 env.origin = Some((Instant::now(), env.now));
                 env.alarm = Arc::default();
                 env.struck = None;
+                env.recovered_at = env.now;
                 env.may_fail_calls = false;
             }
             tokio::spawn(self.clone().run_agenda());
@@ -250,7 +290,8 @@ impl Sim {
         })
     }
 
-    async fn run_agenda(self) {
+    /// Does what falls due at the agents, for as long as it is polled.
+    pub async fn run_agenda(self) {
         loop {
             let changed = self.world().env.agenda_changed.clone();
             let wait = self.world().env.time_to_next_action();

@@ -4,6 +4,7 @@ pub(crate) mod directory;
 pub(crate) mod lock;
 #[cfg(feature = "postgres")]
 mod postgres;
+pub(crate) mod simulated;
 
 use std::path::Path;
 

@@ -13,8 +13,8 @@ use crate::{
     error::{LogError, Result},
     format::{keys::Entropy, storage::Storage},
     metric,
-    place::{self, directory},
-    store::{disk::Disk, replicas::advance},
+    place::{self, simulated::Simulated},
+    store::replicas::advance,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ pub enum Health {
 /// Where a writer's storage is.
 pub(super) enum StorageSource {
     Place(PathBuf),
-    Simulated { disk: Arc<dyn Disk>, journal_sectors: u32 },
+    Simulated(Simulated),
 }
 
 impl StorageSource {
@@ -44,9 +44,7 @@ impl StorageSource {
     pub fn open(&self, entropy: &mut Entropy) -> Result<Storage> {
         match self {
             Self::Place(place) => place::open_to_write(place, entropy),
-            Self::Simulated { disk, journal_sectors } => {
-                directory::open_simulated(disk.clone(), *journal_sectors, entropy)
-            }
+            Self::Simulated(simulated) => simulated.open(entropy),
         }
     }
 }

@@ -46,13 +46,10 @@ use crate::{
             unsent::{self, Unsent},
         },
         lock::{LOCK_WAIT, WriterLock},
+        simulated::Simulated,
     },
     read::reader::Reader,
-    store::{
-        PATIENCE, blocking,
-        disk::{self, Disk},
-        journal,
-    },
+    store::{PATIENCE, blocking, disk},
 };
 
 /// How a log is opened for writing.
@@ -60,19 +57,17 @@ use crate::{
 pub struct Options {
     /// How long to wait for another writer to leave.
     pub lock_wait: Duration,
-    /// For a simulator: holds the files in place of the directory, which is then neither touched nor locked.
-    pub disk: Option<Arc<dyn Disk>>,
+    /// For a simulator: takes the place of the directory, which is then neither touched nor locked.
+    pub simulated: Option<Simulated>,
     /// For a simulator: seeds keys and nonces. Each opening needs a seed of its own.
     pub entropy: Option<u64>,
     /// For a simulator: appenders commit on their own tasks, and no thread is used.
     pub inline: bool,
-    /// For a simulator: the size of a new journal on its disk, so that a short run fills it.
-    pub journal_sectors: u32,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { lock_wait: LOCK_WAIT, disk: None, entropy: None, inline: false, journal_sectors: journal::SECTORS }
+        Self { lock_wait: LOCK_WAIT, simulated: None, entropy: None, inline: false }
     }
 }
 
@@ -100,19 +95,16 @@ pub struct Log {
 impl Log {
     /// Opens the ledger in `dir`, or at that URL, for writing, and creates it if there is none.
     pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
-        let Options { lock_wait, disk, entropy, inline, journal_sectors } = options;
+        let Options { lock_wait, simulated, entropy, inline } = options;
         place::check(dir)?;
         let mut lock = None;
-        if disk.is_none() && place::url(dir).is_none() {
+        if simulated.is_none() && place::url(dir).is_none() {
             let failed = |error| LogError::io(format_args!("create the directory {}", dir.display()), error);
             directory::check_not_foreign(dir)?;
             disk::private_directory(dir).map_err(failed)?;
             lock = Some(WriterLock::take(dir, lock_wait).await?);
         }
-        let source = match disk {
-            Some(disk) => StorageSource::Simulated { disk, journal_sectors },
-            None => StorageSource::Place(dir.to_owned()),
-        };
+        let source = simulated.map_or_else(|| StorageSource::Place(dir.to_owned()), StorageSource::Simulated);
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
         let (writer, reader, unsent) = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;
@@ -316,6 +308,8 @@ impl Log {
             // Lets other tasks join this commit, as they would while a thread was busy with the last.
             tokio::task::yield_now().await;
             writer.lock().unwrap_or_else(PoisonError::into_inner).take_if(|writer| !writer.drain());
+            // Lets a replica be frozen between a commit and what follows from it.
+            tokio::task::yield_now().await;
         }
         answer.await.map_err(|_| stopped())?
     }

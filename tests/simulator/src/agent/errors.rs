@@ -4,7 +4,7 @@ use a2a_ledger::projections::TaskState;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{AgentRun, FakeAgent, Payload, Responder, Sdk, SentMessage};
+use super::{AgentRun, FakeAgent, Payload, Responder, Sdk, SentMessage, access::Demand};
 use crate::world::Env;
 
 const CODES: [i64; 12] = [-32001, -32002, -32003, -32004, -32005, -32009, -32600, -32601, -32602, -32603, -31401, 1];
@@ -14,7 +14,9 @@ impl FakeAgent {
         if !env.has_faults() || !env.dice.percent(self.fails_after_work) {
             return self.receive(message, streams, responder, env);
         }
-        let code = env.dice.one_of(CODES);
+        // The engine assumes that an agent which rejects an OAuth token has not run the message.
+        let codes = CODES.into_iter().filter(|code| *code != -31401 || self.access.demand != Demand::ClientToken);
+        let code = env.dice.pick(codes).expect("there are others");
         let waiting = message.task.as_ref().and_then(|id| self.find(id));
         let waiting =
             waiting.filter(|task| self.tasks[*task].status.state.is_waiting() && self.tasks[*task].running == 0);

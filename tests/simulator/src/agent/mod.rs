@@ -1,7 +1,9 @@
 //! Agents that behave as the real SDKs were measured to, and that remember exactly what they were made to do.
 
+pub mod access;
 mod behaviour;
 mod errors;
+pub mod notify;
 pub mod rest;
 mod wire;
 mod work;
@@ -15,7 +17,7 @@ use a2a_ledger::{
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use self::wire::TaskQuery;
+use self::{access::Access, wire::TaskQuery};
 pub use self::{
     behaviour::{Behaviour, Finish, Logic, RULED_QUESTIONS, improvise},
     wire::{AgentCall, Payload, SentMessage, card},
@@ -40,17 +42,20 @@ impl Sdk {
 }
 
 pub struct FakeAgent {
-    index: usize,
+    pub index: usize,
     pub name: &'static str,
     pub sdk: Sdk,
     pub logic: Logic,
+    pub access: Access,
     pub streams: bool,
     /// Its card says 1.0, whatever it speaks.
     pub overstates_version: bool,
     /// Its card offers HTTP+JSON in place of JSON-RPC.
     pub rest: bool,
-    /// The ledger asks it for push notifications. It sends none.
+    /// The ledger asks it for push notifications.
     pub pushes: bool,
+    /// It sends those that it is asked for.
+    pub notifies: bool,
     pub keeps_history: bool,
     /// The percentage of reads that a lagging replica answers.
     pub lag: u64,
@@ -95,13 +100,17 @@ pub struct FakeTask {
     pub artifacts: BTreeMap<String, Vec<String>>,
     /// What it has said in working statuses.
     pub said: Vec<String>,
-    /// The id of each question that it asked.
-    pub questions: Vec<String>,
+    /// The text of each question that it asked, by id.
+    pub questions: BTreeMap<String, String>,
     pub visible: bool,
     pub forgotten: bool,
     pub cancels: usize,
     /// What a replica that lags still shows.
     earlier: Option<Value>,
+    /// How many times its state has been set.
+    statuses: usize,
+    /// The latest of those whose notification has arrived.
+    newest_notified: usize,
     running: usize,
     queued: VecDeque<usize>,
     /// The open streams, and whether each is a subscription.
@@ -127,10 +136,12 @@ impl FakeAgent {
             name,
             sdk,
             logic,
+            access: Access::default(),
             streams: true,
             overstates_version: false,
             rest: false,
             pushes: false,
+            notifies: false,
             keeps_history: true,
             lag: 0,
             fails_reads: 0,
@@ -161,6 +172,9 @@ impl FakeAgent {
         agent.fails_after_work = dice.one_of([0, 0, 10, 30]);
         agent.answers_in_statuses = agent.keeps_history && dice.percent(25);
         agent.proxied = dice.percent(50);
+        agent.pushes = dice.percent(if agent.lists() { 20 } else { 50 });
+        agent.notifies = agent.pushes;
+        agent.access = Access::random(dice);
         let policy = &mut agent.policy;
         policy.summary = dice.one_of([SummaryForm::Text, SummaryForm::Text, SummaryForm::Data]);
         policy.on_doubt = dice.one_of([OnDoubt::Escalate, OnDoubt::Escalate, OnDoubt::ResendIfAbsent, OnDoubt::Resend]);
@@ -228,9 +242,11 @@ impl FakeAgent {
     }
 
     /// Dropping the responder with nothing on it resets the connection.
-    pub fn serve(&mut self, call: AgentCall, responder: Responder, env: &mut Env) {
+    pub fn serve(&mut self, call: AgentCall, credential: Option<&str>, responder: Responder, env: &mut Env) {
         let reply = match call {
             _ if self.is_down(env) => return,
+            _ if !self.admits(&call, credential, env) => Payload::Whole(401, json!({ "error": { "message": "No" } })),
+            AgentCall::Token => self.grant_client_token(env),
             AgentCall::Unrouted => Payload::Whole(404, json!({ "detail": "Not Found" })),
             AgentCall::Card if self.rest => Payload::Whole(200, rest::card(self.name, self.streams)),
             AgentCall::Card => {

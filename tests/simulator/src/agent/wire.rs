@@ -11,6 +11,8 @@ use super::{FakeStatus, FakeTask, Sdk, rest};
 /// A request.
 pub enum AgentCall {
     Card,
+    /// To its OAuth 2.0 endpoint.
+    Token,
     Unrouted,
     Send {
         message: SentMessage,
@@ -104,6 +106,7 @@ impl AgentCall {
     pub fn read(request: &http::Request<Bytes>) -> Self {
         let mut body = match request.uri().path() {
             path if path.starts_with("/.well-known/") => return Self::Card,
+            "/token" => return Self::Token,
             _ if rest::is_of_v03(request) => return Self::Unrouted,
             _ if rest::is_used_by(request) => rest::as_json_rpc(request),
             _ => serde_json::from_slice(request.body()).expect("the engine writes JSON"),
@@ -129,13 +132,14 @@ impl AgentCall {
                     return Self::Blank { v1 };
                 }
                 let list = |name: &str| fields[name].as_array().cloned().unwrap_or_default();
+                let push_field = if v1 { "taskPushNotificationConfig" } else { "pushNotificationConfig" };
                 let message = SentMessage {
                     id: text(&fields["messageId"]).expect("a message has an id"),
                     context: text(&fields["contextId"]),
                     task: text(&fields["taskId"]),
                     references: list("referenceTaskIds").iter().filter_map(text).collect(),
                     parts: list("parts"),
-                    push_token: text(&params["configuration"]["pushNotificationConfig"]["token"]),
+                    push_token: text(&params["configuration"][push_field]["token"]),
                 };
                 return Self::Send { message, streams: method.contains("tream"), v1 };
             }

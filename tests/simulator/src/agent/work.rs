@@ -95,11 +95,13 @@ impl FakeAgent {
             history: Vec::new(),
             artifacts: BTreeMap::new(),
             said: Vec::new(),
-            questions: Vec::new(),
+            questions: BTreeMap::new(),
             visible: false,
             forgotten: false,
             cancels: 0,
             earlier: None,
+            statuses: 0,
+            newest_notified: 0,
             running: 0,
             queued: VecDeque::new(),
             listeners: Vec::new(),
@@ -136,11 +138,12 @@ impl FakeAgent {
         &mut self,
         task: usize,
         run: usize,
-        behaviour: Behaviour,
+        mut behaviour: Behaviour,
         waiting: Option<(bool, Responder)>,
         env: &mut Env,
     ) {
         self.tasks[task].running += 1;
+        behaviour.chunks.splice(..0, self.lasting_echoes(&self.runs[run].message, env));
         if env.has_faults() && env.dice.percent(2) {
             let at = behaviour.silence + behaviour.pace / 2;
             let downtime = env.dice.one_of([500, 45_000, 200_000]);
@@ -247,7 +250,7 @@ impl FakeAgent {
         task.earlier = (self.lag > 0).then(|| sdk.task(task, None));
         let message = question.map(|text| (format!("{}-question-{}", task.id, task.questions.len()), text));
         if let Some((id, text)) = &message {
-            task.questions.push(id.clone());
+            task.questions.insert(id.clone(), text.clone());
             if self.keeps_history && matches!(sdk, Sdk::JsV1 | Sdk::A2akit) {
                 task.history.push(sdk.said(id, text));
             }
@@ -258,5 +261,7 @@ impl FakeAgent {
             let stays = !state.is_ended() && (!state.is_waiting() || (*subscribed && sdk == Sdk::PythonV1));
             responder.send(Payload::result(event.clone(), true)).is_ok() && stays
         });
+        task.statuses += 1;
+        self.notify(index, env);
     }
 }

@@ -1,5 +1,7 @@
 //! Every conversation ends, sends nothing after that, and leaves no task open without a cancel.
 
+use std::time::Duration;
+
 use a2a_ledger::{
     CancelResult, Status,
     projections::{Conversation, Lookup, Phase, TaskState},
@@ -13,6 +15,9 @@ pub fn unended(world: &World, state: &Conversation) -> Option<String> {
     if state.is_open() {
         return Some("it is open past its deadline".to_owned());
     }
+    if state.hosted().into_iter().flat_map(|context| &context.tasks).any(|task| !task.state.is_ended()) {
+        return Some("it has expired, and a hosted task is still open".to_owned());
+    }
     let mut open = state.tasks().map(|(_, task)| task).filter(|task| !task.state.is_ended());
     let uncanceled = open.find(|task| task.cancel.as_ref().is_none_or(|cancel| cancel.result.is_none()));
     let moving = state.turns().iter().find(|turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending));
@@ -23,8 +28,9 @@ pub fn unended(world: &World, state: &Conversation) -> Option<String> {
 
 pub fn check(world: &World, states: &States) -> Checked {
     for (party, sent) in world.owned(states) {
-        let late = states.get(&party.id).is_some_and(|state| sent.wall >= state.deadline);
-        let ended = party.ended.is_some_and(|(at, _)| sent.at > at);
+        let overdue = |state: &Conversation| sent.wall >= state.deadline + Duration::from_millis(sent.wait);
+        let late = states.get(&party.id).is_some_and(overdue) && !world.env.has_jumped(sent.decided_at()..=sent.at);
+        let ended = party.ended.is_some_and(|(at, _)| sent.decided_at() > at);
         ensure!(!late && !ended, "{}: message {} left after the end", party.id, sent.message.id);
     }
     for (party, state) in world.logged(states) {

@@ -16,9 +16,9 @@ pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Checked {
             Replay::of(&reader.records(id).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
         ensure!(replay.difference.is_none(), "{id} is decided otherwise when replayed: {:?}", replay.difference);
     }
-    // The subscriber catches up.
-    sleep(1).await;
     let records = reader.after(0, usize::MAX).map_err(|error| failed(&error))?.records;
+    // The subscriber catches up, also with what other replicas have committed.
+    sleep(1000).await;
     let published: Vec<_> = sim.world().published.iter().map(|record| record.position).collect();
     ensure!(published.is_sorted_by(|a, b| a < b), "a subscriber was shown a record twice or out of order");
     ensure!(records.iter().all(|it| published.binary_search(&it.position).is_ok()), "a subscriber missed a record");

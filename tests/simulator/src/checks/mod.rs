@@ -3,10 +3,13 @@
 mod changes_show;
 mod continuity;
 mod conversations_end;
+mod hosting;
 mod log_is_the_truth;
 mod need_to_know;
 mod never_twice;
 mod nothing_dropped;
+mod push_only_prompts;
+mod secrets_stay_secret;
 mod written_first;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -17,7 +20,7 @@ use a2a_ledger::{
     simulation,
 };
 
-pub use self::{conversations_end::unended, nothing_dropped::unfinished};
+pub use self::{conversations_end::unended, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret};
 use crate::{
     Promise,
     agent::{FakeAgent, SentMessage},
@@ -75,16 +78,24 @@ pub fn before_advising(sim: &Sim, ask: &Ask) {
     sim.judge(Promise::NeedToKnow, verdict);
 }
 
+/// Judges what must hold before any deadline has passed.
+pub fn at_rest(sim: &Sim, states: &States) {
+    let verdict = hosting::check(&sim.world(), states);
+    sim.judge(Promise::Hosting, verdict);
+}
+
 pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
     let reader = ledger.reader();
     after_opening(sim, &reader);
     type Checker = fn(&World, &States) -> Checked;
-    let checkers: [(Promise, Checker); 5] = [
+    let checkers: [(Promise, Checker); 7] = [
         (Promise::NeverTwice, never_twice::check),
         (Promise::NothingDropped, nothing_dropped::check),
         (Promise::Continuity, continuity::check),
         (Promise::NeedToKnow, need_to_know::check),
         (Promise::EveryConversationEnds, conversations_end::check),
+        (Promise::SecretsStaySecret, secrets_stay_secret::check),
+        (Promise::PushOnlyPrompts, push_only_prompts::check),
     ];
     for (promise, check) in checkers {
         let verdict = check(&sim.world(), states);

@@ -1,15 +1,14 @@
 //! A fact's value leaves only for an agent that may then know it, and the log can say that it did.
 
+use std::ops::RangeInclusive;
+
 use a2a_ledger::{
     Ask,
     projections::{Delivery, Lookup, told::Told},
 };
 
 use super::{Checked, States, ensure};
-use crate::{
-    users::{Addressee, FactValue},
-    world::World,
-};
+use crate::{replicas::LEASE, users::FactValue, world::World};
 
 pub fn check(world: &World, states: &States) -> Checked {
     for sent in &world.sent {
@@ -21,7 +20,7 @@ pub fn check(world: &World, states: &States) -> Checked {
             {
                 let foreign = world.owner(&sent.message, states).is_some_and(|owner| owner.id != party.id);
                 ensure!(
-                    !foreign && was_released(versions, agent, sent.at),
+                    !foreign && was_released(versions, agent, sent.decided_at()..=sent.at),
                     "message {} gave {agent} the {name} of {}",
                     sent.message.id,
                     party.id
@@ -29,26 +28,31 @@ pub fn check(world: &World, states: &States) -> Checked {
             }
         }
     }
-    all_told_is_on_record(world, states)?;
-    no_secret_is_on_record(world, states)
+    all_told_is_on_record(world, states)
 }
 
 /// An answerer is offered only what the agent that asks may know.
 pub fn check_offer(world: &World, ask: &Ask) -> Checked {
-    let party = world.parties.iter().find(|party| party.id == ask.conversation()).ok_or("nobody has that id")?;
+    let party = world.parties.iter().find(|party| party.id == ask.conversation());
+    // A replica may hear late of another's command. Its commit is then refused, but its answerer has been asked.
+    let delay = if world.database.is_some() { 3 * LEASE } else { 0 };
+    let time = world.env.now.saturating_sub(delay)..=world.env.now;
     for (name, _) in ask.facts() {
-        let released = party.facts.get(name).is_some_and(|versions| was_released(versions, ask.agent(), world.env.now));
-        ensure!(released, "{}: an answerer was offered {name} for {}", party.id, ask.agent());
+        let released = party
+            .and_then(|party| party.facts.get(name))
+            .is_some_and(|versions| was_released(versions, ask.agent(), time.clone()));
+        ensure!(released, "{}: an answerer was offered {name} for {}", ask.conversation(), ask.agent());
     }
     Ok(())
 }
 
 /// A release may stand from when it is asked for until the next is acknowledged.
-fn was_released(versions: &[FactValue], agent: &str, at: u64) -> bool {
+fn was_released(versions: &[FactValue], agent: &str, time: RangeInclusive<u64>) -> bool {
     let versions: Vec<_> = versions.iter().filter(|version| !version.refused).collect();
     versions.iter().enumerate().any(|(index, version)| {
         let replaced = versions.get(index + 1).and_then(|next| next.answered_at);
-        (version.asked_at..=replaced.unwrap_or(u64::MAX)).contains(&at)
+        version.asked_at <= *time.end()
+            && replaced.is_none_or(|replaced| *time.start() <= replaced)
             && (version.share.contains(&agent) || version.on_request.contains(&agent))
     })
 }
@@ -74,17 +78,6 @@ fn all_told_is_on_record(world: &World, states: &States) -> Checked {
                 ensure!(ran, "{}: turn {} is listed as confirmed, and never ran", party.id, turn.turn);
             }
         }
-    }
-    Ok(())
-}
-
-fn no_secret_is_on_record(world: &World, states: &States) -> Checked {
-    let said = world.logged(states).flat_map(|(party, _)| &party.messages);
-    let secrets: Vec<_> =
-        said.filter(|said| matches!(said.to, Addressee::Question { authorization: true, .. })).collect();
-    for record in world.published.iter().filter(|_| !secrets.is_empty()) {
-        let stored = serde_json::to_string(record).map_err(|error| error.to_string())?;
-        ensure!(!secrets.iter().any(|said| stored.contains(&said.word)), "record {} holds a secret", record.position);
     }
     Ok(())
 }

@@ -13,6 +13,9 @@ pub fn check(world: &World, _: &States) -> Checked {
     for said in world.parties.iter().flat_map(|party| &party.messages).filter(|said| said.keyed) {
         ensure!(said.turns.windows(2).all(|pair| pair[0] == pair[1]), "one key made the turns {:?}", said.turns);
     }
+    for sent in &world.sent {
+        ensure!(!sent.unleased, "message {} left a replica whose lease had lapsed", sent.message.id);
+    }
     for agent in &world.agents {
         for (index, run) in agent.runs.iter().enumerate() {
             let same = |other: &&AgentRun| {
@@ -49,7 +52,7 @@ fn is_permitted(world: &World, agent: &FakeAgent, id: &str, repeats: usize) -> b
     let ordered = world.parties.iter().flat_map(|party| &party.resends).filter(|resent| *resent == id).count();
     let left: Vec<_> = world.sent.iter().filter(|sent| sent.message.id == id).collect();
     let by_policy = |pair: &&[&Sent]| {
-        let allowed = |task| policy_allows(world, agent, task, pair[0].at, pair[1].at);
+        let allowed = |task| policy_allows(world, agent, task, pair[0].decided_at(), pair[1].at);
         // A restored log may not know which task the message went to.
         allowed(pair[1].message.task.as_deref()) || (pair[0].forgotten && allowed(None))
     };
@@ -61,7 +64,7 @@ fn policy_allows(world: &World, agent: &FakeAgent, task: Option<&str>, earlier: 
     let asked_since =
         |since| agent.queries.iter().any(|(at, about)| (since..=later).contains(at) && about.as_deref() == task);
     // The settle period is measured in wall time, so setting the clock forward shortens it.
-    let jumped = world.env.jumps.iter().any(|at| (earlier..=later).contains(at));
+    let jumped = world.env.has_jumped(earlier..=later);
     let settled = if jumped { earlier } else { earlier + agent.policy.settle.as_millis() as u64 };
     match agent.policy.on_doubt {
         OnDoubt::ResendIfAbsent => asked_since(settled),

@@ -8,13 +8,13 @@ use a2a_ledger::{
 };
 
 use super::{Checked, States, ensure};
-use crate::{
-    agent::{AgentRun, FakeAgent},
-    world::World,
-};
+use crate::{agent::AgentRun, world::World};
 
 /// What the engine has yet to do for a conversation, with no fault in its way and no help from a person.
 pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
+    if state.hosted().is_some_and(|context| context.is_busy()) {
+        return Some("a hosted task is still at work".to_owned());
+    }
     state.unsettled().find_map(|turn| {
         let agent = world.agent_of(turn);
         // The last, since a lost turn that is sent again as a new task keeps its message's id.
@@ -40,14 +40,15 @@ pub fn check(world: &World, states: &States) -> Checked {
         let shown = party.outcomes.iter().map(|(_, outcome)| outcome.turn().clone());
         let stored = states.get(&party.id).into_iter().flat_map(|it| it.turns().iter().map(|turn| turn.view(it)));
         for view in shown.chain(stored) {
-            is_true(world, world.agent_named(&view.agent), &view)
+            is_true(world, states.get(&party.id), &view)
                 .map_err(|what| format!("{}: turn {} is {}, but {what}", party.id, view.turn, view.state))?;
         }
     }
     states.values().try_for_each(|state| questions_are_true(world, state))
 }
 
-fn is_true(world: &World, agent: &FakeAgent, view: &TurnView) -> Checked {
+fn is_true(world: &World, state: Option<&Conversation>, view: &TurnView) -> Checked {
+    let agent = world.agent_named(&view.agent);
     let ran = agent.runs_of(&view.message_id).count();
     let confirmed = view.delivery == Some(Delivery::Confirmed);
     ensure!(ran > 0 || !confirmed, "the agent never ran it");
@@ -73,14 +74,22 @@ fn is_true(world: &World, agent: &FakeAgent, view: &TurnView) -> Checked {
             }
             let shown = view.artifacts.iter().map(|artifact| (&artifact.id, artifact.text()));
             let mut shown = Vec::from_iter(shown);
-            let made = task.artifacts.iter().map(|(id, chunks)| (id, chunks.concat()));
+            let made = task.artifacts.iter().map(|(id, chunks)| (id, world.env.conceal(chunks.concat())));
             shown.sort();
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
             let runs = agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id));
             if ran == 1 && runs.count() == 1 {
                 let answer: String = task.artifacts.values().flatten().chain(&task.said).map(String::as_str).collect();
-                let text = view.text.as_deref().unwrap_or_default();
-                ensure!(text == answer.trim_end(), "its text is {text:?}, and the agent said {answer:?}");
+                // A task can move on before its question is seen. Its history then shows that like anything else it said.
+                let was_seen = |id: &str| {
+                    state.is_some_and(|it| it.questions().iter().any(|it| it.message.id.as_deref() == Some(id)))
+                };
+                let unseen = task.questions.iter().filter(|(id, _)| !was_seen(id));
+                let text = unseen.fold(view.text.clone().unwrap_or_default(), |text, (_, it)| text.replacen(it, "", 1));
+                ensure!(
+                    text.trim_end() == world.env.conceal(answer.clone()).trim_end(),
+                    "its text is {text:?}, and the agent said {answer:?}"
+                );
             }
         }
         _ => {}
@@ -94,7 +103,7 @@ fn questions_are_true(world: &World, state: &Conversation) -> Checked {
     for question in state.questions() {
         let agent = world.agent_named(&question.agent);
         let id = question.message.id.as_deref().unwrap_or_default();
-        let asked = agent.task(&question.task).and_then(|task| task.questions.iter().find(|asked| *asked == id));
+        let asked = agent.task(&question.task).and_then(|task| task.questions.get(id));
         ensure!(asked.is_some(), "{}: question {} was never asked", state.id, question.id);
         ensure!(known.insert(id), "{}: question {} is {id} once more", state.id, question.id);
     }

@@ -1,11 +1,12 @@
 //! Faults that the simulator found in the driver. Those in the rules are among the rules' stories.
 
-use a2a_ledger::{ContextIds, Outcome, Resolve, TurnNumber, projections::TaskState};
+use a2a_ledger::{ContextIds, Fact, Outcome, Resolve, TurnNumber, projections::TaskState};
 
 use crate::{
     agent::{Behaviour, Finish, Sdk, SentMessage},
     network::NetworkFault,
     process::Setup,
+    replicas::Replica,
     trip::stage,
     world::{Env, Fate, World, sleep},
 };
@@ -183,4 +184,21 @@ fn a_search_after_a_restore_keeps_no_history_with_a_secret_from_after_the_backup
         serde_json::to_string(&ledger.reader().records("trip").unwrap()).unwrap()
     });
     assert!(stored.is_some_and(|stored| stored.contains("Which day?") && !stored.contains("code-493817-secret")));
+}
+
+/// The second replica has the conversation loaded while the first, whose clock is ahead, adds a record.
+#[test]
+fn time_does_not_run_backwards_from_one_replica_to_the_next() {
+    let sim = stage(1, Sdk::PythonV1, true);
+    sim.world().add_database();
+    let mut replicas = [(); 2].map(|()| Replica::start(&sim, Setup::default(), 0).unwrap());
+    for (index, skew, fact) in [(1, 0, "home"), (0, 60_000, "dates"), (1, 0, "budget")] {
+        sim.world().env.skew = skew;
+        let ledger = replicas[index].desk().ledger;
+        let recording = async { ledger.conversation("trip").open().await?.record(Fact::new(fact, "known")).await };
+        replicas[index].run(10, recording).unwrap().unwrap();
+    }
+    let records = replicas[1].desk().ledger.reader().records("trip").unwrap();
+    let times = Vec::from_iter(records.iter().map(|record| record.time));
+    assert!(times.len() == 4 && times.is_sorted(), "{times:?}");
 }

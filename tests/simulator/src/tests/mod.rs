@@ -1,3 +1,4 @@
+mod checkers;
 mod found;
 mod loops;
 mod mutations;

@@ -63,6 +63,24 @@ fn the_trip_survives_a_power_loss_at_every_step() {
 }
 
 #[test]
+fn the_trip_comes_out_the_same_whatever_becomes_of_its_notifications() {
+    let mut tally = Tally::default();
+    for (seed, sdk) in (0..12).zip(Sdk::ALL.into_iter().cycle()) {
+        let sim = stage(seed, sdk, true);
+        for agent in &mut sim.world().agents {
+            agent.pushes = true;
+            agent.notifies = true;
+        }
+        assert_eq!(sim.live(Setup::default(), async |ledger| play(&sim, ledger).await), Some(Ok(())));
+        judge(&sim.world().agents, &format!("seed {seed}"));
+        let report = sim.report();
+        assert_eq!(report.breaches, [], "seed {seed}");
+        tally.add(&report.tally);
+    }
+    assert!(["push: lost", "push: late", "push: taken"].iter().all(|what| !tally.never().contains(what)), "{tally}");
+}
+
+#[test]
 #[ignore = "takes minutes unless optimised: `cargo test --profile simulation -p a2a-ledger-simulator -- --ignored`"]
 fn the_trip_survives_every_fate_at_every_step_on_every_sdk() {
     for (sdk, streams) in Sdk::ALL.into_iter().flat_map(|sdk| [(sdk, true), (sdk, false)]) {

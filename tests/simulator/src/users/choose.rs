@@ -105,6 +105,9 @@ impl Chooser<'_> {
             task.artifacts.iter().map(move |artifact| artifact.id.clone()).map(of)
         });
         let artifact = dice.pick(artifacts).filter(|_| dice.percent(15));
+        if matches!(to, Addressee::Question { authorization: true, .. }) {
+            self.env.secrets.insert(word.clone(), Some(agent));
+        }
         let keyed = !matches!(to, Addressee::Question { .. }) || dice.percent(50);
         let said = UserMessage { word, text, agent, to, artifact, keyed, asked_at: self.env.now, turns: Vec::new() };
         self.party.messages.push(said);

@@ -2,6 +2,7 @@
 
 mod choose;
 mod perform;
+mod roaming;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,6 +12,7 @@ use a2a_ledger::{
 };
 use tokio::task::JoinSet;
 
+pub use self::roaming::{Desk, Roaming};
 use crate::{dice::Dice, world::Sim};
 
 /// The users of one conversation.
@@ -96,6 +98,12 @@ enum Act {
     Erase,
 }
 
+impl User {
+    fn has_finished(&self) -> bool {
+        self.acts_left == 0 && self.pending.is_none()
+    }
+}
+
 impl Party {
     pub fn new(id: impl Into<String>) -> Self {
         Self {
@@ -120,19 +128,27 @@ impl Party {
         if dice.percent(20) {
             party.lifetime = Duration::from_millis(dice.within(1..12_000));
         }
-        let users = dice.one_of([1, 1, 2]);
-        party.users.extend((0..users).map(|_| User { acts_left: dice.within(3..14), pending: None }));
+        party.add_users(dice.one_of([1, 1, 2]), dice);
         party
+    }
+
+    pub fn add_users(&mut self, count: usize, dice: &mut Dice) {
+        self.users.extend((0..count).map(|_| User { acts_left: dice.within(3..14), pending: None }));
     }
 }
 
 /// Sets every user going from where it was.
 pub fn start(sim: &Sim, ledger: &Ledger) -> JoinSet<()> {
     let mut tasks = JoinSet::new();
-    for (party, users) in sim.world().parties.iter().map(|party| party.users.len()).enumerate() {
-        for user in 0..users {
-            tasks.spawn(perform::Visit { sim: sim.clone(), ledger: ledger.clone(), party, user }.run());
-        }
+    for (party, user) in everyone(sim) {
+        tasks.spawn(perform::Visit { sim: sim.clone(), ledger: ledger.clone(), party, user, elsewhere: None }.run());
     }
     tasks
+}
+
+/// The index of each user's party, and its own index there.
+fn everyone(sim: &Sim) -> Vec<(usize, usize)> {
+    let parties = &sim.world().parties;
+    let users_of = |party: usize| (0..parties[party].users.len()).map(move |user| (party, user));
+    (0..parties.len()).flat_map(users_of).collect()
 }

@@ -5,29 +5,44 @@ use std::time::Duration;
 use a2a_ledger::{Conversation, End, Error, Fact, Ledger, LogError, Outcome, Result, audit::Selection};
 use tokio::time::timeout;
 
-use super::{Act, Addressee, Party, choose::Chooser};
+use super::{Act, Addressee, Desk, Party, choose::Chooser};
 use crate::{
     Promise,
     world::{Env, Sim, World, sleep},
 };
 
+/// One user's dealings with one process.
+#[derive(Clone)]
 pub struct Visit {
     pub sim: Sim,
     pub ledger: Ledger,
     pub party: usize,
     pub user: usize,
+    /// The replica that gets the second copy of a command which races with itself.
+    pub elsewhere: Option<Desk>,
 }
 
 impl Visit {
+    /// Gives all of the user's commands.
     pub async fn run(self) {
-        while let Err(error) = self.go_on().await {
+        while let Err(error) = self.go_on(u64::MAX).await {
             self.sim.world().judge_error(&error);
             // After a halt it asks again, as it would after a crash.
-            if !matches!(error, a2a_ledger::Error::Log(a2a_ledger::LogError::Halted(_))) {
+            if !matches!(error, Error::Log(LogError::Halted(_))) {
                 return;
             }
             sleep(500).await;
         }
+    }
+
+    /// Says whether the user has more to give, or must give this one again.
+    pub async fn give_one_command(self) -> bool {
+        let Err(error) = self.go_on(1).await else {
+            return self.note(|party, _| !party.erased && !party.users[self.user].has_finished());
+        };
+        self.sim.world().judge_error(&error);
+        sleep(200).await;
+        error != Error::Log(LogError::Erased)
     }
 
     fn note<T>(&self, note: impl FnOnce(&mut Party, &mut Env) -> T) -> T {
@@ -35,9 +50,9 @@ impl Visit {
         note(&mut parties[self.party], env)
     }
 
-    async fn go_on(&self) -> Result<()> {
+    async fn go_on(&self, most_commands: u64) -> Result<()> {
         // One who has finished does not come back, so the engine has to take the conversation up by itself.
-        if self.note(|party, _| party.users[self.user].acts_left == 0 && party.users[self.user].pending.is_none()) {
+        if self.note(|party, _| party.users[self.user].has_finished()) {
             return Ok(());
         }
         let chat = self.note(|party, _| {
@@ -50,7 +65,7 @@ impl Visit {
             party.opened = true;
             party.users[self.user].pending.clone().inspect(|_| env.count("user: repeats after a crash"))
         });
-        loop {
+        for _ in 0..most_commands {
             let act = match pending.take() {
                 Some(act) => act,
                 None if self.note(|party, _| party.users[self.user].acts_left == 0 || party.erased) => return Ok(()),
@@ -58,13 +73,25 @@ impl Visit {
             };
             let twice = matches!(act, Act::Send(_) | Act::Resolve { .. } | Act::End(_));
             if self.note(|_, env| (twice && env.dice.percent(10)).then(|| env.count("user: races"))).is_some() {
-                let (one, other) = tokio::join!(biased; self.perform(&chat, &act), self.perform(&chat, &act));
+                let (one, other) = tokio::join!(biased; self.perform(&chat, &act), self.perform_again(&chat, &act));
                 one.and(other)?;
             } else {
                 self.perform(&chat, &act).await?;
             }
             self.note(|party, _| party.users[self.user].pending = None);
         }
+        Ok(())
+    }
+
+    async fn perform_again(&self, chat: &Conversation, act: &Act) -> Result<()> {
+        let Some(Desk { runtime, ledger }) = self.elsewhere.clone() else { return self.perform(chat, act).await };
+        self.note(|_, env| env.count("replicas: a command goes to two at once"));
+        let visit = Self { ledger, elsewhere: None, ..self.clone() };
+        let id = chat.id().to_owned();
+        let act = act.clone();
+        let performing = runtime.spawn(async move { visit.perform(&visit.ledger.get(id).await?, &act).await });
+        // The task is cancelled if that replica dies.
+        performing.await.unwrap_or(Ok(()))
     }
 
     /// The conversation can move on between the look and the command, as it can for a real user.
@@ -174,7 +201,8 @@ impl Visit {
             party.erased = true;
             party.held == Some(true)
         });
-        let durable = self.sim.world().disk.is_synced("keys");
+        // Replicas do not lose power, and one that is killed can leave another key unsynced.
+        let durable = self.elsewhere.is_some() || self.sim.world().disk.is_synced("keys");
         match chat.state().await {
             _ if !durable => {
                 self.sim.world().breach(Promise::ChangesShow, "a power loss could bring an erased key back")

@@ -1,0 +1,44 @@
+//! A user of several replicas, who takes each command to any one of them.
+
+use a2a_ledger::Ledger;
+use futures::FutureExt;
+use tokio::{runtime::Handle, task::JoinHandle};
+
+use super::perform::Visit;
+use crate::world::Sim;
+
+/// A replica, as a user reaches it. Its ledger must be called on its own runtime.
+#[derive(Clone)]
+pub struct Desk {
+    pub runtime: Handle,
+    pub ledger: Ledger,
+}
+
+pub struct Roaming {
+    party: usize,
+    user: usize,
+    /// The command under way. It says whether the user comes back, and is cancelled if its replica dies.
+    visit: Option<JoinHandle<bool>>,
+}
+
+impl Roaming {
+    pub fn all(sim: &Sim) -> Vec<Self> {
+        super::everyone(sim).into_iter().map(|(party, user)| Self { party, user, visit: None }).collect()
+    }
+
+    /// Starts its next command if the last has ended. Returns false once it has no more.
+    pub fn go_on(&mut self, sim: &Sim, desks: &[Desk]) -> bool {
+        match self.visit.as_mut().map(FutureExt::now_or_never) {
+            Some(None) => return true,
+            Some(Some(Ok(false))) => return false,
+            Some(Some(Err(error))) => assert!(error.is_cancelled(), "{error}"),
+            Some(Some(Ok(true))) | None => {}
+        }
+        let pick = || sim.world().env.dice.pick(desks).cloned();
+        self.visit = pick().map(|Desk { runtime, ledger }| {
+            let visit = Visit { sim: sim.clone(), ledger, party: self.party, user: self.user, elsewhere: pick() };
+            runtime.spawn(visit.give_one_command())
+        });
+        true
+    }
+}
