@@ -47,7 +47,7 @@ pub enum Input {
         turn: TurnNumber,
         reply: Reply,
     },
-    /// A turn could not be sent, or drew an error.
+    /// A turn could not be sent, or got an error.
     Failed {
         turn: TurnNumber,
         failure: Failure,

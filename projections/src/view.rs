@@ -76,7 +76,7 @@ pub struct TurnView {
     pub state: TurnState,
     /// The agent's answer as a person would read it: whole, once, and without its reasoning. None while there is none.
     pub text: Option<String>,
-    /// The question that it drew, as readable text whatever its form.
+    /// The question that the agent asked, as readable text whatever its form.
     pub question: Option<String>,
     /// That question as it came.
     pub question_parts: Vec<Part>,

@@ -27,16 +27,14 @@ pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<
         (None, SendTarget::Task(agent, task)) => {
             state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
         }
-        (None, SendTarget::Thread(agent)) => state
-            .threads()
-            .get(agent)?
-            .tasks
-            .iter()
-            .any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task)),
+        (None, SendTarget::Thread(agent)) => {
+            let tasks = &state.threads().get(agent)?.tasks;
+            tasks.iter().any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task))
+        }
     };
     secret.then(|| {
-        let spelled = Finder::new(state).found_in(&new.parts).into_iter();
-        new.concealed = Some(spelled.map(|(name, version)| Disclosure::Fact { name, version }).collect());
+        let found = Finder::new(state).found_in(&new.parts).into_iter();
+        new.concealed = Some(found.map(|(name, version)| Disclosure::Fact { name, version }).collect());
         std::mem::replace(&mut new.parts, vec![Part::text(PLACEHOLDER)])
     })
 }

@@ -70,7 +70,7 @@ pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now:
         _ => None,
     };
     let choice = choose_context(state, thread, turn, after, now);
-    match context_opener(state, thread, turn, choice) {
+    match context_opener(state, turn, choice) {
         Some(first) => Destination::Wait(Some(first.number)),
         None => Destination::NewTask(choice, after),
     }
@@ -78,12 +78,8 @@ pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now:
 
 /// The turn that must open this context first: one that was sent to it and has no reply yet, or else one that was
 /// accepted earlier.
-fn context_opener<'a>(
-    state: &'a ConversationState,
-    thread: &Thread,
-    turn: &Turn,
-    choice: ContextChoice,
-) -> Option<&'a Turn> {
+fn context_opener<'a>(state: &'a ConversationState, turn: &Turn, choice: ContextChoice) -> Option<&'a Turn> {
+    let thread = state.threads().get(&turn.agent)?;
     let sent = match choice {
         ContextChoice::Fresh(ContextReason::NewGoal) => return None,
         ContextChoice::Fresh(_) => None,
@@ -93,12 +89,8 @@ fn context_opener<'a>(
         }
     };
     let earlier = |other: &&Turn| other.number < turn.number && other.agent == turn.agent && !other.is_addressed();
-    sent.or_else(|| {
-        state
-            .unsettled()
-            .filter(earlier)
-            .find(|other| matches!(other.submission.target, TurnTarget::New | TurnTarget::Independent))
-    })
+    let is_new = |other: &&Turn| matches!(other.submission.target, TurnTarget::New | TurnTarget::Independent);
+    sent.or_else(|| state.unsettled().filter(earlier).find(is_new))
 }
 
 /// Whether a task needs nothing more from us: it has ended, or a person gave up on the turn that was following it.

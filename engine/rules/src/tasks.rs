@@ -245,24 +245,14 @@ fn turn_to_resume(state: &ConversationState, task: &Task, just_stopped: bool) ->
 
 /// Whether a report ends its task with the work not done. A request for authorization that ends so may have timed out.
 fn ends_unfinished(report: &TaskReport) -> bool {
-    report.updates.iter().any(|update| match update {
-        Update::Status(status) | Update::Snapshot { status, .. } => {
-            status.state.is_ended() && status.state != TaskState::Completed
-        }
-        Update::Chunk { .. } => false,
-    })
+    report.updates.iter().filter_map(Update::status).any(|it| it.state.is_ended() && it.state != TaskState::Completed)
 }
 
 /// Whether a report shows a task past the question that we last saw it wait on.
 pub(super) fn has_advanced(state: &ConversationState, agent: &str, report: &TaskReport) -> bool {
     let Some(task) = state.task(agent, &report.task) else { return false };
-    task.state.is_ended()
-        || report.updates.iter().any(|update| match update {
-            Update::Status(status) | Update::Snapshot { status, .. } => {
-                !is_stale(state, task, status) && is_news(state, task, status, false)
-            }
-            Update::Chunk { .. } => false,
-        })
+    let mut statuses = report.updates.iter().filter_map(Update::status);
+    task.state.is_ended() || statuses.any(|it| !is_stale(state, task, it) && is_news(state, task, it, false))
 }
 
 /// Whether a status is older than the one on record. An end, or a question with a new id, is accepted whatever its

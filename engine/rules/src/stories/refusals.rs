@@ -8,7 +8,7 @@ fn showing(receipt: HistoryMatch, status: TaskStatus) -> TaskReport {
     TaskReport { history: Some(TaskHistory { receipt, length: 1, said: Vec::new() }), ..snapshot("t1", status) }
 }
 
-/// Turn 2 answered question 1, and drew an error.
+/// Turn 2 answered question 1, and got an error.
 fn refused_answer(kind: FailureKind) -> Story {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
