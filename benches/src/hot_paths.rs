@@ -3,12 +3,13 @@
 use std::hint::black_box;
 
 use a2a_ledger::{
-    Fact, Ledger, Part, Result,
-    projections::{Conversation, finder::Finder, told::Told, view::ConversationView},
+    ConversationState, Fact, Ledger, Part, Result,
     testing::{Steps, TestAgent},
+    view::{ConversationView, Told},
 };
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use futures::future::try_join_all;
+use projections::finder::Finder;
 
 const TURNS: u64 = 20;
 const AT_ONCE: u64 = 256;
@@ -57,12 +58,12 @@ fn hot_paths(criterion: &mut Criterion) {
     runtime.block_on(converse(&ledger)).expect("a conversation");
     let reader = ledger.reader();
     let records = reader.records("trip").expect("its records");
-    let state = Conversation::fold(&records).expect("its state");
+    let state = ConversationState::fold(&records).expect("its state");
 
     let mut group = criterion.benchmark_group("read");
     group.throughput(Throughput::Elements(TURNS));
     group.bench_function("load", |bench| bench.iter(|| reader.conversation("trip")));
-    group.bench_function("fold", |bench| bench.iter(|| Conversation::fold(black_box(&records))));
+    group.bench_function("fold", |bench| bench.iter(|| ConversationState::fold(black_box(&records))));
     group.bench_function("view", |bench| bench.iter(|| ConversationView::from(black_box(&state))));
     group.bench_function("told", |bench| bench.iter(|| Told::of(black_box(&state))));
     group.finish();

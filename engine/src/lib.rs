@@ -72,15 +72,12 @@ mod telemetry;
 pub mod testing;
 pub mod view;
 
-// For this project's own crates. Only what is exported under another path is part of the API.
 pub use api::{
     Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Events, Finished, Ledger, Opening,
     Outcome, Pending, Progress, Question, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
-#[doc(hidden)]
-pub use projections;
 pub use projections::{
     AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
     ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,

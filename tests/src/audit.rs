@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use a2a_ledger::{
     Reader,
-    projections::Record,
+    record::Record,
     replay::{Replay, WhatIf},
 };
 

@@ -3,9 +3,8 @@
 use std::{fmt::Debug, panic::Location, time::Duration};
 
 use a2a_ledger::{
-    Agent, Builder, Conversation, End, Error, Ledger, Outcome,
-    projections::{self, QuestionId, Reason, TaskId, TurnState},
-    testing::TestAgent,
+    Agent, Builder, Conversation, ConversationState, End, Error, Ledger, Outcome, QuestionId, Reason, TaskId,
+    TurnState, testing::TestAgent,
 };
 
 use crate::{AGENT, CHAT, Sandbox, eventually, soon};
@@ -119,7 +118,7 @@ impl Judge for Outcome {
 #[track_caller]
 pub fn until(
     conversation: &Conversation,
-    condition: impl Fn(&projections::Conversation) -> bool,
-) -> impl Future<Output = projections::Conversation> {
+    condition: impl Fn(&ConversationState) -> bool,
+) -> impl Future<Output = ConversationState> {
     eventually(async move || Some(conversation.state().must().await).filter(|state| condition(state)))
 }

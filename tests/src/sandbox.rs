@@ -5,10 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use a2a_ledger::{
-    LogError, Reader,
-    projections::{self, Lookup, Phase},
-};
+use a2a_ledger::{ConversationState, LogError, Reader};
+use projections::{Lookup, Phase};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -123,7 +121,7 @@ impl Sandbox {
 
     /// A conversation, rebuilt from what is on disk.
     #[track_caller]
-    pub fn stored(&self, id: &str) -> projections::Conversation {
+    pub fn stored(&self, id: &str) -> ConversationState {
         self.reader().conversation(id).expect("it should be readable").expect("it should exist")
     }
 
@@ -132,8 +130,8 @@ impl Sandbox {
     pub fn until(
         &self,
         id: &str,
-        condition: impl Fn(&projections::Conversation) -> bool,
-    ) -> impl Future<Output = projections::Conversation> {
+        condition: impl Fn(&ConversationState) -> bool,
+    ) -> impl Future<Output = ConversationState> {
         // The ledger may not exist yet.
         eventually(async move || Reader::open(self.ledger()).ok()?.conversation(id).ok()?.filter(&condition))
     }

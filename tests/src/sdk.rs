@@ -159,7 +159,7 @@ macro_rules! on_every_sdk {
         #[tokio::test]
         #[ignore = "needs the agents that tests/external.sh installs"]
         async fn $name() {
-            super::$scenario($crate::Sdk::$sdk, a2a_ledger::projections::Binding::$binding).await;
+            super::$scenario($crate::Sdk::$sdk, a2a_ledger::Binding::$binding).await;
         }
     )+};
 }

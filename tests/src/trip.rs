@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use a2a_ledger::projections::Lookup;
+use projections::Lookup;
 use serde_json::{Value, json};
 
 use crate::{Entry, Sandbox};

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, future::pending};
 
 use a2a_ledger::{
-    projections::Timestamp,
+    Timestamp,
     simulation::{Body, Transport, TransportError},
 };
 use bytes::Bytes;

@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use a2a_ledger::{
     Agent, Ask, Error, Ledger, LogError, Part,
-    projections::{Input, WithInputs},
     simulation::{Simulated, simulate},
 };
+use projections::{Input, WithInputs};
 
 use crate::{
     Promise,

@@ -1,6 +1,7 @@
 //! A backup or a copy, a stretch of life after it, and a restore that forgets that stretch. The agents forget nothing.
 
-use a2a_ledger::{Ledger, audit::Keys, projections::Lookup};
+use a2a_ledger::{Ledger, audit::Keys};
+use projections::Lookup;
 use tokio::task::JoinSet;
 
 use crate::{

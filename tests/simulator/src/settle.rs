@@ -3,10 +3,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use a2a_ledger::{
-    Ledger, Resolve,
-    projections::{Conversation, Lookup},
-};
+use a2a_ledger::{ConversationState, Ledger, Resolve};
+use projections::Lookup;
 
 use crate::{
     Promise, checks,
@@ -47,7 +45,7 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
             }
         }
     }
-    let waiting = |_: &World, state: &Conversation| {
+    let waiting = |_: &World, state: &ConversationState| {
         (state.is_busy() || state.needs_attention()).then(|| "it still waits after a person dropped all".to_owned())
     };
     let states = until(sim, ledger, Promise::NothingDropped, waiting).await?;
@@ -60,8 +58,8 @@ async fn until(
     sim: &Sim,
     ledger: &Ledger,
     promise: Promise,
-    complaint: impl Fn(&World, &Conversation) -> Option<String>,
-) -> Option<BTreeMap<String, Conversation>> {
+    complaint: impl Fn(&World, &ConversationState) -> Option<String>,
+) -> Option<BTreeMap<String, ConversationState>> {
     let mut pause = 1100;
     loop {
         sleep(pause).await;

@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use a2a_ledger::{
     CancelResult, Reason, Status,
-    projections::{ContextReason, Ending, Event, Finding, Input, Origin, Record, WithInputs, hosted::HostEvent},
+    record::{ContextReason, Ending, Event, HostEvent, Record},
+    view::Origin,
 };
+use projections::{Finding, Input, WithInputs};
 
 use crate::{agent::FakeAgent, network::NetworkFault};
 

@@ -1,6 +1,6 @@
 //! The five-turn trip to Lisbon.
 
-use a2a_ledger::{End, Fact, Ledger, Outcome, Resolve, Result, Sending, Status, projections::TaskState};
+use a2a_ledger::{End, Fact, Ledger, Outcome, Resolve, Result, Sending, Status, TaskState};
 
 use crate::{
     agent::{Behaviour, FakeAgent, Finish, RULED_QUESTIONS, Sdk, SentMessage},

@@ -8,11 +8,7 @@ use std::{
     time::Duration,
 };
 
-use a2a_ledger::{
-    audit::Checkpoint,
-    projections::{Record, Timestamp},
-    simulation::Database,
-};
+use a2a_ledger::{Timestamp, audit::Checkpoint, record::Record, simulation::Database};
 use tokio::{
     sync::{Notify, mpsc},
     time::{Instant, timeout},

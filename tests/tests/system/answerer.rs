@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use a2a_ledger::{
-    Answerer, Ask, Conversation, Fact, Ledger, Part,
-    projections::{Origin, Reason, TurnState},
+    Answerer, Ask, Conversation, Fact, Ledger, Part, Reason, TurnState,
     testing::{Gate, Steps, TestAgent, lisbon},
+    view::Origin,
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon};
 

@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     Agent, Outcome, Part, Reason, TurnState,
-    projections::{Delivery, Usage},
+    view::{Delivery, Usage},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, RawAgent, RawCall, RawReply, Sandbox};
 use axum::response::IntoResponse;

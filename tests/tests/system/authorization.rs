@@ -1,11 +1,11 @@
 //! Tasks that need authorization: watched, never answered by a rule, and answered with secrets that are not kept.
 
 use a2a_ledger::{
-    Fact, Outcome, Resolve,
-    projections::{Lookup, Reason, TurnState},
+    Fact, Outcome, Reason, Resolve, TurnState,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, impatient, soon, until};
+use projections::Lookup;
 
 const SECRET: &str = "otp-48151623";
 

@@ -1,11 +1,11 @@
 //! Ending conversations and cancelling their tasks, also across a crash.
 
 use a2a_ledger::{
-    Agent, End,
-    projections::{CancelResult, Lookup, Status, TaskState, TurnState},
+    Agent, CancelResult, End, Status, TaskState, TurnState,
     testing::{Fault, Gate, Method, OnCancel, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon};
+use projections::Lookup;
 
 #[tokio::test]
 async fn abandoning_or_handing_over_after_a_restart_cancels_waiting_and_working_tasks() {

@@ -4,10 +4,10 @@ use std::fs;
 
 use a2a_ledger::{
     End,
-    projections::Lookup,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Sandbox, ledger_files, soon};
+use projections::Lookup;
 use serde_json::json;
 
 #[tokio::test]

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Agent, OnDoubt,
-    projections::{ContextIds, Delivery, Lookup, Phase, Reason, TurnState},
+    Agent, ContextIds, OnDoubt, Reason, TurnState,
     testing::{Fault, Gate, Journal, Method, Steps, TestAgent, lisbon},
+    view::Delivery,
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, impatient, soon, until};
 use futures::future::join_all;
+use projections::{Lookup, Phase};
 use serde_json::Value;
 use tokio::net::TcpSocket;
 

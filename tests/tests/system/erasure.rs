@@ -7,11 +7,11 @@ use std::fs;
 use a2a_ledger::{
     End, Error, LogError,
     audit::{Obstacle, Selection},
-    projections::Lookup,
     testing::TestAgent,
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Sandbox, ledger_files, soon};
 use futures::future::join_all;
+use projections::Lookup;
 use serde_json::json;
 
 fn holds(sandbox: &Sandbox, bytes: &[u8]) -> bool {

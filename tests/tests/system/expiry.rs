@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Agent, Fact,
-    projections::{ContextScope, Lookup, Reason, TaskState, TurnState},
+    Agent, ContextScope, Fact, Reason, TaskState, TurnState,
     testing::{Fault, Gate, Method, Received, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, impatient, soon, wait_out};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 const NIGHTS: &str = "Known facts:\n- nights: 3";

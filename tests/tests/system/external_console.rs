@@ -4,10 +4,10 @@ use std::{env, time::Duration};
 
 use a2a_ledger::{
     Agent, End, Fact, Reason, Status, TurnState,
-    projections::Lookup,
     testing::{Fault, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sdk, external, impatient, until};
+use projections::Lookup;
 use tokio::process::Command;
 
 use crate::console::{OPERATOR, Served};

@@ -4,11 +4,11 @@ use std::{fs, process::Stdio, time::Duration};
 
 use a2a_ledger::{
     Agent, Ledger, Tls, TurnState,
-    projections::Lookup,
     testing::{Gate, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, Expect, Sandbox, eventually, free_port};
 use futures::{StreamExt, stream};
+use projections::Lookup;
 use tokio::{
     net::TcpStream,
     process::{Child, Command},

@@ -3,11 +3,11 @@
 use std::fs;
 
 use a2a_ledger::{
-    Agent, Conversation, Ledger, Part, Recoverability,
-    projections::{Binding, CancelResult, ContextIds, Lookup, Protocol, Reason, TaskState, TurnState},
-    testing::TestAgent,
+    Agent, Binding, CancelResult, ContextIds, Conversation, Ledger, Part, Protocol, Reason, Recoverability, TaskState,
+    TurnState, testing::TestAgent,
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, Sdk, SdkAgent, eventually, on_every_sdk, soon};
+use projections::Lookup;
 use serde_json::json;
 
 /// An agent, and a ledger that calls it.

@@ -1,7 +1,8 @@
 //! The Lisbon trip against agents on the real SDKs, judged by their journals.
 
-use a2a_ledger::projections::{Binding, Lookup};
+use a2a_ledger::Binding;
 use a2a_ledger_tests::{Sandbox, Sdk, SdkAgent, eventually, on_every_sdk, trip};
+use projections::Lookup;
 
 async fn cast(sdk: Sdk, binding: Binding, options: &[&str]) -> (Sandbox, SdkAgent, SdkAgent) {
     let (flights, hotels) = tokio::join!(sdk.start("flights", options), sdk.start("hotels", options));

@@ -1,7 +1,8 @@
 //! What goes beside a message: metadata, headers, extensions and accepted media types.
 
-use a2a_ledger::{Agent, Error, Fact, TurnState, projections::Lookup};
+use a2a_ledger::{Agent, Error, Fact, TurnState};
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox};
+use projections::Lookup;
 use serde_json::json;
 
 use crate::answers::{says, with};

@@ -1,9 +1,9 @@
 //! What each agent gets to know, judged by what it received.
 
 use a2a_ledger::{
-    Agent, Conversation, Error, Fact, Ledger, SummaryForm,
-    projections::{ArtifactRef, TurnState, told::Told},
+    Agent, ArtifactRef, Conversation, Error, Fact, Ledger, SummaryForm, TurnState,
     testing::{Fault, Method, TestAgent, lisbon},
+    view::Told,
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon};
 use serde_json::{Value, json};

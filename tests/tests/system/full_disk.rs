@@ -1,10 +1,8 @@
 //! A commit that fails for want of space, in the real binary.
 
-use a2a_ledger::{
-    projections::Lookup,
-    testing::{Fault, Gate, Method, Steps, TestAgent},
-};
+use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent};
 use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, binary, eventually, soon};
+use projections::Lookup;
 use tokio::process::Command;
 
 const JOURNAL_BYTES: u64 = 1 << 20;

@@ -4,10 +4,11 @@ mod people;
 
 use a2a_ledger::{
     Conversation, Error, Fact, Ledger, Outcome, Part, Result,
-    projections::{Lookup, told::Told},
     testing::{Method, Steps, TestAgent},
+    view::Told,
 };
 use a2a_ledger_tests::Sandbox;
+use projections::Lookup;
 use serde_json::json;
 
 const PASSPORT: &str = "X1234567";

@@ -3,8 +3,7 @@
 use std::{fs, sync::Arc};
 
 use a2a_ledger::{
-    Agent, Tls,
-    projections::TurnState,
+    Agent, Tls, TurnState,
     testing::{Method, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox};

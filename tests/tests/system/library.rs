@@ -1,12 +1,12 @@
 //! The library as a service meets it: keys, late answers, events and shutdown.
 
 use a2a_ledger::{
-    Error, Part,
-    projections::{self, Lookup, Phase, TurnState},
+    ConversationState, Error, Part, TurnState,
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon, until};
 use futures::{StreamExt, TryStreamExt};
+use projections::{Lookup, Phase};
 use serde_json::json;
 
 #[tokio::test]
@@ -112,7 +112,7 @@ async fn a_subscriber_gets_every_record_in_order_from_before_and_after_it_began(
     heard.extend(soon(events.take(stored.len() - 1).try_collect::<Vec<_>>()).await.unwrap());
 
     assert_eq!(heard, stored);
-    assert_eq!(projections::Conversation::fold(&heard).unwrap(), chat.state().must().await);
+    assert_eq!(ConversationState::fold(&heard).unwrap(), chat.state().must().await);
 }
 
 #[tokio::test]

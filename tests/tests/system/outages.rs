@@ -2,11 +2,11 @@
 
 use a2a_ledger::{
     Agent, Progress, Resolve, TurnState,
-    projections::Lookup,
     testing::{Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox, free_port, until};
 use futures::future::join_all;
+use projections::Lookup;
 use serde_json::json;
 use tokio::{net::TcpListener, sync::watch};
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use a2a_ledger::{
-    Error, Resolve,
-    projections::{AnomalyKind, Lookup, Reason, TaskState, TurnState},
+    Error, Reason, Resolve, TaskState, TurnState,
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
+    view::AnomalyKind,
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, impatient, soon};
 use futures::future::join_all;
+use projections::Lookup;
 
 async fn working_until(gate: &Gate) -> TestAgent {
     let gate = gate.clone();

@@ -5,11 +5,12 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use a2a_ledger::{
-    Conversation, End, Error, Fact, Ledger, Resolve,
-    projections::{self, Lookup, TurnState, told::Told, view::ConversationView},
+    Conversation, ConversationState, End, Error, Fact, Ledger, Resolve, TurnState,
     testing::{Fault, Method, Steps, TestAgent},
+    view::{ConversationView, Told},
 };
 use a2a_ledger_tests::{Expect, Sandbox, impatient, soon};
+use projections::Lookup;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};
 use serde_json::json;
 
@@ -61,7 +62,7 @@ async fn any_command(rng: &mut ChaCha8Rng, chat: &Conversation) -> Result<(), Er
 /// The engine may have moved on since `live` was read, so it must equal the fold of some beginning of the log.
 async fn assert_rebuilds(seed: u64, ledger: &Ledger, chat: &Conversation) {
     let live = chat.state().must().await;
-    let mut rebuilt = projections::Conversation::default();
+    let mut rebuilt = ConversationState::default();
     let found = ledger.reader().records(&live.id).unwrap().iter().any(|record| {
         rebuilt.apply_record(record).unwrap();
         rebuilt == live

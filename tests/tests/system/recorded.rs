@@ -3,14 +3,14 @@
 use std::{fmt::Debug, time::Duration};
 
 use a2a_ledger::{
-    Agent, Conversation, End, OnDoubt,
-    projections::{self, ContextIds, Lookup, Reason, TurnNumber, TurnState},
+    Agent, ContextIds, Conversation, ConversationState, End, OnDoubt, Reason, TurnNumber, TurnState,
     testing::{Deviation, Fault, Gate, Method, OnCancel, RecordedAgents, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
+use projections::Lookup;
 
 /// All that came of a conversation, less its times and the ids that each run makes for itself.
-fn course(state: &projections::Conversation) -> impl PartialEq + Debug + use<> {
+fn course(state: &ConversationState) -> impl PartialEq + Debug + use<> {
     let turns = state.turns().iter().map(|turn| {
         let failures = Vec::from_iter(turn.attempts.iter().map(|it| it.failure.as_ref().map(|it| (it.kind, it.code))));
         let view = turn.view(state);

@@ -2,10 +2,10 @@
 
 use a2a_ledger::{
     Agent, OnDoubt, Protocol, Reason, Resolve, TurnState,
-    projections::Lookup,
     testing::{Fault, Method, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox, impatient};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 use crate::answers::{is_get, says, task, with};

@@ -2,11 +2,9 @@
 
 use std::fs;
 
-use a2a_ledger::{
-    projections::Lookup,
-    testing::{TestAgent, lisbon},
-};
+use a2a_ledger::testing::{TestAgent, lisbon};
 use a2a_ledger_tests::{Sandbox, trip};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 /// A ledger with the Lisbon trip in it, and the agents that it ran against.

@@ -1,10 +1,8 @@
 //! A reply that no query can find, lost to a kill, and each way in which a person settles it.
 
-use a2a_ledger::{
-    projections::Lookup,
-    testing::{Fault, Gate, Method, Steps, TestAgent, TestAgentBuilder},
-};
+use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent, TestAgentBuilder};
 use a2a_ledger_tests::{AGENT, CHAT, Sandbox, soon};
+use projections::Lookup;
 use serde_json::json;
 
 const PAY: &[&str] = &["send", CHAT, AGENT, "Pay the deposit", "--key", "deposit"];

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Agent, End, Part,
-    projections::{AnomalyKind, Lookup, Reason, TaskState, TurnState},
+    Agent, End, Part, Reason, TaskState, TurnState,
     testing::{Fault, Gate, Method, RecordedAgents, Steps, TestAgent, lisbon},
+    view::AnomalyKind,
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, soon, until};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 fn task(state: &str, time: &str, artifacts: Value) -> Value {

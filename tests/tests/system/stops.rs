@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Conversation, End, Fact, Ledger,
-    projections::{CancelResult, Lookup, Reason, Status, TaskState, TurnState},
+    CancelResult, Conversation, End, Fact, Ledger, Reason, Status, TaskState, TurnState,
     testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon, until, wait_out};
+use projections::Lookup;
 
 /// Long enough to take a turn on a loaded machine, and short enough to wait out.
 const LIFETIME: Duration = Duration::from_secs(4);

@@ -10,11 +10,11 @@ use std::{
 
 use a2a_ledger::{
     Agent, Limits, Part, Reason, TurnState,
-    projections::Lookup,
     testing::{Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, Running, Sandbox, binary, soon, until};
 use futures::{StreamExt, future::join_all, stream};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 use crate::answers::{chunk, is_get, says, status, task};

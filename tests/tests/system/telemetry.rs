@@ -5,16 +5,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use a2a_ledger::{
-    projections::Lookup,
-    testing::{Fault, Gate, Method, Steps, TestAgent, lisbon},
-};
+use a2a_ledger::testing::{Fault, Gate, Method, Steps, TestAgent, lisbon};
 use a2a_ledger_tests::{AGENT, CHAT, Output, Running, Sandbox, eventually, soon};
 use axum::{
     Router,
     body::Bytes,
     http::{HeaderMap, StatusCode, Uri},
 };
+use projections::Lookup;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 

@@ -1,7 +1,7 @@
 //! The test agent judges the engine, so here it is judged itself, over bare HTTP.
 
 use a2a_ledger::{
-    projections::TaskState,
+    TaskState,
     testing::{Fault, Gate, Method, OnCancel, Steps, TestAgent, lisbon},
 };
 use a2a_ledger_tests::soon;

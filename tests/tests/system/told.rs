@@ -6,13 +6,10 @@ use std::{
 };
 
 use a2a_ledger::{
-    Agent, Conversation, End, Error, Fact, Ledger, OnDoubt, Outcome, Part, Resolve,
+    Agent, Conversation, End, Error, Fact, Ledger, OnDoubt, Outcome, Part, Reason, Resolve,
     audit::{Inquiry, Learned},
-    projections::{
-        Delivery, Reason,
-        told::{AgentTold, Told},
-    },
     testing::{Fault, Journal, Method, Received, Steps, TestAgent},
+    view::{AgentTold, Delivery, Told},
 };
 use a2a_ledger_tests::{Sandbox, soon};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::IndexedRandom};

@@ -9,8 +9,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    Agent, CredentialSource, Credentials, Error, Limits, OAuth2, Part, Principal,
-    projections::{Lookup, Protocol, Reason, TurnState},
+    Agent, CredentialSource, Credentials, Error, Limits, OAuth2, Part, Principal, Protocol, Reason, TurnState,
     testing::{Fault, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sandbox, impatient, soon, until};
@@ -19,6 +18,7 @@ use axum::{
     http::Uri,
     routing::{get, post},
 };
+use projections::Lookup;
 use serde_json::{Value, json};
 
 const CARD: &str = "/.well-known/agent-card.json";

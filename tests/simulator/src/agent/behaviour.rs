@@ -1,6 +1,6 @@
 //! What an agent's own code makes of a message, apart from how its SDK carries that out.
 
-use a2a_ledger::projections::TaskState;
+use a2a_ledger::TaskState;
 
 use super::SentMessage;
 use crate::world::Env;

@@ -1,6 +1,6 @@
 //! Errors that say nothing of whether a message ran: the SDKs pass on whatever an agent's own code raises.
 
-use a2a_ledger::projections::TaskState;
+use a2a_ledger::TaskState;
 use serde_json::json;
 use tokio::sync::mpsc;
 

@@ -10,10 +10,7 @@ mod work;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use a2a_ledger::{
-    ContextIds, ContextScope, OnDoubt, SummaryForm,
-    projections::{Policy, TaskState, Timestamp},
-};
+use a2a_ledger::{ContextIds, ContextScope, OnDoubt, SummaryForm, TaskState, Timestamp, record::Policy};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 

@@ -1,6 +1,6 @@
 //! Push notifications as agents and the network send them: lost, late, repeated, out of order or wrong.
 
-use a2a_ledger::projections::TaskState;
+use a2a_ledger::TaskState;
 use serde_json::Value;
 
 use super::FakeAgent;

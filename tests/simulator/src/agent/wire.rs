@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use a2a_ledger::projections::TaskState;
+use a2a_ledger::TaskState;
 use bytes::Bytes;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use a2a_ledger::projections::TaskState;
+use a2a_ledger::TaskState;
 
 use super::{AgentRun, Behaviour, FakeAgent, FakeStatus, FakeTask, Finish, Payload, Responder, Sdk, SentMessage};
 use crate::world::Env;

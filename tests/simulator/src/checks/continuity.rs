@@ -1,9 +1,7 @@
 //! Each message, as the agent gets it, is in the right context and task, and brings no transcript.
 
-use a2a_ledger::{
-    ContextScope,
-    projections::{Ending, Lookup, Phase},
-};
+use a2a_ledger::{ContextScope, record::Ending};
+use projections::{Lookup, Phase};
 
 use super::{Checked, States, ensure};
 use crate::{

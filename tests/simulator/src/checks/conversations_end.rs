@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use a2a_ledger::{
-    CancelResult, Status,
-    projections::{Conversation, Lookup, Phase, TaskState},
-};
+use a2a_ledger::{CancelResult, ConversationState, Status, TaskState};
+use projections::{Lookup, Phase};
 
 use super::{Checked, States, ensure};
 use crate::world::World;
 
 /// What is left to do for a conversation whose deadline has passed.
-pub fn unended(world: &World, state: &Conversation) -> Option<String> {
+pub fn unended(world: &World, state: &ConversationState) -> Option<String> {
     if state.is_open() {
         return Some("it is open past its deadline".to_owned());
     }
@@ -28,7 +26,7 @@ pub fn unended(world: &World, state: &Conversation) -> Option<String> {
 
 pub fn check(world: &World, states: &States) -> Checked {
     for (party, sent) in world.owned(states) {
-        let overdue = |state: &Conversation| sent.wall >= state.deadline + Duration::from_millis(sent.wait);
+        let overdue = |state: &ConversationState| sent.wall >= state.deadline + Duration::from_millis(sent.wait);
         let late = states.get(&party.id).is_some_and(overdue) && !world.env.has_jumped(sent.decided_at()..=sent.at);
         let ended = party.ended.is_some_and(|(at, _)| sent.decided_at() > at);
         ensure!(!late && !ended, "{}: message {} left after the end", party.id, sent.message.id);

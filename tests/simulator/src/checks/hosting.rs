@@ -1,7 +1,8 @@
 //! The promises of `docs/hosting.md`, judged once the hosted agent is at rest and before any context has expired.
 
-use a2a_ledger::projections::{
-    Lookup, TaskState,
+use a2a_ledger::TaskState;
+use projections::{
+    Lookup,
     hosted::{HostedContext, HostedTask},
 };
 

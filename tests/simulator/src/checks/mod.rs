@@ -14,11 +14,8 @@ mod written_first;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use a2a_ledger::{
-    Ask, Ledger, Reader,
-    projections::{Conversation, Lookup, Turn},
-    simulation,
-};
+use a2a_ledger::{Ask, ConversationState, Ledger, Reader, simulation};
+use projections::{Lookup, Turn};
 
 pub use self::{conversations_end::unended, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret};
 use crate::{
@@ -30,7 +27,7 @@ use crate::{
 };
 
 /// What the log has, by id.
-pub type States = BTreeMap<String, Conversation>;
+pub type States = BTreeMap<String, ConversationState>;
 /// An error says how the promise was broken.
 type Checked = Result<(), String>;
 
@@ -142,7 +139,7 @@ impl World {
     }
 
     /// The parties whose conversations the log still has.
-    fn logged<'a>(&'a self, states: &'a States) -> impl Iterator<Item = (&'a Party, &'a Conversation)> {
+    fn logged<'a>(&'a self, states: &'a States) -> impl Iterator<Item = (&'a Party, &'a ConversationState)> {
         self.parties.iter().filter_map(|party| Some((party, states.get(&party.id)?)))
     }
 }

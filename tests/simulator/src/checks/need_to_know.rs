@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use a2a_ledger::{
     Ask,
-    projections::{Delivery, Lookup, told::Told},
+    view::{Delivery, Told},
 };
+use projections::Lookup;
 
 use super::{Checked, States, ensure};
 use crate::{replicas::LEASE, users::FactValue, world::World};

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use a2a_ledger::{
-    Reason, TurnState,
-    projections::{Conversation, Delivery, Lookup, Phase, Turn, view::TurnView},
+    ConversationState, Reason, TurnState,
+    view::{Delivery, TurnView},
 };
+use projections::{Lookup, Phase, Turn};
 
 use super::{Checked, States, ensure};
 use crate::{agent::AgentRun, world::World};
 
 /// What the engine has yet to do for a conversation, with no fault in its way and no help from a person.
-pub fn unfinished(world: &World, state: &Conversation) -> Option<String> {
+pub fn unfinished(world: &World, state: &ConversationState) -> Option<String> {
     if state.hosted().is_some_and(|context| context.is_busy()) {
         return Some("a hosted task is still at work".to_owned());
     }
@@ -47,7 +48,7 @@ pub fn check(world: &World, states: &States) -> Checked {
     states.values().try_for_each(|state| questions_are_true(world, state))
 }
 
-fn is_true(world: &World, state: Option<&Conversation>, view: &TurnView) -> Checked {
+fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) -> Checked {
     let agent = world.agent_named(&view.agent);
     let ran = agent.runs_of(&view.message_id).count();
     let confirmed = view.delivery == Some(Delivery::Confirmed);
@@ -98,7 +99,7 @@ fn is_true(world: &World, state: Option<&Conversation>, view: &TurnView) -> Chec
 }
 
 /// Each question on record was asked, and is on record once.
-fn questions_are_true(world: &World, state: &Conversation) -> Checked {
+fn questions_are_true(world: &World, state: &ConversationState) -> Checked {
     let mut known = BTreeSet::new();
     for question in state.questions() {
         let agent = world.agent_named(&question.agent);

@@ -1,7 +1,7 @@
 //! No key, token or answer to an authorization request is in a record, a view or an error. Each goes only to its own
 //! agent, and a user's token only with that user's messages.
 
-use a2a_ledger::projections::{told::Told, view::ConversationView};
+use a2a_ledger::view::{ConversationView, Told};
 use serde_json::json;
 
 use super::{Checked, States, ensure};

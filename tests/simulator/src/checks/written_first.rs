@@ -1,9 +1,7 @@
 //! Whatever an agent, a caller or a subscriber has seen is in the log, however the process died.
 
-use a2a_ledger::{
-    Reader,
-    projections::{Lookup, Record},
-};
+use a2a_ledger::{Reader, record::Record};
+use projections::Lookup;
 
 use super::{Checked, States, ensure};
 use crate::world::{Sim, World};

@@ -1,12 +1,14 @@
 //! Requests to the console: its JSON API, its pages and forms, and push notifications.
 
 use a2a_ledger::{
-    Fact, Ledger, Outcome,
+    ConversationState, Fact, Ledger, Outcome,
     console::{Caller, Console},
-    projections::{Conversation, Event, Input, Lookup, Phase, WithInputs, view::Waiting},
+    record::Event,
+    view::Waiting,
 };
 use axum::Router;
 use http::{Method, StatusCode, Uri, header};
+use projections::{Input, Lookup, Phase, WithInputs};
 use serde_json::json;
 
 use super::script::{self, call, has_in_a_header, head};
@@ -51,7 +53,7 @@ fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Placeholders)) {
             Ok::<_, a2a_ledger::Error>([asked.state().await?, lost.state().await?])
         };
         let [asked, lost] = prepare.await.expect("nothing is in the way");
-        let item = |state: &Conversation| {
+        let item = |state: &ConversationState| {
             let stream = ledger.reader().records(&state.id).expect("it is readable")[0].stream;
             format!("{stream}-1-{}", Waiting::all(state)[0].since.as_millis())
         };

@@ -15,18 +15,17 @@ use std::{
 };
 
 use a2a_ledger::{
-    Agent, LogError, OAuth2, Reader,
+    Agent, ConversationState, LogError, OAuth2, Reader, Timestamp, TurnNumber,
     audit::{Bundle, Checkpoint, Detail, Selection},
-    projections::{
-        Budget, Command, Conversation, Direction, Input, IssuedCommand, NewMessage, Record, Seed, SendTarget,
-        Timestamp, TurnNumber, told::Told, view::ConversationView,
-    },
+    record::{Direction, Record, Seed},
     replay::Replay,
     simulation::{self, Body, Transport, TransportError},
+    view::{Budget, ConversationView, Told},
 };
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{Request, Response, header};
+use projections::{Command, Input, IssuedCommand, NewMessage, SendTarget};
 
 use crate::{
     agent::{Sdk, card, rest},
@@ -125,7 +124,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
         Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
     let target = SendTarget::Thread("agent".into());
     let send = Command::Send(NewMessage::new(target, vec!["Hello".into()]));
-    let mut state = Conversation::default();
+    let mut state = ConversationState::default();
     for input in [issued(open), issued(send), Input::Ready { turn: TurnNumber(1), route: None }]
         .into_iter()
         .chain(observed.clone())
@@ -142,12 +141,12 @@ fn records(input: &[u8]) {
     simulation::parse_record(input);
     let records: Vec<Record> = input.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
     drop(Replay::of(&records));
-    if let Ok(state) = Conversation::fold(&records) {
+    if let Ok(state) = ConversationState::fold(&records) {
         show(&state);
     }
 }
 
-fn show(state: &Conversation) {
+fn show(state: &ConversationState) {
     serde_json::to_writer(std::io::sink(), &(ConversationView::from(state), Told::of(state))).expect("views are JSON");
 }
 

@@ -1,11 +1,11 @@
 //! The guard's decoders, which read every message and everything that is shown masked.
 
 use a2a_ledger::{
-    Part,
-    projections::{Conversation, Event, Source, Timestamp, finder::Finder},
-    record::Release,
-    view::Mask,
+    ConversationState, Part, Timestamp,
+    record::{Event, Release},
+    view::{Mask, Source},
 };
+use projections::finder::Finder;
 use serde_json::Value;
 
 use crate::trip::PASSPORT;
@@ -17,7 +17,7 @@ pub fn run(input: &[u8]) {
     let mut pieces = input.splitn(3, '\0');
     let [other, before, after] = [(); 3].map(|()| pieces.next().unwrap_or_default());
     let json = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
-    let mut state = Conversation::default();
+    let mut state = ConversationState::default();
     for (name, value) in [("other", json(other)), ("passport", PASSPORT.into())] {
         let recorded = Event::FactRecorded { name: name.into(), value, source: Source::Caller };
         state.apply(&recorded, Timestamp::default()).expect("any value can be a fact");

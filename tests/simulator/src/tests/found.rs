@@ -1,6 +1,6 @@
 //! Faults that the simulator found in the driver. Those in the rules are among the rules' stories.
 
-use a2a_ledger::{ContextIds, Fact, Outcome, Resolve, TurnNumber, projections::TaskState};
+use a2a_ledger::{ContextIds, Fact, Outcome, Resolve, TaskState, TurnNumber};
 
 use crate::{
     agent::{Behaviour, Finish, Sdk, SentMessage},

@@ -1,9 +1,7 @@
 //! An agent that asks for one thing in ever new words, and an answerer that sometimes knows it.
 
-use a2a_ledger::{
-    Fact, Outcome,
-    projections::{Lookup, Origin},
-};
+use a2a_ledger::{Fact, Outcome, view::Origin};
+use projections::Lookup;
 
 use crate::{
     agent::{Behaviour, Finish, Sdk, SentMessage},

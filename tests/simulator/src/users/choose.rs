@@ -1,9 +1,7 @@
 //! What a user does next, given what it can see of its conversation.
 
-use a2a_ledger::{
-    ArtifactRef, End, Reason, Resolve,
-    projections::{Conversation, Lookup, Phase, Turn},
-};
+use a2a_ledger::{ArtifactRef, ConversationState, End, Reason, Resolve};
+use projections::{Lookup, Phase, Turn};
 
 use super::{Act, Addressee, FactValue, Party, UserMessage};
 use crate::{agent::FakeAgent, world::Env};
@@ -14,7 +12,7 @@ pub struct Chooser<'a> {
     pub party: &'a mut Party,
     pub env: &'a mut Env,
     pub agents: &'a [FakeAgent],
-    pub state: &'a Conversation,
+    pub state: &'a ConversationState,
     /// Only one user of a party records, holds and erases, so that the order of those commands is known.
     pub leads: bool,
     pub acts_left: u64,

@@ -6,10 +6,7 @@ mod roaming;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use a2a_ledger::{
-    ArtifactRef, CancelResult, End, Ledger, Outcome, Resolve, Status,
-    projections::{QuestionId, TaskId, TurnNumber},
-};
+use a2a_ledger::{ArtifactRef, CancelResult, End, Ledger, Outcome, QuestionId, Resolve, Status, TaskId, TurnNumber};
 use tokio::task::JoinSet;
 
 pub use self::roaming::{Desk, Roaming};

@@ -4,9 +4,9 @@ use std::fs;
 
 use a2a_ledger::{
     Part,
-    projections::Lookup,
     testing::{Steps, TestAgent},
 };
+use projections::Lookup;
 use serde_json::json;
 
 use super::session::Session;

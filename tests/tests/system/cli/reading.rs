@@ -2,10 +2,10 @@
 
 use a2a_ledger::{
     Status,
-    projections::Lookup,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, Sandbox, lose_second_key, soon, trip, wait_out};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 use super::session::Session;

@@ -2,11 +2,9 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use a2a_ledger::{
-    projections::Lookup,
-    testing::{TestAgent, lisbon},
-};
+use a2a_ledger::testing::{TestAgent, lisbon};
 use a2a_ledger_tests::{Output, Sandbox, trip};
+use projections::Lookup;
 use regex_lite::{Captures, Regex};
 
 #[derive(Default)]

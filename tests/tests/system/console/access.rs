@@ -2,9 +2,10 @@
 
 use a2a_ledger::{
     console::{Caller, Console},
-    projections::{Event, Input, WithInputs},
+    record::Event,
 };
 use a2a_ledger_tests::{AGENT, CHAT, soon};
+use projections::{Input, WithInputs};
 use reqwest::Method;
 use serde_json::json;
 

@@ -2,11 +2,9 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use a2a_ledger::{
-    projections::{Input, Lookup, Phase, WithInputs},
-    testing::{Fault, Gate, Method, TestAgent},
-};
+use a2a_ledger::testing::{Fault, Gate, Method, TestAgent};
 use a2a_ledger_tests::{AGENT, CHAT, Running, Sandbox, eventually, soon};
+use projections::{Input, Lookup, Phase, WithInputs};
 use serde_json::Value;
 
 use super::{Reply, asking, http};

@@ -2,10 +2,10 @@
 
 use a2a_ledger::{
     Status,
-    projections::Lookup,
     testing::{Fault, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Sandbox, impatient, lose_second_key};
+use projections::Lookup;
 use serde_json::json;
 
 use super::{OPERATOR, Served, asking};

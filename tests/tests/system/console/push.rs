@@ -4,10 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use a2a_ledger::{
     Agent, Conversation, Reason, TurnState,
-    projections::{Input, Lookup, WithInputs},
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, impatient, soon, until};
+use projections::{Input, Lookup, WithInputs};
 use serde_json::{Value, json};
 
 use super::{Reply, Served};
@@ -130,8 +130,5 @@ async fn a_send_in_doubt_is_adopted_only_from_a_task_that_shows_its_message() {
     assert!(agent.journal().ran_each_once());
     let mut inputs =
         served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.inputs().to_vec());
-    assert!(
-        inputs
-            .any(|input| matches!(input, Input::Searched { finding: a2a_ledger::projections::Finding::Found(_), .. }))
-    );
+    assert!(inputs.any(|input| matches!(input, Input::Searched { finding: projections::Finding::Found(_), .. })));
 }

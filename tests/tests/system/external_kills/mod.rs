@@ -15,10 +15,11 @@ use std::{
 
 use a2a_ledger::{
     Reader, TurnState,
-    projections::{Ending, Event, Input, Lookup, Phase, Record, WithInputs},
+    record::{Ending, Event, Record},
 };
 use a2a_ledger_tests::{Sandbox, Sdk, SdkAgent};
 use futures::future::join_all;
+use projections::{Input, Lookup, Phase, WithInputs};
 use serde_json::{Value, json};
 use tokio::{sync::oneshot, time::timeout};
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use a2a_ledger::{
-    Error, Ledger, LogError,
-    projections::{Lookup, TurnState},
+    Error, Ledger, LogError, TurnState,
     testing::{Gate, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Sandbox, eventually, soon};
+use projections::Lookup;
 
 use super::{held_at, schema};
 

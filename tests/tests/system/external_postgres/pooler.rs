@@ -1,6 +1,6 @@
 //! PgBouncer in transaction mode, where each transaction may run in another session.
 
-use a2a_ledger::{End, audit::Selection, projections::TurnState, testing::TestAgent};
+use a2a_ledger::{End, TurnState, audit::Selection, testing::TestAgent};
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Sandbox, soon};
 use futures::future::join_all;
 

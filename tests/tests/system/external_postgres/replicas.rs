@@ -1,12 +1,12 @@
 //! Two engines on one ledger: commands anywhere, calls only under the lease.
 
 use a2a_ledger::{
-    Conversation, End, Fact, Ledger, Outcome,
-    projections::{Lookup, Phase, TurnState},
+    Conversation, End, Fact, Ledger, Outcome, TurnState,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Sandbox, soon, until};
 use futures::{StreamExt, TryStreamExt, future::join_all};
+use projections::{Lookup, Phase};
 
 use super::{held_at, schema};
 

@@ -2,14 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use a2a_ledger::{
-    Fact, Ledger, LogError, Reader,
-    audit::Selection,
-    projections::{Lookup, TurnState},
-    testing::TestAgent,
-};
+use a2a_ledger::{Fact, Ledger, LogError, Reader, TurnState, audit::Selection, testing::TestAgent};
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Running, Sandbox};
 use futures::future::join_all;
+use projections::Lookup;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},

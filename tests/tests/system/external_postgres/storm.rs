@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use a2a_ledger::{
-    Status,
-    projections::{Lookup, Phase, TurnState},
+    Status, TurnState,
     testing::{Fault, Gate, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{Cluster, Running, Sandbox, eventually, soon};
 use futures::{StreamExt, stream};
+use projections::{Lookup, Phase};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::UnixStream,

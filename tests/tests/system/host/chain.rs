@@ -1,10 +1,8 @@
 //! Three levels, each with a ledger of its own: a client, a hosted orchestrator, and two agents.
 
-use a2a_ledger::{
-    Agent, Artifact, Conversation, Credentials, End, Outcome, Status, TurnState,
-    projections::{Lookup, TaskState},
-};
+use a2a_ledger::{Agent, Artifact, Conversation, Credentials, End, Outcome, Status, TaskState, TurnState};
 use a2a_ledger_tests::{AGENT, Judge};
+use projections::Lookup;
 
 use super::*;
 
@@ -80,7 +78,7 @@ impl Chain {
     }
 
     /// Waits for the planner's own conversation to end in this way.
-    async fn planner_ends(&self, outcome: &Outcome, status: Status) -> a2a_ledger::projections::Conversation {
+    async fn planner_ends(&self, outcome: &Outcome, status: Status) -> a2a_ledger::ConversationState {
         self.sandboxes[1]
             .until(&format!("planner:{}", outcome.task_id()), |it| it.status == status && !it.is_busy())
             .await

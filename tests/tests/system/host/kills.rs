@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use a2a_ledger::projections::{Conversation, Lookup, Phase, TaskState, TurnState};
+use a2a_ledger::{ConversationState, TaskState, TurnState};
 use a2a_ledger_tests::{AGENT, Running, eventually};
 use futures::future::join_all;
+use projections::{Lookup, Phase};
 
 use super::{process::Killable, *};
 
@@ -58,7 +59,7 @@ fn send(client: &Sandbox, chat: &str, text: &str) -> Running {
 }
 
 /// No turn is in doubt, each is one message of one task at the host, and the host has no other.
-fn judge(client: &Sandbox, host: &Killable, rerunnable: bool) -> Vec<Conversation> {
+fn judge(client: &Sandbox, host: &Killable, rerunnable: bool) -> Vec<ConversationState> {
     let chats: Vec<_> = client.reader().conversations().map(Result::unwrap).collect();
     let mut sent = Vec::new();
     for turn in chats.iter().flat_map(|chat| chat.turns()) {

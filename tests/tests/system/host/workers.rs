@@ -1,10 +1,9 @@
 //! What a worker can do, and what becomes of one that goes wrong.
 
-use a2a_ledger::{
-    Agent, Artifact, Credentials, Outcome, Part, Status, host::Limits, projections::Lookup, testing::Gate,
-};
+use a2a_ledger::{Agent, Artifact, Credentials, Outcome, Part, Status, host::Limits, testing::Gate};
 use a2a_ledger_tests::{AGENT, BRIEF};
 use futures::future::join_all;
+use projections::Lookup;
 use tokio::sync::mpsc;
 
 use super::*;

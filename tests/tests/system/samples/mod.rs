@@ -9,12 +9,13 @@ use std::{
 };
 
 use a2a_ledger::{
-    End, Ledger, Outcome, Reader, Resolve, TurnState,
+    ConversationState, End, Ledger, Outcome, Reader, Resolve, TurnState,
     audit::{Bundle, Checkpoint},
-    projections::{Conversation, Lookup, told::Told, view::ConversationView},
     testing::TestAgent,
+    view::{ConversationView, Told},
 };
 use a2a_ledger_tests::{AGENT, Expect, Judge, Sandbox, impatient, soon};
+use projections::Lookup;
 use serde_json::{Value, json};
 
 fn sample(name: &str) -> PathBuf {
@@ -35,8 +36,8 @@ fn copy_ledger(from: &Path, to: &Path) {
     }
 }
 
-fn views(conversations: impl IntoIterator<Item = Conversation>) -> Value {
-    let view = |state: Conversation| json!({"view": ConversationView::from(&state), "told": Told::of(&state)});
+fn views(conversations: impl IntoIterator<Item = ConversationState>) -> Value {
+    let view = |state: ConversationState| json!({"view": ConversationView::from(&state), "told": Told::of(&state)});
     conversations.into_iter().map(|state| (state.id.clone(), view(state))).collect()
 }
 
@@ -59,7 +60,7 @@ fn assert_holds(shown: &Value, expected: &Value, at: &str) {
     }
 }
 
-fn assert_as_expected(conversations: impl IntoIterator<Item = Conversation>) {
+fn assert_as_expected(conversations: impl IntoIterator<Item = ConversationState>) {
     let expected = serde_json::from_slice(&fs::read(sample("expected.json")).unwrap()).unwrap();
     assert_holds(&views(conversations), &expected, "");
 }

@@ -6,10 +6,11 @@ use a2a_ledger::{
     Artifact, Fact, Ledger, Reason,
     audit::{Detail, Keys, Selection},
     host::{self, Done, Turn, Worker},
-    projections::{Event, Lookup, Phase, hosted::HostEvent},
+    record::{Event, HostEvent},
     testing::{Fault, Gate, Method, Steps},
 };
 use a2a_ledger_tests::until;
+use projections::{Lookup, Phase};
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 
