@@ -66,11 +66,11 @@ impl Reader {
         self.view(|view| Ok(view.tables.get(Table::Meta, BACKUP)?.is_some()))
     }
 
-    /// Why this may be a copy of the ledger's files or a snapshot of their volume, if it may.
+    /// Why this may be a copy of the ledger's files or database, or a snapshot of their volume, if it may.
     ///
     /// Opening it for writing then restores it like a backup, since the original may have gone on to send its turns.
     pub fn copy_sign(&self) -> Result<Option<&'static str>, LogError> {
-        anchor::copy_sign(&self.0)
+        place::copies::sign(&self.0)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where a ledger is: a directory, or a PostgreSQL database if the path is a URL.
 
+pub(crate) mod copies;
 pub(crate) mod directory;
 pub(crate) mod lock;
 #[cfg(feature = "postgres")]

@@ -122,6 +122,10 @@ pub(crate) trait Store: Send + Sync {
     fn set_bookmark(&self, key: &str, value: Option<&[u8]>) -> Result<()>;
     /// Stops writing, and lets another writer in.
     fn close(&self);
+    /// What a database server says that tells this database from a copy of it. None for a store that is in files.
+    fn provenance(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
     /// The store's leases and notifications. None if the store has one writer at a time.
     fn replicas(&self) -> Option<&dyn Replicas> {
         None

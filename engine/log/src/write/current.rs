@@ -87,6 +87,10 @@ impl Store for Current {
         self.get().store.close();
     }
 
+    fn provenance(&self) -> Result<Option<String>> {
+        self.get().store.provenance()
+    }
+
     fn replicas(&self) -> Option<&dyn Replicas> {
         self.has_replicas.then_some(self)
     }

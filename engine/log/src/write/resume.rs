@@ -13,7 +13,7 @@ use crate::{
         storage::{BACKUP, Storage},
         view::{View, unless_erased},
     },
-    place::directory::anchor,
+    place::copies,
     store::Table,
 };
 
@@ -30,7 +30,7 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
         finish_erasures(view, head)?;
         (head, tables.get(Table::Meta, BACKUP)?.is_some())
     };
-    let copy_sign = anchor::copy_sign(storage)?;
+    let copy_sign = copies::sign(storage)?;
     if let Some(sign) = copy_sign {
         tracing::warn!("the ledger may be a copy, since {sign}, so its unfinished turns are put in doubt");
     }
@@ -48,7 +48,7 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
             log.tables.remove(Table::Meta, BACKUP)
         })?;
     }
-    anchor::renew(storage)?;
+    copies::anchor_here(storage)?;
     Ok(head)
 }
 

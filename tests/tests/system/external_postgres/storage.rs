@@ -139,3 +139,30 @@ async fn a_commit_whose_connection_broke_lands_once() {
     assert_eq!((sandbox.stored(CHAT).turns().len(), agent.journal().ran.len()), (2, 2));
     ledger.shutdown().await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_copy_of_the_database_does_not_send_what_the_original_has_sent() {
+    let cluster = Cluster::shared();
+    let name = schema(&cluster.new_ledger()).to_owned();
+    let place = |suffix| Sandbox::at(format!("postgres://postgres@127.0.0.1:{}/{name}_{suffix}", cluster.port()));
+    let agent = TestAgent::echo().start().await.unwrap();
+    cluster.sql(&format!("CREATE DATABASE {name}_original"));
+    let original = place("original");
+    let (ledger, chat) = original.chat(agent.url()).await;
+    ledger.pause(AGENT).unwrap();
+    chat.send(AGENT, "Pay").start().must().await;
+    ledger.shutdown().await;
+    cluster.sql(&format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}_original'"));
+    cluster.sql(&format!("CREATE DATABASE {name}_copy TEMPLATE {name}_original"));
+    let copy = place("copy");
+    assert_eq!(original.reader().copy_sign(), Ok(None));
+    assert!(copy.reader().copy_sign().unwrap().is_some());
+
+    for sandbox in [&original, &copy] {
+        let (_ledger, chat) = sandbox.chat(agent.url()).await;
+        a2a_ledger_tests::until(&chat, |state| state.view().turns[0].state == TurnState::Completed).await;
+    }
+    assert_eq!(agent.journal().ran.len(), 1);
+    assert_eq!(copy.reader().copy_sign(), Ok(None));
+}

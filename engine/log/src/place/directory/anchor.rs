@@ -82,8 +82,7 @@ impl Anchor {
 }
 
 /// Why the ledger may be a copy, if it may. One with no anchor on record is new, or was last written by an earlier release.
-pub(crate) fn copy_sign(storage: &Storage) -> Result<Option<&'static str>> {
-    let Some(disk) = storage.disk.as_deref() else { return Ok(None) };
+pub(crate) fn copy_sign(storage: &Storage, disk: &dyn Disk) -> Result<Option<&'static str>> {
     // This is read before the snapshot, or a running writer could take it past the snapshot's end.
     let reached = unsent::reached(disk)?;
     let tables = storage.store.snapshot()?;
@@ -102,9 +101,8 @@ pub(crate) fn copy_sign(storage: &Storage) -> Result<Option<&'static str>> {
     })
 }
 
-/// Anchors the ledger where it is. It must send nothing before this, or earlier copies would go undetected.
-pub(crate) fn renew(storage: &Storage) -> Result<()> {
-    let Some(disk) = storage.disk.as_deref() else { return Ok(()) };
+/// Anchors the ledger where it is.
+pub(crate) fn renew(storage: &Storage, disk: &dyn Disk) -> Result<()> {
     let failed = |error: io::Error| LogError::io(format_args!("write the file `{FILE}`"), error);
     // A failure in a commit leaves the files as a crash would.
     storage.store.append(&mut |tables| {

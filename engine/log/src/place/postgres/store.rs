@@ -119,6 +119,16 @@ impl Store for Postgres {
         self.heartbeat.leave();
     }
 
+    /// A dump that is loaded makes new tables, and a recovery or a promotion starts a new timeline.
+    fn provenance(&self) -> Result<Option<String>> {
+        // The checkpoint's timeline lags a promotion, and until it catches up the recovery's has the new one.
+        let select = "SELECT concat_ws(' ', system_identifier, greatest(timeline_id, min_recovery_end_timeline),
+                pg_database.oid, 'meta'::regclass::oid)
+            FROM pg_control_system(), pg_control_checkpoint(), pg_control_recovery(), pg_database
+            WHERE datname = current_database()";
+        self.readers.with(|sql| sql.value(select, &[]))
+    }
+
     fn replicas(&self) -> Option<&dyn Replicas> {
         Some(self)
     }
