@@ -1,6 +1,6 @@
 //! Looks for a list of JSON values.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::Value;
 
@@ -21,10 +21,9 @@ pub struct Matcher {
 struct LabelledValue {
     label: String,
     value: Value,
-    /// The numbers that its needles carry, one for each string, number or boolean in the value.
-    leaves: Range<usize>,
-    /// Those of its leaves that can be recognised without a label.
-    distinctive: Vec<usize>,
+    /// The number that the needles of each string, number or boolean in it carry, and whether that leaf can be
+    /// recognised without a label.
+    leaves: BTreeMap<usize, bool>,
 }
 
 /// A value that was seen.
@@ -40,18 +39,21 @@ impl Matcher {
     pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
         let mut values = Vec::new();
         let mut needles = Vec::new();
-        let mut next_leaf = 0;
+        // Equal leaves share their needles, or a list of zeros would have a set for each.
+        let mut known = HashMap::new();
         for (label, value) in labelled {
-            let first_leaf = next_leaf;
-            let mut distinctive = Vec::new();
-            for_each_leaf(label, value, &mut |label, leaf| {
-                let of_leaf = Needle::all(next_leaf, label, leaf);
-                distinctive.extend(of_leaf.iter().any(Needle::needs_no_label).then_some(next_leaf));
-                needles.extend(of_leaf);
-                next_leaf += 1;
+            let mut leaves = BTreeMap::new();
+            for_each_leaf(label, value, &mut |label, text| {
+                let next = known.len();
+                let (leaf, needs_no_label) = *known.entry((label, text.to_owned())).or_insert_with(|| {
+                    let of_leaf = Needle::all(next, label, text);
+                    let needs_no_label = of_leaf.iter().any(Needle::needs_no_label);
+                    needles.extend(of_leaf);
+                    (next, needs_no_label)
+                });
+                leaves.insert(leaf, needs_no_label);
             });
-            let leaves = first_leaf..next_leaf;
-            values.push(LabelledValue { label: label.to_owned(), value: value.clone(), leaves, distinctive });
+            values.push(LabelledValue { label: label.to_owned(), value: value.clone(), leaves });
         }
         Self { values, search: (!needles.is_empty()).then(|| Search::new(needles)) }
     }
@@ -89,14 +91,10 @@ impl Matcher {
         let in_texts = pieces.joined_texts().flat_map(|joined| search.run(&joined.text, Purpose::Find));
         let hits = in_texts.chain(pieces.files.iter().flat_map(|file| search.run(&file.bytes, Purpose::Find)));
         let seen: BTreeSet<usize> = hits.map(|hit| hit.leaf).collect();
-        let values = self.values.iter().enumerate();
-        values
-            .filter(|(_, sought)| seen.range(sought.leaves.clone()).next().is_some())
-            .map(|(index, sought)| Sighting {
-                index,
-                partial: !sought.distinctive.iter().all(|leaf| seen.contains(leaf)),
-            })
-            .collect()
+        let sighted = self.values.iter().enumerate().filter(|(_, it)| it.leaves.keys().any(|leaf| seen.contains(leaf)));
+        let lacks_some =
+            |sought: &LabelledValue| sought.leaves.iter().any(|(leaf, alone)| *alone && !seen.contains(leaf));
+        sighted.map(|(index, sought)| Sighting { index, partial: lacks_some(sought) }).collect()
     }
 
     /// The text, with [`MASK`] in place of each spelling of a value.
@@ -148,7 +146,7 @@ impl Matcher {
 }
 
 /// Visits each string, number and boolean, with the nearest key above it.
-pub fn for_each_leaf(label: &str, value: &Value, visit: &mut impl FnMut(&str, &str)) {
+pub fn for_each_leaf<'a>(label: &'a str, value: &'a Value, visit: &mut impl FnMut(&'a str, &str)) {
     match value {
         Value::Null => {}
         Value::String(text) => visit(label, text),

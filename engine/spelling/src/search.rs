@@ -56,7 +56,10 @@ pub(crate) struct Search {
 
 #[derive(Clone)]
 struct Needles {
+    /// In the order of their keys.
     list: Vec<Needle>,
+    /// The needles that share each key. An automaton takes quadratic time to build from equal keys.
+    groups: Vec<Range<usize>>,
     /// None if there are no needles, or gigabytes of them.
     automaton: Option<AhoCorasick>,
     /// The same, for [`LONG`] texts.
@@ -64,17 +67,30 @@ struct Needles {
 }
 
 impl Needles {
-    fn new(list: Vec<Needle>) -> Self {
+    fn new(mut list: Vec<Needle>) -> Self {
+        list.sort_by(|a, b| a.key.cmp(&b.key));
+        let mut end = 0;
+        let groups = list.chunk_by(|a, b| a.key == b.key).map(|group| {
+            end += group.len();
+            end - group.len()..end
+        });
+        let mut needles = Self { groups: groups.collect(), list, automaton: None, quick: OnceLock::new() };
         // A finder is built for one message, so the automaton that is quickest to build is the quickest overall.
         let mut builder = AhoCorasick::builder();
         builder.kind(Some(AhoCorasickKind::NoncontiguousNFA)).dense_depth(1).prefilter(false);
-        let build = || builder.build(list.iter().map(|needle| &needle.key)).ok();
-        Self { automaton: if list.is_empty() { None } else { build() }, quick: OnceLock::new(), list }
+        if !needles.list.is_empty() {
+            needles.automaton = builder.build(needles.keys()).ok();
+        }
+        needles
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.groups.iter().map(|group| &self.list[group.start].key[..])
     }
 
     fn automaton_for(&self, text: &[u8]) -> Option<&AhoCorasick> {
         let plain = self.automaton.as_ref()?;
-        let build = || AhoCorasick::new(self.list.iter().map(|needle| &needle.key)).ok();
+        let build = || AhoCorasick::new(self.keys()).ok();
         if text.len() < LONG { Some(plain) } else { self.quick.get_or_init(build).as_ref().or(Some(plain)) }
     }
 
@@ -85,9 +101,10 @@ impl Needles {
     fn occurrences(&self, text: &[u8], mut visit: impl FnMut(&Needle, Range<usize>)) {
         match self.automaton_for(text) {
             Some(automaton) => {
-                automaton
-                    .find_overlapping_iter(text)
-                    .for_each(|found| visit(&self.list[found.pattern()], found.range()));
+                for found in automaton.find_overlapping_iter(text) {
+                    let group = self.groups[found.pattern()].clone();
+                    self.list[group].iter().for_each(|needle| visit(needle, found.range()));
+                }
             }
             None => self.list.iter().for_each(|needle| {
                 let found = text.windows(needle.key.len()).enumerate().filter(|(_, window)| *window == needle.key);

@@ -9,6 +9,8 @@ type Variant = (String, Option<Fit>);
 
 /// Anything longer is prose, which people quote but do not respell.
 const LONGEST: usize = 80;
+/// An address is longer, and a system may still write its umlauts out.
+const LONGEST_WITH_UMLAUTS: usize = 1024;
 
 /// Each month in English, German, French, Spanish, Portuguese, Italian and Dutch, without accents.
 const MONTHS: [&str; 12] = [
@@ -27,8 +29,11 @@ const MONTHS: [&str; 12] = [
 ];
 
 pub(crate) fn of(value: &str) -> Vec<Variant> {
-    if value.len() > LONGEST {
-        return Vec::new();
+    let lower = || value.trim().nfc().collect::<String>().to_lowercase();
+    match value.len() {
+        ..=LONGEST => {}
+        ..=LONGEST_WITH_UMLAUTS => return umlauts(&lower()).into_iter().map(|text| (text, None)).collect(),
+        _ => return Vec::new(),
     }
     let text = plain(value.trim());
     let dates = dates(&text);
@@ -36,7 +41,7 @@ pub(crate) fn of(value: &str) -> Vec<Variant> {
         return dates.into_iter().flat_map(Date::spellings).collect();
     }
     // Each way of respelling applies to what the others give, as a ticket's MUELLER/JUERGEN does.
-    let mut spellings = vec![value.trim().nfc().collect::<String>().to_lowercase()];
+    let mut spellings = vec![lower()];
     let respellings: [fn(&str) -> Vec<String>; 4] = [umlauts, surname_first, spoken_address, spoken_digits];
     for respell in respellings {
         spellings.extend(spellings.iter().flat_map(|text| respell(text)).collect::<Vec<_>>());
@@ -150,32 +155,46 @@ fn amounts(text: &str) -> Vec<String> {
     }
 }
 
-/// As passports and keyboards without them write them. Each of the first few may be written out or not.
+/// Umlauts written out, as passports and keyboards without them do, and the other way round.
 fn umlauts(text: &str) -> Vec<String> {
-    const WRITTEN_OUT: [(char, &str); 5] = [('ä', "ae"), ('ö', "oe"), ('ü', "ue"), ('ø', "oe"), ('å', "aa")];
-    const MOST_MIXED: usize = 3;
-    let written_out = |c: char| WRITTEN_OUT.iter().find(|(letter, _)| *letter == c).map(|(_, letters)| *letters);
-    let count = text.chars().filter_map(written_out).count().min(MOST_MIXED);
+    const WRITTEN_OUT: [(&str, &str); 5] = [("ä", "ae"), ("ö", "oe"), ("ü", "ue"), ("ø", "oe"), ("å", "aa")];
+    /// A shorter word turns into another too easily, as "Saale" does into "sale".
+    const SHORTEST_CONTRACTED: usize = 6;
+    let mut spellings = replaced(text, &WRITTEN_OUT);
+    if text.len() > SHORTEST_CONTRACTED {
+        spellings.extend(replaced(text, &WRITTEN_OUT.map(|(umlaut, letters)| (letters, umlaut))));
+    }
+    spellings
+}
+
+/// The text with these replacements made. In a short one, each of the first few may be made or not.
+fn replaced(text: &str, replacements: &[(&str, &str)]) -> Vec<String> {
+    let most_mixed = if text.len() > LONGEST { 1 } else { 3 };
+    let count: usize = replacements.iter().map(|(old, _)| text.matches(old).count()).sum();
     let spell = |choices: usize| {
         let mut spelled = String::new();
+        let mut rest = text;
         let mut seen = 0;
-        for c in text.chars() {
-            let letters = written_out(c);
-            match letters.filter(|_| choices >> seen.min(MOST_MIXED - 1) & 1 == 1) {
-                Some(letters) => spelled.push_str(letters),
-                None => spelled.push(c),
-            }
-            seen += usize::from(letters.is_some());
+        while let Some(next) = rest.chars().next() {
+            let found = replacements.iter().find(|(old, _)| rest.starts_with(old));
+            let (kept, after) = rest.split_at(found.map_or(next.len_utf8(), |(old, _)| old.len()));
+            let chosen = found.filter(|_| choices >> seen.min(most_mixed - 1) & 1 == 1);
+            spelled.push_str(chosen.map_or(kept, |(_, new)| new));
+            seen += usize::from(found.is_some());
+            rest = after;
         }
         spelled
     };
-    (1..1 << count).map(spell).collect()
+    let mut spellings: Vec<_> = (1..1 << count.min(most_mixed)).map(spell).collect();
+    spellings.retain(|spelled| spelled != text);
+    spellings
 }
 
 /// A surname may have several words, so the name is turned around at each of them.
 fn surname_first(text: &str) -> Vec<String> {
     const MOST_WORDS: usize = 5;
-    let words: Vec<_> = text.split([' ', ',', '/']).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> =
+        text.split(|c: char| c.is_whitespace() || ",/<".contains(c)).filter(|word| !word.is_empty()).collect();
     if words.len() > MOST_WORDS || text.contains(|c: char| c.is_numeric() || c == '@') {
         return Vec::new();
     }

@@ -90,6 +90,15 @@ fn spellings_combine() {
         assert_found(name, &["MUELLER%2FJUERGEN", &STANDARD.encode("MUELLER/JUERGENMR")]);
         assert_not_found(name, &["MUELLER/JOERG", "Jürgen Meier"]);
     }
+    for name in ["MUELLER/JUERGEN", "Juergen Mueller", "MUELLER<<JUERGEN"] {
+        assert_found(name, &["Jürgen Müller", "Müller, Juergen", "Jurgen Muller"]);
+    }
+    assert_found("Manuel Mueller", &["Manuel Müller"]);
+    assert_not_found("Saale", &["a sale"]);
+    assert_found("Jürgen\u{a0}Müller", &["MUELLER/JUERGEN"]);
+    assert_found("山田\u{3000}太郎", &["太郎 山田"]);
+    let address = "Jürgen Müller, bei Familie Schröder, Königsberger Straße 127b, Hinterhaus, 40231 Düsseldorf";
+    assert_found(address, &[&address.replace('ü', "ue").replace('ö', "oe")]);
     assert_found("Søren von der Mühlen", &["VON DER MUEHLEN/SOEREN", "Muehlen, Soren von der"]);
     assert_found(
         "jürgen1985@example.org",
@@ -219,6 +228,15 @@ fn every_version_and_leaf_is_found_and_only_sensitive_facts_are_guarded() {
     let passports = [("passport".into(), 1), ("passport".into(), 2)];
     assert_eq!(Finder::sensitive(&conversation).found_in(&parts), passports);
     assert_eq!(Finder::new(&conversation).found_in(&parts)[0], ("city".into(), 1));
+}
+
+#[test]
+fn equal_leaves_are_looked_for_once_and_count_for_every_value_that_has_them() {
+    let seats = Value::from_iter((0..20_000).map(|row| (format!("row {row}"), 0)));
+    let state =
+        conversation(&[("a", json!(vec![PASSPORT; 100_000]), true), ("b", PASSPORT.into(), true), ("c", seats, true)]);
+    let found = Finder::sensitive(&state).found_in(&[Part::text(PASSPORT)]);
+    assert_eq!(found, [("a".into(), 1), ("b".into(), 1)]);
 }
 
 #[test]
