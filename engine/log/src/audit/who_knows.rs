@@ -36,8 +36,6 @@ impl Inquiry {
     }
 
     /// Only the conversations that hold this person's data. They are found by index; without it, all are read.
-    ///
-    /// A value that one of them recorded is looked for in all of them.
     pub fn subject(self, subject: impl Into<String>) -> Self {
         Self { subject: Some(subject.into()), ..self }
     }
@@ -45,6 +43,10 @@ impl Inquiry {
     /// Whether the answer shows sensitive values. By default they are masked.
     pub fn reveal(self, reveal: bool) -> Self {
         Self { reveal, ..self }
+    }
+
+    fn is_about(&self, name: &FactName) -> bool {
+        self.fact.as_deref().is_none_or(|fact| *name == fact)
     }
 }
 
@@ -116,6 +118,7 @@ pub enum Learned {
 impl Reader {
     /// Which agents were or may have been told a fact, or gave it to us.
     ///
+    /// A value that one conversation recorded is looked for in all that have a subject in common with it.
     /// The answer is whole only if it has no [`unreadable`](WhoKnows::unreadable) conversation. Erased ones are gone.
     pub fn who_knows(&self, inquiry: &Inquiry) -> Result<WhoKnows, LogError> {
         let mut answer = WhoKnows::default();
@@ -123,13 +126,49 @@ impl Reader {
             Some(subject) => {
                 let page = self.by_subject(subject)?;
                 answer.near_matches = self.near_matches(subject)?;
-                let pool = SubjectFacts::of(&page.conversations);
+                let pool = SubjectFacts::of(&Vec::from_iter(page.conversations.iter().flat_map(Recorded::all)));
                 page.conversations.iter().for_each(|conversation| answer.add(self, conversation, &pool, inquiry));
                 page.unreadable
             }
-            None => self.visit_all(|conversation| answer.add(self, conversation, &SubjectFacts::default(), inquiry))?,
+            None => {
+                let pools = self.facts_by_person(inquiry)?;
+                self.visit_all(|conversation| {
+                    let people = conversation.subjects.iter().map(|subject| typed::subject::person(subject));
+                    let recorded = people.filter_map(|person| pools.get(&person)).flatten();
+                    answer.add(self, conversation, &SubjectFacts::of(recorded), inquiry);
+                })?
+            }
         };
         Ok(answer)
+    }
+
+    /// The facts that are asked about, under each subject of the conversation that recorded them.
+    fn facts_by_person(&self, inquiry: &Inquiry) -> Result<BTreeMap<String, Vec<Recorded>>, LogError> {
+        let mut pools = BTreeMap::<_, Vec<_>>::new();
+        self.visit_all(|conversation| {
+            for subject in &conversation.subjects {
+                let asked = Recorded::all(conversation).filter(|recorded| inquiry.is_about(&recorded.name));
+                let mut asked = asked.peekable();
+                if asked.peek().is_some() {
+                    pools.entry(typed::subject::person(subject)).or_default().extend(asked);
+                }
+            }
+        })?;
+        Ok(pools)
+    }
+}
+
+/// A fact, and the conversation that recorded it.
+struct Recorded {
+    conversation: String,
+    name: FactName,
+    fact: Fact,
+}
+
+impl Recorded {
+    fn all(conversation: &Conversation) -> impl Iterator<Item = Self> {
+        let facts = conversation.recorded_facts().iter();
+        facts.map(|(name, fact)| Self { conversation: conversation.id.clone(), name: name.clone(), fact: fact.clone() })
     }
 }
 
@@ -143,21 +182,19 @@ struct SubjectFacts {
 }
 
 impl SubjectFacts {
-    fn of(conversations: &[Conversation]) -> Self {
+    fn of<'a>(recorded: impl IntoIterator<Item = &'a Recorded>) -> Self {
         let mut all = Vec::new();
-        for conversation in conversations {
-            for (name, fact) in conversation.recorded_facts() {
-                all.extend(fact.versions.iter().zip(1..).map(|(it, number)| (it, number, name, fact, conversation)));
-            }
+        for recorded in recorded {
+            all.extend(recorded.fact.versions.iter().zip(1..).map(|(version, number)| (version, number, recorded)));
         }
         all.sort_by_key(|(version, ..)| version.recorded_at);
         let mut pool = Self::default();
-        for (version, number, name, fact, conversation) in all {
+        for (version, number, Recorded { conversation, name, fact }) in all {
             let pooled = pool.facts.entry(name.clone()).or_default();
             pooled.sensitive |= fact.sensitive;
             if pooled.versions.iter().all(|known| known.value != version.value) {
                 pooled.versions.push(version.clone());
-                pool.origins.insert((name.clone(), pooled.version()), (conversation.id.clone(), number));
+                pool.origins.insert((name.clone(), pooled.version()), (conversation.clone(), number));
             }
         }
         pool
@@ -184,7 +221,7 @@ impl SubjectFacts {
 
 impl WhoKnows {
     fn add(&mut self, reader: &Reader, conversation: &Conversation, pool: &SubjectFacts, inquiry: &Inquiry) {
-        let is_asked = |name: &FactName| inquiry.fact.as_deref().is_none_or(|fact| *name == fact);
+        let is_asked = |name: &FactName| inquiry.is_about(name);
         let mut found = pool.found_in(conversation);
         found.retain(|known| is_asked(&known.fact));
         if inquiry.fact.is_some() && found.is_empty() && !conversation.recorded_facts().keys().any(is_asked) {
@@ -200,7 +237,7 @@ impl WhoKnows {
         found.sort_by(|a, b| (&a.agent, a.turn).cmp(&(&b.agent, b.turn)));
         self.agents.extend(found.iter().map(|known| known.agent.clone()));
         if !inquiry.reveal && !found.is_empty() {
-            let facts = if inquiry.subject.is_some() { &pool.facts } else { conversation.recorded_facts() };
+            let facts = if conversation.subjects.is_empty() { conversation.recorded_facts() } else { &pool.facts };
             let mask = mask_or_blanket(reader, conversation);
             found.iter_mut().for_each(|known| known.mask(facts, &mask));
         }

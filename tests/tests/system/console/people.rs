@@ -44,12 +44,13 @@ async fn a_value_is_masked_where_it_went_before_another_conversation_recorded_it
     open(&served.ledger, "later", ANA).await.record(Fact::new("passport", PASSPORT).sensitive()).must().await;
 
     sandbox.json(0, &["export", "--subject", ANA, "--out", "ana.jsonl"]).await;
-    let commands: [&[&str]; 6] = [
+    let commands: [&[&str]; 7] = [
         &["show", "earlier"],
         &["log", "earlier", "--wire"],
         &["told", "earlier"],
         &["inbox"],
         &["who-knows", "--subject", ANA],
+        &["who-knows", "--fact", "passport"],
         &["show", "earlier", "--bundle", "ana.jsonl", "--ledger", "nowhere"],
     ];
     for args in commands.into_iter().flat_map(|command| [command.to_vec(), [command, &["--json"]].concat()]) {
