@@ -119,8 +119,12 @@ fn meet_at_space(before: &str, after: &str) -> bool {
     before.ends_with(char::is_whitespace) || after.starts_with(char::is_whitespace)
 }
 
+/// Whether one piece ends a sentence and the next begins another. A cut at a fixed length can fall inside "McDonald".
 fn are_sentences(before: &str, after: &str) -> bool {
-    before.trim().contains(' ') && before.ends_with(['.', '!', '?', '…']) && after.starts_with(char::is_uppercase)
+    let is_unpunctuated =
+        before.ends_with(char::is_lowercase) && after.contains(' ') && before.chars().count() != after.chars().count();
+    let has_ended = before.ends_with(['.', '!', '?', '…']) || is_unpunctuated;
+    before.trim().contains(' ') && has_ended && after.starts_with(char::is_uppercase)
 }
 
 /// Whether all of `part` is in `whole`, word for word, however either is spaced or ends.
@@ -130,4 +134,18 @@ pub(super) fn contains_words(whole: &str, part: &str) -> bool {
         format!(" {} ", words.collect::<Vec<_>>().join(" "))
     };
     spaced(whole).contains(&spaced(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stitch;
+
+    #[test]
+    fn a_sentence_behind_tokens_is_not_fused_with_the_last_word() {
+        assert_eq!(
+            stitch(&["Booked ", "for the holder", "Please sign in"], "\n"),
+            "Booked for the holder\nPlease sign in"
+        );
+        assert_eq!(stitch(&["Meet at ", "our A Mc", "Donald s", "hop"], "\n"), "Meet at our A McDonald shop");
+    }
 }
