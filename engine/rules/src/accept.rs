@@ -47,6 +47,17 @@ fn ended_awaiting_secret(state: &ConversationState, task: &Task) -> bool {
     unanswered && task.state.is_ended() && task.state != TaskState::Completed
 }
 
+/// The agent that a message would go to, and what would go with it: the artifacts that it passes on, and a summary.
+pub fn added_parts(state: &ConversationState, new: &NewMessage) -> (Option<AgentName>, Vec<Part>) {
+    let (agent, question) = match &new.target {
+        SendTarget::Question(id) => (state.question(*id).map(|question| &question.agent), state.question(*id)),
+        SendTarget::Thread(agent) | SendTarget::NewTask(agent) | SendTarget::Task(agent, _) => (Some(agent), None),
+    };
+    let artifacts = new.artifacts.iter().filter_map(|reference| artifact(state, reference).ok());
+    let summary = agent.and_then(|agent| summary::preview(state, agent, question, &new.parts, &[]));
+    (agent.cloned(), artifacts.flat_map(by_reference_if_possible).cloned().chain(summary).collect())
+}
+
 impl Decider<'_> {
     pub(super) fn accept_message(&mut self, new: &NewMessage, keyed: bool) -> CommandResult {
         let mut parts = new.parts.clone();

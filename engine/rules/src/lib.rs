@@ -31,7 +31,7 @@ mod stories;
 mod summary;
 mod tasks;
 
-pub use accept::conceal;
+pub use accept::{added_parts, conceal};
 pub use fact::Fact;
 use projections::{
     AgentName, AnomalyKind, ConversationState, Event, Inconsistent, Input, Lookup, Reason, TaskId, Timestamp, Turn,

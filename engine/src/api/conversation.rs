@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 use futures::future::try_join_all;
 use projections::{
     self, AgentName, Budget, CancelResult, Command as Stored, ConversationState, Lookup, NewFact, Part, QuestionId,
-    Resolution, SendTarget, TaskId, TurnNumber, hosted, view::ConversationView,
+    Resolution, SendTarget, TaskId, Thread, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
 use wire::{CallContext, ReadError, RemoteTask, Watchlist};
@@ -271,7 +271,7 @@ impl Conversation {
             .await
             .value
         {
-            Ok(report) if sought.task.is_none() && self.belongs_elsewhere(agent, &report).await? => {
+            Ok(report) if sought.task.is_none() && self.belongs_elsewhere(&state, agent, &report).await? => {
                 Err(rules::foreign_task(turn, task.clone()).into())
             }
             Ok(report) => Ok(report),
@@ -281,15 +281,29 @@ impl Conversation {
     }
 
     /// Whether another conversation has this task or its context. A task whose history holds our message is ours anyway.
-    async fn belongs_elsewhere(&self, agent: &AgentName, report: &projections::TaskReport) -> Result<bool> {
+    async fn belongs_elsewhere(
+        &self,
+        state: &ConversationState,
+        agent: &AgentName,
+        report: &projections::TaskReport,
+    ) -> Result<bool> {
         if report.history_match() == projections::HistoryMatch::Shown {
             return Ok(false);
         }
+        // The other conversation may know the same agent by another name.
+        let endpoint = |thread: &Thread| thread.route.as_ref().map(|route| route.endpoint.clone());
+        let ours = state.threads().get(agent).and_then(endpoint);
+        let is_same_agent =
+            |(name, thread): (&AgentName, &Thread)| name == agent || (ours.is_some() && endpoint(thread) == ours);
         for id in
             [Some(report.task.to_string()), report.context.as_ref().map(ToString::to_string)].into_iter().flatten()
         {
             let found = self.engine().log.read(move |reader| reader.find(&id)).await?;
-            if found.conversations.iter().any(|other| *other.id != *self.id && other.threads().contains_key(agent)) {
+            if found
+                .conversations
+                .iter()
+                .any(|other| *other.id != *self.id && other.threads().iter().any(is_same_agent))
+            {
                 return Ok(true);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use projections::{AgentName, Command, Conversation, IssuedCommand, Lookup, NewMessage, Part, SendTarget};
+use projections::{AgentName, Command, IssuedCommand, NewMessage, Part};
 use wire::{Limits, admit};
 
 use super::{Engine, Link};
@@ -29,22 +29,17 @@ pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, issued: &IssuedCo
     Ok(())
 }
 
-/// An answer's agent, and the artifacts that a message passes on, are known only to its conversation.
-async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &NewMessage, mut agent: Option<AgentName>) -> Result<()> {
-    let mut passed_on = Vec::new();
-    if agent.is_none() || !draft.artifacts.is_empty() {
-        let question = if let SendTarget::Question(question) = draft.target { Some(question) } else { None };
-        let artifacts = draft.artifacts.clone();
-        let look = move |state: &Conversation| {
-            let asker = question.and_then(|question| Some(state.question(question)?.agent.clone()));
-            let found = artifacts.iter().filter_map(|it| state.task(&it.agent, &it.task)?.artifact(&it.artifact));
-            // An artifact that has a URL is passed on by reference, so its size does not count.
-            let whole = found.filter(|artifact| artifact.parts.iter().all(|part| part.as_url().is_none()));
-            (asker, whole.flat_map(|artifact| artifact.parts.clone()).collect::<Vec<Part>>())
-        };
-        let (asker, parts) = engine.wait(id, move |live| Ok(Some(look(live.state)))).await?;
-        agent = agent.or(asker);
-        passed_on = parts;
+/// What goes around a message's parts in a request: ids, a method and field names.
+const ENVELOPE_BYTES: usize = 512;
+
+/// An answer's agent, the artifacts that a message passes on and its summary are known only to its conversation.
+async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &NewMessage, agent: Option<AgentName>) -> Result<()> {
+    let limits = engine.limits(agent.as_deref());
+    let is_small = draft.parts.iter().map(Part::size).sum::<usize>() < limits.message_bytes() / 2;
+    if agent.is_some() && draft.artifacts.is_empty() && is_small {
+        return Ok(admit(&limits, "the message", draft)?);
     }
-    Ok(admit(&engine.limits(agent.as_deref()), "the message", &(draft, passed_on))?)
+    let asked = draft.clone();
+    let (agent, added) = engine.wait(id, move |sight| Ok(Some(rules::added_parts(sight.state, &asked)))).await?;
+    Ok(admit(&engine.limits(agent.as_deref()), "the message", &(draft, added, " ".repeat(ENVELOPE_BYTES)))?)
 }

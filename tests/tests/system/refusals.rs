@@ -132,12 +132,13 @@ async fn a_listing_that_leaves_anything_out_never_justifies_a_resend() {
 
 #[tokio::test]
 async fn another_customers_task_is_not_adopted() {
-    for keeps_history in [true, false] {
+    for (keeps_history, name) in [(true, AGENT), (false, AGENT), (false, "alias")] {
         let agent = TestAgent::echo().listing(false).start().await.unwrap();
         let sandbox = Sandbox::new();
-        let (ledger, chat) = sandbox.chat(impatient(&agent)).await;
+        let builder = sandbox.builder().agent(AGENT, impatient(&agent)).agent("alias", agent.url());
+        let (ledger, chat) = Sandbox::open(builder).await;
         let other = ledger.conversation("other").open().must().await;
-        let theirs = other.send(AGENT, "Pay 5000").must().await.task_id();
+        let theirs = other.send(name, "Pay 5000").must().await.task_id();
         agent.inject(Method::Send, Fault::disconnect());
         chat.send(AGENT, "Pay 40").must().await.escalates(Reason::InDoubt);
         if !keeps_history {

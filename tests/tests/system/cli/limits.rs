@@ -113,11 +113,13 @@ async fn the_library_stores_nothing_that_is_over_a_limit() {
     let Outcome::Question(question) = chat.send(AGENT, "Write").must().await else { panic!() };
     let task = question.turn().task_id.clone().unwrap();
     let book = a2a_ledger::ArtifactRef::new(AGENT, task, &question.turn().artifacts[0].id);
+    chat.record(Fact::new("style", "x".repeat(1000)).share(AGENT)).must().await;
     let head = ledger.reader().head();
     let long = "x".repeat(17 << 20);
 
     for (refused, limit) in [
         (chat.send(AGENT, Part::bytes([0; 3100])).await.err(), "limits.message"),
+        (chat.send(AGENT, &long[..3000]).await.err(), "limits.message"),
         (chat.send(AGENT, Part::data(vec![0; 600])).await.err(), "limits.values"),
         (chat.send(AGENT, "Read this").artifact(book).await.err(), "limits.message"),
         (chat.answer(question.id(), &long[..5000]).await.err(), "limits.message"),
