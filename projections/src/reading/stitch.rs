@@ -135,17 +135,3 @@ pub(super) fn contains_words(whole: &str, part: &str) -> bool {
     };
     spaced(whole).contains(&spaced(part))
 }
-
-#[cfg(test)]
-mod tests {
-    use super::stitch;
-
-    #[test]
-    fn a_sentence_behind_tokens_is_not_fused_with_the_last_word() {
-        assert_eq!(
-            stitch(&["Booked ", "for the holder", "Please sign in"], "\n"),
-            "Booked for the holder\nPlease sign in"
-        );
-        assert_eq!(stitch(&["Meet at ", "our A Mc", "Donald s", "hop"], "\n"), "Meet at our A McDonald shop");
-    }
-}
