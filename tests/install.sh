@@ -9,6 +9,9 @@ repository=$PWD
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
 commit=$(git rev-parse HEAD)
 version=$(cargo pkgid --package a2a-ledger | sed 's/.*[#@]//')
+libraries="a2a-ledger $(printf 'a2a-ledger-%s ' log projections rules spelling tls wire)"
+# shellcheck disable=SC2086 # One word for each.
+packages=$(printf -- '--package=%s ' $libraries a2a-ledger-cli)
 scratch=$(mktemp -d)
 export TMPDIR="$scratch"
 # With the same profile, what the tests have built is used again.
@@ -18,7 +21,8 @@ trap 'if [ -n "$agent" ]; then kill "$agent"; fi; forget_builds; rm -rf "$scratc
 
 # Cargo can take one checkout's build of our crates for another's, so only those of the dependencies are shared.
 forget_builds() {
-    (cd "$repository" && cargo clean --quiet -p a2a-ledger-projections -p a2a-ledger -p a2a-ledger-cli)
+    # shellcheck disable=SC2086
+    (cd "$repository" && cargo clean --quiet $packages)
 }
 
 # Usage: try_route NAME DEPENDENCY PATCH INSTALL_ARGUMENTS...
@@ -63,8 +67,9 @@ EOF
     agent=
 }
 
-cargo package --quiet --no-verify --allow-dirty --package a2a-ledger-projections --package a2a-ledger --package a2a-ledger-cli
-for name in a2a-ledger-projections a2a-ledger a2a-ledger-cli; do
+# shellcheck disable=SC2086
+cargo package --quiet --no-verify --allow-dirty $packages
+for name in $libraries a2a-ledger-cli; do
     tar -xzf "$CARGO_TARGET_DIR/package/$name-$version.crate" -C "$scratch"
 done
 
@@ -73,8 +78,7 @@ try_route git "{ git = \"file://$repository\", rev = \"$commit\" }" "" \
 
 # The patch stands in for the registry that the packages would be published to.
 patch="[patch.crates-io]
-a2a-ledger = { path = \"$scratch/a2a-ledger-$version\" }
-a2a-ledger-projections = { path = \"$scratch/a2a-ledger-projections-$version\" }"
+$(for name in $libraries; do echo "$name = { path = \"$scratch/$name-$version\" }"; done)"
 try_route package "\"$version\"" "$patch" \
     --config "$scratch/package/.cargo/config.toml" --path "$scratch/a2a-ledger-cli-$version"
 echo "Both routes work."

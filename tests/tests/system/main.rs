@@ -35,6 +35,7 @@ mod guard;
 mod host;
 mod https;
 mod incident;
+mod layout;
 mod library;
 mod manual;
 mod outages;
