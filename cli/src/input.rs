@@ -117,7 +117,13 @@ pub fn bundle(path: &Path) -> Result<Bundle> {
 }
 
 /// The artifact written as `TURN:NAME`.
-pub fn artifact(conversation: &ConversationState, written: &str) -> Result<ArtifactRef> {
+pub fn artifact(cx: &Context, conversation: &str, written: &str) -> Result<ArtifactRef> {
+    let conversation = cx.conversation(conversation)?;
+    // An error suggests the names that the agent gave.
+    find_artifact(&conversation, written).map_err(|error| error.masked(&cx.mask(&conversation)))
+}
+
+fn find_artifact(conversation: &ConversationState, written: &str) -> Result<ArtifactRef> {
     let unknown = |problem: String| Error::usage("unknown_artifact", problem);
     let (number, name) = written
         .split_once(':')

@@ -50,6 +50,7 @@
 
 mod api;
 pub mod audit;
+mod check;
 #[cfg(feature = "console")]
 pub mod console;
 mod error;
@@ -73,8 +74,8 @@ pub mod testing;
 pub mod view;
 
 pub use api::{
-    Answerer, Ask, Builder, Command, Conversation, End, Erasing, Escalation, Events, Finished, Ledger, Opening,
-    Outcome, Pending, Progress, Question, Recovery, Resolve, Sending,
+    Builder, Command, Conversation, End, Erasing, Escalation, Events, Finished, Ledger, Opening, Outcome, Pending,
+    Progress, Question, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
@@ -84,6 +85,7 @@ pub use projections::{
     Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, stats,
 };
 pub use rules::{Fact, Refusal};
+pub use runtime::answerer::{Answerer, Ask};
 pub use tls::Tls;
 pub use wire::{
     Agent, AgentCheck, CredentialSource, Credentials, Limits, OAuth2, Principal, Recoverability, RemoteMessage,

@@ -52,7 +52,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         let names = list.or(args.withhold.then(Vec::new))?;
         Some(names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(AgentName::from).collect())
     };
-    let source = args.source.map(|source| input::artifact(&cx.conversation(&conversation)?, &source)).transpose()?;
+    let source = args.source.map(|source| input::artifact(cx, &conversation, &source)).transpose()?;
     let is_piped = args.value == "-";
     let text = input::text_or_stdin(args.value, None, cx).await?;
     // That is what a command that failed leaves in a pipe, and it would replace the fact's value.

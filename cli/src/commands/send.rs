@@ -79,7 +79,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let whole = args.part.iter().map(|part| whole_part(part));
     let parts = text.map(Part::text).map(Ok).into_iter().chain(data).chain(files).chain(whole);
     let parts: Vec<_> = parts.collect::<Result<_>>()?;
-    let artifacts = args.artifact.iter().map(|written| input::artifact(&cx.conversation(&conversation)?, written));
+    let artifacts = args.artifact.iter().map(|written| input::artifact(cx, &conversation, written));
     let artifacts: Vec<_> = artifacts.collect::<Result<_>>()?;
     if parts.is_empty() && artifacts.is_empty() && confirm.is_none() {
         return Err(Error::usage("invalid", "The message is empty").hint("Give some text, --data or --file."));

@@ -12,8 +12,12 @@ use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_mor
 pub(super) const PLACEHOLDER: &str = "[secret]";
 
 /// If the command answers an authorization request, replaces its parts by a placeholder before anything can record
-/// them, and returns the real parts.
-pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
+/// them, and returns the real parts. `fingerprint` gives what the secrets in some parts are recognised by.
+pub fn conceal(
+    state: &ConversationState,
+    issued: &mut IssuedCommand,
+    fingerprint: impl Fn(&[Part]) -> Option<Vec<String>>,
+) -> Option<Vec<Part>> {
     if let Command::Host(command) = &mut issued.command {
         super::hosted::conceal(state, command);
     }
@@ -22,6 +26,7 @@ pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<
     let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys().get(key)?.turn?));
     let secret = match (earlier, &new.target) {
         (Some(turn), _) => turn.submission.secret,
+        (None, _) if repeats_a_secret(state, &new.parts, &fingerprint) => true,
         (None, SendTarget::NewTask(_)) => false,
         (None, SendTarget::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
         (None, SendTarget::Task(agent, task)) => {
@@ -35,8 +40,23 @@ pub fn conceal(state: &ConversationState, issued: &mut IssuedCommand) -> Option<
     secret.then(|| {
         let found = Finder::new(state).found_in(&new.parts).into_iter();
         new.concealed = Some(found.map(|(name, version)| Disclosure::Fact { name, version }).collect());
+        new.fingerprints = fingerprint(&new.parts);
         std::mem::replace(&mut new.parts, vec![Part::text(PLACEHOLDER)])
     })
+}
+
+/// Whether a message is an earlier answer to an authorization request again, as when a person retries one that failed.
+fn repeats_a_secret(
+    state: &ConversationState,
+    parts: &[Part],
+    fingerprint: impl Fn(&[Part]) -> Option<Vec<String>>,
+) -> bool {
+    const LONGEST_SECRET: usize = 16 << 10;
+    if state.fingerprints().is_empty() || parts.iter().map(Part::size).sum::<usize>() > LONGEST_SECRET {
+        return false;
+    }
+    let prints = fingerprint(parts).unwrap_or_default();
+    !prints.is_empty() && state.fingerprints().values().any(|known| prints.iter().all(|print| known.contains(print)))
 }
 
 /// A request for authorization can time out while a person fetches the secret. The late secret must still be concealed,

@@ -237,7 +237,7 @@ fn split_at_seams<'a>(hit: &'a Hit, text: &'a [u8]) -> impl Iterator<Item = Hit>
 }
 
 /// Turns spans of a decoder's output into spans of its input. Running it again spares a map of every byte.
-fn trace_to_source(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
+pub(crate) fn trace_to_source(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
     if hits.is_empty() {
         return;
     }

@@ -6,10 +6,11 @@ use log::{self, Log};
 use projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed};
 use wire::{Agent, Client, Transport};
 
-use super::{Answerer, Ledger, check, ledger::LedgerInner};
+use super::{Ledger, ledger::LedgerInner};
 use crate::{
+    check,
     error::{Error, Result},
-    runtime::{Engine, Link, World, advisor::Advisor},
+    runtime::{Engine, Link, World, advisor::Advisor, answerer::Answerer},
 };
 
 /// The settings of a [`Ledger`] that is yet to be opened.

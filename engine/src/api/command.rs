@@ -5,8 +5,8 @@ use std::fmt;
 use futures::future::BoxFuture;
 use projections::{self, IssuedCommand, Status, TaskId, typed};
 
-use super::{Conversation, check};
-use crate::error::Result;
+use super::Conversation;
+use crate::{check, error::Result};
 
 /// Who gives a command and why, and the key that makes it safe to repeat.
 #[derive(Clone, Debug, Default)]

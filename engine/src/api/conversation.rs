@@ -11,10 +11,11 @@ use rules::{Ack, Fact};
 use wire::{CallContext, ReadError, RemoteTask, Watchlist};
 
 use super::{
-    Command, End, Ledger, Outcome, Resolve, Sending, check,
+    Command, End, Ledger, Outcome, Resolve, Sending,
     command::{Signature, signed},
 };
 use crate::{
+    check,
     error::{Error, Result},
     runtime::{Attachment, Engine, LiveState, about, call_for},
     telemetry,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Ledger, check};
+use super::Ledger;
 use crate::{
     audit::{AuditError, Receipt, Selection},
+    check,
     error::{Error, Result},
 };
 

@@ -1,8 +1,6 @@
 //! What an embedder holds. It checks arguments and shapes results; the rules and the driver do the rest.
 
-mod answerer;
 mod builder;
-pub(crate) mod check;
 mod command;
 mod conversation;
 mod erasing;
@@ -12,7 +10,6 @@ mod outcome;
 mod recovery;
 mod sending;
 
-pub use answerer::{Answerer, Ask};
 pub use builder::Builder;
 pub use command::{Command, End, Resolve};
 pub use conversation::{Conversation, Opening};

@@ -14,10 +14,13 @@ use serde_json::Value;
 use wire::{check_extension, check_headers};
 
 use super::{
-    Conversation, Outcome, check,
+    Conversation, Outcome,
     command::{Signature, signed},
 };
-use crate::error::{Error, Result};
+use crate::{
+    check,
+    error::{Error, Result},
+};
 
 /// A message that is sent when it is awaited. Once the turn is accepted, dropping the future cancels nothing.
 #[must_use = "a message is not sent until it is awaited or started"]

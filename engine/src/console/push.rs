@@ -8,7 +8,7 @@ use projections::TaskId;
 use serde_json::Value;
 
 use super::{Console, Problem, gate, problem::Handled, visit::read_json};
-use crate::api::check;
+use crate::check;
 
 /// Where a task's id is: in each kind of 1.0's `StreamResponse`, in an event of 0.3, and in a bare task.
 const PLACES: [&str; 6] =

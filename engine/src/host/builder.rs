@@ -13,7 +13,8 @@ use super::{
     service::{Gate, Service, Settings, Work},
 };
 use crate::{
-    api::{Ledger, check},
+    api::Ledger,
+    check,
     error::{Error, Result},
 };
 

@@ -25,7 +25,7 @@ use super::{
     service::{Place, Service},
 };
 use crate::{
-    api::check,
+    check,
     error::{Error, Result},
 };
 

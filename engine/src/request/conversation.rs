@@ -113,7 +113,11 @@ impl Verb for RecordFact {
 
         let state = conversation.state().await?;
         let fact = state.recorded_facts().get(&name).cloned().unwrap_or_default();
-        let mut told = Told::of(&state).agents;
+        let mut told = BTreeMap::new();
+        if fact.version() > 1 {
+            // It searches every message, which must not hold up other conversations.
+            told = ledger.0.engine.log.read(move |_| Ok(Told::of(&state).agents)).await?;
+        }
         told.retain(|_, told| told.facts.iter().any(|fact| fact.name == name && fact.stale));
         Ok(RecordedFact {
             conversation: conversation.id().to_owned(),

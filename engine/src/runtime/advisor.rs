@@ -6,7 +6,7 @@ use futures::{FutureExt, future::BoxFuture};
 use projections::{Advice, Part};
 use rules::Consultation;
 
-use crate::api::Ask;
+use super::answerer::Ask;
 
 /// An answerer that takes longer than this leaves the question to the caller.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
@@ -42,7 +42,7 @@ impl Advisor {
         {
             let answering = AssertUnwindSafe(async { answerer(Ask { conversation, question, facts }).await });
             if let Ok(Ok(answer)) = tokio::time::timeout(ANSWER_TIMEOUT, answering.catch_unwind()).await {
-                advice.answer = answer.map(|part| vec![part]).filter(|parts| crate::api::check::parts(parts).is_ok());
+                advice.answer = answer.map(|part| vec![part]).filter(|parts| crate::check::parts(parts).is_ok());
             }
         }
         advice

@@ -4,6 +4,7 @@
 
 mod actor;
 pub(crate) mod advisor;
+pub(crate) mod answerer;
 mod calls;
 mod following;
 pub(crate) mod hosting;

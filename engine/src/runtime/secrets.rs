@@ -51,9 +51,11 @@ impl HeldSecrets {
 
 /// The fingerprints by which the secrets in an answer are recognised later.
 pub(super) fn fingerprints(answer: &[Part], state: &Conversation, key: &Key) -> Vec<String> {
-    let requests = state.questions().iter().filter(|question| question.authorization);
-    let requests: Vec<_> = requests.flat_map(|question| question.message.parts.clone()).collect();
-    wire::fingerprints(answer, &requests, key.bytes())
+    let asked = state.questions().iter().flat_map(|question| &question.message.parts);
+    let sent = state.turns().iter().flat_map(|turn| &turn.submission.parts);
+    let is_words = |part: &&Part| part.as_text().is_some() || part.as_data().is_some();
+    let on_record: Vec<_> = asked.chain(sent).filter(is_words).cloned().collect();
+    wire::fingerprints(answer, &on_record, key.bytes())
 }
 
 fn sent_secrets<'a>(state: &'a Conversation, agent: &str) -> SentSecrets<'a> {

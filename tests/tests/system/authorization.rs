@@ -184,3 +184,38 @@ async fn another_agent_keeps_a_word_that_was_a_password_but_not_a_code() {
         assert_eq!(chat.send("other", "Where to?").must().await.turn().reply.as_deref(), Some(shown));
     }
 }
+
+#[tokio::test]
+async fn an_echo_is_concealed_however_it_is_tidied_or_escaped_and_what_was_on_record_is_not() {
+    for (answer, echo, shown) in [
+        ("482913", "Code 482 913, not 1482-9135", "Code [concealed], not 1482-9135"),
+        ("wdjb-mjht", "WDJB-MJHT is right", "[concealed] is right"),
+        ("pässw0rd", r"p\u00e4ssw0rd", "[concealed]"),
+        ("my pass phrase 9", "?p=my%20pass%20phrase%209", "?p=[concealed]"),
+        ("p&ss<w0rd", "bad p&amp;ss&lt;w0rd", "bad [concealed]"),
+        ("approved, pay 1500 for INV-2041", "Paid 1500 for INV-2041", "Paid 1500 for INV-2041"),
+    ] {
+        let agent = TestAgent::scripted(move |message| match message.is_answer() {
+            false => Steps::new().authorize("Your one-time code?"),
+            true => Steps::new().artifact("receipt", [echo]).complete(),
+        });
+        let agent = agent.start().await.unwrap();
+        let sandbox = Sandbox::new();
+        let (_ledger, chat) = sandbox.chat(agent.url()).await;
+        chat.send(AGENT, "Pay 1500 for INV-2041").must().await;
+
+        assert_eq!(chat.send(AGENT, answer).must().await.turn().text.as_deref(), Some(shown));
+    }
+}
+
+#[tokio::test]
+async fn a_secret_that_is_given_again_with_no_request_is_still_not_stored() {
+    let agent = indiscreet().await;
+    let sandbox = Sandbox::new();
+    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+    chat.send(AGENT, "Pay").must().await;
+    chat.send(AGENT, SECRET).must().await.is(TurnState::Completed);
+
+    assert_eq!(chat.send(AGENT, SECRET).must().await.turn().parts, ["[secret]".into()]);
+    assert_not_stored(&sandbox);
+}

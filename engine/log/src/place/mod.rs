@@ -70,9 +70,8 @@ pub(crate) fn create_copy(url: &str, source: View, fill: impl FnOnce(&dyn Store)
 #[cfg(not(feature = "postgres"))]
 mod postgres {
     use crate::{
-        View,
         error::Result,
-        format::{keys::Entropy, storage::Storage},
+        format::{keys::Entropy, storage::Storage, view::View},
     };
 
     fn absent<T>() -> Result<T> {

@@ -36,7 +36,7 @@ impl Story {
     fn issue(&mut self, command: HostCommand) -> Ruling {
         let mut issued =
             IssuedCommand { actor: "ana".to_owned(), reason: None, key: None, command: Command::Host(command) };
-        crate::conceal(&self.state, &mut issued);
+        crate::conceal(&self.state, &mut issued, |_| None);
         let Ok(Ack::Hosted(ruling)) = self.feed(Input::Command(issued)) else { panic!("it should be ruled on") };
         ruling
     }

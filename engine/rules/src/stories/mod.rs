@@ -121,7 +121,7 @@ impl Story {
 
     fn keyed(&mut self, key: Option<&str>, command: Command) -> CommandResult {
         let mut issued = IssuedCommand { actor: "test".into(), reason: None, key: key.map(Into::into), command };
-        conceal(&self.state, &mut issued);
+        conceal(&self.state, &mut issued, |_| None);
         self.feed(Input::Command(issued))
     }
 

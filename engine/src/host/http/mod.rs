@@ -27,7 +27,7 @@ use super::{
     feed::Feed,
     service::{Fault, Gate, Service},
 };
-use crate::api::check;
+use crate::check;
 
 /// How long a request's body may take to arrive.
 const BODY_TIME: Duration = Duration::from_secs(60);

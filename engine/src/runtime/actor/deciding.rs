@@ -78,11 +78,8 @@ impl Actor {
 
     /// If the command answers an authorization request, takes its parts out and leaves their fingerprints.
     fn take_secret(&self, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
-        let secret = rules::conceal(&self.state, issued)?;
-        if let Command::Send(draft) = &mut issued.command {
-            draft.fingerprints = self.cursor.key().map(|key| secrets::fingerprints(&secret, &self.state, key));
-        }
-        Some(secret)
+        let fingerprint = |parts: &[Part]| Some(secrets::fingerprints(parts, &self.state, self.cursor.key()?));
+        rules::conceal(&self.state, issued, fingerprint)
     }
 
     /// Decides an input that comes from the engine itself, and so has no bytes and no caller.

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     agent::{ConnectionSettings, Limits},
     codec::{Dialect, EncodedCall, frames::FrameDecoder, json::BadJson, part, read_error, read_reply::ReplyReader},
-    secrets::Concealer,
+    secrets::{Concealer, Lookahead},
 };
 
 /// A batch is one commit. It is closed once its events come to this many bytes.
@@ -41,6 +41,7 @@ pub struct Feed {
     decoder: FrameDecoder,
     reader: ReplyReader,
     concealer: Concealer,
+    lookahead: Lookahead,
     limits: Limits,
     dialect: Dialect,
     head: String,
@@ -74,6 +75,7 @@ impl Feed {
         Self {
             head: response_head(opened.head.status, request),
             concealer: opened.concealer().clone(),
+            lookahead: Lookahead::default(),
             body: Some(opened.body),
             decoder: FrameDecoder::new(connection.limits.frame),
             reader: ReplyReader::new(connection.limits, &call.about),
@@ -170,6 +172,14 @@ impl Feed {
                 return Some(reply);
             }
             let body = self.body.as_mut().filter(|_| !self.closed)?;
+            if let Some(due) = self.lookahead.due() {
+                if let Ok(chunk) = timeout_at(due, body.next()).await {
+                    self.take_in(chunk);
+                }
+                // The held events are news, so the stream is not silent.
+                self.deadline = self.deadline.max(Instant::now() + self.silence);
+                continue;
+            }
             if self.ignores_silence && self.task.is_some() {
                 let chunk = body.next().await;
                 self.take_in(chunk);
@@ -237,7 +247,8 @@ impl Feed {
     /// The next event that has wholly arrived and concerns our task.
     fn next_decoded(&mut self) -> Option<Reply> {
         while !self.closed {
-            let document = self.concealer.document(&self.decoder.pop()?, &self.limits);
+            let document =
+                self.lookahead.next(|| self.decoder.pop(), self.body.is_none(), &self.concealer, &self.limits)?;
             self.read += document.text.len();
             // Only a flood of events that mean nothing to us, or of messages with no task, gets past this.
             if self.evidence.len() < if self.task.is_some() { 2 * BATCH_BYTES } else { self.limits.turn } {

@@ -3,7 +3,7 @@
 //! A fingerprint is keyed with its conversation's key. Without that key it says nothing, not even the secret's length,
 //! so a bundle gives no way to test a guess at a short code, and neither does the log once the conversation is erased.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 
@@ -18,6 +18,8 @@ pub(super) struct Print {
     rolled: u16,
     /// Whether the secret is too unusual for any agent to say by chance.
     pub is_distinctive: bool,
+    /// Whether it was taken of the secret's letters and digits alone, which every respelling has too.
+    pub is_folded: bool,
 }
 
 /// Makes and reads the fingerprints of one conversation.
@@ -40,11 +42,12 @@ impl Fingerprinter {
     }
 
     /// The fingerprint of `secret`, as it is stored.
-    pub fn take(&self, secret: &str, is_distinctive: bool) -> String {
-        let mac = self.mac(secret.as_bytes());
+    pub fn take(&self, secret: &[u8], is_distinctive: bool, is_folded: bool) -> String {
+        let mac = self.mac(secret);
         let length = u32::try_from(secret.len()).unwrap_or(u32::MAX);
-        let rolled = top_bits(secret.bytes().fold(0, |hash, byte| self.roll(hash, byte)));
-        let particulars = u64::from(length) << 32 | u64::from(rolled) << 16 | u64::from(is_distinctive);
+        let rolled = top_bits(secret.iter().fold(0, |hash, &byte| self.roll(hash, byte)));
+        let particulars =
+            u64::from(length) << 32 | u64::from(rolled) << 16 | u64::from(is_folded) << 1 | u64::from(is_distinctive);
         URL_SAFE_NO_PAD.encode([&mac[..], &(particulars ^ self.pad(&mac)).to_be_bytes()].concat())
     }
 
@@ -57,6 +60,7 @@ impl Fingerprinter {
             length: (particulars >> 32) as u32,
             rolled: (particulars >> 16) as u16,
             is_distinctive: particulars & 1 == 1,
+            is_folded: particulars & 2 == 2,
         })
     }
 
@@ -97,27 +101,23 @@ impl Recogniser {
         self.by_length.keys().next_back().map_or(0, |length| *length as usize)
     }
 
-    /// Each secret that is in `text`, once.
-    pub fn found_in<'a>(&self, text: &'a str) -> Vec<&'a str> {
-        let mut found = Vec::new();
-        let bytes = text.as_bytes();
-        for (&length, prints) in self.by_length.iter().take_while(|(length, _)| **length as usize <= bytes.len()) {
+    /// Where the secrets are in `text`.
+    pub fn spans_in(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut spans = Vec::new();
+        for (&length, prints) in self.by_length.iter().take_while(|(length, _)| **length as usize <= text.len()) {
             let weight_of_oldest = self.fingerprinter.base.wrapping_pow(length);
-            let mut unfound = prints.clone();
             let mut hash = 0_u64;
-            for (at, &byte) in bytes.iter().enumerate() {
+            for (at, &byte) in text.iter().enumerate() {
                 hash = self.fingerprinter.roll(hash, byte);
                 let Some(start) = (at + 1).checked_sub(length as usize) else { continue };
-                if unfound.iter().any(|print| print.rolled == top_bits(hash)) {
-                    let mac = self.fingerprinter.mac(&bytes[start..=at]);
-                    if unfound.extract_if(.., |print| print.mac == mac).count() > 0 {
-                        found.extend(text.get(start..=at));
-                    }
+                if prints.iter().any(|print| print.rolled == top_bits(hash)) {
+                    let mac = self.fingerprinter.mac(&text[start..=at]);
+                    spans.extend(prints.iter().any(|print| print.mac == mac).then_some(start..at + 1));
                 }
-                hash = hash.wrapping_sub(weight_of_oldest.wrapping_mul(bytes[start].into()));
+                hash = hash.wrapping_sub(weight_of_oldest.wrapping_mul(text[start].into()));
             }
         }
-        found
+        spans
     }
 }
 
@@ -125,26 +125,31 @@ impl Recogniser {
 mod tests {
     use super::*;
 
-    fn recogniser(key: u8, stored: &[String]) -> Recogniser {
+    fn found<'a>(key: u8, stored: &[String], text: &'a str) -> Vec<&'a str> {
         let fingerprinter = Fingerprinter::new(&[key; 32]);
-        Recogniser::new(fingerprinter.clone(), stored.iter().filter_map(|it| fingerprinter.unlock(it)))
+        let recogniser =
+            Recogniser::new(fingerprinter.clone(), stored.iter().filter_map(|it| fingerprinter.unlock(it)));
+        recogniser.spans_in(text.as_bytes()).into_iter().map(|span| &text[span]).collect()
     }
 
     #[test]
     fn a_secret_is_found_anywhere_and_only_with_its_conversations_key() {
-        let stored = ["482913", "pässwört", "482914"].map(|secret| Fingerprinter::new(&[1; 32]).take(secret, true));
-        for text in ["482913", "4482913", "482913482913", "王 482913!"] {
-            assert_eq!(recogniser(1, &stored).found_in(text), ["482913"]);
-            assert_eq!(recogniser(2, &stored).found_in(text), [""; 0]);
+        let stored = ["482913", "pässwört", "482914"]
+            .map(|secret| Fingerprinter::new(&[1; 32]).take(secret.as_bytes(), true, false));
+        for text in ["482913", "4482913", "王 482913!"] {
+            assert_eq!(found(1, &stored, text), ["482913"]);
+            assert_eq!(found(2, &stored, text), [""; 0]);
         }
-        assert_eq!(recogniser(1, &stored).found_in("pässwört482914"), ["482914", "pässwört"]);
+        assert_eq!(found(1, &stored, "pässwört482914"), ["482914", "pässwört"]);
         let others: String = (0..200_000).map(|number| format!("{number:06} ")).collect();
-        assert_eq!(recogniser(1, &stored).found_in(&others), [""; 0]);
+        assert_eq!(found(1, &stored, &others), [""; 0]);
     }
 
     #[test]
     fn a_fingerprint_shows_neither_the_length_nor_a_secret_that_two_conversations_share() {
-        let take = |key: u8, secret: &str| URL_SAFE_NO_PAD.decode(Fingerprinter::new(&[key; 32]).take(secret, false));
+        let take = |key: u8, secret: &str| {
+            URL_SAFE_NO_PAD.decode(Fingerprinter::new(&[key; 32]).take(secret.as_bytes(), false, false))
+        };
         let prints = [take(1, "4821"), take(1, "4822"), take(2, "4821"), take(1, &"x".repeat(999))].map(Result::unwrap);
         for other in &prints[1..] {
             assert_eq!(other.len(), prints[0].len());

@@ -2,6 +2,7 @@
 
 mod answers;
 mod fingerprint;
+mod lookahead;
 mod pieces;
 mod watchlist;
 
@@ -13,6 +14,7 @@ use serde_json::{Map, Value};
 pub use self::answers::secrets_in;
 pub use self::watchlist::{SentSecrets, Watchlist, fingerprints};
 
+pub(crate) use self::lookahead::Lookahead;
 use crate::{
     agent::Limits,
     codec::json::{self, BadJson},
@@ -55,7 +57,7 @@ const FILES: [&str; 3] = ["raw", "bytes", "fileWithBytes"];
 pub struct Concealer {
     spellings: Vec<String>,
     watchlist: Option<Arc<Watchlist>>,
-    tail: pieces::RecentText,
+    surroundings: pieces::Surroundings,
 }
 
 /// A secret in each spelling that an echo is likely to have.
@@ -85,7 +87,7 @@ impl Concealer {
     }
 
     pub fn watching(self, watchlist: &Arc<Watchlist>) -> Self {
-        Self { watchlist: Some(watchlist.clone()), tail: pieces::RecentText::default(), ..self }
+        Self { watchlist: Some(watchlist.clone()), surroundings: pieces::Surroundings::default(), ..self }
     }
 
     pub fn add(&mut self, secret: &str) {
@@ -189,7 +191,7 @@ impl Concealer {
                 if let Some(watchlist) = self.watchlist.as_ref().filter(|_| !content) {
                     changed = watchlist.is_answer(fields) && blank_out(fields);
                     for parts in parts_of(fields).filter_map(Value::as_array_mut) {
-                        changed |= self.tail.conceal(parts, watchlist);
+                        changed |= self.surroundings.conceal(parts, watchlist);
                     }
                 }
                 if content && fields.keys().any(|key| self.is_in(key)) {

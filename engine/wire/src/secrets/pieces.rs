@@ -6,50 +6,59 @@ use serde_json::Value;
 
 use super::{PLACEHOLDER, Watchlist, is_coincidence};
 
-/// The end of the text that one response has had so far.
+/// The text of one response that lies on either side of the event in hand.
 #[derive(Clone, Default)]
-pub(super) struct RecentText(Arc<Mutex<String>>);
+pub(super) struct Surroundings(Arc<Mutex<Around>>);
 
-impl RecentText {
-    /// Conceals the pieces that `parts` have of a secret which starts in an earlier part. Says whether there were any.
-    ///
-    /// Pieces in an earlier event of a stream are on record by then. To know them for what they are would take
-    /// fingerprints of the secret's beginnings, from which it could be worked out a character at a time.
+#[derive(Default)]
+struct Around {
+    before: String,
+    after: String,
+}
+
+impl Surroundings {
+    /// Says what the stream goes on with, after the event that is concealed next.
+    pub fn followed_by(&self, text: String) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).after = text;
+    }
+
+    /// Conceals the pieces that `parts` have of a secret which is not all in one part. Says whether there were any.
     pub fn conceal(&self, parts: &mut [Value], watchlist: &Watchlist) -> bool {
         let longest = watchlist.longest_answer();
         if longest == 0 {
             return false;
         }
-        let mut texts: Vec<_> = parts.iter_mut().filter_map(text_of).collect();
-        let mut tail = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut joined = std::mem::take(&mut *tail);
-        let mut starts = Vec::new();
-        for text in &texts {
-            starts.push(joined.len());
+        let mut around = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut joined = std::mem::take(&mut around.before);
+        let mut texts = Vec::new();
+        for text in parts.iter_mut().filter_map(text_of) {
             joined.push_str(text);
+            texts.push((joined.len() - text.len()..joined.len(), text));
         }
-        *tail = (joined.len().saturating_sub(longest)..).find_map(|at| joined.get(at..)).unwrap_or_default().to_owned();
+        around.before =
+            (joined.len().saturating_sub(longest)..).find_map(|at| joined.get(at..)).unwrap_or_default().into();
+        joined.push_str(&around.after);
 
         let found = watchlist.found_in(&joined).into_iter().flat_map(|secret| joined.match_indices(secret));
         let echoes = found.filter(|(at, secret)| !is_coincidence(&joined[..*at], secret, &joined[at + secret.len()..]));
-        let mut cut: Vec<_> = echoes.map(|(at, secret)| at..at + secret.len()).collect();
-        let piece_at = |at: usize| starts.partition_point(|start| *start <= at);
-        cut.retain(|span| piece_at(span.start) != piece_at(span.end - 1));
+        let mut spans: Vec<_> = echoes.map(|(at, secret)| at..at + secret.len()).collect();
+        let mut changed = false;
         // From the last to the first, so that a replacement moves nothing that is still to be replaced.
-        cut.sort_by_key(|span| std::cmp::Reverse(span.end));
+        spans.sort_by_key(|span| std::cmp::Reverse(span.end));
         let mut done = joined.len();
-        for span in &cut {
-            let end = span.end.min(done);
-            for index in piece_at(span.start).saturating_sub(1)..piece_at(end.saturating_sub(1)) {
-                let start = starts[index];
-                let piece = span.start.max(start) - start..end.min(*starts.get(index + 1).unwrap_or(&end)) - start;
-                if !piece.is_empty() {
-                    texts[index].replace_range(piece, PLACEHOLDER);
+        for span in spans {
+            let first = texts.partition_point(|(place, _)| place.end <= span.start);
+            for (place, text) in texts[first..].iter_mut().take_while(|(place, _)| place.start < span.end) {
+                let piece = span.start.max(place.start)..span.end.min(place.end).min(done);
+                // A secret that is whole in one part is concealed with the rest of that part's text.
+                if !piece.is_empty() && piece != span {
+                    text.replace_range(piece.start - place.start..piece.end - place.start, PLACEHOLDER);
+                    changed = true;
                 }
             }
             done = done.min(span.start);
         }
-        !cut.is_empty()
+        changed
     }
 }
 

@@ -10,22 +10,28 @@ use serde_json::{Map, Value};
 
 use super::{
     answers::{is_distinctive, secrets_in},
-    fingerprint::{Fingerprinter, Recogniser},
+    fingerprint::{Fingerprinter, Print, Recogniser},
     spellings,
 };
 
+/// Fewer letters and digits than this turn up by chance, once case and punctuation are ignored.
+const SHORTEST_FOLDED: usize = 5;
+
 /// The fingerprints by which the secrets in an answer to an authorization request are recognised later.
 ///
-/// `requests` is all that agents have said in asking for authorization.
-pub fn fingerprints(answer: &[Part], requests: &[Part], key: &[u8; 32]) -> Vec<String> {
+/// `on_record` is what the conversation has in clear.
+pub fn fingerprints(answer: &[Part], on_record: &[Part], key: &[u8; 32]) -> Vec<String> {
     let fingerprinter = Fingerprinter::new(key);
     let mut fingerprints = BTreeSet::new();
-    for secret in secrets_in(answer, requests) {
-        // An agent that shows a code back often tidies it first.
-        let tidied = [secret.replace([' ', '-'], ""), secret.to_uppercase(), secret.to_lowercase()];
-        let tidied = tidied.into_iter().filter(|it| is_distinctive(it));
-        let all = spellings(&secret).into_iter().chain(tidied);
-        fingerprints.extend(all.map(|spelling| fingerprinter.take(&spelling, is_distinctive(&secret))));
+    for secret in secrets_in(answer, on_record) {
+        let is_distinctive = is_distinctive(&secret);
+        let exact = spellings(&secret).map(|spelling| fingerprinter.take(spelling.as_bytes(), is_distinctive, false));
+        fingerprints.extend(exact);
+        // An agent that shows a code back often tidies or escapes it. A plain word in another case is another word.
+        let folded = spelling::key(secret.as_bytes());
+        if folded.len() >= SHORTEST_FOLDED && !secret.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+            fingerprints.insert(fingerprinter.take(&folded, is_distinctive, true));
+        }
     }
     Vec::from_iter(fingerprints)
 }
@@ -49,9 +55,24 @@ pub struct Watchlist(RwLock<WatchedSecrets>);
 struct WatchedSecrets {
     /// Secrets that can be made again, and so need no fingerprint.
     tokens: BTreeSet<String>,
-    answers: Option<Recogniser>,
+    answers: Option<Answers>,
     secret_messages: BTreeSet<MessageId>,
     plain_messages: Option<BTreeSet<MessageId>>,
+}
+
+struct Answers {
+    exact: Recogniser,
+    folded: Recogniser,
+}
+
+impl Answers {
+    fn found_in<'a>(&self, text: &'a str) -> BTreeSet<&'a str> {
+        let mut spans = self.exact.spans_in(text.as_bytes());
+        if self.folded.longest() > 0 {
+            spans.extend(spelling::respelled(text, &|key| self.folded.spans_in(key)));
+        }
+        spans.into_iter().filter_map(|span| text.get(span)).collect()
+    }
 }
 
 impl Watchlist {
@@ -60,12 +81,16 @@ impl Watchlist {
         let SentSecrets { fingerprints, secret_messages, plain_messages } = sent;
         let answers = key.filter(|_| !fingerprints.is_empty()).map(|key| {
             let fingerprinter = Fingerprinter::new(key);
-            let mut prints = Vec::new();
+            let mut prints: Vec<Print> = Vec::new();
             for (stored, was_told) in fingerprints {
                 let unlocked = stored.iter().filter_map(|it| fingerprinter.unlock(it));
                 prints.extend(unlocked.filter(|print| was_told || print.is_distinctive));
             }
-            Recogniser::new(fingerprinter, prints)
+            let (folded, exact): (Vec<_>, Vec<_>) = prints.into_iter().partition(|print| print.is_folded);
+            Answers {
+                exact: Recogniser::new(fingerprinter.clone(), exact),
+                folded: Recogniser::new(fingerprinter, folded),
+            }
         });
         let tokens = tokens.iter().flat_map(|token| spellings(token)).collect();
         *self.0.write().unwrap_or_else(PoisonError::into_inner) =
@@ -79,7 +104,7 @@ impl Watchlist {
 
     /// In bytes, or zero if there is none.
     pub(super) fn longest_answer(&self) -> usize {
-        self.read().answers.as_ref().map_or(0, Recogniser::longest)
+        self.read().answers.as_ref().map_or(0, |answers| answers.exact.longest())
     }
 
     /// The secrets that are in `text`.

@@ -155,3 +155,30 @@ proptest! {
         prop_assert_eq!(decode(text.as_bytes(), piece, 24), decode(text.as_bytes(), usize::MAX, 24));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_token_of_a_secret_gets_out_and_a_pause_holds_nothing_back_for_long() {
+    let tokens = ["Code ", "otp", "-1a", "2b", "3c4", "d", " accepted"];
+    let chunks = tokens.iter().enumerate().map(|(index, token)| chunk(token, index > 0));
+    let rig = streaming(URL, slowly(chunks.collect()).chain(stream::pending()));
+    let key = [7; 32];
+    let fingerprints = crate::fingerprints(&["otp-1a2b3c4d".into()], &[], &key);
+    let call = CallContext::default();
+    let sent = crate::SentSecrets { fingerprints: vec![(&fingerprints, true)], ..Default::default() };
+    call.secrets.update(sent, Some(&key), &[]);
+
+    let started = tokio::time::Instant::now();
+    let sent = rig.send_for(&call).await;
+    let (Reply::Task(first), Some(mut feed)) = sent.value.unwrap() else { panic!("not a stream") };
+    let mut reports = vec![first];
+    let mut evidence = sent.wire[0].body.clone();
+    while artifact(&reports).len() < tokens.len() {
+        let news = feed.next().await.unwrap();
+        evidence.push_str(&news.wire[0].body);
+        reports.push(news.value);
+    }
+    let shown = Part::joined_text(&artifact(&reports)).replace('\n', "");
+    assert_eq!(shown, format!("Code {} accepted", "[concealed]".repeat(5)));
+    assert!(!evidence.contains("otp") && !evidence.contains("3c4"), "{evidence}");
+    assert!(started.elapsed() < Duration::from_secs(10));
+}
