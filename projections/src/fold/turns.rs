@@ -130,9 +130,11 @@ impl Dialogue {
         turn.phase = Phase::Queued(QueueReason::Dispatch);
         turn.error = None;
         turn.attempts_before_reopening = turn.attempts.len();
-        match turn.submission.target {
-            TurnTarget::Answer(question) => self.question_mut(question)?.answered_by = Some(number),
-            _ => turn.task = None,
+        turn.task = None;
+        if let TurnTarget::Answer(id) = turn.submission.target {
+            self.question_mut(id)?.answered_by = Some(number);
+            // Its last address may have been a new task, in place of one that was lost.
+            self.turn_mut(number)?.task = Some(self.question(id)?.task.clone());
         }
         Some(())
     }
