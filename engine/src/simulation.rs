@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use log::simulation::*;
-use projections::{Conversation, Event, Inconsistent, Input, Part, Reply, TaskId, Timestamp, TurnNumber};
+use projections::{ConversationState, Event, Inconsistent, Input, Part, Reply, TaskId, Timestamp, TurnNumber};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use wire::{Agent, CallContext, Client, Outgoing, ReadError, SoughtMessage};
 pub use wire::{Body, Transport, TransportError};
@@ -85,6 +85,6 @@ pub async fn observe(agent: &Agent, transport: Arc<dyn Transport>) -> Vec<Input>
 }
 
 /// Has the rules decide one input.
-pub fn decide(state: &mut Conversation, input: &Input, now: Timestamp) -> Result<Vec<Event>, Inconsistent> {
+pub fn decide(state: &mut ConversationState, input: &Input, now: Timestamp) -> Result<Vec<Event>, Inconsistent> {
     rules::decide(state, input, now).map(|decision| decision.events)
 }

@@ -66,9 +66,6 @@ pub use {
     input::{Advice, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport, TaskStatus, Update},
 };
 
-/// The state's short name, for code that has no handle of that name to tell it from.
-pub type Conversation = ConversationState;
-
 /// For `skip_serializing_if`: stored records leave out what holds its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use projections::{
-    Budget, ContextReason, Conversation, Ending, Envelope, Event, Input, Lookup, Origin, Part, Seed, Status, Timestamp,
-    TurnTarget,
+    Budget, ContextReason, ConversationState, Ending, Envelope, Event, Input, Lookup, Origin, Part, Seed, Status,
+    Timestamp, TurnTarget,
 };
 
 pub use crate::store::flaky::Flaky;
@@ -28,7 +28,7 @@ pub async fn open(dir: &Path) -> Log {
 pub struct Scribe {
     pub log: Log,
     pub cursor: Cursor,
-    pub state: Conversation,
+    pub state: ConversationState,
     pub now: Timestamp,
 }
 
@@ -104,7 +104,7 @@ impl Scribe {
     }
 }
 
-pub fn ids(states: &[Conversation]) -> Vec<&str> {
+pub fn ids(states: &[ConversationState]) -> Vec<&str> {
     states.iter().map(|state| state.id.as_str()).collect()
 }
 

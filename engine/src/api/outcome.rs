@@ -23,7 +23,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub(super) fn of(state: &projections::Conversation, turn: &Turn) -> Self {
+    pub(super) fn of(state: &projections::ConversationState, turn: &Turn) -> Self {
         let view = Box::new(turn.view(state));
         let question = turn.question.and_then(|id| state.question(id));
         let question = question.map(|it| |turn| Question { id: it.id, parts: it.message.parts.clone(), turn });

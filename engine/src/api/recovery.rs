@@ -57,7 +57,7 @@ impl Ledger {
     }
 }
 
-async fn finish(conversation: Conversation, before: projections::Conversation) -> Result<Recovery> {
+async fn finish(conversation: Conversation, before: projections::ConversationState) -> Result<Recovery> {
     conversation
         .wait(move |live| {
             let state = live.state;

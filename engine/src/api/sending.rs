@@ -235,7 +235,7 @@ impl ShownSoFar {
         Self { turn, delay: None, status: 0, artifacts: BTreeMap::new() }
     }
 
-    fn catch_up(&mut self, state: &projections::Conversation) -> VecDeque<Progress> {
+    fn catch_up(&mut self, state: &projections::ConversationState) -> VecDeque<Progress> {
         let mut news = VecDeque::new();
         while let Some(next) = state.turn(self.turn).and_then(|turn| state.turn(turn.next?)) {
             self.turn = next.number;

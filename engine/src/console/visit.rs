@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use futures::future::OptionFuture;
 use log::Reader;
-use projections::{Conversation, Record, Timestamp, finder::Mask};
+use projections::{ConversationState, Record, Timestamp, finder::Mask};
 use wire::Limits;
 
 use super::{Caller, Problem, Rights, fields::UrlFields, problem::Handled, sign_ins::SignedIn};
@@ -57,7 +57,7 @@ impl Visit {
     }
 
     /// What to mask in anything shown of this conversation. It reads the log.
-    pub fn mask(&self, conversation: &Conversation) -> Mask {
+    pub fn mask(&self, conversation: &ConversationState) -> Mask {
         if self.caller.rights == Rights::Own {
             Mask::default()
         } else {

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use projections::{Conversation, Finding, Input, Lookup, Phase, Timestamp, TurnNumber};
+use projections::{ConversationState, Finding, Input, Lookup, Phase, Timestamp, TurnNumber};
 use rules::RESTART_GRACE;
 
 /// Each limit of `state` that falls at another time than in `recorded`, with the input that would meet it.
 pub(super) fn changed(
-    state: &Conversation,
-    recorded: &Conversation,
+    state: &ConversationState,
+    recorded: &ConversationState,
     findings: &BTreeMap<TurnNumber, Finding>,
 ) -> Vec<(Timestamp, Input)> {
     let mut timers = Vec::new();

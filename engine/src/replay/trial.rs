@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use projections::{
-    Conversation, Event, Finding, Inconsistent, Input, Lookup, Origin, Record, Timestamp, Turn, TurnNumber, WithInputs,
+    ConversationState, Event, Finding, Inconsistent, Input, Lookup, Origin, Record, Timestamp, Turn, TurnNumber,
+    WithInputs,
 };
 use rules::{
     self,
@@ -16,11 +17,11 @@ use super::{Difference, Replay, ReplayError, Stop, StopReason, WhatIf, checked, 
 pub(super) struct Trial<'a> {
     settings: &'a WhatIf,
     /// As it would have been.
-    state: Conversation,
+    state: ConversationState,
     /// As it was, up to the same record.
-    recorded: Conversation,
+    recorded: ConversationState,
     /// As it was in the end.
-    whole: Conversation,
+    whole: ConversationState,
     /// The last recorded result of looking for each turn's latest attempt.
     findings: BTreeMap<TurnNumber, Finding>,
     difference: Option<Difference>,
@@ -31,8 +32,8 @@ impl<'a> Trial<'a> {
     pub fn run(settings: &'a WhatIf, records: &[Record]) -> Result<Replay, ReplayError> {
         let mut trial = Self {
             settings,
-            state: Conversation::default(),
-            recorded: Conversation::default(),
+            state: ConversationState::default(),
+            recorded: ConversationState::default(),
             whole: checked(records)?,
             findings: BTreeMap::new(),
             difference: None,
@@ -142,7 +143,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Whether the attempt that `state` has just started is one that the record has too.
-    fn was_sent(&self, state: &Conversation, turn: TurnNumber) -> bool {
+    fn was_sent(&self, state: &ConversationState, turn: TurnNumber) -> bool {
         let address = |turn: &Turn| {
             let envelope = turn.envelope().cloned().unwrap_or_default();
             (turn.agent.clone(), envelope.context_id, envelope.task, envelope.references)

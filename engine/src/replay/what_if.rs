@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use projections::{AgentName, AnswerRule, Conversation, FactName, Lookup, Policy, Record, Timestamp, typed};
+use projections::{AgentName, AnswerRule, ConversationState, FactName, Lookup, Policy, Record, Timestamp, typed};
 use wire::Agent;
 
 use super::{Replay, ReplayError, trial::Trial};
@@ -68,7 +68,7 @@ impl WhatIf {
     }
 
     /// Changes a conversation that has just opened. The command is left alone, since its key covers its limits.
-    pub(super) fn open<'a>(&self, state: &mut Conversation, agents: impl Iterator<Item = &'a AgentName>) {
+    pub(super) fn open<'a>(&self, state: &mut ConversationState, agents: impl Iterator<Item = &'a AgentName>) {
         state.budget.turns = self.turns.unwrap_or(state.budget.turns);
         state.budget.turns_per_task = self.turns_per_task.unwrap_or(state.budget.turns_per_task);
         state.deadline = self.lifetime.map_or(state.deadline, |lifetime| state.opened_at + lifetime);

@@ -17,12 +17,11 @@ mod timeline;
 use std::fmt::{self, Display};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use projections::{Conversation, Inconsistent, Lookup, Record, Status, finder::Mask};
-
-use crate::audit::story::{Elapsed, Entry, EntryKind, Story, Visible, words};
+use projections::{ConversationState, Inconsistent, Lookup, Record, Status, finder::Mask};
 
 #[cfg(feature = "console")]
 pub(crate) use self::{sequence::quote, tables::state_tone};
+use crate::audit::story::{Elapsed, Entry, EntryKind, Story, Visible, words};
 
 pub(crate) const STYLE: &str = include_str!("style.css");
 
@@ -37,7 +36,7 @@ impl Report {
     /// The report on one conversation's records, from its first. Its own sensitive values are masked. To mask
     /// those of its subjects' other conversations too, use [`Report::with_mask`].
     pub fn of(records: &[Record]) -> Result<Self, Inconsistent> {
-        Self::with_mask(records, Mask::of(&Conversation::fold(records)?))
+        Self::with_mask(records, Mask::of(&ConversationState::fold(records)?))
     }
 
     /// As [`Report::of`], with sensitive values shown.

@@ -11,7 +11,7 @@ mod work;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use log::{Claim, Cursor, Loaded, LogError};
-use projections::{Conversation, Evidence, Input, IssuedCommand, Lookup, Timestamp, TurnNumber};
+use projections::{ConversationState, Evidence, Input, IssuedCommand, Lookup, Timestamp, TurnNumber};
 use rules::{
     Ack, CommandResult,
     hosted::Granted,
@@ -46,7 +46,7 @@ pub(super) struct Actor {
     /// The position of the conversation's last record, as other replicas add to it.
     last_position: Option<watch::Receiver<u64>>,
     /// Ahead of the log only between a decision and its commit, when no one else can see it.
-    state: Conversation,
+    state: ConversationState,
     /// Whether the state was left by another actor or replica, whose attempts this one has yet to account for.
     must_recover: bool,
     clock: Clock,

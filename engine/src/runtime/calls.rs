@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use projections::{
-    AgentName, CancelReply, Conversation, Evidence, Finding, Input, Lookup, Reply, TaskId, TaskReport, Timestamp, Turn,
-    TurnNumber, reading,
+    AgentName, CancelReply, ConversationState, Evidence, Finding, Input, Lookup, Reply, TaskId, TaskReport, Timestamp,
+    Turn, TurnNumber, reading,
 };
 use rules::{self, Consultation, plan::Work};
 use wire::{About, CallContext, EncodedCall, Observed, ReadError, SoughtMessage, Watchlist};
@@ -36,7 +36,7 @@ pub(super) struct Round {
 
 /// How a call made for this conversation introduces itself.
 pub(crate) fn call_for(
-    state: &Conversation,
+    state: &ConversationState,
     within: Option<Duration>,
     secrets: Arc<Watchlist>,
     traceparent: String,
@@ -53,7 +53,7 @@ pub(crate) fn call_for(
 }
 
 /// What a call needs to know of the turn that it is about.
-pub(crate) fn about(state: &Conversation, turn: &Turn, now: Timestamp) -> About {
+pub(crate) fn about(state: &ConversationState, turn: &Turn, now: Timestamp) -> About {
     let task = state.task_of(turn).filter(|_| turn.answers().is_some());
     let earlier = task.and_then(|task| task.turns.iter().rfind(|number| **number != turn.number));
     let shown = state.task_of(turn).filter(|task| task.turns.first() == Some(&turn.number));
@@ -72,7 +72,7 @@ impl Round {
     pub fn run(
         self,
         work: &Work,
-        state: &Conversation,
+        state: &ConversationState,
         stream_state: StreamState,
     ) -> Option<BoxFuture<'static, JobResult>> {
         Some(match work {

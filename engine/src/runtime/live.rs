@@ -1,6 +1,6 @@
 //! What a waiting caller is shown of a conversation.
 
-use projections::{Conversation, Turn, TurnNumber};
+use projections::{ConversationState, Turn, TurnNumber};
 use rules::{caller, plan::Work};
 
 use super::{Engine, jobs::Jobs};
@@ -8,7 +8,7 @@ use crate::error::Result;
 
 /// A conversation's durable state, and how far the driver has got with it.
 pub(crate) struct LiveState<'a> {
-    pub state: &'a Conversation,
+    pub state: &'a ConversationState,
     pub(super) jobs: &'a Jobs,
     pub(super) engine: &'a Engine,
 }

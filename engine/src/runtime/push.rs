@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use projections::{Conversation, TaskId, TurnNumber};
+use projections::{ConversationState, TaskId, TurnNumber};
 use rules::plan::{Work, wants_push};
 use tokio::sync::Notify;
 
@@ -56,7 +56,7 @@ pub(super) struct PushSignal {
 }
 
 impl PushSignals {
-    pub fn of(&mut self, work: &Work, state: &Conversation) -> Arc<PushSignal> {
+    pub fn of(&mut self, work: &Work, state: &ConversationState) -> Arc<PushSignal> {
         self.0.retain(|work, _| wants_push(state, work));
         if wants_push(state, work) { self.0.entry(work.clone()).or_default().clone() } else { Arc::default() }
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use log::Key;
-use projections::{AgentName, Conversation, Evidence, Finding, Input, Lookup, Part, Reply, Turn, TurnNumber};
+use projections::{AgentName, ConversationState, Evidence, Finding, Input, Lookup, Part, Reply, Turn, TurnNumber};
 use rules::plan::Work;
 use wire::{SentSecrets, Watchlist};
 
@@ -35,7 +35,7 @@ impl HeldSecrets {
     }
 
     /// What to conceal in a call that is about to be made. The calls that are under way learn of any new secret too.
-    pub fn watchlist(&mut self, agent: &AgentName, state: &Conversation, key: Option<&Key>) -> Arc<Watchlist> {
+    pub fn watchlist(&mut self, agent: &AgentName, state: &ConversationState, key: Option<&Key>) -> Arc<Watchlist> {
         let watchlist = self.watchlists.entry(agent.clone()).or_default().clone();
         for (agent, list) in &self.watchlists {
             list.update(sent_secrets(state, agent), key.map(Key::bytes), &self.tokens);
@@ -44,13 +44,13 @@ impl HeldSecrets {
     }
 
     /// Whether a turn may still need its secret, which unloading the conversation would lose.
-    pub fn are_needed(&self, state: &Conversation) -> bool {
+    pub fn are_needed(&self, state: &ConversationState) -> bool {
         state.unsettled().any(|turn| self.parts.contains_key(&turn.number))
     }
 }
 
 /// The fingerprints by which the secrets in an answer are recognised later.
-pub(super) fn fingerprints(answer: &[Part], state: &Conversation, key: &Key) -> Vec<String> {
+pub(super) fn fingerprints(answer: &[Part], state: &ConversationState, key: &Key) -> Vec<String> {
     let asked = state.questions().iter().flat_map(|question| &question.message.parts);
     let sent = state.turns().iter().flat_map(|turn| &turn.submission.parts);
     let is_words = |part: &&Part| part.as_text().is_some() || part.as_data().is_some();
@@ -58,7 +58,7 @@ pub(super) fn fingerprints(answer: &[Part], state: &Conversation, key: &Key) -> 
     wire::fingerprints(answer, &on_record, key.bytes())
 }
 
-fn sent_secrets<'a>(state: &'a Conversation, agent: &str) -> SentSecrets<'a> {
+fn sent_secrets<'a>(state: &'a ConversationState, agent: &str) -> SentSecrets<'a> {
     let was_told = |turn| state.turn(turn).is_some_and(|turn| turn.agent == agent);
     let ids =
         |secret| state.turns().iter().filter(move |it| it.submission.secret == secret).map(|it| it.message_id.clone());
@@ -71,7 +71,7 @@ fn sent_secrets<'a>(state: &'a Conversation, agent: &str) -> SentSecrets<'a> {
 }
 
 /// Leaves out of the evidence the bytes that may repeat a secret which has no fingerprint.
-pub(super) fn withhold(state: &Conversation, work: &Work, input: &Input, wire: &mut [Evidence]) {
+pub(super) fn withhold(state: &ConversationState, work: &Work, input: &Input, wire: &mut [Evidence]) {
     let task = match input {
         Input::Replied { reply: Reply::Task(report), .. } | Input::Searched { finding: Finding::Found(report), .. } => {
             Some(&report.task)
@@ -94,7 +94,7 @@ pub(super) fn withhold(state: &Conversation, work: &Work, input: &Input, wire: &
 
 impl Engine {
     /// What to conceal in a call that is made beside the conversation's actor.
-    pub(crate) async fn watchlist(&self, state: &Conversation, agent: &str) -> Result<Arc<Watchlist>> {
+    pub(crate) async fn watchlist(&self, state: &ConversationState, agent: &str) -> Result<Arc<Watchlist>> {
         let key = self.log.key_of(&state.id);
         let watchlist = Watchlist::default();
         watchlist.update(sent_secrets(state, agent), key.await?.as_ref().map(Key::bytes), &[]);

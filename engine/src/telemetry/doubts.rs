@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use metrics::gauge;
-use projections::{Conversation, Lookup, Phase, Timestamp};
+use projections::{ConversationState, Lookup, Phase, Timestamp};
 
 use super::names;
 
@@ -15,7 +15,7 @@ static ALL: Mutex<Vec<Timestamp>> = Mutex::new(Vec::new());
 pub(super) struct Doubts(Vec<Timestamp>);
 
 impl Doubts {
-    pub fn update(&mut self, state: &Conversation) {
+    pub fn update(&mut self, state: &ConversationState) {
         let doubts = state.turns().iter().filter_map(|turn| match turn.phase {
             Phase::Doubt { since, .. } => Some(since),
             _ => None,

@@ -1,11 +1,11 @@
 //! The counters and histograms that events feed.
 
 use metrics::{counter, histogram};
-use projections::{AnomalyKind, Conversation, FailureKind, Lookup, TurnNumber};
+use projections::{AnomalyKind, ConversationState, FailureKind, Lookup, TurnNumber};
 
 use super::{Note, names};
 
-pub(super) fn count(note: &Note, state: &Conversation) -> Option<()> {
+pub(super) fn count(note: &Note, state: &ConversationState) -> Option<()> {
     let agent_of = |turn: &TurnNumber| Some(state.turn(*turn)?.agent.to_string());
     match note {
         Note::Opened => counter!(names::OPENED).increment(1),

@@ -11,7 +11,8 @@ mod spans;
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, AnomalyKind, CancelResult, Conversation, Event, FailureKind, Lookup, Reason, TaskId, TurnNumber, Usage,
+    AgentName, AnomalyKind, CancelResult, ConversationState, Event, FailureKind, Lookup, Reason, TaskId, TurnNumber,
+    Usage,
 };
 use rules::plan::Work;
 
@@ -57,7 +58,7 @@ impl Note {
 }
 
 /// The `traceparent` for a call that belongs to no turn.
-pub(crate) fn root_traceparent(state: &Conversation) -> String {
+pub(crate) fn root_traceparent(state: &ConversationState) -> String {
     traceparent(state, root_id(state))
 }
 
@@ -76,7 +77,7 @@ impl Telemetry {
     }
 
     /// Reports one record. `state` is the conversation after it.
-    pub fn committed(&mut self, notes: &[Note], state: &Conversation, stream: Option<u64>) {
+    pub fn committed(&mut self, notes: &[Note], state: &ConversationState, stream: Option<u64>) {
         self.stream = stream.unwrap_or_default();
         for note in notes {
             measure::count(note, state);
@@ -88,18 +89,18 @@ impl Telemetry {
     }
 
     /// The `traceparent` for the calls of one piece of work. `fresh_id` is asked if it needs a new span.
-    pub fn trace(&mut self, work: &Work, state: &Conversation, fresh_id: impl FnOnce() -> u64) -> String {
+    pub fn trace(&mut self, work: &Work, state: &ConversationState, fresh_id: impl FnOnce() -> u64) -> String {
         let span = self.spans.id_for(work, state, self.stream, fresh_id);
         traceparent(state, span.unwrap_or_else(|| root_id(state)))
     }
 
     /// Says what is being worked on now. Any other span ends.
-    pub fn working_on(&mut self, work: &BTreeSet<Work>, state: &Conversation) {
+    pub fn working_on(&mut self, work: &BTreeSet<Work>, state: &ConversationState) {
         self.spans.keep_only(work, state);
         self.doubts.update(state);
     }
 
-    fn warn(&self, note: &Note, state: &Conversation) {
+    fn warn(&self, note: &Note, state: &ConversationState) {
         let conversation = self.stream;
         match note {
             Note::Escalated(number, reason) => tracing::warn!(

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, CancelResult, Conversation, Lookup, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage,
+    AgentName, CancelResult, ConversationState, Lookup, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage,
 };
 use rules::plan::Work;
 use tracing::{Span, field::Empty};
@@ -15,11 +15,11 @@ use url::Url;
 use super::{Note, names};
 
 /// The id of a conversation's root span.
-pub(super) fn root_id(state: &Conversation) -> u64 {
+pub(super) fn root_id(state: &ConversationState) -> u64 {
     (state.trace().0 as u64).max(1)
 }
 
-pub(super) fn traceparent(state: &Conversation, span: u64) -> String {
+pub(super) fn traceparent(state: &ConversationState, span: u64) -> String {
     format!("00-{}-{span:016x}-01", state.trace_id())
 }
 
@@ -31,7 +31,7 @@ enum Operation {
 }
 
 impl Operation {
-    fn of(work: &Work, state: &Conversation) -> Option<Self> {
+    fn of(work: &Work, state: &ConversationState) -> Option<Self> {
         match work {
             Work::Dispatch(turn) | Work::Send(turn) | Work::Search(turn) => Some(Self::Turn(*turn)),
             Work::Follow(agent, task) => state.task(agent, task)?.turns.last().copied().map(Self::Turn),
@@ -57,7 +57,7 @@ impl OpenSpans {
     pub fn id_for(
         &mut self,
         work: &Work,
-        state: &Conversation,
+        state: &ConversationState,
         stream: u64,
         fresh_id: impl FnOnce() -> u64,
     ) -> Option<u64> {
@@ -73,7 +73,7 @@ impl OpenSpans {
         Some(id)
     }
 
-    pub fn note(&mut self, note: &Note, state: &Conversation, stream: u64) -> Option<()> {
+    pub fn note(&mut self, note: &Note, state: &ConversationState, stream: u64) -> Option<()> {
         match note {
             Note::Opened => milestone(names::OPEN_CONVERSATION, root_id(state), None, state, stream),
             Note::Ended => {
@@ -94,11 +94,11 @@ impl OpenSpans {
         Some(())
     }
 
-    pub fn close_finished(&mut self, state: &Conversation) {
+    pub fn close_finished(&mut self, state: &ConversationState) {
         self.0.extract_if(.., |open| open.finished).for_each(|open| open.close(state));
     }
 
-    pub fn keep_only(&mut self, work: &BTreeSet<Work>, state: &Conversation) {
+    pub fn keep_only(&mut self, work: &BTreeSet<Work>, state: &ConversationState) {
         let idle =
             |open: &mut ClientSpan| !work.iter().any(|work| Operation::of(work, state).as_ref() == Some(&open.about));
         self.0.extract_if(.., idle).for_each(|open| open.close(state));
@@ -110,7 +110,7 @@ impl OpenSpans {
 }
 
 impl ClientSpan {
-    fn close(self, state: &Conversation) {
+    fn close(self, state: &ConversationState) {
         if self.span.is_disabled() {
             return;
         }
@@ -122,7 +122,7 @@ impl ClientSpan {
     }
 
     /// Returns what went wrong, if anything did.
-    fn describe_turn(&self, number: TurnNumber, state: &Conversation) -> Option<&'static str> {
+    fn describe_turn(&self, number: TurnNumber, state: &ConversationState) -> Option<&'static str> {
         let turn = state.turn(number)?;
         self.describe(&turn.agent, state.task_of(turn), state, |route| match (route.protocol, route.streaming) {
             (Protocol::V03, false) => "message/send",
@@ -146,7 +146,7 @@ impl ClientSpan {
         }
     }
 
-    fn describe_cancel(&self, agent: &AgentName, task: &TaskId, state: &Conversation) -> Option<&'static str> {
+    fn describe_cancel(&self, agent: &AgentName, task: &TaskId, state: &ConversationState) -> Option<&'static str> {
         let task = state.task(agent, task)?;
         let method = |route: &Route| if route.protocol == Protocol::V03 { "tasks/cancel" } else { "CancelTask" };
         self.describe(agent, Some(task), state, method);
@@ -154,7 +154,13 @@ impl ClientSpan {
         task.cancel.as_ref()?.result.filter(|result| *result != CancelResult::Confirmed).map(CancelResult::as_str)
     }
 
-    fn describe(&self, agent: &str, task: Option<&Task>, state: &Conversation, method: fn(&Route) -> &'static str) {
+    fn describe(
+        &self,
+        agent: &str,
+        task: Option<&Task>,
+        state: &ConversationState,
+        method: fn(&Route) -> &'static str,
+    ) {
         let route = state.threads().get(agent).and_then(|thread| thread.route.as_ref());
         let url = route.and_then(|route| Url::parse(&route.endpoint).ok());
         self.span
@@ -168,7 +174,7 @@ impl ClientSpan {
 }
 
 /// The macro works out its fields only if a subscriber wants the span.
-fn client_span(operation: &str, agent: &str, id: u64, state: &Conversation, stream: u64) -> Span {
+fn client_span(operation: &str, agent: &str, id: u64, state: &ConversationState, stream: u64) -> Span {
     tracing::info_span!(
         target: names::TARGET,
         parent: None,
@@ -200,7 +206,7 @@ fn client_span(operation: &str, agent: &str, id: u64, state: &Conversation, stre
 }
 
 /// A conversation outlives processes and a span cannot, so its opening and its end are each an instant.
-fn milestone(name: &str, id: u64, parent: Option<u64>, state: &Conversation, stream: u64) {
+fn milestone(name: &str, id: u64, parent: Option<u64>, state: &ConversationState, stream: u64) {
     drop(tracing::info_span!(
         target: names::TARGET,
         parent: None,

@@ -1,6 +1,6 @@
 //! Named readers: positions in the log that outlive the process.
 
-use projections::{Conversation, Event, Lookup, Record, typed};
+use projections::{ConversationState, Event, Lookup, Record, typed};
 use serde::Serialize;
 
 use super::AuditError;
@@ -142,7 +142,7 @@ impl Bookmark {
 }
 
 /// The agent whose thread an event belongs to.
-fn agent_of<'a>(state: &'a Conversation, event: &'a Event) -> Option<&'a str> {
+fn agent_of<'a>(state: &'a ConversationState, event: &'a Event) -> Option<&'a str> {
     use Event::*;
     match event {
         PolicySet { agent, .. }

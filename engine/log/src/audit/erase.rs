@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use projections::{
-    AgentName, ContextId, Conversation, Delivery, LedgerEvent, Lookup, TaskId, Timestamp, Turn, finder::Mask,
+    AgentName, ContextId, ConversationState, Delivery, LedgerEvent, Lookup, TaskId, Timestamp, Turn, finder::Mask,
 };
 use serde::{Deserialize, Serialize};
 
@@ -118,7 +118,7 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    fn of(state: &Conversation) -> Option<Self> {
+    fn of(state: &ConversationState) -> Option<Self> {
         let all = [(state.held, Self::Held), (state.is_open(), Self::Open), (state.is_busy(), Self::Unsettled)];
         all.into_iter().find_map(|(applies, obstacle)| applies.then_some(obstacle))
     }
@@ -129,7 +129,7 @@ impl Recipient {
         Self { agent, delivery, endpoints: BTreeSet::new(), contexts: BTreeSet::new(), tasks: BTreeSet::new() }
     }
 
-    fn of(state: &Conversation, agent: &AgentName) -> Option<Self> {
+    fn of(state: &ConversationState, agent: &AgentName) -> Option<Self> {
         let sent = || state.turns().iter().filter(|turn| turn.agent == *agent && turn.delivery().is_some());
         let mut recipient = Self::named(agent.clone(), sent().filter_map(Turn::delivery).max()?);
         for turn in sent() {

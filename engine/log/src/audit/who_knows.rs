@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use projections::{
-    AgentName, Conversation, Delivery, Fact, FactName, Lookup, Timestamp, TurnNumber,
+    AgentName, ConversationState, Delivery, Fact, FactName, Lookup, Timestamp, TurnNumber,
     finder::Mask,
     told::{AgentTold, Told},
     typed,
@@ -166,7 +166,7 @@ struct Recorded {
 }
 
 impl Recorded {
-    fn all(conversation: &Conversation) -> impl Iterator<Item = Self> {
+    fn all(conversation: &ConversationState) -> impl Iterator<Item = Self> {
         let facts = conversation.recorded_facts().iter();
         facts.map(|(name, fact)| Self { conversation: conversation.id.clone(), name: name.clone(), fact: fact.clone() })
     }
@@ -201,7 +201,7 @@ impl SubjectFacts {
     }
 
     /// Where a conversation spells out a value that only the others recorded.
-    fn found_in(&self, conversation: &Conversation) -> Vec<Knowledge> {
+    fn found_in(&self, conversation: &ConversationState) -> Vec<Knowledge> {
         if self.facts.is_empty() {
             return Vec::new();
         }
@@ -220,7 +220,7 @@ impl SubjectFacts {
 }
 
 impl WhoKnows {
-    fn add(&mut self, reader: &Reader, conversation: &Conversation, pool: &SubjectFacts, inquiry: &Inquiry) {
+    fn add(&mut self, reader: &Reader, conversation: &ConversationState, pool: &SubjectFacts, inquiry: &Inquiry) {
         let is_asked = |name: &FactName| inquiry.is_about(name);
         let mut found = pool.found_in(conversation);
         found.retain(|known| is_asked(&known.fact));

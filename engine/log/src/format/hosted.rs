@@ -4,7 +4,7 @@
 //! hash, the task's [`Rank`], its state and its stream. So a listing is one backward scan, and unseals only the contexts
 //! on its page.
 
-use projections::{Conversation, Lookup, TaskState, hosted::HostedTask};
+use projections::{ConversationState, Lookup, TaskState, hosted::HostedTask};
 
 use super::keys::Secrets;
 use crate::{
@@ -24,7 +24,7 @@ pub(crate) struct TaskRows(Vec<RowKey>);
 
 impl TaskRows {
     /// There are none for a conversation of ours.
-    pub fn of(secrets: &Secrets, state: &Conversation) -> Self {
+    pub fn of(secrets: &Secrets, state: &ConversationState) -> Self {
         let Some(context) = state.hosted() else { return Self::default() };
         let owner = owner(secrets, &context.agent, context.caller.as_deref());
         let row =

@@ -2,7 +2,7 @@
 //!
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
 
-use projections::{AgentName, Conversation, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed};
+use projections::{AgentName, ConversationState, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed};
 
 use super::{hosted, keys::Secrets};
 use crate::{
@@ -148,7 +148,7 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
-    pub fn of(state: &Conversation) -> Self {
+    pub fn of(state: &ConversationState) -> Self {
         Self {
             status: Self::code(state.status),
             busy: state.is_busy(),

@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use projections::{Conversation, LedgerEvent, Record, Timestamp, typed};
+use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -44,8 +44,8 @@ impl History {
         Ok(Self { records: records.collect::<Result<_>>()?, frames, key })
     }
 
-    pub fn fold(&self) -> Result<Conversation> {
-        let mut state = Conversation::default();
+    pub fn fold(&self) -> Result<ConversationState> {
+        let mut state = ConversationState::default();
         for record in &self.records {
             let unfit = |_| LogError::record(record.position, "does not fit the records before it");
             state.apply_record(record).map_err(unfit)?;
@@ -54,13 +54,13 @@ impl History {
     }
 
     /// The keys of its rows of [`people`], which a ledger may not have yet. `state` is its fold.
-    pub fn people_rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
+    pub fn people_rows(&self, secrets: &Secrets, state: &ConversationState) -> Vec<(Table, RowKey)> {
         let Some(first) = self.records.first() else { return Vec::new() };
         people::rows(secrets, state).iter().map(|row| (Table::Subjects, people::in_stream(row, first.stream))).collect()
     }
 
     /// The keys of the other rows by which the conversation can be looked up. `state` is its fold.
-    pub fn rows(&self, secrets: &Secrets, state: &Conversation) -> Vec<(Table, RowKey)> {
+    pub fn rows(&self, secrets: &Secrets, state: &ConversationState) -> Vec<(Table, RowKey)> {
         let rows = self.records.iter().flat_map(|record| {
             Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
         });
@@ -207,12 +207,12 @@ impl<'a> View<'a> {
         History::unseal::<Entry>(self.chain(stream, &tail)?, key)
     }
 
-    pub fn state(self, stream: u64) -> Result<Conversation> {
+    pub fn state(self, stream: u64) -> Result<ConversationState> {
         self.history(stream)?.fold()
     }
 
     /// The states of those among `streams` that are not erased.
-    pub fn states(self, streams: impl IntoIterator<Item = u64>) -> Result<Vec<Conversation>> {
+    pub fn states(self, streams: impl IntoIterator<Item = u64>) -> Result<Vec<ConversationState>> {
         streams.into_iter().filter_map(|stream| unless_erased(self.state(stream)).transpose()).collect()
     }
 

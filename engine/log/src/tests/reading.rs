@@ -1,4 +1,4 @@
-use projections::{Conversation, Event, Reason, Status};
+use projections::{ConversationState, Event, Reason, Status};
 use serde_json::json;
 
 use crate::{
@@ -18,7 +18,7 @@ async fn what_was_appended_is_read_back_after_reopening() {
     let reader = Reader::open(dir.path()).unwrap();
     let records = reader.records("trip").unwrap();
     assert_eq!(records.iter().map(|record| record.seq).collect::<Vec<_>>(), [1, 2, 3, 4]);
-    assert_eq!(Conversation::fold(&records).unwrap(), trip.state);
+    assert_eq!(ConversationState::fold(&records).unwrap(), trip.state);
     assert_eq!(reader.conversation("other").unwrap(), None);
 
     let log = open(dir.path()).await;

@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use projections::{AgentName, Conversation, LedgerEvent, Timestamp, Turn};
+use projections::{AgentName, ConversationState, LedgerEvent, Timestamp, Turn};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -76,7 +76,7 @@ impl Default for Options {
 pub struct Loaded {
     pub cursor: Cursor,
     /// The default, if it has no record.
-    pub state: Conversation,
+    pub state: ConversationState,
     /// Whether the ledger was restored from a backup since its last record.
     pub restored: bool,
 }
@@ -161,7 +161,7 @@ impl Log {
                     people: people::Rows::new(),
                     role: role(false, None),
                 },
-                state: Conversation::default(),
+                state: ConversationState::default(),
                 restored: false,
             });
         };
@@ -228,7 +228,7 @@ impl Log {
     /// Appends a record, which is durable on return. `state` is the conversation with that record folded in.
     ///
     /// If the future is dropped the record may still be committed, and `cursor` then gets [`LogError::Conflict`].
-    pub async fn append(&self, cursor: &mut Cursor, entry: Entry, state: &Conversation) -> Result<Committed> {
+    pub async fn append(&self, cursor: &mut Cursor, entry: Entry, state: &ConversationState) -> Result<Committed> {
         let step = Box::new(Step {
             cursor: cursor.clone(),
             time: entry.time,

@@ -3,7 +3,7 @@
 //! The commit that makes a conversation busy takes its lease, and the one that leaves it at rest gives it up. So a
 //! lease costs a commit of its own only when it changes hands.
 
-use projections::Conversation;
+use projections::ConversationState;
 use tokio::sync::watch;
 
 use super::{
@@ -106,7 +106,12 @@ impl Log {
     }
 
     /// Reads a conversation, and takes its lease if it has work that is `wanted`, and `claim` allows.
-    pub async fn load_and(&self, claim: Claim, id: &str, wanted: impl Fn(&Conversation) -> bool) -> Result<Loaded> {
+    pub async fn load_and(
+        &self,
+        claim: Claim,
+        id: &str,
+        wanted: impl Fn(&ConversationState) -> bool,
+    ) -> Result<Loaded> {
         loop {
             let mut loaded = self.load(id).await?;
             let is_open = matches!((loaded.cursor.role, claim), (Role::Vacant, _) | (Role::Guest, Claim::Seize));

@@ -4,15 +4,15 @@
 use std::{collections::BTreeSet, fmt::Display, mem};
 
 use projections::{
-    AgentName, CancelReply, CancelResult, Command, ContextReason, Conversation, Disclosure, Ending, Event, FactName,
-    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution, Source, Status,
-    TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
+    AgentName, CancelReply, CancelResult, Command, ContextReason, ConversationState, Disclosure, Ending, Event,
+    FactName, Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution,
+    Source, Status, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
 };
 
 use super::{Elapsed, Entry, EntryKind, Flow, Quote, Story, words};
 
 pub(super) fn tell(records: &[Record], mask: &Mask) -> Result<Story, Inconsistent> {
-    let mut conversation = Conversation::default();
+    let mut conversation = ConversationState::default();
     let mut entries = Vec::new();
     let mut doubted = BTreeSet::new();
     for record in records {
@@ -34,7 +34,7 @@ fn shows_restart(event: &Event) -> bool {
 }
 
 pub(super) struct Narrator<'a> {
-    pub state: &'a Conversation,
+    pub state: &'a ConversationState,
     pub record: &'a Record,
     /// The time of the record before.
     previous: Timestamp,

@@ -13,7 +13,7 @@ use axum::{
 use futures::{TryStreamExt, stream};
 use http::HeaderMap;
 use log::{LogError, Reader};
-use projections::Conversation;
+use projections::ConversationState;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -83,7 +83,7 @@ fn batch(visit: &Visit, reader: &Reader, only: Option<&str>, after: u64) -> Hand
                     Err(LogError::Erased) => continue,
                     records => records?,
                 };
-                let state = Conversation::fold(&records)?;
+                let state = ConversationState::fold(&records)?;
                 let mask = visit.mask(&state).across(&records);
                 place.insert((mask.mask_text(&state.id), mask))
             }

@@ -3,7 +3,7 @@
 use axum::{Extension, Json, extract::Path, routing::get};
 use log::{Filter, Reader, Unreadable};
 use projections::{
-    Conversation, Record, Status, Timestamp,
+    ConversationState, Record, Status, Timestamp,
     finder::Mask,
     stats::Stats,
     told::Told,
@@ -79,9 +79,9 @@ struct RevealQuery {
 }
 
 /// A conversation's records, its state, and what to mask in them. [`Api::read`] has recorded any reveal.
-fn history(visit: &Visit, reader: &Reader, id: &str) -> Handled<(Vec<Record>, Conversation, Mask)> {
+fn history(visit: &Visit, reader: &Reader, id: &str) -> Handled<(Vec<Record>, ConversationState, Mask)> {
     let records = visit::records(reader, id)?;
-    let state = Conversation::fold(&records)?;
+    let state = ConversationState::fold(&records)?;
     let RevealQuery { reveal, .. } = visit.query.parse_as()?;
     let mask = if reveal { Mask::default() } else { visit.mask(&state) };
     Ok((records, state, mask))
@@ -147,7 +147,7 @@ pub(super) struct ShowQuery {
 pub(super) fn show(visit: &Visit, reader: &Reader, id: &str, query: ShowQuery) -> Handled<Masked<FullView>> {
     let (records, _, mask) = history(visit, reader, id)?;
     let records = visit::until(&records, query.at)?;
-    Ok(Masked::new(&FullView::of(&Conversation::fold(records)?, records.len()), &mask))
+    Ok(Masked::new(&FullView::of(&ConversationState::fold(records)?, records.len()), &mask))
 }
 
 /// Gives a conversation's records.
@@ -203,7 +203,7 @@ pub(in crate::console) struct InboxQuery {
     page: Option<u64>,
 }
 
-type Items<'a> = &'a [(Waiting, &'a Conversation)];
+type Items<'a> = &'a [(Waiting, &'a ConversationState)];
 
 impl InboxQuery {
     /// The items of this page, and where the next starts. A page starts at a time and not at a count, so settling the

@@ -12,7 +12,7 @@ use http::StatusCode;
 use log::Reader;
 use maud::{Markup, html};
 use projections::{
-    Conversation, Lookup, Timestamp, TurnNumber,
+    ConversationState, Lookup, Timestamp, TurnNumber,
     view::{Action, Waiting},
 };
 use serde_json::Value;
@@ -122,7 +122,7 @@ impl ShownItem {
     }
 
     /// Someone else may have settled it since the page was drawn, and a selection may hold items of several kinds.
-    fn check(self, state: &Conversation, wanted: Option<Action>) -> Handled<()> {
+    fn check(self, state: &ConversationState, wanted: Option<Action>) -> Handled<()> {
         let waiting = Waiting::on(state, self.turn);
         let Some(waiting) = waiting.filter(|waiting| waiting.since == self.since) else {
             return Err(Problem::new(409, "settled", "it has been settled meanwhile"));
@@ -149,7 +149,7 @@ fn choose(visit: &Visit, reader: &Reader, form: &UrlFields, item: &str) -> (Choi
 struct Click<'a> {
     visit: &'a Visit,
     form: &'a UrlFields,
-    state: &'a Conversation,
+    state: &'a ConversationState,
     seen: Option<ShownItem>,
 }
 

@@ -3,7 +3,7 @@
 use axum::{Extension, body::Body, extract::Path};
 use log::Reader;
 use maud::{Markup, html};
-use projections::{Conversation, Lookup, Record, finder::Mask, view::Waiting};
+use projections::{ConversationState, Lookup, Record, finder::Mask, view::Waiting};
 
 use super::{RedrawOn, Tab, act::PageForm, frame, id_of, inbox::ItemCard};
 use crate::{
@@ -30,7 +30,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled
     let after = reader.head()?;
     let (stream, id) = id_of(reader, stream)?;
     let records = visit::records(reader, &id)?;
-    let state = Conversation::fold(&records)?;
+    let state = ConversationState::fold(&records)?;
     let at = visit.query.get("at")?;
     let shown = visit::until(&records, at)?;
     // A value marked sensitive later is masked in the past too.
@@ -85,7 +85,7 @@ fn steps(visit: &Visit, stream: u64, shown: &[Record], all: usize) -> Markup {
     }
 }
 
-fn tools(visit: &Visit, form: &PageForm, stream: u64, state: &Conversation, is_masked: bool) -> Markup {
+fn tools(visit: &Visit, form: &PageForm, stream: u64, state: &ConversationState, is_masked: bool) -> Markup {
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {

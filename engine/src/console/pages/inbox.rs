@@ -3,7 +3,7 @@
 use log::Reader;
 use maud::{Markup, html};
 use projections::{
-    Conversation, Lookup, Part,
+    ConversationState, Lookup, Part,
     finder::Mask,
     view::{Action, Remedy, Waiting},
 };
@@ -92,7 +92,7 @@ pub(super) struct ItemCard<'a> {
     pub visit: &'a Visit,
     pub form: &'a PageForm,
     pub waiting: &'a Waiting,
-    pub state: &'a Conversation,
+    pub state: &'a ConversationState,
     pub stream: u64,
     pub mask: &'a Mask,
 }

@@ -4,7 +4,7 @@ use axum::response::{IntoResponse, Redirect};
 use log::{Page, Reader};
 use maud::{Markup, html};
 use projections::{
-    Conversation,
+    ConversationState,
     view::{Brief, IdMatch, Waiting},
 };
 
@@ -83,7 +83,7 @@ pub(super) fn search(visit: &Visit, reader: &Reader) -> Handled {
 fn table<'a>(
     visit: &Visit,
     reader: &Reader,
-    rows: impl Iterator<Item = (&'a Conversation, Option<IdMatch>)>,
+    rows: impl Iterator<Item = (&'a ConversationState, Option<IdMatch>)>,
 ) -> Handled<Markup> {
     Ok(html! {
         div.card.scrolls { table {

@@ -6,7 +6,7 @@
 use std::{sync::Arc, task::Poll, time::Duration};
 
 use log::{Claim, Cursor, Loaded, Role};
-use projections::{Conversation, Failure, FailureKind, Input, TurnNumber};
+use projections::{ConversationState, Failure, FailureKind, Input, TurnNumber};
 use rules::plan::{Work, plan};
 use tokio::sync::watch;
 
@@ -31,7 +31,7 @@ impl Engine {
     }
 
     /// Work that is all for agents which are not configured here is left to other replicas.
-    fn can_drive(&self, state: &Conversation) -> bool {
+    fn can_drive(&self, state: &ConversationState) -> bool {
         let work = plan(state, self.world.now());
         let is_possible = |work: &Work| work.agent(state).is_none_or(|agent| self.links.contains_key(agent));
         work.is_empty() || work.iter().any(is_possible)

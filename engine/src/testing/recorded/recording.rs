@@ -9,7 +9,7 @@ use std::{
 };
 
 use projections::{
-    AgentName, CancelReply, Conversation, Direction, Event, Evidence, Failure, FailureKind, Finding, Inconsistent,
+    AgentName, CancelReply, ConversationState, Direction, Event, Evidence, Failure, FailureKind, Finding, Inconsistent,
     Input, Lookup, Part, Record, Reply, TaskId, TaskState, Timestamp, TurnNumber, WithInputs,
 };
 use serde_json::Value;
@@ -83,7 +83,7 @@ enum CallIndex {
 
 #[derive(Default)]
 struct RecordingBuilder {
-    state: Conversation,
+    state: ConversationState,
     recordings: BTreeMap<AgentName, Recording>,
     /// The last call about each task, and what it last showed.
     tasks: BTreeMap<(AgentName, TaskId), (CallIndex, Option<TaskRead>)>,

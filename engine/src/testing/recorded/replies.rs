@@ -1,6 +1,6 @@
 //! What a recorded agent shows, drawn from the conversation's state.
 
-use projections::{ContextId, Conversation, Lookup, Message, Part, Task, Usage, hosted::Role};
+use projections::{ContextId, ConversationState, Lookup, Message, Part, Task, Usage, hosted::Role};
 use serde_json::{Map, Value, json};
 use wire::{Dialect, WireMessage, WireStatus, WireTask};
 
@@ -11,7 +11,7 @@ pub(super) fn direct(context: Option<&ContextId>, said: &Message, usage: Option<
 }
 
 /// A task as the conversation knows it.
-pub(super) fn task(state: &Conversation, task: &Task) -> Value {
+pub(super) fn task(state: &ConversationState, task: &Task) -> Value {
     let said = match task.state {
         waiting if waiting.is_waiting() => question(state, task),
         ended if ended.is_ended() => state.last_turn_in(task).map(|turn| message("closing", &turn.received.reply)),
@@ -33,7 +33,7 @@ pub(super) fn task(state: &Conversation, task: &Task) -> Value {
 }
 
 /// A repeated id is replaced, since the states between the two questions that had it may not be on record.
-fn question(state: &Conversation, task: &Task) -> Option<WireMessage> {
+fn question(state: &ConversationState, task: &Task) -> Option<WireMessage> {
     let mut asked = task.questions.iter().filter_map(|id| state.question(*id));
     let last = asked.next_back()?;
     let own_id = last.message.id.as_deref().filter(|_| asked.all(|earlier| earlier.message.id != last.message.id));

@@ -9,7 +9,7 @@ mod tests;
 
 use std::{collections::BTreeSet, ops::Bound};
 
-use projections::{Conversation, Lookup, typed::subject};
+use projections::{ConversationState, Lookup, typed::subject};
 use serde_json::json;
 
 pub(crate) use self::cache::Cache;
@@ -32,7 +32,7 @@ pub(crate) type Rows = BTreeSet<RowKey>;
 ///
 /// Each subject has one that finds it, and one more if there are sensitive facts. That row changes whenever they do,
 /// so the index alone shows whether a cached copy of the facts is current.
-pub(crate) fn rows(secrets: &Secrets, state: &Conversation) -> Rows {
+pub(crate) fn rows(secrets: &Secrets, state: &ConversationState) -> Rows {
     let mut rows = Rows::new();
     let revision = revision(secrets, state);
     for subject in &state.subjects {
@@ -43,7 +43,7 @@ pub(crate) fn rows(secrets: &Secrets, state: &Conversation) -> Rows {
 }
 
 /// A hash of the sensitive facts as they are now. A version's value never changes, so no value goes into it.
-fn revision(secrets: &Secrets, state: &Conversation) -> Option<[u8; 8]> {
+fn revision(secrets: &Secrets, state: &ConversationState) -> Option<[u8; 8]> {
     let sensitive = state.recorded_facts().iter().filter(|(_, fact)| fact.sensitive && !state.subjects.is_empty());
     let facts: Vec<_> =
         sensitive.map(|(name, fact)| (name, fact.version(), &fact.release.share, &fact.release.on_request)).collect();

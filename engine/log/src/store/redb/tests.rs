@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use projections::{Conversation, Lookup};
+use projections::{ConversationState, Lookup};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tempfile::TempDir;
@@ -126,8 +126,9 @@ impl Sample {
 
 /// Asks for every row of every table.
 fn answers(reader: &Reader) -> Vec<Result<String>> {
-    let brief =
-        |state: &Conversation| format!("{} {:?}", state.id, state.turns().first().map(|turn| &turn.submission.parts));
+    let brief = |state: &ConversationState| {
+        format!("{} {:?}", state.id, state.turns().first().map(|turn| &turn.submission.parts))
+    };
     let page = |page: Result<Page>| match page? {
         Page { unreadable, .. } if !unreadable.is_empty() => Err(unreadable[0].error.clone()),
         page => Ok(page.conversations.iter().map(brief).collect()),
