@@ -134,7 +134,7 @@ impl Dialogue {
         if let TurnTarget::Answer(id) = turn.submission.target {
             self.question_mut(id)?.answered_by = Some(number);
             // Its last address may have been a new task, in place of one that was lost.
-            self.turn_mut(number)?.task = Some(self.question(id)?.task.clone());
+            self.turn_mut(number)?.task = Some(self.question_mut(id)?.task.clone());
         }
         Some(())
     }
