@@ -10,7 +10,7 @@ use super::{
     Host, Limits, Worker,
     http::bearer_token,
     runner,
-    service::{Gate, Service, Settings, Work},
+    service::{Access, HostSettings, Service, WorkerFn},
 };
 use crate::{
     api::Ledger,
@@ -29,8 +29,8 @@ impl Ledger {
                 let worker = worker.clone();
                 async move { worker.work(turn).await }.boxed()
             }),
-            gate: None,
-            settings: Settings { rerunnable: W::RERUNNABLE, ..Settings::default() },
+            access: None,
+            settings: HostSettings { rerunnable: W::RERUNNABLE, ..HostSettings::default() },
             cards: Vec::new(),
         }
     }
@@ -42,9 +42,9 @@ impl Ledger {
 pub struct HostBuilder {
     ledger: Ledger,
     name: String,
-    work: Work,
-    gate: Option<Gate>,
-    settings: Settings,
+    work: WorkerFn,
+    access: Option<Access>,
+    settings: HostSettings,
     cards: Vec<Value>,
 }
 
@@ -74,7 +74,7 @@ impl HostBuilder {
     where
         Verdict: Future<Output = Option<String>> + Send + 'static,
     {
-        self.gate = Some(Gate::Hook(Box::new(move |request| hook(request).boxed())));
+        self.access = Some(Access::Hook(Box::new(move |request| hook(request).boxed())));
         self
     }
 
@@ -95,7 +95,7 @@ impl HostBuilder {
 
     /// Takes requests from anyone. They all count as one caller, so each can list and cancel the others' tasks.
     pub fn anonymous(mut self) -> Self {
-        self.gate = Some(Gate::Open);
+        self.access = Some(Access::Open);
         self
     }
 
@@ -114,13 +114,14 @@ impl HostBuilder {
 
     /// Takes up the turns that a crash interrupted, and gives the host to serve. It needs a tokio runtime.
     pub fn start(self) -> Result<Host> {
-        let Self { ledger, name, work, gate, mut settings, cards } = self;
+        let Self { ledger, name, work, access, mut settings, cards } = self;
         check::name("the hosted agent's name", &name)?;
         let invalid = |problem: &str| Error::Invalid(format!("hosted agent {name:?}: {problem}"));
         if ledger.0.engine.log.replicas().is_some() {
             return Err(invalid("it needs a ledger in a directory, since replicas cannot yet share hosted tasks"));
         }
-        let gate = gate.ok_or_else(|| invalid("say who may call it, with `bearer`, `authenticate` or `anonymous`"))?;
+        let access =
+            access.ok_or_else(|| invalid("say who may call it, with `bearer`, `authenticate` or `anonymous`"))?;
         let is_http = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
         if !settings.url.iter().all(is_http) {
             return Err(invalid("its URL must start with http:// or https://"));
@@ -133,7 +134,7 @@ impl HostBuilder {
             let Value::Object(fields) = fields else { return Err(invalid("its card's fields must be a JSON object")) };
             settings.card.extend(fields);
         }
-        let service = Arc::new(Service::new(ledger, name.into(), work, gate, settings));
+        let service = Arc::new(Service::new(ledger, name.into(), work, access, settings));
         service.engine().add_hosted_agent(service.name.clone(), Arc::<Service>::downgrade(&service));
         tokio::spawn(runner::wake_unfinished(service.clone()));
         Ok(Host(service))

@@ -39,17 +39,17 @@ impl Turn {
     /// Names a person, besides the caller, whose data the context holds, so that their erasure finds it and the
     /// [conversations](Self::conversation) of its tasks.
     pub async fn subject(&self, subject: impl Into<String>) -> Result<()> {
-        let Reporter { service, place, .. } = &*self.reporter;
+        let Reporter { service, address, .. } = &*self.reporter;
         let subject = subject.into();
         let named = subject.clone();
         let known =
-            service.engine().wait(&place.conversation, move |live| Ok(Some(live.state.subjects.contains(&named))));
+            service.engine().wait(&address.conversation, move |live| Ok(Some(live.state.subjects.contains(&named))));
         // A run that was cut short may have got only part of the way.
         if known.await? && self.task.progress.tries == 1 {
             return Ok(());
         }
         self.reporter.report(Report::Subject(subject)).await?;
-        let held = service.engine().wait(&place.conversation, |live| {
+        let held = service.engine().wait(&address.conversation, |live| {
             let tasks = live.state.hosted().into_iter().flat_map(|context| &context.tasks);
             Ok(Some(Vec::from_iter(tasks.filter_map(|task| task.conversation.clone()))))
         });
@@ -64,10 +64,10 @@ impl Turn {
 
     /// Opens a task's conversation, or adds the context's subjects to it. Also gives the context's deadline.
     async fn open_own(&self, id: String) -> Result<(Conversation, Timestamp)> {
-        let Reporter { service, place, .. } = &*self.reporter;
+        let Reporter { service, address, .. } = &*self.reporter;
         let context = service
             .engine()
-            .wait(&place.conversation, |live| Ok(Some((live.state.subjects.clone(), live.state.deadline))));
+            .wait(&address.conversation, |live| Ok(Some((live.state.subjects.clone(), live.state.deadline))));
         let (subjects, deadline) = context.await?;
         let opening = service.ledger.conversation(id).deadline(deadline.since(service.engine().world.now()));
         let conversation = subjects.into_iter().fold(opening, |it, subject| it.subject(subject));

@@ -7,63 +7,71 @@ use projections::{
 use rules::hosted::Denied;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::service::{Fault, Found, Place, Service};
+use super::service::{Service, ServiceError, TaskAddress, TaskInContext};
 
 /// A reader that falls this far behind has its stream ended. It can subscribe again, and holds no one up meanwhile.
 const BACKLOG: usize = 1024;
 
-pub(super) enum News {
-    Task(Box<Found>),
-    Change(ContextId, TaskId, Change),
+pub(super) enum FeedItem {
+    Task(Box<TaskInContext>),
+    Change(ContextId, TaskId, TaskChange),
 }
 
-pub(super) enum Change {
+pub(super) enum TaskChange {
     Status(TaskState, Option<HostedMessage>, Timestamp),
     Artifact { artifact: Artifact, append: bool },
 }
 
 /// The task, then each change to it, until it next waits for its caller or ends.
-pub(super) struct Feed {
-    news: mpsc::Receiver<News>,
+pub(super) struct TaskFeed {
+    news: mpsc::Receiver<FeedItem>,
     _slot: OwnedSemaphorePermit,
 }
 
 /// How much of a task a stream has been told.
-struct Seen {
+struct Streamed {
     statuses: u32,
     /// Each artifact's edition, and its number of parts.
     artifacts: Vec<(u32, usize)>,
 }
 
-impl Feed {
+impl TaskFeed {
     /// For the sender of a message. If its turn is over already, the task is all that there is.
-    pub async fn of_turn(service: &Service, place: &Place, slot: OwnedSemaphorePermit) -> Result<Self, Fault> {
-        Self::open(service, place, slot, false).await
+    pub async fn of_turn(
+        service: &Service,
+        address: &TaskAddress,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Self, ServiceError> {
+        Self::open(service, address, slot, false).await
     }
 
     /// For a subscriber. A task that waits is followed through its next turn.
-    pub async fn of_task(service: &Service, place: &Place, slot: OwnedSemaphorePermit) -> Result<Self, Fault> {
-        Self::open(service, place, slot, true).await
+    pub async fn of_task(
+        service: &Service,
+        address: &TaskAddress,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Self, ServiceError> {
+        Self::open(service, address, slot, true).await
     }
 
-    pub async fn next(&mut self) -> Option<News> {
+    pub async fn next(&mut self) -> Option<FeedItem> {
         self.news.recv().await
     }
 
     /// Returns once the task is being watched, so that nothing later is missed.
     async fn open(
         service: &Service,
-        place: &Place,
+        address: &TaskAddress,
         slot: OwnedSemaphorePermit,
         subscriber: bool,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, ServiceError> {
         let (sender, news) = mpsc::channel(BACKLOG);
         let (begin, begun) = oneshot::channel();
         let held_back = service.settings.replies_directly && !subscriber;
         let reader = sender.clone();
         let mut begin = Some(begin);
-        let mut seen = None::<Seen>;
-        let watching = service.watch(place, move |context, task| {
+        let mut seen = None::<Streamed>;
+        let watching = service.watch(address, move |context, task| {
             if subscriber && seen.is_none() && task.state.is_ended() {
                 return Some(Err(Denied::TaskEnded));
             }
@@ -71,18 +79,18 @@ impl Feed {
             let context = &context.context_id;
             let (news, over) = match &seen {
                 None if held_back && task.progress.tentative => return None,
-                None => (vec![News::Task(Box::new((context.clone(), task.clone())))], !subscriber),
+                None => (vec![FeedItem::Task(Box::new((context.clone(), task.clone())))], !subscriber),
                 Some(seen) => {
-                    let news = |change| News::Change(context.clone(), task.id.clone(), change);
+                    let news = |change| FeedItem::Change(context.clone(), task.id.clone(), change);
                     (seen.changes(task).map(news).collect(), seen.statuses != task.progress.statuses)
                 }
             };
-            seen = Some(Seen::of(task));
+            seen = Some(Streamed::of(task));
             let kept_up = news.into_iter().all(|news| sender.try_send(news).is_ok());
             (!kept_up || (over && !task.is_working())).then_some(Ok(()))
         });
         // An abandoned watch keeps its context loaded until the actor next shows it the state. Another watch causes that.
-        let nudge = service.watch(place, |_, _| Some(Ok(())));
+        let nudge = service.watch(address, |_, _| Some(Ok(())));
         let watcher = tokio::spawn(async move {
             tokio::select! {
                 biased;
@@ -97,23 +105,23 @@ impl Feed {
     }
 }
 
-impl Seen {
+impl Streamed {
     fn of(task: &HostedTask) -> Self {
         let artifacts = task.progress.editions.iter().zip(&task.artifacts);
         let artifacts = artifacts.map(|(edition, artifact)| (*edition, artifact.parts.len())).collect();
         Self { statuses: task.progress.statuses, artifacts }
     }
 
-    fn changes<'a>(&'a self, task: &'a HostedTask) -> impl Iterator<Item = Change> + 'a {
+    fn changes<'a>(&'a self, task: &'a HostedTask) -> impl Iterator<Item = TaskChange> + 'a {
         let artifacts = task.progress.editions.iter().zip(&task.artifacts).enumerate();
         let artifacts = artifacts.filter_map(|(index, (edition, artifact))| match self.artifacts.get(index) {
             Some((known, parts)) if known == edition => {
                 let more = artifact.parts.get(*parts..).filter(|more| !more.is_empty())?;
-                Some(Change::Artifact { artifact: Artifact::new(&artifact.id, more.to_vec()), append: true })
+                Some(TaskChange::Artifact { artifact: Artifact::new(&artifact.id, more.to_vec()), append: true })
             }
-            _ => Some(Change::Artifact { artifact: artifact.clone(), append: false }),
+            _ => Some(TaskChange::Artifact { artifact: artifact.clone(), append: false }),
         });
         let moved = self.statuses != task.progress.statuses;
-        artifacts.chain(moved.then(|| Change::Status(task.state, task.status.clone(), task.updated_at)))
+        artifacts.chain(moved.then(|| TaskChange::Status(task.state, task.status.clone(), task.updated_at)))
     }
 }

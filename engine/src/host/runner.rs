@@ -20,7 +20,7 @@ use tokio::{
 
 use super::{
     Done, Turn,
-    service::{Fault, Place, Service},
+    service::{Service, ServiceError, TaskAddress},
     turn::Reporter,
 };
 use crate::{
@@ -31,8 +31,8 @@ use crate::{
 /// How many contexts are loaded at once after a restart.
 const AT_ONCE: usize = 64;
 
-/// What only the run that a request started can have, since it is not stored.
-pub(super) struct Request {
+/// The parts of a caller's request that are never stored. A turn that runs again has none.
+pub(super) struct UnstoredRequest {
     /// With its secret, if it has one.
     pub message: HostedMessage,
     pub headers: HeaderMap,
@@ -71,18 +71,19 @@ pub(super) async fn wake_unfinished(service: Arc<Service>) {
 }
 
 /// `slot` is the run's place among the turns that may run at once.
-pub(super) fn runner(service: Arc<Service>, request: Option<Request>, slot: OwnedSemaphorePermit) -> Runner {
+pub(super) fn runner(service: Arc<Service>, request: Option<UnstoredRequest>, slot: OwnedSemaphorePermit) -> Runner {
     Box::new(move |conversation, context, task| {
-        let place = Place { conversation: conversation.clone(), caller: context.caller.clone(), task: task.id.clone() };
-        let reporter = Arc::new(Reporter::new(service, place, task, request.as_ref()));
+        let address =
+            TaskAddress { conversation: conversation.clone(), caller: context.caller.clone(), task: task.id.clone() };
+        let reporter = Arc::new(Reporter::new(service, address, task, request.as_ref()));
         let running = run(reporter, context.context_id.clone(), task.clone(), request);
         running.map(move |()| drop(slot)).boxed()
     })
 }
 
 /// Whatever goes wrong ends the task, which would otherwise stay working with no one at work on it.
-async fn run(reporter: Arc<Reporter>, context: ContextId, task: HostedTask, mut request: Option<Request>) {
-    let Reporter { service, place, .. } = &*reporter;
+async fn run(reporter: Arc<Reporter>, context: ContextId, task: HostedTask, mut request: Option<UnstoredRequest>) {
+    let Reporter { service, address, .. } = &*reporter;
     if let Some(request) = &mut request {
         let _ = (&mut request.caller_ready).await;
     }
@@ -90,7 +91,7 @@ async fn run(reporter: Arc<Reporter>, context: ContextId, task: HostedTask, mut 
         if request.is_none() && !service.settings.rerunnable {
             return Ok(Done(failure(INTERRUPTED, "the worker is no longer safe to run again")));
         }
-        let references = references(service, place, &task).await?;
+        let references = references(service, address, &task).await?;
         let turn = Turn::new(reporter.clone(), context, task, references, request);
         (service.work)(turn.ok_or("the task has no message to work on")?).await
     };
@@ -111,17 +112,18 @@ fn failure(said: &str, error: &str) -> Conclusion {
 }
 
 /// The tasks that the latest message refers to, each once, less those that are not this caller's.
-async fn references(service: &Service, place: &Place, task: &HostedTask) -> Result<Vec<HostedTask>> {
+async fn references(service: &Service, address: &TaskAddress, task: &HostedTask) -> Result<Vec<HostedTask>> {
     let mut seen = BTreeSet::new();
     let named = task.received().next_back().into_iter().flat_map(|message| &message.references);
-    let places =
-        named.filter(|id| seen.insert(*id)).filter_map(|id| service.place(place.caller.clone(), id.clone()).ok());
-    let places = Vec::from_iter(places);
+    let addresses = named
+        .filter(|id| seen.insert(*id))
+        .filter_map(|id| service.address_of(address.caller.clone(), id.clone()).ok());
+    let addresses = Vec::from_iter(addresses);
     let mut found = Vec::new();
-    for read in join_all(places.iter().map(|place| service.get(place))).await {
+    for read in join_all(addresses.iter().map(|address| service.get(address))).await {
         match read {
             Ok((_, task)) => found.push(task),
-            Err(Fault::Ledger(error)) => return Err(error),
+            Err(ServiceError::Ledger(error)) => return Err(error),
             Err(_) => {}
         }
     }

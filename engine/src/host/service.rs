@@ -26,8 +26,8 @@ use wire::ReplyMode;
 
 use super::{
     Done, Limits, Turn,
-    feed::Feed,
-    runner::{self, Request},
+    feed::TaskFeed,
+    runner::{self, UnstoredRequest},
 };
 use crate::{
     api::Ledger,
@@ -38,16 +38,16 @@ use crate::{
 /// How many locks the messages being received are spread over.
 const MESSAGE_LOCKS: usize = 4096;
 
-pub(super) type Work = Box<dyn Fn(Turn) -> BoxFuture<'static, super::Result<Done>> + Send + Sync>;
+pub(super) type WorkerFn = Box<dyn Fn(Turn) -> BoxFuture<'static, super::Result<Done>> + Send + Sync>;
 
 /// Who is let in.
-pub(super) enum Gate {
+pub(super) enum Access {
     Open,
     Hook(Box<dyn Fn(Parts) -> BoxFuture<'static, Option<String>> + Send + Sync>),
 }
 
 #[derive(Default)]
-pub(super) struct Settings {
+pub(super) struct HostSettings {
     pub limits: Limits,
     pub rerunnable: bool,
     pub replies_directly: bool,
@@ -58,9 +58,9 @@ pub(super) struct Settings {
 pub(super) struct Service {
     pub ledger: Ledger,
     pub name: AgentName,
-    pub work: Work,
-    pub gate: Gate,
-    pub settings: Settings,
+    pub work: WorkerFn,
+    pub access: Access,
+    pub settings: HostSettings,
     /// A permit for each turn that may run.
     pub running: Arc<Semaphore>,
     streams: Arc<Semaphore>,
@@ -71,7 +71,7 @@ pub(super) struct Service {
 
 /// Why an operation gave no result.
 #[derive(Debug)]
-pub(super) enum Fault {
+pub(super) enum ServiceError {
     Denied(Denied),
     /// Nothing was done, and the caller may try again.
     Busy,
@@ -79,13 +79,13 @@ pub(super) enum Fault {
     Ledger(Error),
 }
 
-impl From<Denied> for Fault {
+impl From<Denied> for ServiceError {
     fn from(denied: Denied) -> Self {
         Self::Denied(denied)
     }
 }
 
-impl From<Error> for Fault {
+impl From<Error> for ServiceError {
     fn from(error: Error) -> Self {
         match error {
             Error::Log(LogError::Erased) => Self::Denied(Denied::UnknownTask),
@@ -95,7 +95,7 @@ impl From<Error> for Fault {
 }
 
 /// A task, and the context that it is in.
-pub(super) type Found = (ContextId, HostedTask);
+pub(super) type TaskInContext = (ContextId, HostedTask);
 
 /// A caller's message, and how it is addressed.
 pub(super) struct Incoming {
@@ -105,21 +105,21 @@ pub(super) struct Incoming {
     pub bytes: usize,
 }
 
-/// A task as one caller names it.
+/// Where a task is stored, and which caller is asking for it.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct TaskAddress {
     pub conversation: Arc<str>,
     pub caller: Option<String>,
     pub task: TaskId,
 }
 
 impl Service {
-    pub fn new(ledger: Ledger, name: AgentName, work: Work, gate: Gate, settings: Settings) -> Self {
+    pub fn new(ledger: Ledger, name: AgentName, work: WorkerFn, access: Access, settings: HostSettings) -> Self {
         let permits = |count: u32| Arc::new(Semaphore::new(count as usize));
         let running = permits(settings.limits.running);
         let streams = permits(settings.limits.streams);
         let message_locks = std::iter::repeat_with(tokio::sync::Mutex::default).take(MESSAGE_LOCKS).collect();
-        Self { ledger, name, work, gate, settings, running, streams, draining: AtomicBool::new(false), message_locks }
+        Self { ledger, name, work, access, settings, running, streams, draining: AtomicBool::new(false), message_locks }
     }
 
     pub fn engine(&self) -> &Arc<Engine> {
@@ -135,9 +135,9 @@ impl Service {
         drop(self.running.acquire_many(self.settings.limits.running).await);
     }
 
-    pub fn place(&self, caller: Option<String>, task: TaskId) -> Result<Place, Fault> {
+    pub fn address_of(&self, caller: Option<String>, task: TaskId) -> Result<TaskAddress, ServiceError> {
         let conversation = address::of_task(&self.name, &task).ok_or(Denied::UnknownTask)?.into();
-        Ok(Place { conversation, caller, task })
+        Ok(TaskAddress { conversation, caller, task })
     }
 
     /// Takes a message and starts its turn. A streaming caller's feed begins before the worker does.
@@ -149,29 +149,30 @@ impl Service {
         headers: HeaderMap,
         incoming: Incoming,
         mode: ReplyMode,
-    ) -> Result<(Place, Option<Feed>), Fault> {
-        let slot = self.running.clone().try_acquire_owned().ok().filter(|_| !self.is_draining()).ok_or(Fault::Busy)?;
+    ) -> Result<(TaskAddress, Option<TaskFeed>), ServiceError> {
+        let slot =
+            self.running.clone().try_acquire_owned().ok().filter(|_| !self.is_draining()).ok_or(ServiceError::Busy)?;
         let stream_slot = (mode == ReplyMode::Streaming).then(|| self.stream_slot()).transpose()?;
         let arrival = self.arrival(caller, incoming, mode);
         let (ready, caller_ready) = oneshot::channel();
-        let request = Request { message: arrival.message.clone(), headers, caller_ready };
+        let request = UnstoredRequest { message: arrival.message.clone(), headers, caller_ready };
         let runner = runner::runner(self.clone(), Some(request), slot);
         let this = self.clone();
         let receiving = tokio::spawn(async move {
-            let place = this.admit(arrival, runner).await?;
+            let address = this.admit(arrival, runner).await?;
             let feed = match stream_slot {
-                Some(slot) => Some(Feed::of_turn(&this, &place, slot).await?),
+                Some(slot) => Some(TaskFeed::of_turn(&this, &address, slot).await?),
                 None => None,
             };
             drop(ready);
-            Ok((place, feed))
+            Ok((address, feed))
         });
         receiving.await.map_err(|_| Error::Stopped)?
     }
 
     fn arrival(&self, caller: Option<String>, incoming: Incoming, mode: ReplyMode) -> Arrival {
         let Incoming { context, task, message, bytes } = incoming;
-        let Settings { limits, rerunnable, replies_directly, .. } = self.settings;
+        let HostSettings { limits, rerunnable, replies_directly, .. } = self.settings;
         let terms = Terms {
             context_ttl: limits.context_ttl,
             context_bytes: limits.context_bytes as u64,
@@ -185,7 +186,7 @@ impl Service {
     }
 
     /// A message that was seen before goes to the context that has it, whichever it names now.
-    async fn admit(&self, arrival: Arrival, runner: Runner) -> Result<Place, Fault> {
+    async fn admit(&self, arrival: Arrival, runner: Runner) -> Result<TaskAddress, ServiceError> {
         let key = address::message_key(&arrival);
         let lock = usize::from_str_radix(&key[..4], 16).unwrap_or_default() % MESSAGE_LOCKS;
         let _held = self.message_locks[lock].lock().await;
@@ -193,7 +194,7 @@ impl Service {
         let known =
             self.engine().log.read_hosted(move |index| index.context_with_message(&key)).await.map_err(|error| {
                 tracing::error!(agent = %self.name, %error, "a message could not be looked up");
-                Fault::Busy
+                ServiceError::Busy
             })?;
         let conversation = known.or_else(|| address::of_arrival(&arrival)).ok_or(Denied::UnknownTask)?.into();
         let caller = arrival.caller.clone();
@@ -201,35 +202,40 @@ impl Service {
         match self.issue(&conversation, caller.as_deref(), HostCommand::Receive(Box::new(arrival)), Some(runner)).await
         {
             Err(Error::Log(LogError::Erased)) if !names_task => Err(Denied::ContextEnded.into()),
-            ruling => Ok(Place { conversation, caller, task: ruling??.task }),
+            ruling => Ok(TaskAddress { conversation, caller, task: ruling??.task }),
         }
     }
 
     /// The task as its sender is answered with: once its turn is over, or else as soon as it may be shown.
-    pub async fn response(&self, place: &Place, mode: ReplyMode) -> Result<Found, Fault> {
+    pub async fn response(&self, address: &TaskAddress, mode: ReplyMode) -> Result<TaskInContext, ServiceError> {
         let held_back = self.settings.replies_directly;
-        self.watch(place, move |context, task| {
+        self.watch(address, move |context, task| {
             let waits = task.is_working() && (mode == ReplyMode::Blocking || (held_back && task.progress.tentative));
             (!waits).then(|| (context.context_id.clone(), task.clone()))
         })
         .await
     }
 
-    pub async fn get(&self, place: &Place) -> Result<Found, Fault> {
-        self.watch(place, |context, task| Some((context.context_id.clone(), task.clone()))).await
+    pub async fn get(&self, address: &TaskAddress) -> Result<TaskInContext, ServiceError> {
+        self.watch(address, |context, task| Some((context.context_id.clone(), task.clone()))).await
     }
 
-    pub async fn cancel(&self, place: &Place) -> Result<Found, Fault> {
-        let command = HostCommand::Cancel { caller: place.caller.clone(), task: place.task.clone() };
-        self.issue(&place.conversation, place.caller.as_deref(), command, None).await??;
-        self.get(place).await
+    pub async fn cancel(&self, address: &TaskAddress) -> Result<TaskInContext, ServiceError> {
+        let command = HostCommand::Cancel { caller: address.caller.clone(), task: address.task.clone() };
+        self.issue(&address.conversation, address.caller.as_deref(), command, None).await??;
+        self.get(address).await
     }
 
-    pub async fn subscribe(&self, place: &Place) -> Result<Feed, Fault> {
-        Feed::of_task(self, place, self.stream_slot()?).await
+    pub async fn subscribe(&self, address: &TaskAddress) -> Result<TaskFeed, ServiceError> {
+        TaskFeed::of_task(self, address, self.stream_slot()?).await
     }
 
-    pub async fn list(&self, caller: Option<String>, context: Option<&str>, wanted: Wanted) -> Result<Listing, Fault> {
+    pub async fn list(
+        &self,
+        caller: Option<String>,
+        context: Option<&str>,
+        wanted: Wanted,
+    ) -> Result<Listing, ServiceError> {
         let within = context.map(|context| address::of_context(&self.name, caller.as_deref(), context));
         let wanted = Wanted { agent: self.name.to_string(), caller, within, ..wanted };
         Ok(self.engine().log.read_hosted(move |index| index.tasks(&wanted)).await.map_err(Error::from)?)
@@ -238,14 +244,14 @@ impl Service {
     /// Shows `look` a caller's task now and after each commit in its context, until it gives a value.
     pub fn watch<T: Send + 'static, Look>(
         &self,
-        place: &Place,
+        address: &TaskAddress,
         mut look: Look,
-    ) -> impl Future<Output = Result<T, Fault>> + Send + use<T, Look>
+    ) -> impl Future<Output = Result<T, ServiceError>> + Send + use<T, Look>
     where
         Look: FnMut(&HostedContext, &HostedTask) -> Option<T> + Send + 'static,
     {
         let engine = self.engine().clone();
-        let Place { conversation, caller, task } = place.clone();
+        let TaskAddress { conversation, caller, task } = address.clone();
         async move {
             let seen = engine.wait(&conversation, move |live| {
                 let context = context_of(live.state, caller.as_deref());
@@ -274,7 +280,7 @@ impl Service {
         }
     }
 
-    fn stream_slot(&self) -> Result<OwnedSemaphorePermit, Fault> {
-        self.streams.clone().try_acquire_owned().map_err(|_| Fault::Busy)
+    fn stream_slot(&self) -> Result<OwnedSemaphorePermit, ServiceError> {
+        self.streams.clone().try_acquire_owned().map_err(|_| ServiceError::Busy)
     }
 }

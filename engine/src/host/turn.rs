@@ -21,8 +21,8 @@ use wire::{Concealer, secrets_in};
 use super::{
     Done, Message, Task,
     http::bearer_token,
-    runner::Request,
-    service::{Place, Service},
+    runner::UnstoredRequest,
+    service::{Service, TaskAddress},
 };
 use crate::{
     check,
@@ -60,12 +60,12 @@ impl Turn {
         context: ContextId,
         mut task: HostedTask,
         references: Vec<HostedTask>,
-        request: Option<Request>,
+        request: Option<UnstoredRequest>,
     ) -> Option<Self> {
         let stored = task.history.pop().filter(|message| message.role == Role::User)?;
         let secret = stored.secret;
         let (mut message, headers) = match request {
-            Some(Request { message, headers, .. }) => (message, headers),
+            Some(UnstoredRequest { message, headers, .. }) => (message, headers),
             None => (stored, HeaderMap::new()),
         };
         message.secret = secret;
@@ -115,7 +115,7 @@ impl Turn {
 
     /// The id that the host's hook gave the caller. None if the host is anonymous.
     pub fn caller(&self) -> Option<&str> {
-        self.reporter.place.caller.as_deref()
+        self.reporter.address.caller.as_deref()
     }
 
     /// The request's headers, with its credentials. They are never stored, so a turn that runs again has none.
@@ -152,8 +152,8 @@ impl Turn {
     }
 
     async fn read_context<T: DeserializeOwned + Default>(&self) -> Result<(u64, T)> {
-        let Reporter { service, place, .. } = &*self.reporter;
-        let read = service.engine().wait(&place.conversation, |live| {
+        let Reporter { service, address, .. } = &*self.reporter;
+        let read = service.engine().wait(&address.conversation, |live| {
             Ok(Some(live.state.hosted().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
         });
         match read.await? {
@@ -222,7 +222,7 @@ impl fmt::Debug for Turn {
 /// Puts what one run does on record.
 pub(super) struct Reporter {
     pub service: Arc<Service>,
-    pub place: Place,
+    pub address: TaskAddress,
     run: u32,
     secrets: Concealer,
     /// How many more bytes it may report.
@@ -230,16 +230,21 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(service: Arc<Service>, place: Place, task: &HostedTask, request: Option<&Request>) -> Self {
+    pub fn new(
+        service: Arc<Service>,
+        address: TaskAddress,
+        task: &HostedTask,
+        request: Option<&UnstoredRequest>,
+    ) -> Self {
         let mut secrets = Vec::new();
-        if let Some(Request { message, headers, .. }) = request {
+        if let Some(UnstoredRequest { message, headers, .. }) = request {
             secrets.extend(bearer_token(headers).map(str::to_owned));
             if task.history.last().is_some_and(|stored| stored.secret) {
                 secrets.extend(secrets_in(&message.parts, &[]));
             }
         }
         let room = service.settings.limits.turn_output.into();
-        Self { service, place, run: task.progress.runs, secrets: Concealer::of(&secrets), room }
+        Self { service, address, run: task.progress.runs, secrets: Concealer::of(&secrets), room }
     }
 
     /// Gives false only for a state that another task has changed since it was read.
@@ -258,8 +263,8 @@ impl Reporter {
 
     /// As `report`, unchecked: for the host's own words, which must end a turn that has no room left.
     pub async fn record(&self, report: Report) -> Result<bool> {
-        let command = HostCommand::Report { task: self.place.task.clone(), run: self.run, report };
-        match self.service.issue(&self.place.conversation, Some(&self.service.name), command, None).await? {
+        let command = HostCommand::Report { task: self.address.task.clone(), run: self.run, report };
+        match self.service.issue(&self.address.conversation, Some(&self.service.name), command, None).await? {
             Ok(_) => Ok(true),
             Err(Denied::StateChanged) => Ok(false),
             Err(_) => Err(Error::Invalid("the turn is over: its task was canceled or has moved on".to_owned())),

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, from_value};
 use wire::{TaskPage, TaskQuery, WireEvent, WireMessage, WireStatus, WireTask};
 
 use crate::host::{
-    feed::{Change, News},
-    service::{Found, Incoming},
+    feed::{FeedItem, TaskChange},
+    service::{Incoming, TaskInContext},
 };
 
 pub(super) fn incoming(message: WireMessage, bytes: usize) -> Incoming {
@@ -30,36 +30,36 @@ pub(super) fn page_start(token: &str) -> Option<[u8; 16]> {
     u128::from_str_radix(token, 16).ok().filter(|_| token.len() == 32).map(u128::to_be_bytes)
 }
 
-pub(super) fn page(listing: Listing, write_task: impl Fn(Found) -> Value) -> TaskPage {
+pub(super) fn page(listing: Listing, write_task: impl Fn(TaskInContext) -> Value) -> TaskPage {
     TaskPage {
         tasks: listing.tasks.into_iter().map(write_task).collect(),
-        next_token: listing.next.map(|place| format!("{:032x}", u128::from_be_bytes(place))),
+        next_token: listing.next.map(|address| format!("{:032x}", u128::from_be_bytes(address))),
         total: Some(listing.total as u64),
     }
 }
 
 /// What the sender of a message is answered with.
-pub(super) fn reply((context, mut answered): Found, history: Option<usize>) -> WireEvent {
+pub(super) fn reply((context, mut answered): TaskInContext, history: Option<usize>) -> WireEvent {
     match answered.status.take_if(|_| answered.progress.direct) {
         Some(reply) => WireEvent::Message(message(reply, &context, None)),
         None => WireEvent::Task(task((context, answered), history, true)),
     }
 }
 
-pub(super) fn event(news: News, history: Option<usize>) -> WireEvent {
+pub(super) fn event(news: FeedItem, history: Option<usize>) -> WireEvent {
     match news {
-        News::Task(found) => reply(*found, history),
-        News::Change(context, task, Change::Status(state, said, time)) => {
+        FeedItem::Task(found) => reply(*found, history),
+        FeedItem::Change(context, task, TaskChange::Status(state, said, time)) => {
             let message = said.map(|said| message(said, &context, Some(&task)));
             WireEvent::Status { task, context, status: WireStatus { state, message, time: Some(time) } }
         }
-        News::Change(context, task, Change::Artifact { artifact, append }) => {
+        FeedItem::Change(context, task, TaskChange::Artifact { artifact, append }) => {
             WireEvent::Artifact { task, context, artifact, append }
         }
     }
 }
 
-pub(super) fn task((context, task): Found, history: Option<usize>, artifacts: bool) -> WireTask {
+pub(super) fn task((context, task): TaskInContext, history: Option<usize>, artifacts: bool) -> WireTask {
     let in_task = |said| message(said, &context, Some(&task.id));
     let skipped = history.map_or(0, |length| task.history.len().saturating_sub(length));
     WireTask {

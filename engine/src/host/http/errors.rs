@@ -8,7 +8,7 @@ use http::header;
 use rules::hosted::Denied;
 use wire::{ErrorCode, ReplyEnvelope, WireError};
 
-use crate::host::service::Fault;
+use crate::host::service::ServiceError;
 
 /// JSON-RPC leaves this code to the server, for errors that A2A has none for.
 const SERVER_ERROR: i64 = -32000;
@@ -28,13 +28,13 @@ pub(super) fn unauthenticated() -> WireError {
         .saying("The credentials are missing or were not accepted. The agent's card says which it takes.")
 }
 
-impl From<Fault> for WireError {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Denied(denied) => denial(denied),
-            Fault::Busy => ErrorCode::new(SERVER_ERROR, 503, "UNAVAILABLE", "UNAVAILABLE")
+impl From<ServiceError> for WireError {
+    fn from(error: ServiceError) -> Self {
+        match error {
+            ServiceError::Denied(denied) => denial(denied),
+            ServiceError::Busy => ErrorCode::new(SERVER_ERROR, 503, "UNAVAILABLE", "UNAVAILABLE")
                 .saying("The agent is busy, and did nothing. Try again."),
-            Fault::Ledger(error) => {
+            ServiceError::Ledger(error) => {
                 tracing::error!(%error, "a hosted agent could not answer a request");
                 ErrorCode::INTERNAL
                     .saying("The agent could not answer. It is safe to repeat the request, with the same messageId.")

@@ -24,8 +24,8 @@ use serde_json::Value;
 use wire::{AgentCall, Dialect, ErrorCode, ReplyEnvelope, SendParams, ServerChecks, UncheckedCall, WireError};
 
 use super::{
-    feed::Feed,
-    service::{Fault, Gate, Service},
+    feed::TaskFeed,
+    service::{Access, Service, ServiceError},
 };
 use crate::check;
 
@@ -64,7 +64,7 @@ struct Admitted {
 enum Served {
     One(Value),
     /// With how much history its task shows.
-    Stream(Feed, Option<usize>),
+    Stream(TaskFeed, Option<usize>),
 }
 
 async fn json_rpc(State(service): State<Arc<Service>>, request: Request) -> Response {
@@ -99,11 +99,11 @@ async fn rest(State(service): State<Arc<Service>>, _: RawPathParams, request: Re
 /// Finds out who is calling, and only then reads the body.
 async fn admit(service: &Service, request: Request) -> Result<(Admitted, Value), WireError> {
     let (head, body) = request.into_parts();
-    let caller = match &service.gate {
-        Gate::Open => None,
-        Gate::Hook(hook) => {
+    let caller = match &service.access {
+        Access::Open => None,
+        Access::Hook(hook) => {
             let caller = hook(head.clone()).await.ok_or_else(errors::unauthenticated)?;
-            check::name("the id that the authentication hook gave", &caller).map_err(Fault::Ledger)?;
+            check::name("the id that the authentication hook gave", &caller).map_err(ServiceError::Ledger)?;
             Some(caller)
         }
     };
@@ -144,22 +144,24 @@ async fn perform(service: &Arc<Service>, call: UncheckedCall, request: Admitted)
         AgentCall::Send(SendParams { message, mode, history, .. }) => {
             match service.receive(caller, head.headers, convert::incoming(message, body_bytes), mode).await? {
                 (_, Some(feed)) => Served::Stream(feed, history),
-                (place, None) => {
-                    let found = service.response(&place, mode).await?;
+                (address, None) => {
+                    let found = service.response(&address, mode).await?;
                     Served::One(Dialect::V1.write_event(&convert::reply(found, history)))
                 }
             }
         }
         AgentCall::Get { task, history, .. } => {
-            Served::One(write_task(service.get(&service.place(caller, task)?).await?, history, true))
+            Served::One(write_task(service.get(&service.address_of(caller, task)?).await?, history, true))
         }
-        AgentCall::Cancel(task) => match service.cancel(&service.place(caller, task)?).await {
-            Err(Fault::Denied(Denied::TaskEnded)) => {
+        AgentCall::Cancel(task) => match service.cancel(&service.address_of(caller, task)?).await {
+            Err(ServiceError::Denied(Denied::TaskEnded)) => {
                 return Err(ErrorCode::TASK_NOT_CANCELABLE.saying("The task has already ended."));
             }
             canceled => Served::One(write_task(canceled?, None, true)),
         },
-        AgentCall::Subscribe(task) => Served::Stream(service.subscribe(&service.place(caller, task)?).await?, None),
+        AgentCall::Subscribe(task) => {
+            Served::Stream(service.subscribe(&service.address_of(caller, task)?).await?, None)
+        }
         AgentCall::List(query) => {
             let listing = service.list(caller, query.context.as_deref(), convert::wanted(&query)).await?;
             let page = convert::page(listing, |found| write_task(found, query.history, query.artifacts));
