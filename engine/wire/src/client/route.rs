@@ -150,7 +150,7 @@ pub(crate) fn route(card: &Value, connection: &ConnectionSettings, addresses: &A
     };
     let mut first_problem = None;
     for interface in &offered {
-        let (Some(binding), Some(protocol)) = (interface.binding, interface.protocol) else { continue };
+        let Some((binding, protocol)) = interface.binding.zip(interface.protocol) else { continue };
         if connection.binding.is_none_or(|wanted| wanted == binding) {
             match addresses.resolve(interface.url) {
                 Ok(url) => return Ok(build(url, binding, protocol, interface.tenant)),
