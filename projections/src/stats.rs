@@ -208,7 +208,7 @@ struct Share {
 
 /// The distribution of a whole number. In JSON: `count`, `total`, `mean`, `min`, `median`, `p95` and `max`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "SpreadFigures", inline))]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "SpreadFigures"))]
 pub struct Spread(Tally<u64>);
 
 impl Spread {

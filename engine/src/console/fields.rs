@@ -31,7 +31,7 @@ impl UrlFields {
 
     pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Handled<Option<T>> {
         let parsed = self.text(name).map(|text| text.trim().parse()).transpose();
-        parsed.map_err(|error| Problem::invalid(unreadable(name, error)))
+        parsed.map_err(|error| unreadable(name, error))
     }
 
     pub fn require(&self, name: &str) -> Handled<&str> {
@@ -41,8 +41,13 @@ impl UrlFields {
     /// Reads them into a struct of texts, times, flags, 64-bit counts and lists of words. Others are ignored.
     pub fn parse_as<T: DeserializeOwned>(&self) -> Handled<T> {
         let names: BTreeSet<_> = self.0.iter().map(|(name, _)| name.as_str()).collect();
-        let fields = names.into_iter().map(|name| (name, Field { fields: self, name }));
-        T::deserialize(MapDeserializer::new(fields)).map_err(Problem::invalid)
+        let fields = names.into_iter().map(|name| (name, FieldValues(self.all(name).collect())));
+        serde_path_to_error::deserialize(MapDeserializer::new(fields)).map_err(|error| {
+            match error.path().iter().next() {
+                Some(name) => unreadable(name, error.inner()),
+                None => Problem::invalid(error.inner()),
+            }
+        })
     }
 
     /// A misspelled filter would otherwise give the wrong answer in silence.
@@ -56,31 +61,24 @@ impl UrlFields {
     }
 }
 
-fn unreadable(name: &str, error: impl Display) -> Error {
-    de::Error::custom(format_args!("`{name}` cannot be read: {error}"))
+fn unreadable(name: impl Display, error: impl Display) -> Problem {
+    Problem::invalid(format!("`{name}` cannot be read: {error}"))
 }
 
-/// One field, as serde reads it. `serde_urlencoded` has no lists, and its errors do not name the field.
-struct Field<'a> {
-    fields: &'a UrlFields,
-    name: &'a str,
-}
+/// The values given for one name, as serde reads them. It stands in for `serde_urlencoded`, which has no lists.
+struct FieldValues<'a>(Vec<&'a str>);
 
-impl Field<'_> {
-    fn text(&self) -> &str {
-        self.fields.text(self.name).unwrap_or_default()
-    }
-
-    fn parsed<T: FromStr<Err: Display>>(&self) -> Result<T, Error> {
-        self.text().trim().parse().map_err(|error| unreadable(self.name, error))
+impl FieldValues<'_> {
+    fn first(&self) -> &str {
+        self.0.first().unwrap_or(&"")
     }
 }
 
-impl<'de> Deserializer<'de> for Field<'_> {
+impl<'de> Deserializer<'de> for FieldValues<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_str(self.text()).map_err(|error: Error| unreadable(self.name, error))
+        visitor.visit_str(self.first())
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -88,29 +86,25 @@ impl<'de> Deserializer<'de> for Field<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.parsed()?)
+        visitor.visit_bool(self.first().trim().parse().map_err(de::Error::custom)?)
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_u64(self.parsed()?)
+        visitor.visit_u64(self.first().trim().parse().map_err(de::Error::custom)?)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let words = self.fields.all(self.name).flat_map(|list| list.split(',')).map(|word| word.trim().to_lowercase());
-        visitor.visit_seq(SeqDeserializer::new(words)).map_err(|error: Error| unreadable(self.name, error))
-    }
-
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_unit()
+        let words = self.0.iter().flat_map(|list| list.split(',')).map(|word| word.trim().to_lowercase());
+        visitor.visit_seq(SeqDeserializer::new(words))
     }
 
     serde::forward_to_deserialize_any! {
         i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple
-        tuple_struct map struct enum identifier
+        tuple_struct map struct enum identifier ignored_any
     }
 }
 
-impl IntoDeserializer<'_, Error> for Field<'_> {
+impl IntoDeserializer<'_, Error> for FieldValues<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

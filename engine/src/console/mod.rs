@@ -78,6 +78,7 @@ impl Caller {
         Self { name: name.into(), rights: Rights::Operate }
     }
 
+    #[cfg(unix)]
     fn owner(ledger: &Ledger) -> Self {
         Self { name: ledger.0.actor.clone(), rights: Rights::Own }
     }

@@ -123,7 +123,7 @@ pub struct Page {
 /// A conversation that is damaged, has lost its key or is from a later release. It hides none of the others.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "UnreadableJson", inline))]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(with = "UnreadableJson"))]
 pub struct Unreadable {
     /// Its internal id. The caller's id for it is among what cannot be read.
     pub stream: u64,

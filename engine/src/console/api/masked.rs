@@ -1,18 +1,17 @@
 //! Results with no sensitive value in them.
 
-use std::marker::PhantomData;
+use std::{borrow::Cow, marker::PhantomData};
 
 use projections::{Record, finder::Mask};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::request::InboxItem;
 
 /// The JSON of a `T`, masked. The OpenAPI document describes it as a `T`.
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize)]
 #[serde(transparent)]
-#[schemars(with = "T", bound = "T: JsonSchema", inline)]
 pub(super) struct Masked<T> {
     pub json: Value,
     #[serde(skip)]
@@ -24,6 +23,20 @@ impl<T: Serialize> Masked<T> {
         let mut json = json!(view);
         mask.mask_view(&mut json);
         Self { json, of: PhantomData }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Masked<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("Masked{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        generator.subschema_for::<T>()
     }
 }
 

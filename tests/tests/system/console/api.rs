@@ -69,13 +69,24 @@ async fn a_bad_request_is_explained_and_leaves_nothing_behind() {
         ("send", &long, 413, "65536 bytes"),
         ("resolve", r#"{"conversation": "c", "turn": 1}"#, 400, "exactly one"),
         ("end", r#"{"conversation": "c", "as": "done"}"#, 404, "no such conversation"),
+        ("fact", r#"{"conversation": "c", "name": "seat", "share": null}"#, 400, "missing field `value`"),
+        ("recover", r#"{"key": "k"}"#, 400, "unknown field `key`"),
         ("erase", r#"{"yes": true}"#, 400, "exactly one"),
     ] {
         let error = served.post(&format!("/api/v1/{verb}"), body).await.is(status).json();
         assert!(error["error"]["message"].as_str().unwrap().contains(says), "{error}");
     }
-    for path in ["conversations?state=open", "conversations?status=opne", "inbox?limit=-1", "find", "events?after=9"] {
-        served.get(READER, &format!("/api/v1/{path}")).await.is(400);
+    for (path, says) in [
+        ("conversations?state=open", "no parameter \"state\""),
+        ("conversations?status=open&status=opne", "`status` cannot be read"),
+        ("stats?since=today", "`since` cannot be read"),
+        ("stats?reveal=true", "no parameter \"reveal\""),
+        ("inbox?limit=-1", "`limit` cannot be read"),
+        ("find", "`id`"),
+        ("events?after=9", "the log ends"),
+    ] {
+        let error = served.get(READER, &format!("/api/v1/{path}")).await.is(400).json();
+        assert!(error["error"]["message"].as_str().unwrap().contains(says), "{error}");
     }
     assert_eq!(served.ledger.reader().head().unwrap(), 0);
 }
