@@ -18,7 +18,7 @@ pub struct Args {
     /// The reader's name. A new one starts at the beginning
     name: String,
     #[command(subcommand)]
-    action: Verb,
+    action: ReaderCommand,
     /// Read only this conversation. Each scope has a position of its own
     #[arg(long, global = true, value_name = "CONV")]
     conversation: Option<String>,
@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Verb {
+enum ReaderCommand {
     /// Count the records after the saved position
     Unread,
     /// Print the records after the saved position, and leave it where it is
@@ -55,18 +55,18 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         (None, _) => reader.bookmark(name),
     };
     let (json, news) = match args.action {
-        Verb::Read { limit } => return present(&reader, &bookmark.read(limit)?, name, cx),
-        Verb::Unread => {
+        ReaderCommand::Read { limit } => return present(&reader, &bookmark.read(limit)?, name, cx),
+        ReaderCommand::Unread => {
             let behind = bookmark.unread()?;
             let unread = count(behind.unread, "unread record");
             (json!(behind), format!(" has {unread}. It is at position {} of {}.", behind.position, behind.head))
         }
-        Verb::Mark { position } => {
+        ReaderCommand::Mark { position } => {
             let position = position.map_or_else(|| reader.head(), Ok)?;
             bookmark.mark(position)?;
             (json!({"position": position}), format!(" is now at position {position}."))
         }
-        Verb::Forget => {
+        ReaderCommand::Forget => {
             let forgotten = bookmark.forget()?;
             (json!({"forgotten": forgotten}), if forgotten { " is forgotten." } else { " had no position." }.to_owned())
         }

@@ -57,7 +57,7 @@ impl PageForm {
 }
 
 /// One of the things that were chosen.
-struct Choice {
+struct Chosen {
     stream: Option<u64>,
     label: Markup,
 }
@@ -133,16 +133,16 @@ impl ShownItem {
 }
 
 /// `item` is an [`item_name`], or a conversation's internal id alone.
-fn choose(visit: &Visit, reader: &Reader, form: &UrlFields, item: &str) -> (Choice, Handled<ReadyCommand>) {
+fn choose(visit: &Visit, reader: &Reader, form: &UrlFields, item: &str) -> (Chosen, Handled<ReadyCommand>) {
     let (stream, seen) = item.split_once('-').map_or((item, None), |(stream, seen)| (stream, Some(seen)));
     let found = id_of(reader, stream).and_then(|(stream, id)| {
         let state = reader.conversation(&id)?.unwrap_or_default();
         let seen = seen.map(ShownItem::parse).transpose()?;
         let label =
             html! { (text(&state.id, &visit.mask(&state))) @if let Some(seen) = seen { ", turn " (seen.turn) } };
-        Ok((Choice { stream: Some(stream), label }, Click { visit, form, state: &state, seen }.command()))
+        Ok((Chosen { stream: Some(stream), label }, Click { visit, form, state: &state, seen }.command()))
     });
-    found.unwrap_or_else(|problem| (Choice { stream: None, label: html! { "An item" } }, Err(problem)))
+    found.unwrap_or_else(|problem| (Chosen { stream: None, label: html! { "An item" } }, Err(problem)))
 }
 
 /// A button that was pressed for one conversation, or for one of its items.
