@@ -7,7 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use a2a_ledger::{Agent, ArtifactRef, ConversationState, Limits, Part, TurnNumber, audit::Bundle, console::Client};
+use a2a_ledger::{
+    Agent, ArtifactRef, ConversationState, Limits, Part, TurnNumber,
+    audit::{AuditError, Bundle},
+    console::Client,
+};
 use serde_json::Value;
 
 use crate::{
@@ -96,7 +100,8 @@ pub async fn files(paths: &[PathBuf], agent: &str, cx: &Context) -> Result<Vec<P
 
 pub fn checkpoint(path: &Path) -> Result<String> {
     let bytes = small_file(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
-    decode(&bytes).map_err(|not_text| not_text.in_source(path.display()))
+    let not_text = "is not in the form of one: it is neither UTF-8 nor UTF-16 with a byte-order mark";
+    Ok(decode(&bytes).map_err(|_| AuditError::BadCheckpoint(not_text))?)
 }
 
 /// The bundle in a file, verified a line at a time. One that an editor or a shell has saved as UTF-16 is read whole.

@@ -57,7 +57,7 @@ fn tokens_are_run_together_and_lines_are_kept_apart() {
         (&["1", "0", "10", " EUR"], "1010 EUR"),
         (&["Let me check.", "Booked: ", "LH1166"], "Let me check.\nBooked: LH1166"),
         (&["Flight LH1166", "Hotel Avenida"], "Flight LH1166\nHotel Avenida"),
-        (&["Booked ", "for the holder", "Please sign in"], "Booked for the holder\nPlease sign in"),
+        (&["Booked ", "for Ana", "Please sign in"], "Booked for Ana\nPlease sign in"),
         (&["Meet at ", "our A Mc", "Donald s", "hop"], "Meet at our A McDonald shop"),
         (&["B", "Bo", "Boo", "Book"], "Book"),
         (&["Still at work", "Still at work", "Booked it"], "Still at work\nBooked it"),

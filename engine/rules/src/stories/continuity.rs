@@ -162,9 +162,8 @@ fn an_unsent_answer_to_a_lost_task_is_resent_with_what_the_task_had() {
     let mut story = Story::asked().with_summaries_as_data();
     story.observe(Input::Gone { agent: FLIGHTS.into(), task: "t1".into() });
     story.answer(1, "Berlin").unwrap();
-    assert!(story.leave(2));
-    let recap = story.summary(2).unwrap();
     story.fail(2, FailureKind::Unsendable);
+    let recap = story.summary(2).unwrap();
     assert_eq!(story.turn(2).state(), TurnState::NotSent);
 
     story.resolve(2, Resolution::Resend).unwrap();

@@ -44,14 +44,17 @@ impl Surroundings {
         let mut spans: Vec<_> = echoes.map(|(at, secret)| at..at + secret.len()).collect();
         let mut changed = false;
         // From the last to the first, so that a replacement moves nothing that is still to be replaced.
-        spans.sort_by_key(|span| std::cmp::Reverse(span.end));
+        spans.sort_by_key(|span| (std::cmp::Reverse(span.end), span.start));
         let mut done = joined.len();
         for span in spans {
             let first = texts.partition_point(|(place, _)| place.end <= span.start);
+            // A secret that is whole in one part is concealed with the rest of that part's text.
+            if texts.get(first).is_some_and(|(place, _)| place.start <= span.start && span.end <= place.end) {
+                continue;
+            }
             for (place, text) in texts[first..].iter_mut().take_while(|(place, _)| place.start < span.end) {
                 let piece = span.start.max(place.start)..span.end.min(place.end).min(done);
-                // A secret that is whole in one part is concealed with the rest of that part's text.
-                if !piece.is_empty() && piece != span {
+                if !piece.is_empty() {
                     text.replace_range(piece.start - place.start..piece.end - place.start, PLACEHOLDER);
                     changed = true;
                 }
