@@ -207,8 +207,8 @@ async fn past_a_limit_the_delivery_is_still_recorded_truthfully() {
         let sandbox = Sandbox::new();
         let (ledger, chat) = sandbox.chat(impatient(&agent).limits(Limits::new().message(1000).artifact(10_000))).await;
         // It fits the limit, but not with the request around it.
-        let unsent = chat.send(AGENT, "x".repeat(850)).must().await.is(TurnState::NotSent);
-        assert!(unsent.turn().error.as_ref().unwrap().contains("limits.message"));
+        let refused = chat.send(AGENT, "x".repeat(850)).await.unwrap_err();
+        assert!(refused.to_string().contains("limits.message"));
         let done = chat.send(AGENT, "Write").must().await.escalates(Reason::Incomplete);
         assert!(json!(done.turn().artifacts).to_string().contains("limits.artifact"));
 

@@ -18,7 +18,7 @@ use tls::Tls;
 /// The settings for one agent. Only its URL is required.
 ///
 /// ```
-/// # use a2a_ledger_wire as a2a_ledger;
+/// # mod a2a_ledger { pub use {a2a_ledger_wire::*, projections::OnDoubt}; }
 /// use std::time::Duration;
 /// use a2a_ledger::{Agent, Credentials, OnDoubt};
 ///

@@ -98,8 +98,8 @@ impl Watchlist {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        let WatchedSecrets { tokens, secret_messages, plain_messages, .. } = &*self.read();
-        tokens.is_empty() && secret_messages.is_empty() && plain_messages.is_none()
+        let WatchedSecrets { tokens, answers, secret_messages, plain_messages } = &*self.read();
+        tokens.is_empty() && answers.is_none() && secret_messages.is_empty() && plain_messages.is_none()
     }
 
     /// In bytes, or zero if there is none.
