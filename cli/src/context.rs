@@ -11,8 +11,8 @@ use tokio::sync::watch;
 
 use crate::{
     config::Config,
-    error::{Error, Exit, Result},
-    output::{Output, Printer, Text, shell_word, warn},
+    error::{Error, Result},
+    output::{Printer, shell_word, warn},
 };
 
 const DEFAULT_LEDGER: &str = "./ledger";
@@ -23,21 +23,21 @@ const DEFAULT_CONFIG: &str = "a2a-ledger.toml";
 pub struct Globals {
     /// The ledger's directory, or a postgres:// URL [default: ./ledger]
     #[arg(long, global = true, value_name = "DIR")]
-    ledger: Option<PathBuf>,
+    pub ledger: Option<PathBuf>,
     /// The configuration file [default: ./a2a-ledger.toml]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Print one JSON document on stdout, whatever the exit code
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
     /// Show sensitive values instead of masking them
     #[arg(long, global = true)]
-    reveal: bool,
+    pub reveal: bool,
 }
 
 pub struct Context {
-    globals: Globals,
-    printer: Printer,
+    pub globals: Globals,
+    pub printer: Printer,
     /// Kept, since a pipe can be read only once.
     config: OnceLock<Result<Config>>,
     /// It has a receiver only while the command waits for Ctrl-C.
@@ -74,17 +74,12 @@ impl Context {
 
     /// The ledger's directory, or its URL.
     pub fn ledger_dir(&self) -> &Path {
-        self.given_ledger().unwrap_or(Path::new(DEFAULT_LEDGER))
+        self.globals.ledger.as_deref().unwrap_or(Path::new(DEFAULT_LEDGER))
     }
 
     /// Whether the ledger is in PostgreSQL.
     pub fn in_database(&self) -> bool {
-        self.given_ledger().is_some_and(|path| ["postgres:", "postgresql:"].iter().any(|it| path.starts_with(it)))
-    }
-
-    /// The value of `--ledger`, if it was given.
-    pub fn given_ledger(&self) -> Option<&Path> {
-        self.globals.ledger.as_deref()
+        ["postgres:", "postgresql:"].iter().any(|scheme| self.ledger_dir().starts_with(scheme))
     }
 
     /// The configuration. Without `--config`, a missing file is an empty one.
@@ -117,18 +112,10 @@ impl Context {
             .hint(format!("To see those that it has: {}", self.command_line(&["list"])))
     }
 
-    pub fn json(&self) -> bool {
-        self.globals.json
-    }
-
-    pub fn reveal(&self) -> bool {
-        self.globals.reveal
-    }
-
     /// What to mask in anything printed about this conversation: its own sensitive values and those of its subjects'
     /// other conversations, or nothing with `--reveal`.
     pub fn mask(&self, conversation: &ConversationState) -> Mask {
-        if self.reveal() {
+        if self.globals.reveal {
             return Mask::default();
         }
         if conversation.subjects.is_empty() {
@@ -140,7 +127,7 @@ impl Context {
         };
         mask.unwrap_or_else(|error| {
             let why = format!("A subject's sensitive values cannot be read, so all of their text is masked: {error}");
-            self.warned_of_full_mask.call_once(|| self.note(&warn(why).into()));
+            self.warned_of_full_mask.call_once(|| self.printer.note(&warn(why).into()));
             Mask::blanket()
         })
     }
@@ -165,38 +152,13 @@ impl Context {
         words.iter().fold(line, |line, word| line + " " + &shell_word(word))
     }
 
-    /// Prints progress for people on stdout, at once. With `--json` it prints nothing.
-    pub fn say(&self, text: &Text) -> Result<()> {
-        self.printer.say(text)
-    }
-
-    /// Prints a warning or an aside on stderr.
-    pub fn note(&self, text: &Text) {
-        self.printer.note(text);
-    }
-
-    /// Prints one result of several, at once: a line of JSON with `--json`. End with [`Output::none`].
-    pub fn emit(&self, output: &Output) -> Result<()> {
-        self.printer.emit(output)
-    }
-
-    /// Prints the command's result, and gives the exit code.
-    pub fn finish(&self, result: Result<Output>) -> Exit {
-        self.printer.finish(result)
-    }
-
     /// Waits for Ctrl-C. A command that is waiting here stops itself. Any other is ended at once.
     pub async fn interrupted(&self) {
         let _ = self.interrupt.subscribe().changed().await;
     }
 
-    /// Waits for a Ctrl-C that the command is not waiting for, says so, and gives the exit code.
-    pub async fn aborted(&self) -> Option<Exit> {
-        while tokio::signal::ctrl_c().await.is_ok() {
-            if self.interrupt.send(()).is_err() {
-                return Some(self.printer.abort(Error::interrupted()));
-            }
-        }
-        None
+    /// Passes Ctrl-C on to the command. Returns false if the command is not waiting for it.
+    pub fn interrupt(&self) -> bool {
+        self.interrupt.send(()).is_ok()
     }
 }

@@ -24,7 +24,7 @@ pub enum Exit {
 /// Why a command stopped.
 #[derive(Clone, Debug)]
 pub struct Error {
-    exit: Exit,
+    pub exit: Exit,
     /// For scripts: a stable word in snake case.
     reason: String,
     pub message: String,
@@ -90,10 +90,6 @@ impl Error {
     #[must_use]
     pub fn masked(self, mask: &Mask) -> Self {
         Self { message: mask.mask_text(&self.message), hint: self.hint.map(|hint| mask.mask_text(&hint)), ..self }
-    }
-
-    pub fn exit(&self) -> Exit {
-        self.exit
     }
 
     pub fn to_json(&self) -> Value {

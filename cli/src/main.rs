@@ -5,7 +5,6 @@ mod config;
 mod context;
 mod error;
 mod input;
-mod listen;
 mod out_file;
 mod output;
 mod parse;
@@ -64,7 +63,7 @@ fn main() -> ExitCode {
             // A bug must still leave one JSON document on stdout.
             let result = panic::catch_unwind(AssertUnwindSafe(|| run(cli.command, &cx)));
             let bug = || Error::failed("internal", "a2a-ledger stopped on a bug of its own").hint("Please report it.");
-            let exit = cx.finish(result.unwrap_or_else(|_| Err(bug())));
+            let exit = cx.printer.finish(result.unwrap_or_else(|_| Err(bug())));
             telemetry::finish(&cx);
             exit
         }
@@ -86,9 +85,12 @@ fn run(command: Command, cx: &Arc<Context>) -> Result<Output> {
 
 /// Stopping at any point is safe, since the ledger survives a crash.
 async fn stop_on_interrupt(cx: Arc<Context>) {
-    if let Some(exit) = cx.aborted().await {
-        telemetry::finish(&cx);
-        std::process::exit(exit as i32);
+    while tokio::signal::ctrl_c().await.is_ok() {
+        if !cx.interrupt() {
+            let exit = cx.printer.abort(Error::interrupted());
+            telemetry::finish(&cx);
+            std::process::exit(exit as i32);
+        }
     }
 }
 

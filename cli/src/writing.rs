@@ -191,7 +191,7 @@ async fn explaining_silence<T>(work: impl Future<Output = T>, cx: &Context) -> T
         return result;
     }
     if io::stderr().is_terminal() {
-        cx.note(&dim("Waiting for the agent. Ctrl-C stops the wait and loses nothing.").into());
+        cx.printer.note(&dim("Waiting for the agent. Ctrl-C stops the wait and loses nothing.").into());
     }
     work.await
 }

@@ -16,8 +16,7 @@ use crate::{
         Line, Output, Text, accent, bad, bold, dim, good, warn,
         words::{count, list},
     },
-    parse,
-    present::listing,
+    parse, present,
     writing::{self, Holder},
 };
 
@@ -48,12 +47,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         EraseConversations { conversation: args.conversation, subject: args.subject, ended_before, yes: args.yes };
     let reader = cx.reader()?;
     let mut receipt = reader.erasure(&erase.selection()?)?;
-    let masks = if cx.reveal() { BTreeMap::new() } else { reader.masks(&receipt)? };
+    let masks = if cx.globals.reveal { BTreeMap::new() } else { reader.masks(&receipt)? };
     let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
     if args.yes {
         // The agents' ids go with the keys, so a crash before the receipt is printed must not take the only copy.
         for one in receipt.erased.iter().filter(|one| !one.already && !one.told.is_empty()) {
-            cx.note(masked(&one.conversation, erased(one, dim("About to erase "))).text());
+            cx.printer.note(&masked(&one.conversation, erased(one, dim("About to erase "))).text);
         }
         // It contacts no agent, so it needs no configuration.
         let holder = Holder::find(|| Ok(Config::default()), cx).await?;
@@ -64,7 +63,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let erased = receipt.erased.iter().map(|one| masked(&one.conversation, erased(one, verb(one, receipt.dry_run))));
     let kept = receipt.kept.iter().map(|one| masked(&one.conversation, kept(one, cx)));
     let output = Output::json(&summary).list("erased", erased).list("kept", kept).then(conclusion(&receipt));
-    let output = output.then(listing::near_matches(&receipt.near_matches, "Not erased"));
+    let output = output.then(present::near_matches(&receipt.near_matches, "Not erased"));
 
     // Retention passes over what is held as a matter of course. A request for a person or an id has not been met.
     let Some(unmet) = receipt.kept.first().filter(|_| args.older_than.is_none()) else { return Ok(output) };
@@ -93,8 +92,7 @@ fn verb(erased: &Erased, dry_run: bool) -> Line {
 }
 
 fn erased(erased: &Erased, verb: Line) -> Output {
-    let mut text = Text::new();
-    text.line(verb + bold(&erased.conversation) + format!(": {}.", count(erased.records, "record")));
+    let mut text = Text::from(verb + bold(&erased.conversation) + format!(": {}.", count(erased.records, "record")));
     for told in &erased.told {
         let ids = [("context", list(&told.contexts)), ("task", list(&told.tasks))];
         let ids = ids.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(kind, ids)| format!("; {kind} {ids}"));
@@ -107,8 +105,7 @@ fn erased(erased: &Erased, verb: Line) -> Output {
 
 fn kept(kept: &Kept, cx: &Context) -> Output {
     let (why, remedy) = obstacle(kept);
-    let mut text = Text::new();
-    text.line(bad("Kept ") + bold(&kept.conversation) + format!(": it {why}."));
+    let mut text = Text::from(bad("Kept ") + bold(&kept.conversation) + format!(": it {why}."));
     text.line(Line::from("  ") + accent(cx.command_line(&remedy)));
     Output::new(kept, text)
 }
@@ -116,18 +113,16 @@ fn kept(kept: &Kept, cx: &Context) -> Output {
 fn conclusion(receipt: &Receipt) -> Text {
     let mut text = Text::new();
     if receipt.erased.is_empty() {
-        text.line(if receipt.kept.is_empty() {
-            "No conversation matches, so nothing was erased."
-        } else {
-            "Nothing was erased."
-        });
-        return text;
+        return match receipt.kept.is_empty() {
+            true => Line::from("No conversation matches, so nothing was erased.").into(),
+            false => Line::from("Nothing was erased.").into(),
+        };
     }
     if !receipt.agents.is_empty() {
         text.blank().line(Line::from("Ask these agents to forget as well: ") + accent(list(&receipt.agents)) + ".");
     }
     text.blank().line("Erasure does not reach:");
-    receipt.beyond_reach.iter().fold(&mut text, |text, limit| text.line(format!("  - {limit}")));
+    text.lines(receipt.beyond_reach.iter().map(|limit| format!("  - {limit}")));
     if receipt.dry_run {
         text.blank().line(Line::from("This was a dry run. To erase for good, add ") + accent("--yes") + ".");
     }

@@ -1,8 +1,12 @@
-//! `export`
+//! `export` and `report`, which write conversations to a file for someone else to read.
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
-use a2a_ledger::audit::{AuditError, Detail, Selection};
+use a2a_ledger::{
+    ConversationState,
+    audit::{AuditError, Detail, Selection},
+    report::Report,
+};
 use serde_json::json;
 
 use crate::{
@@ -13,12 +17,13 @@ use crate::{
         Line, Output, Text, bold, warn,
         words::{count, list},
     },
-    present::listing,
+    present,
+    source::Source,
 };
 
 /// Write a conversation, or all of one person's, as a signed bundle that can be verified and replayed elsewhere
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExportArgs {
     /// The conversation's id
     #[arg(value_name = "CONV", required_unless_present = "subject", conflicts_with = "subject")]
     conversation: Option<String>,
@@ -33,7 +38,7 @@ pub struct Args {
     redact: bool,
 }
 
-pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+pub async fn export(args: ExportArgs, cx: &Context) -> Result<Output> {
     let by_id = || Selection::Conversation(args.conversation.unwrap_or_default());
     let selection = args.subject.map_or_else(by_id, Selection::Subject);
     let reader = cx.reader()?;
@@ -56,7 +61,34 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if !args.redact {
         text.line(warn("It holds everything in the clear, sensitive values too, and erasure will not reach it."));
     }
-    text.append(listing::near_matches(&exported.near_matches, "Not included"));
+    text.append(present::near_matches(&exported.near_matches, "Not included"));
     let json = json!({"out": out, "detail": detail, "conversations": exported.conversations, "records": exported.records, "near_matches": exported.near_matches});
     Ok(Output::new(&json, text))
+}
+
+/// Write a conversation as one self-contained HTML page: a timeline, a sequence diagram, and who knows what
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// The conversation's id
+    #[arg(value_name = "CONV")]
+    conversation: String,
+    /// The file to write
+    #[arg(long, value_name = "FILE.html")]
+    out: PathBuf,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn report(args: ReportArgs, cx: &Context) -> Result<Output> {
+    let records = args.source.records(&args.conversation, cx)?;
+    let page = Report::with_mask(&records, cx.mask(&ConversationState::fold(&records)?))?.to_html();
+
+    let out = args.out.to_string_lossy();
+    out_file::write(&args.out, cx, |file| {
+        file.write_all(page.as_bytes()).map_err(|error| Error::io(format!("write {out}"), &error))
+    })?;
+
+    let caution = if cx.globals.reveal { ", with sensitive values shown" } else { "" };
+    let text = Line::from("Wrote ") + bold(&out) + caution + ".";
+    Ok(Output::new(&json!({"out": out, "bytes": page.len(), "masked": !cx.globals.reveal}), text.into()))
 }

@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    cx.say(&dim(format!("Fetching {MODEL} ...")).into())?;
+    cx.printer.say(&dim(format!("Fetching {MODEL} ...")).into())?;
     let written = semantic::fetch(&args.hub, &args.dir).await.map_err(|error| {
         Error::failed("model", error).hint("Run this again to fetch what is missing, or name a mirror with --hub.")
     })?;

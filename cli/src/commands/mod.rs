@@ -1,37 +1,24 @@
-//! A file per command.
+//! The commands, with those that belong together in one file.
 //!
-//! Each has `Args`, whose doc comments are its help, and `async fn run(Args, &Context) -> Result<Output>`. To add one,
-//! declare its module and give it a line in the list below, whose order is that of `--help`.
+//! Each has a struct of arguments, whose doc comments are its help, and a function that runs it.
+//! To add one, give it a line in the list below, whose order is that of `--help`.
 
-mod agents;
-mod backup;
-mod cancel;
 mod chat;
-mod checkpoint;
-mod completions;
+mod conversation;
 mod demo;
-mod end;
 mod erase;
 mod export;
-mod extend;
-mod fact;
 #[cfg(feature = "semantic")]
 mod fetch_model;
-mod find;
-mod hold;
-mod inbox;
-mod list;
-mod log;
-mod migrate;
-mod open;
-mod reader;
+mod listing;
+mod maintenance;
+mod records;
 mod recover;
-mod reindex;
 mod replay;
-mod report;
-mod resolve;
 mod send;
 mod serve;
+mod settling;
+mod setup;
 mod show;
 mod stats;
 mod told;
@@ -41,16 +28,16 @@ mod who_knows;
 use crate::{context::Context, error::Result, output::Output};
 
 macro_rules! commands {
-    ($($(#[cfg($condition:meta)])? $name:ident => $module:ident,)+) => {
+    ($($(#[cfg($condition:meta)])? $name:ident($args:ty) => $run:path,)+) => {
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($(#[cfg($condition)])? $name($module::Args),)+
+            $($(#[cfg($condition)])? $name($args),)+
         }
 
         impl Command {
             pub async fn run(self, cx: &Context) -> Result<Output> {
                 match self {
-                    $($(#[cfg($condition)])? Self::$name(args) => $module::run(args, cx).await,)+
+                    $($(#[cfg($condition)])? Self::$name(args) => $run(args, cx).await,)+
                 }
             }
         }
@@ -59,48 +46,48 @@ macro_rules! commands {
 
 commands! {
     // Getting started.
-    Demo => demo,
-    Agents => agents,
+    Demo(demo::Args) => demo::run,
+    Agents(setup::AgentsArgs) => setup::agents,
 
     // Talking to agents.
-    Open => open,
-    Fact => fact,
-    Send => send,
-    Chat => chat,
-    Cancel => cancel,
-    End => end,
+    Open(conversation::OpenArgs) => conversation::open,
+    Fact(conversation::FactArgs) => conversation::fact,
+    Send(send::Args) => send::run,
+    Chat(chat::Args) => chat::run,
+    Cancel(settling::CancelArgs) => settling::cancel,
+    End(conversation::EndArgs) => conversation::end,
 
     // Settling what waits for a person.
-    Inbox => inbox,
-    Recover => recover,
-    Resolve => resolve,
-    Extend => extend,
+    Inbox(settling::InboxArgs) => settling::inbox,
+    Recover(recover::Args) => recover::run,
+    Resolve(settling::ResolveArgs) => settling::resolve,
+    Extend(conversation::ExtendArgs) => conversation::extend,
 
     // Reading.
-    List => list,
-    Show => show,
-    Log => log,
-    Find => find,
-    Stats => stats,
-    Reader => reader,
-    Replay => replay,
-    Report => report,
+    List(listing::ListArgs) => listing::list,
+    Show(show::Args) => show::run,
+    Log(records::LogArgs) => records::log,
+    Find(listing::FindArgs) => listing::find,
+    Stats(stats::Args) => stats::run,
+    Reader(records::ReaderArgs) => records::reader,
+    Replay(replay::Args) => replay::run,
+    Report(export::ReportArgs) => export::report,
 
     // Audit and evidence.
-    Verify => verify,
-    Checkpoint => checkpoint,
-    Export => export,
-    Erase => erase,
-    Hold => hold,
-    Told => told,
-    WhoKnows => who_knows,
+    Verify(verify::VerifyArgs) => verify::verify,
+    Checkpoint(verify::CheckpointArgs) => verify::checkpoint,
+    Export(export::ExportArgs) => export::export,
+    Erase(erase::Args) => erase::run,
+    Hold(conversation::HoldArgs) => conversation::hold,
+    Told(told::Args) => told::run,
+    WhoKnows(who_knows::Args) => who_knows::run,
 
     // Operating.
-    Serve => serve,
+    Serve(serve::Args) => serve::run,
     #[cfg(feature = "semantic")]
-    FetchModel => fetch_model,
-    Backup => backup,
-    Migrate => migrate,
-    Reindex => reindex,
-    Completions => completions,
+    FetchModel(fetch_model::Args) => fetch_model::run,
+    Backup(maintenance::BackupArgs) => maintenance::backup,
+    Migrate(maintenance::MigrateArgs) => maintenance::migrate,
+    Reindex(maintenance::ReindexArgs) => maintenance::reindex,
+    Completions(setup::CompletionsArgs) => setup::completions,
 }

@@ -13,7 +13,7 @@ use crate::{
     context::Context,
     error::{Exit, Result},
     output::{Line, Output, Text, bold, dim, warn, words},
-    present::{turn, unreadable, waiting},
+    present::{self, turn, waiting},
     writing::{self, Holder},
 };
 
@@ -124,7 +124,7 @@ fn present(reader: &Reader, work: &RecoveryWork, dry_run: bool, cx: &Context) ->
     left_out.dedup();
     let output = Output::new(&json!({"dry_run": dry_run, "restored": work.restored}), restore(work, dry_run));
     let output = output.list("turns", turns).list("expired", expired);
-    Ok(unreadable::noted(output.list("escalations", escalations).then(summary).with_exit(exit), &left_out))
+    Ok(present::with_unreadable(output.list("escalations", escalations).then(summary).with_exit(exit), &left_out))
 }
 
 fn restore(work: &RecoveryWork, dry_run: bool) -> Text {

@@ -1,22 +1,24 @@
 //! `replay`
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use a2a_ledger::{
     ConversationState, Timestamp,
     audit::Bundle,
     record::Record,
-    replay::{Replay, ReplayError, WhatIf},
-    testing::RecordedAgents,
+    replay::{Difference, Replay, ReplayError, Stop, StopReason, WhatIf},
+    testing::{Deviation, RecordedAgents},
+    view::Mask,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     config::Config,
     context::Context,
     error::{Error, Exit, Result},
-    output::{Line, Output},
-    present, source,
+    output::{Line, Output, Text, bad, bold, dim, good, warn, words},
+    present::stored,
+    source,
 };
 
 /// Decide a conversation again from its records, offline, and say where that differs from what was recorded
@@ -67,7 +69,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         // A fact may have been marked sensitive after the point where the replay ended.
         let mask = cx.mask(&ConversationState::fold(records)?).across(records);
         let differs = replay.difference.is_some();
-        Ok((differs, present::replay::one(&replay, records, settings.is_some(), &mask)))
+        Ok((differs, outcome(&replay, records, settings.is_some(), &mask)))
     };
     let exit = |differs| if differs { Exit::Failed } else { Exit::Done };
     if chosen.single {
@@ -84,15 +86,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let count = differing.len();
     let same = count == 0;
     let all = Output::json(&json!({"replayed": replayed, "same": same})).list("differing", differing);
-    Ok(all.then(present::replay::total(replayed, count, settings.is_some())).with_exit(exit(!same)))
+    Ok(all.then(total(replayed, count, settings.is_some())).with_exit(exit(!same)))
 }
 
 async fn serve(records: &[Record], cx: &Context) -> Result<Output> {
     let agents =
         RecordedAgents::start(records).await.map_err(|error| Error::io("serve the recorded agents", &error))?;
-    cx.emit(&present::replay::serving(&agents))?;
+    cx.printer.emit(&serving(&agents))?;
     cx.interrupted().await;
-    cx.note(&present::replay::deviations(&agents.deviations()));
+    cx.printer.note(&departures(&agents.deviations()));
     Ok(Output::none().with_exit(Exit::Interrupted))
 }
 
@@ -130,5 +132,106 @@ impl From<ReplayError> for Error {
             ReplayError::RulesFailed { .. } => Self::failed("internal", error).hint("Please report it."),
             _ => Self::failed("damaged", error).hint("Check the ledger with `a2a-ledger verify`."),
         }
+    }
+}
+
+/// One conversation's result, masked. `what_if` says that it ran under other settings.
+fn outcome(replay: &Replay, records: &[Record], what_if: bool, mask: &Mask) -> Output {
+    let state = &replay.state;
+    let events: usize = records.iter().map(|record| record.events.len()).sum();
+    let mut json = json!({
+        "conversation": state.id,
+        "records": records.len(),
+        "events": events,
+        "same": replay.difference.is_none(),
+        "difference": replay.difference,
+        "stop": replay.stop,
+        "status": state.status,
+    });
+    if let Some(difference) = &replay.difference {
+        json["difference"]["other_rules"] = difference.is_under_other_rules().into();
+    }
+    mask.mask_view(&mut json);
+
+    let name = bold(mask.mask_text(&state.id));
+    let Some(difference) = &replay.difference else {
+        let verdict = if what_if { " would have gone the same way" } else { " replays with no difference" };
+        let size = format!(": {}, {}.", words::count(records.len(), "record"), words::count(events, "event"));
+        return Output::new(&json, (name + good(verdict) + size).into());
+    };
+    let verdict = if what_if { warn(" would have gone differently") } else { bad(" differs") };
+    let mut text = Text::from(name + verdict + place(difference));
+    let sides = &json["difference"];
+    let label = |label: &str| dim(format!("  {label:<10}"));
+    let side = |event: &Value| if event.is_null() { dim("nothing") } else { stored::event(event) };
+    let cause =
+        if difference.inferred { "a time limit that would have passed".into() } else { stored::cause(&sides["input"]) };
+    text.hanging(label("Input"), cause);
+    text.hanging(label("Recorded"), side(&sides["recorded"]));
+    text.hanging(label(if what_if { "Instead" } else { "Decided" }), side(&sides["decided"]));
+    if difference.is_under_other_rules() {
+        let Difference { recorded_rules: old, current_rules: new, .. } = difference;
+        text.line(format!(
+            "Version {old} of the rules wrote this record. This build has version {new}, which may decide otherwise."
+        ));
+    }
+    if what_if {
+        let to_the_end = || format!("The record answers every send after that, and leaves it {}.", state.status);
+        text.line(replay.stop.as_ref().map_or_else(to_the_end, stop));
+    }
+    Output::new(&json, text)
+}
+
+/// The last line of a replay of many conversations.
+fn total(replayed: usize, differing: usize, what_if: bool) -> Line {
+    let verdict = match (differing, what_if) {
+        (0, true) => good("none would have gone differently"),
+        (0, false) => good("no difference"),
+        (_, true) => warn(format!("{differing} would have gone differently")),
+        (_, false) => bad(format!("{differing} with a difference")),
+    };
+    Line::from(format!("Replayed {}: ", words::count(replayed, "conversation"))) + verdict + "."
+}
+
+/// Where the recorded agents are.
+fn serving(agents: &RecordedAgents) -> Output {
+    let mut text = Text::new();
+    text.line("Serving the recorded agents until Ctrl-C. Their replies are not masked.");
+    text.table(&["AGENT", "URL"], agents.urls().map(|(name, url)| [bold(name), url.into()]));
+    Output::new(&json!({"agents": BTreeMap::from_iter(agents.urls())}), text)
+}
+
+/// How a run against them differed from the record.
+fn departures(deviations: &[Deviation]) -> Text {
+    let mut text = Text::new();
+    for deviation in deviations {
+        text.line(match deviation {
+            Deviation::Changed { agent, turn, .. } => format!("Turn {turn} to {agent} came with other content."),
+            Deviation::NotSent { agent, turn, .. } => {
+                format!("A recorded attempt of turn {turn} to {agent} was not made.")
+            }
+            Deviation::Unanswered { agent, .. } => {
+                format!("A call to {agent} has no reply on record, and was refused.")
+            }
+            _ => "The run left the record.".to_owned(),
+        });
+    }
+    if deviations.is_empty() {
+        text.line(good("Every recorded message was sent again, and no other."));
+    }
+    text
+}
+
+fn place(Difference { seq, event, time, inferred, .. }: &Difference) -> String {
+    match inferred {
+        true => format!(" after record #{seq}, at {time}."),
+        false => format!(" in record #{seq}, event {event}, at {time}."),
+    }
+}
+
+fn stop(Stop { reason, seq, turn, agent, .. }: &Stop) -> String {
+    match reason {
+        StopReason::NotSent => format!("Stopped at #{seq}: turn {turn} to {agent} would not have been sent."),
+        _ => format!("Stopped at #{seq}: turn {turn} would now go to {agent}, and the record has no reply to that."),
     }
 }

@@ -1,8 +1,14 @@
 //! `send`
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    future::pending,
+    io::{self, IsTerminal},
+    path::PathBuf,
+    time::Duration,
+};
 
-use a2a_ledger::{Part, request::SendTurn};
+use a2a_ledger::{Part, TurnState, request::SendTurn};
 use clap::builder::BoolishValueParser;
 use serde_json::{Map, Value};
 
@@ -10,10 +16,13 @@ use crate::{
     context::Context,
     error::{Error, Result},
     input,
-    output::Output,
-    present::{delay, turn::TurnReport},
+    output::{Output, Text, dim, warn},
+    present::turn::TurnReport,
     writing::{self, KeyedAuthor},
 };
+
+const FIRST_LOOK: Duration = Duration::from_millis(200);
+const SLOWEST_LOOK: Duration = Duration::from_secs(5);
 
 /// Send a message, and wait until the task asks or ends, automatic answers included
 ///
@@ -101,7 +110,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     };
     let (result, conversation) = tokio::select! {
         performed = writing::perform(args.author.request(&conversation, send), cx) => performed?,
-        never = delay::explain(&conversation, &agent, cx) => never,
+        never = explain_delay(&conversation, &agent, cx) => never,
     };
     Ok(TurnReport::of(&conversation, &result)?.output(cx))
 }
@@ -142,4 +151,24 @@ fn headers(written: &[String]) -> Result<BTreeMap<String, String>> {
         }
     }
     Ok(headers)
+}
+
+/// Tells a person at a terminal why a message has yet to leave. Never ends.
+///
+/// It reads the log, since the turn may be another process's to send.
+async fn explain_delay<T>(conversation: &str, agent: &str, cx: &Context) -> T {
+    let mut pause = FIRST_LOOK;
+    while io::stderr().is_terminal() {
+        tokio::time::sleep(pause).await;
+        pause = (pause * 3 / 2).min(SLOWEST_LOOK);
+        let Ok(state) = cx.conversation(conversation) else { continue };
+        let queued = state.unsettled_turns().filter(|turn| turn.agent == agent && turn.state == TurnState::Queued);
+        if let Some(why) = queued.filter_map(|turn| turn.error).last() {
+            let mut text = Text::from(warn(format!("Waiting for {agent}: ")) + why);
+            text.line(dim("The message is saved, and goes as soon as the agent takes it."));
+            cx.printer.note(text.mask(&cx.mask(&state)));
+            break;
+        }
+    }
+    pending().await
 }

@@ -4,12 +4,12 @@ use std::{env, io, net::SocketAddr};
 
 use a2a_ledger::console::{Caller, Console};
 use serde_json::json;
+use tokio::net::TcpListener;
 
 use crate::{
     context::Context,
     error::{Error, Result},
-    listen,
-    output::{Line, Output, Text, accent, bold, dim, warn},
+    output::{Line, Output, Text, accent, bold, dim},
     telemetry,
 };
 
@@ -41,7 +41,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     callers.extend(made.iter().map(|token| (token.clone(), Caller::operator("operator"))));
     callers.extend(tokens(READERS, "reader", Caller::reader)?);
     let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
-    let (listener, address) = listen::on(&args.listen).await?;
+    let (listener, address) = listen(&args.listen).await?;
 
     let ledger = config.builder(cx.ledger_dir())?.open().await?;
     let serving = async {
@@ -86,8 +86,7 @@ fn tokens(variable: &str, unnamed: &str, caller: fn(String) -> Caller) -> Result
 
 fn announce(address: SocketAddr, made: Option<&str>, cx: &Context) -> Result<()> {
     let url = format!("http://{address}");
-    let mut text = Text::new();
-    text.line(bold("The console") + " is at " + accent(&url) + ", and its JSON API under /api/v1/.");
+    let mut text = Text::from(bold("The console") + " is at " + accent(&url) + ", and its JSON API under /api/v1/.");
     if let Some(token) = made {
         text.blank().line(Line::from("Token: ") + bold(token));
         text.line(Line::from("To sign in with it: ") + accent(format!("{url}/#token={token}")));
@@ -95,11 +94,9 @@ fn announce(address: SocketAddr, made: Option<&str>, cx: &Context) -> Result<()>
     }
     text.blank().line("Other commands work beside it. Ctrl-C stops it, and loses nothing.");
     if !address.ip().is_loopback() {
-        cx.note(
-            &(warn("Warning: ") + "this is plain HTTP beyond this machine. Put a proxy with TLS before it.").into(),
-        );
+        cx.printer.warn("this is plain HTTP beyond this machine. Put a proxy with TLS before it.");
     }
-    cx.emit(&Output::new(&json!({"url": url, "token": made}), text))
+    cx.printer.emit(&Output::new(&json!({"url": url, "token": made}), text))
 }
 
 /// Some file systems take no socket. The console is of use without one.
@@ -108,7 +105,7 @@ fn socket(console: &Console, cx: &Context) -> impl Future<Output = io::Result<()
     // A database takes any number of writers, so nothing needs forwarding.
     let socket = (!cx.in_database()).then(|| console.socket());
     if let Some(Err(error)) = &socket {
-        cx.note(&(warn("Warning: ") + format!("writing commands cannot be forwarded here: {error}")).into());
+        cx.printer.warn(format!("writing commands cannot be forwarded here: {error}"));
     }
     async { if let Some(Ok(serving)) = socket { serving.await } else { Ok(()) } }
 }
@@ -127,4 +124,17 @@ fn terminated() -> io::Result<impl Future<Output = ()>> {
 #[cfg(not(unix))]
 fn terminated() -> io::Result<impl Future<Output = ()>> {
     Ok(std::future::pending())
+}
+
+/// Takes the address that `--listen` names. Also gives the one taken, which for port 0 is the system's choice.
+pub async fn listen(address: &str) -> Result<(TcpListener, SocketAddr)> {
+    let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let (taken, listener) = bound.map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::InvalidInput => Error::usage("usage", format!("{address:?} is not an address")),
+            _ => Error::io(format!("listen on {address}"), &error),
+        }
+        .hint("Give --listen a free address, such as 127.0.0.1:9001. Port 0 takes any free port.")
+    })?;
+    Ok((listener, taken))
 }

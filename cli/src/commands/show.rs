@@ -1,21 +1,26 @@
 //! `show`
 
+use std::collections::BTreeMap;
+
 use a2a_ledger::{
-    ConversationState, Timestamp,
-    audit::story::Story,
-    request::{ReadRemote, RemoteView},
-    view::{ConversationView, FullView},
+    AgentName, ConversationState, Timestamp,
+    audit::story::{Entry, EntryKind, Quote, Story},
+    request::{ReadRemote, RemoteThread, RemoteView},
+    view::{ConversationView, FullView, Mask},
 };
 use serde_json::json;
 
 use crate::{
     context::Context,
     error::{Error, Result},
-    output::{Line, Output, Text, accent, bold, dim, warn, words},
+    output::{Line, Output, Text, accent, bad, bold, dim, good, warn, words},
     present::{self, waiting},
     source::Source,
     writing::{Author, Holder},
 };
+
+/// The columns before a headline.
+const MARGIN: usize = 17;
 
 /// Show a conversation as it went, with its attempts, doubts and recoveries in place
 #[derive(clap::Args)]
@@ -55,14 +60,14 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if at < records.len() {
         text.line(warn(format!("As it was after record {at} of {}.", records.len())));
     }
-    text.blank().append(present::story::entries(&story.entries)).append(tasks(view));
+    text.blank().append(entries(&story.entries)).append(tasks(view));
     if at == records.len() && args.source.bundle.is_none() {
         text.append(what_next(conversation, cx));
     }
     let mut json = json!(whole);
     if args.remote {
         let remote = ask_agents(view, cx).await?.remote;
-        text.append(present::remote::text(view, &remote, &mask));
+        text.append(remote_tasks(view, &remote, &mask));
         json["remote"] = json!(remote);
     }
     Ok(Output::new(&json, text).masked(&mask))
@@ -129,6 +134,70 @@ fn what_next(conversation: &ConversationState, cx: &Context) -> Text {
         let why = if overdue { "The deadline has passed" } else { "Work is under way" };
         text.blank().line(format!("{why}. If no engine is running, finish it with:"));
         text.line(accent(format!("  {}", cx.command_line(&["recover"]))));
+    }
+    text
+}
+
+/// The story, an entry to a line with what was said below it.
+fn entries(entries: &[Entry]) -> Text {
+    let mut text = Text::new();
+    let mut earlier: Option<&Entry> = None;
+    for entry in entries {
+        let new_day = earlier.is_some_and(|earlier| earlier.time.date() != entry.time.date());
+        if new_day {
+            text.blank().line(bold(entry.time.date()));
+        } else if earlier.is_some_and(|earlier| starts_paragraph(earlier, entry)) {
+            text.blank();
+        }
+        let stamp = dim(format!("{:>4}  {}   ", format!("#{}", entry.seq), &entry.time.time_of_day()[..8]));
+        let details = entry.details.iter().map(|detail| dim(" · ") + dim(detail));
+        text.line(details.fold(stamp + headline(entry), |line, detail| line + detail));
+        entry.quotes.iter().for_each(|quote| present::quote(&mut text, MARGIN, quote));
+        earlier = Some(entry);
+    }
+    text
+}
+
+fn starts_paragraph(earlier: &Entry, entry: &Entry) -> bool {
+    entry.kind == EntryKind::Turn
+        || (earlier.turn.is_some() && matches!(entry.kind, EntryKind::Fact | EntryKind::Milestone))
+}
+
+fn headline(entry: &Entry) -> Line {
+    let headline = &entry.headline;
+    match entry.kind {
+        EntryKind::Turn | EntryKind::Milestone => bold(headline),
+        EntryKind::Question => accent(headline),
+        EntryKind::Result | EntryKind::Recovery => good(headline),
+        EntryKind::Doubt | EntryKind::Escalation => warn(headline),
+        EntryKind::Failure | EntryKind::Crash => bad(headline),
+        _ => headline.into(),
+    }
+}
+
+/// Tasks as their agents see them now.
+fn remote_tasks(conversation: &ConversationView, remote: &BTreeMap<AgentName, RemoteThread>, mask: &Mask) -> Text {
+    let mut text = Text::new();
+    for (agent, thread) in remote {
+        text.blank().line(bold(format!("As {agent} sees it now")));
+        if let Some(detail) = &thread.error {
+            text.hanging(bad("  It could not be read: "), detail);
+        }
+        for task in thread.tasks.iter().flatten() {
+            let ours = conversation.tasks().find(|(owner, ours)| *owner == agent && ours.id == task.id);
+            let ours = ours.map(|(_, ours)| ours.state).filter(|ours| *ours != task.state);
+            let differs =
+                ours.map_or_else(Line::default, |ours| warn(format!(", but {} in our log", words::state(ours))));
+            text.line(Line::from(format!("  Task {}: ", task.id)) + present::task_state(task.state) + differs);
+            let history = task.history.iter().map(|said| (if said.from_agent { agent } else { "us" }, &said.message));
+            let latest =
+                task.message.iter().filter(|message| task.history.iter().all(|said| said.message != **message));
+            for (speaker, message) in history.chain(latest.map(|message| (agent.as_str(), message))) {
+                text.line(dim(format!("    {speaker}")));
+                present::quote(&mut text, 4, &Quote::message(&message.parts, mask));
+            }
+            task.artifacts.iter().for_each(|artifact| present::quote(&mut text, 4, &Quote::artifact(artifact, mask)));
+        }
     }
     text
 }

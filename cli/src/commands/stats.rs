@@ -11,7 +11,7 @@ use a2a_ledger::{
 use crate::{
     context::Context,
     error::Result,
-    output::{Line, Output, Text, bad, bold, dim, warn, words},
+    output::{Line, Output, Text, bad, bold, dim, words},
     parse, present,
 };
 
@@ -35,9 +35,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     if stats.messages_to_ended_tasks > 0 {
         let messages = words::count(stats.messages_to_ended_tasks, "message");
         let warning = format!("{messages} reached a task that had already ended. There should be none.");
-        cx.note(&(warn("Warning: ") + warning).into());
+        cx.printer.warn(warning);
     }
-    Ok(present::unreadable::noted(Output::new(&stats, text(&stats, cx)), &unreadable))
+    Ok(present::with_unreadable(Output::new(&stats, text(&stats, cx)), &unreadable))
 }
 
 fn text(stats: &Stats, cx: &Context) -> Text {

@@ -1,34 +1,21 @@
 //! `told`
 
 use a2a_ledger::{
-    ConversationState, TurnNumber,
-    view::{AgentTold, Mask, Source, Told},
+    ArtifactRef, ConversationState, TurnNumber,
+    audit::story::Quote,
+    view::{AgentTold, Delivery, Mask, Source, Told, ToldTurn},
 };
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
     error::{Error, Result},
-    output::{Output, Text, csv},
+    output::{Line, Output, Text, bad, bold, csv, dim, good, warn, words},
     present, source, suggest,
 };
 
-const COLUMNS: [&str; 14] = [
-    "conversation",
-    "agent",
-    "kind",
-    "turn",
-    "time",
-    "endpoint",
-    "delivery",
-    "name",
-    "version",
-    "value",
-    "source",
-    "declared",
-    "stale",
-    "partial",
-];
+const CSV_HEADER: &str =
+    "conversation,agent,kind,turn,time,endpoint,delivery,name,version,value,source,declared,stale,partial";
 
 /// Show what each agent was, or may have been, told
 ///
@@ -68,16 +55,16 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         told.agents.retain(|name, _| *name == agent);
         told.agents.entry(agent.into()).or_default();
     }
-    if args.csv && !cx.json() {
+    if args.csv && !cx.globals.json {
         let rows = told.agents.iter().flat_map(|(agent, it)| rows(&told.conversation, agent, it, &mask));
-        return Ok(Output::new(&(), csv(&COLUMNS, rows)));
+        return Ok(Output::new(&(), csv(CSV_HEADER, rows)));
     }
     let mut text = Text::new();
     for (index, (agent, told)) in told.agents.iter().enumerate() {
         if index > 0 {
             text.blank();
         }
-        text.append(present::told::agent(agent, told, &mask));
+        text.append(told_to(agent, told, &mask));
     }
     if let Some(context) = conversation.view().hosted {
         text.line(format!("This is a context of the hosted agent {}. `show` has what its caller said.", context.agent));
@@ -104,7 +91,7 @@ fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Mask) -> Vec<V
     let messages = told.turns.iter().map(|it| of_turn(it.turn, json!({"kind": "message", "value": it.parts})));
     let facts = told.facts.iter().map(|it| {
         let source = match &it.source {
-            Source::Artifact(from) => present::told::artifact(from),
+            Source::Artifact(from) => artifact(from),
             _ => "caller".to_owned(),
         };
         let row = json!({
@@ -114,7 +101,7 @@ fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Mask) -> Vec<V
         of_turn(it.turn, row)
     });
     let artifacts = told.artifacts.iter().map(|it| {
-        let source = present::told::artifact(&it.from);
+        let source = artifact(&it.from);
         of_turn(it.turn, json!({"kind": "artifact", "name": it.from.artifact, "source": source}))
     });
     let gave = told.gave.iter().map(|it| {
@@ -136,4 +123,75 @@ fn rows(conversation: &str, agent: &str, told: &AgentTold, mask: &Mask) -> Vec<V
         mask.mask_view(row);
     }
     rows
+}
+
+fn told_to(name: &str, told: &AgentTold, mask: &Mask) -> Text {
+    let mut text = Text::from(match told.turns.len() {
+        0 => bold(name) + " was sent nothing",
+        count => bold(name) + format!(" was sent {}", words::count(count, "message")),
+    });
+    for sent in &told.turns {
+        text.blank().append(turn(told, sent, mask));
+    }
+    if !told.gave.is_empty() || !told.refused.is_empty() {
+        text.blank();
+    }
+    for given in &told.gave {
+        let place = given.artifact.as_ref().map_or_else(String::new, |artifact| format!(", artifact {artifact}"));
+        let gave = Line::from("  Gave us ") + fact(&given.name, given.version, &given.value, mask);
+        text.line(noted(
+            gave + dim(format!(" (turn {}{place})", given.turn)),
+            caveats(None, given.partial, given.stale),
+        ));
+    }
+    for refused in &told.refused {
+        let facts = words::list(&refused.facts);
+        text.line(bad("  Kept from it: ") + facts + dim(format!(" · {}", refused.at.readable())));
+    }
+    text
+}
+
+fn turn(told: &AgentTold, sent: &ToldTurn, mask: &Mask) -> Text {
+    let endpoints = words::list(sent.earlier_endpoints.iter().chain(&sent.endpoint));
+    let details = dim(format!(" · {} · {endpoints}", sent.sent_at.readable()));
+    let mut text = Text::from(bold(format!("  Turn {}", sent.turn)) + dim(" · ") + delivery(sent.delivery) + details);
+    present::quote(&mut text, 2, &Quote::message(&sent.parts, mask));
+    for beside in Quote::extras(&sent.extras, mask) {
+        text.hanging(dim(format!("    {}: ", beside.label.unwrap_or_default())), beside.text);
+    }
+    for it in told.facts.iter().filter(|fact| fact.turn == sent.turn) {
+        let source = match &it.source {
+            Source::Artifact(from) => format!(" (from {})", artifact(from)),
+            _ => String::new(),
+        };
+        let caveats = caveats((!it.declared).then_some("undeclared"), it.partial, it.stale);
+        text.line(noted(Line::from("  Told ") + fact(&it.name, it.version, &it.value, mask) + dim(source), caveats));
+    }
+    let passed = told.artifacts.iter().filter(|passed| passed.turn == sent.turn);
+    text.lines(passed.map(|passed| format!("  Passed on {}", artifact(&passed.from))));
+    text
+}
+
+fn fact(name: &str, version: u32, value: &Value, mask: &Mask) -> Line {
+    bold(name) + dim(format!(" v{version} = ")) + Line::from(Quote::value(value, mask).text).clipped(60)
+}
+
+fn noted(line: Line, caveats: Line) -> Line {
+    if caveats.width() == 0 { line } else { line + dim(" · ") + caveats }
+}
+
+fn artifact(from: &ArtifactRef) -> String {
+    format!("artifact {} of {}, task {}", from.artifact, from.agent, from.task)
+}
+
+pub fn delivery(delivery: Delivery) -> Line {
+    match delivery {
+        Delivery::Confirmed => good(delivery),
+        _ => warn(delivery),
+    }
+}
+
+/// What is out of the ordinary about a disclosure.
+pub fn caveats(how: Option<&str>, partial: bool, stale: bool) -> Line {
+    warn(words::list([how, partial.then_some("in part"), stale.then_some("stale")].into_iter().flatten()))
 }

@@ -1,6 +1,6 @@
-//! `verify`
+//! `verify` and `checkpoint`, which show that the log is as it was written.
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
 use a2a_ledger::{
     Reader,
@@ -11,14 +11,14 @@ use serde_json::json;
 
 use crate::{
     context::Context,
-    error::Result,
-    input,
-    output::{Output, Text, dim, good, words::count},
+    error::{Error, Result},
+    input, out_file,
+    output::{Line, Output, Text, accent, bold, dim, good, words::count},
 };
 
 /// Check that the ledger, or an exported bundle, is as it was written
 #[derive(clap::Args)]
-pub struct Args {
+pub struct VerifyArgs {
     #[command(flatten)]
     anchors: Anchors,
     /// Check this bundle instead. It needs no ledger
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-pub struct Anchors {
+struct Anchors {
     /// Also check that the log still begins with what this checkpoint signed. May be repeated
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
@@ -38,7 +38,7 @@ pub struct Anchors {
 
 impl Anchors {
     /// A verification against these, which shows a progress bar if stderr is a terminal.
-    pub fn verification<'a>(&self, reader: &'a Reader) -> Result<Verification<'a>> {
+    fn verification<'a>(&self, reader: &'a Reader) -> Result<Verification<'a>> {
         let mut verification = self.public_key.into_iter().fold(reader.verification(), Verification::signer);
         for path in &self.checkpoint {
             verification = verification.against(input::checkpoint(path)?.parse()?);
@@ -55,7 +55,7 @@ impl Anchors {
     }
 }
 
-pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+pub async fn verify(args: VerifyArgs, cx: &Context) -> Result<Output> {
     if let Some(path) = args.bundle {
         return bundle(input::bundle(&path)?, args.anchors.public_key);
     }
@@ -63,8 +63,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let records = count(verified.records, "record");
     let conversations = count(verified.conversations, "conversation");
     let erased = if verified.erased > 0 { format!(", and {} erased", verified.erased) } else { String::new() };
-    let mut text = Text::new();
-    text.line(good("Verified") + format!(" {records} of {conversations}{erased}."));
+    let mut text = Text::from(good("Verified") + format!(" {records} of {conversations}{erased}."));
     match verified.checkpoint {
         Some(position) => text.line(format!("The first {position} are the ones that the checkpoint signed.")),
         None => text.line(dim("That rules out damage. To rule out a cut or rewritten log, give --checkpoint.")),
@@ -94,5 +93,33 @@ fn bundle(bundle: Bundle, pinned: Option<PublicKey>) -> Result<Output> {
         "verified": true, "detail": bundle.detail(), "records": records, "conversations": conversations,
         "time": bundle.time(), "public_key": signer,
     });
+    Ok(Output::new(&json, text))
+}
+
+/// Verify the ledger and sign a checkpoint, against which a cut or rewritten log will show
+#[derive(clap::Args)]
+pub struct CheckpointArgs {
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    anchors: Anchors,
+}
+
+pub async fn checkpoint(args: CheckpointArgs, cx: &Context) -> Result<Output> {
+    let checkpoint = args.anchors.verification(&cx.reader()?)?.sign()?;
+    let out = args.out.to_string_lossy();
+    out_file::write(&args.out, cx, |file| {
+        writeln!(file, "{checkpoint}").map_err(|error| Error::io(format!("write {out}"), &error))
+    })?;
+
+    let records = count(checkpoint.position(), "record");
+    let key = checkpoint.signer().to_string();
+    let mut text = Text::new();
+    text.line(Line::from(format!("Signed a checkpoint of {records}, and wrote it to ")) + bold(&out) + ".");
+    text.line("Keep it where whoever runs the ledger cannot change it. To check against it:");
+    text.line(Line::from("  ") + accent(cx.command_line(&["verify", "--checkpoint", &out, "--public-key", &key])));
+    let mut json = json!(checkpoint);
+    json["out"] = json!(out);
     Ok(Output::new(&json, text))
 }

@@ -6,32 +6,16 @@ use a2a_ledger::{
 };
 use serde_json::json;
 
+use super::told::{caveats, delivery};
 use crate::{
     context::Context,
     error::Result,
     output::{Line, Output, Text, bold, csv, dim, warn, words},
-    present::{
-        listing,
-        told::{caveats, delivery},
-        unreadable,
-    },
+    present,
 };
 
-const COLUMNS: [&str; 13] = [
-    "conversation",
-    "agent",
-    "fact",
-    "version",
-    "value",
-    "how",
-    "turn",
-    "sent_at",
-    "endpoint",
-    "delivery",
-    "stale",
-    "partial",
-    "recorded_in",
-];
+const CSV_HEADER: &str =
+    "conversation,agent,fact,version,value,how,turn,sent_at,endpoint,delivery,stale,partial,recorded_in";
 
 /// List the agents that know a fact, or anything about a person
 ///
@@ -51,16 +35,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let inquiry = args.fact.iter().fold(Inquiry::default().reveal(cx.reveal()), Inquiry::fact);
+    let inquiry = args.fact.iter().fold(Inquiry::default().reveal(cx.globals.reveal), Inquiry::fact);
     let answer = cx.reader()?.who_knows(&args.subject.iter().fold(inquiry, Inquiry::subject))?;
-    let text = match args.csv && !cx.json() {
-        true => csv(&COLUMNS, answer.disclosures.iter().map(|known| json!(known))),
+    let text = match args.csv && !cx.globals.json {
+        true => csv(CSV_HEADER, answer.disclosures.iter().map(|known| json!(known))),
         false => text(&args, &answer),
     };
-    if !answer.near_matches.is_empty() && !cx.json() {
-        cx.note(&listing::near_matches(&answer.near_matches, "Not included"));
+    if !answer.near_matches.is_empty() && !cx.globals.json {
+        cx.printer.note(&present::near_matches(&answer.near_matches, "Not included"));
     }
-    Ok(unreadable::noted(Output::new(&answer, text), &answer.unreadable))
+    Ok(present::with_unreadable(Output::new(&answer, text), &answer.unreadable))
 }
 
 fn text(args: &Args, answer: &WhoKnows) -> Text {

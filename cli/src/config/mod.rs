@@ -1,7 +1,6 @@
 //! The configuration file. `docs/configuration.md` describes it.
 
 mod agent;
-mod auth;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -19,8 +18,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use self::{
-    agent::AgentTable,
-    auth::Variables,
+    agent::{AgentTable, Variables},
     source::Source,
     value::{Count, PositiveTime, Text},
 };

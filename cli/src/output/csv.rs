@@ -5,14 +5,11 @@ use serde_json::Value;
 
 use super::Text;
 
-/// The rows, one column for each of the named fields.
-pub fn csv(columns: &[&str], rows: impl IntoIterator<Item = Value>) -> Text {
+/// The header, then for each row the fields that the header names.
+pub fn csv(header: &str, rows: impl IntoIterator<Item = Value>) -> Text {
+    let line = |row: Value| header.split(',').map(|column| cell(&row[column])).collect::<Vec<_>>().join(",");
     let mut text = Text::new();
-    let lines =
-        rows.into_iter().map(|row| columns.iter().map(|column| cell(&row[column])).collect::<Vec<_>>().join(","));
-    for line in [columns.join(",")].into_iter().chain(lines) {
-        text.line(line);
-    }
+    text.line(header).lines(rows.into_iter().map(line));
     text
 }
 

@@ -2,7 +2,6 @@
 
 mod csv;
 mod escape;
-mod failure;
 mod printer;
 mod text;
 pub mod words;
@@ -21,8 +20,8 @@ use crate::error::{Error, Exit};
 pub struct Output {
     /// None when everything has been printed already.
     json: Option<Value>,
-    text: Text,
-    exit: Exit,
+    pub text: Text,
+    pub exit: Exit,
     /// Why the result is not whole.
     failure: Option<Error>,
 }
@@ -42,7 +41,7 @@ impl Output {
     #[must_use]
     pub fn failing(self, error: Error) -> Self {
         let merged = self.merged(Self::json(&error.to_json()));
-        Self { exit: error.exit(), failure: Some(error), ..merged }
+        Self { exit: error.exit, failure: Some(error), ..merged }
     }
 
     /// Adds several results: their documents in a list under `key`, and their texts in order.
@@ -84,14 +83,6 @@ impl Output {
         self.json.iter_mut().for_each(|json| mask.mask_view(json));
         self.text.mask(mask);
         self
-    }
-
-    pub fn text(&self) -> &Text {
-        &self.text
-    }
-
-    pub fn exit(&self) -> Exit {
-        self.exit
     }
 
     #[must_use]

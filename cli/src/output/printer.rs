@@ -7,8 +7,8 @@ use std::{
 
 use serde_json::Value;
 
-use super::{Output, Text, escape};
-use crate::error::{Error, Exit, Result};
+use super::{Line, Output, Text, bad, bold, dim, escape, warn};
+use crate::error::{Error, Exit, Location, Result};
 
 pub struct Printer {
     json: bool,
@@ -23,15 +23,22 @@ impl Printer {
         Self { json, streaming: AtomicBool::new(false), finished: AtomicBool::new(false) }
     }
 
+    /// Prints progress for people on stdout, at once. With `--json` it prints nothing.
     pub fn say(&self, text: &Text) -> Result<()> {
         if self.json { Ok(()) } else { to_stdout(&text.render()) }
     }
 
+    /// Prints an aside on stderr.
     pub fn note(&self, text: &Text) {
         // With stderr gone there is nowhere to report that.
         let _ = anstream::stderr().write_all(text.render().as_bytes());
     }
 
+    pub fn warn(&self, warning: impl Into<Line>) {
+        self.note(&(warn("Warning: ") + warning).into());
+    }
+
+    /// Prints one result of several, at once: a line of JSON with `--json`. End with [`Output::none`].
     pub fn emit(&self, output: &Output) -> Result<()> {
         self.streaming.store(true, Ordering::SeqCst);
         self.print(output)
@@ -50,23 +57,23 @@ impl Printer {
 
     /// As `finish`, from another thread than the command's.
     pub fn abort(&self, error: Error) -> Exit {
-        if self.finished.swap(true, Ordering::SeqCst) { error.exit() } else { self.conclude(Err(error)) }
+        if self.finished.swap(true, Ordering::SeqCst) { error.exit } else { self.conclude(Err(error)) }
     }
 
     fn conclude(&self, result: Result<Output>) -> Exit {
         let (exit, printed) = match result {
             Ok(output) => (output.exit, self.print(&output)),
-            Err(error) if error.exit() == Exit::Done => return Exit::Done,
-            Err(error) if self.json => (error.exit(), self.print_json(&error.to_json())),
+            Err(error) if error.exit == Exit::Done => return Exit::Done,
+            Err(error) if self.json => (error.exit, self.print_json(&error.to_json())),
             Err(error) => {
                 self.note(&error.to_text());
-                return error.exit();
+                return error.exit;
             }
         };
         match printed {
-            Err(error) if error.exit() != Exit::Done => {
+            Err(error) if error.exit != Exit::Done => {
                 self.note(&error.to_text());
-                error.exit()
+                error.exit
             }
             _ => exit,
         }
@@ -95,4 +102,34 @@ fn to_stdout(text: &str) -> Result<()> {
         io::ErrorKind::BrokenPipe => Error::closed_pipe(),
         _ => Error::io("write the output", &error),
     })
+}
+
+impl Error {
+    pub fn to_text(&self) -> Text {
+        let mut text = Text::new();
+        let label = if self.exit == Exit::NeedsPerson { "Refused: " } else { "Error: " };
+        text.line(bad(label) + capitalized(&self.message));
+        if let Some(Location { line, excerpt: Some((before, spot)), .. }) = self.location.as_deref() {
+            let gutter = format!("{line:>4} | ");
+            let code = Line::from(before);
+            let indent = " ".repeat(code.width());
+            let carets = "^".repeat(bold(spot).width().max(1));
+            text.line(dim(&gutter) + code + bold(spot));
+            text.line(dim(format!("{:>1$}", "| ", gutter.len())) + indent + bad(carets));
+        }
+        if let Some(hint) = &self.hint {
+            text.hanging(bold("Hint: "), capitalized(hint));
+        }
+        text
+    }
+}
+
+/// The library's messages start in lower case, as Rust's errors do. A path or a name at the start keeps its spelling.
+fn capitalized(message: &str) -> String {
+    let first_word = message.split(' ').next().unwrap_or_default();
+    let mut message = message.to_owned();
+    if !first_word.is_empty() && first_word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        message[..1].make_ascii_uppercase();
+    }
+    message
 }

@@ -143,6 +143,10 @@ impl Text {
         self.push(Node::Line(line.into()))
     }
 
+    pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Into<Line>>) -> &mut Self {
+        lines.into_iter().fold(self, Self::line)
+    }
+
     pub fn blank(&mut self) -> &mut Self {
         self.line("")
     }

@@ -1,20 +1,17 @@
 //! What several commands print. All of it is drawn from the recorded state, whichever process did the work.
 
-pub mod delay;
-pub mod listing;
-pub mod remote;
-pub mod replay;
 pub mod stored;
-pub mod story;
 pub mod stream;
-pub mod told;
 pub mod turn;
-pub mod unreadable;
 pub mod waiting;
 
-use a2a_ledger::{CancelResult, ConversationState, Status, TaskState, TurnState, audit::story::Quote};
+use a2a_ledger::{CancelResult, ConversationState, Status, TaskState, TurnState, Unreadable, audit::story::Quote};
+use serde_json::json;
 
-use crate::output::{Line, Text, accent, bad, dim, good, warn, words};
+use crate::{
+    error::Error,
+    output::{Line, Output, Text, accent, bad, dim, good, warn, words},
+};
 
 /// What an agent or a user said, behind a bar that marks each of its lines as theirs.
 pub fn quote(text: &mut Text, indent: usize, quote: &Quote) {
@@ -70,4 +67,27 @@ pub fn cancel(agent: &str, task: &str, result: CancelResult) -> Line {
         CancelResult::Confirmed => good("Canceled") + which + ".",
         _ => warn(format!("Cancel {result}")) + " for" + which + format!(": {}.", result.explanation()),
     }
+}
+
+/// Adds the conversations that had to be left out. If there are any the command fails, but still shows the rest.
+pub fn with_unreadable(output: Output, unreadable: &[Unreadable]) -> Output {
+    let output = output.merged(Output::json(&json!({"unreadable": unreadable})));
+    let Some(first) = unreadable.first() else { return output };
+    let ids = words::list(unreadable.iter().map(|one| format!("#{}", one.stream)));
+    let message = match unreadable.len() {
+        1 => format!("Conversation {ids} cannot be read, and is left out: {}", first.error),
+        _ => format!("Conversations {ids} cannot be read, and are left out. In the first, {}", first.error),
+    };
+    let error = Error::failed(first.error.reason(), message).hint(first.error.hint());
+    output.failing(error)
+}
+
+/// Names the subjects that differ from the one asked for only in letter case. `fate` says what became of them.
+pub fn near_matches(subjects: &[String], fate: &str) -> Text {
+    let mut text = Text::new();
+    if !subjects.is_empty() {
+        text.line(warn(format!("{fate}, since they differ in letter case and may be other people:")));
+        text.lines(subjects.iter().map(|subject| format!("  {subject}")));
+    }
+    text
 }

@@ -20,9 +20,7 @@ pub fn record(record: &Record, wire: bool, mask: &Mask) -> Output {
     let mut text = Text::new();
     let inputs = words::list(each("inputs").map(cause));
     text.line(bold(format!("#{}", record.seq)) + dim(format!("  {}  ", record.time)) + bold(inputs));
-    for stored in each("events") {
-        text.line(Line::from("  ") + event(stored));
-    }
+    text.lines(each("events").map(|stored| Line::from("  ") + event(stored)));
     for (evidence, masked) in record.wire.iter().zip(each("wire")) {
         let arrow = if evidence.direction == Direction::Sent { "  → " } else { "  ← " };
         let field = |name: &str| masked[name].as_str().unwrap_or_default();

@@ -14,7 +14,7 @@ const BAR: &str = "  │ ";
 pub struct ReplyPrinter {
     mask: Mask,
     /// The artifacts that have been printed.
-    shown: Vec<String>,
+    pub shown: Vec<String>,
     /// The artifact that was printed last, unless something else has been since.
     current: Option<String>,
     mid_line: bool,
@@ -71,10 +71,6 @@ impl ReplyPrinter {
         self.current = None;
         self.end_line(&mut text);
         text
-    }
-
-    pub fn shown(&self) -> &[String] {
-        &self.shown
     }
 
     fn part(&mut self, part: &Part, text: &mut Text) {

@@ -13,7 +13,7 @@ use std::{
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, Registry, filter::filter_fn, fmt};
 
-use crate::{context::Context, output::warn};
+use crate::context::Context;
 
 const LEVEL: &str = "A2A_LEDGER_LOG";
 /// Lines beyond this many are dropped, so that a stderr which nobody reads never holds up the ledger.
@@ -26,7 +26,7 @@ static QUEUE: OnceLock<Queue> = OnceLock::new();
 pub fn layer(cx: &Context) -> impl Layer<Registry> + use<> {
     let level = super::variable(LEVEL).map_or(Ok(LevelFilter::INFO), |level| level.trim().parse());
     let level = level.unwrap_or_else(|_| {
-        cx.note(&(warn("Warning: ") + format!("{LEVEL} must be off, error, warn, info or debug.")).into());
+        cx.printer.warn(format!("{LEVEL} must be off, error, warn, info or debug."));
         LevelFilter::INFO
     });
     // Other crates' events may hold URLs and bodies.

@@ -18,8 +18,8 @@ use opentelemetry_sdk::metrics::{SdkMeterProvider, Temporality};
 use tracing_subscriber::{Layer, layer::SubscriberExt};
 
 pub use self::metrics::prometheus_text;
-use self::{collector::Collector, settings::Settings, spans::Spans};
-use crate::{context::Context, output::warn};
+use self::{collector::Collector, settings::Destination, spans::Spans};
+use crate::context::Context;
 
 /// How long a collector that does not answer may hold up a command's exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -35,7 +35,9 @@ struct Export {
 
 impl Export {
     fn start(cx: &Arc<Context>) -> Result<Self, String> {
-        let Settings { traces, metrics, resource } = Settings::read(&variable)?;
+        let traces = Destination::read(&variable, "TRACES")?;
+        let metrics = Destination::read(&variable, "METRICS")?;
+        let resource = settings::resource(&variable);
         let traces = traces.map(|to| Collector::new(to, cx).configure(SpanExporter::builder().with_http()).build());
         let cumulative = MetricExporter::builder().with_temporality(Temporality::Cumulative).with_http();
         let metrics = metrics.map(|to| Collector::new(to, cx).configure(cumulative).build());
@@ -95,14 +97,14 @@ pub fn finish(cx: &Context) {
     FINISHED.call_once(|| {
         log::flush();
         if EXPORT.get().is_some_and(|export| !export.flush()) {
-            cx.note(&(warn("Warning: ") + "The collector did not take the last telemetry in time.").into());
+            cx.printer.warn("The collector did not take the last telemetry in time.");
         }
     });
 }
 
 /// Telemetry never fails a command, so a problem is a warning.
 fn not_exported(cx: &Context, why: &str) {
-    cx.note(&(warn("Warning: ") + format!("Telemetry is not exported: {why}.")).into());
+    cx.printer.warn(format!("Telemetry is not exported: {why}."));
 }
 
 fn scope() -> InstrumentationScope {

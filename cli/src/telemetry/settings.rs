@@ -13,12 +13,6 @@ use url::Url;
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub struct Settings {
-    pub traces: Option<Destination>,
-    pub metrics: Option<Destination>,
-    pub resource: Resource,
-}
-
 /// Where one signal goes.
 pub struct Destination {
     pub url: Url,
@@ -26,19 +20,9 @@ pub struct Destination {
     pub timeout: Duration,
 }
 
-impl Settings {
-    /// An error names the variable and never its value, which may hold a key.
-    pub fn read(variable: Variables) -> Result<Self, String> {
-        Ok(Self {
-            traces: Destination::read(variable, "TRACES")?,
-            metrics: Destination::read(variable, "METRICS")?,
-            resource: resource(variable),
-        })
-    }
-}
-
 impl Destination {
-    fn read(variable: Variables, signal: &str) -> Result<Option<Self>, String> {
+    /// An error names the variable and never its value, which may hold a key.
+    pub fn read(variable: Variables, signal: &str) -> Result<Option<Self>, String> {
         let own = |name: &str| variable(&format!("OTEL_EXPORTER_OTLP_{signal}_{name}"));
         let shared = |name: &str| variable(&format!("OTEL_EXPORTER_OTLP_{name}"));
         let either = |name: &str| own(name).or_else(|| shared(name));
@@ -60,7 +44,7 @@ impl Destination {
     }
 }
 
-fn resource(variable: Variables) -> Resource {
+pub fn resource(variable: Variables) -> Resource {
     let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
     let attributes = variable("OTEL_RESOURCE_ATTRIBUTES").unwrap_or_default();
     let attributes = attributes.split(',').filter_map(|pair| pair.split_once('='));
@@ -79,7 +63,8 @@ mod tests {
 
     fn read(variables: &[(&str, &str)]) -> Result<[Option<String>; 2], String> {
         let find = |name: &str| variables.iter().find(|(key, _)| name.ends_with(key)).map(|(_, it)| (*it).to_owned());
-        Settings::read(&find).map(|it| [it.traces, it.metrics].map(|to| to.map(|to| to.url.into())))
+        let url = |signal| Destination::read(&find, signal).map(|to| to.map(|to| to.url.into()));
+        Ok([url("TRACES")?, url("METRICS")?])
     }
 
     #[test]

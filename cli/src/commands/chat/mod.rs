@@ -82,7 +82,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     }
     let mut prompt = Prompt::new()?;
     if prompt.is_interactive() {
-        cx.say(&chat.greeting(&state))?;
+        cx.printer.say(&chat.greeting(&state))?;
     }
 
     let mut exit = Exit::Done;
@@ -93,10 +93,10 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             Ok(ControlFlow::Break(())) => break,
             Ok(ControlFlow::Continue(code)) if !prompt.is_interactive() => exit = code,
             Ok(ControlFlow::Continue(_)) => {}
-            Err(error) if prompt.is_interactive() && error.exit() == Exit::Interrupted => {
-                cx.note(&error.hint("The turn is not canceled. /wait follows it.").to_text());
+            Err(error) if prompt.is_interactive() && error.exit == Exit::Interrupted => {
+                cx.printer.note(&error.hint("The turn is not canceled. /wait follows it.").to_text());
             }
-            Err(error) if prompt.is_interactive() && error.exit() != Exit::Done => cx.note(&error.to_text()),
+            Err(error) if prompt.is_interactive() && error.exit != Exit::Done => cx.printer.note(&error.to_text()),
             Err(error) => return Err(error),
         }
     }
@@ -118,7 +118,7 @@ impl Chat<'_> {
             "/quit" | "/exit" => return Ok(ControlFlow::Break(())),
             "/help" | "/?" => {
                 let rows = HELP.iter().map(|(form, effect)| [accent(form), effect.into()]);
-                self.cx.say(Text::new().table(&[], rows)).map(|()| Exit::Done)?
+                self.cx.printer.say(Text::new().table(&[], rows)).map(|()| Exit::Done)?
             }
             "/new" => self.send(rest, None, true).await?,
             "/wait" => self.wait().await?,
@@ -163,16 +163,16 @@ impl Chat<'_> {
             let mut pending = request.start(ledger).await?;
             while let Some(progress) = pending.progress().await? {
                 if let Progress::Continued(next) = &progress {
-                    cx.say(&stream.question_before(&self.state()?, next))?;
+                    cx.printer.say(&stream.question_before(&self.state()?, next))?;
                 }
-                cx.say(&stream.next(progress))?;
+                cx.printer.say(&stream.next(progress))?;
             }
             Ok(ledger.perform(Author::default().request(&self.id, WaitForTurn { turn: pending.turn() })).await?)
         });
         let outcome = outcome.await;
-        cx.say(&stream.pause())?;
+        cx.printer.say(&stream.pause())?;
 
-        self.conclude(outcome?, stream.shown())
+        self.conclude(outcome?, &stream.shown)
     }
 
     /// A running service has agents of its own, and says so itself if this is not one.
@@ -200,7 +200,7 @@ impl Chat<'_> {
         if report.exit() == Exit::NeedsPerson {
             text.append(report.next_steps(cx));
         }
-        cx.say(text.blank().mask(&mask))?;
+        cx.printer.say(text.blank().mask(&mask))?;
         self.turns.push(result);
         Ok(report.exit())
     }
@@ -214,12 +214,14 @@ impl Chat<'_> {
         }
         let arguments = shlex::split(arguments).ok_or_else(|| usage("A quote is not closed"))?;
         let slash = match Slash::try_parse_from([name.to_owned(), self.id.clone()].into_iter().chain(arguments)) {
-            Err(help) if !help.use_stderr() => return self.cx.say(Text::new().block("", help)).map(|()| Exit::Done),
+            Err(help) if !help.use_stderr() => {
+                return self.cx.printer.say(Text::new().block("", help)).map(|()| Exit::Done);
+            }
             slash => slash?,
         };
         let output = Box::pin(slash.command.run(self.cx)).await?;
-        self.cx.say(output.text())?;
-        Ok(output.exit())
+        self.cx.printer.say(&output.text)?;
+        Ok(output.exit)
     }
 
     fn greeting(&self, state: &ConversationState) -> Text {

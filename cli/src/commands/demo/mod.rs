@@ -3,20 +3,23 @@
 mod narration;
 mod orchestrator;
 mod play;
-mod serve;
-mod trip;
 mod watched;
 mod workers;
 
 use std::net::SocketAddr;
 
-use a2a_ledger::host::{self, Done, Turn};
+use a2a_ledger::{
+    Ledger,
+    host::{self, Done, Turn},
+};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::{
+    commands::serve::listen,
     context::Context,
     error::{Error, Result},
-    output::Output,
+    output::{Output, Text, accent, bold},
 };
 
 /// Play a trip against two bundled agents, with a real kill in the middle, then show the audit
@@ -38,7 +41,7 @@ pub struct Args {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     match (args.agent, &args.orchestrate[..]) {
-        (Some(role), _) => serve::run(role, &args.listen.unwrap_or_else(|| role.address().to_string()), cx).await,
+        (Some(role), _) => serve(role, &args.listen.unwrap_or_else(|| role.address().to_string()), cx).await,
         (None, [trip, flights, hotels]) => {
             orchestrator::run(cx.ledger_dir(), trip, flights, hotels).await?;
             Ok(Output::none())
@@ -80,4 +83,38 @@ impl Role {
 fn scratch() -> Result<TempDir> {
     let dir = tempfile::Builder::new().prefix("a2a-ledger-agents-").tempdir();
     dir.map_err(|error| Error::io("make a temporary directory", &error))
+}
+
+/// Serves one bundled agent on its own.
+async fn serve(role: Role, address: &str, cx: &Context) -> Result<Output> {
+    let (listener, address) = listen(address).await?;
+    let name = role.name();
+    let url = &format!("http://{address}");
+    // The default ledger is left for the commands that will be tried against it.
+    let scratch = cx.globals.ledger.is_none().then(scratch).transpose()?;
+    let dir = scratch.as_ref().map_or(cx.ledger_dir(), |scratch| scratch.path());
+    let ledger = Ledger::builder(dir).open().await?;
+    let host = ledger.host(name, move |turn| role.work(turn)).anonymous().start()?;
+
+    let request = match role {
+        Role::Flights => "A flight to Lisbon on 12 March",
+        Role::Hotels => "A hotel near the airport",
+    };
+    let mut text = Text::new();
+    text.line(bold(name) + " is listening at " + accent(url)).blank();
+    text.line("Put this in a2a-ledger.toml:");
+    text.block("  ", format!("[agents.{name}]\nurl = \"{url}\"")).blank();
+    text.line("Then, in another terminal:").block("  ", accent(cx.command_line(&["send", "trip", name, request])));
+    text.blank().line(match scratch {
+        Some(_) => "Ctrl-C stops it and forgets its tasks. To keep them, give it a --ledger of its own.".to_owned(),
+        None => format!("Ctrl-C stops it. Its tasks are kept in {}.", dir.display()),
+    });
+    cx.printer.emit(&Output::new(&json!({"agent": name, "url": url}), text))?;
+
+    tokio::select! {
+        served = host.clone().serve(listener) => served.map_err(|error| Error::io("serve the agent", &error))?,
+        _ = cx.interrupted() => host.drain().await,
+    }
+    ledger.shutdown().await;
+    Ok(Output::none())
 }

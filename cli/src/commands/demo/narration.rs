@@ -1,13 +1,14 @@
 //! What the demo says. The turns and the audit are read from the ledger and from the agents' journals.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use a2a_ledger::{
-    Part,
-    view::{Origin, TurnView},
+    ConversationState, FactName, Part, TurnNumber,
+    record::{Disclosure, Envelope, Event, Inconsistent, Record},
+    view::{ConversationView, Origin, Told, TurnView},
 };
 
-use super::{trip::Trip, watched::Watched};
+use super::watched::Watched;
 use crate::output::{Line, Text, accent, bad, bold, dim, good, shell_word, warn, words};
 
 type Agents<'a> = [(&'static str, &'a Watched); 2];
@@ -17,7 +18,7 @@ const MARGIN: &str = "  ";
 pub fn opening(agents: &Agents) -> Text {
     let mut text = Text::from(bold("A trip to Lisbon, with a crash in the middle"));
     text.block(MARGIN, "Two A2A agents are listening on this machine:");
-    text.table(&[], agents.map(|(name, agent)| [Line::from(MARGIN) + accent(name), dim(agent.url())]));
+    text.table(&[], agents.map(|(name, agent)| [Line::from(MARGIN) + accent(name), dim(&agent.url)]));
     text
 }
 
@@ -152,5 +153,43 @@ fn numbers<'a>(turns: impl IntoIterator<Item = &'a TurnView>) -> String {
     match numbers.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
         _ => numbers.concat(),
+    }
+}
+
+/// The trip as the ledger has it.
+pub struct Trip {
+    pub state: ConversationState,
+    pub view: ConversationView,
+    pub told: Told,
+    envelopes: BTreeMap<TurnNumber, Envelope>,
+}
+
+impl Trip {
+    pub fn of(records: Vec<Record>) -> Result<Self, Inconsistent> {
+        let state = ConversationState::fold(&records)?;
+        let envelopes = records.into_iter().flat_map(|record| record.events).filter_map(|event| match event {
+            Event::TurnAddressed { turn, envelope, .. } => Some((turn, envelope)),
+            _ => None,
+        });
+        Ok(Self { view: state.view(), told: Told::of(&state), state, envelopes: envelopes.collect() })
+    }
+
+    pub fn turns_to(&self, agent: &str) -> impl Iterator<Item = &TurnView> {
+        self.view.turns.iter().filter(move |turn| turn.agent == agent)
+    }
+
+    /// The facts in a turn's message and in its summary.
+    fn facts_in<'a>(&'a self, turn: &'a TurnView) -> impl Iterator<Item = &'a FactName> {
+        let summary = self.envelopes.get(&turn.turn).into_iter().flat_map(|envelope| &envelope.disclosures);
+        turn.facts.iter().chain(summary.filter_map(|disclosure| match disclosure {
+            Disclosure::Fact { name, .. } => Some(name),
+            _ => None,
+        }))
+    }
+
+    /// The turn that started the task which this one refers to.
+    fn referred_to_by(&self, turn: &TurnView) -> Option<TurnNumber> {
+        let task = self.envelopes.get(&turn.turn)?.references.first()?;
+        self.turns_to(&turn.agent).find(|earlier| earlier.task_id.as_ref() == Some(task)).map(|earlier| earlier.turn)
     }
 }

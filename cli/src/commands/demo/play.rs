@@ -10,7 +10,12 @@ use a2a_ledger::{Ledger, LogError, Reader, Status, testing::Gate};
 use serde_json::{Map, Value, json};
 use tokio::process::{Child, Command};
 
-use super::{Role, narration, scratch, trip::Trip, watched::Watched};
+use super::{
+    Role,
+    narration::{self, Trip},
+    scratch,
+    watched::Watched,
+};
 use crate::{
     context::Context,
     error::{Error, Result},
@@ -35,17 +40,17 @@ pub async fn run(cx: &Context) -> Result<Output> {
     // The worst moment for a crash: the agent is at work on a first message, and has not yet said in which task.
     let hotels = Watched::start(Role::Hotels, &agents, Some(working.clone())).await?;
     let stage = Stage { dir, trip, flights, hotels };
-    cx.say(&narration::opening(&stage.agents()))?;
+    cx.printer.say(&narration::opening(&stage.agents()))?;
 
     let (mut doomed, killed) = stage.orchestrator()?;
-    cx.say(&narration::started(killed))?;
+    cx.printer.say(&narration::started(killed))?;
     tokio::select! {
         () = working.reached(1) => doomed.kill().await.map_err(|error| Error::io("kill the orchestrator", &error))?,
         _ = doomed.wait() => return Err(went_wrong(doomed).await),
     }
     let at_kill = stage.read()?;
     let mask = cx.mask(&at_kill.state);
-    cx.say(narration::until_kill(&at_kill, killed).mask(&mask))?;
+    cx.printer.say(narration::until_kill(&at_kill, killed).mask(&mask))?;
 
     working.open();
     let (mut successor, restarted) = stage.orchestrator()?;
@@ -56,7 +61,7 @@ pub async fn run(cx: &Context) -> Result<Output> {
     let end = stage.read()?;
     let searches = stage.hotels.journal().searches;
     stage.check(&end, searches)?;
-    cx.say(narration::after_restart(&at_kill, &end, restarted).mask(&mask))?;
+    cx.printer.say(narration::after_restart(&at_kill, &end, restarted).mask(&mask))?;
 
     let journals = stage.agents().map(|(name, agent)| {
         let journal = agent.journal();
@@ -78,7 +83,7 @@ pub async fn run(cx: &Context) -> Result<Output> {
 
 /// Finds the trip a ledger and an id. A ledger that is given may hold earlier demos, and nothing else.
 fn place(cx: &Context) -> Result<(PathBuf, String)> {
-    if cx.given_ledger().is_none() {
+    if cx.globals.ledger.is_none() {
         let dir = tempfile::Builder::new().prefix("a2a-demo-").tempdir();
         return Ok((dir.map_err(|error| Error::io("make a temporary directory", &error))?.keep(), TRIP.to_owned()));
     }
@@ -116,7 +121,7 @@ impl Stage {
     fn orchestrator(&self) -> Result<(Child, u32)> {
         let spawn = |program: &Path| -> io::Result<Child> {
             Command::new(program)
-                .args(["demo", "--orchestrate", &self.trip, self.flights.url(), self.hotels.url(), "--ledger"])
+                .args(["demo", "--orchestrate", &self.trip, &self.flights.url, &self.hotels.url, "--ledger"])
                 .arg(&self.dir)
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())

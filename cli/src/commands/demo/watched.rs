@@ -1,9 +1,6 @@
 //! A bundled agent with a journal beside it, so that the demo's claims do not rest on a ledger's word.
 
-use std::{
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::io;
 
 use a2a_ledger::{Ledger, host::Turn, testing::Gate};
 use axum::{
@@ -12,7 +9,7 @@ use axum::{
     middleware::map_request_with_state,
 };
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use super::Role;
 use crate::error::{Error, Result};
@@ -31,28 +28,19 @@ pub struct Journal {
     pub ran: Vec<String>,
 }
 
-#[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Journal>>);
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Journal> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub struct Watched {
-    url: String,
-    journal: Shared,
+    pub url: String,
+    journal: watch::Sender<Journal>,
 }
 
 impl Watched {
     /// Serves the agent on a free port. With a gate, it waits there before it says anything, even in which task.
     pub async fn start(role: Role, ledger: &Ledger, gate: Option<Gate>) -> Result<Self> {
-        let journal = Shared::default();
+        let journal = watch::Sender::new(Journal::default());
         let held = gate.is_some();
         let noted = journal.clone();
         let worker = move |turn: Turn| {
-            noted.lock().ran.push(turn.message().id.to_string());
+            noted.send_modify(|journal| journal.ran.push(turn.message().id.to_string()));
             let gate = gate.clone();
             async move {
                 if let Some(gate) = gate {
@@ -72,21 +60,17 @@ impl Watched {
         Ok(Self { url, journal })
     }
 
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
     pub fn journal(&self) -> Journal {
-        self.journal.lock().clone()
+        self.journal.borrow().clone()
     }
 }
 
-async fn note(State(journal): State<Shared>, request: Request) -> Request {
+async fn note(State(journal): State<watch::Sender<Journal>>, request: Request) -> Request {
     let (head, body) = request.into_parts();
     let body = to_bytes(body, LARGEST_REQUEST).await.unwrap_or_default();
     match serde_json::from_slice::<Value>(&body).unwrap_or_default()["method"].as_str() {
-        Some("SendMessage" | "SendStreamingMessage") => journal.lock().received += 1,
-        Some("ListTasks") => journal.lock().searches += 1,
+        Some("SendMessage" | "SendStreamingMessage") => journal.send_modify(|journal| journal.received += 1),
+        Some("ListTasks") => journal.send_modify(|journal| journal.searches += 1),
         _ => {}
     }
     Request::from_parts(head, Body::from(body))

@@ -1,11 +1,14 @@
-//! `agents`
+//! `agents` and `completions`, which help with setting up and need no ledger.
 
 use std::collections::BTreeMap;
 
 use a2a_ledger::{AgentCheck, Recoverability};
+use clap::CommandFactory;
+use clap_complete::Shell;
 use serde_json::json;
 
 use crate::{
+    Cli,
     context::Context,
     error::{Error, Exit, Result},
     output::{Line, Output, Text, accent, bad, bold, dim, good, warn},
@@ -16,13 +19,13 @@ use crate::{
 /// It fetches the card and lists one task. It sends no message and does not touch the ledger. The exit code is 1 if
 /// any agent cannot be used.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AgentsArgs {
     /// Check only these agents
     #[arg(value_name = "AGENT")]
     agents: Vec<String>,
 }
 
-pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+pub async fn agents(args: AgentsArgs, cx: &Context) -> Result<Output> {
     let config = cx.config()?;
     let names: Vec<_> =
         if args.agents.is_empty() { config.agents.keys().collect() } else { args.agents.iter().collect() };
@@ -77,7 +80,25 @@ fn describe(text: &mut Text, name: &str, check: &AgentCheck) {
     };
     text.line(label("Recovery") + recovery);
     text.line(label("In doubt") + check.on_doubt);
-    for advice in &check.advice {
-        text.line(label("Advice") + advice);
-    }
+    text.lines(check.advice.iter().map(|advice| label("Advice") + advice));
+}
+
+/// Print a completion script for your shell
+///
+/// For bash, add `source <(a2a-ledger completions bash)` to ~/.bashrc.
+#[derive(clap::Args)]
+pub struct CompletionsArgs {
+    /// The shell to complete for
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub async fn completions(args: CompletionsArgs, _: &Context) -> Result<Output> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "a2a-ledger", &mut script);
+    // For bash, clap_complete spells the hyphen in our name in two ways, and the script then knows no command's flags.
+    let script = String::from_utf8_lossy(&script).replace("a2a__subcmd__ledger", "a2a__ledger");
+    let mut text = Text::new();
+    text.block("", &script);
+    Ok(Output::new(&json!({"shell": args.shell.to_string(), "script": script}), text))
 }

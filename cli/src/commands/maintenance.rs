@@ -1,0 +1,62 @@
+//! `backup`, `migrate` and `reindex`, which work on the ledger's storage.
+
+use std::path::PathBuf;
+
+use a2a_ledger::audit::{self, Keys};
+use serde_json::json;
+
+use crate::{
+    context::Context,
+    error::Result,
+    output::{Line, Output, Text, bold, warn, words::count},
+};
+
+/// Copy the ledger, also while it is running. The copy is a ledger: to restore it, use it as one
+#[derive(clap::Args)]
+pub struct BackupArgs {
+    /// A new or empty directory
+    #[arg(value_name = "DIR")]
+    dir: PathBuf,
+    /// Copy the keys too. The backup then stands alone, and later erasures do not reach it
+    #[arg(long)]
+    with_keys: bool,
+}
+
+pub async fn backup(args: BackupArgs, cx: &Context) -> Result<Output> {
+    let backup = cx.reader()?.backup(&args.dir, if args.with_keys { Keys::With } else { Keys::Without })?;
+    let dir = args.dir.to_string_lossy();
+    let keys = cx.ledger_dir().join("keys");
+    let mut text = Text::from(Line::from(format!("Copied {} to ", count(backup.records, "record"))) + bold(&dir) + ".");
+    text.line(match backup.with_keys {
+        true => warn("It has the keys, so a later erasure will not reach it."),
+        false if cx.in_database() => warn("It has no keys, so it can be verified but not read or restored."),
+        false => warn(format!("It has no keys. It cannot be read or restored without {}.", keys.display())),
+    });
+    Ok(Output::new(&json!({"dir": dir, "records": backup.records, "with_keys": backup.with_keys}), text))
+}
+
+/// Copy the ledger into PostgreSQL or back, and close the original to writers. The ledger must not be running
+#[derive(clap::Args)]
+pub struct MigrateArgs {
+    /// A postgres:// URL with no ledger yet, or a new or empty directory
+    #[arg(value_name = "TO")]
+    to: PathBuf,
+}
+
+pub async fn migrate(args: MigrateArgs, cx: &Context) -> Result<Output> {
+    let records = audit::migrate(cx.ledger_dir(), &args.to).await?;
+    let mut text = Text::new();
+    text.line(Line::from(format!("Copied and verified {}. Use the copy from now on.", count(records, "record"))));
+    text.line(warn("The original can only be read. It still has its keys, so delete it once the copy is in use."));
+    Ok(Output::new(&json!({"records": records}), text))
+}
+
+/// Throw away the indexes and rebuild them from the records. The ledger must not be running
+#[derive(clap::Args)]
+pub struct ReindexArgs {}
+
+pub async fn reindex(_: ReindexArgs, cx: &Context) -> Result<Output> {
+    let records = audit::reindex(cx.ledger_dir()).await?;
+    let text = Line::from(format!("Rebuilt the indexes from {}.", count(records, "record")));
+    Ok(Output::new(&json!({"records": records}), text.into()))
+}
