@@ -23,17 +23,13 @@ pub struct Source {
 impl Source {
     /// The bundle, verified, if one was given.
     pub fn open(&self, cx: &Context) -> Result<Option<Bundle>> {
-        match self.bundle.as_deref().map(input::bundle).transpose()? {
-            Some(bundle) if bundle.detail() != Detail::Full => {
-                Err(Error::usage("redacted", "The bundle is redacted, so it can only be verified")
-                    .hint("Export it again without --redact."))
-            }
-            Some(bundle) => {
-                cx.mask_among(bundle.conversations().iter().filter_map(|it| it.state.clone()).collect());
-                Ok(Some(bundle))
-            }
-            None => Ok(None),
+        let Some(bundle) = self.bundle.as_deref().map(input::bundle).transpose()? else { return Ok(None) };
+        if bundle.detail() != Detail::Full {
+            return Err(Error::usage("redacted", "The bundle is redacted, so it can only be verified")
+                .hint("Export it again without --redact."));
         }
+        cx.mask_among(bundle.conversations().iter().filter_map(|it| it.state.clone()).collect());
+        Ok(Some(bundle))
     }
 
     /// The records of a conversation that must exist.

@@ -42,7 +42,7 @@ pub struct Author {
 }
 
 /// Who gives a command and why, and the key that makes it safe to repeat.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub struct KeyedAuthor {
     /// Makes the command safe to repeat: with the same key it changes nothing, and gives the latest result
     #[arg(long, value_name = "K")]

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::{Exit, Result},
-    output::{Line, Output, Text, accent, bold, dim, words::count},
+    output::{Line, Output, accent, bold, dim, words::count},
     present::stored,
     source::Source,
 };
@@ -125,7 +125,7 @@ pub async fn reader(args: ReaderArgs, cx: &Context) -> Result<Output> {
         (None, _) => reader.bookmark(name),
     };
     let (json, news) = match args.action {
-        ReaderAction::Read { limit } => return unread_records(&reader, &bookmark.read(limit)?, name, cx),
+        ReaderAction::Read { limit } => return describe_batch(&reader, &bookmark.read(limit)?, name, cx),
         ReaderAction::Unread => {
             let behind = bookmark.unread()?;
             let unread = count(behind.unread, "unread record");
@@ -144,7 +144,7 @@ pub async fn reader(args: ReaderArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&json, (bold(name) + news).into()))
 }
 
-fn unread_records(reader: &Reader, batch: &Batch, name: &str, cx: &Context) -> Result<Output> {
+fn describe_batch(reader: &Reader, batch: &Batch, name: &str, cx: &Context) -> Result<Output> {
     let mut known = BTreeMap::new();
     let mut outputs = Vec::new();
     for record in &batch.records {
@@ -161,12 +161,8 @@ fn unread_records(reader: &Reader, batch: &Batch, name: &str, cx: &Context) -> R
             outputs.push(Output::new(&json, heading.into()).merged(record));
         }
     }
-    let mut closing = Text::new();
-    closing.line(
-        Line::from(format!("{} for ", count(outputs.len(), "record")))
-            + bold(name)
-            + format!(", up to position {}.", batch.reached),
-    );
+    let records = Line::from(format!("{} for ", count(outputs.len(), "record")));
+    let closing = records + bold(name) + format!(", up to position {}.", batch.reached);
     let json = json!({"reached": batch.reached, "erased": batch.erased});
     Ok(Output::json(&json).list("records", outputs).then(closing))
 }

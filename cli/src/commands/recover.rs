@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use a2a_ledger::{
-    ConversationState, LogError, Reader, TurnNumber, TurnState, Unreadable,
+    LogError, Reader, TurnNumber, TurnState, Unreadable,
     request::RecoverLedger,
     view::{TurnView, Waiting},
 };
@@ -58,26 +58,24 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let overdue = reader.overdue(cx.now())?;
     let copy_sign = reader.copy_sign()?;
     let restored = reader.is_backup()? || copy_sign.is_some();
-    let unreadable = [busy.unreadable, overdue.unreadable].concat();
-    let busy = busy.conversations;
-    let overdue = overdue.conversations;
+    let mut work = RecoveryWork { restored, copy_sign, ..RecoveryWork::default() };
     if args.dry_run {
-        let unsettled =
-            |state: &ConversationState| (state.id.clone(), state.unsettled_turns().map(|turn| turn.turn).collect());
-        let expired = overdue.into_iter().map(|state| state.id).collect();
-        let work =
-            RecoveryWork { restored, copy_sign, turns: busy.iter().map(unsettled).collect(), expired, unreadable };
+        for state in busy.conversations {
+            work.turns.insert(state.id.clone(), state.unsettled_turns().map(|turn| turn.turn).collect());
+        }
+        work.expired = overdue.conversations.into_iter().map(|state| state.id).collect();
+        work.unreadable = [busy.unreadable, overdue.unreadable].concat();
         return present(&reader, &work, true, cx);
     }
     drop(reader);
     let config = || {
         let config = cx.config()?;
-        busy.iter().chain(&overdue).try_for_each(|conversation| config.require_secrets(conversation)).map(|()| config)
+        let mut due = busy.conversations.iter().chain(&overdue.conversations);
+        due.try_for_each(|conversation| config.require_secrets(conversation)).map(|()| config)
     };
     let request = writing::ledger_request(RecoverLedger {}, None);
     let report = Holder::find(config, cx).await?.perform(request, cx).await?;
-    let mut work =
-        RecoveryWork { restored, copy_sign, expired: report.expired.into_iter().collect(), ..RecoveryWork::default() };
+    work.expired.extend(report.expired);
     for turn in report.turns {
         work.turns.entry(turn.conversation).or_default().insert(turn.turn);
     }

@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use a2a_ledger::{
     ConversationState, Timestamp,
-    audit::Bundle,
     record::Record,
     replay::{Difference, Replay, ReplayError, Stop, StopReason, WhatIf},
     testing::{Deviation, RecordedAgents},
@@ -46,7 +45,25 @@ struct Chosen<'a> {
     until: Timestamp,
 }
 
-impl Chosen<'_> {
+impl<'a> Chosen<'a> {
+    fn find(args: &Args, cx: &'a Context) -> Result<Self> {
+        let id = args.conversation.as_deref();
+        if let Some(bundle) = args.source.open(cx)? {
+            let chosen = match id {
+                Some(id) => vec![source::records_in(&bundle, id, cx)],
+                None => bundle.conversations().iter().map(|bundled| Ok(bundled.records.clone())).collect(),
+            };
+            return Ok(Self { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() });
+        }
+        let until = cx.now();
+        let reader = cx.reader()?;
+        let each: Box<dyn Iterator<Item = _> + Send> = match id {
+            Some(id) => Box::new(std::iter::once(cx.records(&reader, id))),
+            None => Box::new(reader.conversations().map(move |state| cx.records(&reader, &state?.id))),
+        };
+        Ok(Self { each, single: id.is_some(), until })
+    }
+
     fn only(&mut self) -> Result<Vec<Record>> {
         let several = || Error::usage("usage", "Say which conversation to serve").hint("Give its id after `replay`.");
         self.single.then(|| self.each.next()).flatten().ok_or_else(several)?
@@ -55,11 +72,7 @@ impl Chosen<'_> {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let config = args.with.as_deref().map(Config::load).transpose()?;
-    let id = args.conversation.as_deref();
-    let mut chosen = match args.source.open(cx)? {
-        Some(bundle) => in_bundle(&bundle, id, cx),
-        None => in_ledger(id, cx)?,
-    };
+    let mut chosen = Chosen::find(&args, cx)?;
     if args.serve {
         return serve(&chosen.only()?, cx).await;
     }
@@ -92,28 +105,12 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 async fn serve(records: &[Record], cx: &Context) -> Result<Output> {
     let agents =
         RecordedAgents::start(records).await.map_err(|error| Error::io("serve the recorded agents", &error))?;
-    cx.printer.emit(&serving(&agents))?;
+    let mut text = Text::from(Line::from("Serving the recorded agents until Ctrl-C. Their replies are not masked."));
+    text.table(&["AGENT", "URL"], agents.urls().map(|(name, url)| [bold(name), url.into()]));
+    cx.printer.emit(&Output::new(&json!({"agents": BTreeMap::from_iter(agents.urls())}), text))?;
     cx.interrupted().await;
     cx.printer.note(&departures(&agents.deviations()));
     Ok(Output::none().with_exit(Exit::Interrupted))
-}
-
-fn in_ledger<'a>(id: Option<&str>, cx: &'a Context) -> Result<Chosen<'a>> {
-    let until = cx.now();
-    let reader = cx.reader()?;
-    let each: Box<dyn Iterator<Item = _> + Send> = match id {
-        Some(id) => Box::new(std::iter::once(cx.records(&reader, id))),
-        None => Box::new(reader.conversations().map(move |state| cx.records(&reader, &state?.id))),
-    };
-    Ok(Chosen { each, single: id.is_some(), until })
-}
-
-fn in_bundle(bundle: &Bundle, id: Option<&str>, cx: &Context) -> Chosen<'static> {
-    let chosen = match id {
-        Some(id) => vec![source::records_in(bundle, id, cx)],
-        None => bundle.conversations().iter().map(|bundled| Ok(bundled.records.clone())).collect(),
-    };
-    Chosen { single: chosen.len() == 1, each: Box::new(chosen.into_iter()), until: bundle.time() }
 }
 
 fn what_if(config: Config) -> WhatIf {
@@ -193,29 +190,15 @@ fn total(replayed: usize, differing: usize, what_if: bool) -> Line {
     Line::from(format!("Replayed {}: ", words::count(replayed, "conversation"))) + verdict + "."
 }
 
-/// Where the recorded agents are.
-fn serving(agents: &RecordedAgents) -> Output {
-    let mut text = Text::new();
-    text.line("Serving the recorded agents until Ctrl-C. Their replies are not masked.");
-    text.table(&["AGENT", "URL"], agents.urls().map(|(name, url)| [bold(name), url.into()]));
-    Output::new(&json!({"agents": BTreeMap::from_iter(agents.urls())}), text)
-}
-
-/// How a run against them differed from the record.
+/// How a run against the recorded agents differed from the record.
 fn departures(deviations: &[Deviation]) -> Text {
     let mut text = Text::new();
-    for deviation in deviations {
-        text.line(match deviation {
-            Deviation::Changed { agent, turn, .. } => format!("Turn {turn} to {agent} came with other content."),
-            Deviation::NotSent { agent, turn, .. } => {
-                format!("A recorded attempt of turn {turn} to {agent} was not made.")
-            }
-            Deviation::Unanswered { agent, .. } => {
-                format!("A call to {agent} has no reply on record, and was refused.")
-            }
-            _ => "The run left the record.".to_owned(),
-        });
-    }
+    text.lines(deviations.iter().map(|deviation| match deviation {
+        Deviation::Changed { agent, turn, .. } => format!("Turn {turn} to {agent} came with other content."),
+        Deviation::NotSent { agent, turn, .. } => format!("A recorded attempt of turn {turn} to {agent} was not made."),
+        Deviation::Unanswered { agent, .. } => format!("A call to {agent} has no reply on record, and was refused."),
+        _ => "The run left the record.".to_owned(),
+    }));
     if deviations.is_empty() {
         text.line(good("Every recorded message was sent again, and no other."));
     }

@@ -103,14 +103,8 @@ fn heading(conversation: &ConversationView, ended_at: Option<Timestamp>) -> Text
 
 fn tasks(conversation: &ConversationView) -> Text {
     let rows = conversation.tasks().map(|(agent, task)| {
-        let context = task.context_id.as_deref().unwrap_or_default();
-        [
-            agent.into(),
-            (&task.id).into(),
-            present::task_state(task.state),
-            words::list(&task.turns).into(),
-            dim(context),
-        ]
+        let context = dim(task.context_id.as_deref().unwrap_or_default());
+        [agent.into(), (&task.id).into(), present::task_state(task.state), words::list(&task.turns).into(), context]
     });
     let hosted = conversation.hosted.iter().flat_map(|hosted| {
         hosted.tasks.iter().map(|task| {

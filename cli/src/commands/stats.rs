@@ -46,28 +46,23 @@ fn text(stats: &Stats, cx: &Context) -> Text {
         let age = Elapsed(cx.now().since(doubt.since));
         format!("the oldest for {age}: {}, turn {} to {}", doubt.conversation, doubt.turn, doubt.agent).into()
     });
+    let totals = [
+        [bold("Conversations"), stats.conversations.into(), format!("{} open", stats.open).into()],
+        [bold("Ended"), stats.ended.total().into(), shares(&stats.ended)],
+        [bold("Turns"), stats.turns.total().into(), shares(&stats.turns)],
+        [bold("Turns in doubt"), alarm(stats.turns_in_doubt), oldest],
+        [bold("Open escalations"), alarm(stats.escalations.total()), shares(&stats.escalations)],
+        [bold("Refused messages"), stats.refused_messages.into(), Line::default()],
+        [bold("Messages to ended tasks"), alarm(stats.messages_to_ended_tasks), Line::default()],
+    ];
+    let spreads = [
+        spread("Turns per finished conversation", &stats.turns_per_finished_conversation),
+        spread("Input rounds per task", &stats.input_rounds_per_task),
+        spread("Tokens per turn", &stats.tokens_per_turn),
+        spread("Tokens per conversation", &stats.tokens_per_conversation),
+    ];
     let mut text = Text::new();
-    text.table(
-        &[],
-        [
-            [bold("Conversations"), stats.conversations.into(), format!("{} open", stats.open).into()],
-            [bold("Ended"), stats.ended.total().into(), shares(&stats.ended)],
-            [bold("Turns"), stats.turns.total().into(), shares(&stats.turns)],
-            [bold("Turns in doubt"), alarm(stats.turns_in_doubt), oldest],
-            [bold("Open escalations"), alarm(stats.escalations.total()), shares(&stats.escalations)],
-            [bold("Refused messages"), stats.refused_messages.into(), Line::default()],
-            [bold("Messages to ended tasks"), alarm(stats.messages_to_ended_tasks), Line::default()],
-        ],
-    );
-    text.blank().table(
-        &["", "MEAN", "MIN", "MEDIAN", "P95", "MAX"],
-        [
-            spread("Turns per finished conversation", &stats.turns_per_finished_conversation),
-            spread("Input rounds per task", &stats.input_rounds_per_task),
-            spread("Tokens per turn", &stats.tokens_per_turn),
-            spread("Tokens per conversation", &stats.tokens_per_conversation),
-        ],
-    );
+    text.table(&[], totals).blank().table(&["", "MEAN", "MIN", "MEDIAN", "P95", "MAX"], spreads);
     if !stats.agents.is_empty() {
         let rows = stats.agents.iter().map(|(name, agent)| {
             let counts = [agent.turns, agent.tasks, agent.attempts, agent.doubts, agent.anomalies].map(Line::from);

@@ -68,9 +68,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     }
     if let Some(context) = conversation.view().hosted {
         text.line(format!("This is a context of the hosted agent {}. `show` has what its caller said.", context.agent));
-        for id in context.tasks.iter().filter_map(|task| task.conversation.as_ref()) {
-            text.line(format!("What it told other agents is in conversation {id}."));
-        }
+        let conversations = context.tasks.iter().filter_map(|task| task.conversation.as_ref());
+        text.lines(conversations.map(|id| format!("What it told other agents is in conversation {id}.")));
     } else if told.agents.is_empty() {
         text.line("No agent was told anything.");
     }

@@ -145,8 +145,11 @@ impl Source {
             words.iter().any(|word| key.contains(word)) || value.contains(['@', '?'])
         });
         let excerpt = (!may_be_secret).then(|| (before.replace('\t', " "), spot.replace('\t', " ")));
-        let error = Error::usage("config", format!("{}:{line}:{column}: {message}", self.name));
-        error.at(Location { line, column, excerpt })
+        Error::usage("config", format!("{}:{line}:{column}: {message}", self.name)).at(Location {
+            line,
+            column,
+            excerpt,
+        })
     }
 
     fn line_start(&self, offset: usize) -> usize {

@@ -79,10 +79,9 @@ impl Role {
     }
 }
 
-/// A directory for the agents' own ledger, which is removed when it is dropped.
-fn scratch() -> Result<TempDir> {
-    let dir = tempfile::Builder::new().prefix("a2a-ledger-agents-").tempdir();
-    dir.map_err(|error| Error::io("make a temporary directory", &error))
+/// A directory that is removed when it is dropped.
+fn scratch(prefix: &str) -> Result<TempDir> {
+    tempfile::Builder::new().prefix(prefix).tempdir().map_err(|error| Error::io("make a temporary directory", &error))
 }
 
 /// Serves one bundled agent on its own.
@@ -91,7 +90,7 @@ async fn serve(role: Role, address: &str, cx: &Context) -> Result<Output> {
     let name = role.name();
     let url = &format!("http://{address}");
     // The default ledger is left for the commands that will be tried against it.
-    let scratch = cx.globals.ledger.is_none().then(scratch).transpose()?;
+    let scratch = cx.globals.ledger.is_none().then(|| scratch("a2a-ledger-agents-")).transpose()?;
     let dir = scratch.as_ref().map_or(cx.ledger_dir(), |scratch| scratch.path());
     let ledger = Ledger::builder(dir).open().await?;
     let host = ledger.host(name, move |turn| role.work(turn)).anonymous().start()?;

@@ -74,14 +74,12 @@ pub fn after_restart(at_kill: &Trip, trip: &Trip, process: u32) -> Text {
 
 pub fn audit(trip: &Trip, agents: &Agents) -> Text {
     let mut text = section(bold("Each message ran once") + dim(", by the agents' own journals"));
-    text.table(
-        &[],
-        agents.map(|(name, agent)| {
-            let journal = agent.journal();
-            let counts = format!("received {}, ran {}", journal.received, journal.ran.len());
-            [Line::from(MARGIN) + accent(name), counts.into(), dim(format!("turns {}", numbers(trip.turns_to(name))))]
-        }),
-    );
+    let journals = agents.map(|(name, agent)| {
+        let journal = agent.journal();
+        let counts = format!("received {}, ran {}", journal.received, journal.ran.len());
+        [Line::from(MARGIN) + accent(name), counts.into(), dim(format!("turns {}", numbers(trip.turns_to(name))))]
+    });
+    text.table(&[], journals);
 
     text.append(section(bold("What each agent was told") + dim(", by the ledger, whose hash chain verifies")));
     let facts = trip.state.facts();

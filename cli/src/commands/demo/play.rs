@@ -1,10 +1,6 @@
 //! Stages the demo: starts the agents, runs the orchestrator, kills it, and runs it again.
 
-use std::{
-    env, fs, io,
-    path::{Path, PathBuf},
-    process::Stdio,
-};
+use std::{env, fs, path::PathBuf, process::Stdio};
 
 use a2a_ledger::{Ledger, LogError, Reader, Status, testing::Gate};
 use serde_json::{Map, Value, json};
@@ -34,7 +30,7 @@ struct Stage {
 pub async fn run(cx: &Context) -> Result<Output> {
     let (dir, trip) = place(cx)?;
     let working = Gate::new();
-    let scratch = scratch()?;
+    let scratch = scratch("a2a-ledger-agents-")?;
     let agents = Ledger::builder(scratch.path()).open().await?;
     let flights = Watched::start(Role::Flights, &agents, None).await?;
     // The worst moment for a crash: the agent is at work on a first message, and has not yet said in which task.
@@ -84,8 +80,7 @@ pub async fn run(cx: &Context) -> Result<Output> {
 /// Finds the trip a ledger and an id. A ledger that is given may hold earlier demos, and nothing else.
 fn place(cx: &Context) -> Result<(PathBuf, String)> {
     if cx.globals.ledger.is_none() {
-        let dir = tempfile::Builder::new().prefix("a2a-demo-").tempdir();
-        return Ok((dir.map_err(|error| Error::io("make a temporary directory", &error))?.keep(), TRIP.to_owned()));
+        return Ok((scratch("a2a-demo-")?.keep(), TRIP.to_owned()));
     }
     if cx.in_database() {
         return Err(Error::usage("usage", "The demo keeps its ledger in a directory").hint("Leave out --ledger."));
@@ -119,18 +114,16 @@ impl Stage {
 
     /// Starts the orchestrator, and gives its process id too.
     fn orchestrator(&self) -> Result<(Child, u32)> {
-        let spawn = |program: &Path| -> io::Result<Child> {
-            Command::new(program)
-                .args(["demo", "--orchestrate", &self.trip, &self.flights.url, &self.hotels.url, "--ledger"])
-                .arg(&self.dir)
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::piped())
-                .kill_on_drop(true)
-                .spawn()
-        };
-        let child = env::current_exe().and_then(|program| spawn(&program));
-        let child = child.map_err(|error| Error::io("start the orchestrator", &error))?;
+        let failed = |error| Error::io("start the orchestrator", &error);
+        let child = Command::new(env::current_exe().map_err(failed)?)
+            .args(["demo", "--orchestrate", &self.trip, &self.flights.url, &self.hotels.url, "--ledger"])
+            .arg(&self.dir)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(failed)?;
         let id = child.id().unwrap_or_default();
         Ok((child, id))
     }
