@@ -88,7 +88,7 @@ pub struct ReaderArgs {
     /// The reader's name. A new one starts at the beginning
     name: String,
     #[command(subcommand)]
-    action: ReaderAction,
+    action: ReaderCommand,
     /// Read only this conversation. Each scope has a position of its own
     #[arg(long, global = true, value_name = "CONV")]
     conversation: Option<String>,
@@ -98,7 +98,7 @@ pub struct ReaderArgs {
 }
 
 #[derive(clap::Subcommand)]
-enum ReaderAction {
+enum ReaderCommand {
     /// Count the records after the saved position
     Unread,
     /// Print the records after the saved position, and leave it where it is
@@ -125,18 +125,18 @@ pub async fn reader(args: ReaderArgs, cx: &Context) -> Result<Output> {
         (None, _) => reader.bookmark(name),
     };
     let (json, news) = match args.action {
-        ReaderAction::Read { limit } => return describe_batch(&reader, &bookmark.read(limit)?, name, cx),
-        ReaderAction::Unread => {
+        ReaderCommand::Read { limit } => return describe_batch(&reader, &bookmark.read(limit)?, name, cx),
+        ReaderCommand::Unread => {
             let behind = bookmark.unread()?;
             let unread = count(behind.unread, "unread record");
             (json!(behind), format!(" has {unread}. It is at position {} of {}.", behind.position, behind.head))
         }
-        ReaderAction::Mark { position } => {
+        ReaderCommand::Mark { position } => {
             let position = position.map_or_else(|| reader.head(), Ok)?;
             bookmark.mark(position)?;
             (json!({"position": position}), format!(" is now at position {position}."))
         }
-        ReaderAction::Forget => {
+        ReaderCommand::Forget => {
             let forgotten = bookmark.forget()?;
             (json!({"forgotten": forgotten}), if forgotten { " is forgotten." } else { " had no position." }.to_owned())
         }
