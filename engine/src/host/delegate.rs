@@ -9,7 +9,7 @@ use projections::{
     typed,
 };
 
-use super::{Done, Turn, turn::Reporter};
+use super::{Done, Turn};
 use crate::{
     api::{Conversation, Outcome, Question, Sending},
     error::{Error, Result},
@@ -27,11 +27,8 @@ impl Turn {
         let state = conversation.state().await?;
         let behind = deadline.since(state.deadline);
         if state.is_open() && behind >= Duration::from_secs(1) {
-            conversation
-                .extend(0, behind)
-                .by(&*self.reporter.service.name)
-                .reason("its task had another message")
-                .await?;
+            let extension = conversation.extend(0, behind).reason("its task had another message");
+            extension.by(&*self.reporter.service.name).await?;
         }
         Ok(conversation)
     }
@@ -39,19 +36,17 @@ impl Turn {
     /// Names a person, besides the caller, whose data the context holds, so that their erasure finds it and the
     /// [conversations](Self::conversation) of its tasks.
     pub async fn subject(&self, subject: impl Into<String>) -> Result<()> {
-        let Reporter { service, address, .. } = &*self.reporter;
         let subject = subject.into();
         let named = subject.clone();
-        let known =
-            service.engine().wait(&address.conversation, move |live| Ok(Some(live.state.subjects.contains(&named))));
+        let known = self.reporter.read(move |state| state.subjects.contains(&named));
         // A run that was cut short may have got only part of the way.
         if known.await? && self.task.progress.tries == 1 {
             return Ok(());
         }
         self.reporter.report(Report::Subject(subject)).await?;
-        let held = service.engine().wait(&address.conversation, |live| {
-            let tasks = live.state.hosted().into_iter().flat_map(|context| &context.tasks);
-            Ok(Some(Vec::from_iter(tasks.filter_map(|task| task.conversation.clone()))))
+        let held = self.reporter.read(|state| {
+            let tasks = state.hosted().into_iter().flat_map(|context| &context.tasks);
+            Vec::from_iter(tasks.filter_map(|task| task.conversation.clone()))
         });
         for id in held.await? {
             match self.open_own(id).await {
@@ -64,11 +59,8 @@ impl Turn {
 
     /// Opens a task's conversation, or adds the context's subjects to it. Also gives the context's deadline.
     async fn open_own(&self, id: String) -> Result<(Conversation, Timestamp)> {
-        let Reporter { service, address, .. } = &*self.reporter;
-        let context = service
-            .engine()
-            .wait(&address.conversation, |live| Ok(Some((live.state.subjects.clone(), live.state.deadline))));
-        let (subjects, deadline) = context.await?;
+        let service = &self.reporter.service;
+        let (subjects, deadline) = self.reporter.read(|state| (state.subjects.clone(), state.deadline)).await?;
         let opening = service.ledger.conversation(id).deadline(deadline.since(service.engine().world.now()));
         let conversation = subjects.into_iter().fold(opening, |it, subject| it.subject(subject));
         Ok((conversation.by(&*service.name).open().await?, deadline))

@@ -1,30 +1,29 @@
 //! A task's news for one stream, taken from its state after each commit.
 
-use projections::{
-    Artifact, ContextId, TaskId, TaskState, Timestamp,
-    hosted::{HostedMessage, HostedTask},
-};
+use projections::{Artifact, ContextId, hosted::HostedTask};
 use rules::hosted::Denied;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use wire::WireEvent;
 
-use super::service::{Service, ServiceError, TaskAddress, TaskInContext};
+use super::{
+    convert,
+    service::{Service, ServiceError, TaskAddress},
+};
 
 /// A reader that falls this far behind has its stream ended. It can subscribe again, and holds no one up meanwhile.
 const BACKLOG: usize = 1024;
 
-pub(super) enum FeedItem {
-    Task(Box<TaskInContext>),
-    Change(ContextId, TaskId, TaskChange),
-}
-
-pub(super) enum TaskChange {
-    Status(TaskState, Option<HostedMessage>, Timestamp),
-    Artifact { artifact: Artifact, append: bool },
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum FeedReader {
+    /// The sender of a message. If its turn is over already, the task is all that there is.
+    Sender,
+    /// A task that waits is followed through its next turn.
+    Subscriber,
 }
 
 /// The task, then each change to it, until it next waits for its caller or ends.
 pub(super) struct TaskFeed {
-    news: mpsc::Receiver<FeedItem>,
+    news: mpsc::Receiver<WireEvent>,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -36,39 +35,23 @@ struct Streamed {
 }
 
 impl TaskFeed {
-    /// For the sender of a message. If its turn is over already, the task is all that there is.
-    pub async fn of_turn(
-        service: &Service,
-        address: &TaskAddress,
-        slot: OwnedSemaphorePermit,
-    ) -> Result<Self, ServiceError> {
-        Self::open(service, address, slot, false).await
-    }
-
-    /// For a subscriber. A task that waits is followed through its next turn.
-    pub async fn of_task(
-        service: &Service,
-        address: &TaskAddress,
-        slot: OwnedSemaphorePermit,
-    ) -> Result<Self, ServiceError> {
-        Self::open(service, address, slot, true).await
-    }
-
-    pub async fn next(&mut self) -> Option<FeedItem> {
+    pub async fn next(&mut self) -> Option<WireEvent> {
         self.news.recv().await
     }
 
     /// Returns once the task is being watched, so that nothing later is missed.
-    async fn open(
+    pub async fn open(
         service: &Service,
         address: &TaskAddress,
         slot: OwnedSemaphorePermit,
-        subscriber: bool,
+        reader: FeedReader,
+        history: Option<usize>,
     ) -> Result<Self, ServiceError> {
+        let subscriber = reader == FeedReader::Subscriber;
         let (sender, news) = mpsc::channel(BACKLOG);
         let (begin, begun) = oneshot::channel();
         let held_back = service.settings.replies_directly && !subscriber;
-        let reader = sender.clone();
+        let channel = sender.clone();
         let mut begin = Some(begin);
         let mut seen = None::<Streamed>;
         let watching = service.watch(address, move |context, task| {
@@ -79,11 +62,8 @@ impl TaskFeed {
             let context = &context.context_id;
             let (news, over) = match &seen {
                 None if held_back && task.progress.tentative => return None,
-                None => (vec![FeedItem::Task(Box::new((context.clone(), task.clone())))], !subscriber),
-                Some(seen) => {
-                    let news = |change| FeedItem::Change(context.clone(), task.id.clone(), change);
-                    (seen.changes(task).map(news).collect(), seen.statuses != task.progress.statuses)
-                }
+                None => (vec![convert::reply((context.clone(), task.clone()), history)], !subscriber),
+                Some(seen) => (seen.changes(context, task), seen.statuses != task.progress.statuses),
             };
             seen = Some(Streamed::of(task));
             let kept_up = news.into_iter().all(|news| sender.try_send(news).is_ok());
@@ -95,7 +75,7 @@ impl TaskFeed {
             tokio::select! {
                 biased;
                 ended = watching => ended,
-                () = reader.closed() => nudge.await,
+                () = channel.closed() => nudge.await,
             }
         });
         if begun.await.is_err() {
@@ -112,16 +92,22 @@ impl Streamed {
         Self { statuses: task.progress.statuses, artifacts }
     }
 
-    fn changes<'a>(&'a self, task: &'a HostedTask) -> impl Iterator<Item = TaskChange> + 'a {
+    fn changes(&self, context: &ContextId, task: &HostedTask) -> Vec<WireEvent> {
+        let changed = |artifact, append| WireEvent::Artifact {
+            task: task.id.clone(),
+            context: context.clone(),
+            artifact,
+            append,
+        };
         let artifacts = task.progress.editions.iter().zip(&task.artifacts).enumerate();
         let artifacts = artifacts.filter_map(|(index, (edition, artifact))| match self.artifacts.get(index) {
             Some((known, parts)) if known == edition => {
                 let more = artifact.parts.get(*parts..).filter(|more| !more.is_empty())?;
-                Some(TaskChange::Artifact { artifact: Artifact::new(&artifact.id, more.to_vec()), append: true })
+                Some(changed(Artifact::new(&artifact.id, more.to_vec()), true))
             }
-            _ => Some(TaskChange::Artifact { artifact: artifact.clone(), append: false }),
+            _ => Some(changed(artifact.clone(), false)),
         });
         let moved = self.statuses != task.progress.statuses;
-        artifacts.chain(moved.then(|| TaskChange::Status(task.state, task.status.clone(), task.updated_at)))
+        artifacts.chain(moved.then(|| convert::status_event(context, task))).collect()
     }
 }

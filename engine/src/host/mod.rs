@@ -28,13 +28,13 @@
 //! ```
 
 mod builder;
+mod convert;
 mod delegate;
 mod feed;
 mod http;
 mod limits;
 mod runner;
 mod service;
-mod task;
 mod turn;
 mod worker;
 
@@ -48,9 +48,8 @@ use self::service::Service;
 pub use self::{
     builder::HostBuilder,
     limits::Limits,
-    task::Task,
     turn::Turn,
-    worker::{Done, Result, Worker},
+    worker::{Done, Result, Task, Worker},
 };
 
 /// A worker that is ready to be served. Clones share it.

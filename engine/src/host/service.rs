@@ -14,7 +14,7 @@ use log::{
 };
 use projections::{
     AgentName, Command, ContextId, IssuedCommand, TaskId,
-    hosted::{Arrival, HostCommand, HostedContext, HostedMessage, HostedTask, Terms},
+    hosted::{Arrival, HostCommand, HostedContext, HostedTask, Terms},
 };
 use rules::{
     Ack,
@@ -22,11 +22,11 @@ use rules::{
 };
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use wire::ReplyMode;
+use wire::{ReplyMode, SendParams, TaskQuery};
 
 use super::{
-    Done, Limits, Turn,
-    feed::TaskFeed,
+    Done, Limits, Turn, convert,
+    feed::{FeedReader, TaskFeed},
     runner::{self, UnstoredRequest},
 };
 use crate::{
@@ -97,14 +97,6 @@ impl From<Error> for ServiceError {
 /// A task, and the context that it is in.
 pub(super) type TaskInContext = (ContextId, HostedTask);
 
-/// A caller's message, and how it is addressed.
-pub(super) struct Incoming {
-    pub context: Option<ContextId>,
-    pub task: Option<TaskId>,
-    pub message: HostedMessage,
-    pub bytes: usize,
-}
-
 /// Where a task is stored, and which caller is asking for it.
 #[derive(Clone)]
 pub(super) struct TaskAddress {
@@ -147,13 +139,14 @@ impl Service {
         self: &Arc<Self>,
         caller: Option<String>,
         headers: HeaderMap,
-        incoming: Incoming,
-        mode: ReplyMode,
+        send: SendParams<'_>,
+        bytes: usize,
     ) -> Result<(TaskAddress, Option<TaskFeed>), ServiceError> {
+        let SendParams { mode, history, .. } = send;
         let slot =
             self.running.clone().try_acquire_owned().ok().filter(|_| !self.is_draining()).ok_or(ServiceError::Busy)?;
         let stream_slot = (mode == ReplyMode::Streaming).then(|| self.stream_slot()).transpose()?;
-        let arrival = self.arrival(caller, incoming, mode);
+        let arrival = self.arrival(caller, send, bytes);
         let (ready, caller_ready) = oneshot::channel();
         let request = UnstoredRequest { message: arrival.message.clone(), headers, caller_ready };
         let runner = runner::runner(self.clone(), Some(request), slot);
@@ -161,7 +154,7 @@ impl Service {
         let receiving = tokio::spawn(async move {
             let address = this.admit(arrival, runner).await?;
             let feed = match stream_slot {
-                Some(slot) => Some(TaskFeed::of_turn(&this, &address, slot).await?),
+                Some(slot) => Some(TaskFeed::open(&this, &address, slot, FeedReader::Sender, history).await?),
                 None => None,
             };
             drop(ready);
@@ -170,8 +163,10 @@ impl Service {
         receiving.await.map_err(|_| Error::Stopped)?
     }
 
-    fn arrival(&self, caller: Option<String>, incoming: Incoming, mode: ReplyMode) -> Arrival {
-        let Incoming { context, task, message, bytes } = incoming;
+    fn arrival(&self, caller: Option<String>, mut send: SendParams, bytes: usize) -> Arrival {
+        let context = send.message.context.take();
+        let task = send.message.task.take();
+        let message = convert::stored(send.message);
         let HostSettings { limits, rerunnable, replies_directly, .. } = self.settings;
         let terms = Terms {
             context_ttl: limits.context_ttl,
@@ -180,7 +175,7 @@ impl Service {
             messages_per_task: limits.messages_per_task,
             rerunnable,
         };
-        let patient = replies_directly || mode == ReplyMode::Blocking;
+        let patient = replies_directly || send.mode == ReplyMode::Blocking;
         let trace = self.engine().world.seed();
         Arrival { agent: self.name.clone(), caller, context, task, message, bytes: bytes as u64, patient, terms, trace }
     }
@@ -227,17 +222,19 @@ impl Service {
     }
 
     pub async fn subscribe(&self, address: &TaskAddress) -> Result<TaskFeed, ServiceError> {
-        TaskFeed::of_task(self, address, self.stream_slot()?).await
+        TaskFeed::open(self, address, self.stream_slot()?, FeedReader::Subscriber, None).await
     }
 
-    pub async fn list(
-        &self,
-        caller: Option<String>,
-        context: Option<&str>,
-        wanted: Wanted,
-    ) -> Result<Listing, ServiceError> {
-        let within = context.map(|context| address::of_context(&self.name, caller.as_deref(), context));
-        let wanted = Wanted { agent: self.name.to_string(), caller, within, ..wanted };
+    pub async fn list(&self, caller: Option<String>, query: &TaskQuery) -> Result<Listing, ServiceError> {
+        let wanted = Wanted {
+            agent: self.name.to_string(),
+            within: query.context.as_deref().map(|context| address::of_context(&self.name, caller.as_deref(), context)),
+            caller,
+            state: query.state,
+            since: query.since.unwrap_or_default(),
+            after: query.page_token.as_deref().and_then(convert::page_start),
+            limit: query.page_size,
+        };
         Ok(self.engine().log.read_hosted(move |index| index.tasks(&wanted)).await.map_err(Error::from)?)
     }
 

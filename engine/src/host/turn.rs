@@ -10,7 +10,7 @@ use std::{
 
 use http::HeaderMap;
 use projections::{
-    Artifact, ContextId, Lookup, Part, TaskId, TaskState,
+    Artifact, ContextId, ConversationState, Lookup, Part, TaskId, TaskState,
     hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
 };
 use rules::hosted::Denied;
@@ -152,10 +152,9 @@ impl Turn {
     }
 
     async fn read_context<T: DeserializeOwned + Default>(&self) -> Result<(u64, T)> {
-        let Reporter { service, address, .. } = &*self.reporter;
-        let read = service.engine().wait(&address.conversation, |live| {
-            Ok(Some(live.state.hosted().map(|it| (it.state_version, it.state.clone())).unwrap_or_default()))
-        });
+        let read = self
+            .reporter
+            .read(|state| state.hosted().map(|it| (it.state_version, it.state.clone())).unwrap_or_default());
         match read.await? {
             (version, Value::Null) => Ok((version, T::default())),
             // The parser's own message may quote content.
@@ -245,6 +244,11 @@ impl Reporter {
         }
         let room = service.settings.limits.turn_output.into();
         Self { service, address, run: task.progress.runs, secrets: Concealer::of(&secrets), room }
+    }
+
+    /// Shows `look` the context's state as it is now.
+    pub async fn read<T: Send + 'static>(&self, look: impl Fn(&ConversationState) -> T + Send + 'static) -> Result<T> {
+        self.service.engine().wait(&self.address.conversation, move |live| Ok(Some(look(live.state)))).await
     }
 
     /// Gives false only for a state that another task has changed since it was read.

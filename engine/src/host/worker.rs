@@ -1,8 +1,11 @@
-//! What an agent's author writes.
+//! What an agent's author writes, and the tasks that it may see.
 
-use projections::{Part, hosted::Conclusion};
+use projections::{
+    Artifact, Part, TaskId, TaskState,
+    hosted::{Conclusion, HostedTask},
+};
 
-use super::Turn;
+use super::{Message, Turn};
 
 /// What a worker returns. Any error fails the task: its text goes into the ledger, and the caller is not shown it.
 pub type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
@@ -38,5 +41,31 @@ impl Done {
     pub fn part(mut self, part: impl Into<Part>) -> Self {
         self.0.parts.push(part.into());
         self
+    }
+}
+
+/// Another task of the same caller, which a message [refers to](super::Turn::references).
+#[derive(Clone, Debug)]
+pub struct Task(pub(super) HostedTask);
+
+impl Task {
+    /// The id that the caller knows it by.
+    pub fn id(&self) -> &TaskId {
+        &self.0.id
+    }
+
+    /// Its state when this turn began.
+    pub fn state(&self) -> TaskState {
+        self.0.state
+    }
+
+    /// The caller's messages, and those with which the agent ended its turns. Oldest first.
+    pub fn history(&self) -> &[Message] {
+        &self.0.history
+    }
+
+    /// What it has produced.
+    pub fn artifacts(&self) -> &[Artifact] {
+        &self.0.artifacts
     }
 }

@@ -83,19 +83,10 @@ impl Fault {
     }
 }
 
-/// The faults still to come.
-#[derive(Default)]
-pub(super) struct Faults(Vec<(Method, Fault)>);
-
-impl Faults {
-    pub(super) fn push(&mut self, method: Method, fault: Fault) {
-        self.0.push((method, fault));
-    }
-
-    pub(super) fn take(&mut self, method: Method) -> Option<Fault> {
-        self.0.retain(|(_, fault)| fault.times > 0);
-        let (_, fault) = self.0.iter_mut().find(|(broken, _)| *broken == method)?;
-        fault.times -= 1;
-        Some(fault.clone())
-    }
+/// Takes the next of the faults still to come that is for `method`.
+pub(super) fn take(faults: &mut Vec<(Method, Fault)>, method: Method) -> Option<Fault> {
+    faults.retain(|(_, fault)| fault.times > 0);
+    let (_, fault) = faults.iter_mut().find(|(broken, _)| *broken == method)?;
+    fault.times -= 1;
+    Some(fault.clone())
 }

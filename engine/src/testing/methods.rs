@@ -80,7 +80,7 @@ impl TestAgentState {
             while events.recv().await.is_some() {}
         }
         let tasks = lock(&self.tasks);
-        let task = tasks.get(task_id).ok_or(TASK_NOT_FOUND)?;
+        let task = tasks.by_id.get(task_id).ok_or(TASK_NOT_FOUND)?;
         Ok(MethodResult::One(json!({"task": task.to_json(number(&configuration["historyLength"]), true)})))
     }
 
@@ -118,7 +118,7 @@ impl TestAgentState {
     fn assign(&self, tasks: &mut Tasks, message: SentMessage) -> Result<Received, RpcError> {
         let (context_id, task_id, round) = match (message.task_id, message.context_id) {
             (Some(id), context) => {
-                let task = tasks.get(&id).ok_or(TASK_NOT_FOUND)?;
+                let task = tasks.by_id.get(&id).ok_or(TASK_NOT_FOUND)?;
                 if context.is_some_and(|context| context != task.context) {
                     return Err(INVALID_PARAMS);
                 }
@@ -138,7 +138,7 @@ impl TestAgentState {
     async fn repeat(self: Arc<Self>, mut first: watch::Receiver<Option<Value>>, watcher: Watcher) {
         let Ok(Some(first)) = first.wait_for(Option::is_some).await.map(|first| first.clone()) else { return };
         let mut tasks = lock(&self.tasks);
-        match first["task"]["id"].as_str().and_then(|id| Some((id, tasks.get(id)?))) {
+        match first["task"]["id"].as_str().and_then(|id| Some((id, tasks.by_id.get(id)?))) {
             Some((id, task)) if task.state == TaskState::Working => tasks.watch(id, watcher),
             Some((_, task)) => drop(watcher.send(json!({"task": task.to_json(None, true)}))),
             None => drop(watcher.send(first)),
@@ -238,7 +238,7 @@ impl TestAgentState {
                 && text("status").is_none_or(|state| state == task.state_name())
                 && after.is_none_or(|after| task.changed_at >= after)
         };
-        let mut matches: Vec<_> = tasks.all().filter(wanted).collect();
+        let mut matches: Vec<_> = tasks.by_id.values().filter(wanted).collect();
         let total = matches.len();
         matches.retain(|task| before.is_none_or(|before| task.change < before));
         matches.sort_by_key(|task| Reverse(task.change));
@@ -252,7 +252,7 @@ impl TestAgentState {
 
 fn named<'t, 'p>(tasks: &'t Tasks, params: &'p Value) -> Result<(&'p str, &'t StoredTask), RpcError> {
     let id = params["id"].as_str().ok_or(INVALID_PARAMS)?;
-    Ok((id, tasks.get(id).ok_or(TASK_NOT_FOUND)?))
+    Ok((id, tasks.by_id.get(id).ok_or(TASK_NOT_FOUND)?))
 }
 
 fn number(value: &Value) -> Option<usize> {

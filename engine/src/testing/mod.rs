@@ -93,12 +93,12 @@ impl TestAgent {
 
     /// Breaks the next call of `method`. Several faults on one method take their turns in order.
     pub fn inject(&self, method: Method, fault: Fault) {
-        lock(&self.0.faults).push(method, fault);
+        lock(&self.0.faults).push((method, fault));
     }
 
     /// Withdraws every fault that is still to come.
     pub fn heal(&self) {
-        *lock(&self.0.faults) = fault::Faults::default();
+        lock(&self.0.faults).clear();
     }
 
     /// Ends every open stream early, as a proxy with an idle limit does. The tasks work on.
@@ -203,7 +203,7 @@ impl TestAgentBuilder {
             journal,
             stopped: Gate::new(),
         });
-        tokio::spawn(server::serve(listener, shared.clone()));
+        tokio::spawn(server::serve(listener, server::routes(shared.clone()), shared.stopped.clone()));
         Ok(TestAgent(shared))
     }
 }
@@ -243,7 +243,7 @@ struct TestAgentState {
     settings: TestAgentSettings,
     script: Mutex<Script>,
     tasks: Mutex<tasks::Tasks>,
-    faults: Mutex<fault::Faults>,
+    faults: Mutex<Vec<(Method, Fault)>>,
     journal: watch::Sender<Journal>,
     stopped: Gate,
 }

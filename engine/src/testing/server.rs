@@ -16,24 +16,23 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use super::{
-    Call, Method, TestAgentState,
-    fault::Effect,
+    Call, Gate, Method, TestAgentState,
+    fault::{self, Effect},
     lock,
     methods::{METHOD_NOT_FOUND, MethodResult, RpcError},
 };
 
-pub(super) const MAX_REQUEST_BYTES: usize = 256 << 20;
+const MAX_REQUEST_BYTES: usize = 256 << 20;
 
-pub(super) async fn serve(listener: TcpListener, agent: Arc<TestAgentState>) -> io::Result<()> {
-    let stopped = agent.stopped.clone();
-    let routes = Router::new()
-        .route("/.well-known/agent-card.json", get(card))
-        .route("/rpc", post(rpc))
-        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .with_state(agent);
+pub(super) async fn serve(listener: TcpListener, routes: Router, stopped: Gate) -> io::Result<()> {
+    let routes = routes.layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES));
     // Small stream events would otherwise each wait for an acknowledgement.
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     axum::serve(listener, routes).with_graceful_shutdown(async move { stopped.opened().await }).await
+}
+
+pub(super) fn routes(agent: Arc<TestAgentState>) -> Router {
+    Router::new().route("/.well-known/agent-card.json", get(card)).route("/rpc", post(rpc)).with_state(agent)
 }
 
 async fn card(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap) -> Response {
@@ -43,7 +42,7 @@ async fn card(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap) -> R
 
 async fn rpc(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap, body: Bytes) -> Response {
     let Ok(request) = serde_json::from_slice::<Value>(&body) else {
-        return error(&Value::Null, &RpcError(-32700, "Invalid JSON payload"));
+        return error(&Value::Null, -32700, "Invalid JSON payload");
     };
     let id = request["id"].clone();
     let params = request["params"].clone();
@@ -54,16 +53,16 @@ async fn rpc(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap, body:
         Some("GetTask") => (Method::Get, false),
         Some("ListTasks") => (Method::List, false),
         Some("CancelTask") => (Method::Cancel, false),
-        Some(_) => return error(&id, &METHOD_NOT_FOUND),
-        None => return error(&id, &RpcError(-32600, "Invalid request")),
+        Some(_) => return error(&id, METHOD_NOT_FOUND.0, METHOD_NOT_FOUND.1),
+        None => return error(&id, -32600, "Invalid request"),
     };
     if headers.get("a2a-version").is_none_or(|version| version != "1.0") {
-        return error(&id, &RpcError(-32009, "This agent speaks A2A 1.0"));
+        return error(&id, -32009, "This agent speaks A2A 1.0");
     }
 
     // The engine asks after this task to learn what an agent speaks. A test's faults and counts are not meant for that.
     if params["id"] == wire::NO_SUCH_TASK {
-        return error(&id, &RpcError(-32001, "Task not found"));
+        return error(&id, -32001, "Task not found");
     }
 
     let framing = ResultFraming { id, streamed };
@@ -81,7 +80,7 @@ async fn rpc(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap, body:
             Ok(MethodResult::Stream(mut events)) => {
                 framing.stream(stream::poll_fn(move |context| events.poll_recv(context)))
             }
-            Err(refusal) => error(&framing.id, &refusal),
+            Err(RpcError(code, message)) => error(&framing.id, code, message),
         }
     })
     .await
@@ -94,7 +93,7 @@ async fn answer(
     framing: ResultFraming,
     respond: impl Future<Output = Response> + Send + 'static,
 ) -> Response {
-    let fault = lock(&agent.faults).take(call.method);
+    let fault = fault::take(&mut lock(&agent.faults), call.method);
     agent.journal.send_modify(|journal| journal.calls.push(call));
     let work = async move {
         let Some(fault) = fault else { return respond.await };
@@ -105,7 +104,7 @@ async fn answer(
             Effect::Status(code) => {
                 StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR).into_response()
             }
-            Effect::Error(code) => error(&framing.id, &RpcError(code, "Injected fault")),
+            Effect::Error(code) => error(&framing.id, code, "Injected fault"),
             Effect::Results(results) if framing.streamed => framing.stream(stream::iter(results)),
             Effect::Results(results) => framing.one(results.last().unwrap_or(&Value::Null)),
             Effect::Body(bytes) => ([(header::CONTENT_TYPE, "application/json")], bytes).into_response(),
@@ -158,7 +157,7 @@ impl ResultFraming {
     }
 }
 
-fn error(id: &Value, RpcError(code, message): &RpcError) -> Response {
+pub(super) fn error(id: &Value, code: i64, message: &str) -> Response {
     Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})).into_response()
 }
 

@@ -12,8 +12,9 @@ use super::{Gate, Journal, Received};
 /// Takes a task's events, each in the form of a `StreamResponse`.
 pub(super) type Watcher = mpsc::UnboundedSender<Value>;
 
+#[derive(Default)]
 pub(super) struct Tasks {
-    by_id: HashMap<String, StoredTask>,
+    pub(super) by_id: HashMap<String, StoredTask>,
     /// The first event that each message drew, for an agent that deduplicates.
     pub(super) results: HashMap<String, watch::Receiver<Option<Value>>>,
     stalled: Vec<Watcher>,
@@ -42,29 +43,12 @@ pub(super) struct StoredTask {
 
 impl Tasks {
     pub(super) fn new(journal: watch::Sender<Journal>) -> Self {
-        let instance = rand::random::<u32>() >> 8;
-        Self {
-            by_id: HashMap::new(),
-            results: HashMap::new(),
-            stalled: Vec::new(),
-            journal,
-            instance,
-            ids: 0,
-            changes: 0,
-        }
+        Self { journal, instance: rand::random::<u32>() >> 8, ..Self::default() }
     }
 
     pub(super) fn new_id(&mut self, kind: &str) -> String {
         self.ids += 1;
         format!("{kind}-{:06x}-{}", self.instance, self.ids)
-    }
-
-    pub(super) fn get(&self, id: &str) -> Option<&StoredTask> {
-        self.by_id.get(id)
-    }
-
-    pub(super) fn all(&self) -> impl Iterator<Item = &StoredTask> {
-        self.by_id.values()
     }
 
     pub(super) fn cut_streams(&mut self) {

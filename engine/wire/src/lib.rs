@@ -11,6 +11,8 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use agent::{
     Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, TooLarge, admit, check_extension, check_headers,
 };
@@ -26,3 +28,7 @@ pub use codec::{
 };
 pub use model::*;
 pub use secrets::{Concealer, SentSecrets, Watchlist, fingerprints, secrets_in};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,7 +1,6 @@
 //! Serves A2A 1.0 over JSON-RPC and REST. The wire crate reads each call and writes each reply.
 
 mod card;
-mod convert;
 mod errors;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
@@ -24,6 +23,7 @@ use serde_json::Value;
 use wire::{AgentCall, Dialect, ErrorCode, ReplyEnvelope, SendParams, ServerChecks, UncheckedCall, WireError};
 
 use super::{
+    convert,
     feed::TaskFeed,
     service::{Access, Service, ServiceError},
 };
@@ -61,19 +61,14 @@ struct Admitted {
     body_bytes: usize,
 }
 
-enum Served {
-    One(Value),
-    /// With how much history its task shows.
-    Stream(TaskFeed, Option<usize>),
-}
-
 async fn json_rpc(State(service): State<Arc<Service>>, request: Request) -> Response {
     let (request, body) = match admit(&service, request).await {
         Ok(admitted) => admitted,
         Err(error) => return errors::respond(&error, &ReplyEnvelope::JsonRpc(Value::Null)),
     };
     let (envelope, call) = UncheckedCall::from_json_rpc(Dialect::V1, body);
-    respond(async { perform(&service, call?, request).await }.await, envelope)
+    let served = async { perform(&service, call?, request, &envelope).await }.await;
+    served.unwrap_or_else(|error| errors::respond(&error, &envelope))
 }
 
 /// `RawPathParams` turns away a path that is not UTF-8.
@@ -84,9 +79,10 @@ async fn rest(State(service): State<Arc<Service>>, _: RawPathParams, request: Re
     let knows_a2a_json = [header::ACCEPT, header::CONTENT_TYPE].into_iter().any(names_a2a_json);
     let served = async {
         let (request, body) = admit(&service, request).await?;
-        perform(&service, UncheckedCall::from_rest(Dialect::V1, &request.head, body), request).await
+        let call = UncheckedCall::from_rest(Dialect::V1, &request.head, body);
+        perform(&service, call, request, &ReplyEnvelope::Rest).await
     };
-    let mut response = respond(served.await, ReplyEnvelope::Rest);
+    let mut response = served.await.unwrap_or_else(|error| errors::respond(&error, &ReplyEnvelope::Rest));
     if let Some(media_type) = response.headers_mut().get_mut(header::CONTENT_TYPE)
         && knows_a2a_json
         && *media_type == "application/json"
@@ -133,54 +129,50 @@ async fn read_body(limit: usize, headers: &HeaderMap, body: Body) -> Result<(Val
     Ok((body, bytes.len()))
 }
 
-async fn perform(service: &Arc<Service>, call: UncheckedCall, request: Admitted) -> Result<Served, WireError> {
+async fn perform(
+    service: &Arc<Service>,
+    call: UncheckedCall,
+    request: Admitted,
+    envelope: &ReplyEnvelope,
+) -> Result<Response, WireError> {
     let Admitted { caller, head, body_bytes } = request;
     if wire::stated_version(&head) != Some(Protocol::V1) {
         let advice = "This agent speaks A2A 1.0 only. Send the header A2A-Version: 1.0.";
         return Err(ErrorCode::VERSION_NOT_SUPPORTED.saying(advice));
     }
     let write_task = |found, history, artifacts| Dialect::V1.write_task(&convert::task(found, history, artifacts));
-    Ok(match call.check(CHECKS)? {
-        AgentCall::Send(SendParams { message, mode, history, .. }) => {
-            match service.receive(caller, head.headers, convert::incoming(message, body_bytes), mode).await? {
-                (_, Some(feed)) => Served::Stream(feed, history),
-                (address, None) => {
-                    let found = service.response(&address, mode).await?;
-                    Served::One(Dialect::V1.write_event(&convert::reply(found, history)))
-                }
+    let result = match call.check(CHECKS)? {
+        AgentCall::Send(send @ SendParams { mode, history, .. }) => {
+            let (address, feed) = service.receive(caller, head.headers, send, body_bytes).await?;
+            if let Some(feed) = feed {
+                return Ok(streamed(feed, envelope.clone()));
             }
+            Dialect::V1.write_event(&convert::reply(service.response(&address, mode).await?, history))
         }
         AgentCall::Get { task, history, .. } => {
-            Served::One(write_task(service.get(&service.address_of(caller, task)?).await?, history, true))
+            write_task(service.get(&service.address_of(caller, task)?).await?, history, true)
         }
         AgentCall::Cancel(task) => match service.cancel(&service.address_of(caller, task)?).await {
             Err(ServiceError::Denied(Denied::TaskEnded)) => {
                 return Err(ErrorCode::TASK_NOT_CANCELABLE.saying("The task has already ended."));
             }
-            canceled => Served::One(write_task(canceled?, None, true)),
+            canceled => write_task(canceled?, None, true),
         },
         AgentCall::Subscribe(task) => {
-            Served::Stream(service.subscribe(&service.address_of(caller, task)?).await?, None)
+            return Ok(streamed(service.subscribe(&service.address_of(caller, task)?).await?, envelope.clone()));
         }
         AgentCall::List(query) => {
-            let listing = service.list(caller, query.context.as_deref(), convert::wanted(&query)).await?;
-            let page = convert::page(listing, |found| write_task(found, query.history, query.artifacts));
-            Served::One(page.write(query.page_size))
+            let listing = service.list(caller, &query).await?;
+            convert::page(listing, |found| write_task(found, query.history, query.artifacts)).write(query.page_size)
         }
-    })
+    };
+    Ok(Json(envelope.result(result)).into_response())
 }
 
-fn respond(served: Result<Served, WireError>, envelope: ReplyEnvelope) -> Response {
-    match served {
-        Err(error) => errors::respond(&error, &envelope),
-        Ok(Served::One(result)) => Json(envelope.result(result)).into_response(),
-        Ok(Served::Stream(feed, history)) => {
-            let events = stream::unfold((feed, envelope), move |(mut feed, envelope)| async move {
-                let event = Dialect::V1.write_event(&convert::event(feed.next().await?, history));
-                let frame = Event::default().data(envelope.result(event).to_string());
-                Some((Ok::<_, Infallible>(frame), (feed, envelope)))
-            });
-            Sse::new(events).keep_alive(KeepAlive::default()).into_response()
-        }
-    }
+fn streamed(feed: TaskFeed, envelope: ReplyEnvelope) -> Response {
+    let events = stream::unfold((feed, envelope), |(mut feed, envelope)| async move {
+        let event = envelope.result(Dialect::V1.write_event(&feed.next().await?));
+        Some((Ok::<_, Infallible>(Event::default().data(event.to_string())), (feed, envelope)))
+    });
+    Sse::new(events).keep_alive(KeepAlive::default()).into_response()
 }

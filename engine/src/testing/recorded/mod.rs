@@ -18,7 +18,7 @@ use serde::Serialize;
 use tokio::net::TcpListener;
 
 use self::player::Player;
-use super::{Gate, lock};
+use super::{Gate, lock, server::serve};
 use crate::{audit::Bundle, replay};
 
 /// The agents of one recorded conversation, each on a loopback port, giving the replies and failures on record.
@@ -89,7 +89,8 @@ impl RecordedAgents {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
             let url = format!("http://{}", listener.local_addr()?);
             let player = Arc::new(Mutex::new(Player::new(name.clone(), recording)));
-            tokio::spawn(server::serve(listener, server::card(&name, &url), player.clone(), all.stopped.clone()));
+            let routes = server::routes(&name, &url, player.clone(), all.stopped.clone());
+            tokio::spawn(serve(listener, routes, all.stopped.clone()));
             all.agents.insert(name, (url, player));
         }
         Ok(all)

@@ -1,9 +1,6 @@
 //! One agent playing its recording: which recorded response a call gets, and how far each task has come.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    time::Duration,
-};
+use std::{collections::VecDeque, time::Duration};
 
 use projections::{AgentName, CancelReply, Evidence, Failure, Part};
 use serde_json::{Value, json};
@@ -12,7 +9,7 @@ use wire::{Dialect, ErrorCode, Operation, TaskPage, WireEvent};
 
 use super::{
     Deviation,
-    recording::{RecordedResponse, Recording, TaskRead, TaskTimeline},
+    recording::{RecordedAttempt, RecordedResponse, Recording, TaskRead, TaskTimeline},
 };
 
 const NOT_FOUND: Played = Played::Error(ErrorCode::TASK_NOT_FOUND, "Task not found");
@@ -28,10 +25,8 @@ pub(super) enum Played {
 
 pub(super) struct Player {
     name: AgentName,
+    /// The attempts and the cancels that are still to be played.
     recording: Recording,
-    /// The attempts and the cancels that have been played, by index.
-    sent: BTreeSet<usize>,
-    canceled: BTreeSet<usize>,
     tasks: Vec<PlayedTask>,
     /// Set while searches are to fail: until this time, or with None for ever.
     searches_fail_until: Option<Option<Instant>>,
@@ -52,14 +47,12 @@ struct PlayedTask {
 
 impl Player {
     pub fn new(name: AgentName, recording: Recording) -> Self {
-        let (sent, canceled, tasks, deviations) = Default::default();
-        Self { name, recording, sent, canceled, tasks, searches_fail_until: None, deviations }
+        Self { name, recording, tasks: Vec::new(), searches_fail_until: None, deviations: Vec::new() }
     }
 
     pub fn deviations(&self) -> Vec<Deviation> {
-        let unsent = self.recording.attempts.iter().enumerate().filter(|(index, _)| !self.sent.contains(index));
-        let unsent = unsent.map(|(_, attempt)| Deviation::NotSent { agent: self.name.clone(), turn: attempt.turn });
-        self.deviations.iter().cloned().chain(unsent).collect()
+        let unsent = |attempt: &RecordedAttempt| Deviation::NotSent { agent: self.name.clone(), turn: attempt.turn };
+        self.deviations.iter().cloned().chain(self.recording.attempts.iter().map(unsent)).collect()
     }
 
     pub fn answer(&mut self, operation: Option<Operation>, params: &Value) -> Played {
@@ -92,23 +85,20 @@ impl Player {
     }
 
     /// Ids differ from run to run, so a message is known by its task and its words, or failing that by its order.
-    fn match_attempt(&mut self, message: &Value) -> Option<usize> {
+    fn match_attempt(&mut self, message: &Value) -> Option<RecordedAttempt> {
         let parts: Vec<Part> = serde_json::from_value(message["parts"].clone()).unwrap_or_default();
-        let mut open = self.recording.attempts.iter().enumerate().filter(|(index, attempt)| {
-            !self.sent.contains(index) && attempt.continues.as_deref() == message["taskId"].as_str()
-        });
+        let attempts = self.recording.attempts.iter().enumerate();
+        let mut open = attempts.filter(|(_, attempt)| attempt.continues.as_deref() == message["taskId"].as_str());
         let same = open.clone().find(|(_, attempt)| attempt.parts.as_ref().is_none_or(|recorded| *recorded == parts));
         let (index, attempt) = same.or_else(|| open.next())?;
         if same.is_none() {
             self.deviations.push(Deviation::Changed { agent: self.name.clone(), turn: attempt.turn });
         }
-        self.sent.insert(index);
-        Some(index)
+        Some(self.recording.attempts.remove(index))
     }
 
     fn send(&mut self, message: &Value, blocking: bool) -> Played {
-        let Some(index) = self.match_attempt(message) else { return self.unanswered(ErrorCode::INVALID_PARAMS) };
-        let attempt = &self.recording.attempts[index];
+        let Some(attempt) = self.match_attempt(message) else { return self.unanswered(ErrorCode::INVALID_PARAMS) };
         let context = message.get("contextId").cloned();
         let shown_at = attempt.shown_after.map(|after| Instant::now() + after);
         self.searches_fail_until = attempt.unsearchable.then_some(shown_at);
@@ -117,7 +107,7 @@ impl Player {
             task.context = task.context.take().or(context);
             task.history.extend(shown_at.map(|time| (time, message.clone())));
         }
-        match (attempt.response.clone(), task) {
+        match (attempt.response, task) {
             (RecordedResponse::Task, Some(task)) => {
                 task.advance();
                 while blocking && task.advance() {}
@@ -135,11 +125,9 @@ impl Player {
 
     fn list(&mut self, context: &Value) -> Played {
         let listed = self.tasks.iter().rev().filter(|task| task.shown != TaskRead::Gone).map(PlayedTask::to_json);
-        let tasks: Vec<_> = listed
-            .filter(|task| {
-                task["history"][0]["role"] == "ROLE_USER" && (context.is_null() || task["contextId"] == *context)
-            })
-            .collect();
+        let is_in_context = |task: &Value| context.is_null() || task["contextId"] == *context;
+        let tasks: Vec<_> =
+            listed.filter(is_in_context).filter(|task| task["history"][0]["role"] == "ROLE_USER").collect();
         let size = tasks.len();
         Played::Result(TaskPage { tasks, next_token: None, total: Some(size as u64) }.write(size))
     }
@@ -147,14 +135,13 @@ impl Player {
     fn cancel(&mut self, id: &Value) -> Played {
         let Some(between_rounds) = self.task(id).map(|task| !task.cancel_replies.is_empty()) else { return NOT_FOUND };
         if !between_rounds {
-            let mut open =
-                self.recording.cancels.iter().enumerate().filter(|(index, _)| !self.canceled.contains(index));
-            let Some((index, cancel)) = open.find(|(_, cancel)| cancel.timeline.task.as_deref() == id.as_str()) else {
+            let cancels = &mut self.recording.cancels;
+            let Some(index) = cancels.iter().position(|cancel| cancel.timeline.task.as_deref() == id.as_str()) else {
                 return self.unanswered(ErrorCode::TASK_NOT_CANCELABLE);
             };
-            self.canceled.insert(index);
+            let cancel = cancels.remove(index);
             if let Some(task) = PlayedTask::follow_timeline(&mut self.tasks, &cancel.timeline, id.as_str()) {
-                task.cancel_replies = cancel.replies.iter().cloned().collect();
+                task.cancel_replies = cancel.replies.into();
             }
         }
         let Some(task) = self.task(id) else { return NOT_FOUND };

@@ -48,7 +48,6 @@ pub(super) struct RecordedCancel {
 }
 
 /// How a task went on after a call, until the next call about it.
-#[derive(Default)]
 pub(super) struct TaskTimeline {
     pub task: Option<TaskId>,
     /// Each with how long after the call it may first be shown. Only failures take their recorded time.
@@ -64,7 +63,6 @@ pub(super) enum TaskRead {
     Unreadable,
 }
 
-#[derive(Clone)]
 pub(super) enum RecordedResponse {
     Task,
     Message(WireMessage),

@@ -1,30 +1,26 @@
 //! Serves a recorded agent in A2A 1.0 over JSON-RPC.
 
-use std::{
-    io,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::DefaultBodyLimit,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use projections::{Binding, Evidence, Failure, FailureKind, Protocol};
-use serde_json::{Value, json};
-use tokio::{net::TcpListener, time::timeout};
+use serde_json::Value;
+use tokio::time::timeout;
 use wire::{AgentCard, Dialect, ErrorCode, Interface, ReplyEnvelope, Skill};
 
 use super::player::{Played, Player};
 use crate::testing::{
     Gate, lock,
-    server::{MAX_REQUEST_BYTES, disconnect},
+    server::{disconnect, error},
 };
 
-pub(super) fn card(name: &str, url: &str) -> Value {
+pub(super) fn routes(name: &str, url: &str, player: Arc<Mutex<Player>>, stopped: Gate) -> Router {
     let endpoint = format!("{url}/rpc");
     let card = AgentCard {
         name,
@@ -35,21 +31,10 @@ pub(super) fn card(name: &str, url: &str) -> Value {
         push: false,
         skills: vec![Skill { id: "replay", name: "Replay", description: "Repeats the record.", tags: vec!["test"] }],
     };
-    card.write()
-}
-
-pub(super) async fn serve(
-    listener: TcpListener,
-    card: Value,
-    player: Arc<Mutex<Player>>,
-    stopped: Gate,
-) -> io::Result<()> {
-    let gate = stopped.clone();
-    let routes = Router::new()
+    let card = card.write();
+    Router::new()
         .route(wire::CARD_PATH, get(async move || Json(card)))
-        .route("/rpc", post(async move |body: Bytes| rpc(&player, &gate, &body).await))
-        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES));
-    axum::serve(listener, routes).with_graceful_shutdown(async move { stopped.opened().await }).await
+        .route("/rpc", post(async move |body: Bytes| rpc(&player, &stopped, &body).await))
 }
 
 async fn rpc(player: &Mutex<Player>, stopped: &Gate, body: &[u8]) -> Response {
@@ -61,17 +46,13 @@ async fn rpc(player: &Mutex<Player>, stopped: &Gate, body: &[u8]) -> Response {
     let id = &request["id"];
     match answer {
         Played::Result(value) => Json(ReplyEnvelope::JsonRpc(id.clone()).result(value)).into_response(),
-        Played::Error(code, message) => error(id, code, message),
+        Played::Error(code, message) => error(id, code.number, message),
         Played::Failed(failure, evidence) => failed(id, &failure, evidence),
         Played::Cut(after) => {
             let _ = timeout(after, stopped.opened()).await;
             disconnect()
         }
     }
-}
-
-fn error(id: &Value, code: ErrorCode, message: &str) -> Response {
-    Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": code.number, "message": message}})).into_response()
 }
 
 /// The recorded response where there is one, and otherwise one that proves as much about the message.
@@ -85,7 +66,7 @@ fn failed(id: &Value, failure: &Failure, evidence: Option<Evidence>) -> Response
     let status = evidence.as_ref().and_then(|it| it.head.split(' ').next()?.parse::<StatusCode>().ok());
     let Some((status, Evidence { mut body, .. })) = status.zip(evidence) else {
         let code = if failure.kind == FailureKind::Unknown { ErrorCode::INTERNAL } else { ErrorCode::INVALID_PARAMS };
-        return error(id, code, &failure.detail);
+        return error(id, code.number, &failure.detail);
     };
     if let Ok(Value::Object(mut envelope)) = serde_json::from_str(&body)
         && envelope.insert("id".to_owned(), id.clone()).is_some()

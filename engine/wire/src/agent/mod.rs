@@ -3,16 +3,14 @@
 mod credentials;
 mod headers;
 mod limits;
-mod size;
 
 use std::time::Duration;
 
 pub use credentials::{CredentialSource, Credentials, OAuth2, Principal};
 pub(crate) use credentials::{FixedKey, Scheme};
 pub use headers::{check_extension, check_headers};
-pub use limits::Limits;
+pub use limits::{Limits, TooLarge, admit};
 use projections::{Binding, ContextIds, ContextScope, Headers, OnDoubt, Policy, SummaryForm};
-pub use size::{TooLarge, admit};
 use tls::Tls;
 
 /// The settings for one agent. Only its URL is required.
@@ -123,6 +121,11 @@ impl Agent {
         self.policy.turn_limit = limits.turn as u64;
         self.policy.artifact_limit = limits.artifact as u64;
         self
+    }
+
+    /// The bounds that [`limits`](Self::limits) has set, or the defaults.
+    pub fn size_limits(&self) -> Limits {
+        self.connection.limits
     }
 
     /// Sends a header with every call. It is recorded, guarded and shown by `told`, so give a secret as

@@ -1,7 +1,7 @@
 //! Puts credentials on a request, and fetches OAuth 2.0 tokens.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -14,13 +14,14 @@ use tokio::time::Instant;
 use url::{Url, form_urlencoded};
 
 use super::{
-    CallContext, Transport, TransportError,
-    exchange::{SMALL_BODY, collect},
+    CallContext, Transport,
+    exchange::{SMALL_BODY, collect, unsendable, with_status},
     route::{parse_url, without_secrets},
 };
 use crate::{
     agent::{Credentials, FixedKey, Limits, OAuth2, Principal, Scheme},
-    codec::{json, read_error, write_call::escape},
+    codec::{json, write_call::escape},
+    lock,
     secrets::Concealer,
 };
 
@@ -93,7 +94,6 @@ impl Auth {
 
     /// Every failure here comes before the request, so it proves that nothing was sent.
     pub async fn grant(&self, call: &CallContext, transport: &dyn Transport) -> Result<Grant, Failure> {
-        let unsendable = |why: String| Failure::new(FailureKind::Unsendable, why);
         let mut grant = self.fixed.clone();
         grant.concealer = grant.concealer.watching(&call.secrets);
         for issuer in &self.issuers {
@@ -110,7 +110,7 @@ impl Auth {
             let principal = Principal { conversation: call.conversation.clone(), subjects: call.subjects.clone() };
             match lookup(principal).await {
                 Ok(Credentials(Scheme::Fixed(key))) => grant.add(&key).map_err(unsendable)?,
-                Ok(_) => return Err(unsendable("a credential source must give a bearer token or an API key".into())),
+                Ok(_) => return Err(unsendable("a credential source must give a bearer token or an API key")),
                 Err(error) => {
                     let why = grant.concealer.text(format!("the credential source failed: {error}"));
                     return Err(Failure::new(FailureKind::Unreachable, why));
@@ -123,8 +123,7 @@ impl Auth {
     /// Forgets the tokens that the agent has just rejected. Says whether trying again may go better.
     pub fn forget(&self, rejected: &Grant) -> bool {
         for issuer in &self.issuers {
-            let mut token = issuer.token.lock().unwrap_or_else(PoisonError::into_inner);
-            token.take_if(|token| rejected.reused.iter().any(|used| Arc::ptr_eq(used, token)));
+            lock(&issuer.token).take_if(|token| rejected.reused.iter().any(|used| Arc::ptr_eq(used, token)));
         }
         !rejected.reused.is_empty()
     }
@@ -164,11 +163,7 @@ impl Issuer {
     const LONGEST_LIFE: u64 = 24 * 3600;
 
     fn current(&self) -> Option<Arc<Token>> {
-        self.token
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
-            .filter(|token| Instant::now() < token.renew_at)
+        lock(&self.token).clone().filter(|token| Instant::now() < token.renew_at)
     }
 
     async fn renew(&self, transport: &dyn Transport) -> Result<Arc<Token>, Failure> {
@@ -195,7 +190,7 @@ impl Issuer {
         // The status is the authorization server's, and must not be read as the agent's.
         let fetched = fetched.map_err(|failure| Failure { code: None, ..failure });
         let token = Arc::new(fetched.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?);
-        *self.token.lock().unwrap_or_else(PoisonError::into_inner) = Some(token.clone());
+        *lock(&self.token) = Some(token.clone());
         Ok(token)
     }
 
@@ -225,22 +220,16 @@ impl Issuer {
         };
         let asked = Instant::now();
         let request = self.request(basic).map_err(|error| fail(FailureKind::Unsendable, &error))?;
-        let response = transport.exchange(request).await;
-        let (head, body) = response
-            .map_err(|(TransportError::NotSent(why) | TransportError::Broken(why))| {
-                fail(FailureKind::Unreachable, &why)
-            })?
-            .into_parts();
+        let response = transport.exchange(request).await.map_err(|why| fail(FailureKind::Unreachable, &why))?;
+        let (head, body) = response.into_parts();
         let body = collect(body, SMALL_BODY).await.map_err(|why| fail(FailureKind::Unreachable, &why))?;
         let body = json::parse(&body, &Limits::default()).unwrap_or_default();
 
         if let Some(secret) = json::text(&body, &["access_token"]).filter(|_| head.status.is_success()) {
             let life = json::count(&body["expires_in"]).unwrap_or(Self::ASSUMED_LIFE).min(Self::LONGEST_LIFE);
             let life = Duration::from_secs(life);
-            return Ok(Token {
-                secret: secret.into(),
-                renew_at: asked + life - (life / 5).min(Duration::from_secs(60)),
-            });
+            let renew_at = asked + life - (life / 5).min(Duration::from_secs(60));
+            return Ok(Token { secret: secret.into(), renew_at });
         }
         // Only the standard's error codes are quoted: free text may repeat the secret.
         let is_standard =
@@ -248,11 +237,6 @@ impl Issuer {
         let code = json::text(&body, &["error"]).filter(is_standard).unwrap_or("no access token");
         let is_temporary = head.status.is_server_error() || head.status == StatusCode::TOO_MANY_REQUESTS;
         let kind = if is_temporary { FailureKind::Unreachable } else { FailureKind::Unsendable };
-        let failure = fail(kind, &format!("HTTP {}, {code}", head.status));
-        Err(Failure {
-            code: Some(head.status.as_u16().into()),
-            retry_after: read_error::retry_after(&head.headers),
-            ..failure
-        })
+        Err(with_status(fail(kind, &format!("HTTP {}, {code}", head.status)), &head))
     }
 }

@@ -1,7 +1,7 @@
 //! Fetches an agent's card, and keeps the route that it gives.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -13,15 +13,12 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::{
-    Abilities, CallContext, Client, Located, TransportError,
+    Abilities, CallContext, Client, Located,
     auth::Grant,
-    exchange::{BodyError, SMALL_BODY, assemble, collect},
+    exchange::{BodyError, SMALL_BODY, assemble, collect, unsendable, with_status},
     route,
 };
-use crate::{
-    agent::Limits,
-    codec::{card, read_error},
-};
+use crate::{agent::Limits, codec::card, lock};
 
 /// How long a card is used for, unless its `Cache-Control` asks for less.
 const CARD_LIFETIME: Duration = Duration::from_secs(300);
@@ -48,32 +45,28 @@ struct CachedCard {
 }
 
 impl CardCache {
-    fn entry(&self) -> MutexGuard<'_, Option<CachedCard>> {
-        self.entry.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Has the card fetched again before the next call, since the agent may have moved or changed.
     pub fn expire(&self) {
-        if let Some(entry) = &mut *self.entry() {
+        if let Some(entry) = &mut *lock(&self.entry) {
             entry.refresh_at = Instant::now();
         }
     }
 
     /// Holds messages back until a harmless call shows that the agent is there, and what it speaks.
     pub fn require_probe(&self) {
-        if let Some(entry) = &mut *self.entry() {
+        if let Some(entry) = &mut *lock(&self.entry) {
             entry.probed = false;
         }
     }
 
     /// The route that the card itself gives.
     pub fn card_route(&self) -> Option<Route> {
-        self.entry().as_ref().map(|entry| entry.card_route.clone())
+        lock(&self.entry).as_ref().map(|entry| entry.card_route.clone())
     }
 
     /// Departs from the card for as long as it stays the same.
     pub fn amend(&self, route: Route) {
-        if let Some(entry) = self.entry().as_mut().filter(|entry| entry.card_route.card == route.card) {
+        if let Some(entry) = lock(&self.entry).as_mut().filter(|entry| entry.card_route.card == route.card) {
             entry.located = Arc::new(Located { route, card: entry.located.card.clone(), ..*entry.located });
         }
     }
@@ -81,7 +74,7 @@ impl CardCache {
     /// Takes in what harmless calls have shown, and lets messages go.
     pub fn settle(&self, located: Located) -> Arc<Located> {
         let located = Arc::new(located);
-        if let Some(entry) = self.entry().as_mut().filter(|entry| entry.card_route.card == located.route.card) {
+        if let Some(entry) = lock(&self.entry).as_mut().filter(|entry| entry.card_route.card == located.route.card) {
             entry.located = located.clone();
             entry.probed = true;
         }
@@ -89,7 +82,7 @@ impl CardCache {
     }
 
     fn store(&self, route: Route, card: Value, lifetime: Duration) -> Arc<Located> {
-        let mut entry = self.entry();
+        let mut entry = lock(&self.entry);
         let refresh_at = Instant::now() + lifetime;
         let fresh = || {
             let abilities = Abilities { shows_tasks: true, outlives_streams: false };
@@ -101,7 +94,7 @@ impl CardCache {
     }
 
     fn keep_stale(&self) -> Option<Arc<Located>> {
-        let mut entry = self.entry();
+        let mut entry = lock(&self.entry);
         let entry = entry.as_mut()?;
         entry.refresh_at = Instant::now() + CARD_GRACE;
         Some(entry.located.clone())
@@ -111,24 +104,24 @@ impl CardCache {
 impl Client {
     /// The route, unless the card has never been fetched or is due a refresh.
     pub(crate) fn cached_route(&self) -> Option<Arc<Located>> {
-        let entry = self.card_cache.entry();
+        let entry = lock(&self.card_cache.entry);
         entry.as_ref().filter(|entry| Instant::now() < entry.refresh_at).map(|entry| entry.located.clone())
     }
 
     /// The route, if a message may take it with no call beforehand.
     pub fn open_route(&self) -> Option<Arc<Located>> {
-        let entry = self.card_cache.entry();
+        let entry = lock(&self.card_cache.entry);
         entry.as_ref().filter(|it| it.probed && Instant::now() < it.refresh_at).map(|it| it.located.clone())
     }
 
     /// Whether the agent has been seen to be away since it last answered a harmless call.
     pub fn needs_probe(&self) -> bool {
-        self.card_cache.entry().as_ref().is_some_and(|entry| !entry.probed)
+        lock(&self.card_cache.entry).as_ref().is_some_and(|entry| !entry.probed)
     }
 
     /// Whether its tasks can be read, as far as is known.
     pub fn shows_tasks(&self) -> bool {
-        self.card_cache.entry().as_ref().is_none_or(|entry| entry.located.abilities.shows_tasks)
+        lock(&self.card_cache.entry).as_ref().is_none_or(|entry| entry.located.abilities.shows_tasks)
     }
 
     /// The route, fetching the card if need be. A failure is always `Unreachable` or `Unsendable`.
@@ -152,14 +145,14 @@ impl Client {
         match route::route(&card, &self.connection, &self.addresses) {
             Ok(route) => Ok(self.card_cache.store(route, card, lifetime)),
             Err(why) => {
-                *self.card_cache.entry() = None;
-                Err(Failure::new(FailureKind::Unsendable, format!("the agent cannot be used: {why}")))
+                *lock(&self.card_cache.entry) = None;
+                Err(unsendable(format!("the agent cannot be used: {why}")))
             }
         }
     }
 
     fn late_card(&self) -> Failure {
-        self.no_card(&self.addresses.card, FailureKind::Unreachable, "it did not come in time")
+        no_card(&self.addresses.card, FailureKind::Unreachable, "it did not come in time")
     }
 
     async fn refresh(&self, call: &CallContext) -> Result<Arc<Located>, Failure> {
@@ -202,12 +195,8 @@ impl Client {
             let headers = self.connection.headers.iter().chain(&call.about.headers).filter(|_| trusted);
             let mut request = assemble(Method::GET, url.as_str(), Bytes::new(), headers, &grant)?;
             request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static("application/json"));
-            let (head, body) = match self.transport.exchange(request).await {
-                Ok(response) => response.into_parts(),
-                Err(TransportError::NotSent(why) | TransportError::Broken(why)) => {
-                    return Err(self.no_card(&url, FailureKind::Unreachable, &why));
-                }
-            };
+            let response = self.transport.exchange(request).await;
+            let (head, body) = response.map_err(|why| no_card(&url, FailureKind::Unreachable, why))?.into_parts();
             let location = head.headers.get(header::LOCATION).filter(|_| head.status.is_redirection());
             let moved =
                 location.and_then(|to| url.join(to.to_str().ok()?).ok()).filter(|to| to.origin() == url.origin());
@@ -219,11 +208,7 @@ impl Client {
             redirects += 1;
         };
 
-        let miss = |kind, why: &str| Failure {
-            code: Some(head.status.as_u16().into()),
-            retry_after: read_error::retry_after(&head.headers),
-            ..self.no_card(&url, kind, why)
-        };
+        let miss = |kind, why: &str| with_status(no_card(&url, kind, why), &head);
         let status = format!("HTTP {}", head.status);
         match head.status.as_u16() {
             200..=299 => {}
@@ -241,10 +226,10 @@ impl Client {
             card.ok_or_else(|| miss(FailureKind::Unsendable, "what is there is not an agent card; check `url`"))?;
         Ok((card, lifetime(&head.headers)))
     }
+}
 
-    fn no_card(&self, url: &Url, kind: FailureKind, why: &str) -> Failure {
-        Failure::new(kind, format!("cannot fetch the agent's card from {}: {why}", route::without_secrets(url)))
-    }
+fn no_card(url: &Url, kind: FailureKind, why: impl std::fmt::Display) -> Failure {
+    Failure::new(kind, format!("cannot fetch the agent's card from {}: {why}", route::without_secrets(url)))
 }
 
 fn lifetime(headers: &HeaderMap) -> Duration {

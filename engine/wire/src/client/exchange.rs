@@ -1,6 +1,6 @@
 //! One request and its response: credentials, deadline, size limit, evidence.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
@@ -17,7 +17,6 @@ use super::{
 use crate::{
     codec::{EncodedCall, json::BadJson, part, read_error},
     model::{ErrorCode, Operation},
-    secrets::Concealer,
 };
 
 /// The limit on a card, a token and an error.
@@ -34,7 +33,7 @@ pub(super) struct OpenResponse {
     pub head: Parts,
     pub body: Body,
     pub deadline: Instant,
-    grant: Grant,
+    pub grant: Grant,
 }
 
 impl OpenResponse {
@@ -44,25 +43,15 @@ impl OpenResponse {
         let is_labelled = media_type.to_ascii_lowercase().starts_with(b"text/event-stream");
         self.head.status.is_success() && (is_labelled || request.operation.streams())
     }
-
-    pub fn concealer(&self) -> &Concealer {
-        &self.grant.concealer
-    }
 }
 
 /// Why a body was not read to its end.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum BodyError {
+    #[error("the response was cut short: {0}")]
     Broken(String),
+    #[error("the response is too large")]
     TooLarge,
-}
-
-impl fmt::Display for BodyError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Broken(why) => write!(f, "the response was cut short: {why}"),
-            Self::TooLarge => f.write_str("the response is too large"),
-        }
-    }
 }
 
 pub(super) async fn collect(mut body: Body, limit: usize) -> Result<Vec<u8>, BodyError> {
@@ -79,6 +68,10 @@ pub(super) async fn collect(mut body: Body, limit: usize) -> Result<Vec<u8>, Bod
 
 pub(super) fn unknown(detail: impl Into<String>) -> Failure {
     Failure::new(FailureKind::Unknown, detail)
+}
+
+pub(super) fn unsendable(detail: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::Unsendable, detail)
 }
 
 pub(super) fn is_broken(failure: &Failure) -> bool {
@@ -111,6 +104,11 @@ pub(super) fn at_address(failure: Failure, request: &EncodedCall) -> Failure {
     Failure { detail: format!("{}: {}", request.address(), failure.detail), ..failure }
 }
 
+/// Adds a response's status, and the wait that it asks for.
+pub(super) fn with_status(failure: Failure, head: &Parts) -> Failure {
+    Failure { code: Some(head.status.as_u16().into()), retry_after: read_error::retry_after(&head.headers), ..failure }
+}
+
 /// Puts plain headers on a request, and then its credentials.
 pub(super) fn assemble<'a>(
     method: Method,
@@ -119,18 +117,13 @@ pub(super) fn assemble<'a>(
     headers: impl IntoIterator<Item = (&'a String, &'a String)>,
     grant: &Grant,
 ) -> Result<http::Request<Bytes>, Failure> {
+    let separator = if url.contains('?') { '&' } else { '?' };
     let builder = match grant.query.as_slice() {
         [] => http::Request::builder().uri(url),
-        query => http::Request::builder().uri(format!(
-            "{url}{}{}",
-            if url.contains('?') { '&' } else { '?' },
-            query.join("&")
-        )),
+        query => http::Request::builder().uri(format!("{url}{separator}{}", query.join("&"))),
     };
-    let mut request = builder
-        .method(method)
-        .body(body)
-        .map_err(|error| Failure::new(FailureKind::Unsendable, format!("the request cannot be written: {error}")))?;
+    let request = builder.method(method).body(body);
+    let mut request = request.map_err(|error| unsendable(format!("the request cannot be written: {error}")))?;
     let valid = |(name, value): (&String, &String)| Some((HeaderName::try_from(name).ok()?, value.try_into().ok()?));
     for (name, value) in headers.into_iter().filter_map(valid) {
         request.headers_mut().insert(name, value);

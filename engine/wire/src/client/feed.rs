@@ -74,7 +74,7 @@ impl Feed {
     ) -> Self {
         Self {
             head: response_head(opened.head.status, request),
-            concealer: opened.concealer().clone(),
+            concealer: opened.grant.concealer,
             lookahead: Lookahead::default(),
             body: Some(opened.body),
             decoder: FrameDecoder::new(connection.limits.frame),

@@ -13,9 +13,8 @@ mod search;
 mod transport;
 
 use std::{
-    ops::Deref,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -32,7 +31,7 @@ use tokio::time::{Instant, sleep_until};
 use self::{
     auth::Auth,
     card_cache::CardCache,
-    exchange::{at_address, unknown},
+    exchange::{at_address, unknown, unsendable},
     history_length::HistoryLength,
     probe::in_other_version,
     route::Addresses,
@@ -57,17 +56,17 @@ use crate::{
         read_error::{is_unsupported, is_unsupported_method},
         read_reply::{self, ReplyReader},
     },
+    lock,
     model::{AgentCall, ErrorCode, Operation, ReplyMode, SendParams, WireMessage},
 };
 
 /// How many messages of a task's history [`Client::remote`] asks for.
 const REMOTE_HISTORY: usize = 10;
 
-/// One agent, as the engine calls it.
-#[derive(Clone)]
-pub struct Client(Arc<ClientState>);
+type ObservedRead<T> = Observed<Result<T, ReadError>>;
 
-pub struct ClientState {
+/// One agent, as the engine calls it.
+pub struct Client {
     connection: ConnectionSettings,
     addresses: Addresses,
     transport: Arc<dyn Transport>,
@@ -78,13 +77,6 @@ pub struct ClientState {
     resting_until: Mutex<Option<Instant>>,
     /// Whether it has refused to be asked for a long history, and given one unasked.
     caps_history: AtomicBool,
-}
-
-impl Deref for Client {
-    type Target = ClientState;
-    fn deref(&self) -> &ClientState {
-        &self.0
-    }
 }
 
 /// A task as its agent shows it now. It is not on record.
@@ -139,7 +131,7 @@ impl Client {
                 Arc::new(Network::new(connection, &urls)?)
             }
         };
-        Ok(Self(Arc::new(ClientState {
+        Ok(Self {
             connection: connection.clone(),
             addresses,
             transport,
@@ -148,7 +140,7 @@ impl Client {
             scans: Scans::default(),
             resting_until: Mutex::default(),
             caps_history: AtomicBool::new(false),
-        })))
+        })
     }
 
     pub fn max_in_flight(&self) -> usize {
@@ -174,10 +166,9 @@ impl Client {
 
     /// Writes a message. A failure is always `Unsendable`.
     pub fn encode(&self, route: &Route, outgoing: &Outgoing) -> Result<EncodedCall, Failure> {
-        let unsendable = |why: String| Failure::new(FailureKind::Unsendable, why);
         // A route can come from the log, and so from other settings than today's.
         if !route.endpoint.starts_with(&self.addresses.origin) {
-            return Err(unsendable("the route on record leaves the configured origin; set `endpoint`".to_owned()));
+            return Err(unsendable("the route on record leaves the configured origin; set `endpoint`"));
         }
         let request = EncodedCall::new(route, &outgoing.to_call(route));
         let limits = self.connection.limits;
@@ -224,17 +215,12 @@ impl Client {
     }
 
     /// Reads a task, with no more of its history than the turn needs.
-    pub async fn get_task(&self, task: &TaskId, call: &CallContext) -> Observed<Result<TaskReport, ReadError>> {
+    pub async fn get_task(&self, task: &TaskId, call: &CallContext) -> ObservedRead<TaskReport> {
         self.read_task(task, true, call).await
     }
 
     /// The same. `polled` is false if the turn's stream was read to its end, so that nothing it said can be missing.
-    pub async fn read_task(
-        &self,
-        task: &TaskId,
-        polled: bool,
-        call: &CallContext,
-    ) -> Observed<Result<TaskReport, ReadError>> {
+    pub async fn read_task(&self, task: &TaskId, polled: bool, call: &CallContext) -> ObservedRead<TaskReport> {
         let history = HistoryLength::following(call.about.earlier.is_some());
         let Observed { value, mut wire } = self.fetch_task(task, history, call).await;
         let value = match value.and_then(|result| self.report(result, task, call)) {
@@ -248,7 +234,7 @@ impl Client {
     }
 
     /// Reads a task with all of its history.
-    pub async fn get_whole_task(&self, task: &TaskId, call: &CallContext) -> Observed<Result<TaskReport, ReadError>> {
+    pub async fn get_whole_task(&self, task: &TaskId, call: &CallContext) -> ObservedRead<TaskReport> {
         self.fetch_task(task, HistoryLength::Whole, call).await.map(|result| self.report(result?, task, call))
     }
 
@@ -283,12 +269,7 @@ impl Client {
         Ok(())
     }
 
-    async fn fetch_task(
-        &self,
-        task: &TaskId,
-        history: HistoryLength,
-        call: &CallContext,
-    ) -> Observed<Result<Value, ReadError>> {
+    async fn fetch_task(&self, task: &TaskId, history: HistoryLength, call: &CallContext) -> ObservedRead<Value> {
         let get = |history| AgentCall::Get { task: task.clone(), context: call.about.context.clone(), history };
         self.ask_with_history(get, history, call).await.map(|result| {
             result.map_err(|failure| match failure.kind {
@@ -397,8 +378,7 @@ impl Client {
 
     async fn ask_once(&self, request: &EncodedCall, call: &CallContext) -> Observed<Result<Value, Failure>> {
         let is_cancel = request.operation == Operation::Cancel;
-        let resting_until = || self.resting_until.lock().unwrap_or_else(PoisonError::into_inner);
-        let rest = resting_until().filter(|until| !is_cancel && Instant::now() < *until);
+        let rest = lock(&self.resting_until).filter(|until| !is_cancel && Instant::now() < *until);
         if let Some(until) = rest {
             if until > Instant::now() + self.time_limit(call) {
                 return Observed::bare(Err(Failure::new(FailureKind::Busy, "the agent has asked to be called later")));
@@ -413,7 +393,7 @@ impl Client {
         if let Err(Failure { retry_after: Some(wait), .. }) = asked.value
             && !self.auth.is_per_user()
         {
-            let mut until = resting_until();
+            let mut until = lock(&self.resting_until);
             *until = (*until).max(Some(Instant::now() + wait));
         }
         asked.value = asked.value.map_err(|failure| at_address(failure, request));

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex, OnceLock, PoisonError, Weak},
+    sync::{Arc, Mutex, OnceLock, Weak},
     time::Duration,
 };
 
@@ -23,6 +23,7 @@ use crate::{
         history::{About, is_from_agent},
         json, read_error, read_reply,
     },
+    lock,
     model::{AgentCall, ErrorCode, TaskPage, TaskQuery},
     secrets::Concealer,
 };
@@ -46,14 +47,8 @@ pub(super) struct Scans {
 
 struct Seeker {
     sought: SoughtMessage,
-    outcome: OnceLock<SeekResult>,
-}
-
-#[derive(Clone)]
-enum SeekResult {
-    /// The listed task that holds the message.
-    Listed(Value),
-    Missed(Finding),
+    /// The listed task that holds the message, or what a search that missed it has shown.
+    outcome: OnceLock<Result<Value, Finding>>,
 }
 
 impl Client {
@@ -66,8 +61,8 @@ impl Client {
         // Each page has the agent's timeout. The caller's own cap applies to the whole.
         let _ = timeout(call.within.unwrap_or(Duration::MAX), self.seek(&seeker, call)).await;
         match seeker.outcome.get().cloned() {
-            Some(SeekResult::Listed(task)) => self.adopt(task, call).await,
-            Some(SeekResult::Missed(finding)) => Observed::bare(finding),
+            Some(Ok(task)) => self.adopt(task, call).await,
+            Some(Err(finding)) => Observed::bare(finding),
             None => Observed::bare(Finding::Inconclusive("the search ran out of time".to_owned())),
         }
     }
@@ -122,15 +117,14 @@ impl Client {
         if context.is_some() || self.auth.is_per_user() || has_own_headers {
             return self.scan(std::slice::from_ref(seeker), context, &call).await;
         }
-        let waiting = || self.scans.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        waiting().push(Arc::downgrade(seeker));
+        lock(&self.scans.waiting).push(Arc::downgrade(seeker));
         // A crash or an outage puts many turns in doubt at once. Yielding lets their searches join this scan.
         tokio::task::yield_now().await;
         let _running = self.scans.running.lock().await;
         if seeker.outcome.get().is_none() {
             // They stay on the list until they are served, in case this future is dropped.
             let mut seekers = Vec::new();
-            waiting().retain(|seeker| {
+            lock(&self.scans.waiting).retain(|seeker| {
                 let unserved = seeker.upgrade().filter(|seeker| seeker.outcome.get().is_none());
                 unserved.map(|seeker| seekers.push(seeker)).is_some()
             });
@@ -154,7 +148,7 @@ impl Client {
             }
         };
         for seeker in seekers {
-            seeker.outcome.get_or_init(|| SeekResult::Missed(finding.clone()));
+            seeker.outcome.get_or_init(|| Err(finding.clone()));
         }
     }
 
@@ -168,7 +162,8 @@ impl Client {
     ) -> Result<Finding, Failure> {
         let sought = || unfound.values().flatten().map(|seeker| &seeker.sought);
         let exhaustive = sought().any(|sought| sought.exhaustive);
-        let mut listed = ListingCount::new(sought().map(|sought| sought.first_sent).min().unwrap_or_default());
+        let since = sought().map(|sought| sought.first_sent).min().unwrap_or_default();
+        let mut listed = ListingCount { since, ordered: true, ..ListingCount::default() };
         let whole = HistoryLength::Whole;
         let limit = self.connection.limits.pages;
         let mut token = None;
@@ -252,14 +247,9 @@ impl Client {
             return Err(Failure { code: Some(ErrorCode::UNSUPPORTED_OPERATION.number), ..refusal });
         }
         let list = |history| {
+            let context = context.cloned();
             let page_token = token.map(str::to_owned);
-            AgentCall::List(TaskQuery {
-                context: context.cloned(),
-                page_size: size,
-                page_token,
-                history,
-                ..TaskQuery::default()
-            })
+            AgentCall::List(TaskQuery { context, page_size: size, page_token, history, ..TaskQuery::default() })
         };
         let result = self.ask_with_history(list, history, call).await.value?;
         TaskPage::read(result).ok_or_else(|| unknown("the agent's response is not a listing of tasks"))
@@ -275,18 +265,18 @@ type Unfound<'a> = HashMap<&'a str, Vec<&'a Seeker>>;
 
 fn match_task(task: &Value, unfound: &mut Unfound) {
     for seeker in read_reply::message_ids(task).filter_map(|id| unfound.remove(id)).flatten() {
-        seeker.outcome.get_or_init(|| SeekResult::Listed(task.clone()));
+        seeker.outcome.get_or_init(|| Ok(task.clone()));
     }
 }
 
 /// A task begins with a message to the agent, so a history that does not has been cut. One with no ids shows nothing.
 fn has_whole_history(task: &Value) -> bool {
-    json::list(task, &["history"])
-        .first()
-        .is_some_and(|first| !is_from_agent(first) && read_reply::message_id(first).is_some())
+    let first = json::list(task, &["history"]).first();
+    first.is_some_and(|first| !is_from_agent(first) && read_reply::message_id(first).is_some())
 }
 
 /// Accounts for the tasks of a listing. `statusTimestampAfter` would shorten that, but servers disagree on it.
+#[derive(Default)]
 struct ListingCount {
     /// The time of sending, or that of the newest task if the agent's clock is behind.
     since: Timestamp,
@@ -301,11 +291,6 @@ struct ListingCount {
 }
 
 impl ListingCount {
-    fn new(sent: Timestamp) -> Self {
-        let (seen, unread) = Default::default();
-        Self { since: sent, last: None, ordered: true, seen, unread, total: None, has_task_without_id: false }
-    }
-
     fn count(&mut self, page: &TaskPage, unfound: &mut Unfound, is_front: bool) {
         let was_past_horizon = self.is_past_horizon() && !is_front;
         self.total = self.total.max(page.total);
@@ -336,10 +321,9 @@ impl ListingCount {
 
     fn shortfall(&self) -> Option<String> {
         let seen = self.seen.len() as u64;
-        let missed = self
-            .total
-            .filter(|total| *total > seen)
-            .map(|total| format!("the agent listed {seen} of its {total} tasks"));
-        missed.or_else(|| self.has_task_without_id.then(|| "the agent lists a task with no id".to_owned()))
+        match self.total {
+            Some(total) if total > seen => Some(format!("the agent listed {seen} of its {total} tasks")),
+            _ => self.has_task_without_id.then(|| "the agent lists a task with no id".to_owned()),
+        }
     }
 }

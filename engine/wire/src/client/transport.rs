@@ -24,7 +24,8 @@ use crate::agent::ConnectionSettings;
 pub type Body = BoxStream<'static, Result<Bytes, String>>;
 
 /// Why a request drew no response.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum TransportError {
     /// Provably, the server has not processed the request, and never will.
     NotSent(String),
@@ -100,8 +101,7 @@ impl Transport for Network {
 
 /// HTTP/2 promises this of a refused stream, and of one above the last id in a graceful GOAWAY.
 fn is_unprocessed(error: &reqwest::Error) -> bool {
-    let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
-    causes.filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
+    causes(error).filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
         let promise = if error.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
         error.is_remote() && error.reason() == Some(promise)
     })
@@ -188,10 +188,9 @@ impl http_body::Body for HeldBody {
 
 /// The root cause. The layers above it say little, and quote the URL, which may hold a key.
 fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let mut cause: &dyn Error = &error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
-    cause.to_string()
+    causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |cause| (*cause).source())
 }

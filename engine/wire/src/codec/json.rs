@@ -12,20 +12,12 @@ pub const RESERVED_KEY: &str = "$serde_json::private";
 pub(crate) type Object = Map<String, Value>;
 
 /// Why bytes were not read.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum BadJson {
+    #[error("is not JSON that can be read")]
     NotJson,
-    /// The name and value of the limit that they passed.
+    #[error("is over the limit of {1} set by `limits.{0}`")]
     Over(&'static str, usize),
-}
-
-impl std::fmt::Display for BadJson {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::NotJson => f.write_str("is not JSON that can be read"),
-            Self::Over(limit, value) => write!(f, "is over the limit of {value} set by `limits.{limit}`"),
-        }
-    }
 }
 
 /// Parses a document. Broken characters, as when an agent cuts a chunk in mid-character, become U+FFFD.

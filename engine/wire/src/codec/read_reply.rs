@@ -24,6 +24,7 @@ const TASK_ID: &[&str] = &["taskId", "task_id"];
 const LONGEST_ID: usize = 4096;
 
 /// Reads the results of one call or one stream, keeping count of tokens and of the size of each artifact.
+#[derive(Default)]
 pub(crate) struct ReplyReader {
     limits: Limits,
     about: About,
@@ -36,14 +37,7 @@ pub(crate) struct ReplyReader {
 
 impl ReplyReader {
     pub fn new(limits: Limits, about: &About) -> Self {
-        Self {
-            limits,
-            about: about.clone(),
-            tally: UsageTally::default(),
-            sizes: HashMap::new(),
-            held: 0,
-            overflowed: false,
-        }
+        Self { limits, about: about.clone(), ..Self::default() }
     }
 
     /// Whether the artifacts have passed a limit, so that reading on is pointless.
@@ -91,14 +85,8 @@ impl ReplyReader {
 
     /// The whole of the task `expected`.
     pub fn task(&mut self, result: Value, expected: &TaskId) -> Option<TaskReport> {
-        match self.reply(result)? {
-            Reply::Task(report)
-                if report.task == *expected && matches!(report.updates[..], [Update::Snapshot { .. }]) =>
-            {
-                Some(report)
-            }
-            _ => None,
-        }
+        let Reply::Task(report) = self.reply(result)? else { return None };
+        (report.task == *expected && matches!(report.updates[..], [Update::Snapshot { .. }])).then_some(report)
     }
 
     fn snapshot(&mut self, mut task: Object) -> Update {

@@ -1,10 +1,11 @@
 //! An agent that streams its reply cuts a secret anywhere, so text parts are also read run together.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
 use super::{PLACEHOLDER, Watchlist, is_coincidence};
+use crate::lock;
 
 /// The text of one response that lies on either side of the event in hand.
 #[derive(Clone, Default)]
@@ -19,7 +20,7 @@ struct Around {
 impl Surroundings {
     /// Says what the stream goes on with, after the event that is concealed next.
     pub fn followed_by(&self, text: String) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).after = text;
+        lock(&self.0).after = text;
     }
 
     /// Conceals the pieces that `parts` have of a secret which is not all in one part. Says whether there were any.
@@ -28,7 +29,7 @@ impl Surroundings {
         if longest == 0 {
             return false;
         }
-        let mut around = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut around = lock(&self.0);
         let mut joined = std::mem::take(&mut around.before);
         let mut texts = Vec::new();
         for text in parts.iter_mut().filter_map(text_of) {

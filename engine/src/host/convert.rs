@@ -1,28 +1,23 @@
 //! Converts between the wire's model and what a hosted context stores.
 
-use log::hosted::{Listing, Wanted};
-use projections::{ContextId, TaskId, hosted::HostedMessage};
-use serde_json::{Map, Value, from_value};
-use wire::{TaskPage, TaskQuery, WireEvent, WireMessage, WireStatus, WireTask};
-
-use crate::host::{
-    feed::{FeedItem, TaskChange},
-    service::{Incoming, TaskInContext},
+use log::hosted::Listing;
+use projections::{
+    ContextId, TaskId,
+    hosted::{HostedMessage, HostedTask},
 };
+use serde_json::{Map, Value, from_value};
+use wire::{TaskPage, WireEvent, WireMessage, WireStatus, WireTask};
 
-pub(super) fn incoming(message: WireMessage, bytes: usize) -> Incoming {
-    let WireMessage { id, role, context, task, parts, references, metadata, extensions } = message;
+use super::service::TaskInContext;
+
+/// A message as it is stored, which is without its context and its task.
+pub(super) fn stored(sent: WireMessage) -> HostedMessage {
+    let WireMessage { id, role, parts, references, metadata, extensions, .. } = sent;
     let mut message = HostedMessage::new(id, role, parts);
     message.references = references;
     message.extra.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
     message.extra.extend((!extensions.is_empty()).then(|| ("extensions".to_owned(), extensions.into())));
-    Incoming { context, task, message, bytes }
-}
-
-pub(super) fn wanted(query: &TaskQuery) -> Wanted {
-    let after = query.page_token.as_deref().and_then(page_start);
-    let since = query.since.unwrap_or_default();
-    Wanted { state: query.state, since, after, limit: query.page_size, ..Wanted::default() }
+    message
 }
 
 /// The place in the index that a page token stands for.
@@ -46,17 +41,10 @@ pub(super) fn reply((context, mut answered): TaskInContext, history: Option<usiz
     }
 }
 
-pub(super) fn event(news: FeedItem, history: Option<usize>) -> WireEvent {
-    match news {
-        FeedItem::Task(found) => reply(*found, history),
-        FeedItem::Change(context, task, TaskChange::Status(state, said, time)) => {
-            let message = said.map(|said| message(said, &context, Some(&task)));
-            WireEvent::Status { task, context, status: WireStatus { state, message, time: Some(time) } }
-        }
-        FeedItem::Change(context, task, TaskChange::Artifact { artifact, append }) => {
-            WireEvent::Artifact { task, context, artifact, append }
-        }
-    }
+pub(super) fn status_event(context: &ContextId, task: &HostedTask) -> WireEvent {
+    let said = task.status.clone().map(|said| message(said, context, Some(&task.id)));
+    let status = WireStatus { state: task.state, message: said, time: Some(task.updated_at) };
+    WireEvent::Status { task: task.id.clone(), context: context.clone(), status }
 }
 
 pub(super) fn task((context, task): TaskInContext, history: Option<usize>, artifacts: bool) -> WireTask {
