@@ -151,9 +151,9 @@ impl Round {
         for lead in self.push_signal.leads().iter().filter(|_| sought.task.is_none()) {
             let _slot = self.link.slot().await;
             let asked_at = self.clock.read();
-            if let Some(Observed { value: finding, wire }) =
-                self.link.client.search_suggested_task(lead, &sought, &self.call).await
-            {
+            let Observed { value: finding, wire } = self.link.client.search_task(lead, &sought, &self.call).await;
+            // If the message is not in the task that a notification named, it may still be in another.
+            if matches!(finding, Finding::Found(_)) {
                 return observed(Input::Searched { turn, asked_at, finding }, wire);
             }
         }

@@ -112,5 +112,5 @@ impl Link {
 }
 
 pub(super) fn needs_stream(to: &Located) -> bool {
-    to.route.streaming && !to.abilities.shows_tasks
+    to.route.streaming && !to.shows_tasks
 }

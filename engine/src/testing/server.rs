@@ -53,7 +53,7 @@ async fn rpc(State(agent): State<Arc<TestAgentState>>, headers: HeaderMap, body:
         Some("GetTask") => (Method::Get, false),
         Some("ListTasks") => (Method::List, false),
         Some("CancelTask") => (Method::Cancel, false),
-        Some(_) => return error(&id, METHOD_NOT_FOUND.0, METHOD_NOT_FOUND.1),
+        Some(_) => return error(&id, -32601, "Method not found"),
         None => return error(&id, -32600, "Invalid request"),
     };
     if headers.get("a2a-version").is_none_or(|version| version != "1.0") {

@@ -17,8 +17,8 @@ pub use agent::{
     Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, TooLarge, admit, check_extension, check_headers,
 };
 pub use client::{
-    Abilities, AgentCheck, Body, CallContext, Clearance, Client, Feed, Located, NO_SUCH_TASK, Observed, Outgoing,
-    ReadError, Recoverability, RemoteMessage, RemoteTask, SoughtMessage, Transport, TransportError, is_over_limit,
+    AgentCheck, Body, CallContext, Clearance, Client, Feed, Located, NO_SUCH_TASK, Observed, Outgoing, ReadError,
+    Recoverability, RemoteMessage, RemoteTask, SoughtMessage, Transport, TransportError, is_over_limit,
 };
 pub use codec::{
     CARD_PATH, Dialect, EncodedCall, REST_ROUTES, ReplyEnvelope, ServerChecks, UncheckedCall,

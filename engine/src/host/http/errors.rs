@@ -1,4 +1,4 @@
-//! What a caller is told when it gets no result. Every error but [`Fault::Ledger`] means that nothing was done.
+//! What a caller is told when it gets no result. Nothing was done, unless the ledger itself failed.
 
 use axum::{
     Json,

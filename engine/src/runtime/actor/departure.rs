@@ -57,7 +57,7 @@ impl Actor {
         match self.encode(leaving, self.secret_of(turn, record), &to.route, slot.streams(), push) {
             Ok((request, evidence)) => {
                 record.entry.wire.push(evidence);
-                record.messages.push(ReadyMessage { turn, request, slot, fragile: !to.abilities.outlives_streams });
+                record.messages.push(ReadyMessage { turn, request, slot, fragile: !to.outlives_streams });
                 Ok(())
             }
             Err(failure) => self.tell_rules(record, Input::Failed { turn, failure }),

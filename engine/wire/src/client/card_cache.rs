@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::{
-    Abilities, CallContext, Client, Located,
+    CallContext, Client, Located,
     auth::Grant,
     exchange::{BodyError, SMALL_BODY, assemble, collect, unsendable, with_status},
     route,
@@ -85,8 +85,7 @@ impl CardCache {
         let mut entry = lock(&self.entry);
         let refresh_at = Instant::now() + lifetime;
         let fresh = || {
-            let abilities = Abilities { shows_tasks: true, outlives_streams: false };
-            let located = Arc::new(Located { route: route.clone(), card, abilities });
+            let located = Arc::new(Located { route: route.clone(), card, shows_tasks: true, outlives_streams: false });
             CachedCard { located, card_route: route.clone(), refresh_at, probed: false }
         };
         let kept = entry.take().filter(|old| old.card_route == route).unwrap_or_else(fresh);
@@ -121,7 +120,7 @@ impl Client {
 
     /// Whether its tasks can be read, as far as is known.
     pub fn shows_tasks(&self) -> bool {
-        lock(&self.card_cache.entry).as_ref().is_none_or(|entry| entry.located.abilities.shows_tasks)
+        lock(&self.card_cache.entry).as_ref().is_none_or(|entry| entry.located.shows_tasks)
     }
 
     /// The route, fetching the card if need be. A failure is always `Unreachable` or `Unsendable`.

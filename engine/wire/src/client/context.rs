@@ -42,17 +42,11 @@ impl<T> Observed<T> {
     }
 }
 
-/// How an agent is reached, and the card that says so.
+/// How an agent is reached, the card that says so, and what harmless calls have shown of it.
 #[derive(Debug)]
 pub struct Located {
     pub route: Route,
     pub card: Value,
-    pub abilities: Abilities,
-}
-
-/// What harmless calls have shown of an agent, beside its route.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Abilities {
     /// Whether its tasks can be read. If not, a message's stream is the only way to hear of one.
     pub shows_tasks: bool,
     /// Whether its tasks are known to go on when their stream is closed. A2A promises that only since 1.0.

@@ -40,7 +40,7 @@ use self::{
 };
 pub use self::{
     check::{AgentCheck, Recoverability},
-    context::{Abilities, CallContext, Clearance, Located, Observed, Outgoing, ReadError, SoughtMessage},
+    context::{CallContext, Clearance, Located, Observed, Outgoing, ReadError, SoughtMessage},
     exchange::is_over_limit,
     feed::Feed,
     probe::NO_SUCH_TASK,

@@ -9,7 +9,7 @@ use projections::{Failure, FailureKind, Protocol, Route};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Abilities, CallContext, Client, Feed, Located,
+    CallContext, Client, Feed, Located,
     exchange::{at_address, is_broken, timed_out},
     history_length::HistoryLength,
 };
@@ -56,9 +56,8 @@ impl Client {
             return Err(failure.clone());
         }
         let probed = Box::pin(self.probe(&located, call)).await;
-        probed
-            .map(|(located, _)| located)
-            .inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))
+        let (located, _) = probed.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))?;
+        Ok(located)
     }
 
     /// Also gives the error with which the agent refused to read a task, unless that only said that there is none.
@@ -84,12 +83,13 @@ impl Client {
                 _ => route.streaming = !matches!(self.try_send(&route, true, call).await, Probed::Unsupported(_)),
             }
         }
-        let abilities = Abilities { shows_tasks: !matches!(read, Probed::Unsupported(_)), outlives_streams };
+        let shows_tasks = !matches!(read, Probed::Unsupported(_));
+        let located = Located { route, card: located.card.clone(), shows_tasks, outlives_streams };
         let read_failure = match read {
             Probed::Understood => None,
             Probed::Unsupported(failure) | Probed::Other(failure) | Probed::Unavailable(failure) => Some(failure),
         };
-        Ok((self.card_cache.settle(Located { route, card: located.card.clone(), abilities }), read_failure))
+        Ok((self.card_cache.settle(located), read_failure))
     }
 
     /// Puts the version right in `route`, and gives what reading a task in that version showed.

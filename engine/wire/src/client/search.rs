@@ -67,17 +67,8 @@ impl Client {
         }
     }
 
-    /// Looks for a message in a task that someone says has it. If it is not there, it may still be in another task.
-    pub async fn search_suggested_task(
-        &self,
-        task: &TaskId,
-        sought: &SoughtMessage,
-        call: &CallContext,
-    ) -> Option<Observed<Finding>> {
-        Some(self.search_task(task, sought, call).await).filter(|seen| matches!(seen.value, Finding::Found(_)))
-    }
-
-    async fn search_task(&self, task: &TaskId, sought: &SoughtMessage, call: &CallContext) -> Observed<Finding> {
+    /// Looks for a message in one task.
+    pub async fn search_task(&self, task: &TaskId, sought: &SoughtMessage, call: &CallContext) -> Observed<Finding> {
         self.fetch_task(task, HistoryLength::Whole, call).await.map(|result| {
             let shown =
                 |result| read_reply::message_ids(read_reply::bare_task(result)).any(|id| sought.message_id == id);

@@ -50,7 +50,7 @@ async fn only_an_agent_of_1_0_that_takes_subscriptions_is_known_to_outlive_its_s
         ("0.3", &["tasks/get", "tasks/resubscribe"], false),
     ];
     for (version, methods, outlives) in cases {
-        assert_eq!(having(version, methods).probed().await.unwrap().abilities.outlives_streams, outlives);
+        assert_eq!(having(version, methods).probed().await.unwrap().outlives_streams, outlives);
     }
 }
 
