@@ -133,6 +133,22 @@ impl LogError {
         }
     }
 
+    /// Whether the storage itself is wrong, as opposed to full, away or busy.
+    pub fn is_lasting(&self) -> bool {
+        match self {
+            Self::Halted(cause) => cause.is_lasting(),
+            Self::Io { .. } | Self::Unreachable(_) | Self::NotFound(_) | Self::Locked(_) => false,
+            Self::Conflict | Self::Closed => false,
+            _ => true,
+        }
+    }
+
+    /// Whether reading a conversation failed for a reason that need not affect any other.
+    pub(crate) fn is_of_one_conversation(&self) -> bool {
+        use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
+        matches!(self, BadIndex(_) | BadKey { .. } | BadRecord { .. } | Damaged(_) | Erased | UnknownFormat(_))
+    }
+
     pub(crate) fn io(action: impl Display, cause: impl Display) -> Self {
         Self::Io { action: action.to_string(), cause: cause.to_string() }
     }

@@ -10,9 +10,7 @@ use projections::{
 pub use crate::store::flaky::Flaky;
 use crate::{
     error::Result,
-    format::body::Entry,
-    place::simulated::Simulated,
-    store::journal,
+    format::Entry,
     write::{Committed, Cursor, Log, Options},
 };
 
@@ -128,7 +126,7 @@ pub fn contains(haystack: &[u8], needle: &[u8]) -> bool {
 impl Flaky {
     pub async fn open(&self, seed: u64) -> Result<Log> {
         let options = Options {
-            simulated: Some(Simulated::Disk { disk: Arc::new(self.clone()), journal_sectors: journal::SECTORS }),
+            simulated: Some(Arc::new(self.clone())),
             entropy: Some(seed),
             inline: true,
             ..Options::default()

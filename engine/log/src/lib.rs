@@ -20,7 +20,7 @@ mod format;
 mod metric;
 mod place;
 mod read;
-#[cfg(feature = "simulation")]
+#[cfg(any(test, feature = "simulation"))]
 pub mod simulation;
 mod store;
 #[cfg(test)]
@@ -29,12 +29,8 @@ mod write;
 
 pub use self::{
     error::LogError,
-    format::{body::Entry, keys::Key},
+    format::{Entry, Key},
     place::shown,
-    read::{
-        hosted,
-        internal::{mask_or_blanket, records_of, stream_of},
-        reader::{Batch, Filter, Page, Reader, Unreadable},
-    },
+    read::{Batch, Filter, Page, Reader, Unreadable, hosted, mask_or_blanket, records_of, stream_of},
     write::{Claim, Committed, Cursor, Loaded, Log, Options, Role},
 };

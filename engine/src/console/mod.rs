@@ -210,9 +210,7 @@ async fn health(State(console): State<Arc<Console>>) -> (StatusCode, Json<Value>
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
         (_, Some(_)) => (StatusCode::SERVICE_UNAVAILABLE, "halted"),
         // A replica with nothing to commit never halts, but it does fail to renew its leases.
-        _ if engine.log.replicas().is_some_and(|replicas| replicas.term().is_none()) => {
-            (StatusCode::SERVICE_UNAVAILABLE, "database_unreachable")
-        }
+        _ if engine.log.is_away() => (StatusCode::SERVICE_UNAVAILABLE, "database_unreachable"),
         _ => (StatusCode::OK, "ok"),
     };
     (code, Json(json!({ "status": status })))

@@ -117,7 +117,7 @@ impl HostBuilder {
         let Self { ledger, name, work, access, mut settings, cards } = self;
         check::name("the hosted agent's name", &name)?;
         let invalid = |problem: &str| Error::Invalid(format!("hosted agent {name:?}: {problem}"));
-        if ledger.0.engine.log.replicas().is_some() {
+        if ledger.0.engine.log.has_replicas {
             return Err(invalid("it needs a ledger in a directory, since replicas cannot yet share hosted tasks"));
         }
         let access =

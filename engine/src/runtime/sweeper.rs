@@ -40,7 +40,7 @@ struct Sweeper<'a> {
 impl Sweeper<'_> {
     async fn sweep(mut self) -> Result<Infallible> {
         let engine = self.engine;
-        let shared = engine.log.replicas().is_some();
+        let shared = engine.log.has_replicas;
         if !shared {
             self.wake_all(engine.log.busy()?).await?;
         }

@@ -8,10 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use log::{
-    LogError,
-    simulation::{Flaky, Simulated},
-};
+use log::{LogError, simulation::Flaky};
 use projections::{Lookup, Status, Timestamp, TurnState};
 use rules::Fact;
 
@@ -23,7 +20,7 @@ use crate::{
 
 fn on(disk: &Flaky) -> Builder {
     let mut builder = Ledger::builder("unused");
-    builder.log.simulated = Some(Simulated::Disk { disk: Arc::new(disk.clone()), journal_sectors: 2048 });
+    builder.log.simulated = Some(Arc::new(disk.clone()));
     builder
 }
 

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use a2a_ledger::simulation::{Disk, DiskFile, Host, Status};
+use log::simulation::{Disk, DiskFile, Host, Status};
 
 use crate::world::{Env, Fate, Sim, World};
 

@@ -2,15 +2,13 @@
 
 use std::{collections::VecDeque, future::pending};
 
-use a2a_ledger::{
-    Timestamp,
-    simulation::{Body, Transport, TransportError},
-};
+use a2a_ledger::Timestamp;
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{Request, Response, header};
 use serde_json::Value;
 use tokio::sync::mpsc;
+use wire::{Body, Transport, TransportError};
 
 use crate::{
     agent::{AgentCall, Payload, SentMessage, access::credential_in, rest},

@@ -2,18 +2,35 @@
 
 use std::{sync::Arc, time::Duration};
 
-use a2a_ledger::{
-    Agent, Ask, Error, Ledger, LogError, Part,
-    simulation::{Simulated, simulate},
-};
+use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate};
+use log::simulation::{Entropy, Simulated, Storage, open_simulated};
 use projections::{Input, WithInputs};
 
 use crate::{
     Promise,
     agent::RULED_QUESTIONS,
     checks, credentials,
+    replicas::Database,
     world::{Fate, Sim, World, sleep},
 };
+
+/// Where a process keeps its ledger: on the disk, or in a database that replicas share, with the keys on the disk.
+#[derive(Debug)]
+struct Volume {
+    sim: Sim,
+    database: Option<Arc<Database>>,
+    /// A small journal makes a short run fill it.
+    journal_sectors: u32,
+}
+
+impl Simulated for Volume {
+    fn open(&self, entropy: &mut Entropy) -> Result<Storage, LogError> {
+        match &self.database {
+            Some(database) => database.open(&self.sim, Arc::new(self.sim.clone()), entropy),
+            None => open_simulated(Arc::new(self.sim.clone()), self.journal_sectors, entropy),
+        }
+    }
+}
 
 /// How long one call to an agent may take.
 pub const TIMEOUT: Duration = Duration::from_secs(2);
@@ -93,11 +110,7 @@ impl Sim {
         let sim = self.clone();
         let seed = self.world().env.dice.within(0..u64::MAX);
         let clock = Arc::new(move || sim.world().env.wall());
-        let disk = Arc::new(self.clone());
-        let storage = match database {
-            Some(database) => Simulated::Database { database, keys: disk, conditions: Arc::new(self.clone()) },
-            None => Simulated::Disk { disk, journal_sectors: 8 << (seed % 6) },
-        };
+        let storage = Arc::new(Volume { sim: self.clone(), database, journal_sectors: 8 << (seed % 6) });
         match simulate(builder, storage, Arc::new(self.clone()), clock, seed).open().await {
             Ok(ledger) => {
                 checks::after_opening(self, &ledger.reader());

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use a2a_ledger::{Timestamp, audit::Checkpoint, record::Record, simulation::Database};
+use a2a_ledger::{Timestamp, audit::Checkpoint, record::Record};
 use tokio::{
     sync::{Notify, mpsc},
     time::{Instant, timeout},
@@ -21,7 +21,7 @@ use crate::{
     disk::SimulatedDisk,
     hosted::Hosting,
     network::{NetworkFault, Sent},
-    replicas::Connection,
+    replicas::{Connection, Database},
     users::Party,
 };
 

@@ -7,19 +7,15 @@ use serde::Serialize;
 use super::AuditError;
 use crate::{
     error::{LogError, Result},
-    format::{
-        key_file::KeyFile,
-        storage::{BACKUP, INCOMING, MOVED},
-        view::View,
-    },
+    format::{BACKUP, INCOMING, KeyFile, MOVED, View},
     place::{
         self,
         directory::{self, anchor},
     },
-    read::reader::Reader,
+    read::Reader,
     store::{
-        Store, Table,
-        disk::{self, Directory, Disk},
+        Disk, Store, Table,
+        disk::{self, Directory},
     },
 };
 
@@ -70,7 +66,7 @@ impl Reader {
     ///
     /// Opening it for writing then restores it like a backup, since the original may have gone on to send its turns.
     pub fn copy_sign(&self) -> Result<Option<&'static str>, LogError> {
-        place::copies::sign(&self.0)
+        place::copies::sign(&self.storage())
     }
 }
 

@@ -5,11 +5,8 @@ use serde::Serialize;
 
 use super::AuditError;
 use crate::{
-    format::{
-        frame::{Hash, Kind},
-        view::View,
-    },
-    read::reader::{Batch, Reader},
+    format::{Hash, Kind, View},
+    read::{Batch, Reader},
     store::Fields,
 };
 
@@ -58,7 +55,7 @@ impl Bookmark {
 
     /// The saved position, or 0.
     pub fn position(&self) -> Result<u64, AuditError> {
-        let Some(saved) = self.reader.0.store.bookmark(&self.key()?)? else { return Ok(0) };
+        let Some(saved) = self.reader.storage().store.bookmark(&self.key()?)? else { return Ok(0) };
         let position = Fields(&saved).number().unwrap_or(0);
         // After a restore, the same position can come to hold another record.
         if self.stamp(position)? == saved { Ok(position) } else { Err(AuditError::BadPosition(position)) }
@@ -97,12 +94,12 @@ impl Bookmark {
         if let Some(id) = &self.conversation {
             self.reader.view(|view| view.stream_of(id))?.ok_or(AuditError::NoMatch)?;
         }
-        Ok(self.reader.0.store.set_bookmark(&self.key()?, Some(&self.stamp(position)?))?)
+        Ok(self.reader.storage().store.set_bookmark(&self.key()?, Some(&self.stamp(position)?))?)
     }
 
     /// Removes the saved position and nothing else. Says whether there was one.
     pub fn forget(&self) -> Result<bool, AuditError> {
-        let store = &self.reader.0.store;
+        let store = &self.reader.storage().store;
         let key = self.key()?;
         let existed = store.bookmark(&key)?.is_some();
         if existed {
@@ -114,7 +111,7 @@ impl Bookmark {
     /// A keyed hash, since the conversation's id may be personal.
     fn key(&self) -> Result<String, AuditError> {
         let scope = serde_json::json!([self.name, self.conversation, self.agent]).to_string();
-        Ok(hex::encode(self.reader.0.keys()?.secrets().hash::<16>(b'r', &scope)))
+        Ok(hex::encode(self.reader.secrets()?.hash::<16>(b'r', &scope)))
     }
 
     /// What is saved for a position: the position, and the link of the record there.

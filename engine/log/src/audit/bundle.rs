@@ -16,11 +16,7 @@ use super::{
 };
 use crate::{
     error::LogError,
-    format::{
-        body::Entry,
-        frame::{self, Header, Kind},
-        index,
-    },
+    format::{Entry, Header, Kind, frame, index},
 };
 
 /// In bytes. A heading is short, so a file that is no bundle is refused at once.

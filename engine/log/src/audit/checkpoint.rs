@@ -7,7 +7,7 @@ use projections::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{AuditError, hex_bytes::Hex};
-use crate::format::{frame::Hash, keys::Secrets, storage::Identity};
+use crate::format::{Hash, Identity, Secrets};
 
 const FORMAT: &str = "a2a-ledger checkpoint 1";
 

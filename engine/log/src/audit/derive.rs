@@ -7,13 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     error::{LogError, Result},
-    format::{
-        body::Entry,
-        frame::Kind,
-        index::{self, Standing, Tail},
-        people,
-        view::{History, View, unless_erased},
-    },
+    format::{Entry, History, Kind, Standing, Tail, View, index, people, unless_erased},
     store::{RowKey, Table},
 };
 

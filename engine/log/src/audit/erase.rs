@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{AuditError, Selection};
 use crate::{
     error::{LogError, Result},
-    format::view::{View, unless_erased},
-    read::{internal::mask_or_blanket, reader::Reader},
+    format::{View, unless_erased},
+    read::{Reader, mask_or_blanket},
     write::{Erasure, Log},
 };
 

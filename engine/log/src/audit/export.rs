@@ -13,12 +13,8 @@ use serde_json::{Value, value::RawValue};
 use super::{AuditError, PublicKey, Selection, checkpoint, hex_bytes::Hex};
 use crate::{
     error::LogError,
-    format::{
-        body::Entry,
-        frame::{Frame, Hash},
-        view::unless_erased,
-    },
-    read::reader::Reader,
+    format::{Entry, Frame, Hash, unless_erased},
+    read::Reader,
 };
 
 pub(super) const FORMAT: &str = "a2a-ledger bundle 1";

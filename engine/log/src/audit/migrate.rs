@@ -3,7 +3,7 @@
 //! The copy is made under a mark that keeps writers out. The source is then marked, and only then is the copy's mark
 //! lifted. So whenever this is cut short, at most one of the two can be written.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use super::{
     AuditError, Keys,
@@ -11,12 +11,9 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        keys::Entropy,
-        storage::{BACKUP, INCOMING, MOVED, Storage},
-    },
-    place::{self, lock::WriterLock},
-    read::reader::Reader,
+    format::{BACKUP, Entropy, INCOMING, MOVED, Storage},
+    place::{self, WriterLock},
+    read::Reader,
     store::{Table, blocking},
 };
 
@@ -44,10 +41,11 @@ fn open(place: &Path) -> Result<Storage> {
 
 /// Copies and retires the source, unless an earlier call has. Gives the ledger's id and its last position.
 fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
-    let source = Reader(open(from)?.into());
-    let store = &source.0.store;
-    let id = source.0.identity.id;
-    let (head, moved) = source.view(|view| Ok::<_, LogError>((view.head()?, view.tables.get(Table::Meta, MOVED)?)))?;
+    let storage = Arc::new(open(from)?);
+    let source = Reader::of(storage.clone());
+    let store = &storage.store;
+    let id = storage.identity.id;
+    let (head, moved) = storage.read(|view| Ok((view.head()?, view.tables.get(Table::Meta, MOVED)?)))?;
     let running = || LogError::Locked("replicas that are still running".to_owned());
     if store.replicas().map_or(Ok(false), |replicas| replicas.any_running())? {
         return Err(running().into());
@@ -65,14 +63,14 @@ fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
     let copy = Reader::open(to)?;
     copy.verify()?;
     for key in store.bookmarks()? {
-        copy.0.store.set_bookmark(&key, store.bookmark(&key)?.as_deref())?;
+        copy.storage().store.set_bookmark(&key, store.bookmark(&key)?.as_deref())?;
     }
     let name = place::url(to).map_or_else(|| to.canonicalize().unwrap_or_else(|_| to.to_owned()), |_| to.to_owned());
     let name = place::shown(&name).into_bytes();
     if moved.as_ref() != Some(&name) {
         store.write(&mut |tables| {
-            source.0.view(tables).check_writable()?;
-            if source.0.view(tables).head()? == head { tables.put(Table::Meta, MOVED, &name) } else { Err(running()) }
+            storage.view(tables).check_writable()?;
+            if storage.view(tables).head()? == head { tables.put(Table::Meta, MOVED, &name) } else { Err(running()) }
         })?;
     }
     store.close();

@@ -19,15 +19,14 @@ mod tests;
 mod verify;
 mod who_knows;
 
-pub use self::erase::erase;
-#[cfg(feature = "simulation")]
-pub(crate) use self::reindex::rebuild;
+#[cfg(any(test, feature = "simulation"))]
+pub use self::reindex::rebuild;
 pub use self::{
     backup::{Backup, Keys},
     bookmark::{Bookmark, Unread},
     bundle::{Bundle, Bundled},
     checkpoint::{Checkpoint, PublicKey},
-    erase::{Erased, Kept, Obstacle, Receipt, Recipient},
+    erase::{Erased, Kept, Obstacle, Receipt, Recipient, erase},
     error::AuditError,
     export::{Detail, Exported},
     migrate::migrate,

@@ -8,14 +8,8 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        body::EventsOnly,
-        index::{self, Tail},
-        keys::Entropy,
-        storage::Storage,
-        view::View,
-    },
-    place::{self, directory, lock::WriterLock},
+    format::{Entropy, EventsOnly, Storage, Tail, View, index},
+    place::{self, WriterLock, directory},
     store::{Direction, Name, Store, Table, Transaction, blocking},
 };
 
@@ -43,7 +37,7 @@ pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
     .await
 }
 
-pub(crate) fn rebuild(storage: &Storage) -> Result<u64> {
+pub fn rebuild(storage: &Storage) -> Result<u64> {
     rebuild_in(&*storage.store, storage, unrecoverable_names)
 }
 

@@ -5,11 +5,7 @@ use projections::{Status, Timestamp};
 use super::AuditError;
 use crate::{
     error::Result,
-    format::{
-        index::Standing,
-        people,
-        view::{View, unless_erased},
-    },
+    format::{Standing, View, people, unless_erased},
 };
 
 /// Which conversations to export or erase.

@@ -15,13 +15,8 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        body::Entry,
-        frame::Hash,
-        index,
-        view::{View, unless_erased},
-    },
-    read::reader::Reader,
+    format::{Entry, Hash, View, index, unless_erased},
+    read::Reader,
     store::{Hint, Table},
 };
 
@@ -97,15 +92,15 @@ impl<'a> Verification<'a> {
 
     /// Runs the verification, and says what it covered.
     pub fn run(mut self) -> Result<Verified, AuditError> {
-        let storage = &self.reader.0;
-        let public_key = PublicKey::new(storage.identity.public_key);
+        let identity = self.reader.0.identity;
+        let public_key = PublicKey::new(identity.public_key);
         for key in self.checkpoints.iter().map(Checkpoint::signer).chain([public_key]) {
             key.must_be(self.signer)?;
         }
-        if self.checkpoints.iter().any(|checkpoint| !checkpoint.is_of(&storage.identity)) {
+        if self.checkpoints.iter().any(|checkpoint| !checkpoint.is_of(&identity)) {
             return Err(AuditError::BadCheckpoint("was made for another ledger"));
         }
-        let pages = storage.store.check();
+        let pages = self.reader.storage().store.check();
         self.reader.view(|view| {
             let records = view.head()?;
             let unsealed = view.keys.is_some();
@@ -125,7 +120,7 @@ impl<'a> Verification<'a> {
 
     /// Verifies, and signs a checkpoint of what was verified.
     pub fn sign(self) -> Result<Checkpoint, AuditError> {
-        let secrets = self.reader.0.keys()?.secrets();
+        let secrets = self.reader.secrets()?;
         let verified = self.run()?;
         Ok(Checkpoint::sign(secrets, verified.records, verified.hash.0, SystemTime::now().into()))
     }

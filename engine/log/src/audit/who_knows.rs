@@ -14,10 +14,7 @@ use spelling::MASK;
 
 use crate::{
     error::LogError,
-    read::{
-        internal::mask_or_blanket,
-        reader::{Reader, Unreadable},
-    },
+    read::{Reader, Unreadable, mask_or_blanket},
 };
 
 /// What to ask [`Reader::who_knows`]. The default asks about every fact in every conversation.

@@ -9,7 +9,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::frame::Header;
+use super::Header;
 use crate::error::{LogError, Result};
 
 /// Most records are too short to compress alone, so each starts from these common phrases. They are part of the
@@ -58,7 +58,7 @@ impl Entry {
 /// An [`Entry`] whose inputs and evidence are passed over, which is quicker to read.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct EventsOnly {
+pub struct EventsOnly {
     rules: u32,
     #[serde(rename = "inputs")]
     _inputs: IgnoredAny,
@@ -73,7 +73,7 @@ impl From<EventsOnly> for Entry {
     }
 }
 
-pub(crate) fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
+pub fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
     let mut json = SCRATCH.take();
     json.clear();
     serde_json::to_writer(&mut json, body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
@@ -99,7 +99,7 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8
     Ok(body)
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
     let json = block::uncompressed_size(body)
         .ok()
         .filter(|(size, _)| *size <= MAX_BYTES)

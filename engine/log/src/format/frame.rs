@@ -6,7 +6,7 @@ use chacha20poly1305::{
 };
 use projections::Timestamp;
 
-use super::keys::{Key, LedgerId};
+use super::{Key, LedgerId};
 use crate::{
     error::{LogError, Result},
     store::Fields,
@@ -18,11 +18,11 @@ const SEALED: usize = HEADER + 32;
 const NONCE: usize = 24;
 const TAG: usize = 16;
 
-pub(crate) type Hash = [u8; 32];
+pub type Hash = [u8; 32];
 
 /// What a record's body is, and so which key seals it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     /// A step of a conversation, under that conversation's key.
     Step = 1,
     /// One of the ledger's own, in stream 0, under the ledger's key.
@@ -33,7 +33,7 @@ pub(crate) enum Kind {
 
 /// The part of a record that can be read with no key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Header {
+pub struct Header {
     pub kind: Kind,
     pub position: u64,
     pub stream: u64,
@@ -59,11 +59,11 @@ impl Header {
 }
 
 /// The parent of a stream's first record. It ties the chain to one stream of one ledger.
-pub(crate) fn genesis(ledger: &LedgerId, stream: u64) -> Hash {
+pub fn genesis(ledger: &LedgerId, stream: u64) -> Hash {
     blake3::Hasher::new().update(ledger).update(&stream.to_be_bytes()).finalize().into()
 }
 
-pub(crate) struct Frame {
+pub struct Frame {
     pub header: Header,
     pub link: Hash,
     bytes: Vec<u8>,

@@ -6,21 +6,21 @@
 
 use projections::{ConversationState, Lookup, TaskState, hosted::HostedTask};
 
-use super::keys::Secrets;
+use super::{Secrets, people::in_stream};
 use crate::{
     error::Result,
     store::{Name, RowKey, Table, Transaction},
 };
 
 /// Format 1 gives the index no table of its own. Keyed hashes keep its rows apart from the subjects'.
-pub(crate) const TABLE: Table = Table::Subjects;
+pub const TABLE: Table = Table::Subjects;
 
 /// What a caller's tasks are listed by: the time of the task's status, then a keyed hash of its id.
 pub type Rank = [u8; 16];
 
 /// The rows of one context's tasks, in the order of the tasks. Each lacks the stream that ends its key.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct TaskRows(Vec<RowKey>);
+pub struct TaskRows(Vec<RowKey>);
 
 impl TaskRows {
     /// There are none for a conversation of ours.
@@ -34,7 +34,7 @@ impl TaskRows {
 
     /// Their keys in [`TABLE`].
     pub fn keys(self, stream: u64) -> impl Iterator<Item = RowKey> {
-        self.0.into_iter().map(move |row| key(&row, stream))
+        self.0.into_iter().map(move |row| in_stream(&row, stream))
     }
 
     /// Writes those that differ from the rows that the context had `before`.
@@ -42,35 +42,31 @@ impl TaskRows {
         for (index, row) in self.0.iter().enumerate() {
             match before.0.get(index) {
                 Some(old) if old == row => continue,
-                Some(old) => tables.remove(TABLE, &key(old, stream))?,
+                Some(old) => tables.remove(TABLE, &in_stream(old, stream))?,
                 None => {}
             }
-            tables.put(TABLE, &key(row, stream), &[])?;
+            tables.put(TABLE, &in_stream(row, stream), &[])?;
         }
         Ok(())
     }
 }
 
-fn key(row: &RowKey, stream: u64) -> RowKey {
-    row.iter().copied().chain(stream.to_be_bytes()).collect()
-}
-
 /// Starts the key of a message's row.
-pub(crate) fn message(secrets: &Secrets, key: &str) -> Name {
+pub fn message(secrets: &Secrets, key: &str) -> Name {
     secrets.hash(b'm', key)
 }
 
 /// Starts the keys of the rows of one caller's tasks.
-pub(crate) fn owner(secrets: &Secrets, agent: &str, caller: Option<&str>) -> Name {
+pub fn owner(secrets: &Secrets, agent: &str, caller: Option<&str>) -> Name {
     secrets.hash(b'o', &format!("{agent}\n{}", caller.unwrap_or_default()))
 }
 
-pub(crate) fn rank(secrets: &Secrets, task: &HostedTask) -> Rank {
+pub fn rank(secrets: &Secrets, task: &HostedTask) -> Rank {
     let id = u64::from_be_bytes(secrets.hash(b't', &task.id));
     (u128::from(task.updated_at.as_millis()) << 64 | u128::from(id)).to_be_bytes()
 }
 
-pub(crate) fn state_code(state: TaskState) -> u8 {
+pub fn state_code(state: TaskState) -> u8 {
     match state {
         TaskState::Working => 1,
         TaskState::InputRequired => 2,

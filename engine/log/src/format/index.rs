@@ -4,7 +4,7 @@
 
 use projections::{AgentName, ConversationState, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed};
 
-use super::{hosted, keys::Secrets};
+use super::{Secrets, hosted};
 use crate::{
     error::{LogError, Result},
     store::{Fields, Name, RowKey, Table},
@@ -16,34 +16,34 @@ const EPOCH_BITS: u32 = 15;
 
 /// The first byte of a row in [`Table::Marks`].
 #[derive(Clone, Copy)]
-pub(crate) enum Mark {
+pub enum Mark {
     Attention = b'a' as isize,
     Busy = b'b' as isize,
     Deadline = b'd' as isize,
 }
 
 /// The key in [`Table::Notes`] of the position of the last restore.
-pub(crate) const RESTORED: &[u8] = b"restored";
+pub const RESTORED: &[u8] = b"restored";
 
-pub(crate) fn epoch(position: u64) -> u64 {
+pub fn epoch(position: u64) -> u64 {
     position >> EPOCH_BITS
 }
 
-pub(crate) fn name(secrets: &Secrets, id: &str) -> Name {
+pub fn name(secrets: &Secrets, id: &str) -> Name {
     secrets.hash(b'c', id)
 }
 
 /// A subject as it was given. Its other spellings are found by the rows of [`people`](super::people).
-pub(crate) fn subject(secrets: &Secrets, subject: &str) -> Name {
+pub fn subject(secrets: &Secrets, subject: &str) -> Name {
     secrets.hash(b's', &typed::composed(typed::trimmed(subject)))
 }
 
-pub(crate) fn card(digest: &str) -> Vec<u8> {
+pub fn card(digest: &str) -> Vec<u8> {
     [b"card ", digest.as_bytes()].concat()
 }
 
 /// The key in [`Table::Notes`] under which one of the ledger's own records is found.
-pub(crate) fn note(event: &LedgerEvent) -> Option<Vec<u8>> {
+pub fn note(event: &LedgerEvent) -> Option<Vec<u8>> {
     match event {
         LedgerEvent::CardSeen { digest, .. } => Some(card(digest)),
         LedgerEvent::Restored => Some(RESTORED.to_vec()),
@@ -52,12 +52,12 @@ pub(crate) fn note(event: &LedgerEvent) -> Option<Vec<u8>> {
 }
 
 /// The number that ends a key or fills a value.
-pub(crate) fn number(table: Table, bytes: &[u8]) -> Result<u64> {
+pub fn number(table: Table, bytes: &[u8]) -> Result<u64> {
     bytes.last_chunk().map(|number| u64::from_be_bytes(*number)).ok_or(LogError::BadIndex(table.name()))
 }
 
 /// The start of the keys in [`Table::Ids`] of one id in one epoch.
-pub(crate) fn id_prefix(epoch: u64, hash: &[u8]) -> RowKey {
+pub fn id_prefix(epoch: u64, hash: &[u8]) -> RowKey {
     join([&epoch.to_be_bytes()[4..], hash])
 }
 
@@ -67,12 +67,12 @@ fn join<const N: usize>(fields: [&[u8]; N]) -> RowKey {
     key
 }
 
-pub(crate) fn id_hash(secrets: &Secrets, id: &str) -> [u8; 8] {
+pub fn id_hash(secrets: &Secrets, id: &str) -> [u8; 8] {
     secrets.hash(b'i', id)
 }
 
 /// Something that a conversation can be looked up by.
-pub(crate) enum Term {
+pub enum Term {
     Subject(Name),
     HostedMessage(Name),
     Id([u8; 8]),
@@ -119,7 +119,7 @@ impl Term {
 }
 
 /// The ids in an event by which its conversation can be found.
-pub(crate) fn ids(event: &Event) -> Vec<String> {
+pub fn ids(event: &Event) -> Vec<String> {
     match event {
         Event::Opened { trace, .. } => vec![String::from(*trace)],
         Event::TurnAccepted { message_id, .. } => vec![message_id.to_string()],
@@ -137,7 +137,7 @@ pub(crate) fn ids(event: &Event) -> Vec<String> {
 
 /// The little that is known of a conversation without unsealing it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
+pub struct Standing {
     /// From [`Standing::code`]. Zero for the ledger's own stream and for an erased one.
     pub status: u8,
     pub busy: bool,
@@ -184,7 +184,7 @@ impl Standing {
 
 /// A row of [`Table::Streams`]: where a stream's chain ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tail {
+pub struct Tail {
     pub position: u64,
     pub seq: u64,
     pub name: Name,

@@ -4,25 +4,19 @@
 
 use std::{io, ops::Range, sync::Arc};
 
-use super::{
-    keys::{Entropy, Key, KeyStore, Secrets},
-    view::View,
-};
+use super::{Entropy, Key, KeyStore, Secrets, View};
 use crate::{
     error::{LogError, Result},
-    store::{
-        Fields,
-        disk::{Disk, DiskFile},
-    },
+    store::{Disk, DiskFile, Fields},
 };
 
-pub(crate) const FILE: &str = "keys";
+pub const FILE: &str = "keys";
 const MAGIC: [u8; 16] = *b"a2a-ledger keys1";
 /// A multiple of the slot size, so that no slot straddles two sectors.
-pub(crate) const HEADER: u64 = 160;
+pub const HEADER: u64 = 160;
 const SLOT: u64 = 32;
 
-pub(crate) struct KeyFile {
+pub struct KeyFile {
     file: Arc<dyn DiskFile>,
     secrets: Secrets,
 }

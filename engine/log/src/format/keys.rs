@@ -11,7 +11,7 @@ use secrecy::{ExposeSecret, SecretBox};
 
 use crate::error::{LogError, Result};
 
-pub(crate) type LedgerId = [u8; 16];
+pub type LedgerId = [u8; 16];
 
 /// 32 secret bytes, wiped when the last copy is dropped.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ impl Key {
 }
 
 /// The source of keys and nonces.
-pub(crate) struct Entropy(StdRng);
+pub struct Entropy(StdRng);
 
 impl Entropy {
     pub fn new(seed: Option<u64>) -> Result<Self> {
@@ -47,7 +47,7 @@ impl Entropy {
 
 /// What a ledger is given at its creation, and keeps for life.
 #[derive(Clone, Debug)]
-pub(crate) struct Secrets {
+pub struct Secrets {
     pub id: LedgerId,
     /// Seals the ledger's own records.
     pub ledger: Key,
@@ -84,7 +84,7 @@ impl Secrets {
 }
 
 /// Where keys are kept. Every call may block.
-pub(crate) trait KeyStore: Send + Sync {
+pub trait KeyStore: Send + Sync {
     fn secrets(&self) -> &Secrets;
     /// The key of a conversation, or [`LogError::Erased`].
     fn key(&self, stream: u64) -> Result<Key>;

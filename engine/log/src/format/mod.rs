@@ -1,11 +1,22 @@
 //! What the rows hold: sealed records, their keys, and the indexes over them. `docs/format.md` describes the bytes.
 
-pub(crate) mod body;
-pub(crate) mod frame;
-pub(crate) mod hosted;
-pub(crate) mod index;
-pub(crate) mod key_file;
-pub(crate) mod keys;
-pub(crate) mod people;
-pub(crate) mod storage;
-pub(crate) mod view;
+pub mod body;
+pub mod frame;
+pub mod hosted;
+pub mod index;
+pub mod key_file;
+mod keys;
+pub mod people;
+mod storage;
+pub mod view;
+
+pub use self::{
+    body::{Entry, EventsOnly},
+    frame::{Frame, Hash, Header, Kind},
+    hosted::{Rank, TaskRows},
+    index::{Mark, Standing, Tail, Term},
+    key_file::KeyFile,
+    keys::{Entropy, Key, KeyStore, LedgerId, Secrets},
+    storage::{BACKUP, INCOMING, Identity, MOVED, Storage},
+    view::{History, MAX_BATCH, View, unless_erased},
+};

@@ -2,29 +2,25 @@
 
 use std::sync::Arc;
 
-use super::{
-    keys::{KeyStore, LedgerId, Secrets},
-    people,
-    view::View,
-};
+use super::{KeyStore, LedgerId, Secrets, View};
 use crate::{
     error::{LogError, Result},
-    store::{Fields, Snapshot, Store, Table, disk::Disk},
+    store::{Disk, Fields, Snapshot, Store, Table},
 };
 
 const FORMAT: u8 = 1;
 /// The key in [`Table::Meta`] of the ledger's format and [`Identity`].
 const IDENTITY: &[u8] = b"a2a-ledger";
 /// The key in [`Table::Meta`] that marks a backup until it is first opened for writing.
-pub(crate) const BACKUP: &[u8] = b"backup";
+pub const BACKUP: &[u8] = b"backup";
 /// The key in [`Table::Meta`] that says where the ledger has been migrated to.
-pub(crate) const MOVED: &[u8] = b"moved";
+pub const MOVED: &[u8] = b"moved";
 /// The key in [`Table::Meta`] that marks a migration's copy until its source is marked as moved.
-pub(crate) const INCOMING: &[u8] = b"incoming";
+pub const INCOMING: &[u8] = b"incoming";
 
 /// What a log says about itself, so that it can be verified with no key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Identity {
+pub struct Identity {
     pub id: LedgerId,
     pub public_key: [u8; 32],
 }
@@ -50,22 +46,21 @@ impl Identity {
     }
 }
 
-pub(crate) struct Storage {
+pub struct Storage {
     pub store: Box<dyn Store>,
-    pub keys: Option<Box<dyn KeyStore>>,
+    pub keys: Option<Arc<dyn KeyStore>>,
     pub identity: Identity,
-    pub guarded: people::Cache,
     /// The directory that it is in, unless it is in a database.
     pub disk: Option<Arc<dyn Disk>>,
 }
 
 impl Storage {
-    pub fn new(store: Box<dyn Store>, keys: Option<Box<dyn KeyStore>>) -> Result<Self> {
+    pub fn new(store: Box<dyn Store>, keys: Option<Arc<dyn KeyStore>>) -> Result<Self> {
         let identity = Identity::read(&*store.snapshot()?)?;
         if keys.as_ref().is_some_and(|keys| Identity::of(keys.secrets()) != identity) {
             return Err(LogError::Foreign("the keys are another ledger's".to_owned()));
         }
-        Ok(Self { store, keys, identity, guarded: people::Cache::default(), disk: None })
+        Ok(Self { store, keys, identity, disk: None })
     }
 
     pub fn on(self, disk: Arc<dyn Disk>) -> Self {
@@ -74,6 +69,11 @@ impl Storage {
 
     pub fn view<'a>(&'a self, tables: &'a dyn Snapshot) -> View<'a> {
         View { tables, id: &self.identity.id, keys: self.keys.as_deref() }
+    }
+
+    /// Runs `read` on the latest commit.
+    pub fn read<T>(&self, read: impl FnOnce(View) -> Result<T>) -> Result<T> {
+        read(self.view(&*self.store.snapshot()?))
     }
 
     pub fn keys(&self) -> Result<&dyn KeyStore> {

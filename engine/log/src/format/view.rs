@@ -6,13 +6,8 @@ use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
 use super::{
-    body::{self, Entry},
-    frame::{Frame, Kind},
-    hosted,
-    index::{self, Mark, Tail, Term},
-    keys::{Key, KeyStore, LedgerId, Secrets},
+    Entry, Frame, INCOMING, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, body, hosted, index,
     people,
-    storage::{INCOMING, MOVED},
 };
 use crate::{
     error::{LogError, Result},
@@ -20,18 +15,18 @@ use crate::{
 };
 
 /// The most requests in one commit, and the most that wait before appenders are made to.
-pub(crate) const MAX_BATCH: usize = 1024;
+pub const MAX_BATCH: usize = 1024;
 
 /// The ledger as of one commit.
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub struct View<'a> {
     pub tables: &'a dyn Snapshot,
     pub id: &'a LedgerId,
     pub keys: Option<&'a dyn KeyStore>,
 }
 
 /// A whole conversation, read and checked.
-pub(crate) struct History {
+pub struct History {
     pub frames: Vec<Frame>,
     pub records: Vec<Record>,
     pub key: Key,
@@ -71,7 +66,7 @@ impl History {
 }
 
 /// Turns the error for an erased conversation into None, for reads over many conversations.
-pub(crate) fn unless_erased<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn unless_erased<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(LogError::Erased) => Ok(None),
         result => result.map(Some),
@@ -211,11 +206,6 @@ impl<'a> View<'a> {
         self.history(stream)?.fold()
     }
 
-    /// The states of those among `streams` that are not erased.
-    pub fn states(self, streams: impl IntoIterator<Item = u64>) -> Result<Vec<ConversationState>> {
-        streams.into_iter().filter_map(|stream| unless_erased(self.state(stream)).transpose()).collect()
-    }
-
     /// The streams in the rows of `table` that start with `prefix`.
     pub fn streams(self, table: Table, prefix: &[u8]) -> Result<Vec<u64>> {
         self.tables.rows(table, prefix).map(|row| index::number(table, &row?.0)).collect()
@@ -258,7 +248,7 @@ fn stream_and_tail((key, value): Row) -> Result<(u64, Tail)> {
 }
 
 /// The step of a conversation in a frame whose link has been checked.
-pub(crate) fn record(frame: &Frame, key: &Key) -> Result<Record> {
+pub fn record(frame: &Frame, key: &Key) -> Result<Record> {
     unseal::<Entry>(frame, key).map(|entry| entry.into_record(frame.header))
 }
 

@@ -1,7 +1,7 @@
 //! Tells the ledger that was last written from a copy of it, in a directory or in a database.
 
 use super::directory::anchor;
-use crate::{error::Result, format::storage::Storage, store::Table};
+use crate::{error::Result, format::Storage, store::Table};
 
 /// Why the ledger may be a copy, if it may.
 pub(crate) fn sign(storage: &Storage) -> Result<Option<&'static str>> {

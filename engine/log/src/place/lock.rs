@@ -7,9 +7,9 @@ use std::{
     time::Duration,
 };
 
-use crate::place;
 use crate::{
     error::{LogError, Result},
+    place,
     store::{blocking, disk::private_file},
 };
 

@@ -5,15 +5,23 @@ pub(crate) mod directory;
 pub(crate) mod lock;
 #[cfg(feature = "postgres")]
 mod postgres;
-pub(crate) mod simulated;
 
-use std::path::Path;
+use std::{fmt::Debug, path::Path};
 
+pub(crate) use self::{
+    lock::{LOCK_WAIT, WriterLock},
+    postgres::create_copy,
+};
 use crate::{
     error::{LogError, Result},
-    format::{keys::Entropy, storage::Storage, view::View},
-    store::Store,
+    format::{Entropy, Storage},
 };
+
+/// A simulator's storage, in place of a directory or PostgreSQL.
+pub trait Simulated: Debug + Send + Sync {
+    /// Creates the ledger if there is none.
+    fn open(&self, entropy: &mut Entropy) -> Result<Storage>;
+}
 
 pub(crate) fn url(place: &Path) -> Option<&str> {
     place.to_str().filter(|text| ["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme)))
@@ -62,22 +70,12 @@ pub(crate) fn open_to_write(place: &Path, entropy: &mut Entropy) -> Result<Stora
     }
 }
 
-/// Makes a ledger in a database, with the keys of `source` and the rows that `fill` writes. None if one is there.
-pub(crate) fn create_copy(url: &str, source: View, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<Option<()>> {
-    postgres::create_copy(url, source, fill)
-}
-
 #[cfg(not(feature = "postgres"))]
 mod postgres {
-    use crate::{
-        error::Result,
-        format::{keys::Entropy, storage::Storage, view::View},
-    };
+    use super::{Entropy, LogError, Result, Storage};
 
     fn absent<T>() -> Result<T> {
-        Err(crate::error::LogError::BadSetting(
-            "a PostgreSQL URL needs the `postgres` feature of a2a-ledger".to_owned(),
-        ))
+        Err(LogError::BadSetting("a PostgreSQL URL needs the `postgres` feature of a2a-ledger".to_owned()))
     }
 
     pub fn open_to_read(_: &str) -> Result<Storage> {
@@ -88,7 +86,7 @@ mod postgres {
         absent()
     }
 
-    pub fn create_copy<Fill>(_: &str, _: View, _: Fill) -> Result<Option<()>> {
+    pub fn create_copy<Fill>(_: &str, _: crate::format::View, _: Fill) -> Result<Option<()>> {
         absent()
     }
 }

@@ -2,22 +2,25 @@
 //!
 //! It costs one index row for each conversation that has such facts. Each is read once, and again when they change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use projections::{
     ConversationState,
     finder::{Elsewhere, Guarded, Mask},
 };
 
-use super::reader::Reader;
+use super::Reader;
 use crate::{
     error::{LogError, Result},
     format::{
-        index,
-        people::{Rows, guarding, is_indexed, stored, under},
-        view::{View, unless_erased},
+        View, index,
+        people::{Rows, from_records, guarding, is_indexed, stored, under},
+        unless_erased,
     },
-    store::{RowKey, Table},
+    store::{RowKey, Table, locked},
 };
 
 /// Beyond this many conversations, the cache starts afresh.
@@ -25,6 +28,14 @@ const MOST_CACHED: usize = 1 << 16;
 
 /// The end of each conversation's row, by its stream. It changes with the conversation's sensitive facts.
 type Revisions = BTreeMap<u64, RowKey>;
+
+/// What has been read so far.
+#[derive(Default)]
+pub(super) struct Cache {
+    facts: HashMap<u64, (RowKey, Guarded)>,
+    /// The rows that a ledger lacks, and the position that they were worked out at.
+    unindexed: Option<(u64, Arc<Rows>)>,
+}
 
 pub(crate) fn revisions(view: View, subjects: &BTreeSet<String>, unindexed: Option<&Rows>) -> Result<Revisions> {
     let mut revisions = Revisions::new();
@@ -45,7 +56,7 @@ impl Reader {
             return Ok(Mask::of(conversation));
         }
         let others = self.view(|view| {
-            let unindexed = (!is_indexed(view)?).then(|| self.0.guarded.unindexed(view)).transpose()?;
+            let unindexed = (!is_indexed(view)?).then(|| self.unindexed(view)).transpose()?;
             let mut revisions = revisions(view, &conversation.subjects, unindexed.as_deref())?;
             if !revisions.is_empty() {
                 view.stream_of(&conversation.id)?.and_then(|own| revisions.remove(&own));
@@ -55,15 +66,30 @@ impl Reader {
         Ok(self.guarded_in(others)?.mask(conversation))
     }
 
+    fn unindexed(&self, view: View) -> Result<Arc<Rows>> {
+        let head = view.head()?;
+        if let Some((_, rows)) = locked(&self.0.guarded).unindexed.as_ref().filter(|(position, _)| *position == head) {
+            return Ok(rows.clone());
+        }
+        let rows = Arc::new(from_records(view)?);
+        locked(&self.0.guarded).unindexed = Some((head, rows.clone()));
+        Ok(rows)
+    }
+
+    /// Drops an erased conversation's values from memory.
+    pub(crate) fn forget_guarded(&self, stream: u64) {
+        locked(&self.0.guarded).facts.remove(&stream);
+    }
+
     pub(crate) fn guarded_in(&self, conversations: Revisions) -> Result<Elsewhere> {
         let cache = &self.0.guarded;
-        if cache.lock().facts.len() > MOST_CACHED.max(2 * conversations.len()) {
-            cache.lock().facts.clear();
+        if locked(cache).facts.len() > MOST_CACHED.max(2 * conversations.len()) {
+            locked(cache).facts.clear();
         }
         let mut all = Vec::with_capacity(conversations.len());
         let mut unread = Vec::new();
         for (stream, revision) in conversations {
-            match cache.lock().facts.get(&stream).filter(|(read, _)| *read == revision) {
+            match locked(cache).facts.get(&stream).filter(|(read, _)| *read == revision) {
                 Some((_, guarded)) => all.push(guarded.clone()),
                 None => unread.push((stream, revision)),
             }
@@ -73,7 +99,7 @@ impl Reader {
                 for (stream, revision) in unread {
                     let Some(state) = unless_erased(view.state(stream))? else { continue };
                     let guarded = Guarded::of(&state);
-                    cache.lock().facts.insert(stream, (revision, guarded.clone()));
+                    locked(cache).facts.insert(stream, (revision, guarded.clone()));
                     all.push(guarded);
                 }
                 Ok::<_, LogError>(())

@@ -7,12 +7,13 @@ use projections::{
     hosted::{HostedContext, HostedTask},
 };
 
-use super::reader::Reader;
+use super::Reader;
 use crate::{
     error::{LogError, Result},
     format::{
-        hosted::{self, Rank, TABLE, TaskRows},
-        view::{View, unless_erased},
+        Rank, TaskRows, View,
+        hosted::{self, TABLE},
+        unless_erased,
     },
     store::{Direction, Fields, RowKey},
 };
@@ -112,12 +113,9 @@ impl Scan<'_> {
                 let rank = fields.bytes().ok_or(BAD_ROW)?;
                 let state = fields.byte().ok_or(BAD_ROW)?;
                 let stream = fields.number().ok_or(BAD_ROW)?;
-                found.extend(
-                    self.wanted
-                        .state
-                        .is_none_or(|wanted| hosted::state_code(wanted) == state)
-                        .then_some((rank, stream)),
-                );
+                if self.wanted.state.is_none_or(|wanted| hosted::state_code(wanted) == state) {
+                    found.push((rank, stream));
+                }
             }
             match keys.into_iter().nth(AT_ONCE - 1).filter(|_| self.wanted.within.is_none()) {
                 Some(last) => end = last,

@@ -2,7 +2,7 @@
 
 use projections::{ConversationState, Record, finder::Mask};
 
-use super::reader::Reader;
+use super::Reader;
 use crate::error::Result;
 
 /// The internal id of the conversation with this id.

@@ -2,5 +2,10 @@
 
 pub(crate) mod guarded;
 pub mod hosted;
-pub(crate) mod internal;
-pub(crate) mod reader;
+mod internal;
+mod reader;
+
+pub use self::{
+    internal::{mask_or_blanket, records_of, stream_of},
+    reader::{Batch, Filter, Page, Reader, Unreadable},
+};

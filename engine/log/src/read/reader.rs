@@ -4,22 +4,17 @@ use std::{
     collections::{BTreeSet, HashMap, hash_map},
     fmt,
     path::Path,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
 use projections::{ConversationState, LedgerEvent, Lookup, Record, Status, Timestamp, stats::Stats, typed};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::guarded::Cache;
 use crate::{
     error::{LogError, Result},
-    format::{
-        frame::Kind,
-        index::{self, Mark, Standing},
-        people,
-        storage::Storage,
-        view::{self, View, unless_erased},
-    },
+    format::{Identity, Kind, Mark, Secrets, Standing, Storage, View, index, people, unless_erased, view},
     place,
     store::{Direction, Table},
 };
@@ -32,7 +27,15 @@ const AT_ONCE: usize = 256;
 /// Each call sees the latest commit, so one reader can follow a writer in this process or another. Calls block on
 /// the disk. A conversation that was erased gives [`LogError::Erased`] when asked for by id, and is left out of lists.
 #[derive(Clone)]
-pub struct Reader(pub(crate) Arc<Storage>);
+pub struct Reader(pub(crate) Arc<ReaderInner>);
+
+pub(crate) struct ReaderInner {
+    /// The writer replaces this when it opens the ledger again, so that a reader outlives a halt.
+    latest: RwLock<Arc<Storage>>,
+    pub identity: Identity,
+    secrets: Option<Secrets>,
+    pub(super) guarded: Mutex<Cache>,
+}
 
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -131,14 +134,6 @@ pub struct Unreadable {
     pub error: LogError,
 }
 
-impl LogError {
-    /// Whether reading a conversation failed for a reason that need not affect any other.
-    pub(crate) fn is_of_one_conversation(&self) -> bool {
-        use LogError::{BadIndex, BadKey, BadRecord, Damaged, Erased, UnknownFormat};
-        matches!(self, BadIndex(_) | BadKey { .. } | BadRecord { .. } | Damaged(_) | Erased | UnknownFormat(_))
-    }
-}
-
 /// A conversation that is damaged, has lost its key or is from a later release.
 #[derive(Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Unreadable"))]
@@ -184,11 +179,34 @@ impl Page {
 impl Reader {
     /// Opens the ledger in `dir`, or at a `postgres://` URL. It takes no writer's lock, and needs no write permission.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, LogError> {
-        place::open_to_read(dir.as_ref()).map(|storage| Self(Arc::new(storage)))
+        place::open_to_read(dir.as_ref()).map(Self::of)
+    }
+
+    pub(crate) fn of(storage: impl Into<Arc<Storage>>) -> Self {
+        let storage = storage.into();
+        let identity = storage.identity;
+        let secrets = storage.keys.as_ref().map(|keys| keys.secrets().clone());
+        Self(Arc::new(ReaderInner { latest: RwLock::new(storage), identity, secrets, guarded: Mutex::default() }))
+    }
+
+    pub(crate) fn storage(&self) -> Arc<Storage> {
+        self.0.latest.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// `storage` must be another opening of the same ledger.
+    pub(crate) fn follow(&self, storage: &Arc<Storage>) {
+        *self.0.latest.write().unwrap_or_else(PoisonError::into_inner) = storage.clone();
+    }
+
+    pub(crate) fn secrets(&self) -> Result<&Secrets> {
+        self.0.secrets.as_ref().ok_or(LogError::NoKeys)
     }
 
     pub(crate) fn view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {
-        read(self.0.view(&*self.0.store.snapshot()?))
+        // A long read must not keep an opening alive: its watchers learn that it was replaced when it is dropped.
+        let tables = self.storage().store.snapshot()?;
+        let keys = self.storage().keys.clone();
+        read(View { tables: &*tables, id: &self.0.identity.id, keys: keys.as_deref() })
     }
 
     /// The position of the last record, or 0.
@@ -209,8 +227,8 @@ impl Reader {
     /// The caller's id for the conversation with this internal id, unless there is none or it was erased.
     pub fn id_of(&self, stream: u64) -> Result<Option<String>, LogError> {
         self.view(|view| {
-            let known = stream > 0 && view.tail(stream)?.is_some();
-            Ok(view.states(known.then_some(stream))?.pop().map(|state| state.id))
+            let is_known = stream > 0 && view.tail(stream)?.is_some();
+            if is_known { unless_erased(view.state(stream).map(|state| state.id)) } else { Ok(None) }
         })
     }
 
@@ -278,34 +296,31 @@ impl Reader {
 
     /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
     pub fn conversations(&self) -> impl Iterator<Item = Result<ConversationState, LogError>> + use<> {
-        let reader = self.clone();
-        let mut after = Some(0);
-        std::iter::from_fn(move || {
-            loop {
-                let from = after.take()?;
-                let next = reader.view(|view| {
-                    let Some((stream, _)) = view.tails(from, Direction::Ascending, 1)?.pop() else { return Ok(None) };
-                    after = Some(stream);
-                    unless_erased(view.state(stream))
-                });
-                if let Some(next) = next.transpose() {
-                    return Some(next);
-                }
-            }
-        })
+        self.each_state().filter_map(|next| next.and_then(|(_, state)| unless_erased(state)).transpose())
     }
 
     /// Calls `look` with each readable conversation, oldest first, and returns the unreadable ones.
     pub(crate) fn visit_all(&self, mut look: impl FnMut(&ConversationState)) -> Result<Vec<Unreadable>> {
-        let mut unreadable = Vec::new();
-        let mut after = 0;
-        while let Some((stream, _)) = self.view(|view| view.tails(after, Direction::Ascending, 1))?.pop() {
-            let page = self.view(|view| Page::of(view, vec![stream]))?;
-            page.conversations.iter().for_each(&mut look);
-            unreadable.extend(page.unreadable);
-            after = stream;
+        let mut page = Page::default();
+        for next in self.each_state() {
+            next.and_then(|(stream, state)| page.add(stream, state))?;
+            page.conversations.drain(..).for_each(|state| look(&state));
         }
-        Ok(unreadable)
+        Ok(page.unreadable)
+    }
+
+    /// Each stream with its state, from a snapshot of its own. It ends if the next stream cannot be found.
+    fn each_state(&self) -> impl Iterator<Item = Result<(u64, Result<ConversationState>)>> + use<> {
+        let reader = self.clone();
+        let mut after = Some(0);
+        std::iter::from_fn(move || {
+            let from = after.take()?;
+            let next = reader.view(|view| {
+                after = view.tails(from, Direction::Ascending, 1)?.pop().map(|(stream, _)| stream);
+                Ok(after.map(|stream| (stream, view.state(stream))))
+            });
+            next.transpose()
+        })
     }
 
     /// The conversations in which an escalation or a question waits for a person, oldest first, all on one page.

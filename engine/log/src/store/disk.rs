@@ -7,9 +7,11 @@ use std::{
     fs,
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::SystemTime,
 };
+
+use super::locked;
 
 /// The directory that holds a ledger's log and keys.
 pub trait Disk: Debug + Send + Sync {
@@ -74,6 +76,14 @@ pub(crate) struct Directory {
     pub writable: bool,
 }
 
+/// Turns the error for a file that is not there into None.
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// Options under which a new file is readable by its owner only.
 pub(crate) fn private_file() -> fs::OpenOptions {
     let mut options = fs::OpenOptions::new();
@@ -128,11 +138,7 @@ pub(crate) fn status(path: &Path) -> io::Result<Status> {
 
 impl Disk for Directory {
     fn open(&self, name: &str) -> io::Result<Option<Arc<dyn DiskFile>>> {
-        match private_file().write(self.writable).open(self.path.join(name)) {
-            Ok(file) => Ok(Some(RealFile::shared(file))),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
+        unless_missing(private_file().write(self.writable).open(self.path.join(name)).map(RealFile::shared))
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
@@ -152,10 +158,7 @@ impl Disk for Directory {
     }
 
     fn status(&self, name: &str) -> io::Result<Option<Status>> {
-        match status(&self.path.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            status => status.map(Some),
-        }
+        unless_missing(status(&self.path.join(name)))
     }
 
     fn host(&self) -> Host {
@@ -177,7 +180,7 @@ impl RealFile {
     }
 
     fn at(&self, offset: u64, work: impl FnOnce(&fs::File) -> io::Result<()>) -> io::Result<()> {
-        let _cursor = self.cursor.lock().unwrap_or_else(PoisonError::into_inner);
+        let _cursor = locked(&self.cursor);
         (&self.file).seek(SeekFrom::Start(offset)).and_then(|_| work(&self.file))
     }
 }

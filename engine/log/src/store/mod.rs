@@ -1,25 +1,32 @@
 //! All that the log asks of a database: a few ordered tables of bytes, snapshots, and atomic durable writes.
 
-pub(crate) mod disk;
+pub mod disk;
 #[cfg(any(test, feature = "simulation"))]
-pub(crate) mod flaky;
-pub(crate) mod journal;
-pub(crate) mod redb;
-pub(crate) mod replicas;
+pub mod flaky;
+pub mod journal;
+pub mod redb;
+mod replicas;
 
-use std::{ops::Bound, time::Duration};
+use std::{
+    ops::Bound,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use smallvec::SmallVec;
 
-use self::replicas::{Lease, Replicas};
+pub use self::{
+    disk::{Disk, DiskFile, Host, Status},
+    replicas::{Lease, Replicas, advance},
+};
 use crate::error::{LogError, Result};
 
 /// How long we keep trying a database that is away or busy, if it has been reached before.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The tables. `docs/format.md` gives each one's rows. The journal stores their numbers, so the order is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Table {
+pub enum Table {
     Meta,
     Records,
     Streams,
@@ -52,20 +59,27 @@ impl Table {
 
 /// The keyed hash under which an id is indexed.
 pub type Name = [u8; 16];
-pub(crate) type Row = (Vec<u8>, Vec<u8>);
+pub type Row = (Vec<u8>, Vec<u8>);
 /// A row's key. Nearly all are short enough to need no allocation.
-pub(crate) type RowKey = SmallVec<[u8; 32]>;
-pub(crate) type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+pub type RowKey = SmallVec<[u8; 32]>;
+pub type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Direction {
+pub enum Direction {
     Ascending,
     Descending,
 }
 
+impl Direction {
+    /// Goes through ascending `rows` in this direction.
+    pub fn over<T>(self, mut rows: impl DoubleEndedIterator<Item = T>) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || if self == Self::Ascending { rows.next() } else { rows.next_back() })
+    }
+}
+
 /// What is about to be read, so that a distant database can send it all at once.
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
-pub(crate) enum Hint<'a> {
+pub enum Hint<'a> {
     Names(&'a [Name]),
     /// These streams' tails and leases.
     Tails(&'a [u64]),
@@ -76,7 +90,7 @@ pub(crate) enum Hint<'a> {
 }
 
 /// The tables as of one commit.
-pub(crate) trait Snapshot {
+pub trait Snapshot {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Up to `limit` rows from one end of `span`.
     fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>>;
@@ -91,7 +105,7 @@ pub(crate) trait Snapshot {
 }
 
 /// A write in progress. It reads what it has written.
-pub(crate) trait Transaction: Snapshot {
+pub trait Transaction: Snapshot {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
     fn remove(&mut self, table: Table, key: &[u8]) -> Result<()>;
     fn clear(&mut self, table: Table) -> Result<()>;
@@ -100,10 +114,10 @@ pub(crate) trait Transaction: Snapshot {
 }
 
 /// What a commit does.
-pub(crate) type CommitWork<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
+pub type CommitWork<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 
 /// A database. Every call may block.
-pub(crate) trait Store: Send + Sync {
+pub trait Store: Send + Sync {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
     /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
     /// the work may or may not be there. It may be run again from the start, and then only its last run counts.
@@ -112,8 +126,10 @@ pub(crate) trait Store: Send + Sync {
     fn append(&self, work: CommitWork) -> Result<()> {
         self.write(work)
     }
-    /// Checks whatever the database keeps beneath the rows, such as page checksums.
-    fn check(&self) -> Result<()>;
+    /// Checks whatever the database keeps beneath the rows, such as page checksums. A server checks its own.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
     /// What a named reader has saved. These are no part of any snapshot or backup.
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>>;
     /// The keys of all the saved bookmarks.
@@ -158,15 +174,25 @@ impl dyn Snapshot + '_ {
 }
 
 /// Runs work that waits for the disk off the async threads, unless `inline`.
-pub(crate) async fn blocking<T: Send + 'static>(
-    inline: bool,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
+pub async fn blocking<T: Send + 'static>(inline: bool, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     if inline { work() } else { tokio::task::spawn_blocking(work).await.map_err(|_| LogError::Closed)? }
 }
 
+/// Locks a mutex, even one whose holder panicked.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The first `N` bytes of the BLAKE3 hash of these fields, one after another.
+pub fn digest<const N: usize>(fields: &[&[u8]]) -> [u8; N] {
+    let mut digest = [0; N];
+    let mut hasher = blake3::Hasher::new();
+    fields.iter().fold(&mut hasher, |hasher, field| hasher.update(field)).finalize_xof().fill(&mut digest);
+    digest
+}
+
 /// Takes fields off the front of stored bytes.
-pub(crate) struct Fields<'a>(pub &'a [u8]);
+pub struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {
     pub fn slice(&mut self, length: u32) -> Option<&'a [u8]> {

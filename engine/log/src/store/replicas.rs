@@ -31,6 +31,6 @@ pub trait Replicas: Send + Sync {
 }
 
 /// Moves a position forwards, and never back.
-pub(crate) fn advance(position: &watch::Sender<u64>, to: u64) {
+pub fn advance(position: &watch::Sender<u64>, to: u64) {
     position.send_if_modified(|position| std::mem::replace(position, to.max(*position)) < to);
 }

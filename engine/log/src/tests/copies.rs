@@ -7,7 +7,7 @@ use projections::Lookup;
 use crate::{
     audit::{Keys, migrate, reindex},
     fixtures::*,
-    read::reader::Reader,
+    read::Reader,
     write::Log,
 };
 
@@ -35,9 +35,16 @@ async fn is_restored(dir: &Path) -> bool {
     restored
 }
 
+#[tokio::test]
+async fn a_running_ledger_is_no_copy_to_its_own_reader() {
+    let dir = tempfile::tempdir().unwrap();
+    let log = open(dir.path()).await;
+    assert_eq!(log.reader().copy_sign(), Ok(None));
+}
+
 /// Stops the writer with no orderly close.
 async fn kill(log: Log) {
-    log.reader().0.store.append(&mut |_| Err(crate::error::LogError::Closed)).unwrap_err();
+    log.reader().storage().store.append(&mut |_| Err(crate::error::LogError::Closed)).unwrap_err();
     log.close().await;
 }
 

@@ -1,4 +1,4 @@
-use crate::{error::LogError, fixtures::*, read::reader::Reader};
+use crate::{error::LogError, fixtures::*, read::Reader};
 
 #[tokio::test]
 async fn a_failed_commit_halts_the_log() {
@@ -59,12 +59,13 @@ async fn a_crashed_ledger_is_read_unchanged_and_can_be_taken_over_meanwhile() {
     assert_eq!(reader.conversation("trip").unwrap().as_ref(), Some(&trip.state));
     assert!(files(crashed.path()) == left);
 
-    let earlier = reader.0.store.snapshot().unwrap();
+    let earlier = reader.storage().store.snapshot().unwrap();
     let log = open(crashed.path()).await;
     for n in 0..20 {
         Scribe::finished(&log, &format!("later-{n}")).await.unwrap();
     }
-    let earlier = reader.0.view(&*earlier);
+    let storage = reader.storage();
+    let earlier = storage.view(&*earlier);
     assert_eq!((earlier.head().unwrap(), earlier.state(1).unwrap()), (4, trip.state));
     // One record says that the copy was restored.
     assert_eq!(reader.head().unwrap(), 85);

@@ -6,7 +6,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use crate::{
     error::LogError,
     fixtures::*,
-    read::reader::Reader,
+    read::Reader,
     write::{Log, Options},
 };
 

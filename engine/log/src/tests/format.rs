@@ -4,13 +4,7 @@ use projections::{Event, Status};
 
 use crate::{
     error::LogError,
-    format::{
-        body::{self, Entry},
-        frame::Frame,
-        index,
-        keys::Key,
-        view,
-    },
+    format::{Entry, Frame, Key, body, index, view},
 };
 
 const RECORD: &str = "\

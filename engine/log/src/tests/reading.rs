@@ -4,7 +4,7 @@ use serde_json::json;
 use crate::{
     error::LogError,
     fixtures::*,
-    read::reader::{Filter, Reader},
+    read::{Filter, Reader},
 };
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     error::LogError,
     fixtures::*,
-    read::reader::Reader,
+    read::Reader,
     write::{Log, Options},
 };
 

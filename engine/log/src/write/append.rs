@@ -6,14 +6,8 @@ use super::replicas::Role;
 use crate::{
     error::{LogError, Result},
     format::{
-        body,
-        frame::{self, Frame, Hash, Header, Kind},
-        hosted::TaskRows,
-        index::{self, Standing, Tail, Term},
-        keys::{Entropy, Key},
+        Entropy, Frame, Hash, Header, Key, Kind, Standing, Storage, Tail, TaskRows, Term, View, body, frame, index,
         people,
-        storage::Storage,
-        view::View,
     },
     store::{Name, RowKey, Table, Transaction},
 };

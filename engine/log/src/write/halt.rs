@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{keys::Entropy, storage::Storage},
+    format::{Entropy, Storage},
     metric,
-    place::{self, simulated::Simulated},
-    store::replicas::advance,
+    place::{self, Simulated},
+    store::advance,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ pub enum Health {
 /// Where a writer's storage is.
 pub(super) enum StorageSource {
     Place(PathBuf),
-    Simulated(Simulated),
+    Simulated(Arc<dyn Simulated>),
 }
 
 impl StorageSource {
@@ -45,18 +45,6 @@ impl StorageSource {
         match self {
             Self::Place(place) => place::open_to_write(place, entropy),
             Self::Simulated(simulated) => simulated.open(entropy),
-        }
-    }
-}
-
-impl LogError {
-    /// Whether the storage itself is wrong, as opposed to full, away or busy.
-    pub fn is_lasting(&self) -> bool {
-        match self {
-            Self::Halted(cause) => cause.is_lasting(),
-            Self::Io { .. } | Self::Unreachable(_) | Self::NotFound(_) | Self::Locked(_) => false,
-            Self::Conflict | Self::Closed => false,
-            _ => true,
         }
     }
 }
@@ -96,7 +84,7 @@ impl Writer {
             }
         })?;
         self.storage = Arc::new(storage);
-        self.current.replace(&self.storage);
+        self.reader.follow(&self.storage);
         // The failed commit may have used some of them.
         self.spare = 0..0;
         self.supply = 0;
@@ -114,7 +102,7 @@ impl Writer {
             return Err(LogError::Foreign("another ledger has taken its place".to_owned()));
         }
         let storage = self.source.open(&mut self.entropy)?;
-        if storage.view(&*storage.store.snapshot()?).head()? < *self.signals.head.borrow() {
+        if storage.read(|view| view.head())? < *self.signals.head.borrow() {
             return Err(LogError::Damaged("it has lost commits that it acknowledged".to_owned()));
         }
         self.head = resume::resume(&storage, &mut self.entropy, now)?;

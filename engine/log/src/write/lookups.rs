@@ -7,7 +7,7 @@ use projections::{Timestamp, finder::Elsewhere};
 use super::Log;
 use crate::{
     error::Result,
-    format::keys::Key,
+    format::Key,
     read::{guarded::revisions, hosted::HostedIndex},
 };
 
@@ -30,7 +30,8 @@ impl Log {
 
     /// The busy streams that no replica has a live lease on.
     pub async fn orphans(&self) -> Result<Vec<u64>> {
-        self.read(|reader| reader.0.store.replicas().map_or(Ok(Vec::new()), |replicas| replicas.orphans())).await
+        self.read(|reader| reader.storage().store.replicas().map_or(Ok(Vec::new()), |replicas| replicas.orphans()))
+            .await
     }
 
     /// The key that a conversation's records are sealed with.
@@ -41,7 +42,7 @@ impl Log {
 
     /// A hash of a push token's name that only this ledger can make.
     pub fn push_proof(&self, name: &str) -> Result<[u8; 16]> {
-        Ok(self.reader.0.keys()?.secrets().hash(b'p', name))
+        Ok(self.reader.secrets()?.hash(b'p', name))
     }
 
     /// Reads the index of hosted tasks and messages, where that holds up no other task.

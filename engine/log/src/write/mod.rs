@@ -1,7 +1,6 @@
 //! The writing side of a ledger: one handle for all tasks, and one thread that commits.
 
 mod append;
-mod current;
 mod halt;
 mod lookups;
 mod replicas;
@@ -10,7 +9,7 @@ mod writer;
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -21,7 +20,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 pub(crate) use self::append::Erasure;
 use self::{
     append::{ChainEnd, Step},
-    current::Current,
     halt::StorageSource,
     writer::{Job, Signals, Waiter, Writer},
 };
@@ -31,25 +29,16 @@ pub use self::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        body::{self, Entry},
-        hosted::TaskRows,
-        index::{self, Mark, Standing, Term},
-        keys::Entropy,
-        people,
-        view::{MAX_BATCH, View},
-    },
+    format::{Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, people},
     place::{
-        self,
+        self, LOCK_WAIT, Simulated, WriterLock,
         directory::{
             self,
             unsent::{self, Unsent},
         },
-        lock::{LOCK_WAIT, WriterLock},
-        simulated::Simulated,
     },
-    read::reader::Reader,
-    store::{PATIENCE, blocking, disk},
+    read::Reader,
+    store::{PATIENCE, blocking, disk, locked},
 };
 
 /// How a log is opened for writing.
@@ -58,7 +47,7 @@ pub struct Options {
     /// How long to wait for another writer to leave.
     pub lock_wait: Duration,
     /// For a simulator: takes the place of the directory, which is then neither touched nor locked.
-    pub simulated: Option<Simulated>,
+    pub simulated: Option<Arc<dyn Simulated>>,
     /// For a simulator: seeds keys and nonces. Each opening needs a seed of its own.
     pub entropy: Option<u64>,
     /// For a simulator: appenders commit on their own tasks, and no thread is used.
@@ -85,6 +74,7 @@ pub struct Loaded {
 #[derive(Clone)]
 pub struct Log {
     reader: Reader,
+    pub has_replicas: bool,
     signals: Arc<Signals>,
     unsent: Option<Unsent>,
     jobs: mpsc::Sender<Job>,
@@ -106,7 +96,7 @@ impl Log {
         }
         let source = simulated.map_or_else(|| StorageSource::Place(dir.to_owned()), StorageSource::Simulated);
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
-        let (writer, reader, unsent) = blocking(inline, move || {
+        let (mut log, writer) = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;
             let storage = Arc::new(source.open(&mut entropy)?);
             let signals = Arc::new(Signals::default());
@@ -115,28 +105,25 @@ impl Log {
             let unsent = Unsent::open(&storage)?;
             signals.head.send_replace(head);
             storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
-            let current = Current::new(&storage)?;
-            let reader = Reader(Arc::new(current.as_storage()?));
-            let closers = Vec::new();
+            let reader = Reader::of(storage.clone());
+            let has_replicas = storage.store.replicas().is_some();
+            let log = Self { reader, has_replicas, signals, unsent, jobs: sender, inline: None };
             let writer = Writer {
                 storage,
                 source,
-                current,
-                signals,
+                reader: log.reader(),
+                signals: log.signals.clone(),
                 jobs,
                 entropy,
                 lock,
                 head,
                 spare: 0..0,
                 supply: 0,
-                closers,
+                closers: Vec::new(),
             };
-            Ok((writer, reader, unsent))
+            Ok((log, writer))
         })
         .await?;
-
-        let signals = writer.signals.clone();
-        let mut log = Self { reader, signals, unsent, jobs: sender, inline: None };
         if inline {
             log.inline = Some(Arc::new(Mutex::new(Some(writer))));
         } else {
@@ -148,22 +135,14 @@ impl Log {
 
     /// Reads a conversation, which need not exist yet.
     pub async fn load(&self, id: &str) -> Result<Loaded> {
-        let name = index::name(self.reader.0.keys()?.secrets(), id);
+        let name = index::name(self.reader.secrets()?, id);
         let id = id.to_owned();
-        let shared = self.replicas().is_some();
+        let shared = self.has_replicas;
         let role = move |busy, lease| if shared { Role::of(busy, lease) } else { Role::Alone };
         let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
-            return Ok(Loaded {
-                cursor: Cursor {
-                    name,
-                    end: None,
-                    tasks: TaskRows::default(),
-                    people: people::Rows::new(),
-                    role: role(false, None),
-                },
-                state: ConversationState::default(),
-                restored: false,
-            });
+            let role = role(false, None);
+            let cursor = Cursor { name, end: None, tasks: TaskRows::default(), people: people::Rows::new(), role };
+            return Ok(Loaded { cursor, state: ConversationState::default(), restored: false });
         };
         self.read_again_if_cut(move |view| {
             let history = view.history(stream)?;
@@ -184,7 +163,7 @@ impl Log {
         &self,
         read: impl Fn(View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.replicas().is_some() { self.read_again_if_cut(read).await } else { self.reader.view(read) }
+        if self.has_replicas { self.read_again_if_cut(read).await } else { self.reader.view(read) }
     }
 
     /// A snapshot ends with its connection, or with a statement that timed out. Taking the next one waits for the
@@ -196,9 +175,8 @@ impl Log {
         self.read(move |reader| {
             let started = Instant::now();
             loop {
-                let tables = reader.0.store.snapshot()?;
-                match read(reader.0.view(&*tables)) {
-                    Err(LogError::Unreachable(_)) if started.elapsed() < PATIENCE => drop(tables),
+                match reader.view(|view| Ok::<_, LogError>(read(view)))? {
+                    Err(LogError::Unreachable(_)) if started.elapsed() < PATIENCE => {}
                     result => return result,
                 }
                 std::thread::sleep(Duration::from_millis(20));
@@ -210,8 +188,7 @@ impl Log {
     /// A conversation's internal id, for a report, if it can be had at once.
     pub async fn stream_of(&self, id: &str) -> Option<u64> {
         let id = id.to_owned();
-        let is_away = self.replicas().is_some_and(|replicas| replicas.term().is_none());
-        if is_away { None } else { self.look_up(move |view| view.stream_of(&id)).await.ok().flatten() }
+        if self.is_away() { None } else { self.look_up(move |view| view.stream_of(&id)).await.ok().flatten() }
     }
 
     /// The caller's id for a stream, unless there is none or it was erased.
@@ -233,10 +210,10 @@ impl Log {
             cursor: cursor.clone(),
             time: entry.time,
             body: body::encode(&entry)?,
-            terms: Term::all(self.reader.0.keys()?.secrets(), &entry.events),
+            terms: Term::all(self.reader.secrets()?, &entry.events),
             standing: Standing::of(state),
-            people: people::rows(self.reader.0.keys()?.secrets(), state),
-            tasks: TaskRows::of(self.reader.0.keys()?.secrets(), state),
+            people: people::rows(self.reader.secrets()?, state),
+            tasks: TaskRows::of(self.reader.secrets()?, state),
         });
         drop(entry);
         let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;
@@ -268,13 +245,13 @@ impl Log {
     pub(crate) async fn erase(&self, erasure: Erasure, actor: &str, now: Timestamp) -> Result<u64> {
         let stream = erasure.stream;
         let erased = self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await;
-        self.reader.0.guarded.forget(stream);
+        self.reader.forget_guarded(stream);
         erased
     }
 
     /// Destroys any key that another replica left whole, having died just after it committed the erasure.
     pub async fn finish_erasures(&self) -> Result<()> {
-        if self.replicas().is_none() {
+        if !self.has_replicas {
             return Ok(());
         }
         self.read(|reader| reader.view(|view| resume::finish_erasures(view, view.head()?))).await
@@ -307,7 +284,7 @@ impl Log {
         if let Some(writer) = &self.inline {
             // Lets other tasks join this commit, as they would while a thread was busy with the last.
             tokio::task::yield_now().await;
-            writer.lock().unwrap_or_else(PoisonError::into_inner).take_if(|writer| !writer.drain());
+            locked(writer).take_if(|writer| !writer.drain());
             // Lets a replica be frozen between a commit and what follows from it.
             tokio::task::yield_now().await;
         }

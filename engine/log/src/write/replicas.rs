@@ -14,10 +14,7 @@ use super::{
 use crate::{
     error::{LogError, Result},
     format::index,
-    store::{
-        Transaction,
-        replicas::{Lease, Replicas},
-    },
+    store::{Lease, Transaction},
 };
 
 /// Who has a conversation's lease, as this writer sees it.
@@ -101,8 +98,14 @@ impl Appender<'_> {
 }
 
 impl Log {
-    pub fn replicas(&self) -> Option<&dyn Replicas> {
-        self.reader.0.store.replicas()
+    /// A number that stays the same for as long as none of our leases can have lapsed. None if one may have by now.
+    pub fn term(&self) -> Option<u64> {
+        self.reader.storage().store.replicas()?.term()
+    }
+
+    /// Whether this is a replica that has lost touch with its database.
+    pub fn is_away(&self) -> bool {
+        self.has_replicas && self.term().is_none()
     }
 
     /// Reads a conversation, and takes its lease if it has work that is `wanted`, and `claim` allows.
@@ -137,15 +140,16 @@ impl Log {
         if role == Role::Alone {
             return Ok(true);
         }
-        let head_and_lease =
-            self.read(move |reader| reader.0.store.replicas().map(|it| it.head_and_lease(&name)).transpose()).await?;
+        let head_and_lease = self
+            .read(move |reader| reader.storage().store.replicas().map(|it| it.head_and_lease(&name)).transpose())
+            .await?;
         Ok(head_and_lease
             .is_none_or(|(last, lease)| last == cursor.position() && Role::of(role != Role::Free, lease) == role))
     }
 
     /// Hears of the records that other replicas add to a conversation. None if there can be no others.
     pub fn watch(&self, id: &str) -> Result<Option<watch::Receiver<u64>>> {
-        let secrets = self.reader.0.keys()?.secrets();
-        Ok(self.replicas().map(|replicas| replicas.watch(index::name(secrets, id))))
+        let secrets = self.reader.secrets()?;
+        Ok(self.reader.storage().store.replicas().map(|replicas| replicas.watch(index::name(secrets, id))))
     }
 }

@@ -7,29 +7,22 @@ use projections::{LedgerEvent, Timestamp};
 use super::append::{Appender, Erasure};
 use crate::{
     error::{LogError, Result},
-    format::{
-        index,
-        keys::Entropy,
-        storage::{BACKUP, Storage},
-        view::{View, unless_erased},
-    },
+    format::{BACKUP, Entropy, Storage, View, index, unless_erased},
     place::copies,
     store::Table,
 };
 
 /// Readies a ledger for appending, and gives the position of its last record.
 pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -> Result<u64> {
-    let (mut head, is_backup) = {
-        let tables = storage.store.snapshot()?;
-        let view = storage.view(&*tables);
+    let (mut head, is_backup) = storage.read(|view| {
         let head = view.head()?;
         view.check_writable()?;
         // Counting rows in PostgreSQL takes time that grows with the log, so only the tail is checked there.
         if storage.store.replicas().is_some() { check_tail(view, head) } else { check_counts(view, head) }?;
         check_keys(view)?;
         finish_erasures(view, head)?;
-        (head, tables.get(Table::Meta, BACKUP)?.is_some())
-    };
+        Ok((head, view.tables.get(Table::Meta, BACKUP)?.is_some()))
+    })?;
     let copy_sign = copies::sign(storage)?;
     if let Some(sign) = copy_sign {
         tracing::warn!("the ledger may be a copy, since {sign}, so its unfinished turns are put in doubt");

@@ -11,21 +11,17 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
     append::{Appender, Committed, Cursor, Erasure, Step},
-    current::Current,
     halt::{Health, StorageSource},
     replicas::{Claim, Role},
     resume,
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        keys::Entropy,
-        storage::Storage,
-        view::{MAX_BATCH, View},
-    },
+    format::{Entropy, MAX_BATCH, Storage, View},
     metric,
-    place::lock::WriterLock,
-    store::{Hint, replicas::advance},
+    place::WriterLock,
+    read::Reader,
+    store::{Hint, advance},
 };
 
 /// The most keys made durable by one sync. Each supply doubles the last, so a short-lived process wastes few.
@@ -88,8 +84,8 @@ pub(super) struct Signals {
 pub(super) struct Writer {
     pub storage: Arc<Storage>,
     pub source: StorageSource,
-    /// What readers hold, which follows `storage` from one opening to the next.
-    pub current: Current,
+    /// It follows `storage` from one opening to the next.
+    pub reader: Reader,
     pub signals: Arc<Signals>,
     pub jobs: mpsc::Receiver<Job>,
     pub entropy: Entropy,

@@ -103,12 +103,12 @@ pub(super) struct Fence(Option<(Arc<Engine>, Option<u64>)>);
 impl Fence {
     /// Make it before the commit that checks the lease, so that it notices any lapse after that check.
     pub fn new(engine: &Arc<Engine>) -> Self {
-        Self(engine.log.replicas().map(|replicas| (engine.clone(), replicas.term())))
+        Self(engine.log.has_replicas.then(|| (engine.clone(), engine.log.term())))
     }
 
     fn holds(&self) -> bool {
         let Some((engine, term)) = &self.0 else { return true };
-        term.is_some() && engine.log.replicas().and_then(|replicas| replicas.term()) == *term
+        term.is_some() && engine.log.term() == *term
     }
 
     pub fn around(self, turn: TurnNumber, send: impl Future<Output = JobResult>) -> impl Future<Output = JobResult> {

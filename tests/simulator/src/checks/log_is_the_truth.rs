@@ -1,6 +1,7 @@
 //! What the engine holds in memory, what it published and every index follow from the records alone.
 
-use a2a_ledger::{Ledger, replay::Replay, simulation};
+use a2a_ledger::{Ledger, LogError, Reader, replay::Replay};
+use log::simulation::{Row, Table, rebuild, storage};
 
 use super::{Checked, States, ensure};
 use crate::world::{Sim, sleep};
@@ -27,8 +28,13 @@ pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Checked {
         ensure!(earlier.is_none_or(|it| it.time <= record.time), "time runs backwards at record {}", record.position);
     }
 
-    let before = simulation::indexes(&reader).map_err(|error| failed(&error))?;
-    simulation::reindex(&reader).map_err(|error| failed(&error))?;
-    ensure!(simulation::indexes(&reader) == Ok(before), "the indexes come out otherwise when rebuilt");
+    let before = indexes(&reader).map_err(|error| failed(&error))?;
+    rebuild(&storage(&reader)).map_err(|error| failed(&error))?;
+    ensure!(indexes(&reader) == Ok(before), "the indexes come out otherwise when rebuilt");
     Ok(())
+}
+
+/// The rows of each index.
+fn indexes(reader: &Reader) -> Result<Vec<Vec<Row>>, LogError> {
+    storage(reader).read(|view| Table::INDEXES.iter().map(|table| view.tables.rows(*table, &[]).collect()).collect())
 }

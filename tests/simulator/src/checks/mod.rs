@@ -14,7 +14,8 @@ mod written_first;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use a2a_ledger::{Ask, ConversationState, Ledger, Reader, simulation};
+use a2a_ledger::{Ask, ConversationState, Ledger, Reader};
+use log::simulation;
 use projections::{Lookup, Turn};
 
 pub use self::{conversations_end::unended, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret};

@@ -4,6 +4,7 @@
 
 mod console;
 mod hosted;
+mod observe;
 mod script;
 mod spellings;
 
@@ -19,13 +20,17 @@ use a2a_ledger::{
     audit::{Bundle, Checkpoint, Detail, Selection},
     record::{Direction, Record, Seed},
     replay::Replay,
-    simulation::{self, Body, Transport, TransportError},
     view::{Budget, ConversationView, Told},
 };
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{Request, Response, header};
+use log::{
+    Entry,
+    simulation::{Frame, body},
+};
 use projections::{Command, Input, IssuedCommand, NewMessage, SendTarget};
+use wire::{Body, Transport, TransportError};
 
 use crate::{
     agent::{Sdk, card, rest},
@@ -115,7 +120,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     let observed = runtime
         .expect("a runtime")
-        .block_on(simulation::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
+        .block_on(observe::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
 
     let issued = |command| Input::Command(IssuedCommand { actor: "fuzzer".into(), reason: None, key: None, command });
     let budget = Budget::new(9, 9);
@@ -129,8 +134,10 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
         .into_iter()
         .chain(observed.clone())
     {
-        let events = simulation::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state");
-        assert_eq!(simulation::store_and_load(vec![input], events.clone()), Ok(events));
+        let events = rules::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state").events;
+        let entry = Entry { inputs: vec![input], events, ..Entry::default() };
+        let loaded = body::encode(&entry).and_then(|stored| body::decode::<Entry>(1, &stored));
+        assert_eq!(loaded.map(|loaded| loaded.events), Ok(entry.events));
     }
     show(&state);
     observed
@@ -138,7 +145,8 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
 
 /// The input is tried as a stored record and as a compressed body, and its lines as the records of a conversation.
 fn records(input: &[u8]) {
-    simulation::parse_record(input);
+    drop(Frame::parse(1, input.to_vec()));
+    drop(body::decode::<Entry>(1, input));
     let records: Vec<Record> = input.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
     drop(Replay::of(&records));
     if let Ok(state) = ConversationState::fold(&records) {

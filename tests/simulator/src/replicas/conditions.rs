@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use a2a_ledger::simulation::{CommitResult, Conditions, Contention};
-
+use super::database::{CommitResult, Conditions, Contention};
 use crate::world::Sim;
 
 /// How long a silent replica keeps its leases, in milliseconds.

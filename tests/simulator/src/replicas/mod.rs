@@ -2,14 +2,15 @@
 //! one core, and each command goes to whichever replica the dice choose.
 
 mod conditions;
+mod database;
 mod replica;
+mod tables;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use a2a_ledger::simulation::Database;
-
 pub use self::{
     conditions::{Connection, LEASE},
+    database::Database,
     replica::Replica,
 };
 use crate::{

@@ -5,7 +5,7 @@ use crate::{
     audit::{AuditError, Keys},
     error::LogError,
     fixtures::*,
-    read::reader::Reader,
+    read::Reader,
     store::Table,
     write::{Log, Options},
 };
@@ -19,7 +19,10 @@ async fn a_backup_with_keys_stands_alone_and_records_its_restore_once() {
     let checkpoint = log.reader().checkpoint().unwrap();
     assert_eq!(log.reader().backup(target.path(), Keys::With).unwrap().records, 15);
     let later = Scribe::open(&log, "later", 9000).await.unwrap().cursor.stream().unwrap();
-    assert!(!contains(&files(target.path())["keys"], log.reader().0.keys().unwrap().key(later).unwrap().bytes()));
+    assert!(!contains(
+        &files(target.path())["keys"],
+        log.reader().storage().keys().unwrap().key(later).unwrap().bytes()
+    ));
 
     let copy = Reader::open(target.path()).unwrap();
     assert_eq!(copy.after(0, 99).unwrap().records, log.reader().after(0, 14).unwrap().records);
@@ -66,7 +69,7 @@ async fn a_backup_overwrites_nothing_and_copies_no_damage() {
     assert_eq!(reader.backup(dir.path(), Keys::With), Err(AuditError::Occupied(dir.path().to_owned())));
     assert!(files(dir.path()) == before);
 
-    reader.0.store.write(&mut |tables| tables.remove(Table::Records, &7_u64.to_be_bytes())).unwrap();
+    reader.storage().store.write(&mut |tables| tables.remove(Table::Records, &7_u64.to_be_bytes())).unwrap();
     assert_eq!(reader.backup(target.path(), Keys::With), Err(LogError::record(7, "is missing").into()));
     assert!(files(target.path()).is_empty());
 }

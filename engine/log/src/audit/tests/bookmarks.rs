@@ -2,7 +2,7 @@ use super::{erase, filled, only};
 use crate::{
     audit::{AuditError, Bookmark, Keys},
     fixtures::*,
-    read::reader::Reader,
+    read::Reader,
 };
 
 fn positions(bookmark: &Bookmark, limit: usize) -> Vec<u64> {

@@ -5,12 +5,12 @@ use crate::{
     audit::{self, AuditError, Obstacle, Receipt, Selection, reindex},
     error::LogError,
     fixtures::*,
-    read::reader::{Filter, Reader},
+    read::{Filter, Reader},
     write::Log,
 };
 
 fn key_of(log: &Log, stream: u64) -> [u8; 32] {
-    *log.reader().0.keys().unwrap().key(stream).unwrap().bytes()
+    *log.reader().storage().keys().unwrap().key(stream).unwrap().bytes()
 }
 
 fn erased(receipt: &Receipt) -> Vec<&str> {

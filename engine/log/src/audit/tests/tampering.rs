@@ -10,13 +10,9 @@ use crate::{
     audit::{AuditError, Checkpoint, PublicKey, reindex},
     error::{LogError, Result},
     fixtures::*,
-    format::{
-        frame::{self, Frame},
-        keys::Entropy,
-        storage::Storage,
-    },
+    format::{Entropy, Frame, Storage, frame},
     place::directory,
-    read::reader::Reader,
+    read::Reader,
     store::{Row, Table, Transaction},
     write::{Log, Options},
 };
@@ -50,7 +46,7 @@ fn first_bad(dir: &TempDir) -> Option<u64> {
 }
 
 fn indexes(dir: &Path) -> Vec<Vec<Row>> {
-    let tables = Reader::open(dir).unwrap().0.store.snapshot().unwrap();
+    let tables = Reader::open(dir).unwrap().storage().store.snapshot().unwrap();
     Table::INDEXES.iter().map(|table| tables.rows(*table, &[]).map(Result::unwrap).collect()).collect()
 }
 
@@ -80,7 +76,7 @@ async fn a_change_to_any_byte_of_a_record_is_named() {
     for place in 0..original.len() {
         let mut edited = original.clone();
         edited[place] ^= 1;
-        reader.0.store.write(&mut |tables| tables.put(Table::Records, &key, &edited)).unwrap();
+        reader.storage().store.write(&mut |tables| tables.put(Table::Records, &key, &edited)).unwrap();
         assert!(matches!(reader.verify(), Err(AuditError::Log(LogError::BadRecord { position: 2, .. }))), "{place}");
         assert!(reader.records("trip").is_err(), "{place}");
     }
@@ -151,7 +147,7 @@ async fn a_record_rechained_without_its_key_shows_alone() {
     let forged = tampered(&files, |storage, tables| {
         let parent = storage.view(tables).frame(12)?;
         let last = storage.view(tables).frame(13)?;
-        let guess = crate::format::keys::Key::new([7; 32]);
+        let guess = crate::format::Key::new([7; 32]);
         let forged = Frame::seal(last.header, &parent.link, &guess, [0; 24], b"anything")?;
         tables.put(Table::Records, &13_u64.to_be_bytes(), forged.bytes())
     });
@@ -226,7 +222,7 @@ async fn one_conversation_cannot_be_verified_in_place_of_another() {
     }
     let reader = log.reader();
     let checkpoint = log.reader().checkpoint().unwrap();
-    let forged = reader.0.store.write(&mut |tables| {
+    let forged = reader.storage().store.write(&mut |tables| {
         let first = 1_u64.to_be_bytes();
         let edited = 6_u64.to_be_bytes();
         let tail = tables.get(Table::Streams, &first)?.unwrap();

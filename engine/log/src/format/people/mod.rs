@@ -3,7 +3,6 @@
 //! A ledger from before these rows lacks [`INDEXED`]. Its first writer adds them, and until then readers work them out
 //! from the records.
 
-mod cache;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +11,7 @@ use std::{collections::BTreeSet, ops::Bound};
 use projections::{ConversationState, Lookup, typed::subject};
 use serde_json::json;
 
-pub(crate) use self::cache::Cache;
-use super::{index, keys::Secrets, storage::Storage, view::View};
+use super::{Secrets, Storage, View, index};
 use crate::{
     error::{LogError, Result},
     store::{Direction, Name, RowKey, Table, Transaction},
@@ -26,13 +24,13 @@ const INDEXED: &[u8] = b"people";
 const AS_GIVEN: usize = size_of::<Name>() + size_of::<u64>();
 
 /// Keys of [`Table::Subjects`].
-pub(crate) type Rows = BTreeSet<RowKey>;
+pub type Rows = BTreeSet<RowKey>;
 
 /// A conversation's rows, each without the stream that ends it.
 ///
 /// Each subject has one that finds it, and one more if there are sensitive facts. That row changes whenever they do,
 /// so the index alone shows whether a cached copy of the facts is current.
-pub(crate) fn rows(secrets: &Secrets, state: &ConversationState) -> Rows {
+pub fn rows(secrets: &Secrets, state: &ConversationState) -> Rows {
     let mut rows = Rows::new();
     let revision = revision(secrets, state);
     for subject in &state.subjects {
@@ -51,7 +49,7 @@ fn revision(secrets: &Secrets, state: &ConversationState) -> Option<[u8; 8]> {
     (!facts.is_empty()).then(|| secrets.hash(b'r', &json!([state.trace(), facts]).to_string()))
 }
 
-pub(crate) fn in_stream(row: &RowKey, stream: u64) -> RowKey {
+pub fn in_stream(row: &RowKey, stream: u64) -> RowKey {
     row.iter().copied().chain(stream.to_be_bytes()).collect()
 }
 
@@ -63,22 +61,22 @@ fn person(secrets: &Secrets, subject: &str) -> [u8; 8] {
     secrets.hash(b'e', &subject::person(subject))
 }
 
-pub(crate) fn guarding(secrets: &Secrets, subject: &str) -> Name {
+pub fn guarding(secrets: &Secrets, subject: &str) -> Name {
     secrets.hash(b'g', &subject::person(subject))
 }
 
-pub(crate) fn is_indexed(view: View) -> Result<bool> {
+pub fn is_indexed(view: View) -> Result<bool> {
     Ok(view.tables.get(Table::Meta, INDEXED)?.is_some())
 }
 
-pub(crate) fn mark_indexed(tables: &mut dyn Transaction) -> Result<()> {
+pub fn mark_indexed(tables: &mut dyn Transaction) -> Result<()> {
     tables.put(Table::Meta, INDEXED, &[])
 }
 
 /// Gives a ledger the rows that it lacks, in one commit. A new one is marked with its first record.
-pub(crate) fn index(storage: &Storage) -> Result<()> {
-    let is_due = |view: View| Ok::<_, LogError>(view.head()? > 0 && !is_indexed(view)?);
-    if !is_due(storage.view(&*storage.store.snapshot()?))? {
+pub fn index(storage: &Storage) -> Result<()> {
+    let is_due = |view: View| Ok(view.head()? > 0 && !is_indexed(view)?);
+    if !storage.read(is_due)? {
         return Ok(());
     }
     storage.store.write(&mut |tables| {
@@ -91,7 +89,7 @@ pub(crate) fn index(storage: &Storage) -> Result<()> {
 }
 
 /// The rows of every conversation that can be read. Any other is still found by its subject as it was given.
-fn from_records(view: View) -> Result<Rows> {
+pub fn from_records(view: View) -> Result<Rows> {
     let mut streams = BTreeSet::new();
     for row in view.tables.rows(Table::Subjects, &[]) {
         let (key, _) = row?;
@@ -109,24 +107,20 @@ fn from_records(view: View) -> Result<Rows> {
 }
 
 /// The keys that start with `hash`, in one request.
-pub(crate) fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
+pub fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
     const AT_ONCE: usize = 1 << 30;
     let end = [&hash[..], &[u8::MAX; 17]].concat();
     let span = (Bound::Included(&hash[..]), Bound::Excluded(&end[..]));
-    Ok(view
-        .tables
-        .scan(Table::Subjects, span, Direction::Ascending, AT_ONCE)?
-        .into_iter()
-        .map(|(key, _)| key.into())
-        .collect())
+    let rows = view.tables.scan(Table::Subjects, span, Direction::Ascending, AT_ONCE)?;
+    Ok(rows.into_iter().map(|(key, _)| key.into()).collect())
 }
 
-pub(crate) fn under(rows: &Rows, hash: &Name) -> Vec<RowKey> {
+pub fn under(rows: &Rows, hash: &Name) -> Vec<RowKey> {
     rows.range(RowKey::from_slice(hash)..).take_while(|row| row.starts_with(hash)).cloned().collect()
 }
 
 /// The conversations that a subject leads to, oldest first.
-pub(crate) struct SubjectMatches {
+pub struct SubjectMatches {
     /// The person's own conversations.
     pub streams: Vec<u64>,
     /// Those with a subject that differs only in letter case, and may be someone else.
@@ -134,7 +128,7 @@ pub(crate) struct SubjectMatches {
     subject: String,
 }
 
-pub(crate) fn find(view: View, subject: &str) -> Result<SubjectMatches> {
+pub fn find(view: View, subject: &str) -> Result<SubjectMatches> {
     let secrets = view.secrets()?;
     let hash = caseless(secrets, subject);
     let rows = if is_indexed(view)? { stored(view, &hash)? } else { under(&from_records(view)?, &hash) };

@@ -3,7 +3,7 @@ use projections::{Event, Release, Source};
 use super::*;
 use crate::{
     fixtures::{Scribe, open},
-    read::reader::Reader,
+    read::Reader,
     write::Log,
 };
 
@@ -21,7 +21,7 @@ async fn record_passport(scribe: &mut Scribe, value: &str) {
 
 /// Leaves the indexes as release 0.1.0 wrote them.
 fn take_rows_out(log: &Log) {
-    let storage = &log.reader().0;
+    let storage = log.reader().storage();
     let undo = storage.store.write(&mut |tables| {
         from_records(storage.view(tables))?.iter().try_for_each(|row| tables.remove(Table::Subjects, row))?;
         tables.remove(Table::Meta, INDEXED)

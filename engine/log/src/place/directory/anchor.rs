@@ -8,12 +8,8 @@ use std::{io, time::SystemTime};
 use super::unsent;
 use crate::{
     error::{LogError, Result},
-    format::storage::Storage,
-    store::{
-        Fields, Snapshot, Table,
-        disk::{Disk, Host, Status},
-        journal,
-    },
+    format::Storage,
+    store::{Disk, Fields, Host, Snapshot, Status, Table, digest, journal},
 };
 
 pub(super) const FILE: &str = "anchor";
@@ -33,12 +29,6 @@ struct Anchor {
     machine: Digest,
 }
 
-fn digest(bytes: &[u8]) -> Digest {
-    let mut digest = Digest::default();
-    blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut digest);
-    digest
-}
-
 fn unreadable(error: io::Error) -> LogError {
     LogError::io("look at the ledger's files", error)
 }
@@ -49,10 +39,10 @@ impl Anchor {
         let nanos = |time: Option<SystemTime>| Some(time?.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_nanos());
         let identity = [Some(file.inode.into()), nanos(file.created), nanos(file.modified)];
         Self {
-            file: digest(identity.map(|number| number.unwrap_or(0).to_be_bytes()).as_flattened()),
-            device: digest(&file.device.to_be_bytes()),
-            boot: digest(host.boot.as_bytes()),
-            machine: digest(host.machine.as_bytes()),
+            file: digest(&[identity.map(|number| number.unwrap_or(0).to_be_bytes()).as_flattened()]),
+            device: digest(&[&file.device.to_be_bytes()]),
+            boot: digest(&[host.boot.as_bytes()]),
+            machine: digest(&[host.machine.as_bytes()]),
         }
     }
 

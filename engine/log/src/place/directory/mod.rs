@@ -8,14 +8,10 @@ use std::{fs, io, path::Path, sync::Arc};
 use super::lock;
 use crate::{
     error::{LogError, Result},
-    format::{
-        key_file::{self, KeyFile},
-        keys::{Entropy, KeyStore, Secrets},
-        storage::{Identity, Storage},
-    },
+    format::{Entropy, Identity, KeyFile, Secrets, Storage, key_file},
     store::{
-        Store, Table,
-        disk::{self, Directory, Disk, DiskFile},
+        Disk, DiskFile, Store, Table,
+        disk::{self, Directory},
         journal::{self, Journaled},
         redb::{Redb, Salvage},
     },
@@ -27,10 +23,6 @@ const UNFINISHED: &str = "log.redb.new";
 /// Each page is checked when it is read. A log of up to this size is also quick enough to check whole at every open.
 const CHECKED_BYTES: u64 = 32 << 20;
 pub(crate) const FILES: [&str; 3] = [LOG, UNFINISHED, key_file::FILE];
-
-fn keys(disk: &dyn Disk) -> Result<Option<Box<dyn KeyStore>>> {
-    Ok(KeyFile::open(disk)?.map(|keys| Box::new(keys) as _))
-}
 
 fn lost_log() -> LogError {
     LogError::Damaged(format!("it has keys, but {LOG} is missing"))
@@ -82,16 +74,15 @@ pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
 }
 
 fn readable(database: Redb, disk: Arc<dyn Disk>) -> Result<Storage> {
-    let keys = keys(&*disk)?;
+    let keys = KeyFile::open(&*disk)?.map(|keys| Arc::new(keys) as _);
     Ok(Storage::new(Box::new(Journaled::read(database, disk.clone())), keys)?.on(disk))
 }
 
 /// Looks for a damaged record, which tells the user more than the number of a damaged page does.
 fn first_bad_record(log: &Path) -> Result<()> {
-    let storage = Storage::new(Box::new(Redb::read(log, Salvage::All)?), None)?;
-    let tables = storage.store.snapshot()?;
-    let view = storage.view(&*tables);
-    (1..=tables.count(Table::Records)?).try_for_each(|position| view.checked_frame(position).map(drop))
+    Storage::new(Box::new(Redb::read(log, Salvage::All)?), None)?.read(|view| {
+        (1..=view.tables.count(Table::Records)?).try_for_each(|position| view.checked_frame(position).map(drop))
+    })
 }
 
 /// Opens the ledger at `path`, and creates it if there is none. The caller holds the lock.
@@ -124,7 +115,8 @@ pub(crate) fn replace_log(path: &Path, fill: impl FnOnce(&dyn Store) -> Result<(
 }
 
 /// As [`open_to_write`], on a disk that no other process uses.
-pub(crate) fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
+#[cfg(any(test, feature = "simulation"))]
+pub fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
     let log = find_or_create_log(&*disk, entropy)?;
     writable(Redb::on(log)?, disk, sectors, entropy)
 }
@@ -148,9 +140,9 @@ fn find_or_create_log(disk: &dyn Disk, entropy: &mut Entropy) -> Result<Arc<dyn 
 }
 
 fn writable(database: Redb, disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
-    let keys = keys(&*disk)?.ok_or(LogError::NoKeys)?;
+    let keys = KeyFile::open(&*disk)?.ok_or(LogError::NoKeys)?;
     let store = Journaled::write(database, disk.clone(), entropy.bytes(), sectors)?;
-    Ok(Storage::new(Box::new(store), Some(keys))?.on(disk))
+    Ok(Storage::new(Box::new(store), Some(Arc::new(keys)))?.on(disk))
 }
 
 /// Makes a log with what `fill` writes. It has its name on return, and keeps it once the directory is synced.

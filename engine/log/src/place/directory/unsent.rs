@@ -7,18 +7,15 @@
 use std::{
     collections::HashMap,
     io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use projections::Turn;
 
 use crate::{
     error::{LogError, Result},
-    format::storage::Storage,
-    store::{
-        Fields,
-        disk::{Disk, DiskFile},
-    },
+    format::Storage,
+    store::{Disk, DiskFile, Fields, digest, locked},
 };
 
 pub(super) const FILE: &str = "unsent";
@@ -104,7 +101,7 @@ impl Unsent {
     /// Marks the turn's last attempt, which is about to be committed after the record at `position`.
     pub fn mark(&self, stream: u64, position: u64, turn: &Turn) -> Mark {
         let key = self.key(stream, turn);
-        let mut table = self.table();
+        let mut table = locked(&self.table);
         // After a failed commit the same attempt can be made again, and no second mark of it may stay behind.
         let place = match table.places.get(&key).copied() {
             Some(place) => {
@@ -123,7 +120,7 @@ impl Unsent {
 
     /// Whether the message of the turn's last attempt is still unsent. If it is, this prevents it from being sent.
     pub fn call_off(&self, stream: u64, turn: &Turn) -> bool {
-        let mut table = self.table();
+        let mut table = locked(&self.table);
         let place = table.places.get(&self.key(stream, turn)).copied();
         place.inspect(|place| table.slots[*place].1 = None).is_some()
     }
@@ -131,15 +128,7 @@ impl Unsent {
     fn key(&self, stream: u64, turn: &Turn) -> AttemptKey {
         let started = turn.attempts.last().map_or(0, |attempt| attempt.at.as_millis());
         let numbers = [stream, turn.number.0.into(), turn.attempts.len() as u64, started].map(u64::to_be_bytes);
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(numbers.as_flattened()).update(self.boot.as_bytes()).update(turn.message_id.as_bytes());
-        let mut key = CLEARED;
-        hasher.finalize_xof().fill(&mut key);
-        key
-    }
-
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        digest(&[numbers.as_flattened(), self.boot.as_bytes(), turn.message_id.as_bytes()])
     }
 }
 
@@ -178,7 +167,7 @@ pub struct Mark {
 impl Mark {
     /// Says whether the message may leave. Its attempt is in the record at `position`.
     pub fn clear(&self, position: u64) -> bool {
-        let mut table = self.unsent.table();
+        let mut table = locked(&self.unsent.table);
         let is_cleared = table.slots[self.place].1 == Some(self.ticket)
             && table.write(self.place, MarkSlot { stream: self.stream, position, key: CLEARED }).is_ok();
         if is_cleared {
@@ -190,7 +179,7 @@ impl Mark {
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        let mut table = self.unsent.table();
+        let mut table = locked(&self.unsent.table);
         if table.slots[self.place].1.take_if(|ticket| *ticket == self.ticket).is_some() {
             table.free.push(self.place);
         }

@@ -6,7 +6,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread::{self, ThreadId},
@@ -24,7 +24,10 @@ use super::{
     params::{Param, SqlParams, typed},
     sockets::{self, Listener, block_on},
 };
-use crate::error::{LogError, Result};
+use crate::{
+    error::{LogError, Result},
+    store::locked,
+};
 
 pub(super) type SqlCall = (String, Vec<Box<dyn Param>>);
 
@@ -42,10 +45,6 @@ enum Session {
     Own(Mutex<HashMap<String, Statement>>),
     /// With the statements that give a transaction our settings.
     Pooled(String),
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Every lookup is by key, and a plan made while a table was small would go on scanning it. The timeouts free the locks
@@ -137,7 +136,7 @@ impl SqlConnection {
             let client = self.client.clone();
             let mut rollback = async move { client.batch_execute("ROLLBACK").await }.boxed();
             let is_pending = (&mut rollback).now_or_never().is_none();
-            *lock(&self.rollback) = (is_pending && self.is_pooled()).then_some(rollback);
+            *locked(&self.rollback) = (is_pending && self.is_pooled()).then_some(rollback);
         }
     }
 
@@ -160,12 +159,12 @@ impl SqlConnection {
             return Ok(async move { self.client.query_typed(sql, &params).await }.boxed());
         };
         let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
-        let known = lock(statements).get(sql).cloned();
+        let known = locked(statements).get(sql).cloned();
         let statement = match known {
             Some(statement) => statement,
             None => {
                 let statement = self.checked(block_on(self.client.prepare_typed(sql, &types)))?;
-                lock(statements).insert(sql.to_owned(), statement.clone());
+                locked(statements).insert(sql.to_owned(), statement.clone());
                 statement
             }
         };
@@ -175,7 +174,7 @@ impl SqlConnection {
     /// Sends the calls together, and gives their rows or the first error.
     fn wait(&self, calls: Vec<PendingRows<'_>>) -> Result<Vec<Row>> {
         // A pooler gives the session away when a transaction ends, so nothing may be sent behind that end.
-        if let Some(rollback) = lock(&self.rollback).take() {
+        if let Some(rollback) = locked(&self.rollback).take() {
             self.checked(block_on(rollback))?;
         }
         let needs_settings = self.is_pooled() && !self.in_transaction.load(Relaxed);
@@ -208,17 +207,17 @@ type Loan = (ThreadId, Arc<SqlConnection>);
 impl Borrowed {
     pub fn add(&self, connection: &Arc<SqlConnection>) {
         if connection.is_pooled() {
-            lock(&self.0).push((thread::current().id(), connection.clone()));
+            locked(&self.0).push((thread::current().id(), connection.clone()));
         }
     }
 
     pub fn remove(&self, connection: &Arc<SqlConnection>) {
-        lock(&self.0).retain(|(_, other)| !Arc::ptr_eq(other, connection));
+        locked(&self.0).retain(|(_, other)| !Arc::ptr_eq(other, connection));
     }
 
     pub fn in_transaction(&self) -> Option<Arc<SqlConnection>> {
         let this = thread::current().id();
-        let borrowed = lock(&self.0);
+        let borrowed = locked(&self.0);
         let found = borrowed.iter().rfind(|(thread, it)| *thread == this && it.in_transaction.load(Relaxed));
         found.map(|(_, connection)| connection.clone())
     }

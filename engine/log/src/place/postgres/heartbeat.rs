@@ -4,7 +4,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::index::Tail,
-    store::{Name, replicas::advance},
+    format::Tail,
+    store::{Name, advance, locked},
 };
 
 /// How often the log is asked for news, in case a notification was lost.
@@ -72,13 +72,13 @@ impl Heartbeat {
         let seen = *head.borrow();
         let thread = thread::Builder::new().name("a2a-ledger-lease".to_owned()).spawn(move || this.attend(&head, seen));
         let thread = thread.map_err(|error| LogError::io("start the leases' thread", error))?;
-        *self.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
+        *locked(&self.thread) = Some(thread);
         Ok(())
     }
 
     pub fn leave(&self) {
-        self.state().leaving = true;
-        let mut running = self.thread.lock().unwrap_or_else(PoisonError::into_inner);
+        locked(&self.state).leaving = true;
+        let mut running = locked(&self.thread);
         if let Some(thread) = running.take() {
             thread.thread().unpark();
             drop(thread.join());
@@ -86,16 +86,16 @@ impl Heartbeat {
     }
 
     pub fn has_left(&self) -> bool {
-        self.state().leaving
+        locked(&self.state).leaving
     }
 
     pub fn term(&self) -> Option<u64> {
-        let state = self.state();
+        let state = locked(&self.state);
         (state.is_sure() && !state.leaving).then_some(state.term)
     }
 
     pub fn watch(&self, name: Name) -> watch::Receiver<u64> {
-        self.state().watchers.entry(name).or_default().subscribe()
+        locked(&self.state).watchers.entry(name).or_default().subscribe()
     }
 
     fn attend(&self, head: &watch::Sender<u64>, mut seen: u64) {
@@ -115,7 +115,7 @@ impl Heartbeat {
                 if renewed.elapsed() >= self.address.lease / 5 {
                     self.renew(&sql)?;
                     renewed = Instant::now();
-                    self.state().watchers.retain(|_, watcher| !watcher.is_closed());
+                    locked(&self.state).watchers.retain(|_, watcher| !watcher.is_closed());
                 }
                 seen = self.tell_news(&sql, seen)?;
                 advance(head, seen);
@@ -123,11 +123,8 @@ impl Heartbeat {
             });
             connection = round.inspect_err(|error| tracing::debug!(%error, "the leases could not be renewed")).ok();
             if rung.try_recv().is_err() && !self.has_left() {
-                thread::park_timeout(if connection.as_ref().is_some_and(SqlConnection::is_pooled) {
-                    POOLED_POLL
-                } else {
-                    POLL
-                });
+                let is_pooled = connection.as_ref().is_some_and(SqlConnection::is_pooled);
+                thread::park_timeout(if is_pooled { POOLED_POLL } else { POLL });
                 let _ = rung.try_recv();
             }
         }
@@ -149,7 +146,7 @@ impl Heartbeat {
         let upsert = "INSERT INTO replicas VALUES ($1, clock_timestamp() + make_interval(secs => $2))
             ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
         sql.query(upsert, &[&self.id, &lease.as_secs_f64()])?;
-        let mut state = self.state();
+        let mut state = locked(&self.state);
         state.term += u64::from(!state.is_sure());
         // The margin is for clocks that run at different rates.
         state.sure_until = Some(asked + lease * 9 / 10);
@@ -163,13 +160,9 @@ impl Heartbeat {
             WHERE key = ANY(ARRAY(SELECT substring(value FROM 11 FOR 8) FROM records WHERE key > $1))";
         for row in sql.query(tails, &[&key(seen)])? {
             let tail = Tail::parse(&column::<Vec<u8>>(&row, 0)?)?;
-            self.state().watchers.get(&tail.name).inspect(|watcher| advance(watcher, tail.position));
+            locked(&self.state).watchers.get(&tail.name).inspect(|watcher| advance(watcher, tail.position));
             seen = seen.max(tail.position);
         }
         Ok(seen)
-    }
-
-    fn state(&self) -> MutexGuard<'_, LeaseState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

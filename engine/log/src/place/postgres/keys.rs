@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use chacha20poly1305::{
@@ -19,11 +19,8 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        keys::{Entropy, Key, KeyStore, LedgerId, Secrets},
-        view::View,
-    },
-    store::Fields,
+    format::{Entropy, Key, KeyStore, LedgerId, Secrets, View},
+    store::{Fields, locked},
 };
 
 const MASTER_KEY: &str = "A2A_LEDGER_MASTER_KEY";
@@ -166,7 +163,7 @@ impl KeyStore for SqlKeys {
     }
 
     fn key(&self, stream: u64) -> Result<Key> {
-        if let Some(key) = self.fresh.lock().unwrap_or_else(PoisonError::into_inner).remove(&stream) {
+        if let Some(key) = locked(&self.fresh).remove(&stream) {
             return Ok(key);
         }
         let select = format!("SELECT key FROM \"{}\".keys WHERE stream = $1", self.pool.address.schema);
@@ -189,8 +186,7 @@ impl KeyStore for SqlKeys {
             self.store(&sql, first, &keys, entropy)?;
             sql.commit().map(|()| first)
         })?;
-        *self.fresh.lock().unwrap_or_else(PoisonError::into_inner) =
-            (first..).zip(keys.into_iter().flatten()).collect();
+        *locked(&self.fresh) = (first..).zip(keys.into_iter().flatten()).collect();
         Ok(first..first + count)
     }
 

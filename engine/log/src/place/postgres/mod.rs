@@ -12,14 +12,12 @@ mod sockets;
 mod store;
 mod tables;
 
+use std::sync::Arc;
+
 use self::{address::DatabaseAddress, keys::KeySchema, store::Postgres};
 use crate::{
     error::{LogError, Result},
-    format::{
-        keys::{Entropy, KeyStore, Secrets},
-        storage::{Identity, Storage},
-        view::View,
-    },
+    format::{Entropy, Identity, KeyStore, Secrets, Storage, View},
     store::{Store, Table},
 };
 
@@ -40,7 +38,7 @@ pub(super) fn open_to_read(url: &str) -> Result<Storage> {
     if !has_log(&store)? {
         return Err(LogError::NotFound(address.shown.into()));
     }
-    Storage::new(Box::new(store), key_schema.open()?.map(|keys| Box::new(keys) as _))
+    Storage::new(Box::new(store), key_schema.open()?.map(|keys| Arc::new(keys) as _))
 }
 
 /// Creates the ledger if there is none. Replicas that do so together agree on the secrets that were stored first.
@@ -61,11 +59,11 @@ pub(super) fn open_to_write(url: &str, entropy: &mut Entropy) -> Result<Storage>
     }
     let keys = key_schema.open()?.ok_or(LogError::NoKeys)?;
     store.migrate().and_then(|()| key_schema.migrate())?;
-    Storage::new(Box::new(store), Some(Box::new(keys)))
+    Storage::new(Box::new(store), Some(Arc::new(keys)))
 }
 
 /// Makes a ledger with the keys of `source`, and the rows that `fill` writes. None if another is in the way.
-pub(super) fn create_copy(url: &str, source: View, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<Option<()>> {
+pub(crate) fn create_copy(url: &str, source: View, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<Option<()>> {
     let (_, store, key_schema) = parts(url)?;
     let mut entropy = Entropy::new(None)?;
     if has_log(&store)? {

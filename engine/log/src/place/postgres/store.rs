@@ -17,14 +17,8 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{
-        index::{self, Tail},
-        keys::Entropy,
-    },
-    store::{
-        CommitWork, Name, Snapshot, Store, Table,
-        replicas::{Lease, Replicas},
-    },
+    format::{Entropy, Tail, index},
+    store::{CommitWork, Lease, Name, Replicas, Snapshot, Store, Table},
 };
 
 const READERS: usize = 8;
@@ -92,11 +86,6 @@ impl Store for Postgres {
             in_doubt = true;
             tables.sql.commit()
         })
-    }
-
-    /// The server checks its own pages as it reads them, if it keeps checksums.
-    fn check(&self) -> Result<()> {
-        Ok(())
     }
 
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    store::{Direction, Hint, KeyRange, Row, Snapshot, Table, Transaction, replicas::Lease},
+    store::{Direction, Hint, KeyRange, Lease, Row, Snapshot, Table, Transaction},
 };
 
 /// Writes are sent early once they are this large, or before the server would end the transaction as idle.
@@ -177,12 +177,7 @@ impl Snapshot for SqlTables {
         let mut rows =
             stored.iter().map(|it| row(it).map(|(key, value)| (key, Some(value)))).collect::<Result<Rows>>()?;
         rows.extend(held.map(|(key, value)| (key.clone(), value.clone())));
-        let rows = rows.into_iter().filter_map(|(key, value)| Some((key, value?)));
-        Ok(if direction == Direction::Ascending {
-            rows.take(limit).collect()
-        } else {
-            rows.rev().take(limit).collect()
-        })
+        Ok(direction.over(rows.into_iter()).filter_map(|(key, value)| Some((key, value?))).take(limit).collect())
     }
 
     fn count(&self, table: Table) -> Result<u64> {

@@ -7,10 +7,7 @@ use std::{io, sync::Arc};
 
 use crate::{
     error::{LogError, Result},
-    store::{
-        Fields,
-        disk::{Disk, DiskFile},
-    },
+    store::{Disk, DiskFile, Fields, digest},
 };
 
 pub(crate) const FILE: &str = "journal";
@@ -87,11 +84,7 @@ impl Generation {
     }
 
     fn checksum(self, sector: u32, content: &[u8]) -> [u8; CHECKSUM] {
-        let mut checksum = [0; CHECKSUM];
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&self.journal).update(&sector.to_be_bytes()).update(content);
-        checksum.copy_from_slice(&hasher.finalize().as_bytes()[..CHECKSUM]);
-        checksum
+        digest(&[&self.journal, &sector.to_be_bytes(), content])
     }
 
     /// The label and payload of a sector that passes its checksum.
@@ -123,10 +116,8 @@ impl Generation {
                 _ if (sector - end) as usize >= sectors => break,
                 Some((label, _)) if label.generation == self.number => sectors = sectors_for(label.bytes as usize),
                 None if sector == 0 || *bytes != [0; SECTOR] => {
-                    return Err(damaged(&format!(
-                        "fails a checksum at byte {}, or is another ledger's",
-                        offset(sector)
-                    )));
+                    let at = offset(sector);
+                    return Err(damaged(&format!("fails a checksum at byte {at}, or is another ledger's")));
                 }
                 _ => {}
             }

@@ -8,14 +8,14 @@ mod overlay;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub(crate) use self::file::FILE;
 use self::{
     file::{Generation, JournalFile},
-    overlay::{Changes, Overlay, PendingCommit},
+    overlay::{Changes, Overlay},
 };
-use super::{CommitWork, Snapshot, Store, Table, disk::Disk, redb::Redb};
+use super::{CommitWork, Disk, Snapshot, Store, Table, locked, redb::Redb};
 use crate::error::{LogError, Result};
 
 /// The key in [`Table::Meta`] of the [`Generation`], while there is one. No snapshot shows it.
@@ -49,10 +49,6 @@ struct ReaderState {
     is_checked: bool,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn generation(database: &dyn Snapshot) -> Result<Option<Generation>> {
     database.get(Table::Meta, GENERATION)?.map(|bytes| Generation::parse(&bytes)).transpose()
 }
@@ -81,8 +77,8 @@ impl Journaled {
             tables = store.fold(&tables, Some(journal), &mut |_| Ok(()))?;
         }
         let fresh = Generation { journal: id, sectors, number: 0 };
-        *lock(&store.latest) = Some(tables);
-        *lock(&store.writing) = Some(WriterState { journal, fresh, has_appended: false });
+        *locked(&store.latest) = Some(tables);
+        *locked(&store.writing) = Some(WriterState { journal, fresh, has_appended: false });
         Ok(store)
     }
 
@@ -103,18 +99,18 @@ impl Journaled {
     ///
     /// After any failure this store writes no more, and its files are as a crash would leave them.
     fn commit(&self, commit: impl FnOnce(&mut WriterState, Overlay) -> Result<Overlay>) -> Result<()> {
-        let mut slot = lock(&self.writing);
-        let (mut writing, before) = slot.take().zip(lock(&self.latest).clone()).ok_or(LogError::Closed)?;
+        let mut slot = locked(&self.writing);
+        let (mut writing, before) = slot.take().zip(locked(&self.latest).clone()).ok_or(LogError::Closed)?;
         let after = commit(&mut writing, before)?;
         // Freeing a whole generation takes a while, so it is done outside the lock.
-        let _before = lock(&self.latest).replace(after);
+        let _before = locked(&self.latest).replace(after);
         *slot = Some(writing);
         Ok(())
     }
 
     /// Reads the database, and then the generation that it names.
     fn follow(&self) -> Result<Overlay> {
-        let mut following = lock(&self.following);
+        let mut following = locked(&self.following);
         loop {
             let base = self.database.reading()?;
             let Some(named) = generation(&*base)? else { return Ok(Overlay { base, changes: Changes::default() }) };
@@ -149,7 +145,7 @@ impl Journaled {
 
 impl Store for Journaled {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let latest = lock(&self.latest).clone();
+        let latest = locked(&self.latest).clone();
         Ok(Box::new(latest.map_or_else(|| self.follow(), Ok)?))
     }
 
@@ -158,23 +154,24 @@ impl Store for Journaled {
     }
 
     fn append(&self, work: CommitWork) -> Result<()> {
-        self.commit(|writing, before| {
-            let mut pending = PendingCommit::after(before);
-            work(&mut pending)?;
+        self.commit(|writing, mut tables| {
+            tables.changes.advance();
+            work(&mut tables)?;
+            let size = tables.changes.with_commit(<[u8]>::len);
             writing.has_appended = true;
             match &mut writing.journal {
-                _ if pending.size() == 0 => Ok(pending.tables),
-                Some(journal) if pending.size() <= journal.room() => {
-                    pending.with_bytes(|commit| journal.append(commit)).map(|()| pending.tables)
+                _ if size == 0 => Ok(tables),
+                Some(journal) if size <= journal.room() => {
+                    tables.changes.with_commit(|commit| journal.append(commit)).map(|()| tables)
                 }
-                Some(journal) => self.fold(&pending.tables, Some(journal), &mut |_| Ok(())),
+                Some(journal) => self.fold(&tables, Some(journal), &mut |_| Ok(())),
                 none @ None => {
                     let journal = none.insert(JournalFile::create(&*self.disk, writing.fresh)?);
                     // redb keeps its last two commits, and damage can make it take the older. If both name a
                     // generation, that damage is reported as a journal newer than the log, and not missed.
                     self.database
                         .write(&mut |database| database.put(Table::Meta, GENERATION, &journal.generation.to_bytes()))?;
-                    self.fold(&pending.tables, Some(journal), &mut |_| Ok(()))
+                    self.fold(&tables, Some(journal), &mut |_| Ok(()))
                 }
             }
         })
@@ -203,8 +200,8 @@ impl Store for Journaled {
             let after = self.fold(&before, None, &mut |_| Ok(()))?;
             journal.discard().map(|()| after)
         });
-        *lock(&self.writing) = None;
-        *lock(&self.latest) = None;
+        *locked(&self.writing) = None;
+        *locked(&self.latest) = None;
         self.database.close();
     }
 }

@@ -17,6 +17,9 @@ const REMOVED: u32 = u32::MAX;
 /// A table, a key, and its value or None for a removal.
 type RowChange<'a> = (Table, &'a [u8], Option<&'a [u8]>);
 
+/// A key, and its value or None for a removal.
+type ChangedRow = (Vec<u8>, Option<Vec<u8>>);
+
 /// What one commit made of one row.
 struct Version {
     commit: u64,
@@ -58,12 +61,21 @@ impl ChangedRows {
 pub(super) struct Changes {
     rows: Arc<RwLock<ChangedRows>>,
     commit: u64,
+    /// Where that commit starts in [`ChangedRows::bytes`].
+    start: usize,
 }
 
 impl Changes {
     /// Starts the next commit. Only the newest clone may.
     pub fn advance(&mut self) {
+        let start = self.rows().bytes.len();
         self.commit += 1;
+        self.start = start;
+    }
+
+    /// Calls `borrower` with the newest commit's bytes for the journal. Readers are not blocked meanwhile.
+    pub fn with_commit<T>(&self, borrower: impl FnOnce(&[u8]) -> T) -> T {
+        borrower(&self.rows().bytes[self.start..])
     }
 
     pub fn set(&mut self, table: Table, key: &[u8], value: Option<&[u8]>) {
@@ -77,7 +89,7 @@ impl Changes {
         versions.push(Version { commit: self.commit, value, earlier });
     }
 
-    /// Adds a commit that a [`PendingCommit`] wrote.
+    /// Adds a commit that was read from the journal.
     pub fn replay(&mut self, commit: &[u8]) -> Result<()> {
         fn change<'a>(fields: &mut Fields<'a>) -> Option<RowChange<'a>> {
             let table = Table::ALL.get(usize::from(fields.byte()?))?;
@@ -118,18 +130,10 @@ impl Changes {
     }
 
     /// The changes from one end of `span`, as far as it takes to find `limit` that are not removals.
-    fn scan(
-        &self,
-        table: Table,
-        span: KeyRange,
-        direction: Direction,
-        limit: usize,
-    ) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Vec<ChangedRow> {
         let rows = self.rows();
         let mut found = 0;
-        let mut range = rows.tables[table as usize].range::<[u8], _>(span);
-        let range =
-            std::iter::from_fn(|| if direction == Direction::Ascending { range.next() } else { range.next_back() });
+        let range = direction.over(rows.tables[table as usize].range::<[u8], _>(span));
         let wanted = rows.as_of(self.commit, range).take_while(|(_, value)| {
             found += usize::from(value.is_some());
             found <= limit
@@ -173,10 +177,7 @@ impl Snapshot for Overlay {
                 None => rows.remove(&key),
             };
         }
-        Ok(match direction {
-            Direction::Ascending => rows.into_iter().take(limit).collect(),
-            Direction::Descending => rows.into_iter().rev().take(limit).collect(),
-        })
+        Ok(direction.over(rows.into_iter()).take(limit).collect())
     }
 
     fn count(&self, table: Table) -> Result<u64> {
@@ -188,53 +189,15 @@ impl Snapshot for Overlay {
     }
 }
 
-/// A commit that is being built.
-pub(super) struct PendingCommit {
-    pub tables: Overlay,
-    /// Where its changes start in [`ChangedRows::bytes`].
-    start: usize,
-}
-
-impl PendingCommit {
-    pub fn after(mut tables: Overlay) -> Self {
-        tables.changes.advance();
-        let start = tables.changes.rows().bytes.len();
-        Self { tables, start }
-    }
-
-    /// The length of its form in the journal.
-    pub fn size(&self) -> usize {
-        self.tables.changes.rows().bytes.len() - self.start
-    }
-
-    /// Calls `borrower` with the commit's bytes for the journal. Readers are not blocked meanwhile.
-    pub fn with_bytes<T>(&self, borrower: impl FnOnce(&[u8]) -> T) -> T {
-        borrower(&self.tables.changes.rows().bytes[self.start..])
-    }
-}
-
-impl Snapshot for PendingCommit {
-    fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.tables.get(table, key)
-    }
-
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
-        self.tables.scan(table, span, direction, limit)
-    }
-
-    fn count(&self, table: Table) -> Result<u64> {
-        self.tables.count(table)
-    }
-}
-
-impl Transaction for PendingCommit {
+/// Writes go into the commit that [`Changes::advance`] started.
+impl Transaction for Overlay {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
-        self.tables.changes.set(table, key, Some(value));
+        self.changes.set(table, key, Some(value));
         Ok(())
     }
 
     fn remove(&mut self, table: Table, key: &[u8]) -> Result<()> {
-        self.tables.changes.set(table, key, None);
+        self.changes.set(table, key, None);
         Ok(())
     }
 

@@ -11,9 +11,9 @@ use super::Generation;
 use crate::{
     error::LogError,
     fixtures::*,
-    format::keys::Entropy,
+    format::Entropy,
     place::directory,
-    read::reader::Reader,
+    read::Reader,
     store::{Direction, Row, Snapshot, Table},
 };
 
@@ -86,7 +86,7 @@ async fn a_commit_whose_sync_failed_is_not_served_from_the_cache() {
         let mut trip = Scribe::open(&log, "trip", 1).await.unwrap();
         trip.send("flights", "kept").await.unwrap();
         if starts_a_generation {
-            log.reader().0.store.write(&mut |_| Ok(())).unwrap();
+            log.reader().storage().store.write(&mut |_| Ok(())).unwrap();
         }
         disk.fail_next_sync();
         let noise: String = (0..length).map(|_| random.random_range('0'..='z')).collect();
@@ -199,7 +199,7 @@ async fn a_reader_sees_every_commit_after_a_power_loss_just_after_a_fold() {
     Scribe::finished(&log, "trip").await.unwrap();
     let head = || Reader::open(directory_of(&disk.restarted(true).files()).path()).unwrap().head();
     assert_eq!(head(), Ok(4));
-    log.reader().0.store.write(&mut |_| Ok(())).unwrap();
+    log.reader().storage().store.write(&mut |_| Ok(())).unwrap();
     Scribe::open(&log, "later", 1).await.unwrap();
     assert_eq!(head(), Ok(5));
 }

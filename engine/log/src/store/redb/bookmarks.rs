@@ -7,22 +7,17 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use crate::store::disk::{private_directory, private_file, sync_directory};
+use crate::store::disk::{private_directory, private_file, sync_directory, unless_missing};
 
 const DIRECTORY: &str = "readers";
 
 pub(super) fn load(log: &Path, key: &str) -> io::Result<Option<Vec<u8>>> {
-    match fs::read(log.with_file_name(DIRECTORY).join(key)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        read => read.map(Some),
-    }
+    unless_missing(fs::read(log.with_file_name(DIRECTORY).join(key)))
 }
 
 pub(super) fn keys(log: &Path) -> io::Result<Vec<String>> {
-    let entries = match fs::read_dir(log.with_file_name(DIRECTORY)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?.collect::<io::Result<Vec<_>>>()?,
-    };
+    let entries = unless_missing(fs::read_dir(log.with_file_name(DIRECTORY)))?;
+    let entries = entries.into_iter().flatten().collect::<io::Result<Vec<_>>>()?;
     let names = entries.iter().filter_map(|entry| entry.file_name().into_string().ok());
     // A name with a dot is a temporary file.
     Ok(names.filter(|name| !name.contains('.')).collect())

@@ -2,12 +2,7 @@
 //!
 //! redb comes to every page through its parent, so by then the page's checksum has passed through here.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    ops::Bound,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, io, ops::Bound, sync::Mutex};
 
 use redb::{BackendError, StorageBackend};
 
@@ -15,9 +10,17 @@ use super::{
     guard::Guard,
     pages::{self, Checksum, Expected, FileHeader, PAGE, PageLink, Tree},
 };
-use crate::{error::LogError, store::Table};
+use crate::{
+    error::LogError,
+    store::{Table, locked},
+};
 
 type Result<T, E = BackendError> = std::result::Result<T, E>;
+
+/// In redb's documented locking protocol, the byte by which a writer says that the last commit can be read.
+///
+/// How redb asks about it is no part of its API, which is why the manifest names one exact version.
+pub(super) const CONSISTENT: Bound<u64> = Bound::Included((1 << 62) + 4);
 
 /// How many neighbouring pages share an allocation in [`Known`].
 const RUN: u64 = 64;
@@ -69,33 +72,44 @@ pub(super) struct Checked<File> {
     known: Mutex<Known>,
     salvage: Salvage,
     guard: Guard,
+    is_reader: bool,
 }
 
 impl<File> Checked<File> {
     /// `guard` is told of any damage.
     pub fn new(file: File, salvage: Salvage, guard: &Guard) -> Self {
-        Self { file, known: Mutex::default(), salvage, guard: guard.clone() }
+        Self { file, known: Mutex::default(), salvage, guard: guard.clone(), is_reader: false }
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    /// For reading a file whose writer may have crashed.
+    ///
+    /// redb refuses to read such a file until a writer has repaired it, yet lets a reader that was there before the
+    /// crash go on. Every commit of ours has two phases, so the last is always whole, and the later reader is as safe as
+    /// the earlier. This tells redb so. Every other lock is real, so a writer that starts meanwhile neither waits for
+    /// the reader nor reuses its pages.
+    pub fn for_reader(self) -> Self {
+        Self { is_reader: true, ..self }
+    }
+
+    fn writable(&self) -> Result<&File> {
+        if self.is_reader { Err(BackendError::Unsupported) } else { Ok(&self.file) }
     }
 
     fn check_header(&self, header: FileHeader) -> Result<(), LogError> {
         let commits = [header.secondary(), header.primary()].into_iter().flatten();
-        self.known().learn(commits.flat_map(|commit| [commit.tables, commit.system]).flatten());
+        locked(&self.known).learn(commits.flat_map(|commit| [commit.tables, commit.system]).flatten());
         if header.has_usual_regions() { Ok(()) } else { Err(pages::bad_page(0)) }
     }
 
     fn check_page(&self, offset: u64, page: &[u8]) -> Result<(), LogError> {
-        let known = *self.known().at(offset);
+        let known = *locked(&self.known).at(offset);
         let expected = match known {
             PageState::FromParent(expected) => expected,
             PageState::Written(checksum) if checksum == pages::checksum(page) => return Ok(()),
             PageState::Written(_) | PageState::None => return Err(pages::bad_page(offset)),
         };
         match pages::open(page, expected) {
-            Some(links) => self.known().learn(links),
+            Some(links) => locked(&self.known).learn(links),
             None if self.can_salvage(page, expected) => {}
             None => return Err(expected.tree.damage(offset)),
         }
@@ -125,8 +139,8 @@ impl<File: StorageBackend> StorageBackend for Checked<File> {
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
         let written = PageState::Written(pages::checksum(data));
-        *self.known().at(offset) = written;
-        self.file.write(offset, data)
+        *locked(&self.known).at(offset) = written;
+        self.writable()?.write(offset, data)
     }
 
     fn len(&self) -> Result<u64> {
@@ -134,11 +148,11 @@ impl<File: StorageBackend> StorageBackend for Checked<File> {
     }
 
     fn set_len(&self, len: u64) -> Result<()> {
-        self.file.set_len(len)
+        self.writable()?.set_len(len)
     }
 
     fn sync_data(&self) -> Result<()> {
-        self.file.sync_data()
+        self.writable()?.sync_data()
     }
 
     fn close(&self) -> Result<()> {
@@ -146,7 +160,7 @@ impl<File: StorageBackend> StorageBackend for Checked<File> {
     }
 
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {
-        self.file.query_lock_range(start, end)
+        Ok(self.is_reader && (start, end) == (CONSISTENT, CONSISTENT) || self.file.query_lock_range(start, end)?)
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool> {

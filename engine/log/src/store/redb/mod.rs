@@ -23,15 +23,12 @@ use redb::{
 
 pub(crate) use self::checked::Salvage;
 use self::{
-    backend::{AsLeft, OnDisk},
-    checked::Checked,
+    backend::OnDisk,
+    checked::{CONSISTENT, Checked},
     guard::Guard,
     tables::{Reading, Writing},
 };
-use super::{
-    CommitWork, Snapshot, Store,
-    disk::{self, DiskFile},
-};
+use super::{CommitWork, DiskFile, Snapshot, Store, disk};
 use crate::error::{LogError, Result};
 
 const CACHE_BYTES: usize = 16 << 20;
@@ -76,7 +73,7 @@ impl Handle {
 
     fn reader(file: impl StorageBackend, salvage: Salvage, inode: Option<u64>) -> Result<Self> {
         let guard = Guard::default();
-        let file = Checked::new(AsLeft(file), salvage, &guard);
+        let file = Checked::new(file, salvage, &guard).for_reader();
         let database = guard.run(|| Ok(builder().open_read_only_with_backend(file)?))?;
         Ok(Self::Reader(database, guard, inode))
     }
@@ -154,7 +151,8 @@ impl Redb {
     /// Whether any process has the file open for writing.
     pub fn has_writer(&self) -> Result<bool> {
         let Some(path) = &self.path else { return Ok(false) };
-        AsLeft(open(path, false)?).has_writer().map_err(|error| LogError::io("ask for the log file's locks", error))
+        let is_held = open(path, false)?.query_lock_range(CONSISTENT, CONSISTENT);
+        is_held.map_err(|error| LogError::io("ask for the log file's locks", error))
     }
 }
 

@@ -31,11 +31,8 @@ impl<T: Tables> Snapshot for T {
     fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
         let table = self.table(table)?;
         self.guard().run(|| {
-            let mut range = table.range(span)?;
-            let rows =
-                std::iter::from_fn(|| if direction == Direction::Ascending { range.next() } else { range.next_back() });
-            let rows =
-                rows.take(limit).map(|row| row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
+            let rows = direction.over(table.range(span)?).take(limit);
+            let rows = rows.map(|row| row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
             let rows: Vec<Row> = rows.collect::<Result<_, _>>()?;
             // Callers continue from the last key, so a damaged key outside the range could make them loop for ever.
             if rows.iter().any(|(key, _)| !RangeBounds::<[u8]>::contains(&span, key.as_slice())) {

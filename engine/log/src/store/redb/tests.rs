@@ -22,7 +22,7 @@ use crate::{
     error::{LogError, Result},
     fixtures::*,
     place::directory::anchor,
-    read::reader::{Page, Reader},
+    read::{Page, Reader},
     store::Table,
     write::{Log, Options},
 };
@@ -58,7 +58,7 @@ async fn sample() -> Sample {
         Scribe::open(&log, &format!("c{id}"), 5000).await.unwrap();
     }
     // As the first release left it, so that no copy of it is restored.
-    log.reader().0.store.write(&mut |tables| tables.remove(Table::Meta, anchor::KEY)).unwrap();
+    log.reader().storage().store.write(&mut |tables| tables.remove(Table::Meta, anchor::KEY)).unwrap();
     log.close().await;
     let dir = directory_of(&disk.files());
     let path = dir.path().join("log.redb");
@@ -150,7 +150,7 @@ async fn writer(dir: &Path) -> Result<Log> {
 /// Commits to the journal, and then to redb.
 async fn write(log: &Log) -> Result<()> {
     Scribe::open(log, "later", 5000).await?;
-    log.reader().0.store.write(&mut |_| Ok(()))
+    log.reader().storage().store.write(&mut |_| Ok(()))
 }
 
 fn verifies(dir: &Path) -> bool {
@@ -205,7 +205,7 @@ async fn a_writer_neither_trusts_a_damaged_page_nor_gives_it_a_new_checksum() {
         }
         // A page of redb's own may have been given up unread.
         let is_ours = !matches!(link.expected.tree, Tree::System(_));
-        let pages = Reader::open(dir.path()).and_then(|reader| reader.0.store.check());
+        let pages = Reader::open(dir.path()).and_then(|reader| reader.storage().store.check());
         assert!(pages.is_err() || (!is_ours && verifies(dir.path())), "{kind}");
     }
 }
@@ -218,7 +218,7 @@ async fn verify_fails_wherever_a_flipped_bit_in_the_header_stops_a_writer() {
     let mut stopped = 0;
     for bit in steering.chain((0..HEADER as u64 * 8).step_by(64)) {
         let dir = sample.flipped(bit / 8, bit as u8 % 8);
-        let checked = Reader::open(dir.path()).and_then(|reader| reader.0.store.check());
+        let checked = Reader::open(dir.path()).and_then(|reader| reader.storage().store.check());
         let written = async {
             let log = writer(dir.path()).await?;
             let written = write(&log).await;
@@ -229,7 +229,7 @@ async fn verify_fails_wherever_a_flipped_bit_in_the_header_stops_a_writer() {
             Ok(()) => {
                 let reader = Reader::open(dir.path()).unwrap();
                 assert_eq!(reader.head(), Ok(CARDS + CONVERSATIONS + 3), "bit {bit}");
-                assert_eq!(reader.0.store.check(), Ok(()), "bit {bit}");
+                assert_eq!(reader.storage().store.check(), Ok(()), "bit {bit}");
             }
             Err(error) => {
                 assert!(checked.is_err() && !error.to_string().contains("makes no sense"), "bit {bit}: {error}");

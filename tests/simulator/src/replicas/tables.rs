@@ -2,11 +2,9 @@
 
 use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
+use log::simulation::{Direction, Hint, KeyRange, Lease, Result, Row, Snapshot, Table, Transaction};
+
 use super::database::Contention;
-use crate::{
-    error::Result,
-    store::{Direction, Hint, KeyRange, Row, Snapshot, Table, Transaction, replicas::Lease},
-};
 
 type Rows = BTreeMap<Arc<[u8]>, Arc<[u8]>>;
 
@@ -42,12 +40,7 @@ impl Snapshot for MemoryTables {
 
     fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
         let rows = self.content.tables[table as usize].range::<[u8], _>(span);
-        let rows = rows.map(|(key, value)| (key.to_vec(), value.to_vec()));
-        Ok(if direction == Direction::Ascending {
-            rows.take(limit).collect()
-        } else {
-            rows.rev().take(limit).collect()
-        })
+        Ok(direction.over(rows).take(limit).map(|(key, value)| (key.to_vec(), value.to_vec())).collect())
     }
 
     fn count(&self, table: Table) -> Result<u64> {

@@ -8,23 +8,16 @@ use std::{
     time::Duration,
 };
 
+use log::{
+    LogError,
+    simulation::{
+        CommitWork, Disk, Entropy, Identity, KeyFile, Lease, Mark, Name, Replicas, Result, Secrets, Snapshot, Storage,
+        Store, Table, Tail, advance, index,
+    },
+};
 use tokio::sync::watch;
 
 use super::tables::{Content, MemoryTables};
-use crate::{
-    error::{LogError, Result},
-    format::{
-        index::{self, Tail},
-        key_file::KeyFile,
-        keys::{Entropy, Secrets},
-        storage::{Identity, Storage},
-    },
-    store::{
-        CommitWork, Name, Snapshot, Store, Table,
-        disk::Disk,
-        replicas::{Lease, Replicas, advance},
-    },
-};
 
 /// What the simulator does to the replica that is running.
 pub trait Conditions: fmt::Debug + Send + Sync {
@@ -74,6 +67,9 @@ struct Member {
     state: Mutex<Membership>,
 }
 
+/// The store that a ledger is given. The task that renews its leases shares the member.
+struct Opening(Arc<Member>);
+
 #[derive(Default)]
 struct Membership {
     has_left: bool,
@@ -97,7 +93,7 @@ impl Database {
         Self { lease, content: Mutex::default() }
     }
 
-    pub(super) fn open(
+    pub fn open(
         self: &Arc<Self>,
         keys: &dyn Disk,
         conditions: Arc<dyn Conditions>,
@@ -106,14 +102,14 @@ impl Database {
         let id = u64::from_be_bytes(entropy.bytes());
         // Its terms must not pass for those of an earlier opening.
         let state = Mutex::new(Membership { term: id >> 1, ..Membership::default() });
-        let store = Arc::new(Member { id, database: self.clone(), conditions, state });
-        if store.tables()?.count(Table::Meta)? == 0 {
+        let store = Opening(Arc::new(Member { id, database: self.clone(), conditions, state }));
+        if store.0.tables()?.count(Table::Meta)? == 0 {
             let secrets = Secrets::generate(entropy);
             let (key, value) = Identity::of(&secrets).row();
             KeyFile::create(keys, secrets)?;
             store.write(&mut |tables| tables.put(Table::Meta, key, &value))?;
         }
-        Storage::new(Box::new(store), KeyFile::open(keys)?.map(|keys| Box::new(keys) as _))
+        Storage::new(Box::new(store), KeyFile::open(keys)?.map(|keys| Arc::new(keys) as _))
     }
 }
 
@@ -146,31 +142,27 @@ fn head_and_lease(tables: &MemoryTables, name: &Name) -> Result<(u64, Option<Lea
     Ok((tail.position, tables.lease(index::number(Table::Names, &stream)?)?))
 }
 
-impl Store for Arc<Member> {
+impl Store for Opening {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        Ok(Box::new(self.tables()?))
+        Ok(Box::new(self.0.tables()?))
     }
 
     fn write(&self, work: CommitWork) -> Result<()> {
-        if lock(&self.state).has_left {
+        if lock(&self.0.state).has_left {
             return Err(LogError::Closed);
         }
-        let mut tables = self.tables()?;
+        let mut tables = self.0.tables()?;
         work(&mut tables)?;
-        let result = self.conditions.commit();
+        let result = self.0.conditions.commit();
         if matches!(result, CommitResult::Landed | CommitResult::ReplyLost) {
-            *lock(&self.database.content) = tables.content;
-            tables.contention.get().into_iter().for_each(|met| self.conditions.note(met));
+            *lock(&self.0.database.content) = tables.content;
+            tables.contention.get().into_iter().for_each(|met| self.0.conditions.note(met));
         }
         match result {
             CommitResult::Landed => Ok(()),
             CommitResult::Repeated => self.write(work),
             CommitResult::Lost | CommitResult::ReplyLost => Err(unreachable()),
         }
-    }
-
-    fn check(&self) -> Result<()> {
-        Ok(())
     }
 
     fn bookmark(&self, _: &str) -> Result<Option<Vec<u8>>> {
@@ -186,9 +178,9 @@ impl Store for Arc<Member> {
     }
 
     fn close(&self) {
-        lock(&self.state).has_left = true;
-        if self.conditions.is_reachable() {
-            lock(&self.database.content).expiries.remove(&self.id);
+        lock(&self.0.state).has_left = true;
+        if self.0.conditions.is_reachable() {
+            lock(&self.0.database.content).expiries.remove(&self.0.id);
         }
     }
 
@@ -197,11 +189,11 @@ impl Store for Arc<Member> {
     }
 }
 
-impl Replicas for Arc<Member> {
+impl Replicas for Opening {
     fn join(&self, head: watch::Sender<u64>) -> Result<()> {
-        self.attend(&head)?;
-        let member = Arc::downgrade(self);
-        let conditions = self.conditions.clone();
+        self.0.attend(&head)?;
+        let member = Arc::downgrade(&self.0);
+        let conditions = self.0.conditions.clone();
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(conditions.news_delay()).await;
@@ -214,18 +206,18 @@ impl Replicas for Arc<Member> {
     }
 
     fn any_running(&self) -> Result<bool> {
-        let tables = self.tables()?;
+        let tables = self.0.tables()?;
         Ok(tables.content.expiries.values().any(|expiry| *expiry > tables.now))
     }
 
     fn head_and_lease(&self, name: &Name) -> Result<(u64, Option<Lease>)> {
-        head_and_lease(&self.tables()?, name)
+        head_and_lease(&self.0.tables()?, name)
     }
 
     fn orphans(&self) -> Result<Vec<u64>> {
         let tables = self.snapshot()?;
         let mut orphans = Vec::new();
-        for row in tables.rows(Table::Marks, &[index::Mark::Busy as u8]) {
+        for row in tables.rows(Table::Marks, &[Mark::Busy as u8]) {
             let stream = index::number(Table::Marks, &row?.0)?;
             orphans.extend(tables.lease(stream)?.is_none_or(|lease| !lease.live).then_some(stream));
         }
@@ -233,11 +225,11 @@ impl Replicas for Arc<Member> {
     }
 
     fn watch(&self, name: Name) -> watch::Receiver<u64> {
-        lock(&self.state).watchers.entry(name).or_default().subscribe()
+        lock(&self.0.state).watchers.entry(name).or_default().subscribe()
     }
 
     fn term(&self) -> Option<u64> {
-        let state = lock(&self.state);
-        (!state.has_left && self.conditions.now() < state.sure_until).then_some(state.term)
+        let state = lock(&self.0.state);
+        (!state.has_left && self.0.conditions.now() < state.sure_until).then_some(state.term)
     }
 }
