@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{AgentName, Anomaly, Question, QuestionId, Task, Thread, Turn, TurnNumber, hosted::HostedContext};
+use crate::{AgentName, Anomaly, AskedQuestion, QuestionId, Task, Thread, Turn, TurnNumber, hosted::HostedContext};
 
 /// What a stream holds besides its status, subjects, facts and keys, which both kinds have.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +35,7 @@ impl StreamBody {
 pub struct Dialogue {
     pub(crate) turns: Vec<Turn>,
     pub(crate) threads: BTreeMap<AgentName, Thread>,
-    pub(crate) questions: Vec<Question>,
+    pub(crate) questions: Vec<AskedQuestion>,
     pub(crate) anomalies: Vec<Anomaly>,
     pub(crate) fingerprints: BTreeMap<TurnNumber, Vec<String>>,
 }
@@ -55,7 +55,7 @@ impl Dialogue {
         self.threads.get(agent)?.task(id)
     }
 
-    pub(crate) fn open_question(&self, task: &Task) -> Option<&Question> {
+    pub(crate) fn open_question(&self, task: &Task) -> Option<&AskedQuestion> {
         let last = self.questions.get(task.questions.last()?.index())?;
         (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
     }
@@ -64,7 +64,7 @@ impl Dialogue {
         self.turns.get_mut(number.index())
     }
 
-    pub(crate) fn question_mut(&mut self, id: QuestionId) -> Option<&mut Question> {
+    pub(crate) fn question_mut(&mut self, id: QuestionId) -> Option<&mut AskedQuestion> {
         self.questions.get_mut(id.index())
     }
 }

@@ -19,13 +19,13 @@ pub struct IssuedCommand {
     /// Makes the command safe to repeat.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<String>,
-    pub command: Command,
+    pub command: StoredCommand,
 }
 
 /// Something that a caller asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Command {
+pub enum StoredCommand {
     Open {
         id: String,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -61,7 +61,7 @@ pub enum Command {
     Host(HostCommand),
 }
 
-impl Command {
+impl StoredCommand {
     /// The agent that it names, if it names one.
     pub fn agent(&self) -> Option<&AgentName> {
         match self {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, Budget, Fact, FactName, Lookup, Phase, Policy, Seed, StreamBody, Task, TaskId, Timestamp,
-    Turn, TurnNumber, spelled,
+    AgentName, AnomalyKind, Budget, FactName, Lookup, Phase, Policy, RecordedFact, Seed, StreamBody, Task, TaskId,
+    Timestamp, Turn, TurnNumber, spelled,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -34,7 +34,7 @@ pub struct ConversationState {
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
     // Other crates read these through `Lookup`, which describes them.
-    pub(crate) facts: BTreeMap<FactName, Fact>,
+    pub(crate) facts: BTreeMap<FactName, RecordedFact>,
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,

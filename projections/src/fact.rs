@@ -57,7 +57,7 @@ pub enum Source {
 /// A named JSON value, with every version that it has had.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Fact {
+pub struct RecordedFact {
     /// Oldest first. A version's number is its place here, counted from 1.
     pub versions: Vec<FactVersion>,
     /// Who may know it now.
@@ -66,7 +66,7 @@ pub struct Fact {
     pub sensitive: bool,
 }
 
-impl Fact {
+impl RecordedFact {
     /// The number of the newest version.
     pub fn version(&self) -> u32 {
         u32::try_from(self.versions.len()).unwrap_or(u32::MAX)

@@ -5,8 +5,8 @@ mod tasks;
 mod turns;
 
 use crate::{
-    Anomaly, Attempt, Cancel, Context, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup,
-    Phase, QueueReason, Record, RefusedMessage, StreamBody, Submission, Timestamp, Turn,
+    Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Phase,
+    QueueReason, Record, RefusedMessage, StreamBody, Submission, ThreadContext, Timestamp, Turn,
     hosted::{HostEvent, HostedContext},
 };
 
@@ -159,7 +159,12 @@ impl Dialogue {
             Event::EscalationClosed { turn } => self.turn_mut(turn)?.escalation = None,
 
             Event::ContextOpened { agent, id, reason: _ } => {
-                self.threads.get_mut(&agent)?.contexts.push(Context { id, named: false, last_used: now, lost: false });
+                self.threads.get_mut(&agent)?.contexts.push(ThreadContext {
+                    id,
+                    named: false,
+                    last_used: now,
+                    lost: false,
+                });
             }
             Event::ContextNamed { agent, context, id } => {
                 let context = self.threads.get_mut(&agent)?.contexts.get_mut(context)?;

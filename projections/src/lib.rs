@@ -44,7 +44,7 @@ pub use conversation::{Anomaly, ConversationState, KeyUse, RefusedMessage, Statu
 pub use escalation::{Escalation, Reason};
 pub use event::{AnomalyKind, ContextReason, Event};
 pub use extras::{Extras, Headers};
-pub use fact::{Disclosure, Fact, FactVersion, Release, Source};
+pub use fact::{Disclosure, FactVersion, RecordedFact, Release, Source};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
 pub use input::{CancelReply, Failure, FailureKind};
@@ -53,16 +53,16 @@ pub use record::{Direction, Evidence, LedgerEvent, Record, WithInputs};
 pub use settings::{
     AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm,
 };
-pub use thread::{Cancel, CancelResult, Context, Question, Task, TaskState, Thread};
+pub use thread::{AskedQuestion, Cancel, CancelResult, Task, TaskState, Thread, ThreadContext};
 pub use time::{BadTimestamp, Timestamp};
 pub use turn::{
-    Address, Attempt, Delivery, Ending, Envelope, Origin, Phase, QueueReason, Received, RestoreDoubt, Submission, Turn,
-    TurnState, TurnTarget,
+    Address, AgentOutput, Attempt, Delivery, Ending, Envelope, Origin, Phase, QueueReason, RestoreDoubt, Submission,
+    Turn, TurnState, TurnTarget,
 };
 
 // The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
 pub use {
-    command::{Command, IssuedCommand, NewFact, NewMessage, Resolution, SendTarget},
+    command::{IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, StoredCommand},
     input::{Advice, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport, TaskStatus, Update},
 };
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    AgentName, Anomaly, ContextId, ConversationState, Ending, Escalation, Fact, FactName, KeyUse, Phase, Policy,
-    Question, QuestionId, RefusedMessage, Seed, StreamBody, Task, Thread, Turn, TurnNumber, hosted::HostedContext,
+    AgentName, Anomaly, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse, Phase,
+    Policy, QuestionId, RecordedFact, RefusedMessage, Seed, StreamBody, Task, Thread, Turn, TurnNumber,
+    hosted::HostedContext,
 };
 
 /// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
@@ -14,9 +15,9 @@ pub trait Lookup {
     /// One for each agent that it has a turn with.
     fn threads(&self) -> &BTreeMap<AgentName, Thread>;
     /// In the order of their ids.
-    fn questions(&self) -> &[Question];
+    fn questions(&self) -> &[AskedQuestion];
     /// By name.
-    fn recorded_facts(&self) -> &BTreeMap<FactName, Fact>;
+    fn recorded_facts(&self) -> &BTreeMap<FactName, RecordedFact>;
     /// What the guard stopped, oldest first.
     fn refused(&self) -> &[RefusedMessage];
     /// Breaches of the protocol that were worked around, oldest first.
@@ -36,11 +37,11 @@ pub trait Lookup {
     /// Whether it has been opened.
     fn exists(&self) -> bool;
     /// The questions that wait for the caller.
-    fn waiting_questions(&self) -> impl Iterator<Item = &Question>;
+    fn waiting_questions(&self) -> impl Iterator<Item = &AskedQuestion>;
     /// For a replay under other settings. Everything else changes only by an event.
     fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy>;
     /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
-    fn with_facts(&self, facts: BTreeMap<FactName, Fact>) -> Self;
+    fn with_facts(&self, facts: BTreeMap<FactName, RecordedFact>) -> Self;
 
     /// Its body, if that is a hosted context.
     fn hosted(&self) -> Option<&HostedContext> {
@@ -56,7 +57,7 @@ pub trait Lookup {
     }
 
     /// The question with this id.
-    fn question(&self, id: QuestionId) -> Option<&Question> {
+    fn question(&self, id: QuestionId) -> Option<&AskedQuestion> {
         self.questions().get(id.index())
     }
 
@@ -104,7 +105,7 @@ pub trait Lookup {
     }
 
     /// The question that a task waits on, unless an answer is on its way.
-    fn open_question(&self, task: &Task) -> Option<&Question> {
+    fn open_question(&self, task: &Task) -> Option<&AskedQuestion> {
         self.body().dialogue().open_question(task)
     }
 
@@ -154,11 +155,11 @@ impl Lookup for ConversationState {
         &self.body.dialogue().threads
     }
 
-    fn questions(&self) -> &[Question] {
+    fn questions(&self) -> &[AskedQuestion] {
         &self.body.dialogue().questions
     }
 
-    fn recorded_facts(&self) -> &BTreeMap<FactName, Fact> {
+    fn recorded_facts(&self) -> &BTreeMap<FactName, RecordedFact> {
         &self.facts
     }
 
@@ -198,7 +199,7 @@ impl Lookup for ConversationState {
         !self.id.is_empty()
     }
 
-    fn waiting_questions(&self) -> impl Iterator<Item = &Question> {
+    fn waiting_questions(&self) -> impl Iterator<Item = &AskedQuestion> {
         let open =
             self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
         open.filter(|question| question.surfaced && self.is_open())
@@ -208,7 +209,7 @@ impl Lookup for ConversationState {
         &mut self.policies
     }
 
-    fn with_facts(&self, facts: BTreeMap<FactName, Fact>) -> Self {
+    fn with_facts(&self, facts: BTreeMap<FactName, RecordedFact>) -> Self {
         let mut copy = Self { facts, ..self.clone() };
         if let StreamBody::Ours(dialogue) = &mut copy.body {
             dialogue.turns.iter_mut().for_each(Turn::clear_disclosures);

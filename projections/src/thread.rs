@@ -12,7 +12,7 @@ use crate::{
 #[non_exhaustive]
 pub struct Thread {
     /// Oldest first. New tasks go to the last.
-    pub contexts: Vec<Context>,
+    pub contexts: Vec<ThreadContext>,
     /// Oldest first.
     pub tasks: Vec<Task>,
     /// The task that ended or was lost most recently.
@@ -36,7 +36,7 @@ impl Thread {
 /// One of the agent's contexts.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Context {
+pub struct ThreadContext {
     /// None until the agent gives one, unless we chose it.
     pub id: Option<ContextId>,
     /// Whether the agent has used the id. Until then it is only our proposal.
@@ -184,7 +184,7 @@ impl CancelResult {
 /// A task's request for input or authorization.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Question {
+pub struct AskedQuestion {
     /// Its number in the conversation.
     pub id: QuestionId,
     /// Who asks.
@@ -207,7 +207,7 @@ pub struct Question {
     pub answered_by: Option<TurnNumber>,
 }
 
-impl Question {
+impl AskedQuestion {
     /// What was asked.
     pub fn text(&self) -> String {
         reading::question_text(&self.message.parts)

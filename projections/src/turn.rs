@@ -50,7 +50,7 @@ pub struct Turn {
     /// The question that the agent asked in return.
     pub question: Option<QuestionId>,
     /// What the agent sent back.
-    pub received: Received,
+    pub received: AgentOutput,
     /// Why it was not sent, or the error that the agent refused it with.
     pub error: Option<String>,
     /// The escalation that is open on it.
@@ -83,7 +83,7 @@ impl Turn {
             followed_after_restart: false,
             task: None,
             question: None,
-            received: Received::default(),
+            received: AgentOutput::default(),
             error: None,
             escalation: None,
             next: None,
@@ -225,7 +225,7 @@ pub struct Submission {
 
 /// What an agent sent back for a turn. It is kept through every phase, since a settled turn can be followed again.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Received {
+pub struct AgentOutput {
     /// The parts of its working statuses, in order.
     pub progress: Vec<Part>,
     /// The parts of its messages, as the task's history had them once it asked or ended.

@@ -1,9 +1,9 @@
 //! Turning a caller's message into a turn, or refusing it.
 
 use projections::{
-    AgentName, Artifact, ArtifactRef, Command, ConversationState, Disclosure, Ending, Event, IssuedCommand, Lookup,
-    NewMessage, Origin, Part, Phase, Question, SendTarget, Submission, Task, TaskId, TaskState, TurnNumber, TurnTarget,
-    finder::Finder, reading::Approval,
+    AgentName, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event, IssuedCommand,
+    Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task, TaskId, TaskState,
+    TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
 use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
@@ -18,10 +18,10 @@ pub fn conceal(
     issued: &mut IssuedCommand,
     fingerprint: impl Fn(&[Part]) -> Option<Vec<String>>,
 ) -> Option<Vec<Part>> {
-    if let Command::Host(command) = &mut issued.command {
+    if let StoredCommand::Host(command) = &mut issued.command {
         super::hosted::conceal(state, command);
     }
-    let Command::Send(new) = &mut issued.command else { return None };
+    let StoredCommand::Send(new) = &mut issued.command else { return None };
     let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
     let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys().get(key)?.turn?));
     let secret = match (earlier, &new.target) {
@@ -172,28 +172,28 @@ impl Decider<'_> {
     }
 }
 
-fn question_of<'a>(state: &'a ConversationState, target: &TurnTarget) -> Option<&'a Question> {
+fn question_of<'a>(state: &'a ConversationState, target: &TurnTarget) -> Option<&'a AskedQuestion> {
     match target {
         TurnTarget::Answer(question) => state.question(*question),
         _ => None,
     }
 }
 
-fn confirmation_parts(question: Option<&Question>, granted: bool) -> Result<Vec<Part>, Refusal> {
+fn confirmation_parts(question: Option<&AskedQuestion>, granted: bool) -> Result<Vec<Part>, Refusal> {
     let approval = question.filter(|it| !it.authorization).and_then(|it| Approval::of(&it.message.parts));
     Ok(approval.ok_or(Refusal::NothingToConfirm)?.answer(granted))
 }
 
 /// Whether these parts are only text, where the question needs a yes or a no in structured form. ADK takes such text
 /// for a new request, and completes the task without running the tool. Other frameworks read it as a no.
-fn needs_confirmation(question: &Question, parts: &[Part]) -> bool {
+fn needs_confirmation(question: &AskedQuestion, parts: &[Part]) -> bool {
     let approval = Approval::of(&question.message.parts).filter(|approval| matches!(approval, Approval::Calls(_)));
     approval.is_some_and(|approval| approval.wants_verdict()) && parts.iter().all(|part| part.as_text().is_some())
 }
 
 /// The earlier turn that already gave this answer, if it still stands. An answer that provably did not run may be given
 /// again. So may one that a person dropped or that got a direct reply, but only under a new key.
-fn same_answer(state: &ConversationState, question: &Question, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
+fn same_answer(state: &ConversationState, question: &AskedQuestion, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
     let turn = state.turns().iter().rfind(|turn| turn.answers() == Some(question.id))?;
     let stands = question.answered_by == Some(turn.number)
         || target_for_question(state, question).is_err()
@@ -203,7 +203,7 @@ fn same_answer(state: &ConversationState, question: &Question, parts: &[Part], k
     (stands && turn.submission.parts == parts).then_some(turn.number)
 }
 
-pub(super) fn target_for_question(state: &ConversationState, question: &Question) -> Result<TurnTarget, Refusal> {
+pub(super) fn target_for_question(state: &ConversationState, question: &AskedQuestion) -> Result<TurnTarget, Refusal> {
     let redirected = || state.turns().iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use projections::{
-    Budget, Command, ConversationState, Event, Extras, IssuedCommand, Lookup, NewFact, NewMessage, Resolution, Source,
-    TaskId, TurnNumber,
+    Budget, ConversationState, Event, Extras, IssuedCommand, Lookup, NewFact, NewMessage, Resolution, Source,
+    StoredCommand, TaskId, TurnNumber,
 };
 use serde_json::{Value, json};
 
@@ -20,8 +20,8 @@ impl Decider<'_> {
             Some(used) if used.digest != digest => Err(Refusal::KeyReused),
             Some(used) => Ok(match (&issued.command, used.turn) {
                 (_, Some(turn)) => Ack::Turn(turn),
-                (Command::Record(fact), None) => self.version_of(fact),
-                (Command::Extend { .. }, None) => Ack::Held(used.held.clone()),
+                (StoredCommand::Record(fact), None) => self.version_of(fact),
+                (StoredCommand::Extend { .. }, None) => Ack::Held(used.held.clone()),
                 _ => Ack::Done,
             }),
             None => {
@@ -35,7 +35,7 @@ impl Decider<'_> {
 
     fn run_new_command(&mut self, issued: &IssuedCommand) -> CommandResult {
         match &issued.command {
-            Command::Open { id, subjects, budget, lifetime, seed, trace } => {
+            StoredCommand::Open { id, subjects, budget, lifetime, seed, trace } => {
                 if !self.state.exists() {
                     let deadline = self.now + *lifetime;
                     self.emit(Event::Opened { id: id.clone(), budget: *budget, deadline, seed: *seed, trace: *trace });
@@ -43,20 +43,20 @@ impl Decider<'_> {
                 self.add_subjects(subjects);
                 Ok(Ack::Done)
             }
-            Command::Host(command) => Ok(Ack::Hosted(self.host(command))),
-            Command::Send(_) if self.state.hosted().is_some() => Err(Refusal::Hosted),
+            StoredCommand::Host(command) => Ok(Ack::Hosted(self.host(command))),
+            StoredCommand::Send(_) if self.state.hosted().is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
-            Command::Record(fact) => self.record(fact),
-            Command::Send(new) => self.accept_message(new, issued.key.is_some()),
-            Command::Resolve { turn, resolution } => self.resolve(*turn, resolution),
-            Command::Extend { turns, time } => self.extend(*turns, *time),
-            Command::Cancel { agent, task } => self.cancel(agent, task),
-            Command::End(status) => self.end(*status),
-            Command::Reveal => {
+            StoredCommand::Record(fact) => self.record(fact),
+            StoredCommand::Send(new) => self.accept_message(new, issued.key.is_some()),
+            StoredCommand::Resolve { turn, resolution } => self.resolve(*turn, resolution),
+            StoredCommand::Extend { turns, time } => self.extend(*turns, *time),
+            StoredCommand::Cancel { agent, task } => self.cancel(agent, task),
+            StoredCommand::End(status) => self.end(*status),
+            StoredCommand::Reveal => {
                 self.emit(Event::Revealed { actor: issued.actor.clone() });
                 Ok(Ack::Done)
             }
-            Command::Hold(held) => {
+            StoredCommand::Hold(held) => {
                 if self.state.held != *held {
                     self.emit(Event::HoldSet { held: *held });
                 }
@@ -128,9 +128,9 @@ fn adoption(turn: TurnNumber, task: &TaskId) -> Value {
 }
 
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
-fn digest(command: &Command) -> String {
+fn digest(command: &StoredCommand) -> String {
     hash(match command {
-        Command::Send(NewMessage {
+        StoredCommand::Send(NewMessage {
             target,
             parts,
             artifacts,
@@ -147,7 +147,7 @@ fn digest(command: &Command) -> String {
                 false => json!([target, parts, artifacts, extras, confirm]),
             }
         }
-        Command::Resolve { turn, resolution: Resolution::Adopt(report) } => adoption(*turn, &report.task),
+        StoredCommand::Resolve { turn, resolution: Resolution::Adopt(report) } => adoption(*turn, &report.task),
         other => json!(other),
     })
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use projections::{
-    Advice, AnswerRule, ConversationState, Disclosure, Event, Extras, FactName, Lookup, Message, Origin, Part,
-    Question, QuestionId, Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
+    Advice, AnswerRule, AskedQuestion, ConversationState, Disclosure, Event, Extras, FactName, Lookup, Message, Origin,
+    Part, QuestionId, Reason, Submission, TurnNumber, TurnTarget, reading::Approval, typed,
 };
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use super::{
 
 /// All that an answerer or a model may see of a conversation when it considers a question.
 pub struct Consultation {
-    pub question: Question,
+    pub question: AskedQuestion,
     /// The questions that the same task has had answered.
     pub earlier: Vec<(QuestionId, String)>,
     /// The facts that this agent may know. None if a rule answers the question, so that no answerer need be asked.
@@ -62,7 +62,7 @@ impl Decider<'_> {
         Some(())
     }
 
-    fn may_answer(&self, question: &Question) -> bool {
+    fn may_answer(&self, question: &AskedQuestion) -> bool {
         let task = self.state.task(&question.agent, &question.task);
         self.state.is_open() && task.is_some_and(|task| task.cancel.is_none())
     }
@@ -124,11 +124,11 @@ impl Decider<'_> {
 }
 
 /// The earlier question that this one repeats: in its words, or in the answer rule that it would fire again.
-fn repeated(state: &ConversationState, question: &Question) -> Option<QuestionId> {
+fn repeated(state: &ConversationState, question: &AskedQuestion) -> Option<QuestionId> {
     let text = question.text();
     let rule = matching_rule(state, question).map(|(index, _)| Origin::Rule(index));
-    let same_rule = |earlier: &Question| rule.is_some() && answer_origin(state, earlier) == rule;
-    let same_words = |earlier: &Question| match text.is_empty() {
+    let same_rule = |earlier: &AskedQuestion| rule.is_some() && answer_origin(state, earlier) == rule;
+    let same_words = |earlier: &AskedQuestion| match text.is_empty() {
         true => earlier.message.parts == question.message.parts,
         false => same_question(&earlier.text(), &text),
     };
@@ -136,23 +136,26 @@ fn repeated(state: &ConversationState, question: &Question) -> Option<QuestionId
 }
 
 /// The task's previous question, if the answerer would give this one the same fact.
-fn got_same_fact(state: &ConversationState, question: &Question, answer: &[Part]) -> Option<QuestionId> {
+fn got_same_fact(state: &ConversationState, question: &AskedQuestion, answer: &[Part]) -> Option<QuestionId> {
     let previous = answered_before(state, question).last()?;
     let given = &state.turn(previous.answered_by?)?.submission.parts;
     same_fact(given, answer, state.recorded_facts().values().map(|fact| fact.value())).then_some(previous.id)
 }
 
-fn answer_origin(state: &ConversationState, question: &Question) -> Option<Origin> {
+fn answer_origin(state: &ConversationState, question: &AskedQuestion) -> Option<Origin> {
     Some(state.turn(question.answered_by?)?.submission.origin)
 }
 
-fn answered_before<'a>(state: &'a ConversationState, question: &'a Question) -> impl Iterator<Item = &'a Question> {
+fn answered_before<'a>(
+    state: &'a ConversationState,
+    question: &'a AskedQuestion,
+) -> impl Iterator<Item = &'a AskedQuestion> {
     let ids = state.task(&question.agent, &question.task).into_iter().flat_map(|task| &task.questions);
     ids.filter_map(|id| state.question(*id))
         .filter(|earlier| earlier.id < question.id && earlier.answered_by.is_some() && !earlier.authorization)
 }
 
-fn matching_rule<'a>(state: &'a ConversationState, question: &Question) -> Option<(usize, &'a AnswerRule)> {
+fn matching_rule<'a>(state: &'a ConversationState, question: &AskedQuestion) -> Option<(usize, &'a AnswerRule)> {
     let rules = &state.policy(&question.agent).answers;
     // No rule answers a request to run a tool. Its arguments could match any phrase, and a fact is not a yes or a no.
     Approval::of(&question.message.parts).is_none_or(|approval| !approval.wants_verdict()).then_some(())?;

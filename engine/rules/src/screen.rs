@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, Command, ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup,
-    NewMessage, Part, SendTarget, Timestamp, TurnNumber,
+    AgentName, ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup, NewMessage,
+    Part, SendTarget, StoredCommand, Timestamp, TurnNumber,
     finder::{Elsewhere, Finder},
 };
 
@@ -51,7 +51,7 @@ impl Screening {
             return 0;
         }
         let message: usize = match &self.input {
-            Input::Command(IssuedCommand { command: Command::Send(new), .. }) => {
+            Input::Command(IssuedCommand { command: StoredCommand::Send(new), .. }) => {
                 new.parts.iter().chain(passed_on(state, new)).map(Part::size).sum()
             }
             Input::Ready { turn, .. } => state.turn(*turn).iter().flat_map(|it| it.sent_parts()).map(Part::size).sum(),
@@ -62,7 +62,7 @@ impl Screening {
 }
 
 fn message_in(input: &mut Input) -> Option<&mut NewMessage> {
-    if let Input::Command(IssuedCommand { command: Command::Send(new), .. }) = input { Some(new) } else { None }
+    if let Input::Command(IssuedCommand { command: StoredCommand::Send(new), .. }) = input { Some(new) } else { None }
 }
 
 fn passed_on<'a>(state: &'a ConversationState, new: &'a NewMessage) -> impl Iterator<Item = &'a Part> {

@@ -1,7 +1,7 @@
 //! The part that brings an agent's context up to date, worked out afresh for each turn.
 
 use projections::{
-    ContextId, ConversationState, Disclosure, Lookup, Origin, Part, Question, SummaryForm, Task, Turn, TurnState,
+    AskedQuestion, ContextId, ConversationState, Disclosure, Lookup, Origin, Part, SummaryForm, Task, Turn, TurnState,
     reading,
 };
 use serde_json::{Map, Value, json};
@@ -146,7 +146,7 @@ fn on_one_line(value: &Value) -> String {
 
 /// Whether a program, not a model, will read this answer, so that one more part would be refused or taken for the
 /// answer. The facts then go with the next message.
-pub(super) fn would_corrupt_answer(form: SummaryForm, question: Option<&Question>, parts: &[Part]) -> bool {
+pub(super) fn would_corrupt_answer(form: SummaryForm, question: Option<&AskedQuestion>, parts: &[Part]) -> bool {
     let is_data = form == SummaryForm::Text && parts.iter().any(|part| part.as_data().is_some());
     question.is_some_and(|question| is_data || reading::is_structured(&question.message.parts))
 }
@@ -155,7 +155,7 @@ pub(super) fn would_corrupt_answer(form: SummaryForm, question: Option<&Question
 pub(super) fn preview(
     state: &ConversationState,
     agent: &str,
-    question: Option<&Question>,
+    question: Option<&AskedQuestion>,
     parts: &[Part],
     carried: &[Disclosure],
 ) -> Option<Part> {

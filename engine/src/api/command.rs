@@ -17,7 +17,7 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    pub fn sign(self, command: projections::Command, default_actor: &str) -> Result<IssuedCommand> {
+    pub fn sign(self, command: projections::StoredCommand, default_actor: &str) -> Result<IssuedCommand> {
         let Self { key, actor, reason } = self;
         let key = key.as_deref().map(typed::composed);
         key.iter().try_for_each(|key| check::name("the key", key))?;

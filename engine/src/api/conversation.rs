@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
-    self, AgentName, Budget, CancelResult, Command as Stored, ConversationState, Lookup, NewFact, Part, QuestionId,
-    Resolution, SendTarget, TaskId, Thread, TurnNumber, hosted, view::ConversationView,
+    self, AgentName, Budget, CancelResult, ConversationState, Lookup, NewFact, Part, QuestionId, Resolution,
+    SendTarget, StoredCommand, TaskId, Thread, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
 use wire::{CallContext, ReadError, RemoteTask, Watchlist};
@@ -75,7 +75,7 @@ impl Opening {
         subjects.iter().try_for_each(|subject| check::subject(subject))?;
         let id = conversation.id.to_string();
         let world = &conversation.engine().world;
-        let command = Stored::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
+        let command = StoredCommand::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
         conversation.issue(signature, command).await?;
         Ok(conversation)
     }
@@ -129,7 +129,11 @@ impl Conversation {
             check::value("the fact", &fact.value)?;
             let mut agents = fact.release.iter().flat_map(|release| release.share.union(&release.on_request));
             agents.try_for_each(|agent| this.engine().link(agent).map(drop))?;
-            Ok(if let Ack::Version(version) = this.issue(signature, Stored::Record(fact)).await? { version } else { 0 })
+            Ok(if let Ack::Version(version) = this.issue(signature, StoredCommand::Record(fact)).await? {
+                version
+            } else {
+                0
+            })
         })
     }
 
@@ -173,7 +177,7 @@ impl Conversation {
                 }
                 Resolve::Task(task) => Resolution::Adopt(this.read_task(turn, &task).await?),
             };
-            this.issue(signature, Stored::Resolve { turn, resolution }).await?;
+            this.issue(signature, StoredCommand::Resolve { turn, resolution }).await?;
             this.outcome(turn).await
         })
     }
@@ -193,7 +197,7 @@ impl Conversation {
         pair: fn(TurnNumber, Outcome) -> T,
     ) -> Command<Vec<T>> {
         Command::new(self, async move |this, signature| {
-            let Ack::Held(held) = this.issue(signature, Stored::Extend { turns, time }).await? else {
+            let Ack::Held(held) = this.issue(signature, StoredCommand::Extend { turns, time }).await? else {
                 return Ok(Vec::new());
             };
             let outcomes = try_join_all(held.iter().map(|turn| this.outcome(*turn))).await?;
@@ -206,7 +210,7 @@ impl Conversation {
         let agent = agent.into();
         let task = task.into();
         Command::new(self, async move |this, signature| {
-            this.issue(signature, Stored::Cancel { agent: agent.clone(), task: task.clone() }).await?;
+            this.issue(signature, StoredCommand::Cancel { agent: agent.clone(), task: task.clone() }).await?;
             this.wait(move |live| Ok(live.state.task(&agent, &task).and_then(|it| it.cancel.as_ref()?.result))).await
         })
     }
@@ -218,20 +222,22 @@ impl Conversation {
                 // A task that was at work when the ledger was last open has probably finished since.
                 this.wait(|live| Ok(live.is_fresh().then_some(()))).await?;
             }
-            this.issue(signature, Stored::End(end.into())).await?;
+            this.issue(signature, StoredCommand::End(end.into())).await?;
             this.wait(|live| Ok(live.is_quiet()?.then(|| live.state.into()))).await
         })
     }
 
     /// Places or lifts a legal hold, under which it cannot be erased.
     pub fn hold(&self, held: bool) -> Command<()> {
-        Command::new(self, async move |this, signature| this.issue(signature, Stored::Hold(held)).await.map(drop))
+        Command::new(self, async move |this, signature| {
+            this.issue(signature, StoredCommand::Hold(held)).await.map(drop)
+        })
     }
 
     /// Puts on record that someone is shown its sensitive values. Name them with [`by`](Command::by), and show the
     /// values only once this has succeeded.
     pub fn reveal(&self) -> Command<()> {
-        Command::new(self, async move |this, signature| this.issue(signature, Stored::Reveal).await.map(drop))
+        Command::new(self, async move |this, signature| this.issue(signature, StoredCommand::Reveal).await.map(drop))
     }
 
     /// Everything that is known of it, as of its last commit.
@@ -321,10 +327,10 @@ impl Conversation {
         CallContext { about, ..call_for(state, None, secrets.clone(), telemetry::root_traceparent(state)) }
     }
 
-    pub(super) async fn issue(&self, signature: Signature, command: Stored) -> Result<Ack> {
+    pub(super) async fn issue(&self, signature: Signature, command: StoredCommand) -> Result<Ack> {
         let link = command.agent().map(|agent| self.engine().link(agent)).transpose()?;
         let ticket = match (&command, link) {
-            (Stored::Send(_), Some(link)) => link.ticket().await.map(Attachment::Ticket),
+            (StoredCommand::Send(_), Some(link)) => link.ticket().await.map(Attachment::Ticket),
             _ => None,
         };
         let verdict = self.engine().issue(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;

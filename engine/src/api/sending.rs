@@ -7,7 +7,8 @@ use std::{
 
 use futures::future::BoxFuture;
 use projections::{
-    self, ArtifactRef, Command, Lookup, NewMessage, Part, SendTarget, TaskId, TurnNumber, TurnState, view::TurnView,
+    self, ArtifactRef, Lookup, NewMessage, Part, SendTarget, StoredCommand, TaskId, TurnNumber, TurnState,
+    view::TurnView,
 };
 use rules::{Ack, caller};
 use serde_json::Value;
@@ -121,7 +122,7 @@ impl Sending {
         } else if draft.artifacts.is_empty() || draft.parts.iter().any(|part| part.as_text().is_none()) {
             check::parts(&draft.parts)?;
         }
-        match conversation.issue(signature, Command::Send(draft)).await? {
+        match conversation.issue(signature, StoredCommand::Send(draft)).await? {
             Ack::Turn(turn) => Ok(Pending { conversation, turn, shown: ShownSoFar::new(turn), news: VecDeque::new() }),
             _ => Err(Error::Refused(rules::Refusal::KeyReused)),
         }

@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering, time::Duration};
 use log::LogError;
 use projections::{
     Lookup, Part, Reason, TaskState, Timestamp, TurnState,
-    hosted::{Conclusion, Relayed, Report},
+    hosted::{Conclusion, Relayed, WorkerReport},
     typed,
 };
 
@@ -22,7 +22,7 @@ impl Turn {
     pub async fn conversation(&self) -> Result<Conversation> {
         let id = typed::conversation_id(&format!("{}:{}", self.reporter.service.name, self.task.id));
         // Before the subjects are read, so that one that a parallel task names is either read here or added there.
-        self.reporter.report(Report::Conversation(id.clone())).await?;
+        self.reporter.report(WorkerReport::Conversation(id.clone())).await?;
         let (conversation, deadline) = self.open_own(id).await?;
         let state = conversation.state().await?;
         let behind = deadline.since(state.deadline);
@@ -43,7 +43,7 @@ impl Turn {
         if known.await? && self.task.progress.tries == 1 {
             return Ok(());
         }
-        self.reporter.report(Report::Subject(subject)).await?;
+        self.reporter.report(WorkerReport::Subject(subject)).await?;
         let held = self.reporter.read(|state| {
             let tasks = state.hosted().into_iter().flat_map(|context| &context.tasks);
             Vec::from_iter(tasks.filter_map(|task| task.conversation.clone()))

@@ -10,7 +10,7 @@ use futures::{
 use http::HeaderMap;
 use projections::{
     ContextId, TaskState,
-    hosted::{Conclusion, HostedMessage, HostedTask, Report},
+    hosted::{Conclusion, HostedMessage, HostedTask, WorkerReport},
 };
 use rules::hosted::INTERRUPTED;
 use tokio::{
@@ -102,8 +102,8 @@ async fn run(reporter: Arc<Reporter>, context: ContextId, task: HostedTask, mut 
         Err(_) => failure("The agent ran out of time.", "the turn ran for longer than `turn_time`"),
     };
     // Any other error means that the context's actor has failed, and loading it again recovers the turn.
-    if let Err(Error::Invalid(why)) = reporter.report(Report::Conclusion(conclusion)).await {
-        drop(reporter.record(Report::Conclusion(failure("The agent failed.", &why))).await);
+    if let Err(Error::Invalid(why)) = reporter.report(WorkerReport::Conclusion(conclusion)).await {
+        drop(reporter.record(WorkerReport::Conclusion(failure("The agent failed.", &why))).await);
     }
 }
 

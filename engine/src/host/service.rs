@@ -13,7 +13,7 @@ use log::{
     hosted::{Listing, Wanted},
 };
 use projections::{
-    AgentName, Command, ContextId, IssuedCommand, TaskId,
+    AgentName, ContextId, IssuedCommand, StoredCommand, TaskId,
     hosted::{Arrival, HostCommand, HostedContext, HostedTask, Terms},
 };
 use rules::{
@@ -270,7 +270,7 @@ impl Service {
         runner: Option<Runner>,
     ) -> crate::error::Result<Ruling> {
         let actor = actor.unwrap_or("anonymous").to_owned();
-        let issued = IssuedCommand { actor, reason: None, key: None, command: Command::Host(command) };
+        let issued = IssuedCommand { actor, reason: None, key: None, command: StoredCommand::Host(command) };
         match self.engine().issue(id, issued, runner.map(Attachment::Runner)).await? {
             Ack::Hosted(ruling) => Ok(ruling),
             _ => Ok(Err(Denied::UnknownTask)),

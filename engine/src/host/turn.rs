@@ -11,7 +11,7 @@ use std::{
 use http::HeaderMap;
 use projections::{
     Artifact, ContextId, ConversationState, Lookup, Part, TaskId, TaskState,
-    hosted::{Conclusion, HostCommand, HostedTask, Report, Role, size},
+    hosted::{Conclusion, HostCommand, HostedTask, Role, WorkerReport, size},
 };
 use rules::hosted::Denied;
 use serde::{Serialize, de::DeserializeOwned};
@@ -145,7 +145,7 @@ impl Turn {
             let result = change(&mut state);
             let value = serde_json::to_value(state);
             let value = value.map_err(|_| Error::Invalid("the context's state has no JSON form".to_owned()))?;
-            if self.reporter.report(Report::State { read, value }).await? {
+            if self.reporter.report(WorkerReport::State { read, value }).await? {
                 return Ok(result);
             }
         }
@@ -166,17 +166,20 @@ impl Turn {
 
     /// Says how the work is going. It is the task's status until the next, and no part of its history.
     pub async fn progress(&self, status: impl Into<Part>) -> Result<()> {
-        self.reporter.report(Report::Progress(vec![status.into()])).await.map(drop)
+        self.reporter.report(WorkerReport::Progress(vec![status.into()])).await.map(drop)
     }
 
     /// Adds a whole artifact, or replaces the one with its id.
     pub async fn artifact(&self, artifact: Artifact) -> Result<()> {
-        self.reporter.report(Report::Artifact(artifact)).await.map(drop)
+        self.reporter.report(WorkerReport::Artifact(artifact)).await.map(drop)
     }
 
     /// Appends a part to the artifact with this id, which is begun if there is none.
     pub async fn chunk(&self, artifact: impl Into<String>, part: impl Into<Part>) -> Result<()> {
-        self.reporter.report(Report::Chunk { artifact: artifact.into(), parts: vec![part.into()] }).await.map(drop)
+        self.reporter
+            .report(WorkerReport::Chunk { artifact: artifact.into(), parts: vec![part.into()] })
+            .await
+            .map(drop)
     }
 
     /// Completes the task. Its results are its artifacts, and [`Done::part`] adds a closing word.
@@ -252,10 +255,11 @@ impl Reporter {
     }
 
     /// Gives false only for a state that another task has changed since it was read.
-    pub async fn report(&self, mut report: Report) -> Result<bool> {
+    pub async fn report(&self, mut report: WorkerReport) -> Result<bool> {
         self.vet(&mut report)?;
         // Erasure finds a context by these, so they are kept whatever else the turn has reported.
-        let bytes = if matches!(report, Report::Subject(_) | Report::Conversation(_)) { 0 } else { size(&report) };
+        let bytes =
+            if matches!(report, WorkerReport::Subject(_) | WorkerReport::Conversation(_)) { 0 } else { size(&report) };
         let over = |_| Error::Invalid("the turn would report more than `turn_output`".to_owned());
         self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).map_err(over)?;
         let recorded = self.record(report).await?;
@@ -266,7 +270,7 @@ impl Reporter {
     }
 
     /// As `report`, unchecked: for the host's own words, which must end a turn that has no room left.
-    pub async fn record(&self, report: Report) -> Result<bool> {
+    pub async fn record(&self, report: WorkerReport) -> Result<bool> {
         let command = HostCommand::Report { task: self.address.task.clone(), run: self.run, report };
         match self.service.issue(&self.address.conversation, Some(&self.service.name), command, None).await? {
             Ok(_) => Ok(true),
@@ -276,23 +280,23 @@ impl Reporter {
     }
 
     /// Refuses what could not be stored, and conceals the request's secrets wherever the caller would be shown them.
-    fn vet(&self, report: &mut Report) -> Result<()> {
+    fn vet(&self, report: &mut WorkerReport) -> Result<()> {
         let parts = match report {
-            Report::Progress(parts) => parts,
-            Report::Chunk { artifact, parts } => check::name("an artifact's id", artifact).map(|()| parts)?,
-            Report::Artifact(Artifact { id, name, parts, extra, .. }) => {
+            WorkerReport::Progress(parts) => parts,
+            WorkerReport::Chunk { artifact, parts } => check::name("an artifact's id", artifact).map(|()| parts)?,
+            WorkerReport::Artifact(Artifact { id, name, parts, extra, .. }) => {
                 check::name("an artifact's id", id)?;
                 *name = name.take().map(|name| self.secrets.text(name));
                 *extra = self.vet_fields("an artifact's metadata", std::mem::take(extra))?;
                 parts
             }
-            Report::Conclusion(Conclusion { parts, error, .. }) => {
+            WorkerReport::Conclusion(Conclusion { parts, error, .. }) => {
                 *error = error.take().map(|error| self.secrets.text(error));
                 parts
             }
-            Report::State { value, .. } => return check::value("the context's state", value),
-            Report::Subject(subject) => return check::subject(subject),
-            Report::Conversation(_) => return Ok(()),
+            WorkerReport::State { value, .. } => return check::value("the context's state", value),
+            WorkerReport::Subject(subject) => return check::subject(subject),
+            WorkerReport::Conversation(_) => return Ok(()),
         };
         for part in parts {
             *part = self.vet_fields("a part", part.to_fields())?.into();

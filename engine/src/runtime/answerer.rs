@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use projections::{FactName, Part, Question, typed};
+use projections::{AskedQuestion, FactName, Part, typed};
 use serde_json::Value;
 
 /// Answers an agent's question from a service's own data, or with a language model.
@@ -37,7 +37,7 @@ where
 #[derive(Clone, Debug)]
 pub struct Ask {
     pub(crate) conversation: Arc<str>,
-    pub(crate) question: Question,
+    pub(crate) question: AskedQuestion,
     pub(crate) facts: BTreeMap<FactName, Value>,
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use futures::future::BoxFuture;
 use projections::{
-    AgentName, Command, IssuedCommand, Status, TaskId,
+    AgentName, IssuedCommand, Status, StoredCommand, TaskId,
     hosted::{HostCommand, HostedContext, HostedTask},
 };
 use rules::hosted::{HostedWork, endings_for};
@@ -64,7 +64,7 @@ pub(super) fn job(
             let agent = engine.hosted_agents.named(&actor)?;
             Box::pin(async move {
                 let Some(runner) = agent.reserve_rerun().await else { return JobResult::Nothing };
-                JobResult::Command(signed_by(&actor, Command::Host(HostCommand::Rerun { task })), Some(runner))
+                JobResult::Command(signed_by(&actor, StoredCommand::Host(HostCommand::Rerun { task })), Some(runner))
             })
         }
         HostedWork::Close => {
@@ -89,13 +89,13 @@ async fn close(engine: Arc<Engine>, actor: AgentName, task: TaskId, id: Arc<str>
             }
         }
     }
-    JobResult::Command(signed_by(&actor, Command::Host(HostCommand::Closed { task })), None)
+    JobResult::Command(signed_by(&actor, StoredCommand::Host(HostCommand::Closed { task })), None)
 }
 
 /// If every ending is refused, the conversation has ended already or was never opened.
 async fn end(engine: &Arc<Engine>, actor: &AgentName, id: &Arc<str>, endings: &[Status]) -> Result<()> {
     for status in endings {
-        match engine.issue(id, signed_by(actor, Command::End(*status)), None).await {
+        match engine.issue(id, signed_by(actor, StoredCommand::End(*status)), None).await {
             Err(Error::Refused(_)) => {}
             Err(error) => return Err(error),
             Ok(_) => return engine.wait(id, |live| Ok(live.is_quiet()?.then_some(()))).await,
@@ -104,6 +104,6 @@ async fn end(engine: &Arc<Engine>, actor: &AgentName, id: &Arc<str>, endings: &[
     Ok(())
 }
 
-fn signed_by(actor: &AgentName, command: Command) -> IssuedCommand {
+fn signed_by(actor: &AgentName, command: StoredCommand) -> IssuedCommand {
     IssuedCommand { actor: actor.to_string(), reason: None, key: None, command }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use projections::{AgentName, Command, IssuedCommand, NewMessage, Part};
+use projections::{AgentName, IssuedCommand, NewMessage, Part, StoredCommand};
 use wire::{Limits, admit};
 
 use super::{Engine, Link};
@@ -21,9 +21,9 @@ pub(super) async fn check(engine: &Arc<Engine>, id: &Arc<str>, issued: &IssuedCo
     let widest = engine.limits(None);
     admit(&widest, "the reason", &issued.reason)?;
     match &issued.command {
-        Command::Send(draft) => message(engine, id, draft, issued.command.agent().cloned()).await?,
-        Command::Record(fact) => admit(&widest, "the fact", fact)?,
-        Command::Open { subjects, .. } => admit(&widest, "the list of subjects", subjects)?,
+        StoredCommand::Send(draft) => message(engine, id, draft, issued.command.agent().cloned()).await?,
+        StoredCommand::Record(fact) => admit(&widest, "the fact", fact)?,
+        StoredCommand::Open { subjects, .. } => admit(&widest, "the list of subjects", subjects)?,
         _ => {}
     }
     Ok(())

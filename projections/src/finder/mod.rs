@@ -17,7 +17,7 @@ pub use self::{
     elsewhere::{Elsewhere, Guarded},
     mask::Mask,
 };
-use crate::{ConversationState, Fact, FactName, Part};
+use crate::{ConversationState, FactName, Part, RecordedFact};
 
 /// Looks for the values of a conversation's facts, in all their versions and however they are spelled.
 #[derive(Clone, Default)]
@@ -28,7 +28,7 @@ pub struct Finder {
 }
 
 /// A version of a fact, seen in a message.
-pub(crate) struct Sighting<'a> {
+pub(crate) struct FoundVersion<'a> {
     pub name: &'a FactName,
     pub version: u32,
     /// Whether only some leaves of a structured value were there.
@@ -47,7 +47,7 @@ impl Finder {
     }
 
     /// Looks for these facts.
-    pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a Fact)>) -> Self {
+    pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a RecordedFact)>) -> Self {
         Self::of_values(facts.into_iter().flat_map(|(name, fact)| {
             fact.versions.iter().zip(1..).map(move |(version, number)| (name, number, &version.value))
         }))
@@ -73,10 +73,10 @@ impl Finder {
         self.sightings(parts).into_iter().map(|seen| (seen.name.clone(), seen.version)).collect()
     }
 
-    pub(crate) fn sightings<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<Sighting<'_>> {
+    pub(crate) fn sightings<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<FoundVersion<'_>> {
         let found = self.matcher.find(|| pieces_of(parts)).into_iter().map(|seen| {
             let (name, version) = &self.versions[seen.index];
-            Sighting { name, version: *version, partial: seen.partial }
+            FoundVersion { name, version: *version, partial: seen.partial }
         });
         found.collect()
     }

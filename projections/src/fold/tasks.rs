@@ -2,7 +2,7 @@
 
 use super::size;
 use crate::{
-    Artifact, ContextId, Dialogue, Part, Phase, Received, Task, TaskId, TaskState, Timestamp, TurnNumber, Usage,
+    AgentOutput, Artifact, ContextId, Dialogue, Part, Phase, Task, TaskId, TaskState, Timestamp, TurnNumber, Usage,
 };
 
 impl Dialogue {
@@ -95,7 +95,13 @@ impl Dialogue {
     }
 
     /// Charges a task's output to the last turn that reached the task.
-    pub(super) fn note_output(&mut self, agent: &str, id: &str, bytes: u64, now: Timestamp) -> Option<&mut Received> {
+    pub(super) fn note_output(
+        &mut self,
+        agent: &str,
+        id: &str,
+        bytes: u64,
+        now: Timestamp,
+    ) -> Option<&mut AgentOutput> {
         let last = *self.task(agent, id)?.turns.last()?;
         let received = &mut self.turn_mut(last)?.received;
         received.bytes = received.bytes.saturating_add(bytes);

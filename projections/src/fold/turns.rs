@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::{
-    Address, Dialogue, Ending, Envelope, Message, Origin, Phase, Question, QuestionId, QueueReason, RestoreDoubt,
+    Address, AskedQuestion, Dialogue, Ending, Envelope, Message, Origin, Phase, QuestionId, QueueReason, RestoreDoubt,
     TaskId, Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
@@ -153,7 +153,7 @@ impl Dialogue {
         let agent = turn.agent.clone();
         let task = turn.task.clone()?;
         self.task_mut(&agent, &task)?.questions.push(id);
-        self.questions.push(Question {
+        self.questions.push(AskedQuestion {
             id,
             agent,
             task,

@@ -28,7 +28,7 @@ pub enum HostCommand {
     Report {
         task: TaskId,
         run: u32,
-        report: Report,
+        report: WorkerReport,
     },
 }
 
@@ -65,7 +65,7 @@ pub struct Terms {
 /// Something that a worker does during its turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Report {
+pub enum WorkerReport {
     Progress(Vec<Part>),
     Artifact(Artifact),
     Chunk {

@@ -8,7 +8,7 @@ mod command;
 mod event;
 mod fold;
 
-pub use command::{Arrival, Conclusion, HostCommand, Report, Terms};
+pub use command::{Arrival, Conclusion, HostCommand, Terms, WorkerReport};
 pub use event::HostEvent;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

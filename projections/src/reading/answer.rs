@@ -6,7 +6,7 @@ use super::{
     marks::{Omission, is_attachment, is_reasoning_artifact},
     stitch::{are_tokens, contains_words, differ_only_in_digits, pieces, prose, stitch, without_progress},
 };
-use crate::{Artifact, ConversationState, Ending, Lookup, Part, Phase, Received, Turn};
+use crate::{AgentOutput, Artifact, ConversationState, Ending, Lookup, Part, Phase, Turn};
 
 const PARAGRAPH: &str = "\n\n";
 /// How many earlier artifacts one may be a copy of, which keeps the reading linear.
@@ -176,7 +176,7 @@ fn is_statement(said: &str) -> bool {
 /// What the agent said while it worked, and whether that came as tokens.
 ///
 /// The history is preferred, since a recovered turn has it too. The stream is used if it had more.
-fn text_while_working(received: &Received, is_all_there_is: bool) -> (String, bool) {
+fn text_while_working(received: &AgentOutput, is_all_there_is: bool) -> (String, bool) {
     let answer_in = |parts| {
         let mut kept = without_progress(pieces(parts));
         if !are_tokens(&kept) && kept.last().is_some_and(|last| is_statement(last)) {

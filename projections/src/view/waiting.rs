@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, ConversationState, Lookup, Question, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState,
+    AgentName, AskedQuestion, ConversationState, Lookup, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState,
     reading::Approval,
 };
 
@@ -99,7 +99,7 @@ impl Waiting {
             reason,
             summary,
             since,
-            question: question.map(Question::text),
+            question: question.map(AskedQuestion::text),
             error: turn.escalation.and_then(|_| turn.shown_error()),
             wants_secret: question.is_some_and(|asked| asked.authorization),
             remedies: remedies(conversation, turn, question),
@@ -115,7 +115,7 @@ impl Waiting {
     }
 }
 
-fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Question>) -> Vec<Remedy> {
+fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&AskedQuestion>) -> Vec<Remedy> {
     const CANCEL: (Action, &str) = (Action::Cancel, "stop the task");
     const GIVE_UP: (Action, &str) = (Action::Drop, "give up on it");
     const STOP_FOLLOWING: (Action, &str) = (Action::Drop, "stop following it");

@@ -9,7 +9,7 @@ mod tests;
 
 use projections::{
     Artifact, Budget, ConversationState, Event, Lookup, Part, Seed, Status, TaskId, TaskState,
-    hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, Report},
+    hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, WorkerReport},
 };
 
 pub(crate) use self::plan::plan;
@@ -158,31 +158,31 @@ impl Decider<'_> {
         self.add_subjects(&caller.iter().cloned().collect());
     }
 
-    fn take_report(&mut self, id: &TaskId, run: u32, report: &Report) -> Result<(), Denied> {
+    fn take_report(&mut self, id: &TaskId, run: u32, report: &WorkerReport) -> Result<(), Denied> {
         let known = self.hosted_task(id).filter(|task| task.run() == Some(run)).ok_or(Denied::Superseded)?;
         let task = id.clone();
         let event = match report.clone() {
-            Report::Progress(parts) => HostEvent::Progressed { task, parts },
-            Report::Artifact(artifact) if known.artifacts.contains(&artifact) => return Ok(()),
-            Report::Artifact(artifact) => HostEvent::ArtifactSet { task, artifact },
-            Report::Chunk { artifact, parts } if known.artifacts.iter().any(|known| known.id == artifact) => {
+            WorkerReport::Progress(parts) => HostEvent::Progressed { task, parts },
+            WorkerReport::Artifact(artifact) if known.artifacts.contains(&artifact) => return Ok(()),
+            WorkerReport::Artifact(artifact) => HostEvent::ArtifactSet { task, artifact },
+            WorkerReport::Chunk { artifact, parts } if known.artifacts.iter().any(|known| known.id == artifact) => {
                 HostEvent::ArtifactExtended { task, artifact, parts }
             }
-            Report::Chunk { artifact, parts } => {
+            WorkerReport::Chunk { artifact, parts } => {
                 HostEvent::ArtifactSet { task, artifact: Artifact::new(artifact, parts) }
             }
-            Report::State { read, value } => match self.state.hosted().filter(|it| it.state_version == read) {
+            WorkerReport::State { read, value } => match self.state.hosted().filter(|it| it.state_version == read) {
                 Some(context) if context.state == value => return Ok(()),
                 Some(_) => HostEvent::StateSet { task, value },
                 None => return Err(Denied::StateChanged),
             },
-            Report::Subject(subject) => {
+            WorkerReport::Subject(subject) => {
                 self.add_subjects(&[subject].into());
                 return Ok(());
             }
-            Report::Conversation(_) if known.conversation.is_some() => return Ok(()),
-            Report::Conversation(conversation) => HostEvent::ConversationOpened { task, conversation },
-            Report::Conclusion(conclusion) => {
+            WorkerReport::Conversation(_) if known.conversation.is_some() => return Ok(()),
+            WorkerReport::Conversation(conversation) => HostEvent::ConversationOpened { task, conversation },
+            WorkerReport::Conclusion(conclusion) => {
                 // A caller that has been shown a task must see it end, so the reply becomes its closing message.
                 let direct = conclusion.direct && known.progress.tentative;
                 HostEvent::Concluded { task, conclusion: Conclusion { direct, ..conclusion } }

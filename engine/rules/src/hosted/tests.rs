@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use projections::{
-    Command, Input, IssuedCommand, Lookup, Timestamp,
+    Input, IssuedCommand, Lookup, StoredCommand, Timestamp,
     hosted::{HostedMessage, Role, Terms},
 };
 
@@ -35,7 +35,7 @@ impl Story {
 
     fn issue(&mut self, command: HostCommand) -> Ruling {
         let mut issued =
-            IssuedCommand { actor: "ana".to_owned(), reason: None, key: None, command: Command::Host(command) };
+            IssuedCommand { actor: "ana".to_owned(), reason: None, key: None, command: StoredCommand::Host(command) };
         crate::conceal(&self.state, &mut issued, |_| None);
         let Ok(Ack::Hosted(ruling)) = self.feed(Input::Command(issued)) else { panic!("it should be ruled on") };
         ruling
@@ -55,14 +55,14 @@ impl Story {
         })))
     }
 
-    fn report(&mut self, turn: &Granted, report: Report) -> Result<(), Denied> {
+    fn report(&mut self, turn: &Granted, report: WorkerReport) -> Result<(), Denied> {
         self.issue(HostCommand::Report { task: turn.task.clone(), run: turn.run.unwrap(), report }).map(drop)
     }
 
     /// A task whose first turn has ended in this state.
     fn task_in(&mut self, state: TaskState) -> TaskId {
         let turn = self.send("m1", None, 1).unwrap();
-        self.report(&turn, Report::Conclusion(Conclusion::new(state, ["Well?".into()]))).unwrap();
+        self.report(&turn, WorkerReport::Conclusion(Conclusion::new(state, ["Well?".into()]))).unwrap();
         turn.task
     }
 
@@ -71,8 +71,8 @@ impl Story {
     }
 }
 
-fn chunk(text: &str) -> Report {
-    Report::Chunk { artifact: "a".to_owned(), parts: vec![text.into()] }
+fn chunk(text: &str) -> WorkerReport {
+    WorkerReport::Chunk { artifact: "a".to_owned(), parts: vec![text.into()] }
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn each_limit_refuses_one_more_and_never_a_repeat() {
     let task = story.task_in(TaskState::InputRequired);
     assert_eq!(story.send("large", Some(&task), 1000), Err(Denied::Over("context_bytes", 1000)));
     let answer = story.send("m2", Some(&task), 98).unwrap();
-    story.report(&answer, Report::Conclusion(Conclusion::new(TaskState::InputRequired, []))).unwrap();
+    story.report(&answer, WorkerReport::Conclusion(Conclusion::new(TaskState::InputRequired, []))).unwrap();
     assert_eq!(story.send("m3", Some(&task), 0), Err(Denied::Over("messages_per_task", 2)));
     story.send("m4", None, 1).unwrap();
     assert_eq!(story.send("m5", None, 0), Err(Denied::Over("tasks_per_context", 2)));
@@ -96,7 +96,7 @@ fn what_a_worker_reports_fills_its_context() {
     let first = story.send("m1", None, 1).unwrap();
     story.report(&first, chunk(&"x".repeat(1000))).unwrap();
     assert_eq!(story.send("m2", None, 1), Err(Denied::Over("context_bytes", 1000)));
-    assert_eq!(story.report(&first, Report::Conclusion(Conclusion::new(TaskState::Completed, []))), Ok(()));
+    assert_eq!(story.report(&first, WorkerReport::Conclusion(Conclusion::new(TaskState::Completed, []))), Ok(()));
 }
 
 #[test]
@@ -129,8 +129,8 @@ fn the_plan_follows_a_task_through_a_crash_to_the_end_of_its_conversation() {
     let second = story.issue(HostCommand::Rerun { task: task.clone() }).unwrap();
     assert_eq!(planned(&story), only(HostedWork::Run(2)));
 
-    story.report(&second, Report::Conversation("its own".to_owned())).unwrap();
-    story.report(&second, Report::Conclusion(Conclusion::new(TaskState::Completed, []))).unwrap();
+    story.report(&second, WorkerReport::Conversation("its own".to_owned())).unwrap();
+    story.report(&second, WorkerReport::Conclusion(Conclusion::new(TaskState::Completed, []))).unwrap();
     assert_eq!(planned(&story), only(HostedWork::Close));
     story.issue(HostCommand::Closed { task: task.clone() }).unwrap();
     assert_eq!(planned(&story), []);
@@ -141,7 +141,7 @@ fn an_interrupted_run_loses_its_own_chunks_and_not_those_of_earlier_turns() {
     let mut story = Story::new(true);
     let first = story.send("m1", None, 1).unwrap();
     story.report(&first, chunk("kept")).unwrap();
-    story.report(&first, Report::Conclusion(Conclusion::new(TaskState::InputRequired, []))).unwrap();
+    story.report(&first, WorkerReport::Conclusion(Conclusion::new(TaskState::InputRequired, []))).unwrap();
     let second = story.send("m2", Some(&first.task), 1).unwrap();
     story.report(&second, chunk(" undone")).unwrap();
     story.feed(Input::Restored { seed: Seed(2) }).unwrap();

@@ -85,7 +85,7 @@ fn a_key_gives_the_same_turn_whatever_has_happened_since() {
     let book = || message(SendTarget::Thread(FLIGHTS.into()), "To Lisbon");
     assert_eq!(story.keyed(Some("out"), book()), turn(1));
     story.deliver(1, "t1", completed());
-    story.command(Command::End(Status::Done)).unwrap();
+    story.command(StoredCommand::End(Status::Done)).unwrap();
     assert_eq!((story.keyed(Some("out"), book()), story.events.len()), (turn(1), 0));
     assert_eq!(
         story.keyed(Some("out"), message(SendTarget::Thread(FLIGHTS.into()), "To Porto")),

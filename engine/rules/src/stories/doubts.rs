@@ -265,7 +265,7 @@ fn a_lost_task_whose_repeat_does_not_run_is_never_reported_as_unsent_or_rejected
     unsendable.fail(2, FailureKind::Unsendable);
     refused.fail(2, FailureKind::Refused);
     refused.find(2, Finding::Absent(None));
-    abandoned.command(Command::End(Status::Abandoned)).unwrap();
+    abandoned.command(StoredCommand::End(Status::Abandoned)).unwrap();
     for story in [unsendable, refused, abandoned] {
         assert_eq!(story.standing(2), (TurnState::InDoubt, Some(Reason::TaskLost)));
     }

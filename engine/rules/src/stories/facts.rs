@@ -98,7 +98,7 @@ fn an_artifact_goes_by_reference_where_it_has_one() {
     let ticket = ArtifactRef::new(FLIGHTS, "t1", "ticket");
     let target = SendTarget::Thread(HOTELS.into());
     let artifacts = vec![ticket.clone()];
-    story.command(Command::Send(NewMessage { artifacts, ..NewMessage::new(target, vec![]) })).unwrap();
+    story.command(StoredCommand::Send(NewMessage { artifacts, ..NewMessage::new(target, vec![]) })).unwrap();
     assert_eq!(story.turn(2).submission.parts, [Part::url("https://example.com/ticket")]);
     assert_eq!(story.turn(2).submission.disclosures, [Disclosure::Artifact(ticket)]);
 }

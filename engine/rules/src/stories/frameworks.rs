@@ -20,7 +20,7 @@ fn confirmation() -> TaskStatus {
 impl Story {
     fn confirm(&mut self, granted: bool) -> CommandResult {
         let new = NewMessage::new(SendTarget::Question(1.into()), Vec::new());
-        self.command(Command::Send(NewMessage { confirm: Some(granted), ..new }))
+        self.command(StoredCommand::Send(NewMessage { confirm: Some(granted), ..new }))
     }
 
     fn summary_text(&self, number: u32) -> Option<&str> {

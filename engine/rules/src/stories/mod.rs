@@ -62,8 +62,8 @@ fn snapshot(task: &str, status: TaskStatus) -> TaskReport {
     report(task, [Update::Snapshot { status, artifacts: Vec::new() }])
 }
 
-fn message(target: SendTarget, text: &str) -> Command {
-    Command::Send(NewMessage::new(target, vec![text.into()]))
+fn message(target: SendTarget, text: &str) -> StoredCommand {
+    StoredCommand::Send(NewMessage::new(target, vec![text.into()]))
 }
 
 fn turn(number: u32) -> CommandResult {
@@ -104,7 +104,7 @@ impl Story {
         let id = "trip".to_owned();
         let subjects = Default::default();
         let lifetime = secs(3600);
-        self.command(Command::Open { id, subjects, budget, lifetime, seed: Seed(1), trace: Seed(2) }).unwrap();
+        self.command(StoredCommand::Open { id, subjects, budget, lifetime, seed: Seed(1), trace: Seed(2) }).unwrap();
     }
 
     fn feed(&mut self, input: Input) -> CommandResult {
@@ -119,13 +119,13 @@ impl Story {
         self.feed(input).unwrap();
     }
 
-    fn keyed(&mut self, key: Option<&str>, command: Command) -> CommandResult {
+    fn keyed(&mut self, key: Option<&str>, command: StoredCommand) -> CommandResult {
         let mut issued = IssuedCommand { actor: "test".into(), reason: None, key: key.map(Into::into), command };
         conceal(&self.state, &mut issued, |_| None);
         self.feed(Input::Command(issued))
     }
 
-    fn command(&mut self, command: Command) -> CommandResult {
+    fn command(&mut self, command: StoredCommand) -> CommandResult {
         self.keyed(None, command)
     }
 
@@ -140,7 +140,7 @@ impl Story {
     }
 
     fn record(&mut self, fact: crate::Fact) -> CommandResult {
-        self.command(Command::Record(fact.into()))
+        self.command(StoredCommand::Record(fact.into()))
     }
 
     fn send(&mut self, agent: &str, text: &str) -> CommandResult {
@@ -156,7 +156,7 @@ impl Story {
     }
 
     fn resolve(&mut self, turn: u32, resolution: Resolution) -> CommandResult {
-        self.command(Command::Resolve { turn: turn.into(), resolution })
+        self.command(StoredCommand::Resolve { turn: turn.into(), resolution })
     }
 
     /// Whether an attempt started.

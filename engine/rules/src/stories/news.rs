@@ -161,7 +161,7 @@ fn an_answer_that_drew_a_direct_message_gets_the_outcome_of_its_task() {
         assert_eq!(story.turn(2).received.reply, [Part::text("Noted")]);
         assert_eq!(story.answer(1, "Berlin"), turn(2));
         assert_eq!(refusal(story.answer(1, "Porto")), "already_answered");
-        assert_eq!(story.command(Command::End(Status::Done)).is_ok(), state == TurnState::Completed);
+        assert_eq!(story.command(StoredCommand::End(Status::Done)).is_ok(), state == TurnState::Completed);
     }
 }
 
@@ -179,7 +179,7 @@ fn a_task_that_still_asks_after_a_direct_message_can_be_answered_again() {
 #[test]
 fn a_cancel_is_not_the_outcome_of_an_answer_that_drew_a_direct_message() {
     let mut story = unconfirmed_answer();
-    story.command(Command::End(Status::Abandoned)).unwrap();
+    story.command(StoredCommand::End(Status::Abandoned)).unwrap();
     story.hear(snapshot("t1", status(TaskState::Canceled, None)));
     assert_eq!((story.turn(2).state(), story.task("t1").state), (TurnState::Replied, TaskState::Canceled));
 }

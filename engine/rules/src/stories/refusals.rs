@@ -49,7 +49,7 @@ fn a_refused_turn_that_a_person_resends_before_its_query_is_never_called_unsent(
         story.resolve(1, Resolution::Resend).unwrap();
         story
     });
-    abandoned.command(Command::End(Status::Abandoned)).unwrap();
+    abandoned.command(StoredCommand::End(Status::Abandoned)).unwrap();
     assert_eq!(abandoned.standing(1), (TurnState::InDoubt, Some(Reason::InDoubt)));
     dropped.resolve(1, Resolution::Drop).unwrap();
     assert_eq!(dropped.turn(1).phase, Phase::Settled(Ending::Dropped));

@@ -58,7 +58,7 @@ fn a_resend_is_counted_once_and_waits_for_its_budget() {
 fn a_resend_that_never_leaves_is_in_doubt_again() {
     let mut story = restored_with_follow_ups(Story::new(), &["And back"]);
     story.find(2, Finding::Absent(None));
-    story.command(Command::End(Status::Abandoned)).unwrap();
+    story.command(StoredCommand::End(Status::Abandoned)).unwrap();
     assert_eq!(story.standing(2), (TurnState::InDoubt, Some(Reason::InDoubt)));
     assert!(story.plan().contains(&Work::Search(2.into())) && matches!(story.turn(2).address, Address::Guessed(_)));
 }

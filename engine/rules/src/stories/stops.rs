@@ -5,8 +5,8 @@ use projections::Lookup;
 use super::*;
 use crate::Fact;
 
-fn extend(turns: u32, seconds: u64) -> Command {
-    Command::Extend { turns, time: secs(seconds) }
+fn extend(turns: u32, seconds: u64) -> StoredCommand {
+    StoredCommand::Extend { turns, time: secs(seconds) }
 }
 
 fn canceling(story: &mut Story, reply: CancelReply, status: TaskStatus) -> Option<CancelResult> {
@@ -136,11 +136,11 @@ fn a_deadline_can_be_extended_only_before_it_passes() {
 #[test]
 fn done_is_refused_while_a_task_is_open() {
     let mut story = Story::asked();
-    assert_eq!(refusal(story.command(Command::End(Status::Done))), "still_open");
+    assert_eq!(refusal(story.command(StoredCommand::End(Status::Done))), "still_open");
     story.exchange(FLIGHTS, "Berlin", "t1", completed());
-    story.command(Command::End(Status::Done)).unwrap();
-    assert_eq!((story.command(Command::End(Status::Done)), story.events.len()), (Ok(Ack::Done), 0));
-    assert_eq!(refusal(story.command(Command::End(Status::Abandoned))), "ended");
+    story.command(StoredCommand::End(Status::Done)).unwrap();
+    assert_eq!((story.command(StoredCommand::End(Status::Done)), story.events.len()), (Ok(Ack::Done), 0));
+    assert_eq!(refusal(story.command(StoredCommand::End(Status::Abandoned))), "ended");
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn only_the_tasks_state_confirms_a_cancel() {
         (CancelReply::Accepted, working(), None),
     ] {
         let mut story = Story::asked();
-        story.command(Command::End(Status::Abandoned)).unwrap();
+        story.command(StoredCommand::End(Status::Abandoned)).unwrap();
         assert_eq!(canceling(&mut story, reply, shown), result);
     }
 }
@@ -164,7 +164,7 @@ fn only_the_tasks_state_confirms_a_cancel() {
 fn a_cancel_has_its_own_time_limit_which_a_crash_does_not_use_up() {
     let mut story = Story::new();
     story.exchange(FLIGHTS, "To Lisbon", "t1", working());
-    story.command(Command::End(Status::Escalated)).unwrap();
+    story.command(StoredCommand::End(Status::Escalated)).unwrap();
     story.wait(9000);
     assert_eq!(canceling(&mut story, CancelReply::Accepted, working()), None);
     story.wait(10);
@@ -178,7 +178,7 @@ fn after_the_end_a_doubt_is_never_resent_and_its_task_is_canceled_if_it_turns_up
     story.configure(|policy| policy.on_doubt = OnDoubt::Resend);
     story.send(FLIGHTS, "To Lisbon").unwrap();
     story.fail(1, FailureKind::Unknown);
-    story.command(Command::End(Status::Abandoned)).unwrap();
+    story.command(StoredCommand::End(Status::Abandoned)).unwrap();
     story.find(1, Finding::Absent(None));
     assert_eq!(story.standing(1), (TurnState::InDoubt, Some(Reason::InDoubt)));
     assert_eq!(refusal(story.resolve(1, Resolution::Resend)), "ended");
@@ -190,7 +190,7 @@ fn after_the_end_a_doubt_is_never_resent_and_its_task_is_canceled_if_it_turns_up
 fn canceling_a_task_withdraws_the_answer_queued_for_it() {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
-    story.command(Command::Cancel { agent: FLIGHTS.into(), task: "t1".into() }).unwrap();
+    story.command(StoredCommand::Cancel { agent: FLIGHTS.into(), task: "t1".into() }).unwrap();
     assert_eq!(story.standing(2), (TurnState::NotSent, None));
     assert_eq!(refusal(story.answer(1, "Paris")), "canceling");
 }

@@ -4,9 +4,9 @@
 use std::{collections::BTreeSet, fmt::Display, mem};
 
 use projections::{
-    AgentName, CancelReply, CancelResult, Command, ContextReason, ConversationState, Disclosure, Ending, Event,
-    FactName, Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution,
-    Source, Status, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
+    AgentName, CancelReply, CancelResult, ContextReason, ConversationState, Disclosure, Ending, Event, FactName,
+    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution, Source, Status,
+    StoredCommand, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
 };
 
 use super::{Elapsed, Entry, EntryKind, Flow, Quote, Story, words};
@@ -62,7 +62,7 @@ impl Narrator<'_> {
         let expired = self.record.events.contains(&Event::Ended { status: Status::Expired });
         match input {
             Input::Command(_) if expired => {}
-            Input::Command(IssuedCommand { command: Command::Cancel { .. }, .. }) => {
+            Input::Command(IssuedCommand { command: StoredCommand::Cancel { .. }, .. }) => {
                 self.add(EntryKind::Step, Flow::FromCaller, "Cancel requested");
             }
             Input::Recovered if self.record.events.iter().any(shows_restart) => {
@@ -73,7 +73,7 @@ impl Narrator<'_> {
             Input::NeverLeft { turn } => {
                 self.add(EntryKind::Crash, Flow::Engine, format!("Restarted before turn {turn} had left"));
             }
-            Input::Command(IssuedCommand { command: Command::Resolve { turn, resolution }, .. }) => {
+            Input::Command(IssuedCommand { command: StoredCommand::Resolve { turn, resolution }, .. }) => {
                 let how = match resolution {
                     Resolution::Resend => "send it again",
                     Resolution::Drop => "drop it",

@@ -1,7 +1,7 @@
 //! The first half of a change: putting its inputs to the rules, and gathering what they decide into one record.
 
 use log::LogError;
-use projections::{AgentName, Command, Evidence, Input, IssuedCommand, Lookup, Part};
+use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, StoredCommand};
 use rules::{self, Ack, CommandResult, Screening};
 
 use super::{
@@ -48,14 +48,16 @@ impl Actor {
     }
 
     async fn decide_command(&mut self, record: &mut Uncommitted, mut issued: IssuedCommand) -> Result<()> {
-        let ignores_policies =
-            matches!(issued.command, Command::Open { .. } | Command::Record(_) | Command::Hold(_) | Command::Reveal);
+        let ignores_policies = matches!(
+            issued.command,
+            StoredCommand::Open { .. } | StoredCommand::Record(_) | StoredCommand::Hold(_) | StoredCommand::Reveal
+        );
         if self.state.is_open() && !ignores_policies {
             self.record_policies(record, issued.command.agent())?;
         }
         let secret = self.take_secret(&mut issued);
         let turn = self.state.next_turn();
-        let result = if matches!(issued.command, Command::Send(_)) {
+        let result = if matches!(issued.command, StoredCommand::Send(_)) {
             self.screen(record, Input::Command(issued), secret.clone()).await?
         } else {
             self.decide_input(record, Input::Command(issued), Vec::new())?

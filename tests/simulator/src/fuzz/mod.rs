@@ -29,7 +29,7 @@ use log::{
     Entry,
     simulation::{Frame, body},
 };
-use projections::{Command, Input, IssuedCommand, NewMessage, SendTarget};
+use projections::{Input, IssuedCommand, NewMessage, SendTarget, StoredCommand};
 use wire::{Body, Transport, TransportError};
 
 use crate::{
@@ -126,9 +126,9 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     let budget = Budget::new(9, 9);
     let lifetime = Duration::from_secs(60);
     let open =
-        Command::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
+        StoredCommand::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
     let target = SendTarget::Thread("agent".into());
-    let send = Command::Send(NewMessage::new(target, vec!["Hello".into()]));
+    let send = StoredCommand::Send(NewMessage::new(target, vec!["Hello".into()]));
     let mut state = ConversationState::default();
     for input in [issued(open), issued(send), Input::Ready { turn: TurnNumber(1), route: None }]
         .into_iter()
