@@ -62,7 +62,6 @@ pub enum StoredCommand {
 }
 
 impl StoredCommand {
-    /// The agent that it names, if it names one.
     pub fn agent(&self) -> Option<&AgentName> {
         match self {
             Self::Send(NewMessage {
@@ -117,7 +116,6 @@ pub struct NewMessage {
 }
 
 impl NewMessage {
-    /// A message of these parts and nothing else.
     pub fn new(target: SendTarget, parts: Vec<Part>) -> Self {
         Self {
             target,

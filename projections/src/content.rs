@@ -6,7 +6,6 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{
     Deserialize, Deserializer, Serialize, Serializer,
     de::{MapAccess, Visitor},
-    ser::SerializeMap,
 };
 use serde_json::{Map, Value};
 use spelling::from_base64;
@@ -40,11 +39,7 @@ impl Part {
 
     /// The values in [`to_fields`](Self::to_fields), without copying them. Bare text has none.
     pub fn values(&self) -> impl Iterator<Item = &Value> {
-        let fields = match &self.0 {
-            Repr::Text(_) => None,
-            Repr::Fields(fields) => Some(fields.values()),
-        };
-        fields.into_iter().flatten()
+        self.fields().into_iter().flat_map(Map::values)
     }
 
     /// A file, carried in the message.
@@ -122,17 +117,9 @@ impl Part {
 
     /// About how many bytes of content it has.
     pub fn size(&self) -> usize {
-        fn size(value: &Value) -> usize {
-            match value {
-                Value::String(text) => text.len(),
-                Value::Array(items) => items.iter().map(|item| 1 + size(item)).sum(),
-                Value::Object(fields) => fields.iter().map(|(key, item)| key.len() + size(item)).sum(),
-                _ => size_of::<f64>(),
-            }
-        }
         match &self.0 {
             Repr::Text(text) => text.len(),
-            Repr::Fields(fields) => fields.values().map(size).sum(),
+            Repr::Fields(fields) => fields.values().map(size_of_value).sum(),
         }
     }
 
@@ -156,6 +143,15 @@ impl Part {
         let mut fields = self.to_fields();
         fields.insert(name.to_owned(), value.into());
         fields.into()
+    }
+}
+
+pub(crate) fn size_of_value(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(|item| 1 + size_of_value(item)).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, item)| key.len() + size_of_value(item)).sum(),
+        _ => size_of::<f64>(),
     }
 }
 
@@ -191,11 +187,7 @@ impl Serialize for Part {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.0 {
             Repr::Fields(fields) => fields.serialize(serializer),
-            Repr::Text(text) => {
-                let mut map = serializer.serialize_map(Some(1))?;
-                map.serialize_entry("text", text)?;
-                map.end()
-            }
+            Repr::Text(text) => serializer.collect_map([("text", text)]),
         }
     }
 }

@@ -1,12 +1,15 @@
 //! The state of a conversation: the fold of its events.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, Budget, FactName, Lookup, Phase, Policy, RecordedFact, Seed, StreamBody, Task, TaskId,
-    Timestamp, Turn, TurnNumber, spelled,
+    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, Phase, Policy, QuestionId, RecordedFact, Seed,
+    Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -57,7 +60,7 @@ impl ConversationState {
     /// Whether the engine may have something to do here before the deadline, with no word from a caller.
     pub fn is_busy(&self) -> bool {
         let moving = |turn: &Turn| match turn.phase {
-            Phase::Queued(_) => turn.is_free_to_leave(),
+            Phase::Queued { .. } => turn.is_free_to_leave(),
             Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
             // The limit may have been raised by the time that it is next loaded.
             Phase::Settled(_) => turn.omissions().next().is_some(),
@@ -84,6 +87,61 @@ impl ConversationState {
     /// Whether anything waits for a person.
     pub fn needs_attention(&self) -> bool {
         self.escalations().next().is_some() || self.waiting_questions().next().is_some()
+    }
+}
+
+/// What a stream holds besides its status, subjects, facts and keys, which both kinds have.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StreamBody {
+    /// A conversation of ours, in which we call agents.
+    Ours(Dialogue),
+    /// A context in which a caller calls an agent that this ledger hosts.
+    Hosted(Box<HostedContext>),
+}
+
+impl Default for StreamBody {
+    fn default() -> Self {
+        Self::Ours(Dialogue::default())
+    }
+}
+
+impl StreamBody {
+    /// A hosted context has an empty one, so that code which only reads turns need not know the kind.
+    pub(crate) fn dialogue(&self) -> &Dialogue {
+        static EMPTY: LazyLock<Dialogue> = LazyLock::new(Dialogue::default);
+        match self {
+            Self::Ours(dialogue) => dialogue,
+            Self::Hosted(_) => &EMPTY,
+        }
+    }
+}
+
+/// What we and the agents of one conversation have said to each other. [`Lookup`] reads it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dialogue {
+    pub(crate) turns: Vec<Turn>,
+    pub(crate) threads: BTreeMap<AgentName, Thread>,
+    pub(crate) questions: Vec<AskedQuestion>,
+    pub(crate) anomalies: Vec<Anomaly>,
+    pub(crate) fingerprints: BTreeMap<TurnNumber, Vec<String>>,
+}
+
+impl Dialogue {
+    pub(crate) fn task(&self, agent: &str, id: &str) -> Option<&Task> {
+        self.threads.get(agent)?.task(id)
+    }
+
+    pub(crate) fn open_question(&self, task: &Task) -> Option<&AskedQuestion> {
+        let last = self.questions.get(task.questions.last()?.index())?;
+        (task.state.is_waiting() && last.answered_by.is_none()).then_some(last)
+    }
+
+    pub(crate) fn turn_mut(&mut self, number: TurnNumber) -> Option<&mut Turn> {
+        self.turns.get_mut(number.index())
+    }
+
+    pub(crate) fn question_mut(&mut self, id: QuestionId) -> Option<&mut AskedQuestion> {
+        self.questions.get_mut(id.index())
     }
 }
 
@@ -115,7 +173,6 @@ spelled!(Status {
 
 /// The command that took a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct KeyUse {
     /// A digest of the command's content.
     pub digest: String,

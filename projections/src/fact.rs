@@ -56,7 +56,6 @@ pub enum Source {
 
 /// A named JSON value, with every version that it has had.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct RecordedFact {
     /// Oldest first. A version's number is its place here, counted from 1.
     pub versions: Vec<FactVersion>,
@@ -80,13 +79,10 @@ impl RecordedFact {
 
 /// One value that a fact has had.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct FactVersion {
-    /// What it was.
     pub value: Value,
-    /// Where the value came from.
     pub source: Source,
-    /// Since when.
     pub recorded_at: Timestamp,
 }
 

@@ -1,12 +1,11 @@
 //! Applies events. It never judges them, so a rule tightened tomorrow cannot break a log written today.
 
-mod size;
 mod tasks;
 mod turns;
 
 use crate::{
     Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Phase,
-    QueueReason, Record, RefusedMessage, StreamBody, Submission, ThreadContext, Timestamp, Turn,
+    Record, RefusedMessage, StreamBody, Submission, ThreadContext, Timestamp, Turn,
     hosted::{HostEvent, HostedContext},
 };
 
@@ -126,7 +125,7 @@ impl Dialogue {
                 turn.attempts.last_mut()?.failure = Some(failure);
             }
             Event::TurnRequeued { turn, not_before } => {
-                self.turn_mut(turn)?.phase = Phase::Queued(QueueReason::Retry { not_before });
+                self.turn_mut(turn)?.phase = Phase::Queued { not_before: Some(not_before) };
             }
             Event::DoubtRaised { turn, refused } => {
                 self.turn_mut(turn)?.phase = Phase::Doubt { since: now, refused, no_trace_found: false };
@@ -135,7 +134,7 @@ impl Dialogue {
                 Phase::Doubt { no_trace_found, .. } => *no_trace_found = true,
                 _ => return None,
             },
-            Event::TurnLinked { turn, task, confirmed } => self.link_turn(turn, task, confirmed, now)?,
+            Event::TurnLinked { turn, task, confirmed } => self.link(turn, task, confirmed, now)?,
             Event::TurnTakenUp { turn } => self.turn_mut(turn)?.followed_after_restart = true,
             Event::TurnResumed { turn } => {
                 let turn = self.turn_mut(turn)?;
@@ -177,7 +176,7 @@ impl Dialogue {
             }
             Event::ArtifactSet { agent, task, artifact } => self.set_artifact(&agent, &task, artifact, now)?,
             Event::ArtifactExtended { agent, task, artifact, parts } => {
-                self.note_output(&agent, &task, size::of_parts(&parts), now);
+                self.note_output(&agent, &task, tasks::logged_bytes(&parts), now);
                 let artifacts = &mut self.task_mut(&agent, &task)?.artifacts;
                 artifacts.iter_mut().rfind(|known| known.id == artifact)?.parts.extend(parts);
             }

@@ -136,7 +136,6 @@ pub struct TaskReport {
 }
 
 impl TaskReport {
-    /// A report of these updates and nothing else.
     pub fn new(task: TaskId, context: Option<ContextId>, updates: Vec<Update>) -> Self {
         Self {
             task,
@@ -165,7 +164,6 @@ impl TaskReport {
         })
     }
 
-    /// What its history shows of the turn's message.
     pub fn history_match(&self) -> HistoryMatch {
         self.history.as_ref().map_or(HistoryMatch::Unknown, |history| history.receipt)
     }
@@ -214,7 +212,6 @@ pub enum Update {
 }
 
 impl Update {
-    /// Its status, unless it is a chunk.
     pub fn status(&self) -> Option<&TaskStatus> {
         match self {
             Self::Snapshot { status, .. } | Self::Status(status) => Some(status),

@@ -9,7 +9,6 @@
 
 #![warn(missing_docs)]
 
-mod body;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod command;
 mod content;
@@ -24,6 +23,7 @@ pub mod hosted;
 mod ids;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod input;
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 mod lookup;
 pub mod reading;
 mod record;
@@ -38,16 +38,19 @@ mod turn;
 pub mod typed;
 pub mod view;
 
-pub use body::{Dialogue, StreamBody};
+pub use command::{IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, StoredCommand};
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
-pub use conversation::{Anomaly, ConversationState, KeyUse, RefusedMessage, Status};
+pub use conversation::{Anomaly, ConversationState, Dialogue, KeyUse, RefusedMessage, Status, StreamBody};
 pub use escalation::{Escalation, Reason};
 pub use event::{AnomalyKind, ContextReason, Event};
 pub use extras::{Extras, Headers};
 pub use fact::{Disclosure, FactVersion, RecordedFact, Release, Source};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
-pub use input::{CancelReply, Failure, FailureKind};
+pub use input::{
+    Advice, CancelReply, Failure, FailureKind, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport,
+    TaskStatus, Update,
+};
 pub use lookup::Lookup;
 pub use record::{Direction, Evidence, LedgerEvent, Record, WithInputs};
 pub use settings::{
@@ -56,14 +59,8 @@ pub use settings::{
 pub use thread::{AskedQuestion, Cancel, CancelResult, Task, TaskState, Thread, ThreadContext};
 pub use time::{BadTimestamp, Timestamp};
 pub use turn::{
-    Address, AgentOutput, Attempt, Delivery, Ending, Envelope, Origin, Phase, QueueReason, RestoreDoubt, Submission,
-    Turn, TurnState, TurnTarget,
-};
-
-// The rules' own vocabulary. It is public for the engine, and stable only in its stored form.
-pub use {
-    command::{IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, StoredCommand},
-    input::{Advice, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport, TaskStatus, Update},
+    Address, AgentOutput, Attempt, Delivery, Ending, Envelope, Origin, Phase, RestoreDoubt, Submission, Turn,
+    TurnState, TurnTarget,
 };
 
 /// For `skip_serializing_if`: stored records leave out what holds its default.

@@ -1,49 +1,98 @@
 //! What the rules and the reports look up in a conversation's state.
 
-use std::collections::BTreeMap;
+use std::{borrow::BorrowMut, collections::BTreeMap};
 
 use crate::{
     AgentName, Anomaly, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse, Phase,
-    Policy, QuestionId, RecordedFact, RefusedMessage, Seed, StreamBody, Task, Thread, Turn, TurnNumber,
+    Policy, QuestionId, Reason, RecordedFact, RefusedMessage, Seed, StreamBody, Task, Thread, Turn, TurnNumber,
     hosted::HostedContext,
 };
 
 /// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
-pub trait Lookup {
-    /// In the order of their numbers.
-    fn turns(&self) -> &[Turn];
-    /// One for each agent that it has a turn with.
-    fn threads(&self) -> &BTreeMap<AgentName, Thread>;
-    /// In the order of their ids.
-    fn questions(&self) -> &[AskedQuestion];
-    /// By name.
-    fn recorded_facts(&self) -> &BTreeMap<FactName, RecordedFact>;
-    /// What the guard stopped, oldest first.
-    fn refused(&self) -> &[RefusedMessage];
-    /// Breaches of the protocol that were worked around, oldest first.
-    fn anomalies(&self) -> &[Anomaly];
-    /// The settings on record for each agent, where they have differed from the defaults.
-    fn policies(&self) -> &BTreeMap<AgentName, Policy>;
-    /// The keys that commands have taken.
-    fn keys(&self) -> &BTreeMap<String, KeyUse>;
-    /// What the secrets that these turns carried are recognised by.
-    fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>>;
-    /// What its message ids are derived from. No agent sees it.
-    fn seed(&self) -> Seed;
-    /// Its trace id.
-    fn trace(&self) -> Seed;
+pub trait Lookup: BorrowMut<ConversationState> {
     /// Whether it is a conversation of ours or a hosted context. The latter has no turns, threads or questions.
-    fn body(&self) -> &StreamBody;
-    /// Whether it has been opened.
-    fn exists(&self) -> bool;
-    /// The questions that wait for the caller.
-    fn waiting_questions(&self) -> impl Iterator<Item = &AskedQuestion>;
-    /// For a replay under other settings. Everything else changes only by an event.
-    fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy>;
-    /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
-    fn with_facts(&self, facts: BTreeMap<FactName, RecordedFact>) -> Self;
+    fn body(&self) -> &StreamBody {
+        &self.borrow().body
+    }
 
-    /// Its body, if that is a hosted context.
+    /// In the order of their numbers.
+    fn turns(&self) -> &[Turn] {
+        &self.body().dialogue().turns
+    }
+
+    /// One for each agent that it has a turn with.
+    fn threads(&self) -> &BTreeMap<AgentName, Thread> {
+        &self.body().dialogue().threads
+    }
+
+    /// In the order of their ids.
+    fn questions(&self) -> &[AskedQuestion] {
+        &self.body().dialogue().questions
+    }
+
+    fn anomalies(&self) -> &[Anomaly] {
+        &self.body().dialogue().anomalies
+    }
+
+    /// What the secrets that these turns carried are recognised by.
+    fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>> {
+        &self.body().dialogue().fingerprints
+    }
+
+    fn recorded_facts(&self) -> &BTreeMap<FactName, RecordedFact> {
+        &self.borrow().facts
+    }
+
+    /// What the guard stopped, oldest first.
+    fn refused(&self) -> &[RefusedMessage] {
+        &self.borrow().refused
+    }
+
+    /// The settings on record for each agent, where they have differed from the defaults.
+    fn policies(&self) -> &BTreeMap<AgentName, Policy> {
+        &self.borrow().policies
+    }
+
+    /// For a replay under other settings. Everything else changes only by an event.
+    fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy> {
+        &mut self.borrow_mut().policies
+    }
+
+    /// The keys that commands have taken.
+    fn keys(&self) -> &BTreeMap<String, KeyUse> {
+        &self.borrow().keys
+    }
+
+    /// What its message ids are derived from. No agent sees it.
+    fn seed(&self) -> Seed {
+        self.borrow().seed
+    }
+
+    fn trace(&self) -> Seed {
+        self.borrow().trace
+    }
+
+    /// Whether it has been opened.
+    fn exists(&self) -> bool {
+        !self.borrow().id.is_empty()
+    }
+
+    /// The questions that wait for the caller.
+    fn waiting_questions(&self) -> impl Iterator<Item = &AskedQuestion> {
+        let uncanceled = self.tasks().filter(|(_, task)| task.cancel.is_none());
+        let open = uncanceled.filter_map(|(_, task)| self.open_question(task));
+        open.filter(|question| question.surfaced && self.borrow().is_open())
+    }
+
+    /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
+    fn with_facts(&self, facts: BTreeMap<FactName, RecordedFact>) -> ConversationState {
+        let mut copy = ConversationState { facts, ..self.borrow().clone() };
+        if let StreamBody::Ours(dialogue) = &mut copy.body {
+            dialogue.turns.iter_mut().for_each(Turn::clear_disclosures);
+        }
+        copy
+    }
+
     fn hosted(&self) -> Option<&HostedContext> {
         match self.body() {
             StreamBody::Ours(_) => None,
@@ -51,39 +100,32 @@ pub trait Lookup {
         }
     }
 
-    /// The turn with this number.
     fn turn(&self, number: TurnNumber) -> Option<&Turn> {
         self.turns().get(number.index())
     }
 
-    /// The question with this id.
     fn question(&self, id: QuestionId) -> Option<&AskedQuestion> {
         self.questions().get(id.index())
     }
 
     /// The turns that wait for more budget.
     fn held_by_budget(&self) -> Vec<TurnNumber> {
-        let is_budget =
-            |held: crate::Escalation| matches!(held.reason, crate::Reason::TurnBudget | crate::Reason::TaskTurnBudget);
+        let is_budget = |held: Escalation| matches!(held.reason, Reason::TurnBudget | Reason::TaskTurnBudget);
         self.turns().iter().filter(|turn| turn.escalation.is_some_and(is_budget)).map(|turn| turn.number).collect()
     }
 
-    /// The number that the next turn will have.
     fn next_turn(&self) -> TurnNumber {
         TurnNumber::after(self.turns().len())
     }
 
-    /// The id that the next question will have.
     fn next_question(&self) -> QuestionId {
         QuestionId::after(self.questions().len())
     }
 
-    /// One of an agent's tasks.
     fn task(&self, agent: &str, id: &str) -> Option<&Task> {
         self.body().dialogue().task(agent, id)
     }
 
-    /// Every task, with its agent.
     fn tasks(&self) -> impl Iterator<Item = (&AgentName, &Task)> {
         self.threads().iter().flat_map(|(agent, thread)| thread.tasks.iter().map(move |task| (agent, task)))
     }
@@ -129,7 +171,6 @@ pub trait Lookup {
         asked.authorization || self.unconfirmed_answer(task).is_some() || (asked.surfaced && strayed())
     }
 
-    /// The turns that have no outcome yet.
     fn unsettled(&self) -> impl Iterator<Item = &Turn> {
         self.turns().iter().filter(|turn| !turn.is_settled())
     }
@@ -146,74 +187,4 @@ pub trait Lookup {
     }
 }
 
-impl Lookup for ConversationState {
-    fn turns(&self) -> &[Turn] {
-        &self.body.dialogue().turns
-    }
-
-    fn threads(&self) -> &BTreeMap<AgentName, Thread> {
-        &self.body.dialogue().threads
-    }
-
-    fn questions(&self) -> &[AskedQuestion] {
-        &self.body.dialogue().questions
-    }
-
-    fn recorded_facts(&self) -> &BTreeMap<FactName, RecordedFact> {
-        &self.facts
-    }
-
-    fn refused(&self) -> &[RefusedMessage] {
-        &self.refused
-    }
-
-    fn anomalies(&self) -> &[Anomaly] {
-        &self.body.dialogue().anomalies
-    }
-
-    fn policies(&self) -> &BTreeMap<AgentName, Policy> {
-        &self.policies
-    }
-
-    fn keys(&self) -> &BTreeMap<String, KeyUse> {
-        &self.keys
-    }
-
-    fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>> {
-        &self.body.dialogue().fingerprints
-    }
-
-    fn seed(&self) -> Seed {
-        self.seed
-    }
-
-    fn trace(&self) -> Seed {
-        self.trace
-    }
-
-    fn body(&self) -> &StreamBody {
-        &self.body
-    }
-
-    fn exists(&self) -> bool {
-        !self.id.is_empty()
-    }
-
-    fn waiting_questions(&self) -> impl Iterator<Item = &AskedQuestion> {
-        let open =
-            self.tasks().filter(|(_, task)| task.cancel.is_none()).filter_map(|(_, task)| self.open_question(task));
-        open.filter(|question| question.surfaced && self.is_open())
-    }
-
-    fn policies_mut(&mut self) -> &mut BTreeMap<AgentName, Policy> {
-        &mut self.policies
-    }
-
-    fn with_facts(&self, facts: BTreeMap<FactName, RecordedFact>) -> Self {
-        let mut copy = Self { facts, ..self.clone() };
-        if let StreamBody::Ours(dialogue) = &mut copy.body {
-            dialogue.turns.iter_mut().for_each(Turn::clear_disclosures);
-        }
-        copy
-    }
-}
+impl Lookup for ConversationState {}

@@ -9,7 +9,6 @@ use crate::{
 
 /// A conversation's link to one agent. Ids live here and nowhere else, so none crosses to another agent.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Thread {
     /// Oldest first. New tasks go to the last.
     pub contexts: Vec<ThreadContext>,
@@ -35,7 +34,6 @@ impl Thread {
 
 /// One of the agent's contexts.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ThreadContext {
     /// None until the agent gives one, unless we chose it.
     pub id: Option<ContextId>,
@@ -49,27 +47,23 @@ pub struct ThreadContext {
 
 /// A task, as we last knew it.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct Task {
-    /// The agent's id for it.
     pub id: TaskId,
     /// An index into the thread's contexts.
     pub context: usize,
     /// The context that the agent has it in.
     pub context_id: Option<ContextId>,
-    /// Its state when it was last heard of.
     pub state: TaskState,
     /// The time of that state, by the agent's clock.
     pub state_time: Option<Timestamp>,
     /// The last thing that the agent said while it worked.
     pub progress: Vec<Part>,
-    /// What it has produced so far.
     pub artifacts: Vec<Artifact>,
     /// The turns that reached it, in order.
     pub turns: Vec<TurnNumber>,
     /// The questions that it has asked, in order.
     pub questions: Vec<QuestionId>,
-    /// The tokens that it has used so far.
     pub usage: Option<Usage>,
     /// When reading it began to fail, if it still does.
     pub unreachable_since: Option<Timestamp>,
@@ -145,7 +139,6 @@ impl TaskState {
 
 /// Our request that a task be canceled.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Cancel {
     /// When it was first tried. The time limit runs from here, so that a crash cannot use it up.
     pub tried_at: Option<Timestamp>,
@@ -183,17 +176,13 @@ impl CancelResult {
 
 /// A task's request for input or authorization.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct AskedQuestion {
-    /// Its number in the conversation.
     pub id: QuestionId,
-    /// Who asks.
     pub agent: AgentName,
-    /// The task that waits on it.
     pub task: TaskId,
     /// The turn in reply to which it was asked.
     pub turn: TurnNumber,
-    /// What was asked.
     pub message: Message,
     /// Whether it asks for authorization, as against input.
     pub authorization: bool,

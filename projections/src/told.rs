@@ -261,16 +261,11 @@ impl AgentTold {
         let given = self.gave.iter().map(|fact| (&fact.name, &fact.value, fact.partial));
         let is_newest =
             |name: &FactName, value: &Value| conversation.facts.get(name).is_some_and(|fact| fact.value() == value);
-        let mut whole = BTreeSet::new();
-        let mut outdated = BTreeSet::new();
-        for (name, value, partial) in told.chain(given) {
-            match (is_newest(name, value), partial) {
-                (true, false) => whole.insert(name.clone()),
-                (true, true) => continue,
-                (false, _) => outdated.insert(name.clone()),
-            };
-        }
-        let stale = &outdated - &whole;
+        let known = told.chain(given);
+        let whole = known.clone().filter(|(name, value, partial)| !partial && is_newest(name, value));
+        let whole: BTreeSet<_> = whole.map(|(name, ..)| name).collect();
+        let stale = known.filter(|(name, value, _)| !is_newest(name, value) && !whole.contains(name));
+        let stale: BTreeSet<_> = stale.map(|(name, ..)| name.clone()).collect();
         self.facts.iter_mut().for_each(|fact| fact.stale = stale.contains(&fact.name));
         self.gave.iter_mut().for_each(|fact| fact.stale = stale.contains(&fact.name));
     }
@@ -301,9 +296,8 @@ fn versions_in<'a>(
     parts: impl IntoIterator<Item = &'a Part>,
     declared: impl IntoIterator<Item = (FactName, u32)>,
 ) -> Versions {
-    let found = finder.sightings(parts).into_iter().map(|seen| {
-        ((seen.name.clone(), seen.version), if seen.partial { Certainty::Partial } else { Certainty::Spelled })
-    });
+    let certainty = |partial| if partial { Certainty::Partial } else { Certainty::Spelled };
+    let found = finder.search(parts).map(|(version, partial)| (version, certainty(partial)));
     let mut versions: Versions = found.chain(declared.into_iter().map(|key| (key, Certainty::Declared))).collect();
     // Versions of a structured value share leaves. If one version is there whole, it accounts for the partial matches
     // of the others.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     address::{Address, Envelope, RestoreDoubt, TurnTarget},
     attempt::{Attempt, Delivery},
-    phase::{Ending, Phase, QueueReason, TurnState},
+    phase::{Ending, Phase, TurnState},
 };
 use crate::{
     AgentName, Artifact, Disclosure, Escalation, Extras, MessageId, Part, QuestionId, Reason, TaskId, Timestamp,
@@ -18,10 +18,9 @@ use crate::{
 
 /// One outgoing message and what came of it.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct Turn {
-    /// Its place in the conversation.
     pub number: TurnNumber,
-    /// Whom it is for.
     pub agent: AgentName,
     /// The same on every attempt.
     pub message_id: MessageId,
@@ -29,9 +28,7 @@ pub struct Turn {
     pub accepted_at: Timestamp,
     /// What was asked for. It never changes.
     pub submission: Submission,
-    /// Where it is in its life.
     pub phase: Phase,
-    /// Where it is bound for.
     pub address: Address,
     /// What the summaries of its earlier addresses carried, if the agent may have seen them.
     pub earlier_disclosures: Vec<Disclosure>,
@@ -49,11 +46,9 @@ pub struct Turn {
     pub task: Option<TaskId>,
     /// The question that the agent asked in return.
     pub question: Option<QuestionId>,
-    /// What the agent sent back.
     pub received: AgentOutput,
     /// Why it was not sent, or the error that the agent refused it with.
     pub error: Option<String>,
-    /// The escalation that is open on it.
     pub escalation: Option<Escalation>,
     /// The turn that the engine took by itself to carry on from this one.
     pub next: Option<TurnNumber>,
@@ -73,7 +68,7 @@ impl Turn {
             message_id,
             accepted_at,
             submission,
-            phase: Phase::Queued(QueueReason::Dispatch),
+            phase: Phase::Queued { not_before: None },
             address: Address::Pending,
             earlier_disclosures: Vec::new(),
             restore_doubt: None,
@@ -93,7 +88,7 @@ impl Turn {
     /// Where the turn stands, in the words of the JSON output.
     pub fn state(&self) -> TurnState {
         match self.phase {
-            Phase::Queued(_) => TurnState::Queued,
+            Phase::Queued { .. } => TurnState::Queued,
             Phase::Sending | Phase::Following => TurnState::Working,
             Phase::Doubt { .. } | Phase::Lost => TurnState::InDoubt,
             Phase::Settled(ending) => match ending {
@@ -117,14 +112,13 @@ impl Turn {
 
     /// Whether it is queued and goes as soon as it can, with no decision by a person.
     pub fn is_free_to_leave(&self) -> bool {
-        matches!(self.phase, Phase::Queued(QueueReason::Dispatch | QueueReason::Retry { .. }))
-            && self.escalation.is_none_or(|it| it.reason == Reason::Unreachable)
+        matches!(self.phase, Phase::Queued { .. }) && self.escalation.is_none_or(|it| it.reason == Reason::Unreachable)
     }
 
     /// Whether the turn counts against the budgets: from when it is addressed, unless it ends unsent.
     pub fn is_counted(&self) -> bool {
         match self.phase {
-            Phase::Queued(_) => self.is_addressed(),
+            Phase::Queued { .. } => self.is_addressed(),
             Phase::Settled(Ending::NotSent) => false,
             _ => self.envelope().is_some(),
         }
@@ -206,10 +200,9 @@ impl Turn {
 
 /// A message as its author asked for it to be sent.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct Submission {
-    /// Who wrote it.
     pub origin: Origin,
-    /// The task that it is meant for.
     pub target: TurnTarget,
     /// The message without its summary.
     pub parts: Vec<Part>,

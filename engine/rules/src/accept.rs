@@ -1,9 +1,9 @@
 //! Turning a caller's message into a turn, or refusing it.
 
 use projections::{
-    AgentName, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event, IssuedCommand,
-    Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task, TaskId, TaskState,
-    TurnNumber, TurnTarget, finder::Finder, reading::Approval,
+    AgentName, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event, FactName,
+    IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task, TaskId,
+    TaskState, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
 use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
@@ -68,14 +68,18 @@ fn ended_awaiting_secret(state: &ConversationState, task: &Task) -> bool {
 }
 
 /// The agent that a message would go to, and what would go with it: the artifacts that it passes on, and a summary.
-pub fn added_parts(state: &ConversationState, new: &NewMessage) -> (Option<AgentName>, Vec<Part>) {
+/// `parts` are its true parts, for which `new` may hold a placeholder.
+pub fn added_parts(state: &ConversationState, new: &NewMessage, parts: &[Part]) -> (Option<AgentName>, Vec<Part>) {
     let (agent, question) = match &new.target {
         SendTarget::Question(id) => (state.question(*id).map(|question| &question.agent), state.question(*id)),
         SendTarget::Thread(agent) | SendTarget::NewTask(agent) | SendTarget::Task(agent, _) => (Some(agent), None),
     };
-    let artifacts = new.artifacts.iter().filter_map(|reference| artifact(state, reference).ok());
-    let summary = agent.and_then(|agent| summary::preview(state, agent, question, &new.parts, &[]));
-    (agent.cloned(), artifacts.flat_map(by_reference_if_possible).cloned().chain(summary).collect())
+    let summary = agent.and_then(|agent| summary::preview(state, agent, question, parts, &[]));
+    (agent.cloned(), passed_on(state, new).cloned().chain(summary).collect())
+}
+
+pub(super) fn passed_on<'a>(state: &'a ConversationState, new: &'a NewMessage) -> impl Iterator<Item = &'a Part> {
+    new.artifacts.iter().filter_map(|reference| artifact(state, reference).ok()).flat_map(by_reference_if_possible)
 }
 
 impl Decider<'_> {
@@ -103,7 +107,7 @@ impl Decider<'_> {
             SendTarget::Task(agent, task) => (agent.clone(), target_for_task(self.state, agent, task)?),
         };
         if !new.withheld.is_empty() {
-            return Err(self.refuse_withheld(agent, &new.withheld));
+            return Err(self.refuse(agent, new.withheld.clone()));
         }
         if let Some(granted) = new.confirm {
             parts = confirmation_parts(question_of(self.state, &target), granted)?;
@@ -137,8 +141,7 @@ impl Decider<'_> {
             let facts =
                 guard::spelled_out(self.state, &agent, parts.iter().chain(&summary).chain(&extras_part), &disclosures);
             if !facts.is_empty() {
-                self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.clone() });
-                return Err(Refusal::Sensitive { agent, facts });
+                return Err(self.refuse(agent, facts));
             }
         }
         let turn = self.state.next_turn();
@@ -161,6 +164,12 @@ impl Decider<'_> {
             detached,
         });
         Ok(turn)
+    }
+
+    /// Records that a message would give these facts away.
+    pub(super) fn refuse(&mut self, agent: AgentName, facts: Vec<FactName>) -> Refusal {
+        self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.clone() });
+        Refusal::Sensitive { agent, facts }
     }
 
     /// Repeats a turn whose task has ended or is lost, as a new task.
@@ -254,7 +263,7 @@ pub(super) fn artifact<'a>(state: &'a ConversationState, reference: &ArtifactRef
     })
 }
 
-pub(super) fn by_reference_if_possible(artifact: &Artifact) -> impl Iterator<Item = &Part> {
+fn by_reference_if_possible(artifact: &Artifact) -> impl Iterator<Item = &Part> {
     let has_url = artifact.parts.iter().any(|part| part.as_url().is_some());
     artifact.parts.iter().filter(move |part| !has_url || part.as_url().is_some())
 }

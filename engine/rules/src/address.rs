@@ -29,11 +29,10 @@ impl Decider<'_> {
     /// change what a queued turn may do.
     pub(super) fn review_queue(&mut self) {
         // Withdrawing one turn can free another, so the budgets are looked at afterwards.
-        let queued = |turn: &Turn| matches!(turn.phase, Phase::Queued(_));
+        let queued = |turn: &Turn| matches!(turn.phase, Phase::Queued { .. });
         for number in self.turns_where(queued) {
-            if let Some(Destination::Obsolete(why)) =
-                self.state.turn(number).map(|it| destination(self.state, it, self.now))
-            {
+            let bound_for = self.state.turn(number).map(|it| destination(self.state, it, self.now));
+            if let Some(Destination::Obsolete(why)) = bound_for {
                 self.withdraw(number, why.to_owned());
             }
         }
@@ -91,8 +90,7 @@ impl Decider<'_> {
         }
         let facts = guard::forbidden_facts(self.state, self.state.turn(number)?);
         if !facts.is_empty() {
-            let why = super::Refusal::Sensitive { agent: agent.clone(), facts: facts.clone() }.to_string();
-            self.emit(Event::MessageRefused { agent, facts });
+            let why = self.refuse(agent, facts).to_string();
             self.withdraw(number, why);
             return None;
         }
@@ -119,10 +117,8 @@ impl Decider<'_> {
             }
             Destination::NewTask(choice, after) => (choice, after.map(|task| task.id.clone())),
             // Only a restore addresses a turn that cannot leave, so that it can be looked for.
-            Destination::Wait(_) | Destination::Obsolete(_) => (
-                contexts.checked_sub(1).map_or(ContextChoice::Fresh(ContextReason::First), ContextChoice::Existing),
-                None,
-            ),
+            _ if contexts == 0 => (ContextChoice::Fresh(ContextReason::First), None),
+            Destination::Wait(_) | Destination::Obsolete(_) => (ContextChoice::Existing(contexts - 1), None),
         };
         envelope.context = match choice {
             ContextChoice::Existing(index) => index,
@@ -142,11 +138,8 @@ impl Decider<'_> {
             _ => {}
         }
         let form = self.state.policy(&agent).summary;
-        if !summary::would_corrupt_answer(
-            form,
-            envelope.answers.and_then(|id| self.state.question(id)),
-            &turn.submission.parts,
-        ) {
+        let question = envelope.answers.and_then(|id| self.state.question(id));
+        if !summary::would_corrupt_answer(form, question, &turn.submission.parts) {
             envelope.summary = summary.part(form);
             envelope.disclosures = summary.disclosures;
         }

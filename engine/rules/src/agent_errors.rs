@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use projections::{
-    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Lookup, Origin, Reason, TaskReport,
+    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Lookup, Origin, Phase, Reason, TaskReport,
     TaskState, Timestamp, Turn, TurnNumber,
 };
 
@@ -17,15 +17,9 @@ const CLOCK_SKEW: Duration = Duration::from_secs(300);
 const TASK_NOT_FOUND: i64 = -32001;
 
 impl Decider<'_> {
-    /// `since` is when the error came.
-    pub(super) fn check_refusal(
-        &mut self,
-        number: TurnNumber,
-        since: Timestamp,
-        asked_at: Timestamp,
-        finding: &Finding,
-    ) -> Option<()> {
+    pub(super) fn check_refusal(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
         let turn = self.state.turn(number)?;
+        let Phase::Doubt { since, .. } = turn.phase else { return None };
         let failure = turn.last_failure()?.clone();
         let agent = turn.agent.clone();
         let task = turn.task.clone();

@@ -114,7 +114,8 @@ impl Decider<'_> {
     pub(super) fn restore(&mut self, seed: Seed) -> Option<()> {
         self.state.exists().then(|| self.emit(Event::Restored { seed }))?;
         self.interrupt_hosted();
-        let unfinished = |turn: &Turn| matches!(turn.phase, Phase::Queued(_) | Phase::Sending | Phase::Doubt { .. });
+        let unfinished =
+            |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending | Phase::Doubt { .. });
         for turn in self.turns_where(unfinished) {
             if self.state.turn(turn)?.envelope().is_none() {
                 self.address(turn);

@@ -1,8 +1,8 @@
 //! Where a queued turn would go if it left now, given the state of its task.
 
 use projections::{
-    Address, ContextReason, ContextScope, ConversationState, Lookup, Origin, QuestionId, Task, TaskState, Thread,
-    Timestamp, Turn, TurnNumber, TurnTarget,
+    Address, ContextReason, ContextScope, ConversationState, Lookup, Origin, QuestionId, Task, TaskState, Timestamp,
+    Turn, TurnNumber, TurnTarget,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +69,7 @@ pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now:
         }
         _ => None,
     };
-    let choice = choose_context(state, thread, turn, after, now);
+    let choice = choose_context(state, turn, after, now);
     match context_opener(state, turn, choice) {
         Some(first) => Destination::Wait(Some(first.number)),
         None => Destination::NewTask(choice, after),
@@ -110,15 +110,10 @@ fn is_in_context(other: &Turn, turn: &Turn, context: usize) -> bool {
     other.agent == turn.agent && matches!(&other.address, Address::Fixed(envelope) if envelope.context == context)
 }
 
-fn choose_context(
-    state: &ConversationState,
-    thread: &Thread,
-    turn: &Turn,
-    after: Option<&Task>,
-    now: Timestamp,
-) -> ContextChoice {
+fn choose_context(state: &ConversationState, turn: &Turn, after: Option<&Task>, now: Timestamp) -> ContextChoice {
     let policy = state.policy(&turn.agent);
-    let Some(last) = thread.contexts.len().checked_sub(1) else { return ContextChoice::Fresh(ContextReason::First) };
+    let contexts = state.threads().get(&turn.agent).map_or(&[][..], |thread| &thread.contexts);
+    let Some(last) = contexts.len().checked_sub(1) else { return ContextChoice::Fresh(ContextReason::First) };
     let index = match (policy.context_scope, after) {
         (ContextScope::Goal, Some(task)) => task.context,
         (ContextScope::Goal, None) if turn.submission.target == TurnTarget::Independent => {
@@ -126,7 +121,7 @@ fn choose_context(
         }
         _ => last,
     };
-    let Some(context) = thread.contexts.get(index) else { return ContextChoice::Fresh(ContextReason::First) };
+    let Some(context) = contexts.get(index) else { return ContextChoice::Fresh(ContextReason::First) };
     let mut others = state.turns().iter().filter(|other| is_in_context(other, turn, index));
     if context.lost {
         ContextChoice::Fresh(ContextReason::TaskLost)

@@ -8,6 +8,7 @@ use projections::{
 use super::{
     Ack, CommandResult, Decider, Refusal,
     address::{is_repeat, may_have_run},
+    named_turn,
     tasks::has_advanced,
 };
 
@@ -16,12 +17,7 @@ use super::{
 const MOST_RESENDS: usize = 3;
 
 impl Decider<'_> {
-    pub(super) fn on_search_result(
-        &mut self,
-        number: TurnNumber,
-        asked_at: Timestamp,
-        finding: &Finding,
-    ) -> Option<()> {
+    pub(super) fn on_finding(&mut self, number: TurnNumber, asked_at: Timestamp, finding: &Finding) -> Option<()> {
         let turn = self.state.turn(number)?;
         let Phase::Doubt { since, refused, no_trace_found } = turn.phase else { return None };
         if asked_at < since {
@@ -29,7 +25,7 @@ impl Decider<'_> {
         }
         // A refusal covers only the last attempt, so it decides nothing if an earlier one may have run.
         if refused && turn.doubts() == 0 {
-            return self.check_refusal(number, since, asked_at, finding);
+            return self.check_refusal(number, asked_at, finding);
         }
         let was_busy = refused && turn.last_failure().is_some_and(|failure| failure.kind == FailureKind::Busy);
         let agent = turn.agent.clone();
@@ -45,10 +41,7 @@ impl Decider<'_> {
             Finding::Inconclusive(_) if was_busy => None,
             // The agent was too busy for a resend that a person or `on_doubt` allowed, so that resend is tried again.
             _ if was_busy => return self.back_off(number),
-            Finding::Absent(_) if !no_trace_found => {
-                self.emit(Event::NoTraceFound { turn: number });
-                None
-            }
+            Finding::Absent(_) => (!no_trace_found).then(|| self.emit(Event::NoTraceFound { turn: number })),
             _ => None,
         };
         self.apply_on_doubt(number, asked_at, finding)
@@ -62,10 +55,8 @@ impl Decider<'_> {
         let called_off = !self.state.is_open() || self.state.task_of(turn).is_some_and(|task| task.cancel.is_some());
         let permitted = match (policy.on_doubt, finding) {
             // Absence is proven only by a history that shows our earlier message and lacks this one.
-            (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report)))
-                if report.history_match() != HistoryMatch::Missing =>
-            {
-                false
+            (OnDoubt::ResendIfAbsent, Finding::Absent(Some(report))) => {
+                settled && report.history_match() == HistoryMatch::Missing
             }
             (OnDoubt::Resend, Finding::Inconclusive(_)) | (OnDoubt::ResendIfAbsent, Finding::Absent(_)) => settled,
             (OnDoubt::Resend, Finding::Absent(_) | Finding::Unsupported) => true,
@@ -80,7 +71,7 @@ impl Decider<'_> {
     }
 
     pub(super) fn resolve(&mut self, number: TurnNumber, resolution: &Resolution) -> CommandResult {
-        let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
+        let turn = named_turn(self.state, number)?;
         match (resolution, turn.phase) {
             (Resolution::Resend, Phase::Doubt { .. }) => {
                 self.require_open()?;
@@ -102,10 +93,10 @@ impl Decider<'_> {
                 }
                 self.adopt(number, report, true);
             }
-            (Resolution::Drop, Phase::Queued(_)) if !may_have_run(turn) && !is_repeat(self.state, turn) => {
+            (Resolution::Drop, Phase::Queued { .. }) if !may_have_run(turn) && !is_repeat(self.state, turn) => {
                 self.withdraw(number, "a person dropped it".to_owned());
             }
-            (Resolution::Drop, Phase::Queued(_) | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
+            (Resolution::Drop, Phase::Queued { .. } | Phase::Doubt { .. } | Phase::Lost) => self.drop_turn(number),
             (Resolution::Drop, Phase::Following) if turn.escalation.is_some() => self.drop_turn(number),
             (Resolution::Drop, Phase::Settled(_)) if turn.escalation.is_some() => self.close_escalation(number),
             (Resolution::Drop, Phase::Settled(Ending::Dropped)) => {}

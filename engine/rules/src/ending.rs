@@ -46,7 +46,7 @@ impl Decider<'_> {
             return;
         }
         let status = self.state.status;
-        for turn in self.turns_where(|turn| matches!(turn.phase, Phase::Queued(_))) {
+        for turn in self.turns_where(|turn| matches!(turn.phase, Phase::Queued { .. })) {
             self.withdraw(turn, Refusal::Ended { status }.to_string());
             if status == Status::Expired && self.escalation(turn).is_none() {
                 self.escalate(turn, Reason::Deadline);

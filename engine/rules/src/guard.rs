@@ -20,7 +20,7 @@ pub(super) fn spelled_out<'a>(
         return Vec::new();
     }
     let found = Finder::sensitive(state).found_in(parts).into_iter().map(|(name, _version)| name);
-    let names: BTreeSet<_> = found.chain(fact_names(disclosures).cloned()).collect();
+    let names: BTreeSet<_> = found.chain(disclosures.iter().filter_map(fact_name).cloned()).collect();
     let withheld =
         |name: &FactName| state.recorded_facts().get(name).is_some_and(|it| it.sensitive && !it.release.allows(agent));
     names.into_iter().filter(withheld).collect()
@@ -29,7 +29,7 @@ pub(super) fn spelled_out<'a>(
 /// The facts among `disclosures` that are no longer released to `agent`.
 pub(super) fn revoked(state: &ConversationState, agent: &str, disclosures: &[Disclosure]) -> Vec<FactName> {
     let released = |name: &FactName| state.recorded_facts().get(name).is_some_and(|fact| fact.release.allows(agent));
-    fact_names(disclosures).filter(|name| !released(name)).cloned().collect()
+    disclosures.iter().filter_map(fact_name).filter(|name| !released(name)).cloned().collect()
 }
 
 /// What a turn would give away if it left now. Releases can change while a turn waits, so each attempt asks again.
@@ -47,9 +47,6 @@ pub(super) fn forbidden_facts(state: &ConversationState, turn: &Turn) -> Vec<Fac
     facts.into_iter().collect()
 }
 
-fn fact_names(disclosures: &[Disclosure]) -> impl Iterator<Item = &FactName> {
-    disclosures.iter().filter_map(|disclosure| match disclosure {
-        Disclosure::Fact { name, .. } => Some(name),
-        _ => None,
-    })
+fn fact_name(disclosure: &Disclosure) -> Option<&FactName> {
+    if let Disclosure::Fact { name, .. } = disclosure { Some(name) } else { None }
 }

@@ -6,7 +6,7 @@ use std::{borrow::Cow, collections::HashSet};
 use projections::{
     ConversationState, Event, HistoryMatch, Lookup, Message, Part, TaskHistory, TaskReport, TaskStatus, Turn,
     TurnNumber,
-    reading::{self, Omission, is_result, new_artifacts},
+    reading::{self, Approval, Omission, is_result, new_artifacts},
 };
 
 use super::Decider;
@@ -85,11 +85,7 @@ pub(super) fn with_question<'a>(
     let in_words = in_history().filter(says_what).or_else(|| in_progress().filter(says_what));
     // An artifact may be a result that came before the question, so a message with a question mark is preferred.
     let asks = |message: &Message| reading::question_text(&message.parts).contains(['?', '？', '؟']);
-    let found = match in_words {
-        Some(words) if asks(&words) && !in_artifact.as_ref().is_some_and(|it| reading::is_request(&it.parts)) => {
-            Some(words)
-        }
-        _ => in_artifact.or(in_words),
-    };
+    let is_request = in_artifact.as_ref().is_some_and(|it| Approval::of(&it.parts).is_some());
+    let found = if in_words.as_ref().is_some_and(asks) && !is_request { in_words } else { in_artifact.or(in_words) };
     found.map_or(Cow::Borrowed(status), |message| Cow::Owned(TaskStatus { message: Some(message), ..status.clone() }))
 }

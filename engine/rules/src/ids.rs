@@ -31,6 +31,6 @@ fn derive(seed: Seed, pieces: &[&[u8]]) -> [u8; 16] {
     bytes
 }
 
-fn uuid(bytes: [u8; 16]) -> String {
+pub(super) fn uuid(bytes: [u8; 16]) -> String {
     uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
 }

@@ -117,7 +117,7 @@ impl Decider<'_> {
             Input::Withheld { turn, facts } => self.withhold(*turn, facts),
             Input::Replied { turn, reply } => self.on_reply(*turn, reply),
             Input::Failed { turn, failure } => self.on_failure(*turn, failure),
-            Input::Searched { turn, asked_at, finding } => self.on_search_result(*turn, *asked_at, finding),
+            Input::Searched { turn, asked_at, finding } => self.on_finding(*turn, *asked_at, finding),
             Input::Heard { agent, report } => self.on_task_report(agent, report),
             Input::Gone { agent, task } => self.on_task_gone(agent, task),
             Input::Unheard { agent, task, detail } => self.on_task_unreachable(agent, task, detail),

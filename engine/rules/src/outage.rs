@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use projections::{Event, Failure, Lookup, Reason, Turn, TurnNumber, TurnTarget};
 
-use super::{Ack, CommandResult, Decider, Refusal, accept::target_for_question, ids};
+use super::{Ack, CommandResult, Decider, Refusal, accept::target_for_question, ids, named_turn};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -47,7 +47,7 @@ impl Decider<'_> {
     /// A person's resend of a turn that ended unsent.
     pub(super) fn reopen(&mut self, number: TurnNumber) -> CommandResult {
         self.require_open()?;
-        let turn = self.state.turn(number).ok_or(Refusal::UnknownTurn { turn: number })?;
+        let turn = named_turn(self.state, number)?;
         if turn.submission.secret {
             return Err(Refusal::SecretNotStored { turn: number });
         }

@@ -5,15 +5,11 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, QueueReason, StreamBody, TaskId,
-    Timestamp, Turn, TurnNumber,
+    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, TaskId, Timestamp, Turn, TurnNumber,
+    hosted::HostedTask,
 };
 
-use super::{
-    address::may_leave,
-    gaps,
-    hosted::{self, HostedWork},
-};
+use super::{address::may_leave, gaps};
 
 /// One job for the driver.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,11 +26,25 @@ pub enum Work {
     Hosted(TaskId, HostedWork),
 }
 
+/// What to be doing for one hosted task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HostedWork {
+    /// Let the worker go on with the run that has this number. This never starts one.
+    Run(u32),
+    /// Wait until the worker has room, then offer to run the interrupted turn again.
+    Rerun,
+    /// End the conversation that was held for the task, which has itself ended.
+    Close,
+}
+
 pub fn plan(state: &ConversationState, now: Timestamp) -> Vec<Work> {
-    match state.body() {
-        StreamBody::Ours(_) => calls(state, now),
-        StreamBody::Hosted(context) => hosted::plan(context),
-    }
+    let Some(context) = state.hosted() else { return calls(state, now) };
+    let work_for = |task: &HostedTask| match task.run() {
+        Some(run) => Some(HostedWork::Run(run)),
+        None if task.is_working() => Some(HostedWork::Rerun),
+        None => task.left_open().map(|_| HostedWork::Close),
+    };
+    context.tasks.iter().filter_map(|task| work_for(task).map(|work| Work::Hosted(task.id.clone(), work))).collect()
 }
 
 fn calls(state: &ConversationState, now: Timestamp) -> Vec<Work> {
@@ -143,11 +153,8 @@ impl Work {
         let (escalation, start, shortest, limit) = match self {
             Self::Dispatch(turn) => {
                 let turn = state.turn(*turn)?;
-                let not_before = match turn.phase {
-                    Phase::Queued(QueueReason::Dispatch) => now,
-                    Phase::Queued(QueueReason::Retry { not_before }) => not_before,
-                    _ => return None,
-                };
+                let Phase::Queued { not_before } = turn.phase else { return None };
+                let not_before = not_before.unwrap_or(now);
                 if not_before > now || first {
                     return Some(not_before.since(now));
                 }

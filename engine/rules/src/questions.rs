@@ -127,7 +127,8 @@ impl Decider<'_> {
 fn repeated(state: &ConversationState, question: &AskedQuestion) -> Option<QuestionId> {
     let text = question.text();
     let rule = matching_rule(state, question).map(|(index, _)| Origin::Rule(index));
-    let same_rule = |earlier: &AskedQuestion| rule.is_some() && answer_origin(state, earlier) == rule;
+    let origin = |earlier: &AskedQuestion| Some(state.turn(earlier.answered_by?)?.submission.origin);
+    let same_rule = |earlier: &AskedQuestion| rule.is_some() && origin(earlier) == rule;
     let same_words = |earlier: &AskedQuestion| match text.is_empty() {
         true => earlier.message.parts == question.message.parts,
         false => same_question(&earlier.text(), &text),
@@ -140,10 +141,6 @@ fn got_same_fact(state: &ConversationState, question: &AskedQuestion, answer: &[
     let previous = answered_before(state, question).last()?;
     let given = &state.turn(previous.answered_by?)?.submission.parts;
     same_fact(given, answer, state.recorded_facts().values().map(|fact| fact.value())).then_some(previous.id)
-}
-
-fn answer_origin(state: &ConversationState, question: &AskedQuestion) -> Option<Origin> {
-    Some(state.turn(question.answered_by?)?.submission.origin)
 }
 
 fn answered_before<'a>(

@@ -6,7 +6,6 @@
 mod answers;
 pub mod calls;
 mod lexicon;
-pub mod pairs;
 #[cfg(test)]
 mod tests;
 pub mod words;

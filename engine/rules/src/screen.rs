@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 
 use projections::{
-    AgentName, ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup, NewMessage,
-    Part, SendTarget, StoredCommand, Timestamp, TurnNumber,
+    ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup, NewMessage, Part,
+    StoredCommand, Timestamp, TurnNumber,
     finder::{Elsewhere, Finder},
 };
 
-use super::{Decider, Decision, Refusal, accept, address::may_leave, decide, summary};
+use super::{Decider, Decision, accept, address::may_leave, decide};
 
 /// An input that may send a message, with the values to check that message against.
 pub struct Screening {
@@ -21,26 +21,52 @@ pub struct Screening {
     pub elsewhere: Elsewhere,
 }
 
+/// What [`decide`] gives, with the input as it is to be recorded.
+type Screened = Result<(Input, Decision), Inconsistent>;
+
 impl Screening {
-    /// As [`decide`]. It also gives the input as it is to be recorded.
-    pub fn decide(self, state: &mut ConversationState, now: Timestamp) -> Result<(Input, Decision), Inconsistent> {
-        let Self { mut input, secret, elsewhere } = self;
-        if elsewhere.is_empty() {
-            return decide(state, &input, now).map(|decision| (input, decision));
+    pub fn decide(mut self, state: &mut ConversationState, now: Timestamp) -> Screened {
+        if self.elsewhere.is_empty() {
+            return decide(state, &self.input, now).map(|decision| (self.input, decision));
         }
-        if let Input::Ready { turn, .. } = input {
-            return screen_turn(state, input, turn, secret, &elsewhere, now);
+        if let Input::Ready { turn, .. } = self.input {
+            return self.screen_turn(state, turn, now);
         }
-        if let Some(new) = message_in(&mut input) {
-            new.withheld = withheld_in(state, new, secret, &elsewhere).unwrap_or_default();
+        if let Some(new) = message_in(&mut self.input) {
+            let parts = self.secret.as_ref().unwrap_or(&new.parts);
+            let (agent, added) = accept::added_parts(state, new, parts);
+            let extras_part = new.extras.as_part();
+            let finder = agent.map(|agent| self.elsewhere.withheld_from(&agent, state)).unwrap_or_default();
+            new.withheld = names(&finder, parts.iter().chain(&added).chain(&extras_part));
         }
-        let decision = decide(state, &input, now)?;
+        let decision = decide(state, &self.input, now)?;
         // The message is stored empty, since erasing the conversation that owns the value would miss a copy here.
-        if let Some(new) = message_in(&mut input).filter(|it| !it.withheld.is_empty() && decision.result.is_err()) {
+        if let Some(new) = message_in(&mut self.input).filter(|it| !it.withheld.is_empty() && decision.result.is_err())
+        {
             new.parts.clear();
             new.extras = Extras::default();
         }
-        Ok((input, decision))
+        Ok((self.input, decision))
+    }
+
+    /// A turn's summary is fixed only as its attempt starts. So the attempt is decided first, and undone if it would
+    /// give a value away.
+    fn screen_turn(self, state: &mut ConversationState, number: TurnNumber, now: Timestamp) -> Screened {
+        let Self { input: ready, secret, elsewhere } = self;
+        let finder = state.turn(number).map(|turn| elsewhere.withheld_from(&turn.agent, state)).unwrap_or_default();
+        let before = (!finder.is_empty()).then(|| state.clone());
+        let decision = decide(state, &ready, now)?;
+        let leaving = state.turn(number).filter(|_| decision.events.contains(&Event::AttemptStarted { turn: number }));
+        let facts = leaving.map(|turn| {
+            let extras_part = turn.sent_extras().as_part();
+            names(&finder, secret.iter().flatten().chain(turn.sent_parts()).chain(&extras_part))
+        });
+        let Some((before, facts)) = before.zip(facts.filter(|facts| !facts.is_empty())) else {
+            return Ok((ready, decision));
+        };
+        *state = before;
+        let input = Input::Withheld { turn: number, facts };
+        decide(state, &input, now).map(|decision| (input, decision))
     }
 
     /// About how many bytes there are to search, or none if nothing is guarded.
@@ -52,7 +78,7 @@ impl Screening {
         }
         let message: usize = match &self.input {
             Input::Command(IssuedCommand { command: StoredCommand::Send(new), .. }) => {
-                new.parts.iter().chain(passed_on(state, new)).map(Part::size).sum()
+                new.parts.iter().chain(accept::passed_on(state, new)).map(Part::size).sum()
             }
             Input::Ready { turn, .. } => state.turn(*turn).iter().flat_map(|it| it.sent_parts()).map(Part::size).sum(),
             _ => 0,
@@ -65,68 +91,14 @@ fn message_in(input: &mut Input) -> Option<&mut NewMessage> {
     if let Input::Command(IssuedCommand { command: StoredCommand::Send(new), .. }) = input { Some(new) } else { None }
 }
 
-fn passed_on<'a>(state: &'a ConversationState, new: &'a NewMessage) -> impl Iterator<Item = &'a Part> {
-    let artifacts = new.artifacts.iter().filter_map(|reference| accept::artifact(state, reference).ok());
-    artifacts.flat_map(accept::by_reference_if_possible)
-}
-
-fn withheld_in(
-    state: &ConversationState,
-    new: &NewMessage,
-    secret: Option<Vec<Part>>,
-    elsewhere: &Elsewhere,
-) -> Option<Vec<FactName>> {
-    let (agent, question) = match &new.target {
-        SendTarget::Question(id) => state.question(*id).map(|question| (&question.agent, Some(question)))?,
-        SendTarget::Thread(agent) | SendTarget::NewTask(agent) | SendTarget::Task(agent, _) => (agent, None),
-    };
-    let message = secret.as_ref().unwrap_or(&new.parts);
-    let summary = summary::preview(state, agent, question, message, &[]);
-    let extras_part = new.extras.as_part();
-    let parts = message.iter().chain(passed_on(state, new)).chain(&summary).chain(&extras_part);
-    Some(names(&elsewhere.withheld_from(agent, state), parts))
-}
-
-/// A turn's summary is fixed only as its attempt starts. So the attempt is decided first, and undone if it would give a
-/// value away.
-fn screen_turn(
-    state: &mut ConversationState,
-    ready: Input,
-    number: TurnNumber,
-    secret: Option<Vec<Part>>,
-    elsewhere: &Elsewhere,
-    now: Timestamp,
-) -> Result<(Input, Decision), Inconsistent> {
-    let finder = state.turn(number).map(|turn| elsewhere.withheld_from(&turn.agent, state)).unwrap_or_default();
-    let before = (!finder.is_empty()).then(|| state.clone());
-    let decision = decide(state, &ready, now)?;
-    let leaving = state.turn(number).filter(|_| decision.events.contains(&Event::AttemptStarted { turn: number }));
-    let facts = leaving.map(|turn| {
-        let extras_part = turn.sent_extras().as_part();
-        names(&finder, secret.iter().flatten().chain(turn.sent_parts()).chain(&extras_part))
-    });
-    let Some((before, facts)) = before.zip(facts.filter(|facts| !facts.is_empty())) else {
-        return Ok((ready, decision));
-    };
-    *state = before;
-    let input = Input::Withheld { turn: number, facts };
-    decide(state, &input, now).map(|decision| (input, decision))
-}
-
 fn names<'a>(finder: &Finder, parts: impl IntoIterator<Item = &'a Part>) -> Vec<FactName> {
     Vec::from_iter(BTreeSet::from_iter(finder.found_in(parts).into_iter().map(|(name, _version)| name)))
 }
 
 impl Decider<'_> {
-    /// Records that a message would give away these facts of other conversations.
-    pub(super) fn refuse_withheld(&mut self, agent: AgentName, facts: &[FactName]) -> Refusal {
-        self.emit(Event::MessageRefused { agent: agent.clone(), facts: facts.to_vec() });
-        Refusal::Sensitive { agent, facts: facts.to_vec() }
-    }
-
     pub(super) fn withhold(&mut self, number: TurnNumber, facts: &[FactName]) -> Option<()> {
         let agent = self.state.turn(number).filter(|turn| may_leave(self.state, turn, self.now))?.agent.clone();
-        let why = self.refuse_withheld(agent, facts).to_string();
+        let why = self.refuse(agent, facts.to_vec()).to_string();
         self.withdraw(number, why);
         Some(())
     }

@@ -32,10 +32,8 @@ impl Decider<'_> {
         }
         // While an answer is being sent or is in doubt, a status may be from before or after it. Only the answer's own
         // reply or search can tell.
-        let answering = self
-            .state
-            .unsettled()
-            .any(|turn| turn.is_in_task(agent, id) && matches!(turn.phase, Phase::Sending | Phase::Doubt { .. }));
+        let is_on_its_way = |turn: &Turn| matches!(turn.phase, Phase::Sending | Phase::Doubt { .. });
+        let answering = self.state.unsettled().any(|turn| turn.is_in_task(agent, id) && is_on_its_way(turn));
         self.fetch_omitted(agent, report);
         let mut final_message = None;
         for update in &report.updates {
@@ -76,7 +74,7 @@ impl Decider<'_> {
         if at_rest || !self.last_turn_on(agent, id).is_some_and(|turn| is_over_output_limit(self.state, turn)) {
             self.count_tokens(agent, id, report);
         }
-        self.settle_following_turns(agent, report, final_message);
+        self.settle_turns(agent, report, final_message);
         for turn in self.turns_following(agent, id) {
             self.settle_if_refused(turn, report);
             self.check_progress(turn, report);
@@ -110,12 +108,7 @@ impl Decider<'_> {
         at_rest.then_some(message)
     }
 
-    fn settle_following_turns(
-        &mut self,
-        agent: &AgentName,
-        report: &TaskReport,
-        final_message: Option<Message>,
-    ) -> Option<()> {
+    fn settle_turns(&mut self, agent: &AgentName, report: &TaskReport, final_message: Option<Message>) -> Option<()> {
         let id = &report.task;
         let task = self.state.task(agent, id)?;
         let state = task.state;

@@ -244,9 +244,7 @@ fn escape(text: &[u8]) -> Option<(Unescaped, usize)> {
         [b'=', b'\n', ..] => (Nothing, 2),
         [b'=', b'\r', b'\n', ..] => (Nothing, 3),
         // Quoted-printable escapes only `=` and what is not ASCII. Taking more would eat the start of `id=58...`.
-        [b'=', ..] => {
-            (Byte(byte_at(1).filter(|&byte| byte == b'=' || byte >= 0x80).filter(|_| is_quoted_printable(text))?), 3)
-        }
+        [b'=', ..] if is_quoted_printable(text) => (Byte(byte_at(1).filter(|&byte| byte == b'=' || byte >= 0x80)?), 3),
         [b'&', rest @ ..] => {
             let name = name_before(b';', rest)?;
             (Char(entity(name)?), name.len() + 2)

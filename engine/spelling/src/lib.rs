@@ -9,7 +9,6 @@ mod fold;
 mod matcher;
 mod needle;
 mod pieces;
-mod respelled;
 mod search;
 mod sift;
 mod variants;
@@ -18,5 +17,5 @@ pub use self::{
     fold::{is_unspaced, key, plain},
     matcher::{Matcher, Sighting, for_each_leaf},
     pieces::{MASK, Pieces, from_base64},
-    respelled::respelled,
+    search::respelled,
 };

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     needle::Needle,
-    pieces::{self, MASK, Pieces},
+    pieces::{self, MASK, PendingMasks, Pieces},
     search::{Purpose, Search},
 };
 
@@ -124,8 +124,11 @@ impl Matcher {
             spans.extend(search.run(&file.bytes, Purpose::Mask).iter().map(|hit| file.locate(hit)));
         }
         let spared = spared(document);
-        spans.retain(|(piece, _)| spared.get(*piece) != Some(&true));
-        pieces::mask(document, spans);
+        let mut masks = PendingMasks::default();
+        for (piece, span) in spans.into_iter().filter(|(piece, _)| spared.get(*piece) != Some(&true)) {
+            masks.spans.entry(piece).or_default().push(span);
+        }
+        masks.apply(document);
     }
 
     /// Some values have nothing to search for, such as `"+"` or `[1, 2]`. Their place or their shape gives them away.

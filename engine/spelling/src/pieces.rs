@@ -153,15 +153,9 @@ impl JoinedText {
 }
 
 /// Masks spans of the pieces that [`Pieces::of_json`] numbered.
-pub(crate) fn mask(document: &mut Value, spans: Vec<(usize, Range<usize>)>) {
-    let mut masks = PendingMasks::default();
-    spans.into_iter().for_each(|(piece, span)| masks.spans.entry(piece).or_default().push(span));
-    masks.apply(document);
-}
-
 #[derive(Default)]
-struct PendingMasks {
-    spans: BTreeMap<usize, Vec<Range<usize>>>,
+pub(crate) struct PendingMasks {
+    pub spans: BTreeMap<usize, Vec<Range<usize>>>,
     pieces_seen: usize,
 }
 
@@ -171,7 +165,7 @@ impl PendingMasks {
         self.spans.remove(&(self.pieces_seen - 1))
     }
 
-    fn apply(&mut self, value: &mut Value) {
+    pub fn apply(&mut self, value: &mut Value) {
         match value {
             _ if self.spans.is_empty() => {}
             Value::Null => {}

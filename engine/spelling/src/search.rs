@@ -6,13 +6,16 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use crate::{
     decode::{self, Decoder, Emit},
-    fold::{self, Folded, SEAM},
+    fold::{self, Folded, Gap, SEAM},
     needle::{Fit, Needle},
     sift::Sieve,
 };
 
 /// How many layers are peeled off. The bounds keep the work linear in the text.
 const ALL_LAYERS: Layers = Layers { escapes: 4, encodings: 3 };
+
+/// How many layers of escapes [`respelled`] takes off.
+const RESPELLED_ESCAPES: u8 = 3;
 
 /// In a text of this many bytes, the quickest automaton repays the time that it takes to build.
 const LONG: usize = 1 << 16;
@@ -237,7 +240,7 @@ fn split_at_seams<'a>(hit: &'a Hit, text: &'a [u8]) -> impl Iterator<Item = Hit>
 }
 
 /// Turns spans of a decoder's output into spans of its input. Running it again spares a map of every byte.
-pub(crate) fn trace_to_source(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
+fn trace_to_source(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit)) {
     if hits.is_empty() {
         return;
     }
@@ -260,4 +263,29 @@ pub(crate) fn trace_to_source(hits: &mut [Hit], run: impl FnOnce(&mut dyn Emit))
             }
         }
     });
+}
+
+/// The spans of `text` that spell a value in any case, with any punctuation and under any escapes. It is for a value
+/// that the caller can recognise, but does not have.
+///
+/// `recognise` is shown the [`key`](crate::key) of a text, and says where in it the key of a value is. A value counts
+/// only where it starts and ends with a word or a number.
+pub fn respelled(text: &str, recognise: &impl Fn(&[u8]) -> Vec<Range<usize>>) -> Vec<Range<usize>> {
+    respellings(text.as_bytes(), recognise, RESPELLED_ESCAPES).into_iter().map(|hit| hit.span).collect()
+}
+
+fn respellings(text: &[u8], recognise: &impl Fn(&[u8]) -> Vec<Range<usize>>, escapes: u8) -> Vec<Hit> {
+    let mut spans = recognise(&fold::key(text));
+    if !spans.is_empty() {
+        let folded = Folded::new(text);
+        spans.retain(|span| folded.gap(span.start) > Gap::None && folded.gap(span.end) > Gap::None);
+    }
+    let mut hits: Vec<_> = spans.into_iter().map(|span| Hit { leaf: 0, span, by_chance: false }).collect();
+    trace_to_source(&mut hits, |emit| fold::key_sources(text, emit));
+    if let Some(unescaped) = Decoder::Escapes.decode(text).filter(|_| escapes > 0) {
+        let mut inner = respellings(&unescaped, recognise, escapes - 1);
+        trace_to_source(&mut inner, |emit| Decoder::Escapes.run(text, emit));
+        hits.extend(inner);
+    }
+    hits
 }

@@ -40,6 +40,7 @@ async fn message(engine: &Arc<Engine>, id: &Arc<str>, draft: &NewMessage, agent:
         return Ok(admit(&limits, "the message", draft)?);
     }
     let asked = draft.clone();
-    let (agent, added) = engine.wait(id, move |sight| Ok(Some(rules::added_parts(sight.state, &asked)))).await?;
+    let (agent, added) =
+        engine.wait(id, move |sight| Ok(Some(rules::added_parts(sight.state, &asked, &asked.parts)))).await?;
     Ok(admit(&engine.limits(agent.as_deref()), "the message", &(draft, added, " ".repeat(ENVELOPE_BYTES)))?)
 }

@@ -88,11 +88,14 @@ async fn a_download_that_fails_or_differs_leaves_no_file() {
     }
 }
 
+#[path = "../../rules/src/repeats/tests/pairs.rs"]
+mod pairs;
+
 mod external_model {
     use std::{path::PathBuf, sync::LazyLock};
 
     use super::super::Matcher;
-    use rules::repeats::pairs::{HELD_OUT, Score};
+    use super::pairs::{HELD_OUT, Score};
 
     static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
         let external = std::env::var_os("A2A_LEDGER_EXTERNAL").expect("run this through tests/external.sh");

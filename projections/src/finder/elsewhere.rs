@@ -12,7 +12,7 @@ use serde_json::Value;
 use spelling::for_each_leaf;
 
 use super::{Finder, Mask};
-use crate::{ConversationState, FactName, Release, typed::subject};
+use crate::{ConversationState, FactName, Release};
 
 /// Every version of one conversation's sensitive facts. It is cheap to clone.
 #[derive(Clone)]
@@ -55,17 +55,6 @@ impl Guarded {
 pub struct Elsewhere(Vec<Guarded>);
 
 impl Elsewhere {
-    /// What those of `others` guard that share a subject with `conversation`.
-    pub fn among<'a>(
-        conversation: &ConversationState,
-        others: impl IntoIterator<Item = &'a ConversationState>,
-    ) -> Self {
-        let is_related = |other: &&ConversationState| {
-            other.id != conversation.id && subject::overlap(&conversation.subjects, &other.subjects)
-        };
-        others.into_iter().filter(is_related).map(Guarded::of).collect()
-    }
-
     /// How many values there are.
     pub fn len(&self) -> usize {
         self.0.iter().map(|guarded| guarded.0.len()).sum()

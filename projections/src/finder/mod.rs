@@ -1,11 +1,9 @@
 //! Finds a conversation's facts in its messages, and masks them in its views.
 
-mod chunks;
 mod elsewhere;
 mod mask;
 #[cfg(test)]
 mod tests;
-mod view;
 
 use std::fmt;
 
@@ -19,20 +17,15 @@ pub use self::{
 };
 use crate::{ConversationState, FactName, Part, RecordedFact};
 
+/// A fact's name, and the number of one of its versions.
+pub type VersionId = (FactName, u32);
+
 /// Looks for the values of a conversation's facts, in all their versions and however they are spelled.
 #[derive(Clone, Default)]
 pub struct Finder {
     /// The fact and the version of each of the matcher's values.
-    versions: Vec<(FactName, u32)>,
+    versions: Vec<VersionId>,
     matcher: Matcher,
-}
-
-/// A version of a fact, seen in a message.
-pub(crate) struct FoundVersion<'a> {
-    pub name: &'a FactName,
-    pub version: u32,
-    /// Whether only some leaves of a structured value were there.
-    pub partial: bool,
 }
 
 impl Finder {
@@ -69,16 +62,16 @@ impl Finder {
     }
 
     /// The facts and versions that these parts spell out, wholly or in part, in order of name and version.
-    pub fn found_in<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<(FactName, u32)> {
-        self.sightings(parts).into_iter().map(|seen| (seen.name.clone(), seen.version)).collect()
+    pub fn found_in<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<VersionId> {
+        self.search(parts).map(|(version, _partial)| version).collect()
     }
 
-    pub(crate) fn sightings<'a>(&self, parts: impl IntoIterator<Item = &'a Part>) -> Vec<FoundVersion<'_>> {
-        let found = self.matcher.find(|| pieces_of(parts)).into_iter().map(|seen| {
-            let (name, version) = &self.versions[seen.index];
-            FoundVersion { name, version: *version, partial: seen.partial }
-        });
-        found.collect()
+    /// As [`found_in`](Self::found_in), each with whether only some leaves of a structured value were there.
+    pub(crate) fn search<'a>(
+        &self,
+        parts: impl IntoIterator<Item = &'a Part>,
+    ) -> impl Iterator<Item = (VersionId, bool)> {
+        self.matcher.find(|| pieces_of(parts)).into_iter().map(|seen| (self.versions[seen.index].clone(), seen.partial))
     }
 }
 

@@ -1,9 +1,15 @@
 //! Applies the events that bring news of a task.
 
-use super::size;
 use crate::{
     AgentOutput, Artifact, ContextId, Dialogue, Part, Phase, Task, TaskId, TaskState, Timestamp, TurnNumber, Usage,
+    content::size_of_value,
 };
+
+// A turn is held to a limit on the bytes of the log that its output takes. These estimate what each item takes beside
+// its content: its framing on the wire and in a record, and for an artifact, its place in the task's list.
+const PART_BYTES: u64 = 256;
+const STATUS_BYTES: u64 = 256;
+const ARTIFACT_BYTES: u64 = 2048;
 
 impl Dialogue {
     pub(super) fn open_task(&mut self, turn: TurnNumber, id: TaskId, context_id: Option<ContextId>) -> Option<()> {
@@ -34,7 +40,7 @@ impl Dialogue {
         progress: Vec<Part>,
         now: Timestamp,
     ) -> Option<()> {
-        if let Some(received) = self.note_output(agent, &id, size::STATUS + size::of_parts(&progress), now) {
+        if let Some(received) = self.note_output(agent, &id, STATUS_BYTES + logged_bytes(&progress), now) {
             received.progress.extend_from_slice(&progress);
         }
         let task = self.touch_task(agent, &id, now)?;
@@ -67,7 +73,9 @@ impl Dialogue {
     }
 
     pub(super) fn set_artifact(&mut self, agent: &str, task: &str, artifact: Artifact, now: Timestamp) -> Option<()> {
-        self.note_output(agent, task, size::of_artifact(&artifact), now);
+        let names = artifact.id.len() + artifact.name.as_ref().map_or(0, String::len);
+        let described = names + artifact.extra.values().map(size_of_value).sum::<usize>();
+        self.note_output(agent, task, ARTIFACT_BYTES + described as u64 + logged_bytes(&artifact.parts), now);
         upsert(&mut self.task_mut(agent, task)?.artifacts, artifact);
         Some(())
     }
@@ -82,10 +90,10 @@ impl Dialogue {
         Some(())
     }
 
-    pub(super) fn add_usage(&mut self, turn: TurnNumber, usage: Usage) -> Option<()> {
-        let turn = self.turn_mut(turn)?;
+    pub(super) fn add_usage(&mut self, number: TurnNumber, usage: Usage) -> Option<()> {
+        let turn = self.turn_mut(number)?;
         turn.received.usage = Some(turn.received.usage.unwrap_or_default().plus(usage));
-        turn.received.bytes = turn.received.bytes.saturating_add(size::STATUS);
+        turn.received.bytes = turn.received.bytes.saturating_add(STATUS_BYTES);
         if let Some(task) = turn.task.clone() {
             let agent = turn.agent.clone();
             let task = self.task_mut(&agent, &task)?;
@@ -127,4 +135,8 @@ fn upsert(artifacts: &mut Vec<Artifact>, artifact: Artifact) {
         Some(known) => *known = artifact,
         None => artifacts.push(artifact),
     }
+}
+
+pub(super) fn logged_bytes(parts: &[Part]) -> u64 {
+    parts.iter().map(|part| PART_BYTES + part.size() as u64).sum()
 }

@@ -3,8 +3,8 @@
 use std::mem;
 
 use crate::{
-    Address, AskedQuestion, Dialogue, Ending, Envelope, Message, Origin, Phase, QuestionId, QueueReason, RestoreDoubt,
-    TaskId, Timestamp, Turn, TurnNumber, TurnTarget,
+    Address, AskedQuestion, Dialogue, Ending, Envelope, Message, Origin, Phase, QuestionId, RestoreDoubt, TaskId,
+    Timestamp, Turn, TurnNumber, TurnTarget,
 };
 
 impl Turn {
@@ -61,13 +61,7 @@ impl Dialogue {
         Some(())
     }
 
-    pub(super) fn link_turn(
-        &mut self,
-        number: TurnNumber,
-        task: TaskId,
-        confirmed: bool,
-        now: Timestamp,
-    ) -> Option<()> {
+    pub(super) fn link(&mut self, number: TurnNumber, task: TaskId, confirmed: bool, now: Timestamp) -> Option<()> {
         let question = self.question_where_restored_turn_is_found(number, &task);
         let turn = self.turn_mut(number)?;
         turn.phase = Phase::Following;
@@ -127,7 +121,7 @@ impl Dialogue {
             Some(_) => turn.replace_address(Address::Pending),
             None => turn.address = Address::Pending,
         }
-        turn.phase = Phase::Queued(QueueReason::Dispatch);
+        turn.phase = Phase::Queued { not_before: None };
         turn.error = None;
         turn.attempts_before_reopening = turn.attempts.len();
         turn.task = None;

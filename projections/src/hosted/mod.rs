@@ -18,26 +18,18 @@ use crate::{AgentName, Artifact, ContextId, MessageId, Part, QuestionId, TaskId,
 /// Starts the id of every hosted context, and of no other conversation.
 pub const PREFIX: &str = "hosted:";
 
-/// One caller's tasks with one hosted agent, and the state that they share.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
+/// One caller's tasks with one hosted agent. [`HostedView`](crate::view::HostedView) describes the fields that it shows.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct HostedContext {
-    /// The hosted agent.
     pub agent: AgentName,
-    /// Who alone may see it. None if the agent takes anonymous callers.
     pub caller: Option<String>,
-    /// The id that the caller knows it by.
     pub context_id: ContextId,
-    /// Oldest first.
     pub tasks: Vec<HostedTask>,
-    /// What the worker keeps for all of its tasks. Null until it is first set.
     pub state: Value,
-    /// How many times `state` has been set.
     pub state_version: u64,
-    /// The size of all the requests that it has taken.
     pub bytes: u64,
     /// The size of all that its worker has reported.
-    #[serde(skip)]
     pub output_bytes: u64,
 }
 
@@ -63,34 +55,23 @@ impl HostedContext {
     }
 }
 
-/// A task of a hosted agent.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
+/// A task of a hosted agent. [`HostedTaskView`](crate::view::HostedTaskView) describes the fields that it shows.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
 pub struct HostedTask {
-    /// The id that the caller knows it by.
     pub id: TaskId,
-    /// Its present state.
     pub state: TaskState,
-    /// What the agent said with its present state.
     pub status: Option<HostedMessage>,
-    /// When the state or the status last changed.
     pub updated_at: Timestamp,
-    /// The caller's messages, and those with which the agent ended its turns. Oldest first.
     pub history: Vec<HostedMessage>,
-    /// What its task has produced.
     pub artifacts: Vec<Artifact>,
-    /// Why the worker failed. It is not shown to the caller.
     pub error: Option<String>,
-    /// The conversation that the worker holds with other agents for this task.
     pub conversation: Option<String>,
-    /// How far its worker has got.
-    #[serde(skip)]
     pub progress: TaskProgress,
 }
 
 /// What the rules and the streams need to know of a task, beyond what is shown.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct TaskProgress {
     /// How many times a worker has been started on the task. Only the latest run may report.
     pub runs: u32,

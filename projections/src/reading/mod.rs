@@ -14,6 +14,6 @@ mod tests;
 pub use self::{
     answer::{has_prose, is_answer, is_result, new_artifacts},
     marks::{Omission, is_attachment, is_marked_as_reasoning},
-    question::{Approval, is_request, is_structured, question_text},
+    question::{Approval, is_structured, question_text},
     stitch::{is_running_text, last_utterance, prose},
 };

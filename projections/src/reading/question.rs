@@ -27,11 +27,6 @@ pub fn is_structured(parts: &[Part]) -> bool {
     Approval::of(parts).is_some() || (parts.iter().any(|part| part.as_data().is_some()) && prose(parts).is_empty())
 }
 
-/// Whether these parts can only be a question: a request to run a tool, or an interrupt.
-pub fn is_request(parts: &[Part]) -> bool {
-    Approval::of(parts).is_some()
-}
-
 fn describe_call(call: &Value) -> String {
     let spelled = |call: &Value| {
         let name = call["name"].as_str().unwrap_or("a tool");

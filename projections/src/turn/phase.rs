@@ -16,8 +16,11 @@ use crate::{Timestamp, spelled};
 /// settled turn is followed again if its task goes on by itself, and an unsent one is queued again if a person says so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// It waits for its next attempt.
-    Queued(QueueReason),
+    /// It waits for its next attempt. A budget or an earlier turn can hold it too, which the rules work out each time.
+    Queued {
+        /// When its backoff ends, if it has been tried since it was accepted or reopened.
+        not_before: Option<Timestamp>,
+    },
     /// An attempt is committed, and may be on the wire.
     Sending,
     /// The message may have run, and the agent is being queried for it.
@@ -35,20 +38,6 @@ pub enum Phase {
     Lost,
     /// It has its outcome.
     Settled(Ending),
-}
-
-/// What a queued turn waits for.
-///
-/// A budget or an earlier turn can hold it too. Those depend on the other turns, so the rules work them out each time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum QueueReason {
-    /// It was accepted or reopened, and goes as soon as the agent can take it.
-    Dispatch,
-    /// It has been tried, and goes again.
-    Retry {
-        /// When its backoff ends.
-        not_before: Timestamp,
-    },
 }
 
 /// How a turn ended.

@@ -8,6 +8,8 @@ use projections::{
     hosted::{Arrival, PREFIX},
 };
 
+use crate::ids;
+
 /// A task's id starts with this many hex digits, which name its context.
 const CONTEXT_DIGITS: usize = 24;
 
@@ -18,10 +20,8 @@ pub fn message_key(arrival: &Arrival) -> String {
 
 /// The context that the caller named, or else a new one.
 pub(super) fn context(arrival: &Arrival) -> ContextId {
-    arrival.context.clone().unwrap_or_else(|| {
-        let bytes = digest("new context", &arrival.agent, arrival.caller.as_deref(), &arrival.message.id).to_be_bytes();
-        uuid::Builder::from_random_bytes(bytes).into_uuid().to_string().into()
-    })
+    let new = || digest("new context", &arrival.agent, arrival.caller.as_deref(), &arrival.message.id);
+    arrival.context.clone().unwrap_or_else(|| ids::uuid(new().to_be_bytes()).into())
 }
 
 /// The task that a message with no task id starts.

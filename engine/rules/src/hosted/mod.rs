@@ -3,7 +3,6 @@
 //! These rules are there without the `host` feature too, so that any program can expire or replay such a context.
 
 pub mod address;
-mod plan;
 #[cfg(test)]
 mod tests;
 
@@ -12,9 +11,8 @@ use projections::{
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, WorkerReport},
 };
 
-pub(crate) use self::plan::plan;
-pub use self::plan::{HostedWork, endings_for};
 use super::{Decider, Refusal, accept::PLACEHOLDER};
+pub use crate::plan::HostedWork;
 
 /// A turn that is cut short this often is probably what brings the process down.
 const MOST_TRIES: u32 = 5;
@@ -53,6 +51,11 @@ pub enum Denied {
 /// The context, if it is this caller's.
 pub fn context_of<'a>(state: &'a ConversationState, caller: Option<&str>) -> Option<&'a HostedContext> {
     state.hosted().filter(|context| context.caller.as_deref() == caller)
+}
+
+/// The ways to end an ended task's conversation, to be tried in order. `Done` is refused while anything in it is open.
+pub fn endings_for(task: &HostedTask) -> &'static [Status] {
+    if task.state == TaskState::Completed { &[Status::Done, Status::Abandoned] } else { &[Status::Abandoned] }
 }
 
 /// If a message answers a request for authorization, takes its content out, before anything can record it.

@@ -1,10 +1,13 @@
+mod pairs;
+
 use projections::Part;
 use serde_json::{Value, json};
 
-use super::{
-    pairs::{HELD_OUT, Score, TUNING},
-    same_fact, same_question,
-};
+use self::pairs::{HELD_OUT, Score};
+use super::{same_fact, same_question};
+
+/// Thresholds, vetoes and word lists are fitted to these.
+const TUNING: &str = include_str!("tuning.tsv");
 
 #[track_caller]
 fn assert_all(expected: bool, pairs: &[(&str, &str)]) {

@@ -7,7 +7,7 @@ use spelling::{is_unspaced, plain};
 use super::lexicon;
 
 /// A word, a number, a symbol, or one character of a script that is written without spaces.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Word {
     text: String,
     stem: String,
@@ -28,14 +28,7 @@ impl PartialEq for Word {
 
 impl Word {
     fn new(text: &str) -> Self {
-        Self {
-            text: text.to_owned(),
-            stem: stem(text),
-            name: false,
-            starts_clause: false,
-            ends_clause: false,
-            owner: false,
-        }
+        Self { text: text.to_owned(), stem: stem(text), ..Self::default() }
     }
 
     pub fn text(&self) -> &str {

@@ -1,10 +1,7 @@
 //! Model-labelled pairs of questions, to measure the matchers on. Each line has a kind and two questions.
 
-/// Thresholds, vetoes and word lists are fitted to these.
-pub const TUNING: &str = include_str!("tuning.tsv");
-
 /// Nothing is fitted to these. A change that their mistakes inspire needs a fresh set to judge it.
-pub const HELD_OUT: &str = include_str!("held-out.tsv");
+pub const HELD_OUT: &str = include_str!("../held-out.tsv");
 
 /// How many pairs of each kind a matcher took for repeats.
 #[derive(Debug, Default, PartialEq, Eq)]
