@@ -45,32 +45,14 @@ pub enum Reason {
     Incomplete,
 }
 spelled!(Reason {
-    InDoubt => "in_doubt",
-    TurnBudget => "turn_budget",
-    TaskTurnBudget => "task_turn_budget",
-    Deadline => "deadline",
-    RepeatedQuestion => "repeated_question",
-    TaskLost => "task_lost",
-    Unreachable => "unreachable",
-    NotCanceled => "not_canceled",
-    Stalled => "stalled",
-    Incomplete => "incomplete",
+    InDoubt => "in_doubt": "the message may have run, and no query found it",
+    TurnBudget => "turn_budget": "the conversation has used all its turns",
+    TaskTurnBudget => "task_turn_budget": "this task has used all its turns",
+    Deadline => "deadline": "the deadline passed before the work was done",
+    RepeatedQuestion => "repeated_question": "the agent repeated a question that was already answered",
+    TaskLost => "task_lost": "the agent no longer knows the task, and its work may have been done",
+    Unreachable => "unreachable": "the agent does not answer, and is still being tried",
+    NotCanceled => "not_canceled": "the conversation has ended, yet this task still works",
+    Stalled => "stalled": "the task has shown no sign of life for a long time, and is still followed",
+    Incomplete => "incomplete": "some of the agent's answer could not be kept",
 });
-
-impl Reason {
-    /// The reason as a clause for people.
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::InDoubt => "the message may have run, and no query found it",
-            Self::TurnBudget => "the conversation has used all its turns",
-            Self::TaskTurnBudget => "this task has used all its turns",
-            Self::Deadline => "the deadline passed before the work was done",
-            Self::RepeatedQuestion => "the agent repeated a question that was already answered",
-            Self::TaskLost => "the agent no longer knows the task, and its work may have been done",
-            Self::Unreachable => "the agent does not answer, and is still being tried",
-            Self::NotCanceled => "the conversation has ended, yet this task still works",
-            Self::Stalled => "the task has shown no sign of life for a long time, and is still followed",
-            Self::Incomplete => "some of the agent's answer could not be kept",
-        }
-    }
-}

@@ -214,28 +214,12 @@ pub enum AnomalyKind {
     MessageToEndedTask,
 }
 spelled!(AnomalyKind {
-    StaleStatus => "stale_status",
-    MissingArtifact => "missing_artifact",
-    UnopenedArtifact => "unopened_artifact",
-    UnknownState => "unknown_state",
-    ContextChanged => "context_changed",
-    SharedContext => "shared_context",
-    TaskMismatch => "task_mismatch",
-    MessageToEndedTask => "message_to_ended_task",
+    StaleStatus => "stale_status": "it reported a status older than one already seen",
+    MissingArtifact => "missing_artifact": "it left out an artifact that it had shown before",
+    UnopenedArtifact => "unopened_artifact": "it appended to an artifact that it never opened",
+    UnknownState => "unknown_state": "it reported a state that A2A does not define",
+    ContextChanged => "context_changed": "it replied in another context than the message was sent in",
+    SharedContext => "shared_context": "it gave this conversation a context that another one has",
+    TaskMismatch => "task_mismatch": "it replied about another task than the message was for",
+    MessageToEndedTask => "message_to_ended_task": "the task had ended before the message reached it",
 });
-
-impl AnomalyKind {
-    /// What the agent did, as a clause for people.
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::StaleStatus => "it reported a status older than one already seen",
-            Self::MissingArtifact => "it left out an artifact that it had shown before",
-            Self::UnopenedArtifact => "it appended to an artifact that it never opened",
-            Self::UnknownState => "it reported a state that A2A does not define",
-            Self::ContextChanged => "it replied in another context than the message was sent in",
-            Self::SharedContext => "it gave this conversation a context that another one has",
-            Self::TaskMismatch => "it replied about another task than the message was for",
-            Self::MessageToEndedTask => "the task had ended before the message reached it",
-        }
-    }
-}

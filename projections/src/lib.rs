@@ -68,8 +68,19 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Gives a field-less enum `as_str` and `Display`, in the spelling that it is stored in.
+/// Gives a field-less enum `as_str` and `Display`, in the spelling that it is stored in. If each spelling is
+/// followed by a clause, it gives `explanation` too.
 macro_rules! spelled {
+    ($name:ident { $($variant:ident => $text:literal: $clause:literal,)+ }) => {
+        spelled!($name { $($variant => $text),+ });
+
+        impl $name {
+            /// What it means, as a clause for people.
+            pub fn explanation(self) -> &'static str {
+                match self { $(Self::$variant => $clause),+ }
+            }
+        }
+    };
     ($name:ident { $($variant:ident => $text:literal),+ $(,)? }) => {
         impl $name {
             /// The name used in JSON.

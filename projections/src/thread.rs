@@ -161,18 +161,11 @@ pub enum CancelResult {
     /// The task was not seen canceled in time.
     Unconfirmed,
 }
-spelled!(CancelResult { Confirmed => "confirmed", Refused => "refused", Unconfirmed => "unconfirmed" });
-
-impl CancelResult {
-    /// The result as a clause for people.
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::Confirmed => "the task is canceled",
-            Self::Refused => "the agent declined, or the task had already ended",
-            Self::Unconfirmed => "the task was not seen canceled in time, and may still be running",
-        }
-    }
-}
+spelled!(CancelResult {
+    Confirmed => "confirmed": "the task is canceled",
+    Refused => "refused": "the agent declined, or the task had already ended",
+    Unconfirmed => "unconfirmed": "the task was not seen canceled in time, and may still be running",
+});
 
 /// A task's request for input or authorization.
 #[derive(Clone, Debug, PartialEq)]
