@@ -216,7 +216,7 @@ impl Bundle {
         self.conversations.iter().filter(has).filter_map(|bundled| bundled.state.clone()).collect()
     }
 
-    /// The agent card that was in force for one of its [routes](crate::Route::card), by its digest.
+    /// The agent card that was in force for one of its [routes](projections::Route::card), by its digest.
     pub fn card(&self, digest: &str) -> Option<&Value> {
         self.cards.get(digest)
     }

@@ -368,7 +368,7 @@ impl Reader {
         })
     }
 
-    /// The agent card that was in force for a [route](crate::Route::card), by its digest.
+    /// The agent card that was in force for a [route](projections::Route::card), by its digest.
     pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
         self.view(|view| {
             let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };
