@@ -48,6 +48,17 @@
 
 #![warn(missing_docs, missing_debug_implementations)]
 
+/// Implements `Debug` with the type's name alone, since what the type holds may be personal.
+macro_rules! opaque_debug {
+    ($name:ident $(<$parameter:ident>)?) => {
+        impl$(<$parameter>)? std::fmt::Debug for $name$(<$parameter>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 mod api;
 pub mod audit;
 mod check;

@@ -5,7 +5,6 @@
 
 mod contrast;
 mod deberta;
-mod fetch;
 mod files;
 mod model;
 mod request;
@@ -23,13 +22,13 @@ use rules::repeats::{
     same_question,
 };
 
-pub use self::fetch::fetch;
+pub use self::files::fetch;
 use self::model::Model;
 
 /// The model that the thresholds were chosen for, as the Hugging Face hub names it.
 pub const MODEL: &str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli";
 
-/// Where [`fetch()`] finds the model, unless you have a mirror.
+/// Where [`fetch`] finds the model, unless you have a mirror.
 pub const HUB: &str = "https://huggingface.co";
 
 /// In a repeat, one question entails the other with more than this probability.
@@ -48,7 +47,7 @@ pub struct Matcher(Arc<Model>);
 impl Matcher {
     /// Loads the model from a folder that holds its `config.json`, `tokenizer.json` and `model.safetensors`.
     ///
-    /// It blocks while it reads and checks about 380 MB, and never uses the network: see [`fetch()`].
+    /// It blocks while it reads and checks about 380 MB, and never uses the network: see [`fetch`].
     pub fn load(dir: impl AsRef<Path>) -> Result<Self, ModelError> {
         Model::load(dir.as_ref()).map(|model| Self(Arc::new(model)))
     }
@@ -79,11 +78,7 @@ impl Matcher {
     }
 }
 
-impl fmt::Debug for Matcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Matcher").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Matcher);
 
 /// Why the model could not be loaded or fetched.
 #[derive(Clone, Debug, thiserror::Error)]

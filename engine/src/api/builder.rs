@@ -10,35 +10,46 @@ use super::{Ledger, ledger::LedgerInner};
 use crate::{
     check,
     error::{Error, Result},
-    runtime::{Engine, Link, World, advisor::Advisor, answerer::Answerer},
+    runtime::{
+        Engine, Link, World,
+        answerer::{Advisor, Answerer},
+    },
 };
 
 /// The settings of a [`Ledger`] that is yet to be opened.
 #[must_use]
 pub struct Builder {
-    dir: PathBuf,
+    settings: Settings,
     agents: Vec<(AgentName, Agent)>,
-    budget: Budget,
-    lifetime: Duration,
     answers: Vec<AnswerRule>,
-    actor: String,
-    on_demand: bool,
     pub(crate) advisor: Advisor,
     pub(crate) log: log::Options,
     pub(crate) world: World,
     pub(crate) transport: Option<Arc<dyn Transport>>,
 }
 
+/// The settings that an open ledger still needs.
+pub(crate) struct Settings {
+    pub dir: PathBuf,
+    pub budget: Budget,
+    pub lifetime: Duration,
+    pub actor: String,
+    pub on_demand: bool,
+}
+
 impl Builder {
     pub(super) fn new(dir: PathBuf) -> Self {
+        let lifetime = Duration::from_secs(24 * 60 * 60);
         Self {
-            dir,
+            settings: Settings {
+                dir,
+                budget: Budget::new(100, 20),
+                lifetime,
+                actor: "service".into(),
+                on_demand: false,
+            },
             agents: Vec::new(),
-            budget: Budget::new(100, 20),
-            lifetime: Duration::from_secs(24 * 60 * 60),
             answers: Vec::new(),
-            actor: "service".to_owned(),
-            on_demand: false,
             advisor: Advisor::default(),
             log: log::Options::default(),
             world: World::default(),
@@ -54,19 +65,19 @@ impl Builder {
 
     /// How many turns a new conversation may take before a person is asked. The default is 100.
     pub fn turns(mut self, turns: u32) -> Self {
-        self.budget.turns = turns;
+        self.settings.budget.turns = turns;
         self
     }
 
     /// How many turns one task of a new conversation may take before a person is asked. The default is 20.
     pub fn turns_per_task(mut self, turns: u32) -> Self {
-        self.budget.turns_per_task = turns;
+        self.settings.budget.turns_per_task = turns;
         self
     }
 
     /// How long after its opening a new conversation expires. The default is 24 hours.
     pub fn deadline(mut self, lifetime: Duration) -> Self {
-        self.lifetime = lifetime;
+        self.settings.lifetime = lifetime;
         self
     }
 
@@ -97,7 +108,7 @@ impl Builder {
 
     /// Who is recorded as giving a command that names no one. The default is `service`.
     pub fn actor(mut self, name: impl Into<String>) -> Self {
-        self.actor = name.into();
+        self.settings.actor = name.into();
         self
     }
 
@@ -112,13 +123,13 @@ impl Builder {
     ///
     /// A command that finds its conversation past the deadline returns once the open tasks have had their cancels.
     pub fn on_demand(mut self) -> Self {
-        self.on_demand = true;
+        self.settings.on_demand = true;
         self
     }
 
     /// Opens the ledger, and creates it if there is none. No agent is contacted until there is something to do.
     pub async fn open(self) -> Result<Ledger> {
-        check::name("the actor", &self.actor)?;
+        check::name("the actor", &self.settings.actor)?;
         for rule in &self.answers {
             check::name("an answer rule's fact", &rule.fact)?;
             if rule.when.is_empty() || rule.when.iter().any(|phrase| phrase.trim().is_empty()) {
@@ -135,22 +146,14 @@ impl Builder {
                 return Err(invalid("it is configured twice".to_owned()));
             }
         }
-        let log = Log::open(&self.dir, self.log, self.world.now()).await?;
-        let engine = Engine::start(log, self.world, links, self.advisor, !self.on_demand);
-        Ok(Ledger(Arc::new(LedgerInner {
-            engine,
-            budget: self.budget,
-            lifetime: self.lifetime,
-            actor: self.actor,
-            on_demand: self.on_demand,
-            #[cfg(all(feature = "console", unix))]
-            dir: self.dir,
-        })))
+        let log = Log::open(&self.settings.dir, self.log, self.world.now()).await?;
+        let engine = Engine::start(log, self.world, links, self.advisor, !self.settings.on_demand);
+        Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings })))
     }
 }
 
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").field("dir", &log::shown(&self.dir)).finish_non_exhaustive()
+        f.debug_struct("Builder").field("dir", &log::shown(&self.settings.dir)).finish_non_exhaustive()
     }
 }

@@ -1,7 +1,5 @@
 //! What every command has: who gave it, why, and a key.
 
-use std::fmt;
-
 use futures::future::BoxFuture;
 use projections::{self, IssuedCommand, Status, TaskId, typed};
 
@@ -85,11 +83,7 @@ impl<T> IntoFuture for Command<T> {
     }
 }
 
-impl<T> fmt::Debug for Command<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Command").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Command<T>);
 
 /// A person's decision about an escalated turn.
 #[derive(Clone, Debug, PartialEq, Eq)]

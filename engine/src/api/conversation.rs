@@ -1,23 +1,24 @@
 //! The handle to one conversation.
 
-use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, iter, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
     self, AgentName, Budget, CancelResult, ConversationState, Lookup, NewFact, Part, QuestionId, Resolution,
-    SendTarget, StoredCommand, TaskId, Thread, TurnNumber, hosted, view::ConversationView,
+    SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
 use wire::{CallContext, ReadError, RemoteTask, Watchlist};
 
 use super::{
     Command, End, Ledger, Outcome, Resolve, Sending,
+    builder::Settings,
     command::{Signature, signed},
 };
 use crate::{
     check,
     error::{Error, Result},
-    runtime::{Attachment, Engine, LiveState, about, call_for},
+    runtime::{Attachment, Engine, LiveState, call_for},
     telemetry,
 };
 
@@ -34,8 +35,7 @@ pub struct Opening {
 
 impl Opening {
     pub(super) fn new(conversation: Conversation) -> Self {
-        let budget = conversation.ledger.0.budget;
-        let lifetime = conversation.ledger.0.lifetime;
+        let Settings { budget, lifetime, .. } = conversation.ledger.0.settings;
         Self { conversation, budget, lifetime, subjects: BTreeSet::new(), signature: Signature::default() }
     }
 
@@ -253,7 +253,7 @@ impl Conversation {
         let tasks = state.threads().get(agent).into_iter().flat_map(|thread| &thread.tasks);
         let reads = tasks.map(async |task| {
             let _slot = link.slot().await;
-            link.client.remote(&task.id, &self.call(&state, state.last_turn_in(task), &secrets)).await
+            link.client.remote(&task.id, &call_about(&state, state.last_turn_in(task), secrets.clone())).await
         });
         try_join_all(reads).await.map_err(|failure| Error::Agent { name: agent.to_owned(), detail: failure.detail })
     }
@@ -265,19 +265,13 @@ impl Conversation {
         self.wait(move |live| Ok(Some(Ack::of_adoption(live.state, &key, turn, &task).transpose()?.is_some()))).await
     }
 
-    async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<projections::TaskReport> {
+    async fn read_task(&self, turn: TurnNumber, task: &TaskId) -> Result<TaskReport> {
         let state = self.state().await?;
         let sought = rules::named_turn(&state, turn)?;
         let agent = &sought.agent;
         let secrets = self.engine().watchlist(&state, agent).await?;
-        match self
-            .engine()
-            .link(agent)?
-            .client
-            .get_whole_task(task, &self.call(&state, Some(sought), &secrets))
-            .await
-            .value
-        {
+        let call = call_about(&state, Some(sought), secrets);
+        match self.engine().link(agent)?.client.get_whole_task(task, &call).await.value {
             Ok(report) if sought.task.is_none() && self.belongs_elsewhere(&state, agent, &report).await? => {
                 Err(rules::foreign_task(turn, task.clone()).into())
             }
@@ -292,7 +286,7 @@ impl Conversation {
         &self,
         state: &ConversationState,
         agent: &AgentName,
-        report: &projections::TaskReport,
+        report: &TaskReport,
     ) -> Result<bool> {
         if report.history_match() == projections::HistoryMatch::Shown {
             return Ok(false);
@@ -302,29 +296,13 @@ impl Conversation {
         let ours = state.threads().get(agent).and_then(endpoint);
         let is_same_agent =
             |(name, thread): (&AgentName, &Thread)| name == agent || (ours.is_some() && endpoint(thread) == ours);
-        for id in
-            [Some(report.task.to_string()), report.context.as_ref().map(ToString::to_string)].into_iter().flatten()
-        {
-            let found = self.engine().log.read(move |reader| reader.find(&id)).await?;
-            if found
-                .conversations
-                .iter()
-                .any(|other| *other.id != *self.id && other.threads().iter().any(is_same_agent))
-            {
+        for id in iter::once(report.task.to_string()).chain(report.context.as_ref().map(ToString::to_string)) {
+            let found = self.engine().log.read(move |reader| reader.find(&id)).await?.conversations;
+            if found.iter().any(|other| *other.id != *self.id && other.threads().iter().any(is_same_agent)) {
                 return Ok(true);
             }
         }
         Ok(false)
-    }
-
-    fn call(
-        &self,
-        state: &ConversationState,
-        turn: Option<&projections::Turn>,
-        secrets: &Arc<Watchlist>,
-    ) -> CallContext {
-        let about = turn.map(|turn| about(state, turn, state.updated_at)).unwrap_or_default();
-        CallContext { about, ..call_for(state, None, secrets.clone(), telemetry::root_traceparent(state)) }
     }
 
     pub(super) async fn issue(&self, signature: Signature, command: StoredCommand) -> Result<Ack> {
@@ -333,8 +311,9 @@ impl Conversation {
             (StoredCommand::Send(_), Some(link)) => link.ticket().await.map(Attachment::Ticket),
             _ => None,
         };
-        let verdict = self.engine().issue(&self.id, signature.sign(command, &self.ledger.0.actor)?, ticket).await;
-        if self.ledger.0.on_demand {
+        let verdict =
+            self.engine().issue(&self.id, signature.sign(command, &self.ledger.0.settings.actor)?, ticket).await;
+        if self.ledger.0.settings.on_demand {
             // This command may have found the deadline passed. A short-lived program exits when it is refused, so the
             // open tasks have to be canceled first. A failure of that wait does not change the command's result.
             let _ = self.wait(|live| Ok((live.state.is_open() || !live.is_moving()).then_some(()))).await;
@@ -354,9 +333,8 @@ impl Conversation {
     }
 }
 
-/// The id is left out, since it may be personal.
-impl fmt::Debug for Conversation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Conversation").finish_non_exhaustive()
-    }
+opaque_debug!(Conversation);
+
+fn call_about(state: &ConversationState, turn: Option<&Turn>, secrets: Arc<Watchlist>) -> CallContext {
+    call_for(state, turn, state.updated_at, secrets, telemetry::root_traceparent(state))
 }

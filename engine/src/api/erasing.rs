@@ -46,7 +46,7 @@ impl IntoFuture for Erasing {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let engine = &self.ledger.0.engine;
-            let actor = self.actor.as_ref().unwrap_or(&self.ledger.0.actor);
+            let actor = self.actor.as_ref().unwrap_or(&self.ledger.0.settings.actor);
             check::name("the actor", actor)?;
             // Each conversation is dropped from memory first. A ledger that is stopping has already dropped them all.
             let evict = |id: &str| {

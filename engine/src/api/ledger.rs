@@ -1,12 +1,12 @@
 //! The handle to a running engine.
 
-use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use log::{LogError, Reader};
-use projections::{Budget, Lookup, typed};
+use projections::{Lookup, typed};
 use wire::AgentCheck;
 
-use super::{Builder, Conversation, Events, Opening};
+use super::{Builder, Conversation, Events, Opening, builder::Settings};
 use crate::{
     error::{Error, Result},
     runtime::Engine,
@@ -39,12 +39,7 @@ pub struct Ledger(pub(crate) Arc<LedgerInner>);
 
 pub(crate) struct LedgerInner {
     pub engine: Arc<Engine>,
-    pub budget: Budget,
-    pub lifetime: Duration,
-    pub actor: String,
-    pub on_demand: bool,
-    #[cfg(all(feature = "console", unix))]
-    pub dir: PathBuf,
+    pub settings: Settings,
 }
 
 impl Drop for LedgerInner {
@@ -125,8 +120,4 @@ impl Ledger {
     }
 }
 
-impl fmt::Debug for Ledger {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ledger").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Ledger);

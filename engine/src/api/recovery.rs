@@ -32,12 +32,8 @@ impl Ledger {
         let log = &self.0.engine.log;
         let now = self.0.engine.world.now();
         let (busy, overdue) = log.read(move |reader| Ok((reader.busy()?, reader.overdue(now)?))).await?;
-        let unfinished: BTreeMap<_, _> = busy
-            .conversations
-            .into_iter()
-            .chain(overdue.conversations)
-            .map(|state| (state.id.clone(), state))
-            .collect();
+        let unfinished = busy.conversations.into_iter().chain(overdue.conversations);
+        let unfinished: BTreeMap<_, _> = unfinished.map(|state| (state.id.clone(), state)).collect();
         let finishing = stream::iter(unfinished).map(|(id, before)| finish(Conversation::new(self, &id), before));
         let mut recovery = Recovery::default();
         for part in finishing.buffered(AT_ONCE).collect::<Vec<_>>().await {

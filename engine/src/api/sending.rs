@@ -1,9 +1,6 @@
 //! A message on its way: composing it, and watching what comes of it.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    fmt,
-};
+use std::collections::{BTreeMap, VecDeque};
 
 use futures::future::BoxFuture;
 use projections::{
@@ -145,11 +142,7 @@ impl IntoFuture for Sending {
     }
 }
 
-impl fmt::Debug for Sending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sending").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Sending);
 
 /// A turn that the engine has accepted, and runs whether or not this is kept.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Forwards requests to the process that holds a ledger.
 
-use std::{fmt, path::Path};
+use std::path::Path;
 
 use wire::Limits;
 
@@ -68,7 +68,9 @@ impl Client {
         let succeeded = response.status().is_success();
         let body = response.bytes().await.map_err(|_| lost())?;
         if !succeeded {
-            return Err(serde_json::from_slice::<ProblemBody>(&body).map_or_else(|_| lost(), Problem::from));
+            let (ProblemBody::Refused(problem) | ProblemBody::Error(problem)) =
+                serde_json::from_slice(&body).map_err(|_| lost())?;
+            return Err(problem);
         }
         serde_json::from_slice(&body).map_err(|_| {
             Problem::new(502, "unknown_format", "the process that holds the ledger answered in an unknown form")
@@ -77,8 +79,4 @@ impl Client {
     }
 }
 
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Client);

@@ -78,11 +78,6 @@ impl Caller {
         Self { name: name.into(), rights: Rights::Operate }
     }
 
-    #[cfg(unix)]
-    fn owner(ledger: &Ledger) -> Self {
-        Self { name: ledger.0.actor.clone(), rights: Rights::Own }
-    }
-
     fn may_operate(&self) -> bool {
         self.rights >= Rights::Operate
     }
@@ -179,10 +174,11 @@ impl Console {
     /// The future serves it until the ledger is shut down, and then removes it.
     #[cfg(unix)]
     pub fn socket(&self) -> io::Result<impl Future<Output = io::Result<()>> + Send + use<>> {
-        let socket = socket::OwnerSocket::bind(&self.ledger.0.dir)?;
+        let socket = socket::OwnerSocket::bind(&self.ledger.0.settings.dir)?;
         let ledger = self.ledger.clone();
+        let owner = Caller { name: ledger.0.settings.actor.clone(), rights: Rights::Own };
         // What the owner sends is limited by each agent's settings, as it is without a socket.
-        let router = self.clone().body_limit(usize::MAX).router().layer(axum::Extension(Caller::owner(&ledger)));
+        let router = self.clone().body_limit(usize::MAX).router().layer(axum::Extension(owner));
         let router = router.route(client::LIMITS, post(client::limits).with_state(ledger.clone()));
         Ok(async move { run(socket, router, &ledger).await })
     }

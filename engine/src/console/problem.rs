@@ -70,13 +70,6 @@ pub(super) enum ProblemBody {
     Error(Problem),
 }
 
-impl From<ProblemBody> for Problem {
-    fn from(body: ProblemBody) -> Self {
-        let (ProblemBody::Refused(problem) | ProblemBody::Error(problem)) = body;
-        problem
-    }
-}
-
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let body =

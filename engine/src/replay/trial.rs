@@ -1,16 +1,12 @@
 //! A what-if under way: the conversation as it would have gone, beside the one on record.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, iter};
 
 use projections::{
     ConversationState, Event, Finding, Inconsistent, Input, Lookup, Origin, Record, Timestamp, Turn, TurnNumber,
     WithInputs,
 };
-use rules::{
-    self,
-    plan::{Work, plan},
-};
-use serde_json::json;
+use rules::plan::{Work, plan};
 
 use super::{Difference, Replay, ReplayError, Stop, StopReason, WhatIf, checked, compare, rules_failed, timers};
 
@@ -104,19 +100,11 @@ impl<'a> Trial<'a> {
                 continue;
             }
             let time = time.max(after.time).max(self.state.updated_at);
-            let decided = self.decide(&input, time).map_err(rules_failed(after))?.into_iter().next();
-            if self.difference.is_none() && decided.is_some() {
-                self.difference = Some(Difference {
-                    seq: after.seq,
-                    event: after.events.len() + 1,
-                    time,
-                    input: json!(input),
-                    inferred: true,
-                    recorded: None,
-                    decided,
-                    recorded_rules: after.rules,
-                    current_rules: rules::VERSION,
-                });
+            let decided = self.decide(&input, time).map_err(rules_failed(after))?;
+            if self.difference.is_none() {
+                let decided = decided.into_iter().map(|event| (&input, event)).collect();
+                let difference = compare(after, iter::empty(), decided, Event::eq);
+                self.difference = difference.map(|difference| Difference { time, inferred: true, ..difference });
             }
             self.look_for_new_send(after);
         }

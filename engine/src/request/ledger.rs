@@ -1,10 +1,7 @@
 //! The commands on the whole ledger.
 
 use log::audit::{Receipt, Selection};
-use projections::{
-    AgentName, ConversationState, Lookup, QuestionId, TaskId, Timestamp, TurnNumber,
-    view::{Action, TurnView, Waiting},
-};
+use projections::{Timestamp, view::TurnView};
 use serde::{Deserialize, Serialize};
 
 use super::{OnLedger, Verb};
@@ -19,7 +16,7 @@ use crate::{
 #[serde(default, deny_unknown_fields)]
 pub struct RecoverLedger {}
 
-/// What a recovery did, and what it leaves.
+/// What a recovery did. The JSON API adds the `escalations` that it leaves.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -28,67 +25,6 @@ pub struct RecoveryReport {
     pub turns: Vec<TurnView>,
     /// The ids of the conversations that were past their deadline, and have now ended.
     pub expired: Vec<String>,
-    /// Every escalation that is open in the ledger, oldest first.
-    pub escalations: Vec<InboxItem>,
-}
-
-/// An open escalation or a question, with what a caller needs in order to settle it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct InboxItem {
-    /// The conversation's id.
-    pub conversation: String,
-    /// The turn that it is about.
-    pub turn: TurnNumber,
-    /// The agent that it concerns.
-    pub agent: AgentName,
-    /// The turn's task, if that is known.
-    pub task_id: Option<TaskId>,
-    /// An escalation's reason, `question` or `authorization`.
-    pub reason: String,
-    /// The reason, in words for people.
-    pub summary: String,
-    /// When it began to wait.
-    pub since: Timestamp,
-    /// What the agent asked, if an answer is awaited.
-    pub question: Option<String>,
-    /// What to give `send` as its `question`, in order to answer.
-    pub question_id: Option<QuestionId>,
-    /// What went wrong, where the turn has an error to show.
-    pub error: Option<String>,
-    /// The ways to settle it, the likeliest first.
-    pub actions: Vec<InboxAction>,
-}
-
-/// One way to settle an item of the inbox.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct InboxAction {
-    /// What to do.
-    pub action: Action,
-    /// What it would do, in words for people.
-    pub effect: String,
-}
-
-impl InboxItem {
-    pub(crate) fn of(waiting: &Waiting, state: &ConversationState) -> Self {
-        let actions = waiting.remedies.iter().map(|it| InboxAction { action: it.action, effect: it.effect.to_owned() });
-        Self {
-            conversation: waiting.conversation.clone(),
-            turn: waiting.turn,
-            agent: waiting.agent.clone(),
-            task_id: waiting.task_id.clone(),
-            reason: waiting.reason.to_owned(),
-            summary: waiting.summary.to_owned(),
-            since: waiting.since,
-            question: waiting.question.clone(),
-            question_id: waiting.question.as_ref().and_then(|_| state.turn(waiting.turn)?.question),
-            error: waiting.error.clone(),
-            actions: actions.collect(),
-        }
-    }
 }
 
 impl Verb for RecoverLedger {
@@ -98,13 +34,7 @@ impl Verb for RecoverLedger {
 
     async fn carry_out(self, _: OnLedger, ledger: &Ledger) -> Result<RecoveryReport> {
         let recovery = ledger.recover().await?;
-        let escalations = ledger.read(|reader| {
-            let inbox = reader.inbox()?.conversations;
-            let mut all = Waiting::across(&inbox);
-            all.retain(|(waiting, state)| state.turn(waiting.turn).is_some_and(|turn| turn.escalation.is_some()));
-            Ok(all.iter().map(|(waiting, state)| InboxItem::of(waiting, state)).collect())
-        });
-        Ok(RecoveryReport { turns: recovery.turns, expired: recovery.expired, escalations: escalations.await? })
+        Ok(RecoveryReport { turns: recovery.turns, expired: recovery.expired })
     }
 }
 
@@ -145,7 +75,7 @@ impl Verb for EraseConversations {
         if self.yes {
             scope.by.into_iter().fold(ledger.erase(selection), Erasing::by).await
         } else {
-            ledger.read(move |reader| reader.erasure(&selection).map_err(erasure_error)).await
+            ledger.0.engine.log.read(move |reader| Ok(reader.erasure(&selection))).await?.map_err(erasure_error)
         }
     }
 }

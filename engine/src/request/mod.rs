@@ -25,8 +25,7 @@ mod conversation;
 mod ledger;
 mod turn;
 
-use log::Reader;
-use projections::{AgentName, ConversationState};
+use projections::AgentName;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{conversation::*, ledger::*, turn::*};
@@ -115,21 +114,11 @@ impl Ledger {
     fn require_agents(&self, verb: &impl Verb) -> Result<()> {
         verb.addressee().into_iter().chain(verb.mentions()).try_for_each(|name| self.0.engine.link(name).map(drop))
     }
-
-    async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Reader) -> Result<T> + Send + 'static) -> Result<T> {
-        self.0.engine.log.read(move |reader| Ok(read(reader))).await?
-    }
 }
 
 impl OnConversation {
     fn opening(&self, ledger: &Ledger) -> Opening {
         self.by.iter().fold(ledger.conversation(&self.conversation), Opening::by)
-    }
-
-    /// Read from the log, which answers even while the engine stops.
-    async fn stored(&self, ledger: &Ledger) -> Result<ConversationState> {
-        let id = self.conversation.clone();
-        ledger.read(move |reader| Ok(reader.conversation(&id)?.unwrap_or_default())).await
     }
 
     fn sign<T>(&self, mut command: Command<T>) -> Command<T> {

@@ -50,7 +50,9 @@ impl TurnResult {
     async fn following(first: TurnNumber, outcome: Outcome, scope: &OnConversation, ledger: &Ledger) -> Result<Self> {
         let resting = outcome.turn();
         if resting.escalation.is_some() {
-            let state = scope.stored(ledger).await?;
+            // The log answers even while the engine stops.
+            let id = scope.conversation.clone();
+            let state = ledger.0.engine.log.read(move |reader| reader.conversation(&id)).await?.unwrap_or_default();
             let own: Vec<_> = iter::successors(state.turn(first), |turn| state.turn(turn.next?)).collect();
             if let Some(last) = own.last().filter(|_| own.iter().all(|turn| turn.number != resting.turn)) {
                 return Ok(Self { turn: last.view(&state), blocked_by: resting.escalation });
@@ -154,7 +156,7 @@ impl SendTurn {
         sending = self.extensions.into_iter().fold(sending, Sending::extension);
         sending = self.accepted_output_modes.into_iter().fold(sending, Sending::accept);
         // A service stays to read the stream, which may hold more than the task keeps.
-        if self.no_wait && ledger.0.on_demand {
+        if self.no_wait && ledger.0.settings.on_demand {
             sending = sending.detached();
         }
         sending = scope.key.iter().fold(sending, Sending::key);

@@ -247,6 +247,6 @@ impl Actor {
     }
 
     fn now(&mut self) -> Timestamp {
-        self.clock.now(&self.engine.world)
+        self.clock.advance_to(self.engine.world.now())
     }
 }

@@ -1,8 +1,10 @@
-//! Answering agents' questions from a service's own data.
+//! Answering agents' questions from a service's own data, and asking the model whether one is a repeat.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use projections::{AskedQuestion, FactName, Part, typed};
+use futures::{FutureExt, future::BoxFuture};
+use projections::{Advice, AskedQuestion, FactName, Part, typed};
+use rules::Consultation;
 use serde_json::Value;
 
 /// Answers an agent's question from a service's own data, or with a language model.
@@ -36,9 +38,9 @@ where
 /// A question put to an [`Answerer`], with the facts that the asking agent may know and no others.
 #[derive(Clone, Debug)]
 pub struct Ask {
-    pub(crate) conversation: Arc<str>,
-    pub(crate) question: AskedQuestion,
-    pub(crate) facts: BTreeMap<FactName, Value>,
+    conversation: Arc<str>,
+    question: AskedQuestion,
+    facts: BTreeMap<FactName, Value>,
 }
 
 impl Ask {
@@ -70,5 +72,47 @@ impl Ask {
     /// Every fact that the agent may know, by name.
     pub fn facts(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.facts.iter().map(|(name, value)| (name.as_str(), value))
+    }
+}
+
+/// An answerer that takes longer than this leaves the question to the caller.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+
+type AnswerFn = dyn Fn(Ask) -> BoxFuture<'static, Option<Part>> + Send + Sync;
+/// Given a question and earlier ones, the index of one that means the same. It may block.
+type MatchFn = dyn Fn(&str, &[String]) -> Option<usize> + Send + Sync;
+
+/// The model and the answerer. Their verdict is recorded, so replay needs neither.
+#[derive(Clone, Default)]
+pub(crate) struct Advisor {
+    pub answerer: Option<Arc<AnswerFn>>,
+    pub matcher: Option<Arc<MatchFn>>,
+}
+
+impl Advisor {
+    pub fn is_present(&self) -> bool {
+        self.answerer.is_some() || self.matcher.is_some()
+    }
+
+    /// Both run the embedder's code, so a panic in either counts as having nothing to say.
+    pub(super) async fn advise(self, conversation: Arc<str>, consultation: Consultation) -> Advice {
+        let Consultation { question, earlier, facts } = consultation;
+        let mut advice = Advice::default();
+        if let Some(matcher) = self.matcher.filter(|_| !earlier.is_empty()) {
+            let text = question.text();
+            let (ids, texts): (Vec<_>, Vec<_>) = earlier.into_iter().unzip();
+            let index = tokio::task::spawn_blocking(move || matcher(&text, &texts)).await.ok().flatten();
+            advice.repeats = index.and_then(|index| ids.get(index).copied());
+        }
+        if advice.repeats.is_none()
+            && let Some(answerer) = self.answerer
+            && let Some(facts) = facts
+        {
+            let answering = AssertUnwindSafe(async { answerer(Ask { conversation, question, facts }).await });
+            if let Ok(Ok(answer)) = tokio::time::timeout(ANSWER_TIMEOUT, answering.catch_unwind()).await {
+                advice.answer = answer.map(|part| vec![part]).filter(|parts| crate::check::parts(parts).is_ok());
+            }
+        }
+        advice
     }
 }

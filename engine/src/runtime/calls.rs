@@ -34,26 +34,27 @@ pub(super) struct Round {
     pub push_signal: Arc<PushSignal>,
 }
 
-/// How a call made for this conversation introduces itself.
+/// How a call made for this conversation introduces itself. It has no time limit of its own.
 pub(crate) fn call_for(
     state: &ConversationState,
-    within: Option<Duration>,
+    turn: Option<&Turn>,
+    now: Timestamp,
     secrets: Arc<Watchlist>,
     traceparent: String,
 ) -> CallContext {
     CallContext {
-        within,
+        within: None,
         traceparent: Some(traceparent),
         conversation: state.id.as_str().into(),
         subjects: state.subjects.iter().cloned().collect(),
         secrets,
-        about: About::default(),
+        about: turn.map(|turn| about(state, turn, now)).unwrap_or_default(),
         clearance: None,
     }
 }
 
 /// What a call needs to know of the turn that it is about.
-pub(crate) fn about(state: &ConversationState, turn: &Turn, now: Timestamp) -> About {
+fn about(state: &ConversationState, turn: &Turn, now: Timestamp) -> About {
     let task = state.task_of(turn).filter(|_| turn.answers().is_some());
     let earlier = task.and_then(|task| task.turns.iter().rfind(|number| **number != turn.number));
     let shown = state.task_of(turn).filter(|task| task.turns.first() == Some(&turn.number));

@@ -9,7 +9,7 @@ use projections::{
 };
 use rules::hosted::{HostedWork, endings_for};
 
-use super::{Engine, jobs::JobResult, restart::Backoff};
+use super::{Engine, jobs::JobResult, supervisor::Backoff};
 use crate::error::{Error, Result};
 
 /// Makes the job that runs a worker on a task's latest message. It is called once the run is on record, with the id of

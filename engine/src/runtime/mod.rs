@@ -3,7 +3,6 @@
 //! Each conversation in use has one [`actor`], which owns its state. An idle conversation has none, and costs nothing.
 
 mod actor;
-pub(crate) mod advisor;
 pub(crate) mod answerer;
 mod calls;
 mod following;
@@ -13,7 +12,6 @@ mod link;
 mod live;
 mod mailbox;
 mod push;
-mod restart;
 mod secrets;
 mod size;
 mod supervisor;
@@ -30,17 +28,11 @@ use rules::Ack;
 use tokio::sync::{oneshot, watch};
 
 use self::{
-    advisor::Advisor,
+    answerer::Advisor,
     hosting::HostedAgents,
     mailbox::{Letter, Registry},
 };
-pub(crate) use self::{
-    calls::{about, call_for},
-    link::Link,
-    live::LiveState,
-    mailbox::Attachment,
-    world::World,
-};
+pub(crate) use self::{calls::call_for, link::Link, live::LiveState, mailbox::Attachment, world::World};
 use crate::error::{Error, Result};
 
 /// What every conversation of one ledger shares.

@@ -1,16 +1,23 @@
 //! The task behind a mailbox. It loads an actor when a letter comes, and loads it again after a failure or an eviction.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use tokio::{sync::oneshot, time::timeout};
+use futures::FutureExt;
+use log::LogError;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout},
+};
 
 use super::{
     Engine, Eviction,
     actor::{Actor, ActorExit, LINGER},
     mailbox::{Letter, Mailbox},
-    restart::{self, Backoff},
 };
 use crate::error::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
     let mut backoff = Backoff::default();
@@ -22,7 +29,7 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
             return;
         }
         while let Some(letter) = next {
-            next = match restart::caught(serve(&engine, letter, &mut mailbox)).await {
+            next = match caught(serve(&engine, letter, &mut mailbox)).await {
                 Ok(ActorExit::Finished) | Err(Error::Stopped) => None,
                 Ok(ActorExit::Evicted(reply)) => {
                     let (release, released) = oneshot::channel();
@@ -33,7 +40,7 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
                 }
                 // The log has reported its own halt.
                 Err(error) if error.is_halt() => {
-                    restart::until_reopened(&error, &engine, &mut mailbox).await.then_some(Letter::Wake)
+                    until_reopened(&error, &engine, &mut mailbox).await.then_some(Letter::Wake)
                 }
                 Err(error) => {
                     let conversation = engine.log.stream_of(&mailbox.id).await;
@@ -55,6 +62,54 @@ async fn serve(engine: &Arc<Engine>, letter: Letter, mailbox: &mut Mailbox) -> R
         Err(error) => {
             letter.refuse(&error);
             if error.is_transient() { Err(error) } else { Ok(ActorExit::Finished) }
+        }
+    }
+}
+
+/// Pauses that double for as long as failures keep coming.
+#[derive(Default)]
+pub(super) struct Backoff(Option<(Instant, Duration)>);
+
+impl Backoff {
+    pub fn next(&mut self) -> Duration {
+        let pause = match self.0 {
+            Some((failed, pause)) if failed.elapsed() < pause + LONGEST_PAUSE => (pause * 2).min(LONGEST_PAUSE),
+            _ => FIRST_PAUSE,
+        };
+        self.0 = Some((Instant::now(), pause));
+        pause
+    }
+}
+
+/// Turns a panic into an error. `work` must own whatever a panic could leave half changed.
+pub(super) async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or(Err(Error::Panicked))
+}
+
+impl Error {
+    /// Whether the same call may succeed later with nobody's help.
+    pub(crate) fn is_transient(&self) -> bool {
+        match self {
+            Self::Log(error) => !error.is_lasting(),
+            error => *error == Self::Panicked,
+        }
+    }
+
+    pub(super) fn is_halt(&self) -> bool {
+        matches!(self, Self::Log(LogError::Halted(_)))
+    }
+}
+
+/// Refuses every letter, since nobody knows yet whether the failed commit landed. False if the engine stops first.
+pub(super) async fn until_reopened(halt: &Error, engine: &Engine, mailbox: &mut Mailbox) -> bool {
+    loop {
+        tokio::select! {
+            biased;
+            () = engine.log.writable() => return true,
+            letter = mailbox.letters.recv() => match letter {
+                Some(letter) => letter.refuse(halt),
+                None => return false,
+            },
         }
     }
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     Engine,
-    restart::{Backoff, caught},
+    supervisor::{Backoff, caught},
 };
 use crate::error::Result;
 
@@ -19,7 +19,7 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
     let mut backoff = Backoff::default();
     loop {
         engine.log.writable().await;
-        let Err(error) = caught(Sweeper { engine, reported: BTreeSet::new() }.sweep()).await;
+        let Err(error) = caught(sweep(engine)).await;
         if engine.registry.is_closed() {
             return std::future::pending().await;
         }
@@ -31,61 +31,53 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
     }
 }
 
-struct Sweeper<'a> {
-    engine: &'a Arc<Engine>,
-    /// The conversations that could not be loaded. They come up at every look, and are reported once.
-    reported: BTreeSet<u64>,
+async fn sweep(engine: &Arc<Engine>) -> Result<Infallible> {
+    // The conversations that could not be loaded. They come up at every look, and are reported once.
+    let mut reported = BTreeSet::new();
+    let shared = engine.log.has_replicas;
+    if !shared {
+        wake_all(engine, engine.log.busy()?, &mut reported).await?;
+    }
+    while !engine.registry.is_closed() {
+        engine.log.halted().map_or(Ok(()), Err)?;
+        // Another replica can leave work behind at any time.
+        if shared {
+            wake_all(engine, engine.log.orphans().await?, &mut reported).await?;
+        }
+        let now = engine.world.now();
+        let (due, next) = engine.log.due(now, BATCH).await?;
+        if wake_all(engine, due, &mut reported).await? < BATCH / 2 {
+            let pause = next.map_or(LONGEST_SLEEP, |next| next.since(engine.world.now()));
+            tokio::time::sleep(pause.clamp(Duration::from_millis(1), LONGEST_SLEEP)).await;
+        }
+    }
+    std::future::pending().await
 }
 
-impl Sweeper<'_> {
-    async fn sweep(mut self) -> Result<Infallible> {
-        let engine = self.engine;
-        let shared = engine.log.has_replicas;
-        if !shared {
-            self.wake_all(engine.log.busy()?).await?;
-        }
-        while !engine.registry.is_closed() {
-            engine.log.halted().map_or(Ok(()), Err)?;
-            // Another replica can leave work behind at any time.
-            if shared {
-                self.wake_all(engine.log.orphans().await?).await?;
-            }
-            let now = engine.world.now();
-            let (due, next) = engine.log.due(now, BATCH).await?;
-            if self.wake_all(due).await? < BATCH / 2 {
-                let pause = next.map_or(LONGEST_SLEEP, |next| next.since(engine.world.now()));
-                tokio::time::sleep(pause.clamp(Duration::from_millis(1), LONGEST_SLEEP)).await;
-            }
-        }
-        std::future::pending().await
-    }
-
-    /// Loading a conversation is all that it takes: its actor does the rest, and starts again by itself if it fails.
-    /// Returns how many were loaded, or an error if the sweep must be repeated to reach one.
-    async fn wake_all(&mut self, streams: Vec<u64>) -> Result<usize> {
-        let engine = self.engine;
-        let wake = |stream| async move {
-            let woken = match engine.log.name_of(stream).await {
-                Ok(Some(id)) => engine.wait(&id.into(), |_| Ok(Some(true))).await,
-                Ok(None) => Ok(false),
-                Err(error) if error.is_lasting() => Err(error.into()),
-                Err(error) => return Err(error),
-            };
-            Ok((stream, woken))
+/// Loading a conversation is all that it takes: its actor does the rest, and starts again by itself if it fails.
+/// Returns how many were loaded, or an error if the sweep must be repeated to reach one.
+async fn wake_all(engine: &Arc<Engine>, streams: Vec<u64>, reported: &mut BTreeSet<u64>) -> Result<usize> {
+    let wake = |stream| async move {
+        let woken = match engine.log.name_of(stream).await {
+            Ok(Some(id)) => engine.wait(&id.into(), |_| Ok(Some(true))).await,
+            Ok(None) => Ok(false),
+            Err(error) if error.is_lasting() => Err(error.into()),
+            Err(error) => return Err(error),
         };
-        let results: Vec<_> = stream::iter(streams).map(wake).buffer_unordered(BATCH).collect().await;
-        let mut count = 0;
-        for result in results {
-            match result? {
-                (_, Ok(woken)) => count += usize::from(woken),
-                (_, Err(error)) if error.is_transient() || engine.registry.is_closed() => {}
-                (stream, Err(error)) => {
-                    if self.reported.insert(stream) {
-                        tracing::error!(conversation = stream, %error, "a conversation could not be taken up");
-                    }
+        Ok((stream, woken))
+    };
+    let results: Vec<_> = stream::iter(streams).map(wake).buffer_unordered(BATCH).collect().await;
+    let mut count = 0;
+    for result in results {
+        match result? {
+            (_, Ok(woken)) => count += usize::from(woken),
+            (_, Err(error)) if error.is_transient() || engine.registry.is_closed() => {}
+            (stream, Err(error)) => {
+                if reported.insert(stream) {
+                    tracing::error!(conversation = stream, %error, "a conversation could not be taken up");
                 }
             }
         }
-        Ok(count)
     }
+    Ok(count)
 }

@@ -52,8 +52,4 @@ impl Clock {
         }
         ours.max(time)
     }
-
-    pub fn now(&mut self, world: &World) -> Timestamp {
-        self.advance_to(world.now())
-    }
 }

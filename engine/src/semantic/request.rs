@@ -11,23 +11,8 @@ const POINTERS: &str = "it this that these those them one ones";
 /// Words with which a message moves on to the next item of a list.
 const ONWARD: &str = "now next other another also second third";
 
-/// Words with which a message says that the last answer did not do.
-const COMPLAINTS: [&str; 14] = [
-    "not ",
-    "n't",
-    "n’t",
-    "no ",
-    "sorry",
-    "unfortunately",
-    "invalid",
-    "unable",
-    "fail",
-    "error",
-    "wrong",
-    "missing",
-    "still",
-    "again",
-];
+/// Words with which a message says that the last answer did not do, with `|` between them.
+const COMPLAINTS: &str = "not |n't|n’t|no |sorry|unfortunately|invalid|unable|fail|error|wrong|missing|still|again";
 
 struct Message {
     /// All of it but its courtesies.
@@ -41,7 +26,7 @@ struct Message {
 /// The texts to compare: the two requests, or the whole messages if the rest may be what tells them apart.
 pub(super) fn comparable(earlier: &str, later: &str) -> (String, String) {
     let lower = later.to_lowercase();
-    let complains = COMPLAINTS.iter().any(|word| lower.contains(word));
+    let complains = COMPLAINTS.split('|').any(|word| lower.contains(word));
     let (earlier, later) = (Message::new(earlier), Message::new(later));
     let moves_on = later
         .context

@@ -3,9 +3,8 @@
 //! All of it is drawn from events once they are durable. None of it may carry content or a caller's id: only counts,
 //! states, agents' names and the ids that the engine or an agent made.
 
-mod doubts;
 mod measure;
-pub(crate) mod names;
+mod names;
 mod spans;
 
 use std::collections::BTreeSet;
@@ -16,10 +15,8 @@ use projections::{
 };
 use rules::plan::Work;
 
-use self::{
-    doubts::Doubts,
-    spans::{OpenSpans, root_id, traceparent},
-};
+pub(crate) use self::spans::root_traceparent;
+use self::{measure::Doubts, spans::ClientSpan};
 
 /// What telemetry may know of an event. No variant has room for content.
 pub(crate) enum Note {
@@ -57,23 +54,19 @@ impl Note {
     }
 }
 
-/// The `traceparent` for a call that belongs to no turn.
-pub(crate) fn root_traceparent(state: &ConversationState) -> String {
-    traceparent(state, root_id(state))
-}
-
 /// The telemetry of one conversation, while it is loaded.
 pub(crate) struct Telemetry {
     /// The conversation's internal id.
     stream: u64,
-    spans: OpenSpans,
+    /// Those that are open.
+    spans: Vec<ClientSpan>,
     doubts: Doubts,
 }
 
 impl Telemetry {
     /// A conversation has no internal id until its first record.
     pub fn new(stream: Option<u64>) -> Self {
-        Self { stream: stream.unwrap_or_default(), spans: OpenSpans::default(), doubts: Doubts::default() }
+        Self { stream: stream.unwrap_or_default(), spans: Vec::new(), doubts: Doubts::default() }
     }
 
     /// Reports one record. `state` is the conversation after it.
@@ -82,21 +75,15 @@ impl Telemetry {
         for note in notes {
             measure::count(note, state);
             self.warn(note, state);
-            self.spans.note(note, state, self.stream);
+            self.note_in_spans(note, state);
         }
         // Only now, since a turn's tokens can come after its outcome.
-        self.spans.close_finished(state);
-    }
-
-    /// The `traceparent` for the calls of one piece of work. `fresh_id` is asked if it needs a new span.
-    pub fn trace(&mut self, work: &Work, state: &ConversationState, fresh_id: impl FnOnce() -> u64) -> String {
-        let span = self.spans.id_for(work, state, self.stream, fresh_id);
-        traceparent(state, span.unwrap_or_else(|| root_id(state)))
+        self.close_spans(state, |open| open.finished);
     }
 
     /// Says what is being worked on now. Any other span ends.
     pub fn working_on(&mut self, work: &BTreeSet<Work>, state: &ConversationState) {
-        self.spans.keep_only(work, state);
+        self.close_spans(state, |open| !work.iter().any(|work| open.is_for(work, state)));
         self.doubts.update(state);
     }
 

@@ -1,5 +1,4 @@
-//! The name of every span attribute and metric. OpenTelemetry's GenAI and A2A names may yet change, so none is spelled
-//! anywhere else.
+//! The names in spans. OpenTelemetry's GenAI and A2A names may yet change, so none is spelled anywhere else.
 
 /// The target of every span.
 pub const TARGET: &str = "a2a_ledger";
@@ -36,22 +35,3 @@ pub const STATUS: &str = "a2a_ledger.conversation.status";
 pub const TURN: &str = "a2a_ledger.turn.number";
 pub const TURN_STATE: &str = "a2a_ledger.turn.state";
 pub const ATTEMPTS: &str = "a2a_ledger.turn.attempts";
-
-pub const OPENED: &str = "a2a_ledger_conversations_opened_total";
-pub const ENDED: &str = "a2a_ledger_conversations_ended_total";
-pub const CONVERSATION_TURNS: &str = "a2a_ledger_conversation_turns";
-pub const CONVERSATION_TOKENS: &str = "a2a_ledger_conversation_tokens";
-pub const TURNS: &str = "a2a_ledger_turns_total";
-pub const TURN_DURATION: &str = "a2a_ledger_turn_duration_seconds";
-pub const TURN_TOKENS: &str = "a2a_ledger_turn_tokens";
-pub const TOKENS: &str = "a2a_ledger_tokens_total";
-pub const INPUT_ROUNDS: &str = "a2a_ledger_task_input_rounds";
-pub const FAILED_ATTEMPTS: &str = "a2a_ledger_failed_attempts_total";
-pub const DOUBTS: &str = "a2a_ledger_doubts_total";
-pub const IN_DOUBT: &str = "a2a_ledger_turns_in_doubt";
-pub const OLDEST_DOUBT: &str = "a2a_ledger_oldest_doubt_timestamp_seconds";
-pub const ESCALATIONS: &str = "a2a_ledger_escalations_total";
-pub const REFUSED: &str = "a2a_ledger_refused_messages_total";
-pub const TO_ENDED_TASKS: &str = "a2a_ledger_messages_to_ended_tasks_total";
-pub const ANOMALIES: &str = "a2a_ledger_anomalies_total";
-pub const CANCELS: &str = "a2a_ledger_cancels_total";

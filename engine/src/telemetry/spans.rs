@@ -3,8 +3,6 @@
 //! The engine chooses the ids and gives them as fields. The trace's is on record and the root's follows from it, so
 //! every process that takes a conversation up adds to the same trace.
 
-use std::collections::BTreeSet;
-
 use projections::{
     AgentName, CancelResult, ConversationState, Lookup, Protocol, Route, Task, TaskId, TurnNumber, TurnState, Usage,
 };
@@ -12,14 +10,19 @@ use rules::plan::Work;
 use tracing::{Span, field::Empty};
 use url::Url;
 
-use super::{Note, names};
+use super::{Note, Telemetry, names};
 
 /// The id of a conversation's root span.
-pub(super) fn root_id(state: &ConversationState) -> u64 {
+fn root_id(state: &ConversationState) -> u64 {
     (state.trace().0 as u64).max(1)
 }
 
-pub(super) fn traceparent(state: &ConversationState, span: u64) -> String {
+/// The `traceparent` for a call that belongs to no turn.
+pub(crate) fn root_traceparent(state: &ConversationState) -> String {
+    traceparent(state, root_id(state))
+}
+
+fn traceparent(state: &ConversationState, span: u64) -> String {
     format!("00-{}-{span:016x}-01", state.trace_id())
 }
 
@@ -41,44 +44,39 @@ impl Operation {
     }
 }
 
-struct ClientSpan {
+pub(super) struct ClientSpan {
     about: Operation,
     id: u64,
     span: Span,
     /// Only what was reported while this span was open, so that the spans of a turn add up.
     tokens: Usage,
-    finished: bool,
+    pub finished: bool,
 }
 
-#[derive(Default)]
-pub(super) struct OpenSpans(Vec<ClientSpan>);
+impl Telemetry {
+    /// The `traceparent` for the calls of one piece of work. `fresh_id` is asked if it needs a new span.
+    pub fn trace(&mut self, work: &Work, state: &ConversationState, fresh_id: impl FnOnce() -> u64) -> String {
+        traceparent(state, self.span_for(work, state, fresh_id).unwrap_or_else(|| root_id(state)))
+    }
 
-impl OpenSpans {
-    pub fn id_for(
-        &mut self,
-        work: &Work,
-        state: &ConversationState,
-        stream: u64,
-        fresh_id: impl FnOnce() -> u64,
-    ) -> Option<u64> {
+    fn span_for(&mut self, work: &Work, state: &ConversationState, fresh_id: impl FnOnce() -> u64) -> Option<u64> {
         let about = Operation::of(work, state)?;
         if let Some(open) = self.find(&about) {
             return Some(open.id);
         }
         let operation = if matches!(about, Operation::Turn(_)) { names::INVOKE_AGENT } else { names::CANCEL_TASK };
         let id = fresh_id().max(1);
-        let agent = work.agent(state)?;
-        let span = client_span(operation, agent, id, state, stream);
-        self.0.push(ClientSpan { about, id, span, tokens: Usage::default(), finished: false });
+        let span = client_span(operation, work.agent(state)?, id, state, self.stream);
+        self.spans.push(ClientSpan { about, id, span, tokens: Usage::default(), finished: false });
         Some(id)
     }
 
-    pub fn note(&mut self, note: &Note, state: &ConversationState, stream: u64) -> Option<()> {
+    pub(super) fn note_in_spans(&mut self, note: &Note, state: &ConversationState) -> Option<()> {
         match note {
-            Note::Opened => milestone(names::OPEN_CONVERSATION, root_id(state), None, state, stream),
+            Note::Opened => milestone(names::OPEN_CONVERSATION, root_id(state), None, state, self.stream),
             Note::Ended => {
                 let id = ((state.trace().0 >> 64) as u64).max(2);
-                milestone(names::END_CONVERSATION, id, Some(root_id(state)), state, stream);
+                milestone(names::END_CONVERSATION, id, Some(root_id(state)), state, self.stream);
             }
             // An escalation can last for days, and the span that led to it is wanted now.
             Note::Settled(turn) | Note::Escalated(turn, _) => self.find(&Operation::Turn(*turn))?.finished = true,
@@ -94,22 +92,20 @@ impl OpenSpans {
         Some(())
     }
 
-    pub fn close_finished(&mut self, state: &ConversationState) {
-        self.0.extract_if(.., |open| open.finished).for_each(|open| open.close(state));
-    }
-
-    pub fn keep_only(&mut self, work: &BTreeSet<Work>, state: &ConversationState) {
-        let idle =
-            |open: &mut ClientSpan| !work.iter().any(|work| Operation::of(work, state).as_ref() == Some(&open.about));
-        self.0.extract_if(.., idle).for_each(|open| open.close(state));
+    pub(super) fn close_spans(&mut self, state: &ConversationState, is_over: impl FnMut(&mut ClientSpan) -> bool) {
+        self.spans.extract_if(.., is_over).for_each(|open| open.close(state));
     }
 
     fn find(&mut self, about: &Operation) -> Option<&mut ClientSpan> {
-        self.0.iter_mut().find(|open| open.about == *about)
+        self.spans.iter_mut().find(|open| open.about == *about)
     }
 }
 
 impl ClientSpan {
+    pub fn is_for(&self, work: &Work, state: &ConversationState) -> bool {
+        Operation::of(work, state).as_ref() == Some(&self.about)
+    }
+
     fn close(self, state: &ConversationState) {
         if self.span.is_disabled() {
             return;

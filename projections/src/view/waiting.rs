@@ -9,6 +9,7 @@ use crate::{
 
 /// An open escalation, or a question for the caller.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Waiting {
     /// The conversation's id.
@@ -39,6 +40,7 @@ pub struct Waiting {
 
 /// One way to settle what waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Remedy {
     /// What to do.

@@ -28,9 +28,8 @@ impl Narrator<'_> {
                 let first = context.task(task)?.received().next()?.id == message.id;
                 let headline = if first { format!("New task for {agent}") } else { format!("Answer to {agent}") };
                 let entry = self.in_task(task, EntryKind::Turn, to_agent, headline);
-                entry
-                    .details
-                    .extend(message.references.iter().map(|earlier| format!("follows {}", short_id(earlier, mask))));
+                let follows = message.references.iter().map(|earlier| format!("follows {}", short_id(earlier, mask)));
+                entry.details.extend(follows);
                 entry.quote(Quote::message(&message.parts, mask));
             }
             HostEvent::RunInterrupted { task } => {
@@ -49,12 +48,8 @@ impl Narrator<'_> {
                     .quote(Quote::value(value, mask));
             }
             HostEvent::ConversationOpened { task, conversation } => {
-                self.in_task(
-                    task,
-                    EntryKind::Step,
-                    Flow::Engine,
-                    format!("{agent} opened conversation {conversation}"),
-                );
+                let headline = format!("{agent} opened conversation {conversation}");
+                self.in_task(task, EntryKind::Step, Flow::Engine, headline);
             }
             HostEvent::ConversationClosed { task } => {
                 self.in_task(task, EntryKind::Step, Flow::Engine, format!("{agent} ended the task's conversation"));
@@ -81,7 +76,7 @@ impl Narrator<'_> {
     }
 
     fn in_task(&mut self, task: &TaskId, kind: EntryKind, flow: Flow, headline: String) -> &mut Entry {
-        let task = short_id(task, self.mask);
-        self.add(kind, flow, headline).detail(format!("task {task}"))
+        let mask = self.mask;
+        self.add(kind, flow, headline).task(Some(task), mask)
     }
 }

@@ -79,8 +79,7 @@ impl Narrator<'_> {
                     Resolution::Drop => "drop it",
                     Resolution::Adopt(_) => "it did arrive",
                 };
-                self.add(EntryKind::Recovery, Flow::FromCaller, format!("Turn {turn} resolved: {how}")).turn =
-                    Some(*turn);
+                self.about(*turn, EntryKind::Recovery, Flow::FromCaller, format!("Turn {turn} resolved: {how}"));
             }
             _ => {}
         }
@@ -148,20 +147,17 @@ impl Narrator<'_> {
                     .detail(format!("{why}, so {agent} is asked first"));
             }
             Event::NoTraceFound { turn } => {
-                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
-                self.about(*turn, EntryKind::Doubt, flow, format!("No trace of turn {turn}"))
+                self.heard_of(*turn, EntryKind::Doubt, format!("No trace of turn {turn}"))?
                     .detail("which does not prove that it never ran");
             }
             Event::TurnLinked { turn, task, confirmed } if self.doubted.remove(turn) => {
-                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
                 let how = if *confirmed { "it is in task" } else { "inferred from the progress of task" };
-                self.about(*turn, EntryKind::Recovery, flow, format!("Turn {turn} did arrive"))
+                self.heard_of(*turn, EntryKind::Recovery, format!("Turn {turn} did arrive"))?
                     .detail(format!("{how} {}", short_id(task, mask)))
                     .detail("not sent again");
             }
             Event::DeliveryDoubted { turn } => {
-                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
-                self.about(*turn, EntryKind::Doubt, flow, format!("Turn {turn} is not in its task's history"))
+                self.heard_of(*turn, EntryKind::Doubt, format!("Turn {turn} is not in its task's history"))?
                     .detail("so its delivery is possible, not confirmed");
             }
             Event::GapNoted { turn, why: Some(why) } => {
@@ -169,18 +165,12 @@ impl Narrator<'_> {
                     .detail(why);
             }
             Event::ArtifactFetched { turn, artifact } => {
-                let flow = Flow::FromAgent(state.turn(*turn)?.agent.clone());
-                self.about(*turn, EntryKind::Result, flow, format!("An artifact of turn {turn} was fetched"))
+                self.heard_of(*turn, EntryKind::Result, format!("An artifact of turn {turn} was fetched"))?
                     .quote(Quote::artifact(artifact, mask));
             }
             Event::TurnResumed { turn } => {
                 let agent = &state.turn(*turn)?.agent;
-                self.about(
-                    *turn,
-                    EntryKind::Step,
-                    Flow::FromAgent(agent.clone()),
-                    format!("{agent} went on by itself"),
-                );
+                self.heard_of(*turn, EntryKind::Step, format!("{agent} went on by itself"))?;
             }
             Event::TurnSettled { turn, ending, error, .. } => {
                 self.doubted.remove(turn);
@@ -226,19 +216,14 @@ impl Narrator<'_> {
                 let headline =
                     format!("{} asks{}", asked.agent, if *authorization { " for authorization" } else { "" });
                 self.about(*turn, EntryKind::Question, Flow::FromAgent(asked.agent.clone()), headline)
-                    .detail(format!("task {}", short_id(&asked.task, mask)))
+                    .task(Some(&asked.task), mask)
                     .quotes
                     .extend(Quote::outcome(state, *turn, mask));
             }
 
             Event::CancelRequested { agent, task } => {
-                self.about_task(
-                    agent,
-                    task,
-                    EntryKind::Step,
-                    Flow::ToAgent(agent.clone()),
-                    format!("Cancel sent to {agent}"),
-                );
+                let flow = Flow::ToAgent(agent.clone());
+                self.about_task(agent, task, EntryKind::Step, flow, format!("Cancel sent to {agent}"));
             }
             Event::CancelSettled { agent, task, result } => {
                 let kind = if *result == CancelResult::Confirmed { EntryKind::Step } else { EntryKind::Doubt };
@@ -253,11 +238,9 @@ impl Narrator<'_> {
                 }
             }
             Event::AnomalyNoted { agent, task, kind } => {
-                let entry = self.add(EntryKind::Doubt, Flow::FromAgent(agent.clone()), format!("Anomaly at {agent}"));
-                entry
+                self.add(EntryKind::Doubt, Flow::FromAgent(agent.clone()), format!("Anomaly at {agent}"))
                     .detail(kind.explanation())
-                    .details
-                    .extend(task.iter().map(|task| format!("task {}", short_id(task, mask))));
+                    .task(task.as_ref(), mask);
             }
 
             // Bookkeeping, or told as part of another entry.
@@ -377,13 +360,10 @@ impl Narrator<'_> {
         };
         let mask = self.mask;
         let quotes = Quote::outcome(self.state, number, mask);
-        let entry = self.about(number, kind, flow, headline);
-        entry.details.extend(
-            turn.task.iter().map(|task| format!("task {}", short_id(task, mask))).chain(error.map(str::to_owned)),
-        );
-        entry
-            .details
-            .extend(turn.received.usage.and_then(|usage| usage.total()).map(|tokens| words::count(tokens, "token")));
+        let tokens = turn.received.usage.and_then(|usage| usage.total());
+        let entry = self.about(number, kind, flow, headline).task(turn.task.as_ref(), mask);
+        entry.details.extend(error.map(str::to_owned));
+        entry.details.extend(tokens.map(|tokens| words::count(tokens, "token")));
         entry.quotes.extend(quotes);
     }
 
@@ -401,10 +381,15 @@ impl Narrator<'_> {
         entry
     }
 
+    /// An entry for what a turn's agent has shown.
+    fn heard_of(&mut self, turn: TurnNumber, kind: EntryKind, headline: String) -> Option<&mut Entry> {
+        Some(self.about(turn, kind, Flow::FromAgent(self.state.turn(turn)?.agent.clone()), headline))
+    }
+
     fn about_task(&mut self, agent: &str, task: &TaskId, kind: EntryKind, flow: Flow, headline: String) -> &mut Entry {
         let mask = self.mask;
         let turn = self.state.task(agent, task).and_then(|task| task.turns.last().copied());
-        let entry = self.add(kind, flow, headline).detail(format!("task {}", short_id(task, mask)));
+        let entry = self.add(kind, flow, headline).task(Some(task), mask);
         entry.turn = turn;
         entry
     }
@@ -413,6 +398,11 @@ impl Narrator<'_> {
 impl Entry {
     pub(super) fn detail(&mut self, detail: impl Display) -> &mut Self {
         self.details.push(detail.to_string());
+        self
+    }
+
+    pub(super) fn task(&mut self, task: Option<&TaskId>, mask: &Mask) -> &mut Self {
+        self.details.extend(task.map(|task| format!("task {}", short_id(task, mask))));
         self
     }
 

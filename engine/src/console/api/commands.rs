@@ -8,13 +8,19 @@ use axum::{
     routing::post,
 };
 use http::HeaderMap;
+use log::audit::Receipt;
+use projections::{
+    Lookup,
+    finder::Mask,
+    view::{TurnView, Waiting},
+};
 use schemars::JsonSchema;
-use serde::de::value::MapDeserializer;
+use serde::{Serialize, de::value::MapDeserializer};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Api,
-    masked::{self, Masked},
+    masked::{self, InboxItem, Masked},
 };
 use crate::{
     console::{
@@ -30,7 +36,7 @@ impl Api {
     where
         V: Verb<Scope = OnConversation, Response: JsonSchema> + JsonSchema,
     {
-        self.openapi.command::<V>();
+        self.openapi.command::<V, V::Response>();
         let handler = async |Extension(visit): Extension<Visit>, headers: HeaderMap, body: Body| {
             let header_key = idempotency_key(&headers)?;
             let body = read_body(body, &visit).await?;
@@ -53,12 +59,13 @@ impl Api {
     }
 
     /// The response to such a command spans conversations, so `perform` has to say how to mask it.
-    pub(super) fn on_ledger<V, Performing>(mut self, perform: fn(Visit, Request<V>) -> Performing) -> Self
+    pub(super) fn on_ledger<V, Response, Performing>(mut self, perform: fn(Visit, Request<V>) -> Performing) -> Self
     where
-        V: Verb<Scope = OnLedger, Response: JsonSchema> + JsonSchema,
-        Performing: Future<Output = Handled<Value>> + Send + 'static,
+        V: Verb<Scope = OnLedger> + JsonSchema,
+        Response: Serialize + JsonSchema + 'static,
+        Performing: Future<Output = Handled<Response>> + Send + 'static,
     {
-        self.openapi.command::<V>();
+        self.openapi.command::<V, Response>();
         let handler = move |Extension(visit): Extension<Visit>, body: Body| async move {
             let body = read_body(body, &visit).await?;
             let mut fields = JsonFields::parse(&body)?;
@@ -94,7 +101,18 @@ pub(in crate::console) async fn perform<V: Verb<Scope = OnConversation>>(
     masked.await
 }
 
-pub(super) async fn recover(visit: Visit, request: Request<RecoverLedger>) -> Handled<Value> {
+/// What a recovery did, and what it leaves.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Recovered {
+    /// Every escalation that is open in the ledger, oldest first.
+    escalations: Vec<Masked<InboxItem>>,
+    /// The ids of the conversations that were past their deadline, and have now ended.
+    expired: Vec<String>,
+    /// The turns that were unfinished, and the automatic ones that followed, as they now stand.
+    turns: Vec<Masked<TurnView>>,
+}
+
+pub(super) async fn recover(visit: Visit, request: Request<RecoverLedger>) -> Handled<Recovered> {
     let report = visit.ledger.perform(request).await?;
     let masked = visit.read(move |visit, reader| {
         // A conversation that has been erased meanwhile has no mask, and is left out.
@@ -107,16 +125,16 @@ pub(super) async fn recover(visit: Visit, request: Request<RecoverLedger>) -> Ha
         for id in &report.expired {
             expired.extend(mask(id)?.map(|mask| mask.mask_text(id)));
         }
-        let mut escalations = Vec::new();
-        for item in &report.escalations {
-            escalations.extend(mask(&item.conversation)?.map(|mask| masked::inbox_item(item, &mask)));
-        }
-        Ok(json!({"turns": turns, "expired": expired, "escalations": escalations}))
+        let inbox = reader.inbox()?.conversations;
+        let mut open = Waiting::across(&inbox);
+        open.retain(|(waiting, state)| state.turn(waiting.turn).is_some_and(|turn| turn.escalation.is_some()));
+        let escalations = open.iter().map(|(waiting, state)| masked::inbox_item(waiting, state, &visit.mask(state)));
+        Ok(Recovered { escalations: escalations.collect(), expired, turns })
     });
     masked.await
 }
 
-pub(super) async fn erase(visit: Visit, request: Request<EraseConversations>) -> Handled<Value> {
+pub(super) async fn erase(visit: Visit, request: Request<EraseConversations>) -> Handled<Masked<Receipt>> {
     // The masks come from a dry run, since after the erasure there is no telling what was sensitive.
     let mut masks = BTreeMap::new();
     if visit.caller.rights != Rights::Own {
@@ -125,9 +143,9 @@ pub(super) async fn erase(visit: Visit, request: Request<EraseConversations>) ->
         let foreseen = visit.ledger.perform(dry_run).await?;
         masks = visit.read(move |_, reader| Ok(reader.masks(&foreseen)?)).await?;
     }
-    let mut receipt = json!(visit.ledger.perform(request).await?);
+    let mut receipt = Masked::new(&visit.ledger.perform(request).await?, &Mask::default());
     for list in ["erased", "kept"] {
-        for item in receipt[list].as_array_mut().into_iter().flatten() {
+        for item in receipt.json[list].as_array_mut().into_iter().flatten() {
             if let Some(mask) = item["conversation"].as_str().and_then(|id| masks.get(id)) {
                 mask.mask_view(item);
             }

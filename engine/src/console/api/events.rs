@@ -33,9 +33,10 @@ struct EventsQuery {
 
 impl Api {
     pub(super) fn events(mut self) -> Self {
-        let parameters = self.openapi.query_parameters::<EventsQuery>();
-        let names = openapi::names(&parameters);
-        self.openapi.event_stream::<EventsQuery>("events", parameters);
+        let mut parameters = self.openapi.query_parameters::<EventsQuery>();
+        parameters.push(openapi::parameter("Last-Event-ID", "header", "The id of the last event received."));
+        let gives = serde_json::json!({"text/event-stream": {"schema": {"type": "string"}}});
+        let names = self.openapi.get::<EventsQuery>("events", parameters, gives);
         let handler = move |Extension(visit): Extension<Visit>, headers: HeaderMap| async move {
             visit.query.allow_only(&names)?;
             stream(visit.query.parse_as()?, visit, headers).await

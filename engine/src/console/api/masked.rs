@@ -1,17 +1,20 @@
 //! Results with no sensitive value in them.
 
-use std::{borrow::Cow, marker::PhantomData};
+use std::marker::PhantomData;
 
-use projections::{Record, finder::Mask};
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use projections::{
+    ConversationState, Lookup, QuestionId, Record,
+    finder::Mask,
+    view::{Remedy, Waiting},
+};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::request::InboxItem;
-
-/// The JSON of a `T`, masked. The OpenAPI document describes it as a `T`.
-#[derive(Serialize)]
+// The JSON of a `T`, masked. The OpenAPI document describes it as a `T`, whose description a doc comment would replace.
+#[derive(Serialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(with = "T", bound = "T: JsonSchema")]
 pub(super) struct Masked<T> {
     pub json: Value,
     #[serde(skip)]
@@ -26,20 +29,6 @@ impl<T: Serialize> Masked<T> {
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Masked<T> {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        format!("Masked{}", T::schema_name()).into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        generator.subschema_for::<T>()
-    }
-}
-
 /// The bytes sent and received are left out unless `wire` asks for them.
 pub(super) fn record(record: &Record, wire: bool, mask: &Mask) -> Masked<Record> {
     let mut record = record.clone();
@@ -47,9 +36,22 @@ pub(super) fn record(record: &Record, wire: bool, mask: &Mask) -> Masked<Record>
     Masked::new(&record, mask)
 }
 
+/// An open escalation or a question, with what a caller needs in order to settle it.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct InboxItem {
+    #[serde(flatten)]
+    waiting: Waiting,
+    /// What to give `send` as its `question`, in order to answer.
+    question_id: Option<QuestionId>,
+    /// The ways to settle it, the likeliest first.
+    actions: Vec<Remedy>,
+}
+
 /// Leaves as they are the fields that a caller needs in order to act. They are the engine's own, and reveal nothing.
-pub(super) fn inbox_item(item: &InboxItem, mask: &Mask) -> Masked<InboxItem> {
-    let mut masked = Masked::new(item, mask);
+pub(super) fn inbox_item(waiting: &Waiting, state: &ConversationState, mask: &Mask) -> Masked<InboxItem> {
+    let question_id = waiting.question.as_ref().and_then(|_| state.turn(waiting.turn)?.question);
+    let item = InboxItem { waiting: waiting.clone(), question_id, actions: waiting.remedies.clone() };
+    let mut masked = Masked::new(&item, mask);
     masked.json["question_id"] = json!(item.question_id);
     masked.json["actions"] = json!(item.actions);
     masked

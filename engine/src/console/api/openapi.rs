@@ -24,7 +24,7 @@ impl Default for OpenApi {
 }
 
 impl OpenApi {
-    pub fn command<V: Verb<Scope: JsonSchema, Response: JsonSchema> + JsonSchema>(&mut self) {
+    pub fn command<V: Verb<Scope: JsonSchema> + JsonSchema, Response: JsonSchema>(&mut self) {
         let scope = V::Scope::json_schema(&mut self.requests).to_value();
         let verb = V::json_schema(&mut self.requests).to_value();
         let properties: Value =
@@ -35,7 +35,7 @@ impl OpenApi {
 
         let about = "A repeat with the same key changes nothing, and gives the latest result.";
         let key = parameter("Idempotency-Key", "header", about);
-        let gives = json_content(self.responses.subschema_for::<V::Response>());
+        let gives = self.json_of::<Response>();
         let mut post = self.operation(V::NAME, &verb, vec![key], gives);
         post["requestBody"] = json!({"required": true, "content": {"application/json": {"schema": body}}});
         self.paths.insert(format!("/{}", V::NAME), json!({ "post": post }));
@@ -50,26 +50,23 @@ impl OpenApi {
         parameters.collect()
     }
 
-    pub fn read<Query: JsonSchema, Response: JsonSchema>(&mut self, path: &str, mut parameters: Vec<Value>) {
-        parameters.extend(path.contains("{id}").then(|| parameter("id", "path", "The conversation's id.")));
-        let gives = json_content(self.responses.subschema_for::<Response>());
-        self.get::<Query>(path, parameters, gives);
+    pub fn json_of<Response: JsonSchema>(&mut self) -> Value {
+        json!({"application/json": {"schema": self.responses.subschema_for::<Response>()}})
     }
 
-    pub fn event_stream<Query: JsonSchema>(&mut self, path: &str, mut parameters: Vec<Value>) {
-        parameters.push(parameter("Last-Event-ID", "header", "The id of the last event received."));
-        self.get::<Query>(path, parameters, json!({"text/event-stream": {"schema": {"type": "string"}}}));
-    }
-
-    fn get<Query: JsonSchema>(&mut self, path: &str, parameters: Vec<Value>, gives: Value) {
+    /// Describes a route that reads, and gives the names that its query may have.
+    pub fn get<Query: JsonSchema>(&mut self, path: &str, parameters: Vec<Value>, gives: Value) -> Vec<String> {
+        let in_query = parameters.iter().filter(|parameter| parameter["in"] == "query");
+        let names = in_query.filter_map(|parameter| Some(parameter["name"].as_str()?.to_owned())).collect();
         let query = Query::json_schema(&mut self.requests).to_value();
         let name = path.replace("conversations/{id}/", "").replace("s/{id}", "");
         let get = self.operation(&name, &query, parameters, gives);
         self.paths.insert(format!("/{path}"), json!({ "get": get }));
+        names
     }
 
     fn operation(&mut self, name: &str, request: &Value, parameters: Vec<Value>, gives: Value) -> Value {
-        let problem = json_content(self.responses.subschema_for::<ProblemBody>());
+        let problem = self.json_of::<ProblemBody>();
         let responses = json!({
             "200": {"description": "Done as asked. What an agent made of a message is in the document.", "content": gives},
             "default": {"description": "It failed or was refused.", "content": problem},
@@ -95,16 +92,11 @@ impl OpenApi {
 fn describe_variants(schema: &mut Schema) {
     for variant in schema.get_mut("oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
         let description = variant["description"].clone();
-        for property in
-            variant.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut)
-        {
+        let properties = variant.get_mut("properties").and_then(Value::as_object_mut);
+        for property in properties.into_iter().flat_map(Map::values_mut) {
             property["description"] = description.clone();
         }
     }
-}
-
-pub(super) fn names(parameters: &[Value]) -> Vec<String> {
-    parameters.iter().filter_map(|parameter| Some(parameter["name"].as_str()?.to_owned())).collect()
 }
 
 fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -115,10 +107,6 @@ fn required(schema: &Value) -> impl Iterator<Item = &Value> {
     schema["required"].as_array().into_iter().flatten()
 }
 
-fn parameter(name: &str, place: &str, description: &str) -> Value {
+pub(super) fn parameter(name: &str, place: &str, description: &str) -> Value {
     json!({"name": name, "in": place, "required": place == "path", "description": description, "schema": {"type": "string"}})
-}
-
-fn json_content(schema: Schema) -> Value {
-    json!({"application/json": {"schema": schema}})
 }

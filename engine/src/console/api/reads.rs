@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Api,
-    masked::{self, Masked},
+    masked::{self, InboxItem, Masked},
     openapi,
 };
 use crate::{
@@ -24,7 +24,6 @@ use crate::{
         problem::Handled,
         visit::{self, Visit},
     },
-    request::InboxItem,
 };
 
 const DEFAULT_LIMIT: usize = 50;
@@ -44,9 +43,10 @@ impl Api {
         let mut parameters = self.openapi.query_parameters::<Query>();
         if path.contains("{id}") {
             parameters.extend(self.openapi.query_parameters::<RevealQuery>());
+            parameters.push(openapi::parameter("id", "path", "The conversation's id."));
         }
-        let names = openapi::names(&parameters);
-        self.openapi.read::<Query, Response>(path, parameters);
+        let gives = self.openapi.json_of::<Response>();
+        let names = self.openapi.get::<Query>(path, parameters, gives);
         let handler = move |Extension(visit): Extension<Visit>, id: Option<Path<String>>| async move {
             visit.query.allow_only(&names)?;
             let query = visit.query.parse_as()?;
@@ -54,11 +54,8 @@ impl Api {
             if let RevealQuery { reveal: true, reason } = visit.query.parse_as()? {
                 // A link on another site is followed with the cookie, and would put a false reveal on record.
                 if visit.signed_in.is_some() {
-                    return Err(Problem::new(
-                        403,
-                        "cross_site",
-                        "revealing through the API needs a token, not the cookie",
-                    ));
+                    let message = "revealing through the API needs a token, not the cookie";
+                    return Err(Problem::new(403, "cross_site", message));
                 }
                 visit.reveal(&id, reason).await?;
             }
@@ -234,8 +231,7 @@ pub(super) fn inbox(visit: &Visit, reader: &Reader, _: &str, query: InboxQuery) 
     let inbox = reader.inbox()?;
     let all = Waiting::across(&inbox.conversations);
     let (page, next) = query.page_of(&all);
-    let items =
-        page.iter().map(|(waiting, state)| masked::inbox_item(&InboxItem::of(waiting, state), &visit.mask(state)));
+    let items = page.iter().map(|(waiting, state)| masked::inbox_item(waiting, state, &visit.mask(state)));
     Ok(InboxPage { total: all.len(), inbox: items.collect(), next, unreadable: inbox.unreadable })
 }
 

@@ -27,15 +27,8 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
     let (shown, next) = visit.query.parse_as::<InboxQuery>()?.page_of(&all);
     let form = PageForm::new(visit, None);
     let items = shown.iter().map(|(waiting, state)| {
-        Ok(ItemCard {
-            visit,
-            form: &form,
-            waiting,
-            state,
-            stream: stream_of(reader, &state.id)?,
-            mask: &visit.mask(state),
-        }
-        .draw())
+        let stream = stream_of(reader, &state.id)?;
+        Ok(ItemCard { visit, form: &form, waiting, state, stream, mask: &visit.mask(state) }.draw())
     });
     let items = items.collect::<Handled<Vec<_>>>()?;
     let content = html! {
@@ -151,36 +144,26 @@ impl ItemCard<'_> {
 
     fn remedy(&self, Remedy { action, effect, .. }: &Remedy) -> Markup {
         let id = format!("{}-{action:?}", self.name());
-        let (value, label, input) = match action {
-            // An engine is running, so that is being done.
-            Action::Answer => (
-                "answer",
-                "Answer",
-                html! { textarea id=(id) name="text" rows="1" required aria-label="Your answer" placeholder="Your answer" {} },
-            ),
-            Action::Authorize => (
-                "authorize",
-                "Authorize",
-                html! { input id=(id) type="password" name="text" required autocomplete="off" aria-label="The secret" placeholder="The secret"; },
-            ),
-            Action::Adopt => (
-                "adopt",
-                "It arrived",
-                html! { input id=(id) name="task" required autocomplete="off" aria-label="The task's id" placeholder="Task id"; },
-            ),
-            Action::Extend => (
-                "extend",
-                "Add turns",
-                html! { input id=(id) type="number" name="turns" value="1" min="1" required aria-label="Turns to add"; },
-            ),
-            Action::Confirm => ("confirm", "Yes", html! {}),
-            Action::Decline => ("decline", "No", html! {}),
-            Action::Resend => ("resend", "Resend", html! {}),
-            Action::Drop => ("drop", "Drop", html! {}),
-            Action::Cancel => ("cancel", "Cancel task", html! {}),
+        let (value, label) = match action {
+            Action::Answer => ("answer", "Answer"),
+            Action::Authorize => ("authorize", "Authorize"),
+            Action::Adopt => ("adopt", "It arrived"),
+            Action::Extend => ("extend", "Add turns"),
+            Action::Confirm => ("confirm", "Yes"),
+            Action::Decline => ("decline", "No"),
+            Action::Resend => ("resend", "Resend"),
+            Action::Drop => ("drop", "Drop"),
+            Action::Cancel => ("cancel", "Cancel task"),
             // An engine is running, so there is nothing to recover.
             _ => return html! {},
         };
+        let input = html! { @match action {
+            Action::Answer => { textarea id=(id) name="text" rows="1" required aria-label="Your answer" placeholder="Your answer" {} }
+            Action::Authorize => { input id=(id) type="password" name="text" required autocomplete="off" aria-label="The secret" placeholder="The secret"; }
+            Action::Adopt => { input id=(id) name="task" required autocomplete="off" aria-label="The task's id" placeholder="Task id"; }
+            Action::Extend => { input id=(id) type="number" name="turns" value="1" min="1" required aria-label="Turns to add"; }
+            _ => {}
+        } };
         // No button is highlighted for a turn in doubt, where a wrong guess can pay twice.
         let primary = matches!(action, Action::Answer | Action::Authorize | Action::Extend);
         let is_final = input.0.is_empty();

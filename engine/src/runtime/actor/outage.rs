@@ -9,7 +9,7 @@ use projections::{Input, Lookup};
 use super::{Actor, Mailbox, Work};
 use crate::{
     error::{Error, Result},
-    runtime::restart,
+    runtime::supervisor,
 };
 
 impl Actor {
@@ -20,7 +20,7 @@ impl Actor {
             self.fail_waiters(&error);
             // What any other call heard can be asked for again.
             self.jobs.retain(|work| matches!(work, Work::Send(_)));
-            if !restart::until_reopened(&error, &self.engine, mailbox).await {
+            if !supervisor::until_reopened(&error, &self.engine, mailbox).await {
                 break;
             }
             let Loaded { cursor, state, restored } = self.engine.load(Claim::Take, &self.id).await?;

@@ -15,7 +15,7 @@ use crate::{
     error::Result,
     runtime::{
         Attachment,
-        calls::{Round, about, call_for},
+        calls::{Round, call_for},
         following::StreamState,
         hosting::{self, Runner},
         jobs::JobResult,
@@ -74,14 +74,12 @@ impl Actor {
         let link = self.engine.links.get(&agent)?.clone();
         let traceparent = self.telemetry.trace(work, &self.state, || self.engine.world.seed().0 as u64);
         let secrets = self.secrets.watchlist(&agent, &self.state, self.cursor.key());
+        let call = call_for(&self.state, work.turn(&self.state), now, secrets, traceparent);
         Some(Round {
             engine: self.engine.clone(),
             link,
             agent,
-            call: CallContext {
-                about: work.turn(&self.state).map(|turn| about(&self.state, turn, now)).unwrap_or_default(),
-                ..call_for(&self.state, work.time_limit(&self.state, now), secrets, traceparent)
-            },
+            call: CallContext { within: work.time_limit(&self.state, now), ..call },
             push_signal: self.push_signals.of(work, &self.state),
             clock: self.clock,
             pause: work.pause(&self.state, first, now),
