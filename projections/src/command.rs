@@ -152,5 +152,5 @@ pub enum Resolution {
     Resend,
     Drop,
     /// The message did arrive, and this is its task as the agent shows it now.
-    Adopt(TaskReport),
+    Adopt(Box<TaskReport>),
 }

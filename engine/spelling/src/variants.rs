@@ -30,10 +30,9 @@ const MONTHS: [&str; 12] = [
 
 pub(crate) fn of(value: &str) -> Vec<Variant> {
     let lower = || value.trim().nfc().collect::<String>().to_lowercase();
-    match value.len() {
-        ..=LONGEST => {}
-        ..=LONGEST_WITH_UMLAUTS => return umlauts(&lower()).into_iter().map(|text| (text, None)).collect(),
-        _ => return Vec::new(),
+    if value.len() > LONGEST {
+        let respelled = if value.len() > LONGEST_WITH_UMLAUTS { Vec::new() } else { umlauts(&lower()) };
+        return respelled.into_iter().map(|text| (text, None)).collect();
     }
     let text = plain(value.trim());
     let dates = dates(&text);

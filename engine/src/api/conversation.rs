@@ -175,7 +175,7 @@ impl Conversation {
                 Resolve::Task(task) if this.has_adopted(&signature, turn, &task).await? => {
                     return this.outcome(turn).await;
                 }
-                Resolve::Task(task) => Resolution::Adopt(this.read_task(turn, &task).await?),
+                Resolve::Task(task) => Resolution::Adopt(this.read_task(turn, &task).await?.into()),
             };
             this.issue(signature, StoredCommand::Resolve { turn, resolution }).await?;
             this.outcome(turn).await

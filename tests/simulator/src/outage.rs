@@ -30,13 +30,14 @@ impl Sim {
     }
 
     async fn mend_storage(&self, ledger: &Ledger) {
-        self.world().env.countdown = None;
-        let mut world = self.world();
-        world.env.struck = None;
-        if world.env.may_fail_calls {
-            world.env.recovered_at = world.env.now + REOPENS_WITHIN;
+        {
+            let env = &mut self.world().env;
+            env.countdown = None;
+            env.struck = None;
+            if env.may_fail_calls {
+                env.recovered_at = env.now + REOPENS_WITHIN;
+            }
         }
-        drop(world);
         if ledger.halted().is_none() {
             return;
         }

@@ -174,9 +174,9 @@ fn a_person_cannot_adopt_a_task_from_another_context_or_turn() {
     story.fail(2, FailureKind::Unknown);
     let elsewhere = TaskReport { context: Some("c9".into()), ..snapshot("t9", completed()) };
     for task in [elsewhere, snapshot("t1", completed())] {
-        assert_eq!(refusal(story.resolve(2, Resolution::Adopt(task))), "foreign_task");
+        assert_eq!(refusal(story.resolve(2, Resolution::Adopt(task.into()))), "foreign_task");
     }
-    story.resolve(2, Resolution::Adopt(snapshot("t2", completed()))).unwrap();
+    story.resolve(2, Resolution::Adopt(snapshot("t2", completed()).into())).unwrap();
     assert_eq!(story.standing(2), (TurnState::Completed, None));
 }
 

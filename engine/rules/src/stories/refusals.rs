@@ -166,8 +166,8 @@ fn a_task_whose_history_holds_only_other_messages_is_not_adopted() {
     story.send(FLIGHTS, "Pay").unwrap();
     story.fail(1, FailureKind::Unknown);
     assert_eq!(
-        refusal(story.resolve(1, Resolution::Adopt(showing(HistoryMatch::Others, completed())))),
+        refusal(story.resolve(1, Resolution::Adopt(showing(HistoryMatch::Others, completed()).into()))),
         "foreign_task"
     );
-    assert_eq!(story.resolve(1, Resolution::Adopt(showing(HistoryMatch::Shown, completed()))), turn(1));
+    assert_eq!(story.resolve(1, Resolution::Adopt(showing(HistoryMatch::Shown, completed()).into())), turn(1));
 }

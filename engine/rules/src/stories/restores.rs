@@ -68,7 +68,7 @@ fn a_person_may_adopt_a_task_in_another_context_or_the_one_that_it_waited_for() 
     let elsewhere = TaskReport { context: Some("another".into()), ..snapshot("t2", completed()) };
     for report in [elsewhere, snapshot("t1", completed())] {
         let mut story = restored_with_follow_ups(Story::new(), &["And back"]);
-        assert_eq!(story.resolve(2, Resolution::Adopt(report)), turn(2));
+        assert_eq!(story.resolve(2, Resolution::Adopt(report.into())), turn(2));
         assert_eq!(story.standing(2), (TurnState::Completed, None));
     }
 }
@@ -82,7 +82,7 @@ fn a_resend_in_doubt_may_still_have_run_in_another_context() {
     story.observe(Input::Recovered);
     assert!(story.turn(2).may_be_in_any_context());
     let elsewhere = TaskReport { context: Some("another".into()), ..snapshot("t2", completed()) };
-    assert_eq!(story.resolve(2, Resolution::Adopt(elsewhere)), turn(2));
+    assert_eq!(story.resolve(2, Resolution::Adopt(elsewhere.into())), turn(2));
     assert_eq!(story.standing(2), (TurnState::Completed, None));
 }
 

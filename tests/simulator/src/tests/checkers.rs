@@ -93,7 +93,8 @@ fn the_words_of_a_false_notification_in_the_log_are_noticed() {
 
 #[test]
 fn each_broken_promise_of_hosting_is_noticed() {
-    let cases: [(fn(&mut World), &str); 7] = [
+    type Break = fn(&mut World);
+    let cases: [(Break, &str); 7] = [
         (|world| world.hosting.runs.push(world.hosting.runs[0].clone()), "ran 2 times"),
         (|world| world.hosting.runs.iter_mut().for_each(|run| run.output.insert(0, '!')), "the worker made"),
         (|world| world.hosting.runs.iter_mut().for_each(|run| run.endings.clear()), "for no reason"),

@@ -208,7 +208,7 @@ impl JournalFile {
             let mut rest = &bytes[..];
             while let Some(commit) = self.generation.commit(self.end, rest) {
                 let sectors = sectors_for(commit.len());
-                self.end = self.end + sectors as u32;
+                self.end += sectors as u32;
                 rest = &rest[sectors * SECTOR..];
                 commits.push(commit);
             }
