@@ -207,6 +207,7 @@ async fn a_file_keeps_its_bytes_in_the_protobuf_form_of_0_3() {
     let stage = Stage::new(Sdk::PythonV03.start("echo", &[]).await, |it| it.binding(Binding::Rest)).await;
     let file = Part::bytes([0, 251, 255]).with_media_type("text/plain");
     let echoed = stage.chat.send(AGENT, file).must().await.is(TurnState::Completed);
+    assert_eq!(stage.agent.ran().len(), 1, "finding the route ran nothing");
     assert_eq!(stage.agent.ran()[0].parts[0]["file"]["bytes"], "APv/");
     assert_eq!(json!(echoed.turn().artifacts[0].parts[0])["raw"], "APv/");
 }

@@ -67,7 +67,10 @@ impl EncodedCall {
 
     /// A send with no message in it. Nothing can run, and the error shows whether the agent has the method.
     pub(crate) fn empty_send(route: &Route, streams: bool) -> Self {
-        Self::post(route, streams, object().with_some("tenant", tenant(route)))
+        // A REST server that parses protobuf may take a missing message for an empty one, and run it. It cannot so take
+        // a number.
+        let unparsable = (route.binding == Binding::Rest).then_some(0);
+        Self::post(route, streams, object().with_some("tenant", tenant(route)).with_some("message", unparsable))
     }
 
     /// Its URL without the query, which may hold a key.

@@ -128,7 +128,7 @@ impl AgentCall {
             (method @ ("SendMessage" | "SendStreamingMessage"), true)
             | (method @ ("message/send" | "message/stream"), false) => {
                 let fields = params["message"].take();
-                if fields.is_null() {
+                if !fields.is_object() {
                     return Self::Blank { v1 };
                 }
                 let list = |name: &str| fields[name].as_array().cloned().unwrap_or_default();
