@@ -88,7 +88,7 @@ pub struct BadTimestamp(jiff::Error);
 impl FromStr for Timestamp {
     type Err = BadTimestamp;
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let millis = text.parse::<jiff::Timestamp>().map_err(BadTimestamp)?.as_millisecond();
+        let millis = text.trim().parse::<jiff::Timestamp>().map_err(BadTimestamp)?.as_millisecond();
         Ok(Self::from_millis(u64::try_from(millis).unwrap_or(0)))
     }
 }

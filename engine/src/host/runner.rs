@@ -25,7 +25,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    runtime::hosting::{HostedAgent, Runner},
+    runtime::{
+        hosting::{HostedAgent, Runner},
+        supervisor::Backoff,
+    },
 };
 
 /// How many contexts are loaded at once after a restart.
@@ -52,11 +55,17 @@ impl HostedAgent for Service {
 /// Loads this agent's contexts that have unfinished turns, so that their plans offer it those turns.
 pub(super) async fn wake_unfinished(service: Arc<Service>) {
     let engine = service.engine();
-    let name = service.name.clone();
-    let ids = engine.log.read_hosted(move |index| index.working_contexts(&name)).await.unwrap_or_else(|error| {
-        tracing::error!(agent = %service.name, %error, "interrupted turns could not be listed");
-        Vec::new()
-    });
+    let mut backoff = Backoff::default();
+    let ids = loop {
+        let name = service.name.clone();
+        match engine.log.read_hosted(move |index| index.working_contexts(&name)).await {
+            Ok(ids) => break ids,
+            Err(error) if error.is_lasting() || engine.is_stopping() || service.is_draining() => {
+                return tracing::error!(agent = %service.name, %error, "interrupted turns could not be listed");
+            }
+            Err(_) => tokio::time::sleep(backoff.next()).await,
+        }
+    };
     let agent = &service.name;
     let wake = |id: String| async move {
         // After a failure that can pass, the context is loaded again by itself.

@@ -31,6 +31,17 @@ impl HostedAgents {
         let agents = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         agents.iter().rev().filter(|(known, _)| known == name).find_map(|(_, agent)| agent.upgrade())
     }
+
+    /// Waits for room with the newest agent of this name. One that is drained meanwhile may have a successor.
+    async fn reserve_rerun(&self, name: &AgentName) -> Option<Runner> {
+        let mut agent = self.named(name)?;
+        loop {
+            if let Some(runner) = agent.clone().reserve_rerun().await {
+                return Some(runner);
+            }
+            agent = self.named(name).filter(|newest| !Arc::ptr_eq(newest, &agent))?;
+        }
+    }
 }
 
 #[cfg(feature = "host")]
@@ -61,9 +72,10 @@ pub(super) fn job(
     Some(match work {
         HostedWork::Run(_) => return None,
         HostedWork::Rerun => {
-            let agent = engine.hosted_agents.named(&actor)?;
+            engine.hosted_agents.named(&actor)?;
+            let engine = engine.clone();
             Box::pin(async move {
-                let Some(runner) = agent.reserve_rerun().await else { return JobResult::Nothing };
+                let Some(runner) = engine.hosted_agents.reserve_rerun(&actor).await else { return JobResult::Nothing };
                 JobResult::Command(signed_by(&actor, StoredCommand::Host(HostCommand::Rerun { task })), Some(runner))
             })
         }

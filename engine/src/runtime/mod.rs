@@ -14,7 +14,7 @@ mod mailbox;
 mod push;
 mod secrets;
 mod size;
-mod supervisor;
+pub(crate) mod supervisor;
 mod sweeper;
 #[cfg(all(test, feature = "simulation", feature = "testing"))]
 mod tests;

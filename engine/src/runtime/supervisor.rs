@@ -68,7 +68,7 @@ async fn serve(engine: &Arc<Engine>, letter: Letter, mailbox: &mut Mailbox) -> R
 
 /// Pauses that double for as long as failures keep coming.
 #[derive(Default)]
-pub(super) struct Backoff(Option<(Instant, Duration)>);
+pub(crate) struct Backoff(Option<(Instant, Duration)>);
 
 impl Backoff {
     pub fn next(&mut self) -> Duration {
