@@ -48,7 +48,7 @@ pub(super) struct Scans {
 struct Seeker {
     sought: SoughtMessage,
     /// The listed task that holds the message, or what a search that missed it has shown.
-    outcome: OnceLock<Result<Value, Finding>>,
+    outcome: OnceLock<Result<Value, Box<Finding>>>,
 }
 
 impl Client {
@@ -62,7 +62,7 @@ impl Client {
         let _ = timeout(call.within.unwrap_or(Duration::MAX), self.seek(&seeker, call)).await;
         match seeker.outcome.get().cloned() {
             Some(Ok(task)) => self.adopt(task, call).await,
-            Some(Err(finding)) => Observed::bare(finding),
+            Some(Err(finding)) => Observed::bare(*finding),
             None => Observed::bare(Finding::Inconclusive("the search ran out of time".to_owned())),
         }
     }
@@ -139,7 +139,7 @@ impl Client {
             }
         };
         for seeker in seekers {
-            seeker.outcome.get_or_init(|| Err(finding.clone()));
+            seeker.outcome.get_or_init(|| Err(finding.clone().into()));
         }
     }
 
