@@ -8,8 +8,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, Phase, Policy, QuestionId, RecordedFact, Seed,
-    Task, TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
+    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, Phase, Policy, QuestionId, Seed, StoredFact, Task,
+    TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -37,7 +37,7 @@ pub struct ConversationState {
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
     // Other crates read these through `Lookup`, which describes them.
-    pub(crate) facts: BTreeMap<FactName, RecordedFact>,
+    pub(crate) facts: BTreeMap<FactName, StoredFact>,
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,

@@ -56,7 +56,7 @@ pub enum Source {
 
 /// A named JSON value, with every version that it has had.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct RecordedFact {
+pub struct StoredFact {
     /// Oldest first. A version's number is its place here, counted from 1.
     pub versions: Vec<FactVersion>,
     /// Who may know it now.
@@ -65,7 +65,7 @@ pub struct RecordedFact {
     pub sensitive: bool,
 }
 
-impl RecordedFact {
+impl StoredFact {
     /// The number of the newest version.
     pub fn version(&self) -> u32 {
         u32::try_from(self.versions.len()).unwrap_or(u32::MAX)

@@ -44,7 +44,7 @@ pub use conversation::{Anomaly, ConversationState, Dialogue, KeyUse, RefusedMess
 pub use escalation::{Escalation, Reason};
 pub use event::{AnomalyKind, ContextReason, Event};
 pub use extras::{Extras, Headers};
-pub use fact::{Disclosure, FactVersion, RecordedFact, Release, Source};
+pub use fact::{Disclosure, FactVersion, Release, Source, StoredFact};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
 pub use input::{

@@ -4,7 +4,7 @@ use std::{borrow::BorrowMut, collections::BTreeMap};
 
 use crate::{
     AgentName, Anomaly, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse, Phase,
-    Policy, QuestionId, Reason, RecordedFact, RefusedMessage, Seed, StreamBody, Task, Thread, Turn, TurnNumber,
+    Policy, QuestionId, Reason, RefusedMessage, Seed, StoredFact, StreamBody, Task, Thread, Turn, TurnNumber,
     hosted::HostedContext,
 };
 
@@ -39,7 +39,7 @@ pub trait Lookup: BorrowMut<ConversationState> {
         &self.body().dialogue().fingerprints
     }
 
-    fn recorded_facts(&self) -> &BTreeMap<FactName, RecordedFact> {
+    fn recorded_facts(&self) -> &BTreeMap<FactName, StoredFact> {
         &self.borrow().facts
     }
 
@@ -85,7 +85,7 @@ pub trait Lookup: BorrowMut<ConversationState> {
     }
 
     /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
-    fn with_facts(&self, facts: BTreeMap<FactName, RecordedFact>) -> ConversationState {
+    fn with_facts(&self, facts: BTreeMap<FactName, StoredFact>) -> ConversationState {
         let mut copy = ConversationState { facts, ..self.borrow().clone() };
         if let StreamBody::Ours(dialogue) = &mut copy.body {
             dialogue.turns.iter_mut().for_each(Turn::clear_disclosures);

@@ -116,7 +116,8 @@ impl Running {
     async fn collect(&mut self) -> Output {
         drop(self.child.stdin.take());
         let mut errors = self.child.stderr.take().expect("stderr is piped");
-        let (mut stdout, mut stderr) = (String::new(), String::new());
+        let mut stdout = String::new();
+        let mut stderr = String::new();
         let all = futures::future::try_join3(
             self.child.wait(),
             self.stdout.read_to_string(&mut stdout),

@@ -58,14 +58,16 @@ pub trait Expect<T: Debug>: IntoFuture<Output = Result<T, Error>> + Sized {
     /// It must succeed.
     #[track_caller]
     fn must(self) -> impl Future<Output = T> {
-        let (caller, result) = (Location::caller(), soon(self));
+        let caller = Location::caller();
+        let result = soon(self);
         async move { result.await.unwrap_or_else(|error| panic!("{caller}: {error} ({error:?})")) }
     }
 
     /// A rule must refuse it, for this reason.
     #[track_caller]
     fn refused(self, reason: &str) -> impl Future<Output = ()> {
-        let (caller, result) = (Location::caller(), soon(self));
+        let caller = Location::caller();
+        let result = soon(self);
         async move {
             match result.await {
                 Err(Error::Refused(refusal)) => assert_eq!(refusal.reason(), reason, "{caller}"),

@@ -25,9 +25,12 @@ fn post(socket: &mut BufReader<TcpStream>, body: &str) -> String {
 fn lane(name: String, port: u16, seconds: f64, start: Instant) -> Vec<f64> {
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
     stream.set_nodelay(true).unwrap();
-    let (mut socket, mut times) = (BufReader::new(stream), Vec::new());
+    let mut socket = BufReader::new(stream);
+    let mut times = Vec::new();
     while start.elapsed().as_secs_f64() < seconds {
-        let (began, id, mut task) = (Instant::now(), format!("{name}-{}", times.len()), String::new());
+        let began = Instant::now();
+        let id = format!("{name}-{}", times.len());
+        let mut task = String::new();
         for n in 0..4 {
             let reply = post(
                 &mut socket,
@@ -48,7 +51,9 @@ fn main() {
     let job = std::env::args().nth(1).expect("a job as JSON");
     let number = |key: &str| after(&job, &format!("\"{key}\":"), &[',', '}']).parse::<f64>().unwrap();
     let phase = |name: &str| {
-        let (port, seconds, start) = (number("agent_port") as u16, number(name), Instant::now());
+        let port = number("agent_port") as u16;
+        let seconds = number(name);
+        let start = Instant::now();
         let lanes: Vec<_> = (0..number("concurrency") as usize)
             .map(|i| format!("{}-{i}", &name[..1]))
             .map(|name| std::thread::spawn(move || lane(name, port, seconds, start)))

@@ -14,7 +14,8 @@ const CLEAR: usize = 74;
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let dir = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: read-floor LEDGER_DIR")?);
     let database = Builder::new().set_cache_size(16 << 20).open_read_only(dir.join("log.redb"))?;
-    let (mut records, mut bytes) = (0_u64, 0);
+    let mut records = 0_u64;
+    let mut bytes = 0;
     for row in database.begin_read()?.open_table(RECORDS)?.iter()? {
         let (_, record) = row?;
         let (clear, sealed) = record.value().split_at_checked(CLEAR).ok_or("a record is cut short")?;

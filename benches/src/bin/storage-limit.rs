@@ -38,7 +38,8 @@ fn append(db: &Database, next: &mut u64, count: u64, mode: Mode) -> Result<()> {
     let mut txn = db.begin_write()?;
     txn.set_quick_repair(mode.quick_repair);
     {
-        let (mut events, mut index) = (txn.open_table(EVENTS)?, txn.open_table(INDEX)?);
+        let mut events = txn.open_table(EVENTS)?;
+        let mut index = txn.open_table(INDEX)?;
         for at in *next..*next + count {
             let conversation = conversation_id(at / (LIVE * LENGTH) * LIVE + at % LIVE, mode.scattered);
             events.insert(at, VALUE.as_slice())?;
@@ -62,7 +63,9 @@ fn written_bytes() -> u64 {
 
 /// Repeats `step` for RUN; returns JSON fields.
 fn repeat(batch: u64, mut step: impl FnMut() -> Result<()>) -> Result<String> {
-    let (start, written, mut times) = (Instant::now(), written_bytes(), Vec::new());
+    let start = Instant::now();
+    let written = written_bytes();
+    let mut times = Vec::new();
     while start.elapsed() < RUN {
         let began = Instant::now();
         step()?;
@@ -90,7 +93,8 @@ fn raw(path: &Path, batch: u64, prewritten: bool) -> Result<String> {
         }
     }
     file.sync_all()?;
-    let (bytes, mut at) = (VALUE.repeat(batch as usize), 0);
+    let bytes = VALUE.repeat(batch as usize);
+    let mut at = 0;
     let fields = repeat(batch, || {
         file.write_all_at(&bytes, if prewritten { at % SIZE } else { at })?;
         at += bytes.len() as u64;
@@ -102,7 +106,8 @@ fn raw(path: &Path, batch: u64, prewritten: bool) -> Result<String> {
 
 /// Child process: writes BIG events, says so, and keeps committing until it is killed.
 fn fill(path: &Path, mode: Mode) -> Result<()> {
-    let (db, mut next) = (Database::create(path)?, 0);
+    let db = Database::create(path)?;
+    let mut next = 0;
     while next < BIG {
         append(&db, &mut next, 4096, mode)?;
     }
@@ -116,7 +121,9 @@ fn fill(path: &Path, mode: Mode) -> Result<()> {
 
 /// Reads every event; returns events per second.
 fn scan(db: &Database) -> Result<f64> {
-    let (start, txn, mut count) = (Instant::now(), db.begin_read()?, 0u64);
+    let start = Instant::now();
+    let txn = db.begin_read()?;
+    let mut count = 0u64;
     for entry in txn.open_table(EVENTS)?.iter()? {
         std::hint::black_box(entry?.1.value().iter().fold(0u8, |a, b| a ^ b));
         count += 1;
@@ -157,8 +164,10 @@ fn big(path: &Path, mode: Mode, cold: bool) -> Result<String> {
     let open_ms = start.elapsed().as_secs_f64() * 1e3;
     let mut next = db.begin_read()?.open_table(EVENTS)?.len()?;
     assert!(next >= line.trim().parse()?, "committed events were lost");
-    let (events, meta) = (next, fs::metadata(path)?);
-    let (first_scan, second_scan) = (scan(&db)?, scan(&db)?);
+    let events = next;
+    let meta = fs::metadata(path)?;
+    let first_scan = scan(&db)?;
+    let second_scan = scan(&db)?;
     let mut commits = Vec::new();
     for batch in if cold { &[][..] } else { &[1, 16, 256, 4096][..] } {
         commits.push(format!("{{{}}}", repeat(*batch, || append(&db, &mut next, *batch, mode))?));
@@ -185,14 +194,17 @@ fn main() -> Result<()> {
         }
         _ => return Err("usage: storage-limit EMPTY_DIR".into()),
     };
-    let (mut disk, mut fresh, mut large) = (Vec::new(), Vec::new(), Vec::new());
+    let mut disk = Vec::new();
+    let mut fresh = Vec::new();
+    let mut large = Vec::new();
     for (batch, prewritten) in [(1, false), (1, true), (16, false), (256, false)] {
         disk.push(raw(&path, batch, prewritten)?);
     }
     for quick_repair in [false, true] {
         let mode = Mode { quick_repair, scattered: true };
         for batch in [1, 16, 256, 4096] {
-            let (db, mut next) = (Database::create(&path)?, 0);
+            let db = Database::create(&path)?;
+            let mut next = 0;
             let fields = repeat(batch, || append(&db, &mut next, batch, mode))?;
             fresh.push(format!(r#"{{"quick_repair":{quick_repair},{fields}}}"#));
             db.close()?;

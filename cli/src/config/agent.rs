@@ -8,8 +8,8 @@ use toml::Spanned;
 
 use super::{
     set,
-    source::Source,
-    value::{Choice, Choices, Count, Flag, HttpUrl, PositiveTime, Size, Text, Time},
+    source::ConfigFile,
+    value::{Choice, Choices, Count, Flag, HttpUrl, PositiveTime, Size, TextValue, Time},
 };
 use crate::{
     error::{Error, Result},
@@ -34,10 +34,10 @@ pub struct AgentTable {
     context_ttl: Option<PositiveTime>,
     max_in_flight: Option<Count<usize>>,
     #[serde(default)]
-    extensions: Vec<Text>,
+    extensions: Vec<TextValue>,
     #[serde(default)]
-    headers: BTreeMap<String, Text>,
-    context_header: Option<Text>,
+    headers: BTreeMap<String, TextValue>,
+    context_header: Option<TextValue>,
     summary: Option<Choice<SummaryForm>>,
     stall_after: Option<PositiveTime>,
     auth: Option<Spanned<AuthTable>>,
@@ -49,9 +49,9 @@ pub struct AgentTable {
 #[serde(deny_unknown_fields)]
 struct TlsTable {
     #[serde(default)]
-    ca: Vec<Spanned<Text>>,
-    certificate: Option<Spanned<Text>>,
-    key: Option<Spanned<Text>>,
+    ca: Vec<Spanned<TextValue>>,
+    certificate: Option<Spanned<TextValue>>,
+    key: Option<Spanned<TextValue>>,
 }
 
 #[derive(Deserialize)]
@@ -90,7 +90,7 @@ impl Choices for SummaryForm {
 
 impl AgentTable {
     /// The agent, and an error if the environment lacks one of its secrets. Relative paths start at `dir`.
-    pub fn build(self, source: &Source, dir: &Path, variable: Variables) -> Result<(Agent, Option<Error>)> {
+    pub fn build(self, source: &ConfigFile, dir: &Path, variable: Variables) -> Result<(Agent, Option<Error>)> {
         let mut agent = Agent::new(self.url.0);
         agent = set(agent, self.endpoint, |agent, it| agent.endpoint(it.0));
         agent = set(agent, self.binding, |agent, it| agent.binding(it.0));
@@ -118,8 +118,8 @@ impl AgentTable {
     }
 }
 
-fn tls(table: &Spanned<TlsTable>, source: &Source, dir: &Path) -> Result<Tls> {
-    let read = |file: &Spanned<Text>| {
+fn tls(table: &Spanned<TlsTable>, source: &ConfigFile, dir: &Path) -> Result<Tls> {
+    let read = |file: &Spanned<TextValue>| {
         let path = dir.join(&file.get_ref().0);
         input::small_file(&path).map_err(|error| {
             let error = source.invalid(file.span(), format!("cannot read {}: {error}", path.display()));
@@ -154,20 +154,20 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct AuthTable {
-    bearer_env: Option<Spanned<Text>>,
-    api_key_env: Option<Spanned<Text>>,
-    header: Option<Text>,
-    query: Option<Spanned<Text>>,
+    bearer_env: Option<Spanned<TextValue>>,
+    api_key_env: Option<Spanned<TextValue>>,
+    header: Option<TextValue>,
+    query: Option<Spanned<TextValue>>,
     token_url: Option<HttpUrl>,
-    client_id: Option<Text>,
-    client_secret_env: Option<Spanned<Text>>,
-    scopes: Option<Vec<Text>>,
-    audience: Option<Text>,
+    client_id: Option<TextValue>,
+    client_secret_env: Option<Spanned<TextValue>>,
+    scopes: Option<Vec<TextValue>>,
+    audience: Option<TextValue>,
 }
 
 /// Reads secrets from the environment, and remembers the first that is missing.
 struct Secrets<'a> {
-    source: &'a Source,
+    source: &'a ConfigFile,
     variable: Variables<'a>,
     missing: Option<Error>,
 }
@@ -203,7 +203,7 @@ impl Secrets<'_> {
         Ok(if self.missing.is_none() { credentials } else { Vec::new() })
     }
 
-    fn secret(&mut self, setting: &Spanned<Text>) -> String {
+    fn secret(&mut self, setting: &Spanned<TextValue>) -> String {
         let name = setting.get_ref().0.trim_start_matches(['$', '{']).trim_end_matches('}');
         let secret = (self.variable)(name).map(|secret| secret.trim().to_owned()).unwrap_or_default();
         if secret.is_empty() && self.missing.is_none() {

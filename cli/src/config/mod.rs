@@ -19,8 +19,8 @@ use toml::Spanned;
 
 use self::{
     agent::{AgentTable, Variables},
-    source::Source,
-    value::{Count, PositiveTime, Text},
+    source::ConfigFile,
+    value::{Count, PositiveTime, TextValue},
 };
 use crate::{
     error::{Error, Result},
@@ -63,14 +63,14 @@ struct LimitsTable {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct AnswerTable {
-    when: Spanned<Vec<Text>>,
-    fact: Text,
+    when: Spanned<Vec<TextValue>>,
+    fact: TextValue,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LoopsTable {
-    model: Option<Text>,
+    model: Option<TextValue>,
 }
 
 impl Config {
@@ -84,7 +84,7 @@ impl Config {
 
     fn parse(path: &Path, bytes: &[u8], variable: Variables) -> Result<Self> {
         let dir = path.parent().unwrap_or(Path::new(""));
-        let (source, file) = Source::read::<File>(path.display().to_string(), bytes)?;
+        let (source, file) = ConfigFile::read::<File>(path.display().to_string(), bytes)?;
         let mut config = Self {
             turns: file.limits.turns.map(|it| it.0),
             turns_per_task: file.limits.turns_per_task.map(|it| it.0),
@@ -160,7 +160,7 @@ fn with_model(_: Builder, _: &Path) -> Result<Builder> {
         .hint("Build a2a-ledger with --features semantic, or remove the setting."))
 }
 
-fn answer_rule(AnswerTable { when, fact }: AnswerTable, source: &Source) -> Result<AnswerRule> {
+fn answer_rule(AnswerTable { when, fact }: AnswerTable, source: &ConfigFile) -> Result<AnswerRule> {
     if when.get_ref().is_empty() {
         let error = source.invalid(when.span(), "the list is empty");
         return Err(error.hint("Give at least one phrase to look for in a question."));

@@ -19,14 +19,14 @@ const TABLES_OF_NAMES: &[&str] = &["agents", "headers"];
 /// The keys that take a list, or a lone value in place of a list of one.
 const LISTS: &[&str] = &["answers", "when", "extensions", "scopes", "ca"];
 
-pub struct Source {
+pub struct ConfigFile {
     name: String,
     text: String,
     /// The span of each value, with its key, so that an error about a value can name the key.
     keys: Vec<(Range<usize>, String)>,
 }
 
-impl Source {
+impl ConfigFile {
     pub fn read<T: DeserializeOwned>(name: String, bytes: &[u8]) -> Result<(Self, T)> {
         let new = |text: String| Self { name, text: text.replace("\r\n", "\n").replace('\r', "\n"), keys: Vec::new() };
         let mut source = match input::decode(bytes) {

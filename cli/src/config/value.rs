@@ -9,7 +9,7 @@ use url::Url;
 use crate::parse;
 
 /// Text that is not empty, without the spaces around it.
-pub struct Text(pub String);
+pub struct TextValue(pub String);
 /// An http or https URL with no credentials in it.
 pub struct HttpUrl(pub String);
 /// A whole number of at least 1.
@@ -26,7 +26,7 @@ pub trait Choices: Copy + 'static {
     const NAMES: &[(&str, Self)];
 }
 
-impl<'de> Deserialize<'de> for Text {
+impl<'de> Deserialize<'de> for TextValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::String(text) if text.trim().is_empty() => Err(Error::custom("it is empty\nGive a value.")),
@@ -38,7 +38,7 @@ impl<'de> Deserialize<'de> for Text {
 
 impl<'de> Deserialize<'de> for HttpUrl {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Url::parse(&Text::deserialize(deserializer)?.0) {
+        match Url::parse(&TextValue::deserialize(deserializer)?.0) {
             Ok(url) if !url.username().is_empty() || url.password().is_some() => {
                 Err(Error::custom("a URL must not hold a user name or password\nGive credentials under auth."))
             }
@@ -87,7 +87,7 @@ impl<'de> Deserialize<'de> for Size {
 
 impl<'de, T: Choices> Deserialize<'de> for Choice<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Text(text) = Text::deserialize(deserializer)?;
+        let TextValue(text) = TextValue::deserialize(deserializer)?;
         let choice = parse::choice(&text, T::NAMES);
         choice.map(Self).map_err(|hint| Error::custom(format!("\"{text}\" is not a choice\n{hint}")))
     }

@@ -8,7 +8,7 @@ pub use crate::{
     format::{Entropy, Frame, Identity, KeyFile, Kind, Mark, Secrets, Storage, Tail, body, index},
     place::{Simulated, directory::open_simulated},
     store::{
-        CommitWork, Direction, Disk, DiskFile, Hint, Host, KeyRange, Lease, Name, Replicas, Row, Snapshot, Status,
+        CommitWork, Disk, DiskFile, Hint, Host, KeyRange, Lease, Name, Replicas, Row, ScanOrder, Snapshot, Status,
         Store, Table, Transaction, advance, flaky::Flaky,
     },
 };

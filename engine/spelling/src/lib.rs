@@ -15,7 +15,7 @@ mod variants;
 
 pub use self::{
     fold::{is_unspaced, key, plain},
-    matcher::{Matcher, Sighting, for_each_leaf},
+    matcher::{Sighting, ValueMatcher, for_each_leaf},
     pieces::{MASK, Pieces, from_base64},
     search::respelled,
 };

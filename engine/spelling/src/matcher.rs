@@ -12,7 +12,7 @@ use crate::{
 
 /// Finds and masks some values. With none, it allocates nothing and reads no text.
 #[derive(Clone, Default)]
-pub struct Matcher {
+pub struct ValueMatcher {
     values: Vec<LabelledValue>,
     search: Option<Search>,
 }
@@ -34,7 +34,7 @@ pub struct Sighting {
     pub partial: bool,
 }
 
-impl Matcher {
+impl ValueMatcher {
     /// Each value comes with a label, such as `cvv`. A very short value counts only after its label.
     pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
         let mut values = Vec::new();

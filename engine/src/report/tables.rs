@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use projections::{
-    AgentName, Delivery, FactName, Lookup, RecordedFact, TurnState,
+    AgentName, Delivery, FactName, Lookup, StoredFact, TurnState,
     told::{AgentTold, Told},
 };
 
@@ -37,7 +37,7 @@ pub(super) fn facts(report: &Report) -> Markup {
     }
 }
 
-fn knowledge(name: &FactName, fact: &RecordedFact, agent: &str, told: &AgentTold) -> Markup {
+fn knowledge(name: &FactName, fact: &StoredFact, agent: &str, told: &AgentTold) -> Markup {
     let tellings: Vec<_> = told.facts.iter().filter(|telling| telling.name == *name).collect();
     let given: Vec<_> = told.gave.iter().filter(|given| given.name == *name).collect();
     let refusals = told.refused.iter().filter(|refused| refused.facts.contains(name)).count();

@@ -27,7 +27,8 @@ struct Message {
 pub(super) fn comparable(earlier: &str, later: &str) -> (String, String) {
     let lower = later.to_lowercase();
     let complains = COMPLAINTS.split('|').any(|word| lower.contains(word));
-    let (earlier, later) = (Message::new(earlier), Message::new(later));
+    let earlier = Message::new(earlier);
+    let later = Message::new(later);
     let moves_on = later
         .context
         .iter()

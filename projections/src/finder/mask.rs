@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use spelling::Matcher;
+use spelling::ValueMatcher;
 
 use super::{Elsewhere, Finder, Guarded};
 use crate::{ConversationState, Input, Part, Reason, Record, Reply, Timestamp, Update, typed::subject};
@@ -55,7 +55,7 @@ impl Mask {
 
     /// Masks all that a view quotes. It stands in when the values to mask cannot be read.
     pub fn blanket() -> Self {
-        Self(Finder { versions: Vec::new(), matcher: Matcher::blanket() })
+        Self(Finder { versions: Vec::new(), matcher: ValueMatcher::blanket() })
     }
 
     /// Whether it masks nothing.

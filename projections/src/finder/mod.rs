@@ -9,13 +9,13 @@ use std::fmt;
 
 use serde_json::Value;
 pub use spelling::MASK;
-use spelling::{Matcher, Pieces};
+use spelling::{Pieces, ValueMatcher};
 
 pub use self::{
     elsewhere::{Elsewhere, Guarded},
     mask::Mask,
 };
-use crate::{ConversationState, FactName, Part, RecordedFact};
+use crate::{ConversationState, FactName, Part, StoredFact};
 
 /// A fact's name, and the number of one of its versions.
 pub type VersionId = (FactName, u32);
@@ -25,7 +25,7 @@ pub type VersionId = (FactName, u32);
 pub struct Finder {
     /// The fact and the version of each of the matcher's values.
     versions: Vec<VersionId>,
-    matcher: Matcher,
+    matcher: ValueMatcher,
 }
 
 impl Finder {
@@ -40,7 +40,7 @@ impl Finder {
     }
 
     /// Looks for these facts.
-    pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a RecordedFact)>) -> Self {
+    pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a StoredFact)>) -> Self {
         Self::of_values(facts.into_iter().flat_map(|(name, fact)| {
             fact.versions.iter().zip(1..).map(move |(version, number)| (name, number, &version.value))
         }))
@@ -49,7 +49,7 @@ impl Finder {
     /// Each value comes with its fact's name and its version.
     fn of_values<'a>(values: impl IntoIterator<Item = (&'a FactName, u32, &'a Value)>) -> Self {
         let mut versions = Vec::new();
-        let matcher = Matcher::new(values.into_iter().map(|(name, version, value)| {
+        let matcher = ValueMatcher::new(values.into_iter().map(|(name, version, value)| {
             versions.push((name.clone(), version));
             (&**name, value)
         }));

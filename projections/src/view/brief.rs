@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{ConversationView, Waiting};
 use crate::{
-    AgentName, ConversationState, FactName, Lookup, RecordedFact, Release, Status, Timestamp, Turn, TurnNumber, typed,
+    AgentName, ConversationState, FactName, Lookup, Release, Status, StoredFact, Timestamp, Turn, TurnNumber, typed,
 };
 
 /// A conversation in a line.
@@ -147,7 +147,7 @@ impl FactView {
         Release { share: self.share.iter().cloned().collect(), on_request: self.on_request.iter().cloned().collect() }
     }
 
-    pub(super) fn of(fact: &RecordedFact) -> Self {
+    pub(super) fn of(fact: &StoredFact) -> Self {
         Self {
             version: fact.version(),
             value: fact.value().clone(),

@@ -59,7 +59,8 @@ impl<const RERUNNABLE: bool> Agent<RERUNNABLE> {
     }
 
     async fn serve(self) -> Result<()> {
-        let (ledger, gatekeeper) = (Ledger::builder(self.dir.join("ledger")).open().await?, self.clone());
+        let ledger = Ledger::builder(self.dir.join("ledger")).open().await?;
+        let gatekeeper = self.clone();
         let host = ledger.host("agent", self).bearer(async |token| token.strip_prefix("token-of-").map(str::to_owned));
         let before_a_message = move |request: Request, next: Next| {
             let gatekeeper = gatekeeper.clone();
@@ -93,7 +94,9 @@ fn inherited_socket() -> std::io::Result<std::net::TcpListener> {
 #[tokio::main]
 async fn main() -> Result<()> {
     let mut args = std::env::args().skip(1);
-    let (dir, mode, stop) = (args.next().ok_or("give a directory")?.into(), args.next(), args.next());
+    let dir = args.next().ok_or("give a directory")?.into();
+    let mode = args.next();
+    let stop = args.next();
     match mode.as_deref() {
         Some("once") => Agent::<false> { dir, stop }.serve().await,
         Some("rerunnable") => Agent::<true> { dir, stop }.serve().await,

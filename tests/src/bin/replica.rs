@@ -34,7 +34,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let listener = tokio::net::UnixListener::bind(socket)?;
     println!("ready");
     loop {
-        let (ledger, mut caller) = (ledger.clone(), BufReader::new(listener.accept().await?.0));
+        let ledger = ledger.clone();
+        let mut caller = BufReader::new(listener.accept().await?.0);
         tokio::spawn(async move {
             let mut line = String::new();
             caller.read_line(&mut line).await?;

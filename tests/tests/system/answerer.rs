@@ -40,7 +40,8 @@ impl Answerer for Oracle {
 #[tokio::test]
 async fn it_answers_seeing_only_the_facts_that_the_agent_may_know() {
     let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
-    let (sandbox, oracle) = (Sandbox::new(), Oracle::saying("150 euros"));
+    let sandbox = Sandbox::new();
+    let oracle = Oracle::saying("150 euros");
     let (_ledger, chat) = oracle.advise(&sandbox, &agent).await;
     chat.record(Fact::new("budget", 150).on_request(AGENT)).must().await;
     chat.record(Fact::new("nights", 3).share(AGENT)).must().await;
@@ -93,7 +94,8 @@ async fn it_may_say_yes_again_and_again_but_not_give_the_same_fact() {
 #[tokio::test]
 async fn it_is_never_asked_for_authorization() {
     let agent = TestAgent::scripted(|_| Steps::new().authorize("Your one-time code?")).start().await.unwrap();
-    let (sandbox, oracle) = (Sandbox::new(), Oracle::saying("000000"));
+    let sandbox = Sandbox::new();
+    let oracle = Oracle::saying("000000");
     let (_ledger, chat) = oracle.advise(&sandbox, &agent).await;
 
     chat.send(AGENT, "Pay").must().await.is(TurnState::AuthRequired);
@@ -105,7 +107,8 @@ async fn an_agent_that_invents_questions_forever_is_stopped_by_the_budget_across
     let script =
         |message: &a2a_ledger::testing::Received| Steps::new().ask(format!("Who is guest {}?", message.round + 1));
     let agent = TestAgent::scripted(script).start().await.unwrap();
-    let (sandbox, thinking) = (Sandbox::new(), Gate::new());
+    let sandbox = Sandbox::new();
+    let thinking = Gate::new();
     let stuck = Oracle { gate: Some(thinking.clone()), ..Oracle::default() };
     let (ledger, chat) = stuck.advise(&sandbox, &agent).await;
     chat.send(AGENT, "A party").key("party").start().must().await;

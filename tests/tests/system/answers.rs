@@ -197,7 +197,8 @@ async fn each_call_of_the_model_is_counted_in_each_turn() {
         (state, events) = turns.next()?;
         Some(RawReply::stream(stream::iter(events).chain(stream::iter([status(state, Some(says("Pay?")))]))))
     });
-    let (agent, sandbox) = (agent.await, Sandbox::new());
+    let agent = agent.await;
+    let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
     assert_eq!(chat.send(AGENT, "Book").must().await.turn().usage, Some(Usage::new(Some(22), Some(14))));
     assert_eq!(chat.send(AGENT, "Yes").must().await.turn().usage, Some(Usage::new(Some(11), Some(7))));
@@ -214,7 +215,8 @@ async fn an_answer_that_the_history_leaves_out_is_only_possibly_delivered() {
         let history = json!(history[..length]);
         Some(RawReply::result(json!({"task": with(task, ["history", ""], history)})))
     });
-    let (agent, sandbox) = (agent.await, Sandbox::new());
+    let agent = agent.await;
+    let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).streaming(false)).await;
     chat.send(AGENT, "Order").must().await;
 

@@ -100,7 +100,8 @@ async fn a_secret_in_the_history_that_recovery_reads_after_a_kill_is_not_stored(
         false => Steps::new().authorize("Your one-time code?"),
         true => Steps::new().complete(),
     });
-    let (agent, reply) = (agent.start().await.unwrap(), Gate::new());
+    let agent = agent.start().await.unwrap();
+    let reply = Gate::new();
     let sandbox = Sandbox::new();
     sandbox.configure_agent(agent.url(), "");
     sandbox.json(0, &["send", CHAT, AGENT, "Pay"]).await;

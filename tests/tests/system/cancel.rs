@@ -72,7 +72,8 @@ async fn a_cancel_that_fails_or_whose_reply_is_lost_is_followed_up() {
 #[tokio::test]
 async fn an_end_that_is_killed_before_or_after_its_cancel_runs_is_finished_by_recover() {
     for after_running in [false, true] {
-        let (agent, gate) = (TestAgent::scripted(lisbon::hotels()).start().await.unwrap(), Gate::new());
+        let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
+        let gate = Gate::new();
         let fault = Fault::hang(&gate);
         agent.inject(Method::Cancel, if after_running { fault.after_running() } else { fault });
         let sandbox = Sandbox::new();

@@ -41,7 +41,8 @@ async fn reading_works_beside_a_writer_and_after_its_kill_and_changes_no_file() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn backups_taken_under_load_are_prefixes_of_the_log() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     let ledger = sandbox.builder().agent(AGENT, agent.url()).open().must().await;
     let load = async {
         for n in 0.. {
@@ -65,7 +66,8 @@ async fn backups_taken_under_load_are_prefixes_of_the_log() {
 
 #[tokio::test]
 async fn a_turn_that_was_queued_in_a_backup_is_not_sent_again_after_a_restore() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.configure_agent(agent.url(), "");
     let (ledger, chat) = sandbox.chat(agent.url()).await;
     ledger.pause(AGENT).unwrap();
@@ -92,7 +94,8 @@ async fn a_turn_that_was_queued_in_a_backup_is_not_sent_again_after_a_restore() 
 
 #[tokio::test]
 async fn a_named_reader_resumes_beside_a_running_engine() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
     let unread =
         async |scope: &[&str]| sandbox.json(0, &[&["reader", "ui", "unread"], scope].concat()).await["unread"].clone();
@@ -116,7 +119,8 @@ async fn a_named_reader_resumes_beside_a_running_engine() {
 
 #[tokio::test]
 async fn a_turn_that_was_queued_in_a_plain_copy_is_not_sent_again() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.configure_agent(agent.url(), "");
     let (ledger, chat) = sandbox.chat(agent.url()).await;
     ledger.pause(AGENT).unwrap();

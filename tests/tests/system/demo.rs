@@ -55,7 +55,8 @@ async fn its_agents_can_be_served_alone_for_the_other_commands() {
         let url = serde_json::from_str::<Value>(&agent.line().await).unwrap()["url"].as_str().unwrap().to_owned();
         (agent, url)
     };
-    let ((_flights, flights), (_hotels, hotels)) = (serve("flights").await, serve("hotels").await);
+    let (_flights, flights) = serve("flights").await;
+    let (_hotels, hotels) = serve("hotels").await;
     trip::configure(&sandbox, &flights, &hotels, "");
 
     trip::play(&sandbox).await;

@@ -157,7 +157,8 @@ async fn a_context_id_of_our_own_lets_a_first_message_be_looked_up_by_context() 
 
     let done = chat.send(AGENT, "Pay").must().await.is(TurnState::Completed);
 
-    let (journal, context) = (agent.journal(), done.turn().context_id.as_deref().unwrap());
+    let journal = agent.journal();
+    let context = done.turn().context_id.as_deref().unwrap();
     assert_eq!(sent(&journal).iter().map(|message| &message["contextId"]).collect::<Vec<_>>(), [context]);
     assert_eq!(journal.calls_of(Method::List).next().unwrap().params["contextId"], context);
 }

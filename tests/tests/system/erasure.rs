@@ -20,12 +20,15 @@ fn holds(sandbox: &Sandbox, bytes: &[u8]) -> bool {
 
 #[tokio::test]
 async fn an_erased_person_is_unreadable_everywhere_and_the_ledger_still_verifies() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.finish_conversations(&agent, &["canary", "other"]).await;
     sandbox.json(0, &["checkpoint", "--out", "checkpoint.json"]).await;
-    let (before, other) = (ledger_files(&sandbox.ledger()), sandbox.json(0, &["log", "other", "--wire"]).await);
+    let before = ledger_files(&sandbox.ledger());
+    let other = sandbox.json(0, &["log", "other", "--wire"]).await;
     // The first conversation's slot, by docs/format.md.
-    let (key, ran) = (&before["keys"][160..192], &agent.journal().ran[0]);
+    let key = &before["keys"][160..192];
+    let ran = &agent.journal().ran[0];
     assert!(!holds(&sandbox, b"canary") && !holds(&sandbox, ran.task_id.as_bytes()));
 
     let dry = sandbox.json(0, &["erase", "--subject", "canary@example.org"]).await;
@@ -60,7 +63,8 @@ async fn an_erased_person_is_unreadable_everywhere_and_the_ledger_still_verifies
 
 #[tokio::test]
 async fn open_and_held_conversations_are_refused_and_retention_passes_them_over() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.finish_conversations(&agent, &["held", "old"]).await;
     sandbox.json(0, &["hold", "held"]).await;
     sandbox.json(0, &["open", "open"]).await;
@@ -93,7 +97,8 @@ async fn a_receipt_masks_a_sensitive_value() {
 
 #[tokio::test]
 async fn following_a_conversation_ends_with_its_erasure() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.finish_conversations(&agent, &[CHAT]).await;
     let mut follower = sandbox.spawn(&["log", CHAT, "--follow"]);
     follower.line().await;
@@ -103,7 +108,8 @@ async fn following_a_conversation_ends_with_its_erasure() {
 
 #[tokio::test]
 async fn a_live_handle_sees_nothing_once_its_conversation_is_erased() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     let (ledger, chat) = sandbox.chat(agent.url()).await;
     let erase = || ledger.erase(Selection::Conversation(CHAT.to_owned())).must();
     chat.send(AGENT, "Hello").must().await;
@@ -144,7 +150,8 @@ async fn holds_that_race_with_erasures_are_honoured_exactly_when_they_succeed() 
 
 #[tokio::test]
 async fn the_agents_to_ask_are_named_before_anything_is_erased() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.finish_conversations(&agent, &[CHAT]).await;
     if sandbox.ledger().is_dir() {
         // While this holds the lock, the command can get no further than its warning.

@@ -12,7 +12,8 @@ type Change<'a> = &'a dyn Fn(&mut Table);
 
 /// A ledger with the finished conversations `first` and `second`, its checkpoint, and where `first` ends.
 async fn sample() -> (Sandbox, Value, u64) {
-    let (sandbox, agent) = (Sandbox::unaudited(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::unaudited();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.finish_conversations(&agent, &["first", "second"]).await;
     let checkpoint = sandbox.json(0, &["checkpoint", "--out", "checkpoint.json"]).await;
     let end_of_first = sandbox.reader().records("first").unwrap().last().unwrap().position;
@@ -48,7 +49,8 @@ async fn failure(sandbox: &Sandbox, args: &[&str]) -> String {
 #[tokio::test]
 async fn editing_dropping_or_swapping_any_record_is_named() {
     let (sandbox, checkpoint, _) = sample().await;
-    let (log, head) = (sandbox.ledger().join("log.redb"), checkpoint["position"].as_u64().unwrap());
+    let log = sandbox.ledger().join("log.redb");
+    let head = checkpoint["position"].as_u64().unwrap();
     let original = fs::read(&log).unwrap();
     for position in 1..=head {
         let other = position % head + 1;
@@ -58,7 +60,8 @@ async fn editing_dropping_or_swapping_any_record_is_named() {
             put(records, position, &bytes);
         };
         let swapped = |records: &mut Table| {
-            let (one, two) = (get(records, position), get(records, other));
+            let one = get(records, position);
+            let two = get(records, other);
             put(records, position, &two);
             put(records, other, &one);
         };
@@ -79,7 +82,8 @@ async fn editing_dropping_or_swapping_any_record_is_named() {
 #[tokio::test]
 async fn a_byte_changed_in_the_file_is_traced_to_its_record() {
     let (sandbox, ..) = sample().await;
-    let (log, mut record) = (sandbox.ledger().join("log.redb"), Vec::new());
+    let log = sandbox.ledger().join("log.redb");
+    let mut record = Vec::new();
     edit(&sandbox, "records", |records| record = get(records, 3));
     let mut bytes = fs::read(&log).unwrap();
     // Pages that were copied on write leave stale copies too.
@@ -97,7 +101,8 @@ async fn a_byte_changed_in_the_file_is_traced_to_its_record() {
 #[tokio::test]
 async fn a_removed_conversation_shows_and_so_does_a_log_rewritten_from_there() {
     let (sandbox, checkpoint, end_of_first) = sample().await;
-    let (head, key) = (checkpoint["position"].as_u64().unwrap(), checkpoint["public_key"].as_str().unwrap());
+    let head = checkpoint["position"].as_u64().unwrap();
+    let key = checkpoint["public_key"].as_str().unwrap();
     let anchored = ["verify", "--checkpoint", "checkpoint.json", "--public-key", key];
     assert_eq!(sandbox.json(0, &anchored).await["checkpoint"], head);
 

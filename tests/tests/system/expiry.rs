@@ -98,7 +98,8 @@ async fn a_task_lost_while_it_worked_is_escalated_and_not_started_again() {
 
 #[tokio::test]
 async fn a_task_lost_with_an_answer_in_doubt_is_escalated_and_not_started_again() {
-    let (agent, query) = (TestAgent::scripted(lisbon::hotels()).start().await.unwrap(), Gate::new());
+    let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
+    let query = Gate::new();
     let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(impatient(&agent)).await;
     let asked = chat.send(AGENT, "A room").must().await;

@@ -9,7 +9,8 @@ use serde_json::json;
 async fn a_paraphrase_escalates_and_the_verdict_is_on_record() {
     const QUESTIONS: [&str; 3] = ["What is your budget?", "When do you arrive?", "How much are you willing to spend?"];
     let agent = TestAgent::scripted(|message| Steps::new().ask(QUESTIONS[message.round])).start().await.unwrap();
-    let (sandbox, model) = (Sandbox::new(), external(".").join("model"));
+    let sandbox = Sandbox::new();
+    let model = external(".").join("model");
     let agents = format!("[agents.hotels]\nurl = \"{}\"\n", agent.url());
 
     sandbox.configure(format!("{agents}[loops]\nmodel = \"absent\""));

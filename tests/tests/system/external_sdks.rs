@@ -21,7 +21,8 @@ struct Stage {
 
 impl Stage {
     async fn new(agent: SdkAgent, settings: impl FnOnce(Agent) -> Agent) -> Self {
-        let (sandbox, settings) = (Sandbox::new(), settings(Agent::new(agent.url())));
+        let sandbox = Sandbox::new();
+        let settings = settings(Agent::new(agent.url()));
         let (ledger, chat) = sandbox.chat(settings.clone()).await;
         Self { agent, settings, ledger, chat, sandbox }
     }

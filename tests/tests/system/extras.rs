@@ -14,7 +14,8 @@ async fn echoing() -> RawAgent {
 
 #[tokio::test]
 async fn they_are_sent_recorded_and_told_and_are_no_secrets() {
-    let (agent, sandbox) = (echoing().await, Sandbox::new());
+    let agent = echoing().await;
+    let sandbox = Sandbox::new();
     let settings = "headers = { X-Team = 'claims' }\ncontext_header = 'X-Session'\nextensions = ['urn:a']";
     sandbox.configure_agent(agent.url(), settings);
     let part = json!({"data": {"n": 1}, "metadata": {"origin": "form"}}).to_string();
@@ -49,7 +50,8 @@ async fn they_are_sent_recorded_and_told_and_are_no_secrets() {
 
 #[tokio::test]
 async fn the_guard_reads_them() {
-    let (agent, sandbox) = (echoing().await, Sandbox::new());
+    let agent = echoing().await;
+    let sandbox = Sandbox::new();
     let (ledger, chat) = sandbox.chat(agent.url()).await;
     chat.record(Fact::new("passport", "X7741203").sensitive()).must().await;
     let hello = || chat.send(AGENT, "Hello");
@@ -65,7 +67,8 @@ async fn the_guard_reads_them() {
 
 #[tokio::test]
 async fn a_header_that_is_secret_reserved_or_malformed_is_refused_and_not_recorded() {
-    let (agent, sandbox) = (echoing().await, Sandbox::new());
+    let agent = echoing().await;
+    let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
     let long = "x".repeat(9000);
     for (name, value) in [("Authorization", "a"), ("Host", "a"), ("X-A", "a\r\nX-B: b"), ("X A", "a"), ("X-A", &long)] {

@@ -21,7 +21,8 @@ struct Trip {
 
 /// Flights may know the passport and echoes what it hears. Hotels may not, and asks for it when told to.
 async fn trip() -> Trip {
-    let (sandbox, flights) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let flights = TestAgent::echo().start().await.unwrap();
     let hotels = TestAgent::scripted(|message| match &*message.text() {
         "ask" => Steps::new().ask("Your passport?"),
         "authorize" => Steps::new().authorize("Sign in"),

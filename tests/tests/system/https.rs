@@ -53,10 +53,12 @@ impl Authority {
         );
         let (acceptor, listener) =
             (TlsAcceptor::from(Arc::new(config.unwrap())), TcpListener::bind("127.0.0.1:0").await.unwrap());
-        let (url, behind) = (format!("https://{}", listener.local_addr().unwrap()), agent.url().replace("http://", ""));
+        let url = format!("https://{}", listener.local_addr().unwrap());
+        let behind = agent.url().replace("http://", "");
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
-                let (handshake, behind) = (acceptor.accept(socket), behind.clone());
+                let handshake = acceptor.accept(socket);
+                let behind = behind.clone();
                 tokio::spawn(async move {
                     tokio::io::copy_bidirectional(&mut handshake.await?, &mut TcpStream::connect(behind).await?).await
                 });
@@ -79,8 +81,10 @@ async fn unsent(settings: Agent) -> String {
 
 #[tokio::test]
 async fn the_binary_streams_over_https_with_a_client_certificate() {
-    let (authority, agent) = (Authority::new(), TestAgent::echo().streaming(true).start().await.unwrap());
-    let (url, sandbox) = (authority.front(&agent, "127.0.0.1", true).await, Sandbox::new());
+    let authority = Authority::new();
+    let agent = TestAgent::echo().streaming(true).start().await.unwrap();
+    let url = authority.front(&agent, "127.0.0.1", true).await;
+    let sandbox = Sandbox::new();
     let (certificate, key) = authority.issue("trips");
     for (name, pem) in [("ca.pem", authority.0.pem()), ("client.pem", certificate), ("client.key", key)] {
         fs::write(sandbox.path().join(name), pem).unwrap();
@@ -97,7 +101,8 @@ async fn the_binary_streams_over_https_with_a_client_certificate() {
 
 #[tokio::test]
 async fn nothing_is_sent_unless_both_ends_are_who_they_should_be() {
-    let (authority, agent) = (Authority::new(), TestAgent::echo().start().await.unwrap());
+    let authority = Authority::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     let trusting = || Tls::new().ca(authority.0.pem());
     let open = authority.front(&agent, "127.0.0.1", false).await;
     let misnamed = authority.front(&agent, "other.test", false).await;
@@ -117,7 +122,8 @@ async fn nothing_is_sent_unless_both_ends_are_who_they_should_be() {
 
 #[tokio::test]
 async fn a_card_cannot_move_calls_from_https_to_http() {
-    let (authority, agent) = (Authority::new(), TestAgent::echo().start().await.unwrap());
+    let authority = Authority::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     let url = authority.front(&agent, "127.0.0.1", false).await;
 
     let error = unsent(Agent::new(url).tls(Tls::new().ca(authority.0.pem()))).await;

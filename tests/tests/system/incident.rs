@@ -26,7 +26,8 @@ async fn the_incident_goes_as_the_manual_says() {
     fs::remove_file(sandbox.path().join("a2a-ledger.toml")).unwrap();
     fs::write(sandbox.path().join("fixed.toml"), blocks(PAGE, "toml").next().unwrap()).unwrap();
 
-    let (trace, mut commands) = (sandbox.stored("order-1042").trace_id(), 0);
+    let trace = sandbox.stored("order-1042").trace_id();
+    let mut commands = 0;
     for step in blocks(PAGE, "console").flat_map(|block| block.split("$ a2a-ledger ").skip(1)) {
         let step = step.replace(TRACE, &trace);
         let (command, expected) = step.split_once('\n').unwrap();

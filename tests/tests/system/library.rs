@@ -11,7 +11,8 @@ use serde_json::json;
 
 #[tokio::test]
 async fn a_turn_is_on_disk_before_the_agent_sees_it() {
-    let (agent, arrived) = (TestAgent::echo().start().await.unwrap(), Gate::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let arrived = Gate::new();
     agent.inject(Method::Send, Fault::hang(&arrived));
     let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
@@ -19,7 +20,8 @@ async fn a_turn_is_on_disk_before_the_agent_sees_it() {
     chat.send(AGENT, "Pay").start().must().await;
     soon(arrived.reached(1)).await;
 
-    let (turn, journal) = (sandbox.stored(CHAT).turns()[0].clone(), agent.journal());
+    let turn = sandbox.stored(CHAT).turns()[0].clone();
+    let journal = agent.journal();
     assert_eq!(turn.phase, Phase::Sending);
     assert_eq!(journal.calls_of(Method::Send).next().unwrap().params["message"]["messageId"], *turn.message_id);
 }
@@ -84,7 +86,8 @@ async fn a_task_that_fails_or_is_rejected_is_an_outcome_with_its_reason() {
 
 #[tokio::test]
 async fn dropping_the_future_and_the_handle_cancels_nothing() {
-    let (agent, arrived) = (TestAgent::echo().start().await.unwrap(), Gate::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let arrived = Gate::new();
     agent.inject(Method::Send, Fault::hang(&arrived));
     let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
@@ -117,7 +120,8 @@ async fn a_subscriber_gets_every_record_in_order_from_before_and_after_it_began(
 
 #[tokio::test]
 async fn shutdown_lets_a_send_on_the_wire_get_its_reply_and_takes_no_more_commands() {
-    let (agent, arrived) = (TestAgent::scripted(|_| Steps::reply("Paid")).start().await.unwrap(), Gate::new());
+    let agent = TestAgent::scripted(|_| Steps::reply("Paid")).start().await.unwrap();
+    let arrived = Gate::new();
     agent.inject(Method::Send, Fault::hang(&arrived));
     let sandbox = Sandbox::new();
     let (ledger, chat) = sandbox.chat(agent.url()).await;
@@ -153,7 +157,8 @@ async fn shutdown_leaves_a_working_task_for_the_next_engine_to_follow_unasked() 
 
 #[tokio::test]
 async fn a_cap_on_calls_in_flight_holds_turns_back_without_losing_any() {
-    let (agent, gate) = (TestAgent::echo().start().await.unwrap(), Gate::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let gate = Gate::new();
     agent.inject(Method::Send, Fault::hang(&gate).always());
     let sandbox = Sandbox::new();
     let settings = a2a_ledger::Agent::new(agent.url()).max_in_flight(2);

@@ -35,14 +35,16 @@ async fn run(sandbox: &Sandbox, line: &str) -> Output {
 }
 
 async fn with_flights() -> (Sandbox, TestAgent) {
-    let (sandbox, flights) = (Sandbox::new(), TestAgent::scripted(lisbon::flights()).start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let flights = TestAgent::scripted(lisbon::flights()).start().await.unwrap();
     sandbox.configure(format!("[agents.flights]\nurl = '{}'", flights.url()));
     (sandbox, flights)
 }
 
 #[tokio::test]
 async fn the_readmes_first_conversation_goes_as_it_shows() {
-    let (sandbox, readme) = (Sandbox::new(), page("README.md"));
+    let sandbox = Sandbox::new();
+    let readme = page("README.md");
     let mut agent = sandbox.spawn(&["--json", "demo", "--agent", "flights", "--listen", "127.0.0.1:0"]);
     let url = agent.line().await.parse::<Value>().unwrap()["url"].take();
     sandbox.configure(blocks(&readme, "toml").next().unwrap().replace("http://127.0.0.1:9001", url.as_str().unwrap()));
@@ -108,7 +110,8 @@ async fn the_request_on_the_page_for_the_api_takes_a_turn() {
 
 #[test]
 fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
-    let (link, readme) = (Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap(), page("README.md"));
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let readme = page("README.md");
     let files = fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
     let manual: Vec<_> =
         files.map(|name| format!("docs/{}", name.display())).filter(|it| it.ends_with(".md")).collect();

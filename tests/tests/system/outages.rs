@@ -56,7 +56,8 @@ async fn one_502_holds_the_other_messages_until_the_agent_is_back() {
         true => Some(RawReply::status(502, json!({}))),
         false => call.message().map(|_| RawReply::result(json!({"message": says("Paid")}))),
     });
-    let (agent, sandbox) = (agent.await, Sandbox::new());
+    let agent = agent.await;
+    let sandbox = Sandbox::new();
     let (ledger, chat) = sandbox.chat(Agent::new(agent.url()).settle(BRIEF)).await;
     chat.send(AGENT, "Pay").must().await.is(TurnState::Replied);
     away.send_replace(true);

@@ -61,7 +61,8 @@ async fn a_first_message_in_doubt_holds_back_the_next_until_it_is_settled() {
 
 #[tokio::test]
 async fn an_agent_that_hangs_holds_up_no_other_in_the_conversation() {
-    let (stuck, quick) = (TestAgent::echo().start().await.unwrap(), TestAgent::echo().start().await.unwrap());
+    let stuck = TestAgent::echo().start().await.unwrap();
+    let quick = TestAgent::echo().start().await.unwrap();
     let gate = Gate::new();
     stuck.inject(Method::Send, Fault::hang(&gate));
     let sandbox = Sandbox::new();

@@ -38,7 +38,8 @@ async fn open(sandbox: &Sandbox, agents: &[TestAgent; 2]) -> Ledger {
 }
 
 async fn any_command(rng: &mut ChaCha8Rng, chat: &Conversation) -> Result<(), Error> {
-    let (state, agent) = (chat.state().await?, *AGENTS.choose(rng).unwrap());
+    let state = chat.state().await?;
+    let agent = *AGENTS.choose(rng).unwrap();
     let task = state.threads().get(agent).and_then(|thread| thread.tasks.choose(rng)).map(|task| task.id.clone());
     let text = format!("message {}", rng.random::<u16>());
     match (rng.random_range(0..40), task) {

@@ -163,7 +163,9 @@ async fn a_cancel_has_the_result_that_it_had() {
 
 #[tokio::test]
 async fn a_run_that_leaves_the_record_is_told_how() {
-    let (agent, first, second) = (flights().await, Sandbox::new(), Sandbox::new());
+    let agent = flights().await;
+    let first = Sandbox::new();
+    let second = Sandbox::new();
     book(&first.chat(agent.url()).await.1, None).await;
     let agents = RecordedAgents::start(&first.reader().records(CHAT).unwrap()).await.unwrap();
     let (_ledger, chat) = second.chat(agents.url(AGENT)).await;

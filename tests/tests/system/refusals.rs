@@ -80,7 +80,8 @@ async fn an_answer_that_is_filed_and_then_refused_leaves_its_question_open() {
                 _ => return is_get(call).then(|| RawReply::result(waiting)),
             })
         });
-        let (agent, sandbox) = (agent.await, Sandbox::new());
+        let agent = agent.await;
+        let sandbox = Sandbox::new();
         let (_ledger, chat) = sandbox.chat(agent.url()).await;
         let question = chat.send(AGENT, "Book").must().await.question_id();
 
@@ -99,7 +100,8 @@ async fn a_check_reports_the_route_that_a_send_takes() {
         "message/send" => Some(RawReply::result(json!({"kind": "message", "parts": [{"text": "Hi"}]}))),
         _ => Some(RawReply::error(-32601)),
     });
-    let (agent, sandbox) = (agent.await, Sandbox::new());
+    let agent = agent.await;
+    let sandbox = Sandbox::new();
     let route = Agent::new(agent.url()).check().await.route.unwrap();
     assert_eq!((route.protocol, route.streaming, agent.sends().len()), (Protocol::V03, false, 0));
 
@@ -121,7 +123,8 @@ async fn a_listing_that_leaves_anything_out_never_justifies_a_resend() {
             _ if is_get(call) => Some(RawReply::result(task("COMPLETED"))),
             _ => call.message().map(|_| RawReply::error(-32603)),
         });
-        let (agent, sandbox) = (agent.await, Sandbox::new());
+        let agent = agent.await;
+        let sandbox = Sandbox::new();
         let settings = Agent::new(agent.url()).on_doubt(OnDoubt::ResendIfAbsent).settle(BRIEF);
         let (_ledger, chat) = sandbox.chat(settings).await;
 

@@ -9,7 +9,8 @@ const PAY: &[&str] = &["send", CHAT, AGENT, "Pay the deposit", "--key", "deposit
 
 /// Kills the binary once the agent has run its message, and checks that only a person can take it from there.
 async fn in_doubt(agent: TestAgentBuilder) -> (Sandbox, TestAgent) {
-    let (agent, reply) = (agent.start().await.unwrap(), Gate::new());
+    let agent = agent.start().await.unwrap();
+    let reply = Gate::new();
     agent.inject(Method::Send, Fault::hang(&reply).after_running());
     let sandbox = Sandbox::new();
     sandbox.configure_agent(agent.url(), "settle = '200ms'");
@@ -107,7 +108,8 @@ async fn a_send_that_is_queued_behind_the_doubt_prints_its_own_turn() {
 
 #[tokio::test]
 async fn extend_reports_the_turn_that_it_let_go_and_not_the_one_ahead() {
-    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
     agent.inject(Method::Send, Fault::disconnect());
     sandbox.configure_agent(agent.url(), "settle = '50ms'");
     sandbox.json(0, &["open", CHAT, "--turns", "1"]).await;

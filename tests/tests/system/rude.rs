@@ -22,7 +22,8 @@ fn anomalies(sandbox: &Sandbox) -> Vec<AnomalyKind> {
 
 /// An agent whose reply shows the first of these snapshots, and whose polls show the rest.
 async fn showing(snapshots: impl IntoIterator<Item = Value>) -> TestAgent {
-    let (agent, mut snapshots) = (TestAgent::echo().start().await.unwrap(), snapshots.into_iter());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let mut snapshots = snapshots.into_iter();
     agent.inject(Method::Send, Fault::results([json!({"task": snapshots.next()})]));
     snapshots.for_each(|snapshot| agent.inject(Method::Get, Fault::results([snapshot])));
     agent
@@ -87,7 +88,8 @@ async fn an_older_snapshot_is_not_believed_and_a_dropped_artifact_is_kept() {
     let draft = json!([{"artifactId": "draft", "parts": [{"text": "kept"}]}]);
     let mut writing = task("WORKING", "10:05", draft.clone());
     writing["status"]["message"] = json!({"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Half done"}]});
-    let (older, done) = (task("INPUT_REQUIRED", "10:01", draft), task("COMPLETED", "10:09", json!([])));
+    let older = task("INPUT_REQUIRED", "10:01", draft);
+    let done = task("COMPLETED", "10:09", json!([]));
     // A task at rest is read again, for its history.
     let agent = showing([writing, older.clone(), older, done.clone(), done]).await;
     let sandbox = Sandbox::new();
@@ -195,7 +197,8 @@ async fn a_plain_error_in_answer_to_a_streamed_send_is_that_error() {
 
 #[tokio::test]
 async fn a_task_is_read_after_its_answer_draws_a_direct_message() {
-    let (agent, sandbox) = (TestAgent::scripted(lisbon::hotels()).start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
+    let sandbox = Sandbox::new();
     let book = async |sandbox: &Sandbox, url: &str| {
         let (_ledger, chat) = sandbox.chat(url).await;
         chat.send(AGENT, "A room").must().await.is(TurnState::InputRequired);

@@ -125,7 +125,8 @@ async fn a_canary_is_in_no_stored_file() {
 /// The ids that an agent makes up are left out of this: they are how its traces are matched with ours.
 #[tokio::test]
 async fn a_canary_is_in_no_span_or_diagnostic() {
-    let (sandbox, capture) = (Sandbox::new(), Capture::default());
+    let sandbox = Sandbox::new();
+    let capture = Capture::default();
     // With only one dispatcher alive, tracing switches off for good a call site that another test's thread meets first.
     let _second = Dispatch::new(NoSubscriber::new());
     let _capturing = tracing::subscriber::set_default(capture.clone());
@@ -139,7 +140,8 @@ async fn a_canary_is_in_no_span_or_diagnostic() {
 
 #[tokio::test]
 async fn every_reading_command_masks_a_sensitive_value_unless_asked_to_reveal_it() {
-    let (sandbox, id) = (Sandbox::new(), &format!("trip-{CANARY}"));
+    let sandbox = Sandbox::new();
+    let id = &format!("trip-{CANARY}");
     plant(&sandbox, id, CANARY).await;
     let commands: [&[&str]; 13] = [
         &["list"],
@@ -214,7 +216,8 @@ async fn a_value_too_short_to_search_for_is_masked_too() {
 
 #[tokio::test]
 async fn a_sensitive_everyday_word_leaves_the_fixed_fields_alone() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.configure_agent(agent.url(), "");
     let visa = r#"{"status": "confirmed", "interview": "completed", "case": "open", "job": "Agent", "type": "visa"}"#;
     sandbox.json(0, &["fact", "trip", "visa", visa, "--value-json", "--sensitive", "--share", "agent"]).await;

@@ -34,7 +34,8 @@ async fn tethered(gate: &Gate) -> RawAgent {
     let done = Arc::new(AtomicBool::new(false));
     let canceled = Arc::new(AtomicBool::new(false));
     RawAgent::start(move |call| {
-        let (gate, done) = (gate.clone(), done.clone());
+        let gate = gate.clone();
+        let done = done.clone();
         let state = match (canceled.load(Ordering::SeqCst), done.load(Ordering::SeqCst)) {
             (true, _) => "CANCELED",
             (_, true) => "COMPLETED",
@@ -61,7 +62,8 @@ async fn tethered(gate: &Gate) -> RawAgent {
 
 #[tokio::test]
 async fn no_wait_opens_no_stream() {
-    let (agent, sandbox) = (tethered(&Gate::new()).await, Sandbox::new());
+    let agent = tethered(&Gate::new()).await;
+    let sandbox = Sandbox::new();
     sandbox.configure_agent(agent.url(), "");
     assert_eq!(sandbox.json(0, &["send", CHAT, AGENT, "Book", "--no-wait"]).await["state"], "working");
     assert_eq!(agent.sends().iter().map(|call| &call.method).collect::<Vec<_>>(), ["SendMessage"]);
@@ -70,7 +72,8 @@ async fn no_wait_opens_no_stream() {
 #[tokio::test]
 async fn neither_silence_nor_a_shutdown_closes_a_stream_that_its_task_may_depend_on() {
     let gate = Gate::new();
-    let (agent, sandbox) = (tethered(&gate).await, Sandbox::new());
+    let agent = tethered(&gate).await;
+    let sandbox = Sandbox::new();
     let (ledger, chat) = sandbox.chat(Agent::new(agent.url()).timeout(Duration::from_secs(3))).await;
     chat.send(AGENT, "Book").start().must().await;
     let reads = async |count| {
@@ -97,7 +100,8 @@ async fn a_silent_task_is_put_in_the_inbox_and_still_followed() {
         let gate = Gate::new();
         let held = gate.clone();
         let agent = TestAgent::scripted(move |_| Steps::new().wait(&held).complete()).streaming(streaming);
-        let (agent, sandbox) = (agent.start().await.unwrap(), Sandbox::new());
+        let agent = agent.start().await.unwrap();
+        let sandbox = Sandbox::new();
         let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).stall_after(BRIEF)).await;
 
         chat.send(AGENT, "Book").must().await.escalates(Reason::Stalled);
@@ -112,7 +116,8 @@ async fn streams_are_bounded_and_the_other_tasks_are_polled() {
     let gate = Gate::new();
     let held = gate.clone();
     let agent = TestAgent::scripted(move |_| Steps::new().wait(&held).artifact("a", ["Booked"]).complete());
-    let (agent, sandbox) = (agent.streaming(true).start().await.unwrap(), Sandbox::new());
+    let agent = agent.streaming(true).start().await.unwrap();
+    let sandbox = Sandbox::new();
     let (ledger, _) = sandbox.chat(Agent::new(agent.url()).max_in_flight(12)).await;
     let send = async |number| {
         let chat = ledger.conversation(format!("c{number}")).open().must().await;
@@ -154,7 +159,8 @@ async fn an_endless_stream_is_cut_off_at_the_limit() {
             Some(_) => Some(RawReply::stream(stream::iter((0..).map(shape)))),
             None => is_get(call).then(|| RawReply::result(task("WORKING"))),
         });
-        let (agent, sandbox) = (agent.await, Sandbox::new());
+        let agent = agent.await;
+        let sandbox = Sandbox::new();
         sandbox.configure_agent(agent.url(), "limits = { turn = '2 MiB' }");
 
         let turn = run_capped(&sandbox, 3, &["send", CHAT, AGENT, "Talk"]).await;
@@ -171,7 +177,8 @@ async fn a_result_over_the_limit_is_no_success_and_is_fetched_once_the_limit_is_
     for streaming in [true, false] {
         let made = scan.clone();
         let agent = TestAgent::scripted(move |_| Steps::new().artifact("scan", [made.clone()]).complete());
-        let (agent, sandbox) = (agent.streaming(streaming).start().await.unwrap(), Sandbox::new());
+        let agent = agent.streaming(streaming).start().await.unwrap();
+        let sandbox = Sandbox::new();
         let limited = |bytes| Agent::new(agent.url()).limits(Limits::new().artifact(bytes));
         let (ledger, chat) = sandbox.chat(limited(1000)).await;
 

@@ -94,7 +94,8 @@ fn traceparents(agent: &TestAgent) -> BTreeSet<String> {
 
 #[tokio::test]
 async fn a_conversation_is_one_trace_across_processes_and_agents_are_given_its_exported_spans() {
-    let (collector, sandbox) = (Collector::json().await, Sandbox::new());
+    let collector = Collector::json().await;
+    let sandbox = Sandbox::new();
     let agent = TestAgent::scripted(lisbon::flights()).start().await.unwrap();
     sandbox.configure_agent(agent.url(), "");
     for text in ["To Lisbon", "Berlin"] {
@@ -103,7 +104,8 @@ async fn a_conversation_is_one_trace_across_processes_and_agents_are_given_its_e
     collector.run(&sandbox, 0, &["send", CHAT, AGENT, "To Porto", "--new"]).await;
     collector.run(&sandbox, 0, &["end", CHAT, "--as", "abandoned"]).await;
 
-    let (state, spans) = (sandbox.stored(CHAT), collector.spans());
+    let state = sandbox.stored(CHAT);
+    let spans = collector.spans();
     let names = Vec::from_iter(spans.iter().map(|span| span["name"].as_str().unwrap()));
     let turn = "invoke_agent agent";
     assert_eq!(names, ["open_conversation", turn, turn, turn, "end_conversation", "cancel_task agent"]);
@@ -139,7 +141,9 @@ async fn a_conversation_is_one_trace_across_processes_and_agents_are_given_its_e
 
 #[tokio::test]
 async fn a_turn_that_a_kill_cut_short_goes_on_in_the_same_trace_and_shows_as_in_doubt_meanwhile() {
-    let (collector, sandbox, gate) = (Collector::json().await, Sandbox::new(), Gate::new());
+    let collector = Collector::json().await;
+    let sandbox = Sandbox::new();
+    let gate = Gate::new();
     let held = gate.clone();
     let agent = TestAgent::scripted(move |_| Steps::new().complete().unseen_until(&held)).start().await.unwrap();
     sandbox.configure_agent(agent.url(), "settle = '10m'");
@@ -163,7 +167,8 @@ async fn a_turn_that_a_kill_cut_short_goes_on_in_the_same_trace_and_shows_as_in_
 
 #[tokio::test]
 async fn tokens_doubts_and_messages_to_ended_tasks_are_counted() {
-    let (collector, sandbox) = (Collector::json().await, Sandbox::new());
+    let collector = Collector::json().await;
+    let sandbox = Sandbox::new();
     let agent = TestAgent::echo().start().await.unwrap();
     sandbox.configure_agent(agent.url(), "settle = '200ms'");
     let task = |state: &str| {
@@ -194,7 +199,8 @@ async fn tokens_doubts_and_messages_to_ended_tasks_are_counted() {
 
 #[tokio::test]
 async fn nothing_that_a_caller_or_an_agent_wrote_is_exported() {
-    let (collector, sandbox) = (Collector::start("http/protobuf", StatusCode::OK).await, Sandbox::new());
+    let collector = Collector::start("http/protobuf", StatusCode::OK).await;
+    let sandbox = Sandbox::new();
     let agent = TestAgent::scripted(|_| Steps::new().ask("canary?")).start().await.unwrap();
     agent.inject(Method::Send, Fault::body(r#"{"error": {"code": -32602, "message": "canary"}}"#));
     sandbox.configure(format!("[agents.one]\nurl = '{0}'\nendpoint = '{0}/rpc?key=canary'", agent.url()));
@@ -245,7 +251,8 @@ async fn a_failing_collector_or_a_bad_setting_is_a_warning_and_no_more() {
 
 #[tokio::test]
 async fn a_service_that_exports_its_metrics_can_still_be_scraped_for_them() {
-    let (collector, sandbox) = (Collector::json().await, Sandbox::new());
+    let collector = Collector::json().await;
+    let sandbox = Sandbox::new();
     sandbox.configure("");
     let often = [("OTEL_METRIC_EXPORT_INTERVAL", "50")];
     let mut service = collector.spawn(&sandbox, &["serve", "--listen", "127.0.0.1:0", "--json"], &often);

@@ -45,7 +45,8 @@ type Values = Vec<(&'static str, u32, String)>;
 async fn random_step(rng: &mut ChaCha8Rng, trip: &Conversation, agents: &[TestAgent], values: &mut Values) {
     let index = rng.random_range(0..AGENTS.len());
     if rng.random_bool(0.3) {
-        let (name, value) = (*FACTS.choose(rng).unwrap(), format!("V{}", rng.random_range(10_000_000..99_999_999)));
+        let name = *FACTS.choose(rng).unwrap();
+        let value = format!("V{}", rng.random_range(10_000_000..99_999_999));
         let fact = Fact::new(name, value.clone());
         let fact = if rng.random() { fact.share(AGENTS[index]) } else { fact.on_request(AGENTS[index]) };
         let version = trip.record(if name == "passport" { fact.sensitive() } else { fact }).await.unwrap();
@@ -101,7 +102,8 @@ fn check(seed: u64, told: &AgentTold, journal: &Journal, values: &Values) {
 }
 
 async fn random_conversation(seed: u64) -> Told {
-    let (mut rng, sandbox) = (ChaCha8Rng::seed_from_u64(seed), Sandbox::new());
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let sandbox = Sandbox::new();
     let mut builder = Ledger::builder(sandbox.ledger()).answer(["passport"], "passport");
     let mut agents = Vec::new();
     for name in AGENTS {
@@ -111,7 +113,8 @@ async fn random_conversation(seed: u64) -> Told {
         agents.push(agent);
     }
     let ledger = builder.open().await.unwrap();
-    let (trip, mut values) = (ledger.conversation("trip").open().await.unwrap(), Values::new());
+    let trip = ledger.conversation("trip").open().await.unwrap();
+    let mut values = Values::new();
     for _ in 0..24 {
         random_step(&mut rng, &trip, &agents, &mut values).await;
     }
@@ -146,7 +149,8 @@ async fn told_equals_what_the_agents_received_in_random_conversations_with_fault
 async fn two_customers() -> Sandbox {
     let sandbox = Sandbox::new();
     let flights = TestAgent::scripted(|_| Steps::new().artifact("ticket", ["Booked as QX7P2K9"]).complete());
-    let (flights, hotels) = (flights.start().await.unwrap(), TestAgent::echo().start().await.unwrap());
+    let flights = flights.start().await.unwrap();
+    let hotels = TestAgent::echo().start().await.unwrap();
     let builder = Ledger::builder(sandbox.ledger()).agent("flights", flights.url()).agent("hotels", hotels.url());
     let ledger = builder.agent("cars", "http://127.0.0.1:1").open().await.unwrap();
 
@@ -240,7 +244,8 @@ async fn csv_holds_no_formula() {
 
 #[tokio::test]
 async fn who_knows_finds_a_subjects_value_in_a_conversation_that_never_recorded_it() {
-    let (sandbox, agent) = (Sandbox::new(), TestAgent::echo().start().await.unwrap());
+    let sandbox = Sandbox::new();
+    let agent = TestAgent::echo().start().await.unwrap();
     sandbox.configure(format!("[agents.flights]\nurl = '{0}'\n[agents.hotels]\nurl = '{0}'", agent.url()));
     for line in [
         "open march --subject ada",

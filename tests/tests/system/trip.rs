@@ -13,7 +13,8 @@ impl Cast {
     /// `direct` may change what an agent does in a turn, given the turn's number.
     async fn new(streaming: bool, direct: impl Fn(usize, Steps) -> Steps + Clone + Send + 'static) -> Self {
         let start = async |mut script: Box<dyn FnMut(&Received) -> Steps + Send>, turns: Vec<usize>| {
-            let (direct, mut turns) = (direct.clone(), turns.into_iter());
+            let direct = direct.clone();
+            let mut turns = turns.into_iter();
             let script = move |message: &Received| direct(turns.next().unwrap_or(0), script(message));
             TestAgent::scripted(script).streaming(streaming).start().await.unwrap()
         };

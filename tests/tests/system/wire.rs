@@ -58,7 +58,8 @@ async fn a_card_at_a_custom_path_that_names_a_wildcard_host_and_the_wrong_versio
         };
         Router::new().route("/cards", get(card)).route("/rpc", post(speak_0_3))
     });
-    let (url, sandbox) = (url.await, Sandbox::new());
+    let url = url.await;
+    let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(Agent::new(format!("{url}/cards?agent=a%2Fb")).attempts(1)).await;
 
     for _ in 0..2 {
@@ -75,7 +76,8 @@ async fn a_card_at_a_custom_path_that_names_a_wildcard_host_and_the_wrong_versio
 async fn neither_a_card_nor_a_redirect_nor_a_part_leads_to_another_origin() {
     let elsewhere = TestAgent::echo().start().await.unwrap();
     let endpoint = format!("{}/rpc", elsewhere.url());
-    let (named, moved) = (card(&endpoint), axum::response::Redirect::temporary(&endpoint));
+    let named = card(&endpoint);
+    let moved = axum::response::Redirect::temporary(&endpoint);
     let url = serve(|_| Router::new().route(CARD, get(async || named)).route("/rpc", post(async || moved))).await;
     let echo = TestAgent::echo().start().await.unwrap();
     let cases = [
@@ -95,7 +97,8 @@ async fn neither_a_card_nor_a_redirect_nor_a_part_leads_to_another_origin() {
 #[tokio::test]
 async fn credentials_reach_the_agent_and_nothing_else_even_when_it_repeats_them() {
     let script = |_: &_| Steps::new().artifact("headers", ["Bearer hunter2-token"]).fail("Bad key hunter2-key");
-    let (agent, sandbox) = (TestAgent::scripted(script).streaming(true).start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::scripted(script).streaming(true).start().await.unwrap();
+    let sandbox = Sandbox::new();
     let auth = "auth = { bearer_env = 'TOKEN', api_key_env = 'KEY', header = 'X-Key' }";
     sandbox.configure(format!("[agents.{AGENT}]\nurl = '{}'\n{auth}", agent.url()));
     let mut send = sandbox.command(&["send", CHAT, AGENT, "Hello", "--reveal"]);
@@ -117,7 +120,8 @@ async fn a_rejected_oauth_token_is_renewed_and_the_message_runs_once() {
     let issue =
         async move || Json(json!({"access_token": format!("hunter2-{}", issued.fetch_add(1, Ordering::SeqCst))}));
     let login = serve(|_| Router::new().route("/token", post(issue))).await;
-    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
     let grant = OAuth2::new(format!("{login}/token"), "trips", "hunter2-secret");
     let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).credentials(grant)).await;
     agent.inject(Method::Send, Fault::status(401));
@@ -141,7 +145,8 @@ impl CredentialSource for Vault {
 
 #[tokio::test]
 async fn a_lost_reply_is_looked_up_with_the_credentials_of_its_own_user() {
-    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
     let (ledger, _chat) = sandbox.chat(Agent::new(agent.url()).credentials(Credentials::per_user(Vault))).await;
     for user in ["first", "second"] {
         let before = agent.journal().calls.len();
@@ -158,7 +163,8 @@ async fn a_lost_reply_is_looked_up_with_the_credentials_of_its_own_user() {
 
 #[tokio::test]
 async fn a_paused_agent_gets_its_message_only_once_resumed_and_holds_up_no_other() {
-    let (paused, other) = (TestAgent::echo().start().await.unwrap(), TestAgent::echo().start().await.unwrap());
+    let paused = TestAgent::echo().start().await.unwrap();
+    let other = TestAgent::echo().start().await.unwrap();
     let sandbox = Sandbox::new();
     let (ledger, chat) = Sandbox::open(sandbox.builder().agent(AGENT, paused.url()).agent("other", other.url())).await;
     ledger.pause(AGENT).unwrap();
@@ -174,7 +180,8 @@ async fn a_paused_agent_gets_its_message_only_once_resumed_and_holds_up_no_other
 #[tokio::test]
 async fn a_key_that_the_log_could_not_read_back_is_kept_out_of_it_from_either_side() {
     let data = json!({"$serde_json::private::RawValue": "["});
-    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
     let artifacts = json!([{"artifactId": "a", "parts": [{"data": data}]}]);
     agent.inject(Method::Send, Fault::results([json!({"id": "t", "status": "completed", "artifacts": artifacts})]));
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
@@ -187,7 +194,8 @@ async fn a_key_that_the_log_could_not_read_back_is_kept_out_of_it_from_either_si
 
 #[tokio::test]
 async fn a_retry_waits_as_long_as_the_agent_asks() {
-    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
     agent.inject(Method::Send, Fault::status(503).retry_after(Duration::from_secs(1)));
     let (_ledger, chat) = sandbox.chat(agent.url()).await;
 
@@ -227,7 +235,8 @@ async fn past_a_limit_the_delivery_is_still_recorded_truthfully() {
 
 #[tokio::test]
 async fn a_reply_nested_to_the_limit_can_be_stored_and_one_past_it_is_in_doubt() {
-    let (agent, sandbox) = (TestAgent::echo().start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(impatient(&agent).limits(Limits::new().depth(usize::MAX))).await;
     let nested = |levels| {
         let data = format!("{}{}", "[".repeat(levels), "]".repeat(levels));
@@ -246,7 +255,8 @@ async fn a_reply_nested_to_the_limit_can_be_stored_and_one_past_it_is_in_doubt()
 async fn stream_a_book(chunks: usize) {
     let pages = move || (0..chunks).map(|n| format!("{n:06} "));
     let script = move |_: &_| pages().fold(Steps::new(), |steps, page| steps.chunk("book", page)).complete();
-    let (agent, sandbox) = (TestAgent::scripted(script).streaming(true).start().await.unwrap(), Sandbox::new());
+    let agent = TestAgent::scripted(script).streaming(true).start().await.unwrap();
+    let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).timeout(Duration::from_secs(600))).await;
 
     let done = chat.send(AGENT, "Write").await.unwrap().is(TurnState::Completed);
@@ -270,8 +280,10 @@ async fn external_an_artifact_of_a_hundred_thousand_chunks_does_too() {
 
 #[tokio::test]
 async fn agents_reports_on_each_and_fails_if_any_cannot_be_used() {
-    let (listing, unlisted) = (TestAgent::echo().streaming(true), TestAgent::echo().listing(false));
-    let (listing, unlisted) = (listing.start().await.unwrap(), unlisted.start().await.unwrap());
+    let listing = TestAgent::echo().streaming(true);
+    let unlisted = TestAgent::echo().listing(false);
+    let listing = listing.start().await.unwrap();
+    let unlisted = unlisted.start().await.unwrap();
     let odd = serve(|_| Router::new().route(CARD, get(async || card("/missing")))).await;
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.json(2, &["agents"]).await["error"]["reason"], "no_agents");

@@ -10,7 +10,7 @@ use crate::{
     error::{LogError, Result},
     format::{Entropy, EventsOnly, Storage, Tail, View, index},
     place::{self, WriterLock, directory},
-    store::{Direction, Name, Store, Table, Transaction, blocking},
+    store::{Name, ScanOrder, Store, Table, Transaction, blocking},
 };
 
 /// How many tails are held in memory before they are written out, since later records may still change them.
@@ -75,7 +75,7 @@ fn rebuild_in(store: &dyn Store, storage: &Storage, names: impl Fn(View) -> BTre
             fill(storage, tables, 0, own)?;
         }
         let mut done = 0;
-        while let Some((stream, tail)) = storage.view(tables).tails(done, Direction::Ascending, 1)?.pop() {
+        while let Some((stream, tail)) = storage.view(tables).tails(done, ScanOrder::Ascending, 1)?.pop() {
             // The name matters only where the records cannot give it.
             let name = names.get(&stream).copied().unwrap_or_else(|| secrets.hash(b'?', &stream.to_string()));
             if fill(storage, tables, stream, Tail { name, ..tail })? == Content::Erased {

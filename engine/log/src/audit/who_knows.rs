@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use projections::{
-    AgentName, ConversationState, Delivery, FactName, Lookup, RecordedFact, Timestamp, TurnNumber,
+    AgentName, ConversationState, Delivery, FactName, Lookup, StoredFact, Timestamp, TurnNumber,
     finder::Mask,
     told::{AgentTold, Told},
     typed,
@@ -159,7 +159,7 @@ impl Reader {
 struct Recorded {
     conversation: String,
     name: FactName,
-    fact: RecordedFact,
+    fact: StoredFact,
 }
 
 impl Recorded {
@@ -173,7 +173,7 @@ impl Recorded {
 #[derive(Default)]
 struct SubjectFacts {
     /// Each distinct value is a version, in the order of recording.
-    facts: BTreeMap<FactName, RecordedFact>,
+    facts: BTreeMap<FactName, StoredFact>,
     /// The conversation that first recorded each of those versions, and its number there.
     origins: BTreeMap<(FactName, u32), (String, u32)>,
 }
@@ -243,7 +243,7 @@ impl WhoKnows {
 }
 
 impl Knowledge {
-    fn mask(&mut self, facts: &BTreeMap<FactName, RecordedFact>, mask: &Mask) {
+    fn mask(&mut self, facts: &BTreeMap<FactName, StoredFact>, mask: &Mask) {
         if facts.get(&self.fact).is_some_and(|fact| fact.sensitive) {
             self.value = MASK.into();
         }

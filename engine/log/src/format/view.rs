@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    store::{Direction, Fields, Hint, Row, RowKey, Snapshot, Table},
+    store::{Fields, Hint, Row, RowKey, ScanOrder, Snapshot, Table},
 };
 
 /// The most requests in one commit, and the most that wait before appenders are made to.
@@ -125,15 +125,15 @@ impl<'a> View<'a> {
     }
 
     /// Up to `limit` conversations' tails, from just past stream `from` in the given order.
-    pub fn tails(self, from: u64, direction: Direction, limit: usize) -> Result<Vec<(u64, Tail)>> {
+    pub fn tails(self, from: u64, order: ScanOrder, limit: usize) -> Result<Vec<(u64, Tail)>> {
         let own = 0_u64.to_be_bytes();
         let from = from.to_be_bytes();
-        let span = match direction {
-            Direction::Ascending => (Bound::Excluded(&from[..]), Bound::Unbounded),
-            Direction::Descending if from == own => return Ok(Vec::new()),
-            Direction::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
+        let span = match order {
+            ScanOrder::Ascending => (Bound::Excluded(&from[..]), Bound::Unbounded),
+            ScanOrder::Descending if from == own => return Ok(Vec::new()),
+            ScanOrder::Descending => (Bound::Excluded(&own[..]), Bound::Excluded(&from[..])),
         };
-        self.tables.scan(Table::Streams, span, direction, limit)?.into_iter().map(stream_and_tail).collect()
+        self.tables.scan(Table::Streams, span, order, limit)?.into_iter().map(stream_and_tail).collect()
     }
 
     /// Every stream's tail, the ledger's own first.

@@ -15,7 +15,7 @@ use crate::{
         hosted::{self, TABLE},
         unless_erased,
     },
-    store::{Direction, Fields, RowKey},
+    store::{Fields, RowKey, ScanOrder},
 };
 
 /// Counting stops here, so that the cost of a page does not grow with its caller's past.
@@ -130,7 +130,7 @@ impl Scan<'_> {
     fn keys(&self, start: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>> {
         let Some(id) = &self.wanted.within else {
             let span = (Bound::Included(start), Bound::Excluded(end));
-            let rows = self.view.tables.scan(TABLE, span, Direction::Descending, AT_ONCE)?;
+            let rows = self.view.tables.scan(TABLE, span, ScanOrder::Descending, AT_ONCE)?;
             return Ok(rows.into_iter().map(|(key, _)| key).collect());
         };
         let Some(stream) = self.view.stream_of(id)? else { return Ok(Vec::new()) };

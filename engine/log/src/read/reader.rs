@@ -16,7 +16,7 @@ use crate::{
     error::{LogError, Result},
     format::{Identity, Kind, Mark, Secrets, Standing, Storage, View, index, people, unless_erased, view},
     place,
-    store::{Direction, Table},
+    store::{ScanOrder, Table},
 };
 
 /// How many index rows a listing takes from one snapshot.
@@ -263,7 +263,7 @@ impl Reader {
             let mut page = Page::default();
             let mut from = filter.page.unwrap_or(u64::MAX);
             loop {
-                let tails = view.tails(from, Direction::Descending, AT_ONCE)?;
+                let tails = view.tails(from, ScanOrder::Descending, AT_ONCE)?;
                 let Some(&(last, _)) = tails.last() else { return Ok(page) };
                 for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
                     let Some(state) = unless_erased(view.state(stream)).transpose() else { continue };
@@ -316,7 +316,7 @@ impl Reader {
         std::iter::from_fn(move || {
             let from = after.take()?;
             let next = reader.view(|view| {
-                after = view.tails(from, Direction::Ascending, 1)?.pop().map(|(stream, _)| stream);
+                after = view.tails(from, ScanOrder::Ascending, 1)?.pop().map(|(stream, _)| stream);
                 Ok(after.map(|stream| (stream, view.state(stream))))
             });
             next.transpose()

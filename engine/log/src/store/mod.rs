@@ -65,12 +65,12 @@ pub type RowKey = SmallVec<[u8; 32]>;
 pub type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
+pub enum ScanOrder {
     Ascending,
     Descending,
 }
 
-impl Direction {
+impl ScanOrder {
     /// Goes through ascending `rows` in this direction.
     pub fn over<T>(self, mut rows: impl DoubleEndedIterator<Item = T>) -> impl Iterator<Item = T> {
         std::iter::from_fn(move || if self == Self::Ascending { rows.next() } else { rows.next_back() })
@@ -93,7 +93,7 @@ pub enum Hint<'a> {
 pub trait Snapshot {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Up to `limit` rows from one end of `span`.
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>>;
+    fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>>;
     fn count(&self, table: Table) -> Result<u64>;
     fn expect(&self, _: Hint) -> Result<()> {
         Ok(())
@@ -150,7 +150,7 @@ pub trait Store: Send + Sync {
 
 impl dyn Snapshot + '_ {
     pub fn last(&self, table: Table) -> Result<Option<Row>> {
-        Ok(self.scan(table, (Bound::Unbounded, Bound::Unbounded), Direction::Descending, 1)?.pop())
+        Ok(self.scan(table, (Bound::Unbounded, Bound::Unbounded), ScanOrder::Descending, 1)?.pop())
     }
 
     /// Every row whose key starts with `prefix`, in order, read a few at a time.
@@ -161,7 +161,7 @@ impl dyn Snapshot + '_ {
         let pages = std::iter::from_fn(move || {
             let start = from.take()?;
             let span = (start.as_ref().map(Vec::as_slice), end.as_deref().map_or(Bound::Unbounded, Bound::Excluded));
-            Some(match self.scan(table, span, Direction::Ascending, AT_ONCE) {
+            Some(match self.scan(table, span, ScanOrder::Ascending, AT_ONCE) {
                 Ok(rows) => {
                     from = rows.get(AT_ONCE - 1).map(|(key, _)| Bound::Excluded(key.clone()));
                     rows.into_iter().map(Ok).collect()

@@ -2,7 +2,7 @@
 
 use projections::{AgentName, LedgerEvent, Timestamp};
 
-use super::replicas::Role;
+use super::replicas::LeaseRole;
 use crate::{
     error::{LogError, Result},
     format::{
@@ -22,7 +22,7 @@ pub struct Cursor {
     pub(super) tasks: TaskRows,
     /// The rows by which its subjects find it.
     pub(super) people: people::Rows,
-    pub role: Role,
+    pub role: LeaseRole,
 }
 
 #[derive(Clone, Debug)]

@@ -25,7 +25,7 @@ use self::{
 };
 pub use self::{
     append::{Committed, Cursor},
-    replicas::{Claim, Role},
+    replicas::{Claim, LeaseRole},
 };
 use crate::{
     error::{LogError, Result},
@@ -138,7 +138,7 @@ impl Log {
         let name = index::name(self.reader.secrets()?, id);
         let id = id.to_owned();
         let shared = self.has_replicas;
-        let role = move |busy, lease| if shared { Role::of(busy, lease) } else { Role::Alone };
+        let role = move |busy, lease| if shared { LeaseRole::of(busy, lease) } else { LeaseRole::Alone };
         let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
             let role = role(false, None);
             let cursor = Cursor { name, end: None, tasks: TaskRows::default(), people: people::Rows::new(), role };
@@ -222,7 +222,7 @@ impl Log {
     }
 
     /// Marks the turn's last attempt, which is about to be appended, as unsent. None where no mark could be trusted.
-    pub fn mark_unsent(&self, cursor: &Cursor, turn: &Turn) -> Option<unsent::Mark> {
+    pub fn mark_unsent(&self, cursor: &Cursor, turn: &Turn) -> Option<unsent::UnsentMark> {
         Some(self.unsent.as_ref()?.mark(cursor.stream()?, cursor.position(), turn))
     }
 

@@ -19,7 +19,7 @@ use crate::{
 
 /// Who has a conversation's lease, as this writer sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum LeaseRole {
     /// The log has no other writer, and no leases.
     Alone,
     /// The conversation is at rest, so nobody has its lease.
@@ -42,7 +42,7 @@ pub enum Claim {
     Release,
 }
 
-impl Role {
+impl LeaseRole {
     pub(super) fn of(busy: bool, lease: Option<Lease>) -> Self {
         match lease {
             _ if !busy => Self::Free,
@@ -75,22 +75,22 @@ impl Role {
 }
 
 impl Appender<'_> {
-    pub(super) fn claim(&mut self, cursor: &Cursor, claim: Claim) -> RequestResult<Role> {
+    pub(super) fn claim(&mut self, cursor: &Cursor, claim: Claim) -> RequestResult<LeaseRole> {
         let Some(stream) = cursor.stream() else { return Ok(Ok(cursor.role)) };
         let tail = self.view().known_tail(stream)?;
         let lease = self.tables.lease(stream)?;
-        let role = Role::of(tail.standing.busy, lease);
+        let role = LeaseRole::of(tail.standing.busy, lease);
         Ok(match (claim, role) {
-            (Claim::Release, Role::Holder(_)) if role == cursor.role => {
+            (Claim::Release, LeaseRole::Holder(_)) if role == cursor.role => {
                 self.tables.set_lease(stream, None);
-                Ok(Role::Vacant)
+                Ok(LeaseRole::Vacant)
             }
             (Claim::Release, _) => Ok(role),
             _ if tail.position != cursor.position() => Err(LogError::Conflict),
-            (_, Role::Vacant) | (Claim::Seize, Role::Guest) => {
+            (_, LeaseRole::Vacant) | (Claim::Seize, LeaseRole::Guest) => {
                 let epoch = lease.map_or(0, |lease| lease.epoch).max(self.head) + 1;
                 self.tables.set_lease(stream, Some(epoch));
-                Ok(Role::Holder(epoch))
+                Ok(LeaseRole::Holder(epoch))
             }
             _ => Ok(role),
         })
@@ -117,7 +117,8 @@ impl Log {
     ) -> Result<Loaded> {
         loop {
             let mut loaded = self.load(id).await?;
-            let is_open = matches!((loaded.cursor.role, claim), (Role::Vacant, _) | (Role::Guest, Claim::Seize));
+            let is_open =
+                matches!((loaded.cursor.role, claim), (LeaseRole::Vacant, _) | (LeaseRole::Guest, Claim::Seize));
             if !is_open || (claim == Claim::Take && !wanted(&loaded.state)) {
                 return Ok(loaded);
             }
@@ -137,14 +138,15 @@ impl Log {
     pub async fn is_current(&self, cursor: &Cursor) -> Result<bool> {
         let name = cursor.name;
         let role = cursor.role;
-        if role == Role::Alone {
+        if role == LeaseRole::Alone {
             return Ok(true);
         }
         let head_and_lease = self
             .read(move |reader| reader.storage().store.replicas().map(|it| it.head_and_lease(&name)).transpose())
             .await?;
-        Ok(head_and_lease
-            .is_none_or(|(last, lease)| last == cursor.position() && Role::of(role != Role::Free, lease) == role))
+        Ok(head_and_lease.is_none_or(|(last, lease)| {
+            last == cursor.position() && LeaseRole::of(role != LeaseRole::Free, lease) == role
+        }))
     }
 
     /// Hears of the records that other replicas add to a conversation. None if there can be no others.

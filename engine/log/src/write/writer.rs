@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{
     append::{Appender, Committed, Cursor, Erasure, Step},
     halt::{Health, StorageSource},
-    replicas::{Claim, Role},
+    replicas::{Claim, LeaseRole},
     resume,
 };
 use crate::{
@@ -45,7 +45,7 @@ impl<T> Waiter<T> {
 
 pub(super) enum Job {
     Step(Box<Step>, Waiter<(Cursor, Committed)>),
-    Claim(Box<Cursor>, Claim, Waiter<Role>),
+    Claim(Box<Cursor>, Claim, Waiter<LeaseRole>),
     Note(LedgerEvent, Timestamp, Waiter<()>),
     Erase(Erasure, String, Timestamp, Waiter<u64>),
     Reopen(Timestamp, Waiter<()>),

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, task::Poll, time::Duration};
 
-use log::{Claim, Cursor, Loaded, Role};
+use log::{Claim, Cursor, LeaseRole, Loaded};
 use projections::{ConversationState, Failure, FailureKind, Input, TurnNumber};
 use rules::plan::{Work, plan};
 use tokio::sync::watch;
@@ -49,11 +49,11 @@ pub(super) struct Reloaded {
 impl Actor {
     /// A holder stays loaded even with nothing to do yet, since another replica's command may free a turn.
     pub(super) fn keeps_lease(&self) -> bool {
-        matches!(self.cursor.role, Role::Holder(_)) && self.engine.can_drive(&self.state)
+        matches!(self.cursor.role, LeaseRole::Holder(_)) && self.engine.can_drive(&self.state)
     }
 
     pub(super) fn has_peers(&self) -> bool {
-        self.cursor.role != Role::Alone
+        self.cursor.role != LeaseRole::Alone
     }
 
     /// Reloads the conversation if another replica has changed it, or has left work that this one can do.
@@ -62,7 +62,7 @@ impl Actor {
         if self.last_position.as_ref().is_some_and(|channel| channel.has_changed().is_err()) {
             self.last_position = self.engine.log.watch(&self.id)?;
         }
-        let is_needed = self.cursor.role == Role::Vacant && self.engine.can_drive(&self.state);
+        let is_needed = self.cursor.role == LeaseRole::Vacant && self.engine.can_drive(&self.state);
         if is_needed || !self.engine.log.is_current(&self.cursor).await? {
             let Reloaded { restored, .. } = Box::pin(self.reload(Claim::Take)).await?;
             self.change(Change::Resume { restored }).await.map(drop)?;
@@ -74,7 +74,7 @@ impl Actor {
     pub(super) async fn reload(&mut self, claim: Claim) -> Result<Reloaded> {
         let Loaded { cursor, state, restored } = self.engine.load(claim, &self.id).await?;
         let changed_hands = cursor.role != self.cursor.role;
-        let lost_lease = changed_hands && matches!(self.cursor.role, Role::Holder(_));
+        let lost_lease = changed_hands && matches!(self.cursor.role, LeaseRole::Holder(_));
         if lost_lease {
             self.jobs = Jobs::default();
         }
@@ -88,7 +88,7 @@ impl Actor {
 
     /// Lets another replica take up the work at once, without waiting for the lease to lapse.
     pub(super) async fn release_lease(&mut self) {
-        if matches!(self.cursor.role, Role::Holder(_)) {
+        if matches!(self.cursor.role, LeaseRole::Holder(_)) {
             self.jobs = Jobs::default();
             // A log that cannot commit has halted, and then all of its leases lapse.
             let _ = self.engine.log.claim(&mut self.cursor, Claim::Release).await;

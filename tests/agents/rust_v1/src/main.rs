@@ -92,7 +92,8 @@ impl AgentExecutor for Role {
             "event": "message", "messageId": message.message_id, "taskId": call.task_id, "contextId": call.context_id,
             "referenceTaskIds": message.reference_task_ids.clone().unwrap_or_default(), "parts": message.parts,
         }));
-        let (silent, working) = (held("silent", message), held("working", message));
+        let silent = held("silent", message);
+        let working = held("working", message);
         if self.name == "echo" && text.starts_with("direct:") && !continues_a_task(&call) {
             return after(self.silent + self.delay, silent.or(working), vec![json!({"message": said(&call, &text)})]);
         }
@@ -167,7 +168,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         origins: Mutex::default(),
     };
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", number::<u16>("--port"))).await?;
-    let (url, name) = (format!("http://{}", listener.local_addr()?), &role.name);
+    let url = format!("http://{}", listener.local_addr()?);
+    let name = &role.name;
     let modes = ["text/plain", "application/json"];
     let card: AgentCard = typed(json!({
         "name": name, "description": format!("Scripted {name} agent"), "version": "1.0.0",

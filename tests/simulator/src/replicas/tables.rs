@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
 
-use log::simulation::{Direction, Hint, KeyRange, Lease, Result, Row, Snapshot, Table, Transaction};
+use log::simulation::{Hint, KeyRange, Lease, Result, Row, ScanOrder, Snapshot, Table, Transaction};
 
 use super::database::Contention;
 
@@ -38,9 +38,9 @@ impl Snapshot for MemoryTables {
         Ok(self.content.tables[table as usize].get(key).map(|value| value.to_vec()))
     }
 
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
+    fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>> {
         let rows = self.content.tables[table as usize].range::<[u8], _>(span);
-        Ok(direction.over(rows).take(limit).map(|(key, value)| (key.to_vec(), value.to_vec())).collect())
+        Ok(order.over(rows).take(limit).map(|(key, value)| (key.to_vec(), value.to_vec())).collect())
     }
 
     fn count(&self, table: Table) -> Result<u64> {

@@ -116,7 +116,8 @@ async fn evidence_still_verifies_once_windows_has_saved_it() {
         session.run(line).await.exits(0);
     }
     for kind in ["checkpoint", "bundle"] {
-        let (path, verify) = (session.sandbox.path().join(kind), format!("verify --{kind} {kind} --json"));
+        let path = session.sandbox.path().join(kind);
+        let verify = format!("verify --{kind} {kind} --json");
         let clean = session.run(&verify).await.exits(0).json();
         let text = format!("\u{feff}{}", fs::read_to_string(&path).unwrap().replace('\n', "\r\n"));
         for bytes in [text.clone().into_bytes(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
@@ -137,7 +138,8 @@ async fn an_accent_is_the_same_whether_or_not_it_is_composed() {
         true => Steps::new().complete(),
         false => Steps::new().ask("Quel caf\u{e9}?"),
     });
-    let (agent, mut session) = (agent.start().await.unwrap(), Session::default());
+    let agent = agent.start().await.unwrap();
+    let mut session = Session::default();
     session.sandbox.configure_agent(agent.url(), "[[answers]]\nwhen = ['CAFE\u{301}']\nfact = 'e\u{301}'");
     let mut both = async |line: &str| {
         let decomposed = session.run(&format!("{line} --json").replace('%', "e\u{301}")).await.exits(0).json();

@@ -74,7 +74,8 @@ async fn any_id_leads_to_its_conversation_and_any_record_to_its_state() {
 #[tokio::test]
 async fn following_gives_each_record_once_across_writers_and_a_crash() {
     let (session, flights, _hotels) = Session::in_lisbon("").await;
-    let (sandbox, gate) = (&session.sandbox, Gate::new());
+    let sandbox = &session.sandbox;
+    let gate = Gate::new();
     flights.inject(Method::Send, Fault::hang(&gate).after_running());
     let sender = sandbox.spawn(&["send", "trip", "flights", "To Lisbon"]);
     soon(gate.reached(1)).await;

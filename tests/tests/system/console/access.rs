@@ -47,7 +47,8 @@ async fn routes(served: &Served) -> Vec<(Method, String)> {
 #[tokio::test]
 async fn every_route_but_health_refuses_a_caller_without_rights() {
     let served = served().await;
-    let (routes, head) = (routes(&served).await, served.ledger.reader().head().unwrap());
+    let routes = routes(&served).await;
+    let head = served.ledger.reader().head().unwrap();
     let others = ["/sign-in", "/sign-out", "/push", "/unknown"].map(|path| (Method::POST, path.to_owned()));
     assert!(routes.len() > 30);
 
@@ -165,7 +166,8 @@ async fn signing_out_revokes_that_cookie_and_its_streams_and_no_other() {
         let signed_in = served.post("/sign-in", format!("token={OPERATOR}")).await.is(303);
         signed_in.header("set-cookie").split_once(';').unwrap().0.to_owned()
     };
-    let (leaving, staying) = (sign_in().await, sign_in().await);
+    let leaving = sign_in().await;
+    let staying = sign_in().await;
     let with = |cookie: &str, method, path| served.request(method, path).header("cookie", cookie);
     let events = soon(with(&leaving, Method::GET, "/api/v1/events").send()).await.unwrap();
     assert_eq!(events.status(), 200);

@@ -100,7 +100,8 @@ async fn paging_misses_nothing_even_while_the_inbox_is_being_settled() {
         served.call("send", json!({"conversation": id, "agent": AGENT, "text": "To Lisbon"})).await;
     }
     let walk = async |path: &str, list: &str, cursor: &str, settle: bool| {
-        let (mut all, mut next) = (Vec::new(), Some(String::new()));
+        let mut all = Vec::new();
+        let mut next = Some(String::new());
         while let Some(from) = next {
             let page = served.read(&format!("{path}?limit=2&{cursor}={from}")).await;
             for item in page[list].as_array().unwrap() {

@@ -50,7 +50,8 @@ async fn a_command_that_waits_for_the_lock_is_forwarded_once_its_holder_serves()
 
 #[tokio::test]
 async fn every_writing_command_reaches_the_service_and_needs_no_configuration() {
-    let (agent, sandbox) = (asking("From where?").await, Sandbox::new());
+    let agent = asking("From where?").await;
+    let sandbox = Sandbox::new();
     sandbox.configure_agent(agent.url(), "");
     let (service, said) = serve(&mut sandbox.command(&SERVE)).await;
     fs::remove_file(sandbox.path().join("a2a-ledger.toml")).unwrap();
@@ -93,7 +94,9 @@ async fn every_writing_command_reaches_the_service_and_needs_no_configuration() 
 
 #[tokio::test]
 async fn sigterm_stores_the_reply_that_is_on_its_way_and_exits_cleanly() {
-    let (agent, reply, sandbox) = (TestAgent::echo().start().await.unwrap(), Gate::new(), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let reply = Gate::new();
+    let sandbox = Sandbox::new();
     agent.inject(Method::Send, Fault::hang(&reply).after_running());
     sandbox.configure_agent(agent.url(), "");
     let (service, said) = serve(&mut sandbox.command(&SERVE)).await;

@@ -94,7 +94,8 @@ pub struct Reply {
 impl Reply {
     async fn to(request: RequestBuilder) -> Self {
         let response = soon(request.send()).await.unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         Self { status, headers, text: soon(response.text()).await.unwrap() }
     }
 

@@ -26,7 +26,8 @@ async fn markup_in_anything_recorded_stays_text_on_every_page() {
     served.call("fact", json!({"conversation": MARKUP, "name": MARKUP, "value": MARKUP, "share": [MARKUP]})).await;
     served.call("send", json!({"conversation": MARKUP, "agent": MARKUP, "text": MARKUP})).await;
 
-    let (search, filtered) = (format!("/search?q={MARKUP}"), format!("/conversations?agent={MARKUP}"));
+    let search = format!("/search?q={MARKUP}");
+    let filtered = format!("/conversations?agent={MARKUP}");
     for path in ["", "/conversations", "/conversations/1", "/conversations/1?at=2", "/stats", &search, &filtered] {
         let page = served.get(OPERATOR, path).await.is(200);
         assert!(page.text.contains("&lt;marquee&gt;hello") && !page.text.contains("<marquee"), "{path}");
@@ -116,7 +117,8 @@ async fn any_id_leads_to_its_conversation_and_any_record_to_its_past() {
 
 #[tokio::test]
 async fn an_unreadable_conversation_is_named_and_hides_no_other() {
-    let (agent, sandbox) = (asking("From where?").await, Sandbox::unaudited());
+    let agent = asking("From where?").await;
+    let sandbox = Sandbox::unaudited();
     sandbox.configure_agent(agent.url(), "");
     for id in ["first", "second"] {
         sandbox.json(0, &["send", id, AGENT, "To Lisbon"]).await;

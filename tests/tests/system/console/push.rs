@@ -35,7 +35,8 @@ fn token(config: &Value) -> &str {
 
 #[tokio::test]
 async fn each_turn_has_its_own_token_which_is_not_stored_even_if_the_agent_repeats_it() {
-    let (echo, arrival) = (Arc::new(OnceLock::<String>::new()), Gate::new());
+    let echo = Arc::new(OnceLock::<String>::new());
+    let arrival = Gate::new();
     let script = {
         let echo = echo.clone();
         move |_: &_| Steps::reply(format!("I will notify you with {echo:?}"))
@@ -63,7 +64,8 @@ async fn each_turn_has_its_own_token_which_is_not_stored_even_if_the_agent_repea
 
 #[tokio::test]
 async fn a_token_is_not_stored_when_the_agent_repeats_it_after_a_restart() {
-    let (echo, sandbox) = (Arc::new(OnceLock::<String>::new()), a2a_ledger_tests::Sandbox::new());
+    let echo = Arc::new(OnceLock::<String>::new());
+    let sandbox = a2a_ledger_tests::Sandbox::new();
     let script = {
         let echo = echo.clone();
         move |_: &_| Steps::reply(format!("I will notify you with {echo:?}"))
@@ -97,7 +99,8 @@ async fn a_notification_that_claims_an_outcome_only_draws_a_read() {
     let pending = chat.send(AGENT, "Work").start().must().await;
     let task = pending.delivered().must().await.task_id;
 
-    let (config, reads) = (configs(&agent).remove(0), agent.journal().count(Method::Get));
+    let config = configs(&agent).remove(0);
+    let reads = agent.journal().count(Method::Get);
     let claim = json!({"statusUpdate": {"taskId": task, "status": {"state": "TASK_STATE_FAILED"}}});
     assert_eq!(notify(&config, token(&config), claim).await, 204);
     soon(agent.until(|journal| journal.count(Method::Get) > reads)).await;
@@ -113,7 +116,8 @@ async fn a_send_in_doubt_is_adopted_only_from_a_task_that_shows_its_message() {
     let foreign = elsewhere.send(AGENT, "Something else").must().await.task_id();
     agent.inject(Method::Send, Fault::disconnect().after_running());
     chat.send(AGENT, "Pay").must().await.escalates(Reason::InDoubt);
-    let (config, reads) = (configs(&agent).remove(1), agent.journal().count(Method::Get));
+    let config = configs(&agent).remove(1);
+    let reads = agent.journal().count(Method::Get);
 
     notify(&config, token(&config), json!({"task": {"id": foreign}})).await;
     // The second read shows that the first has been weighed.

@@ -27,7 +27,8 @@ impl Loop<'_> {
     async fn insist(&self, args: &[&str]) -> Output {
         loop {
             let mut process = self.round.sandbox.spawn(&[&["--json"], args].concat());
-            let (holder, locked_at) = (format!("process {} ", process.id()), Cell::new(None));
+            let holder = format!("process {} ", process.id());
+            let locked_at = Cell::new(None);
             let moment = async {
                 while !fs::read_to_string(self.round.sandbox.ledger().join("lock"))
                     .is_ok_and(|it| it.starts_with(&holder))
@@ -69,7 +70,8 @@ impl Loop<'_> {
 
     async fn converse(&self) {
         while !self.round.is_over() {
-            let ((id, agent), mut end) = (self.round.next_conversation(), "done");
+            let (id, agent) = self.round.next_conversation();
+            let mut end = "done";
             for (key, state) in TURNS {
                 let output = self.insist(&["send", &id, agent, &format!("{key} for {id}"), "--key", key]).await;
                 let turn = output.json();

@@ -81,7 +81,8 @@ impl Round {
 /// Has `play` make the kills, and judges what they left. Gives how many turns a kill cut short, on average.
 async fn in_rounds(by_default: usize, play: impl AsyncFn(&Round)) -> f64 {
     let all = std::env::var("A2A_LEDGER_KILLS").map_or(by_default, |kills| kills.parse::<usize>().unwrap());
-    let (mut killed, mut figures) = (0, SDKS.map(|_| Figures::default()));
+    let mut killed = 0;
+    let mut figures = SDKS.map(|_| Figures::default());
     while killed < all {
         let options = ["--silent-ms", "10", "--delay-ms", "20"];
         let agents = join_all(SDKS.map(|(_, sdk)| sdk.start("flights", &options))).await;
@@ -119,7 +120,9 @@ async fn in_rounds(by_default: usize, play: impl AsyncFn(&Round)) -> f64 {
 /// Follows the log from this process, through one reader that stays open and new ones that verify.
 async fn read_beside(ledger: PathBuf, mut stop: oneshot::Receiver<()>) -> Vec<Record> {
     let open = || Reader::open(&ledger).expect("the log can be opened at any moment");
-    let (reader, mut position, mut seen) = (open(), 0, Vec::new());
+    let reader = open();
+    let mut position = 0;
+    let mut seen = Vec::new();
     for look in 0.. {
         let batch = reader.after(position, usize::MAX).expect("the log can be read at any moment");
         position = batch.reached;

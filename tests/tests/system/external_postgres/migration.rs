@@ -21,8 +21,11 @@ async fn refusal(place: impl AsRef<Path>) -> &'static str {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_ledger_moves_there_and_back_with_its_evidence() {
-    let (agent, url) = (TestAgent::echo().start().await.unwrap(), Cluster::shared().new_ledger());
-    let (home, away, back) = (Sandbox::new(), Sandbox::at(&url), Sandbox::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let url = Cluster::shared().new_ledger();
+    let home = Sandbox::new();
+    let away = Sandbox::at(&url);
+    let back = Sandbox::new();
     home.finish_conversations(&agent, &["kept", "erased"]).await;
     home.run(&["erase", "erased", "--yes"]).await.exits(0);
     home.reader().bookmark("billing").mark(3).unwrap();
@@ -59,8 +62,10 @@ async fn a_ledger_moves_there_and_back_with_its_evidence() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_migration_overwrites_nothing_and_is_finished_by_running_it_again() {
-    let (cluster, home) = (Cluster::shared(), Sandbox::new());
-    let (taken, url) = (cluster.new_ledger(), cluster.new_ledger());
+    let cluster = Cluster::shared();
+    let home = Sandbox::new();
+    let taken = cluster.new_ledger();
+    let url = cluster.new_ledger();
     for place in [home.ledger(), taken.clone().into()] {
         soon(Sandbox::open(Ledger::builder(place)).await.0.shutdown()).await;
     }

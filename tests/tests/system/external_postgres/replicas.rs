@@ -35,7 +35,8 @@ async fn a_question_asked_through_one_replica_is_answered_through_another() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn commands_from_elsewhere_leave_an_attempt_on_the_wire_alone() {
-    let (agent, gate) = (TestAgent::echo().start().await.unwrap(), Gate::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let gate = Gate::new();
     let (_sandbox, [(_first, here), (_second, there)]) = pair(&agent).await;
     // Until the agent has named the context, messages leave one at a time.
     here.send(AGENT, "Hello").must().await;
@@ -84,7 +85,8 @@ async fn the_work_of_a_replica_that_shuts_down_is_taken_up_unasked() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_reply_that_comes_after_the_lease_is_lost_is_not_stored() {
-    let (agent, gate) = (TestAgent::echo().start().await.unwrap(), Gate::new());
+    let agent = TestAgent::echo().start().await.unwrap();
+    let gate = Gate::new();
     agent.inject(Method::Send, Fault::hang(&gate));
     let (sandbox, [(_first, here), _second]) = pair(&agent).await;
     let pending = here.send(AGENT, "Lisbon").start().must().await;

@@ -16,7 +16,8 @@ use super::schema;
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn replicas_that_start_together_make_one_ledger_and_refuse_a_later_schema() {
-    let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
+    let cluster = Cluster::shared();
+    let url = Cluster::shared().new_ledger();
     assert!(matches!(Reader::open(&url), Err(LogError::NotFound(_))));
     let start = async |n| {
         let ledger = Ledger::builder(&url).open().must().await;
@@ -47,7 +48,8 @@ async fn tls_is_verified() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn wrapped_keys_need_their_master_key() {
-    let (sandbox, url) = (Sandbox::new(), Cluster::shared().new_ledger());
+    let sandbox = Sandbox::new();
+    let url = Cluster::shared().new_ledger();
     let run = async |master: Option<String>, args: &[&str]| {
         let mut command = sandbox.command(&[&["--json", "--ledger", &url], args].concat());
         Running::start(command.envs(master.map(|key| ("A2A_LEDGER_MASTER_KEY", key)))).finish().await
@@ -64,7 +66,8 @@ async fn wrapped_keys_need_their_master_key() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn keys_can_be_kept_in_another_database() {
-    let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
+    let cluster = Cluster::shared();
+    let url = Cluster::shared().new_ledger();
     cluster.sql(&format!("CREATE DATABASE {}", schema(&url)));
     let sandbox = Sandbox::at(format!("{url}&keys=postgres://postgres@127.0.0.1:{}/{}", cluster.port(), schema(&url)));
     Sandbox::open(sandbox.builder()).await;
@@ -75,10 +78,14 @@ async fn keys_can_be_kept_in_another_database() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn the_next_commit_or_erasure_destroys_a_key_that_an_erasing_replica_left_behind() {
-    let (cluster, url) = (Cluster::shared(), Cluster::shared().new_ledger());
-    let (agent, sandbox, keys) = (TestAgent::echo().start().await.unwrap(), Sandbox::at(&url), schema(&url));
+    let cluster = Cluster::shared();
+    let url = Cluster::shared().new_ledger();
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::at(&url);
+    let keys = schema(&url);
     sandbox.finish_conversations(&agent, &["gone"]).await;
-    let (eraser, other) = (sandbox.builder().open().must().await, sandbox.builder().open().must().await);
+    let eraser = sandbox.builder().open().must().await;
+    let other = sandbox.builder().open().must().await;
     let key = || cluster.sql(&format!("SELECT key FROM {keys}_keys.keys WHERE stream = 1"));
     let whole = key();
     eraser.erase(Selection::Conversation("gone".to_owned())).must().await;
@@ -97,7 +104,9 @@ async fn proxy(port: u16, cut: Arc<Mutex<Option<bool>>>) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let relay = async move |mut client: TcpStream| -> std::io::Result<()> {
-        let (mut server, mut up, mut down) = (TcpStream::connect(("127.0.0.1", port)).await?, Vec::new(), Vec::new());
+        let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
+        let mut up = Vec::new();
+        let mut down = Vec::new();
         loop {
             tokio::select! {
                 Ok(1..) = client.read_buf(&mut up) => {}
@@ -126,10 +135,14 @@ async fn proxy(port: u16, cut: Arc<Mutex<Option<bool>>>) -> u16 {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_commit_whose_connection_broke_lands_once() {
-    let (cluster, agent, cut) = (Cluster::shared(), TestAgent::echo().start().await.unwrap(), Arc::default());
-    let (url, port) = (cluster.new_ledger(), proxy(cluster.port(), Arc::clone(&cut)).await);
+    let cluster = Cluster::shared();
+    let agent = TestAgent::echo().start().await.unwrap();
+    let cut = Arc::default();
+    let url = cluster.new_ledger();
+    let port = proxy(cluster.port(), Arc::clone(&cut)).await;
     let through = Ledger::builder(url.replace(&format!(":{}/", cluster.port()), &format!(":{port}/")));
-    let (sandbox, (ledger, chat)) = (Sandbox::at(url), Sandbox::open(through.agent(AGENT, agent.url())).await);
+    let sandbox = Sandbox::at(url);
+    let (ledger, chat) = Sandbox::open(through.agent(AGENT, agent.url())).await;
     chat.record(Fact::new("seat", "aisle")).must().await;
     for delivered in [true, false] {
         *cut.lock().unwrap() = Some(delivered);

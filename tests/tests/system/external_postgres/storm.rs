@@ -41,7 +41,8 @@ impl Fleet {
     }
 
     async fn ask(&self, replica: usize, step: &str, id: &str) -> std::io::Result<String> {
-        let (mut socket, mut reply) = (UnixStream::connect(self.socket(replica)).await?, String::new());
+        let mut socket = UnixStream::connect(self.socket(replica)).await?;
+        let mut reply = String::new();
         socket.write_all(format!("{step} {id}\n").as_bytes()).await?;
         socket.read_to_string(&mut reply).await.map(|_| reply)
     }
@@ -86,7 +87,8 @@ async fn fleet(url: String) -> Fleet {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_frozen_replica_loses_its_lease_and_comes_back_as_a_guest() {
-    let (fleet, gate) = (Arc::new(fleet(Cluster::shared().new_ledger() + "&lease=3").await), Gate::new());
+    let fleet = Arc::new(fleet(Cluster::shared().new_ledger() + "&lease=3").await);
+    let gate = Gate::new();
     let (frozen, _other) = tokio::join!(fleet.start(0), fleet.start(1));
     fleet.agent.inject(Method::Send, Fault::hang(&gate));
     let caller = fleet.clone();
@@ -109,7 +111,8 @@ async fn a_frozen_replica_loses_its_lease_and_comes_back_as_a_guest() {
 async fn nothing_runs_twice_and_nothing_acknowledged_is_lost() {
     let cluster = Cluster::start();
     let url = cluster.new_ledger() + "&lease=4";
-    let (fleet, done) = (fleet(url.clone()).await, watch::Sender::new(0));
+    let fleet = fleet(url.clone()).await;
+    let done = watch::Sender::new(0);
     let mut replicas = futures::future::join_all((0..3).map(|replica| fleet.start(replica))).await;
     let work = stream::iter(0..CONVERSATIONS).map(async |n| {
         let outcome = fleet.converse(n).await;
@@ -123,7 +126,8 @@ async fn nothing_runs_twice_and_nothing_acknowledged_is_lost() {
                 3 => {
                     let running = format!("SELECT count(*) FROM {}.replicas WHERE expires > now()", schema(&url));
                     let until_running = |count| {
-                        let (cluster, running) = (&cluster, &running);
+                        let cluster = &cluster;
+                        let running = &running;
                         eventually(async move || (block_in_place(|| cluster.sql(running)) == count).then_some(()))
                     };
                     signal(&replicas[0], "STOP").await;
@@ -143,10 +147,12 @@ async fn nothing_runs_twice_and_nothing_acknowledged_is_lost() {
     let (outcomes, ()) = tokio::join!(work.buffer_unordered(AT_ONCE).collect::<Vec<_>>(), trouble);
     drop(replicas);
 
-    let (journal, reader) = (fleet.agent.journal(), fleet.sandbox.reader());
+    let journal = fleet.agent.journal();
+    let reader = fleet.sandbox.reader();
     let texts: BTreeSet<_> = journal.ran.iter().map(|message| message.text()).collect();
     assert!(journal.ran_each_once() && texts.len() == journal.ran.len(), "a message ran twice");
-    let (mut doubts, mut escalated) = (0, 0);
+    let mut doubts = 0;
+    let mut escalated = 0;
     for (id, outcome) in &outcomes {
         let state = reader.conversation(id).unwrap().unwrap();
         assert!(state.status == Status::Abandoned && state.recorded_facts().len() == 1, "{state:#?}");

@@ -11,7 +11,8 @@ use super::*;
 async fn show_verify_export_and_erase_cover_hosted_tasks() {
     let sandbox = Sandbox::new();
     let served = Served::start(&sandbox, asker).await;
-    let (ana, bo) = (served.caller("ana"), served.caller("bo"));
+    let ana = served.caller("ana");
+    let bo = served.caller("bo");
     let done = ana.send("m2", "Berlin", in_task(&ana.send("m1", "Lisbon", json!({})).await)).await;
     let waiting = ana.send("m3", "Porto", json!({"contextId": done["contextId"]})).await;
     let his = bo.send("m1", "Faro", json!({})).await;

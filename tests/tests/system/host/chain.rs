@@ -140,7 +140,8 @@ async fn fragile(turn: Turn) -> host::Result<Done> {
 
 #[tokio::test]
 async fn a_tasks_conversation_ends_when_an_operator_or_a_crash_ends_the_task() {
-    let (bottom, sandbox) = (Sandbox::new(), Sandbox::new());
+    let bottom = Sandbox::new();
+    let sandbox = Sandbox::new();
     let flights = Served::start(&bottom, asker).await;
     let builder = || sandbox.builder().agent("flights", as_caller(&flights, "planner"));
     let planner = Served::on(builder().open().must().await, "planner", fragile, |host| host).await;

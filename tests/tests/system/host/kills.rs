@@ -119,7 +119,8 @@ async fn a_message_that_the_host_never_stored_is_sent_again_and_one_that_it_did_
 async fn kill_loop(mode: &'static str) {
     const CHATS: usize = 8;
     let rounds = std::env::var("A2A_LEDGER_HOST_KILLS").map_or(6, |kills| kills.parse().unwrap());
-    let (mut host, client) = (Killable::start(mode).await, Sandbox::new());
+    let mut host = Killable::start(mode).await;
+    let client = Sandbox::new();
     let agent = a2a_ledger::Agent::new(host.url()).credentials(a2a_ledger::Credentials::bearer("token-of-ana"));
     let agent = agent.on_doubt(a2a_ledger::OnDoubt::Resend).attempts(100);
     let ledger = client.builder().agent(AGENT, agent).open().must().await;
@@ -141,8 +142,10 @@ async fn kill_loop(mode: &'static str) {
     let chats = judge(&client, &host, mode == "rerunnable");
     let turns = || chats.iter().flat_map(|chat| chat.turns());
     assert_eq!(turns().count(), rounds * CHATS * 2);
-    let (doubted, resent) = (turns().filter(|it| it.doubts() > 0), turns().filter(|it| it.attempts.len() > 1));
-    let (failed, runs) = (turns().filter(|it| it.state() == TurnState::Failed).count(), host.ran().len());
+    let doubted = turns().filter(|it| it.doubts() > 0);
+    let resent = turns().filter(|it| it.attempts.len() > 1);
+    let failed = turns().filter(|it| it.state() == TurnState::Failed).count();
+    let runs = host.ran().len();
     let counts = format!("{} turns, {} doubted, {} resent", turns().count(), doubted.count(), resent.count());
     println!("{mode}: {rounds} kills, {counts}, {failed} failed, {runs} runs");
 }

@@ -46,7 +46,8 @@ impl Served {
 
     async fn on(ledger: Ledger, name: &str, worker: impl Worker, set: impl FnOnce(HostBuilder) -> HostBuilder) -> Self {
         let host = ledger.host(name, worker).bearer(async |token| token.strip_prefix("token-of-").map(str::to_owned));
-        let (host, listener) = (set(host).start().unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let host = set(host).start().unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
         tokio::spawn(host.clone().serve(listener));
         Self { ledger, host, address }

@@ -44,7 +44,9 @@ async fn a_context_is_inferred_a_wrong_one_is_rejected_and_an_ended_task_never_c
     assert_eq!((state(&done), &*result(&done)), ("COMPLETED", "Lisbon from Berlin"));
     let history: Vec<_> =
         done["history"].as_array().unwrap().iter().map(|it| (&it["role"], &it["contextId"])).collect();
-    let (user, agent, context) = (&json!("ROLE_USER"), &json!("ROLE_AGENT"), &asked["contextId"]);
+    let user = &json!("ROLE_USER");
+    let agent = &json!("ROLE_AGENT");
+    let context = &asked["contextId"];
     assert_eq!(history, [(user, context), (agent, context), (user, context)]);
     let brief = async |length| ana.call("GetTask", json!({"id": done["id"], "historyLength": length})).await;
     assert_eq!(brief(1).await["history"], json!([done["history"][2]]));
@@ -58,7 +60,8 @@ async fn a_context_is_inferred_a_wrong_one_is_rejected_and_an_ended_task_never_c
 
 #[tokio::test]
 async fn a_repeated_message_gives_the_same_task_and_runs_nothing_however_it_is_addressed() {
-    let (sandbox, runs) = (Sandbox::new(), Arc::default());
+    let sandbox = Sandbox::new();
+    let runs = Arc::default();
     let served = Served::start(&sandbox, counting(&runs)).await;
     let ana = served.caller("ana");
     let addresses = [json!({}), json!({}), json!({"contextId": "a"}), json!({"contextId": "b"})];
@@ -91,7 +94,8 @@ async fn a_caller_must_be_let_in_and_sees_only_its_own_tasks() {
         Ok(turn.request_input(seen))
     })
     .await;
-    let (ana, bo) = (served.caller("ana"), served.caller("bo"));
+    let ana = served.caller("ana");
+    let bo = served.caller("bo");
     let hers = ana.send("m1", "Lisbon", json!({"contextId": "shared"})).await;
 
     for method in ["GetTask", "CancelTask", "SubscribeToTask"] {
@@ -220,7 +224,8 @@ async fn a_bad_request_is_told_what_is_wrong_and_leaves_no_record() {
 
 #[tokio::test]
 async fn a_full_or_draining_host_says_to_try_again_and_finishes_what_it_has() {
-    let (sandbox, gate) = (Sandbox::new(), Gate::new());
+    let sandbox = Sandbox::new();
+    let gate = Gate::new();
     let served = Served::with(&sandbox, gated(&gate), |host| host.limits(Limits::new().running(2).streams(1))).await;
     let ana = served.caller("ana");
     let busy = async |method, params| {
@@ -244,7 +249,8 @@ async fn a_full_or_draining_host_says_to_try_again_and_finishes_what_it_has() {
 
 #[tokio::test]
 async fn a_caller_that_hangs_up_stops_nothing() {
-    let (sandbox, gate) = (Sandbox::new(), Gate::new());
+    let sandbox = Sandbox::new();
+    let gate = Gate::new();
     let ana = Served::start(&sandbox, gated(&gate)).await.caller("ana");
     tokio::select! {
         task = ana.send("m1", "Lisbon", json!({})) => panic!("it did not wait for the turn: {task}"),

@@ -32,7 +32,8 @@ async fn obedient(turn: Turn) -> host::Result<Done> {
 async fn each_outcome_reaches_the_caller_and_a_broken_turn_fails_only_its_own_task() {
     let sandbox = Sandbox::new();
     let served = Served::start(&sandbox, obedient).await;
-    let (ana, context) = (served.caller("ana"), json!({"contextId": "one"}));
+    let ana = served.caller("ana");
+    let context = json!({"contextId": "one"});
     let bystander = ana.begin("m0", "hang", context.clone()).await;
     for (text, expected) in [
         ("complete", ("COMPLETED", "Done")),
@@ -97,7 +98,8 @@ async fn a_turn_has_the_history_the_earlier_artifacts_and_the_credentials() {
 #[tokio::test]
 async fn parallel_tasks_lose_no_update_to_their_context() {
     const TASKS: usize = 12;
-    let (sandbox, gate) = (Sandbox::new(), Gate::new());
+    let sandbox = Sandbox::new();
+    let gate = Gate::new();
     let together = gate.clone();
     let served = Served::start(&sandbox, move |turn: Turn| {
         let together = together.clone();
@@ -226,7 +228,8 @@ async fn a_worker_that_never_stops_writing_fails_its_task_and_fills_no_more_than
     };
     let limits = Limits::new().turn_output(3000).context_bytes(3000);
     let served = Served::with(&sandbox, worker, |host| host.limits(limits)).await;
-    let (ana, context) = (served.caller("ana"), json!({"contextId": "c"}));
+    let ana = served.caller("ana");
+    let context = json!({"contextId": "c"});
 
     let streamed = ana.send("m1", "stream", context.clone()).await;
     assert_eq!((state(&streamed), result(&streamed).len()), ("FAILED", 2700));

@@ -104,7 +104,9 @@ fn assert_every_kind(reader: &Reader) {
 #[ignore = "writes a sample into the directory $A2A_LEDGER_NEW_SAMPLE; run it once for each format version"]
 async fn write_a_new_sample() {
     let out = PathBuf::from(std::env::var_os("A2A_LEDGER_NEW_SAMPLE").expect("a directory to write into"));
-    let (authorized, planning, original) = (Gate::new(), Gate::new(), tempfile::tempdir().unwrap());
+    let authorized = Gate::new();
+    let planning = Gate::new();
+    let original = tempfile::tempdir().unwrap();
     let gate = authorized.clone();
     let agent = TestAgent::scripted(move |message| match &*message.text() {
         "authorize" => Steps::new().authorize("Please sign in").wait(&gate).complete(),

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{Secrets, Storage, View, index};
 use crate::{
     error::{LogError, Result},
-    store::{Direction, Name, RowKey, Table, Transaction},
+    store::{Name, RowKey, ScanOrder, Table, Transaction},
 };
 
 /// The key in [`Table::Meta`] that says that every conversation has its rows.
@@ -111,7 +111,7 @@ pub fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
     const AT_ONCE: usize = 1 << 30;
     let end = [&hash[..], &[u8::MAX; 17]].concat();
     let span = (Bound::Included(&hash[..]), Bound::Excluded(&end[..]));
-    let rows = view.tables.scan(Table::Subjects, span, Direction::Ascending, AT_ONCE)?;
+    let rows = view.tables.scan(Table::Subjects, span, ScanOrder::Ascending, AT_ONCE)?;
     Ok(rows.into_iter().map(|(key, _)| key.into()).collect())
 }
 

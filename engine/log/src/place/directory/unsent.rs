@@ -61,7 +61,7 @@ struct Table {
     disk: Arc<dyn Disk>,
     /// None until it is needed, and after a failure.
     file: Option<Arc<dyn DiskFile>>,
-    /// The key that each slot may have in the file, and the ticket of the [`Mark`] that may clear it.
+    /// The key that each slot may have in the file, and the ticket of the [`UnsentMark`] that may clear it.
     slots: Vec<(AttemptKey, Option<u64>)>,
     places: HashMap<AttemptKey, usize>,
     /// Slots that can be used again. Until then, any mark in them stays true.
@@ -99,7 +99,7 @@ impl Unsent {
     }
 
     /// Marks the turn's last attempt, which is about to be committed after the record at `position`.
-    pub fn mark(&self, stream: u64, position: u64, turn: &Turn) -> Mark {
+    pub fn mark(&self, stream: u64, position: u64, turn: &Turn) -> UnsentMark {
         let key = self.key(stream, turn);
         let mut table = locked(&self.table);
         // After a failed commit the same attempt can be made again, and no second mark of it may stay behind.
@@ -115,7 +115,7 @@ impl Unsent {
         table.assign(place, key, Some(ticket));
         // Whether or not this is written, the message leaves only once it has been overwritten.
         let _ = table.write(place, MarkSlot { stream, position, key });
-        Mark { unsent: self.clone(), stream, place, ticket }
+        UnsentMark { unsent: self.clone(), stream, place, ticket }
     }
 
     /// Whether the message of the turn's last attempt is still unsent. If it is, this prevents it from being sent.
@@ -157,14 +157,14 @@ impl Table {
 }
 
 /// An attempt whose message must not leave until this is cleared.
-pub struct Mark {
+pub struct UnsentMark {
     unsent: Unsent,
     stream: u64,
     place: usize,
     ticket: u64,
 }
 
-impl Mark {
+impl UnsentMark {
     /// Says whether the message may leave. Its attempt is in the record at `position`.
     pub fn clear(&self, position: u64) -> bool {
         let mut table = locked(&self.unsent.table);
@@ -177,7 +177,7 @@ impl Mark {
     }
 }
 
-impl Drop for Mark {
+impl Drop for UnsentMark {
     fn drop(&mut self) {
         let mut table = locked(&self.unsent.table);
         if table.slots[self.place].1.take_if(|ticket| *ticket == self.ticket).is_some() {

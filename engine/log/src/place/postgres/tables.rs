@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    store::{Direction, Hint, KeyRange, Lease, Row, Snapshot, Table, Transaction},
+    store::{Hint, KeyRange, Lease, Row, ScanOrder, Snapshot, Table, Transaction},
 };
 
 /// Writes are sent early once they are this large, or before the server would end the transaction as idle.
@@ -164,20 +164,20 @@ impl Snapshot for SqlTables {
         }
     }
 
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
+    fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>> {
         let (start, end) = limits(span);
         let held = self.held.borrow();
         let held = held.rows[table as usize].range(start.clone()..end.clone());
         let removed = held.clone().filter(|(_, value)| value.is_none()).count();
         let most = i64::try_from(limit.saturating_add(removed)).unwrap_or(i64::MAX);
         let name = table.name();
-        let keyword = if direction == Direction::Ascending { "ASC" } else { "DESC" };
+        let keyword = if order == ScanOrder::Ascending { "ASC" } else { "DESC" };
         let sql = format!("SELECT key, value FROM {name} WHERE key >= $1 AND key < $2 ORDER BY key {keyword} LIMIT $3");
         let stored = self.sql.query(&sql, &[&start, &end, &most])?;
         let mut rows =
             stored.iter().map(|it| row(it).map(|(key, value)| (key, Some(value)))).collect::<Result<Rows>>()?;
         rows.extend(held.map(|(key, value)| (key.clone(), value.clone())));
-        Ok(direction.over(rows.into_iter()).filter_map(|(key, value)| Some((key, value?))).take(limit).collect())
+        Ok(order.over(rows.into_iter()).filter_map(|(key, value)| Some((key, value?))).take(limit).collect())
     }
 
     fn count(&self, table: Table) -> Result<u64> {

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     error::{LogError, Result},
-    store::{Direction, Fields, KeyRange, Row, RowKey, Snapshot, Table, Transaction},
+    store::{Fields, KeyRange, Row, RowKey, ScanOrder, Snapshot, Table, Transaction},
 };
 
 /// In place of a value's length in the journal.
@@ -130,10 +130,10 @@ impl Changes {
     }
 
     /// The changes from one end of `span`, as far as it takes to find `limit` that are not removals.
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Vec<ChangedRow> {
+    fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Vec<ChangedRow> {
         let rows = self.rows();
         let mut found = 0;
-        let range = direction.over(rows.tables[table as usize].range::<[u8], _>(span));
+        let range = order.over(rows.tables[table as usize].range::<[u8], _>(span));
         let wanted = rows.as_of(self.commit, range).take_while(|(_, value)| {
             found += usize::from(value.is_some());
             found <= limit
@@ -163,25 +163,25 @@ impl Snapshot for Overlay {
         self.changes.get(table, key).map_or_else(|| self.base.get(table, key), Ok)
     }
 
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
-        let changes = if is_empty(span) { Vec::new() } else { self.changes.scan(table, span, direction, limit) };
+    fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>> {
+        let changes = if is_empty(span) { Vec::new() } else { self.changes.scan(table, span, order, limit) };
         if changes.is_empty() {
-            return self.base.scan(table, span, direction, limit);
+            return self.base.scan(table, span, order, limit);
         }
         // Each removal may hide one stored row.
         let removals = changes.iter().filter(|(_, value)| value.is_none()).count();
-        let mut rows = BTreeMap::from_iter(self.base.scan(table, span, direction, limit.saturating_add(removals))?);
+        let mut rows = BTreeMap::from_iter(self.base.scan(table, span, order, limit.saturating_add(removals))?);
         for (key, value) in changes {
             match value {
                 Some(value) => rows.insert(key, value),
                 None => rows.remove(&key),
             };
         }
-        Ok(direction.over(rows.into_iter()).take(limit).collect())
+        Ok(order.over(rows.into_iter()).take(limit).collect())
     }
 
     fn count(&self, table: Table) -> Result<u64> {
-        let changes = self.changes.scan(table, (Bound::Unbounded, Bound::Unbounded), Direction::Ascending, usize::MAX);
+        let changes = self.changes.scan(table, (Bound::Unbounded, Bound::Unbounded), ScanOrder::Ascending, usize::MAX);
         changes.iter().try_fold(self.base.count(table)?, |count, (key, value)| {
             let was_there = self.base.get(table, key)?.is_some();
             Ok(count.saturating_add(value.is_some().into()).saturating_sub(was_there.into()))
@@ -202,7 +202,7 @@ impl Transaction for Overlay {
     }
 
     fn clear(&mut self, table: Table) -> Result<()> {
-        let rows = self.scan(table, (Bound::Unbounded, Bound::Unbounded), Direction::Ascending, usize::MAX)?;
+        let rows = self.scan(table, (Bound::Unbounded, Bound::Unbounded), ScanOrder::Ascending, usize::MAX)?;
         rows.iter().try_for_each(|(key, _)| self.remove(table, key))
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     format::Entropy,
     place::directory,
     read::Reader,
-    store::{Direction, Row, Snapshot, Table},
+    store::{Row, ScanOrder, Snapshot, Table},
 };
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -29,8 +29,8 @@ fn assert_reads_as(tables: &dyn Snapshot, model: &Model, random: &mut StdRng) {
     let within = |(key, _): &Row| RangeBounds::<[u8]>::contains(&(start, end), key.as_slice());
     let mut rows = Vec::from_iter(model.clone().into_iter().filter(within));
     let limit = random.random_range(1..9);
-    for direction in [Direction::Ascending, Direction::Descending] {
-        assert_eq!(tables.scan(Table::Notes, (start, end), direction, limit).unwrap(), rows[..limit.min(rows.len())]);
+    for order in [ScanOrder::Ascending, ScanOrder::Descending] {
+        assert_eq!(tables.scan(Table::Notes, (start, end), order, limit).unwrap(), rows[..limit.min(rows.len())]);
         rows.reverse();
     }
     assert_eq!(tables.get(Table::Notes, &keys[0]).unwrap().as_ref(), model.get(&keys[0][..]));

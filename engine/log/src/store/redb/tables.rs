@@ -7,7 +7,7 @@ use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, Table
 use super::guard::Guard;
 use crate::{
     error::{LogError, Result},
-    store::{Direction, KeyRange, Row, Snapshot, Table, Transaction},
+    store::{KeyRange, Row, ScanOrder, Snapshot, Table, Transaction},
 };
 
 type Bytes = &'static [u8];
@@ -28,10 +28,10 @@ impl<T: Tables> Snapshot for T {
         self.guard().run(|| Ok(table.get(key)?.map(|value| value.value().to_vec())))
     }
 
-    fn scan(&self, table: Table, span: KeyRange, direction: Direction, limit: usize) -> Result<Vec<Row>> {
+    fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>> {
         let table = self.table(table)?;
         self.guard().run(|| {
-            let rows = direction.over(table.range(span)?).take(limit);
+            let rows = order.over(table.range(span)?).take(limit);
             let rows = rows.map(|row| row.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())));
             let rows: Vec<Row> = rows.collect::<Result<_, _>>()?;
             // Callers continue from the last key, so a damaged key outside the range could make them loop for ever.
