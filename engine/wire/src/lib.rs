@@ -8,10 +8,9 @@ mod client;
 mod codec;
 mod model;
 mod secrets;
+mod sync;
 #[cfg(test)]
 mod tests;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use agent::{
     Agent, CredentialSource, Credentials, Limits, OAuth2, Principal, TooLarge, admit, check_extension, check_headers,
@@ -28,7 +27,3 @@ pub use codec::{
 };
 pub use model::*;
 pub use secrets::{Concealer, SentSecrets, Watchlist, fingerprints, secrets_in};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

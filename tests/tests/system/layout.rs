@@ -16,7 +16,7 @@ const LAYERS: [(&str, &str); 3] = [
         "error check view record telemetry semantic runtime audit replay report api request simulation testing host console",
     ),
     ("engine/log/src", "error metric store format place read write audit simulation"),
-    ("engine/wire/src", "agent model codec secrets client"),
+    ("engine/wire/src", "sync agent model codec secrets client"),
 ];
 
 /// The Rust files under a path, apart from tests, each with its code.

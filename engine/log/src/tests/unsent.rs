@@ -2,13 +2,13 @@
 
 use projections::Lookup;
 
-use crate::{fixtures::*, place::directory::unsent::Mark, write::Log};
+use crate::{fixtures::*, place::directory::unsent::UnsentMark, write::Log};
 
 fn disk() -> Flaky {
     Flaky::default().mounted("here", "first", 1)
 }
 
-async fn attempt(log: &Log, id: &str) -> Mark {
+async fn attempt(log: &Log, id: &str) -> UnsentMark {
     let mut trip = Scribe::open(log, id, 9000).await.unwrap();
     trip.send("flights", "pay").await.unwrap();
     log.mark_unsent(&trip.cursor, &trip.state.turns()[0]).unwrap()

@@ -21,8 +21,8 @@ use super::{
 use crate::{
     agent::{Credentials, FixedKey, Limits, OAuth2, Principal, Scheme},
     codec::{json, write_call::escape},
-    lock,
     secrets::Concealer,
+    sync::lock,
 };
 
 /// The errors of OAuth 2.0 that a server gives only to a client which it has authenticated.

@@ -18,7 +18,7 @@ use super::{
     exchange::{BodyError, SMALL_BODY, assemble, collect, unsendable, with_status},
     route,
 };
-use crate::{agent::Limits, codec::card, lock};
+use crate::{agent::Limits, codec::card, sync::lock};
 
 /// How long a card is used for, unless its `Cache-Control` asks for less.
 const CARD_LIFETIME: Duration = Duration::from_secs(300);

@@ -56,8 +56,8 @@ use crate::{
         read_error::{is_unsupported, is_unsupported_method},
         read_reply::{self, ReplyReader},
     },
-    lock,
     model::{AgentCall, ErrorCode, Operation, ReplyMode, SendParams, WireMessage},
+    sync::lock,
 };
 
 /// How many messages of a task's history [`Client::remote`] asks for.

@@ -23,9 +23,9 @@ use crate::{
         history::{About, is_from_agent},
         json, read_error, read_reply,
     },
-    lock,
     model::{AgentCall, ErrorCode, TaskPage, TaskQuery},
     secrets::Concealer,
+    sync::lock,
 };
 
 /// The most that A2A allows.

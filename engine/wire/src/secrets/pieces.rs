@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::{PLACEHOLDER, Watchlist, is_coincidence};
-use crate::lock;
+use crate::sync::lock;
 
 /// The text of one response that lies on either side of the event in hand.
 #[derive(Clone, Default)]

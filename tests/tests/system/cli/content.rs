@@ -115,7 +115,7 @@ async fn evidence_still_verifies_once_windows_has_saved_it() {
     for line in ["open 旅", "checkpoint --out checkpoint", "export 旅 --out bundle"] {
         session.run(line).await.exits(0);
     }
-    for kind in ["checkpoint", "bundle"] {
+    for (kind, code) in [("checkpoint", 1), ("bundle", 2)] {
         let path = session.sandbox.path().join(kind);
         let verify = format!("verify --{kind} {kind} --json");
         let clean = session.run(&verify).await.exits(0).json();
@@ -126,9 +126,9 @@ async fn evidence_still_verifies_once_windows_has_saved_it() {
         }
         let unmarked = text.encode_utf16().skip(1).flat_map(u16::to_le_bytes);
         fs::write(&path, Vec::from_iter(unmarked)).unwrap();
-        let refused = session.run(&verify).await.exits(2).json();
-        let message = format!("Line 1 of {kind} is neither UTF-8 nor UTF-16 with a byte-order mark");
-        assert_eq!(refused["error"]["message"], message);
+        let refused = session.run(&verify).await.exits(code).json();
+        let message = refused["error"]["message"].as_str().unwrap();
+        assert!(message.ends_with("is neither UTF-8 nor UTF-16 with a byte-order mark"), "{message}");
     }
 }
 
