@@ -26,7 +26,12 @@ impl Decider<'_> {
             let said =
                 replies_to(self.state, turn, history).filter(|it| asked().all(|old| old.message.parts != it.parts));
             let parts: Vec<_> = said.flat_map(|message| message.parts.clone()).collect();
-            if !parts.is_empty() && parts != turn.received.progress {
+            // A request was not yet a question when the history that holds it was first read.
+            let has_request =
+                asked().any(|it| !it.message.parts.is_empty() && turn.received.history.ends_with(&it.message.parts));
+            if (has_request && report.status().is_some_and(|it| it.state.is_ended()))
+                || (!parts.is_empty() && parts != turn.received.progress)
+            {
                 self.emit(Event::HistoryRead { turn: number, parts });
             }
         }

@@ -157,3 +157,16 @@ fn a_result_is_not_taken_for_the_question_that_follows_it() {
     story.hear(report("t1", [Update::Status(status(TaskState::InputRequired, None))]));
     assert_eq!(story.state.questions()[0].text(), "Window or aisle?");
 }
+
+#[test]
+fn a_request_to_sign_in_is_not_the_answer_of_a_task_that_went_on_in_silence() {
+    let request = status(TaskState::AuthRequired, Some(("q1", "Please sign in")));
+    let history =
+        TaskHistory { receipt: HistoryMatch::Shown, length: 2, said: Vec::from_iter(request.message.clone()) };
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Pay", "t1", working());
+    for status in [request, completed()] {
+        story.hear(TaskReport { history: Some(history.clone()), polled: true, ..snapshot("t1", status) });
+    }
+    assert_eq!((story.turn(1).state(), story.turn(1).view(&story.state).text), (TurnState::Completed, None));
+}

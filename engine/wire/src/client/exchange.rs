@@ -248,7 +248,7 @@ impl Client {
     }
 }
 
-fn is_unauthenticated(failure: &Failure) -> bool {
+pub(super) fn is_unauthenticated(failure: &Failure) -> bool {
     failure.code == Some(401) || ErrorCode::UNAUTHENTICATED.caused(failure)
 }
 

@@ -261,7 +261,10 @@ impl Client {
                 report.usage = whole.usage.or(report.usage);
                 wire.extend(read.wire);
             }
-            Err(ReadError::Failed(failure)) if failure.kind != FailureKind::Refused => {
+            // Any other refusal means that the agent gives no history.
+            Err(ReadError::Failed(failure))
+                if failure.kind != FailureKind::Refused || exchange::is_unauthenticated(&failure) =>
+            {
                 return Err(ReadError::Failed(failure));
             }
             _ => {}

@@ -21,6 +21,8 @@ const EVERYDAY: &str = "\
     okay paid password please proceed ready refuse refused reject rejected resume retry right sent should sign signed \
     skip start stop submitted succeeded success successful sure thank thanks that there this token true validated \
     verified verify wait went with work worked works yeah your \
+    activated added attached changed created fixed installed provided refreshed registered renewed resolved saved \
+    sorted unlocked updated uploaded \
     angemeldet bestatigt danke erledigt fertig genehmigt nein weiter \
     accord autorise confirme connecte continuer fait merci termine valide voila \
     aprobado autorizado confirmado continuar gracias hecho listo vale \
@@ -94,9 +96,7 @@ fn is_everyday(text: &str) -> bool {
         // Two digits are a choice from a list. Three may be a card's security code.
         return text.chars().count() <= 2;
     }
-    // "Added" and "updated" report what was done, as most words of that form do.
-    let is_participle = |word: &str| word.ends_with("ed") && word.bytes().all(|byte| byte.is_ascii_alphabetic());
-    let is_known = |word: &str| EVERYDAY.split(' ').any(|known| known == word) || is_participle(word);
+    let is_known = |word: &str| EVERYDAY.split(' ').any(|known| known == word);
     let words: Vec<_> =
         text.split(|c: char| c.is_whitespace() || ".,!?'-_".contains(c)).filter(|it| !it.is_empty()).collect();
     let is_short = |word: &str| word.chars().count() <= 3;
@@ -168,7 +168,8 @@ mod tests {
 
     #[test]
     fn a_code_or_an_unknown_word_is_a_secret() {
-        for answer in ["4821", "123", "tiger", "hunter2", "ABC-DEF", "correct horse battery staple", "!@#$%^", "Banana"]
+        for answer in
+            ["4821", "123", "tiger", "hunter2", "ABC-DEF", "correct horse battery staple", "!@#$%^", "Banana", "wicked"]
         {
             assert_eq!(secrets(answer), [answer]);
         }

@@ -212,3 +212,18 @@ fn a_file_of_text_is_searched_as_text_and_any_other_is_not_spoiled_by_chance() {
     assert!(Concealer::of(&["4821".to_owned()]).json(&mut parts));
     assert_eq!(parts, json!([Part::bytes("Your PIN: [concealed]"), {"raw": "////4821////"}]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_history_that_is_refused_for_a_bad_token_is_not_taken_for_none() {
+    for (status, is_final) in [(401, false), (400, true)] {
+        let mut reads = 0;
+        let rig = Rig::new(move |_| {
+            reads += 1;
+            if reads == 1 { result(task("COMPLETED")) } else { http(status, "") }
+        });
+        let mut call = CallContext::default();
+        call.about.message = Some("m1".into());
+        let mut report = rig.client.get_whole_task(&"t1".into(), &call).await.value.unwrap();
+        assert_eq!(rig.client.add_history(&mut report, &mut Vec::new(), &call).await.is_ok(), is_final);
+    }
+}

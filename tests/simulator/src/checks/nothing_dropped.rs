@@ -80,7 +80,10 @@ fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) ->
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
             let runs = agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id));
             if ran == 1 && runs.count() == 1 {
-                let answer: String = task.artifacts.values().flatten().chain(&task.said).map(String::as_str).collect();
+                // A status that repeats the one before it is read as a copy.
+                let mut said = Vec::from_iter(&task.said);
+                said.dedup();
+                let answer: String = task.artifacts.values().flatten().chain(said).map(String::as_str).collect();
                 // A task can move on before its question is seen. Its history then shows that like anything else it said.
                 let was_seen = |id: &str| {
                     state.is_some_and(|it| it.questions().iter().any(|it| it.message.id.as_deref() == Some(id)))
