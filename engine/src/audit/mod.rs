@@ -6,7 +6,7 @@
 pub mod story;
 
 pub use log::audit::{
-    AuditError, Backup, Bookmark, Bundle, Bundled, Checkpoint, Detail, Erased, Exported, Inquiry, Kept, Keys,
-    Knowledge, Learned, Obstacle, PublicKey, Receipt, Recipient, Selection, Unread, Verification, Verified, WhoKnows,
-    migrate, reindex,
+    AuditError, Backup, Bookmark, Bundle, Bundled, Checkpoint, Consistency, Detail, Erased, Exported, Inquiry, Kept,
+    Keys, Knowledge, Learned, Obstacle, PublicKey, Receipt, Recipient, Selection, Unread, Verification, Verified,
+    WhoKnows, migrate, reindex,
 };

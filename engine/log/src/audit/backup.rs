@@ -51,7 +51,7 @@ impl Reader {
         if place::url(dir.as_ref()).is_some() {
             return Err(LogError::BadSetting("a backup is made in a directory, not in a database".to_owned()).into());
         }
-        self.view(|view| {
+        self.stored_view(|view| {
             copy_to_directory(view, dir.as_ref(), keys, &[BACKUP])?;
             Ok(Backup { records: view.head()?, with_keys: keys == Keys::With })
         })
@@ -91,7 +91,8 @@ pub(super) fn copy_to_directory(view: View, path: &Path, keys: Keys, marks: &[&[
 
 /// The meta table goes last and in a commit of its own, since a store is no ledger without it.
 pub(super) fn copy_tables(view: View, store: &dyn Store, marks: &[&[u8]]) -> Result<()> {
-    put_all(store, records(view)?.chain(Table::INDEXES.into_iter().flat_map(|index| rows(view, index))))?;
+    let others = view.stored_tables()?.iter().filter(|table| !matches!(table, Table::Meta | Table::Records));
+    put_all(store, records(view)?.chain(others.flat_map(|table| rows(view, *table))))?;
     let is_about_the_place = |(_, key, _): &TableRow| [MOVED, INCOMING, anchor::KEY].contains(&key.as_slice());
     let meta = rows(view, Table::Meta).filter(|row| !row.as_ref().is_ok_and(is_about_the_place));
     put_all(store, meta.chain(marks.iter().map(|mark| Ok((Table::Meta, mark.to_vec(), Vec::new())))))

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     error::LogError,
-    format::{Entry, Header, Kind, frame, index},
+    format::{Entry, Header, Kind, Version, index},
 };
 
 /// In bytes. A heading is short, so a file that is no bundle is refused at once.
@@ -107,17 +107,20 @@ impl<R: BufRead> LineReader<R> {
     fn conversation(&mut self, heading: &Heading, stream: u64, count: u64) -> Result<Bundled, AuditError> {
         let state = (heading.detail == Detail::Full).then(ConversationState::default);
         let mut bundled = Bundled { stream, records: Vec::new(), state };
-        let mut parent = frame::genesis(&heading.ledger.0, stream);
+        let mut parent = None;
         let mut previous = 0;
         for expected in 1..=count {
-            let BundleLine::Record(RecordLine { position, seq, time, digest, link, body, .. }) = self.next()? else {
+            let BundleLine::Record(RecordLine { version, position, seq, time, digest, link, body, .. }) =
+                self.next()?
+            else {
                 return Err(self.bad("should be a record"));
             };
-            let header = Header { kind: Kind::Step, position, stream, seq, previous, time };
-            if seq != expected || header.link(&parent, &digest.0) != link.0 {
+            let version = Version::of(version.unwrap_or(1)).ok_or_else(|| self.bad("has an unknown version"))?;
+            let header = Header { version, kind: Kind::Step, position, stream, seq, previous, time };
+            if seq != expected || header.link(&heading.ledger.0, parent.as_ref(), &digest.0) != link.0 {
                 return Err(self.bad("does not follow from the record before it"));
             }
-            parent = link.0;
+            parent = Some(link.0);
             previous = position;
             let entry = match (&bundled.state, body) {
                 (Some(_), Some(body)) => serde_json::from_str(body.get()).ok(),

@@ -182,7 +182,7 @@ fn judge(view: View, selection: &Selection, stream: u64) -> Result<Option<Verdic
     let told: Vec<_> = state.threads().keys().filter_map(|agent| Recipient::of(&state, agent)).collect();
     let records = history.records.len() as u64;
     let agents = told.iter().map(|recipient| recipient.agent.clone()).collect();
-    let rows = [history.rows(view.secrets()?, &state), history.people_rows(view.secrets()?, &state)].concat();
+    let rows = history.rows(view.secrets()?, &state);
     let erasure = Erasure { stream, seq: records, told: agents, rows };
     let erased = Erased {
         conversation: state.id,

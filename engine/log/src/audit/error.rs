@@ -18,6 +18,9 @@ pub enum AuditError {
     /// A checkpoint is malformed, altered, or another ledger's.
     #[error("the checkpoint {0}")]
     BadCheckpoint(&'static str),
+    /// A consistency proof is malformed or altered, or its checkpoints are not of one history.
+    #[error("the consistency proof {0}")]
+    BadProof(&'static str),
     /// The text is not a public key.
     #[error("a public key is 64 hexadecimal digits")]
     BadPublicKey,
@@ -66,6 +69,7 @@ impl AuditError {
             Self::Log(error) => error.reason(),
             Self::NoMatch => "no_match",
             Self::BadCheckpoint(_) => "bad_checkpoint",
+            Self::BadProof(_) => "bad_proof",
             Self::BadPublicKey => "bad_public_key",
             Self::WrongSigner(_) => "wrong_signer",
             Self::Cut { .. } => "cut",
@@ -85,6 +89,7 @@ impl AuditError {
                 "Letter case counts, except in an email address. `a2a-ledger list` shows the conversations."
             }
             Self::BadCheckpoint(_) => "Use the file as `a2a-ledger checkpoint` wrote it for this ledger.",
+            Self::BadProof(_) => "Ask for the proof again. If the ledger cannot give one, its history has changed.",
             Self::BadPublicKey => "`a2a-ledger checkpoint` prints the ledger's key.",
             Self::WrongSigner(_) => "Check the key. If it is right, this does not come from that ledger.",
             Self::Cut { .. } | Self::Rewritten(_) => {

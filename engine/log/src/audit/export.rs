@@ -10,7 +10,7 @@ use projections::{Event, Record, Timestamp, WithInputs};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use super::{AuditError, PublicKey, Selection, checkpoint, hex_bytes::Hex};
+use super::{AuditError, PublicKey, Selection, hex_bytes::Hex};
 use crate::{
     error::LogError,
     format::{Entry, Frame, Hash, unless_erased},
@@ -73,6 +73,7 @@ pub(super) struct Heading {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RecordLine {
+    pub version: Option<u8>,
     pub position: u64,
     pub seq: u64,
     pub time: Timestamp,
@@ -150,7 +151,7 @@ impl Reader {
                 lines.write(&BundleLine::Card { digest, card })?;
             }
             let statement = statement(lines.hash.finalize().into());
-            lines.write(&BundleLine::Signature(checkpoint::sign(secrets, statement.as_bytes())))?;
+            lines.write(&BundleLine::Signature(self.sign(&statement)?))?;
             lines.out.flush().map_err(failed)?;
             Ok(Exported { near_matches: selection.near_matches(view)?, ..exported })
         })
@@ -166,7 +167,16 @@ fn record_line(frame: &Frame, mut record: Record, detail: Detail) -> serde_json:
     let Record { position, seq, time, rules, events, wire, .. } = record;
     let digest = Hex(frame.digest());
     let link = Hex(frame.link);
-    let mut line = RecordLine { position, seq, time, digest, link, kinds: None, body: None };
+    let mut line = RecordLine {
+        version: Some(frame.header.version as u8),
+        position,
+        seq,
+        time,
+        digest,
+        link,
+        kinds: None,
+        body: None,
+    };
     match detail {
         Detail::Full => {
             line.body = Some(serde_json::value::to_raw_value(&Entry { time, rules, inputs, events, wire })?)

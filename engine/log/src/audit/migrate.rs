@@ -54,7 +54,7 @@ fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
         source.view(|view| view.check_writable())?;
         // The evidence that the source may be a copy is not migrated, so the target is marked as a backup.
         let marks: &[_] = if source.copy_sign()?.is_some() { &[INCOMING, BACKUP] } else { &[INCOMING] };
-        source.view(|view| match place::url(to) {
+        source.stored_view(|view| match place::url(to) {
             Some(url) => place::create_copy(url, view, |store| copy_tables(view, store, marks))?
                 .ok_or_else(|| AuditError::Taken(place::shown(to))),
             None => copy_to_directory(view, to, Keys::With, marks),

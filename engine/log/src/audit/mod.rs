@@ -6,12 +6,13 @@ mod backup;
 mod bookmark;
 mod bundle;
 mod checkpoint;
-mod derive;
+mod consistency;
 mod erase;
 mod error;
 mod export;
 mod hex_bytes;
 mod migrate;
+mod note;
 mod reindex;
 mod selection;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use self::{
     bookmark::{Bookmark, Unread},
     bundle::{Bundle, Bundled},
     checkpoint::{Checkpoint, PublicKey},
+    consistency::Consistency,
     erase::{Erased, Kept, Obstacle, Receipt, Recipient, erase},
     error::AuditError,
     export::{Detail, Exported},

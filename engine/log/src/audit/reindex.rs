@@ -2,19 +2,17 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{
-    backup::{put_all, records, rows},
-    derive::{Content, derive},
-};
+use super::backup::{put_all, records, rows};
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, EventsOnly, Storage, Tail, View, index},
+    format::{
+        Entropy, EventsOnly, Storage, Tail, View,
+        derive::{Content, derive},
+        index, rebuild, tree,
+    },
     place::{self, WriterLock, directory},
     store::{Name, ScanOrder, Store, Table, Transaction, blocking},
 };
-
-/// How many tails are held in memory before they are written out, since later records may still change them.
-const TAILS_IN_MEMORY: usize = if cfg!(test) { 2 } else { 4096 };
 
 /// Throws away the indexes of the ledger in `dir`, rebuilds them from its records, and says how many it read.
 ///
@@ -69,7 +67,11 @@ fn rebuild_in(store: &dyn Store, storage: &Storage, names: impl Fn(View) -> BTre
         let names = names(storage.view(tables));
         Table::INDEXES.into_iter().try_for_each(|index| tables.clear(index))?;
         head = storage.view(tables).head()?;
-        find_tails(storage, tables, head)?;
+        rebuild::find_tails(storage, tables, head)?;
+        tree::build(tables, head)?;
+        // These are the indexes of format 2, whichever the ledger was in.
+        let (key, value) = storage.identity.row();
+        tables.put(Table::Meta, key, &value)?;
 
         if let Some(own) = storage.view(tables).tail(0)? {
             fill(storage, tables, 0, own)?;
@@ -105,31 +107,7 @@ fn names_in_tails(view: View) -> BTreeMap<u64, Name> {
     tails.filter(|(stream, _)| view.is_key_destroyed(*stream)).map(|(stream, tail)| (stream, tail.name)).collect()
 }
 
-/// Finds each stream's last record. The links are checked afterwards, when each chain is read whole.
-fn find_tails(storage: &Storage, tables: &mut dyn Transaction, head: u64) -> Result<()> {
-    let mut moving = BTreeMap::new();
-    for position in 1..=head {
-        let view = storage.view(tables);
-        let header = view.frame(position)?.header;
-        let before = match moving.insert(header.stream, Tail { position, seq: header.seq, ..Tail::default() }) {
-            Some(before) => before,
-            None => view.tail(header.stream)?.unwrap_or_default(),
-        };
-        if before.position != header.previous {
-            return Err(LogError::record(position, "forks its conversation's chain"));
-        }
-        if moving.len() == TAILS_IN_MEMORY || position == head {
-            for (stream, tail) in std::mem::take(&mut moving) {
-                tables.put(Table::Streams, &stream.to_be_bytes(), &tail.to_bytes())?;
-            }
-        }
-    }
-    Ok(())
-}
-
 fn fill(storage: &Storage, tables: &mut dyn Transaction, stream: u64, tail: Tail) -> Result<Content> {
     let derived = derive::<EventsOnly>(storage.view(tables), stream, tail)?;
-    tables.put(Table::Streams, &stream.to_be_bytes(), &derived.tail.to_bytes())?;
-    derived.rows.iter().try_for_each(|((table, key), value)| tables.put(*table, key, value))?;
-    Ok(derived.content)
+    rebuild::fill(tables, stream, &derived).map(|()| derived.content)
 }

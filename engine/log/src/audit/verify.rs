@@ -3,19 +3,20 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    time::SystemTime,
 };
 
 use serde::Serialize;
 
-use super::{
-    AuditError, Checkpoint, PublicKey,
-    derive::{Content, derive},
-    hex_bytes::Hex,
-};
+use super::{AuditError, Checkpoint, PublicKey, hex_bytes::Hex};
 use crate::{
     error::{LogError, Result},
-    format::{Entry, Hash, View, index, unless_erased},
+    format::{
+        Entry, Hash, View,
+        derive::{Content, derive},
+        index,
+        merkle::{Frontier, TreeHead},
+        tree, unless_erased,
+    },
     read::Reader,
     store::{Hint, Table},
 };
@@ -62,11 +63,6 @@ impl Reader {
         self.verification().run()
     }
 
-    /// Verifies the ledger and signs a checkpoint of it, to be kept where the ledger's operator cannot change it.
-    pub fn checkpoint(&self) -> Result<Checkpoint, AuditError> {
-        self.verification().sign()
-    }
-
     /// Sets up a verification with checkpoints, a pinned key or progress reports.
     pub fn verification(&self) -> Verification<'_> {
         Verification { reader: self, checkpoints: Vec::new(), signer: None, progress: Box::new(|_, _| {}) }
@@ -97,17 +93,18 @@ impl<'a> Verification<'a> {
         for key in self.checkpoints.iter().map(Checkpoint::signer).chain([public_key]) {
             key.must_be(self.signer)?;
         }
-        if self.checkpoints.iter().any(|checkpoint| !checkpoint.is_of(&identity)) {
-            return Err(AuditError::BadCheckpoint("was made for another ledger"));
-        }
+        self.checkpoints.iter().try_for_each(|checkpoint| checkpoint.must_be_of(&identity))?;
         let pages = self.reader.storage().store.check();
         self.reader.view(|view| {
             let records = view.head()?;
             let unsealed = view.keys.is_some();
             let checkpoint = self.checkpoints.iter().map(Checkpoint::position).max();
-            let verified = self.walk_log(view, records).and_then(|hash| {
+            let verified = self.walk_log(view, records).and_then(|(hash, is_tree_indexed)| {
                 pages?;
                 let (conversations, erased) = self.walk_streams(view, records)?;
+                if !is_tree_indexed {
+                    return Err(LogError::BadIndex(Table::Tree.name()).into());
+                }
                 Ok(Verified { records, conversations, erased, unsealed, checkpoint, public_key, hash: Hex(hash) })
             });
             if verified.is_err() {
@@ -120,23 +117,38 @@ impl<'a> Verification<'a> {
 
     /// Verifies, and signs a checkpoint of what was verified.
     pub fn sign(self) -> Result<Checkpoint, AuditError> {
-        let secrets = self.reader.secrets()?;
+        let reader = self.reader;
+        reader.secrets()?;
         let verified = self.run()?;
-        Ok(Checkpoint::sign(secrets, verified.records, verified.hash.0, SystemTime::now().into()))
+        Ok(Checkpoint::sign(reader, TreeHead { size: verified.records, root: verified.hash.0 })?)
     }
 
-    /// Gives the hash of all the records' links. That each link is right is for [`Self::walk_streams`] to check.
-    fn walk_log(&mut self, view: View, head: u64) -> Result<Hash, AuditError> {
+    /// Gives the root of the tree, and whether its index matches. That each link is right is for
+    /// [`Self::walk_streams`] to check.
+    fn walk_log(&mut self, view: View, head: u64) -> Result<(Hash, bool), AuditError> {
+        let mut frontier = Frontier::default();
         let mut links = blake3::Hasher::new();
+        let mut stored = view.tables.rows(Table::Tree, &[]);
+        let mut completed = Vec::new();
+        let mut is_indexed = true;
         for position in 0..=head {
             if position > 0 {
                 view.tables.expect(Hint::Stretch(position))?;
-                links.update(&view.frame(position)?.link);
+                let frame = view.frame(position)?;
+                links.update(&frame.link);
+                frontier.push(frame.header.leaf(&frame.link), |subtree, hash| {
+                    completed.extend(tree::key(&subtree).map(|key| (key, hash.to_vec())));
+                });
+                for row in completed.drain(..) {
+                    is_indexed &= stored.next().transpose()? == Some(row);
+                }
                 (self.progress)(position, head.saturating_mul(2));
             }
-            let mut due = self.checkpoints.iter().filter(|checkpoint| checkpoint.position() == position);
-            if due.any(|checkpoint| links.finalize() != *checkpoint.hash()) {
-                return Err(AuditError::Rewritten(position));
+            for checkpoint in self.checkpoints.iter().filter(|checkpoint| checkpoint.position() == position) {
+                let hash = if checkpoint.note().is_some() { frontier.root() } else { links.finalize().into() };
+                if hash != *checkpoint.hash() {
+                    return Err(AuditError::Rewritten(position));
+                }
             }
         }
         if view.tables.count(Table::Records)? != head {
@@ -144,7 +156,7 @@ impl<'a> Verification<'a> {
         }
         match self.checkpoints.iter().map(Checkpoint::position).max() {
             Some(checkpoint) if checkpoint > head => Err(AuditError::Cut { head, checkpoint }),
-            _ => Ok(links.finalize().into()),
+            _ => Ok((frontier.root(), is_indexed && stored.next().is_none())),
         }
     }
 
@@ -202,7 +214,7 @@ fn check_no_other_rows(view: View, expected: &BTreeMap<Table, u64>, unreadable: 
     for table in Table::INDEXES {
         let mut rows = view.tables.count(table)?;
         match table {
-            Table::Streams => continue,
+            Table::Streams | Table::Tree => continue,
             Table::Subjects | Table::Ids | Table::Notes if view.keys.is_none() => continue,
             Table::Subjects | Table::Ids if !unreadable.is_empty() => {
                 for row in view.tables.rows(table, &[]) {

@@ -9,7 +9,10 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::Header;
+use super::{
+    Header,
+    merkle::{Hash, sha256},
+};
 use crate::error::{LogError, Result};
 
 /// Most records are too short to compress alone, so each starts from these common phrases. They are part of the
@@ -73,7 +76,14 @@ impl From<EventsOnly> for Entry {
     }
 }
 
-pub fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
+/// A body that is ready to be sealed.
+pub struct Packed {
+    pub bytes: Vec<u8>,
+    /// The SHA-256 of its JSON.
+    pub digest: Hash,
+}
+
+pub fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Packed> {
     let mut json = SCRATCH.take();
     json.clear();
     serde_json::to_writer(&mut json, body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
@@ -92,19 +102,27 @@ pub fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Vec<u8>> {
     let (plain, room) = json.split_at_mut(length);
     let packed = block::compress_into_with_dict(plain, room, DICTIONARY);
     let packed = &room[..packed.map_err(|_| LogError::Unstorable("it cannot be compressed"))?];
-    let body = [&(length as u32).to_le_bytes(), packed].concat();
+    let body = Packed { bytes: [&(length as u32).to_le_bytes(), packed].concat(), digest: sha256(&[plain]) };
     if json.capacity() <= KEPT_BYTES {
         SCRATCH.set(json);
     }
     Ok(body)
 }
 
-pub fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
+/// The JSON, byte for byte as it was written.
+pub fn json(position: u64, body: &[u8]) -> Result<String> {
     let json = block::uncompressed_size(body)
         .ok()
         .filter(|(size, _)| *size <= MAX_BYTES)
         .and_then(|(size, packed)| block::decompress_with_dict(packed, size, DICTIONARY).ok());
+    json.and_then(|json| String::from_utf8(json).ok()).ok_or_else(|| unknown(position))
+}
+
+pub fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
     // The parser's own message may quote content.
-    json.and_then(|json| serde_json::from_str(str::from_utf8(&json).ok()?).ok())
-        .ok_or_else(|| LogError::UnknownFormat(format!("record {position}")))
+    serde_json::from_str(&json(position, body)?).map_err(|_| unknown(position))
+}
+
+fn unknown(position: u64) -> LogError {
+    LogError::UnknownFormat(format!("record {position}"))
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use ed25519_dalek::SigningKey;
+use ed25519_dalek::{Signer, SigningKey};
 use rand::{
     Rng, SeedableRng,
     rngs::{StdRng, SysRng},
@@ -27,7 +27,7 @@ impl Key {
     }
 }
 
-/// The source of keys and nonces.
+/// The source of keys and ids.
 pub struct Entropy(StdRng);
 
 impl Entropy {
@@ -92,4 +92,8 @@ pub trait KeyStore: Send + Sync {
     fn provide(&self, count: u64, entropy: &mut Entropy) -> Result<Range<u64>>;
     /// Durably overwrites the keys of these streams.
     fn destroy(&self, streams: &[u64]) -> Result<()>;
+    /// The ledger's Ed25519 signature of `message`. Nothing is signed in any other way.
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+        Ok(self.secrets().signer().sign(message).to_bytes())
+    }
 }

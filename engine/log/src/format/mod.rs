@@ -1,22 +1,28 @@
 //! What the rows hold: sealed records, their keys, and the indexes over them. `docs/format.md` describes the bytes.
 
 pub mod body;
+pub mod derive;
 pub mod frame;
 pub mod hosted;
 pub mod index;
 pub mod key_file;
 mod keys;
+pub mod merkle;
 pub mod people;
+pub mod rebuild;
 mod storage;
+pub mod tree;
+pub mod upgrade;
 pub mod view;
 
 pub use self::{
     body::{Entry, EventsOnly},
-    frame::{Frame, Hash, Header, Kind},
+    frame::{Frame, Header, Kind, Version},
     hosted::{Rank, TaskRows},
     index::{Mark, Standing, Tail, Term},
     key_file::KeyFile,
     keys::{Entropy, Key, KeyStore, LedgerId, Secrets},
+    merkle::Hash,
     storage::{BACKUP, INCOMING, Identity, MOVED, Storage},
     view::{History, MAX_BATCH, View, unless_erased},
 };

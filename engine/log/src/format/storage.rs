@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{KeyStore, LedgerId, Secrets, View};
+use super::{KeyStore, LedgerId, Secrets, Version, View};
 use crate::{
     error::{LogError, Result},
     store::{Disk, Fields, Snapshot, Store, Table},
 };
 
-const FORMAT: u8 = 1;
 /// The key in [`Table::Meta`] of the ledger's format and [`Identity`].
 const IDENTITY: &[u8] = b"a2a-ledger";
 /// The key in [`Table::Meta`] that marks a backup until it is first opened for writing.
@@ -32,17 +31,18 @@ impl Identity {
 
     /// Its row in [`Table::Meta`].
     pub fn row(&self) -> (&'static [u8], Vec<u8>) {
-        (IDENTITY, [&[FORMAT][..], &self.id, &self.public_key].concat())
+        (IDENTITY, [&[Version::Two as u8][..], &self.id, &self.public_key].concat())
     }
 
-    fn read(tables: &dyn Snapshot) -> Result<Self> {
+    /// Also gives the format that the ledger is in.
+    pub(super) fn read(tables: &dyn Snapshot) -> Result<(Self, Version)> {
         let foreign = || LogError::Foreign("the database was not made by a2a-ledger".to_owned());
         let row = tables.get(Table::Meta, IDENTITY)?.ok_or_else(foreign)?;
         let mut fields = Fields(&row);
-        if fields.byte() != Some(FORMAT) {
-            return Err(LogError::UnknownFormat("the ledger".to_owned()));
-        }
-        fields.bytes().zip(fields.bytes()).map(|(id, public_key)| Self { id, public_key }).ok_or_else(foreign)
+        let format = fields.byte().and_then(Version::of);
+        let format = format.ok_or_else(|| LogError::UnknownFormat("the ledger".to_owned()))?;
+        let (id, public_key) = fields.bytes().zip(fields.bytes()).ok_or_else(foreign)?;
+        Ok((Self { id, public_key }, format))
     }
 }
 
@@ -56,7 +56,7 @@ pub struct Storage {
 
 impl Storage {
     pub fn new(store: Box<dyn Store>, keys: Option<Arc<dyn KeyStore>>) -> Result<Self> {
-        let identity = Identity::read(&*store.snapshot()?)?;
+        let (identity, _) = Identity::read(&*store.snapshot()?)?;
         if keys.as_ref().is_some_and(|keys| Identity::of(keys.secrets()) != identity) {
             return Err(LogError::Foreign("the keys are another ledger's".to_owned()));
         }

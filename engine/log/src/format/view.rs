@@ -6,8 +6,8 @@ use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Entry, Frame, INCOMING, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, body, hosted, index,
-    people,
+    Entry, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, Version, body,
+    hosted, index, people,
 };
 use crate::{
     error::{LogError, Result},
@@ -48,20 +48,27 @@ impl History {
         Ok(state)
     }
 
-    /// The keys of its rows of [`people`], which a ledger may not have yet. `state` is its fold.
-    pub fn people_rows(&self, secrets: &Secrets, state: &ConversationState) -> Vec<(Table, RowKey)> {
-        let Some(first) = self.records.first() else { return Vec::new() };
-        people::rows(secrets, state).iter().map(|row| (Table::Subjects, people::in_stream(row, first.stream))).collect()
+    /// Checks that each commitment is to the JSON that was sealed with it, which only a holder of the key can get wrong.
+    pub fn check_commitments(&self) -> Result<()> {
+        for frame in self.frames.iter().filter(|frame| frame.header.version == Version::Two) {
+            if !frame.commits_to(&self.key, &json(frame, &self.key)?) {
+                return Err(LogError::record(frame.header.position, "does not match its commitment"));
+            }
+        }
+        Ok(())
     }
 
-    /// The keys of the other rows by which the conversation can be looked up. `state` is its fold.
+    /// The keys of the rows by which the conversation can be looked up. `state` is its fold.
     pub fn rows(&self, secrets: &Secrets, state: &ConversationState) -> Vec<(Table, RowKey)> {
         let rows = self.records.iter().flat_map(|record| {
             Term::all(secrets, &record.events).into_iter().map(|term| term.row(record.stream, record.position))
         });
         let tasks =
             self.records.first().into_iter().flat_map(|first| hosted::TaskRows::of(secrets, state).keys(first.stream));
-        rows.chain(tasks.map(|key| (hosted::TABLE, key))).collect()
+        let people = self.records.first().into_iter().flat_map(|first| {
+            people::rows(secrets, state).into_iter().map(|row| (Table::Subjects, people::in_stream(&row, first.stream)))
+        });
+        rows.chain(people).chain(tasks.map(|key| (hosted::TABLE, key))).collect()
     }
 }
 
@@ -80,6 +87,16 @@ impl<'a> View<'a> {
 
     pub fn secrets(self) -> Result<&'a Secrets> {
         self.keys().map(KeyStore::secrets)
+    }
+
+    /// Whether the ledger is in format 2.
+    pub fn is_upgraded(self) -> Result<bool> {
+        Identity::read(self.tables).map(|(_, format)| format == Version::Two)
+    }
+
+    /// The tables that the ledger's format has.
+    pub fn stored_tables(self) -> Result<&'static [Table]> {
+        Ok(if self.is_upgraded()? { &Table::ALL } else { &Table::ALL[..Table::IN_FORMAT_1] })
     }
 
     /// The position of the last record.
@@ -185,6 +202,7 @@ impl<'a> View<'a> {
         let last = self.frame(tail.position)?;
         let mut previous = last.header.previous;
         let fits = (last.header.stream, last.header.seq) == (stream, tail.seq);
+        let is_erased = last.header.kind == Kind::Erasure && !last.is_stub();
         let mut frames = vec![last];
         while previous > 0 {
             let frame = self.frame(previous)?;
@@ -193,6 +211,9 @@ impl<'a> View<'a> {
         }
         frames.reverse();
         frames.iter().try_fold(None, |parent, frame| frame.check(self.id, parent).map(|()| Some(frame)))?;
+        if let Some(stub) = frames.iter().find(|frame| frame.is_stub() && !is_erased) {
+            return Err(LogError::record(stub.header.position, "has lost its body, though it was never erased"));
+        }
         if fits { Ok(frames) } else { Err(LogError::BadIndex(Table::Streams.name())) }
     }
 
@@ -252,12 +273,20 @@ pub fn record(frame: &Frame, key: &Key) -> Result<Record> {
     unseal::<Entry>(frame, key).map(|entry| entry.into_record(frame.header))
 }
 
+/// The clear JSON of a frame whose link has been checked, byte for byte.
+pub fn json(frame: &Frame, key: &Key) -> Result<String> {
+    body::json(frame.header.position, &open(frame, key)?)
+}
+
 fn unseal<T: DeserializeOwned>(frame: &Frame, key: &Key) -> Result<T> {
+    body::decode(frame.header.position, &open(frame, key)?)
+}
+
+fn open(frame: &Frame, key: &Key) -> Result<Vec<u8>> {
     let header = frame.header;
     // A wrong key fails at a conversation's first record. A later failure means that the record was forged.
-    let body = frame.unseal(key).ok_or(match header.seq {
+    frame.unseal(key).ok_or(match header.seq {
         1 if header.stream > 0 => LogError::BadKey { stream: header.stream },
         _ => LogError::record(header.position, "was not sealed with its key"),
-    })?;
-    body::decode(header.position, &body)
+    })
 }

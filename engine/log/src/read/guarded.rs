@@ -2,10 +2,7 @@
 //!
 //! It costs one index row for each conversation that has such facts. Each is read once, and again when they change.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use projections::{
     ConversationState,
@@ -17,7 +14,7 @@ use crate::{
     error::{LogError, Result},
     format::{
         View, index,
-        people::{Rows, from_records, guarding, is_indexed, stored, under},
+        people::{guarding, stored},
         unless_erased,
     },
     store::{RowKey, Table, locked},
@@ -33,15 +30,13 @@ type Revisions = BTreeMap<u64, RowKey>;
 #[derive(Default)]
 pub(super) struct Cache {
     facts: HashMap<u64, (RowKey, Guarded)>,
-    /// The rows that a ledger lacks, and the position that they were worked out at.
-    unindexed: Option<(u64, Arc<Rows>)>,
 }
 
-pub(crate) fn revisions(view: View, subjects: &BTreeSet<String>, unindexed: Option<&Rows>) -> Result<Revisions> {
+pub(crate) fn revisions(view: View, subjects: &BTreeSet<String>) -> Result<Revisions> {
     let mut revisions = Revisions::new();
     for subject in subjects {
         let hash = guarding(view.secrets()?, subject);
-        for row in unindexed.map_or_else(|| stored(view, &hash), |rows| Ok(under(rows, &hash)))? {
+        for row in stored(view, &hash)? {
             revisions.insert(index::number(Table::Subjects, &row)?, RowKey::from_slice(&row[hash.len()..]));
         }
     }
@@ -56,24 +51,13 @@ impl Reader {
             return Ok(Mask::of(conversation));
         }
         let others = self.view(|view| {
-            let unindexed = (!is_indexed(view)?).then(|| self.unindexed(view)).transpose()?;
-            let mut revisions = revisions(view, &conversation.subjects, unindexed.as_deref())?;
+            let mut revisions = revisions(view, &conversation.subjects)?;
             if !revisions.is_empty() {
                 view.stream_of(&conversation.id)?.and_then(|own| revisions.remove(&own));
             }
             Ok::<_, LogError>(revisions)
         })?;
         Ok(self.guarded_in(others)?.mask(conversation))
-    }
-
-    fn unindexed(&self, view: View) -> Result<Arc<Rows>> {
-        let head = view.head()?;
-        if let Some((_, rows)) = locked(&self.0.guarded).unindexed.as_ref().filter(|(position, _)| *position == head) {
-            return Ok(rows.clone());
-        }
-        let rows = Arc::new(from_records(view)?);
-        locked(&self.0.guarded).unindexed = Some((head, rows.clone()));
-        Ok(rows)
     }
 
     /// Drops an erased conversation's values from memory.

@@ -14,7 +14,10 @@ use serde_json::Value;
 use super::guarded::Cache;
 use crate::{
     error::{LogError, Result},
-    format::{Identity, Kind, Mark, Secrets, Standing, Storage, View, index, people, unless_erased, view},
+    format::{
+        Identity, Kind, Mark, Secrets, Standing, Storage, View, index, people, unless_erased, upgrade::ReadUpgrade,
+        view,
+    },
     place,
     store::{ScanOrder, Table},
 };
@@ -35,6 +38,7 @@ pub(crate) struct ReaderInner {
     pub identity: Identity,
     secrets: Option<Secrets>,
     pub(super) guarded: Mutex<Cache>,
+    upgrade: ReadUpgrade,
 }
 
 impl fmt::Debug for Reader {
@@ -186,7 +190,13 @@ impl Reader {
         let storage = storage.into();
         let identity = storage.identity;
         let secrets = storage.keys.as_ref().map(|keys| keys.secrets().clone());
-        Self(Arc::new(ReaderInner { latest: RwLock::new(storage), identity, secrets, guarded: Mutex::default() }))
+        Self(Arc::new(ReaderInner {
+            latest: RwLock::new(storage),
+            identity,
+            secrets,
+            guarded: Mutex::default(),
+            upgrade: ReadUpgrade::default(),
+        }))
     }
 
     pub(crate) fn storage(&self) -> Arc<Storage> {
@@ -202,7 +212,15 @@ impl Reader {
         self.0.secrets.as_ref().ok_or(LogError::NoKeys)
     }
 
+    /// Runs `read` on the latest commit, with the indexes of format 2 whichever format the ledger is in.
     pub(crate) fn view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {
+        let upgrade = &self.0.upgrade;
+        let is_upgraded = upgrade.is_needless();
+        self.stored_view(|stored| if is_upgraded { read(stored) } else { upgrade.read(stored, read) })
+    }
+
+    /// Runs `read` on the tables as they are stored, to copy them.
+    pub(crate) fn stored_view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {
         // A long read must not keep an opening alive: its watchers learn that it was replaced when it is dropped.
         let tables = self.storage().store.snapshot()?;
         let keys = self.storage().keys.clone();

@@ -4,11 +4,12 @@ pub mod disk;
 #[cfg(any(test, feature = "simulation"))]
 pub mod flaky;
 pub mod journal;
+pub mod memory;
 pub mod redb;
 mod replicas;
 
 use std::{
-    ops::Bound,
+    ops::{Bound, Range},
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -35,13 +36,26 @@ pub enum Table {
     Ids,
     Marks,
     Notes,
+    Tree,
 }
 
 impl Table {
-    pub const ALL: [Self; 8] =
-        [Self::Meta, Self::Records, Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes];
+    pub const ALL: [Self; 9] = [
+        Self::Meta,
+        Self::Records,
+        Self::Streams,
+        Self::Names,
+        Self::Subjects,
+        Self::Ids,
+        Self::Marks,
+        Self::Notes,
+        Self::Tree,
+    ];
     /// Those that can be rebuilt from the records.
-    pub const INDEXES: [Self; 6] = [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes];
+    pub const INDEXES: [Self; 7] =
+        [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes, Self::Tree];
+    /// How many of them, from the first, a format 1 ledger has.
+    pub const IN_FORMAT_1: usize = 8;
 
     pub fn name(self) -> &'static str {
         match self {
@@ -53,6 +67,7 @@ impl Table {
             Self::Ids => "ids",
             Self::Marks => "marks",
             Self::Notes => "notes",
+            Self::Tree => "tree",
         }
     }
 }
@@ -63,6 +78,15 @@ pub type Row = (Vec<u8>, Vec<u8>);
 /// A row's key. Nearly all are short enough to need no allocation.
 pub type RowKey = SmallVec<[u8; 32]>;
 pub type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+
+/// A `BTreeMap` panics on a range that ends before it starts, so this is checked first.
+fn is_empty(span: KeyRange) -> bool {
+    match span {
+        (Bound::Included(start), Bound::Included(end)) => start > end,
+        (Bound::Included(start) | Bound::Excluded(start), Bound::Included(end) | Bound::Excluded(end)) => start >= end,
+        _ => false,
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScanOrder {
@@ -95,6 +119,11 @@ pub trait Snapshot {
     /// Up to `limit` rows from one end of `span`.
     fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>>;
     fn count(&self, table: Table) -> Result<u64>;
+    /// The first `length` bytes of the record at each position. A missing record has none.
+    fn record_starts(&self, positions: Range<u64>, length: usize) -> Result<Vec<Vec<u8>>> {
+        let start = |record: Vec<u8>| record[..length.min(record.len())].to_vec();
+        positions.map(|at| Ok(self.get(Table::Records, &at.to_be_bytes())?.map(start).unwrap_or_default())).collect()
+    }
     fn expect(&self, _: Hint) -> Result<()> {
         Ok(())
     }

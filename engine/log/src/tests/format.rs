@@ -39,7 +39,7 @@ fn what_a_later_release_adds_stops_the_reader() {
     {
         let body = body::encode(&serde_json::from_str::<serde_json::Value>(later).unwrap()).unwrap();
         let unknown = Some(LogError::UnknownFormat("record 7".to_owned()));
-        assert_eq!(body::decode::<Entry>(7, &body).err(), unknown);
-        assert_eq!(body::decode::<body::EventsOnly>(7, &body).err(), unknown);
+        assert_eq!(body::decode::<Entry>(7, &body.bytes).err(), unknown);
+        assert_eq!(body::decode::<body::EventsOnly>(7, &body.bytes).err(), unknown);
     }
 }

@@ -4,4 +4,5 @@ mod damage;
 mod format;
 mod reading;
 mod unsent;
+mod upgrade;
 mod writing;

@@ -6,8 +6,9 @@ use super::replicas::LeaseRole;
 use crate::{
     error::{LogError, Result},
     format::{
-        Entropy, Frame, Hash, Header, Key, Kind, Standing, Storage, Tail, TaskRows, Term, View, body, frame, index,
-        people,
+        Frame, Hash, Header, Key, Kind, Standing, Storage, Tail, TaskRows, Term, Version, View,
+        body::{self, Packed},
+        index, people, tree,
     },
     store::{Name, RowKey, Table, Transaction},
 };
@@ -61,7 +62,7 @@ pub struct Committed {
 pub(super) struct Step {
     pub cursor: Cursor,
     pub time: Timestamp,
-    pub body: Vec<u8>,
+    pub body: Packed,
     pub terms: Vec<Term>,
     pub standing: Standing,
     pub tasks: TaskRows,
@@ -85,7 +86,6 @@ pub(super) type RequestResult<T> = Result<Result<T>>;
 pub(crate) struct Appender<'a> {
     pub tables: &'a mut dyn Transaction,
     pub storage: &'a Storage,
-    pub entropy: &'a mut Entropy,
     /// The position of the last record.
     pub head: u64,
 }
@@ -108,18 +108,17 @@ impl Appender<'_> {
                 if tail.position != header.position || role.has_lost_lease(self.tables, header.stream)? {
                     return Ok(Err(if tail.erased { LogError::Erased } else { LogError::Conflict }));
                 }
-                (header.stream, tail, *link, key.clone())
+                (header.stream, tail, Some(*link), key.clone())
             }
             None if self.tables.get(Table::Names, name)?.is_some() => return Ok(Err(LogError::Conflict)),
             None => {
                 let stream = fresh().ok_or(LogError::NoKeys)?;
                 self.tables.put(Table::Names, name, &stream.to_be_bytes())?;
-                let parent = frame::genesis(&self.storage.identity.id, stream);
-                (stream, Tail { name: *name, ..Tail::default() }, parent, self.storage.keys()?.key(stream)?)
+                (stream, Tail { name: *name, ..Tail::default() }, None, self.storage.keys()?.key(stream)?)
             }
         };
         let header = self.next(Kind::Step, stream, &before, step.time);
-        let link = self.put(header, &parent, &key, &step.body)?;
+        let link = self.put(header, parent, &key, &step.body)?;
         self.move_tail(header, &before, Tail { standing: step.standing, ..before })?;
 
         let mut shared_contexts = Vec::new();
@@ -199,25 +198,24 @@ impl Appender<'_> {
     }
 
     fn next(&self, kind: Kind, stream: u64, tail: &Tail, time: Timestamp) -> Header {
-        Header { kind, position: self.head + 1, stream, seq: tail.seq + 1, previous: tail.position, time }
+        let position = self.head + 1;
+        Header { version: Version::Two, kind, position, stream, seq: tail.seq + 1, previous: tail.position, time }
     }
 
-    fn put(&mut self, header: Header, parent: &Hash, key: &Key, body: &[u8]) -> Result<Hash> {
-        let frame = Frame::seal(header, parent, key, self.entropy.bytes(), body)?;
+    fn put(&mut self, header: Header, parent: Option<Hash>, key: &Key, body: &Packed) -> Result<Hash> {
+        let frame = Frame::seal(header, &self.storage.identity.id, parent.as_ref(), key, body)?;
         self.tables.put(Table::Records, &header.position.to_be_bytes(), frame.bytes())?;
-        if header.position == 1 {
-            people::mark_indexed(self.tables)?;
-        }
+        tree::grow(self.tables, header.position)?;
         self.head = header.position;
         Ok(frame.link)
     }
 
-    fn put_own(&mut self, header: Header, body: &[u8]) -> Result<Hash> {
+    fn put_own(&mut self, header: Header, body: &Packed) -> Result<Hash> {
         let parent = match header.previous {
-            0 => frame::genesis(&self.storage.identity.id, header.stream),
-            previous => self.view().checked_frame(previous)?.link,
+            0 => None,
+            previous => Some(self.view().checked_frame(previous)?.link),
         };
-        self.put(header, &parent, &self.storage.keys()?.secrets().ledger, body)
+        self.put(header, parent, &self.storage.keys()?.secrets().ledger, body)
     }
 
     /// Makes `header` the end of its stream, and writes only the marks that changed.

@@ -105,7 +105,7 @@ impl Writer {
         if storage.read(|view| view.head())? < *self.signals.head.borrow() {
             return Err(LogError::Damaged("it has lost commits that it acknowledged".to_owned()));
         }
-        self.head = resume::resume(&storage, &mut self.entropy, now)?;
+        self.head = resume::resume(&storage, now)?;
         storage.store.replicas().map(|replicas| replicas.join(self.signals.head.clone())).transpose()?;
         Ok(storage)
     }

@@ -18,7 +18,7 @@ impl Log {
             return Ok(Elsewhere::default());
         }
         let subjects = subjects.clone();
-        let mut others = self.look_up(move |view| revisions(view, &subjects, None)).await?;
+        let mut others = self.look_up(move |view| revisions(view, &subjects)).await?;
         others.retain(|stream, _| Some(*stream) != own);
         if others.is_empty() { Ok(Elsewhere::default()) } else { self.read(|reader| reader.guarded_in(others)).await }
     }

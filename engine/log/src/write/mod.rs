@@ -48,7 +48,7 @@ pub struct Options {
     pub lock_wait: Duration,
     /// For a simulator: takes the place of the directory, which is then neither touched nor locked.
     pub simulated: Option<Arc<dyn Simulated>>,
-    /// For a simulator: seeds keys and nonces. Each opening needs a seed of its own.
+    /// For a simulator: seeds keys. Each opening needs a seed of its own.
     pub entropy: Option<u64>,
     /// For a simulator: appenders commit on their own tasks, and no thread is used.
     pub inline: bool,
@@ -100,8 +100,7 @@ impl Log {
             let mut entropy = Entropy::new(entropy)?;
             let storage = Arc::new(source.open(&mut entropy)?);
             let signals = Arc::new(Signals::default());
-            let head = resume::resume(&storage, &mut entropy, now)?;
-            people::index(&storage)?;
+            let head = resume::resume(&storage, now)?;
             let unsent = Unsent::open(&storage)?;
             signals.head.send_replace(head);
             storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;

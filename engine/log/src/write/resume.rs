@@ -1,4 +1,4 @@
-//! What a writer does before it takes requests. None of it grows with the log, except after a restore.
+//! What a writer does before it takes requests. None of it grows with the log, except after a restore or an upgrade.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +7,13 @@ use projections::{LedgerEvent, Timestamp};
 use super::append::{Appender, Erasure};
 use crate::{
     error::{LogError, Result},
-    format::{BACKUP, Entropy, Storage, View, index, unless_erased},
+    format::{BACKUP, Storage, View, index, unless_erased, upgrade::upgrade},
     place::copies,
     store::Table,
 };
 
 /// Readies a ledger for appending, and gives the position of its last record.
-pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -> Result<u64> {
+pub(super) fn resume(storage: &Storage, now: Timestamp) -> Result<u64> {
     let (mut head, is_backup) = storage.read(|view| {
         let head = view.head()?;
         view.check_writable()?;
@@ -27,9 +27,10 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
     if let Some(sign) = copy_sign {
         tracing::warn!("the ledger may be a copy, since {sign}, so its unfinished turns are put in doubt");
     }
+    upgrade(storage)?;
     if is_backup || copy_sign.is_some() {
         storage.store.write(&mut |tables| {
-            let mut log = Appender { head: storage.view(tables).head()?, tables, storage, entropy };
+            let mut log = Appender { head: storage.view(tables).head()?, tables, storage };
             // Another replica may have come first.
             if copy_sign.is_some() || log.tables.get(Table::Meta, BACKUP)?.is_some() {
                 log.note(&LedgerEvent::Restored, now)??;
@@ -47,7 +48,7 @@ pub(super) fn resume(storage: &Storage, entropy: &mut Entropy, now: Timestamp) -
 
 /// A lost index would make old conversations look new.
 fn check_counts(view: View, head: u64) -> Result<()> {
-    Table::INDEXES.iter().try_for_each(|index| view.tables.count(*index).map(drop))?;
+    view.stored_tables()?.iter().try_for_each(|table| view.tables.count(*table).map(drop))?;
     if view.tables.count(Table::Records)? != head {
         return Err(LogError::Damaged("the log has a gap".to_owned()));
     }

@@ -161,7 +161,7 @@ impl Writer {
                 before = catch_up(storage.view(tables), self.head)?;
                 tables.expect(Hint::Names(&new)).and_then(|()| tables.expect(Hint::Tails(&streams)))?;
             }
-            let mut log = Appender { tables, storage, entropy: &mut self.entropy, head: before };
+            let mut log = Appender { tables, storage, head: before };
             for job in &mut *work {
                 match job {
                     Job::Step(step, reply) => reply.verdict = log.step(step, || self.spare.next())?,

@@ -136,7 +136,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     {
         let events = rules::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state").events;
         let entry = Entry { inputs: vec![input], events, ..Entry::default() };
-        let loaded = body::encode(&entry).and_then(|stored| body::decode::<Entry>(1, &stored));
+        let loaded = body::encode(&entry).and_then(|stored| body::decode::<Entry>(1, &stored.bytes));
         assert_eq!(loaded.map(|loaded| loaded.events), Ok(entry.events));
     }
     show(&state);

@@ -17,7 +17,7 @@ async fn a_statement_or_a_lock_that_times_out_is_tried_again() {
     let agent = TestAgent::echo().start().await.unwrap();
     for timeout in ["lock_timeout", "statement_timeout"] {
         // One holds up commits, and the other reads.
-        for table in ["write_lock", "names"] {
+        for table in ["commit_lock", "names"] {
             let cluster = Cluster::shared();
             let url = cluster.new_ledger();
             let name = schema(&url).to_owned();

@@ -135,7 +135,35 @@ fn the_bundle_verifies_and_gives_the_same_views() {
 #[ignore = "needs PostgreSQL; run tests/external.sh"]
 async fn external_postgres_the_dump_opens_whole_and_carries_on() {
     let cluster = a2a_ledger_tests::Cluster::start();
+    opens_whole_and_carries_on(&restored_dump(&cluster)).await;
+}
+
+#[cfg(unix)]
+fn restored_dump(cluster: &a2a_ledger_tests::Cluster) -> Sandbox {
     cluster.sql(&format!("\\i {}", sample("postgres.sql").display()));
-    let sandbox = Sandbox::at(format!("postgres://postgres@127.0.0.1:{}/postgres", cluster.port())).without_audit();
+    Sandbox::at(format!("postgres://postgres@127.0.0.1:{}/postgres", cluster.port())).without_audit()
+}
+
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs PostgreSQL; run tests/external.sh"]
+async fn external_postgres_an_upgrade_that_fails_at_any_table_leaves_format_1_whole() {
+    let cluster = a2a_ledger_tests::Cluster::start();
+    let sandbox = restored_dump(&cluster);
+    let format = "SELECT get_byte(value, 0) FROM a2a_ledger.meta WHERE key = 'a2a-ledger'";
+    // Format 1's replicas take this lock for each commit.
+    let admits_old_replicas = "SELECT to_regclass('a2a_ledger.write_lock') IS NOT NULL";
+    cluster.sql("CREATE FUNCTION crash() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''crashed''; END'");
+    for table in ["migrations", "streams", "names", "subjects", "ids", "marks", "notes", "meta", "commits"] {
+        cluster.sql(&format!("CREATE TRIGGER crash AFTER INSERT ON a2a_ledger.{table} EXECUTE FUNCTION crash()"));
+        let failure = sandbox.builder().open().await.map(drop).unwrap_err();
+        assert!(failure.to_string().contains("crashed"), "{table}: {failure}");
+        cluster.sql(&format!("DROP TRIGGER crash ON a2a_ledger.{table}"));
+
+        assert_eq!(cluster.sql(format), "1");
+        assert_eq!(cluster.sql(admits_old_replicas), if table == "migrations" { "t" } else { "f" });
+        verify(&sandbox.reader());
+    }
     opens_whole_and_carries_on(&sandbox).await;
+    assert_eq!(cluster.sql(format), "2");
 }

@@ -2,6 +2,7 @@ mod backups;
 mod bookmarks;
 mod bundles;
 mod erasing;
+mod proofs;
 mod tampering;
 
 use serde_json::json;

@@ -10,7 +10,7 @@ use crate::{
     audit::{AuditError, Checkpoint, PublicKey, reindex},
     error::{LogError, Result},
     fixtures::*,
-    format::{Entropy, Frame, Storage, frame},
+    format::{Entropy, Frame, Storage, body, view},
     place::directory,
     read::Reader,
     store::{Row, Table, Transaction},
@@ -122,14 +122,15 @@ async fn a_log_rewritten_with_its_keys_shows_against_a_checkpoint() {
     // Conversation `b` is taken out, and `c` is sealed and chained afresh in its place.
     let forged = tampered(&files, |storage, tables| {
         let key = storage.keys()?.key(3)?;
-        let mut parent = frame::genesis(&storage.identity.id, 3);
+        let mut parent = None;
         for position in 10..=13_u64 {
             let old = storage.view(tables).frame(position)?;
             let mut header = old.header;
             header.position = position - 4;
             header.previous = header.previous.saturating_sub(4);
-            let new = Frame::seal(header, &parent, &key, [position as u8; 24], &old.unseal(&key).unwrap())?;
-            parent = new.link;
+            let body = body::encode(&serde_json::from_str::<serde_json::Value>(&view::json(&old, &key)?).unwrap())?;
+            let new = Frame::seal(header, &storage.identity.id, parent.as_ref(), &key, &body)?;
+            parent = Some(new.link);
             tables.put(Table::Records, &header.position.to_be_bytes(), new.bytes())?;
             tables.remove(Table::Records, &position.to_be_bytes())?;
         }
@@ -148,10 +149,40 @@ async fn a_record_rechained_without_its_key_shows_alone() {
         let parent = storage.view(tables).frame(12)?;
         let last = storage.view(tables).frame(13)?;
         let guess = crate::format::Key::new([7; 32]);
-        let forged = Frame::seal(last.header, &parent.link, &guess, [0; 24], b"anything")?;
+        let forged = Frame::seal(last.header, &storage.identity.id, Some(&parent.link), &guess, &body::encode(&0)?)?;
         tables.put(Table::Records, &13_u64.to_be_bytes(), forged.bytes())
     });
     assert_eq!(first_bad(&forged), Some(13));
+}
+
+#[tokio::test]
+async fn a_commitment_to_other_text_than_was_sealed_is_named() {
+    let (files, _) = sample().await;
+    let forged = tampered(&files, |storage, tables| {
+        let parent = storage.view(tables).frame(12)?;
+        let last = storage.view(tables).frame(13)?;
+        let key = storage.keys()?.key(3)?;
+        let body = body::Packed { bytes: last.unseal(&key).unwrap(), digest: [0; 32] };
+        let forged = Frame::seal(last.header, &storage.identity.id, Some(&parent.link), &key, &body)?;
+        tables.put(Table::Records, &13_u64.to_be_bytes(), forged.bytes())
+    });
+    assert_eq!(first_bad(&forged), Some(13));
+}
+
+#[tokio::test]
+async fn a_stub_verifies_only_in_an_erased_conversation() {
+    let (dir, log) = filled().await;
+    let checkpoint = log.reader().checkpoint().unwrap();
+    erase(&log, only("b")).await;
+    log.close().await;
+    for (position, bad) in [(7_u64, None), (3, Some(3)), (14, Some(14))] {
+        let cut = tampered(&files(dir.path()), |storage, tables| {
+            let stub = storage.view(tables).frame(position)?.stub();
+            tables.put(Table::Records, &position.to_be_bytes(), &stub)
+        });
+        std::fs::remove_file(cut.path().join("keys")).unwrap();
+        assert_eq!((first_bad(&cut), verdict(&cut, Some(&checkpoint)).is_ok()), (bad, bad.is_none()));
+    }
 }
 
 #[tokio::test]

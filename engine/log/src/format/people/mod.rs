@@ -1,7 +1,4 @@
 //! The rows by which a person's conversations are found, however the subject was spelled. They are in the subjects table.
-//!
-//! A ledger from before these rows lacks [`INDEXED`]. Its first writer adds them, and until then readers work them out
-//! from the records.
 
 #[cfg(test)]
 mod tests;
@@ -11,17 +8,11 @@ use std::{collections::BTreeSet, ops::Bound};
 use projections::{ConversationState, Lookup, typed::subject};
 use serde_json::json;
 
-use super::{Secrets, Storage, View, index};
+use super::{Secrets, View, index};
 use crate::{
     error::{LogError, Result},
-    store::{Name, RowKey, ScanOrder, Table, Transaction},
+    store::{Name, RowKey, ScanOrder, Table},
 };
-
-/// The key in [`Table::Meta`] that says that every conversation has its rows.
-const INDEXED: &[u8] = b"people";
-
-/// The length of a key in [`Table::Subjects`] that has a subject as it was given, and a stream.
-const AS_GIVEN: usize = size_of::<Name>() + size_of::<u64>();
 
 /// Keys of [`Table::Subjects`].
 pub type Rows = BTreeSet<RowKey>;
@@ -65,47 +56,6 @@ pub fn guarding(secrets: &Secrets, subject: &str) -> Name {
     secrets.hash(b'g', &subject::person(subject))
 }
 
-pub fn is_indexed(view: View) -> Result<bool> {
-    Ok(view.tables.get(Table::Meta, INDEXED)?.is_some())
-}
-
-pub fn mark_indexed(tables: &mut dyn Transaction) -> Result<()> {
-    tables.put(Table::Meta, INDEXED, &[])
-}
-
-/// Gives a ledger the rows that it lacks, in one commit. A new one is marked with its first record.
-pub fn index(storage: &Storage) -> Result<()> {
-    let is_due = |view: View| Ok(view.head()? > 0 && !is_indexed(view)?);
-    if !storage.read(is_due)? {
-        return Ok(());
-    }
-    storage.store.write(&mut |tables| {
-        // Another replica may have come first.
-        if is_due(storage.view(tables))? {
-            from_records(storage.view(tables))?.iter().try_for_each(|row| tables.put(Table::Subjects, row, &[]))?;
-        }
-        mark_indexed(tables)
-    })
-}
-
-/// The rows of every conversation that can be read. Any other is still found by its subject as it was given.
-pub fn from_records(view: View) -> Result<Rows> {
-    let mut streams = BTreeSet::new();
-    for row in view.tables.rows(Table::Subjects, &[]) {
-        let (key, _) = row?;
-        streams.extend((key.len() == AS_GIVEN).then_some(index::number(Table::Subjects, &key)?));
-    }
-    let mut all = Rows::new();
-    for stream in streams {
-        match view.state(stream) {
-            Ok(state) => all.extend(rows(view.secrets()?, &state).iter().map(|row| in_stream(row, stream))),
-            Err(error) if error.is_of_one_conversation() => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(all)
-}
-
 /// The keys that start with `hash`, in one request.
 pub fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
     const AT_ONCE: usize = 1 << 30;
@@ -113,10 +63,6 @@ pub fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
     let span = (Bound::Included(&hash[..]), Bound::Excluded(&end[..]));
     let rows = view.tables.scan(Table::Subjects, span, ScanOrder::Ascending, AT_ONCE)?;
     Ok(rows.into_iter().map(|(key, _)| key.into()).collect())
-}
-
-pub fn under(rows: &Rows, hash: &Name) -> Vec<RowKey> {
-    rows.range(RowKey::from_slice(hash)..).take_while(|row| row.starts_with(hash)).cloned().collect()
 }
 
 /// The conversations that a subject leads to, oldest first.
@@ -131,7 +77,7 @@ pub struct SubjectMatches {
 pub fn find(view: View, subject: &str) -> Result<SubjectMatches> {
     let secrets = view.secrets()?;
     let hash = caseless(secrets, subject);
-    let rows = if is_indexed(view)? { stored(view, &hash)? } else { under(&from_records(view)?, &hash) };
+    let rows = stored(view, &hash)?;
     let mut streams = BTreeSet::from_iter(view.streams(Table::Subjects, &index::subject(secrets, subject))?);
     let mut near = BTreeSet::new();
     let person = person(secrets, subject);

@@ -19,12 +19,16 @@ async fn record_passport(scribe: &mut Scribe, value: &str) {
     scribe.write(vec![recorded, released]).await.unwrap();
 }
 
-/// Leaves the indexes as release 0.1.0 wrote them.
+/// Leaves the ledger as release 0.1.0 did, with only the rows that have a subject as it was given.
 fn take_rows_out(log: &Log) {
     let storage = log.reader().storage();
+    let rows = storage.read(|view| view.tables.rows(Table::Subjects, &[]).collect::<Result<Vec<_>>>()).unwrap();
     let undo = storage.store.write(&mut |tables| {
-        from_records(storage.view(tables))?.iter().try_for_each(|row| tables.remove(Table::Subjects, row))?;
-        tables.remove(Table::Meta, INDEXED)
+        let mut later = rows.iter().filter(|(key, _)| key.len() > size_of::<Name>() + size_of::<u64>());
+        later.try_for_each(|(key, _)| tables.remove(Table::Subjects, key))?;
+        let (key, mut identity) = storage.identity.row();
+        identity[0] = 1;
+        tables.put(Table::Meta, key, &identity)
     });
     undo.unwrap();
 }
@@ -45,7 +49,7 @@ async fn a_ledger_from_before_the_rows_gives_the_same_answers_before_and_after_a
 
     for indexed in [false, true] {
         let reader = Reader::open(dir.path()).unwrap();
-        assert_eq!(reader.view(is_indexed), Ok(indexed));
+        assert_eq!(reader.view(|view| view.is_upgraded()), Ok(indexed));
         assert_eq!(reader.by_subject("bob@example.org").unwrap().conversations.len(), 2);
         assert_eq!(reader.near_matches("003aB7").unwrap(), ["003Ab7"]);
         assert_eq!(

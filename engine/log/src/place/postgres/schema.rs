@@ -3,7 +3,8 @@
 use super::connection::SqlConnection;
 use crate::error::{LogError, Result};
 
-pub(super) const LOG: &[&str] = &["
+pub(super) const LOG: &[&str] = &[
+    "
     CREATE TABLE meta (key bytea PRIMARY KEY, value bytea NOT NULL);
     CREATE TABLE records (LIKE meta INCLUDING ALL);
     CREATE TABLE streams (LIKE meta INCLUDING ALL) WITH (fillfactor = 70);
@@ -19,7 +20,13 @@ pub(super) const LOG: &[&str] = &["
     CREATE TABLE commits (replica bigint PRIMARY KEY, serial bigint NOT NULL, at timestamptz NOT NULL);
     CREATE TABLE replicas (id bigint PRIMARY KEY, expires timestamptz NOT NULL);
     CREATE TABLE leases (stream bytea PRIMARY KEY, replica bigint NOT NULL, epoch bigint NOT NULL);
-"];
+",
+    "
+    -- A replica of format 1 takes this lock for each commit, so the new name stops any that is still running.
+    ALTER TABLE write_lock RENAME TO commit_lock;
+    CREATE TABLE tree (LIKE meta INCLUDING ALL);
+",
+];
 
 pub(super) const KEYS: &[&str] = &["
     CREATE TABLE secrets (

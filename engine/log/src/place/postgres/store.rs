@@ -75,7 +75,7 @@ impl Store for Postgres {
         let serial = self.serial.fetch_add(1, Ordering::Relaxed) + 1;
         let mut in_doubt = false;
         self.writer.with(|sql| {
-            sql.begin("SELECT FROM write_lock FOR UPDATE")?;
+            sql.begin("SELECT FROM commit_lock FOR UPDATE")?;
             // We have the lock, so the transaction whose connection broke has ended one way or the other.
             if in_doubt && sql.value("SELECT serial FROM commits WHERE replica = $1", &[&id])? == Some(serial) {
                 return Ok(());

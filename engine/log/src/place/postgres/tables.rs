@@ -3,7 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, HashMap},
-    ops::Bound,
+    ops::{Bound, Range},
     time::{Duration, Instant},
 };
 
@@ -183,6 +183,18 @@ impl Snapshot for SqlTables {
     fn count(&self, table: Table) -> Result<u64> {
         self.flush(Vec::new())?;
         Ok(self.sql.value(&format!("SELECT count(*) FROM {}", table.name()), &[])?.map_or(0, i64::cast_unsigned))
+    }
+
+    fn record_starts(&self, positions: Range<u64>, length: usize) -> Result<Vec<Vec<u8>>> {
+        let sql = format!("SELECT key, substring(value FOR {length}) FROM records WHERE key >= $1 AND key < $2");
+        let stored = self.sql.query(&sql, &[&key(positions.start), &key(positions.end)])?;
+        let stored = stored.iter().map(row).collect::<Result<BTreeMap<_, _>>>()?;
+        let held = self.held.borrow();
+        let start = |key: Vec<u8>| {
+            let record = held.rows[Table::Records as usize].get(&key).map_or(stored.get(&key), Option::as_ref);
+            record.map(|record| record[..length.min(record.len())].to_vec()).unwrap_or_default()
+        };
+        Ok(positions.map(key).map(start).collect())
     }
 
     fn expect(&self, hint: Hint) -> Result<()> {

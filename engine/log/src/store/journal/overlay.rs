@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     error::{LogError, Result},
-    store::{Fields, KeyRange, Row, RowKey, ScanOrder, Snapshot, Table, Transaction},
+    store::{Fields, KeyRange, Row, RowKey, ScanOrder, Snapshot, Table, Transaction, is_empty},
 };
 
 /// In place of a value's length in the journal.
@@ -147,15 +147,6 @@ impl Changes {
 pub(super) struct Overlay {
     pub base: Arc<dyn Snapshot + Send + Sync>,
     pub changes: Changes,
-}
-
-/// A `BTreeMap` panics on a range that ends before it starts, so this is checked first.
-fn is_empty(span: KeyRange) -> bool {
-    match span {
-        (Bound::Included(start), Bound::Included(end)) => start > end,
-        (Bound::Included(start) | Bound::Excluded(start), Bound::Included(end) | Bound::Excluded(end)) => start >= end,
-        _ => false,
-    }
 }
 
 impl Snapshot for Overlay {

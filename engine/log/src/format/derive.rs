@@ -5,25 +5,25 @@ use std::collections::BTreeMap;
 use projections::LedgerEvent;
 use serde::de::DeserializeOwned;
 
+use super::{Entry, History, Kind, Standing, Tail, View, index, unless_erased};
 use crate::{
     error::{LogError, Result},
-    format::{Entry, History, Kind, Standing, Tail, View, index, people, unless_erased},
     store::{RowKey, Table},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Content {
+pub enum Content {
     /// The ledger's own stream.
     Own,
     Readable,
     Erased,
     /// Its key was destroyed by an erasure that this copy of the log is too old to hold.
     ErasedSince,
-    /// The ledger is without its keys.
+    /// The ledger is without its keys, or the stream cannot be read.
     Sealed,
 }
 
-pub(super) struct Derived {
+pub struct Derived {
     pub content: Content,
     /// Where the records cannot be unsealed, their name and standing are taken on trust from the stored tail.
     pub tail: Tail,
@@ -31,7 +31,7 @@ pub(super) struct Derived {
 }
 
 /// `Body` is how much of each step is parsed.
-pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, stored: Tail) -> Result<Derived> {
+pub fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, stored: Tail) -> Result<Derived> {
     let mut tail = stored;
     let mut rows = BTreeMap::new();
     let frames = view.chain(stream, &stored)?;
@@ -58,13 +58,11 @@ pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u
         (Some(keys), None) => match unless_erased(keys.key(stream))? {
             Some(key) => {
                 let history = History::unseal::<Body>(frames, key)?;
+                history.check_commitments()?;
                 let state = history.fold()?;
                 tail.name = index::name(keys.secrets(), &state.id);
                 tail.standing = Standing::of(&state);
                 rows.extend(history.rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
-                if people::is_indexed(view)? {
-                    rows.extend(history.people_rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
-                }
                 Content::Readable
             }
             None => Content::ErasedSince,
@@ -73,9 +71,21 @@ pub(super) fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u
     if stream == 0 || tail.erased {
         tail.standing = Standing::default();
     }
-    if stream > 0 {
-        rows.insert((Table::Names, RowKey::from_slice(&tail.name)), stream.to_be_bytes().to_vec());
+    Ok(Derived { content, tail, rows }.with_rows_of_tail(stream))
+}
+
+impl Derived {
+    /// What the stored tail alone gives.
+    pub fn sealed(stream: u64, tail: Tail) -> Self {
+        Self { content: Content::Sealed, tail, rows: BTreeMap::new() }.with_rows_of_tail(stream)
     }
-    rows.extend(tail.standing.marks(stream).into_iter().flatten().map(|mark| ((Table::Marks, mark), Vec::new())));
-    Ok(Derived { content, tail, rows })
+
+    fn with_rows_of_tail(mut self, stream: u64) -> Self {
+        let Self { tail, rows, .. } = &mut self;
+        if stream > 0 {
+            rows.insert((Table::Names, RowKey::from_slice(&tail.name)), stream.to_be_bytes().to_vec());
+        }
+        rows.extend(tail.standing.marks(stream).into_iter().flatten().map(|mark| ((Table::Marks, mark), Vec::new())));
+        self
+    }
 }
