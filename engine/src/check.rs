@@ -32,6 +32,11 @@ pub(crate) fn subject(text: &str) -> Result<()> {
     name("a subject", if typed::subject::person(text).is_empty() { "" } else { typed::trimmed(text) })
 }
 
+/// Why a turn needs approval: one line, with any space around it.
+pub(crate) fn approval_reason(why: &str) -> Result<()> {
+    name("the reason for needing approval", if why.len() > LONGEST_NAME { why } else { typed::trimmed(why) })
+}
+
 pub(crate) fn parts(parts: &[Part]) -> Result<()> {
     if parts.iter().all(|part| part.as_text().is_some_and(|text| text.trim().is_empty())) {
         return Err(Error::Invalid("the message is empty".to_owned()));

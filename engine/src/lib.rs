@@ -93,10 +93,13 @@ pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
 pub use projections::{
     AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
     ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
-    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, stats,
+    Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, Verdict, stats,
 };
 pub use rules::{Fact, Refusal};
-pub use runtime::answerer::{Answerer, Ask};
+pub use runtime::{
+    answerer::{Answerer, Ask},
+    policy::{PolicyError, Proposal, SendPolicy},
+};
 pub use tls::Tls;
 pub use wire::{
     Agent, AgentCheck, CredentialSource, Credentials, Limits, OAuth2, Principal, Recoverability, RemoteMessage,

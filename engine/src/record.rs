@@ -23,7 +23,7 @@
 //! ```
 
 pub use projections::{
-    AnswerRule, CancelReply, ContextReason, Direction, Disclosure, Ending, Envelope, Event, Evidence, Failure,
-    FailureKind, Inconsistent, Policy, Record, Release, Seed, TurnTarget,
+    AnswerRule, ApprovalTerms, CancelReply, ContextReason, Direction, Disclosure, Draft, Ending, Envelope, Event,
+    Evidence, Failure, FailureKind, Inconsistent, Policy, Record, Release, ReviewEvent, Seed, TurnTarget,
     hosted::{Conclusion, HostEvent, Relayed},
 };

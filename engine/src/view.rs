@@ -29,12 +29,12 @@
 //! ```
 
 pub use projections::{
-    Anomaly, AnomalyKind, Budget, Delivery, Escalation, Origin, RefusedMessage, Source, Usage,
+    Anomaly, AnomalyKind, ApprovalDecision, Budget, Delivery, Escalation, Origin, RefusedMessage, Source, Usage,
     finder::Mask,
     hosted::{HostedMessage, Role},
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},
     view::{
-        Action, Brief, ConversationView, FactView, FullView, HostedTaskView, HostedView, IdMatch, Remedy, TaskView,
-        ThreadView, TurnView, Waiting,
+        Action, ApprovalRequest, Brief, ConversationView, DraftView, FactView, FullView, HostedTaskView, HostedView,
+        IdMatch, Remedy, TaskView, ThreadView, TurnView, Waiting,
     },
 };

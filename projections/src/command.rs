@@ -43,6 +43,14 @@ pub enum StoredCommand {
         turn: TurnNumber,
         resolution: Resolution,
     },
+    Approve {
+        turn: TurnNumber,
+        /// The id of the draft that is approved.
+        draft: Option<String>,
+    },
+    Deny {
+        turn: TurnNumber,
+    },
     Extend {
         turns: u32,
         #[serde(with = "time::millis")]
@@ -113,6 +121,9 @@ pub struct NewMessage {
     /// Whether the caller is about to leave, so that no stream should be opened for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub detached: bool,
+    /// Why a person must approve it before it leaves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_approval: Option<String>,
 }
 
 impl NewMessage {
@@ -127,6 +138,7 @@ impl NewMessage {
             extras: Extras::default(),
             confirm: None,
             detached: false,
+            needs_approval: None,
         }
     }
 }

@@ -41,6 +41,7 @@ pub struct ConversationState {
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,
+    pub(crate) clock_stopped_until: Option<Timestamp>,
     pub(crate) seed: Seed,
     pub(crate) trace: Seed,
     pub(crate) body: StreamBody,
@@ -60,7 +61,7 @@ impl ConversationState {
     /// Whether the engine may have something to do here before the deadline, with no word from a caller.
     pub fn is_busy(&self) -> bool {
         let moving = |turn: &Turn| match turn.phase {
-            Phase::Queued { .. } => turn.is_free_to_leave(),
+            Phase::Queued { .. } => turn.is_free_to_leave() || turn.awaits_verdict(),
             Phase::Sending | Phase::Doubt { .. } | Phase::Following => true,
             // The limit may have been raised by the time that it is next loaded.
             Phase::Settled(_) => turn.omissions().next().is_some(),
@@ -77,6 +78,13 @@ impl ConversationState {
             }
             StreamBody::Hosted(context) => context.is_busy(),
         }
+    }
+
+    /// When time alone next changes it, if it is open: at its deadline, or sooner when a wait for approval runs out.
+    pub fn wakes_at(&self) -> Timestamp {
+        let limits =
+            self.clock_stopped_until.and_then(|_| self.unsettled().filter_map(Turn::approval_expires_at).min());
+        limits.map_or(self.deadline, |limit| limit.min(self.deadline))
     }
 
     /// How much of the turn budget is spent.

@@ -29,7 +29,7 @@ pub enum Reason {
     TurnBudget,
     /// The turn is held, since its task has spent its budget.
     TaskTurnBudget,
-    /// The conversation expired and cut this turn or its task short.
+    /// The conversation expired with its work unfinished.
     Deadline,
     /// The task asks what it was already answered.
     RepeatedQuestion,
@@ -43,6 +43,12 @@ pub enum Reason {
     Stalled,
     /// Some of the agent's answer could not be kept. The turn's `error` says why.
     Incomplete,
+    /// The turn is held until it is approved or denied.
+    Approval,
+    /// Nobody approved the turn in time, so it was not sent.
+    ApprovalExpired,
+    /// The turn is held, since the policy has given no verdict on it. The policy is asked again.
+    Policy,
 }
 spelled!(Reason {
     InDoubt => "in_doubt": "the message may have run, and no query found it",
@@ -55,4 +61,7 @@ spelled!(Reason {
     NotCanceled => "not_canceled": "the conversation has ended, yet this task still works",
     Stalled => "stalled": "the task has shown no sign of life for a long time, and is still followed",
     Incomplete => "incomplete": "some of the agent's answer could not be kept",
+    Approval => "approval": "the message is not sent until it is approved",
+    ApprovalExpired => "approval_expired": "nobody approved the message in time, so it was not sent",
+    Policy => "policy": "the policy has given no verdict on the message, and is asked again",
 });

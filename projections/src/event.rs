@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Ending, Envelope, Extras, FactName,
-    Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route, Seed, Source, Status,
-    TaskId, TaskState, Timestamp, TurnNumber, TurnTarget, Usage, hosted::HostEvent, is_default, spelled,
+    AgentName, ApprovalTerms, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Draft, Ending,
+    Envelope, Extras, FactName, Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route,
+    Seed, Source, Status, TaskId, TaskState, Timestamp, TurnNumber, TurnTarget, Usage, Verdict, hosted::HostEvent,
+    is_default, spelled,
 };
 
 /// One thing that happened in a conversation.
@@ -25,6 +26,8 @@ pub enum Event {
     SubjectsAdded { subjects: BTreeSet<String> },
     /// The budgets and the deadline are now these.
     Extended { budget: Budget, deadline: Timestamp },
+    /// A wait for approval has begun or ended. The conversation's clock stands still until `stopped_until`.
+    DeadlineMoved { deadline: Timestamp, stopped_until: Option<Timestamp> },
     /// It has ended for good.
     Ended { status: Status },
     /// A legal hold was placed or lifted.
@@ -72,6 +75,8 @@ pub enum Event {
     TurnReopened { turn: TurnNumber },
     /// The turn's secret can be recognised by these. They are keyed with the conversation's key.
     SecretFingerprinted { turn: TurnNumber, fingerprints: Vec<String> },
+    /// The turn needs a verdict or an approval before it leaves, and this happened on the way to it.
+    Review { turn: TurnNumber, event: ReviewEvent },
     /// The message is fixed. Every attempt sends exactly this.
     TurnAddressed { turn: TurnNumber, envelope: Envelope },
     /// The message may be on the wire from here on.
@@ -173,6 +178,38 @@ pub enum Event {
 
     /// The conversation is a hosted context, and this happened in it.
     Hosted(HostEvent),
+}
+
+/// One step in the review of a turn that may not leave without the policy's verdict or a person's approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum ReviewEvent {
+    /// Each of its drafts needs this from now on.
+    Required {
+        sender: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        needs_verdict: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        terms: Option<ApprovalTerms>,
+    },
+    /// This is what would go. No earlier verdict or approval counts for it.
+    Drafted { id: String, draft: Draft },
+    /// The policy gave its verdict on the draft.
+    Judged { verdict: Verdict },
+    /// The policy gave none. Only the first failure on each draft is recorded.
+    PolicyFailed { why: String },
+    /// The wait for approval began.
+    ApprovalRequested { expires_at: Timestamp },
+    /// A person approved or denied the draft.
+    Decided { by: String, reason: Option<String>, granted: bool },
+    /// The draft has all the approvals that it needs.
+    Approved,
+    /// The wait for approval ran out.
+    ApprovalExpired,
+    /// The turn was given up on, and its draft with it.
+    Withdrawn,
 }
 
 /// Why a thread opened a context.

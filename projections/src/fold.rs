@@ -1,5 +1,6 @@
 //! Applies events. It never judges them, so a rule tightened tomorrow cannot break a log written today.
 
+mod review;
 mod tasks;
 mod turns;
 
@@ -43,6 +44,10 @@ impl ConversationState {
             Event::Extended { budget, deadline } => {
                 self.budget = budget;
                 self.deadline = deadline;
+            }
+            Event::DeadlineMoved { deadline, stopped_until } => {
+                self.deadline = deadline;
+                self.clock_stopped_until = stopped_until;
             }
             Event::Ended { status } => {
                 self.status = status;
@@ -111,6 +116,7 @@ impl Dialogue {
             }
             Event::TurnReopened { turn } => self.reopen_turn(turn)?,
             Event::SecretFingerprinted { turn, fingerprints } => drop(self.fingerprints.insert(turn, fingerprints)),
+            Event::Review { turn, event } => self.turn_mut(turn)?.review.get_or_insert_default().apply(event, now)?,
             Event::TurnAddressed { turn, envelope } => self.address_turn(turn, envelope)?,
             Event::AttemptStarted { turn } => {
                 let turn = self.turns.get_mut(turn.index())?;
@@ -209,6 +215,7 @@ impl Dialogue {
             Event::Opened { .. }
             | Event::SubjectsAdded { .. }
             | Event::Extended { .. }
+            | Event::DeadlineMoved { .. }
             | Event::Ended { .. }
             | Event::HoldSet { .. }
             | Event::Revealed { .. }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, Artifact, ContextId, FactName, IssuedCommand, Message, Part, Policy, QuestionId, Route, Seed, TaskId,
-    TaskState, Timestamp, TurnNumber, Usage, is_default, time,
+    TaskState, Timestamp, TurnNumber, Usage, Verdict, is_default, time,
 };
 
 /// A command, an observation, a timer or a verdict.
@@ -85,6 +85,12 @@ pub enum Input {
     Advised {
         question: QuestionId,
         advice: Advice,
+    },
+    /// The policy was asked about the draft with this id. An error says why it gave no verdict.
+    Judged {
+        turn: TurnNumber,
+        draft: String,
+        verdict: Result<Verdict, String>,
     },
     /// Another conversation has the context that this agent just gave us.
     ContextShared {

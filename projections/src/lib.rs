@@ -42,7 +42,7 @@ pub use command::{IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, St
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
 pub use conversation::{Anomaly, ConversationState, Dialogue, KeyUse, RefusedMessage, Status, StreamBody};
 pub use escalation::{Escalation, Reason};
-pub use event::{AnomalyKind, ContextReason, Event};
+pub use event::{AnomalyKind, ContextReason, Event, ReviewEvent};
 pub use extras::{Extras, Headers};
 pub use fact::{Disclosure, FactVersion, Release, Source, StoredFact};
 pub use fold::Inconsistent;
@@ -59,8 +59,8 @@ pub use settings::{
 pub use thread::{AskedQuestion, Cancel, CancelResult, Task, TaskState, Thread, ThreadContext};
 pub use time::{BadTimestamp, Timestamp};
 pub use turn::{
-    Address, AgentOutput, Attempt, Delivery, Ending, Envelope, Origin, Phase, RestoreDoubt, Submission, Turn,
-    TurnState, TurnTarget,
+    Address, AgentOutput, ApprovalDecision, ApprovalTerms, Attempt, Awaited, Delivery, Draft, Ending, Envelope, Origin,
+    Phase, RestoreDoubt, Review, ReviewedDraft, Submission, Turn, TurnState, TurnTarget, Verdict,
 };
 
 /// For `skip_serializing_if`: stored records leave out what holds its default.

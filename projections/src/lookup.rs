@@ -63,6 +63,11 @@ pub trait Lookup: BorrowMut<ConversationState> {
         &self.borrow().keys
     }
 
+    /// Set while a turn waits for approval. That time does not count towards the deadline.
+    fn clock_stopped_until(&self) -> Option<crate::Timestamp> {
+        self.borrow().clock_stopped_until
+    }
+
     /// What its message ids are derived from. No agent sees it.
     fn seed(&self) -> Seed {
         self.borrow().seed

@@ -91,6 +91,8 @@ pub enum LedgerEvent {
     CardSeen { agent: AgentName, digest: String, card: Value },
     /// A backup was opened for writing.
     Restored,
+    /// From now on, every turn needs the verdict of the service's policy, or no longer does.
+    PolicyRequired { required: bool, actor: String },
     /// A conversation was erased. This is the last record of its chain.
     Erased {
         /// The keyed hash of the caller's id, so that it stays refused after the indexes are rebuilt.

@@ -129,6 +129,25 @@ pub struct Policy {
     pub turn_limit: u64,
     /// The most bytes that are kept of one artifact.
     pub artifact_limit: u64,
+    /// Whether every turn needs approval.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approval: bool,
+    /// How many people other than its sender must approve every turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approvers: u32,
+    /// How long a turn waits for approval.
+    #[serde(with = "time::millis", skip_serializing_if = "is_default_approval_limit")]
+    pub approval_limit: Duration,
+    /// Whether every turn needs the verdict of the service's policy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub needs_verdict: bool,
+    /// The agent's address. It is on record only once a draft needs it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub url: Option<String>,
+}
+
+fn is_default_approval_limit(limit: &Duration) -> bool {
+    *limit == Policy::DEFAULT.approval_limit
 }
 
 impl Policy {
@@ -150,7 +169,17 @@ impl Policy {
         extensions: Vec::new(),
         turn_limit: 64 << 20,
         artifact_limit: 32 << 20,
+        approval: false,
+        approvers: 0,
+        approval_limit: Duration::from_secs(7 * 24 * 60 * 60),
+        needs_verdict: false,
+        url: None,
     };
+
+    /// Whether every turn needs a verdict or an approval.
+    pub fn reviews_all(&self) -> bool {
+        self.approval || self.approvers > 0 || self.needs_verdict
+    }
 
     /// What held by default for a record that version 1 of the rules decided.
     pub fn of_first_rules() -> Self {

@@ -3,6 +3,7 @@
 mod address;
 mod attempt;
 mod phase;
+mod review;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,7 @@ pub use self::{
     address::{Address, Envelope, RestoreDoubt, TurnTarget},
     attempt::{Attempt, Delivery},
     phase::{Ending, Phase, TurnState},
+    review::{ApprovalDecision, ApprovalTerms, Awaited, Draft, Review, ReviewedDraft, Verdict},
 };
 use crate::{
     AgentName, Artifact, Disclosure, Escalation, Extras, MessageId, Part, QuestionId, Reason, TaskId, Timestamp,
@@ -30,6 +32,8 @@ pub struct Turn {
     pub submission: Submission,
     pub phase: Phase,
     pub address: Address,
+    /// Set if it needs the policy's verdict or a person's approval.
+    pub review: Option<Box<Review>>,
     /// What the summaries of its earlier addresses carried, if the agent may have seen them.
     pub earlier_disclosures: Vec<Disclosure>,
     /// Set if it was in a backup that was restored.
@@ -70,6 +74,7 @@ impl Turn {
             submission,
             phase: Phase::Queued { not_before: None },
             address: Address::Pending,
+            review: None,
             earlier_disclosures: Vec::new(),
             restore_doubt: None,
             attempts: Vec::new(),
@@ -112,7 +117,30 @@ impl Turn {
 
     /// Whether it is queued and goes as soon as it can, with no decision by a person.
     pub fn is_free_to_leave(&self) -> bool {
-        matches!(self.phase, Phase::Queued { .. }) && self.escalation.is_none_or(|it| it.reason == Reason::Unreachable)
+        matches!(self.phase, Phase::Queued { .. })
+            && self.escalation.is_none_or(|it| it.reason == Reason::Unreachable)
+            && self.awaited().is_none()
+    }
+
+    /// What its review still lacks, if it is under one.
+    pub fn awaited(&self) -> Option<Awaited> {
+        self.review.as_ref()?.awaited()
+    }
+
+    /// Whether it is queued, and the policy is to be asked about it.
+    pub fn awaits_verdict(&self) -> bool {
+        matches!(self.phase, Phase::Queued { .. }) && self.awaited() == Some(Awaited::Verdict)
+    }
+
+    /// When its wait for approval runs out, if it has one. The doubt that a restore raises does not end the wait.
+    pub fn approval_expires_at(&self) -> Option<Timestamp> {
+        self.review.as_ref()?.expires_at.filter(|_| matches!(self.phase, Phase::Queued { .. } | Phase::Doubt { .. }))
+    }
+
+    /// Whether it ended unsent, and the last person to decide on it denied it.
+    pub fn is_denied(&self) -> bool {
+        let last = self.review.as_ref().and_then(|review| review.decisions.last());
+        self.phase == Phase::Settled(Ending::NotSent) && last.is_some_and(|decision| !decision.granted)
     }
 
     /// Whether the turn counts against the budgets: from when it is addressed, unless it ends unsent.

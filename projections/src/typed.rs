@@ -1,5 +1,6 @@
 //! Ids and names as people type and paste them.
 
+pub mod actor;
 pub mod subject;
 
 use unicode_normalization::UnicodeNormalization;

@@ -1,5 +1,6 @@
 //! The conversation and its threads as reports show them. These shapes are the JSON output.
 
+mod approval;
 mod brief;
 mod hosted;
 mod waiting;
@@ -10,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, Anomaly, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery, Disclosure, Ending,
-    Escalation, Extras, FactName, FailureKind, Lookup, MessageId, Origin, Part, Phase, QuestionId, Status, TaskId,
-    TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask, reading,
+    AgentName, Anomaly, ApprovalDecision, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery,
+    Disclosure, Ending, Escalation, Extras, FactName, FailureKind, Lookup, MessageId, Origin, Part, Phase, QuestionId,
+    Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask, reading,
 };
 
 pub use self::{
+    approval::{ApprovalRequest, DraftView},
     brief::{Brief, FactView, FullView, IdMatch},
     hosted::{HostedTaskView, HostedView},
     waiting::{Action, Remedy, Waiting},
@@ -88,6 +90,12 @@ pub struct TurnView {
     pub reply_parts: Vec<Part>,
     /// The one that is open on it.
     pub escalation: Option<Escalation>,
+    /// What it waits for, while it is held for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<ApprovalRequest>>,
+    /// Who has approved or denied it, oldest first.
+    #[serde(default)]
+    pub approvals: Vec<ApprovalDecision>,
     /// What its task has produced.
     pub artifacts: Vec<Artifact>,
     /// Why it was not sent, what the agent refused it with, or why its answer is not whole.
@@ -160,6 +168,8 @@ impl Turn {
             reply: (!self.received.reply.is_empty()).then(|| reading::prose(&self.received.reply)),
             reply_parts: self.received.reply.clone(),
             escalation: self.escalation,
+            approval: self.approval_request(),
+            approvals: self.review.as_ref().map(|review| review.decisions.clone()).unwrap_or_default(),
             artifacts: match conversation.task_of(self) {
                 Some(task) if matches!(self.phase, Phase::Following | Phase::Lost) => task.artifacts.clone(),
                 _ => self.received.artifacts.clone(),
@@ -187,7 +197,8 @@ impl Turn {
             let explains = failure.kind == FailureKind::Refused && self.state() == TurnState::Failed;
             (!self.confirmed || explains).then(|| failure.detail.clone())
         };
-        self.error.clone().or_else(|| self.received.gap.clone()).or_else(last_failure)
+        let policy_failure = || self.review.as_ref()?.current.as_ref()?.policy_failure.clone();
+        self.error.clone().or_else(policy_failure).or_else(|| self.received.gap.clone()).or_else(last_failure)
     }
 }
 

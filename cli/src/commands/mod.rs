@@ -3,6 +3,7 @@
 //! Each has a struct of arguments, whose doc comments are its help, and a function that runs it.
 //! To add one, give it a line in the list below, whose order is that of `--help`.
 
+mod approval;
 mod chat;
 mod conversation;
 mod demo;
@@ -59,6 +60,8 @@ commands! {
 
     // Settling what waits for a person.
     Inbox(settling::InboxArgs) => settling::inbox,
+    Approve(approval::ApproveArgs) => approval::approve,
+    Deny(approval::DenyArgs) => approval::deny,
     Recover(recover::Args) => recover::run,
     Resolve(settling::ResolveArgs) => settling::resolve,
     Extend(conversation::ExtendArgs) => conversation::extend,

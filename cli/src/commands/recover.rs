@@ -63,7 +63,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         for state in busy.conversations {
             work.turns.insert(state.id.clone(), state.unsettled_turns().map(|turn| turn.turn).collect());
         }
-        work.expired = overdue.conversations.into_iter().map(|state| state.id).collect();
+        let expired = overdue.conversations.into_iter().filter(|state| state.deadline <= cx.now());
+        work.expired = expired.map(|state| state.id).collect();
         work.unreadable = [busy.unreadable, overdue.unreadable].concat();
         return present(&reader, &work, true, cx);
     }
@@ -111,7 +112,7 @@ fn present(reader: &Reader, work: &RecoveryWork, dry_run: bool, cx: &Context) ->
     for conversation in inbox.conversations {
         for item in conversation.view().escalations.iter().filter_map(|open| Waiting::on(&conversation, open.turn)) {
             let mut text = Text::from(Line::default());
-            text.append(waiting::item(&item, cx));
+            text.append(waiting::item(&item, &cx.mask(&conversation), cx));
             escalations.push(Output::new(&waiting::json(&item, cx), text).masked(&cx.mask(&conversation)));
         }
     }

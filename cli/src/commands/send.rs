@@ -72,6 +72,9 @@ pub struct Args {
     /// Start an independent task at once
     #[arg(long, conflicts_with = "task")]
     new: bool,
+    /// Hold the message until a person approves it, and tell them why. The exit code is then 3
+    #[arg(long, value_name = "WHY")]
+    needs_approval: Option<String>,
     /// Return once the agent has the message. `recover` follows it from there
     #[arg(long)]
     no_wait: bool,
@@ -106,6 +109,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         headers: headers(&args.header)?,
         extensions: args.extension,
         accepted_output_modes: args.accept,
+        needs_approval: args.needs_approval,
         ..SendTurn::default()
     };
     let (result, conversation) = tokio::select! {

@@ -30,9 +30,8 @@ pub async fn inbox(args: InboxArgs, cx: &Context) -> Result<Output> {
     let total = all.len();
     let limit = args.limit.unwrap_or(usize::MAX);
     let items = all.iter().take(limit).map(|(waiting, conversation)| {
-        Output::new(&waiting::json(waiting, cx), waiting::item(waiting, cx))
-            .masked(&cx.mask(conversation))
-            .then(Line::default())
+        let mask = cx.mask(conversation);
+        Output::new(&waiting::json(waiting, cx), waiting::item(waiting, &mask, cx)).masked(&mask).then(Line::default())
     });
     let summary = match total {
         0 if inbox.unreadable.is_empty() => "Nothing waits for a person.".into(),

@@ -40,6 +40,8 @@ pub struct AgentTable {
     context_header: Option<TextValue>,
     summary: Option<Choice<SummaryForm>>,
     stall_after: Option<PositiveTime>,
+    approval: Option<Flag>,
+    approvers: Option<Count<u32>>,
     auth: Option<Spanned<AuthTable>>,
     tls: Option<Spanned<TlsTable>>,
     limits: Option<SizeLimitsTable>,
@@ -110,6 +112,8 @@ impl AgentTable {
         agent = set(agent, self.context_header, |agent, it| agent.context_header(it.0));
         agent = set(agent, self.summary, |agent, it| agent.summary(it.0));
         agent = set(agent, self.stall_after, |agent, it| agent.stall_after(it.0));
+        agent = set(agent, self.approval, |agent, it| agent.approval(it.0));
+        agent = set(agent, self.approvers, |agent, it| agent.approvers(it.0));
         agent = set(agent, self.limits.map(limits), Agent::limits);
         agent = set(agent, self.tls.map(|table| tls(&table, source, dir)).transpose()?, Agent::tls);
         let mut secrets = Secrets { source, variable, missing: None };

@@ -32,6 +32,7 @@ pub struct Config {
     pub turns: Option<u32>,
     pub turns_per_task: Option<u32>,
     pub deadline: Option<Duration>,
+    approval_limit: Option<Duration>,
     pub agents: BTreeMap<String, Agent>,
     pub answers: Vec<AnswerRule>,
     /// The folder of the model that recognises rephrased questions.
@@ -58,6 +59,7 @@ struct LimitsTable {
     turns: Option<Count<u32>>,
     turns_per_task: Option<Count<u32>>,
     deadline: Option<PositiveTime>,
+    approval: Option<PositiveTime>,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +91,7 @@ impl Config {
             turns: file.limits.turns.map(|it| it.0),
             turns_per_task: file.limits.turns_per_task.map(|it| it.0),
             deadline: file.limits.deadline.map(|it| it.0),
+            approval_limit: file.limits.approval.map(|it| it.0),
             answers: file.answers.into_iter().map(|table| answer_rule(table, &source)).collect::<Result<_>>()?,
             model: file.loops.model.map(|it| dir.join(it.0)),
             name: Some(path.display().to_string()),
@@ -112,6 +115,7 @@ impl Config {
         builder = set(builder, self.turns, Builder::turns);
         builder = set(builder, self.turns_per_task, Builder::turns_per_task);
         builder = set(builder, self.deadline, Builder::deadline);
+        builder = set(builder, self.approval_limit, Builder::approval_limit);
         builder = set(builder, &self.agents, |builder, (name, agent)| builder.agent(name, agent.clone()));
         builder = set(builder, &self.answers, |builder, rule| builder.answer(&rule.when, &rule.fact));
         self.model.as_deref().into_iter().try_fold(builder, with_model)

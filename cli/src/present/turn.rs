@@ -116,10 +116,10 @@ fn next_steps(conversation: &ConversationState, turn: &TurnView, cx: &Context) -
         if turn.escalation.is_some() {
             text.line(warn("This needs a person: ") + waiting.summary + ".");
         }
-        text.append(waiting::remedies(&waiting, cx));
+        text.append(waiting::approval(&waiting, &cx.mask(conversation))).append(waiting::remedies(&waiting, cx));
     } else if !turn.is_settled() {
         text.line(dim(format!("To follow it to its outcome: {}", cx.command_line(&["recover"]))));
-    } else if turn.state == TurnState::NotSent && conversation.is_open() && !turn.secret {
+    } else if turn.state == TurnState::NotSent && conversation.is_open() && !turn.secret && turn.approvals.is_empty() {
         let resend = cx.command_line(&["resolve", &conversation.id, &turn.turn.to_string(), "--resend"]);
         text.line(dim(format!("To try it again: {resend}")));
     } else if turn.dropped {

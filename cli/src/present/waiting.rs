@@ -2,8 +2,8 @@
 
 use a2a_ledger::{
     ConversationState,
-    audit::story::Elapsed,
-    view::{Action, Waiting},
+    audit::story::{Elapsed, Quote},
+    view::{Action, Mask, Waiting},
 };
 use serde_json::{Value, json};
 
@@ -35,6 +35,7 @@ fn commands(waiting: &Waiting, cx: &Context) -> impl Iterator<Item = (String, &'
         let turn = &waiting.turn.to_string();
         let agent = waiting.agent.as_str();
         let task = waiting.task_id.as_deref().unwrap_or("TASK_ID");
+        let draft = waiting.approval.as_ref().map_or("", |request| &request.draft.id);
         let words: &[&str] = match remedy.action {
             Action::Answer => &["send", id, agent, "--task", task, "ANSWER"],
             Action::Confirm => &["send", id, agent, "--task", task, "--confirm", "yes"],
@@ -46,6 +47,8 @@ fn commands(waiting: &Waiting, cx: &Context) -> impl Iterator<Item = (String, &'
             Action::Drop => &["resolve", id, turn, "--drop"],
             Action::Extend => &["extend", id, "--turns", "1"],
             Action::Cancel => &["cancel", id, agent, "--task", task],
+            Action::Approve => &["approve", id, turn, "--draft", draft],
+            Action::Deny => &["deny", id, turn],
             _ => return None,
         };
         let on_stdin = (remedy.action == Action::Authorize).then_some("give the secret on stdin; it is not stored");
@@ -53,8 +56,18 @@ fn commands(waiting: &Waiting, cx: &Context) -> impl Iterator<Item = (String, &'
     })
 }
 
+/// What an approver has to read, if the turn is held for approval.
+pub fn approval(waiting: &Waiting, mask: &Mask) -> Text {
+    let mut text = Text::new();
+    if let Some(request) = &waiting.approval {
+        text.hanging(dim("  Why: "), &request.why).line(dim(format!("  {}", request.wanted())));
+        Quote::draft(&request.draft, mask).iter().for_each(|quote| super::quote(&mut text, 2, quote));
+    }
+    text
+}
+
 /// One item of the inbox.
-pub fn item(waiting: &Waiting, cx: &Context) -> Text {
+pub fn item(waiting: &Waiting, mask: &Mask, cx: &Context) -> Text {
     let age = Elapsed(cx.now().since(waiting.since));
     let mut text = Text::new();
     text.line(
@@ -69,7 +82,7 @@ pub fn item(waiting: &Waiting, cx: &Context) -> Text {
     if let Some(error) = &waiting.error {
         text.block(dim("  ! "), error);
     }
-    text.append(remedies(waiting, cx));
+    text.append(approval(waiting, mask)).append(remedies(waiting, cx));
     text
 }
 
@@ -77,7 +90,7 @@ pub fn item(waiting: &Waiting, cx: &Context) -> Text {
 pub fn items(conversation: &ConversationState, cx: &Context) -> Text {
     let mut text = Text::new();
     for waiting in Waiting::all(conversation) {
-        text.blank().append(item(&waiting, cx));
+        text.blank().append(item(&waiting, &cx.mask(conversation), cx));
     }
     text
 }

@@ -1,9 +1,9 @@
 //! Turning a caller's message into a turn, or refusing it.
 
 use projections::{
-    AgentName, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event, FactName,
-    IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task, TaskId,
-    TaskState, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
+    AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event,
+    FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task,
+    TaskId, TaskState, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
 use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
@@ -83,7 +83,8 @@ pub(super) fn passed_on<'a>(state: &'a ConversationState, new: &'a NewMessage) -
 }
 
 impl Decider<'_> {
-    pub(super) fn accept_message(&mut self, new: &NewMessage, keyed: bool) -> CommandResult {
+    pub(super) fn accept_message(&mut self, new: &NewMessage, issued: &IssuedCommand) -> CommandResult {
+        let keyed = issued.key.is_some();
         let mut parts = new.parts.clone();
         let mut disclosures = new.concealed.clone().unwrap_or_default();
         for reference in &new.artifacts {
@@ -122,6 +123,8 @@ impl Decider<'_> {
             detached: new.detached,
         };
         let turn = self.submit(agent, submission)?;
+        let terms = new.needs_approval.as_ref().map(|why| ApprovalTerms::new(0, why));
+        self.require_review(turn, Some(issued.actor.clone()), terms);
         if let Some(fingerprints) = new.fingerprints.clone() {
             self.emit(Event::SecretFingerprinted { turn, fingerprints });
         }
@@ -163,6 +166,7 @@ impl Decider<'_> {
             extras,
             detached,
         });
+        self.inherit_review(turn);
         Ok(turn)
     }
 

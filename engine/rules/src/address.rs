@@ -1,8 +1,8 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
-    AgentName, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Phase,
-    Reason, Route, TaskState, Timestamp, Turn, TurnNumber,
+    ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Phase, Reason, Route,
+    TaskState, Timestamp, Turn, TurnNumber,
 };
 
 use super::{
@@ -36,8 +36,11 @@ impl Decider<'_> {
                 self.withdraw(number, why.to_owned());
             }
         }
+        for number in self.turns_where(queued) {
+            self.review(number);
+        }
         let mut leaving = 0;
-        for number in self.turns_where(|turn| queued(turn) && !turn.is_addressed()) {
+        for number in self.turns_where(|turn| queued(turn) && !turn.is_addressed() && turn.awaited().is_none()) {
             match self.exceeded_budget(number, leaving) {
                 Some(reason) => self.escalate(number, reason),
                 None if self.escalation(number) == Some(Reason::Unreachable) => {}
@@ -61,6 +64,7 @@ impl Decider<'_> {
 
     /// Gives up on sending a turn. One that may already have run cannot be called unsent, so it goes to a person.
     pub(super) fn withdraw(&mut self, turn: TurnNumber, why: String) {
+        self.withdraw_from_review(turn);
         if self.state.turn(turn).is_some_and(may_have_run) {
             self.emit(Event::DoubtRaised { turn, refused: false });
             self.escalate(turn, Reason::InDoubt);
@@ -83,6 +87,7 @@ impl Decider<'_> {
 
     /// This is the only place where an attempt starts. The driver sends only once these events are durable.
     pub(super) fn start_attempt(&mut self, number: TurnNumber, route: Option<&Route>) -> Option<()> {
+        self.review(number);
         let turn = self.state.turn(number).filter(|turn| may_leave(self.state, turn, self.now))?;
         let agent = turn.agent.clone();
         if !turn.is_addressed() {
@@ -105,54 +110,70 @@ impl Decider<'_> {
     /// Fixes the ids and the summary that every attempt of this turn will carry.
     pub(super) fn address(&mut self, number: TurnNumber) -> Option<()> {
         let turn = self.state.turn(number)?;
-        let agent = turn.agent.clone();
-        let contexts = self.state.threads().get(&agent)?.contexts.len();
-        let mut envelope = Envelope::default();
-        let (choice, after) = match destination(self.state, turn, self.now) {
-            Destination::Answer(task, question) => {
-                envelope.task = Some(task.id.clone());
-                envelope.answers = Some(question);
-                envelope.context_id.clone_from(&task.context_id);
-                (ContextChoice::Existing(task.context), None)
-            }
-            Destination::NewTask(choice, after) => (choice, after.map(|task| task.id.clone())),
-            // Only a restore addresses a turn that cannot leave, so that it can be looked for.
-            _ if contexts == 0 => (ContextChoice::Fresh(ContextReason::First), None),
-            Destination::Wait(_) | Destination::Obsolete(_) => (ContextChoice::Existing(contexts - 1), None),
-        };
-        envelope.context = match choice {
-            ContextChoice::Existing(index) => index,
-            ContextChoice::Fresh(reason) => {
-                self.open_context(&agent, contexts, reason);
-                contexts
-            }
-        };
-
-        let turn = self.state.turn(number)?;
-        let thread = self.state.threads().get(&agent)?;
-        envelope.context_id = envelope.context_id.or_else(|| thread.contexts.get(envelope.context)?.id.clone());
-        let mut summary = Summary::of(self.state, &agent, envelope.context_id.as_ref(), &turn.submission.disclosures);
-        match after.and_then(|id| thread.task(&id)) {
-            Some(task) if task.state == TaskState::Lost => summary.recap(self.state, task, turn),
-            Some(task) if task.context == envelope.context => envelope.references.push(task.id.clone()),
-            _ => {}
+        let (envelope, opens_context) = new_envelope(self.state, turn, self.now)?;
+        if let Some(reason) = opens_context {
+            self.emit(Event::ContextOpened { agent: turn.agent.clone(), id: envelope.context_id.clone(), reason });
         }
-        let form = self.state.policy(&agent).summary;
-        let question = envelope.answers.and_then(|id| self.state.question(id));
-        if !summary::would_corrupt_answer(form, question, &turn.submission.parts) {
-            envelope.summary = summary.part(form);
-            envelope.disclosures = summary.disclosures;
-        }
-        envelope.extras = extras::in_context(self.state, &agent, envelope.context);
         self.emit(Event::TurnAddressed { turn: number, envelope });
         Some(())
     }
+}
 
-    fn open_context(&mut self, agent: &AgentName, index: usize, reason: ContextReason) {
-        let ours = self.state.policy(agent).context_id == ContextIds::Client;
-        let id = ours.then(|| ids::context(self.state.seed(), agent, index));
-        self.emit(Event::ContextOpened { agent: agent.clone(), id, reason });
+/// The envelope that a turn's next attempt would carry. None if it has to wait for another turn, or cannot be sent.
+pub(super) fn envelope_if_it_left(state: &ConversationState, turn: &Turn, now: Timestamp) -> Option<Envelope> {
+    match destination(state, turn, now) {
+        Destination::Wait(_) | Destination::Obsolete(_) => None,
+        _ if turn.is_addressed() => turn.envelope().cloned(),
+        _ => Some(new_envelope(state, turn, now)?.0),
     }
+}
+
+/// The ids and the summary for a turn that is addressed now, and why it opens a context if it does.
+fn new_envelope(state: &ConversationState, turn: &Turn, now: Timestamp) -> Option<(Envelope, Option<ContextReason>)> {
+    let agent = &turn.agent;
+    let policy = state.policy(agent);
+    let thread = state.threads().get(agent)?;
+    let contexts = thread.contexts.len();
+    let mut envelope = Envelope::default();
+    let (choice, after) = match destination(state, turn, now) {
+        Destination::Answer(task, question) => {
+            envelope.task = Some(task.id.clone());
+            envelope.answers = Some(question);
+            envelope.context_id.clone_from(&task.context_id);
+            (ContextChoice::Existing(task.context), None)
+        }
+        Destination::NewTask(choice, after) => (choice, after),
+        // Only a restore addresses a turn that cannot leave, so that it can be looked for.
+        _ if contexts == 0 => (ContextChoice::Fresh(ContextReason::First), None),
+        Destination::Wait(_) | Destination::Obsolete(_) => (ContextChoice::Existing(contexts - 1), None),
+    };
+    let opens_context = match choice {
+        ContextChoice::Existing(index) => {
+            envelope.context = index;
+            envelope.context_id = envelope.context_id.or_else(|| thread.contexts.get(index)?.id.clone());
+            None
+        }
+        ContextChoice::Fresh(reason) => {
+            let is_ours = policy.context_id == ContextIds::Client;
+            envelope.context = contexts;
+            envelope.context_id = is_ours.then(|| ids::context(state.seed(), agent, contexts));
+            Some(reason)
+        }
+    };
+
+    let mut summary = Summary::of(state, agent, envelope.context_id.as_ref(), &turn.submission.disclosures);
+    match after {
+        Some(task) if task.state == TaskState::Lost => summary.recap(state, task, turn),
+        Some(task) if task.context == envelope.context => envelope.references.push(task.id.clone()),
+        _ => {}
+    }
+    let question = envelope.answers.and_then(|id| state.question(id));
+    if !summary::would_corrupt_answer(policy.summary, question, &turn.submission.parts) {
+        envelope.summary = summary.part(policy.summary);
+        envelope.disclosures = summary.disclosures;
+    }
+    envelope.extras = extras::in_context(state, agent, envelope.context);
+    Some((envelope, opens_context))
 }
 
 /// Whether a turn that is queued again may have run. A refusal is among its attempts only if a person had it resent

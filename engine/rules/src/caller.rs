@@ -61,7 +61,7 @@ pub fn is_closing(state: &ConversationState) -> bool {
 /// Whether this work could change a turn that is ready to report. If so, the work gets one round before the report.
 pub fn may_be_changed_by(turn: &Turn, work: &Work) -> bool {
     match work {
-        Work::Search(number) | Work::Dispatch(number) => *number == turn.number,
+        Work::Search(number) | Work::Judge(number, _) | Work::Dispatch(number) => *number == turn.number,
         Work::Follow(agent, task) => turn.is_in_task(agent, task),
         _ => false,
     }

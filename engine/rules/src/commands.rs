@@ -47,8 +47,10 @@ impl Decider<'_> {
             StoredCommand::Send(_) if self.state.hosted().is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
             StoredCommand::Record(fact) => self.record(fact),
-            StoredCommand::Send(new) => self.accept_message(new, issued.key.is_some()),
+            StoredCommand::Send(new) => self.accept_message(new, issued),
             StoredCommand::Resolve { turn, resolution } => self.resolve(*turn, resolution),
+            StoredCommand::Approve { turn, draft } => self.approve(*turn, draft.as_deref(), issued),
+            StoredCommand::Deny { turn } => self.deny(*turn, issued),
             StoredCommand::Extend { turns, time } => self.extend(*turns, *time),
             StoredCommand::Cancel { agent, task } => self.cancel(agent, task),
             StoredCommand::End(status) => self.end(*status),
@@ -136,6 +138,7 @@ fn digest(command: &StoredCommand) -> String {
             artifacts,
             extras,
             confirm,
+            needs_approval,
             concealed: _,
             fingerprints: _,
             withheld: _,
@@ -143,11 +146,13 @@ fn digest(command: &StoredCommand) -> String {
         }) => {
             // Older logs hold digests without `extras` and `confirm`, so these are included only when they are set.
             match confirm.is_none() && *extras == Extras::default() {
+                _ if needs_approval.is_some() => json!([target, parts, artifacts, extras, confirm, needs_approval]),
                 true => json!([target, parts, artifacts]),
                 false => json!([target, parts, artifacts, extras, confirm]),
             }
         }
         StoredCommand::Resolve { turn, resolution: Resolution::Adopt(report) } => adoption(*turn, &report.task),
+        StoredCommand::Approve { turn, draft: _ } => json!({ "approve": turn }),
         other => json!(other),
     })
 }

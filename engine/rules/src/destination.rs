@@ -77,7 +77,7 @@ pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now:
 }
 
 /// The turn that must open this context first: one that was sent to it and has no reply yet, or else one that was
-/// accepted earlier.
+/// accepted earlier. A turn that waits for approval may do so for days, so it keeps no place.
 fn context_opener<'a>(state: &'a ConversationState, turn: &Turn, choice: ContextChoice) -> Option<&'a Turn> {
     let thread = state.threads().get(&turn.agent)?;
     let sent = match choice {
@@ -90,7 +90,7 @@ fn context_opener<'a>(state: &'a ConversationState, turn: &Turn, choice: Context
     };
     let earlier = |other: &&Turn| other.number < turn.number && other.agent == turn.agent && !other.is_addressed();
     let is_new = |other: &&Turn| matches!(other.submission.target, TurnTarget::New | TurnTarget::Independent);
-    sent.or_else(|| state.unsettled().filter(earlier).find(is_new))
+    sent.or_else(|| state.unsettled().filter(earlier).filter(|it| it.approval_expires_at().is_none()).find(is_new))
 }
 
 /// Whether a task needs nothing more from us: it has ended, or a person gave up on the turn that was following it.

@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use projections::{
-    AgentName, Cancel, CancelReply, CancelResult, Event, Lookup, Phase, Reason, Status, TaskId, TaskReport,
+    AgentName, Cancel, CancelReply, CancelResult, Ending, Event, Lookup, Phase, Reason, Status, TaskId, TaskReport,
 };
 
 use super::{Ack, CommandResult, Decider, Refusal, accept, destination::needs_nothing_more};
@@ -30,7 +30,20 @@ impl Decider<'_> {
         if self.state.exists() && self.state.is_open() && self.now >= self.state.deadline {
             self.close(Status::Expired);
             self.stop_work_if_ended();
+            self.report_unfinished();
         }
+    }
+
+    /// Tells a person of an expiry that cut no turn or task short, unless the work looks finished: the last turn
+    /// succeeded or was settled by a person, and nothing has been recorded since for a next step.
+    fn report_unfinished(&mut self) -> Option<()> {
+        let is_reported = self.state.escalations().next().is_some() || self.state.unsettled().next().is_some();
+        let last = self.state.turns().last().filter(|_| !is_reported)?;
+        let has_failed = matches!(last.phase, Phase::Settled(Ending::Failed | Ending::Rejected | Ending::NotSent));
+        let mut versions = self.state.recorded_facts().values().filter_map(|fact| fact.versions.last());
+        let went_on = versions.any(|version| version.recorded_at > last.accepted_at);
+        let number = last.number;
+        ((has_failed && !last.is_denied()) || went_on).then(|| self.escalate(number, Reason::Deadline))
     }
 
     fn close(&mut self, status: Status) {

@@ -15,6 +15,12 @@ pub(super) fn session(seed: Seed, agent: &str, index: usize) -> String {
     uuid(derive(seed, &[b"session", &(index as u64).to_be_bytes(), agent.as_bytes()]))
 }
 
+/// The id of a turn's next draft. It is no digest of the draft, from which a masked value could be guessed.
+pub(super) fn draft(seed: Seed, turn: TurnNumber, earlier_drafts: u32) -> String {
+    let bytes = derive(seed, &[b"draft", &turn.0.to_be_bytes(), &earlier_drafts.to_be_bytes()]);
+    format!("{:012x}", u128::from_be_bytes(bytes) >> 80)
+}
+
 /// A number from 0 to 255 that differs between conversations, turns and attempts.
 pub(super) fn jitter(seed: Seed, turn: TurnNumber, attempt: usize) -> u8 {
     derive(seed, &[b"jitter", &turn.0.to_be_bytes(), &(attempt as u64).to_be_bytes()])[0]

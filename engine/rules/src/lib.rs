@@ -6,6 +6,7 @@
 mod accept;
 mod address;
 mod agent_errors;
+mod approval;
 mod artifacts;
 pub mod caller;
 mod commands;
@@ -25,13 +26,17 @@ pub mod plan;
 mod questions;
 mod refusal;
 pub mod repeats;
+mod review;
 mod screen;
 #[cfg(test)]
 mod stories;
 mod summary;
 mod tasks;
 
+use std::time::Duration;
+
 pub use accept::{added_parts, conceal};
+pub use approval::name_draft;
 pub use fact::Fact;
 use projections::{
     AgentName, AnomalyKind, ConversationState, Event, Inconsistent, Input, Lookup, Reason, TaskId, Timestamp, Turn,
@@ -78,6 +83,7 @@ pub fn decide(state: &mut ConversationState, input: &Input, now: Timestamp) -> R
     // A restore is decided before the expiry. Otherwise the expiry would settle as unsent a turn that the original
     // ledger may have sent since the backup.
     if !matches!(input, Input::Restored { .. }) {
+        decider.expire_approvals();
         decider.expire_if_due();
     }
     let result = match input {
@@ -91,6 +97,7 @@ pub fn decide(state: &mut ConversationState, input: &Input, now: Timestamp) -> R
         decider.stop_work_if_ended();
         decider.review_queue();
         decider.close_answered_repeats();
+        decider.move_deadline(Duration::ZERO);
     }
     decider.consistent.map(|()| Decision { events: decider.events, result })
 }
@@ -125,6 +132,7 @@ impl Decider<'_> {
                 self.on_cancel_round(agent, task, reply.as_ref(), report.as_ref())
             }
             Input::Advised { question, advice } => self.on_advice(*question, advice),
+            Input::Judged { turn, draft, verdict } => self.on_verdict(*turn, draft, verdict),
             Input::ContextShared { agent } => {
                 self.note_anomaly(agent, None, AnomalyKind::SharedContext);
                 None

@@ -14,6 +14,8 @@ use super::{address::may_leave, gaps};
 /// One job for the driver.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
+    /// Ask the policy about the turn's draft with this number.
+    Judge(TurnNumber, u32),
     /// Find the agent and wait for room, then say that the turn is ready.
     Dispatch(TurnNumber),
     /// Await the reply to the attempt that is on the wire. This never starts one.
@@ -55,6 +57,7 @@ fn calls(state: &ConversationState, now: Timestamp) -> Vec<Work> {
             Phase::Doubt { .. } => Some(Work::Search(turn.number)),
             Phase::Following => (state.task_of(turn).filter(|task| !task.is_canceling()))
                 .map(|task| Work::Follow(turn.agent.clone(), task.id.clone())),
+            _ if turn.awaits_verdict() => turn.review.as_ref().map(|review| Work::Judge(turn.number, review.drafts)),
             _ => may_leave(state, turn, now).then_some(Work::Dispatch(turn.number)),
         });
     }
@@ -95,7 +98,9 @@ impl Work {
     /// The agent that it is for.
     pub fn agent<'a>(&'a self, state: &'a ConversationState) -> Option<&'a AgentName> {
         match self {
-            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => Some(&state.turn(*turn)?.agent),
+            Self::Judge(turn, _) | Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => {
+                Some(&state.turn(*turn)?.agent)
+            }
             Self::Follow(agent, _) | Self::Cancel(agent, _) => Some(agent),
             Self::Consult(question) => Some(&state.question(*question)?.agent),
             Self::Hosted(..) => None,
@@ -105,7 +110,9 @@ impl Work {
     /// The task that it is about, if that is known.
     pub fn task<'a>(&'a self, state: &'a ConversationState) -> Option<&'a TaskId> {
         match self {
-            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn)?.task.as_ref(),
+            Self::Judge(turn, _) | Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => {
+                state.turn(*turn)?.task.as_ref()
+            }
             Self::Follow(_, task) | Self::Cancel(_, task) => Some(task),
             Self::Consult(question) => Some(&state.question(*question)?.task),
             Self::Hosted(..) => None,
@@ -115,7 +122,7 @@ impl Work {
     /// The turn that it is about: for a task, the last that reached it.
     pub fn turn<'a>(&self, state: &'a ConversationState) -> Option<&'a Turn> {
         match self {
-            Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn),
+            Self::Judge(turn, _) | Self::Dispatch(turn) | Self::Send(turn) | Self::Search(turn) => state.turn(*turn),
             Self::Follow(agent, task) | Self::Cancel(agent, task) => state.last_turn_in(state.task(agent, task)?),
             Self::Consult(question) => state.turn(state.question(*question)?.turn),
             Self::Hosted(..) => None,
@@ -165,6 +172,7 @@ impl Work {
             }
             _ if first => return None,
             Self::Send(_) | Self::Consult(_) | Self::Hosted(..) => return None,
+            Self::Judge(turn, _) => (Some(state.turn(*turn)?.escalation?), now, 0, None),
             Self::Search(turn) => {
                 let turn = state.turn(*turn)?;
                 let Phase::Doubt { since, .. } = turn.phase else { return None };

@@ -50,6 +50,18 @@ pub enum Refusal {
     #[error("turn {turn} is {state}, and has nothing to settle in that way")]
     #[non_exhaustive]
     NotInDoubt { turn: TurnNumber, state: TurnState },
+    #[error("turn {turn} is {state}, and does not wait for approval")]
+    #[non_exhaustive]
+    NotHeld { turn: TurnNumber, state: TurnState },
+    #[error("what turn {turn} would send has changed")]
+    #[non_exhaustive]
+    StaleDraft { turn: TurnNumber },
+    #[error("turn {turn} already has this person's approval, and needs another's")]
+    #[non_exhaustive]
+    SameApprover { turn: TurnNumber },
+    #[error("turn {turn} cannot be approved by its sender")]
+    #[non_exhaustive]
+    OwnTurn { turn: TurnNumber },
     #[error("turn {turn} was dropped")]
     #[non_exhaustive]
     AlreadyDropped { turn: TurnNumber },
@@ -105,6 +117,7 @@ impl Refusal {
     }
 
     fn describe(&self) -> (&'static str, &'static str) {
+        const OTHER_PERSON: &str = "Someone else must approve it, under their own name or with their own token.";
         const LOOK_UP: &str = "Show the conversation to see its turns, questions, tasks and artifacts.";
         match self {
             Self::NotOpened => ("unknown_conversation", "Open it first."),
@@ -118,7 +131,7 @@ impl Refusal {
             Self::SeveralWaiting { .. } => ("several_waiting", "Name the task to answer, or start a new one."),
             Self::StillRunning { state: TurnState::InDoubt, .. } => ("still_running", "Resolve that turn first."),
             Self::StillRunning { state: TurnState::Queued, .. } => {
-                ("still_running", "Wait for it, or start a new task. If it is over budget, extend the conversation.")
+                ("still_running", "Wait for it, or start a new task. If it is held, the inbox says how to settle it.")
             }
             Self::StillRunning { .. } => {
                 ("still_running", "Wait for it, name its task to queue behind it, or start a new task.")
@@ -133,6 +146,10 @@ impl Refusal {
             }
             Self::TaskEnded { .. } => ("task_ended", "There is nothing to cancel."),
             Self::NotInDoubt { .. } => ("not_in_doubt", "The inbox lists what waits, and how to settle each."),
+            Self::NotHeld { .. } => ("not_held", "The inbox lists what waits, and how to settle each."),
+            Self::StaleDraft { .. } => ("stale_draft", "Read its new draft in the inbox, and approve that."),
+            Self::SameApprover { .. } => ("same_approver", OTHER_PERSON),
+            Self::OwnTurn { .. } => ("own_turn", OTHER_PERSON),
             Self::AlreadyDropped { .. } => ("already_dropped", "Send the message again as a new turn."),
             Self::SecretNotStored { .. } => ("secret_not_stored", "Drop the turn, then send the secret again."),
             Self::ForeignTask { .. } => ("foreign_task", "Check the task's id with the agent."),

@@ -13,6 +13,7 @@ use crate::{
     runtime::{
         Engine, Link, World,
         answerer::{Advisor, Answerer},
+        policy::SendPolicy,
     },
 };
 
@@ -22,6 +23,9 @@ pub struct Builder {
     settings: Settings,
     agents: Vec<(AgentName, Agent)>,
     answers: Vec<AnswerRule>,
+    approval_limit: Duration,
+    /// None leaves that as the log has it.
+    requires_policy: Option<bool>,
     pub(crate) advisor: Advisor,
     pub(crate) log: log::Options,
     pub(crate) world: World,
@@ -50,6 +54,8 @@ impl Builder {
             },
             agents: Vec::new(),
             answers: Vec::new(),
+            approval_limit: Policy::DEFAULT.approval_limit,
+            requires_policy: None,
             advisor: Advisor::default(),
             log: log::Options::default(),
             world: World::default(),
@@ -99,6 +105,39 @@ impl Builder {
         self
     }
 
+    /// Puts every turn to this policy before it leaves.
+    ///
+    /// The ledger remembers that it has a policy. A process that opens it with none, such as the command line, can
+    /// accept turns, but they stay queued until a process with a policy has judged them.
+    pub fn policy(mut self, policy: impl SendPolicy) -> Self {
+        let policy = Arc::new(policy);
+        self.requires_policy = Some(true);
+        self.advisor.policy.judge = Some(Arc::new(move |proposal| {
+            let policy = policy.clone();
+            Box::pin(async move { policy.judge(proposal).await })
+        }));
+        self
+    }
+
+    /// Puts on record that new turns no longer need a [policy](Self::policy). Those that wait for one still do.
+    pub fn lift_policy(mut self) -> Self {
+        self.requires_policy = Some(false);
+        self
+    }
+
+    /// How long the policy may take over a turn before that counts as a failure. The default is 30 seconds.
+    pub fn policy_timeout(mut self, timeout: Duration) -> Self {
+        self.advisor.policy.timeout = timeout;
+        self
+    }
+
+    /// How long a turn waits for approval before it ends unsent. The default is seven days. The wait does not count
+    /// towards its conversation's deadline.
+    pub fn approval_limit(mut self, limit: Duration) -> Self {
+        self.approval_limit = limit;
+        self
+    }
+
     /// Also takes a question for a repeat if this model finds that it means the same as one already answered.
     #[cfg(feature = "semantic")]
     pub fn matcher(mut self, matcher: crate::semantic::Matcher) -> Self {
@@ -136,17 +175,28 @@ impl Builder {
                 return Err(Error::Invalid(format!("the answer rule for {:?} needs phrases to look for", rule.fact)));
             }
         }
-        let mut links = BTreeMap::new();
+        let mut clients = BTreeMap::new();
         for (name, agent) in self.agents {
             check::name("an agent's name", &name)?;
             let invalid = |problem: String| Error::Invalid(format!("agent {name:?}: {problem}"));
             let client = Client::new(&agent, self.transport.clone()).map_err(invalid)?;
-            let policy = Policy { answers: self.answers.clone(), advised: self.advisor.is_present(), ..agent.into() };
-            if links.insert(name.clone(), Arc::new(Link::new(client, policy))).is_some() {
+            if clients.insert(name.clone(), (client, agent)).is_some() {
                 return Err(invalid("it is configured twice".to_owned()));
             }
         }
         let log = Log::open(&self.settings.dir, self.log, self.world.now()).await?;
+        let needs_verdict = log.requires_policy(self.requires_policy, &self.settings.actor, self.world.now()).await?;
+        let links = clients.into_iter().map(|(name, (client, agent))| {
+            let policy = Policy {
+                answers: self.answers.clone(),
+                advised: self.advisor.is_present(),
+                approval_limit: self.approval_limit,
+                needs_verdict,
+                ..agent.into()
+            };
+            (name, Arc::new(Link::new(client, policy)))
+        });
+        let links = links.collect();
         let engine = Engine::start(log, self.world, links, self.advisor, !self.settings.on_demand);
         Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings })))
     }

@@ -88,7 +88,10 @@ impl Ledger {
         Ok(link.client.check(&link.policy).await)
     }
 
-    /// Holds back messages to an agent until it is resumed or the ledger is reopened. Its tasks are still followed.
+    /// Holds back this process's messages to an agent until it is resumed. Its tasks are still followed.
+    ///
+    /// Like `max_in_flight`, it is flow control: it is not on record, binds no other replica and ends with the process.
+    /// To keep a message from leaving until a person says so, hold it for [approval](crate::Agent::approval).
     pub fn pause(&self, agent: &str) -> Result<()> {
         self.0.engine.link(agent).map(|link| link.set_paused(true))
     }

@@ -1,5 +1,6 @@
 //! What an embedder holds. It checks arguments and shapes results; the rules and the driver do the rest.
 
+mod approving;
 mod builder;
 mod command;
 mod conversation;

@@ -70,6 +70,12 @@ impl Sending {
         self
     }
 
+    /// Holds the message until a person [approves](Conversation::approve) it. `why` is for that person.
+    pub fn needs_approval(mut self, why: impl Into<String>) -> Self {
+        self.draft.needs_approval = Some(why.into());
+        self
+    }
+
     /// Opens no stream, for a program that will not stay for the outcome. Some agents cancel a task whose stream closes.
     pub fn detached(mut self) -> Self {
         self.draft.detached = true;
@@ -108,6 +114,7 @@ impl Sending {
     pub async fn start(self) -> Result<Pending> {
         let Self { conversation, mut draft, signature } = self;
         check_extras(&draft.extras)?;
+        draft.needs_approval.iter().try_for_each(|why| check::approval_reason(why))?;
         if !draft.artifacts.is_empty() || draft.confirm.is_some() {
             // An empty text is the only way to say nothing beside an artifact, and some agents reject it as a part.
             draft.parts.retain(|part| part.as_text() != Some(""));
@@ -195,6 +202,11 @@ impl Pending {
     /// Waits until the task asks or ends, automatic answers included.
     pub async fn outcome(&self) -> Result<Outcome> {
         self.conversation.outcome(self.turn).await
+    }
+
+    /// As `outcome`, but it goes on waiting while a turn is held for approval or for the policy.
+    pub async fn outcome_once_decided(&self) -> Result<Outcome> {
+        self.conversation.outcome_once_decided(self.turn).await
     }
 
     /// Waits for the next news. None means that all has been shown, and the [outcome](Self::outcome) is there.

@@ -70,24 +70,25 @@ impl Turn {
     ///
     /// Give the message a [key](Sending::key), and call this again in every turn. If this turn's message answers a
     /// question that was [passed up](Self::pass_up) from that task, it is passed down first.
+    /// It waits through any approval that a message needs, and the hosted task stays working meanwhile.
     pub async fn relay(&self, message: Sending) -> Result<Outcome> {
-        let mut outcome = message.await?;
+        let mut outcome = message.start().await?.outcome_once_decided().await?;
         while let Some(question) = question_in(&outcome) {
             let asked = relayed(question);
             let conversation = self.reporter.service.ledger.get(&asked.conversation).await?;
             let answered_by = conversation.state().await?.question(asked.question).and_then(|it| it.answered_by);
             outcome = match (answered_by, self.parts().split_first()) {
-                (Some(turn), _) => conversation.outcome(turn).await?,
+                (Some(turn), _) => conversation.outcome_once_decided(turn).await?,
                 (None, Some((first, rest)))
                     if self.task.progress.relayed.as_ref() == Some(&asked)
                         && !self.relayed.swap(true, Ordering::Relaxed) =>
                 {
                     let answer = conversation.answer(asked.question, first.clone());
                     let answer = rest.iter().cloned().fold(answer, Sending::part);
-                    match answer.by(self.caller().unwrap_or("anonymous")).await {
+                    match answer.by(self.caller().unwrap_or("anonymous")).start().await {
                         // A blank answer is not sent, so the question still stands.
                         Err(Error::Invalid(_)) => break,
-                        answered => answered?,
+                        answered => answered?.outcome_once_decided().await?,
                     }
                 }
                 (None, _) => break,

@@ -151,7 +151,10 @@ impl<'a> Trial<'a> {
 
 /// Whether an event does more than put settings on record.
 fn is_decision(event: &Event) -> bool {
-    !matches!(event, Event::Opened { .. } | Event::Extended { .. } | Event::PolicySet { .. })
+    !matches!(
+        event,
+        Event::Opened { .. } | Event::Extended { .. } | Event::DeadlineMoved { .. } | Event::PolicySet { .. }
+    )
 }
 
 /// The same answer from a rule at another place in the list is the same decision.

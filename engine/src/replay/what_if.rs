@@ -75,12 +75,21 @@ impl WhatIf {
         *state.policies_mut() = agents.map(|agent| (agent.clone(), self.policy(agent, &Policy::DEFAULT))).collect();
     }
 
-    /// What stands in for a recorded policy. An answerer's verdicts are on record only if there was one.
+    /// What stands in for a recorded policy. What an answerer or a hook said is on record only if there was one.
     pub(super) fn policy(&self, agent: &AgentName, recorded: &Policy) -> Policy {
         match self.agents.get(agent) {
             None if self.answers.is_empty() => recorded.clone(),
             given => {
-                Policy { answers: self.answers.clone(), advised: recorded.advised, ..given.unwrap_or(recorded).clone() }
+                let given = given.unwrap_or(recorded);
+                Policy {
+                    answers: self.answers.clone(),
+                    advised: recorded.advised,
+                    needs_verdict: recorded.needs_verdict,
+                    approval_limit: recorded.approval_limit,
+                    // A draft needs an address, and a conversation that had no drafts has none on record.
+                    url: recorded.url.clone().or_else(|| given.reviews_all().then(|| agent.to_string())),
+                    ..given.clone()
+                }
             }
         }
     }

@@ -20,7 +20,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use projections::{ConversationState, Inconsistent, Lookup, Record, Status, finder::Mask};
 
 #[cfg(feature = "console")]
-pub(crate) use self::{sequence::quote, tables::state_tone};
+pub(crate) use self::{
+    sequence::{draw_quote, quote},
+    tables::state_tone,
+};
 use crate::audit::story::{Elapsed, Entry, EntryKind, Story, Visible, words};
 
 pub(crate) const STYLE: &str = include_str!("style.css");

@@ -72,13 +72,18 @@ fn row(report: &Report, index: usize, entry: &Entry, (from, to): (usize, usize))
 }
 
 pub(crate) fn quote(quote: &Quote, mask: &Mask) -> Markup {
+    draw_quote(quote, false, mask)
+}
+
+/// `unfolded` shows even a long one at once, for a reader who must not miss any of it.
+pub(crate) fn draw_quote(quote: &Quote, unfolded: bool, mask: &Mask) -> Markup {
     let lines: Vec<_> = quote.text.lines().map(|line| Visible(&line.replace('\t', "    ")).to_string()).collect();
     let is_data = quote.text.starts_with(['{', '[', '"']);
     let body = html! { pre.data[is_data] { (lines.join("\n")) } };
     let label = quote.label.as_ref().map(|label| text(label, mask));
     html! {
         @if lines.len() > MOST_LINES || quote.text.len() > MOST_BYTES {
-            details.quote {
+            details.quote open[unfolded] {
                 summary { @if let Some(label) = label { (label) ", " } (words::count(quote.text.chars().count(), "character")) }
                 (body)
             }

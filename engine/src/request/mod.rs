@@ -21,6 +21,7 @@
 //!
 //! A verb that has a `Default` may gain fields, so end its literal with `..Default::default()`.
 
+mod approval;
 mod conversation;
 mod ledger;
 mod turn;
@@ -28,7 +29,7 @@ mod turn;
 use projections::AgentName;
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use self::{conversation::*, ledger::*, turn::*};
+pub use self::{approval::*, conversation::*, ledger::*, turn::*};
 use crate::{
     api::{Command, Ledger, Opening},
     error::Result,

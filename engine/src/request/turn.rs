@@ -47,7 +47,12 @@ impl TurnResult {
 
     /// The last turn that followed from `first`. While that is queued behind an escalated turn, `outcome` is the other
     /// turn's, and a caller must not take those ids for their own.
-    async fn following(first: TurnNumber, outcome: Outcome, scope: &OnConversation, ledger: &Ledger) -> Result<Self> {
+    pub(super) async fn following(
+        first: TurnNumber,
+        outcome: Outcome,
+        scope: &OnConversation,
+        ledger: &Ledger,
+    ) -> Result<Self> {
         let resting = outcome.turn();
         if resting.escalation.is_some() {
             // The log answers even while the engine stops.
@@ -93,6 +98,8 @@ pub struct SendTurn {
     pub extensions: Vec<String>,
     /// The media types to accept in answer.
     pub accepted_output_modes: Vec<String>,
+    /// Holds the message until a person approves it, and tells them why.
+    pub needs_approval: Option<String>,
 }
 
 impl Verb for SendTurn {
@@ -128,6 +135,7 @@ impl Request<SendTurn> {
 impl SendTurn {
     async fn start(self, scope: &OnConversation, ledger: &Ledger) -> Result<Pending> {
         ledger.require_agents(&self)?;
+        self.needs_approval.iter().try_for_each(|why| crate::check::approval_reason(why))?;
         let opens = self.opens();
         let conversation =
             async || if opens { scope.opening(ledger).open().await } else { ledger.get(&scope.conversation).await };
@@ -155,6 +163,7 @@ impl SendTurn {
         sending = self.headers.into_iter().fold(sending, |sending, (name, value)| sending.header(name, value));
         sending = self.extensions.into_iter().fold(sending, Sending::extension);
         sending = self.accepted_output_modes.into_iter().fold(sending, Sending::accept);
+        sending = self.needs_approval.into_iter().fold(sending, Sending::needs_approval);
         // A service stays to read the stream, which may hold more than the task keeps.
         if self.no_wait && ledger.0.settings.on_demand {
             sending = sending.detached();

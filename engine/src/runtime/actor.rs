@@ -150,7 +150,7 @@ impl Actor {
 
     async fn next_cue(&mut self, mailbox: &mut Mailbox) -> Cue {
         let idle = self.is_idle();
-        let time_left = self.state.deadline.since(self.now());
+        let time_left = self.state.wakes_at().since(self.now());
         let awaits_deadline = self.state.exists() && self.state.is_open() && (!idle || time_left <= LINGER);
         tokio::select! {
             biased;
@@ -181,7 +181,7 @@ impl Actor {
             Letter::Waiter(waiter) => {
                 self.waiters.push(waiter);
                 // The wall clock may have been set forward past a timer that is still running.
-                let overdue = self.state.is_open() && self.now() >= self.state.deadline;
+                let overdue = self.state.is_open() && self.now() >= self.state.wakes_at();
                 if overdue { self.tick().await } else { Ok(()) }
             }
             Letter::Notified { turn, lead } => {

@@ -7,6 +7,8 @@ use projections::{Advice, AskedQuestion, FactName, Part, typed};
 use rules::Consultation;
 use serde_json::Value;
 
+use super::policy::PolicyHook;
+
 /// Answers an agent's question from a service's own data, or with a language model.
 ///
 /// It is asked when no answer rule fits, and never about an authorization request or a repeated question. Its answer
@@ -82,11 +84,12 @@ type AnswerFn = dyn Fn(Ask) -> BoxFuture<'static, Option<Part>> + Send + Sync;
 /// Given a question and earlier ones, the index of one that means the same. It may block.
 type MatchFn = dyn Fn(&str, &[String]) -> Option<usize> + Send + Sync;
 
-/// The model and the answerer. Their verdict is recorded, so replay needs neither.
+/// The model, the answerer and the policy. What they say is recorded, so replay needs none of them.
 #[derive(Clone, Default)]
 pub(crate) struct Advisor {
     pub answerer: Option<Arc<AnswerFn>>,
     pub matcher: Option<Arc<MatchFn>>,
+    pub policy: PolicyHook,
 }
 
 impl Advisor {

@@ -10,7 +10,10 @@ use projections::{
 use rules::{self, Consultation, plan::Work};
 use wire::{About, CallContext, EncodedCall, Observed, ReadError, SoughtMessage, Watchlist};
 
-use super::{Engine, Link, following::StreamState, jobs::JobResult, link::CallSlot, push::PushSignal, world::Clock};
+use super::{
+    Engine, Link, following::StreamState, jobs::JobResult, link::CallSlot, policy::Proposal, push::PushSignal,
+    world::Clock,
+};
 use crate::error::Error;
 
 /// A message that may leave once its attempt is durable.
@@ -78,6 +81,13 @@ impl Round {
     ) -> Option<BoxFuture<'static, JobResult>> {
         Some(match work {
             Work::Send(_) | Work::Hosted(..) => return None,
+            Work::Judge(turn, _) => {
+                let proposal = Proposal::of(state, *turn)?;
+                Box::pin(async move {
+                    self.wait().await;
+                    observed(self.engine.advisor.policy.ask(proposal).await, Vec::new())
+                })
+            }
             Work::Dispatch(turn) => Box::pin(self.dispatch(*turn)),
             Work::Search(number) => {
                 let turn = state.turn(*number)?;

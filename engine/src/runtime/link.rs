@@ -12,6 +12,8 @@ const BACKLOG: usize = 4096;
 pub(crate) struct Link {
     pub client: Client,
     pub policy: Policy,
+    /// The same with the agent's address, for a conversation whose drafts need that on record.
+    pub policy_with_url: Policy,
     calls: Arc<Semaphore>,
     /// A stream also keeps its place among the calls, so the streams must leave room for the reads that end them.
     streams: Arc<Semaphore>,
@@ -42,6 +44,7 @@ impl Link {
     pub fn new(client: Client, policy: Policy) -> Self {
         let max_in_flight = client.max_in_flight();
         Self {
+            policy_with_url: Policy { url: Some(client.shown_url()), ..policy.clone() },
             client,
             policy,
             calls: Arc::new(Semaphore::new(max_in_flight)),

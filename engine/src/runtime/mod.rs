@@ -11,6 +11,7 @@ mod jobs;
 mod link;
 mod live;
 mod mailbox;
+pub(crate) mod policy;
 mod push;
 mod secrets;
 mod size;

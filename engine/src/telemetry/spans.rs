@@ -39,7 +39,7 @@ impl Operation {
             Work::Dispatch(turn) | Work::Send(turn) | Work::Search(turn) => Some(Self::Turn(*turn)),
             Work::Follow(agent, task) => state.task(agent, task)?.turns.last().copied().map(Self::Turn),
             Work::Cancel(agent, task) => Some(Self::Cancel(agent.clone(), task.clone())),
-            Work::Consult(_) | Work::Hosted(..) => None,
+            Work::Judge(..) | Work::Consult(_) | Work::Hosted(..) => None,
         }
     }
 }

@@ -9,6 +9,10 @@ use crate::{
 
 impl Turn {
     pub(super) fn mark_restored(&mut self) {
+        // The original ledger may since have had the turn denied.
+        if let Some(review) = self.review.as_mut().filter(|_| !matches!(self.phase, Phase::Settled(_))) {
+            review.current = None;
+        }
         if self.is_addressed() || self.is_settled() {
             self.restore_doubt.get_or_insert(RestoreDoubt::LaterMessages);
         } else {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ApprovalRequest;
 use crate::{
     AgentName, AskedQuestion, ConversationState, Lookup, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState,
     reading::Approval,
@@ -30,6 +31,9 @@ pub struct Waiting {
     pub question: Option<String>,
     /// What went wrong, where the turn has an error to show.
     pub error: Option<String>,
+    /// What would be sent and who must approve it, if the turn is held for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<ApprovalRequest>>,
     /// Whether the answer that is awaited is a secret, since the agent asked for authorization. It is not in the JSON.
     #[serde(skip)]
     pub wants_secret: bool,
@@ -75,6 +79,10 @@ pub enum Action {
     Extend,
     /// Cancel the task.
     Cancel,
+    /// Approve the turn.
+    Approve,
+    /// Deny the turn.
+    Deny,
 }
 
 impl Waiting {
@@ -103,6 +111,7 @@ impl Waiting {
             since,
             question: question.map(AskedQuestion::text),
             error: turn.escalation.and_then(|_| turn.shown_error()),
+            approval: turn.approval_request(),
             wants_secret: question.is_some_and(|asked| asked.authorization),
             remedies: remedies(conversation, turn, question),
         })
@@ -146,6 +155,11 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Ask
         Some(Reason::TurnBudget | Reason::TaskTurnBudget) => {
             vec![(Action::Extend, "let it go"), (Action::Drop, "never send it")]
         }
+        Some(Reason::Approval) => vec![(Action::Approve, "let exactly this go"), (Action::Deny, "never send it")],
+        Some(Reason::ApprovalExpired) => {
+            vec![(Action::Resend, "ask for approval again"), (Action::Drop, "take it out of the inbox")]
+        }
+        Some(Reason::Policy) => vec![(Action::Drop, "never send it")],
         Some(Reason::RepeatedQuestion) if question.is_some() => [answers, vec![CANCEL]].concat(),
         Some(Reason::Unreachable) if turn.state() == TurnState::Queued => {
             vec![(Action::Recover, "try again"), (Action::Drop, "never send it")]

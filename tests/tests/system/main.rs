@@ -4,6 +4,7 @@
 
 mod answerer;
 mod answers;
+mod approvals;
 mod authorization;
 mod cancel;
 mod cli;

@@ -159,6 +159,7 @@ fn agent_of<'a>(state: &'a ConversationState, event: &'a Event) -> Option<&'a st
         | CancelSettled { agent, .. }
         | AnomalyNoted { agent, .. } => Some(agent),
         TurnAddressed { turn, .. }
+        | Review { turn, .. }
         | AttemptStarted { turn }
         | AttemptFailed { turn, .. }
         | TurnRequeued { turn, .. }

@@ -24,6 +24,8 @@ pub enum Mark {
 
 /// The key in [`Table::Notes`] of the position of the last restore.
 pub const RESTORED: &[u8] = b"restored";
+/// The same for the last record that says whether turns need a policy's verdict.
+pub const POLICY: &[u8] = b"policy";
 
 pub fn epoch(position: u64) -> u64 {
     position >> EPOCH_BITS
@@ -47,6 +49,7 @@ pub fn note(event: &LedgerEvent) -> Option<Vec<u8>> {
     match event {
         LedgerEvent::CardSeen { digest, .. } => Some(card(digest)),
         LedgerEvent::Restored => Some(RESTORED.to_vec()),
+        LedgerEvent::PolicyRequired { .. } => Some(POLICY.to_vec()),
         _ => None,
     }
 }
@@ -155,7 +158,7 @@ impl Standing {
             attention: state.needs_attention(),
             opened_at: state.opened_at,
             updated_at: state.updated_at,
-            deadline: state.deadline,
+            deadline: state.wakes_at(),
         }
     }
 

@@ -240,6 +240,22 @@ impl Log {
         self.ask(|reply| Job::Note(event, now, reply)).await
     }
 
+    /// Whether every turn needs the verdict of a policy. A `change` is put on record first, if it is one.
+    pub async fn requires_policy(&self, change: Option<bool>, actor: &str, now: Timestamp) -> Result<bool> {
+        let on_record = self.look_up(|view| {
+            let Some(position) = view.note(index::POLICY)? else { return Ok(false) };
+            let event = view.ledger_event(&view.checked_frame(position)?)?;
+            Ok(!matches!(event, LedgerEvent::PolicyRequired { required: false, .. }))
+        });
+        let on_record = on_record.await?;
+        let required = change.unwrap_or(on_record);
+        if required != on_record {
+            let event = LedgerEvent::PolicyRequired { required, actor: actor.to_owned() };
+            self.ask(|reply| Job::Note(event, now, reply)).await?;
+        }
+        Ok(required)
+    }
+
     /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.
     pub(crate) async fn erase(&self, erasure: Erasure, actor: &str, now: Timestamp) -> Result<u64> {
         let stream = erasure.stream;

@@ -1,5 +1,6 @@
 //! Each rule as a short story: what has happened, one input, and what is decided.
 
+mod approvals;
 mod continuity;
 mod doubts;
 mod facts;

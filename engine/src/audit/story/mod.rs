@@ -19,6 +19,7 @@ mod display;
 mod hosted;
 mod narrator;
 mod quote;
+mod review;
 #[cfg(test)]
 mod tests;
 pub(crate) mod words;

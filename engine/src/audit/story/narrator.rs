@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, fmt::Display, mem};
 
 use projections::{
     AgentName, CancelReply, CancelResult, ContextReason, ConversationState, Disclosure, Ending, Event, FactName,
-    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Record, Resolution, Source, Status,
-    StoredCommand, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
+    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Reason, Record, Resolution, Source,
+    Status, StoredCommand, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
 };
 
 use super::{Elapsed, Entry, EntryKind, Flow, Quote, Story, words};
@@ -97,6 +97,11 @@ impl Narrator<'_> {
                     .detail(format!("up to {}, {} a task", words::count(budget.turns, "turn"), budget.turns_per_task))
                     .detail(format!("deadline in {left}"));
             }
+            Event::DeadlineMoved { deadline, stopped_until } => {
+                let headline = if stopped_until.is_some() { "The clock is stopped" } else { "The clock runs again" };
+                let left = Elapsed(deadline.since(self.record.time));
+                self.add(EntryKind::Step, Flow::Engine, headline).detail(format!("deadline in {left}"));
+            }
             Event::Ended { status: Status::Expired } => {
                 self.add(EntryKind::Milestone, Flow::ToCaller, "Expired");
             }
@@ -128,6 +133,7 @@ impl Narrator<'_> {
             }
 
             Event::TurnAccepted { turn, .. } => self.tell_turn(state.turn(*turn)?),
+            Event::Review { turn, event } => self.tell_review(*turn, event)?,
             Event::AttemptStarted { turn } => self.tell_attempt(state.turn(*turn)?)?,
             // The restart has said why no reply came.
             Event::AttemptFailed { turn, .. }
@@ -176,6 +182,8 @@ impl Narrator<'_> {
                 self.doubted.remove(turn);
                 self.tell_ending(state.turn(*turn)?, *ending, error.as_deref());
             }
+            // The request for approval has an entry of its own.
+            Event::Escalated { reason: Reason::Approval, .. } => {}
             Event::Escalated { turn, reason } => {
                 let headline = format!("Turn {turn} escalated: {}", words::state(reason));
                 self.about(*turn, EntryKind::Escalation, Flow::ToCaller, headline).detail(reason.explanation());
@@ -375,7 +383,7 @@ impl Narrator<'_> {
         &mut self.entries[index]
     }
 
-    fn about(&mut self, turn: TurnNumber, kind: EntryKind, flow: Flow, headline: String) -> &mut Entry {
+    pub(super) fn about(&mut self, turn: TurnNumber, kind: EntryKind, flow: Flow, headline: String) -> &mut Entry {
         let entry = self.add(kind, flow, headline);
         entry.turn = Some(turn);
         entry

@@ -1,6 +1,8 @@
 //! Parts and artifacts as readable text.
 
-use projections::{Artifact, ConversationState, Extras, Lookup, Part, TurnNumber, finder::Mask, reading};
+use projections::{
+    Artifact, ConversationState, Extras, Lookup, Part, TurnNumber, finder::Mask, reading, view::DraftView,
+};
 use serde_json::Value;
 
 use super::words;
@@ -71,6 +73,37 @@ impl Quote {
         // Every message has them, and they say nothing of its sender.
         fields.remove("accepted_output_modes");
         fields.into_iter().map(|(name, value)| Self { label: Some(name), text: json(value, mask) }).collect()
+    }
+
+    /// All of a draft: where it goes, its parts, and whatever goes with or beside them.
+    pub fn draft(draft: &DraftView, mask: &Mask) -> Vec<Self> {
+        let context = draft.context_id.as_ref().map_or("a new context".to_owned(), |id| format!("context {id}"));
+        let task = match (&draft.task_id, &draft.references[..]) {
+            (Some(task), _) => format!("task {task}"),
+            (None, []) => "a new task".to_owned(),
+            (None, references) => format!("a new task that follows {}", words::list(references)),
+        };
+        let labeled = |label: &str, text| Self { label: Some(label.to_owned()), text };
+        let mut quotes = vec![
+            labeled("to", mask.mask_text(&format!("{}, {task} in {context}", draft.url))),
+            labeled("message", read(&draft.parts, "\n", mask)),
+        ];
+        for (part, number) in draft.parts.iter().zip(1..) {
+            let mut fields = part.to_fields();
+            let described = part.as_text().is_none() && part.as_data().is_none();
+            fields.retain(|name, _| match name.as_str() {
+                "text" | "data" | "raw" | "url" => false,
+                "filename" | "mediaType" => !described,
+                _ => true,
+            });
+            quotes.extend(
+                (!fields.is_empty()).then(|| labeled(&format!("with part {number}"), json(fields.into(), mask))),
+            );
+        }
+        quotes.extend(Self::extras(&draft.extras, mask));
+        let accepted = &draft.extras.accepted_output_modes;
+        quotes.extend((!accepted.is_empty()).then(|| labeled("accepts", mask.mask_text(&words::list(accepted)))));
+        quotes
     }
 
     /// A fact's value.

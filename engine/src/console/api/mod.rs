@@ -17,8 +17,8 @@ use serde_json::Value;
 use self::openapi::OpenApi;
 use super::{Console, visit::Visit};
 use crate::request::{
-    CancelTask, EndConversation, ExtendLimits, OpenConversation, ReadRemote, RecordFact, ResolveTurn, SendTurn,
-    SetHold, WaitForTurn,
+    ApproveTurn, CancelTask, DenyTurn, EndConversation, ExtendLimits, OpenConversation, ReadRemote, RecordFact,
+    ResolveTurn, SendTurn, SetHold, WaitForTurn,
 };
 
 /// The routes so far, and their description. Each route is added to both at once, from its types.
@@ -42,6 +42,8 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .on_conversation::<SendTurn>()
         .on_conversation::<WaitForTurn>()
         .on_conversation::<ResolveTurn>()
+        .on_conversation::<ApproveTurn>()
+        .on_conversation::<DenyTurn>()
         .on_conversation::<ExtendLimits>()
         .on_conversation::<CancelTask>()
         .on_conversation::<EndConversation>()

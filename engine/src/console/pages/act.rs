@@ -30,7 +30,10 @@ use crate::{
     },
     error::Error,
     report::text,
-    request::{CancelTask, EndConversation, ExtendLimits, OnConversation, Request, ResolveTurn, SendTurn, Verb},
+    request::{
+        ApproveTurn, CancelTask, DenyTurn, EndConversation, ExtendLimits, OnConversation, Request, ResolveTurn,
+        SendTurn, Verb,
+    },
 };
 
 /// An agent may take hours over a turn, so the page comes back after this and shows the rest as it happens.
@@ -170,6 +173,11 @@ impl Click<'_> {
             "decline" => self.request(Some(Action::Decline), answer(None, Some(false))?),
             "resend" => self.request(Some(Action::Resend), ResolveTurn { resend: true, ..resolve()? }),
             "drop" => self.request(Some(Action::Drop), ResolveTurn { drop: true, ..resolve()? }),
+            "approve" => {
+                let draft = Some(form.require("draft")?.to_owned());
+                self.request(Some(Action::Approve), ApproveTurn { turn: turn()?.number, draft })
+            }
+            "deny" => self.request(Some(Action::Deny), DenyTurn { turn: turn()?.number }),
             "adopt" => {
                 let task = Some(form.require("task")?.trim().into());
                 self.request(Some(Action::Adopt), ResolveTurn { task, ..resolve()? })

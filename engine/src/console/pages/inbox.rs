@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use projections::{
     ConversationState, Lookup, Part,
     finder::Mask,
-    view::{Action, Remedy, Waiting},
+    view::{Action, ApprovalRequest, Remedy, Waiting},
 };
 
 use super::{
@@ -114,16 +114,17 @@ impl ItemCard<'_> {
                     span { "turn " (waiting.turn) " to " strong { (text(&waiting.agent, mask)) } }
                     span.details.end {
                         "waiting " (visit.age(waiting.since))
-                        @if state.is_open() { " · expires in " (Elapsed(state.deadline.since(visit.now()))) }
+                        @if state.is_open() { " · expires in " (Elapsed(turn.approval_expires_at().unwrap_or(state.deadline).since(visit.now()))) }
                         @else { " · ended as " (state.status) }
                     }
                 }
                 @if turn.escalation.is_some() { p.why.sentence { (waiting.summary) "." } }
                 @if let Some(error) = waiting.error.as_ref().filter(|_| tone != "doubt") { p.details { (text(error, mask)) } }
-                div.said {
+                @if let Some(request) = &waiting.approval { (self.approval(request)) }
+                @else { div.said {
                     (quote(if turn.delivery().is_some() { "We sent" } else { "We would send" }, &turn.submission.parts))
                     @if let Some(question) = question { div { p.label { "It asks" } (report::quote(&Quote::question(&question.message.parts, mask), mask)) } }
-                }
+                } }
                 @if tone == "doubt" {
                     p.details.ids {
                         "Look in the agent's logs for message " code { (turn.message_id) }
@@ -135,6 +136,18 @@ impl ItemCard<'_> {
                     div.choices { @for remedy in &waiting.remedies { (self.remedy(remedy)) } }
                 }
             }
+        }
+    }
+
+    fn approval(&self, request: &ApprovalRequest) -> Markup {
+        let mask = self.mask;
+        html! {
+            p { strong { (text(&request.why, mask)) } }
+            p.details { (text(request.wanted(), mask)) }
+            div.said { div {
+                p.label { "Exactly this will be sent" }
+                @for quote in &Quote::draft(&request.draft, mask) { (report::draw_quote(quote, true, mask)) }
+            } }
         }
     }
 
@@ -154,6 +167,8 @@ impl ItemCard<'_> {
             Action::Resend => ("resend", "Resend"),
             Action::Drop => ("drop", "Drop"),
             Action::Cancel => ("cancel", "Cancel task"),
+            Action::Approve => ("approve", "Approve"),
+            Action::Deny => ("deny", "Deny"),
             // An engine is running, so there is nothing to recover.
             _ => return html! {},
         };
@@ -162,6 +177,7 @@ impl ItemCard<'_> {
             Action::Authorize => { input id=(id) type="password" name="text" required autocomplete="off" aria-label="The secret" placeholder="The secret"; }
             Action::Adopt => { input id=(id) name="task" required autocomplete="off" aria-label="The task's id" placeholder="Task id"; }
             Action::Extend => { input id=(id) type="number" name="turns" value="1" min="1" required aria-label="Turns to add"; }
+            Action::Approve | Action::Deny => { input id=(id) name="reason" autocomplete="off" aria-label={ "Why you " (value) " it" } placeholder="Why, for the record"; }
             _ => {}
         } };
         // No button is highlighted for a turn in doubt, where a wrong guess can pay twice.
@@ -171,6 +187,7 @@ impl ItemCard<'_> {
             form.wide[*action == Action::Answer] method="post" action=(self.form.action) {
                 (self.form.fields())
                 input type="hidden" name="item" value=(self.name());
+                @if let Some(request) = &self.waiting.approval { input type="hidden" name="draft" value=(request.draft.id); }
                 span.joined {
                     (input)
                     button.primary[primary] id={ (id) "-go" } name="action" value=(value)

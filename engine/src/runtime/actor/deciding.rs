@@ -42,7 +42,7 @@ impl Actor {
         }
         self.tell_rules(record, Input::Tick)?;
         if takes_over && self.state.is_busy() {
-            self.record_policies(record, None)?;
+            self.record_policies(record, None, false)?;
         }
         Ok(())
     }
@@ -52,8 +52,10 @@ impl Actor {
             issued.command,
             StoredCommand::Open { .. } | StoredCommand::Record(_) | StoredCommand::Hold(_) | StoredCommand::Reveal
         );
+        rules::name_draft(&self.state, &mut issued);
         if self.state.is_open() && !ignores_policies {
-            self.record_policies(record, issued.command.agent())?;
+            let needs_url = matches!(&issued.command, StoredCommand::Send(new) if new.needs_approval.is_some());
+            self.record_policies(record, issued.command.agent(), needs_url)?;
         }
         let secret = self.take_secret(&mut issued);
         let turn = self.state.next_turn();
@@ -68,9 +70,17 @@ impl Actor {
     }
 
     /// Puts the agents' present settings on record, where they differ from those that are.
-    fn record_policies(&mut self, record: &mut Uncommitted, also: Option<&AgentName>) -> Result<()> {
+    /// An address is left out until a draft needs it, which spares most conversations a record of their settings.
+    pub(super) fn record_policies(
+        &mut self,
+        record: &mut Uncommitted,
+        also: Option<&AgentName>,
+        needs_url: bool,
+    ) -> Result<()> {
         let changed = |agent: &AgentName| {
-            let policy = &self.engine.links.get(agent)?.policy;
+            let link = self.engine.links.get(agent)?;
+            let has_drafts = needs_url || link.policy.reviews_all() || self.state.policy(agent).url.is_some();
+            let policy = if has_drafts { &link.policy_with_url } else { &link.policy };
             (policy != self.state.policy(agent))
                 .then(|| Input::Configured { agent: agent.clone(), policy: policy.clone() })
         };

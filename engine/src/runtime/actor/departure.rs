@@ -41,6 +41,8 @@ impl Actor {
         to: &Located,
         mut slot: CallSlot,
     ) -> Result<()> {
+        // The rules must know the address and the settings that this process would send under.
+        self.record_policies(record, None, false)?;
         let on_record = self.state.turn(turn).and_then(|turn| self.state.threads().get(&turn.agent)?.route.as_ref());
         let route = (on_record != Some(&to.route)).then(|| to.route.clone());
         let decided_before = record.entry.events.len();

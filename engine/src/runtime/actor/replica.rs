@@ -33,7 +33,9 @@ impl Engine {
     /// Work that is all for agents which are not configured here is left to other replicas.
     fn can_drive(&self, state: &ConversationState) -> bool {
         let work = plan(state, self.world.now());
-        let is_possible = |work: &Work| work.agent(state).is_none_or(|agent| self.links.contains_key(agent));
+        let is_possible = |work: &Work| {
+            !self.lacks_policy_for(work, state) && work.agent(state).is_none_or(|agent| self.links.contains_key(agent))
+        };
         work.is_empty() || work.iter().any(is_possible)
     }
 }

@@ -30,6 +30,7 @@ impl Actor {
         let stopping = self.engine.is_stopping();
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
         wanted.retain(|work| self.cursor.role.drives() && (!stopping || self.delays_stop(work)));
+        wanted.retain(|work| !self.engine.lacks_policy_for(work, &self.state));
         self.jobs.retain(|work| wanted.contains(work));
         self.telemetry.working_on(&wanted, &self.state);
         self.tickets.retain(|(turn, _)| wanted.contains(&Work::Dispatch(*turn)));

@@ -161,6 +161,18 @@ impl Agent {
         self
     }
 
+    /// Whether every turn to this agent waits for a person's approval, automatic answers included.
+    pub fn approval(mut self, needed: bool) -> Self {
+        self.policy.approval = needed;
+        self
+    }
+
+    /// Holds every turn to this agent until this many different people approve it, none of them its sender.
+    pub fn approvers(mut self, count: u32) -> Self {
+        self.policy.approvers = count;
+        self
+    }
+
     /// What to do with a message that may have arrived and cannot be found. The default is to escalate.
     pub fn on_doubt(mut self, on_doubt: OnDoubt) -> Self {
         self.policy.on_doubt = on_doubt;

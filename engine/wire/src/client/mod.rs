@@ -143,6 +143,11 @@ impl Client {
         })
     }
 
+    /// The configured address, with no secret in it.
+    pub fn shown_url(&self) -> String {
+        self.addresses.shown()
+    }
+
     pub fn max_in_flight(&self) -> usize {
         self.connection.max_in_flight
     }

@@ -22,6 +22,18 @@ impl Addresses {
         Ok(Self { card, endpoint, origin })
     }
 
+    /// Where messages go, for an approver. A query may hold a secret, so it shows only as a short digest.
+    pub fn shown(&self) -> String {
+        let shown = |url: &Url| match url.query() {
+            Some(query) => format!("{}?…{}", without_secrets(url), &blake3::hash(query.as_bytes()).to_hex()[..8]),
+            None => url.to_string(),
+        };
+        match &self.endpoint {
+            Some(endpoint) => format!("{} (its card is at {})", shown(endpoint), shown(&self.card)),
+            None => shown(&self.card),
+        }
+    }
+
     /// Where to look for the card, in order.
     pub fn card_urls(&self) -> Vec<Url> {
         let given = &self.card;

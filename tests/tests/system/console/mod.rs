@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod approvals;
 #[cfg(unix)]
 mod forwarding;
 mod openapi;

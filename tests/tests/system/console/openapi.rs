@@ -151,6 +151,15 @@ async fn every_request_and_result_fits_its_schema() {
     check("wait", on_chat(json!({"turn": 3}))).await;
     let asked = check("send", on_chat(json!({"agent": AGENT, "text": "And back"}))).await;
     check("cancel", on_chat(json!({"agent": AGENT, "task": asked["task_id"]}))).await;
+    for verb in ["deny", "approve"] {
+        let on_claim = |mut body: Value| {
+            body["conversation"] = "claim".into();
+            Some(body)
+        };
+        let held = check("send", on_claim(json!({"agent": AGENT, "text": "Pay", "needs_approval": "a lot"}))).await;
+        check("inbox", None).await;
+        check(verb, on_claim(json!({"turn": held["turn"]}))).await;
+    }
     check("remote", on_chat(json!({}))).await;
     check("erase", on_chat(json!({}))).await;
     check("hold", on_chat(json!({"release": true}))).await;
