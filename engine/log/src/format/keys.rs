@@ -9,7 +9,10 @@ use rand::{
 };
 use secrecy::{ExposeSecret, SecretBox};
 
-use crate::error::{LogError, Result};
+use crate::{
+    error::{LogError, Result},
+    store::{Snapshot, Transaction},
+};
 
 pub type LedgerId = [u8; 16];
 
@@ -88,6 +91,18 @@ pub trait KeyStore: Send + Sync {
     fn secrets(&self) -> &Secrets;
     /// The key of a conversation, or [`LogError::Erased`].
     fn key(&self, stream: u64) -> Result<Key>;
+    /// As [`Self::key`], where `tables` may have fetched it already.
+    fn key_beside(&self, _tables: &dyn Snapshot, stream: u64) -> Result<Key> {
+        self.key(stream)
+    }
+    /// Whether the keys are in the log's own database, so that a conversation's first commit can store its key.
+    fn joins_commits(&self) -> bool {
+        false
+    }
+    /// Gives a new stream and its key, which is durable once `tables` commits. It needs [`Self::joins_commits`].
+    fn provide_in(&self, _tables: &mut dyn Transaction) -> Result<(u64, Key)> {
+        Err(LogError::NoKeys)
+    }
     /// Makes `count` keys durable, for streams that have never had one, and says which those are.
     fn provide(&self, count: u64, entropy: &mut Entropy) -> Result<Range<u64>>;
     /// Durably overwrites the keys of these streams.

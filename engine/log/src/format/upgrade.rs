@@ -144,6 +144,10 @@ impl Snapshot for Upgraded<'_> {
         self.read(table, |tables| tables.count(table))
     }
 
+    fn last_record(&self) -> Result<Option<Vec<u8>>> {
+        self.stored.tables.last_record()
+    }
+
     fn record_starts(&self, positions: std::ops::Range<u64>, length: usize) -> Result<Vec<Vec<u8>>> {
         self.stored.tables.record_starts(positions, length)
     }

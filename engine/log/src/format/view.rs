@@ -101,15 +101,11 @@ impl<'a> View<'a> {
 
     /// The position of the last record.
     pub fn head(self) -> Result<u64> {
-        self.last_key(Table::Records)
+        self.tables.last_record()?.map_or(Ok(0), |key| index::number(Table::Records, &key))
     }
 
     pub fn last_stream(self) -> Result<u64> {
-        self.last_key(Table::Streams)
-    }
-
-    fn last_key(self, table: Table) -> Result<u64> {
-        self.tables.last(table)?.map_or(Ok(0), |(key, _)| index::number(table, &key))
+        self.tables.last(Table::Streams)?.map_or(Ok(0), |(key, _)| index::number(Table::Streams, &key))
     }
 
     /// The record at `position`, not yet checked against its chain.
@@ -219,7 +215,7 @@ impl<'a> View<'a> {
 
     pub fn history(self, stream: u64) -> Result<History> {
         let tail = self.known_tail(stream)?;
-        let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key(stream)? };
+        let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key_beside(self.tables, stream)? };
         History::unseal::<Entry>(self.chain(stream, &tail)?, key)
     }
 

@@ -102,9 +102,12 @@ impl ScanOrder {
 }
 
 /// What is about to be read, so that a distant database can send it all at once.
+#[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub enum Hint<'a> {
     Names(&'a [Name]),
+    /// All that it takes to load the conversation with this name.
+    Conversation(&'a Name),
     /// These streams' tails and leases.
     Tails(&'a [u64]),
     /// The record at this position, and those before it in its stream.
@@ -118,6 +121,11 @@ pub trait Snapshot {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Up to `limit` rows from one end of `span`.
     fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>>;
+    /// The key of the last record.
+    fn last_record(&self) -> Result<Option<Vec<u8>>> {
+        let last = self.scan(Table::Records, (Bound::Unbounded, Bound::Unbounded), ScanOrder::Descending, 1)?.pop();
+        Ok(last.map(|(key, _)| key))
+    }
     fn count(&self, table: Table) -> Result<u64>;
     /// The first `length` bytes of the record at each position. A missing record has none.
     fn record_starts(&self, positions: Range<u64>, length: usize) -> Result<Vec<Vec<u8>>> {
@@ -131,15 +139,37 @@ pub trait Snapshot {
     fn lease(&self, _stream: u64) -> Result<Option<Lease>> {
         Ok(None)
     }
+    /// A conversation's key as it is stored, if that came with the rows of a [`Hint`].
+    fn stored_key(&self, _stream: u64) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 /// A write in progress. It reads what it has written.
 pub trait Transaction: Snapshot {
     fn put(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()>;
     fn remove(&mut self, table: Table, key: &[u8]) -> Result<()>;
+    /// Adds to a counter: a row of 8 bytes, signed and big-endian, which is absent at zero.
+    fn add(&mut self, table: Table, key: &[u8], amount: i64) -> Result<()> {
+        match counter_plus(table, self.get(table, key)?.as_deref(), amount)? {
+            Some(total) => self.put(table, key, &total),
+            None => self.remove(table, key),
+        }
+    }
     fn clear(&mut self, table: Table) -> Result<()>;
     /// Gives this replica a stream's lease, with an epoch, or gives it to nobody.
     fn set_lease(&mut self, _stream: u64, _epoch: Option<u64>) {}
+    /// Takes the next stream, and stores the key that `wrap` gives for it. Only a database that has the keys can.
+    fn add_key(&mut self, _wrap: &mut dyn FnMut(u64) -> Result<Vec<u8>>) -> Result<u64> {
+        Err(LogError::NoKeys)
+    }
+}
+
+/// A counter's row once `amount` is added to it.
+pub fn counter_plus(table: Table, row: Option<&[u8]>, amount: i64) -> Result<Option<[u8; 8]>> {
+    let before = row.map_or(Ok([0; 8]), <[u8; 8]>::try_from).map_err(|_| LogError::BadIndex(table.name()))?;
+    let total = i64::from_be_bytes(before).wrapping_add(amount);
+    Ok((total != 0).then(|| total.to_be_bytes()))
 }
 
 /// What a commit does.
@@ -148,10 +178,15 @@ pub type CommitWork<'a> = &'a mut dyn FnMut(&mut dyn Transaction) -> Result<()>;
 /// A database. Every call may block.
 pub trait Store: Send + Sync {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
+    /// As [`Self::snapshot`], but each read may see a later commit, which saves a distant database two round trips.
+    fn latest(&self) -> Result<Box<dyn Snapshot>> {
+        self.snapshot()
+    }
     /// Runs `work` alone and commits it durably, or not at all if it fails. After an error from the commit itself
     /// the work may or may not be there. It may be run again from the start, and then only its last run counts.
     fn write(&self, work: CommitWork) -> Result<()>;
-    /// As [`Self::write`], for the frequent commits that are small enough to be held in memory.
+    /// As [`Self::write`], for the frequent commits that are small enough to be held in memory. A run that is
+    /// not the last may be given rows that are out of date.
     fn append(&self, work: CommitWork) -> Result<()> {
         self.write(work)
     }

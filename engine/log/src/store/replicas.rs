@@ -15,10 +15,16 @@ pub struct Lease {
     pub live: bool,
 }
 
-/// The part of a store that only a shared one has. Every call but `watch` and `term` may block.
+/// The part of a store that only a shared one has. Every call but `id`, `watch` and `term` may block.
 pub trait Replicas: Send + Sync {
     /// Becomes a replica, until the store is closed: renews its leases, and moves `head` as others commit.
     fn join(&self, head: watch::Sender<u64>) -> Result<()>;
+    /// Tells this opening of the store from every other.
+    fn id(&self) -> u64;
+    /// Whether the replica with this id has joined, and has renewed its leases in time.
+    fn is_running(&self, replica: u64) -> Result<bool>;
+    /// May wait until the other replicas let this one append, which must then be done at once.
+    fn wait_for_turn(&self) {}
     fn any_running(&self) -> Result<bool>;
     /// The position of a conversation's last record, or 0, and its lease.
     fn head_and_lease(&self, name: &Name) -> Result<(u64, Option<Lease>)>;

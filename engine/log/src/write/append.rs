@@ -95,7 +95,7 @@ impl Appender<'_> {
         self.storage.view(&*self.tables)
     }
 
-    /// Appends a step. A conversation's first takes the stream that `fresh` gives.
+    /// Appends a step. A conversation's first takes the stream that `fresh` gives, or else the store's next.
     pub(super) fn step(
         &mut self,
         step: &Step,
@@ -112,9 +112,13 @@ impl Appender<'_> {
             }
             None if self.tables.get(Table::Names, name)?.is_some() => return Ok(Err(LogError::Conflict)),
             None => {
-                let stream = fresh().ok_or(LogError::NoKeys)?;
+                let keys = self.storage.keys()?;
+                let (stream, key) = match fresh() {
+                    Some(stream) => (stream, keys.key(stream)?),
+                    None => keys.provide_in(self.tables)?,
+                };
                 self.tables.put(Table::Names, name, &stream.to_be_bytes())?;
-                (stream, Tail { name: *name, ..Tail::default() }, None, self.storage.keys()?.key(stream)?)
+                (stream, Tail { name: *name, ..Tail::default() }, None, key)
             }
         };
         let header = self.next(Kind::Step, stream, &before, step.time);

@@ -38,7 +38,7 @@ use crate::{
         },
     },
     read::Reader,
-    store::{PATIENCE, blocking, disk, locked},
+    store::{Hint, PATIENCE, blocking, disk, locked},
 };
 
 /// How a log is opened for writing.
@@ -138,12 +138,16 @@ impl Log {
         let id = id.to_owned();
         let shared = self.has_replicas;
         let role = move |busy, lease| if shared { LeaseRole::of(busy, lease) } else { LeaseRole::Alone };
-        let Some(stream) = self.look_up(move |view| view.stream_of(&id)).await? else {
-            let role = role(false, None);
-            let cursor = Cursor { name, end: None, tasks: TaskRows::default(), people: people::Rows::new(), role };
-            return Ok(Loaded { cursor, state: ConversationState::default(), restored: false });
+        let unopened = move || {
+            let cursor = Cursor { name, end: None, tasks: TaskRows::default(), people: people::Rows::new(), role: role(false, None) };
+            Loaded { cursor, state: ConversationState::default(), restored: false }
         };
-        self.read_again_if_cut(move |view| {
+        if !shared && self.reader.view(|view| view.stream_of(&id))?.is_none() {
+            return Ok(unopened());
+        }
+        self.read_latest(move |view| {
+            view.tables.expect(Hint::Conversation(&name))?;
+            let Some(stream) = view.stream_of(&id)? else { return Ok(unopened()) };
             let history = view.history(stream)?;
             let state = history.fold()?;
             let key = history.key;
@@ -162,16 +166,21 @@ impl Log {
         &self,
         read: impl Fn(View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.has_replicas { self.read_again_if_cut(read).await } else { self.reader.view(read) }
+        if self.has_replicas { self.read_latest(read).await } else { self.reader.view(read) }
     }
 
-    /// A snapshot ends with its connection, or with a statement that timed out. Taking the next one waits for the
-    /// database to come back.
-    async fn read_again_if_cut<T: Send + 'static>(
-        &self,
-        read: impl Fn(View) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    /// Runs a read whose rows need not all be of one commit. If it fails, that may be why, and it gets a snapshot.
+    async fn read_latest<T: Send + 'static>(&self, read: impl Fn(View) -> Result<T> + Send + 'static) -> Result<T> {
         self.read(move |reader| {
+            let storage = reader.storage();
+            if storage.store.replicas().is_some() {
+                match read(storage.view(&*storage.store.latest()?)) {
+                    Err(error) if !matches!(error, LogError::Unreachable(_) | LogError::Erased) => {}
+                    result => return result,
+                }
+            }
+            // A snapshot ends with its connection, or with a statement that timed out. Taking the next one waits for
+            // the database to come back.
             let started = Instant::now();
             loop {
                 match reader.view(|view| Ok::<_, LogError>(read(view)))? {

@@ -104,6 +104,12 @@ impl Writer {
     pub fn run(mut self) {
         let mut batch = Vec::new();
         while self.jobs.blocking_recv_many(&mut batch, MAX_BATCH) > 0 {
+            // Whatever arrives while another replica has its turn goes into this commit, and not the next.
+            if let Some(replicas) = self.storage.store.replicas() {
+                replicas.wait_for_turn();
+                let room = MAX_BATCH - batch.len();
+                batch.extend(std::iter::from_fn(|| self.jobs.try_recv().ok()).take(room));
+            }
             self.commit(std::mem::take(&mut batch));
         }
     }
@@ -185,7 +191,7 @@ impl Writer {
     }
 
     fn supply_keys(&mut self, needed: u64) -> Result<()> {
-        if self.spare.end - self.spare.start < needed {
+        if self.spare.end - self.spare.start < needed && !self.storage.keys()?.joins_commits() {
             // Replicas that kept supplies would number conversations out of the order of their opening.
             let most = if self.storage.store.replicas().is_some() { 0 } else { MAX_SUPPLY };
             self.supply = (self.supply * 2).min(most).max(needed);

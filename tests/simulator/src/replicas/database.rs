@@ -205,6 +205,15 @@ impl Replicas for Opening {
         Ok(())
     }
 
+    fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    fn is_running(&self, replica: u64) -> Result<bool> {
+        let tables = self.0.tables()?;
+        Ok(tables.content.expiries.get(&replica).is_some_and(|expiry| *expiry > tables.now))
+    }
+
     fn any_running(&self) -> Result<bool> {
         let tables = self.0.tables()?;
         Ok(tables.content.expiries.values().any(|expiry| *expiry > tables.now))

@@ -48,6 +48,8 @@ pub(super) struct DatabaseAddress {
     pub lease: Duration,
     /// The URL of another database for the keys.
     keys: Option<String>,
+    /// Whether this is the address of keys that are in their log's database.
+    pub is_beside_log: bool,
     /// The URL without its secrets.
     pub shown: String,
 }
@@ -130,13 +132,19 @@ impl DatabaseAddress {
         let mut tls = tls::client_config(&tls, secure).map_err(bad)?;
         tls.alpn_protocols = vec![b"postgresql".to_vec()];
         let tls = MakeRustlsConnect::new(tls);
-        Ok(Self { config, tls, borrowed: Borrowed::default(), schema, lease, keys, shown: place::shown_url(url) })
+        let shown = place::shown_url(url);
+        Ok(Self { config, tls, borrowed: Borrowed::default(), schema, lease, keys, is_beside_log: false, shown })
+    }
+
+    /// The keys' schema, if it is in this database.
+    pub fn own_key_schema(&self) -> Option<String> {
+        self.keys.is_none().then(|| format!("{}_keys", self.schema))
     }
 
     /// Where the keys are: in a schema of their own, and in this database unless the URL names another.
     pub fn of_keys(&self) -> Result<Self> {
         let database = self.keys.as_deref().map_or_else(|| Ok(self.clone()), Self::parse)?;
-        Ok(Self { schema: format!("{}_keys", self.schema), lease: self.lease, ..database })
+        Ok(Self { schema: format!("{}_keys", self.schema), lease: self.lease, is_beside_log: self.keys.is_none(), ..database })
     }
 }
 

@@ -14,14 +14,14 @@ use std::{
 
 use futures::{
     FutureExt, TryFutureExt,
-    future::{BoxFuture, join_all},
+    future::{BoxFuture, join, join_all},
 };
 use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement, types::FromSql};
 
 use super::{
     address::DatabaseAddress,
     error::classify,
-    params::{Param, SqlParams, typed},
+    params::{SqlCall, SqlParams, typed},
     sockets::{self, Listener, block_on},
 };
 use crate::{
@@ -29,7 +29,8 @@ use crate::{
     store::locked,
 };
 
-pub(super) type SqlCall = (String, Vec<Box<dyn Param>>);
+/// A commit's statement names the tables that it uses, so there are many. The server keeps a plan for each.
+const MOST_PREPARED: usize = 128;
 
 pub(super) struct SqlConnection {
     client: Arc<Client>,
@@ -47,14 +48,15 @@ enum Session {
     Pooled(String),
 }
 
-/// Every lookup is by key, and a plan made while a table was small would go on scanning it. The timeouts free the locks
-/// of a process that has frozen, before its leases run out.
+/// Every lookup is by key, so one plan serves for all values, and a plan made while a table was small must not go on
+/// scanning it. The timeouts free the locks of a process that has frozen, before its leases run out.
 fn settings(address: &DatabaseAddress, local: bool) -> String {
     let schema = &address.schema;
     let stall = address.lease.as_millis() / 2;
     let set = if local { "SET LOCAL" } else { "SET" };
     format!(
-        "{set} search_path = \"{schema}\"; {set} enable_seqscan = off; {set} jit = off;
+        "{set} search_path = \"{schema}\"; {set} enable_seqscan = off; {set} enable_bitmapscan = off;
+         {set} plan_cache_mode = force_generic_plan; {set} jit = off;
          {set} idle_in_transaction_session_timeout = {stall}; {set} tcp_user_timeout = {stall};
          SELECT set_config('synchronous_commit', 'on', {local}) WHERE current_setting('synchronous_commit') = 'off'"
     )
@@ -93,7 +95,7 @@ impl SqlConnection {
     }
 
     pub fn query(&self, sql: &str, params: SqlParams) -> Result<Vec<Row>> {
-        self.wait(vec![self.call(sql, params)?])
+        self.wait(vec![self.call(sql, params)])
     }
 
     /// The first column of the first row.
@@ -101,11 +103,21 @@ impl SqlConnection {
         self.query(sql, params)?.first().map(|row| column(row, 0)).transpose()
     }
 
-    /// Sends several statements before it waits for any.
-    pub fn pipeline(&self, calls: &[SqlCall]) -> Result<()> {
+    /// Sends several statements in one round trip, and gives all their rows. If no transaction is open, it begins one
+    /// with `first`.
+    pub fn pipeline(&self, first: &str, calls: &[SqlCall], then_commit: bool) -> Result<Vec<Row>> {
+        // After a failed statement the server answers COMMIT by rolling back, and calls that a success.
+        if self.failed.load(Relaxed) {
+            return Err(LogError::Unreachable("a statement of the transaction failed".to_owned()));
+        }
+        let opening = (!self.in_transaction.swap(true, Relaxed)).then(|| self.opening("READ COMMITTED", first));
         let params: Vec<Vec<_>> = calls.iter().map(|(_, params)| params.iter().map(Box::as_ref).collect()).collect();
-        let calls = calls.iter().zip(&params).map(|((sql, _), params)| self.call(sql, params));
-        self.wait(calls.collect::<Result<_>>()?).map(drop)
+        let mut sent = Vec::from_iter(opening.as_deref().map(|opening| self.batch(opening)));
+        sent.extend(calls.iter().zip(&params).map(|((sql, _), params)| self.call(sql, params)));
+        sent.extend(then_commit.then(|| self.batch("COMMIT")));
+        let rows = self.wait(sent);
+        self.in_transaction.store(!then_commit, Relaxed);
+        rows
     }
 
     /// Begins a transaction that may write, and runs `first` in it.
@@ -121,13 +133,7 @@ impl SqlConnection {
     }
 
     pub fn commit(&self) -> Result<()> {
-        // After a failed statement the server answers COMMIT by rolling back, and calls that a success.
-        if self.failed.load(Relaxed) {
-            return Err(LogError::Unreachable("a statement of the transaction failed".to_owned()));
-        }
-        let committed = self.run("COMMIT");
-        self.in_transaction.store(false, Relaxed);
-        committed
+        self.pipeline("", &[], true).map(drop)
     }
 
     /// Ends any transaction that was left open, without waiting for the server's answer.
@@ -138,6 +144,10 @@ impl SqlConnection {
             let is_pending = (&mut rollback).now_or_never().is_none();
             *locked(&self.rollback) = (is_pending && self.is_pooled()).then_some(rollback);
         }
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.in_transaction.load(Relaxed)
     }
 
     pub fn is_usable(&self) -> bool {
@@ -153,22 +163,26 @@ impl SqlConnection {
         self.client.batch_execute(sql).map_ok(|()| Vec::new()).boxed()
     }
 
-    fn call<'a>(&'a self, sql: &'a str, params: SqlParams<'a>) -> Result<PendingRows<'a>> {
+    fn call<'a>(&'a self, sql: &'a str, params: SqlParams<'a>) -> PendingRows<'a> {
         let params = typed(params);
         let Session::Own(statements) = &self.session else {
-            return Ok(async move { self.client.query_typed(sql, &params).await }.boxed());
+            return async move { self.client.query_typed(sql, &params).await }.boxed();
         };
-        let (values, types): (Vec<_>, Vec<_>) = params.into_iter().unzip();
-        let known = locked(statements).get(sql).cloned();
-        let statement = match known {
-            Some(statement) => statement,
-            None => {
-                let statement = self.checked(block_on(self.client.prepare_typed(sql, &types)))?;
-                locked(statements).insert(sql.to_owned(), statement.clone());
-                statement
+        let (values, types): (Vec<_>, Vec<_>) = params.iter().cloned().unzip();
+        if let Some(statement) = locked(statements).get(sql).cloned() {
+            return async move { self.client.query(&statement, &values).await }.boxed();
+        }
+        // It is prepared for the next time in the same round trip.
+        Box::pin(async move {
+            let (rows, statement) = join(self.client.query_typed(sql, &params), self.client.prepare_typed(sql, &types)).await;
+            let rows = rows?;
+            let mut statements = locked(statements);
+            if statements.len() == MOST_PREPARED {
+                statements.clear();
             }
-        };
-        Ok(async move { self.client.query(&statement, &values).await }.boxed())
+            statements.insert(sql.to_owned(), statement?);
+            Ok(rows)
+        })
     }
 
     /// Sends the calls together, and gives their rows or the first error.

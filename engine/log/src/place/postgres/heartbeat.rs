@@ -4,7 +4,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
@@ -15,7 +18,7 @@ use super::{
     address::DatabaseAddress,
     connection::{SqlConnection, column},
     sockets::Listener,
-    tables::key,
+    source::key,
 };
 use crate::{
     error::{LogError, Result},
@@ -27,9 +30,12 @@ use crate::{
 const POLL: Duration = Duration::from_millis(250);
 /// The same behind a pooler, where no notification comes.
 const POOLED_POLL: Duration = Duration::from_millis(50);
+/// A busy replica sends a notification with each commit, and one look takes in any number of them.
+const LEAST_PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct Heartbeat {
-    pub id: i64,
+    id: i64,
+    heard: AtomicU64,
     address: DatabaseAddress,
     state: Mutex<LeaseState>,
     /// Held while the replica leaves, so that whoever else asks for that waits until it has.
@@ -56,7 +62,7 @@ impl Heartbeat {
     pub fn new(address: &DatabaseAddress, id: i64) -> Arc<Self> {
         // A ledger that reopens is a new replica, so its terms must differ from the old replica's.
         let state = Mutex::new(LeaseState { term: id.cast_unsigned() >> 1, ..LeaseState::default() });
-        Arc::new(Self { id, address: address.clone(), state, thread: Mutex::default() })
+        Arc::new(Self { id, heard: 0.into(), address: address.clone(), state, thread: Mutex::default() })
     }
 
     /// Makes the replica known, and from then on moves `head` with the log.
@@ -89,6 +95,11 @@ impl Heartbeat {
         locked(&self.state).leaving
     }
 
+    /// The last position that the log was seen to have.
+    pub fn heard(&self) -> u64 {
+        self.heard.load(Relaxed)
+    }
+
     pub fn term(&self) -> Option<u64> {
         let state = locked(&self.state);
         (state.is_sure() && !state.leaving).then_some(state.term)
@@ -118,13 +129,15 @@ impl Heartbeat {
                     locked(&self.state).watchers.retain(|_, watcher| !watcher.is_closed());
                 }
                 seen = self.tell_news(&sql, seen)?;
+                self.heard.store(seen, Relaxed);
                 advance(head, seen);
                 Ok(sql)
             });
             connection = round.inspect_err(|error| tracing::debug!(%error, "the leases could not be renewed")).ok();
+            thread::sleep(LEAST_PAUSE);
             if rung.try_recv().is_err() && !self.has_left() {
                 let is_pooled = connection.as_ref().is_some_and(SqlConnection::is_pooled);
-                thread::park_timeout(if is_pooled { POOLED_POLL } else { POLL });
+                thread::park_timeout(if is_pooled { POOLED_POLL } else { POLL }.saturating_sub(LEAST_PAUSE));
                 let _ = rung.try_recv();
             }
         }

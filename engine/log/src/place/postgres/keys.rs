@@ -20,7 +20,7 @@ use super::{
 use crate::{
     error::{LogError, Result},
     format::{Entropy, Key, KeyStore, LedgerId, Secrets, View},
-    store::{Fields, locked},
+    store::{Fields, Snapshot, Transaction, locked},
 };
 
 const MASTER_KEY: &str = "A2A_LEDGER_MASTER_KEY";
@@ -144,6 +144,14 @@ impl SqlKeys {
         self.pool.with(|connection| connection.query(sql, &[&last.cast_signed()])).map(drop)
     }
 
+    fn unwrap(&self, stream: u64, stored: &[u8]) -> Result<Key> {
+        if stored == self.secrets.tombstone(stream) {
+            return Err(LogError::Erased);
+        }
+        let key = self.wrapping.open(&self.secrets.id, stream, stored).and_then(|key| key.try_into().ok());
+        key.map(Key::new).ok_or(LogError::BadKey { stream })
+    }
+
     /// Stores the keys of the streams from `first` on. None is one that is erased.
     fn store(&self, sql: &SqlConnection, first: u64, keys: &[Option<Key>], entropy: &mut Entropy) -> Result<()> {
         let stored = (first..).zip(keys).map(|(stream, key)| match key {
@@ -168,12 +176,22 @@ impl KeyStore for SqlKeys {
         }
         let select = format!("SELECT key FROM \"{}\".keys WHERE stream = $1", self.pool.address.schema);
         let rows = self.pool.read(&select, &[&stream.cast_signed()])?;
-        let stored: Option<Vec<u8>> = rows.first().map(|row| column(row, 0)).transpose()?;
-        if stored.as_ref().is_some_and(|stored| *stored == self.secrets.tombstone(stream)) {
-            return Err(LogError::Erased);
-        }
-        let key = stored.and_then(|stored| self.wrapping.open(&self.secrets.id, stream, &stored)?.try_into().ok());
-        key.map(Key::new).ok_or(LogError::BadKey { stream })
+        self.unwrap(stream, &column::<Vec<u8>>(rows.first().ok_or(LogError::BadKey { stream })?, 0)?)
+    }
+
+    fn key_beside(&self, tables: &dyn Snapshot, stream: u64) -> Result<Key> {
+        tables.stored_key(stream).map_or_else(|| self.key(stream), |stored| self.unwrap(stream, &stored))
+    }
+
+    fn joins_commits(&self) -> bool {
+        self.pool.address.is_beside_log
+    }
+
+    fn provide_in(&self, tables: &mut dyn Transaction) -> Result<(u64, Key)> {
+        let mut entropy = Entropy::new(None)?;
+        let key = Key::new(entropy.bytes());
+        let stream = tables.add_key(&mut |stream| self.wrapping.wrap(&self.secrets.id, stream, key.bytes(), &mut entropy))?;
+        Ok((stream, key))
     }
 
     // If this is run again after a commit that did land, the first streams are simply passed over.

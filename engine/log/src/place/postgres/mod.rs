@@ -1,14 +1,18 @@
 //! A ledger in PostgreSQL: the log's tables in one schema, and its keys in another. See `docs/postgres.md`.
 
 mod address;
+mod changes;
+mod commit;
 mod connection;
 mod error;
 mod heartbeat;
 mod keys;
+mod known;
 mod params;
 mod pool;
 mod schema;
 mod sockets;
+mod source;
 mod store;
 mod tables;
 

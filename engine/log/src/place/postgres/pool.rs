@@ -98,7 +98,7 @@ impl Pool {
         }
     }
 
-    fn lend(self: &Arc<Self>) -> Result<Lent> {
+    pub fn lend(self: &Arc<Self>) -> Result<Lent> {
         // The wait is timed by the sockets' runtime, since the caller may have no runtime or be blocking its own. For
         // the same reason the wait must not yield to the caller's runtime, which `unconstrained` prevents.
         let _timer = sockets()?.enter();

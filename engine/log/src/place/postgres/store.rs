@@ -1,22 +1,21 @@
-//! The store on PostgreSQL. Writers take turns under one row lock, which keeps positions gapless and in commit order.
+//! The store on PostgreSQL.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering},
-};
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
 use super::{
     address::DatabaseAddress,
-    connection::{SqlCall, column},
+    commit::Committer,
+    connection::column,
     heartbeat::Heartbeat,
     pool::Pool,
     schema,
-    tables::{self, LEASE, SqlTables},
+    source::{self, Replica, Source},
+    tables::SqlTables,
 };
 use crate::{
-    error::{LogError, Result},
+    error::Result,
     format::{Entropy, Tail, index},
     store::{CommitWork, Lease, Name, Replicas, Snapshot, Store, Table},
 };
@@ -25,17 +24,20 @@ const READERS: usize = 8;
 
 pub(super) struct Postgres {
     readers: Arc<Pool>,
-    /// A pool of its own, so that readers cannot starve the writer.
-    writer: Arc<Pool>,
+    writer: Committer,
+    replica: Arc<Replica>,
     heartbeat: Arc<Heartbeat>,
-    /// Numbers this replica's commits.
-    serial: AtomicI64,
 }
 
 impl Postgres {
     pub fn at(address: &DatabaseAddress) -> Result<Self> {
-        let heartbeat = Heartbeat::new(address, i64::from_be_bytes(Entropy::new(None)?.bytes()));
-        Ok(Self { readers: Pool::new(address, READERS)?, writer: Pool::new(address, 1)?, heartbeat, serial: 0.into() })
+        // It goes into records, whose readers may hold a number as a double.
+        let id = (u64::from_be_bytes(Entropy::new(None)?.bytes()) >> 11).cast_signed();
+        let schema = address.schema.clone();
+        let replica = Arc::new(Replica { id, schema, key_schema: address.own_key_schema(), known: Mutex::default() });
+        let heartbeat = Heartbeat::new(address, id);
+        let writer = Committer::new(Pool::new(address, 1)?, replica.clone(), heartbeat.clone());
+        Ok(Self { readers: Pool::new(address, READERS)?, writer, replica, heartbeat })
     }
 
     pub fn exists(&self) -> Result<bool> {
@@ -43,19 +45,11 @@ impl Postgres {
     }
 
     pub fn migrate(&self) -> Result<()> {
-        self.writer.with(|sql| schema::migrate(&sql, self.schema(), schema::LOG))
+        self.writer.pool.with(|sql| schema::migrate(&sql, self.schema(), schema::LOG))
     }
 
     fn schema(&self) -> &str {
         &self.readers.address.schema
-    }
-
-    /// Records the commit's number, to look up if the connection breaks, and notifies the other replicas.
-    fn receipt(&self, serial: i64) -> SqlCall {
-        let sql = "WITH noted AS (INSERT INTO commits VALUES ($1, $2, now())
-            ON CONFLICT (replica) DO UPDATE SET serial = excluded.serial, at = excluded.at)
-            SELECT pg_notify($3, $1::text)";
-        (sql.to_owned(), vec![Box::new(self.heartbeat.id), Box::new(serial), Box::new(self.schema().to_owned())])
     }
 }
 
@@ -63,29 +57,20 @@ impl Store for Postgres {
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
         self.readers.with(|sql| {
             sql.begin_snapshot()?;
-            Ok(Box::new(SqlTables::new(sql, self.heartbeat.id)) as Box<dyn Snapshot>)
+            Ok(Box::new(SqlTables::in_snapshot(sql, &self.replica)) as Box<dyn Snapshot>)
         })
     }
 
+    fn latest(&self) -> Result<Box<dyn Snapshot>> {
+        Ok(Box::new(SqlTables::latest(&self.readers, &self.replica)))
+    }
+
     fn write(&self, work: CommitWork) -> Result<()> {
-        if self.heartbeat.has_left() {
-            return Err(LogError::Closed);
-        }
-        let id = self.heartbeat.id;
-        let serial = self.serial.fetch_add(1, Ordering::Relaxed) + 1;
-        let mut in_doubt = false;
-        self.writer.with(|sql| {
-            sql.begin("SELECT FROM commit_lock FOR UPDATE")?;
-            // We have the lock, so the transaction whose connection broke has ended one way or the other.
-            if in_doubt && sql.value("SELECT serial FROM commits WHERE replica = $1", &[&id])? == Some(serial) {
-                return Ok(());
-            }
-            let mut tables = SqlTables::new(sql, id);
-            work(&mut tables)?;
-            tables.flush(vec![self.receipt(serial)])?;
-            in_doubt = true;
-            tables.sql.commit()
-        })
+        self.writer.write(work)
+    }
+
+    fn append(&self, work: CommitWork) -> Result<()> {
+        self.writer.append(work)
     }
 
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {
@@ -105,6 +90,7 @@ impl Store for Postgres {
     }
 
     fn close(&self) {
+        self.writer.give_up_turn();
         self.heartbeat.leave();
     }
 
@@ -125,7 +111,20 @@ impl Store for Postgres {
 
 impl Replicas for Postgres {
     fn join(&self, head: watch::Sender<u64>) -> Result<()> {
-        self.writer.with(|sql| self.heartbeat.join(&sql, head.clone()))
+        self.writer.pool.with(|sql| self.heartbeat.join(&sql, head.clone()))
+    }
+
+    fn id(&self) -> u64 {
+        self.replica.id.cast_unsigned()
+    }
+
+    fn is_running(&self, replica: u64) -> Result<bool> {
+        let running = "SELECT true FROM replicas WHERE id = $1 AND expires > clock_timestamp()";
+        self.readers.with(|sql| sql.value::<bool>(running, &[&replica.cast_signed()])).map(|found| found.is_some())
+    }
+
+    fn wait_for_turn(&self) {
+        self.writer.wait_for_turn();
     }
 
     fn any_running(&self) -> Result<bool> {
@@ -134,13 +133,15 @@ impl Replicas for Postgres {
     }
 
     fn head_and_lease(&self, name: &Name) -> Result<(u64, Option<Lease>)> {
+        let leases = self.replica.relation(Source::Leases);
         let select = format!(
-            "SELECT streams.value, {LEASE} FROM names JOIN streams ON streams.key = names.value
-             LEFT JOIN leases ON stream = streams.key WHERE names.key = $1"
+            "SELECT value, (SELECT value FROM {leases} WHERE key = streams.key) FROM streams
+             WHERE key = (SELECT value FROM names WHERE key = $1)"
         );
-        let rows = self.readers.with(|sql| sql.query(&select, &[&&name[..], &self.heartbeat.id]))?;
+        let rows = self.readers.with(|sql| sql.query(&select, &[&&name[..]]))?;
         let Some(row) = rows.first() else { return Ok((0, None)) };
-        Ok((Tail::parse(&column::<Vec<u8>>(row, 0)?)?.position, tables::lease(row)?))
+        let lease = column::<Option<Vec<u8>>>(row, 1)?.as_deref().and_then(source::lease);
+        Ok((Tail::parse(&column::<Vec<u8>>(row, 0)?)?.position, lease))
     }
 
     fn orphans(&self) -> Result<Vec<u64>> {
