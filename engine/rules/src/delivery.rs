@@ -100,7 +100,8 @@ impl Decider<'_> {
     }
 
     pub(super) fn recover(&mut self) -> Option<()> {
-        self.interrupt_hosted();
+        // A replica's run outlasts the conversation's lease, and is interrupted by a command of its own.
+        self.interrupt_hosted(|task| task.progress.replica.is_none());
         for turn in self.turns_where(|turn| turn.phase == Phase::Sending) {
             self.raise_doubt(turn, "the engine stopped before a reply was stored");
         }
@@ -113,7 +114,7 @@ impl Decider<'_> {
     /// The ledger that was backed up may have gone on to send any of these turns, and to use the next message ids.
     pub(super) fn restore(&mut self, seed: Seed) -> Option<()> {
         self.state.exists().then(|| self.emit(Event::Restored { seed }))?;
-        self.interrupt_hosted();
+        self.interrupt_hosted(|_| true);
         let unfinished =
             |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Sending | Phase::Doubt { .. });
         for turn in self.turns_where(unfinished) {

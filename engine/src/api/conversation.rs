@@ -220,10 +220,10 @@ impl Conversation {
         Command::new(self, async move |this, signature| {
             if end == End::Done {
                 // A task that was at work when the ledger was last open has probably finished since.
-                this.wait(|live| Ok(live.is_fresh().then_some(()))).await?;
+                this.follow(|live| Ok(live.is_fresh().then_some(()))).await?;
             }
             this.issue(signature, StoredCommand::End(end.into())).await?;
-            this.wait(|live| Ok(live.is_quiet()?.then(|| live.state.into()))).await
+            this.follow(|live| Ok(live.is_quiet()?.then(|| live.state.into()))).await
         })
     }
 
@@ -316,7 +316,7 @@ impl Conversation {
         if self.ledger.0.settings.on_demand {
             // This command may have found the deadline passed. A short-lived program exits when it is refused, so the
             // open tasks have to be canceled first. A failure of that wait does not change the command's result.
-            let _ = self.wait(|live| Ok((live.state.is_open() || !live.is_moving()).then_some(()))).await;
+            let _ = self.follow(|live| Ok((live.state.is_open() || !live.is_moving()).then_some(()))).await;
         }
         verdict
     }
@@ -326,6 +326,14 @@ impl Conversation {
         look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
     ) -> Result<T> {
         self.engine().wait(&self.id, look).await
+    }
+
+    /// As `wait`, beside a command of the caller's own, whose commit finds out whether the state is current.
+    pub(super) async fn follow<T: Send + 'static>(
+        &self,
+        look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.engine().follow(&self.id, look).await
     }
 
     fn engine(&self) -> &Arc<Engine> {

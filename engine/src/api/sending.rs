@@ -192,7 +192,7 @@ impl Pending {
     pub async fn delivered(&self) -> Result<TurnView> {
         let number = self.turn;
         self.conversation
-            .wait(move |live| match caller::latest(live.state, number) {
+            .follow(move |live| match caller::latest(live.state, number) {
                 Some(turn) if caller::is_delivered(live.state, number) => Ok(Some(turn.view(live.state))),
                 _ => live.resting(number).map(|_| None),
             })
@@ -201,7 +201,8 @@ impl Pending {
 
     /// Waits until the task asks or ends, automatic answers included.
     pub async fn outcome(&self) -> Result<Outcome> {
-        self.conversation.outcome(self.turn).await
+        let turn = self.turn;
+        self.conversation.follow(move |live| Ok(live.resting(turn)?.map(|turn| Outcome::of(live.state, turn)))).await
     }
 
     /// As `outcome`, but it goes on waiting while a turn is held for approval or for the policy.
@@ -215,7 +216,7 @@ impl Pending {
             let number = self.turn;
             let mut shown = self.shown.clone();
             (self.news, self.shown) = (self.conversation)
-                .wait(move |live| {
+                .follow(move |live| {
                     let news = shown.catch_up(live.state);
                     Ok((!news.is_empty() || live.resting(number)?.is_some()).then(|| (news, shown.clone())))
                 })

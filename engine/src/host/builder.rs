@@ -117,9 +117,6 @@ impl HostBuilder {
         let Self { ledger, name, work, access, mut settings, cards } = self;
         check::name("the hosted agent's name", &name)?;
         let invalid = |problem: &str| Error::Invalid(format!("hosted agent {name:?}: {problem}"));
-        if ledger.0.engine.log.has_replicas {
-            return Err(invalid("it needs a ledger in a directory, since replicas cannot yet share hosted tasks"));
-        }
         let access =
             access.ok_or_else(|| invalid("say who may call it, with `bearer`, `authenticate` or `anonymous`"))?;
         let is_http = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));

@@ -66,6 +66,7 @@ pub(super) struct Service {
     streams: Arc<Semaphore>,
     draining: AtomicBool,
     /// One is held while a message is admitted. Otherwise two copies that name different contexts could both be new.
+    /// Between replicas, the commit sees to that.
     message_locks: Vec<tokio::sync::Mutex<()>>,
 }
 
@@ -177,7 +178,19 @@ impl Service {
         };
         let patient = replies_directly || send.mode == ReplyMode::Blocking;
         let trace = self.engine().world.seed();
-        Arrival { agent: self.name.clone(), caller, context, task, message, bytes: bytes as u64, patient, terms, trace }
+        let replica = self.engine().log.replica();
+        Arrival {
+            agent: self.name.clone(),
+            caller,
+            context,
+            task,
+            message,
+            bytes: bytes as u64,
+            patient,
+            terms,
+            trace,
+            replica,
+        }
     }
 
     /// A message that was seen before goes to the context that has it, whichever it names now.
@@ -185,17 +198,31 @@ impl Service {
         let key = address::message_key(&arrival);
         let lock = usize::from_str_radix(&key[..4], 16).unwrap_or_default() % MESSAGE_LOCKS;
         let _held = self.message_locks[lock].lock().await;
+        let copy = arrival.replica.map(|_| arrival.clone());
+        match (self.deliver(&key, arrival, Some(runner)).await, copy) {
+            (Err(ServiceError::Denied(Denied::TakenElsewhere)), Some(copy)) => self.deliver(&key, copy, None).await,
+            (delivered, _) => delivered,
+        }
+    }
+
+    async fn deliver(&self, key: &str, arrival: Arrival, runner: Option<Runner>) -> Result<TaskAddress, ServiceError> {
+        let log = &self.engine().log;
+        let known = match log.stream_with_message(key).await {
+            Ok(Some(stream)) => log.name_of(stream).await,
+            unknown => unknown.map(|_| None),
+        };
         // Nothing has been recorded yet, so the caller is told that it is safe to try again.
-        let known =
-            self.engine().log.read_hosted(move |index| index.context_with_message(&key)).await.map_err(|error| {
-                tracing::error!(agent = %self.name, %error, "a message could not be looked up");
-                ServiceError::Busy
-            })?;
+        let known = known.map_err(|error| {
+            tracing::error!(agent = %self.name, %error, "a message could not be looked up");
+            ServiceError::Busy
+        })?;
+        if known.is_none() && runner.is_none() {
+            return Err(ServiceError::Busy);
+        }
         let conversation = known.or_else(|| address::of_arrival(&arrival)).ok_or(Denied::UnknownTask)?.into();
         let caller = arrival.caller.clone();
         let names_task = arrival.task.is_some();
-        match self.issue(&conversation, caller.as_deref(), HostCommand::Receive(Box::new(arrival)), Some(runner)).await
-        {
+        match self.issue(&conversation, caller.as_deref(), HostCommand::Receive(Box::new(arrival)), runner).await {
             Err(Error::Log(LogError::Erased)) if !names_task => Err(Denied::ContextEnded.into()),
             ruling => Ok(TaskAddress { conversation, caller, task: ruling??.task }),
         }

@@ -6,6 +6,7 @@ mod deciding;
 mod departure;
 mod outage;
 mod replica;
+mod runs;
 mod work;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -22,7 +23,7 @@ use tokio::{
     time::sleep,
 };
 
-use self::change::Change;
+use self::{change::Change, replica::Fence};
 use super::{
     Engine, Eviction, LiveState,
     jobs::{JobResult, Jobs},
@@ -49,6 +50,8 @@ pub(super) struct Actor {
     state: ConversationState,
     /// Whether the state was left by another actor or replica, whose attempts this one has yet to account for.
     must_recover: bool,
+    /// Whether the state was read from the log after the cue in hand arrived, and so needs no check before an answer.
+    is_fresh: bool,
     clock: Clock,
     jobs: Jobs,
     waiters: Vec<Waiter>,
@@ -95,6 +98,7 @@ impl Actor {
             clock: Clock::starting_at(state.updated_at),
             state,
             must_recover: true,
+            is_fresh: true,
             jobs: Jobs::default(),
             waiters: Vec::new(),
             push_signals: PushSignals::default(),
@@ -129,6 +133,7 @@ impl Actor {
                 Box::pin(self.outlast_halt(error, mailbox)).await?;
             }
             self.show();
+            self.is_fresh = false;
             handled = match self.next_cue(mailbox).await {
                 Cue::JobEnded(result) => self.take_result(result).await,
                 Cue::Letter(Letter::Evict(reply)) => return Ok(ActorExit::Evicted(reply)),
@@ -178,7 +183,7 @@ impl Actor {
                 drop(reply.send(result.clone().and_then(|result| Ok(result?))));
                 result.map(drop)
             }
-            Letter::Waiter(waiter) => {
+            Letter::Waiter(waiter) | Letter::Follower(waiter) => {
                 self.waiters.push(waiter);
                 // The wall clock may have been set forward past a timer that is still running.
                 let overdue = self.state.is_open() && self.now() >= self.state.wakes_at();
@@ -200,6 +205,7 @@ impl Actor {
 
     async fn obey(&mut self, issued: IssuedCommand, attachment: Option<Attachment>) -> Result<CommandResult> {
         let first_new = self.state.next_turn();
+        let fence = Fence::new(&self.engine);
         let result = self.change(Change::Obey(issued)).await?;
         match (&result, attachment) {
             (&Ok(Ack::Turn(turn)), Some(Attachment::Ticket(ticket)))
@@ -208,7 +214,7 @@ impl Actor {
                 self.tickets.push((turn, ticket));
             }
             (Ok(Ack::Hosted(Ok(Granted { task, run: Some(run) }))), Some(Attachment::Runner(runner))) => {
-                self.start_run(task, *run, runner);
+                self.start_run(task, *run, runner, fence);
             }
             _ => {}
         }

@@ -1,6 +1,9 @@
 //! The jobs for a hosted context's work: running its agent's worker, and ending the conversations that its tasks held.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::{
+    sync::{Arc, Mutex, PoisonError, Weak},
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use projections::{
@@ -11,6 +14,9 @@ use rules::hosted::{HostedWork, endings_for};
 
 use super::{Engine, jobs::JobResult, supervisor::Backoff};
 use crate::error::{Error, Result};
+
+/// How often a replica looks whether another, which has a run, is still there.
+const RUN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Makes the job that runs a worker on a task's latest message. It is called once the run is on record, with the id of
 /// the context's conversation. The job is dropped as soon as the plan no longer has that run.
@@ -27,7 +33,7 @@ pub(crate) trait HostedAgent: Send + Sync {
 pub(super) struct HostedAgents(Mutex<Vec<(AgentName, Weak<dyn HostedAgent>)>>);
 
 impl HostedAgents {
-    fn named(&self, name: &AgentName) -> Option<Arc<dyn HostedAgent>> {
+    pub(super) fn named(&self, name: &AgentName) -> Option<Arc<dyn HostedAgent>> {
         let agents = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         agents.iter().rev().filter(|(known, _)| known == name).find_map(|(_, agent)| agent.upgrade())
     }
@@ -60,7 +66,9 @@ impl Engine {
     }
 }
 
-/// The job for a piece of hosted work. None for a run, which only a commit starts, and for a rerun with no agent here.
+/// The job for a piece of hosted work. None for a rerun with no agent here.
+///
+/// Only a commit starts a run. The job for one that is not going on in this actor waits until it is abandoned.
 pub(super) fn job(
     engine: &Arc<Engine>,
     context: &HostedContext,
@@ -70,13 +78,24 @@ pub(super) fn job(
     let actor = context.agent.clone();
     let task = task.clone();
     Some(match work {
-        HostedWork::Run(_) => return None,
+        HostedWork::Run(run) => {
+            let replica = context.task(&task)?.progress.replica?;
+            let engine = engine.clone();
+            Box::pin(async move {
+                // If the database is away, nothing could be recorded anyway.
+                while !is_abandoned(&engine, replica).await.unwrap_or(false) {
+                    tokio::time::sleep(RUN_CHECK_INTERVAL).await;
+                }
+                JobResult::Command(interruption(&actor, task, run), None)
+            })
+        }
         HostedWork::Rerun => {
             engine.hosted_agents.named(&actor)?;
             let engine = engine.clone();
             Box::pin(async move {
                 let Some(runner) = engine.hosted_agents.reserve_rerun(&actor).await else { return JobResult::Nothing };
-                JobResult::Command(signed_by(&actor, StoredCommand::Host(HostCommand::Rerun { task })), Some(runner))
+                let rerun = HostCommand::Rerun { task, replica: engine.log.replica() };
+                JobResult::Command(signed_by(&actor, StoredCommand::Host(rerun)), Some(runner))
             })
         }
         HostedWork::Close => {
@@ -85,6 +104,15 @@ pub(super) fn job(
             Box::pin(close(engine.clone(), actor, task, conversation, endings_for(ended)))
         }
     })
+}
+
+/// Whether nobody has a run that was given to `replica`, and that the caller's actor does not have.
+pub(super) async fn is_abandoned(engine: &Engine, replica: u64) -> Result<bool> {
+    Ok(engine.log.replica() == Some(replica) || !engine.log.is_running(replica).await?)
+}
+
+pub(super) fn interruption(agent: &AgentName, task: TaskId, run: u32) -> IssuedCommand {
+    signed_by(agent, StoredCommand::Host(HostCommand::Interrupt { task, run }))
 }
 
 /// The context stays busy until this job's command is on record, so after a crash the job is simply planned again.

@@ -37,6 +37,8 @@ pub(super) enum Letter {
         reply: oneshot::Sender<Result<Ack>>,
     },
     Waiter(Waiter),
+    /// A waiter whose own command has been answered. Other replicas' later records may reach it as news.
+    Follower(Waiter),
     /// Has the conversation loaded, and its plan followed.
     Wake,
     Evict(oneshot::Sender<Eviction>),
@@ -52,7 +54,7 @@ impl Letter {
     pub fn refuse(self, error: &Error) {
         match self {
             Self::Command { reply, .. } => drop(reply.send(Err(error.clone()))),
-            Self::Waiter(mut waiter) => drop(waiter(Err(error))),
+            Self::Waiter(mut waiter) | Self::Follower(mut waiter) => drop(waiter(Err(error))),
             Self::Wake | Self::Evict(_) | Self::Notified { .. } => {}
         }
     }

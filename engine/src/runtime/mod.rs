@@ -31,7 +31,7 @@ use tokio::sync::{oneshot, watch};
 use self::{
     answerer::Advisor,
     hosting::HostedAgents,
-    mailbox::{Letter, Registry},
+    mailbox::{Letter, Registry, Waiter},
 };
 pub(crate) use self::{calls::call_for, link::Link, live::LiveState, mailbox::Attachment, world::World};
 use crate::error::{Error, Result};
@@ -123,6 +123,24 @@ impl Engine {
     pub async fn wait<T: Send + 'static>(
         self: &Arc<Self>,
         id: &Arc<str>,
+        look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.wait_as(Letter::Waiter, id, look).await
+    }
+
+    /// As [`Self::wait`], for what follows from the caller's own command. A replica need not ask its database first.
+    pub async fn follow<T: Send + 'static>(
+        self: &Arc<Self>,
+        id: &Arc<str>,
+        look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.wait_as(Letter::Follower, id, look).await
+    }
+
+    async fn wait_as<T: Send + 'static>(
+        self: &Arc<Self>,
+        letter: fn(Waiter) -> Letter,
+        id: &Arc<str>,
         mut look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
@@ -135,7 +153,7 @@ impl Engine {
             }
             reply.is_none()
         };
-        self.post(id, Letter::Waiter(Box::new(waiter))).await?;
+        self.post(id, letter(Box::new(waiter))).await?;
         answer.await.map_err(|_| self.unanswered())?
     }
 

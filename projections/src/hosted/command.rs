@@ -20,6 +20,13 @@ pub enum HostCommand {
     /// A worker offers to take up an interrupted turn.
     Rerun {
         task: TaskId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        replica: Option<u64>,
+    },
+    /// The replica that had this run no longer has it.
+    Interrupt {
+        task: TaskId,
+        run: u32,
     },
     /// The conversation that was held for an ended task has been ended too.
     Closed {
@@ -47,6 +54,9 @@ pub struct Arrival {
     pub terms: Terms,
     /// The W3C trace id, if this opens the context.
     pub trace: Seed,
+    /// The replica that will run the worker, if the ledger has replicas.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replica: Option<u64>,
 }
 
 /// The host's settings that the rules consult.

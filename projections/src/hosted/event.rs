@@ -27,11 +27,18 @@ pub enum HostEvent {
         rerunnable: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         tentative: bool,
+        /// The replica that has the run, if the ledger has replicas.
+        #[serde(default, skip_serializing_if = "is_default")]
+        replica: Option<u64>,
     },
     /// The run was cut short and the turn waits for another. What the run did to the artifacts is undone.
     RunInterrupted { task: TaskId },
     /// The worker was started again on an interrupted turn.
-    RunRestarted { task: TaskId },
+    RunRestarted {
+        task: TaskId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        replica: Option<u64>,
+    },
     /// The worker said something while it worked.
     Progressed { task: TaskId, parts: Vec<Part> },
     /// An artifact was opened or replaced.

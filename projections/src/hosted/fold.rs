@@ -28,7 +28,7 @@ impl HostedContext {
         }
         match event {
             HostEvent::ContextOpened { .. } => return None,
-            HostEvent::MessageReceived { task: id, message, bytes, rerunnable, tentative, .. } => {
+            HostEvent::MessageReceived { task: id, message, bytes, rerunnable, tentative, replica, .. } => {
                 self.bytes = self.bytes.saturating_add(bytes);
                 if self.task(&id).is_none() {
                     self.tasks.push(HostedTask::new(id.clone()));
@@ -41,7 +41,7 @@ impl HostedContext {
                 progress.rerunnable = rerunnable;
                 progress.tentative = tentative;
                 progress.tries = 0;
-                progress.start_run();
+                progress.start_run(replica);
             }
             HostEvent::RunInterrupted { task } => {
                 let HostedTask { artifacts, progress, .. } = self.task_mut(&task)?;
@@ -49,7 +49,7 @@ impl HostedContext {
                 progress.editions.iter_mut().for_each(|edition| *edition += 1);
                 progress.queued = true;
             }
-            HostEvent::RunRestarted { task } => self.task_mut(&task)?.progress.start_run(),
+            HostEvent::RunRestarted { task, replica } => self.task_mut(&task)?.progress.start_run(replica),
             HostEvent::Progressed { task, parts } => self.shown_task(&task)?.set_status(TaskState::Working, parts, now),
             HostEvent::ArtifactSet { task, artifact } => self.shown_task(&task)?.set_artifact(artifact),
             HostEvent::ArtifactExtended { task, artifact, parts } => {
@@ -127,7 +127,8 @@ impl HostedTask {
 }
 
 impl TaskProgress {
-    fn start_run(&mut self) {
+    fn start_run(&mut self, replica: Option<u64>) {
+        self.replica = replica;
         self.runs += 1;
         self.tries += 1;
         self.queued = false;

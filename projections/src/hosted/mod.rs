@@ -77,6 +77,8 @@ pub struct TaskProgress {
     pub runs: u32,
     /// How many of them were for its latest message.
     pub tries: u32,
+    /// The replica that has the latest run, if the ledger had replicas.
+    pub replica: Option<u64>,
     /// Whether its turn was interrupted, and waits to run again.
     pub queued: bool,
     /// Whether its worker declared itself safe to run again.

@@ -1,7 +1,7 @@
-//! A hosted agent for tests to kill: `hosted-agent DIR once|rerunnable [STOP]`.
+//! A hosted agent for tests to kill: `hosted-agent DIR LEDGER once|rerunnable [STOP]`.
 //!
-//! Its standard input is the socket to serve, so its address outlives it. Its ledger is `DIR/ledger`, and its worker
-//! notes in `DIR/journal` each message that it is given. A caller's bearer token is its id.
+//! Its standard input is the socket to serve, so its address outlives it. Its worker notes in `DIR/journal` each
+//! message that it is given. A caller's bearer token is its id.
 //!
 //! It asks one question, then counts the answer in the context's state and completes with both messages and the
 //! count. At `STOP`, which is `request`, `start` or `middle`, it notes `stopped` and goes no further.
@@ -58,8 +58,8 @@ impl<const RERUNNABLE: bool> Agent<RERUNNABLE> {
         }
     }
 
-    async fn serve(self) -> Result<()> {
-        let ledger = Ledger::builder(self.dir.join("ledger")).open().await?;
+    async fn serve(self, ledger: String) -> Result<()> {
+        let ledger = Ledger::builder(ledger).open().await?;
         let gatekeeper = self.clone();
         let host = ledger.host("agent", self).bearer(async |token| token.strip_prefix("token-of-").map(str::to_owned));
         let before_a_message = move |request: Request, next: Next| {
@@ -95,11 +95,12 @@ fn inherited_socket() -> std::io::Result<std::net::TcpListener> {
 async fn main() -> Result<()> {
     let mut args = std::env::args().skip(1);
     let dir = args.next().ok_or("give a directory")?.into();
+    let ledger = args.next().ok_or("give a ledger")?;
     let mode = args.next();
     let stop = args.next();
     match mode.as_deref() {
-        Some("once") => Agent::<false> { dir, stop }.serve().await,
-        Some("rerunnable") => Agent::<true> { dir, stop }.serve().await,
+        Some("once") => Agent::<false> { dir, stop }.serve(ledger).await,
+        Some("rerunnable") => Agent::<true> { dir, stop }.serve(ledger).await,
         _ => Err("give `once` or `rerunnable`".into()),
     }
 }

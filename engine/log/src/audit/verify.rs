@@ -215,8 +215,8 @@ fn check_no_other_rows(view: View, expected: &BTreeMap<Table, u64>, unreadable: 
         let mut rows = view.tables.count(table)?;
         match table {
             Table::Streams | Table::Tree => continue,
-            Table::Subjects | Table::Ids | Table::Notes if view.keys.is_none() => continue,
-            Table::Subjects | Table::Ids if !unreadable.is_empty() => {
+            Table::Subjects | Table::Ids | Table::Hosted | Table::Notes if view.keys.is_none() => continue,
+            Table::Subjects | Table::Ids | Table::Hosted if !unreadable.is_empty() => {
                 for row in view.tables.rows(table, &[]) {
                     rows = rows.saturating_sub(unreadable.contains(&index::number(table, &row?.0)?).into());
                 }

@@ -12,9 +12,6 @@ use crate::{
     store::{Name, RowKey, Table, Transaction},
 };
 
-/// Format 1 gives the index no table of its own. Keyed hashes keep its rows apart from the subjects'.
-pub const TABLE: Table = Table::Subjects;
-
 /// What a caller's tasks are listed by: the time of the task's status, then a keyed hash of its id.
 pub type Rank = [u8; 16];
 
@@ -32,7 +29,7 @@ impl TaskRows {
         Self(context.tasks.iter().map(row).collect())
     }
 
-    /// Their keys in [`TABLE`].
+    /// Their keys in [`Table::Hosted`].
     pub fn keys(self, stream: u64) -> impl Iterator<Item = RowKey> {
         self.0.into_iter().map(move |row| in_stream(&row, stream))
     }
@@ -42,10 +39,10 @@ impl TaskRows {
         for (index, row) in self.0.iter().enumerate() {
             match before.0.get(index) {
                 Some(old) if old == row => continue,
-                Some(old) => tables.remove(TABLE, &in_stream(old, stream))?,
+                Some(old) => tables.remove(Table::Hosted, &in_stream(old, stream))?,
                 None => {}
             }
-            tables.put(TABLE, &in_stream(row, stream), &[])?;
+            tables.put(Table::Hosted, &in_stream(row, stream), &[])?;
         }
         Ok(())
     }

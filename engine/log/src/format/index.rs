@@ -112,7 +112,7 @@ impl Term {
     pub fn row(&self, stream: u64, position: u64) -> (Table, RowKey) {
         let (table, mut key) = match self {
             Self::Subject(hash) => (Table::Subjects, join([hash])),
-            Self::HostedMessage(hash) => (hosted::TABLE, join([hash])),
+            Self::HostedMessage(hash) => (Table::Hosted, join([hash])),
             Self::Id(hash) => (Table::Ids, id_prefix(epoch(position), hash)),
             Self::Context(hash, _) => (Table::Ids, id_prefix(epoch(position), hash)),
         };

@@ -68,7 +68,7 @@ impl History {
         let people = self.records.first().into_iter().flat_map(|first| {
             people::rows(secrets, state).into_iter().map(|row| (Table::Subjects, people::in_stream(&row, first.stream)))
         });
-        rows.chain(people).chain(tasks.map(|key| (hosted::TABLE, key))).collect()
+        rows.chain(people).chain(tasks.map(|key| (Table::Hosted, key))).collect()
     }
 }
 
@@ -215,7 +215,8 @@ impl<'a> View<'a> {
 
     pub fn history(self, stream: u64) -> Result<History> {
         let tail = self.known_tail(stream)?;
-        let key = if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key_beside(self.tables, stream)? };
+        let key =
+            if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key_beside(self.tables, stream)? };
         History::unseal::<Entry>(self.chain(stream, &tail)?, key)
     }
 

@@ -10,12 +10,8 @@ use projections::{
 use super::Reader;
 use crate::{
     error::{LogError, Result},
-    format::{
-        Rank, TaskRows, View,
-        hosted::{self, TABLE},
-        unless_erased,
-    },
-    store::{Fields, RowKey, ScanOrder},
+    format::{Rank, TaskRows, View, hosted, unless_erased},
+    store::{Fields, RowKey, ScanOrder, Table},
 };
 
 /// Counting stops here, so that the cost of a page does not grow with its caller's past.
@@ -57,12 +53,6 @@ impl HostedIndex<'_> {
         Ok(busy.filter(|state| state.hosted().is_some_and(is_working)).map(|state| state.id).collect())
     }
 
-    /// The conversation id of the context that has taken the message with this key.
-    pub fn context_with_message(&self, key: &str) -> Result<Option<String>> {
-        let streams = self.0.view(|view| view.streams(TABLE, &hosted::message(view.secrets()?, key)))?;
-        streams.first().map_or(Ok(None), |stream| self.0.id_of(*stream))
-    }
-
     pub fn tasks(&self, wanted: &Wanted) -> Result<Listing> {
         self.0.view(|view| {
             let scan =
@@ -92,7 +82,7 @@ impl HostedIndex<'_> {
     }
 }
 
-const BAD_ROW: LogError = LogError::BadIndex("subjects");
+const BAD_ROW: LogError = LogError::BadIndex("hosted");
 
 struct Scan<'a> {
     view: View<'a>,
@@ -130,7 +120,7 @@ impl Scan<'_> {
     fn keys(&self, start: &[u8], end: &[u8]) -> Result<Vec<Vec<u8>>> {
         let Some(id) = &self.wanted.within else {
             let span = (Bound::Included(start), Bound::Excluded(end));
-            let rows = self.view.tables.scan(TABLE, span, ScanOrder::Descending, AT_ONCE)?;
+            let rows = self.view.tables.scan(Table::Hosted, span, ScanOrder::Descending, AT_ONCE)?;
             return Ok(rows.into_iter().map(|(key, _)| key).collect());
         };
         let Some(stream) = self.view.stream_of(id)? else { return Ok(Vec::new()) };

@@ -37,10 +37,11 @@ pub enum Table {
     Marks,
     Notes,
     Tree,
+    Hosted,
 }
 
 impl Table {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Meta,
         Self::Records,
         Self::Streams,
@@ -50,10 +51,11 @@ impl Table {
         Self::Marks,
         Self::Notes,
         Self::Tree,
+        Self::Hosted,
     ];
     /// Those that can be rebuilt from the records.
-    pub const INDEXES: [Self; 7] =
-        [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes, Self::Tree];
+    pub const INDEXES: [Self; 8] =
+        [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes, Self::Tree, Self::Hosted];
     /// How many of them, from the first, a format 1 ledger has.
     pub const IN_FORMAT_1: usize = 8;
 
@@ -68,6 +70,7 @@ impl Table {
             Self::Marks => "marks",
             Self::Notes => "notes",
             Self::Tree => "tree",
+            Self::Hosted => "hosted",
         }
     }
 }

@@ -102,6 +102,9 @@ impl Appender<'_> {
         fresh: impl FnOnce() -> Option<u64>,
     ) -> RequestResult<(Cursor, Committed)> {
         let Cursor { name, end, tasks, people, role } = &step.cursor;
+        if *role != LeaseRole::Alone && self.repeats_message(&step.terms)? {
+            return Ok(Err(LogError::Conflict));
+        }
         let (stream, before, parent, key) = match end {
             Some(ChainEnd { header, link, key }) => {
                 let tail = self.view().known_tail(header.stream)?;
@@ -151,6 +154,18 @@ impl Appender<'_> {
             role,
         };
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
+    }
+
+    /// Whether another replica has taken a hosted message into another context, since it was last looked for.
+    fn repeats_message(&self, terms: &[Term]) -> Result<bool> {
+        for term in terms {
+            if let Term::HostedMessage(hash) = term
+                && !self.view().streams(Table::Hosted, hash)?.is_empty()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Only the last two epochs are searched, so that the cost does not grow with the log. An agent that hands out

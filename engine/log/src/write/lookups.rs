@@ -7,8 +7,9 @@ use projections::{Timestamp, finder::Elsewhere};
 use super::Log;
 use crate::{
     error::Result,
-    format::Key,
+    format::{Key, hosted},
     read::{guarded::revisions, hosted::HostedIndex},
+    store::Table,
 };
 
 impl Log {
@@ -43,6 +44,12 @@ impl Log {
     /// A hash of a push token's name that only this ledger can make.
     pub fn push_proof(&self, name: &str) -> Result<[u8; 16]> {
         Ok(self.reader.secrets()?.hash(b'p', name))
+    }
+
+    /// The stream of the hosted context that has taken the message with this key.
+    pub async fn stream_with_message(&self, key: &str) -> Result<Option<u64>> {
+        let message = hosted::message(self.reader.secrets()?, key);
+        self.look_up(move |view| Ok(view.streams(Table::Hosted, &message)?.pop())).await
     }
 
     /// Reads the index of hosted tasks and messages, where that holds up no other task.

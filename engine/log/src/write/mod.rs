@@ -139,7 +139,13 @@ impl Log {
         let shared = self.has_replicas;
         let role = move |busy, lease| if shared { LeaseRole::of(busy, lease) } else { LeaseRole::Alone };
         let unopened = move || {
-            let cursor = Cursor { name, end: None, tasks: TaskRows::default(), people: people::Rows::new(), role: role(false, None) };
+            let cursor = Cursor {
+                name,
+                end: None,
+                tasks: TaskRows::default(),
+                people: people::Rows::new(),
+                role: role(false, None),
+            };
             Loaded { cursor, state: ConversationState::default(), restored: false }
         };
         if !shared && self.reader.view(|view| view.stream_of(&id))?.is_none() {

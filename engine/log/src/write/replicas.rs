@@ -103,6 +103,16 @@ impl Log {
         self.reader.storage().store.replicas()?.term()
     }
 
+    /// The id of this replica, until the log is next reopened. None if it is the only writer.
+    pub fn replica(&self) -> Option<u64> {
+        self.reader.storage().store.replicas().map(|replicas| replicas.id())
+    }
+
+    /// Whether the replica with this id is there, and has renewed its leases in time.
+    pub async fn is_running(&self, replica: u64) -> Result<bool> {
+        self.read(move |reader| reader.storage().store.replicas().map_or(Ok(false), |it| it.is_running(replica))).await
+    }
+
     /// Whether this is a replica that has lost touch with its database.
     pub fn is_away(&self) -> bool {
         self.has_replicas && self.term().is_none()

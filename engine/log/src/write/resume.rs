@@ -92,7 +92,7 @@ fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
         }
     }
     // Their records can no longer be read, so their index rows must be found by scanning.
-    for table in [Table::Subjects, Table::Ids] {
+    for table in [Table::Subjects, Table::Ids, Table::Hosted] {
         for row in view.tables.rows(table, &[]).take(if missed.is_empty() { 0 } else { usize::MAX }) {
             let (key, _) = row?;
             if let Some(erasure) = missed.get_mut(&index::number(table, &key)?) {

@@ -46,6 +46,8 @@ pub enum Denied {
     Superseded,
     /// Another task has set the context's state since it was read.
     StateChanged,
+    /// Another replica has just taken the same message into another context.
+    TakenElsewhere,
 }
 
 /// The context, if it is this caller's.
@@ -86,10 +88,15 @@ impl Decider<'_> {
                 }
                 Ok(Granted { task: id.clone(), run: None })
             }
-            HostCommand::Rerun { task } => {
+            HostCommand::Rerun { task, replica } => {
                 self.hosted_task(task).filter(|task| task.progress.queued).ok_or(Denied::Superseded)?;
-                self.emit(Event::Hosted(HostEvent::RunRestarted { task: task.clone() }));
+                self.emit(Event::Hosted(HostEvent::RunRestarted { task: task.clone(), replica: *replica }));
                 Ok(self.started(task))
+            }
+            HostCommand::Interrupt { task: id, run } => {
+                self.hosted_task(id).filter(|task| task.run() == Some(*run)).ok_or(Denied::Superseded)?;
+                self.interrupt_hosted(|task| task.id == *id);
+                Ok(Granted { task: id.clone(), run: None })
             }
             HostCommand::Closed { task } => {
                 self.hosted_task(task).and_then(HostedTask::left_open).ok_or(Denied::Superseded)?;
@@ -147,6 +154,7 @@ impl Decider<'_> {
             deadline: self.state.deadline.max(self.now + terms.context_ttl),
             rerunnable: terms.rerunnable,
             tentative: arrival.patient && arrival.task.is_none(),
+            replica: arrival.replica,
         }));
         Ok(self.started(&task))
     }
@@ -195,9 +203,9 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// The process that was running these turns is gone.
-    pub(super) fn interrupt_hosted(&mut self) {
-        for task in self.hosted_where(|task| task.run().is_some()) {
+    /// Deals with the running turns whose process `is_gone`.
+    pub(super) fn interrupt_hosted(&mut self, is_gone: impl Fn(&HostedTask) -> bool) {
+        for task in self.hosted_where(|task| task.run().is_some() && is_gone(task)) {
             let secret = task.received().next_back().is_some_and(|message| message.secret);
             if !task.progress.rerunnable || task.progress.tries >= MOST_TRIES {
                 self.conclude_hosted(&task.id, Conclusion::new(TaskState::Failed, [INTERRUPTED.into()]));

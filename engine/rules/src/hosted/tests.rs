@@ -16,6 +16,7 @@ struct Story {
     state: ConversationState,
     now: Timestamp,
     terms: Terms,
+    replica: Option<u64>,
     /// Every input that would have been recorded.
     recorded: Vec<Input>,
 }
@@ -24,7 +25,13 @@ impl Story {
     fn new(rerunnable: bool) -> Self {
         let terms =
             Terms { context_ttl: HOUR, context_bytes: 1000, tasks_per_context: 2, messages_per_task: 2, rerunnable };
-        Self { state: ConversationState::default(), now: Timestamp::from_millis(1000), terms, recorded: Vec::new() }
+        Self {
+            state: ConversationState::default(),
+            now: Timestamp::from_millis(1000),
+            terms,
+            replica: None,
+            recorded: Vec::new(),
+        }
     }
 
     fn feed(&mut self, input: Input) -> crate::CommandResult {
@@ -52,6 +59,7 @@ impl Story {
             patient: false,
             terms: self.terms,
             trace: Seed(1),
+            replica: self.replica,
         })))
     }
 
@@ -105,7 +113,7 @@ fn a_run_that_was_canceled_or_replaced_can_report_nothing() {
     let first = story.send("m1", None, 1).unwrap();
     story.feed(Input::Recovered).unwrap();
     assert_eq!(story.report(&first, chunk("late")), Err(Denied::Superseded));
-    let rerun = || HostCommand::Rerun { task: first.task.clone() };
+    let rerun = || HostCommand::Rerun { task: first.task.clone(), replica: None };
     let second = story.issue(rerun()).unwrap();
     assert_eq!(
         (story.issue(rerun()), story.report(&first, chunk("late"))),
@@ -126,7 +134,7 @@ fn the_plan_follows_a_task_through_a_crash_to_the_end_of_its_conversation() {
 
     story.feed(Input::Recovered).unwrap();
     assert_eq!(planned(&story), only(HostedWork::Rerun));
-    let second = story.issue(HostCommand::Rerun { task: task.clone() }).unwrap();
+    let second = story.issue(HostCommand::Rerun { task: task.clone(), replica: None }).unwrap();
     assert_eq!(planned(&story), only(HostedWork::Run(2)));
 
     story.report(&second, WorkerReport::Conversation("its own".to_owned())).unwrap();
@@ -156,7 +164,7 @@ fn a_turn_that_keeps_bringing_the_host_down_fails() {
         // A restart in which no worker took it up is not a try.
         story.feed(Input::Recovered).unwrap();
         story.feed(Input::Recovered).unwrap();
-        story.issue(HostCommand::Rerun { task: task.clone() }).unwrap();
+        story.issue(HostCommand::Rerun { task: task.clone(), replica: None }).unwrap();
     }
     story.feed(Input::Recovered).unwrap();
     assert_eq!(story.task().state, TaskState::Failed);
@@ -192,4 +200,25 @@ fn each_message_puts_off_the_expiry() {
     story.now = story.now + HOUR / 2;
     assert_eq!(story.send("m3", None, 1), Err(Denied::ContextEnded));
     assert_eq!((story.state.status, story.task().state), (Status::Expired, TaskState::Canceled));
+}
+
+#[test]
+fn a_replicas_run_outlasts_a_takeover_and_is_interrupted_alone() {
+    let mut story = Story::new(false);
+    story.replica = Some(7);
+    let lost = story.send("m1", None, 1).unwrap();
+    story.replica = Some(8);
+    let kept = story.send("m2", None, 1).unwrap();
+    story.feed(Input::Recovered).unwrap();
+    assert_eq!(story.task().run(), lost.run);
+
+    let interrupt = |run| HostCommand::Interrupt { task: lost.task.clone(), run };
+    assert_eq!(story.issue(interrupt(2)), Err(Denied::Superseded));
+    story.issue(interrupt(1)).unwrap();
+    assert_eq!(story.task().state, TaskState::Failed);
+    assert_eq!(story.report(&lost, chunk("late")), Err(Denied::Superseded));
+    assert_eq!(story.report(&kept, chunk("on time")), Ok(()));
+
+    story.feed(Input::Restored { seed: Seed(2) }).unwrap();
+    assert_eq!(story.report(&kept, chunk("after a restore")), Err(Denied::Superseded));
 }

@@ -36,7 +36,7 @@ impl Narrator<'_> {
                 self.in_task(task, EntryKind::Doubt, Flow::Engine, "The turn was cut short".to_owned())
                     .detail(format!("{agent} is safe to run again"));
             }
-            HostEvent::RunRestarted { task } => {
+            HostEvent::RunRestarted { task, .. } => {
                 self.in_task(task, EntryKind::Recovery, to_agent, "The turn runs again".to_owned());
             }
             HostEvent::Progressed { task, parts } => {

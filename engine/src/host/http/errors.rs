@@ -32,8 +32,7 @@ impl From<ServiceError> for WireError {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::Denied(denied) => denial(denied),
-            ServiceError::Busy => ErrorCode::new(SERVER_ERROR, 503, "UNAVAILABLE", "UNAVAILABLE")
-                .saying("The agent is busy, and did nothing. Try again."),
+            ServiceError::Busy => busy(),
             ServiceError::Ledger(error) => {
                 tracing::error!(%error, "a hosted agent could not answer a request");
                 ErrorCode::INTERNAL
@@ -41,6 +40,11 @@ impl From<ServiceError> for WireError {
             }
         }
     }
+}
+
+fn busy() -> WireError {
+    ErrorCode::new(SERVER_ERROR, 503, "UNAVAILABLE", "UNAVAILABLE")
+        .saying("The agent is busy, and did nothing. Try again.")
 }
 
 fn denial(denied: Denied) -> WireError {
@@ -53,6 +57,7 @@ fn denial(denied: Denied) -> WireError {
         Denied::TaskEnded | Denied::Superseded | Denied::StateChanged => {
             unsupported.saying("The task has ended. Start a new one, and name this one in referenceTaskIds.")
         }
+        Denied::TakenElsewhere => busy(),
         Denied::TaskWorking => unsupported.saying("The task is still working. Wait until it asks, or cancel it."),
         Denied::ContextEnded => unsupported.saying("The context has ended. Send a new message with no contextId."),
         Denied::Over(limit, value) => {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use log::{Claim, Entry, LogError};
-use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, Timestamp, TurnNumber};
-use rules::{self, Ack, CommandResult, Decision, plan::Work};
+use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, Timestamp, TurnNumber, finder::Elsewhere};
+use rules::{self, Ack, CommandResult, Decision, hosted::Denied, plan::Work};
 use wire::Located;
 
 use super::{Actor, replica::Fence};
@@ -47,12 +47,14 @@ pub(super) struct Uncommitted {
     pub secret: Option<(TurnNumber, Vec<Part>)>,
     /// The messages of the attempts that it starts.
     pub messages: Vec<ReadyMessage>,
+    /// What the subjects' other conversations guard, once that has been read.
+    pub elsewhere: Option<Elsewhere>,
 }
 
 impl Uncommitted {
     pub fn at(time: Timestamp) -> Self {
         let entry = Entry { time, rules: rules::VERSION, inputs: Vec::new(), events: Vec::new(), wire: Vec::new() };
-        Self { entry, result: None, secret: None, messages: Vec::new() }
+        Self { entry, result: None, secret: None, messages: Vec::new(), elsewhere: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -99,7 +101,12 @@ impl Actor {
                 }
                 CommitResult::Conflict(claim) => {
                     let reloaded = Box::pin(self.reload(claim)).await?;
-                    pending.extend(retry);
+                    match retry {
+                        Some(Change::Obey(issued)) if self.is_taken_elsewhere(&issued).await? => {
+                            answer = Ok(Ack::Hosted(Err(Denied::TakenElsewhere)));
+                        }
+                        retry => pending.extend(retry),
+                    }
                     if reloaded.lost_lease {
                         // The new holder asks the agents itself, and may have made later attempts.
                         pending.retain(|change| !matches!(change, Change::Observe(..)));
@@ -119,11 +126,11 @@ impl Actor {
         if record.secret.is_some() && !self.cursor.role.drives() {
             return Ok(CommitResult::Conflict(Claim::Seize));
         }
-        let Uncommitted { entry, result, secret, messages } = record;
+        let Uncommitted { entry, result, secret, messages, .. } = record;
         let mut shared_contexts = Vec::new();
         if entry.events.is_empty() {
             // The log checks only what is appended, and a caller must not be answered from an old state.
-            if result.is_some() && !self.engine.log.is_current(&self.cursor).await? {
+            if result.is_some() && !self.is_fresh && !self.engine.log.is_current(&self.cursor).await? {
                 return Ok(CommitResult::Conflict(Claim::Take));
             }
         } else {

@@ -21,7 +21,7 @@ impl Actor {
         let mut record = Uncommitted::at(self.now());
         match change {
             Change::Resume { .. } if !self.state.exists() => {}
-            Change::Resume { restored } => self.decide_resume(&mut record, restored)?,
+            Change::Resume { restored } => self.decide_resume(&mut record, restored).await?,
             Change::Obey(issued) => self.decide_command(&mut record, issued).await?,
             Change::Observe(input, wire) => drop(self.decide_input(&mut record, input, wire)?),
             Change::Admit(..) if self.engine.is_stopping() => {}
@@ -31,7 +31,7 @@ impl Actor {
         Ok(record)
     }
 
-    fn decide_resume(&mut self, record: &mut Uncommitted, restored: bool) -> Result<()> {
+    async fn decide_resume(&mut self, record: &mut Uncommitted, restored: bool) -> Result<()> {
         self.recall_push_tokens()?;
         let takes_over = self.must_recover && self.cursor.role.drives();
         if restored {
@@ -39,6 +39,7 @@ impl Actor {
         } else if takes_over {
             self.take_back_unsent(record)?;
             self.tell_rules(record, Input::Recovered)?;
+            self.interrupt_abandoned(record).await?;
         }
         self.tell_rules(record, Input::Tick)?;
         if takes_over && self.state.is_busy() {
@@ -112,7 +113,11 @@ impl Actor {
         input: Input,
         secret: Option<Vec<Part>>,
     ) -> Result<CommandResult> {
-        let elsewhere = self.engine.log.guarded_elsewhere(&self.state.subjects, self.cursor.stream()).await?;
+        let elsewhere = match record.elsewhere.take() {
+            Some(elsewhere) => elsewhere,
+            None => self.engine.log.guarded_elsewhere(&self.state.subjects, self.cursor.stream()).await?,
+        };
+        record.elsewhere = Some(elsewhere.clone());
         let screening = Screening { input, secret, elsewhere };
         let now = record.entry.time;
         let decided = if screening.size(&self.state) < MOST_SCREENED_INLINE {

@@ -6,8 +6,11 @@
 use std::{sync::Arc, task::Poll, time::Duration};
 
 use log::{Claim, Cursor, LeaseRole, Loaded};
-use projections::{ConversationState, Failure, FailureKind, Input, TurnNumber};
-use rules::plan::{Work, plan};
+use projections::{ConversationState, Failure, FailureKind, Input, Lookup, TurnNumber};
+use rules::{
+    hosted::HostedWork,
+    plan::{Work, plan},
+};
 use tokio::sync::watch;
 
 use super::{Actor, Engine, JobResult, Jobs, change::Change};
@@ -30,9 +33,14 @@ impl Engine {
         Ok(self.log.load_and(claim, id, |state| self.can_drive(state)).await?)
     }
 
-    /// Work that is all for agents which are not configured here is left to other replicas.
+    /// Work that is all for agents which are not configured here is left to other replicas. So is a turn that
+    /// must run again, if its agent is not hosted here.
     fn can_drive(&self, state: &ConversationState) -> bool {
         let work = plan(state, self.world.now());
+        if let Some(context) = state.hosted() {
+            let needs_worker = work.iter().any(|work| matches!(work, Work::Hosted(_, HostedWork::Rerun)));
+            return !needs_worker || self.hosted_agents.named(&context.agent).is_some();
+        }
         let is_possible = |work: &Work| {
             !self.lacks_policy_for(work, state) && work.agent(state).is_none_or(|agent| self.links.contains_key(agent))
         };
@@ -83,6 +91,7 @@ impl Actor {
         self.must_recover |= changed_hands;
         // The clock of the replica that wrote the last record may be ahead of ours.
         self.clock.advance_to(state.updated_at);
+        self.is_fresh = true;
         self.cursor = cursor;
         self.state = state;
         Ok(Reloaded { restored, lost_lease })
@@ -108,7 +117,7 @@ impl Fence {
         Self(engine.log.has_replicas.then(|| (engine.clone(), engine.log.term())))
     }
 
-    fn holds(&self) -> bool {
+    pub fn holds(&self) -> bool {
         let Some((engine, term)) = &self.0 else { return true };
         term.is_some() && engine.log.term() == *term
     }

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use futures::{FutureExt, future::BoxFuture};
-use projections::{Input, Lookup, Reply, TaskId};
-use rules::{
-    hosted::HostedWork,
-    plan::{Work, plan},
-};
+use futures::future::BoxFuture;
+use projections::{Input, Lookup, Reply};
+use rules::plan::{Work, plan};
 use wire::CallContext;
 
 use super::{Actor, change::Change};
@@ -17,7 +14,7 @@ use crate::{
         Attachment,
         calls::{Round, call_for},
         following::StreamState,
-        hosting::{self, Runner},
+        hosting,
         jobs::JobResult,
         secrets,
     },
@@ -29,7 +26,8 @@ impl Actor {
         let now = self.now();
         let stopping = self.engine.is_stopping();
         let mut wanted = BTreeSet::from_iter(plan(&self.state, now));
-        wanted.retain(|work| self.cursor.role.drives() && (!stopping || self.delays_stop(work)));
+        self.keep_ours(&mut wanted);
+        wanted.retain(|work| !stopping || self.delays_stop(work));
         wanted.retain(|work| !self.engine.lacks_policy_for(work, &self.state));
         self.jobs.retain(|work| wanted.contains(work));
         self.telemetry.working_on(&wanted, &self.state);
@@ -47,17 +45,6 @@ impl Actor {
         match work {
             Work::Hosted(task, work) => hosting::job(&self.engine, self.state.hosted()?, task, *work),
             call => self.round(call, self.jobs.is_first(call))?.run(call, &self.state, self.jobs.take_stream(call)),
-        }
-    }
-
-    /// Like a message, a run starts only on the commit that records it, so no replanning can start it twice.
-    pub(super) fn start_run(&mut self, id: &TaskId, run: u32, runner: Runner) {
-        if let Some(context) = self.state.hosted()
-            && let Some(task) = context.task(id)
-            && !self.engine.is_stopping()
-        {
-            let job = runner(&self.id, context, task).map(|()| JobResult::Nothing);
-            self.jobs.start(Work::Hosted(id.clone(), HostedWork::Run(run)), job);
         }
     }
 

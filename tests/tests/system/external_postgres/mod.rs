@@ -1,9 +1,12 @@
 //! What only PostgreSQL has. `tests/external.sh` also runs the other modules' tests on it.
 
+#[cfg(unix)]
+mod hosting;
 mod migration;
 mod outages;
 mod pooler;
 mod replicas;
+mod round_trips;
 mod storage;
 mod storm;
 mod urls;

@@ -117,13 +117,3 @@ async fn a_secret_is_sent_by_the_replica_that_was_given_it() {
     assert_eq!(agent.journal().ran[1].text(), "otp-48151623");
     assert!(!serde_json::to_string(&sandbox.reader().records(CHAT).unwrap()).unwrap().contains("48151623"));
 }
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn hosting_is_refused() {
-    let sandbox = Sandbox::at(Cluster::shared().new_ledger());
-    let ledger = sandbox.builder().open().must().await;
-    let worker = async |turn: a2a_ledger::host::Turn| Ok(turn.complete());
-    let refusal = ledger.host("desk", worker).anonymous().start().unwrap_err();
-    assert!(refusal.to_string().contains("needs a ledger in a directory"), "{refusal}");
-}

@@ -29,14 +29,14 @@ async fn asker(turn: Turn) -> host::Result<Done> {
 }
 
 /// A host on a loopback port. It takes `token-of-NAME` as NAME's.
-struct Served {
-    ledger: Ledger,
+pub struct Served {
+    pub ledger: Ledger,
     host: Host,
     address: String,
 }
 
 impl Served {
-    async fn start(sandbox: &Sandbox, worker: impl Worker) -> Self {
+    pub async fn start(sandbox: &Sandbox, worker: impl Worker) -> Self {
         Self::with(sandbox, worker, |host| host).await
     }
 
@@ -57,7 +57,7 @@ impl Served {
         format!("http://{}", self.address)
     }
 
-    fn caller(&self, name: &str) -> Caller {
+    pub fn caller(&self, name: &str) -> Caller {
         Caller::new(&self.address, name)
     }
 
@@ -69,43 +69,43 @@ impl Served {
 
 /// A client that shares no code with the host.
 #[derive(Clone)]
-struct Caller {
+pub struct Caller {
     address: String,
     headers: String,
 }
 
 /// A response whose body has yet to be read.
-struct Reply {
+pub struct Reply {
     status: u16,
     head: String,
     body: BufReader<TcpStream>,
 }
 
 /// The parameters that send a text, with these further fields in the message.
-fn message(id: &str, text: &str, mut fields: Value) -> Value {
+pub fn message(id: &str, text: &str, mut fields: Value) -> Value {
     (fields["messageId"], fields["role"], fields["parts"]) = (id.into(), "ROLE_USER".into(), json!([{"text": text}]));
     json!({"message": fields})
 }
 
-fn in_task(task: &Value) -> Value {
+pub fn in_task(task: &Value) -> Value {
     json!({"taskId": task["id"]})
 }
 
-fn state(task: &Value) -> &str {
+pub fn state(task: &Value) -> &str {
     task["status"]["state"].as_str().and_then(|it| it.strip_prefix("TASK_STATE_")).unwrap_or_else(|| panic!("{task}"))
 }
 
-fn said(task: &Value) -> &str {
+pub fn said(task: &Value) -> &str {
     task["status"]["message"]["parts"][0]["text"].as_str().unwrap_or_else(|| panic!("{task}"))
 }
 
-fn result(task: &Value) -> String {
+pub fn result(task: &Value) -> String {
     let parts = task["artifacts"][0]["parts"].as_array().unwrap_or_else(|| panic!("{task}"));
     parts.iter().filter_map(|part| part["text"].as_str()).collect()
 }
 
 impl Caller {
-    fn new(address: &str, name: &str) -> Self {
+    pub fn new(address: &str, name: &str) -> Self {
         let headers = format!("A2A-Version: 1.0\r\nAuthorization: Bearer token-of-{name}\r\n");
         Self { address: address.to_owned(), headers: headers + "Content-Type: application/json\r\n" }
     }
@@ -129,11 +129,11 @@ impl Caller {
         Reply { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body }
     }
 
-    async fn open(&self, method: &str, params: Value) -> Reply {
+    pub async fn open(&self, method: &str, params: Value) -> Reply {
         self.http("POST /", &json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).to_string()).await
     }
 
-    async fn call(&self, method: &str, params: Value) -> Value {
+    pub async fn call(&self, method: &str, params: Value) -> Value {
         let mut response = self.open(method, params).await.json().await;
         assert!(response["id"] == 7 && response.get("error").is_none(), "{response}");
         response["result"].take()
@@ -146,22 +146,22 @@ impl Caller {
     }
 
     /// Sends a message, and gives its task once the turn is over.
-    async fn send(&self, id: &str, text: &str, fields: Value) -> Value {
+    pub async fn send(&self, id: &str, text: &str, fields: Value) -> Value {
         self.call("SendMessage", message(id, text, fields)).await["task"].take()
     }
 
     /// Sends a message, and gives its task at once.
-    async fn begin(&self, id: &str, text: &str, fields: Value) -> Value {
+    pub async fn begin(&self, id: &str, text: &str, fields: Value) -> Value {
         let mut params = message(id, text, fields);
         params["configuration"] = json!({"returnImmediately": true});
         self.call("SendMessage", params).await["task"].take()
     }
 
-    async fn get(&self, task: &Value) -> Value {
+    pub async fn get(&self, task: &Value) -> Value {
         self.call("GetTask", json!({"id": task["id"]})).await
     }
 
-    async fn until(&self, task: &Value, wanted: &str) -> Value {
+    pub async fn until(&self, task: &Value, wanted: &str) -> Value {
         a2a_ledger_tests::eventually(async || Some(self.get(task).await).filter(|task| state(task) == wanted)).await
     }
 }
@@ -174,7 +174,7 @@ impl Reply {
     }
 
     /// The next event of a stream, out of its JSON-RPC envelope if it has one.
-    async fn event(&mut self) -> Option<Value> {
+    pub async fn event(&mut self) -> Option<Value> {
         assert!(self.head.contains("text/event-stream"), "{}", self.head);
         loop {
             let mut line = String::new();
@@ -188,7 +188,7 @@ impl Reply {
     }
 
     /// The rest of a stream, a few words for each event.
-    async fn outline(mut self) -> Vec<String> {
+    pub async fn outline(mut self) -> Vec<String> {
         let mut outline = Vec::new();
         while let Some(event) = self.event().await {
             let (kind, event) = event.as_object().unwrap().iter().next().unwrap();

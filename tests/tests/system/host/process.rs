@@ -17,9 +17,14 @@ pub struct Killable {
 impl Killable {
     /// `mode` is `once` or `rerunnable`.
     pub async fn start(mode: &'static str) -> Self {
+        Self::on(Sandbox::new(), mode, None).await
+    }
+
+    /// As `start`, on this sandbox's ledger, and going no further than the point `stop`.
+    pub async fn on(sandbox: Sandbox, mode: &'static str, stop: Option<&str>) -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut host = Self { child: None, socket, mode, stops: 0, sandbox: Sandbox::new() };
-        host.restart(None).await;
+        let mut host = Self { child: None, socket, mode, stops: 0, sandbox };
+        host.restart(stop).await;
         host
     }
 
@@ -31,15 +36,20 @@ impl Killable {
         format!("http://{}", self.address())
     }
 
-    /// Kills it as `kill -9` does, and starts another, which goes no further than the point `stop`.
-    pub async fn restart(&mut self, stop: Option<&str>) {
+    /// Kills it as `kill -9` does.
+    pub async fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
             assert!(child.try_wait().unwrap().is_none(), "the host exited by itself");
             child.kill().await.unwrap();
         }
+    }
+
+    /// Kills it, and starts another, which goes no further than the point `stop`.
+    pub async fn restart(&mut self, stop: Option<&str>) {
+        self.kill().await;
         self.stops = self.journal().iter().filter(|line| *line == "stopped").count();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hosted-agent"));
-        command.arg(self.sandbox.path()).arg(self.mode).args(stop).kill_on_drop(true);
+        command.arg(self.sandbox.path()).arg(self.sandbox.ledger()).arg(self.mode).args(stop).kill_on_drop(true);
         self.child = Some(command.stdin(OwnedFd::from(self.socket.try_clone().unwrap())).spawn().unwrap());
     }
 

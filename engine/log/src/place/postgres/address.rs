@@ -144,7 +144,12 @@ impl DatabaseAddress {
     /// Where the keys are: in a schema of their own, and in this database unless the URL names another.
     pub fn of_keys(&self) -> Result<Self> {
         let database = self.keys.as_deref().map_or_else(|| Ok(self.clone()), Self::parse)?;
-        Ok(Self { schema: format!("{}_keys", self.schema), lease: self.lease, is_beside_log: self.keys.is_none(), ..database })
+        Ok(Self {
+            schema: format!("{}_keys", self.schema),
+            lease: self.lease,
+            is_beside_log: self.keys.is_none(),
+            ..database
+        })
     }
 }
 

@@ -52,7 +52,8 @@ impl Changes {
         let mut bindings = Bindings::default();
         let id = replica.id;
         // Taking the lock gives the transaction an id. So nothing is written if that failed, though it was sent.
-        let mut sound = format!("txid_current_if_assigned() IS NOT NULL AND {}", reads.condition(replica, &mut bindings));
+        let mut sound =
+            format!("txid_current_if_assigned() IS NOT NULL AND {}", reads.condition(replica, &mut bindings));
         let mut writes = Vec::new();
         for (source, rows) in &self.rows {
             write_rows(*source, rows, id, &mut bindings, &mut writes);

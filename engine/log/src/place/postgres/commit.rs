@@ -71,7 +71,8 @@ impl Committer {
     pub fn wait_for_turn(&self) {
         // Keys in another database are made before the append, and that would hold up the other replicas.
         if self.replica.key_schema.is_some() && self.expects_rivals() && !self.heartbeat.has_left() {
-            let turn = self.pool.lend().and_then(|sql| self.lock(&sql, self.always_read(Reads::default())).map(|()| sql));
+            let turn =
+                self.pool.lend().and_then(|sql| self.lock(&sql, self.always_read(Reads::default())).map(|()| sql));
             *locked(&self.turn) = turn.ok();
         }
     }
@@ -153,7 +154,8 @@ impl Committer {
         // The writer looks at another replica's last record, in case that is an erasure.
         let last = "SELECT key, value FROM records WHERE key > $1 ORDER BY key DESC LIMIT 1".to_owned();
         let calls = [bindings.call(query), (last, vec![Box::new(key(before.unwrap_or(0))) as _])];
-        let (found, last): (Vec<_>, Vec<_>) = sql.pipeline(LOCK, &calls, false)?.into_iter().partition(|it| it.len() > 2);
+        let (found, last): (Vec<_>, Vec<_>) =
+            sql.pipeline(LOCK, &calls, false)?.into_iter().partition(|it| it.len() > 2);
         let mut known = locked(&self.replica.known);
         reads.correct(&found)?.into_iter().for_each(|(source, span, rows)| known.learn(source, &span, rows));
         if let Some(last) = last.first() {
@@ -161,7 +163,8 @@ impl Committer {
         }
         let rivalry = self.rivalry.load(Relaxed);
         let met_rival = before.is_some() && known.head() != before;
-        self.rivalry.store(if met_rival { (rivalry + 1).min(MOST_RIVALRY) } else { rivalry.saturating_sub(1) }, Relaxed);
+        self.rivalry
+            .store(if met_rival { (rivalry + 1).min(MOST_RIVALRY) } else { rivalry.saturating_sub(1) }, Relaxed);
         Ok(())
     }
 

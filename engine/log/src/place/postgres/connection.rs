@@ -174,7 +174,8 @@ impl SqlConnection {
         }
         // It is prepared for the next time in the same round trip.
         Box::pin(async move {
-            let (rows, statement) = join(self.client.query_typed(sql, &params), self.client.prepare_typed(sql, &types)).await;
+            let (rows, statement) =
+                join(self.client.query_typed(sql, &params), self.client.prepare_typed(sql, &types)).await;
             let rows = rows?;
             let mut statements = locked(statements);
             if statements.len() == MOST_PREPARED {

@@ -190,7 +190,8 @@ impl KeyStore for SqlKeys {
     fn provide_in(&self, tables: &mut dyn Transaction) -> Result<(u64, Key)> {
         let mut entropy = Entropy::new(None)?;
         let key = Key::new(entropy.bytes());
-        let stream = tables.add_key(&mut |stream| self.wrapping.wrap(&self.secrets.id, stream, key.bytes(), &mut entropy))?;
+        let stream =
+            tables.add_key(&mut |stream| self.wrapping.wrap(&self.secrets.id, stream, key.bytes(), &mut entropy))?;
         Ok((stream, key))
     }
 

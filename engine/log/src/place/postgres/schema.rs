@@ -25,6 +25,7 @@ pub(super) const LOG: &[&str] = &[
     -- A replica of format 1 takes this lock for each commit, so the new name stops any that is still running.
     ALTER TABLE write_lock RENAME TO commit_lock;
     CREATE TABLE tree (LIKE meta INCLUDING ALL);
+    CREATE TABLE hosted (LIKE meta INCLUDING ALL);
 ",
 ];
 

@@ -170,7 +170,9 @@ impl Reads {
         let mut reads: Vec<_> = spans.map(|(source, span)| (source, span, Vec::new())).collect();
         for found in found {
             let read = usize::try_from(column::<i64>(found, 2)? - 1).ok().and_then(|index| reads.get_mut(index));
-            read.ok_or_else(|| LogError::io("use PostgreSQL", "it gave a row that was not asked for"))?.2.push(row(found)?);
+            read.ok_or_else(|| LogError::io("use PostgreSQL", "it gave a row that was not asked for"))?
+                .2
+                .push(row(found)?);
         }
         Ok(reads)
     }

@@ -58,7 +58,14 @@ impl SqlTables {
 
     fn new(link: Link, replica: &Arc<Replica>) -> Self {
         let replica = replica.clone();
-        Self { link, replica, ahead: RefCell::default(), held: RefCell::default(), guesses: None, has_sent: false.into() }
+        Self {
+            link,
+            replica,
+            ahead: RefCell::default(),
+            held: RefCell::default(),
+            guesses: None,
+            has_sent: false.into(),
+        }
     }
 
     pub fn into_guesses(self) -> Reads {
@@ -92,8 +99,10 @@ impl SqlTables {
     /// None if the database had better be asked. In most tables, a commit looks for a row to make sure that it is new.
     fn guess(&self, source: Source, key: &[u8]) -> Option<Option<Vec<u8>>> {
         let known = locked(&self.replica.known).get(source, key).cloned();
-        let is_expected =
-            matches!(source, Source::Table(Table::Records | Table::Streams | Table::Notes | Table::Tree) | Source::LastStream);
+        let is_expected = matches!(
+            source,
+            Source::Table(Table::Records | Table::Streams | Table::Notes | Table::Tree) | Source::LastStream
+        );
         (known.is_some() || !is_expected).then_some(known)
     }
 
