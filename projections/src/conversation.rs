@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::LazyLock,
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, Phase, Policy, QuestionId, Seed, StoredFact, Task,
-    TaskId, Thread, Timestamp, Turn, TurnNumber, hosted::HostedContext, spelled,
+    TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, finder::Finder, hosted::HostedContext, memo::Memo, spelled,
+    turn::Turns,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -38,6 +39,7 @@ pub struct ConversationState {
     pub held: bool,
     // Other crates read these through `Lookup`, which describes them.
     pub(crate) facts: BTreeMap<FactName, StoredFact>,
+    pub(crate) sensitive: BTreeSet<FactName>,
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,
@@ -45,6 +47,9 @@ pub struct ConversationState {
     pub(crate) seed: Seed,
     pub(crate) trace: Seed,
     pub(crate) body: StreamBody,
+    pub(crate) weight: Memo<usize>,
+    /// Looks for the sensitive facts. It is made when first needed, and replaced when they change.
+    pub(crate) finder: Memo<Arc<OnceLock<Finder>>>,
 }
 
 impl ConversationState {
@@ -72,9 +77,9 @@ impl ConversationState {
                 && (self.may_continue_by_itself(task) || self.open_question(task).is_some_and(|asked| !asked.surfaced))
         };
         match &self.body {
-            StreamBody::Ours(dialogue) => {
-                dialogue.turns.iter().any(moving)
-                    || self.tasks().any(|(_, task)| task.is_canceling() || unattended(task))
+            StreamBody::Ours(_) => {
+                self.open_turns().any(moving)
+                    || self.open_tasks().any(|(_, task)| task.is_canceling() || unattended(task))
             }
             StreamBody::Hosted(context) => context.is_busy(),
         }
@@ -89,7 +94,7 @@ impl ConversationState {
 
     /// How much of the turn budget is spent.
     pub fn turns_used(&self) -> usize {
-        self.turns().iter().filter(|turn| turn.is_counted()).count()
+        self.turns_in(TurnGroup::Counted).len()
     }
 
     /// Whether anything waits for a person.
@@ -127,10 +132,12 @@ impl StreamBody {
 /// What we and the agents of one conversation have said to each other. [`Lookup`] reads it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dialogue {
-    pub(crate) turns: Vec<Turn>,
+    pub(crate) turns: Turns,
     pub(crate) threads: BTreeMap<AgentName, Thread>,
     pub(crate) questions: Vec<AskedQuestion>,
     pub(crate) anomalies: Vec<Anomaly>,
+    /// The agent, the task and the kind of each anomaly.
+    pub(crate) anomaly_keys: BTreeSet<(AgentName, Option<TaskId>, &'static str)>,
     pub(crate) fingerprints: BTreeMap<TurnNumber, Vec<String>>,
 }
 

@@ -3,11 +3,13 @@
 mod review;
 mod tasks;
 mod turns;
+mod weight;
 
 use crate::{
     Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Phase,
     Record, RefusedMessage, StreamBody, Submission, ThreadContext, Timestamp, Turn,
     hosted::{HostEvent, HostedContext},
+    memo::Memo,
 };
 
 /// An event names a turn, task or question that the events before it never made.
@@ -32,7 +34,13 @@ impl ConversationState {
     /// Folds in one event that happened at `now`.
     pub fn apply(&mut self, event: &Event, now: Timestamp) -> Result<(), Inconsistent> {
         self.updated_at = now;
-        self.try_apply(event.clone(), now).ok_or(Inconsistent)
+        let added = weight::added_by(event, self.body.dialogue());
+        let applied = self.try_apply(event.clone(), now);
+        if let StreamBody::Ours(dialogue) = &mut self.body {
+            dialogue.turns.regroup();
+        }
+        self.weight.0 += added;
+        applied.ok_or(Inconsistent)
     }
 
     fn try_apply(&mut self, event: Event, now: Timestamp) -> Option<()> {
@@ -58,7 +66,7 @@ impl ConversationState {
             Event::Restored { seed } => {
                 self.seed = seed;
                 if let StreamBody::Ours(dialogue) = &mut self.body {
-                    dialogue.turns.iter_mut().for_each(Turn::mark_restored);
+                    dialogue.turns.change_all(Turn::mark_restored);
                 }
             }
             Event::KeyUsed { key, digest, turn } => {
@@ -68,12 +76,19 @@ impl ConversationState {
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
 
             Event::FactRecorded { name, value, source } => {
+                if self.sensitive.contains(&name) {
+                    self.finder = Memo::default();
+                }
                 self.facts.entry(name).or_default().versions.push(FactVersion { value, source, recorded_at: now });
             }
             Event::FactReleased { name, release, sensitive } => {
                 let fact = self.facts.get_mut(&name)?;
                 fact.release = release;
                 fact.sensitive = sensitive;
+                let changed = if sensitive { self.sensitive.insert(name) } else { self.sensitive.remove(&name) };
+                if changed {
+                    self.finder = Memo::default();
+                }
             }
             Event::MessageRefused { agent, facts } => self.refused.push(RefusedMessage { agent, facts, at: now }),
 
@@ -183,8 +198,7 @@ impl Dialogue {
             Event::ArtifactSet { agent, task, artifact } => self.set_artifact(&agent, &task, artifact, now)?,
             Event::ArtifactExtended { agent, task, artifact, parts } => {
                 self.note_output(&agent, &task, tasks::logged_bytes(&parts), now);
-                let artifacts = &mut self.task_mut(&agent, &task)?.artifacts;
-                artifacts.iter_mut().rfind(|known| known.id == artifact)?.parts.extend(parts);
+                self.task_mut(&agent, &task)?.artifact_mut(&artifact)?.parts.extend(parts);
             }
             Event::ContactLost { agent, task, .. } => self.task_mut(&agent, &task)?.unreachable_since = Some(now),
             Event::ContactRestored { agent, task } => self.task_mut(&agent, &task)?.unreachable_since = None,
@@ -199,7 +213,10 @@ impl Dialogue {
                 question.repeats = repeats;
             }
 
-            Event::CancelRequested { agent, task } => self.task_mut(&agent, &task)?.cancel = Some(Cancel::default()),
+            Event::CancelRequested { agent, task } => {
+                self.task_mut(&agent, &task)?.cancel = Some(Cancel::default());
+                self.threads.get_mut(&agent)?.review_task(&task)?;
+            }
             Event::CancelAnswered { agent, task, reply } => {
                 let cancel = self.task_mut(&agent, &task)?.cancel.as_mut()?;
                 cancel.tried_at.get_or_insert(now);
@@ -207,9 +224,13 @@ impl Dialogue {
             }
             Event::CancelSettled { agent, task, result } => {
                 self.task_mut(&agent, &task)?.cancel.as_mut()?.result = Some(result);
+                self.threads.get_mut(&agent)?.review_task(&task)?;
             }
 
-            Event::AnomalyNoted { agent, task, kind } => self.anomalies.push(Anomaly { agent, task, kind, at: now }),
+            Event::AnomalyNoted { agent, task, kind } => {
+                self.anomaly_keys.insert((agent.clone(), task.clone(), kind.as_str()));
+                self.anomalies.push(Anomaly { agent, task, kind, at: now });
+            }
 
             // These are spelled out so that a new event must be given a place in one of the folds.
             Event::Opened { .. }

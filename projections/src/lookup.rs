@@ -3,9 +3,9 @@
 use std::{borrow::BorrowMut, collections::BTreeMap};
 
 use crate::{
-    AgentName, Anomaly, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse, Phase,
-    Policy, QuestionId, Reason, RefusedMessage, Seed, StoredFact, StreamBody, Task, Thread, Turn, TurnNumber,
-    hosted::HostedContext,
+    AgentName, Anomaly, AnomalyKind, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse,
+    Phase, Policy, QuestionId, Reason, RefusedMessage, Seed, StoredFact, StreamBody, Task, TaskId, Thread, Turn,
+    TurnGroup, TurnNumber, finder::Finder, hosted::HostedContext, memo::Memo,
 };
 
 /// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
@@ -15,9 +15,19 @@ pub trait Lookup: BorrowMut<ConversationState> {
         &self.borrow().body
     }
 
-    /// In the order of their numbers.
+    /// In the order of their numbers. No step of a conversation may walk them all: see [`turns_in`](Self::turns_in).
     fn turns(&self) -> &[Turn] {
         &self.body().dialogue().turns
+    }
+
+    /// The turns of one group, in order.
+    fn turns_in(&self, group: TurnGroup) -> impl DoubleEndedIterator<Item = &Turn> + ExactSizeIterator {
+        self.body().dialogue().turns.in_group(group)
+    }
+
+    /// The turns that are unsettled or escalated.
+    fn open_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.turns_in(TurnGroup::Open)
     }
 
     /// One for each agent that it has a turn with.
@@ -34,6 +44,21 @@ pub trait Lookup: BorrowMut<ConversationState> {
         &self.body().dialogue().anomalies
     }
 
+    fn has_anomaly(&self, agent: &AgentName, task: Option<&TaskId>, kind: AnomalyKind) -> bool {
+        self.body().dialogue().anomaly_keys.contains(&(agent.clone(), task.cloned(), kind.as_str()))
+    }
+
+    /// A task's questions that have any of the `wanted` keys, oldest first. Every call must give the same `keys_of`.
+    fn questions_under(
+        &self,
+        task: &Task,
+        keys_of: fn(&AskedQuestion) -> Vec<u64>,
+        wanted: &[u64],
+    ) -> Vec<&AskedQuestion> {
+        let found = task.question_index.0.find(&task.questions, self.questions(), keys_of, wanted);
+        found.into_iter().filter_map(|id| self.question(id)).collect()
+    }
+
     /// What the secrets that these turns carried are recognised by.
     fn fingerprints(&self) -> &BTreeMap<TurnNumber, Vec<String>> {
         &self.body().dialogue().fingerprints
@@ -41,6 +66,29 @@ pub trait Lookup: BorrowMut<ConversationState> {
 
     fn recorded_facts(&self) -> &BTreeMap<FactName, StoredFact> {
         &self.borrow().facts
+    }
+
+    fn sensitive_facts(&self) -> impl Iterator<Item = (&FactName, &StoredFact)> {
+        self.borrow().sensitive.iter().filter_map(|name| self.recorded_facts().get_key_value(name))
+    }
+
+    /// A copy of just what a mask is made from: its id, its subjects and its sensitive facts.
+    fn for_masking(&self) -> ConversationState {
+        let ConversationState { id, subjects, sensitive, finder, .. } = self.borrow();
+        ConversationState {
+            id: id.clone(),
+            subjects: subjects.clone(),
+            facts: self.sensitive_facts().map(|(name, fact)| (name.clone(), fact.clone())).collect(),
+            sensitive: sensitive.clone(),
+            finder: finder.clone(),
+            ..ConversationState::default()
+        }
+    }
+
+    /// About how many bytes of memory it takes.
+    fn weight(&self) -> usize {
+        let state = self.borrow();
+        state.weight.0 + state.finder.0.get().map_or(0, Finder::weight)
     }
 
     /// What the guard stopped, oldest first.
@@ -84,16 +132,17 @@ pub trait Lookup: BorrowMut<ConversationState> {
 
     /// The questions that wait for the caller.
     fn waiting_questions(&self) -> impl Iterator<Item = &AskedQuestion> {
-        let uncanceled = self.tasks().filter(|(_, task)| task.cancel.is_none());
+        let uncanceled = self.open_tasks().filter(|(_, task)| task.cancel.is_none());
         let open = uncanceled.filter_map(|(_, task)| self.open_question(task));
         open.filter(|question| question.surfaced && self.borrow().is_open())
     }
 
     /// A copy with these facts in place of its own, and with no disclosures, which would number other versions.
     fn with_facts(&self, facts: BTreeMap<FactName, StoredFact>) -> ConversationState {
-        let mut copy = ConversationState { facts, ..self.borrow().clone() };
+        let sensitive = facts.iter().filter(|(_, fact)| fact.sensitive).map(|(name, _)| name.clone()).collect();
+        let mut copy = ConversationState { facts, sensitive, finder: Memo::default(), ..self.borrow().clone() };
         if let StreamBody::Ours(dialogue) = &mut copy.body {
-            dialogue.turns.iter_mut().for_each(Turn::clear_disclosures);
+            dialogue.turns.change_all(Turn::clear_disclosures);
         }
         copy
     }
@@ -116,7 +165,7 @@ pub trait Lookup: BorrowMut<ConversationState> {
     /// The turns that wait for more budget.
     fn held_by_budget(&self) -> Vec<TurnNumber> {
         let is_budget = |held: Escalation| matches!(held.reason, Reason::TurnBudget | Reason::TaskTurnBudget);
-        self.turns().iter().filter(|turn| turn.escalation.is_some_and(is_budget)).map(|turn| turn.number).collect()
+        self.open_turns().filter(|turn| turn.escalation.is_some_and(is_budget)).map(|turn| turn.number).collect()
     }
 
     fn next_turn(&self) -> TurnNumber {
@@ -133,6 +182,11 @@ pub trait Lookup: BorrowMut<ConversationState> {
 
     fn tasks(&self) -> impl Iterator<Item = (&AgentName, &Task)> {
         self.threads().iter().flat_map(|(agent, thread)| thread.tasks.iter().map(move |task| (agent, task)))
+    }
+
+    /// The tasks that have not ended, or are being canceled.
+    fn open_tasks(&self) -> impl Iterator<Item = (&AgentName, &Task)> {
+        self.threads().iter().flat_map(|(agent, thread)| thread.open_tasks().map(move |task| (agent, task)))
     }
 
     /// The task that a turn started or continues.
@@ -161,10 +215,10 @@ pub trait Lookup: BorrowMut<ConversationState> {
     fn unconfirmed_answer(&self, task: &Task) -> Option<&Turn> {
         let question = self.open_question(task).filter(|_| task.cancel.is_none())?.id;
         let ran = |turn: &&Turn| {
-            task.turns.contains(&turn.number)
+            task.was_reached_by(turn.number)
                 || !matches!(turn.phase, Phase::Settled(Ending::NotSent | Ending::Rejected))
         };
-        let last = self.turns().iter().filter(ran).rfind(|turn| turn.answers() == Some(question))?;
+        let last = self.turns_in(TurnGroup::Answering(question)).rfind(ran)?;
         matches!(last.phase, Phase::Settled(Ending::Replied | Ending::Rejected)).then_some(last)
     }
 
@@ -177,12 +231,12 @@ pub trait Lookup: BorrowMut<ConversationState> {
     }
 
     fn unsettled(&self) -> impl Iterator<Item = &Turn> {
-        self.turns().iter().filter(|turn| !turn.is_settled())
+        self.open_turns().filter(|turn| !turn.is_settled())
     }
 
     /// The escalations that are open.
     fn escalations(&self) -> impl Iterator<Item = &Escalation> {
-        self.turns().iter().filter_map(|turn| turn.escalation.as_ref())
+        self.open_turns().filter_map(|turn| turn.escalation.as_ref())
     }
 
     /// The settings in force for an agent.

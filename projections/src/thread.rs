@@ -1,10 +1,14 @@
 //! A conversation's link to one agent: its contexts, tasks and their questions.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, Artifact, CancelReply, ContextId, Message, Part, QuestionId, Route, TaskId, Timestamp, TurnNumber,
-    Usage, reading, spelled,
+    Usage,
+    memo::{Memo, QuestionIndex},
+    reading, spelled,
 };
 
 /// A conversation's link to one agent. Ids live here and nowhere else, so none crosses to another agent.
@@ -18,6 +22,10 @@ pub struct Thread {
     pub last_ended: Option<TaskId>,
     /// How the agent was last reached.
     pub route: Option<Route>,
+    /// The place of each task but the newest, by its id. Most threads have one task, and so allocate nothing here.
+    task_places: BTreeMap<TaskId, usize>,
+    /// The places of the tasks that have not ended or are being canceled, in order.
+    open_places: Vec<usize>,
 }
 
 impl Thread {
@@ -26,9 +34,38 @@ impl Thread {
         self.contexts.last()?.id.as_ref()
     }
 
-    /// The task with this id.
+    /// The latest task with this id.
     pub fn task(&self, id: &str) -> Option<&Task> {
-        self.tasks.iter().rfind(|task| task.id == id)
+        self.tasks.get(self.place_of(id)?)
+    }
+
+    /// The tasks that have not ended or are being canceled, oldest first.
+    pub fn open_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.open_places.iter().map(|place| &self.tasks[*place])
+    }
+
+    pub(crate) fn place_of(&self, id: &str) -> Option<usize> {
+        if self.tasks.last()?.id == id { Some(self.tasks.len() - 1) } else { self.task_places.get(id).copied() }
+    }
+
+    pub(crate) fn add_task(&mut self, task: Task) {
+        if let Some(last) = self.tasks.last() {
+            self.task_places.insert(last.id.clone(), self.tasks.len() - 1);
+        }
+        self.open_places.push(self.tasks.len());
+        self.tasks.push(task);
+    }
+
+    /// Notes whether a task is open, after a change of its state or of its cancel.
+    pub(crate) fn review_task(&mut self, id: &str) -> Option<()> {
+        let place = self.place_of(id)?;
+        let task = &self.tasks[place];
+        match (self.open_places.binary_search(&place), !task.state.is_ended() || task.is_canceling()) {
+            (Ok(at), false) => drop(self.open_places.remove(at)),
+            (Err(at), true) => self.open_places.insert(at, place),
+            _ => {}
+        }
+        Some(())
     }
 }
 
@@ -69,12 +106,46 @@ pub struct Task {
     pub unreachable_since: Option<Timestamp>,
     /// Our latest request that it be canceled.
     pub cancel: Option<Cancel>,
+    /// The place of each artifact but the newest, by its id.
+    pub(crate) artifact_places: BTreeMap<String, usize>,
+    pub(crate) question_index: Memo<QuestionIndex>,
 }
 
 impl Task {
     /// The artifact with this id.
     pub fn artifact(&self, id: &str) -> Option<&Artifact> {
-        self.artifacts.iter().rfind(|artifact| artifact.id == id)
+        self.artifacts.get(self.place_of_artifact(id)?)
+    }
+
+    pub(crate) fn artifact_mut(&mut self, id: &str) -> Option<&mut Artifact> {
+        self.place_of_artifact(id).map(|place| &mut self.artifacts[place])
+    }
+
+    fn place_of_artifact(&self, id: &str) -> Option<usize> {
+        let is_newest = self.artifacts.last()?.id == id;
+        if is_newest { Some(self.artifacts.len() - 1) } else { self.artifact_places.get(id).copied() }
+    }
+
+    /// Adds an artifact, or replaces the one that has its id.
+    pub(crate) fn set_artifact(&mut self, artifact: Artifact) {
+        if let Some(known) = self.artifact_mut(&artifact.id) {
+            *known = artifact;
+            return;
+        }
+        if let Some(last) = self.artifacts.last() {
+            self.artifact_places.insert(last.id.clone(), self.artifacts.len() - 1);
+        }
+        self.artifacts.push(artifact);
+    }
+
+    /// Whether this turn is among those that reached it.
+    pub fn was_reached_by(&self, turn: TurnNumber) -> bool {
+        self.place_of_turn(turn).is_some()
+    }
+
+    /// It searches from the end, where the turns that a step is about are.
+    pub(crate) fn place_of_turn(&self, turn: TurnNumber) -> Option<usize> {
+        self.turns.iter().rposition(|known| *known == turn)
     }
 
     /// Whether a cancel has been asked for and has no result yet.

@@ -2,14 +2,17 @@
 
 mod address;
 mod attempt;
+mod groups;
 mod phase;
 mod review;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::groups::Turns;
 pub use self::{
     address::{Address, Envelope, RestoreDoubt, TurnTarget},
     attempt::{Attempt, Delivery},
+    groups::TurnGroup,
     phase::{Ending, Phase, TurnState},
     review::{ApprovalDecision, ApprovalTerms, Awaited, Draft, Review, ReviewedDraft, Verdict},
 };

@@ -1,10 +1,6 @@
 //! Turning a caller's message into a turn, or refusing it.
 
-use projections::{
-    AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event,
-    FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task,
-    TaskId, TaskState, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
-};
+use projections::{AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event, FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task, TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval};
 
 use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
 
@@ -12,11 +8,12 @@ use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_mor
 pub(super) const PLACEHOLDER: &str = "[secret]";
 
 /// If the command answers an authorization request, replaces its parts by a placeholder before anything can record
-/// them, and returns the real parts. `fingerprint` gives what the secrets in some parts are recognised by.
+/// them, and returns the real parts. `fingerprint` gives what the secrets in some parts are recognised by, leaving out
+/// whatever the other parts have in clear.
 pub fn conceal(
     state: &ConversationState,
     issued: &mut IssuedCommand,
-    fingerprint: impl Fn(&[Part]) -> Option<Vec<String>>,
+    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Vec<String>>,
 ) -> Option<Vec<Part>> {
     if let StoredCommand::Host(command) = &mut issued.command {
         super::hosted::conceal(state, command);
@@ -33,14 +30,14 @@ pub fn conceal(
             state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
         }
         (None, SendTarget::Thread(agent)) => {
-            let tasks = &state.threads().get(agent)?.tasks;
-            tasks.iter().any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task))
+            let mut tasks = state.threads().get(agent)?.open_tasks();
+            tasks.any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task))
         }
     };
     secret.then(|| {
         let found = Finder::new(state).found_in(&new.parts).into_iter();
         new.concealed = Some(found.map(|(name, version)| Disclosure::Fact { name, version }).collect());
-        new.fingerprints = fingerprint(&new.parts);
+        new.fingerprints = fingerprint(&new.parts, &words_on_record(state));
         std::mem::replace(&mut new.parts, vec![Part::text(PLACEHOLDER)])
     })
 }
@@ -49,14 +46,26 @@ pub fn conceal(
 fn repeats_a_secret(
     state: &ConversationState,
     parts: &[Part],
-    fingerprint: impl Fn(&[Part]) -> Option<Vec<String>>,
+    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Vec<String>>,
 ) -> bool {
     const LONGEST_SECRET: usize = 16 << 10;
     if state.fingerprints().is_empty() || parts.iter().map(Part::size).sum::<usize>() > LONGEST_SECRET {
         return false;
     }
-    let prints = fingerprint(parts).unwrap_or_default();
+    // What is on record only takes fingerprints away, so it need be read only if one of them is known.
+    let possible = fingerprint(parts, &[]).unwrap_or_default();
+    if !state.fingerprints().values().flatten().any(|known| possible.contains(known)) {
+        return false;
+    }
+    let prints = fingerprint(parts, &words_on_record(state)).unwrap_or_default();
     !prints.is_empty() && state.fingerprints().values().any(|known| prints.iter().all(|print| known.contains(print)))
+}
+
+/// The text and the data of every question and every turn.
+fn words_on_record(state: &ConversationState) -> Vec<Part> {
+    let asked = state.questions().iter().flat_map(|question| &question.message.parts);
+    let sent = state.turns().iter().flat_map(|turn| &turn.submission.parts);
+    asked.chain(sent).filter(|part| part.as_text().is_some() || part.as_data().is_some()).cloned().collect()
 }
 
 /// A request for authorization can time out while a person fetches the secret. The late secret must still be concealed,
@@ -207,7 +216,7 @@ fn needs_confirmation(question: &AskedQuestion, parts: &[Part]) -> bool {
 /// The earlier turn that already gave this answer, if it still stands. An answer that provably did not run may be given
 /// again. So may one that a person dropped or that got a direct reply, but only under a new key.
 fn same_answer(state: &ConversationState, question: &AskedQuestion, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
-    let turn = state.turns().iter().rfind(|turn| turn.answers() == Some(question.id))?;
+    let turn = state.turns_in(TurnGroup::Answering(question.id)).next_back()?;
     let stands = question.answered_by == Some(turn.number)
         || target_for_question(state, question).is_err()
         || turn.next.is_some()
@@ -217,7 +226,7 @@ fn same_answer(state: &ConversationState, question: &AskedQuestion, parts: &[Par
 }
 
 pub(super) fn target_for_question(state: &ConversationState, question: &AskedQuestion) -> Result<TurnTarget, Refusal> {
-    let redirected = || state.turns().iter().rfind(|turn| turn.answers() == Some(question.id) && turn.next.is_some());
+    let redirected = || state.turns_in(TurnGroup::Answering(question.id)).rfind(|turn| turn.next.is_some());
     if let Some(turn) = question.answered_by.or_else(|| Some(redirected()?.number)) {
         return Err(Refusal::AlreadyAnswered { question: question.id, turn });
     }
@@ -245,7 +254,7 @@ fn target_for_thread(state: &ConversationState, agent: &AgentName) -> Result<Tur
         let task = turn.task.clone();
         return Err(Refusal::StillRunning { agent: agent.clone(), turn: turn.number, state: turn.state(), task });
     }
-    let waiting: Vec<_> = thread.tasks.iter().filter_map(|task| state.open_question(task)).collect();
+    let waiting: Vec<_> = thread.open_tasks().filter_map(|task| state.open_question(task)).collect();
     match waiting[..] {
         [] => Ok(thread.last_ended.clone().map_or(TurnTarget::New, TurnTarget::After)),
         [question] => target_for_question(state, question),

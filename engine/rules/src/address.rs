@@ -1,16 +1,8 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
-use projections::{
-    ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Phase, Reason, Route,
-    TaskState, Timestamp, Turn, TurnNumber,
-};
+use projections::{ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Origin, Phase, Reason, Route, TaskState, Timestamp, Turn, TurnGroup, TurnNumber};
 
-use super::{
-    Decider,
-    destination::{ContextChoice, Destination, destination},
-    extras, guard, ids,
-    summary::{self, Summary},
-};
+use super::{Decider, destination::{ContextChoice, Destination, destination}, extras, guard, ids, summary::{self, Summary}};
 
 /// Whether a turn waits only for its backoff and for the agent to take it.
 pub(super) fn may_leave(state: &ConversationState, turn: &Turn, now: Timestamp) -> bool {
@@ -21,7 +13,8 @@ pub(super) fn may_leave(state: &ConversationState, turn: &Turn, now: Timestamp) 
 
 /// Whether a turn sends again, under the same id, the message of an earlier one.
 pub(super) fn is_repeat(state: &ConversationState, turn: &Turn) -> bool {
-    state.turns().iter().any(|earlier| earlier.number < turn.number && earlier.message_id == turn.message_id)
+    let Origin::Redirected(earlier) = turn.submission.origin else { return false };
+    state.turn(earlier).is_some_and(|earlier| earlier.message_id == turn.message_id)
 }
 
 impl Decider<'_> {
@@ -58,8 +51,8 @@ impl Decider<'_> {
             return Some(Reason::TurnBudget);
         }
         let Destination::Answer(task, _) = destination(state, turn, self.now) else { return None };
-        let spent = state.turns().iter().filter(|other| other.is_counted() && other.is_in_task(&turn.agent, &task.id));
-        (spent.count() >= state.budget.turns_per_task as usize).then_some(Reason::TaskTurnBudget)
+        let spent = state.turns_in(TurnGroup::CountedIn(turn.agent.clone(), task.id.clone())).len();
+        (spent >= state.budget.turns_per_task as usize).then_some(Reason::TaskTurnBudget)
     }
 
     /// Gives up on sending a turn. One that may already have run cannot be called unsent, so it goes to a person.

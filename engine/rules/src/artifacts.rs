@@ -1,5 +1,7 @@
 //! Building artifacts from chunks and snapshots, so that nothing is lost and no text is repeated.
 
+use std::collections::HashSet;
+
 use projections::{AgentName, AnomalyKind, Artifact, Event, Lookup, Part, TaskId};
 
 use super::Decider;
@@ -20,7 +22,8 @@ impl Decider<'_> {
     }
 
     pub(super) fn reconcile_artifacts(&mut self, agent: &AgentName, id: &TaskId, shown: &[Artifact]) -> Option<()> {
-        if self.state.task(agent, id)?.artifacts.iter().any(|known| shown.iter().all(|it| it.id != known.id)) {
+        let shown_ids: HashSet<_> = shown.iter().map(|artifact| &artifact.id).collect();
+        if self.state.task(agent, id)?.artifacts.iter().any(|known| !shown_ids.contains(&known.id)) {
             self.note_anomaly(agent, Some(id), AnomalyKind::MissingArtifact);
         }
         for artifact in shown {

@@ -48,9 +48,12 @@ pub fn is_delivered(state: &ConversationState, number: TurnNumber) -> bool {
 
 /// The agent of each turn that a caller would still wait for, and of each cancel that has no result.
 pub fn awaited_agents(state: &ConversationState) -> impl Iterator<Item = &AgentName> {
-    let moving =
-        state.turns().iter().filter(|turn| turn_to_report(state, turn.number).is_none()).map(|turn| &turn.agent);
-    moving.chain(state.tasks().filter(|(_, task)| task.is_canceling()).map(|(agent, _)| agent))
+    // A settled turn is still awaited while an answerer has its question.
+    let asked = state.open_tasks().filter_map(|(_, task)| state.turn(state.open_question(task)?.turn));
+    let moving = state.open_turns().chain(asked).filter(|turn| turn_to_report(state, turn.number).is_none());
+    moving
+        .map(|turn| &turn.agent)
+        .chain(state.open_tasks().filter(|(_, task)| task.is_canceling()).map(|(agent, _)| agent))
 }
 
 /// Whether a hosted task has ended and its conversation has yet to.

@@ -2,7 +2,7 @@
 
 use projections::{
     Address, ContextReason, ContextScope, ConversationState, Lookup, Origin, QuestionId, Task, TaskState, Timestamp,
-    Turn, TurnNumber, TurnTarget,
+    Turn, TurnGroup, TurnNumber, TurnTarget,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -122,10 +122,10 @@ fn choose_context(state: &ConversationState, turn: &Turn, after: Option<&Task>, 
         _ => last,
     };
     let Some(context) = contexts.get(index) else { return ContextChoice::Fresh(ContextReason::First) };
-    let mut others = state.turns().iter().filter(|other| is_in_context(other, turn, index));
+    let mut others = state.turns_in(TurnGroup::InContext(turn.agent.clone(), index)).rev();
     if context.lost {
         ContextChoice::Fresh(ContextReason::TaskLost)
-    } else if context.id.is_none() && others.any(|other| other.confirmed) {
+    } else if context.id.is_none() && others.any(|other| other.is_addressed() && other.confirmed) {
         // The agent replied without naming a context, so we cannot assume that it remembers what it was told.
         ContextChoice::Fresh(ContextReason::First)
     } else if context.named && policy.context_ttl.is_some_and(|ttl| now.since(context.last_used) > ttl) {

@@ -16,7 +16,8 @@ impl Decider<'_> {
         self.require_open()?;
         if status == Status::Done {
             self.require_hosted_ended()?;
-            let open_tasks = self.state.tasks().filter(|(agent, task)| !needs_nothing_more(self.state, agent, task));
+            let open_tasks =
+                self.state.open_tasks().filter(|(agent, task)| !needs_nothing_more(self.state, agent, task));
             let asking = open_tasks.filter_map(|(_, task)| self.state.last_turn_in(task));
             if let Some(turn) = self.state.unsettled().chain(asking).next() {
                 return Err(Refusal::StillOpen { agent: turn.agent.clone(), turn: turn.number });
@@ -77,7 +78,7 @@ impl Decider<'_> {
     }
 
     fn cancel_open_tasks(&mut self, wanted: impl Fn(Option<&Cancel>) -> bool) {
-        let open = self.state.tasks().filter(|(_, task)| !task.state.is_ended() && wanted(task.cancel.as_ref()));
+        let open = self.state.open_tasks().filter(|(_, task)| !task.state.is_ended() && wanted(task.cancel.as_ref()));
         for (agent, task) in open.map(|(agent, task)| (agent.clone(), task.id.clone())).collect::<Vec<_>>() {
             // The user is told once for each task, on its latest turn.
             let mut latest_first = self.state.turns().iter().rev();

@@ -1,6 +1,6 @@
 //! The headers and extensions that an agent's settings add to a turn.
 
-use projections::{ConversationState, Extras, Headers, Lookup, Timestamp, Turn};
+use projections::{ConversationState, Extras, Headers, Lookup, Timestamp, Turn, TurnGroup};
 
 use super::{
     destination::{ContextChoice, Destination, destination},
@@ -21,8 +21,8 @@ pub(super) fn in_context(state: &ConversationState, agent: &str, context: usize)
     let mut extras = configured(state, agent);
     if let Some(name) = &state.policy(agent).context_header {
         // A restore changes the seed, so a value that is in use is taken from the record.
-        let envelopes = state.turns().iter().rev().filter(|turn| turn.agent == agent).filter_map(|it| it.envelope());
-        let in_use = envelopes.filter(|it| it.context == context).find_map(|it| it.extras.headers.get(name).cloned());
+        let envelopes = state.turns_in(TurnGroup::InContext(agent.into(), context)).filter_map(Turn::envelope);
+        let in_use = envelopes.rev().find_map(|it| it.extras.headers.get(name).cloned());
         extras.headers.insert(name.clone(), in_use.unwrap_or_else(|| ids::session(state.seed(), agent, context)));
     }
     extras

@@ -6,7 +6,7 @@ use projections::{ConversationState, Disclosure, FactName, Lookup, Origin, Part,
 
 /// Whether any sensitive fact is withheld from `agent`. If none is, there is nothing to search a message for.
 pub(super) fn has_secrets_from(state: &ConversationState, agent: &str) -> bool {
-    state.recorded_facts().values().any(|fact| fact.sensitive && !fact.release.allows(agent))
+    state.sensitive_facts().any(|(_, fact)| !fact.release.allows(agent))
 }
 
 /// The sensitive facts that `agent` may not know, and that `parts` spell out or `disclosures` name.

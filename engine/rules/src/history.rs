@@ -9,7 +9,7 @@ use projections::{
     reading::{self, Approval, Omission, is_result, new_artifacts},
 };
 
-use super::Decider;
+use super::{Decider, asked};
 
 impl Decider<'_> {
     pub(super) fn read_history(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
@@ -21,15 +21,19 @@ impl Decider<'_> {
         let has_prose = new_artifacts(self.state, turn).iter().any(|(artifact, _)| reading::has_prose(artifact));
         if !has_prose || (report.polled && !report.shows_result()) {
             // A task that went on after a login has that request in its history too.
-            let questions = &self.state.task_of(turn)?.questions;
-            let asked = || questions.iter().filter_map(|id| self.state.question(*id));
-            let said =
-                replies_to(self.state, turn, history).filter(|it| asked().all(|old| old.message.parts != it.parts));
+            let task = self.state.task_of(turn)?;
+            let was_asked = |parts: &[Part]| {
+                asked::with_parts(self.state, task, parts).iter().any(|question| question.message.parts == parts)
+            };
+            let said = replies_to(self.state, turn, history).filter(|message| !was_asked(&message.parts));
             let parts: Vec<_> = said.flat_map(|message| message.parts.clone()).collect();
             // A request was not yet a question when the history that holds it was first read.
-            let has_request =
-                asked().any(|it| !it.message.parts.is_empty() && turn.received.history.ends_with(&it.message.parts));
-            if (has_request && report.status().is_some_and(|it| it.state.is_ended()))
+            let has_request = || {
+                let mut requests =
+                    task.questions.iter().filter_map(|id| Some(&self.state.question(*id)?.message.parts));
+                requests.any(|parts| !parts.is_empty() && turn.received.history.ends_with(parts))
+            };
+            if (report.status().is_some_and(|it| it.state.is_ended()) && has_request())
                 || (!parts.is_empty() && parts != turn.received.progress)
             {
                 self.emit(Event::HistoryRead { turn: number, parts });

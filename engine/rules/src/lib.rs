@@ -8,6 +8,7 @@ mod address;
 mod agent_errors;
 mod approval;
 mod artifacts;
+mod asked;
 pub mod caller;
 mod commands;
 mod delivery;
@@ -145,9 +146,9 @@ impl Decider<'_> {
         self.events.push(event);
     }
 
-    /// The numbers of the turns that pass a test, collected so that events can be emitted about each.
+    /// The numbers of the unsettled or escalated turns that pass a test, collected so that events can be emitted about each.
     fn turns_where(&self, test: impl Fn(&Turn) -> bool) -> Vec<TurnNumber> {
-        self.state.turns().iter().filter(|turn| test(turn)).map(|turn| turn.number).collect()
+        self.state.open_turns().filter(|turn| test(turn)).map(|turn| turn.number).collect()
     }
 
     fn escalation(&self, turn: TurnNumber) -> Option<Reason> {
@@ -168,8 +169,7 @@ impl Decider<'_> {
 
     /// Each anomaly is noted once, so that polling an agent that breaks the protocol does not grow the log.
     fn note_anomaly(&mut self, agent: &AgentName, task: Option<&TaskId>, kind: AnomalyKind) {
-        let mut noted = self.state.anomalies().iter();
-        if !noted.any(|known| known.kind == kind && known.agent == *agent && known.task.as_ref() == task) {
+        if !self.state.has_anomaly(agent, task, kind) {
             self.emit(Event::AnomalyNoted { agent: agent.clone(), task: task.cloned(), kind });
         }
     }

@@ -5,8 +5,8 @@
 use std::time::Duration;
 
 use projections::{
-    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, TaskId, Timestamp, Turn, TurnNumber,
-    hosted::HostedTask,
+    AgentName, ConversationState, FailureKind, Lookup, OnDoubt, Phase, QuestionId, TaskId, Timestamp, Turn, TurnGroup,
+    TurnNumber, hosted::HostedTask,
 };
 
 use super::{address::may_leave, gaps};
@@ -61,10 +61,10 @@ fn calls(state: &ConversationState, now: Timestamp) -> Vec<Work> {
             _ => may_leave(state, turn, now).then_some(Work::Dispatch(turn.number)),
         });
     }
-    for turn in state.turns().iter().filter(|turn| turn.is_settled() && gaps::awaits_fetch(state, turn)) {
+    for turn in state.open_turns().filter(|turn| turn.is_settled() && gaps::awaits_fetch(state, turn)) {
         work.extend(turn.task.clone().map(|task| Work::Follow(turn.agent.clone(), task)));
     }
-    for (agent, task) in state.tasks() {
+    for (agent, task) in state.open_tasks() {
         work.extend(match state.open_question(task).filter(|_| state.is_open()) {
             _ if task.is_canceling() => Some(Work::Cancel(agent.clone(), task.id.clone())),
             Some(_) if state.may_continue_by_itself(task) => Some(Work::Follow(agent.clone(), task.id.clone())),
@@ -147,7 +147,7 @@ impl Work {
     /// was in doubt, since that message may have produced results that only a read shows.
     pub fn trusts_stream(&self, state: &ConversationState) -> bool {
         let Some((agent, task)) = self.agent(state).zip(self.task(state)) else { return true };
-        !state.turns().iter().any(|turn| turn.is_in_task(agent, task) && turn.doubts() > 0)
+        state.turns_in(TurnGroup::DoubtedIn(agent.clone(), task.clone())).next().is_none()
     }
 
     /// How long to wait before its next round. The longer something has gone on, the less often it is looked at.

@@ -9,28 +9,29 @@ use projections::{
 use serde_json::Value;
 
 use super::{
-    Decider,
+    Decider, asked,
     repeats::{same_fact, same_question},
 };
 
 /// All that an answerer or a model may see of a conversation when it considers a question.
 pub struct Consultation {
     pub question: AskedQuestion,
-    /// The questions that the same task has had answered.
+    /// The questions that the same task has had answered, if a model is to compare them.
     pub earlier: Vec<(QuestionId, String)>,
     /// The facts that this agent may know. None if a rule answers the question, so that no answerer need be asked.
     pub facts: Option<BTreeMap<FactName, Value>>,
 }
 
 impl Consultation {
-    pub fn on(state: &ConversationState, id: QuestionId) -> Option<Self> {
+    pub fn on(state: &ConversationState, id: QuestionId, compares: bool) -> Option<Self> {
         let question = state.question(id)?;
         let by_rule =
             matching_rule(state, question).is_some_and(|(_, rule)| state.recorded_facts().contains_key(&rule.fact));
         let released = state.recorded_facts().iter().filter(|(_, fact)| fact.release.allows(&question.agent));
+        let earlier = compares.then(|| answered_before(state, question)).into_iter().flatten();
         Some(Self {
             question: question.clone(),
-            earlier: answered_before(state, question).map(|earlier| (earlier.id, earlier.text())).collect(),
+            earlier: earlier.map(|earlier| (earlier.id, earlier.text())).collect(),
             facts: (!by_rule).then(|| released.map(|(name, fact)| (name.clone(), fact.value().clone())).collect()),
         })
     }
@@ -128,17 +129,22 @@ fn repeated(state: &ConversationState, question: &AskedQuestion) -> Option<Quest
     let text = question.text();
     let rule = matching_rule(state, question).map(|(index, _)| Origin::Rule(index));
     let origin = |earlier: &AskedQuestion| Some(state.turn(earlier.answered_by?)?.submission.origin);
-    let same_rule = |earlier: &AskedQuestion| rule.is_some() && origin(earlier) == rule;
-    let same_words = |earlier: &AskedQuestion| match text.is_empty() {
-        true => earlier.message.parts == question.message.parts,
+    let by_rule = rule.and_then(|_| answered_before(state, question).find(|earlier| origin(earlier) == rule));
+    let task = state.task(&question.agent, &question.task)?;
+    let parts = &question.message.parts;
+    let alike =
+        if text.is_empty() { asked::with_parts(state, task, parts) } else { asked::in_like_words(state, task, &text) };
+    let same_words = |earlier: &&AskedQuestion| match text.is_empty() {
+        true => earlier.message.parts == *parts,
         false => same_question(&earlier.text(), &text),
     };
-    answered_before(state, question).find(|earlier| same_rule(earlier) || same_words(earlier)).map(|it| it.id)
+    let by_words = alike.into_iter().filter(|earlier| was_answered_before(earlier, question)).find(same_words);
+    by_rule.into_iter().chain(by_words).map(|earlier| earlier.id).min()
 }
 
 /// The task's previous question, if the answerer would give this one the same fact.
 fn got_same_fact(state: &ConversationState, question: &AskedQuestion, answer: &[Part]) -> Option<QuestionId> {
-    let previous = answered_before(state, question).last()?;
+    let previous = answered_before(state, question).next_back()?;
     let given = &state.turn(previous.answered_by?)?.submission.parts;
     same_fact(given, answer, state.recorded_facts().values().map(|fact| fact.value())).then_some(previous.id)
 }
@@ -146,10 +152,13 @@ fn got_same_fact(state: &ConversationState, question: &AskedQuestion, answer: &[
 fn answered_before<'a>(
     state: &'a ConversationState,
     question: &'a AskedQuestion,
-) -> impl Iterator<Item = &'a AskedQuestion> {
+) -> impl DoubleEndedIterator<Item = &'a AskedQuestion> {
     let ids = state.task(&question.agent, &question.task).into_iter().flat_map(|task| &task.questions);
-    ids.filter_map(|id| state.question(*id))
-        .filter(|earlier| earlier.id < question.id && earlier.answered_by.is_some() && !earlier.authorization)
+    ids.filter_map(|id| state.question(*id)).filter(|earlier| was_answered_before(earlier, question))
+}
+
+fn was_answered_before(earlier: &AskedQuestion, question: &AskedQuestion) -> bool {
+    earlier.id < question.id && earlier.answered_by.is_some() && !earlier.authorization
 }
 
 fn matching_rule<'a>(state: &'a ConversationState, question: &AskedQuestion) -> Option<(usize, &'a AnswerRule)> {

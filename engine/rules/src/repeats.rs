@@ -10,6 +10,8 @@ mod lexicon;
 mod tests;
 pub mod words;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 pub use self::answers::same_fact;
 use self::{calls::Remainder, words::Word};
 
@@ -26,6 +28,37 @@ pub fn same_question(earlier: &str, later: &str) -> bool {
         Some(Remainder::Nothing) => true,
         Some(Remainder::Prose(earlier, later)) => same_words(&earlier, &later),
     }
+}
+
+/// Keys by which a question can be filed. Any two that are [the same](same_question) have a key in common.
+pub(crate) fn likeness(question: &str) -> Vec<u64> {
+    if question.len() > LONGEST {
+        return vec![key(question)];
+    }
+    let mut keys = keys_of_words(question);
+    if let Some((calls, prose)) = calls::key_and_prose(question) {
+        keys.extend(keys_of_words(&prose).into_iter().map(|words| key((calls, words))));
+    }
+    keys
+}
+
+/// It stays in memory, so it need not be the same from one release to the next.
+pub(crate) fn key(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// One key for each way in which `same_words` compares.
+fn keys_of_words(text: &str) -> Vec<u64> {
+    let words = words::split(text);
+    let mut keys = vec![key(Vec::from_iter(words.iter().map(Word::text)))];
+    let meaningful = words::meaningful(&words);
+    if !meaningful.is_empty() {
+        let Meaning { aspects, topic } = Meaning::of(meaningful);
+        keys.push(key((aspects, Vec::from_iter(topic.iter().map(Word::stem)))));
+    }
+    keys
 }
 
 fn same_words(earlier: &str, later: &str) -> bool {

@@ -73,7 +73,7 @@ impl Screening {
     pub fn size(&self, state: &ConversationState) -> usize {
         /// Readying the search for one more value takes about as long as searching this many bytes.
         const VALUE: usize = 1024;
-        if self.elsewhere.is_empty() && !state.recorded_facts().values().any(|fact| fact.sensitive) {
+        if self.elsewhere.is_empty() && state.sensitive_facts().next().is_none() {
             return 0;
         }
         let message: usize = match &self.input {

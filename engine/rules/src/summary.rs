@@ -1,8 +1,8 @@
 //! The part that brings an agent's context up to date, worked out afresh for each turn.
 
 use projections::{
-    AskedQuestion, ContextId, ConversationState, Disclosure, Lookup, Origin, Part, SummaryForm, Task, Turn, TurnState,
-    reading,
+    AskedQuestion, ContextId, ConversationState, Disclosure, Lookup, Origin, Part, SummaryForm, Task, Turn, TurnGroup,
+    TurnState, reading,
 };
 use serde_json::{Map, Value, json};
 
@@ -30,17 +30,14 @@ impl<'a> Summary<'a> {
         // Frameworks forget a turn that failed, was rejected or was canceled, so its facts are sent again.
         let is_unfinished =
             |turn: &Turn| matches!(turn.state(), TurnState::Failed | TurnState::Rejected | TurnState::Canceled);
-        let reached = |turn: &&Turn| {
+        let reached = |turn: &Turn| {
             turn.confirmed && !is_unfinished(turn) && turn.agent == agent && state.context_of(turn) == context
-        };
-        let had = |disclosure: &Disclosure| {
-            let mut earlier = state.turns().iter().filter(reached).flat_map(Turn::all_disclosures);
-            carried.contains(disclosure) || (context.is_some() && earlier.any(|earlier| earlier == disclosure))
         };
         let mut summary = Self::default();
         for (name, fact) in state.recorded_facts().iter().filter(|(_, fact)| fact.release.share.contains(agent)) {
             let disclosure = Disclosure::Fact { name: name.clone(), version: fact.version() };
-            if !had(&disclosure) {
+            let carriers = || state.turns_in(TurnGroup::Carrying(name.clone(), fact.version()));
+            if !(carried.contains(&disclosure) || (context.is_some() && carriers().rev().any(reached))) {
                 summary.facts.insert(name.to_string(), fact.value().clone());
                 summary.disclosures.push(disclosure);
             }

@@ -7,7 +7,7 @@ use projections::{
     Status, Task, TaskId, TaskReport, TaskState, TaskStatus, Turn, TurnNumber, Update, Usage, reading,
 };
 
-use super::{Decider, gaps::is_over_output_limit, history::with_question};
+use super::{Decider, asked, gaps::is_over_output_limit, history::with_question};
 
 /// An agent that is silent for less than this, or than its settle period, is probably only restarting.
 pub const RESTART_GRACE: Duration = Duration::from_secs(30);
@@ -257,8 +257,8 @@ fn is_stale(state: &ConversationState, task: &Task, status: &TaskStatus) -> bool
     let older = status.time.zip(task.state_time).is_some_and(|(time, known)| time < known);
     let id = status.message.as_ref().and_then(|message| message.id.as_ref());
     let asked = |id| task.questions.iter().filter_map(|it| state.question(*it)).any(|it| it.message.id.as_ref() == id);
-    let new_question = status.state.is_waiting() && id.is_some() && !asked(id);
-    older && !status.state.is_ended() && !new_question
+    let is_new_question = || status.state.is_waiting() && id.is_some() && !asked(id);
+    older && !status.state.is_ended() && !is_new_question()
 }
 
 /// Whether a status says anything new. `just_stopped` is set if the same report has already shown the task wait or end.
@@ -290,8 +290,7 @@ fn still_asks(state: &ConversationState, task: &Task) -> bool {
 
 /// A waiting status is not always a new question. After an answer, agents go on showing the old question, or none.
 fn is_new_question(state: &ConversationState, task: &Task, status: &TaskStatus, parts: &[Part]) -> bool {
-    let mut asked = task.questions.iter().filter_map(|id| state.question(*id));
-    let Some(last) = asked.clone().next_back() else { return true };
+    let Some(last) = task.questions.last().and_then(|id| state.question(*id)) else { return true };
     let worked = !task.state.is_waiting();
     if worked && last.answered_by.is_none() {
         return true;
@@ -299,9 +298,12 @@ fn is_new_question(state: &ConversationState, task: &Task, status: &TaskStatus, 
     let newer = status.time.zip(task.state_time).is_some_and(|(time, known)| time > known);
     let other_kind = last.authorization != (status.state == TaskState::AuthRequired);
     let text = reading::question_text(parts);
+    let was_asked = |id| {
+        asked::as_message(state, task, id, &text).iter().any(|it| it.message.id.as_ref() == id && it.text() == text)
+    };
     match status.message.as_ref().and_then(|message| message.id.as_ref()) {
         _ if parts.is_empty() => other_kind || (worked && newer),
-        id @ Some(_) => (worked && newer) || !asked.any(|it| it.message.id.as_ref() == id && it.text() == text),
+        id @ Some(_) => (worked && newer) || !was_asked(id),
         None if last.answered_by.is_none() => other_kind || last.text() != text,
         None => other_kind || last.text() != text || newer || (worked && status.time.is_none()),
     }

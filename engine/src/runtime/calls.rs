@@ -109,8 +109,9 @@ impl Round {
                 Box::pin(self.cancel(task.clone(), matches!(reply, None | Some(CancelReply::Failed(_)))))
             }
             &Work::Consult(question) => {
-                let advice =
-                    self.engine.advisor.clone().advise(self.call.conversation, Consultation::on(state, question)?);
+                let advisor = self.engine.advisor.clone();
+                let consultation = Consultation::on(state, question, advisor.matcher.is_some())?;
+                let advice = advisor.advise(self.call.conversation, consultation);
                 Box::pin(async move { observed(Input::Advised { question, advice: advice.await }, Vec::new()) })
             }
         })

@@ -1,9 +1,14 @@
 //! Answers to authorization requests. They are sent and never stored, so they live only here, until they have left.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use log::Key;
-use projections::{AgentName, ConversationState, Evidence, Finding, Input, Lookup, Part, Reply, Turn, TurnNumber};
+use projections::{
+    AgentName, ConversationState, Evidence, Finding, Input, Lookup, Part, Reply, Turn, TurnGroup, TurnNumber,
+};
 use rules::plan::Work;
 use wire::{SentSecrets, Watchlist};
 
@@ -15,7 +20,20 @@ pub(super) struct HeldSecrets {
     parts: BTreeMap<TurnNumber, Vec<Part>>,
     /// The push tokens that the turns have carried.
     tokens: Vec<String>,
-    watchlists: BTreeMap<AgentName, Arc<Watchlist>>,
+    turns_with_tokens: BTreeSet<TurnNumber>,
+    /// How many turns there were when the tokens were last recalled.
+    recalled: usize,
+    /// Those of them that had yet to leave.
+    unsent: Vec<TurnNumber>,
+    watchlists: BTreeMap<AgentName, AgentWatchlist>,
+}
+
+/// A watchlist, and how much of the conversation it has been told of.
+#[derive(Default)]
+struct AgentWatchlist {
+    list: Arc<Watchlist>,
+    tokens: usize,
+    plain_turns: usize,
 }
 
 impl HeldSecrets {
@@ -24,10 +42,20 @@ impl HeldSecrets {
     }
 
     /// Has a push token concealed in whatever the agents send back.
-    pub fn conceal_token(&mut self, token: &str) {
-        if !self.tokens.iter().any(|known| known == token) {
+    pub fn conceal_token(&mut self, turn: TurnNumber, token: &str) {
+        if self.turns_with_tokens.insert(turn) {
             self.tokens.push(token.to_owned());
         }
+    }
+
+    /// The turns that have been attempted, less those that an earlier call gave.
+    pub fn unrecalled_turns<'a>(&mut self, state: &'a ConversationState) -> Vec<&'a Turn> {
+        let earlier = self.unsent.drain(..).filter_map(|number| state.turn(number));
+        let later = state.turns().iter().skip(self.recalled);
+        let (unsent, attempted): (Vec<_>, Vec<_>) = earlier.chain(later).partition(|turn| turn.attempts.is_empty());
+        self.unsent = unsent.iter().map(|turn| turn.number).collect();
+        self.recalled = state.turns().len();
+        attempted
     }
 
     pub fn of(&self, turn: TurnNumber) -> Option<&[Part]> {
@@ -36,9 +64,14 @@ impl HeldSecrets {
 
     /// What to conceal in a call that is about to be made. The calls that are under way learn of any new secret too.
     pub fn watchlist(&mut self, agent: &AgentName, state: &ConversationState, key: Option<&Key>) -> Arc<Watchlist> {
-        let watchlist = self.watchlists.entry(agent.clone()).or_default().clone();
-        for (agent, list) in &self.watchlists {
-            list.update(sent_secrets(state, agent), key.map(Key::bytes), &self.tokens);
+        let watchlist = self.watchlists.entry(agent.clone()).or_default().list.clone();
+        for (agent, known) in &mut self.watchlists {
+            let sent = sent_secrets(state, agent, known.plain_turns);
+            if sent.plain_messages.is_some() {
+                known.plain_turns = state.turns().len();
+            }
+            known.list.update(sent, key.map(Key::bytes), &self.tokens[known.tokens..]);
+            known.tokens = self.tokens.len();
         }
         watchlist
     }
@@ -49,24 +82,15 @@ impl HeldSecrets {
     }
 }
 
-/// The fingerprints by which the secrets in an answer are recognised later.
-pub(super) fn fingerprints(answer: &[Part], state: &ConversationState, key: &Key) -> Vec<String> {
-    let asked = state.questions().iter().flat_map(|question| &question.message.parts);
-    let sent = state.turns().iter().flat_map(|turn| &turn.submission.parts);
-    let is_words = |part: &&Part| part.as_text().is_some() || part.as_data().is_some();
-    let on_record: Vec<_> = asked.chain(sent).filter(is_words).cloned().collect();
-    wire::fingerprints(answer, &on_record, key.bytes())
-}
-
-fn sent_secrets<'a>(state: &'a ConversationState, agent: &str) -> SentSecrets<'a> {
+/// The plain messages leave out those of the first `known_turns`.
+fn sent_secrets<'a>(state: &'a ConversationState, agent: &str, known_turns: usize) -> SentSecrets<'a> {
     let was_told = |turn| state.turn(turn).is_some_and(|turn| turn.agent == agent);
-    let ids =
-        |secret| state.turns().iter().filter(move |it| it.submission.secret == secret).map(|it| it.message_id.clone());
-    let was_restored = state.turns().iter().any(|turn| turn.restore_doubt.is_some() && turn.agent == agent);
+    let plain = state.turns().iter().skip(known_turns).filter(|turn| !turn.submission.secret);
+    let was_restored = state.turns_in(TurnGroup::RestoredTo(agent.into())).next().is_some();
     SentSecrets {
         fingerprints: state.fingerprints().iter().map(|(turn, stored)| (&stored[..], was_told(*turn))).collect(),
-        secret_messages: ids(true).collect(),
-        plain_messages: was_restored.then(|| ids(false).collect()),
+        secret_messages: state.turns_in(TurnGroup::Secret).map(|turn| turn.message_id.clone()).collect(),
+        plain_messages: was_restored.then(|| plain.map(|turn| turn.message_id.clone()).collect()),
     }
 }
 
@@ -83,10 +107,11 @@ pub(super) fn withhold(state: &ConversationState, work: &Work, input: &Input, wi
         // A restored log may not know where it went.
         None => turn.doubts() > 0 && work.agent(state) == Some(&turn.agent),
     };
-    let turns = || state.turns().iter().filter(may_hold);
     // Release 0.1.0 took no fingerprints, and a secret that was given after a backup is not even known of.
-    let unrecognised = turns().any(|turn| turn.submission.secret && !state.fingerprints().contains_key(&turn.number));
-    let unknown = turns().any(|turn| turn.restore_doubt.is_some());
+    let unrecognised =
+        state.turns_in(TurnGroup::Secret).filter(may_hold).any(|turn| !state.fingerprints().contains_key(&turn.number));
+    let restored_in = |task: Option<&_>| state.turns_in(TurnGroup::RestoredIn(task.cloned()));
+    let unknown = [task, work.task(state), None].into_iter().flat_map(restored_in).any(|turn| may_hold(&turn));
     for evidence in wire.iter_mut().filter(|it| unrecognised || (unknown && it.body.contains("\"history\""))) {
         evidence.body = "[withheld: it may repeat a secret]".to_owned();
     }
@@ -97,7 +122,7 @@ impl Engine {
     pub(crate) async fn watchlist(&self, state: &ConversationState, agent: &str) -> Result<Arc<Watchlist>> {
         let key = self.log.key_of(&state.id);
         let watchlist = Watchlist::default();
-        watchlist.update(sent_secrets(state, agent), key.await?.as_ref().map(Key::bytes), &[]);
+        watchlist.update(sent_secrets(state, agent, 0), key.await?.as_ref().map(Key::bytes), &[]);
         Ok(watchlist.into())
     }
 }

@@ -84,7 +84,7 @@ pub(super) struct Doubts(Vec<Timestamp>);
 
 impl Doubts {
     pub fn update(&mut self, state: &ConversationState) {
-        let doubts = state.turns().iter().filter_map(|turn| match turn.phase {
+        let doubts = state.unsettled().filter_map(|turn| match turn.phase {
             Phase::Doubt { since, .. } => Some(since),
             _ => None,
         });

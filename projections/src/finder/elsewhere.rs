@@ -12,7 +12,7 @@ use serde_json::Value;
 use spelling::for_each_leaf;
 
 use super::{Finder, Mask};
-use crate::{ConversationState, FactName, Release};
+use crate::{ConversationState, FactName, Lookup, Release};
 
 /// Every version of one conversation's sensitive facts. It is cheap to clone.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ struct Leaf {
 impl Guarded {
     /// As they stand in this conversation.
     pub fn of(conversation: &ConversationState) -> Self {
-        let facts = conversation.facts.iter().filter(|(_, fact)| fact.sensitive);
+        let facts = conversation.sensitive_facts();
         let versions = facts.flat_map(|(name, fact)| fact.versions.iter().map(move |it| (name, fact, &it.value)));
         let values = versions.map(|(name, fact, value)| {
             let mut leaves = Vec::new();
@@ -67,6 +67,9 @@ impl Elsewhere {
 
     /// Masks these values and the conversation's own.
     pub fn mask(&self, conversation: &ConversationState) -> Mask {
+        if self.is_empty() {
+            return Mask::of(conversation);
+        }
         let own = Guarded::of(conversation);
         let mut seen = BTreeSet::new();
         let distinct = self.values_with(&own).filter(|it| seen.insert((&it.name, it.value.to_string())));

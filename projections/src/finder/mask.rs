@@ -1,6 +1,6 @@
 //! What keeps sensitive values out of whatever is shown.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -55,7 +55,7 @@ impl Mask {
 
     /// Masks all that a view quotes. It stands in when the values to mask cannot be read.
     pub fn blanket() -> Self {
-        Self(Finder { versions: Vec::new(), matcher: ValueMatcher::blanket() })
+        Self(Finder { versions: Arc::default(), matcher: ValueMatcher::blanket().into() })
     }
 
     /// Whether it masks nothing.
@@ -78,7 +78,8 @@ impl Mask {
     pub fn across(mut self, records: &[Record]) -> Self {
         if !self.is_empty() {
             let streams = streams(records).into_iter();
-            self.0.matcher.add_chunks(streams.map(|parts| parts.into_iter().filter_map(Part::as_text).collect()));
+            Arc::make_mut(&mut self.0.matcher)
+                .add_chunks(streams.map(|parts| parts.into_iter().filter_map(Part::as_text).collect()));
         }
         self
     }

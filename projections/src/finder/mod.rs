@@ -5,7 +5,7 @@ mod mask;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 pub use spelling::MASK;
@@ -15,17 +15,17 @@ pub use self::{
     elsewhere::{Elsewhere, Guarded},
     mask::Mask,
 };
-use crate::{ConversationState, FactName, Part, StoredFact};
+use crate::{ConversationState, FactName, Lookup, Part, StoredFact};
 
 /// A fact's name, and the number of one of its versions.
 pub type VersionId = (FactName, u32);
 
-/// Looks for the values of a conversation's facts, in all their versions and however they are spelled.
+/// Looks for the values of a conversation's facts, in all their versions and however they are spelled. It is cheap to clone.
 #[derive(Clone, Default)]
 pub struct Finder {
     /// The fact and the version of each of the matcher's values.
-    versions: Vec<VersionId>,
-    matcher: ValueMatcher,
+    versions: Arc<[VersionId]>,
+    matcher: Arc<ValueMatcher>,
 }
 
 impl Finder {
@@ -34,9 +34,9 @@ impl Finder {
         Self::of(&conversation.facts)
     }
 
-    /// Looks for the sensitive facts. If there are none, it allocates nothing and reads no message.
+    /// Looks for the sensitive facts. The state keeps it until they change. If there are none, it reads no message.
     pub fn sensitive(conversation: &ConversationState) -> Self {
-        Self::of(conversation.facts.iter().filter(|(_, fact)| fact.sensitive))
+        conversation.finder.0.get_or_init(|| Self::of(conversation.sensitive_facts())).clone()
     }
 
     /// Looks for these facts.
@@ -53,7 +53,12 @@ impl Finder {
             versions.push((name.clone(), version));
             (&**name, value)
         }));
-        Self { versions, matcher }
+        Self { versions: versions.into(), matcher: matcher.into() }
+    }
+
+    /// About how many bytes of memory it takes. Each value is searched for in many spellings.
+    pub(crate) fn weight(&self) -> usize {
+        self.versions.len() * (16 << 10)
     }
 
     /// Whether there is nothing to look for.

@@ -1,8 +1,10 @@
 //! Applies the events that bring news of a task.
 
+use std::collections::BTreeMap;
+
 use crate::{
-    AgentOutput, Artifact, ContextId, Dialogue, Part, Phase, Task, TaskId, TaskState, Timestamp, TurnNumber, Usage,
-    content::size_of_value,
+    AgentOutput, Artifact, ContextId, Dialogue, Part, Phase, Task, TaskId, TaskState, Timestamp, TurnGroup, TurnNumber,
+    Usage, content::size_of_value, memo::Memo,
 };
 
 // A turn is held to a limit on the bytes of the log that its output takes. These estimate what each item takes beside
@@ -14,7 +16,7 @@ const ARTIFACT_BYTES: u64 = 2048;
 impl Dialogue {
     pub(super) fn open_task(&mut self, turn: TurnNumber, id: TaskId, context_id: Option<ContextId>) -> Option<()> {
         let turn = self.turns.get(turn.index())?;
-        self.threads.get_mut(&turn.agent)?.tasks.push(Task {
+        self.threads.get_mut(&turn.agent)?.add_task(Task {
             id,
             context: turn.envelope()?.context,
             context_id,
@@ -27,6 +29,8 @@ impl Dialogue {
             usage: None,
             unreachable_since: None,
             cancel: None,
+            artifact_places: BTreeMap::new(),
+            question_index: Memo::default(),
         });
         Some(())
     }
@@ -51,8 +55,10 @@ impl Dialogue {
             let turn = self.turn_mut(last)?;
             turn.question.take_if(|_| turn.phase == Phase::Following);
         }
+        let thread = self.threads.get_mut(agent)?;
+        thread.review_task(&id)?;
         if state.is_ended() {
-            self.threads.get_mut(agent)?.last_ended = Some(id);
+            thread.last_ended = Some(id);
         }
         Some(())
     }
@@ -61,12 +67,13 @@ impl Dialogue {
         let task = self.task_mut(agent, &id)?;
         task.state = TaskState::Lost;
         let context = task.context;
-        for turn in self.turns.iter_mut().filter(|turn| turn.is_in_task(agent, &id)) {
-            if matches!(turn.phase, Phase::Following | Phase::Doubt { .. }) {
-                turn.phase = Phase::Lost;
-            }
+        let in_task = self.turns.in_group(TurnGroup::Open).filter(|turn| turn.is_in_task(agent, &id));
+        let under_way = in_task.filter(|turn| matches!(turn.phase, Phase::Following | Phase::Doubt { .. }));
+        for number in Vec::from_iter(under_way.map(|turn| turn.number)) {
+            self.turn_mut(number)?.phase = Phase::Lost;
         }
         let thread = self.threads.get_mut(agent)?;
+        thread.review_task(&id)?;
         thread.contexts.get_mut(context)?.lost = true;
         thread.last_ended = Some(id);
         Some(())
@@ -76,7 +83,7 @@ impl Dialogue {
         let names = artifact.id.len() + artifact.name.as_ref().map_or(0, String::len);
         let described = names + artifact.extra.values().map(size_of_value).sum::<usize>();
         self.note_output(agent, task, ARTIFACT_BYTES + described as u64 + logged_bytes(&artifact.parts), now);
-        upsert(&mut self.task_mut(agent, task)?.artifacts, artifact);
+        self.task_mut(agent, task)?.set_artifact(artifact);
         Some(())
     }
 
@@ -86,7 +93,7 @@ impl Dialogue {
         upsert(&mut turn.received.artifacts, artifact.clone());
         let agent = turn.agent.clone();
         let task = turn.task.clone()?;
-        upsert(&mut self.task_mut(&agent, &task)?.artifacts, artifact);
+        self.task_mut(&agent, &task)?.set_artifact(artifact);
         Some(())
     }
 
@@ -118,13 +125,14 @@ impl Dialogue {
     }
 
     pub(super) fn task_mut(&mut self, agent: &str, id: &str) -> Option<&mut Task> {
-        self.threads.get_mut(agent)?.tasks.iter_mut().rfind(|task| task.id == id)
+        let thread = self.threads.get_mut(agent)?;
+        thread.place_of(id).map(|place| &mut thread.tasks[place])
     }
 
     /// As `task_mut`, and notes that the task's context is in use.
     pub(super) fn touch_task(&mut self, agent: &str, id: &str, now: Timestamp) -> Option<&mut Task> {
         let thread = self.threads.get_mut(agent)?;
-        let task = thread.tasks.iter_mut().rfind(|task| task.id == id)?;
+        let task = thread.place_of(id).map(|place| &mut thread.tasks[place])?;
         thread.contexts.get_mut(task.context)?.last_used = now;
         Some(task)
     }

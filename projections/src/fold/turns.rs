@@ -4,7 +4,7 @@ use std::mem;
 
 use crate::{
     Address, AskedQuestion, Dialogue, Ending, Envelope, Message, Origin, Phase, QuestionId, RestoreDoubt, TaskId,
-    Timestamp, Turn, TurnNumber, TurnTarget,
+    Timestamp, Turn, TurnGroup, TurnNumber, TurnTarget,
 };
 
 impl Turn {
@@ -98,7 +98,7 @@ impl Dialogue {
         let turn = self.turns.get_mut(number.index())?;
         let thread = self.threads.get_mut(&turn.agent)?;
         let task = turn.task.as_ref().and_then(|task| thread.task(task));
-        let reached = task.filter(|task| task.turns.contains(&number));
+        let reached = task.filter(|task| task.was_reached_by(number));
         if let Some(task) = reached {
             turn.received.artifacts.clone_from(&task.artifacts);
         }
@@ -172,11 +172,9 @@ impl Dialogue {
         let turn = self.turns.get(number.index())?;
         let task = self.threads.get(&turn.agent)?.task(turn.task.as_ref()?)?;
         let question = self.open_question(task)?.id;
-        for number in &task.turns {
-            let turn = self.turns.get_mut(number.index())?;
-            if matches!(turn.phase, Phase::Settled(Ending::InputRequired | Ending::AuthRequired)) {
-                turn.question.get_or_insert(question);
-            }
+        let awaiting = self.turns.in_group(TurnGroup::AwaitingQuestion).map(|turn| turn.number);
+        for number in Vec::from_iter(awaiting.filter(|number| task.was_reached_by(*number))) {
+            self.turn_mut(number)?.question.get_or_insert(question);
         }
         Some(())
     }

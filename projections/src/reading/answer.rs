@@ -29,8 +29,9 @@ pub fn is_answer(closing: &[Part]) -> bool {
 
 /// What a turn has added to its task's artifacts: each one that it made or changed, with the parts that are new.
 pub fn new_artifacts<'a>(state: &'a ConversationState, turn: &'a Turn) -> Vec<(&'a Artifact, &'a [Part])> {
-    let Some(task) = state.task_of(turn).filter(|task| task.turns.contains(&turn.number)) else { return Vec::new() };
-    let previous = task.turns.iter().take_while(|number| **number != turn.number).last();
+    let Some(task) = state.task_of(turn) else { return Vec::new() };
+    let Some(place) = task.place_of_turn(turn.number) else { return Vec::new() };
+    let previous = task.turns[..place].last();
     let before = previous.and_then(|number| state.turn(*number)).into_iter().flat_map(|turn| &turn.received.artifacts);
     let before: HashMap<_, _> = before.map(|artifact| (&artifact.id, &artifact.parts[..])).collect();
     let now = if turn.is_settled() { &turn.received.artifacts } else { &task.artifacts };

@@ -1,5 +1,7 @@
 //! What waits for a person, and the ways to settle it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::ApprovalRequest;
@@ -88,7 +90,9 @@ pub enum Action {
 impl Waiting {
     /// All that waits in a conversation, in the order of the turns.
     pub fn all(conversation: &ConversationState) -> Vec<Self> {
-        conversation.turns().iter().filter_map(|turn| Self::on(conversation, turn.number)).collect()
+        let escalated = conversation.escalations().map(|escalation| escalation.turn);
+        let turns: BTreeSet<_> = escalated.chain(conversation.waiting_questions().map(|asked| asked.turn)).collect();
+        turns.into_iter().filter_map(|turn| Self::on(conversation, turn)).collect()
     }
 
     /// What waits on this turn, if anything does.

@@ -4,6 +4,8 @@
 
 use serde_json::{Deserializer, Map, Value};
 
+use super::key;
+
 /// The arguments in which a tool that asks the user has its question.
 const PROMPTS: [&str; 2] = ["question", "prompt"];
 
@@ -26,6 +28,27 @@ pub fn compare(a: &str, b: &str) -> Option<Remainder> {
         return None;
     }
     Some(if a_prose.is_empty() && b_prose.is_empty() { Remainder::Nothing } else { Remainder::Prose(a_prose, b_prose) })
+}
+
+/// A key that questions with the same calls share, and the prose beside the calls. None if it makes no call.
+pub(super) fn key_and_prose(question: &str) -> Option<(u64, String)> {
+    let (calls, prose) = split(question);
+    let keys: Vec<_> = calls.iter().map(|call| (call.tool, key_of_fields(&call.arguments))).collect();
+    (!keys.is_empty()).then(|| (key(keys), prose))
+}
+
+/// A sum, since the order of the fields does not count.
+fn key_of_fields(fields: &Map<String, Value>) -> u64 {
+    fields.iter().map(|(name, value)| key((name, key_of_value(value)))).fold(0, u64::wrapping_add)
+}
+
+fn key_of_value(value: &Value) -> u64 {
+    match value {
+        Value::Number(number) => key(number.to_string().trim_end_matches(".0")),
+        Value::Array(items) => key(Vec::from_iter(items.iter().map(key_of_value))),
+        Value::Object(fields) => key_of_fields(fields),
+        other => key(other),
+    }
 }
 
 struct ToolCall<'a> {

@@ -4,7 +4,7 @@ use projections::Part;
 use serde_json::{Value, json};
 
 use self::pairs::{HELD_OUT, Score};
-use super::{same_fact, same_question};
+use super::{likeness, same_fact, same_question};
 
 /// Thresholds, vetoes and word lists are fitted to these.
 const TUNING: &str = include_str!("tuning.tsv");
@@ -13,6 +13,19 @@ const TUNING: &str = include_str!("tuning.tsv");
 fn assert_all(expected: bool, pairs: &[(&str, &str)]) {
     for (a, b) in pairs {
         assert_eq!((same_question(a, b), same_question(b, a)), (expected, expected), "{a} / {b}");
+        assert!(!expected || share_a_key(a, b), "{a} / {b}");
+    }
+}
+
+fn share_a_key(a: &str, b: &str) -> bool {
+    likeness(a).iter().any(|key| likeness(b).contains(key))
+}
+
+#[test]
+fn questions_that_are_the_same_share_a_key_and_others_seldom_do() {
+    for pairs in [TUNING, HELD_OUT] {
+        assert_eq!(Score::of(pairs, |a, b| same_question(a, b) && !share_a_key(a, b)), Score::default());
+        assert!(Score::of(pairs, share_a_key).false_alarms <= Score::of(pairs, same_question).false_alarms + 3);
     }
 }
 

@@ -111,7 +111,7 @@ fn an_answerer_sees_only_released_facts_and_the_guard_binds_it() {
     story.record(Fact::new("card", "4111 1111 1111 1111").sensitive()).unwrap();
     story.exchange(FLIGHTS, "To Lisbon", "t1", asking("q1", "How will you pay?"));
     assert_eq!((story.plan(), story.resting(1)), (vec![Work::Consult(1.into())], None));
-    let facts = crate::Consultation::on(&story.state, 1.into()).unwrap().facts.unwrap();
+    let facts = crate::Consultation::on(&story.state, 1.into(), false).unwrap().facts.unwrap();
     assert_eq!(Vec::from_iter(facts.into_keys()), ["home"]);
     let advice = Advice { repeats: None, answer: Some(vec!["4111111111111111".into()]) };
     story.observe(Input::Advised { question: 1.into(), advice });

@@ -5,6 +5,7 @@ mod continuity;
 mod doubts;
 mod facts;
 mod frameworks;
+mod length;
 mod news;
 mod people;
 mod refusals;
@@ -112,6 +113,7 @@ impl Story {
         let decision = decide(&mut self.state, &input, self.now).expect("the events should fit");
         decision.events.iter().for_each(|event| self.rebuilt.apply(event, self.now).unwrap());
         assert_eq!(self.rebuilt, self.state);
+        length::assert_indexes_agree(&self.state);
         self.events = decision.events;
         decision.result
     }
@@ -122,7 +124,7 @@ impl Story {
 
     fn keyed(&mut self, key: Option<&str>, command: StoredCommand) -> CommandResult {
         let mut issued = IssuedCommand { actor: "test".into(), reason: None, key: key.map(Into::into), command };
-        conceal(&self.state, &mut issued, |_| None);
+        conceal(&self.state, &mut issued, |_, _| None);
         self.feed(Input::Command(issued))
     }
 

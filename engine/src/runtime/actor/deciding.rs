@@ -8,7 +8,7 @@ use super::{
     Actor,
     change::{Change, Uncommitted},
 };
-use crate::{error::Result, runtime::secrets};
+use crate::error::Result;
 
 /// Searching more bytes than this would hold up the other conversations on the same thread.
 const MOST_SCREENED_INLINE: usize = 16 << 10;
@@ -91,7 +91,8 @@ impl Actor {
 
     /// If the command answers an authorization request, takes its parts out and leaves their fingerprints.
     fn take_secret(&self, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
-        let fingerprint = |parts: &[Part]| Some(secrets::fingerprints(parts, &self.state, self.cursor.key()?));
+        let fingerprint =
+            |parts: &[Part], on_record: &[Part]| Some(wire::fingerprints(parts, on_record, self.cursor.key()?.bytes()));
         rules::conceal(&self.state, issued, fingerprint)
     }
 

@@ -88,16 +88,16 @@ impl Actor {
             return Ok(None);
         };
         let token = self.engine.push_token(stream, turn)?;
-        self.secrets.conceal_token(&token);
+        self.secrets.conceal_token(turn, &token);
         Ok(Some(Push { url, token }))
     }
 
     /// The agent can repeat the token of a turn that left before this conversation was last loaded.
     pub(super) fn recall_push_tokens(&mut self) -> Result<()> {
         let Some(stream) = self.cursor.stream() else { return Ok(()) };
-        for turn in self.state.turns().iter().filter(|turn| !turn.attempts.is_empty()) {
+        for turn in self.secrets.unrecalled_turns(&self.state) {
             if self.engine.links.get(&turn.agent).is_some_and(|link| link.client.asks_for_push()) {
-                self.secrets.conceal_token(&self.engine.push_token(stream, turn.number)?);
+                self.secrets.conceal_token(turn.number, &self.engine.push_token(stream, turn.number)?);
             }
         }
         Ok(())

@@ -4,6 +4,7 @@ mod answers;
 mod fingerprint;
 mod lookahead;
 mod pieces;
+mod tokens;
 mod watchlist;
 
 use std::sync::Arc;

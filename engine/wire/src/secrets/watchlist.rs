@@ -12,6 +12,7 @@ use super::{
     answers::{is_distinctive, secrets_in},
     fingerprint::{Fingerprinter, Print, Recogniser},
     spellings,
+    tokens::Tokens,
 };
 
 /// Fewer letters and digits than this turn up by chance, once case and punctuation are ignored.
@@ -54,7 +55,7 @@ pub struct Watchlist(RwLock<WatchedSecrets>);
 #[derive(Default)]
 struct WatchedSecrets {
     /// Secrets that can be made again, and so need no fingerprint.
-    tokens: BTreeSet<String>,
+    tokens: Tokens,
     answers: Option<Answers>,
     secret_messages: BTreeSet<MessageId>,
     plain_messages: Option<BTreeSet<MessageId>>,
@@ -76,7 +77,7 @@ impl Answers {
 }
 
 impl Watchlist {
-    /// Watches for `tokens` and for the secrets that were sent, in place of whatever it watched for before.
+    /// Watches for the secrets that were sent. `tokens` and the plain messages are added to those of earlier calls.
     pub fn update(&self, sent: SentSecrets, key: Option<&[u8; 32]>, tokens: &[String]) {
         let SentSecrets { fingerprints, secret_messages, plain_messages } = sent;
         let answers = key.filter(|_| !fingerprints.is_empty()).map(|key| {
@@ -92,9 +93,13 @@ impl Watchlist {
                 folded: Recogniser::new(fingerprinter, folded),
             }
         });
-        let tokens = tokens.iter().flat_map(|token| spellings(token)).collect();
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) =
-            WatchedSecrets { tokens, answers, secret_messages, plain_messages };
+        let mut watched = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        tokens.iter().flat_map(|token| spellings(token)).for_each(|spelling| watched.tokens.add(spelling));
+        watched.answers = answers;
+        watched.secret_messages = secret_messages;
+        if let Some(plain) = plain_messages {
+            watched.plain_messages.get_or_insert_default().extend(plain);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -110,8 +115,12 @@ impl Watchlist {
     /// The secrets that are in `text`.
     pub(super) fn found_in<'a>(&self, text: &'a str) -> Vec<&'a str> {
         let watched = self.read();
-        let tokens = watched.tokens.iter().filter_map(|token| text.matches(token.as_str()).next());
-        tokens.chain(watched.answers.iter().flat_map(|answers| answers.found_in(text))).collect()
+        watched
+            .tokens
+            .found_in(text)
+            .into_iter()
+            .chain(watched.answers.iter().flat_map(|answers| answers.found_in(text)))
+            .collect()
     }
 
     /// Whether these are the fields of a message of ours that was, or may have been, such an answer.

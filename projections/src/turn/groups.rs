@@ -1,0 +1,135 @@
+//! A conversation's turns, indexed so that no step has to walk them all.
+
+use std::{collections::BTreeMap, mem, ops::Deref};
+
+use crate::{AgentName, Disclosure, Ending, FactName, Phase, QuestionId, TaskId, Turn, TurnNumber};
+
+/// Turns that have something in common. Whether a turn belongs follows from that turn alone.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TurnGroup {
+    /// Those that are unsettled or escalated.
+    Open,
+    /// Those that count against the budgets.
+    Counted,
+    /// Those that count against the budget of this task.
+    CountedIn(AgentName, TaskId),
+    /// Those of this task that were ever in doubt.
+    DoubtedIn(AgentName, TaskId),
+    /// Those that answer this question, whether or not they ran.
+    Answering(QuestionId),
+    /// Those whose envelope names the context with this index.
+    InContext(AgentName, usize),
+    /// Those that carry this version of a fact on purpose.
+    Carrying(FactName, u32),
+    /// Those that ended with a question which has yet to be folded in.
+    AwaitingQuestion,
+    /// Those that answer a request for authorization.
+    Secret,
+    /// Those to this agent that were in a backup which was restored.
+    RestoredTo(AgentName),
+    /// The restored ones of this task. With None, those that were in doubt and whose task is unknown.
+    RestoredIn(Option<TaskId>),
+}
+
+impl Turn {
+    /// Sorted.
+    fn groups(&self) -> Vec<TurnGroup> {
+        let agent = || self.agent.clone();
+        let task = || self.task.clone();
+        let was_doubted = self.doubts() > 0;
+        let asks = matches!(self.phase, Phase::Settled(Ending::InputRequired | Ending::AuthRequired));
+        let mut groups = Vec::with_capacity(8);
+        groups.extend((!self.is_settled() || self.escalation.is_some()).then_some(TurnGroup::Open));
+        if self.is_counted() {
+            groups.push(TurnGroup::Counted);
+            groups.extend(task().map(|task| TurnGroup::CountedIn(agent(), task)));
+        }
+        if was_doubted {
+            groups.extend(task().map(|task| TurnGroup::DoubtedIn(agent(), task)));
+        }
+        groups.extend(self.answers().map(TurnGroup::Answering));
+        groups.extend(self.envelope().map(|envelope| TurnGroup::InContext(agent(), envelope.context)));
+        groups.extend(self.all_disclosures().filter_map(|disclosure| match disclosure {
+            Disclosure::Fact { name, version } => Some(TurnGroup::Carrying(name.clone(), *version)),
+            Disclosure::Artifact(_) => None,
+        }));
+        groups.extend((asks && self.question.is_none()).then_some(TurnGroup::AwaitingQuestion));
+        groups.extend(self.submission.secret.then_some(TurnGroup::Secret));
+        if self.restore_doubt.is_some() {
+            groups.push(TurnGroup::RestoredTo(agent()));
+            groups.extend((self.task.is_some() || was_doubted).then(|| TurnGroup::RestoredIn(task())));
+        }
+        groups.sort_unstable();
+        groups.dedup();
+        groups
+    }
+}
+
+/// The turns in the order of their numbers. It notes each that is changed, and [`Self::regroup`] catches up with those.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Turns {
+    all: Vec<Turn>,
+    /// Each list is in order, and none is empty.
+    groups: BTreeMap<TurnGroup, Vec<TurnNumber>>,
+    /// The places of the turns that may have changed, with the groups that they are listed in.
+    changed: Vec<(usize, Vec<TurnGroup>)>,
+}
+
+impl Deref for Turns {
+    type Target = [Turn];
+
+    fn deref(&self) -> &[Turn] {
+        &self.all
+    }
+}
+
+impl Turns {
+    pub fn in_group(&self, group: TurnGroup) -> impl DoubleEndedIterator<Item = &Turn> + ExactSizeIterator {
+        let numbers = self.groups.get(&group).map_or(&[][..], Vec::as_slice);
+        numbers.iter().map(|number| &self.all[number.index()])
+    }
+
+    pub fn push(&mut self, turn: Turn) {
+        self.changed.push((self.all.len(), Vec::new()));
+        self.all.push(turn);
+    }
+
+    pub fn get_mut(&mut self, index: usize) -> Option<&mut Turn> {
+        let turn = self.all.get_mut(index)?;
+        if self.changed.iter().all(|(noted, _)| *noted != index) {
+            self.changed.push((index, turn.groups()));
+        }
+        Some(turn)
+    }
+
+    pub fn change_all(&mut self, change: impl Fn(&mut Turn)) {
+        for index in 0..self.all.len() {
+            self.get_mut(index).map(&change);
+            self.regroup();
+        }
+    }
+
+    /// Moves the turns that have changed into the groups that they now belong to.
+    pub fn regroup(&mut self) {
+        for (index, before) in mem::take(&mut self.changed) {
+            let number = self.all[index].number;
+            let after = self.all[index].groups();
+            if after == before {
+                continue;
+            }
+            for left in before.iter().filter(|group| after.binary_search(group).is_err()) {
+                self.remove(left, number);
+            }
+            for joined in after.into_iter().filter(|group| before.binary_search(group).is_err()) {
+                let members = self.groups.entry(joined).or_default();
+                members.insert(members.partition_point(|member| *member < number), number);
+            }
+        }
+    }
+
+    fn remove(&mut self, group: &TurnGroup, number: TurnNumber) -> Option<()> {
+        let members = self.groups.get_mut(group)?;
+        members.remove(members.binary_search(&number).ok()?);
+        members.is_empty().then(|| drop(self.groups.remove(group)))
+    }
+}
