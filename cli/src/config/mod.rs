@@ -6,26 +6,14 @@ mod source;
 mod tests;
 mod value;
 
-use std::{
-    collections::BTreeMap,
-    io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, io, path::{Path, PathBuf}, time::Duration};
 
 use a2a_ledger::{Agent, Builder, ConversationState, Ledger, record::AnswerRule};
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::{
-    agent::{AgentTable, Variables},
-    source::ConfigFile,
-    value::{Count, PositiveTime, TextValue},
-};
-use crate::{
-    error::{Error, Result},
-    input, suggest,
-};
+use crate::{error::{Error, Result}, input, suggest};
+use self::{agent::{AgentTable, Variables}, source::ConfigFile, value::{Count, PositiveTime, Size, TextValue}};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {
@@ -33,6 +21,7 @@ pub struct Config {
     pub turns_per_task: Option<u32>,
     pub deadline: Option<Duration>,
     approval_limit: Option<Duration>,
+    memory: Option<usize>,
     pub agents: BTreeMap<String, Agent>,
     pub answers: Vec<AnswerRule>,
     /// The folder of the model that recognises rephrased questions.
@@ -60,6 +49,7 @@ struct LimitsTable {
     turns_per_task: Option<Count<u32>>,
     deadline: Option<PositiveTime>,
     approval: Option<PositiveTime>,
+    memory: Option<Size>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +78,7 @@ impl Config {
         let dir = path.parent().unwrap_or(Path::new(""));
         let (source, file) = ConfigFile::read::<File>(path.display().to_string(), bytes)?;
         let mut config = Self {
+            memory: file.limits.memory.map(|it| it.0),
             turns: file.limits.turns.map(|it| it.0),
             turns_per_task: file.limits.turns_per_task.map(|it| it.0),
             deadline: file.limits.deadline.map(|it| it.0),
@@ -112,6 +103,7 @@ impl Config {
     /// A ledger with these settings, yet to be opened.
     pub fn builder(&self, dir: &Path) -> Result<Builder> {
         let mut builder = Ledger::builder(dir);
+        builder = set(builder, self.memory, Builder::memory);
         builder = set(builder, self.turns, Builder::turns);
         builder = set(builder, self.turns_per_task, Builder::turns_per_task);
         builder = set(builder, self.deadline, Builder::deadline);
@@ -119,6 +111,11 @@ impl Config {
         builder = set(builder, &self.agents, |builder, (name, agent)| builder.agent(name, agent.clone()));
         builder = set(builder, &self.answers, |builder, rule| builder.answer(&rule.when, &rule.fact));
         self.model.as_deref().into_iter().try_fold(builder, with_model)
+    }
+
+    /// Whether any agent cannot be called from this environment.
+    pub fn lacks_secrets(&self) -> bool {
+        !self.missing_secrets.is_empty()
     }
 
     /// Fails if the engine might call an agent about this conversation without that agent's secrets.

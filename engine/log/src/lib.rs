@@ -32,5 +32,5 @@ pub use self::{
     format::{Entry, Key},
     place::shown,
     read::{Batch, Filter, Page, Reader, Unreadable, hosted, mask_or_blanket, records_of, stream_of},
-    write::{Claim, Committed, Cursor, LeaseRole, Loaded, Log, Options},
+    write::{Claim, Committed, Cursor, Earlier, LeaseRole, Loaded, Log, Options},
 };

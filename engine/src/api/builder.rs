@@ -6,16 +6,8 @@ use log::{self, Log};
 use projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed};
 use wire::{Agent, Client, Transport};
 
+use crate::{check, error::{Error, Result}, runtime::{Engine, Link, World, answerer::{Advisor, Answerer}, policy::SendPolicy}};
 use super::{Ledger, ledger::LedgerInner};
-use crate::{
-    check,
-    error::{Error, Result},
-    runtime::{
-        Engine, Link, World,
-        answerer::{Advisor, Answerer},
-        policy::SendPolicy,
-    },
-};
 
 /// The settings of a [`Ledger`] that is yet to be opened.
 #[must_use]
@@ -26,6 +18,7 @@ pub struct Builder {
     approval_limit: Duration,
     /// None leaves that as the log has it.
     requires_policy: Option<bool>,
+    memory: usize,
     pub(crate) advisor: Advisor,
     pub(crate) log: log::Options,
     pub(crate) world: World,
@@ -56,6 +49,7 @@ impl Builder {
             answers: Vec::new(),
             approval_limit: Policy::DEFAULT.approval_limit,
             requires_policy: None,
+            memory: 24 << 20,
             advisor: Advisor::default(),
             log: log::Options::default(),
             world: World::default(),
@@ -151,6 +145,15 @@ impl Builder {
         self
     }
 
+    /// About how many bytes of memory idle conversations may take. The default is 24 MiB, and 0 keeps none.
+    ///
+    /// Those that were used last are kept, so that their next turn need not read their history. The very last is kept
+    /// whatever its size.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.memory = bytes;
+        self
+    }
+
     /// How long to wait for another writer to leave. The default is five seconds.
     pub fn lock_wait(mut self, wait: Duration) -> Self {
         self.log.lock_wait = wait;
@@ -197,7 +200,7 @@ impl Builder {
             (name, Arc::new(Link::new(client, policy)))
         });
         let links = links.collect();
-        let engine = Engine::start(log, self.world, links, self.advisor, !self.settings.on_demand);
+        let engine = Engine::start(log, self.world, links, self.advisor, !self.settings.on_demand, self.memory);
         Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings })))
     }
 }

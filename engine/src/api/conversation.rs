@@ -321,7 +321,7 @@ impl Conversation {
         verdict
     }
 
-    pub(super) async fn wait<T: Send + 'static>(
+    pub(crate) async fn wait<T: Send + 'static>(
         &self,
         look: impl FnMut(&LiveState) -> Result<Option<T>> + Send + 'static,
     ) -> Result<T> {

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use log::{LogError, Reader};
-use projections::{Lookup, typed};
+use projections::{ConversationState, Lookup, typed};
 use wire::AgentCheck;
 
 use super::{Builder, Conversation, Events, Opening, builder::Settings};
@@ -68,6 +68,21 @@ impl Ledger {
         let conversation = Conversation::new(self, &typed::conversation_id(id.as_ref()));
         let exists = conversation.wait(|live| Ok(Some(live.state.exists()))).await?;
         exists.then_some(conversation).ok_or(Error::UnknownConversation)
+    }
+
+    /// Takes something from a conversation's state after the caller's own command. That is the default if it was never
+    /// opened. Its records are read only if the engine cannot answer, as while it stops.
+    pub(crate) async fn look<T: Send + 'static>(
+        &self,
+        id: &str,
+        take: impl Fn(&ConversationState) -> T + Copy + Send + 'static,
+    ) -> Result<T> {
+        let id = typed::conversation_id(id).to_string();
+        if let Ok(taken) = Conversation::new(self, &id).follow(move |live| Ok(Some(take(live.state)))).await {
+            return Ok(taken);
+        }
+        let reader = self.reader();
+        Ok(self.0.engine.log.read(move |_| Ok(take(&reader.conversation(&id)?.unwrap_or_default()))).await?)
     }
 
     /// Reads this ledger: listings, lookups, the audit trail and its evidence.

@@ -43,7 +43,7 @@ impl Verb for OpenConversation {
         opening = self.turns_per_task.into_iter().fold(opening, Opening::turns_per_task);
         opening = self.deadline_ms.map(Duration::from_millis).into_iter().fold(opening, Opening::deadline);
         opening = scope.reason.into_iter().fold(opening, Opening::reason);
-        Ok(opening.open().await?.state().await?.view())
+        ledger.look(opening.open().await?.id(), |state| state.view()).await
     }
 
     fn opens(&self) -> bool {
@@ -111,10 +111,12 @@ impl Verb for RecordFact {
         let conversation = scope.opening(ledger).open().await?;
         let version = scope.sign(conversation.record(fact)).await?;
 
-        let state = conversation.state().await?;
-        let fact = state.recorded_facts().get(&name).cloned().unwrap_or_default();
+        let named = name.clone();
+        let fact = conversation.wait(move |live| Ok(Some(live.state.recorded_facts().get(&named).cloned()))).await?;
+        let fact = fact.unwrap_or_default();
         let mut told = BTreeMap::new();
         if fact.version() > 1 {
+            let state = conversation.state().await?;
             // It searches every message, which must not hold up other conversations.
             told = ledger.0.engine.log.read(move |_| Ok(Told::of(&state).agents)).await?;
         }
@@ -234,7 +236,10 @@ impl Verb for SetHold {
     async fn carry_out(self, scope: OnConversation, ledger: &Ledger) -> Result<HoldStatus> {
         let conversation = ledger.get(&scope.conversation).await?;
         scope.sign(conversation.hold(!self.release)).await?;
-        Ok(HoldStatus { conversation: conversation.id().to_owned(), held: conversation.state().await?.held })
+        Ok(HoldStatus {
+            conversation: conversation.id().to_owned(),
+            held: ledger.look(conversation.id(), |state| state.held).await?,
+        })
     }
 }
 

@@ -55,12 +55,13 @@ impl TurnResult {
     ) -> Result<Self> {
         let resting = outcome.turn();
         if resting.escalation.is_some() {
-            // The log answers even while the engine stops.
-            let id = scope.conversation.clone();
-            let state = ledger.0.engine.log.read(move |reader| reader.conversation(&id)).await?.unwrap_or_default();
-            let own: Vec<_> = iter::successors(state.turn(first), |turn| state.turn(turn.next?)).collect();
-            if let Some(last) = own.last().filter(|_| own.iter().all(|turn| turn.number != resting.turn)) {
-                return Ok(Self { turn: last.view(&state), blocked_by: resting.escalation });
+            let escalated = resting.turn;
+            let blocked = ledger.look(&scope.conversation, move |state| {
+                let own: Vec<_> = iter::successors(state.turn(first), |turn| state.turn(turn.next?)).collect();
+                own.last().filter(|_| own.iter().all(|turn| turn.number != escalated)).map(|last| last.view(state))
+            });
+            if let Some(turn) = blocked.await? {
+                return Ok(Self { turn, blocked_by: resting.escalation });
             }
         }
         Ok(Self { turn: resting.clone(), blocked_by: None })
@@ -290,7 +291,7 @@ impl Verb for ExtendLimits {
             Some(turn) => Headline::Turn(Box::new(turn.clone())),
             None => Headline::NoTurn { conversation: conversation.id().to_owned() },
         };
-        let state = conversation.state().await?;
-        Ok(ExtendedLimits { headline, budget: state.budget, deadline: state.deadline, turns })
+        let (budget, deadline) = ledger.look(conversation.id(), |state| (state.budget, state.deadline)).await?;
+        Ok(ExtendedLimits { headline, budget, deadline, turns })
     }
 }

@@ -11,7 +11,7 @@ mod work;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use log::{Claim, Cursor, Loaded, LogError};
+use log::{Claim, Cursor, Earlier, Loaded};
 use projections::{ConversationState, Evidence, Input, IssuedCommand, Lookup, Timestamp, TurnNumber};
 use rules::{
     Ack, CommandResult,
@@ -29,6 +29,7 @@ use super::{
     jobs::{JobResult, Jobs},
     mailbox::{Attachment, Letter, Mailbox, Waiter},
     push::PushSignals,
+    recent::IdleConversation,
     secrets::HeldSecrets,
     world::Clock,
 };
@@ -37,7 +38,7 @@ use crate::{
     telemetry::Telemetry,
 };
 
-/// How long an idle conversation stays loaded, in case its caller is about to go on.
+/// How long an idle actor stays, in case its caller is about to go on.
 pub(super) const LINGER: Duration = Duration::from_millis(100);
 
 pub(super) struct Actor {
@@ -66,10 +67,12 @@ pub(super) struct Actor {
 
 /// Why an actor left, when nothing had failed.
 pub(super) enum ActorExit {
-    /// It had nothing to do, or the engine has stopped.
+    /// It had nothing to do.
+    Idle,
+    /// The engine has stopped, or the conversation can never be loaded.
     Finished,
-    /// Someone wants the conversation to itself, and waits for this.
-    Evicted(oneshot::Sender<Eviction>),
+    /// Someone wants the conversation to itself, and waits for this. The callers' waits go on afterwards.
+    Evicted(oneshot::Sender<Eviction>, Vec<Waiter>),
 }
 
 /// What an actor wakes up for.
@@ -85,10 +88,19 @@ enum Cue {
 }
 
 impl Actor {
-    /// Reads the conversation, and takes up whatever work it has.
+    /// Reads the conversation, unless it is still in memory, and takes up whatever work it has.
     pub async fn load(engine: &Arc<Engine>, id: &Arc<str>) -> Result<Box<Self>> {
         let last_position = engine.log.watch(id)?;
-        let Loaded { cursor, state, restored } = engine.load(Claim::Take, id).await?;
+        let (loaded, secrets) = match engine.recent.take(id).map(|idle| *idle) {
+            Some(IdleConversation { cursor, state, secrets }) if engine.log.is_unchanged(&cursor).await? => {
+                (Loaded { cursor, state, restored: false }, secrets)
+            }
+            stale => {
+                let earlier = stale.and_then(|idle| Earlier::of(&idle.cursor, idle.state));
+                (engine.load(Claim::Take, id, earlier).await?, HeldSecrets::default())
+            }
+        };
+        let Loaded { cursor, state, restored } = loaded;
         let mut actor = Box::new(Self {
             engine: engine.clone(),
             telemetry: Telemetry::new(cursor.stream()),
@@ -102,7 +114,7 @@ impl Actor {
             jobs: Jobs::default(),
             waiters: Vec::new(),
             push_signals: PushSignals::default(),
-            secrets: HeldSecrets::default(),
+            secrets,
             tickets: Vec::new(),
             unstored_reply: None,
         });
@@ -117,12 +129,13 @@ impl Actor {
     pub async fn run(mut self: Box<Self>, first: Letter, mailbox: &mut Mailbox) -> Result<ActorExit> {
         let exit = self.serve(first, mailbox).await;
         self.telemetry.working_on(&BTreeSet::new(), &self.state);
-        self.fail_waiters(&match &exit {
-            Ok(ActorExit::Finished) => Error::Stopped,
-            Ok(ActorExit::Evicted(_)) => LogError::Conflict.into(),
-            Err(error) => error.clone(),
-        });
+        self.fail_waiters(exit.as_ref().err().unwrap_or(&Error::Stopped));
         self.release_lease().await;
+        let Self { engine, id, cursor, state, secrets, .. } = *self;
+        cursor.stream().and_then(|stream| engine.pushed_streams.lock().remove(&stream));
+        if let Ok(ActorExit::Idle) = exit {
+            engine.recent.keep(&id, IdleConversation { cursor, state, secrets: secrets.without_answers() });
+        }
         exit
     }
 
@@ -136,7 +149,9 @@ impl Actor {
             self.is_fresh = false;
             handled = match self.next_cue(mailbox).await {
                 Cue::JobEnded(result) => self.take_result(result).await,
-                Cue::Letter(Letter::Evict(reply)) => return Ok(ActorExit::Evicted(reply)),
+                Cue::Letter(Letter::Evict(reply)) => {
+                    return Ok(ActorExit::Evicted(reply, std::mem::take(&mut self.waiters)));
+                }
                 Cue::Letter(waiter @ Letter::Waiter(_)) => match self.stay_current().await {
                     Ok(()) => self.read(waiter).await,
                     Err(error) => {
@@ -147,7 +162,7 @@ impl Actor {
                 Cue::Letter(letter) => self.read(letter).await,
                 Cue::PeerNews => self.stay_current().await,
                 Cue::Deadline => self.tick().await,
-                Cue::Idle => return Ok(ActorExit::Finished),
+                Cue::Idle => return Ok(ActorExit::Idle),
                 Cue::Stop => return self.drain().await.map(|()| ActorExit::Finished),
             };
         }

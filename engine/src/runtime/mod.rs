@@ -1,6 +1,7 @@
 //! The tokio driver: it feeds inputs to the rules, commits what they decide, and only then acts. It holds no rules.
 //!
-//! Each conversation in use has one [`actor`], which owns its state. An idle conversation has none, and costs nothing.
+//! Each conversation in use has one [`actor`], which owns its state. An idle conversation has none, and stays among
+//! the [`recent`] ones for as long as there is room.
 
 mod actor;
 pub(crate) mod answerer;
@@ -13,6 +14,7 @@ mod live;
 mod mailbox;
 pub(crate) mod policy;
 mod push;
+mod recent;
 mod secrets;
 mod size;
 pub(crate) mod supervisor;
@@ -28,13 +30,9 @@ use projections::{AgentName, IssuedCommand};
 use rules::Ack;
 use tokio::sync::{oneshot, watch};
 
-use self::{
-    answerer::Advisor,
-    hosting::HostedAgents,
-    mailbox::{Letter, Registry, Waiter},
-};
-pub(crate) use self::{calls::call_for, link::Link, live::LiveState, mailbox::Attachment, world::World};
 use crate::error::{Error, Result};
+use self::{answerer::Advisor, hosting::HostedAgents, mailbox::{Letter, Registry, Waiter}, push::PushedStreams, recent::Recent};
+pub(crate) use self::{calls::call_for, link::Link, live::LiveState, mailbox::Attachment, world::World};
 
 /// What every conversation of one ledger shares.
 pub(crate) struct Engine {
@@ -44,6 +42,8 @@ pub(crate) struct Engine {
     hosted_agents: HostedAgents,
     advisor: Advisor,
     registry: Registry,
+    recent: Recent,
+    pushed_streams: PushedStreams,
     closed: watch::Sender<bool>,
 }
 
@@ -53,13 +53,15 @@ pub(crate) struct Eviction {
 }
 
 impl Engine {
-    /// With `sweep`, it also takes up unfinished conversations and ends overdue ones, without being asked.
+    /// With `sweep`, it also takes up unfinished conversations and ends overdue ones, without being asked. Idle
+    /// conversations may take `memory` bytes.
     pub fn start(
         log: Log,
         world: World,
         links: BTreeMap<AgentName, Arc<Link>>,
         advisor: Advisor,
         sweep: bool,
+        memory: usize,
     ) -> Arc<Self> {
         let (registry, all_retired) = Registry::new();
         let engine = Arc::new(Self {
@@ -69,6 +71,8 @@ impl Engine {
             hosted_agents: HostedAgents::default(),
             advisor,
             registry,
+            recent: Recent::new(memory),
+            pushed_streams: PushedStreams::default(),
             closed: watch::Sender::new(false),
         });
         let supervised = engine.clone();
@@ -158,6 +162,7 @@ impl Engine {
     }
 
     /// Takes a conversation away from its actor, whose calls are cut as by a crash, and which loads it afresh after.
+    /// Callers who wait on it go on waiting.
     pub async fn evict(self: &Arc<Self>, id: &Arc<str>) -> Result<Eviction> {
         let (reply, answer) = oneshot::channel();
         self.post(id, Letter::Evict(reply)).await?;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -40,8 +40,20 @@ impl Engine {
     /// Has the agent asked about a turn now. `lead` is the task that a notification named.
     #[cfg(feature = "console")]
     pub async fn prompt(self: &Arc<Self>, stream: u64, turn: TurnNumber, lead: Option<TaskId>) -> Result<()> {
-        let Some(id) = self.log.name_of(stream).await? else { return Ok(()) };
-        self.post(&id.into(), super::Letter::Notified { turn, lead }).await
+        let in_memory = self.pushed_streams.lock().get(&stream).cloned().or_else(|| self.recent.id_of(stream));
+        let id = if in_memory.is_some() { in_memory } else { self.log.name_of(stream).await?.map(Arc::from) };
+        let Some(id) = id else { return Ok(()) };
+        self.post(&id, super::Letter::Notified { turn, lead }).await
+    }
+}
+
+/// The ids of the conversations whose actors have asked for notifications. The log has an id only in the first record.
+#[derive(Default)]
+pub(super) struct PushedStreams(Mutex<BTreeMap<u64, Arc<str>>>);
+
+impl PushedStreams {
+    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Arc<str>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

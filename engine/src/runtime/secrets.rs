@@ -58,6 +58,16 @@ impl HeldSecrets {
         attempted
     }
 
+    /// What may stay in memory while the conversation is idle: all but the answers themselves.
+    pub fn without_answers(self) -> Self {
+        Self { parts: BTreeMap::new(), ..self }
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn weight(&self) -> usize {
+        self.watchlists.values().map(|known| 512 + 384 * known.tokens + 64 * known.plain_turns).sum()
+    }
+
     pub fn of(&self, turn: TurnNumber) -> Option<&[Part]> {
         self.parts.get(&turn).map(Vec::as_slice)
     }

@@ -30,13 +30,16 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
         }
         while let Some(letter) = next {
             next = match caught(serve(&engine, letter, &mut mailbox)).await {
-                Ok(ActorExit::Finished) | Err(Error::Stopped) => None,
-                Ok(ActorExit::Evicted(reply)) => {
+                Ok(ActorExit::Idle | ActorExit::Finished) | Err(Error::Stopped) => None,
+                Ok(ActorExit::Evicted(reply, mut waiters)) => {
                     let (release, released) = oneshot::channel();
                     drop(reply.send(Eviction { _release: release }));
                     let _ = released.await;
                     // Loading it again takes up whatever work the eviction cut short.
-                    Some(Letter::Wake)
+                    Some(Letter::Waiter(Box::new(move |live| {
+                        waiters.retain_mut(|waiter| !waiter(live));
+                        waiters.is_empty()
+                    })))
                 }
                 // The log has reported its own halt.
                 Err(error) if error.is_halt() => {
@@ -55,7 +58,8 @@ pub(super) async fn run(engine: Arc<Engine>, mut mailbox: Mailbox) {
 /// Loads the conversation and serves it. An error means that it may have work left, and must be loaded again.
 async fn serve(engine: &Arc<Engine>, letter: Letter, mailbox: &mut Mailbox) -> Result<ActorExit> {
     if let Letter::Evict(reply) = letter {
-        return Ok(ActorExit::Evicted(reply));
+        drop(engine.recent.take(&mailbox.id));
+        return Ok(ActorExit::Evicted(reply, Vec::new()));
     }
     match Actor::load(engine, &mailbox.id).await {
         Ok(actor) => actor.run(letter, mailbox).await,

@@ -34,6 +34,7 @@ pub(super) async fn run(engine: &Arc<Engine>) -> Infallible {
 async fn sweep(engine: &Arc<Engine>) -> Result<Infallible> {
     // The conversations that could not be loaded. They come up at every look, and are reported once.
     let mut reported = BTreeSet::new();
+    let mut last_checked = 0;
     let shared = engine.log.has_replicas;
     if !shared {
         wake_all(engine, engine.log.busy()?, &mut reported).await?;
@@ -43,6 +44,7 @@ async fn sweep(engine: &Arc<Engine>) -> Result<Infallible> {
         // Another replica can leave work behind at any time.
         if shared {
             wake_all(engine, engine.log.orphans().await?, &mut reported).await?;
+            last_checked = forget_ended(engine, last_checked).await?;
         }
         let now = engine.world.now();
         let (due, next) = engine.log.due(now, BATCH).await?;
@@ -52,6 +54,17 @@ async fn sweep(engine: &Arc<Engine>) -> Result<Infallible> {
         }
     }
     std::future::pending().await
+}
+
+/// Looks at the next few idle conversations after this stream, and drops from memory those that another replica has
+/// ended, and so may have erased. Gives the stream to go on after.
+async fn forget_ended(engine: &Engine, after: u64) -> Result<u64> {
+    let streams = engine.recent.streams_after(after, BATCH);
+    let next = streams.get(BATCH - 1).copied().unwrap_or(0);
+    if !streams.is_empty() {
+        engine.log.ended_among(streams).await?.into_iter().for_each(|stream| engine.recent.forget(stream));
+    }
+    Ok(next)
 }
 
 /// Loading a conversation is all that it takes: its actor does the rest, and starts again by itself if it fails.

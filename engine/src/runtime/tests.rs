@@ -12,8 +12,9 @@ use log::{LogError, simulation::Flaky};
 use projections::{Lookup, Status, Timestamp, TurnState};
 use rules::Fact;
 
+use super::recent::IdleConversation;
 use crate::{
-    api::{Builder, Ledger},
+    api::{Builder, End, Ledger},
     error::Error,
     testing::{Fault, Gate, Method, TestAgent},
 };
@@ -196,4 +197,76 @@ async fn a_hosted_turn_that_a_halt_cut_short_runs_again_after_it() {
     until(|| hosting.halted().is_some()).await;
     disk.fail_after(usize::MAX);
     assert_eq!(pending.outcome().await.unwrap().turn().state, TurnState::Completed);
+}
+
+/// Opens a conversation with a fact of this many bytes, and lets its actor leave.
+async fn leave_idle(ledger: &Ledger, id: &str, bytes: usize) {
+    ledger.conversation(id).open().await.unwrap().record(Fact::new("notes", "n".repeat(bytes))).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+}
+
+fn in_memory(ledger: &Ledger) -> Vec<String> {
+    let streams = ledger.0.engine.recent.streams_after(0, usize::MAX);
+    streams.into_iter().map(|stream| ledger.reader().id_of(stream).unwrap().unwrap()).collect()
+}
+
+async fn inline(mut builder: Builder) -> Ledger {
+    builder.log.inline = true;
+    builder.open().await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_conversations_used_last_stay_in_memory_as_far_as_the_budget_goes() {
+    let ledger = inline(on(&Flaky::default()).memory(250_000)).await;
+    for id in ["a", "b", "a", "c"] {
+        leave_idle(&ledger, id, 100_000).await;
+    }
+    assert_eq!(in_memory(&ledger), ["a", "c"]);
+    leave_idle(&ledger, "large", 300_000).await;
+    assert_eq!(in_memory(&ledger), ["large"]);
+
+    let large = ledger.get("large").await.unwrap();
+    assert_eq!(Some(large.state().await.unwrap()), ledger.reader().conversation("large").unwrap());
+    large.end(End::Done).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert_eq!(in_memory(&ledger), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_conversation_in_memory_is_used_only_if_the_log_has_no_more_of_it() {
+    let ledger = inline(on(&Flaky::default())).await;
+    let recent = &ledger.0.engine.recent;
+    leave_idle(&ledger, "trip", 1).await;
+    let mut marked = *recent.take("trip").unwrap();
+    marked.state.held = true;
+    recent.keep(&"trip".into(), marked);
+    let trip = ledger.get("trip").await.unwrap();
+    assert!(trip.state().await.unwrap().held, "it was read again");
+
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let mut stale = *recent.take("trip").unwrap();
+    stale.state.held = false;
+    // The first is caught up with record by record, and the second is too far behind for that.
+    for (name, records) in [("few", 3), ("many", 40)] {
+        for version in 0..records {
+            trip.record(Fact::new(name, version)).await.unwrap();
+        }
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        let IdleConversation { cursor, state, .. } = &stale;
+        let copy = IdleConversation { cursor: cursor.clone(), state: state.clone(), secrets: Default::default() };
+        recent.keep(&"trip".into(), copy);
+        assert_eq!(Some(trip.state().await.unwrap()), ledger.reader().conversation("trip").unwrap());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_outlasts_an_eviction() {
+    let ledger = inline(on(&Flaky::default())).await;
+    let trip = ledger.conversation("trip").open().await.unwrap();
+    let held = trip.wait(|live| Ok(live.state.held.then_some(())));
+    let evict_and_hold = async {
+        drop(ledger.0.engine.evict(&"trip".into()).await.unwrap());
+        trip.hold(true).await
+    };
+    assert_eq!(tokio::join!(biased; held, evict_and_hold), (Ok(()), Ok(())));
 }

@@ -5,14 +5,8 @@ use std::ops::Bound;
 use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
-use super::{
-    Entry, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, Version, body,
-    hosted, index, people,
-};
-use crate::{
-    error::{LogError, Result},
-    store::{Fields, Hint, Row, RowKey, ScanOrder, Snapshot, Table},
-};
+use crate::{error::{LogError, Result}, store::{Fields, Hint, Row, RowKey, ScanOrder, Snapshot, Table}};
+use super::{Entry, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, Version, body, hosted, index, people};
 
 /// The most requests in one commit, and the most that wait before appenders are made to.
 pub const MAX_BATCH: usize = 1024;
@@ -40,7 +34,11 @@ impl History {
     }
 
     pub fn fold(&self) -> Result<ConversationState> {
-        let mut state = ConversationState::default();
+        self.fold_into(ConversationState::default())
+    }
+
+    /// `state` is the fold of the records that came before these.
+    pub fn fold_into(&self, mut state: ConversationState) -> Result<ConversationState> {
         for record in &self.records {
             let unfit = |_| LogError::record(record.position, "does not fit the records before it");
             state.apply_record(record).map_err(unfit)?;
@@ -214,14 +212,23 @@ impl<'a> View<'a> {
     }
 
     pub fn history(self, stream: u64) -> Result<History> {
+        self.history_as::<Entry>(stream)
+    }
+
+    /// The history without its inputs and evidence, which a fold does not need.
+    pub fn events(self, stream: u64) -> Result<History> {
+        self.history_as::<body::EventsOnly>(stream)
+    }
+
+    fn history_as<Body: DeserializeOwned + Into<Entry>>(self, stream: u64) -> Result<History> {
         let tail = self.known_tail(stream)?;
         let key =
             if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key_beside(self.tables, stream)? };
-        History::unseal::<Entry>(self.chain(stream, &tail)?, key)
+        History::unseal::<Body>(self.chain(stream, &tail)?, key)
     }
 
     pub fn state(self, stream: u64) -> Result<ConversationState> {
-        self.history(stream)?.fold()
+        self.events(stream)?.fold()
     }
 
     /// The streams in the rows of `table` that start with `prefix`.

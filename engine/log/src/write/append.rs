@@ -62,6 +62,8 @@ pub struct Committed {
 pub(super) struct Step {
     pub cursor: Cursor,
     pub time: Timestamp,
+    /// Whether it takes account of a restore.
+    pub notes_restore: bool,
     pub body: Packed,
     pub terms: Vec<Term>,
     pub standing: Standing,
@@ -110,6 +112,11 @@ impl Appender<'_> {
                 let tail = self.view().known_tail(header.stream)?;
                 if tail.position != header.position || role.has_lost_lease(self.tables, header.stream)? {
                     return Ok(Err(if tail.erased { LogError::Erased } else { LogError::Conflict }));
+                }
+                // Another replica can record a restore while this one has the conversation in memory.
+                let may_miss_restore = *role != LeaseRole::Alone && !step.notes_restore;
+                if may_miss_restore && self.view().note(index::RESTORED)? > Some(tail.position) {
+                    return Ok(Err(LogError::Conflict));
                 }
                 (header.stream, tail, Some(*link), key.clone())
             }

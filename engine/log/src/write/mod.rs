@@ -1,45 +1,23 @@
 //! The writing side of a ledger: one handle for all tasks, and one thread that commits.
 
 mod append;
+mod catch_up;
 mod halt;
 mod lookups;
 mod replicas;
 mod resume;
 mod writer;
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::{path::Path, sync::{Arc, Mutex}, time::{Duration, Instant}};
 
-use projections::{AgentName, ConversationState, LedgerEvent, Timestamp, Turn};
+use projections::{AgentName, ConversationState, Event, LedgerEvent, Timestamp, Turn};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::{error::{LogError, Result}, format::{Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, people}, place::{self, LOCK_WAIT, Simulated, WriterLock, directory::{self, unsent::{self, Unsent}}}, read::Reader, store::{Hint, PATIENCE, blocking, disk, locked}};
+use self::{append::Step, halt::StorageSource, writer::{Job, Signals, Waiter, Writer}};
+pub use self::{append::{Committed, Cursor}, catch_up::Earlier, replicas::{Claim, LeaseRole}};
 pub(crate) use self::append::Erasure;
-use self::{
-    append::{ChainEnd, Step},
-    halt::StorageSource,
-    writer::{Job, Signals, Waiter, Writer},
-};
-pub use self::{
-    append::{Committed, Cursor},
-    replicas::{Claim, LeaseRole},
-};
-use crate::{
-    error::{LogError, Result},
-    format::{Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, people},
-    place::{
-        self, LOCK_WAIT, Simulated, WriterLock,
-        directory::{
-            self,
-            unsent::{self, Unsent},
-        },
-    },
-    read::Reader,
-    store::{Hint, PATIENCE, blocking, disk, locked},
-};
 
 /// How a log is opened for writing.
 #[derive(Clone, Debug)]
@@ -134,6 +112,13 @@ impl Log {
 
     /// Reads a conversation, which need not exist yet.
     pub async fn load(&self, id: &str) -> Result<Loaded> {
+        self.load_after(id, None).await
+    }
+
+    /// As `load`, but reads only the records after an `earlier` state, if there is one.
+    async fn load_after(&self, id: &str, earlier: Option<Earlier>) -> Result<Loaded> {
+        // A read that is tried again starts from nothing.
+        let earlier = Mutex::new(earlier);
         let name = index::name(self.reader.secrets()?, id);
         let id = id.to_owned();
         let shared = self.has_replicas;
@@ -152,12 +137,13 @@ impl Log {
             return Ok(unopened());
         }
         self.read_latest(move |view| {
-            view.tables.expect(Hint::Conversation(&name))?;
-            let Some(stream) = view.stream_of(&id)? else { return Ok(unopened()) };
-            let history = view.history(stream)?;
-            let state = history.fold()?;
-            let key = history.key;
-            let end = history.frames.last().map(|last| ChainEnd { header: last.header, link: last.link, key });
+            let earlier = locked(&earlier).take();
+            if earlier.is_none() {
+                view.tables.expect(Hint::Conversation(&name))?;
+            }
+            let known = earlier.as_ref().map(Earlier::stream);
+            let Some(stream) = known.map_or_else(|| view.stream_of(&id), |known| Ok(Some(known)))? else { return Ok(unopened()) };
+            let (state, end) = catch_up::fold(view, stream, earlier)?;
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
             let tasks = TaskRows::of(view.secrets()?, &state);
             let people = people::rows(view.secrets()?, &state);
@@ -223,6 +209,7 @@ impl Log {
         let step = Box::new(Step {
             cursor: cursor.clone(),
             time: entry.time,
+            notes_restore: entry.events.iter().any(|event| matches!(event, Event::Restored { .. })),
             body: body::encode(&entry)?,
             terms: Term::all(self.reader.secrets()?, &entry.events),
             standing: Standing::of(state),

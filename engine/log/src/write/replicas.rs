@@ -7,7 +7,7 @@ use projections::ConversationState;
 use tokio::sync::watch;
 
 use super::{
-    Loaded, Log,
+    Earlier, Loaded, Log,
     append::{Appender, Cursor, RequestResult},
     writer::Job,
 };
@@ -123,10 +123,11 @@ impl Log {
         &self,
         claim: Claim,
         id: &str,
+        mut earlier: Option<Earlier>,
         wanted: impl Fn(&ConversationState) -> bool,
     ) -> Result<Loaded> {
         loop {
-            let mut loaded = self.load(id).await?;
+            let mut loaded = self.load_after(id, earlier.take()).await?;
             let is_open =
                 matches!((loaded.cursor.role, claim), (LeaseRole::Vacant, _) | (LeaseRole::Guest, Claim::Seize));
             if !is_open || (claim == Claim::Take && !wanted(&loaded.state)) {

@@ -89,11 +89,13 @@ pub(in crate::console) async fn perform<V: Verb<Scope = OnConversation>>(
         return result;
     }
     // The mask is made after the command, which may itself have marked a value sensitive.
-    let masked = visit.read(move |visit, reader| {
-        let mask = match reader.conversation(&id) {
-            Ok(state) => visit.mask(&state.unwrap_or_default()),
-            Err(error) => return result.and(Err(error.into())),
-        };
+    let guarded = match visit.ledger.look(&id, |state| state.for_masking()).await {
+        Ok(guarded) if guarded.subjects.is_empty() && guarded.recorded_facts().is_empty() => return result,
+        Ok(guarded) => guarded,
+        Err(error) => return result.and(Err(error.into())),
+    };
+    let masked = visit.read(move |visit, _| {
+        let mask = visit.mask(&guarded);
         let mut document = result.map_err(|problem| problem.masked(&mask))?;
         mask.mask_view(&mut document);
         Ok(document)

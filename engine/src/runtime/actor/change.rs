@@ -7,12 +7,8 @@ use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, Times
 use rules::{self, Ack, CommandResult, Decision, hosted::Denied, plan::Work};
 use wire::Located;
 
+use crate::{error::Result, runtime::{calls::ReadyMessage, link::CallSlot}, telemetry::Note};
 use super::{Actor, replica::Fence};
-use crate::{
-    error::Result,
-    runtime::{calls::ReadyMessage, link::CallSlot},
-    telemetry::Note,
-};
 
 /// Something to decide. It makes at most one record.
 pub(super) enum Change {
@@ -93,6 +89,7 @@ impl Actor {
             // A log's only writer meets no conflict, and is spared the copy.
             let retry = if self.has_peers() { change.for_retry() } else { None };
             let record = self.decide(change).await?;
+            let is_durable = record.is_empty();
             match self.commit(record).await? {
                 CommitResult::Done { result, shared_contexts } => {
                     answer = result.unwrap_or(answer);
@@ -100,7 +97,7 @@ impl Actor {
                     pending.extend(anomalies.map(|input| Change::Observe(input, Vec::new())));
                 }
                 CommitResult::Conflict(claim) => {
-                    let reloaded = Box::pin(self.reload(claim)).await?;
+                    let reloaded = Box::pin(self.reload(claim, is_durable)).await?;
                     match retry {
                         Some(Change::Obey(issued)) if self.is_taken_elsewhere(&issued).await? => {
                             answer = Ok(Ack::Hosted(Err(Denied::TakenElsewhere)));

@@ -89,6 +89,7 @@ impl Actor {
         };
         let token = self.engine.push_token(stream, turn)?;
         self.secrets.conceal_token(turn, &token);
+        self.engine.pushed_streams.lock().insert(stream, self.id.clone());
         Ok(Some(Push { url, token }))
     }
 

@@ -23,7 +23,7 @@ impl Actor {
             if !supervisor::until_reopened(&error, &self.engine, mailbox).await {
                 break;
             }
-            let Loaded { cursor, state, restored } = self.engine.load(Claim::Take, &self.id).await?;
+            let Loaded { cursor, state, restored } = self.engine.load(Claim::Take, &self.id, None).await?;
             // If the commit landed after all, it may have started an attempt that never left. Recovery deals with that.
             if restored || cursor.position() != self.cursor.position() {
                 break;

@@ -5,16 +5,13 @@
 
 use std::{sync::Arc, task::Poll, time::Duration};
 
-use log::{Claim, Cursor, LeaseRole, Loaded};
+use log::{Claim, Cursor, Earlier, LeaseRole, Loaded};
 use projections::{ConversationState, Failure, FailureKind, Input, Lookup, TurnNumber};
-use rules::{
-    hosted::HostedWork,
-    plan::{Work, plan},
-};
+use rules::{hosted::HostedWork, plan::{Work, plan}};
 use tokio::sync::watch;
 
-use super::{Actor, Engine, JobResult, Jobs, change::Change};
 use crate::{error::Result, runtime::following::StreamState};
+use super::{Actor, Engine, JobResult, Jobs, change::Change};
 
 /// How often a replica that waits on another looks whether the lease has lapsed.
 const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,8 +26,8 @@ pub(super) async fn peer_news(last_position: &mut Option<watch::Receiver<u64>>, 
 }
 
 impl Engine {
-    pub(super) async fn load(&self, claim: Claim, id: &str) -> Result<Loaded> {
-        Ok(self.log.load_and(claim, id, |state| self.can_drive(state)).await?)
+    pub(super) async fn load(&self, claim: Claim, id: &str, earlier: Option<Earlier>) -> Result<Loaded> {
+        Ok(self.log.load_and(claim, id, earlier, |state| self.can_drive(state)).await?)
     }
 
     /// Work that is all for agents which are not configured here is left to other replicas. So is a turn that
@@ -74,15 +71,17 @@ impl Actor {
         }
         let is_needed = self.cursor.role == LeaseRole::Vacant && self.engine.can_drive(&self.state);
         if is_needed || !self.engine.log.is_current(&self.cursor).await? {
-            let Reloaded { restored, .. } = Box::pin(self.reload(Claim::Take)).await?;
+            let Reloaded { restored, .. } = Box::pin(self.reload(Claim::Take, true)).await?;
             self.change(Change::Resume { restored }).await.map(drop)?;
         }
         Ok(())
     }
 
-    /// Reads the conversation again. The next change must be [`Change::Resume`].
-    pub(super) async fn reload(&mut self, claim: Claim) -> Result<Reloaded> {
-        let Loaded { cursor, state, restored } = self.engine.load(claim, &self.id).await?;
+    /// Reads the conversation again: just its new records, if all of the state `is_durable`. The next change must be
+    /// [`Change::Resume`].
+    pub(super) async fn reload(&mut self, claim: Claim, is_durable: bool) -> Result<Reloaded> {
+        let earlier = is_durable.then(|| Earlier::of(&self.cursor, std::mem::take(&mut self.state))).flatten();
+        let Loaded { cursor, state, restored } = self.engine.load(claim, &self.id, earlier).await?;
         let changed_hands = cursor.role != self.cursor.role;
         let lost_lease = changed_hands && matches!(self.cursor.role, LeaseRole::Holder(_));
         if lost_lease {
