@@ -48,13 +48,21 @@ pub use extras::{Extras, Headers};
 pub use fact::{Disclosure, FactVersion, Release, Source, StoredFact};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
-pub use input::{Advice, CancelReply, Failure, FailureKind, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport, TaskStatus, Update};
+pub use input::{
+    Advice, CancelReply, Failure, FailureKind, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport,
+    TaskStatus, Update,
+};
 pub use lookup::Lookup;
 pub use record::{Direction, Evidence, LedgerEvent, Record, WithInputs};
-pub use settings::{AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm};
+pub use settings::{
+    AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm,
+};
 pub use thread::{AskedQuestion, Cancel, CancelResult, Task, TaskState, Thread, ThreadContext};
 pub use time::{BadTimestamp, Timestamp};
-pub use turn::{Address, AgentOutput, ApprovalDecision, ApprovalTerms, Attempt, Awaited, Delivery, Draft, Ending, Envelope, Origin, Phase, RestoreDoubt, Review, ReviewedDraft, Submission, Turn, TurnGroup, TurnState, TurnTarget, Verdict};
+pub use turn::{
+    Address, AgentOutput, ApprovalDecision, ApprovalTerms, Attempt, Awaited, Delivery, Draft, Ending, Envelope, Origin,
+    Phase, RestoreDoubt, Review, ReviewedDraft, Submission, Turn, TurnGroup, TurnState, TurnTarget, Verdict,
+};
 
 /// For `skip_serializing_if`: stored records leave out what holds its default.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -6,14 +6,26 @@ mod source;
 mod tests;
 mod value;
 
-use std::{collections::BTreeMap, io, path::{Path, PathBuf}, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use a2a_ledger::{Agent, Builder, ConversationState, Ledger, record::AnswerRule};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{error::{Error, Result}, input, suggest};
-use self::{agent::{AgentTable, Variables}, source::ConfigFile, value::{Count, PositiveTime, Size, TextValue}};
+use self::{
+    agent::{AgentTable, Variables},
+    source::ConfigFile,
+    value::{Count, PositiveTime, Size, TextValue},
+};
+use crate::{
+    error::{Error, Result},
+    input, suggest,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Config {

@@ -1,6 +1,10 @@
 //! Turning a caller's message into a turn, or refusing it.
 
-use projections::{AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event, FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task, TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval};
+use projections::{
+    AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event,
+    FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task,
+    TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
+};
 
 use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
 

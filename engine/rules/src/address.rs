@@ -1,8 +1,16 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
-use projections::{ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Origin, Phase, Reason, Route, TaskState, Timestamp, Turn, TurnGroup, TurnNumber};
+use projections::{
+    ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Origin, Phase, Reason,
+    Route, TaskState, Timestamp, Turn, TurnGroup, TurnNumber,
+};
 
-use super::{Decider, destination::{ContextChoice, Destination, destination}, extras, guard, ids, summary::{self, Summary}};
+use super::{
+    Decider,
+    destination::{ContextChoice, Destination, destination},
+    extras, guard, ids,
+    summary::{self, Summary},
+};
 
 /// Whether a turn waits only for its backoff and for the agent to take it.
 pub(super) fn may_leave(state: &ConversationState, turn: &Turn, now: Timestamp) -> bool {

@@ -6,12 +6,16 @@
 use std::collections::BTreeSet;
 
 use projections::{
-    ConversationState, Event, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup, NewMessage, Part,
+    Address, ConversationState, Extras, FactName, Inconsistent, Input, IssuedCommand, Lookup, NewMessage, Part,
     StoredCommand, Timestamp, TurnNumber,
     finder::{Elsewhere, Finder},
 };
 
-use super::{Decider, Decision, accept, address::may_leave, decide};
+use super::{
+    Decider, Decision, accept,
+    address::{envelope_if_it_left, may_leave},
+    decide,
+};
 
 /// An input that may send a message, with the values to check that message against.
 pub struct Screening {
@@ -49,23 +53,17 @@ impl Screening {
         Ok((self.input, decision))
     }
 
-    /// A turn's summary is fixed only as its attempt starts. So the attempt is decided first, and undone if it would
-    /// give a value away.
+    /// A turn's summary is fixed only as its attempt starts, so it is searched as it would be addressed now.
     fn screen_turn(self, state: &mut ConversationState, number: TurnNumber, now: Timestamp) -> Screened {
         let Self { input: ready, secret, elsewhere } = self;
-        let finder = state.turn(number).map(|turn| elsewhere.withheld_from(&turn.agent, state)).unwrap_or_default();
-        let before = (!finder.is_empty()).then(|| state.clone());
-        let decision = decide(state, &ready, now)?;
-        let leaving = state.turn(number).filter(|_| decision.events.contains(&Event::AttemptStarted { turn: number }));
-        let facts = leaving.map(|turn| {
-            let extras_part = turn.sent_extras().as_part();
-            names(&finder, secret.iter().flatten().chain(turn.sent_parts()).chain(&extras_part))
+        let facts = state.turn(number).and_then(|turn| {
+            let mut leaving = turn.clone();
+            leaving.address = Address::Fixed(envelope_if_it_left(state, turn, now)?);
+            let extras_part = leaving.sent_extras().as_part();
+            let parts = secret.iter().flatten().chain(leaving.sent_parts()).chain(&extras_part);
+            Some(names(&elsewhere.withheld_from(&turn.agent, state), parts)).filter(|facts| !facts.is_empty())
         });
-        let Some((before, facts)) = before.zip(facts.filter(|facts| !facts.is_empty())) else {
-            return Ok((ready, decision));
-        };
-        *state = before;
-        let input = Input::Withheld { turn: number, facts };
+        let input = facts.map_or(ready, |facts| Input::Withheld { turn: number, facts });
         decide(state, &input, now).map(|decision| (input, decision))
     }
 

@@ -6,8 +6,16 @@ use log::{self, Log};
 use projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed};
 use wire::{Agent, Client, Transport};
 
-use crate::{check, error::{Error, Result}, runtime::{Engine, Link, World, answerer::{Advisor, Answerer}, policy::SendPolicy}};
 use super::{Ledger, ledger::LedgerInner};
+use crate::{
+    check,
+    error::{Error, Result},
+    runtime::{
+        Engine, Link, World,
+        answerer::{Advisor, Answerer},
+        policy::SendPolicy,
+    },
+};
 
 /// The settings of a [`Ledger`] that is yet to be opened.
 #[must_use]
