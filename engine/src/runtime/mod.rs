@@ -30,9 +30,15 @@ use projections::{AgentName, IssuedCommand};
 use rules::Ack;
 use tokio::sync::{oneshot, watch};
 
-use crate::error::{Error, Result};
-use self::{answerer::Advisor, hosting::HostedAgents, mailbox::{Letter, Registry, Waiter}, push::PushedStreams, recent::Recent};
+use self::{
+    answerer::Advisor,
+    hosting::HostedAgents,
+    mailbox::{Letter, Registry, Waiter},
+    push::PushedStreams,
+    recent::Recent,
+};
 pub(crate) use self::{calls::call_for, link::Link, live::LiveState, mailbox::Attachment, world::World};
+use crate::error::{Error, Result};
 
 /// What every conversation of one ledger shares.
 pub(crate) struct Engine {

@@ -5,8 +5,14 @@ use std::ops::Bound;
 use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
-use crate::{error::{LogError, Result}, store::{Fields, Hint, Row, RowKey, ScanOrder, Snapshot, Table}};
-use super::{Entry, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, Version, body, hosted, index, people};
+use super::{
+    Entry, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, Version, body,
+    hosted, index, people,
+};
+use crate::{
+    error::{LogError, Result},
+    store::{Fields, Hint, Row, RowKey, ScanOrder, Snapshot, Table},
+};
 
 /// The most requests in one commit, and the most that wait before appenders are made to.
 pub const MAX_BATCH: usize = 1024;

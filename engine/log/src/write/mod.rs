@@ -8,16 +8,40 @@ mod replicas;
 mod resume;
 mod writer;
 
-use std::{path::Path, sync::{Arc, Mutex}, time::{Duration, Instant}};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use projections::{AgentName, ConversationState, Event, LedgerEvent, Timestamp, Turn};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::{error::{LogError, Result}, format::{Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, people}, place::{self, LOCK_WAIT, Simulated, WriterLock, directory::{self, unsent::{self, Unsent}}}, read::Reader, store::{Hint, PATIENCE, blocking, disk, locked}};
-use self::{append::Step, halt::StorageSource, writer::{Job, Signals, Waiter, Writer}};
-pub use self::{append::{Committed, Cursor}, catch_up::Earlier, replicas::{Claim, LeaseRole}};
 pub(crate) use self::append::Erasure;
+use self::{
+    append::Step,
+    halt::StorageSource,
+    writer::{Job, Signals, Waiter, Writer},
+};
+pub use self::{
+    append::{Committed, Cursor},
+    catch_up::Earlier,
+    replicas::{Claim, LeaseRole},
+};
+use crate::{
+    error::{LogError, Result},
+    format::{Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, people},
+    place::{
+        self, LOCK_WAIT, Simulated, WriterLock,
+        directory::{
+            self,
+            unsent::{self, Unsent},
+        },
+    },
+    read::Reader,
+    store::{Hint, PATIENCE, blocking, disk, locked},
+};
 
 /// How a log is opened for writing.
 #[derive(Clone, Debug)]
@@ -142,7 +166,9 @@ impl Log {
                 view.tables.expect(Hint::Conversation(&name))?;
             }
             let known = earlier.as_ref().map(Earlier::stream);
-            let Some(stream) = known.map_or_else(|| view.stream_of(&id), |known| Ok(Some(known)))? else { return Ok(unopened()) };
+            let Some(stream) = known.map_or_else(|| view.stream_of(&id), |known| Ok(Some(known)))? else {
+                return Ok(unopened());
+            };
             let (state, end) = catch_up::fold(view, stream, earlier)?;
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
             let tasks = TaskRows::of(view.secrets()?, &state);

@@ -7,8 +7,12 @@ use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, Times
 use rules::{self, Ack, CommandResult, Decision, hosted::Denied, plan::Work};
 use wire::Located;
 
-use crate::{error::Result, runtime::{calls::ReadyMessage, link::CallSlot}, telemetry::Note};
 use super::{Actor, replica::Fence};
+use crate::{
+    error::Result,
+    runtime::{calls::ReadyMessage, link::CallSlot},
+    telemetry::Note,
+};
 
 /// Something to decide. It makes at most one record.
 pub(super) enum Change {

@@ -7,11 +7,14 @@ use std::{sync::Arc, task::Poll, time::Duration};
 
 use log::{Claim, Cursor, Earlier, LeaseRole, Loaded};
 use projections::{ConversationState, Failure, FailureKind, Input, Lookup, TurnNumber};
-use rules::{hosted::HostedWork, plan::{Work, plan}};
+use rules::{
+    hosted::HostedWork,
+    plan::{Work, plan},
+};
 use tokio::sync::watch;
 
-use crate::{error::Result, runtime::following::StreamState};
 use super::{Actor, Engine, JobResult, Jobs, change::Change};
+use crate::{error::Result, runtime::following::StreamState};
 
 /// How often a replica that waits on another looks whether the lease has lapsed.
 const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
