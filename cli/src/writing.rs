@@ -166,7 +166,7 @@ pub fn millis(time: Option<Duration>) -> Option<u64> {
     time.map(|time| time.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
-fn user() -> String {
+pub fn user() -> String {
     let mut names = ["USER", "USERNAME"].iter().filter_map(|name| std::env::var(name).ok());
     names.find(|user| !user.is_empty()).unwrap_or_else(|| "cli".to_owned())
 }

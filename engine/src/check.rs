@@ -27,6 +27,15 @@ pub(crate) fn name(what: &str, text: &str) -> Result<()> {
     Err(Error::Invalid(format!("{what} {problem}")))
 }
 
+/// Text that no erasure reaches is kept short.
+pub(crate) fn lasting_text(what: &str, text: &str) -> Result<()> {
+    if text.len() > LONGEST_NAME {
+        Err(Error::Invalid(format!("{what} is longer than {LONGEST_NAME} bytes")))
+    } else {
+        Ok(())
+    }
+}
+
 /// Subjects match whatever space is around them, and one of only invisible characters is empty.
 pub(crate) fn subject(text: &str) -> Result<()> {
     name("a subject", if typed::subject::person(text).is_empty() { "" } else { typed::trimmed(text) })

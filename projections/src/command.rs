@@ -63,6 +63,10 @@ pub enum StoredCommand {
     End(Status),
     /// Places or lifts a legal hold.
     Hold(bool),
+    /// Raises the minimum retention to this.
+    Retain(#[serde(with = "time::millis")] Duration),
+    /// Asks that it be erased as soon as it may be, or withdraws that.
+    AwaitErasure(bool),
     /// Puts on record that the actor is shown the sensitive values.
     Reveal,
     /// For a hosted context.

@@ -3,14 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, Phase, Policy, QuestionId, Seed, StoredFact, Task,
-    TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, finder::Finder, hosted::HostedContext, memo::Memo, spelled,
-    turn::Turns,
+    TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder, hosted::HostedContext,
+    memo::Memo, spelled, turn::Turns,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -37,6 +38,10 @@ pub struct ConversationState {
     pub updated_at: Timestamp,
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
+    /// How long after its end it cannot be erased. The ledger's settings may add to it.
+    pub retention: Duration,
+    /// The erasure that will be carried out as soon as it may be.
+    pub erasure: Option<WaitingErasure>,
     // Other crates read these through `Lookup`, which describes them.
     pub(crate) facts: BTreeMap<FactName, StoredFact>,
     pub(crate) sensitive: BTreeSet<FactName>,

@@ -32,6 +32,15 @@ pub enum Event {
     Ended { status: Status },
     /// A legal hold was placed or lifted.
     HoldSet { held: bool },
+    /// It cannot be erased until this long after its end.
+    RetentionSet {
+        #[serde(with = "crate::time::millis")]
+        at_least: std::time::Duration,
+    },
+    /// It is to be erased as soon as it may be.
+    ErasureAsked { actor: String, reason: Option<String> },
+    /// It is no longer to be erased.
+    ErasureWithdrawn,
     /// The sensitive values were shown to this person.
     Revealed { actor: String },
     /// The ledger came from a backup, so later ids are derived from a new seed.

@@ -62,6 +62,11 @@ impl ConversationState {
                 self.ended_at = Some(now);
             }
             Event::HoldSet { held } => self.held = held,
+            Event::RetentionSet { at_least } => self.retention = at_least,
+            Event::ErasureAsked { actor, reason } => {
+                self.erasure = Some(crate::WaitingErasure { by: actor, reason, time: now });
+            }
+            Event::ErasureWithdrawn => self.erasure = None,
             Event::Revealed { .. } => {}
             Event::Restored { seed } => {
                 self.seed = seed;
@@ -239,6 +244,9 @@ impl Dialogue {
             | Event::DeadlineMoved { .. }
             | Event::Ended { .. }
             | Event::HoldSet { .. }
+            | Event::RetentionSet { .. }
+            | Event::ErasureAsked { .. }
+            | Event::ErasureWithdrawn
             | Event::Revealed { .. }
             | Event::Restored { .. }
             | Event::KeyUsed { .. }

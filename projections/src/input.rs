@@ -19,6 +19,11 @@ pub enum Input {
         agent: AgentName,
         policy: Policy,
     },
+    /// The ledger's minimum retention is now this.
+    Retention {
+        #[serde(with = "crate::time::millis")]
+        at_least: std::time::Duration,
+    },
     /// Time has passed.
     Tick,
     /// The conversation was loaded, so no attempt of it is still on the wire.

@@ -23,6 +23,7 @@ pub mod hosted;
 mod ids;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod input;
+mod keeping;
 #[allow(missing_docs, reason = "internal to a2a-ledger")]
 mod lookup;
 mod memo;
@@ -52,8 +53,9 @@ pub use input::{
     Advice, CancelReply, Failure, FailureKind, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport,
     TaskStatus, Update,
 };
+pub use keeping::WaitingErasure;
 pub use lookup::Lookup;
-pub use record::{Direction, Evidence, LedgerEvent, Record, WithInputs};
+pub use record::{Direction, Epitaph, Evidence, LedgerEvent, Recipient, Record, WithInputs};
 pub use settings::{
     AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm,
 };

@@ -1,9 +1,11 @@
 //! The unit of the log.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentName, Event, Input, Timestamp, is_default};
+use crate::{AgentName, ContextId, Delivery, Event, Input, TaskId, Timestamp, is_default};
 
 /// One step of a conversation: what came in, what was decided from it, and the bytes that went with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,12 +95,58 @@ pub enum LedgerEvent {
     Restored,
     /// From now on, every turn needs the verdict of the service's policy, or no longer does.
     PolicyRequired { required: bool, actor: String },
-    /// A conversation was erased. This is the last record of its chain.
-    Erased {
-        /// The keyed hash of the caller's id, so that it stays refused after the indexes are rebuilt.
-        name: String,
-        actor: String,
-        /// The agents that were or may have been told anything.
-        told: Vec<AgentName>,
+    /// The minimum retention is now this. It covers every conversation opened before, whatever is set later.
+    RetentionSet {
+        #[serde(with = "crate::time::millis")]
+        at_least: std::time::Duration,
     },
+    /// A conversation was erased. This is the last record of its chain.
+    Erased(Epitaph),
+}
+
+/// All that is kept of an erased conversation. Its receipt is read again from this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Epitaph {
+    /// The keyed hash of the caller's id, so that it stays refused after the indexes are rebuilt.
+    pub name: String,
+    /// Who erased it, or asked for that.
+    pub actor: String,
+    /// The agents that were or may have been told anything.
+    pub told: Vec<AgentName>,
+    /// Why it was erased.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    /// When the erasure was asked for, if it had to wait.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asked_at: Option<Timestamp>,
+    /// The keyed hashes of its subjects, by which the receipt is found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subjects: Vec<String>,
+    /// Where each agent can find its own copy. Format 1 has only the names in `told`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recipients: Vec<Recipient>,
+}
+
+/// An agent that has had a conversation's data, with the ids by which it can find its own copy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Recipient {
+    /// The name that it is configured under.
+    pub agent: AgentName,
+    /// Confirmed if any message is known to have reached it.
+    pub delivery: Delivery,
+    /// Where they went.
+    pub endpoints: BTreeSet<String>,
+    /// The contexts that they were in.
+    pub contexts: BTreeSet<ContextId>,
+    /// The tasks that they started or continued.
+    pub tasks: BTreeSet<TaskId>,
+}
+
+impl Recipient {
+    /// An agent with none of its ids.
+    pub fn named(agent: AgentName, delivery: Delivery) -> Self {
+        Self { agent, delivery, endpoints: BTreeSet::new(), contexts: BTreeSet::new(), tasks: BTreeSet::new() }
+    }
 }

@@ -256,6 +256,12 @@ pub struct ConversationView {
     pub subjects: Vec<String>,
     /// Whether it is under a legal hold.
     pub held: bool,
+    /// When its minimum retention runs out, if it has one and has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retained_until: Option<Timestamp>,
+    /// The erasure that will be carried out as soon as it may be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub erasure: Option<crate::WaitingErasure>,
     /// The W3C trace id of all its spans.
     pub trace_id: String,
     /// In the order of their numbers.
@@ -305,6 +311,8 @@ impl From<&ConversationState> for ConversationView {
             deadline: conversation.deadline,
             subjects: conversation.subjects.iter().cloned().collect(),
             held: conversation.held,
+            retained_until: conversation.retained_until(),
+            erasure: conversation.erasure.clone(),
             trace_id: conversation.trace_id(),
             turns: conversation.turns().iter().map(|turn| turn.view(conversation)).collect(),
             escalations: conversation.escalations().copied().collect(),

@@ -181,10 +181,15 @@ pub struct HoldArgs {
 
 pub async fn hold(args: HoldArgs, cx: &Context) -> Result<Output> {
     let request = args.author.request(&args.conversation, SetHold { release: args.release });
-    let (status, conversation) = writing::perform(request, cx).await?;
-    let standing =
-        if status.held { " is under a legal hold, and cannot be erased." } else { " is not under a legal hold." };
-    Ok(Output::new(&status, (bold(&conversation.id) + standing).into()).masked(&cx.mask(&conversation)))
+    // The mask is read first, since lifting the hold may erase the conversation.
+    let mask = cx.conversation(&args.conversation).map(|conversation| cx.mask(&conversation)).unwrap_or_default();
+    let status = writing::Holder::for_request(&request, cx).await?.perform(request, cx).await?;
+    let standing = match (status.held, status.erased) {
+        (true, _) => " is under a legal hold, and cannot be erased.",
+        (false, false) => " is not under a legal hold.",
+        (false, true) => " is not under a legal hold, so the erasure that waited for it has been carried out.",
+    };
+    Ok(Output::new(&status, (bold(&status.conversation) + standing).into()).masked(&mask))
 }
 
 /// End a conversation for good, and cancel its open tasks

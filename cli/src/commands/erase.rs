@@ -1,15 +1,14 @@
-//! `erase`
+//! `erase` and `receipts`
 
 use std::{collections::BTreeMap, time::Duration};
 
 use a2a_ledger::{
-    audit::{Erased, Kept, Obstacle, Receipt},
-    request::EraseConversations,
+    audit::{Erased, Kept, Obstacle, Receipt, Selection},
+    request::{EraseConversations, Request, WithdrawErasure},
 };
 use serde_json::json;
 
 use crate::{
-    config::Config,
     context::Context,
     error::{Exit, Result},
     output::{
@@ -21,6 +20,8 @@ use crate::{
 };
 
 /// Make conversations unreadable for good, by destroying their keys. Without --yes, only say what that would do
+///
+/// One that may not be erased yet is kept, and unless it was selected by age, is erased as soon as it may be.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
 pub struct Args {
@@ -39,30 +40,54 @@ pub struct Args {
     /// Who is recorded as erasing. That record is never erased [default: your user name]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Why, for the stored receipt. The conversations' ids, subjects and facts are masked in it
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// Withdraw the erasure that waits for CONV instead
+    #[arg(long, conflicts_with_all = ["subject", "older_than"])]
+    withdraw: bool,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
+    if let (true, Some(id)) = (args.withdraw, &args.conversation) {
+        let mut request = Request::on(id, WithdrawErasure {});
+        request.scope.by = Some(args.by.unwrap_or_else(writing::user));
+        request.scope.reason = args.reason;
+        let (withdrawal, conversation) = writing::perform(request, cx).await?;
+        let text = Line::from("No erasure waits for ") + bold(&conversation.id) + ".";
+        return Ok(Output::new(&withdrawal, text.into()).masked(&cx.mask(&conversation)));
+    }
+    let config = cx.config()?.without_agents();
     let ended_before = args.older_than.map(|age| cx.now() - age);
-    let erase =
-        EraseConversations { conversation: args.conversation, subject: args.subject, ended_before, yes: args.yes };
+    let erase = EraseConversations {
+        conversation: args.conversation,
+        subject: args.subject,
+        ended_before,
+        reason: args.reason,
+        yes: args.yes,
+    };
     let reader = cx.reader()?;
-    let mut receipt = reader.erasure(&erase.selection()?)?;
+    let mut receipt = reader.erasure_under(&erase.selection()?, config.keeping.at_least, cx.now())?;
     let masks = if cx.globals.reveal { BTreeMap::new() } else { reader.masks(&receipt)? };
     let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
     if args.yes {
-        // The agents' ids go with the keys, so a crash before the receipt is printed must not take the only copy.
+        // The stored receipt masks any id that names the person, so after a crash this is the only whole copy.
         for one in receipt.erased.iter().filter(|one| !one.already && !one.told.is_empty()) {
             cx.printer.note(&masked(&one.conversation, erased(one, dim("About to erase "))).text);
         }
-        // It contacts no agent, so it needs no configuration.
-        let holder = Holder::find(|| Ok(Config::default()), cx).await?;
+        let holder = Holder::find(|| Ok(config), cx).await?;
         receipt = holder.perform(writing::ledger_request(erase, args.by), cx).await?;
     }
 
-    let summary = json!({"dry_run": receipt.dry_run, "agents": receipt.agents, "near_matches": receipt.near_matches, "beyond_reach": receipt.beyond_reach});
+    let summary = json!({"dry_run": receipt.dry_run, "deferred": receipt.deferred, "agents": receipt.agents, "near_matches": receipt.near_matches, "beyond_reach": receipt.beyond_reach});
+    let earlier = receipt.earlier.iter().map(stored);
     let erased = receipt.erased.iter().map(|one| masked(&one.conversation, erased(one, verb(one, receipt.dry_run))));
     let kept = receipt.kept.iter().map(|one| masked(&one.conversation, kept(one, cx)));
-    let output = Output::json(&summary).list("erased", erased).list("kept", kept).then(conclusion(&receipt));
+    let output = Output::json(&summary)
+        .list("earlier", earlier)
+        .list("erased", erased)
+        .list("kept", kept)
+        .then(conclusion(&receipt));
     let output = output.then(present::near_matches(&receipt.near_matches, "Not erased"));
 
     // Retention passes over what is held as a matter of course. A request for a person or an id has not been met.
@@ -74,13 +99,15 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 /// Why it was kept, and the command that leads on from there.
-fn obstacle(kept: &Kept) -> (&'static str, Vec<&str>) {
+fn obstacle(kept: &Kept) -> (String, Vec<&str>) {
     let id = kept.conversation.as_str();
-    match kept.reason {
+    let (why, remedy) = match kept.reason {
         Obstacle::Held => ("is under a legal hold", vec!["hold", id, "--release"]),
         Obstacle::Open => ("is still open", vec!["end", id, "--as", "abandoned"]),
+        Obstacle::Retention => ("is within its minimum retention", vec!["show", id]),
         _ => ("has a turn or a task that is not settled", vec!["show", id]),
-    }
+    };
+    (kept.until.map_or_else(|| why.to_owned(), |until| format!("{why}, until {}", until.readable())), remedy)
 }
 
 fn verb(erased: &Erased, dry_run: bool) -> Line {
@@ -93,14 +120,21 @@ fn verb(erased: &Erased, dry_run: bool) -> Line {
 
 fn erased(erased: &Erased, verb: Line) -> Output {
     let mut text = Text::from(verb + bold(&erased.conversation) + format!(": {}.", count(erased.records, "record")));
+    if let (true, Some(time), Some(actor)) = (erased.already, erased.time, &erased.actor) {
+        text.line(dim(format!("  {}, by {actor}", time.readable())));
+    }
+    text.lines(erased.reason.iter().map(|reason| format!("  reason: {reason}")));
     for told in &erased.told {
         let ids = [("context", list(&told.contexts)), ("task", list(&told.tasks))];
         let ids = ids.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(kind, ids)| format!("; {kind} {ids}"));
-        let details =
-            if erased.already { String::new() } else { format!(" ({}{})", told.delivery, String::from_iter(ids)) };
+        let details = format!(" ({}{})", told.delivery, String::from_iter(ids));
         text.line(Line::from("  told ") + accent(&told.agent) + dim(details));
     }
     Output::new(erased, text)
+}
+
+fn stored(one: &Erased) -> Output {
+    erased(one, dim("Already erased "))
 }
 
 fn kept(kept: &Kept, cx: &Context) -> Output {
@@ -112,11 +146,20 @@ fn kept(kept: &Kept, cx: &Context) -> Output {
 
 fn conclusion(receipt: &Receipt) -> Text {
     let mut text = Text::new();
-    if receipt.erased.is_empty() {
-        return match receipt.kept.is_empty() {
-            true => Line::from("No conversation matches, so nothing was erased.").into(),
-            false => Line::from("Nothing was erased.").into(),
+    if receipt.deferred {
+        let (will, undo) = if receipt.dry_run {
+            ("With --yes it would", "")
+        } else {
+            ("It will", " `erase CONV --withdraw` stops that.")
         };
+        text.line(format!(
+            "What is kept has to wait. {will} be erased as soon as it may be, by `serve` or `recover`.{undo}"
+        ));
+    }
+    if receipt.erased.is_empty() {
+        let is_unknown = receipt.kept.is_empty() && receipt.earlier.is_empty();
+        text.line(if is_unknown { "No conversation matches, so nothing was erased." } else { "Nothing was erased." });
+        return text;
     }
     if !receipt.agents.is_empty() {
         text.blank().line(Line::from("Ask these agents to forget as well: ") + accent(list(&receipt.agents)) + ".");
@@ -127,4 +170,41 @@ fn conclusion(receipt: &Receipt) -> Text {
         text.blank().line(Line::from("This was a dry run. To erase for good, add ") + accent("--yes") + ".");
     }
     text
+}
+
+/// Read the stored receipts of erasures again, the latest first, and list the erasures that still wait
+#[derive(clap::Args)]
+pub struct ReceiptsArgs {
+    /// Only this conversation's
+    #[arg(value_name = "CONV", conflicts_with = "subject")]
+    conversation: Option<String>,
+    /// Only this person's
+    #[arg(long, value_name = "S")]
+    subject: Option<String>,
+    /// Only those before this position in the log
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["conversation", "subject"])]
+    before: Option<u64>,
+    /// At most this many, unless a conversation or a subject is given
+    #[arg(long, value_name = "N", default_value = "50")]
+    limit: std::num::NonZeroUsize,
+}
+
+pub async fn receipts(args: ReceiptsArgs, cx: &Context) -> Result<Output> {
+    let reader = cx.reader()?;
+    let receipts = match args.conversation.map(Selection::Conversation).or(args.subject.map(Selection::Subject)) {
+        Some(selection) => reader.receipts_of(&selection)?,
+        None => reader.receipts(args.before, args.limit.get())?,
+    };
+    let waiting = receipts.waiting.iter().map(|one| {
+        let asked = format!(": asked for by {} at {}.", one.erasure.by, one.erasure.time.readable());
+        Output::new(one, (warn("Waiting ") + bold(&one.conversation) + asked).into())
+    });
+    let erased = receipts.erased.iter().map(|one| erased(one, good("Erased ")));
+    let mut closing = Text::new();
+    if let Some(next) = receipts.next {
+        closing.line(Line::from("For more: ") + accent(cx.command_line(&["receipts", "--before", &next.to_string()])));
+    } else if receipts.erased.is_empty() && receipts.waiting.is_empty() {
+        closing.line("Nothing was erased, and no erasure waits.");
+    }
+    Ok(Output::json(&json!({"next": receipts.next})).list("waiting", waiting).list("erased", erased).then(closing))
 }

@@ -81,6 +81,7 @@ commands! {
     Checkpoint(verify::CheckpointArgs) => verify::checkpoint,
     Export(export::ExportArgs) => export::export,
     Erase(erase::Args) => erase::run,
+    Receipts(erase::ReceiptsArgs) => erase::receipts,
     Hold(conversation::HoldArgs) => conversation::hold,
     Told(told::Args) => told::run,
     WhoKnows(who_knows::Args) => who_knows::run,

@@ -17,7 +17,7 @@ use crate::{
     writing::{self, Holder},
 };
 
-/// Follow every unfinished turn to its outcome or escalation, and end overdue conversations
+/// Follow every unfinished turn to its outcome or escalation, end overdue conversations, and erase those that are due
 ///
 /// Run it after a crash or `send --no-wait`. It asks each agent what happened, and sends a message again only where
 /// that agent's `on_doubt` allows. The exit code is 3 if an escalation remains.
@@ -38,6 +38,8 @@ struct RecoveryWork {
     /// By conversation.
     turns: BTreeMap<String, BTreeSet<TurnNumber>>,
     expired: BTreeSet<String>,
+    /// How many conversations were due to be erased.
+    erased: u64,
     unreadable: Vec<Unreadable>,
 }
 
@@ -46,7 +48,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let reader = match Reader::open(cx.ledger_dir()) {
         Err(LogError::NotFound(dir)) => {
             let json = json!({
-                "dry_run": args.dry_run, "restored": false,
+                "dry_run": args.dry_run, "restored": false, "erased": 0,
                 "turns": [], "expired": [], "escalations": [], "unreadable": [],
             });
             let text = Line::from(format!("There is no ledger at {}, so there is nothing to recover.", dir.display()));
@@ -76,6 +78,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     };
     let request = writing::ledger_request(RecoverLedger {}, None);
     let report = Holder::find(config, cx).await?.perform(request, cx).await?;
+    work.erased = report.erased;
     work.expired.extend(report.expired);
     for turn in report.turns {
         work.turns.entry(turn.conversation).or_default().insert(turn.turn);
@@ -84,9 +87,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
 }
 
 fn present(reader: &Reader, work: &RecoveryWork, dry_run: bool, cx: &Context) -> Result<Output> {
+    let unless_erased = |id: &str| match reader.conversation(id) {
+        Err(LogError::Erased) => Ok(None),
+        conversation => conversation,
+    };
     let mut turns = Vec::new();
     for (id, numbers) in &work.turns {
-        let Some(conversation) = reader.conversation(id)? else { continue };
+        let Some(conversation) = unless_erased(id)? else { continue };
         let mask = cx.mask(&conversation);
         for number in numbers {
             let turn = &turn::get(&conversation, *number)?;
@@ -102,7 +109,7 @@ fn present(reader: &Reader, work: &RecoveryWork, dry_run: bool, cx: &Context) ->
     }
     let mut expired = Vec::new();
     for id in &work.expired {
-        let mask = reader.conversation(id)?.map(|conversation| cx.mask(&conversation)).unwrap_or_default();
+        let Some(mask) = unless_erased(id)?.map(|conversation| cx.mask(&conversation)) else { continue };
         let line =
             bold(id) + "  " + warn(if dry_run { "is past its deadline, and would be ended" } else { "has expired" });
         expired.push(Output::new(id, line.into()).masked(&mask));
@@ -117,11 +124,14 @@ fn present(reader: &Reader, work: &RecoveryWork, dry_run: bool, cx: &Context) ->
         }
     }
 
-    let (summary, exit) = summary(turns.len(), expired.len(), escalations.len(), dry_run);
+    let (summary, exit) = summary(turns.len(), expired.len(), work.erased as usize, escalations.len(), dry_run);
     let mut left_out = [&work.unreadable[..], &inbox.unreadable].concat();
     left_out.sort_by_key(|one| one.stream);
     left_out.dedup();
-    let output = Output::new(&json!({"dry_run": dry_run, "restored": work.restored}), restore(work, dry_run));
+    let output = Output::new(
+        &json!({"dry_run": dry_run, "restored": work.restored, "erased": work.erased}),
+        restore(work, dry_run),
+    );
     let output = output.list("turns", turns).list("expired", expired);
     Ok(present::with_unreadable(output.list("escalations", escalations).then(summary).with_exit(exit), &left_out))
 }
@@ -138,10 +148,14 @@ fn restore(work: &RecoveryWork, dry_run: bool) -> Text {
     text
 }
 
-fn summary(turns: usize, expired: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {
+fn summary(turns: usize, expired: usize, erased: usize, escalations: usize, dry_run: bool) -> (Text, Exit) {
     let (followed, ended) = if dry_run { ("to follow", "to end") } else { ("followed", "ended") };
-    let all =
-        [(turns, "turn", followed), (expired, "overdue conversation", ended), (escalations, "escalation", "open")];
+    let all = [
+        (turns, "turn", followed),
+        (expired, "overdue conversation", ended),
+        (erased, "conversation", "erased"),
+        (escalations, "escalation", "open"),
+    ];
     let some = all.iter().filter(|(count, ..)| *count > 0);
     let summary = words::list(some.map(|(count, noun, what)| format!("{} {what}", words::count(count, noun))));
     let mut text = Text::new();

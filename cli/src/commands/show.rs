@@ -97,6 +97,16 @@ fn heading(conversation: &ConversationView, ended_at: Option<Timestamp>) -> Text
     if !conversation.subjects.is_empty() {
         text.line(dim("About ") + dim(words::list(&conversation.subjects)));
     }
+    if let Some(until) = conversation.retained_until {
+        text.line(dim(format!("Kept until {} at least", until.readable())));
+    }
+    if let Some(erasure) = &conversation.erasure {
+        text.line(warn(format!(
+            "To be erased as soon as it may be, as {} asked at {}",
+            erasure.by,
+            erasure.time.readable()
+        )));
+    }
     text.line(dim(format!("Trace {}", conversation.trace_id)));
     text
 }

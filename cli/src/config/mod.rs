@@ -1,6 +1,7 @@
 //! The configuration file. `docs/configuration.md` describes it.
 
 mod agent;
+mod keeping;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use toml::Spanned;
 
 use self::{
     agent::{AgentTable, Variables},
+    keeping::{Keeping, RetentionTable},
     source::ConfigFile,
     value::{Count, PositiveTime, Size, TextValue},
 };
@@ -36,6 +38,7 @@ pub struct Config {
     memory: Option<usize>,
     pub agents: BTreeMap<String, Agent>,
     pub answers: Vec<AnswerRule>,
+    pub keeping: Keeping,
     /// The folder of the model that recognises rephrased questions.
     model: Option<PathBuf>,
     /// Why some agents cannot be called from this environment. That stops only the commands that would call them.
@@ -52,6 +55,7 @@ struct File {
     agents: BTreeMap<String, Spanned<AgentTable>>,
     answers: Vec<AnswerTable>,
     loops: LoopsTable,
+    retention: RetentionTable,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +101,7 @@ impl Config {
             approval_limit: file.limits.approval.map(|it| it.0),
             answers: file.answers.into_iter().map(|table| answer_rule(table, &source)).collect::<Result<_>>()?,
             model: file.loops.model.map(|it| dir.join(it.0)),
+            keeping: Keeping::read(file.retention, &source)?,
             name: Some(path.display().to_string()),
             ..Self::default()
         };
@@ -112,9 +117,14 @@ impl Config {
         Ok(config)
     }
 
+    /// These settings, for a command that calls no agent.
+    pub fn without_agents(self) -> Self {
+        Self { keeping: self.keeping, ..Self::default() }
+    }
+
     /// A ledger with these settings, yet to be opened.
     pub fn builder(&self, dir: &Path) -> Result<Builder> {
-        let mut builder = Ledger::builder(dir);
+        let mut builder = self.keeping.apply(Ledger::builder(dir));
         builder = set(builder, self.memory, Builder::memory);
         builder = set(builder, self.turns, Builder::turns);
         builder = set(builder, self.turns_per_task, Builder::turns_per_task);

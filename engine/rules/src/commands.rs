@@ -58,6 +58,8 @@ impl Decider<'_> {
                 self.emit(Event::Revealed { actor: issued.actor.clone() });
                 Ok(Ack::Done)
             }
+            StoredCommand::Retain(at_least) => self.retain(*at_least),
+            StoredCommand::AwaitErasure(wanted) => self.await_erasure(*wanted, issued),
             StoredCommand::Hold(held) => {
                 if self.state.held != *held {
                     self.emit(Event::HoldSet { held: *held });

@@ -22,6 +22,7 @@ mod guard;
 mod history;
 pub mod hosted;
 mod ids;
+mod keeping;
 mod outage;
 pub mod plan;
 mod questions;
@@ -118,6 +119,7 @@ impl Decider<'_> {
             Input::Command(_) | Input::Tick => None,
             Input::Configured { agent, policy } => (self.state.exists() && self.state.policy(agent) != policy)
                 .then(|| self.emit(Event::PolicySet { agent: agent.clone(), policy: policy.clone() })),
+            Input::Retention { at_least } => self.retain(*at_least).ok().map(drop),
             Input::NeverLeft { turn } => self.requeue_unsent(*turn),
             Input::Recovered => self.recover(),
             Input::Restored { seed } => self.restore(*seed),

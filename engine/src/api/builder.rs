@@ -11,7 +11,7 @@ use crate::{
     check,
     error::{Error, Result},
     runtime::{
-        Engine, Link, World,
+        Engine, Link, Retention, World,
         answerer::{Advisor, Answerer},
         policy::SendPolicy,
     },
@@ -27,6 +27,7 @@ pub struct Builder {
     /// None leaves that as the log has it.
     requires_policy: Option<bool>,
     memory: usize,
+    retention: Retention,
     pub(crate) advisor: Advisor,
     pub(crate) log: log::Options,
     pub(crate) world: World,
@@ -58,6 +59,7 @@ impl Builder {
             approval_limit: Policy::DEFAULT.approval_limit,
             requires_policy: None,
             memory: 24 << 20,
+            retention: Retention::default(),
             advisor: Advisor::default(),
             log: log::Options::default(),
             world: World::default(),
@@ -86,6 +88,21 @@ impl Builder {
     /// How long after its opening a new conversation expires. The default is 24 hours.
     pub fn deadline(mut self, lifetime: Duration) -> Self {
         self.settings.lifetime = lifetime;
+        self
+    }
+
+    /// No conversation can be erased until this long after its end.
+    ///
+    /// Opening the ledger records that for every conversation in it, and each new one records it too. So it cannot be
+    /// lowered or lifted, except for the conversations that are opened afterwards.
+    pub fn retain_at_least(mut self, time: Duration) -> Self {
+        self.retention.at_least = Duration::from_millis(time.as_millis().try_into().unwrap_or(u64::MAX));
+        self
+    }
+
+    /// Erases each conversation this long after its end, or once its hold and its minimum retention allow.
+    pub fn erase_after(mut self, time: Duration) -> Self {
+        self.retention.erase_after = Some(time);
         self
     }
 
@@ -186,6 +203,9 @@ impl Builder {
                 return Err(Error::Invalid(format!("the answer rule for {:?} needs phrases to look for", rule.fact)));
             }
         }
+        if self.retention.erase_after.is_some_and(|age| age < self.retention.at_least) {
+            return Err(Error::Invalid("`erase_after` is shorter than the minimum retention".to_owned()));
+        }
         let mut clients = BTreeMap::new();
         for (name, agent) in self.agents {
             check::name("an agent's name", &name)?;
@@ -208,7 +228,12 @@ impl Builder {
             (name, Arc::new(Link::new(client, policy)))
         });
         let links = links.collect();
-        let engine = Engine::start(log, self.world, links, self.advisor, !self.settings.on_demand, self.memory);
+        if let Err(error) = log.note_retention(self.retention.at_least, self.world.now()).await {
+            log.close().await;
+            return Err(error.into());
+        }
+        let engine =
+            Engine::start(log, self.world, links, self.advisor, self.retention, !self.settings.on_demand, self.memory);
         Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings })))
     }
 }

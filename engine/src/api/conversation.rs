@@ -227,10 +227,11 @@ impl Conversation {
         })
     }
 
-    /// Places or lifts a legal hold, under which it cannot be erased.
+    /// Places or lifts a legal hold, under which it cannot be erased. Lifting it carries out an erasure that waited.
     pub fn hold(&self, held: bool) -> Command<()> {
         Command::new(self, async move |this, signature| {
-            this.issue(signature, StoredCommand::Hold(held)).await.map(drop)
+            this.issue(signature, StoredCommand::Hold(held)).await?;
+            if held { Ok(()) } else { this.erase_if_due().await }
         })
     }
 
@@ -336,7 +337,7 @@ impl Conversation {
         self.engine().follow(&self.id, look).await
     }
 
-    fn engine(&self) -> &Arc<Engine> {
+    pub(super) fn engine(&self) -> &Arc<Engine> {
         &self.ledger.0.engine
     }
 }

@@ -19,12 +19,15 @@ pub struct Recovery {
     pub turns: Vec<TurnView>,
     /// The conversations that were past their deadline, and have now ended.
     pub expired: Vec<String>,
+    /// How many conversations were due to be erased, and now are.
+    pub erased: u64,
     /// Every turn in the ledger that waits for a person.
     pub escalations: Vec<TurnView>,
 }
 
 impl Ledger {
-    /// Follows every unfinished turn to its outcome or escalation, and ends every overdue conversation.
+    /// Follows every unfinished turn to its outcome or escalation, ends every overdue conversation, and erases
+    /// those that are due.
     ///
     /// A ledger does this by itself unless it is [`on_demand`](crate::Builder::on_demand); the call then only waits
     /// for it. If one conversation fails, the others are still recovered before its error is returned.
@@ -41,8 +44,12 @@ impl Ledger {
             recovery.turns.extend(part.turns);
             recovery.expired.extend(part.expired);
         }
+        let forgotten = self.0.engine.erase_all_due(self.0.engine.world.now()).await?;
+        recovery.erased = forgotten.erased;
         let inbox = log.read(|reader| reader.inbox()).await?;
-        if let Some(unreadable) = [busy.unreadable, overdue.unreadable, inbox.unreadable].into_iter().flatten().next() {
+        if let Some(unreadable) =
+            [busy.unreadable, overdue.unreadable, forgotten.unreadable, inbox.unreadable].into_iter().flatten().next()
+        {
             return Err(unreadable.error.into());
         }
         for state in inbox.conversations {
@@ -64,7 +71,7 @@ async fn finish(conversation: Conversation, before: projections::ConversationSta
             Ok(live.is_quiet()?.then(|| Recovery {
                 turns: turns.map(|turn| turn.view(state)).collect(),
                 expired: Vec::from_iter(expired.then(|| state.id.clone())),
-                escalations: Vec::new(),
+                ..Recovery::default()
             }))
         })
         .await

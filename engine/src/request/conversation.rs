@@ -226,6 +226,8 @@ pub struct HoldStatus {
     pub conversation: String,
     /// Whether it is held now.
     pub held: bool,
+    /// Whether an erasure had waited for the hold, and has now been carried out.
+    pub erased: bool,
 }
 
 impl Verb for SetHold {
@@ -236,10 +238,38 @@ impl Verb for SetHold {
     async fn carry_out(self, scope: OnConversation, ledger: &Ledger) -> Result<HoldStatus> {
         let conversation = ledger.get(&scope.conversation).await?;
         scope.sign(conversation.hold(!self.release)).await?;
-        Ok(HoldStatus {
-            conversation: conversation.id().to_owned(),
-            held: ledger.look(conversation.id(), |state| state.held).await?,
-        })
+        let (held, erased) = match ledger.look(conversation.id(), |state| state.held).await {
+            Err(Error::Log(log::LogError::Erased)) => (false, true),
+            held => (held?, false),
+        };
+        Ok(HoldStatus { conversation: conversation.id().to_owned(), held, erased })
+    }
+}
+
+/// Withdraws the erasure that waits for a conversation.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct WithdrawErasure {}
+
+/// A conversation for which no erasure waits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Withdrawal {
+    /// The conversation's id.
+    pub conversation: String,
+}
+
+impl Verb for WithdrawErasure {
+    const NAME: &'static str = "withdraw-erasure";
+    type Scope = OnConversation;
+    type Response = Withdrawal;
+
+    async fn carry_out(self, scope: OnConversation, ledger: &Ledger) -> Result<Withdrawal> {
+        let conversation = ledger.get(&scope.conversation).await?;
+        scope.sign(conversation.withdraw_erasure()).await?;
+        Ok(Withdrawal { conversation: conversation.id().to_owned() })
     }
 }
 

@@ -25,6 +25,8 @@ pub struct RecoveryReport {
     pub turns: Vec<TurnView>,
     /// The ids of the conversations that were past their deadline, and have now ended.
     pub expired: Vec<String>,
+    /// How many conversations were due to be erased, and now are.
+    pub erased: u64,
 }
 
 impl Verb for RecoverLedger {
@@ -34,7 +36,7 @@ impl Verb for RecoverLedger {
 
     async fn carry_out(self, _: OnLedger, ledger: &Ledger) -> Result<RecoveryReport> {
         let recovery = ledger.recover().await?;
-        Ok(RecoveryReport { turns: recovery.turns, expired: recovery.expired })
+        Ok(RecoveryReport { turns: recovery.turns, expired: recovery.expired, erased: recovery.erased })
     }
 }
 
@@ -49,6 +51,8 @@ pub struct EraseConversations {
     pub subject: Option<String>,
     /// Selects all that ended before this time.
     pub ended_before: Option<Timestamp>,
+    /// Why, for the stored receipt. Whatever in it names the person is masked.
+    pub reason: Option<String>,
     /// Whether to really erase. Without it, the receipt only says what that would do.
     pub yes: bool,
 }
@@ -73,9 +77,17 @@ impl Verb for EraseConversations {
     async fn carry_out(self, scope: OnLedger, ledger: &Ledger) -> Result<Receipt> {
         let selection = self.selection()?;
         if self.yes {
-            scope.by.into_iter().fold(ledger.erase(selection), Erasing::by).await
+            let erasing = self.reason.into_iter().fold(ledger.erase(selection), Erasing::reason);
+            scope.by.into_iter().fold(erasing, Erasing::by).await
         } else {
-            ledger.0.engine.log.read(move |reader| Ok(reader.erasure(&selection))).await?.map_err(erasure_error)
+            let engine = &ledger.0.engine;
+            let at_least = engine.retention.at_least;
+            let now = engine.world.now();
+            engine
+                .log
+                .read(move |reader| Ok(reader.erasure_under(&selection, at_least, now)))
+                .await?
+                .map_err(erasure_error)
         }
     }
 }

@@ -7,6 +7,7 @@ mod actor;
 pub(crate) mod answerer;
 mod calls;
 mod following;
+mod forgetting;
 pub(crate) mod hosting;
 mod jobs;
 mod link;
@@ -37,13 +38,16 @@ use self::{
     push::PushedStreams,
     recent::Recent,
 };
-pub(crate) use self::{calls::call_for, link::Link, live::LiveState, mailbox::Attachment, world::World};
+pub(crate) use self::{
+    calls::call_for, forgetting::Retention, link::Link, live::LiveState, mailbox::Attachment, world::World,
+};
 use crate::error::{Error, Result};
 
 /// What every conversation of one ledger shares.
 pub(crate) struct Engine {
     pub log: Log,
     pub world: World,
+    pub retention: Retention,
     links: BTreeMap<AgentName, Arc<Link>>,
     hosted_agents: HostedAgents,
     advisor: Advisor,
@@ -66,6 +70,7 @@ impl Engine {
         world: World,
         links: BTreeMap<AgentName, Arc<Link>>,
         advisor: Advisor,
+        retention: Retention,
         sweep: bool,
         memory: usize,
     ) -> Arc<Self> {
@@ -73,6 +78,7 @@ impl Engine {
         let engine = Arc::new(Self {
             log,
             world,
+            retention,
             links,
             hosted_agents: HostedAgents::default(),
             advisor,
@@ -88,6 +94,7 @@ impl Engine {
                 () = all_retired => {}
                 never = supervised.log.keep_open(|| supervised.world.now()) => match never {},
                 never = sweeper::run(&supervised), if sweep => match never {},
+                never = forgetting::run(&supervised), if sweep => match never {},
             }
             supervised.log.close().await;
             supervised.closed.send_replace(true);

@@ -40,6 +40,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Setup {
     pub on_demand: bool,
     pub answerer: bool,
+    pub retention: Duration,
 }
 
 impl Sim {
@@ -72,7 +73,7 @@ impl Sim {
     }
 
     pub async fn open(&self, setup: Setup) -> Option<Ledger> {
-        let mut builder = Ledger::builder("simulated");
+        let mut builder = Ledger::builder("simulated").retain_at_least(setup.retention);
         for agent in &self.world().agents {
             let policy = &agent.policy;
             let settings = Agent::new(format!("http://{}/", agent.name))

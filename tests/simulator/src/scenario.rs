@@ -40,7 +40,7 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
         }
     });
     match seed % 5 {
-        3 => replicas::play(&sim, Setup { on_demand: false, answerer }),
+        3 => replicas::play(&sim, Setup { on_demand: false, answerer, retention: retention(&sim) }),
         4 => {
             let hosting = Hosting::random(&mut sim.world().env.dice);
             sim.world().hosting = hosting;
@@ -51,9 +51,17 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
     sim
 }
 
+/// Each life has its own, so that settings come and go.
+fn retention(sim: &Sim) -> std::time::Duration {
+    std::time::Duration::from_secs(sim.world().env.dice.one_of([0, 0, 0, 0, 2, 3600]))
+}
+
 /// One process at a time has the ledger, on its disk.
 fn play_alone(sim: &Sim, answerer: bool) {
-    let setup = || Setup { on_demand: sim.world().env.dice.percent(20), answerer };
+    let setup = || {
+        let on_demand = sim.world().env.dice.percent(20);
+        Setup { on_demand, answerer, retention: retention(sim) }
+    };
     let crashes = sim.world().env.dice.within(0..5);
     for _ in 0..crashes {
         live_until_crash(sim, setup());

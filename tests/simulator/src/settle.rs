@@ -48,7 +48,11 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
     let waiting = |_: &World, state: &ConversationState| {
         (state.is_busy() || state.needs_attention()).then(|| "it still waits after a person dropped all".to_owned())
     };
-    let states = until(sim, ledger, Promise::NothingDropped, waiting).await?;
+    until(sim, ledger, Promise::NothingDropped, waiting).await?;
+
+    sim.world().pass_every_deadline();
+    nudge().await;
+    let states = until(sim, ledger, Promise::ChangesShow, |_, state| checks::keeping::unerased(state)).await?;
     checks::at_the_end(sim, ledger, &states).await;
     Some(())
 }

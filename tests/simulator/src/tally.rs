@@ -109,6 +109,7 @@ const EXPECTED: &[&str] = &[
     "restore: forgets that a turn was sent",
     "restore: forgets a whole turn",
     "user: abandons",
+    "user: an erasure has to wait",
     "user: erases",
     "user: races",
     "user: repeats after a crash",

@@ -1,5 +1,7 @@
 //! Erasing a person, from the command line and from a running engine.
 
+mod receipts;
+mod retention;
 mod subjects;
 
 use std::fs;
@@ -78,8 +80,7 @@ async fn open_and_held_conversations_are_refused_and_retention_passes_them_over(
     let receipt = sandbox.json(0, &["erase", "--older-than", "0", "--yes"]).await;
     assert_eq!(receipt["erased"][0]["conversation"], "old");
     assert_eq!(receipt["kept"], json!([{"conversation": "held", "reason": "held"}]));
-    sandbox.json(0, &["hold", "held", "--release"]).await;
-    sandbox.json(0, &["erase", "held", "--yes"]).await;
+    assert_eq!(sandbox.json(0, &["hold", "held", "--release"]).await["erased"], true);
     assert_eq!(sandbox.json(0, &["erase", "held", "--yes"]).await["erased"][0]["already"], true);
     assert_eq!(sandbox.json(0, &["verify"]).await["erased"], 2);
 }

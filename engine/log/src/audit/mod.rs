@@ -13,7 +13,9 @@ mod export;
 mod hex_bytes;
 mod migrate;
 mod note;
+mod receipt;
 mod reindex;
+mod scrub;
 mod selection;
 #[cfg(test)]
 mod tests;
@@ -28,10 +30,11 @@ pub use self::{
     bundle::{Bundle, Bundled},
     checkpoint::{Checkpoint, PublicKey},
     consistency::Consistency,
-    erase::{Erased, Kept, Obstacle, Receipt, Recipient, erase},
+    erase::{ERASURES_PER_COMMIT, Order, Swept, erase, erase_due},
     error::AuditError,
     export::{Detail, Exported},
     migrate::migrate,
+    receipt::{Deferred, Erased, Kept, Obstacle, Receipt, Receipts},
     reindex::reindex,
     selection::Selection,
     verify::{Verification, Verified},

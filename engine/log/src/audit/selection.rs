@@ -21,6 +21,10 @@ pub enum Selection {
 }
 
 impl Selection {
+    pub(super) fn is_by_age(&self) -> bool {
+        matches!(self, Self::EndedBefore(_))
+    }
+
     pub(super) fn near_matches(&self, view: View) -> Result<Vec<String>> {
         let Self::Subject(subject) = self else { return Ok(Vec::new()) };
         people::find(view, subject)?.near_matches(view)

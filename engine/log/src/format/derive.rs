@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use super::{Entry, History, Kind, Standing, Tail, View, index, unless_erased};
 use crate::{
     error::{LogError, Result},
+    format::keeping,
     store::{RowKey, Table},
 };
 
@@ -37,12 +38,16 @@ pub fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, sto
     let frames = view.chain(stream, &stored)?;
     let erasure = frames.last().filter(|last| last.header.kind == Kind::Erasure);
     tail.erased = erasure.is_some();
+    rows.extend(erasure.map(|erasure| (keeping::listing_row(erasure.header), Vec::new())));
     let content = match (view.keys, erasure) {
         (None, None) => Content::Sealed,
         (None, Some(_)) => Content::Erased,
         (Some(_), Some(erasure)) => {
             let name = match view.ledger_event(erasure)? {
-                LedgerEvent::Erased { name, .. } => hex::FromHex::from_hex(name).ok(),
+                LedgerEvent::Erased(epitaph) => {
+                    rows.extend(keeping::subject_rows(&epitaph, stream).map(|row| (row, Vec::new())));
+                    hex::FromHex::from_hex(epitaph.name).ok()
+                }
                 _ => None,
             };
             tail.name = name.ok_or(LogError::record(stored.position, "is not the erasure that its header claims"))?;

@@ -4,7 +4,10 @@
 
 use projections::{AgentName, ConversationState, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed};
 
-use super::{Secrets, hosted};
+use super::{
+    Secrets, hosted,
+    keeping::{self, Keeping},
+};
 use crate::{
     error::{LogError, Result},
     store::{Fields, Name, RowKey, Table},
@@ -20,6 +23,11 @@ pub enum Mark {
     Attention = b'a' as isize,
     Busy = b'b' as isize,
     Deadline = b'd' as isize,
+    /// It has ended, and only time stands between it and an erasure.
+    Ended = b'e' as isize,
+    /// An erasure waits for it.
+    Condemned = b'w' as isize,
+    Erased = b'x' as isize,
 }
 
 /// The key in [`Table::Notes`] of the position of the last restore.
@@ -50,6 +58,7 @@ pub fn note(event: &LedgerEvent) -> Option<Vec<u8>> {
         LedgerEvent::CardSeen { digest, .. } => Some(card(digest)),
         LedgerEvent::Restored => Some(RESTORED.to_vec()),
         LedgerEvent::PolicyRequired { .. } => Some(POLICY.to_vec()),
+        LedgerEvent::RetentionSet { at_least } => Some(keeping::note(*at_least)),
         _ => None,
     }
 }
@@ -147,7 +156,9 @@ pub struct Standing {
     pub attention: bool,
     pub opened_at: Timestamp,
     pub updated_at: Timestamp,
-    pub deadline: Timestamp,
+    /// Its deadline while it is open, and after that its end.
+    pub end: Timestamp,
+    pub keeping: Keeping,
 }
 
 impl Standing {
@@ -158,7 +169,8 @@ impl Standing {
             attention: state.needs_attention(),
             opened_at: state.opened_at,
             updated_at: state.updated_at,
-            deadline: state.wakes_at(),
+            end: state.ended_at.unwrap_or_else(|| state.wakes_at()),
+            keeping: Keeping::of(state),
         }
     }
 
@@ -174,13 +186,14 @@ impl Standing {
     }
 
     /// Its key in [`Table::Marks`] for each kind of mark, if it has that mark.
-    pub fn marks(&self, stream: u64) -> [Option<RowKey>; 3] {
+    pub fn marks(&self, stream: u64) -> [Option<RowKey>; 4] {
         let key = |mark: Mark, direction: &[u8]| join([&[mark as u8], direction, &stream.to_be_bytes()]);
         let open = self.status == Self::code(Status::Open);
         [
             self.attention.then(|| key(Mark::Attention, &[])),
             self.busy.then(|| key(Mark::Busy, &[])),
-            open.then(|| key(Mark::Deadline, &self.deadline.as_millis().to_be_bytes())),
+            open.then(|| key(Mark::Deadline, &self.end.as_millis().to_be_bytes())),
+            keeping::mark(self, stream),
         ]
     }
 }
@@ -197,10 +210,10 @@ pub struct Tail {
 
 impl Tail {
     pub fn to_bytes(self) -> Vec<u8> {
-        let Standing { status, busy, attention, opened_at, updated_at, deadline } = self.standing;
-        let numbers = [self.position, self.seq, opened_at.as_millis(), updated_at.as_millis(), deadline.as_millis()];
-        let flags = u8::from(self.erased) | u8::from(busy) << 1 | u8::from(attention) << 2;
-        [numbers.map(u64::to_be_bytes).as_flattened(), &self.name, &[status, flags]].concat()
+        let Standing { status, busy, attention, opened_at, updated_at, end, keeping } = self.standing;
+        let numbers = [self.position, self.seq, opened_at.as_millis(), updated_at.as_millis(), end.as_millis()];
+        let flags = u8::from(self.erased) | u8::from(busy) << 1 | u8::from(attention) << 2 | keeping.flags();
+        [numbers.map(u64::to_be_bytes).as_flattened(), &self.name, &[status, flags], &keeping.to_bytes()].concat()
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
@@ -210,12 +223,20 @@ impl Tail {
             let mut time = || fields.number().map(Timestamp::from_millis);
             let opened_at = time()?;
             let updated_at = time()?;
-            let deadline = time()?;
+            let end = time()?;
             let name = fields.bytes()?;
             let status = fields.byte()?;
             let flags = fields.byte()?;
-            let standing =
-                Standing { status, busy: flags & 2 != 0, attention: flags & 4 != 0, opened_at, updated_at, deadline };
+            let keeping = Keeping::parse(flags, &mut fields)?;
+            let standing = Standing {
+                status,
+                busy: flags & 2 != 0,
+                attention: flags & 4 != 0,
+                opened_at,
+                updated_at,
+                end,
+                keeping,
+            };
             Some(Self { position, seq, name, erased: flags & 1 != 0, standing })
         };
         parse(Fields(bytes)).ok_or(LogError::BadIndex(Table::Streams.name()))

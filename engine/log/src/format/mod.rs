@@ -5,6 +5,7 @@ pub mod derive;
 pub mod frame;
 pub mod hosted;
 pub mod index;
+pub mod keeping;
 pub mod key_file;
 mod keys;
 pub mod merkle;

@@ -1,6 +1,6 @@
 //! Adds records, with their index rows, to a transaction.
 
-use projections::{AgentName, LedgerEvent, Timestamp};
+use projections::{AgentName, Epitaph, LedgerEvent, Timestamp};
 
 use super::replicas::LeaseRole;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     format::{
         Frame, Hash, Header, Key, Kind, Standing, Storage, Tail, TaskRows, Term, Version, View,
         body::{self, Packed},
-        index, people, tree,
+        index, keeping, people, tree,
     },
     store::{Name, RowKey, Table, Transaction},
 };
@@ -77,7 +77,8 @@ pub(crate) struct Erasure {
     pub stream: u64,
     /// The last record that was seen when the erasure was judged allowed. A later one may be a hold.
     pub seq: u64,
-    pub told: Vec<AgentName>,
+    /// Its name is filled in from the tail.
+    pub epitaph: Epitaph,
     /// The rows by which the conversation can be looked up.
     pub rows: Vec<(Table, RowKey)>,
 }
@@ -209,17 +210,22 @@ impl Appender<'_> {
     }
 
     /// Appends the record that ends a chain, and gives its position. The key is for the caller to destroy.
-    pub(super) fn erasure(&mut self, erasure: &Erasure, actor: String, time: Timestamp) -> RequestResult<u64> {
+    pub(super) fn erasure(&mut self, erasure: &Erasure, time: Timestamp) -> RequestResult<u64> {
         let before = self.view().known_tail(erasure.stream)?;
         if before.erased || before.seq != erasure.seq {
             return Ok(Err(if before.erased { LogError::Erased } else { LogError::Conflict }));
         }
-        let told = erasure.told.clone();
-        let body = body::encode(&LedgerEvent::Erased { name: hex::encode(before.name), actor, told })?;
+        let epitaph = Epitaph { name: hex::encode(before.name), ..erasure.epitaph.clone() };
+        let body = body::encode(&LedgerEvent::Erased(epitaph))?;
         let header = self.next(Kind::Erasure, erasure.stream, &before, time);
         self.put_own(header, &body)?;
         self.move_tail(header, &before, Tail { erased: true, standing: Standing::default(), ..before })?;
         erasure.rows.iter().try_for_each(|(table, row)| self.tables.remove(*table, row))?;
+        for (table, row) in
+            keeping::subject_rows(&erasure.epitaph, erasure.stream).chain([keeping::listing_row(header)])
+        {
+            self.tables.put(table, &row, &[])?;
+        }
         Ok(Ok(header.position))
     }
 

@@ -1,13 +1,13 @@
 //! What the engine reads beside a conversation's own records.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use projections::{Timestamp, finder::Elsewhere};
 
 use super::Log;
 use crate::{
     error::Result,
-    format::{Key, hosted},
+    format::{Key, hosted, keeping},
     read::{guarded::revisions, hosted::HostedIndex},
     store::Table,
 };
@@ -27,6 +27,11 @@ impl Log {
     /// Up to `limit` open streams whose deadline has come, and the next deadline after theirs.
     pub async fn due(&self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
         self.look_up(move |view| view.due(now, limit)).await
+    }
+
+    /// The streams whose erasure is due: by a request that had to wait, or by being as old as `age`.
+    pub async fn erasable(&self, now: Timestamp, age: Option<Duration>) -> Result<Vec<u64>> {
+        self.read(move |reader| reader.view(|view| keeping::due(view, now, age))).await
     }
 
     /// The busy streams that no replica has a live lease on.

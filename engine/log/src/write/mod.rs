@@ -31,7 +31,9 @@ pub use self::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, people},
+    format::{
+        Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, keeping::Retentions, people,
+    },
     place::{
         self, LOCK_WAIT, Simulated, WriterLock,
         directory::{
@@ -284,10 +286,18 @@ impl Log {
         Ok(required)
     }
 
+    /// Puts the minimum retention on record, unless it is the latest there. It then covers every conversation so far.
+    pub async fn note_retention(&self, at_least: Duration, now: Timestamp) -> Result<()> {
+        if self.look_up(Retentions::read).await?.is_latest(at_least) {
+            return Ok(());
+        }
+        self.ask(|reply| Job::Note(LedgerEvent::RetentionSet { at_least }, now, reply)).await
+    }
+
     /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.
-    pub(crate) async fn erase(&self, erasure: Erasure, actor: &str, now: Timestamp) -> Result<u64> {
+    pub(crate) async fn erase(&self, erasure: Erasure, now: Timestamp) -> Result<u64> {
         let stream = erasure.stream;
-        let erased = self.ask(|reply| Job::Erase(erasure, actor.to_owned(), now, reply)).await;
+        let erased = self.ask(|reply| Job::Erase(Box::new(erasure), now, reply)).await;
         self.reader.forget_guarded(stream);
         erased
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use projections::{LedgerEvent, Timestamp};
+use projections::{Epitaph, LedgerEvent, Timestamp};
 
 use super::append::{Appender, Erasure};
 use crate::{
@@ -35,7 +35,7 @@ pub(super) fn resume(storage: &Storage, now: Timestamp) -> Result<u64> {
             if copy_sign.is_some() || log.tables.get(Table::Meta, BACKUP)?.is_some() {
                 log.note(&LedgerEvent::Restored, now)??;
                 for erasure in missed_erasures(log.view())? {
-                    log.erasure(&erasure, "restore".to_owned(), now)??;
+                    log.erasure(&erasure, now)??;
                 }
             }
             head = log.head;
@@ -88,7 +88,8 @@ fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
     for tail in view.all_tails() {
         let (stream, tail) = tail?;
         if !tail.erased && view.is_key_destroyed(stream) {
-            missed.insert(stream, Erasure { stream, seq: tail.seq, told: Vec::new(), rows: Vec::new() });
+            let epitaph = Epitaph { actor: "restore".to_owned(), ..Epitaph::default() };
+            missed.insert(stream, Erasure { stream, seq: tail.seq, epitaph, rows: Vec::new() });
         }
     }
     // Their records can no longer be read, so their index rows must be found by scanning.

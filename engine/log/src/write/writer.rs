@@ -47,7 +47,7 @@ pub(super) enum Job {
     Step(Box<Step>, Waiter<(Cursor, Committed)>),
     Claim(Box<Cursor>, Claim, Waiter<LeaseRole>),
     Note(LedgerEvent, Timestamp, Waiter<()>),
-    Erase(Erasure, String, Timestamp, Waiter<u64>),
+    Erase(Box<Erasure>, Timestamp, Waiter<u64>),
     Reopen(Timestamp, Waiter<()>),
     Close(Waiter<()>),
 }
@@ -173,8 +173,8 @@ impl Writer {
                     Job::Step(step, reply) => reply.verdict = log.step(step, || self.spare.next())?,
                     Job::Claim(cursor, claim, reply) => reply.verdict = log.claim(cursor, *claim)?,
                     Job::Note(event, time, reply) => reply.verdict = log.note(event, *time)?,
-                    Job::Erase(erasure, actor, time, reply) => {
-                        reply.verdict = log.erasure(erasure, actor.clone(), *time)?;
+                    Job::Erase(erasure, time, reply) => {
+                        reply.verdict = log.erasure(erasure, *time)?;
                         erased.extend(reply.verdict.is_ok().then_some(erasure.stream));
                     }
                     Job::Reopen(..) | Job::Close(_) => {}

@@ -5,6 +5,7 @@ mod continuity;
 mod doubts;
 mod facts;
 mod frameworks;
+mod keeping;
 mod length;
 mod news;
 mod people;

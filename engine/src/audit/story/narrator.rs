@@ -112,6 +112,17 @@ impl Narrator<'_> {
                 let headline = if *held { "Legal hold placed" } else { "Legal hold lifted" };
                 self.add(EntryKind::Milestone, Flow::FromCaller, headline);
             }
+            Event::RetentionSet { at_least } => {
+                self.add(EntryKind::Milestone, Flow::Engine, "Minimum retention set")
+                    .detail(format!("kept for {} after its end", Elapsed(*at_least)));
+            }
+            Event::ErasureAsked { .. } => {
+                self.add(EntryKind::Milestone, Flow::FromCaller, "Erasure asked for")
+                    .detail("it is carried out as soon as it may be");
+            }
+            Event::ErasureWithdrawn => {
+                self.add(EntryKind::Milestone, Flow::FromCaller, "Erasure withdrawn");
+            }
             Event::Revealed { .. } => {
                 self.add(EntryKind::Milestone, Flow::FromCaller, "Sensitive values revealed");
             }

@@ -91,11 +91,13 @@ pub(in crate::console) async fn perform<V: Verb<Scope = OnConversation>>(
     // The mask is made after the command, which may itself have marked a value sensitive.
     let guarded = match visit.ledger.look(&id, |state| state.for_masking()).await {
         Ok(guarded) if guarded.subjects.is_empty() && guarded.recorded_facts().is_empty() => return result,
-        Ok(guarded) => guarded,
+        Ok(guarded) => Some(guarded),
+        // The command may have set off an erasure that waited.
+        Err(crate::Error::Log(log::LogError::Erased)) if result.is_ok() => None,
         Err(error) => return result.and(Err(error.into())),
     };
     let masked = visit.read(move |visit, _| {
-        let mask = visit.mask(&guarded);
+        let mask = guarded.map_or_else(Mask::blanket, |guarded| visit.mask(&guarded));
         let mut document = result.map_err(|problem| problem.masked(&mask))?;
         mask.mask_view(&mut document);
         Ok(document)
@@ -106,6 +108,8 @@ pub(in crate::console) async fn perform<V: Verb<Scope = OnConversation>>(
 /// What a recovery did, and what it leaves.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Recovered {
+    /// How many conversations were due to be erased, and now are.
+    erased: u64,
     /// Every escalation that is open in the ledger, oldest first.
     escalations: Vec<Masked<InboxItem>>,
     /// The ids of the conversations that were past their deadline, and have now ended.
@@ -118,7 +122,10 @@ pub(super) async fn recover(visit: Visit, request: Request<RecoverLedger>) -> Ha
     let report = visit.ledger.perform(request).await?;
     let masked = visit.read(move |visit, reader| {
         // A conversation that has been erased meanwhile has no mask, and is left out.
-        let mask = |id: &str| Handled::Ok(reader.conversation(id)?.map(|state| visit.mask(&state)));
+        let mask = |id: &str| match reader.conversation(id) {
+            Err(log::LogError::Erased) => Ok(None),
+            state => Handled::Ok(state?.map(|state| visit.mask(&state))),
+        };
         let mut turns = Vec::new();
         for turn in &report.turns {
             turns.extend(mask(&turn.conversation)?.map(|mask| Masked::new(turn, &mask)));
@@ -131,7 +138,7 @@ pub(super) async fn recover(visit: Visit, request: Request<RecoverLedger>) -> Ha
         let mut open = Waiting::across(&inbox);
         open.retain(|(waiting, state)| state.turn(waiting.turn).is_some_and(|turn| turn.escalation.is_some()));
         let escalations = open.iter().map(|(waiting, state)| masked::inbox_item(waiting, state, &visit.mask(state)));
-        Ok(Recovered { escalations: escalations.collect(), expired, turns })
+        Ok(Recovered { erased: report.erased, escalations: escalations.collect(), expired, turns })
     });
     masked.await
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod commands;
 mod events;
+mod keeping;
 mod masked;
 mod openapi;
 pub(super) mod reads;
@@ -18,7 +19,7 @@ use self::openapi::OpenApi;
 use super::{Console, visit::Visit};
 use crate::request::{
     ApproveTurn, CancelTask, DenyTurn, EndConversation, ExtendLimits, OpenConversation, ReadRemote, RecordFact,
-    ResolveTurn, SendTurn, SetHold, WaitForTurn,
+    ResolveTurn, SendTurn, SetHold, WaitForTurn, WithdrawErasure,
 };
 
 /// The routes so far, and their description. Each route is added to both at once, from its types.
@@ -48,6 +49,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .on_conversation::<CancelTask>()
         .on_conversation::<EndConversation>()
         .on_conversation::<SetHold>()
+        .on_conversation::<WithdrawErasure>()
         .on_conversation::<ReadRemote>()
         .on_ledger(commands::recover)
         .on_ledger(commands::erase)
@@ -58,6 +60,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .read("inbox", reads::inbox)
         .read("find", reads::find)
         .read("who-knows", reads::who_knows)
+        .read("receipts", keeping::receipts)
         .read("stats", reads::stats)
         .events();
     let document = Arc::new(api.openapi.into_document());

@@ -84,7 +84,7 @@ fn history(visit: &Visit, reader: &Reader, id: &str) -> Handled<(Vec<Record>, Co
     Ok((records, state, mask))
 }
 
-fn page_length(limit: Option<usize>) -> usize {
+pub(super) fn page_length(limit: Option<usize>) -> usize {
     limit.unwrap_or(DEFAULT_LIMIT).clamp(1, GREATEST_LIMIT)
 }
 

@@ -51,7 +51,11 @@ impl Actor {
     async fn decide_command(&mut self, record: &mut Uncommitted, mut issued: IssuedCommand) -> Result<()> {
         let ignores_policies = matches!(
             issued.command,
-            StoredCommand::Open { .. } | StoredCommand::Record(_) | StoredCommand::Hold(_) | StoredCommand::Reveal
+            StoredCommand::Open { .. }
+                | StoredCommand::Record(_)
+                | StoredCommand::Hold(_)
+                | StoredCommand::Reveal
+                | StoredCommand::AwaitErasure(_)
         );
         rules::name_draft(&self.state, &mut issued);
         if self.state.is_open() && !ignores_policies {
@@ -65,6 +69,10 @@ impl Actor {
         } else {
             self.decide_input(record, Input::Command(issued), Vec::new())?
         };
+        let at_least = self.engine.retention.at_least;
+        if !record.is_empty() && at_least > self.state.retention {
+            self.tell_rules(record, Input::Retention { at_least })?;
+        }
         record.secret = secret.filter(|_| result == Ok(Ack::Turn(turn))).map(|parts| (turn, parts));
         record.result = Some(result);
         Ok(())

@@ -4,6 +4,7 @@ mod changes_show;
 mod continuity;
 mod conversations_end;
 mod hosting;
+pub mod keeping;
 mod log_is_the_truth;
 mod need_to_know;
 mod never_twice;
@@ -99,6 +100,8 @@ pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
         let verdict = check(&sim.world(), states);
         sim.judge(promise, verdict);
     }
+    let verdict = keeping::check(&sim.world(), &reader);
+    sim.judge(Promise::ChangesShow, verdict);
     sim.judge(Promise::LogIsTheTruth, log_is_the_truth::check(sim, ledger, states).await);
     sim.judge(Promise::ChangesShow, changes_show::check(sim, &reader));
 }

@@ -1,5 +1,6 @@
 mod checkers;
 mod found;
+mod keeping;
 mod loops;
 mod mutations;
 mod trip;

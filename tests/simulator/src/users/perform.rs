@@ -193,6 +193,9 @@ impl Visit {
     async fn erase(&self, chat: &Conversation) -> Result<()> {
         self.note(|party, _| party.erasing = true);
         let receipt = self.ledger.erase(Selection::Subject(format!("{}@example.org", chat.id()))).await?;
+        if receipt.deferred {
+            self.sim.world().env.count("user: an erasure has to wait");
+        }
         if receipt.erased.is_empty() {
             return Ok(());
         }

@@ -162,6 +162,7 @@ async fn every_request_and_result_fits_its_schema() {
     }
     check("remote", on_chat(json!({}))).await;
     check("erase", on_chat(json!({}))).await;
+    check("withdraw-erasure", on_chat(json!({}))).await;
     check("hold", on_chat(json!({"release": true}))).await;
     check("end", on_chat(json!({"as": "done"}))).await;
     for path in ["conversations", "find?id=chat", "who-knows?fact=city", "stats"] {
@@ -176,6 +177,7 @@ async fn every_request_and_result_fits_its_schema() {
         assert_fits(&problem, &document["paths"]["/send"]["post"]["responses"]["default"]);
     }
     check("erase", on_chat(json!({"yes": true}))).await;
+    check("receipts", None).await;
 
     assert_eq!(tried, document["paths"].as_object().unwrap().keys().cloned().collect());
 }

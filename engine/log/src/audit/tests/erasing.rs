@@ -1,6 +1,6 @@
 use projections::{Delivery, Event, Status};
 
-use super::{erase, fill, filled, only};
+use super::{erase, fill, filled, only, order};
 use crate::{
     audit::{self, AuditError, Obstacle, Receipt, Selection, reindex},
     error::LogError,
@@ -127,7 +127,7 @@ async fn a_crash_at_any_step_leaves_a_conversation_whole_or_erased() {
         let disk = start.restarted(false);
         let log = disk.open(2).await.unwrap();
         disk.fail_after(changes);
-        let acknowledged = audit::erase(&log, &only("b"), "officer", at(2000), &|_| async {}).await.is_ok();
+        let acknowledged = audit::erase(&log, &only("b"), &mut order(), &|_| async {}).await.is_ok();
         for power_lost in [false, true] {
             let disk = disk.restarted(power_lost);
             let has_key = || disk.files().values().any(|bytes| contains(bytes, &key));
@@ -136,6 +136,8 @@ async fn a_crash_at_any_step_leaves_a_conversation_whole_or_erased() {
             let is_erased = reader.0.verify().unwrap().erased == 1;
             assert_eq!((reader.0.records("b").is_ok(), has_key()), (!is_erased, !is_erased), "{changes}");
             assert!(!acknowledged || !outlived_the_crash, "{changes}");
+            let receipts = reader.0.receipts_of(&Selection::Subject("b@example.org".to_owned())).unwrap().erased;
+            assert_eq!(Vec::from_iter(receipts.iter().map(|it| it.told[0].tasks.len())), [1][..is_erased.into()]);
             seen[usize::from(is_erased) + usize::from(!outlived_the_crash)] += 1;
         }
         if acknowledged {

@@ -7,7 +7,7 @@ mod tampering;
 
 use serde_json::json;
 
-use super::{Receipt, Selection};
+use super::{Order, Receipt, Selection};
 use crate::{fixtures::*, write::Log};
 
 /// Fills a log with a card and then the finished conversations `a`, `b` and `c`, in streams 1 to 3 and at positions
@@ -31,5 +31,9 @@ fn only(id: &str) -> Selection {
 }
 
 async fn erase(log: &Log, selection: Selection) -> Receipt {
-    super::erase(log, &selection, "officer", at(2000), &|_| async {}).await.unwrap()
+    super::erase(log, &selection, &mut order(), &|_| async {}).await.unwrap()
+}
+
+fn order() -> Order {
+    Order { actor: "officer".to_owned(), now: at(2000), ..Order::default() }
 }
