@@ -10,7 +10,7 @@
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
 #
 # Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
-# Chromium and nginx are exceptions: they are the system's own.
+# Chromium, nginx and Go are exceptions: they are the system's own.
 set -eu
 cd "$(dirname "$0")/.."
 agents=$PWD/tests/agents
@@ -75,8 +75,16 @@ find_nginx() {
     command -v nginx >/dev/null || install_debian "The proxy's tests need nginx. Install it." nginx-light
 }
 
+# Go's packages for signed notes and transparency logs, as Debian has them.
+find_go() {
+    export GO111MODULE=off GOPATH=/usr/share/gocode GOCACHE="$external/go"
+    { command -v go >/dev/null && [ -d "$GOPATH/src/golang.org/x/mod/sumdb" ]; } ||
+        install_debian "The proofs' tests need Go, and golang.org/x/mod under $GOPATH. Install them." \
+            golang-go golang-golang-x-mod-dev
+}
+
 install_all() {
-    for name in lint python-v1 python-v03 a2akit; do
+    for name in lint auditor python-v1 python-v03 a2akit; do
         install_python "$name" "$agents/requirements-$name.txt"
     done
     for name in $frameworks; do
@@ -105,6 +113,10 @@ lint() {
     for name in $frameworks; do
         check_types "$name" "frameworks/$name.py"
     done
+    check_types auditor ../../docs/verify.py
+    find_go
+    if gofmt -d tests/tlog | grep .; then exit 1; fi
+    go vet ./tests/tlog
     # The peers' own libraries are large, and are installed only to benchmark.
     "$external/lint/bin/mypy" --strict --cache-dir "$external/lint/mypy" --ignore-missing-imports \
         --allow-untyped-decorators --no-warn-return-any benches/peers
@@ -144,6 +156,8 @@ install_programs() {
     tests/postgres.sh install
     find_chromium
     find_nginx
+    find_go
+    go build -o "$external/tlog" ./tests/tlog
     cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
 }
 

@@ -7,6 +7,7 @@
 #   tests/postgres.sh halt DIR    the first half of that, and `resume DIR` the second
 #   tests/postgres.sh stop DIR
 #   tests/postgres.sh sql DIR STATEMENTS
+#   tests/postgres.sh dump DIR    prints the database as SQL
 #   tests/postgres.sh pooled DIR POOL STATEMENTS
 #
 # `postgres` needs no password. `guarded` has the password `open sesame`, and is let in only over TLS, for which
@@ -57,6 +58,12 @@ install() {
 
 certificate() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "$@" 2>/dev/null
+}
+
+# Its \restrict lines are left out, since an older psql does not know them.
+dump() {
+    server pg_dump --host 127.0.0.1 --port "$(cat "$dir/port")" --username postgres --no-owner postgres >"$dir/dump.sql"
+    grep -Ev '^\\(un)?restrict ' "$dir/dump.sql"
 }
 
 free_port() {
@@ -131,5 +138,6 @@ resume) control start ;;
 stop) stop ;;
 pooled) query pooler "$3" "$4" ;;
 sql) sql "$3" ;;
+dump) dump ;;
 *) echo "usage: see the top of tests/postgres.sh" >&2; exit 2 ;;
 esac

@@ -9,7 +9,7 @@ use std::{
 
 use a2a_ledger::{
     Agent, ArtifactRef, ConversationState, Limits, Part, TurnNumber,
-    audit::{AuditError, Bundle},
+    audit::{AuditError, Bundle, Checkpoint, Consistency},
     console::Client,
 };
 use serde_json::Value;
@@ -98,10 +98,18 @@ pub async fn files(paths: &[PathBuf], agent: &str, cx: &Context) -> Result<Vec<P
     paths.iter().map(part).collect()
 }
 
-pub fn checkpoint(path: &Path) -> Result<String> {
+pub fn checkpoint(path: &Path) -> Result<Checkpoint> {
+    evidence(path, AuditError::BadCheckpoint)
+}
+
+pub fn consistency(path: &Path) -> Result<Consistency> {
+    evidence(path, AuditError::BadProof)
+}
+
+fn evidence<T: std::str::FromStr<Err = AuditError>>(path: &Path, bad: fn(&'static str) -> AuditError) -> Result<T> {
     let bytes = small_file(path).map_err(|error| Error::io(format!("read {}", path.display()), &error))?;
     let not_text = "is not in the form of one: it is neither UTF-8 nor UTF-16 with a byte-order mark";
-    Ok(decode(&bytes).map_err(|_| AuditError::BadCheckpoint(not_text))?)
+    Ok(decode(&bytes).map_err(|_| bad(not_text))?.parse()?)
 }
 
 /// The bundle in a file, verified a line at a time. One that an editor or a shell has saved as UTF-16 is read whole.

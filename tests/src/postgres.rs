@@ -65,6 +65,11 @@ impl Cluster {
         self.script("sql", &[statements])
     }
 
+    /// Its database, as SQL.
+    pub fn dump(&self) -> String {
+        self.script("dump", &[])
+    }
+
     /// Stops it as a power cut would, and starts it again.
     pub fn crash(&self) {
         self.script("crash", &[]);

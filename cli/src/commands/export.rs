@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::{
     context::Context,
     error::{Error, Result},
-    out_file,
+    input, out_file,
     output::{
         Line, Output, Text, bold, warn,
         words::{count, list},
@@ -36,6 +36,9 @@ pub struct ExportArgs {
     /// Keep only times, hashes and the kinds of event. Such a bundle verifies, and cannot be replayed
     #[arg(long)]
     redact: bool,
+    /// Add proofs that the records are in this checkpoint's tree, and leave out what it cannot prove
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
 }
 
 pub async fn export(args: ExportArgs, cx: &Context) -> Result<Output> {
@@ -43,15 +46,18 @@ pub async fn export(args: ExportArgs, cx: &Context) -> Result<Output> {
     let selection = args.subject.map_or_else(by_id, Selection::Subject);
     let reader = cx.reader()?;
     let detail = if args.redact { Detail::Redacted } else { Detail::Full };
-    let exported =
-        out_file::write(&args.out, cx, |file| match (reader.export(&selection, detail, file), &selection) {
-            (Err(error @ AuditError::NoMatch), Selection::Subject(subject)) => match &reader.near_matches(subject)?[..]
-            {
-                [] => Err(error.into()),
-                near => Err(Error::from(error).hint(format!("These differ only in letter case: {}", list(near)))),
-            },
-            (exported, _) => Ok(exported?),
-        })?;
+    let checkpoint = args.checkpoint.as_deref().map(input::checkpoint).transpose()?;
+    let export = |file: &mut std::fs::File| match &checkpoint {
+        Some(checkpoint) => reader.export_against(checkpoint, &selection, detail, file),
+        None => reader.export(&selection, detail, file),
+    };
+    let exported = out_file::write(&args.out, cx, |file| match (export(file), &selection) {
+        (Err(error @ AuditError::NoMatch), Selection::Subject(subject)) => match &reader.near_matches(subject)?[..] {
+            [] => Err(error.into()),
+            near => Err(Error::from(error).hint(format!("These differ only in letter case: {}", list(near)))),
+        },
+        (exported, _) => Ok(exported?),
+    })?;
 
     let out = args.out.to_string_lossy();
     let contents =
@@ -61,8 +67,14 @@ pub async fn export(args: ExportArgs, cx: &Context) -> Result<Output> {
     if !args.redact {
         text.line(warn("It holds everything in the clear, sensitive values too, and erasure will not reach it."));
     }
+    if exported.later > 0 {
+        let later = count(exported.later, "record");
+        text.line(warn(format!("Left out {later} that came after the checkpoint. A newer one would cover them.")));
+    }
     text.append(present::near_matches(&exported.near_matches, "Not included"));
-    let json = json!({"out": out, "detail": detail, "conversations": exported.conversations, "records": exported.records, "near_matches": exported.near_matches});
+    let mut json = json!(exported);
+    json["out"] = json!(out);
+    json["detail"] = json!(detail);
     Ok(Output::new(&json, text))
 }
 

@@ -5,6 +5,7 @@
 
 mod approval;
 mod chat;
+mod checkpoint;
 mod conversation;
 mod demo;
 mod erase;
@@ -78,7 +79,8 @@ commands! {
 
     // Audit and evidence.
     Verify(verify::VerifyArgs) => verify::verify,
-    Checkpoint(verify::CheckpointArgs) => verify::checkpoint,
+    Checkpoint(checkpoint::CheckpointArgs) => checkpoint::checkpoint,
+    Consistency(checkpoint::ConsistencyArgs) => checkpoint::consistency,
     Export(export::ExportArgs) => export::export,
     Erase(erase::Args) => erase::run,
     Receipts(erase::ReceiptsArgs) => erase::receipts,

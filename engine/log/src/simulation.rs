@@ -12,7 +12,7 @@ pub use crate::{
         Store, Table, Transaction, advance, flaky::Flaky,
     },
 };
-use crate::{error::LogError, place::directory, read::Reader, store::journal};
+use crate::{error::LogError, format::tree, place::directory, read::Reader, store::journal};
 
 impl Simulated for Flaky {
     fn open(&self, entropy: &mut Entropy) -> Result<Storage> {
@@ -28,6 +28,12 @@ pub fn read(disk: Arc<dyn Disk>) -> Result<Option<Reader>> {
 /// The database and the keys that a reader reads now.
 pub fn storage(reader: &Reader) -> Arc<Storage> {
     reader.storage()
+}
+
+/// Does again, in one commit, all the work that the commits so far did for the tree.
+pub fn regrow_tree(reader: &Reader) -> Result<()> {
+    let head = reader.head()?;
+    reader.storage().store.append(&mut |tables| tree::build(tables, head))
 }
 
 /// Makes a commit fail as if the volume were gone. The next one halts the ledger.

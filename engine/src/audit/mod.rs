@@ -7,7 +7,7 @@ pub mod story;
 
 pub use log::audit::{
     AuditError, Backup, Bookmark, Bundle, Bundled, Checkpoint, Consistency, Deferred, Detail, Erased, Exported,
-    Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, PublicKey, Receipt, Receipts, Selection, Unread, Verification,
-    Verified, WhoKnows, migrate, reindex,
+    Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, Proved, PublicKey, Receipt, Receipts, Selection, Unread,
+    Verification, Verified, WhoKnows, migrate, reindex,
 };
 pub use projections::{Recipient, WaitingErasure};

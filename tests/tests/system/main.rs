@@ -16,6 +16,8 @@ mod erasure;
 mod evidence;
 mod expiry;
 #[cfg(unix)]
+mod external_auditors;
+#[cfg(unix)]
 mod external_clients;
 mod external_console;
 mod external_frameworks;

@@ -3,37 +3,34 @@
 use std::{
     collections::BTreeMap,
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader},
     path::Path,
 };
 
 use projections::{ConversationState, Record, Timestamp, typed};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    AuditError, Detail, PublicKey,
-    export::{self, BundleLine, Heading, RecordLine},
+    AuditError, Checkpoint, Detail, PublicKey,
+    bundle_lines::{BundleFormat, BundleLine, Heading, LineReader, RecordLine},
 };
 use crate::{
     error::LogError,
-    format::{Entry, Header, Kind, Version, index},
+    format::{Entry, Hash, Header, Identity, Kind, Version, frame, index, merkle::sha256},
 };
-
-/// In bytes. A heading is short, so a file that is no bundle is refused at once.
-const LONGEST_HEADING: usize = 64 << 10;
-/// Room for the largest record that a log can hold.
-const LONGEST_LINE: usize = (1 << 30) + LONGEST_HEADING;
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Exported conversations, read into memory and verified.
 ///
 /// Every chain is whole and every line is as its signer wrote it. Anyone can make a key, so to know who that was,
-/// call [`Self::signed_by`].
+/// call [`Self::signed_by`]. To rest on a checkpoint that you hold and not on the signer's word, call [`Self::against`].
 #[derive(Clone, Debug)]
 pub struct Bundle {
     heading: Heading,
     conversations: Vec<Bundled>,
     cards: BTreeMap<String, Value>,
+    /// How many records show a text that nothing commits to.
+    unbound: u64,
 }
 
 /// One conversation in a bundle.
@@ -48,93 +45,70 @@ pub struct Bundled {
     pub state: Option<ConversationState>,
 }
 
-struct LineReader<R> {
-    input: R,
-    number: u64,
-    /// Of all the lines before the current one.
-    hash: blake3::Hasher,
-    current: Vec<u8>,
+/// What a bundle proves against a checkpoint: each of its records is in the checkpoint's tree, and none is missing
+/// from a conversation's first to the last that the bundle has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Proved {
+    /// The position of the checkpoint.
+    pub checkpoint: u64,
+    /// How many of the records are of format 1, so that their clear text rests on the bundle's signature alone.
+    pub unbound: u64,
+    /// What the bundle cannot show, in sentences for people.
+    pub cannot_show: Vec<String>,
 }
 
-impl<R: BufRead> LineReader<R> {
-    /// Reads a piece at a time, so as to stop early in what cannot be a line, such as the zeros of a cut download.
-    fn read_line(&mut self) -> Result<usize, AuditError> {
-        let longest = if self.hash.count() == 0 { LONGEST_HEADING } else { LONGEST_LINE };
-        loop {
-            let start = self.current.len();
-            let read = (&mut self.input).take(LONGEST_HEADING as u64).read_until(b'\n', &mut self.current);
-            let read = read.map_err(|error| LogError::io("read the bundle", error))?;
-            if self.current.len() > longest {
-                return Err(self.bad("is longer than any that a bundle has there"));
-            }
-            if read == 0 || self.current.ends_with(b"\n") || self.current[start..].contains(&0) {
-                return Ok(self.current.len());
-            }
-        }
+impl Heading {
+    /// Whether it says nothing that its checkpoint does not.
+    fn fits_checkpoint(&self) -> bool {
+        let ledger = Identity { id: self.ledger.0, public_key: self.public_key.bytes() };
+        self.checkpoint.as_ref().is_none_or(|checkpoint| {
+            checkpoint.tree().is_ok() && checkpoint.ledger() == ledger && checkpoint.time() == self.time
+        })
     }
 
-    /// Moves to the next line that is not blank, if there is one.
-    fn advance(&mut self) -> Result<bool, AuditError> {
-        // BundleLine endings are not signed, since mail and version control change them.
-        if !self.current.is_empty() {
-            self.hash.update(self.current.trim_ascii_end()).update(b"\n");
-        }
-        loop {
-            self.number += 1;
-            self.current.clear();
-            let read = self.read_line()?;
-            // An editor may have put a byte order mark first.
-            if self.number == 1 && self.current.starts_with(BOM) {
-                self.current.drain(..BOM.len());
+    /// Checks the line of the record after `parent`, whose header and link that is. Gives the record's own header.
+    fn check(&self, stream: u64, parent: Option<&(Header, Hash)>, line: &RecordLine) -> Result<Header, &'static str> {
+        let RecordLine { position, seq, time, .. } = *line;
+        let is_full = self.detail == Detail::Full;
+        let (version, digest) = match (self.format, line.version, line.digest, line.salt, line.ciphertext_hash) {
+            (BundleFormat::One, None, Some(digest), None, None) => (Version::One, Some(digest.0)),
+            (BundleFormat::Two, Some(1), None, None, None) => (Version::One, None),
+            (BundleFormat::Two, Some(2), None, None, None) if !is_full => (Version::Two, None),
+            (BundleFormat::Two, Some(2), None, Some(salt), Some(ciphertext)) if is_full => {
+                let json = sha256(&[line.body.as_ref().map_or("", |body| body.get()).as_bytes()]);
+                (Version::Two, Some(frame::sealed_digest(&frame::commitment(&salt.0, &json), &ciphertext.0)))
             }
-            if read == 0 || !self.current.trim_ascii().is_empty() {
-                return Ok(read > 0);
-            }
+            _ => return Err(WRONG_MEMBERS),
+        };
+        let tree = self.checkpoint.as_ref().and_then(|checkpoint| checkpoint.tree().ok());
+        if [line.body.is_some(), line.kinds.is_some(), line.proof.is_some()]
+            != [is_full, !is_full && tree.is_none(), tree.is_some()]
+        {
+            return Err(WRONG_MEMBERS);
         }
+        let (previous, seq_before) = parent.map_or((0, 0), |(header, _)| (header.position, header.seq));
+        if position <= previous || seq != seq_before + 1 {
+            return Err("does not follow from the record before it");
+        }
+        let header = Header { version, kind: Kind::Step, position, stream, seq, previous, time };
+        let parent = parent.map(|(_, link)| link);
+        if digest.is_some_and(|digest| header.link(&self.ledger.0, parent, &digest) != line.link.0) {
+            return Err("does not match its hash");
+        }
+        let proof = Vec::from_iter(line.proof.iter().flatten().map(|hash| hash.0));
+        if tree.is_some_and(|tree| !tree.includes(position - 1, header.leaf(&line.link.0), &proof)) {
+            return Err("is not in the checkpoint's tree");
+        }
+        Ok(header)
     }
+}
 
-    fn next(&mut self) -> Result<BundleLine, AuditError> {
-        if !self.advance()? {
-            return Err(self.bad("is missing: the file is cut short"));
-        }
-        serde_json::from_slice(&self.current).map_err(|_| self.bad("is not in a form that this release knows"))
-    }
+const WRONG_MEMBERS: &str = "does not have the members that such a record has";
 
-    fn bad(&self, problem: &'static str) -> AuditError {
-        AuditError::BadBundle { line: self.number, problem }
-    }
-
-    fn conversation(&mut self, heading: &Heading, stream: u64, count: u64) -> Result<Bundled, AuditError> {
-        let state = (heading.detail == Detail::Full).then(ConversationState::default);
-        let mut bundled = Bundled { stream, records: Vec::new(), state };
-        let mut parent = None;
-        let mut previous = 0;
-        for expected in 1..=count {
-            let BundleLine::Record(RecordLine { version, position, seq, time, digest, link, body, .. }) =
-                self.next()?
-            else {
-                return Err(self.bad("should be a record"));
-            };
-            let version = Version::of(version.unwrap_or(1)).ok_or_else(|| self.bad("has an unknown version"))?;
-            let header = Header { version, kind: Kind::Step, position, stream, seq, previous, time };
-            if seq != expected || header.link(&heading.ledger.0, parent.as_ref(), &digest.0) != link.0 {
-                return Err(self.bad("does not follow from the record before it"));
-            }
-            parent = Some(link.0);
-            previous = position;
-            let entry = match (&bundled.state, body) {
-                (Some(_), Some(body)) => serde_json::from_str(body.get()).ok(),
-                (None, None) => Some(Entry::default()),
-                _ => None,
-            };
-            let record = entry.ok_or_else(|| self.bad("has a body that this release cannot read"))?.into_record(header);
-            if let Some(state) = &mut bundled.state {
-                state.apply_record(&record).map_err(|_| self.bad("does not fit the records before it"))?;
-            }
-            bundled.records.push(record);
-        }
-        Ok(bundled)
-    }
+/// What a record's line says happened. A redacted one says nothing.
+fn entry_of(line: &RecordLine) -> Option<Entry> {
+    line.body.as_ref().map_or(Some(Entry::default()), |body| serde_json::from_str(body.get()).ok())
 }
 
 impl Bundle {
@@ -147,30 +121,80 @@ impl Bundle {
 
     /// Reads and verifies a bundle.
     pub fn read(input: impl BufRead) -> Result<Self, AuditError> {
-        let mut lines = LineReader { input, number: 0, hash: blake3::Hasher::new(), current: Vec::new() };
+        let mut lines = LineReader::new(input);
         let mut bundle = match lines.next()? {
-            BundleLine::Bundle(heading) if heading.format == export::FORMAT => {
-                Self { heading, conversations: Vec::new(), cards: BTreeMap::new() }
+            BundleLine::Bundle(heading) if heading.fits_checkpoint() => {
+                Self { heading: *heading, conversations: Vec::new(), cards: BTreeMap::new(), unbound: 0 }
             }
-            _ => return Err(lines.bad("is not a heading that this release knows")),
+            BundleLine::Bundle(_) => return Err(lines.bad("does not match its checkpoint")),
+            _ => return Err(lines.bad("is not a heading")),
         };
         let signature = loop {
+            let last_stream = bundle.conversations.last().map_or(0, |bundled| bundled.stream);
             match lines.next()? {
-                BundleLine::Conversation { stream, records: count @ 1.., .. } => {
-                    bundle.conversations.push(lines.conversation(&bundle.heading, stream, count)?);
+                BundleLine::Conversation { stream, id, records: count @ 1.. } if stream > last_stream => {
+                    let misnamed = lines.bad("does not have the id that its records have");
+                    let bundled = bundle.read_conversation(&mut lines, stream, count)?;
+                    if id.as_ref() != bundled.state.as_ref().map(|state| &state.id) {
+                        return Err(misnamed);
+                    }
+                    bundle.conversations.push(bundled);
                 }
-                BundleLine::Card { digest, card } => {
+                BundleLine::Card { digest, card } if bundle.heading.checkpoint.is_none() => {
                     let card = serde_json::from_str(card.get()).map_err(|_| lines.bad("has an unreadable card"))?;
                     bundle.cards.insert(digest, card);
                 }
-                BundleLine::Signature(signature) => break signature,
+                BundleLine::Signature(signature) if last_stream > 0 => break signature,
                 _ => return Err(lines.bad("is out of place")),
             }
         };
-        if !bundle.signer().has_signed(export::statement(lines.hash.finalize().into()).as_bytes(), &signature) {
+        if !bundle.signer().has_signed(lines.statement(bundle.heading.format).as_bytes(), &signature) {
             return Err(lines.bad("is not the signature of the lines before it, so one of them was changed"));
         }
         if lines.advance()? { Err(lines.bad("comes after the signature")) } else { Ok(bundle) }
+    }
+
+    fn read_conversation(
+        &mut self,
+        lines: &mut LineReader<impl BufRead>,
+        stream: u64,
+        count: u64,
+    ) -> Result<Bundled, AuditError> {
+        let state = (self.detail() == Detail::Full).then(ConversationState::default);
+        let mut bundled = Bundled { stream, records: Vec::new(), state };
+        let mut parent = None;
+        for _ in 0..count {
+            let BundleLine::Record(line) = lines.next()? else { return Err(lines.bad("should be a record")) };
+            let header = self.heading.check(stream, parent.as_ref(), &line).map_err(|problem| lines.bad(problem))?;
+            parent = Some((header, line.link.0));
+            let entry = entry_of(&line).ok_or_else(|| lines.bad("has a body that this release cannot read"))?;
+            let record = entry.into_record(header);
+            if let Some(state) = &mut bundled.state {
+                state.apply_record(&record).map_err(|_| lines.bad("does not fit the records before it"))?;
+                self.unbound += u64::from(header.version == Version::One);
+            }
+            bundled.records.push(record);
+        }
+        Ok(bundled)
+    }
+
+    /// Fails unless the bundle's records are proved to be in this checkpoint's tree, and says what that leaves open.
+    pub fn against(&self, checkpoint: &Checkpoint) -> Result<Proved, AuditError> {
+        let tree = checkpoint.tree()?;
+        let own = self.heading.checkpoint.as_ref().ok_or(AuditError::Unproved("the bundle has no proofs"))?;
+        checkpoint.must_be_of(&own.ledger())?;
+        if own.tree()? != tree {
+            return Err(AuditError::Unproved("the bundle's proofs are for another"));
+        }
+        let mut cannot_show = vec![
+            "That a conversation has no later records, before the checkpoint or after it.".to_owned(),
+            "That the ledger has no other conversation on the same matter or person.".to_owned(),
+        ];
+        let unbound = self.unbound;
+        cannot_show.extend((unbound > 0).then(|| {
+            format!("That the clear text of format 1 records is what was stored ({unbound} here). It is only signed.")
+        }));
+        Ok(Proved { checkpoint: tree.size, unbound, cannot_show })
     }
 
     /// Fails unless this key signed the bundle.
@@ -183,7 +207,7 @@ impl Bundle {
         self.heading.public_key
     }
 
-    /// When it was exported, by the exporter's clock.
+    /// When it was exported, by the exporter's clock. A bundle with proofs has its checkpoint's time.
     pub fn time(&self) -> Timestamp {
         self.heading.time
     }
@@ -220,6 +244,7 @@ impl Bundle {
     }
 
     /// The agent card that was in force for one of its [routes](projections::Route::card), by its digest.
+    /// A bundle with proofs has none.
     pub fn card(&self, digest: &str) -> Option<&Value> {
         self.cards.get(digest)
     }

@@ -31,6 +31,10 @@ impl PublicKey {
         Self(Hex(bytes))
     }
 
+    pub(super) fn bytes(self) -> [u8; 32] {
+        self.0.0
+    }
+
     pub(super) fn has_signed(self, message: &[u8], signature: &Hex<64>) -> bool {
         let signature = Signature::from_bytes(&signature.0);
         VerifyingKey::from_bytes(&self.0.0).is_ok_and(|key| key.verify_strict(message, &signature).is_ok())
@@ -57,7 +61,8 @@ impl FromStr for PublicKey {
 /// A ledger's signed statement about all its records up to a position. It holds no content.
 ///
 /// It prints as one line of JSON. Parsing that checks its signatures.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "SignedFields")]
 pub struct Checkpoint(SignedFields);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,7 +167,7 @@ impl Checkpoint {
     }
 
     pub(super) fn ledger(&self) -> Identity {
-        Identity { id: self.0.ledger.0, public_key: self.0.public_key.0.0 }
+        Identity { id: self.0.ledger.0, public_key: self.signer().bytes() }
     }
 
     pub(super) fn tree(&self) -> Result<TreeHead, AuditError> {
@@ -215,6 +220,13 @@ impl FromStr for Checkpoint {
     fn from_str(text: &str) -> Result<Self, AuditError> {
         let fields: SignedFields = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|_| AuditError::BadCheckpoint("is not in the form of one"))?;
+        fields.try_into()
+    }
+}
+
+impl TryFrom<SignedFields> for Checkpoint {
+    type Error = AuditError;
+    fn try_from(fields: SignedFields) -> Result<Self, AuditError> {
         if ![FORMAT, FORMAT_1].contains(&fields.format.as_str()) {
             return Err(AuditError::BadCheckpoint("is in a format that this release does not know"));
         }

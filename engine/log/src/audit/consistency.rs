@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AuditError, Checkpoint, hex_bytes::Hex};
+use super::{AuditError, Checkpoint, checkpoint::bad_tree, hex_bytes::Hex};
 use crate::{
     format::{merkle, tree::Tree},
     read::Reader,
@@ -39,7 +39,7 @@ impl Reader {
             let proof = Tree::of(view.tables).proof(merkle::consistency(from, to))?;
             let proof =
                 Consistency { format: FORMAT.to_owned(), from, to, proof: proof.into_iter().map(Hex).collect() };
-            proof.check(one, other).map_err(|_| super::checkpoint::bad_tree()).map(|()| proof)
+            proof.check(one, other).map_err(|_| bad_tree()).map(|()| proof)
         })
     }
 }

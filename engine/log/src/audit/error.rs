@@ -21,6 +21,9 @@ pub enum AuditError {
     /// A consistency proof is malformed or altered, or its checkpoints are not of one history.
     #[error("the consistency proof {0}")]
     BadProof(&'static str),
+    /// A bundle cannot be, or was not, proved against this checkpoint.
+    #[error("there is no proof against this checkpoint: {0}")]
+    Unproved(&'static str),
     /// The text is not a public key.
     #[error("a public key is 64 hexadecimal digits")]
     BadPublicKey,
@@ -70,6 +73,7 @@ impl AuditError {
             Self::NoMatch => "no_match",
             Self::BadCheckpoint(_) => "bad_checkpoint",
             Self::BadProof(_) => "bad_proof",
+            Self::Unproved(_) => "unproved",
             Self::BadPublicKey => "bad_public_key",
             Self::WrongSigner(_) => "wrong_signer",
             Self::Cut { .. } => "cut",
@@ -90,6 +94,7 @@ impl AuditError {
             }
             Self::BadCheckpoint(_) => "Use the file as `a2a-ledger checkpoint` wrote it for this ledger.",
             Self::BadProof(_) => "Ask for the proof again. If the ledger cannot give one, its history has changed.",
+            Self::Unproved(_) => "Export with `--checkpoint`, and a checkpoint that was made after the records.",
             Self::BadPublicKey => "`a2a-ledger checkpoint` prints the ledger's key.",
             Self::WrongSigner(_) => "Check the key. If it is right, this does not come from that ledger.",
             Self::Cut { .. } | Self::Rewritten(_) => {

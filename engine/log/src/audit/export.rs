@@ -1,34 +1,27 @@
-//! Writes a bundle: conversations as signed JSON Lines. `docs/evidence.md` describes the lines.
+//! Writes a bundle: conversations as signed JSON Lines.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, BufWriter, Write},
-    time::SystemTime,
-};
+use std::{collections::BTreeSet, io, time::SystemTime};
 
-use projections::{Event, Record, Timestamp, WithInputs};
-use serde::{Deserialize, Serialize};
+use projections::{Event, Record};
+use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{AuditError, PublicKey, Selection, hex_bytes::Hex};
+use super::{
+    AuditError, Checkpoint, Detail, PublicKey, Selection,
+    bundle_lines::{BundleFormat, BundleLine, Heading, LineWriter, RecordLine, unwritten},
+    checkpoint::bad_tree,
+    hex_bytes::Hex,
+};
 use crate::{
     error::LogError,
-    format::{Entry, Frame, Hash, unless_erased},
+    format::{
+        Frame, Key, Version,
+        merkle::{self, TreeHead},
+        tree::Tree,
+        unless_erased, view,
+    },
     read::Reader,
 };
-
-pub(super) const FORMAT: &str = "a2a-ledger bundle 1";
-
-/// How much of each record a bundle shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Detail {
-    /// Everything, sensitive values included. It can be replayed.
-    Full,
-    /// Times, hashes and the kinds of event: no content, and no id that a caller or an agent chose.
-    Redacted,
-}
 
 /// What went into a bundle.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -38,75 +31,10 @@ pub struct Exported {
     pub conversations: u64,
     /// How many records, in all.
     pub records: u64,
+    /// How many records were left out because they came after the checkpoint.
+    pub later: u64,
     /// Subjects that differ from the one asked for only in letter case. They may be other people, so they are left out.
     pub near_matches: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub(super) enum BundleLine {
-    Bundle(Heading),
-    Conversation {
-        stream: u64,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        id: Option<String>,
-        records: u64,
-    },
-    Record(RecordLine),
-    Card {
-        digest: String,
-        card: Box<RawValue>,
-    },
-    Signature(Hex<64>),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Heading {
-    pub format: String,
-    pub ledger: Hex<16>,
-    pub public_key: PublicKey,
-    pub time: Timestamp,
-    pub detail: Detail,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct RecordLine {
-    pub version: Option<u8>,
-    pub position: u64,
-    pub seq: u64,
-    pub time: Timestamp,
-    pub digest: Hex<32>,
-    pub link: Hex<32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kinds: Option<Vec<String>>,
-    /// Raw, so that the line's own nesting cannot take a deep body past the parser's limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub body: Option<Box<RawValue>>,
-}
-
-/// What a bundle's last line signs, given the hash of all the lines before it.
-pub(super) fn statement(lines: Hash) -> String {
-    format!("{FORMAT}\n{}\n", Hex(lines))
-}
-
-fn failed(error: impl std::fmt::Display) -> LogError {
-    LogError::io("write the bundle", error)
-}
-
-struct LineWriter<W: Write> {
-    out: BufWriter<W>,
-    hash: blake3::Hasher,
-}
-
-impl<W: Write> LineWriter<W> {
-    fn write(&mut self, line: &BundleLine) -> Result<(), LogError> {
-        let mut bytes = serde_json::to_vec(line).map_err(failed)?;
-        bytes.push(b'\n');
-        self.hash.update(&bytes);
-        self.out.write_all(&bytes).map_err(failed)
-    }
 }
 
 impl Reader {
@@ -114,45 +42,82 @@ impl Reader {
     ///
     /// A bundle holds no key. Erasure does not reach it.
     pub fn export(&self, selection: &Selection, detail: Detail, out: impl io::Write) -> Result<Exported, AuditError> {
+        self.write_bundle(selection, detail, None, out)
+    }
+
+    /// As [`Self::export`], with a proof that each record is in the checkpoint's tree.
+    ///
+    /// What the checkpoint cannot prove is left out: records that came after it, agents' cards, and in a redacted
+    /// bundle the kinds of event. [`Bundle::against`](super::Bundle::against) checks the result.
+    pub fn export_against(
+        &self,
+        checkpoint: &Checkpoint,
+        selection: &Selection,
+        detail: Detail,
+        out: impl io::Write,
+    ) -> Result<Exported, AuditError> {
+        self.write_bundle(selection, detail, Some(checkpoint), out)
+    }
+
+    fn write_bundle(
+        &self,
+        selection: &Selection,
+        detail: Detail,
+        checkpoint: Option<&Checkpoint>,
+        out: impl io::Write,
+    ) -> Result<Exported, AuditError> {
+        let ledger = &self.0.identity;
+        let mut heading = Some(Box::new(Heading {
+            format: BundleFormat::Two,
+            ledger: Hex(ledger.id),
+            public_key: PublicKey::new(ledger.public_key),
+            time: checkpoint.map_or_else(|| SystemTime::now().into(), Checkpoint::time),
+            detail,
+            checkpoint: checkpoint.cloned(),
+        }));
+        let against = checkpoint.map(Checkpoint::tree).transpose()?;
         self.view(|view| {
-            let secrets = view.secrets()?;
-            let streams = selection.streams(view)?;
+            view.keys()?;
+            checkpoint.iter().try_for_each(|checkpoint| checkpoint.check_start_of(view, ledger))?;
+            let streams = BTreeSet::from_iter(selection.streams(view)?);
             if streams.is_empty() {
                 return Err(AuditError::NoMatch);
             }
-            let mut lines = LineWriter { out: BufWriter::new(out), hash: blake3::Hasher::new() };
+            let mut exporter = Exporter { detail, against, tree: Tree::of(view.tables) };
+            let mut lines = LineWriter::new(out);
             let mut exported = Exported::default();
             let mut cards = BTreeSet::new();
             for stream in streams {
                 let Some(history) = unless_erased(view.history(stream))? else { continue };
-                if exported.conversations == 0 {
-                    let ledger = Hex(secrets.id);
-                    let public_key = PublicKey::new(self.0.identity.public_key);
-                    let format = FORMAT.to_owned();
-                    let time = SystemTime::now().into();
-                    lines.write(&BundleLine::Bundle(Heading { format, ledger, public_key, time, detail }))?;
+                let is_covered = |record: &Record| against.is_none_or(|tree| record.position <= tree.size);
+                let records = &history.records[..history.records.partition_point(is_covered)];
+                exported.later += (history.records.len() - records.len()) as u64;
+                if records.is_empty() {
+                    continue;
                 }
+                heading.take().map_or(Ok(()), |heading| lines.write(&BundleLine::Bundle(heading)))?;
                 let id = Some(history.fold()?.id).filter(|_| detail == Detail::Full);
-                let records = history.records.len() as u64;
-                lines.write(&BundleLine::Conversation { stream, id, records })?;
-                for (frame, record) in history.frames.iter().zip(history.records) {
-                    cards.extend(record.events.iter().filter_map(card_digest).filter(|_| detail == Detail::Full));
-                    lines.write(&BundleLine::Record(record_line(frame, record, detail).map_err(failed)?))?;
+                lines.write(&BundleLine::Conversation { stream, id, records: records.len() as u64 })?;
+                for (frame, record) in history.frames.iter().zip(records) {
+                    cards.extend(record.events.iter().filter_map(card_digest));
+                    lines.write(&BundleLine::Record(Box::new(exporter.line(frame, record, &history.key)?)))?;
                 }
                 exported.conversations += 1;
-                exported.records += records;
+                exported.records += records.len() as u64;
             }
-            if exported.conversations == 0 {
-                return Err(LogError::Erased.into());
+            match exported {
+                Exported { records: 0, later: 0, .. } => return Err(LogError::Erased.into()),
+                Exported { records: 0, .. } => {
+                    return Err(AuditError::Unproved("the checkpoint is older than all the records"));
+                }
+                _ => {}
             }
-            for digest in cards {
+            for digest in cards.into_iter().filter(|_| detail == Detail::Full && against.is_none()) {
                 let Some(card) = self.card(&digest)? else { continue };
-                let card = serde_json::value::to_raw_value(&card).map_err(failed)?;
+                let card = serde_json::value::to_raw_value(&card).map_err(unwritten)?;
                 lines.write(&BundleLine::Card { digest, card })?;
             }
-            let statement = statement(lines.hash.finalize().into());
-            lines.write(&BundleLine::Signature(self.sign(&statement)?))?;
-            lines.out.flush().map_err(failed)?;
+            lines.finish(|statement| self.sign(statement))?;
             Ok(Exported { near_matches: selection.near_matches(view)?, ..exported })
         })
     }
@@ -162,28 +127,42 @@ fn card_digest(event: &Event) -> Option<String> {
     if let Event::RouteChosen { route, .. } = event { Some(route.card.clone()) } else { None }
 }
 
-fn record_line(frame: &Frame, mut record: Record, detail: Detail) -> serde_json::Result<RecordLine> {
-    let inputs = std::mem::take(record.inputs_mut());
-    let Record { position, seq, time, rules, events, wire, .. } = record;
-    let digest = Hex(frame.digest());
-    let link = Hex(frame.link);
-    let mut line = RecordLine {
-        version: Some(frame.header.version as u8),
-        position,
-        seq,
-        time,
-        digest,
-        link,
-        kinds: None,
-        body: None,
-    };
-    match detail {
-        Detail::Full => {
-            line.body = Some(serde_json::value::to_raw_value(&Entry { time, rules, inputs, events, wire })?)
-        }
-        Detail::Redacted => line.kinds = Some(events.iter().map(kind).collect::<Result<_, _>>()?),
+struct Exporter<'a> {
+    detail: Detail,
+    against: Option<TreeHead>,
+    tree: Tree<'a>,
+}
+
+impl Exporter<'_> {
+    fn line(&mut self, frame: &Frame, record: &Record, key: &Key) -> Result<RecordLine, AuditError> {
+        let header = frame.header;
+        let is_full = self.detail == Detail::Full;
+        let is_committed = is_full && header.version == Version::Two;
+        let kinds = (!is_full && self.against.is_none()).then(|| record.events.iter().map(kind).collect());
+        let json = is_full.then(|| view::json(frame, key)).transpose()?;
+        Ok(RecordLine {
+            version: Some(header.version as u8),
+            position: header.position,
+            seq: header.seq,
+            time: header.time,
+            digest: None,
+            link: Hex(frame.link),
+            proof: self.against.map(|tree| self.proof(frame, tree)).transpose()?,
+            kinds: kinds.transpose().map_err(unwritten)?,
+            salt: is_committed.then(|| Hex(header.salt(key))),
+            ciphertext_hash: is_committed.then(|| Hex(frame.ciphertext_hash())),
+            body: json.map(RawValue::from_string).transpose().map_err(unwritten)?,
+        })
     }
-    Ok(line)
+
+    fn proof(&mut self, frame: &Frame, tree: TreeHead) -> Result<Vec<Hex<32>>, AuditError> {
+        let index = frame.header.position - 1;
+        let proof = self.tree.proof(merkle::inclusion(index, tree.size))?;
+        if !tree.includes(index, frame.header.leaf(&frame.link), &proof) {
+            return Err(bad_tree());
+        }
+        Ok(proof.into_iter().map(Hex).collect())
+    }
 }
 
 /// The tag that an event is stored under.

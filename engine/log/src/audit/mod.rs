@@ -5,6 +5,7 @@
 mod backup;
 mod bookmark;
 mod bundle;
+mod bundle_lines;
 mod checkpoint;
 mod consistency;
 mod erase;
@@ -27,12 +28,13 @@ pub use self::reindex::rebuild;
 pub use self::{
     backup::{Backup, Keys},
     bookmark::{Bookmark, Unread},
-    bundle::{Bundle, Bundled},
+    bundle::{Bundle, Bundled, Proved},
+    bundle_lines::Detail,
     checkpoint::{Checkpoint, PublicKey},
     consistency::Consistency,
     erase::{ERASURES_PER_COMMIT, Order, Swept, erase, erase_due},
     error::AuditError,
-    export::{Detail, Exported},
+    export::Exported,
     migrate::migrate,
     receipt::{Deferred, Erased, Kept, Obstacle, Receipt, Receipts},
     reindex::reindex,

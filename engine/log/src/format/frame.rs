@@ -98,6 +98,11 @@ impl Header {
     }
 }
 
+/// The digest of a version 2 record.
+pub fn sealed_digest(commitment: &[u8], ciphertext_hash: &Hash) -> Hash {
+    sha256(&[commitment, ciphertext_hash])
+}
+
 /// `json` is the SHA-256 of the record's clear JSON.
 pub fn commitment(salt: &Hash, json: &Hash) -> Hash {
     sha256(&[salt, json])
@@ -168,7 +173,7 @@ impl Frame {
         match self.header.version {
             _ if self.is_stub() => std::array::from_fn(|index| self.bytes[LEAF + index]),
             Version::One => blake3::hash(&self.bytes[LEAF..]).into(),
-            Version::Two => sha256(&[&self.bytes[LEAF..STUB], &self.ciphertext_hash()]),
+            Version::Two => sealed_digest(&self.bytes[LEAF..STUB], &self.ciphertext_hash()),
         }
     }
 

@@ -55,6 +55,11 @@ fn descend(end: u64, size: u64, is_there: impl Fn(&Range<u64>) -> bool) -> (Rang
     (subtree, siblings)
 }
 
+/// The subtrees whose hashes prove that the leaf at `index` is in a tree of `size` leaves, which must be more.
+pub fn inclusion(index: u64, size: u64) -> Vec<Range<u64>> {
+    descend(index + 1, size, |subtree| subtree.end - subtree.start == 1).1
+}
+
 /// The subtrees whose hashes prove that a tree of `new` leaves begins with the tree of `old`, which is no larger.
 pub fn consistency(old: u64, new: u64) -> Vec<Range<u64>> {
     if old == 0 {
@@ -73,6 +78,17 @@ pub struct TreeHead {
 }
 
 impl TreeHead {
+    pub fn includes(&self, index: u64, leaf: Hash, proof: &[Hash]) -> bool {
+        if index >= self.size {
+            return false;
+        }
+        let siblings = inclusion(index, self.size);
+        let climb = |hash: Hash, (sibling, other): (&Range<u64>, &Hash)| {
+            if sibling.start > index { node(&hash, other) } else { node(other, &hash) }
+        };
+        siblings.len() == proof.len() && siblings.iter().zip(proof).fold(leaf, climb) == self.root
+    }
+
     pub fn extends(&self, old: &Self, proof: &[Hash]) -> bool {
         if old.size > self.size {
             return false;

@@ -54,11 +54,13 @@ fn leaves(tables: &dyn Snapshot, leaves: Range<u64>) -> Result<Vec<Hash>> {
 pub struct Tree<'a> {
     tables: &'a dyn Snapshot,
     known: HashMap<Range<u64>, Hash>,
+    /// The first leaf of the block that was read last, and its leaves.
+    block: Option<(u64, Vec<Hash>)>,
 }
 
 impl<'a> Tree<'a> {
     pub fn of(tables: &'a dyn Snapshot) -> Self {
-        Self { tables, known: HashMap::new() }
+        Self { tables, known: HashMap::new(), block: None }
     }
 
     /// The hash of a subtree of the log's tree, or of an earlier one.
@@ -70,7 +72,12 @@ impl<'a> Tree<'a> {
             let stored = self.tables.get(Table::Tree, &key)?.and_then(|hash| hash.try_into().ok());
             stored.ok_or(LogError::BadIndex(Table::Tree.name()))?
         } else if subtree.end - subtree.start < BLOCK {
-            merkle::root(&leaves(self.tables, subtree.clone())?)
+            let first = subtree.start - subtree.start % BLOCK;
+            let (_, leaves) = match &mut self.block {
+                Some(block) if block.0 == first => block,
+                other => other.insert((first, leaves(self.tables, first..first + BLOCK)?)),
+            };
+            merkle::root(&leaves[(subtree.start - first) as usize..(subtree.end - first) as usize])
         } else {
             let middle = merkle::split(&subtree);
             merkle::node(&self.hash(subtree.start..middle)?, &self.hash(middle..subtree.end)?)

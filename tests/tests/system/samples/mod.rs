@@ -1,4 +1,4 @@
-//! What format version 1 stored, every later build must open whole and carry on. The samples are never regenerated.
+//! What each format version stored, every later build must open whole and carry on. The samples are never regenerated.
 
 mod writing;
 
@@ -19,11 +19,23 @@ use projections::Lookup;
 use serde_json::{Value, json};
 
 fn sample(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/v1").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("samples").join(name)
+}
+
+/// The directory of each version's samples.
+fn versions() -> Vec<String> {
+    let versions = fs::read_dir(sample("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let versions = Vec::from_iter(versions);
+    assert!(versions.iter().any(|version| version == "v1"));
+    versions
+}
+
+fn checkpoint(version: &str) -> Checkpoint {
+    fs::read_to_string(sample(version).join("checkpoint.json")).unwrap().parse().unwrap()
 }
 
 /// Not audited by replay: a later version of the rules may decide otherwise.
-fn copy_of(name: &str) -> Sandbox {
+pub fn copy_of(name: &str) -> Sandbox {
     let sandbox = Sandbox::unaudited();
     copy_ledger(&sample(name), &sandbox.ledger());
     sandbox
@@ -60,8 +72,8 @@ fn assert_holds(shown: &Value, expected: &Value, at: &str) {
     }
 }
 
-fn assert_as_expected(conversations: impl IntoIterator<Item = ConversationState>) {
-    let expected = serde_json::from_slice(&fs::read(sample("expected.json")).unwrap()).unwrap();
+fn assert_as_expected(version: &str, conversations: impl IntoIterator<Item = ConversationState>) {
+    let expected = serde_json::from_slice(&fs::read(sample(version).join("expected.json")).unwrap()).unwrap();
     assert_holds(&views(conversations), &expected, "");
 }
 
@@ -74,9 +86,8 @@ fn assert_indexes_and_facts_hold(reader: &Reader) {
     assert_holds(&json!(trip.facts()), &passport, "facts");
 }
 
-fn verify(reader: &Reader) {
-    let checkpoint: Checkpoint = fs::read_to_string(sample("checkpoint.json")).unwrap().parse().unwrap();
-    let verified = reader.verification().against(checkpoint).run().unwrap();
+fn verify(version: &str, reader: &Reader) {
+    let verified = reader.verification().against(checkpoint(version)).run().unwrap();
     assert!(verified.unsealed && verified.erased == 1, "{verified:?}");
 }
 
@@ -94,9 +105,9 @@ async fn carry_on(sandbox: &Sandbox, id: &str) -> (Ledger, TestAgent) {
     (ledger, agent)
 }
 
-async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
-    verify(&sandbox.reader());
-    assert_as_expected(sandbox.reader().conversations().map(Result::unwrap));
+async fn opens_whole_and_carries_on(version: &str, sandbox: &Sandbox) {
+    verify(version, &sandbox.reader());
+    assert_as_expected(version, sandbox.reader().conversations().map(Result::unwrap));
     assert_indexes_and_facts_hold(&sandbox.reader());
 
     let (ledger, agent) = carry_on(sandbox, "waiting").await;
@@ -106,41 +117,51 @@ async fn opens_whole_and_carries_on(sandbox: &Sandbox) {
     assert!(ledger.conversation("erased").open().await.is_err());
     assert_eq!(agent.journal().ran.len(), 3);
     soon(ledger.shutdown()).await;
-    verify(&sandbox.reader());
+    verify(version, &sandbox.reader());
 }
 
 #[tokio::test]
 async fn the_ledger_opens_whole_and_carries_on() {
-    opens_whole_and_carries_on(&copy_of("ledger")).await;
+    for version in versions() {
+        opens_whole_and_carries_on(&version, &copy_of(&format!("{version}/ledger"))).await;
+    }
 }
 
 #[tokio::test]
 async fn the_crashed_ledger_opens_with_its_journal_and_carries_on() {
-    let sandbox = copy_of("crashed");
-    assert_eq!(sandbox.stored("crashed").turns()[0].state(), TurnState::InputRequired);
+    for version in versions() {
+        let sandbox = copy_of(&format!("{version}/crashed"));
+        assert_eq!(sandbox.stored("crashed").turns()[0].state(), TurnState::InputRequired);
 
-    let (ledger, _agent) = carry_on(&sandbox, "crashed").await;
-    soon(ledger.shutdown()).await;
-    sandbox.reader().verify().unwrap();
+        let (ledger, _agent) = carry_on(&sandbox, "crashed").await;
+        soon(ledger.shutdown()).await;
+        sandbox.reader().verify().unwrap();
+    }
 }
 
 #[test]
 fn the_bundle_verifies_and_gives_the_same_views() {
-    let bundle = Bundle::open(sample("bundle.jsonl")).unwrap();
-    assert_as_expected(bundle.conversations().iter().filter_map(|bundled| bundled.state.clone()));
+    for version in versions() {
+        let bundle = Bundle::open(sample(&version).join("bundle.jsonl")).unwrap();
+        assert_as_expected(&version, bundle.conversations().iter().filter_map(|bundled| bundled.state.clone()));
+        // Format 1 had no proofs.
+        assert_eq!(bundle.against(&checkpoint(&version)).is_ok(), version != "v1");
+    }
 }
 
 #[cfg(unix)]
 #[tokio::test]
 #[ignore = "needs PostgreSQL; run tests/external.sh"]
 async fn external_postgres_the_dump_opens_whole_and_carries_on() {
-    let cluster = a2a_ledger_tests::Cluster::start();
-    opens_whole_and_carries_on(&restored_dump(&cluster)).await;
+    for version in versions() {
+        let cluster = a2a_ledger_tests::Cluster::start();
+        opens_whole_and_carries_on(&version, &restored_dump(&version, &cluster)).await;
+    }
 }
 
 #[cfg(unix)]
-fn restored_dump(cluster: &a2a_ledger_tests::Cluster) -> Sandbox {
-    cluster.sql(&format!("\\i {}", sample("postgres.sql").display()));
+fn restored_dump(version: &str, cluster: &a2a_ledger_tests::Cluster) -> Sandbox {
+    cluster.sql(&format!("\\i {}", sample(version).join("postgres.sql").display()));
     Sandbox::at(format!("postgres://postgres@127.0.0.1:{}/postgres", cluster.port())).without_audit()
 }
 
@@ -149,7 +170,7 @@ fn restored_dump(cluster: &a2a_ledger_tests::Cluster) -> Sandbox {
 #[ignore = "needs PostgreSQL; run tests/external.sh"]
 async fn external_postgres_an_upgrade_that_fails_at_any_table_leaves_format_1_whole() {
     let cluster = a2a_ledger_tests::Cluster::start();
-    let sandbox = restored_dump(&cluster);
+    let sandbox = restored_dump("v1", &cluster);
     let format = "SELECT get_byte(value, 0) FROM a2a_ledger.meta WHERE key = 'a2a-ledger'";
     // Format 1's replicas take this lock for each commit.
     let admits_old_replicas = "SELECT to_regclass('a2a_ledger.write_lock') IS NOT NULL";
@@ -162,8 +183,8 @@ async fn external_postgres_an_upgrade_that_fails_at_any_table_leaves_format_1_wh
 
         assert_eq!(cluster.sql(format), "1");
         assert_eq!(cluster.sql(admits_old_replicas), if table == "migrations" { "t" } else { "f" });
-        verify(&sandbox.reader());
+        verify("v1", &sandbox.reader());
     }
-    opens_whole_and_carries_on(&sandbox).await;
+    opens_whole_and_carries_on("v1", &sandbox).await;
     assert_eq!(cluster.sql(format), "2");
 }

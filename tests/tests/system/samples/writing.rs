@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use a2a_ledger::{
     Artifact, Fact, Ledger, Reason,
-    audit::{Detail, Keys, Selection},
+    audit::{Detail, Keys, Selection, migrate},
     host::{self, Done, Turn, Worker},
     record::{Event, HostEvent},
     testing::{Fault, Gate, Method, Steps},
 };
-use a2a_ledger_tests::until;
+use a2a_ledger_tests::{Cluster, until};
 use projections::{Lookup, Phase};
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
@@ -101,7 +101,7 @@ fn assert_every_kind(reader: &Reader) {
 }
 
 #[tokio::test]
-#[ignore = "writes a sample into the directory $A2A_LEDGER_NEW_SAMPLE; run it once for each format version"]
+#[ignore = "writes a sample into $A2A_LEDGER_NEW_SAMPLE; run it through tests/external.sh, once for each format version"]
 async fn write_a_new_sample() {
     let out = PathBuf::from(std::env::var_os("A2A_LEDGER_NEW_SAMPLE").expect("a directory to write into"));
     let authorized = Gate::new();
@@ -142,17 +142,41 @@ async fn write_a_new_sample() {
     held.send(AGENT, "done").must().await.escalates(Reason::TurnBudget);
     ledger.erase(Selection::Conversation("erased".into())).await.unwrap();
     soon(ledger.shutdown()).await;
-    fs::remove_file(dir.join("lock")).unwrap();
+    cut_loose(&dir);
 
     let reader = Reader::open(&dir).unwrap();
     assert_every_kind(&reader);
     let expected = views(reader.conversations().map(Result::unwrap));
     fs::write(out.join("expected.json"), format!("{expected:#}\n")).unwrap();
-    fs::write(out.join("checkpoint.json"), reader.checkpoint().unwrap().to_string()).unwrap();
-    reader
-        .export(&Selection::Subject("sample".into()), Detail::Full, fs::File::create(out.join("bundle.jsonl")).unwrap())
-        .unwrap();
+    let checkpoint = reader.checkpoint().unwrap();
+    fs::write(out.join("checkpoint.json"), checkpoint.to_string()).unwrap();
+    let bundle = fs::File::create(out.join("bundle.jsonl")).unwrap();
+    reader.export_against(&checkpoint, &Selection::Subject("sample".into()), Detail::Full, bundle).unwrap();
     write_crashed(&out.join("crashed"), &agent).await;
+    write_dump(&dir, &out.join("postgres.sql")).await;
+}
+
+/// Removes what ties a ledger to its directory, so that the tests' copies of it are not restored like backups.
+fn cut_loose(dir: &Path) {
+    let database = redb::Database::open(dir.join("log.redb")).unwrap();
+    let transaction = database.begin_write().unwrap();
+    let meta = redb::TableDefinition::<&[u8], &[u8]>::new("meta");
+    transaction.open_table(meta).unwrap().remove(&b"anchor"[..]).unwrap();
+    transaction.commit().unwrap();
+    for file in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+        if !file.ends_with("log.redb") && !file.ends_with("keys") {
+            fs::remove_file(file).unwrap();
+        }
+    }
+}
+
+async fn write_dump(dir: &Path, out: &Path) {
+    // A migration retires its source.
+    let source = Sandbox::unaudited();
+    copy_ledger(dir, &source.ledger());
+    let cluster = Cluster::start();
+    migrate(source.ledger(), format!("postgres://postgres@127.0.0.1:{}/postgres", cluster.port())).await.unwrap();
+    fs::write(out, cluster.dump() + "\n").unwrap();
 }
 
 /// A ledger as a crash leaves it, with all but its first record only in the journal.

@@ -1,6 +1,6 @@
-use super::filled;
+use super::{filled, only};
 use crate::{
-    audit::{AuditError, Checkpoint},
+    audit::{AuditError, Bundle, Checkpoint, Detail},
     fixtures::*,
     format::merkle,
 };
@@ -29,6 +29,34 @@ async fn any_two_checkpoints_of_one_history_are_proved_consistent() {
             assert_eq!(proof.check(old, new), Ok(()));
         }
     }
+}
+
+#[tokio::test]
+async fn a_bundle_has_the_records_up_to_its_checkpoint_and_holds_against_no_other() {
+    let log = Flaky::default().open(1).await.unwrap();
+    let reader = log.reader();
+    let empty = reader.checkpoint().unwrap();
+    let mut trip = Scribe::open(&log, "trip", 9000).await.unwrap();
+    let mut checkpoints = Vec::new();
+    for other in 0..9 {
+        checkpoints.push(reader.checkpoint().unwrap());
+        Scribe::open(&log, &format!("other-{other}"), 9000).await.unwrap();
+        trip.write(vec![projections::Event::HoldSet { held: other % 2 == 0 }]).await.unwrap();
+    }
+    let records = reader.records("trip").unwrap();
+    for (kept, checkpoint) in (1..).zip(&checkpoints) {
+        let mut bytes = Vec::new();
+        let exported = reader.export_against(checkpoint, &only("trip"), Detail::Full, &mut bytes).unwrap();
+        assert_eq!((exported.records, exported.later), (kept, 10 - kept));
+        let bundle = Bundle::read(&bytes[..]).unwrap();
+        assert_eq!(bundle.conversations()[0].records, records[..kept as usize]);
+        assert!(!contains(&bytes, b"other"));
+        for other in &checkpoints {
+            assert_eq!(bundle.against(other).is_ok(), other == checkpoint);
+        }
+    }
+    let too_early = reader.export_against(&empty, &only("trip"), Detail::Full, Vec::new());
+    assert!(matches!(too_early, Err(AuditError::Unproved(_))));
 }
 
 #[tokio::test]
