@@ -2,6 +2,7 @@
 
 The SQLite checkpointer sets WAL mode; SQLite's default synchronous=FULL is left on.
 LangGraph does not resume threads by itself, so after a crash the caller does it.
+For shapes.py, a long conversation is one thread with one invocation per turn.
 """
 
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,7 @@ DB = f"{JOB['data_dir']}/langgraph.db"
 
 class State(TypedDict, total=False):
     conversation: str
+    parts: list[Json]
     task: Json  # the latest reply; earlier ones stay in earlier checkpoints
 
 
@@ -51,6 +53,19 @@ def main() -> None:
         workload.drive(converse)
 
 
+def serve() -> None:
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    def node(state: State) -> State:
+        return {"task": workload.send_parts(state["parts"], state.get("task", {}).get("contextId"))}
+
+    workload.open_pool()
+    with SqliteSaver.from_conn_string(DB) as saver:
+        graph = StateGraph(State).add_node("turn", node).add_edge(START, "turn").compile(checkpointer=saver)
+        config = {"configurable": {"thread_id": "long"}}
+        workload.serve(lambda parts: graph.invoke({"parts": parts}, config, durability="sync")["task"])
+
+
 async def main_async() -> None:
     from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
@@ -71,7 +86,9 @@ async def main_async() -> None:
         await workload.drive_async(converse)
 
 
-if JOB.get("style") == "async":  # measured slower than threads
+if JOB["mode"] == "serve":
+    serve()
+elif JOB.get("style") == "async":  # measured slower than threads
     import uvloop
 
     uvloop.run(main_async())

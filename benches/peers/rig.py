@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import platform
+import secrets
 import select
 import shutil
 import signal
@@ -43,6 +44,7 @@ ENV = {
     "TEMPORAL_VERSION_CHECK_DISABLED": "true",
     "RESTATE_LOGGING": "ERROR",
     "NODE_ENV": "production",
+    "A2A_LEDGER_TOKEN": secrets.token_hex(16),
 }
 
 
@@ -108,11 +110,13 @@ def proc_field(pid: int, file: str, key: str) -> int:
 
 
 def cpu_seconds(pid: int) -> float:
+    """With that of its children that have ended. Its own is read from its clock, since /proc counts only ticks."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+        own = time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid gives
     except OSError:
         return 0
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return own + sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 class Rig:
@@ -120,11 +124,13 @@ class Rig:
 
     app: Process
 
-    def __init__(self, args: argparse.Namespace, peer: str, delay_ms: int = 0, trace: bool = False) -> None:
+    def __init__(
+        self, args: argparse.Namespace, peer: str, delay_ms: int = 0, trace: bool = False, shape: str = ""
+    ) -> None:
         self.args, self.node = args, args.env / "nodejs/bin/node"
         self.script, self.server_kind, options = PEERS[peer]
         self.options = {**options, **self.args.options}
-        self.delay_ms, self.trace = delay_ms, trace
+        self.delay_ms, self.trace, self.shape = delay_ms, trace, shape
         self.server: Process | None = None
         self.started: list[Process] = []
 
@@ -140,7 +146,8 @@ class Rig:
 
     def start_agent(self) -> None:
         self.agent = self.spawn(
-            [self.node, KIT / "stub-agent.mjs", "--delay-ms", self.delay_ms], stdout=subprocess.PIPE
+            [self.node, KIT / "stub-agent.mjs", "--delay-ms", self.delay_ms, "--shape", self.shape],
+            stdout=subprocess.PIPE,
         )
         self.agent_port = read_line(self.agent)["port"]
         self.agent_http = HTTPConnection("127.0.0.1", self.agent_port, timeout=10)
@@ -345,6 +352,8 @@ class Rig:
         """Shuts down cleanly; returns the files' length and disk use, without PostgreSQL's recycled WAL."""
         assert self.app.stdin
         self.app.stdin.close()
+        if self.shape:  # then the app is a server
+            self.app.terminate()
         self.app.wait(30)
         if self.server:
             os.kill(children(self.server.pid)[0] if self.trace else self.server.pid, signal.SIGINT)

@@ -4,12 +4,12 @@
 #   run.sh DIR --help
 #   run.sh DIR --peers restate --tests load --concurrency 1 64 256
 #   run.sh DIR --scale   a2a-ledger alone, at 100,000 and 1,000,000 turns; needs GNU time
+#   run.sh DIR --shapes  long conversations, a file and a token stream
 set -eu
 [ $# -ge 1 ] || { echo "usage: $0 DIR [options]" >&2; exit 2; }
 dir=$1 script=harness.py
 shift
-if [ "${1:-}" = --scale ]; then
-    script=scale.py
-    shift
-fi
+case "${1:-}" in
+--scale | --shapes) script=${1#--}.py && shift ;;
+esac
 exec "$(cd "$dir" && pwd)/py/bin/python" -B "$(dirname "$0")/$script" "$dir" "$@"

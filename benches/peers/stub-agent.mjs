@@ -1,9 +1,14 @@
 // A minimal in-memory A2A 1.0 JSON-RPC agent for benchmarks. It never deduplicates.
 //
-//   node stub-agent.mjs [--port N] [--delay-ms N]      prints {"port":N} once listening
+//   node stub-agent.mjs [--port N] [--delay-ms N] [--shape S]      prints {"port":N} once listening
 //
 // SendMessage without a taskId opens a task that asks a question; with a taskId it
 // completes the task. --delay-ms holds the reply back after the task is recorded.
+// --shape changes that:
+//   plain    every task completes at once
+//   task     a task asks a new question after each answer, for ever
+//   echo     the same, and each reply has the task's whole history, whatever was asked for
+//   stream   a task streams as many tokens as its message says, and completes
 // GET /stats, where a "logical message" is identified by its text:
 //   messages        messages run
 //   duplicates      runs of a logical message that had already run
@@ -11,12 +16,18 @@
 //   tasks, completed, queries (GetTask + ListTasks), inFlight (replies being delayed)
 import http from "node:http";
 import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 
 const { values: args } = parseArgs({
-  options: { port: { type: "string", default: "0" }, "delay-ms": { type: "string", default: "0" } },
+  options: {
+    port: { type: "string", default: "0" },
+    "delay-ms": { type: "string", default: "0" },
+    shape: { type: "string", default: "" },
+  },
 });
 const delayMs = Number(args["delay-ms"]);
+const asksForEver = args.shape === "task" || args.shape === "echo";
 const WAITING = "TASK_STATE_INPUT_REQUIRED";
 
 /** @typedef {Record<string, any>} Json */
@@ -55,11 +66,26 @@ function setStatus(entry, state, message) {
   entry.version = ++version;
 }
 
+/** @type {(entry: Entry, text: string) => void} */
+function ask(entry, text) {
+  const { id: taskId, contextId } = entry.task;
+  const question = { messageId: randomUUID(), taskId, contextId, role: "ROLE_AGENT", parts: [{ text }] };
+  entry.task.history.push(question);
+  setStatus(entry, WAITING, question);
+}
+
+/** @type {(entry: Entry, text?: string) => void} */
+function complete(entry, text = bodies[stats.completed % bodies.length]) {
+  stats.completed++;
+  entry.task.artifacts = [{ artifactId: randomUUID(), parts: [{ text }] }];
+  setStatus(entry, "TASK_STATE_COMPLETED");
+}
+
 /** @type {(task: Json, historyLength?: number, withArtifacts?: boolean) => Json} */
 function view(task, historyLength, withArtifacts = true) {
   return {
     ...task,
-    history: historyLength === 0 ? undefined : task.history.slice(-(historyLength ?? Infinity)),
+    history: args.shape === "echo" ? task.history : historyLength === 0 ? undefined : task.history.slice(-(historyLength ?? Infinity)),
     artifacts: withArtifacts ? task.artifacts : undefined,
   };
 }
@@ -81,14 +107,15 @@ const methods = {
         throw new RpcError(-32004, "Task is in a terminal state");
       }
       task.history.push({ ...message, contextId: task.contextId });
-      task.artifacts = [{ artifactId: randomUUID(), parts: [{ text: bodies[stats.completed++ % bodies.length] }] }];
-      setStatus(entry, "TASK_STATE_COMPLETED");
+      if (asksForEver) ask(entry, `What is the name of passenger ${task.history.length}?`);
+      else complete(entry);
     } else {
       const ids = { taskId: randomUUID(), contextId: message.contextId || randomUUID() };
-      const question = { messageId: randomUUID(), ...ids, role: "ROLE_AGENT", parts: [{ text: "Which option do you want?" }] };
-      task = { id: ids.taskId, contextId: ids.contextId, history: [{ ...message, ...ids }, question] };
+      task = { id: ids.taskId, contextId: ids.contextId, history: [{ ...message, ...ids }] };
       const entry = { task, version };
-      setStatus(entry, WAITING, question);
+      if (args.shape === "plain") complete(entry);
+      else if (args.shape === "stream") setStatus(entry, "TASK_STATE_WORKING");
+      else ask(entry, "Which option do you want?");
       tasks.set(task.id, entry);
       if (!contexts.has(task.contextId)) contexts.set(task.contextId, []);
       contexts.get(task.contextId)?.push(entry);
@@ -136,7 +163,7 @@ const card = () => ({
   description: "Asks one question, then completes the task.",
   version: "1.0.0",
   supportedInterfaces: [{ url: `http://127.0.0.1:${port()}/`, protocolBinding: "JSONRPC", protocolVersion: "1.0" }],
-  capabilities: { streaming: false, pushNotifications: false },
+  capabilities: { streaming: args.shape === "stream", pushNotifications: false },
   defaultInputModes: ["text/plain"],
   defaultOutputModes: ["text/plain"],
   skills: [{ id: "ask", name: "Ask", description: "Asks one question.", tags: ["benchmark"] }],
@@ -149,12 +176,36 @@ function reply(res, value, status = 200) {
   res.end(body);
 }
 
+/**
+ * Each token is written by itself, a moment after the last, so that few arrive together.
+ * @type {(request: Json, task: Json, res: http.ServerResponse) => Promise<void>}
+ */
+async function stream({ id, params }, task, res) {
+  /** @type {(result: Json) => void} */
+  const send = (result) => void res.write(`data: ${JSON.stringify({ jsonrpc: "2.0", id, result })}\n\n`);
+  const ids = { taskId: task.id, contextId: task.contextId };
+  const tokens = Array.from({ length: Number(params.message.parts[0].text) }, () => ` ${randomUUID().slice(0, 4)}`);
+  res.writeHead(200, { "content-type": "text/event-stream" });
+  send({ task });
+  for (const [index, text] of tokens.entries()) {
+    send({ artifactUpdate: { ...ids, append: index > 0, artifact: { artifactId: "answer", parts: [{ text }] } } });
+    await sleep(1);
+  }
+  const entry = find(task.id);
+  complete(entry, tokens.join(""));
+  entry.task.artifacts[0].artifactId = "answer";
+  send({ statusUpdate: { ...ids, status: entry.task.status } });
+  res.end();
+}
+
 /** @type {(body: string, res: http.ServerResponse) => void} */
 function rpc(body, res) {
   let request, result;
   try {
     try { request = JSON.parse(body); } catch { throw new RpcError(-32700, "Invalid JSON payload"); }
     if (request?.jsonrpc !== "2.0") throw new RpcError(-32600, "Request payload validation error");
+    if (request.method === "SendStreamingMessage" && args.shape === "stream")
+      return void stream(request, methods.SendMessage(request.params ?? {}).task, res);
     if (!Object.hasOwn(methods, request.method)) throw new RpcError(-32601, "Method not found");
     result = methods[request.method](request.params ?? {});
   } catch (thrown) {

@@ -2,7 +2,7 @@
 import http from "node:http";
 import { once } from "node:events";
 
-/** @typedef {{ id: string, status: { state: string } }} Task */
+/** @typedef {{ id: string, contextId: string, status: { state: string } }} Task */
 
 export const TURNS = 4;
 export const job = JSON.parse(process.argv[2]);
@@ -56,6 +56,18 @@ export async function send(conversation, n, taskId) {
   if (response.error?.code === TASK_IS_TERMINAL) // it had arrived before a crash
     return (await rpc("GetTask", { id: taskId, historyLength: 0 })).result;
   return response.result.task;
+}
+
+/**
+ * One turn of a long conversation: a new task, in the context of the one before.
+ * @param {string} messageId
+ * @param {object[]} parts
+ * @param {string | null} contextId
+ * @returns {Promise<Task>}
+ */
+export async function sendParts(messageId, parts, contextId) {
+  const message = { messageId, contextId: contextId ?? undefined, role: "ROLE_USER", parts };
+  return (await rpc("SendMessage", { message, configuration: { historyLength: 0 } })).result.task;
 }
 
 /** @param {(conversation: string) => Promise<unknown>} converse */

@@ -9,9 +9,11 @@ import json
 import statistics
 import sys
 import time
+import uuid
 from collections.abc import Awaitable, Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
 Json = dict[str, Any]
@@ -76,6 +78,32 @@ def send(conversation: str, n: int, task_id: str | None) -> Json:
             response = json.loads(_pool.urlopen("POST", "/", body=body, headers=HEADERS).data)
     except StopIteration as done:
         return done.value
+
+
+def send_parts(parts: list[Json], context_id: str | None) -> Json:
+    """One turn of a long conversation: a new task, in the context of the one before."""
+    message = {"messageId": str(uuid.uuid4()), "contextId": context_id, "role": "ROLE_USER", "parts": parts}
+    body = _encode("SendMessage", {"message": message, "configuration": {"historyLength": 0}})
+    return json.loads(_pool.urlopen("POST", "/", body=body, headers=HEADERS).data)["result"]["task"]
+
+
+def serve(take_turn: Callable[[list[Json]], Json]) -> None:
+    """Takes a turn for each list of parts that is posted, until it is terminated."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def do_POST(self) -> None:
+            body = json.dumps(take_turn(json.loads(self.rfile.read(int(self.headers["content-length"]))))).encode()
+            self.send_response_only(200)
+            self.send_header("content-length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    server = HTTPServer(("127.0.0.1", JOB["ports"]["app"]), Handler)
+    _say(event="begin")
+    server.serve_forever()
 
 
 async def send_async(conversation: str, n: int, task_id: str | None) -> Json:
