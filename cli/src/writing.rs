@@ -120,7 +120,7 @@ impl Holder {
     /// As `find`, but a request that is bound to fail does so before anything is created or locked.
     pub async fn for_request(request: &Request<impl Verb<Scope = OnConversation>>, cx: &Context) -> Result<Self> {
         let Request { scope, verb } = request;
-        let read = || match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(&scope.conversation)) {
+        let stored = match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(&scope.conversation)) {
             Ok(Some(conversation)) => Ok(Some(conversation)),
             Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
             // The writer may be able to mend what a reader cannot, and will say so if not.
@@ -128,17 +128,12 @@ impl Holder {
             Ok(None) => Err(cx.unknown_conversation(&scope.conversation)),
             Err(error) => Err(error.into()),
         };
-        // A request that opens its conversation does not depend on it, so it is left for the writer to read.
-        let stored = if verb.opens() { Ok(None) } else { read() };
         let config = || {
             let config = cx.config()?;
             verb.mentions().try_for_each(|agent| config.knows(agent))?;
             verb.addressee().into_iter().try_for_each(|agent| config.require(agent))?;
             let stored = stored.as_ref().map_err(Error::clone)?;
-            if config.lacks_secrets() {
-                let unread = if verb.opens() { read()? } else { None };
-                stored.iter().chain(&unread).try_for_each(|conversation| config.require_secrets(conversation))?;
-            }
+            stored.iter().try_for_each(|conversation| config.require_secrets(conversation))?;
             Ok(config)
         };
         let holder = Self::find(config, cx).await?;

@@ -135,13 +135,11 @@ impl Config {
         self.model.as_deref().into_iter().try_fold(builder, with_model)
     }
 
-    /// Whether any agent cannot be called from this environment.
-    pub fn lacks_secrets(&self) -> bool {
-        !self.missing_secrets.is_empty()
-    }
-
     /// Fails if the engine might call an agent about this conversation without that agent's secrets.
     pub fn require_secrets(&self, conversation: &ConversationState) -> Result<()> {
+        if self.missing_secrets.is_empty() {
+            return Ok(());
+        }
         let view = conversation.view();
         let working = view.tasks().filter(|(_, task)| !task.state.is_ended()).map(|(agent, _)| agent);
         let mut called = view.turns.iter().filter(|turn| !turn.is_settled()).map(|turn| &turn.agent).chain(working);
