@@ -92,6 +92,14 @@ impl Context {
         self.config.get_or_init(load).clone()
     }
 
+    /// The configuration as it is now. A file that has gone, or a pipe, must not pass for one that names no agent.
+    pub fn config_again(&self) -> Result<Config> {
+        match self.globals.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG)) {
+            path if path.is_file() => Config::load(path),
+            path => Err(Error::usage("config", format!("{} is not a file that can be read again", path.display()))),
+        }
+    }
+
     /// Opens the ledger for reading, which works beside a writer and changes no file.
     pub fn reader(&self) -> Result<Reader> {
         Ok(Reader::open(self.ledger_dir())?)

@@ -1,6 +1,6 @@
 //! What no argument may be, whatever the state of its conversation.
 
-use projections::{Part, typed};
+use projections::{Note, Part, typed};
 use serde_json::Value;
 use wire::{RESERVED_KEY, overflows};
 
@@ -54,6 +54,22 @@ pub(crate) fn parts(parts: &[Part]) -> Result<()> {
         let what = if part.as_data().is_some() { "a data part" } else { "a part" };
         part.values().try_for_each(|field| value(what, field))
     })
+}
+
+pub(crate) fn note(note: &Note) -> Result<()> {
+    let within = |what: &str, length: usize, most: usize| match length <= most {
+        true => Ok(()),
+        false => Err(Error::TooLarge(format!("a note's {what} may have at most {most} bytes"))),
+    };
+    within("kind", note.kind.len(), Note::LONGEST_KIND)?;
+    name("the note's kind", &note.kind)?;
+    within("text", note.text.len(), Note::LONGEST_CONTENT)?;
+    value("the note's data", &note.data)?;
+    within("data", note.data.to_string().len(), Note::LONGEST_CONTENT)?;
+    if note.text.trim().is_empty() && note.data.is_null() {
+        return Err(Error::Invalid("the note is empty".to_owned()));
+    }
+    Ok(())
 }
 
 pub(crate) fn value(what: &str, value: &Value) -> Result<()> {

@@ -86,13 +86,13 @@ pub mod view;
 
 pub use api::{
     Builder, Command, Conversation, End, Erasing, Escalation, Events, Finished, Ledger, Opening, Outcome, Pending,
-    Progress, Question, Recovery, Resolve, Sending,
+    Progress, Question, Reconfiguring, Recovery, Resolve, Sending,
 };
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
 pub use projections::{
     AgentName, Artifact, ArtifactRef, BadTimestamp, Binding, CancelResult, ContextId, ContextIds, ContextScope,
-    ConversationState, Extras, FactName, Message, MessageId, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
+    ConversationState, Extras, FactName, Message, MessageId, Note, OnDoubt, Part, Protocol, QuestionId, Reason, Route,
     Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, Verdict, stats,
 };
 pub use rules::{Fact, Refusal};

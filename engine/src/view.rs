@@ -29,7 +29,8 @@
 //! ```
 
 pub use projections::{
-    Anomaly, AnomalyKind, ApprovalDecision, Budget, Delivery, Escalation, Origin, RefusedMessage, Source, Usage,
+    Anomaly, AnomalyKind, ApprovalDecision, Budget, Delivery, Escalation, NoteView, Origin, RefusedMessage, Source,
+    Statement, Usage,
     finder::Mask,
     hosted::{HostedMessage, Role},
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},

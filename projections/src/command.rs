@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, Budget, Disclosure, Extras, FactName, Part, QuestionId, Release, Seed, Source, Status,
-    TaskId, TaskReport, TurnNumber, hosted::HostCommand, is_default, time,
+    AgentName, ArtifactRef, Budget, Disclosure, Extras, FactName, Note, Part, QuestionId, Release, Seed, Source,
+    Status, TaskId, TaskReport, TurnNumber, hosted::HostCommand, is_default, time,
 };
 
 /// A command, with who gave it and why.
@@ -38,6 +38,7 @@ pub enum StoredCommand {
         trace: Seed,
     },
     Record(NewFact),
+    Note(Note),
     Send(NewMessage),
     Resolve {
         turn: TurnNumber,
@@ -98,6 +99,9 @@ pub struct NewFact {
     pub sensitive: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: Source,
+    /// Whether the state keeps who states it and why. Commands from format 1 lack this, and so replay as they ran.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attributed: bool,
 }
 
 /// A message as the caller gave it.

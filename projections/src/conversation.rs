@@ -9,9 +9,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, Phase, Policy, QuestionId, Seed, StoredFact, Task,
-    TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder, hosted::HostedContext,
-    memo::Memo, spelled, turn::Turns,
+    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, NoteView, Phase, Policy, QuestionId, Seed,
+    StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder,
+    hosted::HostedContext, memo::Memo, spelled, turn::Turns,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -45,6 +45,7 @@ pub struct ConversationState {
     // Other crates read these through `Lookup`, which describes them.
     pub(crate) facts: BTreeMap<FactName, StoredFact>,
     pub(crate) sensitive: BTreeSet<FactName>,
+    pub(crate) notes: Vec<NoteView>,
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,
@@ -61,6 +62,11 @@ impl ConversationState {
     /// Whether it can take more turns.
     pub fn is_open(&self) -> bool {
         self.status == Status::Open
+    }
+
+    /// Its notes, oldest first.
+    pub fn notes(&self) -> &[NoteView] {
+        &self.notes
     }
 
     /// The W3C trace id of all its spans.
@@ -200,6 +206,8 @@ pub struct KeyUse {
     pub turn: Option<TurnNumber>,
     /// For any other command, the turns that a budget held at the time. A repeated extension reports these again.
     pub held: Vec<TurnNumber>,
+    /// How many notes there were afterwards, which is the number of the note that the command added.
+    pub notes: usize,
 }
 
 /// Facts that were kept from an agent.

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use crate::{
     AgentName, ApprovalTerms, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Draft, Ending,
-    Envelope, Extras, FactName, Failure, Message, MessageId, Origin, Part, Policy, QuestionId, Reason, Release, Route,
-    Seed, Source, Status, TaskId, TaskState, Timestamp, TurnNumber, TurnTarget, Usage, Verdict, hosted::HostEvent,
-    is_default, spelled,
+    Envelope, Extras, FactName, Failure, Message, MessageId, Note, Origin, Part, Policy, QuestionId, Reason, Release,
+    Route, Seed, Source, Status, TaskId, TaskState, Timestamp, TurnNumber, TurnTarget, Usage, Verdict,
+    hosted::HostEvent, is_default, spelled,
 };
 
 /// One thing that happened in a conversation.
@@ -54,10 +54,24 @@ pub enum Event {
 
     /// A fact has a new version.
     FactRecorded { name: FactName, value: Value, source: Source },
+    /// Someone stands behind a fact's newest version who did not before, or does so for a new reason.
+    FactStated {
+        name: FactName,
+        by: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reason: Option<String>,
+    },
     /// Who may know a fact is now this.
     FactReleased { name: FactName, release: Release, sensitive: bool },
     /// The guard stopped a message that spelled out these facts, or an answer rule was denied one.
     MessageRefused { agent: AgentName, facts: Vec<FactName> },
+    /// The trail has one more note.
+    NoteAdded {
+        note: Note,
+        by: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reason: Option<String>,
+    },
 
     /// The engine owns a new turn.
     TurnAccepted {
@@ -187,6 +201,14 @@ pub enum Event {
 
     /// The conversation is a hosted context, and this happened in it.
     Hosted(HostEvent),
+
+    /// The conversation was erased, so forget all that came with this record's `stream`. Only a subscriber is given
+    /// this event, alone in its record: it stands for the ledger's own record of the erasure.
+    Erased {
+        by: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reason: Option<String>,
+    },
 }
 
 /// One step in the review of a turn that may not leave without the policy's verdict or a person's approval.

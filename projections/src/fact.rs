@@ -71,6 +71,11 @@ impl StoredFact {
         u32::try_from(self.versions.len()).unwrap_or(u32::MAX)
     }
 
+    /// Who has recorded the newest value and why, oldest first.
+    pub fn statements(&self) -> &[Statement] {
+        self.versions.last().map_or(&[], |newest| &newest.statements)
+    }
+
     /// The newest value.
     pub fn value(&self) -> &Value {
         self.versions.last().map_or(&Value::Null, |newest| &newest.value)
@@ -84,6 +89,20 @@ pub struct FactVersion {
     pub value: Value,
     pub source: Source,
     pub recorded_at: Timestamp,
+    pub statements: Vec<Statement>,
+}
+
+/// Someone's word for the value of a fact.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Statement {
+    /// Who recorded the value.
+    pub by: String,
+    /// Why, if they said.
+    pub reason: Option<String>,
+    /// When.
+    pub time: Timestamp,
 }
 
 /// Something that the engine put into a message on purpose.

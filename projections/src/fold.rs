@@ -6,8 +6,8 @@ mod turns;
 mod weight;
 
 use crate::{
-    Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Phase,
-    Record, RefusedMessage, StreamBody, Submission, ThreadContext, Timestamp, Turn,
+    Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Note,
+    NoteView, Phase, Record, RefusedMessage, Statement, StreamBody, Submission, ThreadContext, Timestamp, Turn,
     hosted::{HostEvent, HostedContext},
     memo::Memo,
 };
@@ -76,7 +76,7 @@ impl ConversationState {
             }
             Event::KeyUsed { key, digest, turn } => {
                 let held = if turn.is_none() { self.held_by_budget() } else { Vec::new() };
-                self.keys.insert(key, KeyUse { digest, turn, held });
+                self.keys.insert(key, KeyUse { digest, turn, held, notes: self.notes.len() });
             }
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
 
@@ -84,7 +84,11 @@ impl ConversationState {
                 if self.sensitive.contains(&name) {
                     self.finder = Memo::default();
                 }
-                self.facts.entry(name).or_default().versions.push(FactVersion { value, source, recorded_at: now });
+                let version = FactVersion { value, source, recorded_at: now, statements: Vec::new() };
+                self.facts.entry(name).or_default().versions.push(version);
+            }
+            Event::FactStated { name, by, reason } => {
+                self.facts.get_mut(&name)?.versions.last_mut()?.statements.push(Statement { by, reason, time: now });
             }
             Event::FactReleased { name, release, sensitive } => {
                 let fact = self.facts.get_mut(&name)?;
@@ -96,6 +100,10 @@ impl ConversationState {
                 }
             }
             Event::MessageRefused { agent, facts } => self.refused.push(RefusedMessage { agent, facts, at: now }),
+            Event::NoteAdded { note: Note { kind, text, data }, by, reason } => {
+                self.notes.push(NoteView { note: self.notes.len() + 1, kind, text, data, by, reason, time: now });
+            }
+            Event::Erased { .. } => *self = Self::default(),
 
             Event::Hosted(HostEvent::ContextOpened { agent, caller, context }) => {
                 self.body = StreamBody::Hosted(Box::new(HostedContext::new(agent, caller, context)));
@@ -252,6 +260,9 @@ impl Dialogue {
             | Event::KeyUsed { .. }
             | Event::PolicySet { .. }
             | Event::FactRecorded { .. }
+            | Event::FactStated { .. }
+            | Event::NoteAdded { .. }
+            | Event::Erased { .. }
             | Event::FactReleased { .. }
             | Event::MessageRefused { .. }
             | Event::Hosted(_) => return None,

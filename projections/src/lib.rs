@@ -9,6 +9,7 @@
 
 #![warn(missing_docs)]
 
+mod agent_change;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod command;
 mod content;
@@ -27,6 +28,7 @@ mod keeping;
 #[allow(missing_docs, reason = "internal to a2a-ledger")]
 mod lookup;
 mod memo;
+mod note;
 pub mod reading;
 mod record;
 #[cfg(test)]
@@ -40,13 +42,14 @@ mod turn;
 pub mod typed;
 pub mod view;
 
+pub use agent_change::{AgentChange, AgentChangeKind};
 pub use command::{IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, StoredCommand};
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
 pub use conversation::{Anomaly, ConversationState, Dialogue, KeyUse, RefusedMessage, Status, StreamBody};
 pub use escalation::{Escalation, Reason};
 pub use event::{AnomalyKind, ContextReason, Event, ReviewEvent};
 pub use extras::{Extras, Headers};
-pub use fact::{Disclosure, FactVersion, Release, Source, StoredFact};
+pub use fact::{Disclosure, FactVersion, Release, Source, Statement, StoredFact};
 pub use fold::Inconsistent;
 pub use ids::{AgentName, ContextId, FactName, MessageId, QuestionId, Seed, TaskId, TurnNumber};
 pub use input::{
@@ -55,6 +58,7 @@ pub use input::{
 };
 pub use keeping::WaitingErasure;
 pub use lookup::Lookup;
+pub use note::{Note, NoteView};
 pub use record::{Direction, Epitaph, Evidence, LedgerEvent, Recipient, Record, WithInputs};
 pub use settings::{
     AnswerRule, Binding, Budget, ContextIds, ContextScope, OnDoubt, Policy, Protocol, Route, SummaryForm,

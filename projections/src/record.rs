@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{AgentName, ContextId, Delivery, Event, Input, TaskId, Timestamp, is_default};
+use crate::{AgentChange, AgentName, ContextId, Delivery, Event, Input, TaskId, Timestamp, is_default};
 
 /// One step of a conversation: what came in, what was decided from it, and the bytes that went with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,28 @@ pub struct Record {
     /// The bytes sent and received.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wire: Vec<Evidence>,
+}
+
+impl Record {
+    /// Who gave the command that caused it. None if an agent, a timer or a restart did.
+    pub fn actor(&self) -> Option<&str> {
+        self.author().map(|(actor, _)| actor)
+    }
+
+    /// Why that command was given, if its actor said.
+    pub fn reason(&self) -> Option<&str> {
+        self.author()?.1
+    }
+
+    fn author(&self) -> Option<(&str, Option<&str>)> {
+        if let [Event::Erased { by, reason }] = &self.events[..] {
+            return Some((by, reason.as_deref()));
+        }
+        self.inputs.iter().find_map(|input| match input {
+            Input::Command(issued) => Some((issued.actor.as_str(), issued.reason.as_deref())),
+            _ => None,
+        })
+    }
 }
 
 /// What a [`Record`] was decided from. `a2a-ledger` does not export this trait, so it may change in any release.
@@ -91,6 +113,8 @@ pub enum Direction {
 pub enum LedgerEvent {
     /// An agent's card, under the digest by which routes name it.
     CardSeen { agent: AgentName, digest: String, card: Value },
+    /// These agents changed at once, while the ledger ran.
+    AgentsChanged { changes: Vec<AgentChange> },
     /// A backup was opened for writing.
     Restored,
     /// From now on, every turn needs the verdict of the service's policy, or no longer does.

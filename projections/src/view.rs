@@ -12,8 +12,9 @@ use serde_json::Value;
 
 use crate::{
     AgentName, Anomaly, ApprovalDecision, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery,
-    Disclosure, Ending, Escalation, Extras, FactName, FailureKind, Lookup, MessageId, Origin, Part, Phase, QuestionId,
-    Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask, reading,
+    Disclosure, Ending, Escalation, Extras, FactName, FailureKind, Lookup, MessageId, NoteView, Origin, Part, Phase,
+    QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask,
+    reading,
 };
 
 pub use self::{
@@ -272,6 +273,9 @@ pub struct ConversationView {
     pub threads: BTreeMap<AgentName, ThreadView>,
     /// Breaches of the protocol that were worked around, oldest first.
     pub anomalies: Vec<Anomaly>,
+    /// Oldest first.
+    #[serde(default)]
+    pub notes: Vec<NoteView>,
     /// Only for a context of a hosted agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hosted: Option<HostedView>,
@@ -318,6 +322,7 @@ impl From<&ConversationState> for ConversationView {
             escalations: conversation.escalations().copied().collect(),
             threads: threads.collect(),
             anomalies: conversation.anomalies().to_vec(),
+            notes: conversation.notes.clone(),
             hosted: conversation.hosted().map(HostedView::of),
         }
     }

@@ -17,7 +17,7 @@ use crate::{
     writing::{self, Author, KeyedAuthor},
 };
 
-/// Open a conversation. `send` and `fact` do so if needed
+/// Open a conversation. `send`, `fact` and `note` do so if needed
 ///
 /// Opening it again adds any new subjects and changes nothing else. Use `extend` to raise its limits.
 #[derive(clap::Args)]

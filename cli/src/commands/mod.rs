@@ -14,8 +14,10 @@ mod export;
 mod fetch_model;
 mod listing;
 mod maintenance;
+mod note;
 mod records;
 mod recover;
+mod reload;
 mod replay;
 mod send;
 mod serve;
@@ -54,6 +56,7 @@ commands! {
     // Talking to agents.
     Open(conversation::OpenArgs) => conversation::open,
     Fact(conversation::FactArgs) => conversation::fact,
+    Note(note::Args) => note::run,
     Send(send::Args) => send::run,
     Chat(chat::Args) => chat::run,
     Cancel(settling::CancelArgs) => settling::cancel,

@@ -6,6 +6,7 @@ use a2a_ledger::console::{Caller, Console};
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use super::reload;
 use crate::{
     context::Context,
     error::{Error, Result},
@@ -19,6 +20,7 @@ const READERS: &str = "A2A_LEDGER_READ_TOKEN";
 /// Keep the engine running, with its console and a JSON API under /api/v1/
 ///
 /// It follows unfinished turns and ends overdue conversations, and other writing commands are forwarded to it.
+/// SIGHUP reloads the agents from the configuration.
 ///
 /// Every request needs a token. A2A_LEDGER_TOKEN holds the operators', and A2A_LEDGER_READ_TOKEN those that may only
 /// read: one token, or NAME:TOKEN,NAME:TOKEN so that each action is recorded under its own name. Without an
@@ -41,6 +43,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     callers.extend(made.iter().map(|token| (token.clone(), Caller::operator("operator"))));
     callers.extend(tokens(READERS, "reader", Caller::reader)?);
     let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
+    let hangups = reload::hangups().map_err(|error| Error::io("listen for signals", &error))?;
     let (listener, address) = listen(&args.listen).await?;
 
     let ledger = config.builder(cx.ledger_dir())?.open().await?;
@@ -58,6 +61,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
                 biased;
                 () = cx.interrupted() => {}
                 () = terminated => {}
+                never = reload::run(hangups, &ledger, &config, cx) => match never {},
                 error = ledger.failed() => return Err(error.into()),
                 Err(error) = async { announce(address, made.as_deref(), cx) } => return Err(error),
             }

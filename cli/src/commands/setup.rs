@@ -1,4 +1,4 @@
-//! `agents` and `completions`, which help with setting up and need no ledger.
+//! `agents` and `completions`, which help with setting up.
 
 use std::collections::BTreeMap;
 
@@ -23,9 +23,37 @@ pub struct AgentsArgs {
     /// Check only these agents
     #[arg(value_name = "AGENT")]
     agents: Vec<String>,
+    /// Instead, list from the ledger each time that an agent was added, replaced or removed while it ran
+    #[arg(long)]
+    changes: bool,
+}
+
+fn changes(only: &[String], cx: &Context) -> Result<Output> {
+    let mut changes = cx.reader()?.agent_changes()?;
+    changes.retain(|it| only.is_empty() || only.iter().any(|name| it.agent == name.as_str()));
+    let rows = changes.iter().map(|it| {
+        let reason = it.reason.as_deref().unwrap_or_default();
+        [
+            dim(it.time.readable()),
+            bold(&it.agent),
+            it.change.as_str().into(),
+            (&it.url).into(),
+            (&it.by).into(),
+            reason.into(),
+        ]
+    });
+    let mut text = Text::new();
+    match changes.is_empty() {
+        true => text.line("No agent has changed while the ledger ran."),
+        false => text.table(&["TIME", "AGENT", "CHANGE", "URL", "BY", "REASON"], rows.collect::<Vec<_>>()),
+    };
+    Ok(Output::new(&json!({ "changes": changes }), text))
 }
 
 pub async fn agents(args: AgentsArgs, cx: &Context) -> Result<Output> {
+    if args.changes {
+        return changes(&args.agents, cx);
+    }
     let config = cx.config()?;
     let names: Vec<_> =
         if args.agents.is_empty() { config.agents.keys().collect() } else { args.agents.iter().collect() };

@@ -164,7 +164,7 @@ fn entries(entries: &[Entry]) -> Text {
 
 fn starts_paragraph(earlier: &Entry, entry: &Entry) -> bool {
     entry.kind == EntryKind::Turn
-        || (earlier.turn.is_some() && matches!(entry.kind, EntryKind::Fact | EntryKind::Milestone))
+        || (earlier.turn.is_some() && matches!(entry.kind, EntryKind::Fact | EntryKind::Note | EntryKind::Milestone))
 }
 
 fn headline(entry: &Entry) -> Line {

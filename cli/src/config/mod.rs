@@ -8,7 +8,7 @@ mod tests;
 mod value;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
     time::Duration,
@@ -45,6 +45,8 @@ pub struct Config {
     missing_secrets: BTreeMap<String, Error>,
     /// The file's name, if there is a file.
     name: Option<String>,
+    /// All that is written outside `[agents]`, which a running service cannot take up.
+    fixed: toml::Table,
 }
 
 /// The file as it is written.
@@ -93,8 +95,11 @@ impl Config {
     fn parse(path: &Path, bytes: &[u8], variable: Variables) -> Result<Self> {
         let dir = path.parent().unwrap_or(Path::new(""));
         let (source, file) = ConfigFile::read::<File>(path.display().to_string(), bytes)?;
+        let (_, mut fixed) = ConfigFile::read::<toml::Table>(path.display().to_string(), bytes)?;
+        fixed.remove("agents");
         let mut config = Self {
             memory: file.limits.memory.map(|it| it.0),
+            fixed,
             turns: file.limits.turns.map(|it| it.0),
             turns_per_task: file.limits.turns_per_task.map(|it| it.0),
             deadline: file.limits.deadline.map(|it| it.0),
@@ -120,6 +125,11 @@ impl Config {
     /// These settings, for a command that calls no agent.
     pub fn without_agents(self) -> Self {
         Self { keeping: self.keeping, ..Self::default() }
+    }
+
+    /// The settings, other than agents, that differ in `new`.
+    pub fn needing_restart(&self, new: &Self) -> Vec<String> {
+        differing_keys(&self.fixed, &new.fixed)
     }
 
     /// A ledger with these settings, yet to be opened.
@@ -179,6 +189,21 @@ fn with_model(builder: Builder, dir: &Path) -> Result<Builder> {
 fn with_model(_: Builder, _: &Path) -> Result<Builder> {
     Err(Error::usage("config", "The configuration names a model under [loops], which this build cannot run")
         .hint("Build a2a-ledger with --features semantic, or remove the setting."))
+}
+
+/// The dotted names of the keys that only one table has, or that have other values.
+fn differing_keys(old: &toml::Table, new: &toml::Table) -> Vec<String> {
+    let empty = toml::Table::new();
+    let mut differing = Vec::new();
+    for key in BTreeSet::from_iter(old.keys().chain(new.keys())) {
+        match [old, new].map(|table| table.get(key).map_or(Some(&empty), toml::Value::as_table)) {
+            [Some(old), Some(new)] => {
+                differing.extend(differing_keys(old, new).iter().map(|inner| format!("{key}.{inner}")));
+            }
+            _ => differing.extend((old.get(key) != new.get(key)).then(|| key.clone())),
+        }
+    }
+    differing
 }
 
 fn answer_rule(AnswerTable { when, fact }: AnswerTable, source: &ConfigFile) -> Result<AnswerRule> {

@@ -20,6 +20,9 @@ pub fn record(record: &Record, wire: bool, mask: &Mask) -> Output {
     let mut text = Text::new();
     let inputs = words::list(each("inputs").map(cause));
     text.line(bold(format!("#{}", record.seq)) + dim(format!("  {}  ", record.time)) + bold(inputs));
+    for reason in each("inputs").filter_map(|input| input["command"]["reason"].as_str()) {
+        text.hanging(dim("  reason: "), reason);
+    }
     text.lines(each("events").map(|stored| Line::from("  ") + event(stored)));
     for (evidence, masked) in record.wire.iter().zip(each("wire")) {
         let arrow = if evidence.direction == Direction::Sent { "  → " } else { "  ← " };

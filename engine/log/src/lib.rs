@@ -31,6 +31,6 @@ pub use self::{
     error::LogError,
     format::{Entry, Key},
     place::shown,
-    read::{Batch, Filter, Page, Reader, Unreadable, hosted, mask_or_blanket, records_of, stream_of},
+    read::{Batch, Filter, Page, Reader, Unreadable, hosted, mask_or_blanket, records_of, stream_of, with_erasures},
     write::{Claim, Committed, Cursor, Earlier, LeaseRole, Loaded, Log, Options},
 };

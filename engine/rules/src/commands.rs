@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use projections::{
     Budget, ConversationState, Event, Extras, IssuedCommand, Lookup, NewFact, NewMessage, Resolution, Source,
-    StoredCommand, TaskId, TurnNumber,
+    StoredCommand, StoredFact, TaskId, TurnNumber,
 };
 use serde_json::{Value, json};
 
@@ -21,6 +21,7 @@ impl Decider<'_> {
             Some(used) => Ok(match (&issued.command, used.turn) {
                 (_, Some(turn)) => Ack::Turn(turn),
                 (StoredCommand::Record(fact), None) => self.version_of(fact),
+                (StoredCommand::Note(_), None) => Ack::Note(used.notes),
                 (StoredCommand::Extend { .. }, None) => Ack::Held(used.held.clone()),
                 _ => Ack::Done,
             }),
@@ -46,7 +47,12 @@ impl Decider<'_> {
             StoredCommand::Host(command) => Ok(Ack::Hosted(self.host(command))),
             StoredCommand::Send(_) if self.state.hosted().is_some() => Err(Refusal::Hosted),
             _ if !self.state.exists() => Err(Refusal::NotOpened),
-            StoredCommand::Record(fact) => self.record(fact),
+            StoredCommand::Record(fact) => self.record(fact, issued),
+            StoredCommand::Note(note) => {
+                let reason = issued.reason.clone();
+                self.emit(Event::NoteAdded { note: note.clone(), by: issued.actor.clone(), reason });
+                Ok(Ack::Note(self.state.notes().len()))
+            }
             StoredCommand::Send(new) => self.accept_message(new, issued),
             StoredCommand::Resolve { turn, resolution } => self.resolve(*turn, resolution),
             StoredCommand::Approve { turn, draft } => self.approve(*turn, draft.as_deref(), issued),
@@ -81,7 +87,7 @@ impl Decider<'_> {
         }
     }
 
-    fn record(&mut self, new: &NewFact) -> CommandResult {
+    fn record(&mut self, new: &NewFact, issued: &IssuedCommand) -> CommandResult {
         if let Source::Artifact(source) = &new.source {
             super::accept::artifact(self.state, source)?;
         }
@@ -100,7 +106,17 @@ impl Decider<'_> {
         if release != old_release || sensitive != was_sensitive {
             self.emit(Event::FactReleased { name: new.name.clone(), release, sensitive });
         }
+        if new.attributed && !self.has_stated(new, issued) {
+            let reason = issued.reason.clone();
+            self.emit(Event::FactStated { name: new.name.clone(), by: issued.actor.clone(), reason });
+        }
         Ok(self.version_of(new))
+    }
+
+    /// Whether the command's actor has recorded the fact's newest value before, and now gives no new reason.
+    fn has_stated(&self, fact: &NewFact, issued: &IssuedCommand) -> bool {
+        let mut statements = self.state.recorded_facts().get(&fact.name).into_iter().flat_map(StoredFact::statements);
+        statements.any(|known| known.by == issued.actor && (issued.reason.is_none() || known.reason == issued.reason))
     }
 
     fn version_of(&self, fact: &NewFact) -> Ack {
@@ -155,6 +171,7 @@ fn digest(command: &StoredCommand) -> String {
         }
         StoredCommand::Resolve { turn, resolution: Resolution::Adopt(report) } => adoption(*turn, &report.task),
         StoredCommand::Approve { turn, draft: _ } => json!({ "approve": turn }),
+        StoredCommand::Record(fact) => json!(StoredCommand::Record(NewFact { attributed: false, ..fact.clone() })),
         other => json!(other),
     })
 }

@@ -28,6 +28,7 @@ impl Fact {
             release: None,
             sensitive: false,
             source: Source::Caller,
+            attributed: true,
         })
     }
 

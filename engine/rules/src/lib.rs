@@ -73,6 +73,8 @@ pub enum Ack {
     Held(Vec<TurnNumber>),
     /// A fact's newest version.
     Version(u32),
+    /// The number of the note.
+    Note(usize),
     /// The answer to a command for a hosted context.
     Hosted(hosted::Ruling),
 }

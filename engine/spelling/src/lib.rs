@@ -5,6 +5,7 @@
 //! every value (`variants`). The shorter a value is, the more exactly it must stand in the text (`needle`).
 
 mod decode;
+mod everyday;
 mod fold;
 mod matcher;
 mod needle;
@@ -15,7 +16,7 @@ mod variants;
 
 pub use self::{
     fold::{is_unspaced, key, plain},
-    matcher::{Sighting, ValueMatcher, for_each_leaf},
+    matcher::{Sighting, Sought, ValueMatcher, for_each_leaf},
     pieces::{MASK, Pieces, from_base64},
     search::respelled,
 };

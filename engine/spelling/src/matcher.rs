@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::Value;
 
 use crate::{
+    everyday::is_everyday,
     needle::Needle,
     pieces::{self, MASK, PendingMasks, Pieces},
     search::{Purpose, Search},
@@ -24,6 +25,17 @@ struct LabelledValue {
     /// The number that the needles of each string, number or boolean in it carry, and whether that leaf can be
     /// recognised without a label.
     leaves: BTreeMap<usize, bool>,
+    /// The numbers of the needles any one of which shows that the value is there.
+    signs: BTreeSet<usize>,
+}
+
+/// A value to look for.
+pub struct Sought<'a> {
+    /// Its name, such as `cvv`. A very short value counts only after it.
+    pub label: &'a str,
+    pub value: &'a Value,
+    /// Whether a miss is worse than a false alarm. If not, an everyday word in running text does not count by itself.
+    pub sensitive: bool,
 }
 
 /// A value that was seen.
@@ -35,25 +47,33 @@ pub struct Sighting {
 }
 
 impl ValueMatcher {
-    /// Each value comes with a label, such as `cvv`. A very short value counts only after its label.
-    pub fn new<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Self {
+    pub fn new<'a>(sought: impl IntoIterator<Item = Sought<'a>>) -> Self {
         let mut values = Vec::new();
         let mut needles = Vec::new();
         // Equal leaves share their needles, or a list of zeros would have a set for each.
         let mut known = HashMap::new();
-        for (label, value) in labelled {
+        for Sought { label, value, sensitive } in sought {
             let mut leaves = BTreeMap::new();
+            let mut signs = BTreeSet::new();
             for_each_leaf(label, value, &mut |label, text| {
-                let next = known.len();
-                let (leaf, needs_no_label) = *known.entry((label, text.to_owned())).or_insert_with(|| {
-                    let of_leaf = Needle::all(next, label, text);
-                    let needs_no_label = of_leaf.iter().any(Needle::needs_no_label);
-                    needles.extend(of_leaf);
-                    (next, needs_no_label)
-                });
+                let mut add_needles = |as_value: bool| {
+                    let next = known.len();
+                    *known.entry((label, text.to_owned(), as_value)).or_insert_with(|| {
+                        let of_leaf = if as_value { Needle::as_value } else { Needle::all }(next, label, text);
+                        let needs_no_label = of_leaf.iter().any(Needle::needs_no_label);
+                        needles.extend(of_leaf);
+                        (next, needs_no_label)
+                    })
+                };
+                let (leaf, needs_no_label) = add_needles(false);
                 leaves.insert(leaf, needs_no_label);
+                signs.insert(if needs_no_label && !sensitive && is_everyday(text) {
+                    add_needles(true).0
+                } else {
+                    leaf
+                });
             });
-            values.push(LabelledValue { label: label.to_owned(), value: value.clone(), leaves });
+            values.push(LabelledValue { label: label.to_owned(), value: value.clone(), leaves, signs });
         }
         Self { values, search: (!needles.is_empty()).then(|| Search::new(needles)) }
     }
@@ -91,7 +111,7 @@ impl ValueMatcher {
         let in_texts = pieces.joined_texts().flat_map(|joined| search.run(&joined.text, Purpose::Find));
         let hits = in_texts.chain(pieces.files.iter().flat_map(|file| search.run(&file.bytes, Purpose::Find)));
         let seen: BTreeSet<usize> = hits.map(|hit| hit.leaf).collect();
-        let sighted = self.values.iter().enumerate().filter(|(_, it)| it.leaves.keys().any(|leaf| seen.contains(leaf)));
+        let sighted = self.values.iter().enumerate().filter(|(_, it)| !it.signs.is_disjoint(&seen));
         let lacks_some =
             |sought: &LabelledValue| sought.leaves.iter().any(|(leaf, alone)| *alone && !seen.contains(leaf));
         sighted.map(|(index, sought)| Sighting { index, partial: lacks_some(sought) }).collect()

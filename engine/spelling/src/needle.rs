@@ -64,9 +64,7 @@ impl Needle {
         }
         let common = own.weight < LEAST_UNLABELLED || matches!(text, "true" | "false");
         if common || own.fit == Fit::Alone {
-            let labels = [label.to_owned(), format!("{label} is")];
-            let labelled = labels.iter().map(|label| Self::new(leaf, label, text, Some(Fit::Alone)));
-            needles.extend(labelled.filter(|needle| needle.label > 1));
+            needles.extend(Self::labelled(leaf, label, text));
         }
         if common {
             let fields = ["text", "data", "value"].map(|field| Self::new(leaf, field, text, Some(Fit::Field)));
@@ -82,6 +80,18 @@ impl Needle {
             needles.push(Self { mask_only: true, ..own });
         }
         needles
+    }
+
+    /// The needles that find an everyday word where it is meant as the value: after its label, or as a whole string.
+    pub fn as_value(leaf: usize, label: &str, text: &str) -> Vec<Self> {
+        let whole = Some(Self::new(leaf, "", text, Some(Fit::Field))).filter(|it| it.weight >= LEAST_UNLABELLED);
+        Self::labelled(leaf, label, text).chain(whole).collect()
+    }
+
+    fn labelled(leaf: usize, label: &str, text: &str) -> impl Iterator<Item = Self> + use<> {
+        let labels = [label.to_owned(), format!("{label} is")];
+        let needles = labels.map(|label| Self::new(leaf, &label, text, Some(Fit::Alone)));
+        needles.into_iter().filter(|needle| needle.label > 1)
     }
 
     fn new(leaf: usize, label: &str, text: &str, fit: Option<Fit>) -> Self {

@@ -1,18 +1,19 @@
 //! A ledger's settings.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use log::{self, Log};
 use projections::{AgentName, AnswerRule, Budget, FactName, Policy, typed};
-use wire::{Agent, Client, Transport};
+use wire::{Agent, Transport};
 
 use super::{Ledger, ledger::LedgerInner};
 use crate::{
     check,
     error::{Error, Result},
     runtime::{
-        Engine, Link, Retention, World,
+        Engine, Retention, World,
         answerer::{Advisor, Answerer},
+        links::{self, LinkFactory, LinkTable, Links},
         policy::SendPolicy,
     },
 };
@@ -206,28 +207,17 @@ impl Builder {
         if self.retention.erase_after.is_some_and(|age| age < self.retention.at_least) {
             return Err(Error::Invalid("`erase_after` is shorter than the minimum retention".to_owned()));
         }
-        let mut clients = BTreeMap::new();
-        for (name, agent) in self.agents {
-            check::name("an agent's name", &name)?;
-            let invalid = |problem: String| Error::Invalid(format!("agent {name:?}: {problem}"));
-            let client = Client::new(&agent, self.transport.clone()).map_err(invalid)?;
-            if clients.insert(name.clone(), (client, agent)).is_some() {
-                return Err(invalid("it is configured twice".to_owned()));
-            }
-        }
+        let clients = links::clients(self.agents, &Links::default(), &self.transport)?;
         let log = Log::open(&self.settings.dir, self.log, self.world.now()).await?;
         let needs_verdict = log.requires_policy(self.requires_policy, &self.settings.actor, self.world.now()).await?;
-        let links = clients.into_iter().map(|(name, (client, agent))| {
-            let policy = Policy {
-                answers: self.answers.clone(),
-                advised: self.advisor.is_present(),
-                approval_limit: self.approval_limit,
-                needs_verdict,
-                ..agent.into()
-            };
-            (name, Arc::new(Link::new(client, policy)))
-        });
-        let links = links.collect();
+        let factory = LinkFactory {
+            answers: self.answers,
+            advised: self.advisor.is_present(),
+            approval_limit: self.approval_limit,
+            needs_verdict,
+            transport: self.transport,
+        };
+        let links = LinkTable::new(factory, clients);
         if let Err(error) = log.note_retention(self.retention.at_least, self.world.now()).await {
             log.close().await;
             return Err(error.into());

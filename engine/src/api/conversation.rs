@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, iter, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
-    self, AgentName, Budget, CancelResult, ConversationState, Lookup, NewFact, Part, QuestionId, Resolution,
+    self, AgentName, Budget, CancelResult, ConversationState, Lookup, NewFact, Note, Part, QuestionId, Resolution,
     SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted, view::ConversationView,
 };
 use rules::{Ack, Fact};
@@ -121,7 +121,8 @@ impl Conversation {
         &self.id
     }
 
-    /// Records a fact, and gives its version. An unchanged fact changes nothing, and a changed one sends nothing.
+    /// Records a fact, and gives its version. A changed fact sends nothing. An unchanged one keeps its version, and
+    /// only a new actor or reason for it is recorded.
     pub fn record(&self, fact: Fact) -> Command<u32> {
         Command::new(self, async move |this, signature| {
             let fact = NewFact::from(fact);
@@ -134,6 +135,19 @@ impl Conversation {
             } else {
                 0
             })
+        })
+    }
+
+    /// Appends a note, also after the end, and gives its number. No agent is sent it.
+    ///
+    /// The same note twice makes two, unless it has a [`key`](Command::key).
+    pub fn note(&self, note: Note) -> Command<usize> {
+        Command::new(self, async move |this, signature| {
+            check::note(&note)?;
+            match this.issue(signature, StoredCommand::Note(note)).await? {
+                Ack::Note(number) => Ok(number),
+                _ => Err(rules::Refusal::KeyReused.into()),
+            }
         })
     }
 

@@ -11,6 +11,7 @@ use futures::{
     Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use log::Reader;
 use projections::Record;
 
 use crate::{
@@ -39,13 +40,17 @@ impl Events {
                 error = engine.log.failed() => return Err(Error::from(error)),
                 () = engine.stopped() => return Ok(None),
             }
-            let batch = loop {
-                match engine.log.read(move |reader| reader.after(after, BATCH)).await {
+            let read = move |reader: &Reader| {
+                let batch = reader.after(after, BATCH)?;
+                Ok((batch.reached, log::with_erasures(reader, batch)?))
+            };
+            let (reached, records) = loop {
+                match engine.log.read(read).await {
                     Err(error) if !error.is_lasting() && !engine.is_stopping() => tokio::time::sleep(RETRY).await,
                     read => break read?,
                 }
             };
-            Ok(Some((stream::iter(batch.records.into_iter().map(Ok)), (engine, batch.reached))))
+            Ok(Some((stream::iter(records.into_iter().map(Ok)), (engine, reached))))
         });
         Self(Box::pin(batches.try_flatten().fuse()))
     }

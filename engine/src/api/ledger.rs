@@ -93,6 +93,9 @@ impl Ledger {
     /// Every conversation's records after this position in the log, 0 for all, then each new one once it is durable.
     ///
     /// It reads from the log, so a slow subscriber misses nothing and holds nothing up. It ends at shutdown.
+    ///
+    /// An erased conversation's records are left out. At the position of the erasure comes a record whose only event is
+    /// [`Erased`](crate::record::Event::Erased), so a subscriber that was away also learns which `stream` to forget.
     pub fn events(&self, after: u64) -> Events {
         Events::new(self.0.engine.clone(), after)
     }

@@ -1,5 +1,6 @@
 //! What an embedder holds. It checks arguments and shapes results; the rules and the driver do the rest.
 
+mod agents;
 mod approving;
 mod builder;
 mod command;
@@ -11,6 +12,7 @@ mod outcome;
 mod recovery;
 mod sending;
 
+pub use agents::Reconfiguring;
 pub use builder::Builder;
 pub use command::{Command, End, Resolve};
 pub use conversation::{Conversation, Opening};

@@ -10,4 +10,4 @@ pub use log::audit::{
     Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, Proved, PublicKey, Receipt, Receipts, Selection, Unread,
     Verification, Verified, WhoKnows, migrate, reindex,
 };
-pub use projections::{Recipient, WaitingErasure};
+pub use projections::{AgentChange, AgentChangeKind, Recipient, WaitingErasure};

@@ -173,7 +173,7 @@ pub(crate) fn status_tone(status: Status) -> &'static str {
 fn tone(kind: EntryKind) -> &'static str {
     match kind {
         EntryKind::Turn => "turn",
-        EntryKind::Fact => "fact",
+        EntryKind::Fact | EntryKind::Note => "fact",
         EntryKind::Question => "question",
         EntryKind::Result => "result",
         EntryKind::Failure => "failure",

@@ -24,12 +24,13 @@
 mod approval;
 mod conversation;
 mod ledger;
+mod note;
 mod turn;
 
 use projections::AgentName;
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use self::{approval::*, conversation::*, ledger::*, turn::*};
+pub use self::{approval::*, conversation::*, ledger::*, note::*, turn::*};
 use crate::{
     api::{Command, Ledger, Opening},
     error::Result,

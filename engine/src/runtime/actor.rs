@@ -27,6 +27,7 @@ use self::{change::Change, replica::Fence};
 use super::{
     Engine, Eviction, LiveState,
     jobs::{JobResult, Jobs},
+    links::Links,
     mailbox::{Attachment, Letter, Mailbox, Waiter},
     push::PushSignals,
     recent::IdleConversation,
@@ -43,6 +44,8 @@ pub(super) const LINGER: Duration = Duration::from_millis(100);
 
 pub(super) struct Actor {
     engine: Arc<Engine>,
+    /// The agents, as they were at its last [`relink`](Self::relink).
+    links: Links,
     id: Arc<str>,
     cursor: Cursor,
     /// The position of the conversation's last record, as other replicas add to it.
@@ -103,6 +106,7 @@ impl Actor {
         let Loaded { cursor, state, restored } = loaded;
         let mut actor = Box::new(Self {
             engine: engine.clone(),
+            links: engine.links(),
             telemetry: Telemetry::new(cursor.stream()),
             id: id.clone(),
             cursor,
@@ -148,7 +152,10 @@ impl Actor {
             self.show();
             self.is_fresh = false;
             handled = match self.next_cue(mailbox).await {
-                Cue::JobEnded(result) => self.take_result(result).await,
+                Cue::JobEnded(result) => match self.take_result(result).await {
+                    Ok(()) => self.relink().await,
+                    failed => failed,
+                },
                 Cue::Letter(Letter::Evict(reply)) => {
                     return Ok(ActorExit::Evicted(reply, std::mem::take(&mut self.waiters)));
                 }
@@ -188,6 +195,10 @@ impl Actor {
     }
 
     async fn read(&mut self, letter: Letter) -> Result<()> {
+        if let Err(error) = self.relink().await {
+            letter.refuse(&error);
+            return Err(error);
+        }
         match letter {
             Letter::Command { issued, attachment, reply } => {
                 if let Some(halt) = self.halted() {

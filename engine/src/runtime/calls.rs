@@ -8,7 +8,7 @@ use projections::{
     Turn, TurnNumber, reading,
 };
 use rules::{self, Consultation, plan::Work};
-use wire::{About, CallContext, EncodedCall, Observed, ReadError, SoughtMessage, Watchlist};
+use wire::{About, CallContext, Client, EncodedCall, Observed, ReadError, SoughtMessage, Watchlist};
 
 use super::{
     Engine, Link, following::StreamState, jobs::JobResult, link::CallSlot, policy::Proposal, push::PushSignal,
@@ -29,6 +29,8 @@ pub(super) struct ReadyMessage {
 pub(super) struct Round {
     pub engine: Arc<Engine>,
     pub link: Arc<Link>,
+    /// Where the message that the work is about last went, if it has left.
+    pub sent_to: Option<String>,
     pub agent: AgentName,
     pub call: CallContext,
     pub clock: Clock,
@@ -158,7 +160,12 @@ impl Round {
         }
     }
 
-    async fn search(self, turn: TurnNumber, mut sought: SoughtMessage, anywhere: bool) -> JobResult {
+    /// The agent's earlier address, if the message went there. Its task is looked for there first.
+    fn former(&self) -> Option<Arc<Client>> {
+        self.link.former_at(self.sent_to.as_deref()?)
+    }
+
+    async fn search(self, turn: TurnNumber, sought: SoughtMessage, anywhere: bool) -> JobResult {
         self.wait().await;
         for lead in self.push_signal.leads().iter().filter(|_| sought.task.is_none()) {
             let _slot = self.link.slot().await;
@@ -172,11 +179,28 @@ impl Round {
         // A listing is one scan shared by all who wait for it, so it takes no slot of theirs.
         let _slot = if sought.task.is_some() { self.link.slot().await } else { None };
         let asked_at = self.clock.read();
-        let mut seen = self.link.client.search(&sought, &self.call).await;
-        if anywhere && matches!(seen.value, Finding::Absent(_)) && sought.context.take().is_some() {
-            seen = self.link.client.search(&sought, &self.call).await;
+        let mut seen = None;
+        if let Some(former) = self.former() {
+            seen = Some(Box::pin(self.search_at(&former, sought.clone(), anywhere)).await);
         }
+        let seen = match seen.filter(|seen| !matches!(seen.value, Finding::Inconclusive(_))) {
+            Some(seen) => seen,
+            None => self.search_at(&self.link.client, sought, anywhere).await,
+        };
         observed(Input::Searched { turn, asked_at, finding: seen.value }, seen.wire)
+    }
+
+    async fn search_at(&self, client: &Client, mut sought: SoughtMessage, anywhere: bool) -> Observed<Finding> {
+        let mut seen = client.search(&sought, &self.call).await;
+        if anywhere && matches!(seen.value, Finding::Absent(_)) && sought.context.take().is_some() {
+            seen = client.search(&sought, &self.call).await;
+        }
+        // Another server has no trace of a message even if it ran.
+        let has_moved = self.sent_to.as_deref().and_then(|endpoint| client.calls(endpoint)) == Some(false);
+        if has_moved && matches!(seen.value, Finding::Absent(_)) {
+            seen.value = Finding::Inconclusive("the agent has moved since the message was sent".to_owned());
+        }
+        seen
     }
 
     async fn cancel(self, task: TaskId, ask: bool) -> JobResult {
@@ -185,7 +209,11 @@ impl Round {
         let mut wire = Vec::new();
         if ask {
             let _slot = self.link.slot().await;
-            let answer = self.link.client.cancel(&task, &self.call).await;
+            let holder = match self.former() {
+                Some(former) => Box::pin(self.read_where_held(former, &task, false)).await.0,
+                None => self.link.client.clone(),
+            };
+            let answer = holder.cancel(&task, &self.call).await;
             reply = Some(answer.value);
             wire = answer.wire;
         }
@@ -200,7 +228,28 @@ impl Round {
 
     pub async fn read(&self, task: &TaskId, polled: bool) -> Observed<Result<TaskReport, ReadError>> {
         let _slot = self.link.slot().await;
-        self.link.client.read_task(task, polled, &self.call).await
+        match self.former() {
+            Some(former) => Box::pin(self.read_where_held(former, task, polled)).await.1,
+            None => self.link.client.read_task(task, polled, &self.call).await,
+        }
+    }
+
+    /// Reads a task at the address that took it. If that fails, the agent may have moved with its tasks, so the new
+    /// address is asked. Only finding the task there counts, since another server would not know of it.
+    async fn read_where_held(
+        &self,
+        former: Arc<Client>,
+        task: &TaskId,
+        polled: bool,
+    ) -> (Arc<Client>, Observed<Result<TaskReport, ReadError>>) {
+        let read = former.read_task(task, polled, &self.call).await;
+        if read.value.is_err() {
+            let moved = self.link.client.read_task(task, polled, &self.call).await;
+            if moved.value.as_ref().is_ok_and(|report| report.context == self.call.about.context) {
+                return (self.link.client.clone(), moved);
+            }
+        }
+        (former, read)
     }
 
     /// Pauses before the round. A pause of zero is skipped, since even that would wait for the timer's next tick.

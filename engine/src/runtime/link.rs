@@ -4,14 +4,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use projections::Policy;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
-use wire::{Client, Located};
+use wire::{Agent, Client, Located};
 
 /// How many accepted turns may wait for one agent before callers are made to wait instead.
 const BACKLOG: usize = 4096;
+/// At how many of an agent's earlier addresses its tasks are still followed.
+const MOST_FORMER: usize = 8;
 
 pub(crate) struct Link {
-    pub client: Client,
+    pub client: Arc<Client>,
     pub policy: Policy,
+    pub settings: Agent,
+    /// The clients of the addresses that the agent had before, newest first. Each has its own credentials.
+    former: Vec<Arc<Client>>,
     /// The same with the agent's address, for a conversation whose drafts need that on record.
     pub policy_with_url: Policy,
     calls: Arc<Semaphore>,
@@ -41,12 +46,14 @@ impl CallSlot {
 }
 
 impl Link {
-    pub fn new(client: Client, policy: Policy) -> Self {
+    pub fn new(client: Client, policy: Policy, settings: Agent) -> Self {
         let max_in_flight = client.max_in_flight();
         Self {
             policy_with_url: Policy { url: Some(client.shown_url()), ..policy.clone() },
-            client,
+            client: Arc::new(client),
             policy,
+            settings,
+            former: Vec::new(),
             calls: Arc::new(Semaphore::new(max_in_flight)),
             streams: Arc::new(Semaphore::new((max_in_flight / 3).max(1))),
             max_in_flight,
@@ -54,6 +61,21 @@ impl Link {
             paused: watch::Sender::new(false),
             noted_card: Mutex::default(),
         }
+    }
+
+    /// Takes over the pause and the backlog of the link that it replaces, and none of its cards or tokens.
+    pub fn replacing(self, old: Option<&Arc<Self>>) -> Self {
+        let Some(old) = old else { return self };
+        // A credential source may answer by the agent's name alone, and so give what is meant for the new address.
+        let is_kept = |client: &&Arc<Client>| !client.has_address_of(&self.client) && !client.has_credential_source();
+        let former = [&old.client].into_iter().chain(&old.former).filter(is_kept).take(MOST_FORMER).cloned().collect();
+        Self { former, paused: old.paused.clone(), backlog: old.backlog.clone(), ..self }
+    }
+
+    /// The client of the earlier address that a message went to, unless the agent is still there.
+    pub(super) fn former_at(&self, endpoint: &str) -> Option<Arc<Client>> {
+        let former = self.former.iter().find(|client| client.calls(endpoint) == Some(true))?;
+        (self.client.calls(endpoint) != Some(true)).then(|| former.clone())
     }
 
     pub fn set_paused(&self, paused: bool) {

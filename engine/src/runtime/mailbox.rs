@@ -104,6 +104,11 @@ impl Registry {
         Some(address)
     }
 
+    /// The conversations that have a mailbox now.
+    pub fn ids(&self) -> Vec<Arc<str>> {
+        self.lock().iter().flat_map(|open| open.by_id.keys().cloned()).collect()
+    }
+
     /// Closes a mailbox, unless a letter is in it or on its way. Addresses are handed out only under the same lock.
     pub fn retire(&self, mailbox: &Mailbox) {
         if let Some(open) = self.lock().as_mut()

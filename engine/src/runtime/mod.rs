@@ -11,6 +11,7 @@ mod forgetting;
 pub(crate) mod hosting;
 mod jobs;
 mod link;
+pub(crate) mod links;
 mod live;
 mod mailbox;
 pub(crate) mod policy;
@@ -24,16 +25,17 @@ mod sweeper;
 mod tests;
 mod world;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use log::Log;
-use projections::{AgentName, IssuedCommand};
+use projections::IssuedCommand;
 use rules::Ack;
 use tokio::sync::{oneshot, watch};
 
 use self::{
     answerer::Advisor,
     hosting::HostedAgents,
+    links::LinkTable,
     mailbox::{Letter, Registry, Waiter},
     push::PushedStreams,
     recent::Recent,
@@ -48,7 +50,9 @@ pub(crate) struct Engine {
     pub log: Log,
     pub world: World,
     pub retention: Retention,
-    links: BTreeMap<AgentName, Arc<Link>>,
+    link_table: LinkTable,
+    /// Whether it takes up unfinished conversations without being asked.
+    sweeps: bool,
     hosted_agents: HostedAgents,
     advisor: Advisor,
     registry: Registry,
@@ -68,7 +72,7 @@ impl Engine {
     pub fn start(
         log: Log,
         world: World,
-        links: BTreeMap<AgentName, Arc<Link>>,
+        link_table: LinkTable,
         advisor: Advisor,
         retention: Retention,
         sweep: bool,
@@ -79,7 +83,8 @@ impl Engine {
             log,
             world,
             retention,
-            links,
+            link_table,
+            sweeps: sweep,
             hosted_agents: HostedAgents::default(),
             advisor,
             registry,
@@ -114,13 +119,6 @@ impl Engine {
     pub async fn stopped(&self) {
         // The sender is our own, so it cannot be gone.
         let _ = self.closed.subscribe().wait_for(|closed| *closed).await;
-    }
-
-    pub fn link(&self, name: &str) -> Result<&Arc<Link>> {
-        self.links.get(name).ok_or_else(|| Error::UnknownAgent {
-            name: name.to_owned(),
-            known: self.links.keys().map(ToString::to_string).collect(),
-        })
     }
 
     /// Has the rules decide a command, and returns once that is durable.

@@ -58,6 +58,12 @@ impl HeldSecrets {
         attempted
     }
 
+    /// Has every turn looked at again, since an agent that was missing may be one that pushes.
+    pub fn forget_recalled(&mut self) {
+        self.unsent.clear();
+        self.recalled = 0;
+    }
+
     /// What may stay in memory while the conversation is idle: all but the answers themselves.
     pub fn without_answers(self) -> Self {
         Self { parts: BTreeMap::new(), ..self }

@@ -12,8 +12,9 @@ impl Engine {
     /// An agent's limits, or for anything that is bound for no known agent, the widest.
     pub fn limits(&self, agent: Option<&str>) -> Limits {
         let limits = |link: &Arc<Link>| link.client.limits();
-        let own = agent.and_then(|agent| self.links.get(agent)).map(limits);
-        own.unwrap_or_else(|| Limits::widest(self.links.values().map(limits)))
+        let links = self.links();
+        let own = agent.and_then(|agent| links.get(agent)).map(limits);
+        own.unwrap_or_else(|| Limits::widest(links.values().map(limits)))
     }
 }
 

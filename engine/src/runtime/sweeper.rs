@@ -67,6 +67,10 @@ async fn forget_ended(engine: &Engine, after: u64) -> Result<u64> {
     Ok(next)
 }
 
+pub(super) async fn wake_busy(engine: &Arc<Engine>) -> Result<()> {
+    wake_all(engine, engine.log.busy()?, &mut BTreeSet::new()).await.map(drop)
+}
+
 /// Loading a conversation is all that it takes: its actor does the rest, and starts again by itself if it fails.
 /// Returns how many were loaded, or an error if the sweep must be repeated to reach one.
 async fn wake_all(engine: &Arc<Engine>, streams: Vec<u64>, reported: &mut BTreeSet<u64>) -> Result<usize> {

@@ -17,6 +17,15 @@ pub struct Tls {
     identity: Option<Arc<(Vec<u8>, SecretSlice<u8>)>>,
 }
 
+impl PartialEq for Tls {
+    fn eq(&self, other: &Self) -> bool {
+        fn identity(tls: &Tls) -> Option<(&[u8], &[u8])> {
+            tls.identity.as_deref().map(|(chain, key)| (&chain[..], key.expose_secret()))
+        }
+        self.authorities == other.authorities && identity(self) == identity(other)
+    }
+}
+
 impl Tls {
     /// The system's authorities, and no client certificate.
     pub fn new() -> Self {

@@ -104,7 +104,9 @@ impl Mask {
             Value::Array(items) => items.iter().for_each(|item| self.sort(field, item, quoted, own)),
             Value::Object(fields) => fields.iter().for_each(|(key, item)| {
                 own.push(!quoted && is_word(key));
-                self.sort(key, item, quoted || QUOTED.contains(&key.as_str()), own);
+                // A note's kind is the caller's word, unlike any other.
+                let is_notes_kind = key == "kind" && fields.contains_key("text");
+                self.sort(key, item, quoted || is_notes_kind || QUOTED.contains(&key.as_str()), own);
             }),
         }
     }

@@ -9,7 +9,7 @@ use std::{fmt, sync::Arc};
 
 use serde_json::Value;
 pub use spelling::MASK;
-use spelling::{Pieces, ValueMatcher};
+use spelling::{Pieces, Sought, ValueMatcher};
 
 pub use self::{
     elsewhere::{Elsewhere, Guarded},
@@ -39,19 +39,24 @@ impl Finder {
         conversation.finder.0.get_or_init(|| Self::of(conversation.sensitive_facts())).clone()
     }
 
-    /// Looks for these facts.
+    /// Looks for these facts. An everyday word counts by itself only in a sensitive one.
     pub fn of<'a>(facts: impl IntoIterator<Item = (&'a FactName, &'a StoredFact)>) -> Self {
-        Self::of_values(facts.into_iter().flat_map(|(name, fact)| {
-            fact.versions.iter().zip(1..).map(move |(version, number)| (name, number, &version.value))
+        Self::of_sought(facts.into_iter().flat_map(|(name, fact)| {
+            let versions = fact.versions.iter().zip(1..);
+            versions.map(move |(version, number)| (name, number, &version.value, fact.sensitive))
         }))
     }
 
-    /// Each value comes with its fact's name and its version.
+    /// Each value is sensitive, and comes with its fact's name and its version.
     fn of_values<'a>(values: impl IntoIterator<Item = (&'a FactName, u32, &'a Value)>) -> Self {
+        Self::of_sought(values.into_iter().map(|(name, version, value)| (name, version, value, true)))
+    }
+
+    fn of_sought<'a>(values: impl IntoIterator<Item = (&'a FactName, u32, &'a Value, bool)>) -> Self {
         let mut versions = Vec::new();
-        let matcher = ValueMatcher::new(values.into_iter().map(|(name, version, value)| {
+        let matcher = ValueMatcher::new(values.into_iter().map(|(name, version, value, sensitive)| {
             versions.push((name.clone(), version));
-            (&**name, value)
+            Sought { label: name, value, sensitive }
         }));
         Self { versions: versions.into(), matcher: matcher.into() }
     }

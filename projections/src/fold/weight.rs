@@ -36,6 +36,10 @@ pub(super) fn added_by(event: &Event, dialogue: &Dialogue) -> usize {
         Event::ArtifactSet { artifact, .. } | Event::ArtifactFetched { artifact, .. } => of_artifact(artifact),
         Event::QuestionAsked { message, .. } => ITEM + of_parts(&message.parts),
         Event::FactRecorded { value, .. } => ITEM + of_value(value),
+        Event::FactStated { reason, .. } => ITEM + reason.as_ref().map_or(0, String::len),
+        Event::NoteAdded { note, reason, .. } => {
+            ITEM + note.text.len() + of_value(&note.data) + reason.as_ref().map_or(0, String::len)
+        }
         Event::AttemptFailed { failure, .. } => ITEM + failure.detail.len(),
         Event::PolicySet { .. } | Event::KeyUsed { .. } | Event::AnomalyNoted { .. } => ITEM,
         Event::Hosted(event) => ITEM + 2 * hosted::size(event),

@@ -129,3 +129,28 @@ fn a_fact_taken_from_an_artifact_was_given_however_short_it_is() {
     let gave: Vec<_> = story.told().gave.into_iter().map(|given| (given.value, given.artifact)).collect();
     assert_eq!(gave, [(json!(7), Some("a".to_owned()))]);
 }
+
+#[test]
+fn an_everyday_word_is_a_disclosure_only_where_it_stands_as_the_facts_value() {
+    let found = |value: Value, text| !Story::default().fact("stage", value).send(text, vec![]).facts().is_empty();
+    for value in ["triage", "Triage", "APPROVED", "under review", "in_review", "salvage"] {
+        assert!(!found(value.into(), "Triage it: once approved, or in review, salvage is under review."), "{value}");
+    }
+    assert!(!found(json!({"step": "triage", "claim": "CL-77123"}), "Please triage this"));
+    for text in ["Stage: triage", "Its stage is triage now", "triage", r#"{"step": "triage"}"#] {
+        assert!(found("triage".into(), text), "{text}");
+    }
+    assert!(found("Lisbon".into(), "Off to lisbon") && found("water damage".into(), "It is water damage again"));
+
+    let mut story = Story::default();
+    story.fact("seat", json!({"place": "aisle", "flight": "LH1172"})).send("An aisle seat on LH1172", vec![]);
+    assert_eq!(story.facts(), [(1, 1, false, false)]);
+}
+
+#[test]
+fn a_sensitive_value_is_a_disclosure_however_common_a_word_it_is() {
+    let mut story = Story::default();
+    story.send("She has diabetes, I think", vec![]).fact("diagnosis", "diabetes");
+    story.then(Event::FactReleased { name: "diagnosis".into(), release: Default::default(), sensitive: true });
+    assert_eq!(story.facts(), [(1, 1, false, false)]);
+}

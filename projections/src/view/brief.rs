@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{ConversationView, Waiting};
 use crate::{
-    AgentName, ConversationState, FactName, Lookup, Release, Status, StoredFact, Timestamp, Turn, TurnNumber, typed,
+    AgentName, ConversationState, FactName, Lookup, Release, Statement, Status, StoredFact, Timestamp, Turn,
+    TurnNumber, typed,
 };
 
 /// A conversation in a line.
@@ -139,6 +140,8 @@ pub struct FactView {
     pub on_request: Vec<AgentName>,
     /// Whether it is guarded and masked.
     pub sensitive: bool,
+    /// Who has recorded this value and why, oldest first.
+    pub statements: Vec<Statement>,
 }
 
 impl FactView {
@@ -154,6 +157,7 @@ impl FactView {
             share: fact.release.share.iter().cloned().collect(),
             on_request: fact.release.on_request.iter().cloned().collect(),
             sensitive: fact.sensitive,
+            statements: fact.statements().to_vec(),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate};
 use log::simulation::{Entropy, Simulated, Storage, open_simulated};
-use projections::{Input, WithInputs};
+use projections::{Event, Input, WithInputs};
 
 use crate::{
     Promise,
-    agent::RULED_QUESTIONS,
+    agent::{FakeAgent, RULED_QUESTIONS},
     checks, credentials,
     replicas::Database,
     world::{Fate, Sim, World, sleep},
@@ -72,23 +72,27 @@ impl Sim {
         result
     }
 
+    pub fn settings_for(&self, agent: &FakeAgent) -> Agent {
+        let policy = &agent.policy;
+        let settings = Agent::new(format!("http://{}/", agent.name))
+            .timeout(TIMEOUT)
+            .max_in_flight(agent.max_in_flight)
+            .on_doubt(policy.on_doubt)
+            .settle(policy.settle)
+            .summary(policy.summary)
+            .cancel_timeout(policy.cancel_timeout)
+            .context_id(policy.context_id)
+            .context_scope(policy.context_scope);
+        let settings = policy.attempts.into_iter().fold(settings, Agent::attempts);
+        let settings = if agent.pushes { settings.push_url("http://ledger/push") } else { settings };
+        let settings = credentials::for_agent(self, agent).into_iter().fold(settings, Agent::credentials);
+        policy.context_ttl.into_iter().fold(settings, Agent::context_ttl)
+    }
+
     pub async fn open(&self, setup: Setup) -> Option<Ledger> {
         let mut builder = Ledger::builder("simulated").retain_at_least(setup.retention);
         for agent in &self.world().agents {
-            let policy = &agent.policy;
-            let settings = Agent::new(format!("http://{}/", agent.name))
-                .timeout(TIMEOUT)
-                .max_in_flight(agent.max_in_flight)
-                .on_doubt(policy.on_doubt)
-                .settle(policy.settle)
-                .summary(policy.summary)
-                .cancel_timeout(policy.cancel_timeout)
-                .context_id(policy.context_id)
-                .context_scope(policy.context_scope);
-            let settings = policy.attempts.into_iter().fold(settings, Agent::attempts);
-            let settings = if agent.pushes { settings.push_url("http://ledger/push") } else { settings };
-            let settings = credentials::for_agent(self, agent).into_iter().fold(settings, Agent::credentials);
-            builder = builder.agent(agent.name, policy.context_ttl.into_iter().fold(settings, Agent::context_ttl));
+            builder = builder.agent(agent.name, self.settings_for(agent));
         }
         for (question, fact) in RULED_QUESTIONS {
             builder = builder.answer([question], fact);
@@ -140,6 +144,10 @@ impl Sim {
     async fn subscribe(self, ledger: Ledger) {
         let mut records = ledger.events(self.world().published.last().map_or(0, |record| record.position));
         while let Some(Ok(record)) = records.next().await {
+            if let [Event::Erased { .. }] = record.events[..] {
+                self.world().told_erased.insert(record.stream);
+                continue;
+            }
             let is_restore = matches!(record.inputs()[0], Input::Restored { .. });
             if is_restore && !self.world().env.may_be_copy {
                 self.world().breach(Promise::NothingDropped, "a plain restart was taken for a restore");

@@ -1,7 +1,7 @@
 //! Everything that outlives a crash: the disk, the agents, the users, the time, and what each of them has seen.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     ops::RangeInclusive,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -44,6 +44,8 @@ pub struct World {
     pub sent: Vec<Sent>,
     /// Every record that the subscriber was shown.
     pub published: Vec<Record>,
+    /// The streams that a subscriber was told to forget.
+    pub told_erased: BTreeSet<u64>,
     pub checkpoints: Vec<Checkpoint>,
     pub breaches: Vec<Breach>,
 }
@@ -222,6 +224,7 @@ impl World {
             hosting: Hosting::default(),
             sent: Vec::new(),
             published: Vec::new(),
+            told_erased: BTreeSet::new(),
             checkpoints: Vec::new(),
             breaches: Vec::new(),
         }

@@ -2,6 +2,7 @@
 //!
 //! Modules named `external_*` need more than Rust. Their tests are ignored, and `tests/external.sh` runs them.
 
+mod agent_changes;
 mod answerer;
 mod answers;
 mod approvals;
@@ -41,8 +42,10 @@ mod incident;
 mod layout;
 mod library;
 mod manual;
+mod notes;
 mod outages;
 mod parallel;
+mod projection;
 mod rebuild;
 mod recorded;
 mod refusals;

@@ -6,10 +6,14 @@ use std::collections::BTreeSet;
 
 use projections::{ConversationState, Lookup, Recipient};
 use serde_json::Value;
-use spelling::ValueMatcher;
+use spelling::{Sought, ValueMatcher};
 
 /// Shorter pieces of a name are too often something else.
 const SHORTEST_NAME: usize = 3;
+
+fn sought<'a>((label, value): (&'a str, &'a Value)) -> Sought<'a> {
+    Sought { label, value, sensitive: true }
+}
 
 /// Masks what one conversation knows of its person, however that is spelled.
 pub(super) struct Scrubber {
@@ -29,8 +33,8 @@ impl Scrubber {
             values.filter(|value| fact.sensitive || !is_everyday(value)).map(move |value| (name.as_str(), value))
         });
         Self {
-            names: ValueMatcher::new(names.iter().map(|name| ("subject", name))),
-            data: ValueMatcher::new(facts.chain([("conversation", &id)])),
+            names: ValueMatcher::new(names.iter().map(|name| ("subject", name)).map(sought)),
+            data: ValueMatcher::new(facts.chain([("conversation", &id)]).map(sought)),
         }
     }
 

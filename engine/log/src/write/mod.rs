@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use projections::{AgentName, ConversationState, Event, LedgerEvent, Timestamp, Turn};
+use projections::{AgentChange, AgentName, ConversationState, Event, LedgerEvent, Timestamp, Turn};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -292,6 +292,11 @@ impl Log {
             return Ok(());
         }
         self.ask(|reply| Job::Note(LedgerEvent::RetentionSet { at_least }, now, reply)).await
+    }
+
+    /// Puts on record that these agents change.
+    pub async fn note_agents(&self, changes: Vec<AgentChange>, now: Timestamp) -> Result<()> {
+        self.ask(|reply| Job::Note(LedgerEvent::AgentsChanged { changes }, now, reply)).await
     }
 
     /// Ends a conversation's chain and destroys its key. Gives the position of the record that says so.

@@ -174,3 +174,35 @@ fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
         assert!(story.leave(3) && !story.turn(3).submission.secret);
     }
 }
+
+#[test]
+fn a_new_actor_or_reason_for_an_unchanged_fact_is_kept_and_tells_nobody_again() {
+    let mut story = Story::new().with_summaries_as_data();
+    let state = |story: &mut Story, actor: &str, reason: Option<&str>| {
+        let command = StoredCommand::Record(Fact::new("payout", 9000).share(FLIGHTS).into());
+        let issued = IssuedCommand { actor: actor.into(), reason: reason.map(Into::into), key: None, command };
+        assert_eq!(story.feed(Input::Command(issued)), Ok(Ack::Version(1)));
+    };
+    state(&mut story, "first", Some("checked"));
+    story.exchange(FLIGHTS, "One", "t1", completed());
+    for (actor, reason) in [("second", None), ("first", Some("checked")), ("first", None), ("first", Some("again"))] {
+        state(&mut story, actor, reason);
+    }
+    story.exchange(FLIGHTS, "Two", "t2", completed());
+    let statements = story.state.recorded_facts()["payout"].statements();
+    let kept: Vec<_> = statements.iter().map(|it| (it.by.as_str(), it.reason.as_deref())).collect();
+    assert_eq!(kept, [("first", Some("checked")), ("second", None), ("first", Some("again"))]);
+    assert_eq!(story.summary(2), None);
+}
+
+#[test]
+fn a_note_is_always_appended_unless_its_key_was_used() {
+    let mut story = Story::new();
+    let note = || StoredCommand::Note(projections::Note::new("customer", "The pipe burst"));
+    assert_eq!(story.keyed(Some("first"), note()), Ok(Ack::Note(1)));
+    assert_eq!(story.command(note()), Ok(Ack::Note(2)));
+    assert_eq!(story.plan(), []);
+    story.command(StoredCommand::End(projections::Status::Done)).unwrap();
+    assert_eq!(story.command(note()), Ok(Ack::Note(3)));
+    assert_eq!((story.keyed(Some("first"), note()), story.state.notes().len()), (Ok(Ack::Note(1)), 3));
+}

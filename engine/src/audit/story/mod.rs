@@ -78,6 +78,8 @@ pub enum EntryKind {
     Milestone,
     /// A fact was recorded or released.
     Fact,
+    /// A note was added.
+    Note,
     /// A turn was accepted.
     Turn,
     /// The ordinary course of things: a send, progress, a cancel.

@@ -138,6 +138,23 @@ impl Narrator<'_> {
                     self.tell_fact(name, false)?;
                 }
             }
+            Event::FactStated { name, .. } => {
+                let changes = |event: &Event| matches!(event, Event::FactRecorded { .. } | Event::FactReleased { .. });
+                if !self.record.events.iter().any(changes) {
+                    self.add(EntryKind::Fact, Flow::FromCaller, format!("Fact {name}: stated again, unchanged"));
+                }
+            }
+            Event::NoteAdded { note, .. } => {
+                let entry = self.add(EntryKind::Note, Flow::FromCaller, format!("Note: {}", note.kind));
+                entry.quote(Quote::message(&[Part::text(&note.text)], mask));
+                entry.quotes.extend((!note.data.is_null()).then(|| Quote::value(&note.data, mask)));
+            }
+            Event::RouteChosen { agent, route } => {
+                let attempts = state.turns().iter().filter(|turn| turn.agent == *agent).flat_map(|turn| &turn.attempts);
+                if attempts.flat_map(|attempt| &attempt.endpoint).any(|endpoint| *endpoint != route.endpoint) {
+                    self.add(EntryKind::Step, Flow::Engine, format!("{agent} is now at {}", route.endpoint));
+                }
+            }
             Event::MessageRefused { agent, facts } => {
                 self.add(EntryKind::Escalation, Flow::ToCaller, format!("Kept from {agent}: {}", words::list(facts)))
                     .detail("not released to that agent, so nothing was sent");

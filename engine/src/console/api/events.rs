@@ -22,7 +22,8 @@ use crate::console::{Problem, gate, problem::Handled, visit::Visit};
 
 const BATCH: usize = 256;
 
-/// Streams each record, masked and with its `conversation`, once it is durable.
+/// Streams each record, masked and with its `conversation`, once it is durable. An erasure is an event of the type
+/// `erased`, whose `stream` says which conversation to forget.
 #[derive(Deserialize, JsonSchema)]
 struct EventsQuery {
     /// Starts after this position, or with 0 at the first record. The default is now. `Last-Event-ID` overrides it.
@@ -72,10 +73,18 @@ fn batch(visit: &Visit, reader: &Reader, only: Option<&str>, after: u64) -> Hand
     if let Some(id) = only {
         let stream = log::stream_of(reader, id)?;
         batch.records.retain(|record| Some(record.stream) == stream);
+        batch.erased.retain(|erased| Some(*erased) == stream);
     }
+    let reached = batch.reached;
     let mut known = BTreeMap::new();
     let mut events = Vec::new();
-    for record in &batch.records {
+    for record in &log::with_erasures(reader, batch)? {
+        if let [projections::Event::Erased { .. }] = record.events[..] {
+            // It has a type of its own, since a client that expects a `conversation` would find none.
+            let erased = Event::default().id(record.position.to_string()).event("erased");
+            events.push(erased.data(serde_json::json!(record).to_string()));
+            continue;
+        }
         let (id, mask) = match known.entry(record.stream) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
@@ -93,5 +102,5 @@ fn batch(visit: &Visit, reader: &Reader, only: Option<&str>, after: u64) -> Hand
         document["conversation"] = id.as_str().into();
         events.push(Event::default().id(record.position.to_string()).data(document.to_string()));
     }
-    Ok((events, batch.reached))
+    Ok((events, reached))
 }

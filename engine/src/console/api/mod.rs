@@ -18,8 +18,8 @@ use serde_json::Value;
 use self::openapi::OpenApi;
 use super::{Console, visit::Visit};
 use crate::request::{
-    ApproveTurn, CancelTask, DenyTurn, EndConversation, ExtendLimits, OpenConversation, ReadRemote, RecordFact,
-    ResolveTurn, SendTurn, SetHold, WaitForTurn, WithdrawErasure,
+    AddNote, ApproveTurn, CancelTask, DenyTurn, EndConversation, ExtendLimits, OpenConversation, ReadRemote,
+    RecordFact, ResolveTurn, SendTurn, SetHold, WaitForTurn, WithdrawErasure,
 };
 
 /// The routes so far, and their description. Each route is added to both at once, from its types.
@@ -40,6 +40,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
     let api = Api::default()
         .on_conversation::<OpenConversation>()
         .on_conversation::<RecordFact>()
+        .on_conversation::<AddNote>()
         .on_conversation::<SendTurn>()
         .on_conversation::<WaitForTurn>()
         .on_conversation::<ResolveTurn>()
@@ -62,6 +63,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .read("who-knows", reads::who_knows)
         .read("receipts", keeping::receipts)
         .read("stats", reads::stats)
+        .read("agents", reads::agents)
         .events();
     let document = Arc::new(api.openapi.into_document());
     let describe = async move |Extension(visit): Extension<Visit>| {

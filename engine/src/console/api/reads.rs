@@ -3,7 +3,7 @@
 use axum::{Extension, Json, extract::Path, routing::get};
 use log::{Filter, Reader, Unreadable};
 use projections::{
-    ConversationState, Record, Status, Timestamp,
+    AgentChange, AgentName, ConversationState, Record, Status, Timestamp,
     finder::Mask,
     stats::Stats,
     told::Told,
@@ -310,4 +310,21 @@ pub(super) fn stats(visit: &Visit, reader: &Reader, _: &str, query: StatsQuery) 
         doubt.conversation = visit.mask(&state).mask_text(&doubt.conversation);
     }
     Ok(StatsResult { stats, unreadable })
+}
+
+/// Lists the agents that can be called, and how they have changed while the ledger ran.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct AgentsQuery {}
+
+/// The agents of this process.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct AgentList {
+    /// Their names.
+    agents: Vec<AgentName>,
+    /// Oldest first.
+    changes: Vec<AgentChange>,
+}
+
+pub(super) fn agents(visit: &Visit, reader: &Reader, _: &str, _: AgentsQuery) -> Handled<AgentList> {
+    Ok(AgentList { agents: visit.ledger.agents(), changes: reader.agent_changes()? })
 }

@@ -20,6 +20,8 @@ pub(super) enum Change {
     Resume {
         restored: bool,
     },
+    /// Put the settings of agents that were added or replaced on record.
+    Reconfigure,
     Obey(IssuedCommand),
     /// Take in news, with the bytes that brought it.
     Observe(Input, Vec<Evidence>),
@@ -31,6 +33,7 @@ impl Change {
     /// The copy to decide after a conflict. None if reloading brings the change about again by itself.
     fn for_retry(&self) -> Option<Self> {
         match self {
+            Self::Reconfigure => Some(Self::Reconfigure),
             Self::Obey(issued) => Some(Self::Obey(issued.clone())),
             Self::Observe(input, wire) => Some(Self::Observe(input.clone(), wire.clone())),
             Self::Resume { .. } | Self::Admit(..) => None,

@@ -22,9 +22,10 @@ impl Actor {
         match change {
             Change::Resume { .. } if !self.state.exists() => {}
             Change::Resume { restored } => self.decide_resume(&mut record, restored).await?,
+            Change::Reconfigure => self.record_policies(&mut record, None, false)?,
             Change::Obey(issued) => self.decide_command(&mut record, issued).await?,
             Change::Observe(input, wire) => drop(self.decide_input(&mut record, input, wire)?),
-            Change::Admit(..) if self.engine.is_stopping() => {}
+            Change::Admit(..) if !self.may_start_attempts() => {}
             Change::Admit(turn, located, slot) => self.admit(&mut record, turn, &located, slot).await?,
         }
         self.admit_waiting(&mut record).await?;
@@ -53,6 +54,7 @@ impl Actor {
             issued.command,
             StoredCommand::Open { .. }
                 | StoredCommand::Record(_)
+                | StoredCommand::Note(_)
                 | StoredCommand::Hold(_)
                 | StoredCommand::Reveal
                 | StoredCommand::AwaitErasure(_)
@@ -87,7 +89,7 @@ impl Actor {
         needs_url: bool,
     ) -> Result<()> {
         let changed = |agent: &AgentName| {
-            let link = self.engine.links.get(agent)?;
+            let link = self.links.get(agent)?;
             let has_drafts = needs_url || link.policy.reviews_all() || self.state.policy(agent).url.is_some();
             let policy = if has_drafts { &link.policy_with_url } else { &link.policy };
             (policy != self.state.policy(agent))

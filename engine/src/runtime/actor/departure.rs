@@ -1,5 +1,7 @@
 //! Getting a turn ready to leave: offering it to the rules, and writing the bytes that go on record with its attempt.
 
+use std::sync::Arc;
+
 use projections::{Event, Evidence, Failure, FailureKind, Input, Lookup, Part, Phase, Route, Turn, TurnNumber};
 use rules::plan::{Work, plan};
 use wire::{EncodedCall, Located, Outgoing, Push};
@@ -14,9 +16,14 @@ use crate::{
 };
 
 impl Actor {
+    /// Not during a stop, nor between a change of agents and the moment that the actor takes it up.
+    pub(super) fn may_start_attempts(&self) -> bool {
+        !self.engine.is_stopping() && Arc::ptr_eq(&self.links, &self.engine.links())
+    }
+
     /// Adds the attempts of the turns that can leave at once, which saves each a commit of its own.
     pub(super) async fn admit_waiting(&mut self, record: &mut Uncommitted) -> Result<()> {
-        if record.is_empty() || self.engine.is_stopping() || !self.cursor.role.drives() {
+        if record.is_empty() || !self.may_start_attempts() || !self.cursor.role.drives() {
             return Ok(());
         }
         let now = record.entry.time;
@@ -24,8 +31,7 @@ impl Actor {
             if let Work::Dispatch(turn) = work
                 && !self.jobs.is_running(&work)
                 && work.pause(&self.state, true, now).is_zero()
-                && let Some((located, slot)) =
-                    work.agent(&self.state).and_then(|it| self.engine.links.get(it)?.admit_now())
+                && let Some((located, slot)) = work.agent(&self.state).and_then(|it| self.links.get(it)?.admit_now())
             {
                 self.admit(record, turn, &located, slot).await?;
             }
@@ -83,7 +89,7 @@ impl Actor {
 
     /// Where the agent should push news of this turn, if it supports that and is configured for it.
     fn push_for(&mut self, turn: TurnNumber, to: &Located) -> Result<Option<Push>> {
-        let link = self.state.turn(turn).and_then(|turn| self.engine.links.get(&turn.agent));
+        let link = self.state.turn(turn).and_then(|turn| self.links.get(&turn.agent));
         let Some((url, stream)) = link.and_then(|link| link.client.push_url(to)).zip(self.cursor.stream()) else {
             return Ok(None);
         };
@@ -97,7 +103,7 @@ impl Actor {
     pub(super) fn recall_push_tokens(&mut self) -> Result<()> {
         let Some(stream) = self.cursor.stream() else { return Ok(()) };
         for turn in self.secrets.unrecalled_turns(&self.state) {
-            if self.engine.links.get(&turn.agent).is_some_and(|link| link.client.asks_for_push()) {
+            if self.links.get(&turn.agent).is_some_and(|link| link.client.asks_for_push()) {
                 self.secrets.conceal_token(turn.number, &self.engine.push_token(stream, turn.number)?);
             }
         }
@@ -114,7 +120,7 @@ impl Actor {
         push: Option<Push>,
     ) -> Result<(EncodedCall, Evidence), Failure> {
         let unsendable = |why: &str| Failure::new(FailureKind::Unsendable, why);
-        let link = self.engine.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
+        let link = self.links.get(&turn.agent).ok_or_else(|| unsendable("the agent is not configured"))?;
         let envelope = turn.envelope().ok_or_else(|| unsendable("the turn has no address"))?;
         let extras = turn.sent_extras();
         let encode = |parts: &[Part], push: Option<Push>| {

@@ -42,7 +42,8 @@ impl Engine {
             return !needs_worker || self.hosted_agents.named(&context.agent).is_some();
         }
         let is_possible = |work: &Work| {
-            !self.lacks_policy_for(work, state) && work.agent(state).is_none_or(|agent| self.links.contains_key(agent))
+            !self.lacks_policy_for(work, state)
+                && work.agent(state).is_none_or(|agent| self.links().contains_key(agent))
         };
         work.is_empty() || work.iter().any(is_possible)
     }

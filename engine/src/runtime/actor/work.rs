@@ -1,9 +1,9 @@
 //! Keeping one job running for each piece of work in the plan, and taking in what the jobs bring back.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use futures::future::BoxFuture;
-use projections::{Input, Lookup, Reply};
+use projections::{AgentName, Input, Lookup, Reply};
 use rules::plan::{Work, plan};
 use wire::CallContext;
 
@@ -29,6 +29,9 @@ impl Actor {
         self.keep_ours(&mut wanted);
         wanted.retain(|work| !stopping || self.delays_stop(work));
         wanted.retain(|work| !self.engine.lacks_policy_for(work, &self.state));
+        // An attempt that is on the wire gets its reply even if its agent has been removed.
+        let has_agent = |work: &Work| work.agent(&self.state).is_none_or(|agent| self.links.contains_key(agent));
+        wanted.retain(|work| matches!(work, Work::Send(_)) || has_agent(work));
         self.jobs.retain(|work| wanted.contains(work));
         self.telemetry.working_on(&wanted, &self.state);
         self.tickets.retain(|(turn, _)| wanted.contains(&Work::Dispatch(*turn)));
@@ -39,6 +42,29 @@ impl Actor {
                 self.jobs.start(work, job);
             }
         }
+    }
+
+    /// Takes up the engine's links if they have changed, and starts the work for the changed agents afresh. An attempt
+    /// goes on as it began, and so does a stream whose closing might cancel its task.
+    pub(super) async fn relink(&mut self) -> Result<()> {
+        let before = mem::replace(&mut self.links, self.engine.links());
+        if Arc::ptr_eq(&before, &self.links) {
+            return Ok(());
+        }
+        let is_same = |agent: &AgentName| before.get(agent).map(Arc::as_ptr) == self.links.get(agent).map(Arc::as_ptr);
+        let mut stale = plan(&self.state, self.clock.read());
+        stale.retain(|work| {
+            !matches!(work, Work::Send(_))
+                && !self.jobs.is_fragile(work)
+                && !work.agent(&self.state).is_none_or(is_same)
+        });
+        self.jobs.retain(|work| !stale.contains(work));
+        self.secrets.forget_recalled();
+        self.recall_push_tokens()?;
+        if self.state.is_busy() && self.cursor.role.drives() {
+            Box::pin(self.change(Change::Reconfigure)).await.map(drop)?;
+        }
+        Ok(())
     }
 
     fn job_for(&mut self, work: &Work) -> Option<BoxFuture<'static, JobResult>> {
@@ -59,13 +85,16 @@ impl Actor {
     pub(super) fn round(&mut self, work: &Work, first: bool) -> Option<Round> {
         let now = self.now();
         let agent = work.agent(&self.state)?.clone();
-        let link = self.engine.links.get(&agent)?.clone();
+        let link = self.links.get(&agent)?.clone();
         let traceparent = self.telemetry.trace(work, &self.state, || self.engine.world.seed().0 as u64);
         let secrets = self.secrets.watchlist(&agent, &self.state, self.cursor.key());
         let call = call_for(&self.state, work.turn(&self.state), now, secrets, traceparent);
         Some(Round {
             engine: self.engine.clone(),
             link,
+            sent_to: work
+                .turn(&self.state)
+                .and_then(|turn| turn.attempts.iter().rev().find_map(|it| it.endpoint.clone())),
             agent,
             call: CallContext { within: work.time_limit(&self.state, now), ..call },
             push_signal: self.push_signals.of(work, &self.state),

@@ -3,7 +3,7 @@
 use std::{error::Error, fmt, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 type Lookup = Result<Credentials, Box<dyn Error + Send + Sync>>;
 
@@ -49,6 +49,26 @@ impl Credentials {
             let source = source.clone();
             async move { source.credentials(&principal).await }.boxed()
         })))
+    }
+}
+
+/// Credentials from a source are equal only to their own clones.
+impl PartialEq for Credentials {
+    fn eq(&self, other: &Self) -> bool {
+        use FixedKey::{Bearer, Header, Query};
+        let same = |a: &SecretString, b: &SecretString| a.expose_secret() == b.expose_secret();
+        match (&self.0, &other.0) {
+            (Scheme::Fixed(Bearer(a)), Scheme::Fixed(Bearer(b))) => same(a, b),
+            (Scheme::Fixed(Header(name, a)), Scheme::Fixed(Header(other, b)))
+            | (Scheme::Fixed(Query(name, a)), Scheme::Fixed(Query(other, b))) => name == other && same(a, b),
+            (Scheme::OAuth2(a), Scheme::OAuth2(b)) => {
+                (&a.token_url, &a.client_id, &a.scopes, &a.audience)
+                    == (&b.token_url, &b.client_id, &b.scopes, &b.audience)
+                    && same(&a.client_secret, &b.client_secret)
+            }
+            (Scheme::PerUser(a), Scheme::PerUser(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
     }
 }
 
@@ -113,7 +133,7 @@ impl From<OAuth2> for Credentials {
 /// impl CredentialSource for Vault {
 ///     async fn credentials(&self, of: &Principal) -> Result<Credentials, Box<dyn std::error::Error + Send + Sync>> {
 ///         let user = of.subjects().first().ok_or("the conversation has no subject")?;
-///         Ok(Credentials::bearer(std::fs::read_to_string(format!("/run/tokens/{user}"))?))
+///         Ok(Credentials::bearer(std::fs::read_to_string(format!("/run/tokens/{}/{user}", of.agent()))?))
 ///     }
 /// }
 ///
@@ -127,14 +147,27 @@ pub trait CredentialSource: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Credentials, Box<dyn Error + Send + Sync>>> + Send;
 }
 
-/// Whom a call is made for.
+/// Whom a call is made for, and to which agent.
 #[derive(Clone, Debug)]
 pub struct Principal {
+    pub(crate) agent: Arc<str>,
+    pub(crate) url: Arc<str>,
     pub(crate) conversation: Arc<str>,
     pub(crate) subjects: Arc<[String]>,
 }
 
 impl Principal {
+    /// The name of the agent that is called.
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+
+    /// Where the credentials will go: the agent's `endpoint` if it has one, and otherwise its URL, without the query.
+    /// The name stays when an agent is replaced, so key a cache by this too.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     /// The conversation's id.
     pub fn conversation(&self) -> &str {
         &self.conversation

@@ -25,7 +25,7 @@ use tls::Tls;
 ///     .timeout(Duration::from_secs(10))
 ///     .on_doubt(OnDoubt::ResendIfAbsent);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Agent {
     pub(crate) connection: ConnectionSettings,
@@ -33,7 +33,7 @@ pub struct Agent {
 }
 
 /// The settings that shape calls, as against decisions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ConnectionSettings {
     pub(crate) url: String,
     pub(crate) endpoint: Option<String>,

@@ -1,7 +1,10 @@
 //! Puts credentials on a request, and fetches OAuth 2.0 tokens.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -40,6 +43,11 @@ pub(super) struct Auth {
     fixed: Grant,
     issuers: Vec<Issuer>,
     per_user: Vec<Credentials>,
+    /// The agent and its address, as a credential source is told them.
+    agent: Arc<str>,
+    url: Arc<str>,
+    /// Whether the name has passed to another address, so that a source's credentials may be meant for that one.
+    superseded: AtomicBool,
 }
 
 /// The credentials of one request.
@@ -66,8 +74,15 @@ struct Issuer {
 }
 
 impl Auth {
-    pub fn new(all: &[Credentials]) -> Result<Self, String> {
-        let mut auth = Self { fixed: Grant::default(), issuers: Vec::new(), per_user: Vec::new() };
+    pub fn new(all: &[Credentials], agent: &str, url: &Url) -> Result<Self, String> {
+        let mut auth = Self {
+            fixed: Grant::default(),
+            issuers: Vec::new(),
+            per_user: Vec::new(),
+            agent: agent.into(),
+            url: without_secrets(url).as_str().into(),
+            superseded: AtomicBool::new(false),
+        };
         for credentials in all {
             match &credentials.0 {
                 Scheme::Fixed(key) => auth.fixed.add(key)?,
@@ -92,6 +107,10 @@ impl Auth {
         !self.per_user.is_empty()
     }
 
+    pub fn supersede(&self) {
+        self.superseded.store(true, Ordering::SeqCst);
+    }
+
     /// Every failure here comes before the request, so it proves that nothing was sent.
     pub async fn grant(&self, call: &CallContext, transport: &dyn Transport) -> Result<Grant, Failure> {
         let mut grant = self.fixed.clone();
@@ -107,8 +126,16 @@ impl Auth {
         }
         for credentials in self.per_user.iter().filter(|_| !call.conversation.is_empty()) {
             let Scheme::PerUser(lookup) = &credentials.0 else { continue };
-            let principal = Principal { conversation: call.conversation.clone(), subjects: call.subjects.clone() };
+            let principal = Principal {
+                agent: self.agent.clone(),
+                url: self.url.clone(),
+                conversation: call.conversation.clone(),
+                subjects: call.subjects.clone(),
+            };
             match lookup(principal).await {
+                _ if self.superseded.load(Ordering::SeqCst) => {
+                    return Err(Failure::new(FailureKind::Unreachable, "the agent was replaced or removed"));
+                }
                 Ok(Credentials(Scheme::Fixed(key))) => grant.add(&key).map_err(unsendable)?,
                 Ok(_) => return Err(unsendable("a credential source must give a bearer token or an API key")),
                 Err(error) => {

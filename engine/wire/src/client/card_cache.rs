@@ -107,6 +107,11 @@ impl Client {
         entry.as_ref().filter(|entry| Instant::now() < entry.refresh_at).map(|entry| entry.located.clone())
     }
 
+    /// Whether the last card that it fetched sends calls to this endpoint. None if it has no card.
+    pub fn calls(&self, endpoint: &str) -> Option<bool> {
+        lock(&self.card_cache.entry).as_ref().map(|entry| entry.located.route.endpoint == endpoint)
+    }
+
     /// The route, if a message may take it with no call beforehand.
     pub fn open_route(&self) -> Option<Arc<Located>> {
         let entry = lock(&self.card_cache.entry);

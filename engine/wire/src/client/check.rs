@@ -81,7 +81,7 @@ impl AgentCheck {
 impl Agent {
     /// Tries these settings out, by fetching the card and listing one task. It needs no ledger and sends no message.
     pub async fn check(&self) -> AgentCheck {
-        match Client::new(self, None) {
+        match Client::new("", self, None) {
             Ok(client) => client.check(&self.policy).await,
             Err(problem) => {
                 let url = parse_url(&self.connection.url, "url").map(|url| without_secrets(&url).into());

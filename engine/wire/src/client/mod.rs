@@ -111,11 +111,11 @@ pub struct RemoteMessage {
 
 impl Client {
     /// Checks the settings. Nothing is fetched until it is needed.
-    pub fn new(agent: &Agent, transport: Option<Arc<dyn Transport>>) -> Result<Self, String> {
+    pub fn new(name: &str, agent: &Agent, transport: Option<Arc<dyn Transport>>) -> Result<Self, String> {
         agent.check_extras()?;
         let connection = &agent.connection;
         let addresses = Addresses::new(connection)?;
-        let auth = Auth::new(&connection.credentials)?;
+        let auth = Auth::new(&connection.credentials, name, addresses.endpoint.as_ref().unwrap_or(&addresses.card))?;
         if connection.timeout.is_zero() {
             return Err("`timeout` must be more than zero".to_owned());
         }
@@ -146,6 +146,25 @@ impl Client {
     /// The configured address, with no secret in it.
     pub fn shown_url(&self) -> String {
         self.addresses.shown()
+    }
+
+    /// Its URL, and its `endpoint` if it has one, as they may go on record.
+    pub fn shown_addresses(&self) -> (String, Option<String>) {
+        let shown = |url| String::from(route::without_secrets(url));
+        (shown(&self.addresses.card), self.addresses.endpoint.as_ref().map(shown))
+    }
+
+    pub fn has_address_of(&self, other: &Self) -> bool {
+        (&self.addresses.card, &self.addresses.endpoint) == (&other.addresses.card, &other.addresses.endpoint)
+    }
+
+    /// Sends nothing more that a credential source gives, since its agent's name no longer means this address.
+    pub fn supersede(&self) {
+        self.auth.supersede();
+    }
+
+    pub fn has_credential_source(&self) -> bool {
+        self.auth.is_per_user()
     }
 
     pub fn max_in_flight(&self) -> usize {

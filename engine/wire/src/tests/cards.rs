@@ -127,7 +127,7 @@ fn bad_settings_are_named_and_not_quoted() {
         (Agent::new(URL).tls(tls::Tls::new().ca("hunter2")), "PEM"),
         (Agent::new(URL).tls(tls::Tls::new().identity("", "hunter2")), "PEM"),
     ] {
-        let error = Client::new(&agent, None).err().unwrap();
+        let error = Client::new("agent", &agent, None).err().unwrap();
         assert!(error.contains(named) && !error.contains("hunter2"), "{error}");
     }
 }

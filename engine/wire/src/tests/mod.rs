@@ -88,7 +88,7 @@ impl Rig {
     /// `script` answers every request, those for the card included.
     fn raw(agent: impl Into<Agent>, script: impl FnMut(&Seen) -> Answer + Send + 'static) -> Self {
         let wire = Arc::new(Wire { script: Mutex::new(Box::new(script)), seen: Mutex::default() });
-        Self { client: Client::new(&agent.into(), Some(wire.clone())).unwrap(), wire }
+        Self { client: Client::new("agent", &agent.into(), Some(wire.clone())).unwrap(), wire }
     }
 
     fn with(agent: impl Into<Agent>, card: Value, mut script: impl FnMut(&Seen) -> Answer + Send + 'static) -> Self {

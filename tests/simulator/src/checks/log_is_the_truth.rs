@@ -1,6 +1,6 @@
 //! What the engine holds in memory, what it published and every index follow from the records alone.
 
-use a2a_ledger::{Ledger, LogError, Reader, replay::Replay};
+use a2a_ledger::{Batch, Ledger, LogError, Reader, replay::Replay};
 use log::simulation::{Row, Table, rebuild, storage};
 
 use super::{Checked, States, ensure};
@@ -17,12 +17,13 @@ pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Checked {
             Replay::of(&reader.records(id).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
         ensure!(replay.difference.is_none(), "{id} is decided otherwise when replayed: {:?}", replay.difference);
     }
-    let records = reader.after(0, usize::MAX).map_err(|error| failed(&error))?.records;
+    let Batch { records, erased, .. } = reader.after(0, usize::MAX).map_err(|error| failed(&error))?;
     // The subscriber catches up, also with what other replicas have committed.
     sleep(1000).await;
     let published: Vec<_> = sim.world().published.iter().map(|record| record.position).collect();
     ensure!(published.is_sorted_by(|a, b| a < b), "a subscriber was shown a record twice or out of order");
     ensure!(records.iter().all(|it| published.binary_search(&it.position).is_ok()), "a subscriber missed a record");
+    ensure!(erased.iter().all(|it| sim.world().told_erased.contains(it)), "a subscriber missed an erasure");
     for record in &records {
         let earlier = records.iter().find(|it| it.stream == record.stream && it.seq + 1 == record.seq);
         ensure!(earlier.is_none_or(|it| it.time <= record.time), "time runs backwards at record {}", record.position);

@@ -12,6 +12,9 @@ use super::{Checked, States, ensure};
 use crate::{replicas::LEASE, users::FactValue, world::World};
 
 pub fn check(world: &World, states: &States) -> Checked {
+    for note in world.parties.iter().flat_map(|party| party.notes.keys()) {
+        ensure!(!world.sent.iter().any(|sent| sent.message.content().contains(note)), "an agent was sent a note");
+    }
     for sent in &world.sent {
         let agent = world.agents[sent.agent].name;
         let content = sent.message.content().to_lowercase();

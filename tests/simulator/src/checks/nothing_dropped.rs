@@ -38,6 +38,12 @@ pub fn unfinished(world: &World, state: &ConversationState) -> Option<String> {
 
 pub fn check(world: &World, states: &States) -> Checked {
     for party in &world.parties {
+        for (text, is_confirmed) in &party.notes {
+            let Some(state) = states.get(&party.id) else { continue };
+            let kept = state.notes().iter().filter(|note| note.text == *text).count();
+            let least = usize::from(*is_confirmed && !world.env.may_be_copy);
+            ensure!((least..=1).contains(&kept), "{}: a note is on record {kept} times", party.id);
+        }
         let shown = party.outcomes.iter().map(|(_, outcome)| outcome.turn().clone());
         let stored = states.get(&party.id).into_iter().flat_map(|it| it.turns().iter().map(|turn| turn.view(it)));
         for view in shown.chain(stored) {

@@ -11,7 +11,7 @@ pub async fn observe(agent: &Agent, transport: Arc<dyn Transport>) -> Vec<Input>
     let turn = TurnNumber(1);
     let message_id = "message".into();
     let part = Part::text("Hello");
-    let Ok(client) = Client::new(agent, Some(transport)) else { return Vec::new() };
+    let Ok(client) = Client::new("fuzzed", agent, Some(transport)) else { return Vec::new() };
     let message = Outgoing {
         message_id: &message_id,
         context: None,

@@ -37,6 +37,8 @@ impl Chooser<'_> {
                 75..90 => Some(self.send(None, Addressee::Thread)),
                 90 if self.leads => Some(Act::Hold(!self.state.held)),
                 91..94 => Some(self.send(None, Addressee::Thread)),
+                98 => Some(Act::Note(self.env.dice.word())),
+                99 => self.env.dice.pick(0..self.agents.len()).map(Act::ReplaceAgent),
                 _ => None,
             };
             if let Some(act) = act {

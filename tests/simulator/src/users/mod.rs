@@ -24,6 +24,8 @@ pub struct Party {
     /// Each fact's versions, in the order in which they were recorded.
     pub facts: BTreeMap<&'static str, Vec<FactValue>>,
     pub messages: Vec<UserMessage>,
+    /// The text of each note, and whether the ledger said that it had it.
+    pub notes: BTreeMap<String, bool>,
     /// The ids of the messages that a person said to send again, once for each time.
     pub resends: Vec<String>,
     /// The ids of the messages that a person said had arrived.
@@ -87,11 +89,25 @@ pub enum Addressee {
 enum Act {
     Record(&'static str, usize),
     Send(usize),
-    Resolve { turn: TurnNumber, how: Resolve, key: String },
-    Extend { key: String },
-    Cancel { agent: String, task: TaskId, key: String },
+    Resolve {
+        turn: TurnNumber,
+        how: Resolve,
+        key: String,
+    },
+    Extend {
+        key: String,
+    },
+    Cancel {
+        agent: String,
+        task: TaskId,
+        key: String,
+    },
     End(End),
     Hold(bool),
+    /// Its text is also its key.
+    Note(String),
+    /// Gives an agent other settings, and so a new link with no card or token.
+    ReplaceAgent(usize),
     Erase,
 }
 

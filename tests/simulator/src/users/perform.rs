@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use a2a_ledger::{Conversation, End, Error, Fact, Ledger, LogError, Outcome, Result, audit::Selection};
+use a2a_ledger::{Conversation, End, Error, Fact, Ledger, LogError, Note, Outcome, Result, audit::Selection};
 use tokio::time::timeout;
 
 use super::{Act, Addressee, Desk, Party, choose::Chooser};
@@ -151,6 +151,20 @@ impl Visit {
                 self.note(|party, _| party.held = None);
                 chat.hold(held).await?;
                 self.note(|party, _| party.held = Some(held));
+            }
+            Act::Note(text) => {
+                self.note(|party, _| *party.notes.entry(text.clone()).or_default());
+                chat.note(Note::new("customer", &text)).key(&text).await?;
+                self.note(|party, _| party.notes.insert(text, true));
+            }
+            Act::ReplaceAgent(index) => {
+                let stall_after = Duration::from_secs(self.note(|_, env| env.dice.within(900..1000)));
+                let (name, settings) = {
+                    let agent = &self.sim.world().agents[index];
+                    (agent.name, self.sim.settings_for(agent))
+                };
+                self.ledger.set_agent(name, settings.stall_after(stall_after)).await?;
+                self.note(|_, env| env.count("user: replaces an agent"));
             }
             Act::Erase => self.erase(chat).await?,
         }

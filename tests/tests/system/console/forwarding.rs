@@ -150,3 +150,29 @@ async fn tokens_from_the_environment_have_names_and_rights_and_are_not_printed()
     open("fedcba9876543210").await.is(200);
     assert!(sandbox.run(&["show", CHAT]).await.stdout.contains("by night"));
 }
+
+#[tokio::test]
+async fn a_hangup_reloads_the_agents_and_a_bad_configuration_changes_nothing() {
+    let old = TestAgent::echo().start().await.unwrap();
+    let new = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(old.url(), "");
+    let (mut service, _) = serve(&mut sandbox.command(&SERVE)).await;
+    let mut reload = async |toml: String| {
+        sandbox.configure(toml);
+        signal(&service, "HUP");
+        serde_json::from_str::<Value>(&service.line().await).unwrap()
+    };
+    let moved = format!("[agents.{AGENT}]\nurl = '{}'\n", new.url());
+
+    for bad in ["[agents.other]\nurl = 7", "auth = { bearer_env = 'NO_SUCH_VARIABLE' }", "headers = { 'a b' = 'c' }"] {
+        assert_eq!(reload(format!("{moved}{bad}")).await["reloaded"], false, "{bad}");
+    }
+    sandbox.json(0, &["send", CHAT, AGENT, "One"]).await;
+
+    let said = reload(format!("{moved}[limits]\nturns = 5")).await;
+    assert_eq!([&said["changes"][0]["change"], &said["needs_restart"][0]], ["replaced", "limits.turns"]);
+    sandbox.json(0, &["send", CHAT, AGENT, "Two"]).await;
+    assert_eq!((old.journal().ran.len(), new.journal().ran.len()), (1, 1));
+    assert_eq!(reload(moved).await["changes"], Value::Array(Vec::new()));
+}

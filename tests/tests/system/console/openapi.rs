@@ -142,6 +142,7 @@ async fn every_request_and_result_fits_its_schema() {
     check("fact", on_chat(json!({"name": "city", "value": "Berlin", "share": [AGENT]}))).await;
     check("send", on_chat(json!({"agent": AGENT, "text": "To Lisbon", "metadata": {"fare": 1.5}}))).await;
     check("send", on_chat(json!({"agent": AGENT, "text": "Porto"}))).await;
+    check("note", on_chat(json!({"kind": "customer", "text": "A window seat", "data": {"row": 3}}))).await;
     check("recover", Some(json!({}))).await;
     check("inbox", None).await;
     check("resolve", on_chat(json!({"turn": 2, "drop": true}))).await;
@@ -165,7 +166,7 @@ async fn every_request_and_result_fits_its_schema() {
     check("withdraw-erasure", on_chat(json!({}))).await;
     check("hold", on_chat(json!({"release": true}))).await;
     check("end", on_chat(json!({"as": "done"}))).await;
-    for path in ["conversations", "find?id=chat", "who-knows?fact=city", "stats"] {
+    for path in ["conversations", "find?id=chat", "who-knows?fact=city", "stats", "agents"] {
         check(path, None).await;
     }
     for part in ["", "/log", "/log?wire=true", "/told"] {
