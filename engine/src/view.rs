@@ -36,6 +36,6 @@ pub use projections::{
     told::{AgentTold, GivenFact, Told, ToldArtifact, ToldFact, ToldTurn},
     view::{
         Action, ApprovalRequest, Brief, ConversationView, DraftView, FactView, FullView, HostedTaskView, HostedView,
-        IdMatch, Remedy, TaskView, ThreadView, TurnView, Waiting,
+        IdMatch, Remedy, TaskView, ThreadView, TurnFile, TurnView, Waiting,
     },
 };

@@ -10,20 +10,38 @@ use serde::{
 use serde_json::{Map, Value};
 use spelling::from_base64;
 
-use crate::{AgentName, MessageId, TaskId, is_default};
+use crate::{AgentName, MessageId, TaskId, deferred::Deferred, is_default};
 
 /// A piece of a message or artifact: text, JSON data, a file's bytes or a file's URL.
 ///
 /// It is stored and printed in A2A 1.0 form, whichever protocol carried it. Fields that we do not know are kept.
 /// A string converts into a text part. JSON goes through [`Part::data`].
-#[derive(Clone, Debug, PartialEq)]
-pub struct Part(Repr);
+///
+/// A large part of a conversation that was read from a ledger stays there until its text, data or bytes are asked for,
+/// which then blocks on the disk. If it was erased meanwhile or cannot be read, it has none, and is printed as the data
+/// `{"unreadable": …}`.
+#[derive(Clone, Debug)]
+pub struct Part(pub(crate) Repr);
 
 /// Bare text has its own form because a streamed artifact can hold very many such parts.
-#[derive(Clone, Debug, PartialEq)]
-enum Repr {
+#[derive(Clone, Debug)]
+pub(crate) enum Repr {
     Text(Arc<str>),
     Fields(Arc<Map<String, Value>>),
+    Deferred(Arc<Deferred>),
+}
+
+impl PartialEq for Part {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Repr::Text(a), Repr::Text(b)) => a == b,
+            (Repr::Fields(a), Repr::Fields(b)) => Arc::ptr_eq(a, b) || a == b,
+            (Repr::Deferred(a), Repr::Deferred(b)) if Arc::ptr_eq(a, b) => true,
+            (Repr::Deferred(deferred), _) => deferred.size == other.size() && deferred.whole() == other,
+            (_, Repr::Deferred(_)) => other == self,
+            _ => false,
+        }
+    }
 }
 
 impl Part {
@@ -69,6 +87,7 @@ impl Part {
         match &self.0 {
             Repr::Text(text) => Some(text),
             Repr::Fields(_) => self.field("text")?.as_str(),
+            Repr::Deferred(deferred) => deferred.text(),
         }
     }
 
@@ -102,6 +121,7 @@ impl Part {
         match &self.0 {
             Repr::Text(text) => Map::from_iter([("text".to_owned(), Value::from(&**text))]),
             Repr::Fields(fields) => Map::clone(fields),
+            Repr::Deferred(deferred) => deferred.whole().to_fields(),
         }
     }
 
@@ -120,6 +140,7 @@ impl Part {
         match &self.0 {
             Repr::Text(text) => text.len(),
             Repr::Fields(fields) => fields.values().map(size_of_value).sum(),
+            Repr::Deferred(deferred) => deferred.size,
         }
     }
 
@@ -128,11 +149,16 @@ impl Part {
         match &self.0 {
             Repr::Text(_) => None,
             Repr::Fields(fields) => Some(fields),
+            Repr::Deferred(deferred) => deferred.whole().fields(),
         }
     }
 
-    fn field(&self, name: &str) -> Option<&Value> {
-        self.fields()?.get(name)
+    /// Unlike [`fields`](Self::fields), it fetches a deferred part only for the field that was left in the log.
+    pub(crate) fn field(&self, name: &str) -> Option<&Value> {
+        match &self.0 {
+            Repr::Deferred(deferred) => deferred.field(name),
+            _ => self.fields()?.get(name),
+        }
     }
 
     fn single(name: &str, value: Value) -> Self {
@@ -188,6 +214,7 @@ impl Serialize for Part {
         match &self.0 {
             Repr::Fields(fields) => fields.serialize(serializer),
             Repr::Text(text) => serializer.collect_map([("text", text)]),
+            Repr::Deferred(deferred) => deferred.whole().serialize(serializer),
         }
     }
 }

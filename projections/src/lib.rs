@@ -14,6 +14,7 @@ mod agent_change;
 mod command;
 mod content;
 mod conversation;
+pub mod deferred;
 mod escalation;
 mod event;
 mod extras;

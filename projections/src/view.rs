@@ -2,6 +2,7 @@
 
 mod approval;
 mod brief;
+mod files;
 mod hosted;
 mod waiting;
 
@@ -20,6 +21,7 @@ use crate::{
 pub use self::{
     approval::{ApprovalRequest, DraftView},
     brief::{Brief, FactView, FullView, IdMatch},
+    files::TurnFile,
     hosted::{HostedTaskView, HostedView},
     waiting::{Action, Remedy, Waiting},
 };

@@ -1,14 +1,19 @@
-//! `backup`, `migrate` and `reindex`, which work on the ledger's storage.
+//! `backup`, `compact`, `migrate` and `reindex`, which work on the ledger's storage.
 
 use std::path::PathBuf;
 
-use a2a_ledger::audit::{self, Keys};
+use a2a_ledger::{
+    audit::{self, Keys},
+    request::CompactLedger,
+};
 use serde_json::json;
 
 use crate::{
+    config::Config,
     context::Context,
     error::Result,
     output::{Line, Output, Text, bold, warn, words::count},
+    writing::{self, Holder},
 };
 
 /// Copy the ledger, also while it is running. The copy is a ledger: to restore it, use it as one
@@ -33,6 +38,24 @@ pub async fn backup(args: BackupArgs, cx: &Context) -> Result<Output> {
         false => warn(format!("It has no keys. It cannot be read or restored without {}.", keys.display())),
     });
     Ok(Output::new(&json!({"dir": dir, "records": backup.records, "with_keys": backup.with_keys}), text))
+}
+
+/// Give back the space of erased conversations, also while the ledger is running
+#[derive(clap::Args)]
+pub struct CompactArgs {}
+
+pub async fn compact(_: CompactArgs, cx: &Context) -> Result<Output> {
+    // Opening a mistyped path for writing would make a ledger there.
+    drop(cx.reader()?);
+    let holder = Holder::find(|| Ok(Config::default()), cx).await?;
+    let compacted = holder.perform(writing::ledger_request(CompactLedger {}, None), cx).await?;
+    let mut text = Text::from(Line::from(match compacted.conversations {
+        0 => "No erased conversation was taking space.".to_owned(),
+        erased => format!("Gave back the space of {}.", count(erased, "erased conversation")),
+    }));
+    let [before, after] = [compacted.bytes_before, compacted.bytes_after].map(|bytes| bytes as f64 / 1e6);
+    text.line(Line::from(format!("The log took {before:.1} MB, and now takes {after:.1} MB.")));
+    Ok(Output::new(&compacted, text))
 }
 
 /// Copy the ledger into PostgreSQL or back, and close the original to writers. The ledger must not be running

@@ -96,6 +96,7 @@ commands! {
     #[cfg(feature = "semantic")]
     FetchModel(fetch_model::Args) => fetch_model::run,
     Backup(maintenance::BackupArgs) => maintenance::backup,
+    Compact(maintenance::CompactArgs) => maintenance::compact,
     Migrate(maintenance::MigrateArgs) => maintenance::migrate,
     Reindex(maintenance::ReindexArgs) => maintenance::reindex,
     Completions(setup::CompletionsArgs) => setup::completions,

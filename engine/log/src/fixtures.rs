@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use projections::{
-    Budget, ContextReason, ConversationState, Ending, Envelope, Event, Input, Lookup, Origin, Part, Seed, Status,
-    Timestamp, TurnTarget,
+    Budget, ContextReason, ConversationState, Direction, Ending, Envelope, Event, Evidence, Input, Lookup, Origin,
+    Part, Seed, Status, Timestamp, TurnTarget,
 };
+use rand::{Rng, SeedableRng, rngs::StdRng};
 
 pub use crate::store::flaky::Flaky;
 use crate::{
@@ -56,9 +57,13 @@ impl Scribe {
     }
 
     pub async fn write(&mut self, events: Vec<Event>) -> Result<Committed> {
+        self.append(Entry { inputs: vec![Input::Tick], events, ..Entry::default() }).await
+    }
+
+    pub async fn append(&mut self, entry: Entry) -> Result<Committed> {
         let mut state = self.state.clone();
-        events.iter().for_each(|event| state.apply(event, self.now).unwrap());
-        let entry = Entry { time: self.now, rules: 1, inputs: vec![Input::Tick], events, wire: Vec::new() };
+        entry.events.iter().for_each(|event| state.apply(event, self.now).unwrap());
+        let entry = Entry { time: self.now, rules: 1, ..entry };
         let committed = self.log.append(&mut self.cursor, entry, &state).await?;
         self.state = state;
         Ok(committed)
@@ -100,6 +105,17 @@ impl Scribe {
         ])
         .await
     }
+}
+
+/// Bytes that cannot be compressed.
+pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    StdRng::seed_from_u64(seed).fill_bytes(&mut bytes);
+    bytes
+}
+
+pub fn received(body: &str) -> Vec<Evidence> {
+    vec![Evidence::new(Direction::Received, "200 GetTask".to_owned(), body.to_owned())]
 }
 
 pub fn ids(states: &[ConversationState]) -> Vec<&str> {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use log::{LogError, Reader};
+use log::{LogError, Reader, audit::Compacted};
 use projections::{ConversationState, Lookup, typed};
 use wire::AgentCheck;
 
@@ -98,6 +98,15 @@ impl Ledger {
     /// [`Erased`](crate::record::Event::Erased), so a subscriber that was away also learns which `stream` to forget.
     pub fn events(&self, after: u64) -> Events {
         Events::new(self.0.engine.clone(), after)
+    }
+
+    /// Gives back the space of erased conversations. The log still verifies against every earlier checkpoint.
+    ///
+    /// A directory needs room for a second copy of what is left, and commits wait while its indexes are copied. In
+    /// PostgreSQL each table is locked while it is written afresh. After a crash, the same call does the rest.
+    pub async fn compact(&self) -> Result<Compacted> {
+        let engine = &self.0.engine;
+        Ok(log::audit::compact(&engine.log, engine.world.now()).await?)
     }
 
     /// Fetches an agent's card, and says what will be used and how well a lost reply could be recovered.

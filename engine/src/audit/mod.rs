@@ -6,8 +6,8 @@
 pub mod story;
 
 pub use log::audit::{
-    AuditError, Backup, Bookmark, Bundle, Bundled, Checkpoint, Consistency, Deferred, Detail, Erased, Exported,
-    Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, Proved, PublicKey, Receipt, Receipts, Selection, Unread,
-    Verification, Verified, WhoKnows, migrate, reindex,
+    AuditError, Backup, Bookmark, Bundle, Bundled, Checkpoint, Compacted, Consistency, Deferred, Detail, Erased,
+    Exported, Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, Proved, PublicKey, Receipt, Receipts, Selection,
+    Unread, Verification, Verified, WhoKnows, migrate, reindex,
 };
 pub use projections::{AgentChange, AgentChangeKind, Recipient, WaitingErasure};

@@ -1,6 +1,6 @@
 //! The commands on the whole ledger.
 
-use log::audit::{Receipt, Selection};
+use log::audit::{Compacted, Receipt, Selection};
 use projections::{Timestamp, view::TurnView};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,22 @@ impl Verb for RecoverLedger {
     async fn carry_out(self, _: OnLedger, ledger: &Ledger) -> Result<RecoveryReport> {
         let recovery = ledger.recover().await?;
         Ok(RecoveryReport { turns: recovery.turns, expired: recovery.expired, erased: recovery.erased })
+    }
+}
+
+/// Gives back the space of erased conversations.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct CompactLedger {}
+
+impl Verb for CompactLedger {
+    const NAME: &'static str = "compact";
+    type Scope = OnLedger;
+    type Response = Compacted;
+
+    async fn carry_out(self, _: OnLedger, ledger: &Ledger) -> Result<Compacted> {
+        ledger.compact().await
     }
 }
 

@@ -2,7 +2,11 @@
 
 use serde_json::Value;
 
-use crate::{Artifact, Dialogue, Event, Part, hosted};
+use crate::{
+    Artifact, Dialogue, Event, Part,
+    content::Repr,
+    deferred::{Payload, size_of_event},
+};
 
 const CONVERSATION: usize = 8 << 10;
 const TURN: usize = 1536;
@@ -42,7 +46,7 @@ pub(super) fn added_by(event: &Event, dialogue: &Dialogue) -> usize {
         }
         Event::AttemptFailed { failure, .. } => ITEM + failure.detail.len(),
         Event::PolicySet { .. } | Event::KeyUsed { .. } | Event::AnomalyNoted { .. } => ITEM,
-        Event::Hosted(event) => ITEM + 2 * hosted::size(event),
+        Event::Hosted(event) => ITEM + 2 * size_of_event(event),
         _ => LEAF,
     }
 }
@@ -52,9 +56,13 @@ fn of_artifact(artifact: &Artifact) -> usize {
 }
 
 fn of_parts(parts: &[Part]) -> usize {
-    let content = |part: &Part| match part.is_bare_text() {
-        true => part.size(),
-        false => ITEM + part.values().map(of_value).sum::<usize>(),
+    let content = |part: &Part| match &part.0 {
+        Repr::Text(text) => text.len(),
+        Repr::Fields(fields) => ITEM + fields.values().map(of_value).sum::<usize>(),
+        // It is weighed as if it had been fetched, since it may be. Data takes far more room than its JSON.
+        Repr::Deferred(deferred) => {
+            ITEM + deferred.size * if Payload::of(part) == Some(Payload::Data) { 16 } else { 1 }
+        }
     };
     parts.iter().map(|part| LEAF + content(part)).sum()
 }

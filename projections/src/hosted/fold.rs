@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Role, TaskProgress, size};
-use crate::{AgentName, Artifact, ContextId, Part, TaskId, TaskState, Timestamp};
+use super::{Conclusion, HostEvent, HostedContext, HostedMessage, HostedTask, Role, TaskProgress};
+use crate::{AgentName, Artifact, ContextId, Part, TaskId, TaskState, Timestamp, deferred::size_of_event};
 
 impl HostedContext {
     pub(crate) fn new(agent: AgentName, caller: Option<String>, context_id: ContextId) -> Self {
@@ -24,7 +24,7 @@ impl HostedContext {
         if let Progressed { .. } | ArtifactSet { .. } | ArtifactExtended { .. } | StateSet { .. } | Concluded { .. } =
             event
         {
-            self.output_bytes = self.output_bytes.saturating_add(size(&event) as u64);
+            self.output_bytes = self.output_bytes.saturating_add(size_of_event(&event) as u64);
         }
         match event {
             HostEvent::ContextOpened { .. } => return None,

@@ -39,7 +39,7 @@ pub(super) fn is_reasoning_artifact(artifact: &Artifact) -> bool {
 
 /// The data of a call to a tool.
 pub(super) fn tool_call(part: &Part) -> Option<&Value> {
-    part.as_data().filter(|_| tool_use(part) == Some("function_call"))
+    (tool_use(part) == Some("function_call")).then(|| part.as_data())?
 }
 
 fn tool_use(part: &Part) -> Option<&str> {
@@ -50,7 +50,7 @@ fn tool_use(part: &Part) -> Option<&str> {
 }
 
 pub(super) fn metadata(part: &Part) -> Option<&Value> {
-    part.fields()?.get("metadata")
+    part.field("metadata")
 }
 
 fn last_word(key: &str) -> &str {
@@ -74,6 +74,8 @@ impl Omission {
     /// The note in this artifact, if that is all that it holds.
     pub fn of(artifact: &Artifact) -> Option<Self> {
         let [part] = &artifact.parts[..] else { return None };
+        // Large data is no such note, and looking would fetch it.
+        (part.size() < 256).then_some(())?;
         let omission = Self { limit: part.as_data()?.get("limit")?.as_u64()? };
         (omission.part() == *part).then_some(omission)
     }

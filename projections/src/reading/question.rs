@@ -10,6 +10,8 @@ use crate::Part;
 
 /// The tool that ADK calls to have another tool's call confirmed.
 const CONFIRMATION: &str = "adk_request_confirmation";
+/// Larger data is an attachment, which the inbox must not have to fetch.
+const LARGEST_REQUEST: usize = 1 << 20;
 
 /// A question as readable text. Tool calls are always spelled out, and other data where no text says what is asked.
 pub fn question_text(parts: &[Part]) -> String {
@@ -17,14 +19,15 @@ pub fn question_text(parts: &[Part]) -> String {
     let has_prose = !prose.trim().is_empty();
     let described = parts.iter().filter_map(|part| match tool_call(part) {
         Some(call) => Some(describe_call(call)),
-        None => part.as_data().filter(|_| !has_prose && part.is_content()).map(describe_data),
+        None if has_prose => None,
+        None => part.as_data().filter(|_| part.is_content()).map(describe_data),
     });
     has_prose.then_some(prose).into_iter().chain(described).collect::<Vec<_>>().join("\n")
 }
 
 /// Whether a question is put by a program, which takes the whole of the next message for its answer.
 pub fn is_structured(parts: &[Part]) -> bool {
-    Approval::of(parts).is_some() || (parts.iter().any(|part| part.as_data().is_some()) && prose(parts).is_empty())
+    Approval::of(parts).is_some() || (prose(parts).is_empty() && parts.iter().any(|part| part.as_data().is_some()))
 }
 
 fn describe_call(call: &Value) -> String {
@@ -96,7 +99,7 @@ impl<'a> Approval<'a> {
     /// The request in a question's parts, if there is one.
     pub fn of(parts: &'a [Part]) -> Option<Self> {
         let calls: Vec<_> = parts.iter().filter(|part| tool_call(part).is_some()).collect();
-        let mut data = parts.iter().filter_map(Part::as_data);
+        let mut data = parts.iter().filter(|part| part.size() <= LARGEST_REQUEST).filter_map(Part::as_data);
         let interrupts = data.clone().filter_map(|data| data["interrupts"].as_array()).flatten();
         let interrupts: Vec<_> = interrupts.filter_map(|interrupt| interrupt.get("interruptId")).collect();
         match (calls.is_empty(), interrupts.is_empty()) {

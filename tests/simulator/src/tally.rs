@@ -110,6 +110,7 @@ const EXPECTED: &[&str] = &[
     "restore: forgets a whole turn",
     "user: abandons",
     "user: an erasure has to wait",
+    "user: compacts",
     "user: erases",
     "user: races",
     "user: repeats after a crash",

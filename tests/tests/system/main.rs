@@ -34,6 +34,7 @@ mod external_trip;
 mod extras;
 mod facts;
 #[cfg(unix)]
+mod files;
 mod full_disk;
 mod guard;
 mod host;

@@ -98,7 +98,7 @@ pub(super) fn copy_tables(view: View, store: &dyn Store, marks: &[&[u8]]) -> Res
     put_all(store, meta.chain(marks.iter().map(|mark| Ok((Table::Meta, mark.to_vec(), Vec::new())))))
 }
 
-type TableRow = (Table, Vec<u8>, Vec<u8>);
+pub(super) type TableRow = (Table, Vec<u8>, Vec<u8>);
 
 /// Every record, checked against the one before it in its stream.
 pub(super) fn records(view: View) -> Result<impl Iterator<Item = Result<TableRow>>> {

@@ -126,7 +126,7 @@ impl Bookmark {
     }
 
     fn records_after(&self, view: View, id: &str, position: u64) -> Result<Vec<Record>, AuditError> {
-        let history = view.history(view.stream_of(id)?.ok_or(AuditError::NoMatch)?)?;
+        let history = view.events(view.stream_of(id)?.ok_or(AuditError::NoMatch)?)?;
         let state = history.fold()?;
         let mut records = history.records;
         let in_scope = |record: &Record| {

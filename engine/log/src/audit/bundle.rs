@@ -107,8 +107,15 @@ impl Heading {
 const WRONG_MEMBERS: &str = "does not have the members that such a record has";
 
 /// What a record's line says happened. A redacted one says nothing.
-fn entry_of(line: &RecordLine) -> Option<Entry> {
-    line.body.as_ref().map_or(Some(Entry::default()), |body| serde_json::from_str(body.get()).ok())
+fn entry_of(line: &RecordLine) -> Result<Entry, &'static str> {
+    let parsed = line.body.as_ref().map_or(Ok(Entry::default()), |body| serde_json::from_str(body.get()));
+    let mut entry = parsed.map_err(|_| "has a body that this release cannot read")?;
+    if line.contents.as_ref().map(Vec::len) != Some(entry.contents.len()).filter(|named| *named > 0) {
+        return Err(WRONG_MEMBERS);
+    }
+    let texts = line.contents.as_deref().unwrap_or_default();
+    let filled = entry.put_back(line.position, |index, _| Ok(texts[index as usize].as_bytes()));
+    filled.map(|()| entry).map_err(|_| "does not have the contents that its body names")
 }
 
 impl Bundle {
@@ -167,7 +174,7 @@ impl Bundle {
             let BundleLine::Record(line) = lines.next()? else { return Err(lines.bad("should be a record")) };
             let header = self.heading.check(stream, parent.as_ref(), &line).map_err(|problem| lines.bad(problem))?;
             parent = Some((header, line.link.0));
-            let entry = entry_of(&line).ok_or_else(|| lines.bad("has a body that this release cannot read"))?;
+            let entry = entry_of(&line).map_err(|problem| lines.bad(problem))?;
             let record = entry.into_record(header);
             if let Some(state) = &mut bundled.state {
                 state.apply_record(&record).map_err(|_| lines.bad("does not fit the records before it"))?;

@@ -87,6 +87,9 @@ pub(super) struct RecordLine {
     pub salt: Option<Hex<32>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ciphertext_hash: Option<Hex<32>>,
+    /// The texts that the body names, if it names any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Vec<String>>,
     /// The stored bytes. It comes last, so that a verifier can cut them out of the line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<Box<RawValue>>,

@@ -91,7 +91,7 @@ fn judge_all(view: View, cause: &Cause, order: &Order, streams: &[u64]) -> Resul
 }
 
 fn judge(view: View, cause: &Cause, order: &Order, retentions: &Retentions, stream: u64) -> Result<Option<Verdict>> {
-    let Some(history) = unless_erased(view.history(stream))? else {
+    let Some(history) = unless_erased(view.events(stream))? else {
         let Cause::Selected(Selection::Conversation(id)) = cause else { return Ok(None) };
         return Erased::stored(view, stream, Some(id)).map(|erased| Some(Verdict::Already(erased)));
     };

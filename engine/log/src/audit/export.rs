@@ -16,6 +16,7 @@ use crate::{
     error::LogError,
     format::{
         Frame, Key, Version,
+        contents::{ContentReader, Recent},
         merkle::{self, TreeHead},
         tree::Tree,
         unless_erased, view,
@@ -98,10 +99,13 @@ impl Reader {
                 heading.take().map_or(Ok(()), |heading| lines.write(&BundleLine::Bundle(heading)))?;
                 let id = Some(history.fold()?.id).filter(|_| detail == Detail::Full);
                 lines.write(&BundleLine::Conversation { stream, id, records: records.len() as u64 })?;
-                for (frame, record) in history.frames.iter().zip(records) {
-                    cards.extend(record.events.iter().filter_map(card_digest));
-                    lines.write(&BundleLine::Record(Box::new(exporter.line(frame, record, &history.key)?)))?;
-                }
+                cards.extend(records.iter().flat_map(|record| &record.events).filter_map(card_digest));
+                view.with_contents(stream, &history.key, &Recent::default(), |contents| {
+                    history.frames.iter().zip(records).try_for_each(|(frame, record)| {
+                        let line = exporter.line(frame, record, &history.key, contents)?;
+                        Ok::<_, AuditError>(lines.write(&BundleLine::Record(Box::new(line)))?)
+                    })
+                })?;
                 exported.conversations += 1;
                 exported.records += records.len() as u64;
             }
@@ -134,7 +138,13 @@ struct Exporter<'a> {
 }
 
 impl Exporter<'_> {
-    fn line(&mut self, frame: &Frame, record: &Record, key: &Key) -> Result<RecordLine, AuditError> {
+    fn line(
+        &mut self,
+        frame: &Frame,
+        record: &Record,
+        key: &Key,
+        contents: &mut ContentReader,
+    ) -> Result<RecordLine, AuditError> {
         let header = frame.header;
         let is_full = self.detail == Detail::Full;
         let is_committed = is_full && header.version == Version::Two;
@@ -151,6 +161,11 @@ impl Exporter<'_> {
             kinds: kinds.transpose().map_err(unwritten)?,
             salt: is_committed.then(|| Hex(header.salt(key))),
             ciphertext_hash: is_committed.then(|| Hex(frame.ciphertext_hash())),
+            contents: json
+                .as_deref()
+                .map(|json| contents.texts(header, json))
+                .transpose()?
+                .filter(|all| !all.is_empty()),
             body: json.map(RawValue::from_string).transpose().map_err(unwritten)?,
         })
     }

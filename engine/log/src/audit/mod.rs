@@ -7,6 +7,7 @@ mod bookmark;
 mod bundle;
 mod bundle_lines;
 mod checkpoint;
+mod compact;
 mod consistency;
 mod erase;
 mod error;
@@ -19,7 +20,7 @@ mod reindex;
 mod scrub;
 mod selection;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod verify;
 mod who_knows;
 
@@ -31,6 +32,7 @@ pub use self::{
     bundle::{Bundle, Bundled, Proved},
     bundle_lines::Detail,
     checkpoint::{Checkpoint, PublicKey},
+    compact::{Compacted, compact},
     consistency::Consistency,
     erase::{ERASURES_PER_COMMIT, Order, Swept, erase, erase_due},
     error::AuditError,

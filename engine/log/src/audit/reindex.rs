@@ -21,7 +21,7 @@ use crate::{
 /// erasure should have.
 ///
 /// If an index has a damaged page, the log is written afresh beside the old one and then takes its place. That needs
-/// room for both, and a [`Reader`](crate::Reader) that was open before must be opened again.
+/// room for both.
 pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
     let dir = dir.as_ref().to_owned();
     let lock = WriterLock::take_existing(&dir).await?;
@@ -51,8 +51,9 @@ fn rewrite(dir: &Path) -> Result<u64> {
     let tables = old.store.snapshot()?;
     let view = old.view(&*tables);
     let head = view.head()?;
+    let contents = view.is_upgraded()?.then(|| rows(view, Table::Contents)).into_iter().flatten();
     directory::replace_log(dir, |new| {
-        put_all(new, records(view)?.chain(rows(view, Table::Meta)))?;
+        put_all(new, records(view)?.chain(rows(view, Table::Meta)).chain(contents))?;
         rebuild_in(new, &old, |_| names.clone()).map(drop)
     })?;
     Ok(head)

@@ -1,8 +1,7 @@
-//! A record's body before it is sealed: JSON, compressed with LZ4.
+//! A record's body before it is sealed: JSON, packed.
 
 use std::cell::Cell;
 
-use lz4_flex::block;
 use projections::{Event, Evidence, Input, Record, Timestamp, WithInputs};
 use serde::{
     Deserialize, Serialize,
@@ -10,22 +9,21 @@ use serde::{
 };
 
 use super::{
-    Header,
+    Header, Version,
+    contents::ContentName,
     merkle::{Hash, sha256},
+    packing,
 };
 use crate::error::{LogError, Result};
 
-/// Most records are too short to compress alone, so each starts from these common phrases. They are part of the
-/// format: one changed byte makes every stored record unreadable.
-const DICTIONARY: &[u8] = include_bytes!("dictionary.txt");
-const MAX_BYTES: usize = 1 << 30;
+pub const MAX_BYTES: usize = 1 << 30;
 /// The largest [`SCRATCH`] that a thread keeps.
 const KEPT_BYTES: usize = 32 << 10;
 /// How deep `serde_json` will read.
 const MAX_DEPTH: usize = 127;
 
 thread_local! {
-    /// Holds a body's JSON and then its compressed form. Buffers of that size are slow to allocate.
+    /// Holds a body's JSON. Buffers of that size are slow to allocate.
     static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
@@ -41,6 +39,9 @@ pub struct Entry {
     pub events: Vec<Event>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub wire: Vec<Evidence>,
+    /// What the log has taken out of the rest. None is left once that has been put back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub contents: Vec<ContentName>,
 }
 
 impl Entry {
@@ -68,11 +69,14 @@ pub struct EventsOnly {
     events: Vec<Event>,
     #[serde(rename = "wire", default)]
     _wire: IgnoredAny,
+    #[serde(default)]
+    contents: Vec<ContentName>,
 }
 
 impl From<EventsOnly> for Entry {
-    fn from(EventsOnly { rules, events, .. }: EventsOnly) -> Self {
-        Self { rules, events, ..Self::default() }
+    fn from(EventsOnly { rules, events, mut contents, .. }: EventsOnly) -> Self {
+        contents.retain(ContentName::is_of_parts);
+        Self { rules, events, contents, ..Self::default() }
     }
 }
 
@@ -86,41 +90,48 @@ pub struct Packed {
 pub fn encode<T: Serialize + DeserializeOwned>(body: &T) -> Result<Packed> {
     let mut json = SCRATCH.take();
     json.clear();
-    serde_json::to_writer(&mut json, body).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
-    if json.len() > MAX_BYTES {
-        return Err(LogError::Unstorable("it is larger than 1 GiB"));
-    }
-    // serde_json writes two things that it will not read: deep nesting, and objects that use its private keys.
-    // One such record would close its conversation for good, so any that might be one is tried first.
-    let brackets = memchr::memchr_iter(b'{', &json).count() + memchr::memchr_iter(b'[', &json).count();
-    let reserved = memchr::memchr_iter(b'$', &json).any(|at| json[at..].starts_with(b"$serde_json::"));
-    if (brackets > MAX_DEPTH || reserved) && serde_json::from_slice::<T>(&json).is_err() {
-        return Err(LogError::Unstorable("its JSON is nested too deeply, or uses a reserved key"));
-    }
-    let length = json.len();
-    json.resize(length + block::get_maximum_output_size(length), 0);
-    let (plain, room) = json.split_at_mut(length);
-    let packed = block::compress_into_with_dict(plain, room, DICTIONARY);
-    let packed = &room[..packed.map_err(|_| LogError::Unstorable("it cannot be compressed"))?];
-    let body = Packed { bytes: [&(length as u32).to_le_bytes(), packed].concat(), digest: sha256(&[plain]) };
+    write_json(body, &mut json)?;
+    let digest = sha256(&[&json]);
+    let bytes = packing::pack(&mut json);
     if json.capacity() <= KEPT_BYTES {
         SCRATCH.set(json);
     }
-    Ok(body)
+    Ok(Packed { bytes, digest })
+}
+
+/// JSON that is sure to be read back.
+pub fn to_json<T: Serialize + DeserializeOwned>(value: &T) -> Result<Vec<u8>> {
+    let mut json = Vec::new();
+    write_json(value, &mut json)?;
+    json.shrink_to_fit();
+    Ok(json)
+}
+
+fn write_json<T: Serialize + DeserializeOwned>(value: &T, json: &mut Vec<u8>) -> Result<()> {
+    serde_json::to_writer(&mut *json, value).map_err(|_| LogError::Unstorable("it has no JSON form"))?;
+    check_size(json.len())?;
+    // serde_json writes two things that it will not read: deep nesting, and objects that use its private keys.
+    // One such record would close its conversation for good, so any that might be one is tried first.
+    let brackets = memchr::memchr_iter(b'{', json).count() + memchr::memchr_iter(b'[', json).count();
+    let reserved = memchr::memchr_iter(b'$', json).any(|at| json[at..].starts_with(b"$serde_json::"));
+    if (brackets > MAX_DEPTH || reserved) && serde_json::from_slice::<T>(json).is_err() {
+        return Err(LogError::Unstorable("its JSON is nested too deeply, or uses a reserved key"));
+    }
+    Ok(())
+}
+
+pub fn check_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_BYTES { Err(LogError::Unstorable("it is larger than 1 GiB")) } else { Ok(()) }
 }
 
 /// The JSON, byte for byte as it was written.
-pub fn json(position: u64, body: &[u8]) -> Result<String> {
-    let json = block::uncompressed_size(body)
-        .ok()
-        .filter(|(size, _)| *size <= MAX_BYTES)
-        .and_then(|(size, packed)| block::decompress_with_dict(packed, size, DICTIONARY).ok());
-    json.and_then(|json| String::from_utf8(json).ok()).ok_or_else(|| unknown(position))
+pub fn json(version: Version, position: u64, body: &[u8]) -> Result<String> {
+    packing::unpack(version, body).and_then(|json| String::from_utf8(json).ok()).ok_or_else(|| unknown(position))
 }
 
-pub fn decode<T: DeserializeOwned>(position: u64, body: &[u8]) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(version: Version, position: u64, body: &[u8]) -> Result<T> {
     // The parser's own message may quote content.
-    serde_json::from_str(&json(position, body)?).map_err(|_| unknown(position))
+    serde_json::from_str(&json(version, position, body)?).map_err(|_| unknown(position))
 }
 
 fn unknown(position: u64) -> LogError {

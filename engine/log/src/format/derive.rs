@@ -62,7 +62,7 @@ pub fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, sto
         }
         (Some(keys), None) => match unless_erased(keys.key(stream))? {
             Some(key) => {
-                let history = History::unseal::<Body>(frames, key)?;
+                let history = History::unseal::<Body>(view, frames, key)?;
                 history.check_commitments()?;
                 let state = history.fold()?;
                 tail.name = index::name(keys.secrets(), &state.id);

@@ -1,6 +1,7 @@
 //! What the rows hold: sealed records, their keys, and the indexes over them. `docs/format.md` describes the bytes.
 
 pub mod body;
+pub mod contents;
 pub mod derive;
 pub mod frame;
 pub mod hosted;
@@ -9,7 +10,9 @@ pub mod keeping;
 pub mod key_file;
 mod keys;
 pub mod merkle;
+mod packing;
 pub mod people;
+mod phrases;
 pub mod rebuild;
 mod storage;
 pub mod tree;

@@ -68,7 +68,7 @@ impl Storage {
     }
 
     pub fn view<'a>(&'a self, tables: &'a dyn Snapshot) -> View<'a> {
-        View { tables, id: &self.identity.id, keys: self.keys.as_deref() }
+        View::new(tables, &self.identity.id, self.keys.as_deref())
     }
 
     /// Runs `read` on the latest commit.

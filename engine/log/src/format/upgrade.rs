@@ -49,11 +49,11 @@ fn derive_indexes(tables: &mut dyn Transaction, id: &LedgerId, keys: Option<&dyn
 
     let mut unread = BTreeSet::new();
     let mut chained = 0_u64;
-    let mut tails = Vec::from_iter(View { tables, id, keys }.tail(0)?.map(|own| (0, own)));
-    tails.extend(View { tables, id, keys }.tails(0, ScanOrder::Ascending, 1)?);
+    let mut tails = Vec::from_iter(View::new(tables, id, keys).tail(0)?.map(|own| (0, own)));
+    tails.extend(View::new(tables, id, keys).tails(0, ScanOrder::Ascending, 1)?);
     while let Some(&(last, _)) = tails.last() {
         for (stream, tail) in tails {
-            let derived = match derive::<EventsOnly>(View { tables, id, keys }, stream, tail) {
+            let derived = match derive::<EventsOnly>(View::new(tables, id, keys), stream, tail) {
                 Err(error) if error.is_of_one_conversation() => Derived::sealed(stream, tail),
                 derived => derived?,
             };
@@ -61,14 +61,14 @@ fn derive_indexes(tables: &mut dyn Transaction, id: &LedgerId, keys: Option<&dyn
             chained = chained.saturating_add(tail.seq);
             rebuild::fill(tables, stream, &derived)?;
         }
-        tails = View { tables, id, keys }.tails(last, ScanOrder::Ascending, 256)?;
+        tails = View::new(tables, id, keys).tails(last, ScanOrder::Ascending, 256)?;
     }
     for row in subjects {
         if unread.contains(&index::number(Table::Subjects, &row)?) {
             tables.put(Table::Subjects, &row, &[])?;
         }
     }
-    let head = View { tables, id, keys }.head()?;
+    let head = View::new(tables, id, keys).head()?;
     // A conversation whose tail was lost would look new.
     if chained < head { Err(LogError::BadIndex(Table::Streams.name())) } else { tree::build(tables, head) }
 }

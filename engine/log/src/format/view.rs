@@ -6,7 +6,9 @@ use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Entry, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term, Version, body,
+    Entry, EventsOnly, Frame, INCOMING, Identity, Key, KeyStore, Kind, LedgerId, MOVED, Mark, Secrets, Tail, Term,
+    Version, body,
+    contents::{ContentName, Fetcher, Recent},
     hosted, index, people,
 };
 use crate::{
@@ -23,6 +25,8 @@ pub struct View<'a> {
     pub tables: &'a dyn Snapshot,
     pub id: &'a LedgerId,
     pub keys: Option<&'a dyn KeyStore>,
+    /// Without one, an outline's parts are read at once.
+    pub fetcher: Option<&'a dyn Fetcher>,
 }
 
 /// A whole conversation, read and checked.
@@ -34,9 +38,22 @@ pub struct History {
 
 impl History {
     /// Reads each body of a checked chain as a `Body`.
-    pub fn unseal<Body: DeserializeOwned + Into<Entry>>(frames: Vec<Frame>, key: Key) -> Result<Self> {
-        let records = frames.iter().map(|frame| Ok(unseal::<Body>(frame, &key)?.into().into_record(frame.header)));
-        Ok(Self { records: records.collect::<Result<_>>()?, frames, key })
+    pub fn unseal<Body: DeserializeOwned + Into<Entry>>(view: View, frames: Vec<Frame>, key: Key) -> Result<Self> {
+        let recent = Recent::default();
+        let records =
+            view.with_contents(frames.first().map_or(0, |it| it.header.stream), &key, &recent, |contents| {
+                let record = |frame: &Frame| {
+                    let mut entry: Entry = unseal::<Body>(frame, &key)?.into();
+                    // A body that is read whole also names its inputs, so only a read of the events alone is deferred.
+                    match view.fetcher.filter(|_| entry.contents.iter().all(ContentName::is_of_parts)) {
+                        Some(fetcher) => entry.defer_parts(frame.header, fetcher)?,
+                        None => contents.fill(frame.header, &mut entry)?,
+                    }
+                    Ok(entry.into_record(frame.header))
+                };
+                frames.iter().map(record).collect::<Result<_>>()
+            })?;
+        Ok(Self { records, frames, key })
     }
 
     pub fn fold(&self) -> Result<ConversationState> {
@@ -85,6 +102,10 @@ pub fn unless_erased<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 impl<'a> View<'a> {
+    pub fn new(tables: &'a dyn Snapshot, id: &'a LedgerId, keys: Option<&'a dyn KeyStore>) -> Self {
+        Self { tables, id, keys, fetcher: None }
+    }
+
     pub fn keys(self) -> Result<&'a dyn KeyStore> {
         self.keys.ok_or(LogError::NoKeys)
     }
@@ -217,24 +238,33 @@ impl<'a> View<'a> {
         if fits { Ok(frames) } else { Err(LogError::BadIndex(Table::Streams.name())) }
     }
 
+    /// A conversation with all that it holds, its files included.
     pub fn history(self, stream: u64) -> Result<History> {
         self.history_as::<Entry>(stream)
     }
 
-    /// The history without its inputs and evidence, which a fold does not need.
+    /// The history without its inputs and evidence, which a fold does not need. Large parts are read when they
+    /// are asked for.
     pub fn events(self, stream: u64) -> Result<History> {
-        self.history_as::<body::EventsOnly>(stream)
+        self.history_as::<EventsOnly>(stream)
     }
 
     fn history_as<Body: DeserializeOwned + Into<Entry>>(self, stream: u64) -> Result<History> {
         let tail = self.known_tail(stream)?;
         let key =
             if tail.erased { return Err(LogError::Erased) } else { self.keys()?.key_beside(self.tables, stream)? };
-        History::unseal::<Body>(self.chain(stream, &tail)?, key)
+        History::unseal::<Body>(self, self.chain(stream, &tail)?, key)
     }
 
     pub fn state(self, stream: u64) -> Result<ConversationState> {
         self.events(stream)?.fold()
+    }
+
+    /// The step of a conversation in a frame whose link has been checked.
+    pub fn record(self, frame: &Frame, key: &Key, recent: &Recent) -> Result<Record> {
+        let mut entry = unseal::<Entry>(frame, key)?;
+        self.with_contents(frame.header.stream, key, recent, |contents| contents.fill(frame.header, &mut entry))?;
+        Ok(entry.into_record(frame.header))
     }
 
     /// The streams in the rows of `table` that start with `prefix`.
@@ -278,18 +308,13 @@ fn stream_and_tail((key, value): Row) -> Result<(u64, Tail)> {
     Ok((u64::from_be_bytes(stream), Tail::parse(&value)?))
 }
 
-/// The step of a conversation in a frame whose link has been checked.
-pub fn record(frame: &Frame, key: &Key) -> Result<Record> {
-    unseal::<Entry>(frame, key).map(|entry| entry.into_record(frame.header))
-}
-
 /// The clear JSON of a frame whose link has been checked, byte for byte.
 pub fn json(frame: &Frame, key: &Key) -> Result<String> {
-    body::json(frame.header.position, &open(frame, key)?)
+    body::json(frame.header.version, frame.header.position, &open(frame, key)?)
 }
 
 fn unseal<T: DeserializeOwned>(frame: &Frame, key: &Key) -> Result<T> {
-    body::decode(frame.header.position, &open(frame, key)?)
+    body::decode(frame.header.version, frame.header.position, &open(frame, key)?)
 }
 
 fn open(frame: &Frame, key: &Key) -> Result<Vec<u8>> {

@@ -3,6 +3,7 @@
 pub(crate) mod guarded;
 pub mod hosted;
 mod internal;
+mod parts;
 mod reader;
 mod trail;
 

@@ -15,8 +15,8 @@ use super::guarded::Cache;
 use crate::{
     error::{LogError, Result},
     format::{
-        Identity, Kind, Mark, Secrets, Standing, Storage, View, index, people, unless_erased, upgrade::ReadUpgrade,
-        view,
+        Identity, Kind, Mark, Secrets, Standing, Storage, View, contents::Recent, index, people, unless_erased,
+        upgrade::ReadUpgrade,
     },
     place,
     store::{ScanOrder, Table},
@@ -38,6 +38,8 @@ pub(crate) struct ReaderInner {
     pub identity: Identity,
     secrets: Option<Secrets>,
     pub(super) guarded: Mutex<Cache>,
+    /// By stream, why a part could not be fetched.
+    pub(super) failed_fetches: Mutex<HashMap<u64, LogError>>,
     upgrade: ReadUpgrade,
 }
 
@@ -195,6 +197,7 @@ impl Reader {
             identity,
             secrets,
             guarded: Mutex::default(),
+            failed_fetches: Mutex::default(),
             upgrade: ReadUpgrade::default(),
         }))
     }
@@ -224,7 +227,7 @@ impl Reader {
         // A long read must not keep an opening alive: its watchers learn that it was replaced when it is dropped.
         let tables = self.storage().store.snapshot()?;
         let keys = self.storage().keys.clone();
-        read(View { tables: &*tables, id: &self.0.identity.id, keys: keys.as_deref() })
+        read(View { tables: &*tables, id: &self.0.identity.id, keys: keys.as_deref(), fetcher: Some(self) })
     }
 
     /// The position of the last record, or 0.
@@ -256,6 +259,7 @@ impl Reader {
             let mut batch = Batch { reached: position, ..Batch::default() };
             let head = view.head()?;
             let mut keys = HashMap::new();
+            let recent = Recent::default();
             while batch.reached < head && batch.records.len() < limit {
                 batch.reached += 1;
                 let frame = view.next_frame(batch.reached)?;
@@ -269,7 +273,7 @@ impl Reader {
                     hash_map::Entry::Vacant(slot) if view.known_tail(stream)?.erased => slot.insert(None),
                     hash_map::Entry::Vacant(slot) => slot.insert(unless_erased(view.keys()?.key(stream))?),
                 };
-                batch.records.extend(key.as_ref().map(|key| view::record(&frame, key)).transpose()?);
+                batch.records.extend(key.as_ref().map(|key| view.record(&frame, key, &recent)).transpose()?);
             }
             Ok(batch)
         })

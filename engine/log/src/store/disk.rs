@@ -27,6 +27,10 @@ pub trait Disk: Debug + Send + Sync {
     fn status(&self, name: &str) -> io::Result<Option<Status>>;
     /// The system on which this disk is mounted.
     fn host(&self) -> Host;
+    /// Where it is, unless it is simulated.
+    fn path(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// A file on a [`Disk`].
@@ -48,6 +52,8 @@ pub trait DiskFile: Debug + Send + Sync {
 pub struct Status {
     /// Its length in bytes.
     pub size: u64,
+    /// The bytes that it takes on the disk, which are fewer if it has holes.
+    pub allocated: u64,
     /// The device that it is on. The number can change with a boot.
     pub device: u64,
     /// Its number on that device, which a later file can be given again.
@@ -122,6 +128,7 @@ pub(crate) fn status(path: &Path) -> io::Result<Status> {
     let file = fs::metadata(path)?;
     Ok(Status {
         size: file.len(),
+        allocated: file.blocks() * 512,
         device: file.dev(),
         inode: file.ino(),
         created: file.created().ok(),
@@ -133,7 +140,13 @@ pub(crate) fn status(path: &Path) -> io::Result<Status> {
 #[cfg(not(unix))]
 pub(crate) fn status(path: &Path) -> io::Result<Status> {
     let file = fs::metadata(path)?;
-    Ok(Status { size: file.len(), created: file.created().ok(), modified: file.modified().ok(), ..Status::default() })
+    Ok(Status {
+        size: file.len(),
+        allocated: file.len(),
+        created: file.created().ok(),
+        modified: file.modified().ok(),
+        ..Status::default()
+    })
 }
 
 impl Disk for Directory {
@@ -159,6 +172,10 @@ impl Disk for Directory {
 
     fn status(&self, name: &str) -> io::Result<Option<Status>> {
         unless_missing(status(&self.path.join(name)))
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
     }
 
     fn host(&self) -> Host {

@@ -38,10 +38,11 @@ pub enum Table {
     Notes,
     Tree,
     Hosted,
+    Contents,
 }
 
 impl Table {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Meta,
         Self::Records,
         Self::Streams,
@@ -52,6 +53,7 @@ impl Table {
         Self::Notes,
         Self::Tree,
         Self::Hosted,
+        Self::Contents,
     ];
     /// Those that can be rebuilt from the records.
     pub const INDEXES: [Self; 8] =
@@ -71,6 +73,7 @@ impl Table {
             Self::Notes => "notes",
             Self::Tree => "tree",
             Self::Hosted => "hosted",
+            Self::Contents => "contents",
         }
     }
 }
@@ -197,6 +200,27 @@ pub trait Store: Send + Sync {
     fn check(&self) -> Result<()> {
         Ok(())
     }
+    /// Puts `stubs` in place of their records, and removes the contents of `streams`, in one commit.
+    fn cut_down(&self, stubs: &[Row], streams: &[u64]) -> Result<()> {
+        self.write(&mut |tables| {
+            stubs.iter().try_for_each(|(position, stub)| tables.put(Table::Records, position, stub))?;
+            let stored: &dyn Snapshot = tables;
+            let prefixes: Vec<_> = streams.iter().map(|stream| stream.to_be_bytes()).collect();
+            let contents = prefixes.iter().flat_map(|prefix| stored.rows(Table::Contents, prefix));
+            let keys: Vec<_> = contents.map(|row| Ok(row?.0)).collect::<Result<_>>()?;
+            keys.iter().try_for_each(|key| tables.remove(Table::Contents, key))
+        })
+    }
+    /// Has a server give its system the space of the rows that are gone. A file is written afresh instead.
+    fn shrink(&self) -> Result<()> {
+        Ok(())
+    }
+    /// The bytes that the tables take on a server.
+    fn size(&self) -> Result<u64> {
+        Ok(0)
+    }
+    /// Stops writing for good, since another file has taken this one's name. Its snapshots can still be read.
+    fn retire(&self) {}
     /// What a named reader has saved. These are no part of any snapshot or backup.
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>>;
     /// The keys of all the saved bookmarks.

@@ -4,7 +4,7 @@ use projections::{Event, Status};
 
 use crate::{
     error::LogError,
-    format::{Entry, Frame, Key, body, index, view},
+    format::{Entry, Frame, Key, Version, body, index, view},
 };
 
 const RECORD: &str = "\
@@ -17,14 +17,16 @@ const RECORD: &str = "\
 fn a_record_of_version_1_is_read() {
     let frame = Frame::parse(7, hex::decode(RECORD).unwrap()).unwrap();
     frame.check(&[1; 16], None).unwrap();
-    let record = view::record(&frame, &Key::new([2; 32])).unwrap();
+    let entry: Entry = serde_json::from_str(&view::json(&frame, &Key::new([2; 32])).unwrap()).unwrap();
+    let record = entry.into_record(frame.header);
     assert_eq!((record.stream, record.seq, record.time.as_millis()), (5, 1, 1000));
     assert_eq!(record.events, [Event::Ended { status: Status::Done }]);
 }
 
 #[test]
-fn the_dictionary_is_frozen() {
+fn the_dictionaries_are_frozen() {
     assert_eq!(&blake3::hash(include_bytes!("../format/dictionary.txt")).to_hex()[..16], "adfa607d96c3b1de");
+    assert_eq!(&blake3::hash(include_bytes!("../format/dictionary-2.txt")).to_hex()[..16], "95413ac67ad72451");
 }
 
 #[test]
@@ -39,7 +41,7 @@ fn what_a_later_release_adds_stops_the_reader() {
     {
         let body = body::encode(&serde_json::from_str::<serde_json::Value>(later).unwrap()).unwrap();
         let unknown = Some(LogError::UnknownFormat("record 7".to_owned()));
-        assert_eq!(body::decode::<Entry>(7, &body.bytes).err(), unknown);
-        assert_eq!(body::decode::<body::EventsOnly>(7, &body.bytes).err(), unknown);
+        assert_eq!(body::decode::<Entry>(Version::Two, 7, &body.bytes).err(), unknown);
+        assert_eq!(body::decode::<body::EventsOnly>(Version::Two, 7, &body.bytes).err(), unknown);
     }
 }

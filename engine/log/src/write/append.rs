@@ -2,12 +2,13 @@
 
 use projections::{AgentName, Epitaph, LedgerEvent, Timestamp};
 
-use super::replicas::LeaseRole;
+use super::{contents::Catalog, replicas::LeaseRole};
 use crate::{
     error::{LogError, Result},
     format::{
         Frame, Hash, Header, Key, Kind, Standing, Storage, Tail, TaskRows, Term, Version, View,
         body::{self, Packed},
+        contents::{ContentRows, NewContent},
         index, keeping, people, tree,
     },
     store::{Name, RowKey, Table, Transaction},
@@ -23,6 +24,7 @@ pub struct Cursor {
     pub(super) tasks: TaskRows,
     /// The rows by which its subjects find it.
     pub(super) people: people::Rows,
+    pub(super) contents: Catalog,
     pub role: LeaseRole,
 }
 
@@ -65,6 +67,7 @@ pub(super) struct Step {
     /// Whether it takes account of a restore.
     pub notes_restore: bool,
     pub body: Packed,
+    pub contents: Vec<NewContent>,
     pub terms: Vec<Term>,
     pub standing: Standing,
     pub tasks: TaskRows,
@@ -104,7 +107,7 @@ impl Appender<'_> {
         step: &Step,
         fresh: impl FnOnce() -> Option<u64>,
     ) -> RequestResult<(Cursor, Committed)> {
-        let Cursor { name, end, tasks, people, role } = &step.cursor;
+        let Cursor { name, end, tasks, people, contents, role } = &step.cursor;
         if *role != LeaseRole::Alone && self.repeats_message(&step.terms)? {
             return Ok(Err(LogError::Conflict));
         }
@@ -134,6 +137,9 @@ impl Appender<'_> {
         };
         let header = self.next(Kind::Step, stream, &before, step.time);
         let link = self.put(header, parent, &key, &step.body)?;
+        for NewContent { summary, packed } in &step.contents {
+            ContentRows { stream, key: key.clone() }.put(self.tables, summary, packed)?;
+        }
         self.move_tail(header, &before, Tail { standing: step.standing, ..before })?;
 
         let mut shared_contexts = Vec::new();
@@ -159,6 +165,7 @@ impl Appender<'_> {
             end: Some(ChainEnd { header, link, key }),
             tasks: step.tasks.clone(),
             people: step.people.clone(),
+            contents: contents.clone(),
             role,
         };
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))

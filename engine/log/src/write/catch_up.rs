@@ -50,7 +50,7 @@ impl Earlier {
         if (frames[0].header, frames[0].link) != (known, self.end.link) || !frames.windows(2).all(is_whole) {
             return Ok(None);
         }
-        History::unseal::<EventsOnly>(frames.split_off(1), self.end.key.clone()).map(Some)
+        History::unseal::<EventsOnly>(view, frames.split_off(1), self.end.key.clone()).map(Some)
     }
 }
 

@@ -94,7 +94,7 @@ impl Writer {
         Ok(())
     }
 
-    fn open_again(&mut self, now: Timestamp) -> Result<Storage> {
+    pub(super) fn open_again(&mut self, now: Timestamp) -> Result<Storage> {
         // A volume that is not mounted looks like an empty directory, and must not be given a new ledger.
         if let StorageSource::Place(place) = &self.source
             && place::open_to_read(place)?.identity != self.storage.identity

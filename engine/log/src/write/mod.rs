@@ -2,6 +2,8 @@
 
 mod append;
 mod catch_up;
+mod compact;
+mod contents;
 mod halt;
 mod lookups;
 mod replicas;
@@ -21,6 +23,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 pub(crate) use self::append::Erasure;
 use self::{
     append::Step,
+    contents::{Catalog, RECENT_BYTES, Taken},
     halt::StorageSource,
     writer::{Job, Signals, Waiter, Writer},
 };
@@ -32,7 +35,8 @@ pub use self::{
 use crate::{
     error::{LogError, Result},
     format::{
-        Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, index, keeping::Retentions, people,
+        Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, contents::Recent, index,
+        keeping::Retentions, people,
     },
     place::{
         self, LOCK_WAIT, Simulated, WriterLock,
@@ -82,6 +86,8 @@ pub struct Log {
     signals: Arc<Signals>,
     unsent: Option<Unsent>,
     jobs: mpsc::Sender<Job>,
+    recent: Arc<Recent>,
+    compacting: Arc<tokio::sync::Mutex<()>>,
     /// The writer, when it has no thread. It is taken out to close it.
     inline: Option<Arc<Mutex<Option<Writer>>>>,
 }
@@ -110,7 +116,17 @@ impl Log {
             storage.store.replicas().map(|replicas| replicas.join(signals.head.clone())).transpose()?;
             let reader = Reader::of(storage.clone());
             let has_replicas = storage.store.replicas().is_some();
-            let log = Self { reader, has_replicas, signals, unsent, jobs: sender, inline: None };
+            let recent = Arc::new(Recent::with_room(RECENT_BYTES));
+            let log = Self {
+                reader,
+                has_replicas,
+                signals,
+                unsent,
+                jobs: sender,
+                recent,
+                compacting: Arc::default(),
+                inline: None,
+            };
             let writer = Writer {
                 storage,
                 source,
@@ -155,6 +171,7 @@ impl Log {
                 end: None,
                 tasks: TaskRows::default(),
                 people: people::Rows::new(),
+                contents: Catalog::empty(),
                 role: role(false, None),
             };
             Loaded { cursor, state: ConversationState::default(), restored: false }
@@ -176,7 +193,11 @@ impl Log {
             let tasks = TaskRows::of(view.secrets()?, &state);
             let people = people::rows(view.secrets()?, &state);
             let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
-            Ok(Loaded { cursor: Cursor { name, end, tasks, people, role }, state, restored })
+            Ok(Loaded {
+                cursor: Cursor { name, end, tasks, people, contents: Catalog::default(), role },
+                state,
+                restored,
+            })
         })
         .await
     }
@@ -194,7 +215,7 @@ impl Log {
         self.read(move |reader| {
             let storage = reader.storage();
             if storage.store.replicas().is_some() {
-                match read(storage.view(&*storage.store.latest()?)) {
+                match read(View { fetcher: Some(reader), ..storage.view(&*storage.store.latest()?) }) {
                     Err(error) if !matches!(error, LogError::Unreachable(_) | LogError::Erased) => {}
                     result => return result,
                 }
@@ -233,20 +254,29 @@ impl Log {
     /// Appends a record, which is durable on return. `state` is the conversation with that record folded in.
     ///
     /// If the future is dropped the record may still be committed, and `cursor` then gets [`LogError::Conflict`].
-    pub async fn append(&self, cursor: &mut Cursor, entry: Entry, state: &ConversationState) -> Result<Committed> {
+    pub async fn append(&self, cursor: &mut Cursor, mut entry: Entry, state: &ConversationState) -> Result<Committed> {
+        let mut contents = Vec::new();
+        let mut taken = Taken::default();
+        if entry.is_large() {
+            (entry, contents, taken) = Box::pin(self.take_contents(cursor, entry)).await?;
+        }
         let step = Box::new(Step {
             cursor: cursor.clone(),
             time: entry.time,
             notes_restore: entry.events.iter().any(|event| matches!(event, Event::Restored { .. })),
             body: body::encode(&entry)?,
+            contents,
             terms: Term::all(self.reader.secrets()?, &entry.events),
             standing: Standing::of(state),
             people: people::rows(self.reader.secrets()?, state),
             tasks: TaskRows::of(self.reader.secrets()?, state),
         });
         drop(entry);
+        // The guard, among others, may have read a stand-in's placeholder in place of the part.
+        self.reader.take_failed_fetch(cursor.stream()).map_or(Ok(()), Err)?;
         let (moved, committed) = self.ask(|reply| Job::Step(step, reply)).await?;
         *cursor = moved;
+        self.remember_contents(cursor, taken);
         Ok(committed)
     }
 
@@ -304,6 +334,7 @@ impl Log {
         let stream = erasure.stream;
         let erased = self.ask(|reply| Job::Erase(Box::new(erasure), now, reply)).await;
         self.reader.forget_guarded(stream);
+        self.recent.clear();
         erased
     }
 

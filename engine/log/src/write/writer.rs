@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
     append::{Appender, Committed, Cursor, Erasure, Step},
+    compact::CatchUp,
     halt::{Health, StorageSource},
     replicas::{Claim, LeaseRole},
     resume,
@@ -49,6 +50,7 @@ pub(super) enum Job {
     Note(LedgerEvent, Timestamp, Waiter<()>),
     Erase(Box<Erasure>, Timestamp, Waiter<u64>),
     Reopen(Timestamp, Waiter<()>),
+    Replace(CatchUp, Timestamp, Waiter<()>),
     Close(Waiter<()>),
 }
 
@@ -67,7 +69,9 @@ impl Job {
             Self::Step(_, reply) => reply.send(failure),
             Self::Claim(.., reply) => reply.send(failure),
             Self::Erase(.., reply) => reply.send(failure),
-            Self::Note(.., reply) | Self::Reopen(_, reply) | Self::Close(reply) => reply.send(failure),
+            Self::Note(.., reply) | Self::Reopen(_, reply) | Self::Replace(.., reply) | Self::Close(reply) => {
+                reply.send(failure)
+            }
         }
     }
 }
@@ -132,6 +136,7 @@ impl Writer {
                     self.closers.push(reply);
                 }
                 Job::Reopen(now, reply) => drop(reply.to.send(catch_panic(|| self.reopen(now)))),
+                Job::Replace(catch_up, now, reply) => drop(reply.to.send(catch_panic(|| self.replace(catch_up, now)))),
                 job => work.push(job),
             }
         }
@@ -177,7 +182,7 @@ impl Writer {
                         reply.verdict = log.erasure(erasure, *time)?;
                         erased.extend(reply.verdict.is_ok().then_some(erasure.stream));
                     }
-                    Job::Reopen(..) | Job::Close(_) => {}
+                    Job::Reopen(..) | Job::Replace(..) | Job::Close(_) => {}
                 }
             }
             head = log.head;

@@ -8,7 +8,7 @@ use axum::{
     routing::post,
 };
 use http::HeaderMap;
-use log::audit::Receipt;
+use log::audit::{Compacted, Receipt};
 use projections::{
     Lookup,
     finder::Mask,
@@ -28,7 +28,7 @@ use crate::{
         problem::Handled,
         visit::{Visit, read_json},
     },
-    request::{EraseConversations, OnConversation, OnLedger, RecoverLedger, Request, Verb},
+    request::{CompactLedger, EraseConversations, OnConversation, OnLedger, RecoverLedger, Request, Verb},
 };
 
 impl Api {
@@ -161,6 +161,10 @@ pub(super) async fn erase(visit: Visit, request: Request<EraseConversations>) ->
         }
     }
     Ok(receipt)
+}
+
+pub(super) async fn compact(visit: Visit, request: Request<CompactLedger>) -> Handled<Compacted> {
+    Ok(visit.ledger.perform(request).await?)
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Handled<Option<&str>> {

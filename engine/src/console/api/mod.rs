@@ -2,6 +2,7 @@
 
 pub(super) mod commands;
 mod events;
+mod files;
 mod keeping;
 mod masked;
 mod openapi;
@@ -54,6 +55,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .on_conversation::<ReadRemote>()
         .on_ledger(commands::recover)
         .on_ledger(commands::erase)
+        .on_ledger(commands::compact)
         .read("conversations", reads::list)
         .read("conversations/{id}", reads::show)
         .read("conversations/{id}/log", reads::log)
@@ -64,6 +66,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .read("receipts", keeping::receipts)
         .read("stats", reads::stats)
         .read("agents", reads::agents)
+        .files()
         .events();
     let document = Arc::new(api.openapi.into_document());
     let describe = async move |Extension(visit): Extension<Visit>| {

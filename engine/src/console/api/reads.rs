@@ -40,29 +40,37 @@ impl Api {
         Query: DeserializeOwned + JsonSchema + Send + 'static,
         Response: Serialize + JsonSchema + Send + 'static,
     {
-        let mut parameters = self.openapi.query_parameters::<Query>();
-        if path.contains("{id}") {
-            parameters.extend(self.openapi.query_parameters::<RevealQuery>());
-            parameters.push(openapi::parameter("id", "path", "The conversation's id."));
-        }
+        let parameters = self.read_parameters::<Query>(path);
         let gives = self.openapi.json_of::<Response>();
         let names = self.openapi.get::<Query>(path, parameters, gives);
         let handler = move |Extension(visit): Extension<Visit>, id: Option<Path<String>>| async move {
             visit.query.allow_only(&names)?;
             let query = visit.query.parse_as()?;
             let id = id.map(|Path(id)| id).unwrap_or_default();
-            if let RevealQuery { reveal: true, reason } = visit.query.parse_as()? {
-                // A link on another site is followed with the cookie, and would put a false reveal on record.
-                if visit.signed_in.is_some() {
-                    let message = "revealing through the API needs a token, not the cookie";
-                    return Err(Problem::new(403, "cross_site", message));
-                }
-                visit.reveal(&id, reason).await?;
-            }
+            reveal_if_asked(&visit, &id).await?;
             visit.read(move |visit, reader| read(visit, reader, &id, query)).await.map(Json)
         };
         self.route(path, get(handler))
     }
+
+    pub(super) fn read_parameters<Query: JsonSchema>(&mut self, path: &str) -> Vec<serde_json::Value> {
+        let mut parameters = self.openapi.query_parameters::<Query>();
+        if path.contains("{id}") {
+            parameters.extend(self.openapi.query_parameters::<RevealQuery>());
+            parameters.push(openapi::parameter("id", "path", "The conversation's id."));
+        }
+        parameters
+    }
+}
+
+/// Puts a reveal on record if the query asks for one, and says whether it does.
+pub(super) async fn reveal_if_asked(visit: &Visit, id: &str) -> Handled<bool> {
+    let RevealQuery { reveal: true, reason } = visit.query.parse_as()? else { return Ok(false) };
+    // A link on another site is followed with the cookie, and would put a false reveal on record.
+    if visit.signed_in.is_some() {
+        return Err(Problem::new(403, "cross_site", "revealing through the API needs a token, not the cookie"));
+    }
+    visit.reveal(id, reason).await.map(|()| true)
 }
 
 /// What every route on one conversation also takes.

@@ -56,7 +56,7 @@ pub(super) struct Uncommitted {
 
 impl Uncommitted {
     pub fn at(time: Timestamp) -> Self {
-        let entry = Entry { time, rules: rules::VERSION, inputs: Vec::new(), events: Vec::new(), wire: Vec::new() };
+        let entry = Entry { time, rules: rules::VERSION, ..Entry::default() };
         Self { entry, result: None, secret: None, messages: Vec::new(), elsewhere: None }
     }
 

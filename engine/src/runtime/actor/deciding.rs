@@ -18,6 +18,7 @@ const INCONSISTENT: LogError = LogError::Unstorable("its events do not fit those
 impl Actor {
     /// Leaves the state ahead of the log, so the record must be committed or the state read again.
     pub(super) async fn decide(&mut self, change: Change) -> Result<Uncommitted> {
+        self.engine.log.begin_step(&self.cursor);
         let mut record = Uncommitted::at(self.now());
         match change {
             Change::Resume { .. } if !self.state.exists() => {}

@@ -27,7 +27,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture, stream};
 use http::{Request, Response, header};
 use log::{
     Entry,
-    simulation::{Frame, body},
+    simulation::{Frame, Version, body},
 };
 use projections::{Input, IssuedCommand, NewMessage, SendTarget, StoredCommand};
 use wire::{Body, Transport, TransportError};
@@ -136,7 +136,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     {
         let events = rules::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state").events;
         let entry = Entry { inputs: vec![input], events, ..Entry::default() };
-        let loaded = body::encode(&entry).and_then(|stored| body::decode::<Entry>(1, &stored.bytes));
+        let loaded = body::encode(&entry).and_then(|stored| body::decode::<Entry>(Version::Two, 1, &stored.bytes));
         assert_eq!(loaded.map(|loaded| loaded.events), Ok(entry.events));
     }
     show(&state);
@@ -146,7 +146,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
 /// The input is tried as a stored record and as a compressed body, and its lines as the records of a conversation.
 fn records(input: &[u8]) {
     drop(Frame::parse(1, input.to_vec()));
-    drop(body::decode::<Entry>(1, input));
+    drop(body::decode::<Entry>(Version::Two, 1, input));
     let records: Vec<Record> = input.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
     drop(Replay::of(&records));
     if let Ok(state) = ConversationState::fold(&records) {

@@ -98,6 +98,10 @@ impl Chooser<'_> {
         let recorded = self.state.recorded_facts().get("passport").and_then(|fact| fact.value().as_str());
         let text = match recorded.filter(|_| dice.percent(15)) {
             Some(passport) => format!("{word}, and my passport is {}", passport.to_uppercase()),
+            // It is stored as a content, and so is each reply that echoes it.
+            None if dice.percent(4) && !matches!(to, Addressee::Question { authorization: true, .. }) => {
+                format!("{word}{}", ", and so on".repeat(400))
+            }
             None => word.clone(),
         };
         let artifacts = self.state.tasks().flat_map(|(agent, task)| {

@@ -229,6 +229,9 @@ impl Visit {
             Err(Error::Log(LogError::Erased)) => {}
             Err(error) => return Err(error),
         }
+        if self.note(|_, env| env.dice.percent(70)) && self.ledger.compact().await?.conversations > 0 {
+            self.note(|_, env| env.count("user: compacts"));
+        }
         Ok(())
     }
 

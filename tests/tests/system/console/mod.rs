@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod approvals;
+mod files;
 #[cfg(unix)]
 mod forwarding;
 mod openapi;

@@ -120,7 +120,7 @@ async fn every_request_and_result_fits_its_schema() {
         assert!(schema["$ref"].is_string() || schema["properties"].is_object(), "{body}");
         assert_eq!(fits(value, schema, &document), Ok(()));
     };
-    let mut tried = BTreeSet::from(["/events".to_owned()]);
+    let mut tried = BTreeSet::from(["/events".to_owned(), "/conversations/{id}/file".to_owned()]);
     let mut check = async |path: &str, body: Option<Value>| {
         let (method, result) = match &body {
             Some(body) => ("post", served.call(path, body.clone()).await),
@@ -179,6 +179,7 @@ async fn every_request_and_result_fits_its_schema() {
     }
     check("erase", on_chat(json!({"yes": true}))).await;
     check("receipts", None).await;
+    check("compact", Some(json!({}))).await;
 
     assert_eq!(tried, document["paths"].as_object().unwrap().keys().cloned().collect());
 }

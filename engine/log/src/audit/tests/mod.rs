@@ -1,6 +1,7 @@
 mod backups;
 mod bookmarks;
 mod bundles;
+mod compacting;
 mod erasing;
 mod proofs;
 mod tampering;
@@ -30,7 +31,7 @@ fn only(id: &str) -> Selection {
     Selection::Conversation(id.to_owned())
 }
 
-async fn erase(log: &Log, selection: Selection) -> Receipt {
+pub(crate) async fn erase(log: &Log, selection: Selection) -> Receipt {
     super::erase(log, &selection, &mut order(), &|_| async {}).await.unwrap()
 }
 

@@ -1,17 +1,19 @@
 //! A ledger as a directory: a redb file, with its journal and the key file beside it.
 
 pub(crate) mod anchor;
+mod next_log;
 pub(crate) mod unsent;
 
 use std::{fs, io, path::Path, sync::Arc};
 
+pub(crate) use self::next_log::NextLog;
 use super::lock;
 use crate::{
     error::{LogError, Result},
     format::{Entropy, Identity, KeyFile, Secrets, Storage, key_file},
     store::{
         Disk, DiskFile, Store, Table,
-        disk::{self, Directory},
+        disk::Directory,
         journal::{self, Journaled},
         redb::{Redb, Salvage},
     },
@@ -91,6 +93,7 @@ pub(crate) fn open_to_write(path: &Path, entropy: &mut Entropy) -> Result<Storag
     let log = find_or_create_log(&*disk, entropy)?;
     // Opening for writing changes a file, so first make sure that it is ours to change.
     open_to_read(path)?.keys()?;
+    next_log::remove_unfinished(&*disk);
     writable(Redb::write(&path.join(LOG), log)?, disk, journal::SECTORS, entropy)
 }
 
@@ -101,17 +104,18 @@ pub(crate) fn open_to_mend(path: &Path) -> Result<Storage> {
 }
 
 /// Replaces the log, in one step, with one of what `fill` writes. The caller holds the lock.
-///
-/// The new log names no journal. Any that is there stays as it is, to show that the last writer never closed the ledger.
 pub(crate) fn replace_log(path: &Path, fill: impl FnOnce(&dyn Store) -> Result<()>) -> Result<()> {
-    let failed = |error: io::Error| LogError::io("replace the log", error);
-    let disk = Directory { path: path.to_owned(), writable: true };
-    let created = create_log(&disk, |store| {
-        disk::copy_access(&path.join(LOG), &path.join(UNFINISHED)).map_err(failed)?;
-        fill(store)
-    });
-    created.inspect_err(|_| drop(fs::remove_file(path.join(UNFINISHED))))?;
-    disk.sync().map_err(failed)
+    let disk = Arc::new(Directory { path: path.to_owned(), writable: true });
+    let next = NextLog::create(disk.clone(), ())?;
+    fill(next.store()?)?;
+    next.finish()?.take_place()?;
+    disk.sync().map_err(|error| LogError::io("replace the log", error))
+}
+
+/// The bytes of the disk that the log takes.
+pub(crate) fn log_size(disk: &dyn Disk) -> Result<u64> {
+    let status = disk.status(LOG).map_err(|error| LogError::io(format_args!("look at {LOG}"), error))?;
+    Ok(status.ok_or_else(lost_log)?.allocated)
 }
 
 /// As [`open_to_write`], on a disk that no other process uses.

@@ -94,6 +94,12 @@ impl SqlConnection {
         self.wait(vec![self.batch(sql)]).map(drop)
     }
 
+    /// Runs a statement that can be in no transaction. Behind a pooler it has none of our settings.
+    pub fn run_alone(&self, sql: &str) -> Result<()> {
+        locked(&self.rollback).take().map_or(Ok(()), |rollback| self.checked(block_on(rollback)))?;
+        self.checked(block_on(self.client.batch_execute(sql)))
+    }
+
     pub fn query(&self, sql: &str, params: SqlParams) -> Result<Vec<Row>> {
         self.wait(vec![self.call(sql, params)])
     }

@@ -3,6 +3,7 @@
 mod address;
 mod changes;
 mod commit;
+mod compact;
 mod connection;
 mod error;
 mod heartbeat;

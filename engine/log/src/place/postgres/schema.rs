@@ -26,6 +26,8 @@ pub(super) const LOG: &[&str] = &[
     ALTER TABLE write_lock RENAME TO commit_lock;
     CREATE TABLE tree (LIKE meta INCLUDING ALL);
     CREATE TABLE hosted (LIKE meta INCLUDING ALL);
+    CREATE TABLE contents (LIKE meta INCLUDING ALL);
+    ALTER TABLE contents ALTER value SET STORAGE PLAIN;
 ",
 ];
 

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use super::{
     address::DatabaseAddress,
     commit::Committer,
+    compact,
     connection::column,
     heartbeat::Heartbeat,
     pool::Pool,
@@ -17,7 +18,7 @@ use super::{
 use crate::{
     error::Result,
     format::{Entropy, Tail, index},
-    store::{CommitWork, Lease, Name, Replicas, Snapshot, Store, Table},
+    store::{CommitWork, Lease, Name, Replicas, Row, Snapshot, Store, Table},
 };
 
 const READERS: usize = 8;
@@ -71,6 +72,20 @@ impl Store for Postgres {
 
     fn append(&self, work: CommitWork) -> Result<()> {
         self.writer.append(work)
+    }
+
+    fn cut_down(&self, stubs: &[Row], streams: &[u64]) -> Result<()> {
+        self.readers.with(|sql| compact::cut_down(&sql, stubs, streams))
+    }
+
+    fn shrink(&self) -> Result<()> {
+        Table::ALL
+            .into_iter()
+            .try_for_each(|table| self.readers.with(|sql| compact::shrink(&sql, self.schema(), table)))
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.readers.with(|sql| compact::size(&sql))
     }
 
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {

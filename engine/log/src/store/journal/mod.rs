@@ -181,6 +181,12 @@ impl Store for Journaled {
         self.database.check()
     }
 
+    // The journal's file is now the new log's, so closing must neither fold nor empty it.
+    fn retire(&self) {
+        *locked(&self.writing) = None;
+        self.database.retire();
+    }
+
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {
         self.database.bookmark(key)
     }

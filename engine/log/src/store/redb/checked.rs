@@ -117,7 +117,7 @@ impl<File> Checked<File> {
     }
 
     fn can_salvage(&self, page: &[u8], expected: Expected) -> bool {
-        expected.tree == Tree::Table(Table::Records)
+        matches!(expected.tree, Tree::Table(Table::Records | Table::Contents))
             && (self.salvage == Salvage::All || !expected.is_last)
             && pages::rows(page).is_some()
     }

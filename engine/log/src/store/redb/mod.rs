@@ -14,7 +14,7 @@ use std::{
     fs::File,
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::{Arc, PoisonError, RwLock},
+    sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
 use redb::{
@@ -46,7 +46,12 @@ pub(crate) struct Redb {
     path: Option<PathBuf>,
     /// A handle on the file beside redb's. A reader that has a path has none.
     file: Option<Arc<dyn DiskFile>>,
+    retired: Retired,
 }
+
+/// The handle on a file that was replaced. Each snapshot shares it, since closing it would fail their reads.
+#[derive(Clone, Default)]
+struct Retired(Arc<OnceLock<Handle>>);
 
 fn builder() -> Builder {
     let mut builder = Builder::new();
@@ -83,36 +88,40 @@ impl Handle {
         Self::reader(open(path, false)?, salvage, inode)
     }
 
-    fn begin_read(&self) -> Option<Result<Reading>> {
+    fn begin_read(&self, retired: &Retired) -> Option<Result<Reading>> {
         let (database, guard): (&dyn ReadableDatabase, _) = match self {
             Self::Writer(database, guard) => (database, guard),
             Self::Reader(database, guard, _) => (database, guard),
             Self::Closed => return None,
         };
-        Some(guard.run(|| Ok(Reading::new(database.begin_read()?, guard))))
+        Some(guard.run(|| Ok(Reading::new(database.begin_read()?, guard, retired.clone()))))
     }
 }
 
 impl Redb {
+    fn new(handle: Handle, path: Option<&Path>, file: Option<Arc<dyn DiskFile>>) -> Self {
+        Self { handle: handle.into(), path: path.map(Path::to_owned), file, retired: Retired::default() }
+    }
+
     pub fn read(path: &Path, salvage: Salvage) -> Result<Self> {
-        Ok(Self { handle: Handle::reader_at(path, salvage)?.into(), path: Some(path.to_owned()), file: None })
+        Ok(Self::new(Handle::reader_at(path, salvage)?, Some(path), None))
     }
 
     /// Opens `file`, which is at `path`, for writing. Other processes can read it meanwhile.
     pub fn write(path: &Path, file: Arc<dyn DiskFile>) -> Result<Self> {
-        Ok(Self { handle: Handle::writer(open(path, true)?)?.into(), path: Some(path.to_owned()), file: Some(file) })
+        Ok(Self::new(Handle::writer(open(path, true)?)?, Some(path), Some(file)))
     }
 
     /// Opens a file that nobody else uses, and makes a database in it if it is empty.
     pub fn on(file: Arc<dyn DiskFile>) -> Result<Self> {
-        Ok(Self { handle: Handle::writer(OnDisk(file.clone()))?.into(), path: None, file: Some(file) })
+        Ok(Self::new(Handle::writer(OnDisk(file.clone()))?, None, Some(file)))
     }
 
     /// Reads a file that nobody else uses.
     #[cfg(any(test, feature = "simulation"))]
     pub fn read_on(file: Arc<dyn DiskFile>) -> Result<Self> {
         let handle = Handle::reader(OnDisk(file.clone()), Salvage::AllButLast, None)?;
-        Ok(Self { handle: handle.into(), path: None, file: Some(file) })
+        Ok(Self::new(handle, None, Some(file)))
     }
 
     /// Closes the database, and says whether that went well.
@@ -131,19 +140,16 @@ impl Redb {
 
     fn begin_read(&self) -> Result<Reading> {
         let handle = self.handle.read().unwrap_or_else(PoisonError::into_inner);
-        // Mending a log puts a new file in its place, and the old one would show no later commit.
-        if let Handle::Reader(.., Some(opened)) = &*handle
-            && self.path.as_deref().and_then(inode).is_some_and(|now| now != *opened)
-        {
-            return Err(LogError::Closed);
-        }
-        if let Some(snapshot) = handle.begin_read() {
+        // Mending or compacting a log puts a new file in its place, and the old one would show no later commit.
+        let is_replaced = matches!(&*handle, Handle::Reader(.., Some(opened))
+            if self.path.as_deref().and_then(inode).is_some_and(|now| now != *opened));
+        if !is_replaced && let Some(snapshot) = handle.begin_read(&self.retired) {
             return snapshot;
         }
         drop(handle);
         // A reader outlives the writer that it came from.
         let reader = Handle::reader_at(self.path.as_deref().ok_or(LogError::Closed)?, Salvage::AllButLast)?;
-        let snapshot = reader.begin_read().ok_or(LogError::Closed)?;
+        let snapshot = reader.begin_read(&self.retired).ok_or(LogError::Closed)?;
         *self.handle.write().unwrap_or_else(PoisonError::into_inner) = reader;
         snapshot
     }
@@ -185,6 +191,11 @@ impl Store for Redb {
             (Some(file), _) => walk::check(&OnDisk(file.clone())),
             (None, path) => walk::check(&open(path.as_deref().ok_or(LogError::Closed)?, false)?),
         }
+    }
+
+    fn retire(&self) {
+        let mut handle = self.handle.write().unwrap_or_else(PoisonError::into_inner);
+        self.retired.0.get_or_init(|| std::mem::replace(&mut *handle, Handle::Closed));
     }
 
     fn bookmark(&self, key: &str) -> Result<Option<Vec<u8>>> {

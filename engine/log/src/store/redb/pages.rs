@@ -41,7 +41,9 @@ impl Tree {
     /// The error for a damaged page. Whatever `reindex` can mend counts as an index.
     pub fn damage(self, offset: u64) -> LogError {
         match self {
-            Self::Catalog | Self::Foreign(_) | Self::Table(Table::Meta | Table::Records) => bad_page(offset),
+            Self::Catalog | Self::Foreign(_) | Self::Table(Table::Meta | Table::Records | Table::Contents) => {
+                bad_page(offset)
+            }
             Self::Table(index) => LogError::BadIndex(index.name()),
             Self::SystemCatalog | Self::System(_) => LogError::BadIndex("free-page"),
         }

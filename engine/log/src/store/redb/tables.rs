@@ -4,7 +4,7 @@ use std::{ops::RangeBounds, sync::OnceLock};
 
 use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition, TableError, WriteTransaction};
 
-use super::guard::Guard;
+use super::{Retired, guard::Guard};
 use crate::{
     error::{LogError, Result},
     store::{KeyRange, Row, ScanOrder, Snapshot, Table, Transaction},
@@ -52,11 +52,12 @@ pub(super) struct Reading {
     transaction: ReadTransaction,
     guard: Guard,
     opened: [OnceLock<Result<ReadOnlyTable<Bytes, Bytes>>>; Table::ALL.len()],
+    _retired: Retired,
 }
 
 impl Reading {
-    pub fn new(transaction: ReadTransaction, guard: &Guard) -> Self {
-        Self { transaction, guard: guard.clone(), opened: Default::default() }
+    pub fn new(transaction: ReadTransaction, guard: &Guard, retired: Retired) -> Self {
+        Self { transaction, guard: guard.clone(), opened: Default::default(), _retired: retired }
     }
 
     fn open(&self, table: Table) -> Result<ReadOnlyTable<Bytes, Bytes>> {
@@ -65,7 +66,9 @@ impl Reading {
             opened => Ok(Some(opened?)),
         });
         opened?.ok_or_else(|| match table {
-            Table::Meta | Table::Records => LogError::Foreign(format!("the database has no {} table", table.name())),
+            Table::Meta | Table::Records | Table::Contents => {
+                LogError::Foreign(format!("the database has no {} table", table.name()))
+            }
             index => LogError::BadIndex(index.name()),
         })
     }

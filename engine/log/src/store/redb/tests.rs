@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use projections::{ConversationState, Lookup};
+use projections::{ConversationState, Event, Lookup, Source};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tempfile::TempDir;
@@ -53,7 +53,8 @@ async fn sample() -> Sample {
     }
     let mut random = StdRng::seed_from_u64(1);
     let long: String = (0..9000).map(|_| random.random_range('a'..='z')).collect();
-    Scribe::open(&log, "long", 9000).await.unwrap().send("flights", long.as_str()).await.unwrap();
+    let long = Event::FactRecorded { name: "story".into(), value: long.into(), source: Source::Caller };
+    Scribe::open(&log, "long", 9000).await.unwrap().write(vec![long]).await.unwrap();
     for id in 0..CONVERSATIONS {
         Scribe::open(&log, &format!("c{id}"), 5000).await.unwrap();
     }
@@ -262,7 +263,7 @@ async fn a_damaged_record_costs_only_its_conversation() {
 }
 
 #[tokio::test]
-async fn mending_keeps_what_a_crash_left_in_the_journal_and_ends_earlier_readers() {
+async fn mending_keeps_what_a_crash_left_in_the_journal_and_earlier_readers_go_on() {
     let sample = sample().await;
     let (link, used) = sample.page(Tree::Table(Table::Notes));
     let dir = sample.flipped(link.offset + used / 2, 0);
@@ -273,7 +274,7 @@ async fn mending_keeps_what_a_crash_left_in_the_journal_and_ends_earlier_readers
     let before = Reader::open(crashed.path()).unwrap();
     assert_eq!(before.verify(), Err(LogError::BadIndex("notes").into()));
     reindex(crashed.path()).await.unwrap();
-    assert_eq!(before.head(), Err(LogError::Closed));
+    assert_eq!(before.head(), log.reader().head());
     assert!(verifies(crashed.path()));
     assert_eq!(Reader::open(crashed.path()).unwrap().records("later"), log.reader().records("later"));
 }
