@@ -1,18 +1,10 @@
 //! The state of a conversation: the fold of its events.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Arc, LazyLock, OnceLock},
-    time::Duration,
-};
+use std::{collections::{BTreeMap, BTreeSet}, sync::{Arc, LazyLock, OnceLock}, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, NoteView, Phase, Policy, QuestionId, Seed,
-    StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder,
-    hosted::HostedContext, memo::Memo, spelled, turn::Turns,
-};
+use crate::{AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, NoteView, Phase, Policy, QuestionId, Seed, StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder, hosted::HostedContext, memo::Memo, spelled, turn::Turns};
 
 /// All that is known of a conversation as of one record: the fold of its events.
 ///
@@ -46,6 +38,8 @@ pub struct ConversationState {
     pub(crate) facts: BTreeMap<FactName, StoredFact>,
     pub(crate) sensitive: BTreeSet<FactName>,
     pub(crate) notes: Vec<NoteView>,
+    /// The name in each event that recorded or released a fact.
+    pub(crate) fact_changes: Vec<FactName>,
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,

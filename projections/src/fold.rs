@@ -5,12 +5,7 @@ mod tasks;
 mod turns;
 mod weight;
 
-use crate::{
-    Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Note,
-    NoteView, Phase, Record, RefusedMessage, Statement, StreamBody, Submission, ThreadContext, Timestamp, Turn,
-    hosted::{HostEvent, HostedContext},
-    memo::Memo,
-};
+use crate::{Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Note, NoteView, Phase, Record, RefusedMessage, Statement, StreamBody, Submission, ThreadContext, Timestamp, Turn, hosted::{HostEvent, HostedContext}, memo::Memo};
 
 /// An event names a turn, task or question that the events before it never made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
@@ -84,6 +79,7 @@ impl ConversationState {
                 if self.sensitive.contains(&name) {
                     self.finder = Memo::default();
                 }
+self.fact_changes.push(name.clone());
                 let version = FactVersion { value, source, recorded_at: now, statements: Vec::new() };
                 self.facts.entry(name).or_default().versions.push(version);
             }
@@ -94,6 +90,7 @@ impl ConversationState {
                 let fact = self.facts.get_mut(&name)?;
                 fact.release = release;
                 fact.sensitive = sensitive;
+                self.fact_changes.push(name.clone());
                 let changed = if sensitive { self.sensitive.insert(name) } else { self.sensitive.remove(&name) };
                 if changed {
                     self.finder = Memo::default();
@@ -200,7 +197,9 @@ impl Dialogue {
                 });
             }
             Event::ContextNamed { agent, context, id } => {
-                let context = self.threads.get_mut(&agent)?.contexts.get_mut(context)?;
+                let thread = self.threads.get_mut(&agent)?;
+                thread.setbacks += 1;
+                let context = thread.contexts.get_mut(context)?;
                 context.id = Some(id);
                 context.named = true;
             }

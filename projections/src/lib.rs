@@ -41,6 +41,7 @@ mod time;
 pub mod told;
 mod turn;
 pub mod typed;
+mod untold;
 pub mod view;
 
 pub use agent_change::{AgentChange, AgentChangeKind};

@@ -5,7 +5,7 @@ use std::{borrow::BorrowMut, collections::BTreeMap};
 use crate::{
     AgentName, Anomaly, AnomalyKind, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse,
     Phase, Policy, QuestionId, Reason, RefusedMessage, Seed, StoredFact, StreamBody, Task, TaskId, Thread, Turn,
-    TurnGroup, TurnNumber, finder::Finder, hosted::HostedContext, memo::Memo,
+    TurnGroup, TurnNumber, finder::Finder, hosted::HostedContext, memo::Memo, untold,
 };
 
 /// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
@@ -70,6 +70,11 @@ pub trait Lookup: BorrowMut<ConversationState> {
 
     fn sensitive_facts(&self) -> impl Iterator<Item = (&FactName, &StoredFact)> {
         self.borrow().sensitive.iter().filter_map(|name| self.recorded_facts().get_key_value(name))
+    }
+
+    /// The facts shared with `agent` that `context` has not had at their present version, by name.
+    fn untold_facts(&self, agent: &str, context: Option<&ContextId>) -> Vec<(&FactName, &StoredFact)> {
+        untold::facts(self.borrow(), agent, context)
     }
 
     /// A copy of just what a mask is made from: its id, its subjects and its sensitive facts.

@@ -9,6 +9,7 @@ use crate::{
     Usage,
     memo::{Memo, QuestionIndex},
     reading, spelled,
+    untold::UntoldFacts,
 };
 
 /// A conversation's link to one agent. Ids live here and nowhere else, so none crosses to another agent.
@@ -26,6 +27,9 @@ pub struct Thread {
     task_places: BTreeMap<TaskId, usize>,
     /// The places of the tasks that have not ended or are being canceled, in order.
     open_places: Vec<usize>,
+    /// How often an earlier turn may have turned out to be in another context.
+    pub(crate) setbacks: usize,
+    pub(crate) untold: Memo<UntoldFacts>,
 }
 
 impl Thread {
@@ -49,6 +53,7 @@ impl Thread {
     }
 
     pub(crate) fn add_task(&mut self, task: Task) {
+        self.setbacks += usize::from(self.place_of(&task.id).is_some());
         if let Some(last) = self.tasks.last() {
             self.task_places.insert(last.id.clone(), self.tasks.len() - 1);
         }

@@ -1,8 +1,7 @@
 //! The part that brings an agent's context up to date, worked out afresh for each turn.
 
 use projections::{
-    AskedQuestion, ContextId, ConversationState, Disclosure, Lookup, Origin, Part, SummaryForm, Task, Turn, TurnGroup,
-    TurnState, reading,
+    AskedQuestion, ContextId, ConversationState, Disclosure, Lookup, Origin, Part, SummaryForm, Task, Turn, reading,
 };
 use serde_json::{Map, Value, json};
 
@@ -27,17 +26,10 @@ enum Exchange<'a> {
 impl<'a> Summary<'a> {
     /// The facts shared with `agent` that `context` has not had at their current version, less those in `carried`.
     pub fn of(state: &ConversationState, agent: &str, context: Option<&ContextId>, carried: &[Disclosure]) -> Self {
-        // Frameworks forget a turn that failed, was rejected or was canceled, so its facts are sent again.
-        let is_unfinished =
-            |turn: &Turn| matches!(turn.state(), TurnState::Failed | TurnState::Rejected | TurnState::Canceled);
-        let reached = |turn: &Turn| {
-            turn.confirmed && !is_unfinished(turn) && turn.agent == agent && state.context_of(turn) == context
-        };
         let mut summary = Self::default();
-        for (name, fact) in state.recorded_facts().iter().filter(|(_, fact)| fact.release.share.contains(agent)) {
+        for (name, fact) in state.untold_facts(agent, context) {
             let disclosure = Disclosure::Fact { name: name.clone(), version: fact.version() };
-            let carriers = || state.turns_in(TurnGroup::Carrying(name.clone(), fact.version()));
-            if !(carried.contains(&disclosure) || (context.is_some() && carriers().rev().any(reached))) {
+            if !carried.contains(&disclosure) {
                 summary.facts.insert(name.to_string(), fact.value().clone());
                 summary.disclosures.push(disclosure);
             }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, mem, ops::Deref};
 
-use crate::{AgentName, Disclosure, Ending, FactName, Phase, QuestionId, TaskId, Turn, TurnNumber};
+use crate::{AgentName, Disclosure, Ending, FactName, Phase, QuestionId, TaskId, Turn, TurnNumber, TurnState};
 
 /// Turns that have something in common. Whether a turn belongs follows from that turn alone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +21,8 @@ pub enum TurnGroup {
     InContext(AgentName, usize),
     /// Those that carry this version of a fact on purpose.
     Carrying(FactName, u32),
+    /// Those that carry anything on purpose, and that the agent remembers, by their task and their context's index.
+    Remembered(Option<TaskId>, Option<usize>),
     /// Those that ended with a question which has yet to be folded in.
     AwaitingQuestion,
     /// Those that answer a request for authorization.
@@ -32,6 +34,11 @@ pub enum TurnGroup {
 }
 
 impl Turn {
+    /// Whether its agent can be taken to remember it. Frameworks forget a turn that failed, was rejected or was canceled.
+    pub(crate) fn is_remembered(&self) -> bool {
+        self.confirmed && !matches!(self.state(), TurnState::Failed | TurnState::Rejected | TurnState::Canceled)
+    }
+
     /// Sorted.
     fn groups(&self) -> Vec<TurnGroup> {
         let agent = || self.agent.clone();
@@ -53,6 +60,9 @@ impl Turn {
             Disclosure::Fact { name, version } => Some(TurnGroup::Carrying(name.clone(), *version)),
             Disclosure::Artifact(_) => None,
         }));
+        if self.is_remembered() && self.all_disclosures().next().is_some() {
+            groups.push(TurnGroup::Remembered(task(), self.envelope().map(|envelope| envelope.context)));
+        }
         groups.extend((asks && self.question.is_none()).then_some(TurnGroup::AwaitingQuestion));
         groups.extend(self.submission.secret.then_some(TurnGroup::Secret));
         if self.restore_doubt.is_some() {
@@ -73,6 +83,8 @@ pub(crate) struct Turns {
     groups: BTreeMap<TurnGroup, Vec<TurnNumber>>,
     /// The places of the turns that may have changed, with the groups that they are listed in.
     changed: Vec<(usize, Vec<TurnGroup>)>,
+    /// How often a turn has ceased to carry a fact, or to be remembered where it was.
+    pub setbacks: usize,
 }
 
 impl Deref for Turns {
@@ -118,6 +130,7 @@ impl Turns {
                 continue;
             }
             for left in before.iter().filter(|group| after.binary_search(group).is_err()) {
+                self.setbacks += usize::from(matches!(left, TurnGroup::Carrying(..) | TurnGroup::Remembered(..)));
                 self.remove(left, number);
             }
             for joined in after.into_iter().filter(|group| before.binary_search(group).is_err()) {

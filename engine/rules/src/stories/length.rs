@@ -11,6 +11,11 @@ pub(super) fn assert_indexes_agree(state: &ConversationState) {
     for id in state.questions().iter().map(|question| question.id) {
         assert!(state.turns_in(TurnGroup::Answering(id)).eq(turns().filter(|turn| turn.answers() == Some(id))));
     }
+    // A copy has nothing from earlier answers to go by.
+    let copy = state.clone();
+    for (agent, thread) in state.threads() {
+        assert_eq!(state.untold_facts(agent, thread.context_id()), copy.untold_facts(agent, thread.context_id()));
+    }
     for (agent, task) in state.tasks() {
         let counted = state.turns_in(TurnGroup::CountedIn(agent.clone(), task.id.clone()));
         assert!(counted.eq(turns().filter(|turn| turn.is_counted() && turn.is_in_task(agent, &task.id))));

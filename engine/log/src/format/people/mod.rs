@@ -33,7 +33,7 @@ pub fn rows(secrets: &Secrets, state: &ConversationState) -> Rows {
 
 /// A hash of the sensitive facts as they are now. A version's value never changes, so no value goes into it.
 fn revision(secrets: &Secrets, state: &ConversationState) -> Option<[u8; 8]> {
-    let sensitive = state.recorded_facts().iter().filter(|(_, fact)| fact.sensitive && !state.subjects.is_empty());
+    let sensitive = state.sensitive_facts().filter(|_| !state.subjects.is_empty());
     let facts: Vec<_> =
         sensitive.map(|(name, fact)| (name, fact.version(), &fact.release.share, &fact.release.on_request)).collect();
     // The trace id keeps two conversations' revisions from showing that they have the same facts.
