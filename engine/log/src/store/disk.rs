@@ -1,17 +1,14 @@
 //! A ledger's directory as a trait, so that a simulator can replace the file system.
 
 #[cfg(unix)]
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::{
     fmt::Debug,
-    fs,
-    io::{self, Read, Seek, SeekFrom, Write},
+    fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::SystemTime,
 };
-
-use super::locked;
 
 /// The directory that holds a ledger's log and keys.
 pub trait Disk: Debug + Send + Sync {
@@ -188,17 +185,23 @@ impl Disk for Directory {
 struct RealFile {
     file: fs::File,
     /// Held from a seek until the read or write after it.
-    cursor: Mutex<()>,
+    #[cfg(not(unix))]
+    cursor: std::sync::Mutex<()>,
 }
 
 impl RealFile {
     fn shared(file: fs::File) -> Arc<dyn DiskFile> {
-        Arc::new(Self { file, cursor: Mutex::default() })
+        Arc::new(Self {
+            file,
+            #[cfg(not(unix))]
+            cursor: Default::default(),
+        })
     }
 
+    #[cfg(not(unix))]
     fn at(&self, offset: u64, work: impl FnOnce(&fs::File) -> io::Result<()>) -> io::Result<()> {
-        let _cursor = locked(&self.cursor);
-        (&self.file).seek(SeekFrom::Start(offset)).and_then(|_| work(&self.file))
+        let _cursor = super::locked(&self.cursor);
+        io::Seek::seek(&mut &self.file, io::SeekFrom::Start(offset)).and_then(|_| work(&self.file))
     }
 }
 
@@ -208,11 +211,17 @@ impl DiskFile for RealFile {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        self.at(offset, |mut file| file.read_exact(out))
+        #[cfg(unix)]
+        return self.file.read_exact_at(out, offset);
+        #[cfg(not(unix))]
+        self.at(offset, |mut file| io::Read::read_exact(&mut file, out))
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.at(offset, |mut file| file.write_all(bytes))
+        #[cfg(unix)]
+        return self.file.write_all_at(bytes, offset);
+        #[cfg(not(unix))]
+        self.at(offset, |mut file| io::Write::write_all(&mut file, bytes))
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::{
     error::Error,
     pin::Pin,
     sync::{
-        Arc, OnceLock,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicU8, Ordering},
     },
     task::{Context, Poll},
@@ -13,12 +13,13 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
+use http::Uri;
 use http_body::{Frame, SizeHint};
 use tokio::time::Instant;
 use url::Url;
 
 use super::{Clearance, route::is_loopback};
-use crate::agent::ConnectionSettings;
+use crate::{agent::ConnectionSettings, sync::lock};
 
 /// A response's body, as it arrives. An error means that the connection broke.
 pub type Body = BoxStream<'static, Result<Bytes, String>>;
@@ -51,7 +52,11 @@ const IDLE_CONNECTION: Duration = Duration::from_millis(1500);
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 
 /// The real network.
-pub(super) struct Network(reqwest::Client);
+pub(super) struct Network {
+    client: reqwest::Client,
+    /// The address of the last request. Nearly all go to one, and parsing it is slow.
+    last_address: Mutex<Option<(Uri, Url)>>,
+}
 
 impl Network {
     /// `urls` stand for every origin that will be called.
@@ -68,7 +73,16 @@ impl Network {
         if urls.iter().all(|url| is_loopback(url)) {
             builder = builder.no_proxy();
         }
-        builder.build().map(Self).map_err(describe)
+        Ok(Self { client: builder.build().map_err(describe)?, last_address: Mutex::default() })
+    }
+
+    fn url(&self, uri: Uri) -> Result<Url, url::ParseError> {
+        if let Some((_, url)) = lock(&self.last_address).as_ref().filter(|(last, _)| *last == uri) {
+            return Ok(url.clone());
+        }
+        let url = Url::parse(&uri.to_string())?;
+        *lock(&self.last_address) = Some((uri, url.clone()));
+        Ok(url)
     }
 }
 
@@ -80,9 +94,12 @@ impl Transport for Network {
     fn exchange(&self, request: http::Request<Bytes>) -> BoxFuture<'_, Result<http::Response<Body>, TransportError>> {
         async move {
             let hold = request.extensions().get::<BodyHold>().cloned().unwrap_or_default();
-            let request = request.map(|body| hold.wrap(body));
-            let request = request.try_into().map_err(|error| TransportError::NotSent(describe(error)))?;
-            let mut response = self.0.execute(request).await.map_err(|error| {
+            let (head, body) = request.into_parts();
+            let url = self.url(head.uri).map_err(|error| TransportError::NotSent(error.to_string()))?;
+            let mut request = reqwest::Request::new(head.method, url);
+            *request.headers_mut() = head.headers;
+            *request.body_mut() = Some(hold.wrap(body));
+            let mut response = self.client.execute(request).await.map_err(|error| {
                 match error.is_connect() || is_unprocessed(&error) || hold.call_off() {
                     true => TransportError::NotSent(describe(error)),
                     false => TransportError::Broken(describe(error)),
