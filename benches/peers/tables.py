@@ -1,4 +1,4 @@
-"""Prints the harness's JSON lines, read from stdin, as the Markdown tables of docs/performance.md."""
+"""Prints the JSON lines of harness.py and scale.py, read from stdin, as the Markdown tables of docs/performance.md."""
 
 import json
 import sys
@@ -15,6 +15,39 @@ NAMES = {
     "temporal": "Temporal, development server",
     "bare-node": "No durability, Node",
     "bare-rust": "No durability, Rust",
+}
+# For each kind of line from scale.py: the key of its size, that size's unit, and its figures.
+SCALES = {
+    "turns": (
+        "turns",
+        {
+            "open_after_kill_ms": "Opening after a kill, ms",
+            "show_ms": "`show`, ms",
+            "show_beside_writer_ms": "`show` beside a writer, ms",
+            "find_ms": "`find`, ms",
+            "list_ms": "`list` by agent and status, ms",
+            "stats_ms": "`stats`, ms",
+            "stats_since_ms": "`stats` of the last day, ms",
+            "stats_since_midway": "`stats` from the middle of the load",
+            "who_knows_ms": "`who-knows --subject`, ms",
+            "turns_per_s": "Turns/s",
+            "read_floor": "Only reading, hashing and unsealing every record",
+            "verify": "`verify`",
+            "reindex": "`reindex`",
+        },
+    ),
+    "inbox_items": (
+        "waiting",
+        {
+            "/api/v1/inbox ms": "A page of the inbox, processor ms",
+            "/api/v1/inbox?agent=agent0&reason=question ms": "The same, by agent and reason",
+            "/ ms": "The home page",
+            "/metrics ms": "A scrape of `/metrics`",
+            "/api/v1/stats ms": "`stats` through the API",
+            "peak_rss_mib": "Peak MiB",
+        },
+    ),
+    "idle_conversations": ("idle open conversations", {"peak_rss_mib": "Peak MiB"}),
 }
 Runs = dict[str, dict[str, Any]]
 
@@ -63,13 +96,31 @@ def targets(runs: Runs) -> Iterator[list[str]]:
     yield row("Under 100 MiB", f"{ours['peak_rss_mib'] / 100:.0%} of that", ours["peak_rss_mib"] < 100)
 
 
+def by_size(sizes: list[dict[str, Any]], size: str, unit: str, names: dict[str, str]) -> None:
+    """A column for each size, and a row for each figure."""
+
+    def cell(figure: float | dict[str, float]) -> str:
+        if isinstance(figure, dict):
+            return f"{figure['ms'] / 1000:,.2f} s, {figure['peak_rss_mib']} MiB"
+        return f"{figure:,}"
+
+    rows = ([name, *(cell(line[key]) for line in sizes)] for key, name in names.items())
+    print_table(["", *(f"{line[size]:,} {unit}" for line in sizes)], rows)
+
+
 def main() -> None:
+    lines = [json.loads(line) for line in sys.stdin]
     runs: Runs = {}
-    for run in map(json.loads, sys.stdin):
-        runs.setdefault(run["peer"], {}).update(run)
-    head = ["", "Turns/s, 256 at once", "Processor ms a turn", "Median ms a turn, alone", "Peak MiB"]
-    print_table([*head, "Bytes a turn on disk", "After a kill: duplicates", "Seconds to finish"], peers(runs))
-    print_table(["Target", "Result", ""], targets(runs))
+    for run in lines:
+        if "peer" in run:
+            runs.setdefault(run["peer"], {}).update(run)
+    if runs:
+        head = ["", "Turns/s, 256 at once", "Processor ms a turn", "Median ms a turn, alone", "Peak MiB"]
+        print_table([*head, "Bytes a turn on disk", "After a kill: duplicates", "Seconds to finish"], peers(runs))
+        print_table(["Target", "Result", ""], targets(runs))
+    for size, (unit, names) in SCALES.items():
+        if sizes := [line for line in lines if size in line]:
+            by_size(sizes, size, unit, names)
 
 
 if __name__ == "__main__":

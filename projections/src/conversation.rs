@@ -1,10 +1,18 @@
 //! The state of a conversation: the fold of its events.
 
-use std::{collections::{BTreeMap, BTreeSet}, sync::{Arc, LazyLock, OnceLock}, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, NoteView, Phase, Policy, QuestionId, Seed, StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder, hosted::HostedContext, memo::Memo, spelled, turn::Turns};
+use crate::{
+    AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, NoteView, Phase, Policy, QuestionId, Seed,
+    StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder,
+    hosted::HostedContext, memo::Memo, spelled, turn::Turns,
+};
 
 /// All that is known of a conversation as of one record: the fold of its events.
 ///

@@ -5,7 +5,12 @@ mod tasks;
 mod turns;
 mod weight;
 
-use crate::{Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Note, NoteView, Phase, Record, RefusedMessage, Statement, StreamBody, Submission, ThreadContext, Timestamp, Turn, hosted::{HostEvent, HostedContext}, memo::Memo};
+use crate::{
+    Anomaly, Attempt, Cancel, ConversationState, Dialogue, Escalation, Event, FactVersion, KeyUse, Lookup, Note,
+    NoteView, Phase, Record, RefusedMessage, Statement, StreamBody, Submission, ThreadContext, Timestamp, Turn,
+    hosted::{HostEvent, HostedContext},
+    memo::Memo,
+};
 
 /// An event names a turn, task or question that the events before it never made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, thiserror::Error)]
@@ -79,7 +84,7 @@ impl ConversationState {
                 if self.sensitive.contains(&name) {
                     self.finder = Memo::default();
                 }
-self.fact_changes.push(name.clone());
+                self.fact_changes.push(name.clone());
                 let version = FactVersion { value, source, recorded_at: now, statements: Vec::new() };
                 self.facts.entry(name).or_default().versions.push(version);
             }
