@@ -1,5 +1,6 @@
 #!/bin/sh
-# Runs the tests that need more than Rust, and lints the code that is not Rust. Needs Python 3.11+ and Node 20+.
+# Runs the tests that need more than Rust, and lints the code that is not Rust. Needs Python 3.11+, Node 20+ and
+# micromamba.
 #
 #   tests/external.sh [all]          install, lint and test
 #   tests/external.sh install|lint
@@ -83,6 +84,21 @@ find_go() {
             golang-go golang-golang-x-mod-dev
 }
 
+# Vault and MinIO, from conda-forge.
+install_servers() {
+    packages='vault minio-server'
+    [ "$(cat "$external/servers/installed" 2>/dev/null)" != "$packages" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "The tests of Vault and S3 need micromamba, which is not on the PATH. See https://mamba.readthedocs.io." >&2
+        exit 1
+    fi
+    echo "Installing $packages"
+    rm -rf "$external/servers"
+    # shellcheck disable=SC2086
+    micromamba create --yes --quiet --prefix "$external/servers" --channel conda-forge $packages
+    echo "$packages" >"$external/servers/installed"
+}
+
 install_all() {
     for name in lint auditor python-v1 python-v03 a2akit; do
         install_python "$name" "$agents/requirements-$name.txt"
@@ -142,7 +158,7 @@ start_cluster() {
 conform() {
     start_cluster
     A2A_LEDGER_ON_POSTGRES=1 cargo test --locked --workspace --test system -- --skip an_erased_person_is_unreadable \
-        answerer:: authorization:: cancel:: doubt:: erasure:: expiry:: facts:: guard:: library:: parallel:: resolve:: \
+        answerer:: authorization:: cancel:: checkpoints:: doubt:: erasure:: expiry:: facts:: guard:: keys:: library:: parallel:: resolve:: \
         rude:: stops::
 }
 
@@ -158,6 +174,7 @@ install_programs() {
     find_nginx
     find_go
     go build -o "$external/tlog" ./tests/tlog
+    install_servers
     cargo build --quiet --locked --manifest-path "$agents/rust_v1/Cargo.toml" --target-dir "$external/rust-v1"
 }
 

@@ -6,7 +6,7 @@ use std::{
     time::SystemTime,
 };
 
-use a2a_ledger::{ConversationState, LogError, Reader, Timestamp, record::Record, view::Mask};
+use a2a_ledger::{ConversationState, LogError, Reader, Timestamp, keys::Keyring, record::Record, view::Mask};
 use tokio::sync::watch;
 
 use crate::{
@@ -102,7 +102,25 @@ impl Context {
 
     /// Opens the ledger for reading, which works beside a writer and changes no file.
     pub fn reader(&self) -> Result<Reader> {
-        Ok(Reader::open(self.ledger_dir())?)
+        self.open_reader().map_err(|error| self.explain(error))
+    }
+
+    /// As [`Self::reader`], for a caller that tells the errors apart.
+    pub fn open_reader(&self) -> std::result::Result<Reader, LogError> {
+        Reader::open_with(self.ledger_dir(), &self.keyring())
+    }
+
+    /// Where the master key is. A ledger that needs no key manager can be read with a broken configuration.
+    pub fn keyring(&self) -> Keyring {
+        self.config().map(|config| config.keeping.keyring).unwrap_or_default()
+    }
+
+    /// A master key that is missing may well be named in a configuration that cannot be read.
+    pub fn explain(&self, error: LogError) -> Error {
+        match (&error, self.config()) {
+            (LogError::MasterKey(_), Err(cause)) => cause,
+            _ => error.into(),
+        }
     }
 
     /// The present state of a conversation that must exist.
@@ -129,7 +147,7 @@ impl Context {
         if conversation.subjects.is_empty() {
             return Mask::of(conversation);
         }
-        let mask = match self.masks.get_or_init(|| Masks::Ledger(Reader::open(self.ledger_dir()))) {
+        let mask = match self.masks.get_or_init(|| Masks::Ledger(self.open_reader())) {
             Masks::Ledger(reader) => reader.clone().and_then(|reader| reader.mask_for(conversation)),
             Masks::Bundle(all) => Ok(Mask::among(conversation, all)),
         };

@@ -10,7 +10,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    ConversationState, Ledger, LogError, Reader,
+    ConversationState, Ledger, LogError,
     console::Client,
     request::{OnConversation, OnLedger, Request, Verb},
 };
@@ -120,7 +120,7 @@ impl Holder {
     /// As `find`, but a request that is bound to fail does so before anything is created or locked.
     pub async fn for_request(request: &Request<impl Verb<Scope = OnConversation>>, cx: &Context) -> Result<Self> {
         let Request { scope, verb } = request;
-        let stored = match Reader::open(cx.ledger_dir()).and_then(|reader| reader.conversation(&scope.conversation)) {
+        let stored = match cx.open_reader().and_then(|reader| reader.conversation(&scope.conversation)) {
             Ok(Some(conversation)) => Ok(Some(conversation)),
             Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
             // The writer may be able to mend what a reader cannot, and will say so if not.
@@ -171,6 +171,9 @@ pub async fn hold<T>(ledger: Ledger, cx: &Context, work: impl AsyncFnOnce(&Ledge
     let finish = async {
         let result = work(&ledger).await;
         ledger.shutdown().await;
+        if let Some(error) = ledger.checkpoint_status().and_then(|status| status.error) {
+            cx.printer.warn(format!("checkpoints are not being published: {error}"));
+        }
         result
     };
     tokio::select! {

@@ -46,6 +46,9 @@ pub enum Error {
     /// The log could not be read or written.
     #[error(transparent)]
     Log(#[from] LogError),
+    /// The log is not the one that its newest [published checkpoint](crate::Checkpoints) signed, so it was not opened.
+    #[error("{0}")]
+    RolledBack(String),
     /// The task that runs the conversation panicked. It starts again from the log, which says whether the command was
     /// taken.
     #[error("the conversation's task panicked, and is being started again")]

@@ -33,12 +33,14 @@
 //! | Read a ledger, running or not | [`Reader`] and [`view`] |
 //! | Follow what happens | [`Ledger::events`] and [`record`] |
 //! | Verify, export, back up or erase | [`audit`] |
+//! | Keep the keys under a master key | [`keys`] |
 //! | Decide a conversation again, offline | [`replay`] |
 //!
 //! # Features
 //!
 //! None is on by default. `console`, `host`, `report`, `semantic` and `testing` each add the module of that name.
-//! `postgres` lets replicas share a ledger, and `exact-numbers` keeps JSON numbers wider than 64 bits exact.
+//! `postgres` lets replicas share a ledger, `vault` keeps its master key in Vault, `s3` publishes checkpoints to S3,
+//! and `exact-numbers` keeps JSON numbers wider than 64 bits exact.
 //!
 //! # Stability
 //!
@@ -62,6 +64,7 @@ macro_rules! opaque_debug {
 mod api;
 pub mod audit;
 mod check;
+mod checkpoints;
 #[cfg(feature = "console")]
 pub mod console;
 mod error;
@@ -69,6 +72,7 @@ mod error;
 mod fixtures;
 #[cfg(feature = "host")]
 pub mod host;
+pub mod keys;
 pub mod record;
 pub mod replay;
 #[cfg(feature = "report")]
@@ -88,6 +92,9 @@ pub use api::{
     Builder, Command, Conversation, End, Erasing, Escalation, Events, Finished, Ledger, Opening, Outcome, Pending,
     Progress, Question, Reconfiguring, Recovery, Resolve, Sending,
 };
+#[cfg(feature = "s3")]
+pub use checkpoints::Bucket;
+pub use checkpoints::{CheckpointStatus, Checkpoints};
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, LogError, Page, Reader, Unreadable};
 pub use projections::{

@@ -1,9 +1,10 @@
-//! `backup`, `compact`, `migrate` and `reindex`, which work on the ledger's storage.
+//! `backup`, `compact`, `migrate`, `rekey` and `reindex`, which work on the ledger's storage.
 
 use std::path::PathBuf;
 
 use a2a_ledger::{
     audit::{self, Keys},
+    keys::{self, Keyring},
     request::CompactLedger,
 };
 use serde_json::json;
@@ -47,7 +48,7 @@ pub struct CompactArgs {}
 pub async fn compact(_: CompactArgs, cx: &Context) -> Result<Output> {
     // Opening a mistyped path for writing would make a ledger there.
     drop(cx.reader()?);
-    let holder = Holder::find(|| Ok(Config::default()), cx).await?;
+    let holder = Holder::find(|| cx.config().map(Config::without_agents), cx).await?;
     let compacted = holder.perform(writing::ledger_request(CompactLedger {}, None), cx).await?;
     let mut text = Text::from(Line::from(match compacted.conversations {
         0 => "No erased conversation was taking space.".to_owned(),
@@ -67,11 +68,34 @@ pub struct MigrateArgs {
 }
 
 pub async fn migrate(args: MigrateArgs, cx: &Context) -> Result<Output> {
-    let records = audit::migrate(cx.ledger_dir(), &args.to).await?;
+    let records = audit::migrate_with(cx.ledger_dir(), &args.to, &cx.keyring()).await?;
     let mut text = Text::new();
     text.line(Line::from(format!("Copied and verified {}. Use the copy from now on.", count(records, "record"))));
     text.line(warn("The original can only be read. It still has its keys, so delete it once the copy is in use."));
     Ok(Output::new(&json!({"records": records}), text))
+}
+
+/// Wrap every key afresh, under the master key that is now set. The ledger must not be running
+///
+/// The new master key is the one under `[keys]`, or else A2A_LEDGER_MASTER_KEY. If the keys are under another, give that
+/// in A2A_LEDGER_OLD_MASTER_KEY, or with --old-config. If it is cut short, run it again.
+#[derive(clap::Args)]
+pub struct RekeyArgs {
+    /// A configuration that names the key manager which the keys are under now
+    #[arg(long, value_name = "FILE")]
+    old_config: Option<PathBuf>,
+}
+
+pub async fn rekey(args: RekeyArgs, cx: &Context) -> Result<Output> {
+    let old = match (args.old_config, std::env::var_os("A2A_LEDGER_OLD_MASTER_KEY")) {
+        (Some(path), _) => Config::load(&path)?.keeping.keyring,
+        (None, Some(digits)) => Keyring::master_key(&digits.to_string_lossy())?,
+        (None, None) => Keyring::default(),
+    };
+    keys::rekey(cx.ledger_dir(), &old, &cx.config()?.keeping.keyring).await?;
+    let mut text = Text::from(Line::from("Wrapped every key afresh. Only the new master key opens this ledger now."));
+    text.line(warn("Earlier copies of the keys, such as backups, are still as they were."));
+    Ok(Output::new(&json!({"rekeyed": true}), text))
 }
 
 /// Throw away the indexes and rebuild them from the records. The ledger must not be running
@@ -79,7 +103,7 @@ pub async fn migrate(args: MigrateArgs, cx: &Context) -> Result<Output> {
 pub struct ReindexArgs {}
 
 pub async fn reindex(_: ReindexArgs, cx: &Context) -> Result<Output> {
-    let records = audit::reindex(cx.ledger_dir()).await?;
+    let records = audit::reindex_with(cx.ledger_dir(), &cx.keyring()).await?;
     let text = Line::from(format!("Rebuilt the indexes from {}.", count(records, "record")));
     Ok(Output::new(&json!({"records": records}), text.into()))
 }

@@ -98,6 +98,7 @@ commands! {
     Backup(maintenance::BackupArgs) => maintenance::backup,
     Compact(maintenance::CompactArgs) => maintenance::compact,
     Migrate(maintenance::MigrateArgs) => maintenance::migrate,
+    Rekey(maintenance::RekeyArgs) => maintenance::rekey,
     Reindex(maintenance::ReindexArgs) => maintenance::reindex,
     Completions(setup::CompletionsArgs) => setup::completions,
 }

@@ -45,7 +45,7 @@ struct RecoveryWork {
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     // A start-up script may well run this before anything has been written.
-    let reader = match Reader::open(cx.ledger_dir()) {
+    let reader = match cx.open_reader() {
         Err(LogError::NotFound(dir)) => {
             let json = json!({
                 "dry_run": args.dry_run, "restored": false, "erased": 0,
@@ -54,7 +54,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             let text = Line::from(format!("There is no ledger at {}, so there is nothing to recover.", dir.display()));
             return Ok(Output::new(&json, text.into()));
         }
-        reader => reader?,
+        reader => reader.map_err(|error| cx.explain(error))?,
     };
     let busy = reader.busy()?;
     let overdue = reader.overdue(cx.now())?;

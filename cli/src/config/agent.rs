@@ -49,7 +49,7 @@ pub struct AgentTable {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct TlsTable {
+pub(super) struct TlsTable {
     #[serde(default)]
     ca: Vec<Spanned<TextValue>>,
     certificate: Option<Spanned<TextValue>>,
@@ -122,7 +122,7 @@ impl AgentTable {
     }
 }
 
-fn tls(table: &Spanned<TlsTable>, source: &ConfigFile, dir: &Path) -> Result<Tls> {
+pub(super) fn tls(table: &Spanned<TlsTable>, source: &ConfigFile, dir: &Path) -> Result<Tls> {
     let read = |file: &Spanned<TextValue>| {
         let path = dir.join(&file.get_ref().0);
         input::small_file(&path).map_err(|error| {

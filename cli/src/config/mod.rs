@@ -20,7 +20,7 @@ use toml::Spanned;
 
 use self::{
     agent::{AgentTable, Variables},
-    keeping::{Keeping, RetentionTable},
+    keeping::{CheckpointsTable, Keeping, KeysTable, RetentionTable},
     source::ConfigFile,
     value::{Count, PositiveTime, Size, TextValue},
 };
@@ -58,6 +58,8 @@ struct File {
     answers: Vec<AnswerTable>,
     loops: LoopsTable,
     retention: RetentionTable,
+    keys: Option<KeysTable>,
+    checkpoints: Option<CheckpointsTable>,
 }
 
 #[derive(Default, Deserialize)]
@@ -106,7 +108,7 @@ impl Config {
             approval_limit: file.limits.approval.map(|it| it.0),
             answers: file.answers.into_iter().map(|table| answer_rule(table, &source)).collect::<Result<_>>()?,
             model: file.loops.model.map(|it| dir.join(it.0)),
-            keeping: Keeping::read(file.retention, &source)?,
+            keeping: Keeping::read(file.retention, file.keys, file.checkpoints, &source, dir, variable)?,
             name: Some(path.display().to_string()),
             ..Self::default()
         };
@@ -232,6 +234,9 @@ fn example(key: &str) -> &'static str {
         "token_url" => r#""https://login.example/token""#,
         "client_id" => r#""my-service""#,
         "client_secret_env" => r#""CLIENT_SECRET""#,
+        "vault" => r#""https://vault.example.org:8200""#,
+        "master" => r#""ledger-master""#,
+        "to" => r#""s3://evidence/ledger""#,
         _ => "VALUE",
     }
 }

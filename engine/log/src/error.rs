@@ -65,9 +65,15 @@ pub enum LogError {
     /// storage is back.
     #[error("the ledger has stopped after a failed commit: {0}")]
     Halted(Box<LogError>),
-    /// A database's URL, or the master key, cannot be used.
+    /// A database's URL cannot be used.
     #[error("{0}")]
     BadSetting(String),
+    /// The master key or the signer is missing, or is not this ledger's.
+    #[error("{0}")]
+    MasterKey(String),
+    /// The key manager or the signer is away, or has refused.
+    #[error("could not use the key manager: {0}")]
+    KeyManager(String),
     /// There is no connection to the database.
     #[error("could not reach PostgreSQL: {0}")]
     Unreachable(String),
@@ -98,7 +104,8 @@ impl LogError {
             Self::Conflict => "conflict",
             Self::Unstorable(_) => "unstorable",
             Self::Halted(_) => "halted",
-            Self::BadSetting(_) => "bad_setting",
+            Self::BadSetting(_) | Self::MasterKey(_) => "bad_setting",
+            Self::KeyManager(_) => "key_manager",
             Self::Unreachable(_) => "database_unreachable",
             Self::Moved(_) => "moved",
             Self::Incoming => "unfinished_migration",
@@ -125,7 +132,9 @@ impl LogError {
             Self::Halted(_) => {
                 "Remove the cause, and try again: a running ledger reopens by itself. Nothing acknowledged is lost."
             }
-            Self::BadSetting(_) => "docs/postgres.md lists the URL's parameters, and describes the master key.",
+            Self::BadSetting(_) => "docs/postgres.md lists the URL's parameters.",
+            Self::MasterKey(_) => "Check A2A_LEDGER_MASTER_KEY and [keys]. `a2a-ledger rekey` changes the master key.",
+            Self::KeyManager(_) => "Check its address, its token and the key's name, and try again. Nothing is lost.",
             Self::Unreachable(_) => "Check the URL, the server and its certificate.",
             Self::Moved(_) => "Use the ledger at its new place.",
             Self::Incoming => "Run the same `a2a-ledger migrate` again.",
@@ -138,7 +147,7 @@ impl LogError {
         match self {
             Self::Halted(cause) => cause.is_lasting(),
             Self::Io { .. } | Self::Unreachable(_) | Self::NotFound(_) | Self::Locked(_) => false,
-            Self::Conflict | Self::Closed => false,
+            Self::Conflict | Self::Closed | Self::KeyManager(_) => false,
             _ => true,
         }
     }

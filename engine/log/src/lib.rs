@@ -29,7 +29,7 @@ mod write;
 
 pub use self::{
     error::LogError,
-    format::{Entry, Key},
+    format::{Entry, Key, KeyError, KeyManager, Keyring, Signer},
     place::shown,
     read::{Batch, Filter, Page, Reader, Unreadable, hosted, mask_or_blanket, records_of, stream_of, with_erasures},
     write::{Claim, Committed, Cursor, Earlier, LeaseRole, Loaded, Log, Options},

@@ -5,7 +5,7 @@ use std::sync::Arc;
 pub use crate::{
     audit::rebuild,
     error::Result,
-    format::{Entropy, Frame, Identity, KeyFile, Kind, Mark, Secrets, Storage, Tail, Version, body, index},
+    format::{Entropy, Frame, Identity, KeyFile, Kind, Mark, Secrets, Storage, Tail, Version, Wrapping, body, index},
     place::{Simulated, directory::open_simulated},
     store::{
         CommitWork, Disk, DiskFile, Hint, Host, KeyRange, Lease, Name, Replicas, Row, ScanOrder, Snapshot, Status,

@@ -9,9 +9,10 @@ use wire::{Agent, Transport};
 use super::{Ledger, ledger::LedgerInner};
 use crate::{
     check,
+    checkpoints::{Checkpoints, Publisher},
     error::{Error, Result},
     runtime::{
-        Engine, Retention, World,
+        Engine, Retention, Upkeep, World,
         answerer::{Advisor, Answerer},
         links::{self, LinkFactory, LinkTable, Links},
         policy::SendPolicy,
@@ -29,6 +30,7 @@ pub struct Builder {
     requires_policy: Option<bool>,
     memory: usize,
     retention: Retention,
+    checkpoints: Option<Checkpoints>,
     pub(crate) advisor: Advisor,
     pub(crate) log: log::Options,
     pub(crate) world: World,
@@ -61,6 +63,7 @@ impl Builder {
             requires_policy: None,
             memory: 24 << 20,
             retention: Retention::default(),
+            checkpoints: None,
             advisor: Advisor::default(),
             log: log::Options::default(),
             world: World::default(),
@@ -180,6 +183,21 @@ impl Builder {
         self
     }
 
+    /// Publishes checkpoints while the ledger runs, and one more at its shutdown.
+    ///
+    /// Opening fails with [`Error::RolledBack`] unless the log begins with the newest that was published. A place that is
+    /// away stops nothing: see [`Ledger::checkpoint_status`].
+    pub fn checkpoints(mut self, checkpoints: Checkpoints) -> Self {
+        self.checkpoints = Some(checkpoints);
+        self
+    }
+
+    /// Where the master key and the signing key are. The default is `A2A_LEDGER_MASTER_KEY`, if that is set.
+    pub fn keyring(mut self, keyring: log::Keyring) -> Self {
+        self.log.keyring = keyring;
+        self
+    }
+
     /// How long to wait for another writer to leave. The default is five seconds.
     pub fn lock_wait(mut self, wait: Duration) -> Self {
         self.log.lock_wait = wait;
@@ -208,6 +226,10 @@ impl Builder {
             return Err(Error::Invalid("`erase_after` is shorter than the minimum retention".to_owned()));
         }
         let clients = links::clients(self.agents, &Links::default(), &self.transport)?;
+        let publisher = match self.checkpoints {
+            Some(settings) => Some(Publisher::open(settings, &self.settings.dir, &self.log.keyring).await?),
+            None => None,
+        };
         let log = Log::open(&self.settings.dir, self.log, self.world.now()).await?;
         let needs_verdict = log.requires_policy(self.requires_policy, &self.settings.actor, self.world.now()).await?;
         let factory = LinkFactory {
@@ -222,8 +244,8 @@ impl Builder {
             log.close().await;
             return Err(error.into());
         }
-        let engine =
-            Engine::start(log, self.world, links, self.advisor, self.retention, !self.settings.on_demand, self.memory);
+        let upkeep = Upkeep { sweep: !self.settings.on_demand, retention: self.retention, publisher };
+        let engine = Engine::start(log, self.world, links, self.advisor, upkeep, self.memory);
         Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings })))
     }
 }

@@ -8,6 +8,7 @@ use wire::AgentCheck;
 
 use super::{Builder, Conversation, Events, Opening, builder::Settings};
 use crate::{
+    checkpoints::CheckpointStatus,
     error::{Error, Result},
     runtime::Engine,
 };
@@ -132,6 +133,11 @@ impl Ledger {
     /// back, and unfinished turns then go on.
     pub fn halted(&self) -> Option<LogError> {
         self.0.engine.log.halted()
+    }
+
+    /// How the publishing of [checkpoints](Builder::checkpoints) is going. None if it was not asked for.
+    pub fn checkpoint_status(&self) -> Option<CheckpointStatus> {
+        self.0.engine.publisher.as_ref().map(|publisher| publisher.status())
     }
 
     /// Waits until the ledger has halted for a cause that reopening cannot mend, such as damage, and gives that cause.

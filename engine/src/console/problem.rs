@@ -92,6 +92,10 @@ impl From<Error> for Problem {
             Error::TooLarge(_) => Self::new(413, "too_large", error)
                 .hint("Send large content by its URL, or raise that limit in the agent's settings."),
             Error::Agent { detail, .. } => Self::new(502, "agent", format!("{error}: {detail}")),
+            Error::RolledBack(_) => Self::new(500, "rolled_back", error).hint(
+                "If it was restored on purpose, keep those checkpoints as evidence, and set `to` under [checkpoints] to \
+                 a new folder. If not, it has been tampered with: keep the files.",
+            ),
             Error::Panicked => {
                 Self::new(500, "internal", error).hint("With a key, a repeat is safe. Please report it.")
             }
@@ -120,7 +124,7 @@ impl From<&Refusal> for Problem {
 impl From<LogError> for Problem {
     fn from(error: LogError) -> Self {
         let status = match error {
-            LogError::BadSetting(_) => 400,
+            LogError::BadSetting(_) | LogError::MasterKey(_) => 400,
             LogError::NotFound(_) => 404,
             LogError::Erased => 410,
             LogError::Closed | LogError::Halted(_) | LogError::Unreachable(_) => 503,

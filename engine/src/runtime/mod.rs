@@ -43,13 +43,17 @@ use self::{
 pub(crate) use self::{
     calls::call_for, forgetting::Retention, link::Link, live::LiveState, mailbox::Attachment, world::World,
 };
-use crate::error::{Error, Result};
+use crate::{
+    checkpoints::Publisher,
+    error::{Error, Result},
+};
 
 /// What every conversation of one ledger shares.
 pub(crate) struct Engine {
     pub log: Log,
     pub world: World,
     pub retention: Retention,
+    pub publisher: Option<Publisher>,
     link_table: LinkTable,
     /// Whether it takes up unfinished conversations without being asked.
     sweeps: bool,
@@ -66,23 +70,31 @@ pub(crate) struct Eviction {
     _release: oneshot::Sender<()>,
 }
 
+/// What an engine does by itself.
+pub(crate) struct Upkeep {
+    /// Whether it takes up unfinished conversations, ends overdue ones, erases and publishes without being asked.
+    pub sweep: bool,
+    pub retention: Retention,
+    pub publisher: Option<Publisher>,
+}
+
 impl Engine {
-    /// With `sweep`, it also takes up unfinished conversations and ends overdue ones, without being asked. Idle
-    /// conversations may take `memory` bytes.
+    /// Idle conversations may take `memory` bytes.
     pub fn start(
         log: Log,
         world: World,
         link_table: LinkTable,
         advisor: Advisor,
-        retention: Retention,
-        sweep: bool,
+        upkeep: Upkeep,
         memory: usize,
     ) -> Arc<Self> {
+        let Upkeep { sweep, retention, publisher } = upkeep;
         let (registry, all_retired) = Registry::new();
         let engine = Arc::new(Self {
             log,
             world,
             retention,
+            publisher,
             link_table,
             sweeps: sweep,
             hosted_agents: HostedAgents::default(),
@@ -94,12 +106,22 @@ impl Engine {
         });
         let supervised = engine.clone();
         tokio::spawn(async move {
+            let publishing = async {
+                match &supervised.publisher {
+                    Some(publisher) => publisher.run(&supervised.log).await,
+                    None => std::future::pending().await,
+                }
+            };
             tokio::select! {
                 biased;
                 () = all_retired => {}
                 never = supervised.log.keep_open(|| supervised.world.now()) => match never {},
                 never = sweeper::run(&supervised), if sweep => match never {},
                 never = forgetting::run(&supervised), if sweep => match never {},
+                never = publishing, if sweep => match never {},
+            }
+            if let Some(publisher) = &supervised.publisher {
+                publisher.finish(&supervised.log, !sweep).await;
             }
             supervised.log.close().await;
             supervised.closed.send_replace(true);

@@ -5,7 +5,7 @@ mod prompt;
 use std::ops::ControlFlow;
 
 use a2a_ledger::{
-    ConversationState, LogError, Progress, Reader,
+    ConversationState, LogError, Progress,
     console::Client,
     request::{SendTurn, TurnResult, WaitForTurn},
     view::Waiting,
@@ -242,7 +242,7 @@ impl Chat<'_> {
 
     /// The conversation, which is empty until its first message.
     fn state(&self) -> Result<ConversationState> {
-        match Reader::open(self.cx.ledger_dir()) {
+        match self.cx.open_reader() {
             Err(LogError::NotFound(_)) => Ok(ConversationState::default()),
             reader => Ok(reader?.conversation(&self.id)?.unwrap_or_default()),
         }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{BACKUP, Entropy, INCOMING, MOVED, Storage},
+    format::{BACKUP, Entropy, INCOMING, Keyring, MOVED, Storage},
     place::{self, WriterLock},
     read::Reader,
     store::{Table, blocking},
@@ -25,23 +25,30 @@ use crate::{
 ///
 /// If it is cut short, call it again.
 pub async fn migrate(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<u64, AuditError> {
-    let from = from.as_ref().to_owned();
-    let to = to.as_ref().to_owned();
-    let _lock = WriterLock::take_existing(&from).await?;
-    let source = from.clone();
-    let target = to.clone();
-    let (id, head) = blocking(false, move || Ok(hand_over(&source, &target))).await??;
-    let _lock = WriterLock::take_existing(&to).await?;
-    Ok(blocking(false, move || admit_writers(&to, id, head)).await?)
+    migrate_with(from, to, &Keyring::default()).await
 }
 
-fn open(place: &Path) -> Result<Storage> {
-    place::open_to_write(place, &mut Entropy::new(None)?)
+/// As [`migrate`], with a master key that is not the environment's. The copy has the same.
+pub async fn migrate_with(from: impl AsRef<Path>, to: impl AsRef<Path>, keyring: &Keyring) -> Result<u64, AuditError> {
+    let from = from.as_ref().to_owned();
+    let to = to.as_ref().to_owned();
+    let _lock = WriterLock::take_existing(&from, keyring).await?;
+    let source = from.clone();
+    let target = to.clone();
+    let keys = keyring.clone();
+    let (id, head) = blocking(false, move || Ok(hand_over(&source, &target, &keys))).await??;
+    let _lock = WriterLock::take_existing(&to, keyring).await?;
+    let keyring = keyring.clone();
+    Ok(blocking(false, move || admit_writers(&to, &keyring, id, head)).await?)
+}
+
+fn open(place: &Path, keyring: &Keyring) -> Result<Storage> {
+    place::open_to_write(place, keyring, &mut Entropy::new(None)?)
 }
 
 /// Copies and retires the source, unless an earlier call has. Gives the ledger's id and its last position.
-fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
-    let storage = Arc::new(open(from)?);
+fn hand_over(from: &Path, to: &Path, keyring: &Keyring) -> Result<([u8; 16], u64), AuditError> {
+    let storage = Arc::new(open(from, keyring)?);
     let source = Reader::of(storage.clone());
     let store = &storage.store;
     let id = storage.identity.id;
@@ -50,17 +57,17 @@ fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
     if store.replicas().map_or(Ok(false), |replicas| replicas.any_running())? {
         return Err(running().into());
     }
-    if !is_incoming(to, id, head) {
+    if !is_incoming(to, keyring, id, head) {
         source.view(|view| view.check_writable())?;
         // The evidence that the source may be a copy is not migrated, so the target is marked as a backup.
         let marks: &[_] = if source.copy_sign()?.is_some() { &[INCOMING, BACKUP] } else { &[INCOMING] };
         source.stored_view(|view| match place::url(to) {
-            Some(url) => place::create_copy(url, view, |store| copy_tables(view, store, marks))?
+            Some(url) => place::create_copy(url, keyring, view, |store| copy_tables(view, store, marks))?
                 .ok_or_else(|| AuditError::Taken(place::shown(to))),
             None => copy_to_directory(view, to, Keys::With, marks),
         })?;
     }
-    let copy = Reader::open(to)?;
+    let copy = Reader::open_with(to, keyring)?;
     copy.verify()?;
     for key in store.bookmarks()? {
         copy.storage().store.set_bookmark(&key, store.bookmark(&key)?.as_deref())?;
@@ -78,17 +85,17 @@ fn hand_over(from: &Path, to: &Path) -> Result<([u8; 16], u64), AuditError> {
 }
 
 /// Whether `place` has a whole copy of this ledger, which is yet to admit writers.
-fn is_incoming(place: &Path, id: [u8; 16], head: u64) -> bool {
+fn is_incoming(place: &Path, keyring: &Keyring, id: [u8; 16], head: u64) -> bool {
     let is_it = |copy: Reader| {
         copy.view(|view| {
             Ok(*view.id == id && view.head()? == head && view.tables.get(Table::Meta, INCOMING)?.is_some())
         })
     };
-    Reader::open(place).and_then(is_it).unwrap_or(false)
+    Reader::open_with(place, keyring).and_then(is_it).unwrap_or(false)
 }
 
-fn admit_writers(to: &Path, id: [u8; 16], head: u64) -> Result<u64> {
-    let copy = open(to)?;
+fn admit_writers(to: &Path, keyring: &Keyring, id: [u8; 16], head: u64) -> Result<u64> {
+    let copy = open(to, keyring)?;
     if copy.identity.id != id {
         return Err(LogError::Foreign("the copy was replaced while it was being made".to_owned()));
     }

@@ -17,6 +17,7 @@ mod migrate;
 mod note;
 mod receipt;
 mod reindex;
+mod rekey;
 mod scrub;
 mod selection;
 #[cfg(test)]
@@ -37,9 +38,10 @@ pub use self::{
     erase::{ERASURES_PER_COMMIT, Order, Swept, erase, erase_due},
     error::AuditError,
     export::Exported,
-    migrate::migrate,
+    migrate::{migrate, migrate_with},
     receipt::{Deferred, Erased, Kept, Obstacle, Receipt, Receipts},
-    reindex::reindex,
+    reindex::{reindex, reindex_with},
+    rekey::rekey,
     selection::Selection,
     verify::{Verification, Verified},
     who_knows::{Inquiry, Knowledge, Learned, WhoKnows},

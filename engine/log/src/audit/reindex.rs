@@ -6,7 +6,7 @@ use super::backup::{put_all, records, rows};
 use crate::{
     error::{LogError, Result},
     format::{
-        Entropy, EventsOnly, Storage, Tail, View,
+        Entropy, EventsOnly, Keyring, Storage, Tail, View,
         derive::{Content, derive},
         index, rebuild, tree,
     },
@@ -23,13 +23,19 @@ use crate::{
 /// If an index has a damaged page, the log is written afresh beside the old one and then takes its place. That needs
 /// room for both.
 pub async fn reindex(dir: impl AsRef<Path>) -> Result<u64, LogError> {
+    reindex_with(dir, &Keyring::default()).await
+}
+
+/// As [`reindex`], with a master key that is not the environment's.
+pub async fn reindex_with(dir: impl AsRef<Path>, keyring: &Keyring) -> Result<u64, LogError> {
     let dir = dir.as_ref().to_owned();
-    let lock = WriterLock::take_existing(&dir).await?;
+    let lock = WriterLock::take_existing(&dir, keyring).await?;
+    let keyring = keyring.clone();
     blocking(false, move || {
         let _lock = lock;
-        match place::open_to_read(&dir).and_then(|storage| storage.store.check()) {
-            Err(LogError::BadIndex(_)) => rewrite(&dir),
-            checked => checked.and_then(|()| rebuild(&place::open_to_write(&dir, &mut Entropy::new(None)?)?)),
+        match place::open_to_read(&dir, &keyring).and_then(|storage| storage.store.check()) {
+            Err(LogError::BadIndex(_)) => rewrite(&dir, &keyring),
+            checked => checked.and_then(|()| rebuild(&place::open_to_write(&dir, &keyring, &mut Entropy::new(None)?)?)),
         }
     })
     .await
@@ -40,14 +46,14 @@ pub fn rebuild(storage: &Storage) -> Result<u64> {
 }
 
 /// redb cannot drop a table without reading its pages, so only a new file is rid of a damaged one.
-fn rewrite(dir: &Path) -> Result<u64> {
+fn rewrite(dir: &Path, keyring: &Keyring) -> Result<u64> {
     // The store is opened afresh for each index, since redb reads nothing more once it has met a damaged page.
     let mut names = BTreeMap::new();
     for source in [names_in_tails, unrecoverable_names] {
-        let old = directory::open_to_mend(dir)?;
+        let old = directory::open_to_mend(dir, keyring)?;
         names.extend(source(old.view(&*old.store.snapshot()?)));
     }
-    let old = directory::open_to_mend(dir)?;
+    let old = directory::open_to_mend(dir, keyring)?;
     let tables = old.store.snapshot()?;
     let view = old.view(&*tables);
     let head = view.head()?;

@@ -2,13 +2,14 @@
 
 use std::{ops::Range, sync::Arc};
 
-use ed25519_dalek::{Signer, SigningKey};
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 use rand::{
     Rng, SeedableRng,
     rngs::{StdRng, SysRng},
 };
 use secrecy::{ExposeSecret, SecretBox};
 
+use super::{Signer, Wrapping, keyring};
 use crate::{
     error::{LogError, Result},
     store::{Snapshot, Transaction},
@@ -49,7 +50,7 @@ impl Entropy {
 }
 
 /// What a ledger is given at its creation, and keeps for life.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Secrets {
     pub id: LedgerId,
     /// Seals the ledger's own records.
@@ -57,18 +58,46 @@ pub struct Secrets {
     /// Keys the hashes in the indexes.
     pub index: Key,
     /// Signs checkpoints and bundles.
-    pub signing: Key,
+    pub signing: Signing,
+}
+
+/// Where a ledger's Ed25519 key is.
+#[derive(Clone)]
+pub enum Signing {
+    Seed(Key),
+    /// With a signer, which this process may not have been given.
+    Elsewhere {
+        public_key: [u8; 32],
+        signer: Option<Arc<dyn Signer>>,
+    },
+}
+
+impl Signing {
+    pub fn public_key(&self) -> [u8; 32] {
+        match self {
+            Self::Seed(seed) => SigningKey::from_bytes(seed.bytes()).verifying_key().to_bytes(),
+            Self::Elsewhere { public_key, .. } => *public_key,
+        }
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+        let (public_key, signer) = match self {
+            Self::Seed(seed) => return Ok(SigningKey::from_bytes(seed.bytes()).sign(message).to_bytes()),
+            Self::Elsewhere { public_key, signer } => (public_key, signer),
+        };
+        let absent = || LogError::MasterKey("a signer holds this ledger's signing key, and none is set".to_owned());
+        let signature = signer.as_ref().ok_or_else(absent)?.sign(public_key, message).map_err(keyring::failed)?;
+        let verified = VerifyingKey::from_bytes(public_key)
+            .and_then(|key| key.verify_strict(message, &Signature::from_bytes(&signature)));
+        verified.map(|()| signature).map_err(|_| keyring::failed("it did not sign with this ledger's key"))
+    }
 }
 
 impl Secrets {
     pub fn generate(entropy: &mut Entropy) -> Self {
         let id = entropy.bytes();
         let [ledger, index, signing] = [(); 3].map(|()| Key::new(entropy.bytes()));
-        Self { id, ledger, index, signing }
-    }
-
-    pub fn signer(&self) -> SigningKey {
-        SigningKey::from_bytes(self.signing.bytes())
+        Self { id, ledger, index, signing: Signing::Seed(signing) }
     }
 
     /// The keyed hash of `text`. The same text hashes differently in each `domain`.
@@ -89,6 +118,7 @@ impl Secrets {
 /// Where keys are kept. Every call may block.
 pub trait KeyStore: Send + Sync {
     fn secrets(&self) -> &Secrets;
+    fn wrapping(&self) -> &Wrapping;
     /// The key of a conversation, or [`LogError::Erased`].
     fn key(&self, stream: u64) -> Result<Key>;
     /// As [`Self::key`], where `tables` may have fetched it already.
@@ -109,6 +139,6 @@ pub trait KeyStore: Send + Sync {
     fn destroy(&self, streams: &[u64]) -> Result<()>;
     /// The ledger's Ed25519 signature of `message`. Nothing is signed in any other way.
     fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
-        Ok(self.secrets().signer().sign(message).to_bytes())
+        self.secrets().signing.sign(message)
     }
 }

@@ -8,6 +8,7 @@ pub mod hosted;
 pub mod index;
 pub mod keeping;
 pub mod key_file;
+mod keyring;
 mod keys;
 pub mod merkle;
 mod packing;
@@ -18,6 +19,7 @@ mod storage;
 pub mod tree;
 pub mod upgrade;
 pub mod view;
+mod wrapping;
 
 pub use self::{
     body::{Entry, EventsOnly},
@@ -25,8 +27,10 @@ pub use self::{
     hosted::{Rank, TaskRows},
     index::{Mark, Standing, Tail, Term},
     key_file::KeyFile,
+    keyring::{KeyError, KeyManager, Keyring, Signer},
     keys::{Entropy, Key, KeyStore, LedgerId, Secrets},
     merkle::Hash,
     storage::{BACKUP, INCOMING, Identity, MOVED, Storage},
     view::{History, MAX_BATCH, View, unless_erased},
+    wrapping::Wrapping,
 };

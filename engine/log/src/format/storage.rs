@@ -26,7 +26,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn of(secrets: &Secrets) -> Self {
-        Self { id: secrets.id, public_key: secrets.signer().verifying_key().to_bytes() }
+        Self { id: secrets.id, public_key: secrets.signing.public_key() }
     }
 
     /// Its row in [`Table::Meta`].

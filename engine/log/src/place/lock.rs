@@ -9,6 +9,7 @@ use std::{
 
 use crate::{
     error::{LogError, Result},
+    format::Keyring,
     place,
     store::{blocking, disk::private_file},
 };
@@ -23,10 +24,11 @@ pub(crate) struct WriterLock(File);
 
 impl WriterLock {
     /// For upkeep: takes the lock on a ledger that must exist. One in a database has no such lock.
-    pub async fn take_existing(place: &Path) -> Result<Option<Self>> {
+    pub async fn take_existing(place: &Path, keyring: &Keyring) -> Result<Option<Self>> {
         // The ledger is opened first, so that a mistyped path gets neither a lock file nor a new ledger.
         let existing = place.to_owned();
-        match blocking(false, move || place::open_to_read(&existing).map(drop)).await {
+        let keyring = keyring.clone();
+        match blocking(false, move || place::open_to_read(&existing, &keyring).map(drop)).await {
             Ok(()) | Err(LogError::BadIndex(_)) => {}
             Err(error) => return Err(error),
         }

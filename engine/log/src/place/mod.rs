@@ -14,7 +14,7 @@ pub(crate) use self::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, Storage},
+    format::{Entropy, Keyring, Storage},
 };
 
 /// A simulator's storage, in place of a directory or PostgreSQL.
@@ -57,36 +57,45 @@ pub(super) fn shown_url(url: &str) -> String {
     format!("{scheme}://{}{server}{}", user.unwrap_or_default(), schema.unwrap_or_default())
 }
 
-pub(crate) fn open_to_read(place: &Path) -> Result<Storage> {
+pub(crate) fn open_to_read(place: &Path, keyring: &Keyring) -> Result<Storage> {
     check(place)?;
-    url(place).map_or_else(|| directory::open_to_read(place), postgres::open_to_read)
+    url(place).map_or_else(|| directory::open_to_read(place, keyring), |url| postgres::open_to_read(url, keyring))
 }
 
 /// Opens a ledger, and creates it if there is none. The caller holds a directory's lock.
-pub(crate) fn open_to_write(place: &Path, entropy: &mut Entropy) -> Result<Storage> {
+pub(crate) fn open_to_write(place: &Path, keyring: &Keyring, entropy: &mut Entropy) -> Result<Storage> {
     match url(place) {
-        Some(url) => postgres::open_to_write(url, entropy),
-        None => directory::open_to_write(place, entropy),
+        Some(url) => postgres::open_to_write(url, keyring, entropy),
+        None => directory::open_to_write(place, keyring, entropy),
     }
+}
+
+/// Wraps the keys afresh, under the master key of `new`. The caller holds a directory's lock.
+pub(crate) fn rekey(place: &Path, old: &Keyring, new: &Keyring) -> Result<()> {
+    url(place).map_or_else(|| directory::rekey(place, old, new), |url| postgres::rekey(url, old, new))
 }
 
 #[cfg(not(feature = "postgres"))]
 mod postgres {
-    use super::{Entropy, LogError, Result, Storage};
+    use super::{Entropy, Keyring, LogError, Result, Storage};
 
     fn absent<T>() -> Result<T> {
         Err(LogError::BadSetting("a PostgreSQL URL needs the `postgres` feature of a2a-ledger".to_owned()))
     }
 
-    pub fn open_to_read(_: &str) -> Result<Storage> {
+    pub fn open_to_read(_: &str, _: &Keyring) -> Result<Storage> {
         absent()
     }
 
-    pub fn open_to_write(_: &str, _: &mut Entropy) -> Result<Storage> {
+    pub fn rekey(_: &str, _: &Keyring, _: &Keyring) -> Result<()> {
         absent()
     }
 
-    pub fn create_copy<Fill>(_: &str, _: crate::format::View, _: Fill) -> Result<Option<()>> {
+    pub fn open_to_write(_: &str, _: &Keyring, _: &mut Entropy) -> Result<Storage> {
+        absent()
+    }
+
+    pub fn create_copy<Fill>(_: &str, _: &Keyring, _: crate::format::View, _: Fill) -> Result<Option<()>> {
         absent()
     }
 }

@@ -15,8 +15,8 @@ use super::guarded::Cache;
 use crate::{
     error::{LogError, Result},
     format::{
-        Identity, Kind, Mark, Secrets, Standing, Storage, View, contents::Recent, index, people, unless_erased,
-        upgrade::ReadUpgrade,
+        Identity, Keyring, Kind, Mark, Secrets, Standing, Storage, View, contents::Recent, index, people,
+        unless_erased, upgrade::ReadUpgrade,
     },
     place,
     store::{ScanOrder, Table},
@@ -185,7 +185,12 @@ impl Page {
 impl Reader {
     /// Opens the ledger in `dir`, or at a `postgres://` URL. It takes no writer's lock, and needs no write permission.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, LogError> {
-        place::open_to_read(dir.as_ref()).map(Self::of)
+        Self::open_with(dir, &Keyring::default())
+    }
+
+    /// As [`Self::open`], with a master key that is not the environment's.
+    pub fn open_with(dir: impl AsRef<Path>, keyring: &Keyring) -> Result<Self, LogError> {
+        place::open_to_read(dir.as_ref(), keyring).map(Self::of)
     }
 
     pub(crate) fn of(storage: impl Into<Arc<Storage>>) -> Self {

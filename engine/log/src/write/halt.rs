@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, Storage},
+    format::{Entropy, Keyring, Storage},
     metric,
     place::{self, Simulated},
     store::advance,
@@ -35,7 +35,7 @@ pub enum Health {
 
 /// Where a writer's storage is.
 pub(super) enum StorageSource {
-    Place(PathBuf),
+    Place(PathBuf, Keyring),
     Simulated(Arc<dyn Simulated>),
 }
 
@@ -43,7 +43,7 @@ impl StorageSource {
     /// Creates the ledger if there is none.
     pub fn open(&self, entropy: &mut Entropy) -> Result<Storage> {
         match self {
-            Self::Place(place) => place::open_to_write(place, entropy),
+            Self::Place(place, keyring) => place::open_to_write(place, keyring, entropy),
             Self::Simulated(simulated) => simulated.open(entropy),
         }
     }
@@ -96,8 +96,8 @@ impl Writer {
 
     pub(super) fn open_again(&mut self, now: Timestamp) -> Result<Storage> {
         // A volume that is not mounted looks like an empty directory, and must not be given a new ledger.
-        if let StorageSource::Place(place) = &self.source
-            && place::open_to_read(place)?.identity != self.storage.identity
+        if let StorageSource::Place(place, keyring) = &self.source
+            && place::open_to_read(place, keyring)?.identity != self.storage.identity
         {
             return Err(LogError::Foreign("another ledger has taken its place".to_owned()));
         }

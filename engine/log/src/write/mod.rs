@@ -35,7 +35,7 @@ pub use self::{
 use crate::{
     error::{LogError, Result},
     format::{
-        Entropy, Entry, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, contents::Recent, index,
+        Entropy, Entry, Keyring, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, contents::Recent, index,
         keeping::Retentions, people,
     },
     place::{
@@ -54,6 +54,7 @@ use crate::{
 pub struct Options {
     /// How long to wait for another writer to leave.
     pub lock_wait: Duration,
+    pub keyring: Keyring,
     /// For a simulator: takes the place of the directory, which is then neither touched nor locked.
     pub simulated: Option<Arc<dyn Simulated>>,
     /// For a simulator: seeds keys. Each opening needs a seed of its own.
@@ -64,7 +65,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { lock_wait: LOCK_WAIT, simulated: None, entropy: None, inline: false }
+        Self { lock_wait: LOCK_WAIT, keyring: Keyring::default(), simulated: None, entropy: None, inline: false }
     }
 }
 
@@ -95,7 +96,7 @@ pub struct Log {
 impl Log {
     /// Opens the ledger in `dir`, or at that URL, for writing, and creates it if there is none.
     pub async fn open(dir: &Path, options: Options, now: Timestamp) -> Result<Self> {
-        let Options { lock_wait, simulated, entropy, inline } = options;
+        let Options { lock_wait, keyring, simulated, entropy, inline } = options;
         place::check(dir)?;
         let mut lock = None;
         if simulated.is_none() && place::url(dir).is_none() {
@@ -104,7 +105,7 @@ impl Log {
             disk::private_directory(dir).map_err(failed)?;
             lock = Some(WriterLock::take(dir, lock_wait).await?);
         }
-        let source = simulated.map_or_else(|| StorageSource::Place(dir.to_owned()), StorageSource::Simulated);
+        let source = simulated.map_or_else(|| StorageSource::Place(dir.to_owned(), keyring), StorageSource::Simulated);
         let (sender, jobs) = mpsc::channel(MAX_BATCH);
         let (mut log, writer) = blocking(inline, move || {
             let mut entropy = Entropy::new(entropy)?;

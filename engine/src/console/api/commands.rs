@@ -93,7 +93,7 @@ pub(in crate::console) async fn perform<V: Verb<Scope = OnConversation>>(
         Ok(guarded) if guarded.subjects.is_empty() && guarded.recorded_facts().is_empty() => return result,
         Ok(guarded) => Some(guarded),
         // The command may have set off an erasure that waited.
-        Err(crate::Error::Log(log::LogError::Erased)) if result.is_ok() => None,
+        Err(crate::error::Error::Log(log::LogError::Erased)) if result.is_ok() => None,
         Err(error) => return result.and(Err(error.into())),
     };
     let masked = visit.read(move |visit, _| {

@@ -1,13 +1,14 @@
-//! Reading what was erased.
+//! Reading what was erased, and how the publishing of checkpoints is going.
 
 use log::Reader;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::reads::page_length;
 use crate::{
     api::erasure_error,
     audit::{Receipts, Selection},
+    checkpoints::CheckpointStatus,
     console::{Problem, problem::Handled, visit::Visit},
 };
 
@@ -32,4 +33,19 @@ pub(super) fn receipts(_: &Visit, reader: &Reader, _: &str, query: ReceiptsQuery
         (Some(_), Some(_)) => return Err(Problem::invalid("give `conversation` or `subject`, not both")),
     };
     Ok(reader.receipts_of(&selection).map_err(erasure_error)?)
+}
+
+/// Says whether checkpoints are being published, and gives the position of the newest.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct CheckpointStatusQuery {}
+
+/// How the publishing of checkpoints is going.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Publishing {
+    /// Null if this ledger is not set to publish any.
+    checkpoints: Option<CheckpointStatus>,
+}
+
+pub(super) fn checkpoint_status(visit: &Visit, _: &Reader, _: &str, _: CheckpointStatusQuery) -> Handled<Publishing> {
+    Ok(Publishing { checkpoints: visit.ledger.checkpoint_status() })
 }

@@ -63,6 +63,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .read("inbox", reads::inbox)
         .read("find", reads::find)
         .read("who-knows", reads::who_knows)
+        .read("checkpoint-status", keeping::checkpoint_status)
         .read("receipts", keeping::receipts)
         .read("stats", reads::stats)
         .read("agents", reads::agents)

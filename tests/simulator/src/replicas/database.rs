@@ -12,7 +12,7 @@ use log::{
     LogError,
     simulation::{
         CommitWork, Disk, Entropy, Identity, KeyFile, Lease, Mark, Name, Replicas, Result, Secrets, Snapshot, Storage,
-        Store, Table, Tail, advance, index,
+        Store, Table, Tail, Wrapping, advance, index,
     },
 };
 use tokio::sync::watch;
@@ -106,10 +106,10 @@ impl Database {
         if store.0.tables()?.count(Table::Meta)? == 0 {
             let secrets = Secrets::generate(entropy);
             let (key, value) = Identity::of(&secrets).row();
-            KeyFile::create(keys, secrets)?;
+            KeyFile::create(keys, secrets, Wrapping::Clear, entropy)?;
             store.write(&mut |tables| tables.put(Table::Meta, key, &value))?;
         }
-        Storage::new(Box::new(store), KeyFile::open(keys)?.map(|keys| Arc::new(keys) as _))
+        Storage::new(Box::new(store), KeyFile::open(keys, &log::Keyring::none())?.map(|keys| Arc::new(keys) as _))
     }
 }
 

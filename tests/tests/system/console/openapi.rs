@@ -180,6 +180,7 @@ async fn every_request_and_result_fits_its_schema() {
     check("erase", on_chat(json!({"yes": true}))).await;
     check("receipts", None).await;
     check("compact", Some(json!({}))).await;
+    check("checkpoint-status", None).await;
 
     assert_eq!(tried, document["paths"].as_object().unwrap().keys().cloned().collect());
 }

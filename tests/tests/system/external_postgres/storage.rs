@@ -60,7 +60,7 @@ async fn wrapped_keys_need_their_master_key() {
     for (master, why) in [(None, "is not set"), (Some("cd".repeat(32)), "is not the one"), (Some("ab".into()), "64")] {
         assert!(run(master, &["show", CHAT]).await.exits(2).stdout.contains(why), "{why}");
     }
-    assert_eq!(Cluster::shared().sql(&format!("SELECT length(key) FROM {}_keys.keys", schema(&url))), "72");
+    assert_eq!(Cluster::shared().sql(&format!("SELECT length(key) FROM {}_keys.keys", schema(&url))), "76");
 }
 
 #[tokio::test]

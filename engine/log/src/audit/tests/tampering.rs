@@ -27,7 +27,8 @@ async fn sample() -> (Files, Checkpoint) {
 
 fn tampered(files: &Files, mut change: impl FnMut(&Storage, &mut dyn Transaction) -> Result<()>) -> TempDir {
     let dir = directory_of(files);
-    let storage = directory::open_to_write(dir.path(), &mut Entropy::new(None).unwrap()).unwrap();
+    let storage =
+        directory::open_to_write(dir.path(), &crate::Keyring::none(), &mut Entropy::new(None).unwrap()).unwrap();
     storage.store.write(&mut |tables| change(&storage, tables)).unwrap();
     dir
 }

@@ -10,10 +10,10 @@ pub(crate) use self::next_log::NextLog;
 use super::lock;
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, Identity, KeyFile, Secrets, Storage, key_file},
+    format::{Entropy, Identity, KeyFile, KeyStore, Keyring, Storage, key_file},
     store::{
         Disk, DiskFile, Store, Table,
-        disk::Directory,
+        disk::{self, Directory},
         journal::{self, Journaled},
         redb::{Redb, Salvage},
     },
@@ -24,7 +24,7 @@ const LOG: &str = "log.redb";
 const UNFINISHED: &str = "log.redb.new";
 /// Each page is checked when it is read. A log of up to this size is also quick enough to check whole at every open.
 const CHECKED_BYTES: u64 = 32 << 20;
-pub(crate) const FILES: [&str; 3] = [LOG, UNFINISHED, key_file::FILE];
+pub(crate) const FILES: [&str; 4] = [LOG, UNFINISHED, key_file::FILE, key_file::NEXT];
 
 fn lost_log() -> LogError {
     LogError::Damaged(format!("it has keys, but {LOG} is missing"))
@@ -57,7 +57,7 @@ pub(crate) fn check_not_foreign(path: &Path) -> Result<()> {
     }
 }
 
-pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
+pub(crate) fn open_to_read(path: &Path, keyring: &Keyring) -> Result<Storage> {
     let disk = Arc::new(Directory { path: path.to_owned(), writable: false });
     if path.is_file() || find_log(&*disk)?.is_none() {
         return Err(LogError::NotFound(path.to_owned()));
@@ -72,11 +72,11 @@ pub(crate) fn open_to_read(path: &Path) -> Result<Storage> {
             }
         })?;
     }
-    readable(database, disk)
+    readable(database, disk, keyring)
 }
 
-fn readable(database: Redb, disk: Arc<dyn Disk>) -> Result<Storage> {
-    let keys = KeyFile::open(&*disk)?.map(|keys| Arc::new(keys) as _);
+fn readable(database: Redb, disk: Arc<dyn Disk>, keyring: &Keyring) -> Result<Storage> {
+    let keys = KeyFile::open(&*disk, keyring)?.map(|keys| Arc::new(keys) as _);
     Ok(Storage::new(Box::new(Journaled::read(database, disk.clone())), keys)?.on(disk))
 }
 
@@ -88,19 +88,37 @@ fn first_bad_record(log: &Path) -> Result<()> {
 }
 
 /// Opens the ledger at `path`, and creates it if there is none. The caller holds the lock.
-pub(crate) fn open_to_write(path: &Path, entropy: &mut Entropy) -> Result<Storage> {
+pub(crate) fn open_to_write(path: &Path, keyring: &Keyring, entropy: &mut Entropy) -> Result<Storage> {
     let disk = Arc::new(Directory { path: path.to_owned(), writable: true });
-    let log = find_or_create_log(&*disk, entropy)?;
+    let log = find_or_create_log(&*disk, keyring, entropy)?;
     // Opening for writing changes a file, so first make sure that it is ours to change.
-    open_to_read(path)?.keys()?;
+    let is_clear = {
+        let storage = open_to_read(path, keyring)?;
+        keyring.check_signer(storage.keys()?.secrets())?;
+        storage.keys()?.wrapping().is_clear()
+    };
+    if is_clear && keyring.has_master()? {
+        rekey(path, keyring, keyring)?;
+    }
     next_log::remove_unfinished(&*disk);
-    writable(Redb::write(&path.join(LOG), log)?, disk, journal::SECTORS, entropy)
+    writable(Redb::write(&path.join(LOG), log)?, disk, keyring, journal::SECTORS, entropy)
+}
+
+/// Wraps the keys afresh, under the master key of `new`. The caller holds the lock.
+pub(crate) fn rekey(path: &Path, old: &Keyring, new: &Keyring) -> Result<()> {
+    let disk = Directory { path: path.to_owned(), writable: true };
+    let mut entropy = Entropy::new(None)?;
+    let keys = KeyFile::open(&disk, old)?.ok_or(LogError::NoKeys)?;
+    new.check_signer(keys.secrets())?;
+    let wrapping = new.new_wrapping(&mut entropy)?;
+    let adopt = || disk::copy_access(&path.join(key_file::FILE), &path.join(key_file::NEXT));
+    keys.rewrap(&disk, wrapping, &mut entropy, adopt).map(drop)
 }
 
 /// Reads a ledger whose indexes have damaged pages, and can change only its keys. The caller holds the lock.
-pub(crate) fn open_to_mend(path: &Path) -> Result<Storage> {
+pub(crate) fn open_to_mend(path: &Path, keyring: &Keyring) -> Result<Storage> {
     let disk = Arc::new(Directory { path: path.to_owned(), writable: true });
-    readable(Redb::read(&path.join(LOG), Salvage::AllButLast)?, disk)
+    readable(Redb::read(&path.join(LOG), Salvage::AllButLast)?, disk, keyring)
 }
 
 /// Replaces the log, in one step, with one of what `fill` writes. The caller holds the lock.
@@ -121,21 +139,21 @@ pub(crate) fn log_size(disk: &dyn Disk) -> Result<u64> {
 /// As [`open_to_write`], on a disk that no other process uses.
 #[cfg(any(test, feature = "simulation"))]
 pub fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
-    let log = find_or_create_log(&*disk, entropy)?;
-    writable(Redb::on(log)?, disk, sectors, entropy)
+    let log = find_or_create_log(&*disk, &Keyring::none(), entropy)?;
+    writable(Redb::on(log)?, disk, &Keyring::none(), sectors, entropy)
 }
 
 /// As [`open_to_read`], on a disk that no other process uses. None if it has no ledger.
 #[cfg(any(test, feature = "simulation"))]
 pub(crate) fn read_simulated(disk: Arc<dyn Disk>) -> Result<Option<Storage>> {
-    find_log(&*disk)?.map(|log| readable(Redb::read_on(log)?, disk)).transpose()
+    find_log(&*disk)?.map(|log| readable(Redb::read_on(log)?, disk, &Keyring::none())).transpose()
 }
 
-fn find_or_create_log(disk: &dyn Disk, entropy: &mut Entropy) -> Result<Arc<dyn DiskFile>> {
+fn find_or_create_log(disk: &dyn Disk, keyring: &Keyring, entropy: &mut Entropy) -> Result<Arc<dyn DiskFile>> {
     if find_log(disk)?.is_none() {
-        let secrets = Secrets::generate(entropy);
+        let secrets = keyring.new_secrets(entropy)?;
         let (key, value) = Identity::of(&secrets).row();
-        KeyFile::create(disk, secrets)?;
+        KeyFile::create(disk, secrets, keyring.new_wrapping(entropy)?, entropy)?;
         create_log(disk, |store| store.write(&mut |tables| tables.put(Table::Meta, key, &value)))?;
     }
     // The process that created the ledger may have died before this.
@@ -143,8 +161,15 @@ fn find_or_create_log(disk: &dyn Disk, entropy: &mut Entropy) -> Result<Arc<dyn 
     find_log(disk)?.ok_or_else(lost_log)
 }
 
-fn writable(database: Redb, disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
-    let keys = KeyFile::open(&*disk)?.ok_or(LogError::NoKeys)?;
+fn writable(
+    database: Redb,
+    disk: Arc<dyn Disk>,
+    keyring: &Keyring,
+    sectors: u32,
+    entropy: &mut Entropy,
+) -> Result<Storage> {
+    KeyFile::discard_unfinished(&*disk)?;
+    let keys = KeyFile::open(&*disk, keyring)?.ok_or(LogError::NoKeys)?;
     let store = Journaled::write(database, disk.clone(), entropy.bytes(), sectors)?;
     Ok(Storage::new(Box::new(store), Some(Arc::new(keys)))?.on(disk))
 }

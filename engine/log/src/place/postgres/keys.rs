@@ -1,14 +1,11 @@
 //! Keys in a schema of their own, wrapped by the master key if there is one.
 
+mod rewrap;
+
 use std::{
     collections::HashMap,
     ops::Range,
     sync::{Arc, Mutex},
-};
-
-use chacha20poly1305::{
-    KeyInit, XChaCha20Poly1305,
-    aead::{Aead, Payload},
 };
 
 use super::{
@@ -19,54 +16,21 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, Key, KeyStore, LedgerId, Secrets, View},
-    store::{Fields, Snapshot, Transaction, locked},
+    format::{Entropy, Key, KeyStore, Keyring, Secrets, View, Wrapping},
+    store::{Snapshot, Transaction, locked},
 };
 
-const MASTER_KEY: &str = "A2A_LEDGER_MASTER_KEY";
 const CONNECTIONS: usize = 4;
-
-/// Seals each key to its place: one stream of one ledger. The ledger's secrets count as stream 0's.
-#[derive(Clone)]
-struct Wrapping(Option<Key>);
-
-impl Wrapping {
-    fn from_environment() -> Result<Self> {
-        let Some(text) = std::env::var_os(MASTER_KEY) else { return Ok(Self(None)) };
-        let key = text.to_str().and_then(|text| hex::FromHex::from_hex(text.trim()).ok()).map(Key::new);
-        key.map(|key| Self(Some(key))).ok_or_else(|| bad_master("must be 64 hexadecimal digits"))
-    }
-
-    fn wrap(&self, ledger: &LedgerId, stream: u64, clear: &[u8], entropy: &mut Entropy) -> Result<Vec<u8>> {
-        let Some(master) = &self.0 else { return Ok(clear.to_vec()) };
-        let nonce = entropy.bytes::<24>();
-        let place = [&ledger[..], &stream.to_be_bytes()].concat();
-        let cipher = XChaCha20Poly1305::new(master.bytes().into());
-        let sealed = cipher.encrypt(&nonce.into(), Payload { msg: clear, aad: &place });
-        Ok([&nonce[..], &sealed.map_err(|_| LogError::BadKey { stream })?].concat())
-    }
-
-    fn open(&self, ledger: &LedgerId, stream: u64, stored: &[u8]) -> Option<Vec<u8>> {
-        let Some(master) = &self.0 else { return Some(stored.to_vec()) };
-        let (nonce, sealed) = stored.split_first_chunk::<24>()?;
-        let place = [&ledger[..], &stream.to_be_bytes()].concat();
-        XChaCha20Poly1305::new(master.bytes().into()).decrypt(nonce.into(), Payload { msg: sealed, aad: &place }).ok()
-    }
-}
-
-fn bad_master(problem: &str) -> LogError {
-    LogError::BadSetting(format!("{MASTER_KEY} {problem}"))
-}
 
 /// The schema for a ledger's keys, which may have none yet.
 pub(super) struct KeySchema {
     pool: Arc<Pool>,
-    wrapping: Wrapping,
+    keyring: Keyring,
 }
 
 impl KeySchema {
-    pub fn at(ledger: &DatabaseAddress) -> Result<Self> {
-        Ok(Self { pool: Pool::new(&ledger.of_keys()?, CONNECTIONS)?, wrapping: Wrapping::from_environment()? })
+    pub fn at(ledger: &DatabaseAddress, keyring: &Keyring) -> Result<Self> {
+        Ok(Self { pool: Pool::new(&ledger.of_keys()?, CONNECTIONS)?, keyring: keyring.clone() })
     }
 
     pub fn open(&self) -> Result<Option<SqlKeys>> {
@@ -75,29 +39,20 @@ impl KeySchema {
             _ => Ok(sql.query("SELECT id, secrets, wrapped FROM secrets", &[])?.pop()),
         });
         let Some(row) = row? else { return Ok(None) };
-        match (column(&row, 2)?, &self.wrapping.0) {
-            (true, None) => return Err(bad_master("is not set, and this ledger's keys are wrapped by one")),
-            (false, Some(_)) => return Err(bad_master("is set, but this ledger was made without one")),
-            _ => {}
-        }
-        let damaged = || LogError::Damaged("its secrets are cut short".to_owned());
-        let id = column::<Vec<u8>>(&row, 0)?.try_into().map_err(|_| damaged())?;
-        let clear = self.wrapping.open(&id, 0, &column::<Vec<u8>>(&row, 1)?);
-        let clear = clear.ok_or_else(|| bad_master("is not the one that wraps this ledger's keys"))?;
-        let mut fields = Fields(&clear);
-        let mut key = || fields.bytes().map(Key::new).ok_or_else(damaged);
-        let secrets = Secrets { id, ledger: key()?, index: key()?, signing: key()? };
-        Ok(Some(SqlKeys { pool: self.pool.clone(), wrapping: self.wrapping.clone(), secrets, fresh: Mutex::default() }))
+        let id =
+            column::<Vec<u8>>(&row, 0)?.try_into().map_err(|_| LogError::Damaged("its id is cut short".to_owned()))?;
+        let stored: Vec<u8> = column(&row, 1)?;
+        let (wrapping, secrets) = Wrapping::open_secrets(&self.keyring, id, &stored, column(&row, 2)?)?;
+        Ok(Some(SqlKeys { pool: self.pool.clone(), wrapping, secrets, stored, fresh: Mutex::default() }))
     }
 
     /// Stores a ledger's secrets, unless the schema already has some. Returns the ones that are stored.
-    pub fn create(&self, secrets: &Secrets, entropy: &mut Entropy) -> Result<SqlKeys> {
-        let clear = [&secrets.ledger, &secrets.index, &secrets.signing].map(|key| *key.bytes());
-        let stored = self.wrapping.wrap(&secrets.id, 0, clear.as_flattened(), entropy)?;
+    pub fn create(&self, secrets: &Secrets, wrapping: &Wrapping, entropy: &mut Entropy) -> Result<SqlKeys> {
+        let stored = wrapping.store_secrets(secrets, entropy)?;
         self.pool.with(|sql| {
             schema::migrate(&sql, &self.pool.address.schema, schema::KEYS)?;
             let insert = "INSERT INTO secrets VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING";
-            sql.query(insert, &[&&secrets.id[..], &stored, &self.wrapping.0.is_some()])
+            sql.query(insert, &[&&secrets.id[..], &stored, &!wrapping.is_clear()])
         })?;
         self.open()?.ok_or(LogError::NoKeys)
     }
@@ -126,6 +81,8 @@ pub(super) struct SqlKeys {
     pool: Arc<Pool>,
     wrapping: Wrapping,
     secrets: Secrets,
+    /// The secrets as their row had them.
+    stored: Vec<u8>,
     /// The keys that were just made, each until its first record asks for it.
     fresh: Mutex<HashMap<u64, Key>>,
 }
@@ -145,19 +102,13 @@ impl SqlKeys {
     }
 
     fn unwrap(&self, stream: u64, stored: &[u8]) -> Result<Key> {
-        if stored == self.secrets.tombstone(stream) {
-            return Err(LogError::Erased);
-        }
-        let key = self.wrapping.open(&self.secrets.id, stream, stored).and_then(|key| key.try_into().ok());
-        key.map(Key::new).ok_or(LogError::BadKey { stream })
+        self.wrapping.key(&self.secrets, stream, stored)
     }
 
     /// Stores the keys of the streams from `first` on. None is one that is erased.
     fn store(&self, sql: &SqlConnection, first: u64, keys: &[Option<Key>], entropy: &mut Entropy) -> Result<()> {
-        let stored = (first..).zip(keys).map(|(stream, key)| match key {
-            Some(key) => self.wrapping.wrap(&self.secrets.id, stream, key.bytes(), entropy),
-            None => Ok(self.secrets.tombstone(stream).to_vec()),
-        });
+        let stored =
+            (first..).zip(keys).map(|(stream, key)| self.wrapping.store(&self.secrets, stream, key.as_ref(), entropy));
         let insert =
             "INSERT INTO keys SELECT $1 + place - 1, key FROM unnest($2::bytea[]) WITH ORDINALITY AS it (key, place)
             ON CONFLICT (stream) DO UPDATE SET key = excluded.key";
@@ -168,6 +119,10 @@ impl SqlKeys {
 impl KeyStore for SqlKeys {
     fn secrets(&self) -> &Secrets {
         &self.secrets
+    }
+
+    fn wrapping(&self) -> &Wrapping {
+        &self.wrapping
     }
 
     fn key(&self, stream: u64) -> Result<Key> {
@@ -213,7 +168,7 @@ impl KeyStore for SqlKeys {
         if streams.is_empty() {
             return Ok(());
         }
-        let tombstones: Vec<_> = streams.iter().map(|stream| self.secrets.tombstone(*stream).to_vec()).collect();
+        let tombstones: Vec<_> = streams.iter().map(|stream| self.wrapping.tombstone(&self.secrets, *stream)).collect();
         let streams: Vec<_> = streams.iter().copied().map(u64::cast_signed).collect();
         // Most calls only make sure of an earlier erasure, and come from inside a transaction.
         let whole = format!(
@@ -227,20 +182,5 @@ impl KeyStore for SqlKeys {
         let update = "UPDATE keys SET key = it.key FROM unnest($1::bigint[], $2::bytea[]) AS it (stream, key)
             WHERE keys.stream = it.stream AND keys.key <> it.key";
         self.pool.with(|sql| sql.query(update, &[&streams, &tombstones])).map(drop)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wrapped_key_opens_only_in_its_place_and_with_its_master() {
-        let master = |byte| Wrapping(Some(Key::new([byte; 32])));
-        let stored = master(1).wrap(&[7; 16], 5, &[9; 32], &mut Entropy::new(Some(1)).unwrap()).unwrap();
-        assert_eq!(master(1).open(&[7; 16], 5, &stored), Some(vec![9; 32]));
-        assert_eq!(master(2).open(&[7; 16], 5, &stored), None);
-        assert_eq!(master(1).open(&[7; 16], 6, &stored), None);
-        assert_eq!(master(1).open(&[8; 16], 5, &stored), None);
     }
 }
