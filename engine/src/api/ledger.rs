@@ -86,6 +86,16 @@ impl Ledger {
         Ok(self.0.engine.log.read(move |_| Ok(take(&reader.conversation(&id)?.unwrap_or_default()))).await?)
     }
 
+    /// What a conversation's subjects' other conversations guard, read in one round trip. None if that fails.
+    #[cfg(feature = "console")]
+    pub(crate) async fn guarded_elsewhere(
+        &self,
+        conversation: &ConversationState,
+    ) -> Option<projections::finder::Elsewhere> {
+        let own = Conversation::new(self, &conversation.id).follow(|live| Ok(Some(live.stream))).await.ok()?;
+        self.0.engine.log.guarded_elsewhere(&conversation.subjects, own).await.ok()
+    }
+
     /// Reads this ledger: listings, lookups, the audit trail and its evidence.
     pub fn reader(&self) -> Reader {
         self.0.engine.log.reader()

@@ -95,13 +95,15 @@ impl Actor {
     pub async fn load(engine: &Arc<Engine>, id: &Arc<str>) -> Result<Box<Self>> {
         let last_position = engine.log.watch(id)?;
         let (loaded, secrets) = match engine.recent.take(id).map(|idle| *idle) {
-            Some(IdleConversation { cursor, state, secrets }) if engine.log.is_unchanged(&cursor).await? => {
+            Some(IdleConversation { cursor, state, secrets }) if engine.log.is_unchanged(&cursor)? => {
                 (Loaded { cursor, state, restored: false }, secrets)
             }
-            stale => {
-                let earlier = stale.and_then(|idle| Earlier::of(&idle.cursor, idle.state));
-                (engine.load(Claim::Take, id, earlier).await?, HeldSecrets::default())
+            Some(IdleConversation { cursor, state, secrets }) => {
+                let loaded = engine.load(Claim::Take, id, Earlier::of(&cursor, state)).await?;
+                let is_same = loaded.cursor.position() == cursor.position();
+                (loaded, if is_same { secrets } else { HeldSecrets::default() })
             }
+            None => (engine.load(Claim::Take, id, None).await?, HeldSecrets::default()),
         };
         let Loaded { cursor, state, restored } = loaded;
         let mut actor = Box::new(Self {
@@ -268,7 +270,8 @@ impl Actor {
     }
 
     fn show(&mut self) {
-        let live = LiveState { state: &self.state, jobs: &self.jobs, engine: &self.engine };
+        let live =
+            LiveState { state: &self.state, stream: self.cursor.stream(), jobs: &self.jobs, engine: &self.engine };
         self.waiters.retain_mut(|waiter| !waiter(Ok(&live)));
     }
 

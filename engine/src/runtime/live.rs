@@ -9,6 +9,8 @@ use crate::error::Result;
 /// A conversation's durable state, and how far the driver has got with it.
 pub(crate) struct LiveState<'a> {
     pub state: &'a ConversationState,
+    /// Its internal id, once it has a record.
+    pub stream: Option<u64>,
     pub(super) jobs: &'a Jobs,
     pub(super) engine: &'a Engine,
 }

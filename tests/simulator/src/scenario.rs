@@ -23,7 +23,7 @@ pub fn run(seed: u64, verbose: bool) -> RunReport {
     play(seed, verbose).report()
 }
 
-/// Of every five seeds, one has replicas and one a hosted agent. Replicas cannot host.
+/// Of every five seeds, one has replicas and one a hosted agent. Half of those with replicas have that too.
 pub fn play(seed: u64, verbose: bool) -> Sim {
     let mut env = Env::new(seed, verbose);
     let agents = AGENTS.iter().enumerate().map(|(index, name)| FakeAgent::random(index, name, &mut env.dice)).collect();
@@ -39,13 +39,12 @@ pub fn play(seed: u64, verbose: bool) -> Sim {
             );
         }
     });
+    if matches!(seed % 10, 4 | 8 | 9) {
+        let hosting = Hosting::random(&mut sim.world().env.dice);
+        sim.world().hosting = hosting;
+    }
     match seed % 5 {
         3 => replicas::play(&sim, Setup { on_demand: false, answerer, retention: retention(&sim) }),
-        4 => {
-            let hosting = Hosting::random(&mut sim.world().env.dice);
-            sim.world().hosting = hosting;
-            play_alone(&sim, answerer);
-        }
         _ => play_alone(&sim, answerer),
     }
     sim

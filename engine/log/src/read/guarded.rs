@@ -17,7 +17,7 @@ use crate::{
         people::{guarding, stored},
         unless_erased,
     },
-    store::{RowKey, Table, locked},
+    store::{Name, RowKey, Table, locked},
 };
 
 /// Beyond this many conversations, the cache starts afresh.
@@ -33,14 +33,10 @@ pub(super) struct Cache {
 }
 
 pub(crate) fn revisions(view: View, subjects: &BTreeSet<String>) -> Result<Revisions> {
-    let mut revisions = Revisions::new();
-    for subject in subjects {
-        let hash = guarding(view.secrets()?, subject);
-        for row in stored(view, &hash)? {
-            revisions.insert(index::number(Table::Subjects, &row)?, RowKey::from_slice(&row[hash.len()..]));
-        }
-    }
-    Ok(revisions)
+    let secrets = view.secrets()?;
+    let hashes: Vec<_> = subjects.iter().map(|subject| guarding(secrets, subject)).collect();
+    let revision = |row: RowKey| Ok((index::number(Table::Subjects, &row)?, row[size_of::<Name>()..].into()));
+    stored(view, &hashes)?.into_iter().map(revision).collect()
 }
 
 impl Reader {

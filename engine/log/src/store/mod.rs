@@ -112,8 +112,8 @@ impl ScanOrder {
 #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
 pub enum Hint<'a> {
     Names(&'a [Name]),
-    /// All that it takes to load the conversation with this name.
-    Conversation(&'a Name),
+    /// All that it takes to load the conversation with this name, less the records before this position.
+    Conversation(&'a Name, u64),
     /// These streams' tails and leases.
     Tails(&'a [u64]),
     /// The record at this position, and those before it in its stream.
@@ -127,6 +127,16 @@ pub trait Snapshot {
     fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Up to `limit` rows from one end of `span`.
     fn scan(&self, table: Table, span: KeyRange, order: ScanOrder, limit: usize) -> Result<Vec<Row>>;
+    /// Every row whose key starts with one of these hashes.
+    fn rows_under(&self, table: Table, hashes: &[Name]) -> Result<Vec<Row>> {
+        const ALL: usize = 1 << 30;
+        let mut rows = Vec::new();
+        for hash in hashes {
+            let end = [&hash[..], &[u8::MAX; 64]].concat();
+            rows.extend(self.scan(table, (Bound::Included(hash), Bound::Excluded(&end)), ScanOrder::Ascending, ALL)?);
+        }
+        Ok(rows)
+    }
     /// The key of the last record.
     fn last_record(&self) -> Result<Option<Vec<u8>>> {
         let last = self.scan(Table::Records, (Bound::Unbounded, Bound::Unbounded), ScanOrder::Descending, 1)?.pop();

@@ -12,9 +12,6 @@ use crate::{
     store::Hint,
 };
 
-/// New records are fetched one by one. With more than this many, one request for the whole chain is quicker.
-const MOST_NEW_RECORDS: u64 = 32;
-
 /// A conversation as of one of its records.
 pub struct Earlier {
     end: ChainEnd,
@@ -31,11 +28,15 @@ impl Earlier {
         self.end.header.stream
     }
 
+    pub(super) fn position(&self) -> u64 {
+        self.end.header.position
+    }
+
     /// The records since. None if the whole conversation should be read instead, which also reports any fault.
     fn later_history(&self, view: View) -> Result<Option<History>> {
         let known = self.end.header;
         let tail = view.known_tail(known.stream)?;
-        if tail.erased || tail.seq.checked_sub(known.seq).is_none_or(|new| new > MOST_NEW_RECORDS) {
+        if tail.erased || tail.seq < known.seq {
             return Ok(None);
         }
         let mut frames = Vec::new();
@@ -69,10 +70,10 @@ pub(super) fn fold(view: View, stream: u64, earlier: Option<Earlier>) -> Result<
 impl Log {
     /// Whether a conversation that was put aside at `cursor` can go on from there with nothing read.
     ///
-    /// Beside replicas a restore is not looked for, since the next commit does that with no round trip.
-    pub async fn is_unchanged(&self, cursor: &Cursor) -> Result<bool> {
+    /// Beside replicas it never can: reading what is new takes the same one round trip that asking would.
+    pub fn is_unchanged(&self, cursor: &Cursor) -> Result<bool> {
         let (LeaseRole::Alone, Some(stream)) = (cursor.role, cursor.stream()) else {
-            return self.is_current(cursor).await;
+            return Ok(false);
         };
         let position = cursor.position();
         self.reader.view(|view| {

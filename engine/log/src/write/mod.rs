@@ -182,9 +182,7 @@ impl Log {
         }
         self.read_latest(move |view| {
             let earlier = locked(&earlier).take();
-            if earlier.is_none() {
-                view.tables.expect(Hint::Conversation(&name))?;
-            }
+            view.tables.expect(Hint::Conversation(&name, earlier.as_ref().map_or(0, Earlier::position)))?;
             let known = earlier.as_ref().map(Earlier::stream);
             let Some(stream) = known.map_or_else(|| view.stream_of(&id), |known| Ok(Some(known)))? else {
                 return Ok(unopened());

@@ -7,6 +7,7 @@ use axum::{
     body::{Body, Bytes},
     routing::post,
 };
+use futures::future::OptionFuture;
 use http::HeaderMap;
 use log::audit::{Compacted, Receipt};
 use projections::{
@@ -96,8 +97,13 @@ pub(in crate::console) async fn perform<V: Verb<Scope = OnConversation>>(
         Err(crate::error::Error::Log(log::LogError::Erased)) if result.is_ok() => None,
         Err(error) => return result.and(Err(error.into())),
     };
+    let elsewhere = OptionFuture::from(guarded.as_ref().map(|it| visit.ledger.guarded_elsewhere(it))).await.flatten();
     let masked = visit.read(move |visit, _| {
-        let mask = guarded.map_or_else(Mask::blanket, |guarded| visit.mask(&guarded));
+        let mask = match (guarded, elsewhere) {
+            (Some(guarded), Some(elsewhere)) => elsewhere.mask(&guarded),
+            (Some(guarded), None) => visit.mask(&guarded),
+            (None, _) => Mask::blanket(),
+        };
         let mut document = result.map_err(|problem| problem.masked(&mask))?;
         mask.mask_view(&mut document);
         Ok(document)

@@ -114,7 +114,13 @@ impl Account<'_> {
                 seen.artifacts
             );
             let mut runs = task.received().flat_map(|message| self.runs_of(&message.id));
-            ensure!(runs.all(|run| run.active_at <= at), "showed that {} had ended, and its worker went on", task.id);
+            // A worker on another replica stops when the news reaches that.
+            let is_local = self.world.database.is_none();
+            ensure!(
+                runs.all(|run| run.active_at <= at || !is_local),
+                "showed that {} had ended, and its worker went on",
+                task.id
+            );
         }
         Ok(())
     }

@@ -140,16 +140,27 @@ pub struct Session {
 impl Session {
     pub async fn run(self) {
         let mut stragglers = JoinSet::new();
-        loop {
-            let pause = self.sim.world().env.dice.spread(11);
-            sleep(pause).await;
-            let Some((errand, call)) = self.next_call() else { break };
-            if let Some(answer) = call.make(&mut stragglers).await {
-                let World { env, hosting, .. } = &mut *self.sim.world();
-                hosting.clients[self.client].witness(errand, answer, env);
-            }
-        }
+        while self.make_call(&mut stragglers).await {}
         stragglers.join_all().await;
+    }
+
+    /// Makes one call, for a client that takes each to any replica. Says whether it may have more.
+    pub async fn visit(self) -> bool {
+        let mut stragglers = JoinSet::new();
+        let goes_on = self.make_call(&mut stragglers).await;
+        stragglers.detach_all();
+        goes_on
+    }
+
+    async fn make_call(&self, stragglers: &mut JoinSet<()>) -> bool {
+        let pause = self.sim.world().env.dice.spread(11);
+        sleep(pause).await;
+        let Some((errand, call)) = self.next_call() else { return false };
+        if let Some(answer) = call.make(stragglers).await {
+            let World { env, hosting, .. } = &mut *self.sim.world();
+            hosting.clients[self.client].witness(errand, answer, env);
+        }
+        true
     }
 
     fn next_call(&self) -> Option<(Errand, HostCall)> {

@@ -7,11 +7,12 @@ mod worker;
 use std::{future::pending, time::Duration};
 
 use a2a_ledger::{Ledger, host::Limits};
+use axum::Router;
 use tokio::task::JoinSet;
 
-use self::{client::Session, worker::Concierge};
+use self::worker::Concierge;
 pub use self::{
-    client::{Errand, HostClient},
+    client::{Errand, HostClient, Session},
     wire::TaskSeen,
     worker::WorkerRun,
 };
@@ -38,12 +39,20 @@ impl Hosting {
     }
 }
 
-/// Starts the host for the rest of the process's life, and adds its clients to `tasks`, each from where it was.
+/// Starts the host, and adds its clients to `tasks`, each from where it was.
 pub fn start(sim: &Sim, ledger: &Ledger, tasks: &mut JoinSet<()>) {
+    let Some(router) = serve(sim, ledger) else { return };
+    for client in 0..sim.world().hosting.clients.len() {
+        tasks.spawn(Session { sim: sim.clone(), router: router.clone(), client }.run());
+    }
+}
+
+/// Starts the host for the rest of the process's life, if the run has one.
+pub fn serve(sim: &Sim, ledger: &Ledger) -> Option<Router> {
     let mut world = sim.world();
     let Hosting { rerunnable, replies_directly, ref clients, .. } = world.hosting;
     if clients.is_empty() {
-        return;
+        return None;
     }
     let callers = Vec::from_iter(clients.iter().map(|client| (client.token.clone(), client.name)));
     world.env.secrets.extend(callers.iter().map(|(token, _)| (token.clone(), None)));
@@ -55,16 +64,13 @@ pub fn start(sim: &Sim, ledger: &Ledger, tasks: &mut JoinSet<()>) {
     };
     let builder = if replies_directly { builder.replies_directly() } else { builder };
     let limits = Limits::default().context_ttl(Duration::from_secs(24 * 3600));
-    let clients = 0..callers.len();
     let caller_with =
         move |token| std::future::ready(callers.iter().find(|it| it.0 == token).map(|it| it.1.to_owned()));
     let host = builder.limits(limits).bearer(caller_with).start().expect("the settings are valid");
     let router = host.router();
-    for client in clients {
-        tasks.spawn(Session { sim: sim.clone(), router: router.clone(), client }.run());
-    }
     tokio::spawn(async move {
         let _host = host;
         pending::<()>().await;
     });
+    Some(router)
 }

@@ -49,6 +49,7 @@ impl Conditions for Sim {
         if result != CommitResult::Repeated {
             env.may_fail_calls = true;
             env.connection.cut_off_until = env.now + env.dice.spread(13);
+            env.recovered_at = env.recovered_at.max(env.connection.cut_off_until + LEASE);
         }
         result
     }

@@ -123,6 +123,9 @@ impl<'a> Cluster<'a> {
         let env = &mut world.env;
         env.countdown = None;
         let has_left = replica.leaving.as_ref().is_some_and(|shutdown| shutdown.is_finished());
+        if has_left || matches!(env.struck, Some(Fate::Kill | Fate::Stall)) {
+            env.recovered_at = env.recovered_at.max(env.now);
+        }
         match env.struck {
             Some(Fate::Kill) => env.count("replicas: one is killed"),
             _ if has_left => env.count("replicas: one shuts down"),
@@ -133,6 +136,7 @@ impl<'a> Cluster<'a> {
             Some(Fate::Stall) => {
                 let stall = env.dice.within(0..3 * LEASE);
                 replica.stalled_until = env.now + stall;
+                env.recovered_at = env.recovered_at.max(replica.stalled_until + LEASE);
                 if stall > LEASE {
                     env.count("replicas: one stalls past its lease");
                     replica.connection.has_lapsed = true;

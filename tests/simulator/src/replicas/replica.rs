@@ -3,6 +3,7 @@
 use std::{future::pending, mem::swap, sync::Arc, time::Duration};
 
 use a2a_ledger::Ledger;
+use axum::Router;
 use tokio::{
     runtime::{Builder, Runtime},
     task::JoinHandle,
@@ -11,6 +12,7 @@ use tokio::{
 
 use super::Connection;
 use crate::{
+    hosted,
     process::Setup,
     users::Desk,
     world::{Fate, Sim, sleep},
@@ -21,6 +23,7 @@ pub struct Replica {
     runtime: Runtime,
     /// None until it is open.
     ledger: Option<Ledger>,
+    host: Option<Router>,
     pub connection: Connection,
     /// The time that its runtime's clock shows.
     ran_until: u64,
@@ -38,13 +41,18 @@ impl Replica {
             sim: sim.clone(),
             runtime: runtime.expect("a runtime needs nothing that can fail"),
             ledger: None,
+            host: None,
             connection: Connection { fault_rate, ..Connection::default() },
             ran_until: sim.world().env.now,
             stalled_until: 0,
             leaving: None,
         };
-        replica.ledger = replica.run(1, sim.open(setup)).flatten();
-        replica.ledger.is_some().then_some(replica)
+        let ledger = replica.run(1, sim.open(setup)).flatten()?;
+        let entered = replica.runtime.enter();
+        replica.host = hosted::serve(sim, &ledger);
+        drop(entered);
+        replica.ledger = Some(ledger);
+        Some(replica)
     }
 
     /// Runs it for `span`, or until a fate strikes or `work` ends. Its clock first jumps over the time that it missed.
@@ -88,11 +96,12 @@ impl Replica {
     }
 
     pub fn desk(&self) -> Desk {
-        Desk { runtime: self.runtime.handle().clone(), ledger: self.ledger.clone().expect("it has started") }
+        let ledger = self.ledger.clone().expect("it has started");
+        Desk { runtime: self.runtime.handle().clone(), ledger, host: self.host.clone() }
     }
 
     pub fn shut_down(&mut self) {
-        let Desk { runtime, ledger } = self.desk();
+        let Desk { runtime, ledger, .. } = self.desk();
         self.leaving.get_or_insert_with(|| runtime.spawn(async move { ledger.shutdown().await }));
     }
 }

@@ -84,7 +84,7 @@ impl Visit {
     }
 
     async fn perform_again(&self, chat: &Conversation, act: &Act) -> Result<()> {
-        let Some(Desk { runtime, ledger }) = self.elsewhere.clone() else { return self.perform(chat, act).await };
+        let Some(Desk { runtime, ledger, .. }) = self.elsewhere.clone() else { return self.perform(chat, act).await };
         self.note(|_, env| env.count("replicas: a command goes to two at once"));
         let visit = Self { ledger, elsewhere: None, ..self.clone() };
         let id = chat.id().to_owned();

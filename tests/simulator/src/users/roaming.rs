@@ -1,29 +1,39 @@
 //! A user of several replicas, who takes each command to any one of them.
 
 use a2a_ledger::Ledger;
+use axum::Router;
 use futures::FutureExt;
 use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::perform::Visit;
-use crate::world::Sim;
+use crate::{hosted::Session, world::Sim};
 
 /// A replica, as a user reaches it. Its ledger must be called on its own runtime.
 #[derive(Clone)]
 pub struct Desk {
     pub runtime: Handle,
     pub ledger: Ledger,
+    /// Its hosted agent, if the run has one.
+    pub host: Option<Router>,
+}
+
+#[derive(Clone, Copy)]
+enum Visitor {
+    User { party: usize, user: usize },
+    HostClient(usize),
 }
 
 pub struct Roaming {
-    party: usize,
-    user: usize,
+    visitor: Visitor,
     /// The command under way. It says whether the user comes back, and is cancelled if its replica dies.
     visit: Option<JoinHandle<bool>>,
 }
 
 impl Roaming {
     pub fn all(sim: &Sim) -> Vec<Self> {
-        super::everyone(sim).into_iter().map(|(party, user)| Self { party, user, visit: None }).collect()
+        let users = super::everyone(sim).into_iter().map(|(party, user)| Visitor::User { party, user });
+        let clients = (0..sim.world().hosting.clients.len()).map(Visitor::HostClient);
+        users.chain(clients).map(|visitor| Self { visitor, visit: None }).collect()
     }
 
     /// Starts its next command if the last has ended. Returns false once it has no more.
@@ -35,9 +45,13 @@ impl Roaming {
             Some(Some(Ok(true))) | None => {}
         }
         let pick = || sim.world().env.dice.pick(desks).cloned();
-        self.visit = pick().map(|Desk { runtime, ledger }| {
-            let visit = Visit { sim: sim.clone(), ledger, party: self.party, user: self.user, elsewhere: pick() };
-            runtime.spawn(visit.give_one_command())
+        self.visit = pick().map(|Desk { runtime, ledger, host }| match self.visitor {
+            Visitor::User { party, user } => {
+                runtime.spawn(Visit { sim: sim.clone(), ledger, party, user, elsewhere: pick() }.give_one_command())
+            }
+            Visitor::HostClient(client) => {
+                runtime.spawn(Session { sim: sim.clone(), router: host.expect("each replica hosts"), client }.visit())
+            }
         });
         true
     }

@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod hosting;
+mod late_commit;
 mod migration;
 mod outages;
 mod pooler;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    Ledger, TurnState,
+    Fact, Ledger, TurnState,
     console::{Caller, Console},
     testing::TestAgent,
 };
@@ -23,7 +23,7 @@ use tokio::{
 /// Each request is held back for this long, so that all that was sent without waiting travels together.
 const GATHERING: Duration = Duration::from_millis(3);
 /// The sweeper, a busy machine and a block of the tree only ever add trips, so the fewest of several turns is taken.
-const TURNS: usize = 6;
+const TURNS: usize = 4;
 const TOKEN: &str = "the-token-of-ana-who-is-an-operator";
 
 /// Gives the same URL through a proxy, which counts each time that a client speaks after the server has.
@@ -92,11 +92,12 @@ async fn count_trips(url: String) {
     let sandbox = Sandbox::at(&url);
     let earlier = sandbox.builder().agent(AGENT, agent.url()).open().must().await;
     for id in ["library", "api"].into_iter().flat_map(|door| (0..TURNS).map(move |n| format!("{door}-old-{n}"))) {
-        earlier.conversation(&id).subject(&id).open().must().await.send(AGENT, "Hello").must().await;
+        let trip = earlier.conversation(&id).subject(&id).subject("ana").open().must().await;
+        trip.record(Fact::new("seat", "aisle")).must().await;
     }
     earlier.shutdown().await;
 
-    let trips = Arc::default();
+    let trips = Arc::<AtomicUsize>::default();
     let ledger = Ledger::builder(counted(&url, &trips).await).agent(AGENT, agent.url()).open().must().await;
     let library = trips_of_each_kind(&trips, "library", async |id| {
         ledger.conversation(id).open().must().await.send(AGENT, "To Lisbon").must().await.is(TurnState::Completed);
@@ -115,8 +116,19 @@ async fn count_trips(url: String) {
         let turn: Value = serde_json::from_slice(&request.send().await.unwrap().bytes().await.unwrap()).unwrap();
         assert_eq!(turn["state"], "completed", "{turn}");
     });
-    let api = api.await;
-    assert!(api.iter().all(|trips| *trips <= 6), "{api:?}");
+    assert_eq!(api.await, [4, 3, 5]);
+
+    // As behind a load balancer, each turn finds that another replica has taken the last.
+    let other = sandbox.builder().agent(AGENT, agent.url()).open().must().await;
+    let mut fewest = usize::MAX;
+    for _ in 0..TURNS {
+        other.get("library-new-0").must().await.send(AGENT, "To Porto").must().await;
+        let before = trips.load(SeqCst);
+        ledger.conversation("library-new-0").open().must().await.send(AGENT, "To Lisbon").must().await;
+        fewest = fewest.min(trips.load(SeqCst) - before);
+    }
+    assert!(fewest <= 6, "{fewest}");
+    other.shutdown().await;
     ledger.shutdown().await;
 }
 

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeSet, ops::Bound};
+use std::collections::BTreeSet;
 
 use projections::{ConversationState, Lookup, typed::subject};
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Secrets, View, index};
 use crate::{
     error::{LogError, Result},
-    store::{Name, RowKey, ScanOrder, Table},
+    store::{Name, RowKey, Table},
 };
 
 /// Keys of [`Table::Subjects`].
@@ -56,13 +56,9 @@ pub fn guarding(secrets: &Secrets, subject: &str) -> Name {
     secrets.hash(b'g', &subject::person(subject))
 }
 
-/// The keys that start with `hash`, in one request.
-pub fn stored(view: View, hash: &Name) -> Result<Vec<RowKey>> {
-    const AT_ONCE: usize = 1 << 30;
-    let end = [&hash[..], &[u8::MAX; 17]].concat();
-    let span = (Bound::Included(&hash[..]), Bound::Excluded(&end[..]));
-    let rows = view.tables.scan(Table::Subjects, span, ScanOrder::Ascending, AT_ONCE)?;
-    Ok(rows.into_iter().map(|(key, _)| key.into()).collect())
+/// The keys that start with one of these hashes, in one request.
+pub fn stored(view: View, hashes: &[Name]) -> Result<Vec<RowKey>> {
+    Ok(view.tables.rows_under(Table::Subjects, hashes)?.into_iter().map(|(key, _)| key.into()).collect())
 }
 
 /// The conversations that a subject leads to, oldest first.
@@ -77,7 +73,7 @@ pub struct SubjectMatches {
 pub fn find(view: View, subject: &str) -> Result<SubjectMatches> {
     let secrets = view.secrets()?;
     let hash = caseless(secrets, subject);
-    let rows = stored(view, &hash)?;
+    let rows = stored(view, &[hash])?;
     let mut streams = BTreeSet::from_iter(view.streams(Table::Subjects, &index::subject(secrets, subject))?);
     let mut near = BTreeSet::new();
     let person = person(secrets, subject);

@@ -69,7 +69,7 @@ async fn another_conversation_is_read_again_only_when_its_sensitive_facts_change
     record_passport(&mut one, "X1234567").await;
     conversation(&log, "two", "ana").await;
     let reader = log.reader();
-    let guarding_rows = || reader.view(|view| stored(view, &guarding(view.secrets()?, "ana"))).unwrap();
+    let guarding_rows = || reader.view(|view| stored(view, &[guarding(view.secrets()?, "ana")])).unwrap();
     let before = guarding_rows();
     assert_eq!((before.len(), masked(&reader, "two", "X1234567 Y7654321")), (1, "[masked] Y7654321".to_owned()));
 

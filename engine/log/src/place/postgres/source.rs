@@ -74,7 +74,7 @@ pub(super) fn key(number: u64) -> Vec<u8> {
 }
 
 /// The keys from `first` up to `past`, which is left out.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Span {
     pub first: Vec<u8>,
     pub past: Vec<u8>,
@@ -119,7 +119,12 @@ pub(super) struct Reads(BTreeMap<Source, Vec<(Span, Vec<Row>)>>);
 
 impl Reads {
     pub fn add(&mut self, source: Source, span: Span, rows: Vec<Row>) {
-        self.0.entry(source).or_default().push((span, rows));
+        let reads = self.0.entry(source).or_default();
+        let read = (span, rows);
+        // Some rows are read for each record of a commit.
+        if reads.last() != Some(&read) {
+            reads.push(read);
+        }
     }
 
     pub fn is_empty(&self) -> bool {

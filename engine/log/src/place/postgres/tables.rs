@@ -19,8 +19,8 @@ use super::{
     source::{self, Reads, Replica, Source, Span, after, key, row},
 };
 use crate::{
-    error::{LogError, Result},
-    store::{Hint, KeyRange, Lease, Row, ScanOrder, Snapshot, Table, locked},
+    error::Result,
+    store::{Hint, KeyRange, Lease, Name, Row, ScanOrder, Snapshot, Table, locked},
 };
 
 const RECORDS: Source = Source::Table(Table::Records);
@@ -99,10 +99,8 @@ impl SqlTables {
     /// None if the database had better be asked. In most tables, a commit looks for a row to make sure that it is new.
     fn guess(&self, source: Source, key: &[u8]) -> Option<Option<Vec<u8>>> {
         let known = locked(&self.replica.known).get(source, key).cloned();
-        let is_expected = matches!(
-            source,
-            Source::Table(Table::Records | Table::Streams | Table::Notes | Table::Tree) | Source::LastStream
-        );
+        let is_expected =
+            matches!(source, Source::Table(Table::Records | Table::Streams | Table::Tree) | Source::LastStream);
         (known.is_some() || !is_expected).then_some(known)
     }
 
@@ -157,17 +155,25 @@ impl Snapshot for SqlTables {
         Ok(order.over(rows.into_iter()).filter_map(|(key, value)| Some((key, value?))).take(limit).collect())
     }
 
+    fn rows_under(&self, table: Table, hashes: &[Name]) -> Result<Vec<Row>> {
+        self.stop_guessing()?;
+        let firsts: Vec<_> = hashes.iter().map(|hash| hash.to_vec()).collect();
+        // OFFSET keeps the planner from making it a join, which might read the whole table.
+        let sql = format!(
+            "SELECT found.* FROM unnest($1) AS hash, LATERAL (
+                SELECT key, value FROM {} WHERE key >= hash AND key < hash || $2 OFFSET 0) AS found",
+            table.name()
+        );
+        self.query(&sql, &[&firsts, &Span::all().past])?.iter().map(row).collect()
+    }
+
     fn last_record(&self) -> Result<Option<Vec<u8>>> {
         let held = self.held.borrow().rows.get(&RECORDS).and_then(|rows| rows.keys().next_back().cloned());
         Ok(self.value(Source::Head, &[])?.max(held))
     }
 
     fn count(&self, table: Table) -> Result<u64> {
-        if self.guesses.is_some() {
-            // No guess could be checked, so the work must run again without any.
-            return Err(LogError::Conflict);
-        }
-        self.send()?;
+        self.stop_guessing()?;
         let rows = self.query(&format!("SELECT count(*) FROM {}", table.name()), &[])?;
         rows.first().map_or(Ok(0), |row| column(row, 0).map(i64::cast_unsigned))
     }

@@ -49,12 +49,13 @@ impl Ahead {
     }
 }
 
-/// Defines `chain` as the record whose key is `last`, and those before it in its stream.
-fn chain(last: &str) -> String {
+/// Defines `chain` as the record whose key is `last`, and those before it in its stream, back to the key `first`.
+fn chain(first: &str, last: &str) -> String {
     // Bytes 27 to 34 of a record are the position of the one before it.
     format!(
         "chain AS (SELECT key, value FROM records WHERE key = {last} UNION ALL SELECT earlier.* FROM chain, LATERAL (
-            SELECT key, value FROM records WHERE key = substring(chain.value FROM 27 FOR 8) AND key < chain.key LIMIT 1
+            SELECT key, value FROM records WHERE key = substring(chain.value FROM 27 FOR 8) AND key < chain.key
+            AND chain.key > {first} LIMIT 1
         ) AS earlier)"
     )
 }
@@ -69,10 +70,10 @@ impl SqlTables {
                 let keys = streams.iter().copied().map(key).filter(|key| !is_guessed(key));
                 self.read_rows(&[TAILS, Source::Leases], keys.collect())
             }
-            Hint::Conversation(name) => self.read_conversation(name),
+            Hint::Conversation(name, from) => self.read_conversation(name, from),
             Hint::Chain(position) | Hint::Stretch(position) if self.has_read(&hint, position) => Ok(()),
             Hint::Chain(position) => {
-                let sql = format!("WITH RECURSIVE {} SELECT key, value FROM chain", chain("ANY($1)"));
+                let sql = format!("WITH RECURSIVE {} SELECT key, value FROM chain", chain("''", "ANY($1)"));
                 self.read_records(vec![key(position)], &sql)
             }
             Hint::Stretch(position) => {
@@ -119,10 +120,10 @@ impl SqlTables {
     }
 
     /// All that loading a conversation needs. Its next commit will want the tail and the lease, so they become known.
-    fn read_conversation(&self, name: &Name) -> Result<()> {
+    fn read_conversation(&self, name: &Name, from: u64) -> Result<()> {
         const SOURCES: [Source; 5] = [NAMES, TAILS, Source::Leases, NOTES, RECORDS];
         let replica = &self.replica;
-        let chain = chain("(SELECT substring(value FOR 8) FROM tail)");
+        let chain = chain("$3", "(SELECT substring(value FOR 8) FROM tail)");
         let leases = replica.relation(Source::Leases);
         let stored_key = replica.key_schema.as_ref().map(|_| {
             format!(
@@ -140,9 +141,9 @@ impl SqlTables {
             UNION ALL SELECT key, value, 4 FROM chain {}",
             stored_key.unwrap_or_default()
         );
-        let mut ahead = Ahead { has_chain: true, ..Ahead::default() };
+        let mut ahead = Ahead { has_chain: from == 0, ..Ahead::default() };
         ahead.rows.insert(NAMES, Rows::from([(name.to_vec(), None)]));
-        for found in self.query(&sql, &[&&name[..], &index::RESTORED])? {
+        for found in self.query(&sql, &[&&name[..], &index::RESTORED, &key(from)])? {
             let (key, value) = row(&found)?;
             match SOURCES.get(column::<i32>(&found, 2)? as usize) {
                 Some(source) => drop(ahead.rows.entry(*source).or_default().insert(key, Some(value))),

@@ -21,8 +21,13 @@ impl SqlTables {
         self.flush(Some(serial))
     }
 
-    /// Sends what is held, so that the database's own answers include it.
-    pub(super) fn send(&self) -> Result<()> {
+    /// Comes before a statement that needs the database's own rows, with the held writes among them. Work that has
+    /// been guessing fails, and so runs again without.
+    pub(super) fn stop_guessing(&self) -> Result<()> {
+        if self.guesses.is_some() { Err(LogError::Conflict) } else { self.send() }
+    }
+
+    fn send(&self) -> Result<()> {
         let is_empty = self.held.borrow().is_empty();
         if is_empty || self.flush(None)? { Ok(()) } else { Err(LogError::Conflict) }
     }
@@ -81,12 +86,7 @@ impl Transaction for SqlTables {
 
     // TRUNCATE would empty the table under snapshots that are being read.
     fn clear(&mut self, table: Table) -> Result<()> {
-        if self.guesses.is_some() {
-            return Err(LogError::Conflict);
-        }
-        let held = self.held.get_mut();
-        held.rows.remove(&Source::Table(table));
-        held.sums.remove(&table);
+        self.stop_guessing()?;
         self.ahead.get_mut().forget(Source::Table(table));
         self.query(&format!("DELETE FROM {}", table.name()), &[]).map(drop)
     }
