@@ -4,11 +4,13 @@ use a2a_ledger::{ConversationState, Reader, audit::Erased};
 use projections::Record;
 
 use super::{Checked, ensure};
-use crate::world::World;
+use crate::world::Sim;
 
 /// An erased conversation cannot be read, so it is judged by the records that a subscriber was given before.
-pub fn check(world: &World, reader: &Reader) -> Checked {
+pub fn check(sim: &Sim, reader: &Reader) -> Checked {
+    // A replica's reader asks the world whether its database can be reached, so the world is not yet locked.
     let receipts = reader.receipts(None, usize::MAX).map_err(|error| error.to_string())?;
+    let world = sim.world();
     receipts.erased.iter().try_for_each(|erased| was_allowed(erased, &world.published))
 }
 

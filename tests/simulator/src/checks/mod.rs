@@ -100,8 +100,7 @@ pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
         let verdict = check(&sim.world(), states);
         sim.judge(promise, verdict);
     }
-    let verdict = keeping::check(&sim.world(), &reader);
-    sim.judge(Promise::ChangesShow, verdict);
+    sim.judge(Promise::ChangesShow, keeping::check(sim, &reader));
     sim.judge(Promise::LogIsTheTruth, log_is_the_truth::check(sim, ledger, states).await);
     sim.judge(Promise::ChangesShow, changes_show::check(sim, &reader));
 }
