@@ -4,12 +4,16 @@ import json
 import statistics
 import subprocess
 import time
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
-from rig import Json, Rig, arguments, read_line
+from rig import Json, Rig, arguments, cpu_seconds, proc_field, read_line
 
 TURNS_PER_CONVERSATION = 4
 LANES = 256
 PATIENCE = 3600
+TOKEN = "a-token-for-the-benchmark"
+REQUESTS = 200
 
 
 def timed(*command: object) -> Json:
@@ -52,6 +56,10 @@ def measure(turns: int) -> Json:
             "show_ms": median_ms(rig, "show", middle),
             "show_beside_writer_ms": beside_writer,
             "find_ms": median_ms(rig, "find", shown["turns"][-1]["task_id"]),
+            "stats_ms": median_ms(rig, "stats"),
+            "stats_since_ms": median_ms(rig, "stats", "--since", "1d"),
+            "stats_since_midway": timed(*cli(rig, "stats", "--since", shown["updated_at"])),
+            "list_ms": median_ms(rig, "list", "--agent", "agent1", "--status", "done"),
             "who_knows_ms": median_ms(rig, "who-knows", "--fact", "reference", "--subject", f"subject-{middle}"),
             "read_floor": timed(ARGS.driver.with_name("read-floor"), rig.data / "ledger"),
             "verify": timed(*cli(rig, "verify")),
@@ -72,12 +80,38 @@ def idle(conversations: int) -> Json:
         return {"idle_conversations": conversations, "peak_rss_mib": sum(rig.memory_mib())}
 
 
+def inbox(items: int) -> Json:
+    """The service's processor time for each request, with so many items waiting."""
+    with Rig(ARGS, "a2a-ledger") as rig:
+        rig.start_app(mode="idle", concurrency=LANES, conversations=items)
+        read_line(rig.app)
+        read_line(rig.app, PATIENCE)
+        rig.kill(rig.app)
+        serve = cli(rig, "serve", "--listen", "127.0.0.1:0")
+        service = rig.spawn(["env", f"A2A_LEDGER_TOKEN={TOKEN}", *serve], stdout=subprocess.PIPE)
+        connection = HTTPConnection(urlsplit(read_line(service)["url"]).netloc, timeout=60)
+        out: Json = {"inbox_items": items}
+        for path in ["/api/v1/inbox", "/api/v1/inbox?agent=agent0&reason=question", "/", "/metrics", "/api/v1/stats"]:
+            before = cpu_seconds(service.pid)
+            for _ in range(REQUESTS):
+                connection.request("GET", path, headers={"Authorization": f"Bearer {TOKEN}"})
+                response = connection.getresponse()
+                body = response.read()
+                assert response.status == 200, body
+                assert "inbox" not in path or json.loads(body)["total"] == items
+            out[f"{path} ms"] = round((cpu_seconds(service.pid) - before) * 1000 / REQUESTS, 2)
+        return {**out, "peak_rss_mib": proc_field(service.pid, "status", "VmHWM") // 1024}
+
+
 parser = arguments(__doc__)
 parser.add_argument("--turns", nargs="*", type=int, default=[100_000, 1_000_000])
 parser.add_argument("--idle", nargs="*", type=int, default=[100_000])
+parser.add_argument("--inbox", nargs="*", type=int, default=[2_000, 20_000])
 ARGS = parser.parse_args()
 
 for size in ARGS.idle:
     print(json.dumps(idle(size)), flush=True)
+for size in ARGS.inbox:
+    print(json.dumps(inbox(size)), flush=True)
 for size in ARGS.turns:
     print(json.dumps(measure(size)), flush=True)

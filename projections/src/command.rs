@@ -1,6 +1,9 @@
 //! What callers ask of a conversation.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -36,6 +39,8 @@ pub enum StoredCommand {
         seed: Seed,
         /// The W3C trace id, which agents see. It is apart from the seed, which they must not.
         trace: Seed,
+        #[serde(default, skip_serializing_if = "is_default")]
+        bounds: Bounds,
     },
     Record(NewFact),
     Note(Note),
@@ -85,6 +90,19 @@ impl StoredCommand {
             _ => None,
         }
     }
+}
+
+/// Whose a conversation is, and whom it may talk to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bounds {
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// The keys of those labels that the caller is confined to. A conversation that exists must have them already.
+    #[serde(skip_serializing_if = "is_default")]
+    pub confining: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub agents: Option<BTreeSet<AgentName>>,
 }
 
 /// A value for a fact.

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, AnomalyKind, AskedQuestion, Budget, FactName, Lookup, NoteView, Phase, Policy, QuestionId, Seed,
-    StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, finder::Finder,
-    hosted::HostedContext, memo::Memo, spelled, turn::Turns,
+    StoredFact, Task, TaskId, Thread, Timestamp, Turn, TurnGroup, TurnNumber, WaitingErasure, figures::Tallies,
+    finder::Finder, hosted::HostedContext, memo::Memo, spelled, turn::Turns,
 };
 
 /// All that is known of a conversation as of one record: the fold of its events.
@@ -26,6 +26,10 @@ pub struct ConversationState {
     pub status: Status,
     /// The people whose data it holds.
     pub subjects: BTreeSet<String>,
+    /// The value of each of its [labels](crate::Label), by key.
+    pub labels: BTreeMap<String, String>,
+    /// The only agents that it may send to. With None, it may send to any.
+    pub allowed_agents: Option<BTreeSet<AgentName>>,
     /// Its budgets, extensions included.
     pub budget: Budget,
     /// When it expires if it is still open.
@@ -110,6 +114,11 @@ impl ConversationState {
         self.turns_in(TurnGroup::Counted).len()
     }
 
+    /// The kinds of trouble that it has ever had, settled or not.
+    pub fn had(&self) -> impl Iterator<Item = Had> {
+        self.body.dialogue().tallies.had.iter().copied()
+    }
+
     /// Whether anything waits for a person.
     pub fn needs_attention(&self) -> bool {
         self.escalations().next().is_some() || self.waiting_questions().next().is_some()
@@ -152,6 +161,7 @@ pub struct Dialogue {
     /// The agent, the task and the kind of each anomaly.
     pub(crate) anomaly_keys: BTreeSet<(AgentName, Option<TaskId>, &'static str)>,
     pub(crate) fingerprints: BTreeMap<TurnNumber, Vec<String>>,
+    pub(crate) tallies: Tallies,
 }
 
 impl Dialogue {
@@ -198,6 +208,23 @@ spelled!(Status {
     Escalated => "escalated",
     Expired => "expired",
 });
+
+/// A kind of trouble that conversations can be listed by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+// The numbers are stored in an index.
+pub enum Had {
+    /// It was not known whether a message had run, or a task was lost.
+    Doubt = 1,
+    /// A message went again after a doubt, or because a person said so.
+    Resend = 2,
+    /// An agent broke the protocol.
+    Anomaly = 3,
+    /// A turn was handed to a person.
+    Escalation = 4,
+}
 
 /// The command that took a key.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! What happened. Tags and fields are the stored format: add variants, and never change or reuse one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,6 +24,10 @@ pub enum Event {
     Opened { id: String, budget: Budget, deadline: Timestamp, seed: Seed, trace: Seed },
     /// It holds the data of these people too.
     SubjectsAdded { subjects: BTreeSet<String> },
+    /// It has these labels too.
+    Labeled { labels: BTreeMap<String, String> },
+    /// It may send only to these agents.
+    AgentsLimited { agents: BTreeSet<AgentName> },
     /// The budgets and the deadline are now these.
     Extended { budget: Budget, deadline: Timestamp },
     /// A wait for approval has begun or ended. The conversation's clock stands still until `stopped_until`.

@@ -49,6 +49,8 @@ impl ConversationState {
                 *self = Self { id, budget, deadline, seed, trace, opened_at: now, updated_at: now, ..Self::default() };
             }
             Event::SubjectsAdded { subjects } => self.subjects.extend(subjects),
+            Event::Labeled { labels } => self.labels.extend(labels),
+            Event::AgentsLimited { agents } => self.allowed_agents = Some(agents),
             Event::Extended { budget, deadline } => {
                 self.budget = budget;
                 self.deadline = deadline;
@@ -111,7 +113,7 @@ impl ConversationState {
                 self.body = StreamBody::Hosted(Box::new(HostedContext::new(agent, caller, context)));
             }
             event => match (&mut self.body, event) {
-                (StreamBody::Ours(dialogue), event) => dialogue.apply(event, now)?,
+                (StreamBody::Ours(dialogue), event) => dialogue.counting(event, |it, event| it.apply(event, now))?,
                 (StreamBody::Hosted(context), Event::Hosted(event)) => {
                     if let HostEvent::MessageReceived { deadline, .. } = event {
                         self.deadline = deadline;
@@ -252,6 +254,8 @@ impl Dialogue {
             // These are spelled out so that a new event must be given a place in one of the folds.
             Event::Opened { .. }
             | Event::SubjectsAdded { .. }
+            | Event::Labeled { .. }
+            | Event::AgentsLimited { .. }
             | Event::Extended { .. }
             | Event::DeadlineMoved { .. }
             | Event::Ended { .. }

@@ -19,6 +19,8 @@ mod escalation;
 mod event;
 mod extras;
 mod fact;
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
+pub mod figures;
 pub mod finder;
 mod fold;
 pub mod hosted;
@@ -26,6 +28,7 @@ mod ids;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod input;
 mod keeping;
+mod label;
 #[allow(missing_docs, reason = "internal to a2a-ledger")]
 mod lookup;
 mod memo;
@@ -45,9 +48,9 @@ mod untold;
 pub mod view;
 
 pub use agent_change::{AgentChange, AgentChangeKind};
-pub use command::{IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, StoredCommand};
+pub use command::{Bounds, IssuedCommand, NewFact, NewMessage, Resolution, SendTarget, StoredCommand};
 pub use content::{Artifact, ArtifactRef, Message, Part, Usage};
-pub use conversation::{Anomaly, ConversationState, Dialogue, KeyUse, RefusedMessage, Status, StreamBody};
+pub use conversation::{Anomaly, ConversationState, Dialogue, Had, KeyUse, RefusedMessage, Status, StreamBody};
 pub use escalation::{Escalation, Reason};
 pub use event::{AnomalyKind, ContextReason, Event, ReviewEvent};
 pub use extras::{Extras, Headers};
@@ -59,6 +62,7 @@ pub use input::{
     TaskStatus, Update,
 };
 pub use keeping::WaitingErasure;
+pub use label::{BadLabel, Label};
 pub use lookup::Lookup;
 pub use note::{Note, NoteView};
 pub use record::{Direction, Epitaph, Evidence, LedgerEvent, Recipient, Record, WithInputs};

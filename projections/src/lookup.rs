@@ -77,12 +77,13 @@ pub trait Lookup: BorrowMut<ConversationState> {
         untold::facts(self.borrow(), agent, context)
     }
 
-    /// A copy of just what a mask is made from: its id, its subjects and its sensitive facts.
+    /// A copy of just what a mask is made from: its id, its subjects, its labels and its sensitive facts.
     fn for_masking(&self) -> ConversationState {
-        let ConversationState { id, subjects, sensitive, finder, .. } = self.borrow();
+        let ConversationState { id, subjects, labels, sensitive, finder, .. } = self.borrow();
         ConversationState {
             id: id.clone(),
             subjects: subjects.clone(),
+            labels: labels.clone(),
             facts: self.sensitive_facts().map(|(name, fact)| (name.clone(), fact.clone())).collect(),
             sensitive: sensitive.clone(),
             finder: finder.clone(),

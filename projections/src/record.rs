@@ -146,6 +146,9 @@ pub struct Epitaph {
     /// The keyed hashes of its subjects, by which the receipt is found.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subjects: Vec<String>,
+    /// The keyed hashes of its labels, so that its own confined callers learn of the erasure, and no others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: Vec<String>,
     /// Where each agent can find its own copy. Format 1 has only the names in `told`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recipients: Vec<Recipient>,

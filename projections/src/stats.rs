@@ -1,11 +1,13 @@
 //! Figures over many conversations.
 
+mod summed;
+
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
 use crate::{
-    AgentName, AnomalyKind, ConversationState, Lookup, Phase, Reason, Status, TaskState, Timestamp, Turn, TurnNumber,
+    AgentName, AnomalyKind, ConversationState, Lookup, Reason, Status, TaskState, Timestamp, Turn, TurnNumber,
     TurnState, Usage,
 };
 
@@ -144,11 +146,7 @@ impl Stats {
         agent.doubts += turn.doubts() as u64;
         agent.tokens = agent.tokens.plus(turn.received.usage.unwrap_or_default());
 
-        let since = match turn.phase {
-            Phase::Doubt { since, .. } => since,
-            Phase::Lost => turn.escalation.map_or(turn.accepted_at, |escalation| escalation.since),
-            _ => return,
-        };
+        let Some(since) = turn.in_doubt_since() else { return };
         self.turns_in_doubt += 1;
         if self.oldest_doubt.as_ref().is_none_or(|oldest| since < oldest.since) {
             let conversation = conversation.id.clone();
@@ -175,7 +173,13 @@ impl<K> Default for Tally<K> {
 
 impl<K: Ord + Copy> Tally<K> {
     fn add(&mut self, kind: K) {
-        *self.0.entry(kind).or_default() += 1;
+        self.add_many(kind, 1);
+    }
+
+    fn add_many(&mut self, kind: K, count: u64) {
+        if count > 0 {
+            *self.0.entry(kind).or_default() += count;
+        }
     }
 
     /// Over all kinds.

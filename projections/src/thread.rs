@@ -106,6 +106,8 @@ pub struct Task {
     pub turns: Vec<TurnNumber>,
     /// The questions that it has asked, in order.
     pub questions: Vec<QuestionId>,
+    /// How many of them asked for input, and not for authorization.
+    pub input_rounds: u64,
     pub usage: Option<Usage>,
     /// When reading it began to fail, if it still does.
     pub unreachable_since: Option<Timestamp>,

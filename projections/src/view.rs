@@ -23,7 +23,7 @@ pub use self::{
     brief::{Brief, FactView, FullView, IdMatch},
     files::TurnFile,
     hosted::{HostedTaskView, HostedView},
-    waiting::{Action, Remedy, Waiting},
+    waiting::{Action, Remedy, Waiting, WaitingCause, waiting_causes},
 };
 
 impl ConversationState {
@@ -257,6 +257,10 @@ pub struct ConversationView {
     pub deadline: Timestamp,
     /// The people whose data it holds.
     pub subjects: Vec<String>,
+    /// The value of each label, by key.
+    pub labels: BTreeMap<String, String>,
+    /// The only agents that it may send to. None if it may send to any.
+    pub allowed_agents: Option<Vec<AgentName>>,
     /// Whether it is under a legal hold.
     pub held: bool,
     /// When its minimum retention runs out, if it has one and has ended.
@@ -316,6 +320,8 @@ impl From<&ConversationState> for ConversationView {
             updated_at: conversation.updated_at,
             deadline: conversation.deadline,
             subjects: conversation.subjects.iter().cloned().collect(),
+            labels: conversation.labels.clone(),
+            allowed_agents: conversation.allowed_agents.clone().map(Vec::from_iter),
             held: conversation.held,
             retained_until: conversation.retained_until(),
             erasure: conversation.erasure.clone(),

@@ -1,9 +1,9 @@
 //! `open`, `fact`, `extend`, `hold` and `end`, which change a conversation as a whole.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use a2a_ledger::{
-    AgentName, End,
+    AgentName, End, Label,
     request::{EndConversation, ExtendLimits, Headline, OpenConversation, RecordFact, SetHold},
 };
 
@@ -19,7 +19,7 @@ use crate::{
 
 /// Open a conversation. `send`, `fact` and `note` do so if needed
 ///
-/// Opening it again adds any new subjects and changes nothing else. Use `extend` to raise its limits.
+/// Opening it again adds any new subjects and labels, and changes nothing else. Use `extend` to raise its limits.
 #[derive(clap::Args)]
 pub struct OpenArgs {
     /// An id of your choosing
@@ -28,6 +28,12 @@ pub struct OpenArgs {
     /// A person whose data it holds, for `who-knows` and `erase`; may be repeated
     #[arg(long, value_name = "S")]
     subject: Vec<String>,
+    /// A label to list it by and to confine callers to; may be repeated, up to 16. It can never be changed
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Label>,
+    /// The only agents that it may send to. The list can never be changed
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    agents: Option<Vec<String>>,
     /// How many turns it may take before a person is asked [default: as configured, or 100]
     #[arg(long, value_name = "N")]
     turns: Option<u32>,
@@ -43,8 +49,16 @@ pub struct OpenArgs {
 
 pub async fn open(args: OpenArgs, cx: &Context) -> Result<Output> {
     let new = cx.conversation(&args.conversation).is_err();
+    let mut labels = BTreeMap::new();
+    for Label { key, value, .. } in args.label {
+        if labels.insert(key.clone(), value.clone()).is_some_and(|other| other != value) {
+            return Err(Error::usage("invalid", format!("There are two values for the label {key}")).hint("Give one."));
+        }
+    }
     let open = OpenConversation {
         subjects: args.subject,
+        labels,
+        agents: args.agents.map(agent_names),
         turns: args.turns,
         turns_per_task: args.turns_per_task,
         deadline_ms: writing::millis(args.deadline),
@@ -60,7 +74,12 @@ pub async fn open(args: OpenArgs, cx: &Context) -> Result<Output> {
     if conversation.is_open() {
         text.line(dim(present::allowance(&conversation)));
     }
+    text.lines(present::bounds(&view));
     Ok(Output::new(&view, text).masked(&cx.mask(&conversation)))
+}
+
+fn agent_names(typed: Vec<String>) -> Vec<AgentName> {
+    typed.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(AgentName::from).collect()
 }
 
 /// Record a fact, and say which agents may know it
@@ -101,10 +120,7 @@ pub struct FactArgs {
 
 pub async fn fact(args: FactArgs, cx: &Context) -> Result<Output> {
     let FactArgs { conversation, name, sensitive, .. } = args;
-    let agents = |list: Option<Vec<String>>| {
-        let names = list.or(args.withhold.then(Vec::new))?;
-        Some(names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()).map(AgentName::from).collect())
-    };
+    let agents = |list: Option<Vec<String>>| list.or(args.withhold.then(Vec::new)).map(agent_names);
     let source = args.source.map(|source| input::artifact(cx, &conversation, &source)).transpose()?;
     let is_piped = args.value == "-";
     let text = input::text_or_stdin(args.value, None, cx).await?;

@@ -1,7 +1,7 @@
 //! `list` and `find`, which give conversations in brief.
 
 use a2a_ledger::{
-    ConversationState, Filter, Status, Timestamp,
+    ConversationState, Filter, Had, Label, Status, Timestamp,
     view::{Brief, IdMatch, Waiting},
 };
 use serde_json::{Value, json};
@@ -23,6 +23,15 @@ pub struct ListArgs {
     /// Only those that have a thread with this agent
     #[arg(long)]
     agent: Option<String>,
+    /// Only those with this label; may be repeated, and all must match
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Label>,
+    /// Only those that hold this person's data
+    #[arg(long, value_name = "S")]
+    subject: Option<String>,
+    /// Only those that ever had a doubt, resend, anomaly or escalation; several with commas, and all must match
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = had)]
+    had: Vec<Had>,
     /// Only those active at or after this time: 2026-03-12, 2026-03-12T18:40Z, or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = parse::moment)]
     since: Option<Timestamp>,
@@ -42,9 +51,18 @@ fn status(text: &str) -> std::result::Result<Status, String> {
     parse::choice(text, &all.map(|status| (status.as_str(), status)))
 }
 
+fn had(text: &str) -> std::result::Result<Had, String> {
+    let all =
+        [("doubt", Had::Doubt), ("resend", Had::Resend), ("anomaly", Had::Anomaly), ("escalation", Had::Escalation)];
+    parse::choice(text, &all)
+}
+
 pub async fn list(args: ListArgs, cx: &Context) -> Result<Output> {
     let mut filter = args.status.into_iter().fold(Filter::default().limit(args.limit as usize), Filter::status);
     filter = args.agent.into_iter().fold(filter, Filter::agent);
+    filter = args.label.iter().fold(filter, |filter, label| filter.label(&label.key, &label.value));
+    filter = args.subject.into_iter().fold(filter, Filter::subject);
+    filter = args.had.into_iter().fold(filter, Filter::had);
     filter = args.since.into_iter().fold(filter, Filter::since);
     filter = args.until.into_iter().fold(filter, Filter::until);
     filter = args.page.into_iter().fold(filter, Filter::page);

@@ -24,7 +24,8 @@ const READERS: &str = "A2A_LEDGER_READ_TOKEN";
 ///
 /// Every request needs a token. A2A_LEDGER_TOKEN holds the operators', and A2A_LEDGER_READ_TOKEN those that may only
 /// read: one token, or NAME:TOKEN,NAME:TOKEN so that each action is recorded under its own name. Without an
-/// operator's token, one is made and printed.
+/// operator's token, one is made and printed. [callers.NAME] in the configuration gives a token that is confined to a
+/// label.
 #[derive(clap::Args)]
 pub struct Args {
     /// The address to listen on. Port 0 takes any free port
@@ -42,6 +43,9 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let made = callers.is_empty().then(|| format!("{:032x}", rand::random::<u128>()));
     callers.extend(made.iter().map(|token| (token.clone(), Caller::operator("operator"))));
     callers.extend(tokens(READERS, "reader", Caller::reader)?);
+    for confined in &config.callers {
+        callers.push((confined.token.clone()?, confined.caller.clone()));
+    }
     let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
     let hangups = reload::hangups().map_err(|error| Error::io("listen for signals", &error))?;
     let (listener, address) = listen(&args.listen).await?;
@@ -51,7 +55,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         let mut console =
             args.host.iter().fold(Console::new(&ledger), Console::host).metrics(telemetry::prometheus_text);
         for (token, caller) in callers {
-            let hint = format!("Check {OPERATORS} and {READERS}.");
+            let hint = format!("Check {OPERATORS}, {READERS} and any [callers] in the configuration.");
             console = console.token(token, caller).map_err(|error| Error::from(error).hint(hint))?;
         }
         let socket = socket(&console, cx);

@@ -1,7 +1,7 @@
 //! `inbox` lists what waits for a person, and `resolve` and `cancel` settle it.
 
 use a2a_ledger::{
-    CancelResult, TurnNumber,
+    CancelResult, InboxFilter, Label, TurnNumber,
     request::{CancelTask, ResolveTurn},
     view::Waiting,
 };
@@ -18,28 +18,48 @@ use crate::{
 /// List what waits for a person, oldest first, each with the commands that settle it
 #[derive(clap::Args)]
 pub struct InboxArgs {
+    /// Only those that concern this agent
+    #[arg(long, value_name = "A")]
+    agent: Option<String>,
+    /// Only those that wait for this, such as question or in_doubt
+    #[arg(long, value_name = "R", value_parser = Waiting::reason_named)]
+    reason: Option<&'static str>,
+    /// Only those of conversations with this label; may be repeated, and all must match
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Label>,
     /// The most to list [default: all]
     #[arg(long, value_name = "N")]
     limit: Option<usize>,
+    /// Go on from where an earlier listing stopped: its `next`
+    #[arg(long, value_name = "NEXT")]
+    page: Option<u64>,
 }
 
 pub async fn inbox(args: InboxArgs, cx: &Context) -> Result<Output> {
-    let inbox = cx.reader()?.inbox()?;
-    let all = Waiting::across(&inbox.conversations);
-
-    let total = all.len();
+    let is_filtered = args.agent.is_some() || args.reason.is_some() || !args.label.is_empty();
     let limit = args.limit.unwrap_or(usize::MAX);
-    let items = all.iter().take(limit).map(|(waiting, conversation)| {
+    let mut filter = args.agent.into_iter().fold(InboxFilter::default().limit(limit), InboxFilter::agent);
+    filter = args.reason.into_iter().fold(filter, InboxFilter::reason);
+    filter = args.label.iter().fold(filter, |filter, label| filter.label(&label.key, &label.value));
+    let inbox = cx.reader()?.waiting(&args.page.into_iter().fold(filter, InboxFilter::page))?;
+
+    let total = inbox.total;
+    let (shown, next) = match limit {
+        0 => (&[][..], None),
+        _ => (&inbox.items[..], inbox.next),
+    };
+    let items = shown.iter().map(|(waiting, conversation)| {
         let mask = cx.mask(conversation);
         Output::new(&waiting::json(waiting, cx), waiting::item(waiting, &mask, cx)).masked(&mask).then(Line::default())
     });
-    let summary = match total {
-        0 if inbox.unreadable.is_empty() => "Nothing waits for a person.".into(),
-        _ if total > limit => dim(format!("The oldest {limit} of {total}.")),
+    let summary = match (total, next) {
+        (0, _) if is_filtered => "Nothing in the inbox matches.".into(),
+        (0, _) => "Nothing waits for a person.".into(),
+        (_, Some(next)) => dim(format!("{} of {total}. Add --page {next} for the next ones.", shown.len())),
         _ => dim(format!("{} in the inbox.", words::count(total, "item"))),
     };
     Ok(present::with_unreadable(
-        Output::json(&json!({"total": total})).list("inbox", items).then(summary),
+        Output::json(&json!({"total": total, "next": next})).list("inbox", items).then(summary),
         &inbox.unreadable,
     ))
 }

@@ -107,6 +107,7 @@ fn heading(conversation: &ConversationView, ended_at: Option<Timestamp>) -> Text
             erasure.time.readable()
         )));
     }
+    text.lines(present::bounds(conversation));
     text.line(dim(format!("Trace {}", conversation.trace_id)));
     text
 }

@@ -170,10 +170,10 @@ struct AuthTable {
 }
 
 /// Reads secrets from the environment, and remembers the first that is missing.
-struct Secrets<'a> {
-    source: &'a ConfigFile,
-    variable: Variables<'a>,
-    missing: Option<Error>,
+pub(super) struct Secrets<'a> {
+    pub source: &'a ConfigFile,
+    pub variable: Variables<'a>,
+    pub missing: Option<Error>,
 }
 
 impl Secrets<'_> {
@@ -207,7 +207,7 @@ impl Secrets<'_> {
         Ok(if self.missing.is_none() { credentials } else { Vec::new() })
     }
 
-    fn secret(&mut self, setting: &Spanned<TextValue>) -> String {
+    pub fn secret(&mut self, setting: &Spanned<TextValue>) -> String {
         let name = setting.get_ref().0.trim_start_matches(['$', '{']).trim_end_matches('}');
         let secret = (self.variable)(name).map(|secret| secret.trim().to_owned()).unwrap_or_default();
         if secret.is_empty() && self.missing.is_none() {

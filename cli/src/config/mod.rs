@@ -1,6 +1,7 @@
 //! The configuration file. `docs/configuration.md` describes it.
 
 mod agent;
+mod caller;
 mod keeping;
 mod source;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use toml::Spanned;
 
 use self::{
     agent::{AgentTable, Variables},
+    caller::{CallerTable, ConfinedCaller},
     keeping::{CheckpointsTable, Keeping, KeysTable, RetentionTable},
     source::ConfigFile,
     value::{Count, PositiveTime, Size, TextValue},
@@ -39,6 +41,7 @@ pub struct Config {
     pub agents: BTreeMap<String, Agent>,
     pub answers: Vec<AnswerRule>,
     pub keeping: Keeping,
+    pub callers: Vec<ConfinedCaller>,
     /// The folder of the model that recognises rephrased questions.
     model: Option<PathBuf>,
     /// Why some agents cannot be called from this environment. That stops only the commands that would call them.
@@ -56,6 +59,7 @@ struct File {
     limits: LimitsTable,
     agents: BTreeMap<String, Spanned<AgentTable>>,
     answers: Vec<AnswerTable>,
+    callers: BTreeMap<String, CallerTable>,
     loops: LoopsTable,
     retention: RetentionTable,
     keys: Option<KeysTable>,
@@ -112,6 +116,9 @@ impl Config {
             name: Some(path.display().to_string()),
             ..Self::default()
         };
+        for (name, table) in file.callers {
+            config.callers.push(table.build(name, &source, variable)?);
+        }
         for (name, table) in file.agents {
             if name.is_empty() || name.trim() != name || name.contains(',') {
                 let problem = "an agent's name cannot be empty, hold a comma, or start or end with a space";
@@ -227,6 +234,8 @@ fn example(key: &str) -> &'static str {
         "url" => r#""http://127.0.0.1:9001""#,
         "when" => r#"["departing from"]"#,
         "fact" => r#""home_airport""#,
+        "token_env" => r#""ACME_TOKEN""#,
+        "label" => r#""tenant=acme""#,
         "certificate" => r#""client.pem""#,
         "key" => r#""client.key""#,
         "api_key_env" => r#""FLIGHTS_KEY""#,

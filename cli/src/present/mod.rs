@@ -91,3 +91,11 @@ pub fn near_matches(subjects: &[String], fate: &str) -> Text {
     }
     text
 }
+
+/// A conversation's labels and the agents that it may use, where it has any.
+pub fn bounds(conversation: &a2a_ledger::view::ConversationView) -> impl Iterator<Item = Line> + use<> {
+    let labels = words::list(conversation.labels.iter().map(|(key, value)| format!("{key}={value}")));
+    let labels = (!conversation.labels.is_empty()).then(|| format!("Labels {labels}"));
+    let agents = conversation.allowed_agents.as_ref().map(|agents| format!("May use only {}", words::list(agents)));
+    labels.into_iter().chain(agents).map(dim)
+}

@@ -83,6 +83,9 @@ pub enum LogError {
     /// This is the copy from a migration that was cut short.
     #[error("the migration that made this copy of the ledger did not finish")]
     Incoming,
+    /// A reader that is confined to a label was asked about the whole ledger.
+    #[error("this concerns the whole ledger, and you are confined to a label")]
+    Confined,
     /// The ledger has been shut down.
     #[error("the ledger is closed")]
     Closed,
@@ -109,6 +112,7 @@ impl LogError {
             Self::Unreachable(_) => "database_unreachable",
             Self::Moved(_) => "moved",
             Self::Incoming => "unfinished_migration",
+            Self::Confined => "confined",
             Self::Closed => "closed",
         }
     }
@@ -138,6 +142,7 @@ impl LogError {
             Self::Unreachable(_) => "Check the URL, the server and its certificate.",
             Self::Moved(_) => "Use the ledger at its new place.",
             Self::Incoming => "Run the same `a2a-ledger migrate` again.",
+            Self::Confined => "A caller who is not confined can do this.",
             Self::Closed => "Open the ledger again.",
         }
     }

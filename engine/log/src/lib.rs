@@ -31,6 +31,9 @@ pub use self::{
     error::LogError,
     format::{Entry, Key, KeyError, KeyManager, Keyring, Signer},
     place::shown,
-    read::{Batch, Filter, Page, Reader, Unreadable, hosted, mask_or_blanket, records_of, stream_of, with_erasures},
+    read::{
+        Batch, Filter, Inbox, InboxFilter, Page, Reader, Unreadable, hosted, is_of_one_conversation, mask_or_blanket,
+        records_of, stream_of, with_erasures,
+    },
     write::{Claim, Committed, Cursor, Earlier, LeaseRole, Loaded, Log, Options},
 };

@@ -120,6 +120,7 @@ impl Decider<'_> {
             SendTarget::NewTask(agent) => (agent.clone(), TurnTarget::Independent),
             SendTarget::Task(agent, task) => (agent.clone(), target_for_task(self.state, agent, task)?),
         };
+        self.require_allowed(&agent)?;
         if !new.withheld.is_empty() {
             return Err(self.refuse(agent, new.withheld.clone()));
         }

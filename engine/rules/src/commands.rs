@@ -36,11 +36,13 @@ impl Decider<'_> {
 
     fn run_new_command(&mut self, issued: &IssuedCommand) -> CommandResult {
         match &issued.command {
-            StoredCommand::Open { id, subjects, budget, lifetime, seed, trace } => {
+            StoredCommand::Open { id, subjects, budget, lifetime, seed, trace, bounds } => {
+                self.check_bounds(bounds)?;
                 if !self.state.exists() {
                     let deadline = self.now + *lifetime;
                     self.emit(Event::Opened { id: id.clone(), budget: *budget, deadline, seed: *seed, trace: *trace });
                 }
+                self.add_bounds(bounds);
                 self.add_subjects(subjects);
                 Ok(Ack::Done)
             }

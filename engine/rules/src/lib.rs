@@ -9,6 +9,7 @@ mod agent_errors;
 mod approval;
 mod artifacts;
 mod asked;
+mod bounds;
 pub mod caller;
 mod commands;
 mod delivery;

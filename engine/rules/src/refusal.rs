@@ -1,7 +1,7 @@
 //! Why a rule said no.
 
 use projections::{
-    AgentName, ConversationState, FactName, Lookup, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState,
+    AgentName, ConversationState, FactName, Label, Lookup, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState,
 };
 
 /// Why a command was refused. It made no turn and sent nothing. Facts are named, and their values never given.
@@ -16,6 +16,18 @@ pub enum Refusal {
     Ended { status: Status },
     #[error("the conversation is a context of a hosted agent, which only its caller can send to")]
     Hosted,
+    #[error("this id cannot be used for a conversation")]
+    IdTaken,
+    #[error("the label {key} already has another value")]
+    #[non_exhaustive]
+    LabelChanged { key: String },
+    #[error("a conversation can have at most {} labels", Label::MOST)]
+    TooManyLabels,
+    #[error("the conversation already has another list of agents, or has used one that is not on this list")]
+    AgentsFixed,
+    #[error("the conversation may not use {agent}, but only {}", list(allowed))]
+    #[non_exhaustive]
+    AgentNotAllowed { agent: AgentName, allowed: Vec<AgentName> },
     #[error("this key was already used for a command with other content")]
     KeyReused,
     #[error("{agent} may not know {}, which the message would give away", list(facts))]
@@ -123,6 +135,11 @@ impl Refusal {
             Self::NotOpened => ("unknown_conversation", "Open it first."),
             Self::Ended { .. } => ("ended", "An end is final. Open a new conversation."),
             Self::Hosted => ("hosted", "Send to the agent at its address, or open a conversation of your own."),
+            Self::IdTaken => ("id_taken", "Choose another id. A prefix of your own keeps yours apart."),
+            Self::LabelChanged { .. } => ("label_changed", "A label never changes. Use another key."),
+            Self::TooManyLabels => ("too_many_labels", "Keep what you need not list by in a fact or a note."),
+            Self::AgentsFixed => ("agents_fixed", "The list never changes. Open a new conversation."),
+            Self::AgentNotAllowed { .. } => ("agent_not_allowed", "Send to one of those, or in another conversation."),
             Self::KeyReused => ("key_reused", "Repeat the command exactly, or give it a new key."),
             Self::Sensitive { .. } => (
                 "sensitive",

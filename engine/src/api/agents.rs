@@ -73,6 +73,7 @@ impl IntoFuture for Reconfiguring {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let Self { ledger, edit, signature } = self;
+            ledger.require_unconfined()?;
             let by = signature.actor.unwrap_or_else(|| ledger.0.settings.actor.clone());
             check::name("the actor", &by)?;
             wire::admit(&ledger.0.engine.limits(None), "the reason", &signature.reason)?;

@@ -246,7 +246,7 @@ impl Builder {
         }
         let upkeep = Upkeep { sweep: !self.settings.on_demand, retention: self.retention, publisher };
         let engine = Engine::start(log, self.world, links, self.advisor, upkeep, self.memory);
-        Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings })))
+        Ok(Ledger(Arc::new(LedgerInner { engine, settings: self.settings }), Arc::default()))
     }
 }
 

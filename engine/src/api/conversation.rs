@@ -4,14 +4,15 @@ use std::{collections::BTreeSet, iter, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
-    self, AgentName, Budget, CancelResult, ConversationState, Lookup, NewFact, Note, Part, QuestionId, Resolution,
-    SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted, view::ConversationView,
+    self, AgentName, Budget, CancelResult, ConversationState, Label, Lookup, NewFact, Note, Part, QuestionId,
+    Resolution, SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted,
+    view::ConversationView,
 };
-use rules::{Ack, Fact};
+use rules::{Ack, Fact, Refusal};
 use wire::{CallContext, ReadError, RemoteTask, Watchlist};
 
 use super::{
-    Command, End, Ledger, Outcome, Resolve, Sending,
+    Command, End, Ledger, Outcome, Pending, Resolve, Sending,
     builder::Settings,
     command::{Signature, signed},
 };
@@ -30,13 +31,23 @@ pub struct Opening {
     budget: Budget,
     lifetime: Duration,
     subjects: BTreeSet<String>,
+    labels: Vec<Label>,
+    agents: Option<BTreeSet<AgentName>>,
     signature: Signature,
 }
 
 impl Opening {
     pub(super) fn new(conversation: Conversation) -> Self {
         let Settings { budget, lifetime, .. } = conversation.ledger.0.settings;
-        Self { conversation, budget, lifetime, subjects: BTreeSet::new(), signature: Signature::default() }
+        Self {
+            conversation,
+            budget,
+            lifetime,
+            subjects: BTreeSet::new(),
+            labels: Vec::new(),
+            agents: None,
+            signature: Signature::default(),
+        }
     }
 
     /// How many turns it may take before a person is asked.
@@ -63,21 +74,40 @@ impl Opening {
         self
     }
 
+    /// Gives it a [label](Label), to list it by and to [confine](Ledger::confined) callers to. It may have 16, and none
+    /// can be changed or removed.
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.labels.push(Label::new(key, value));
+        self
+    }
+
+    /// Lets it send only to these agents. The list cannot be changed later.
+    pub fn agents(mut self, agents: impl IntoIterator<Item: Into<AgentName>>) -> Self {
+        self.agents.get_or_insert_default().extend(agents.into_iter().map(Into::into));
+        self
+    }
+
     signed!();
 
-    /// Opens it. If it was opened before, its limits stay as they are, and only new subjects are added.
+    /// Opens it. If it was opened before, its limits stay as they are, and new subjects and labels are added.
     pub async fn open(self) -> Result<Conversation> {
-        let Self { conversation, budget, lifetime, subjects, signature } = self;
+        let Self { conversation, budget, lifetime, subjects, labels, agents, signature } = self;
         check::name("the conversation's id", &conversation.id)?;
         if conversation.id.starts_with(hosted::PREFIX) {
             return Err(Error::Invalid(format!("ids that start with {:?} are kept for hosted agents", hosted::PREFIX)));
         }
         subjects.iter().try_for_each(|subject| check::subject(subject))?;
+        let bounds = conversation.ledger.bounds(&labels, agents)?;
         let id = conversation.id.to_string();
         let world = &conversation.engine().world;
-        let command = StoredCommand::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed() };
-        conversation.issue(signature, command).await?;
-        Ok(conversation)
+        let command =
+            StoredCommand::Open { id, subjects, budget, lifetime, seed: world.seed(), trace: world.seed(), bounds };
+        match conversation.issue(signature, command).await {
+            Err(error) if conversation.ledger.would_reveal(&error, &conversation.id).await? => {
+                Err(Refusal::IdTaken.into())
+            }
+            opened => opened.map(|_| conversation),
+        }
     }
 }
 
@@ -177,6 +207,13 @@ impl Conversation {
     pub async fn outcome(&self, turn: impl Into<TurnNumber>) -> Result<Outcome> {
         let turn = turn.into();
         self.wait(move |live| Ok(live.resting(turn)?.map(|turn| Outcome::of(live.state, turn)))).await
+    }
+
+    /// Watches a turn that was taken earlier, by another request or before a restart. Its progress is shown from the start.
+    pub async fn attach(&self, turn: impl Into<TurnNumber>) -> Result<Pending> {
+        let turn = turn.into();
+        self.wait(move |live| Ok(Some(rules::named_turn(live.state, turn).map(drop)?))).await?;
+        Ok(Pending::new(self.clone(), turn))
     }
 
     /// Settles an escalated turn, and gives the outcome that follows.

@@ -31,7 +31,7 @@ impl Ledger {
     /// [`Reader::erasure`](crate::Reader::erasure) is the dry run. After a crash or a dropped future each conversation
     /// is either whole or erased, and the same call finishes the rest.
     pub fn erase(&self, selection: Selection) -> Erasing {
-        Erasing { ledger: self.clone(), selection, actor: None, reason: None }
+        Erasing { ledger: self.clone(), selection: selection.within(&self.1), actor: None, reason: None }
     }
 }
 

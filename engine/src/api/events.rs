@@ -31,8 +31,8 @@ const RETRY: Duration = Duration::from_millis(500);
 pub struct Events(BoxStream<'static, Result<Record>>);
 
 impl Events {
-    pub(super) fn new(engine: Arc<Engine>, after: u64) -> Self {
-        let batches = stream::try_unfold((engine, after), |(engine, after)| async move {
+    pub(super) fn new(engine: Arc<Engine>, reader: Reader, after: u64) -> Self {
+        let batches = stream::try_unfold((engine, reader, after), |(engine, reader, after)| async move {
             let mut head = engine.log.head();
             tokio::select! {
                 biased;
@@ -45,12 +45,13 @@ impl Events {
                 Ok((batch.reached, log::with_erasures(reader, batch)?))
             };
             let (reached, records) = loop {
-                match engine.log.read(read).await {
+                let reader = reader.clone();
+                match engine.log.read(move |_| read(&reader)).await {
                     Err(error) if !error.is_lasting() && !engine.is_stopping() => tokio::time::sleep(RETRY).await,
                     read => break read?,
                 }
             };
-            Ok(Some((stream::iter(records.into_iter().map(Ok)), (engine, reached))))
+            Ok(Some((stream::iter(records.into_iter().map(Ok)), (engine, reader, reached))))
         });
         Self(Box::pin(batches.try_flatten().fuse()))
     }

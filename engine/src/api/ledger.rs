@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use log::{LogError, Reader, audit::Compacted};
-use projections::{ConversationState, Lookup, typed};
+use projections::{ConversationState, Label, Lookup, typed};
 use wire::AgentCheck;
 
 use super::{Builder, Conversation, Events, Opening, builder::Settings};
@@ -36,7 +36,10 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Ledger(pub(crate) Arc<LedgerInner>);
+pub struct Ledger(pub(crate) Arc<LedgerInner>, pub(crate) Confinement);
+
+/// The labels that a conversation must have in order to exist for a handle.
+type Confinement = Arc<[Label]>;
 
 pub(crate) struct LedgerInner {
     pub engine: Arc<Engine>,
@@ -67,8 +70,13 @@ impl Ledger {
     /// The conversation with this id, which must have been opened.
     pub async fn get(&self, id: impl AsRef<str>) -> Result<Conversation> {
         let conversation = Conversation::new(self, &typed::conversation_id(id.as_ref()));
-        let exists = conversation.wait(|live| Ok(Some(live.state.exists()))).await?;
-        exists.then_some(conversation).ok_or(Error::UnknownConversation)
+        let labels = self.1.clone();
+        let exists = conversation
+            .wait(move |live| Ok(Some(live.state.exists() && labels.iter().all(|it| it.is_among(&live.state.labels)))));
+        match exists.await {
+            Err(error) if self.would_reveal(&error, conversation.id()).await? => Err(Error::UnknownConversation),
+            exists => exists?.then_some(conversation).ok_or(Error::UnknownConversation),
+        }
     }
 
     /// Takes something from a conversation's state after the caller's own command. That is the default if it was never
@@ -79,7 +87,13 @@ impl Ledger {
         take: impl Fn(&ConversationState) -> T + Copy + Send + 'static,
     ) -> Result<T> {
         let id = typed::conversation_id(id).to_string();
-        if let Ok(taken) = Conversation::new(self, &id).follow(move |live| Ok(Some(take(live.state)))).await {
+        let labels = self.1.clone();
+        let take = move |state: &ConversationState| match labels.iter().all(|it| it.is_among(&state.labels)) {
+            true => take(state),
+            false => take(&ConversationState::default()),
+        };
+        let live_take = take.clone();
+        if let Ok(taken) = Conversation::new(self, &id).follow(move |live| Ok(Some(live_take(live.state)))).await {
             return Ok(taken);
         }
         let reader = self.reader();
@@ -98,7 +112,7 @@ impl Ledger {
 
     /// Reads this ledger: listings, lookups, the audit trail and its evidence.
     pub fn reader(&self) -> Reader {
-        self.0.engine.log.reader()
+        self.1.iter().fold(self.0.engine.log.reader(), |reader, label| reader.confined(&label.key, &label.value))
     }
 
     /// Every conversation's records after this position in the log, 0 for all, then each new one once it is durable.
@@ -108,7 +122,7 @@ impl Ledger {
     /// An erased conversation's records are left out. At the position of the erasure comes a record whose only event is
     /// [`Erased`](crate::record::Event::Erased), so a subscriber that was away also learns which `stream` to forget.
     pub fn events(&self, after: u64) -> Events {
-        Events::new(self.0.engine.clone(), after)
+        Events::new(self.0.engine.clone(), self.reader(), after)
     }
 
     /// Gives back the space of erased conversations. The log still verifies against every earlier checkpoint.
@@ -116,6 +130,7 @@ impl Ledger {
     /// A directory needs room for a second copy of what is left, and commits wait while its indexes are copied. In
     /// PostgreSQL each table is locked while it is written afresh. After a crash, the same call does the rest.
     pub async fn compact(&self) -> Result<Compacted> {
+        self.require_unconfined()?;
         let engine = &self.0.engine;
         Ok(log::audit::compact(&engine.log, engine.world.now()).await?)
     }

@@ -4,6 +4,7 @@ mod agents;
 mod approving;
 mod builder;
 mod command;
+mod confinement;
 mod conversation;
 mod erasing;
 mod events;

@@ -32,9 +32,8 @@ impl Ledger {
     /// A ledger does this by itself unless it is [`on_demand`](crate::Builder::on_demand); the call then only waits
     /// for it. If one conversation fails, the others are still recovered before its error is returned.
     pub async fn recover(&self) -> Result<Recovery> {
-        let log = &self.0.engine.log;
         let now = self.0.engine.world.now();
-        let (busy, overdue) = log.read(move |reader| Ok((reader.busy()?, reader.overdue(now)?))).await?;
+        let (busy, overdue) = self.read(move |reader| Ok((reader.busy()?, reader.overdue(now)?))).await?;
         let unfinished = busy.conversations.into_iter().chain(overdue.conversations);
         let unfinished: BTreeMap<_, _> = unfinished.map(|state| (state.id.clone(), state)).collect();
         let finishing = stream::iter(unfinished).map(|(id, before)| finish(Conversation::new(self, &id), before));
@@ -44,9 +43,13 @@ impl Ledger {
             recovery.turns.extend(part.turns);
             recovery.expired.extend(part.expired);
         }
-        let forgotten = self.0.engine.erase_all_due(self.0.engine.world.now()).await?;
+        // Due erasures are swept for the whole ledger, so a confined handle leaves them.
+        let forgotten = match self.1.is_empty() {
+            true => self.0.engine.erase_all_due(self.0.engine.world.now()).await?,
+            false => Default::default(),
+        };
         recovery.erased = forgotten.erased;
-        let inbox = log.read(|reader| reader.inbox()).await?;
+        let inbox = self.read(|reader| reader.inbox()).await?;
         if let Some(unreadable) =
             [busy.unreadable, overdue.unreadable, forgotten.unreadable, inbox.unreadable].into_iter().flatten().next()
         {

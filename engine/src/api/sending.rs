@@ -1,10 +1,13 @@
 //! A message on its way: composing it, and watching what comes of it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+};
 
 use futures::future::BoxFuture;
 use projections::{
-    self, ArtifactRef, Lookup, NewMessage, Part, SendTarget, StoredCommand, TaskId, TurnNumber, TurnState,
+    self, ArtifactRef, Lookup, NewMessage, Part, SendTarget, StoredCommand, TaskId, Turn, TurnNumber, TurnState,
     view::TurnView,
 };
 use rules::{Ack, caller};
@@ -127,7 +130,7 @@ impl Sending {
             check::parts(&draft.parts)?;
         }
         match conversation.issue(signature, StoredCommand::Send(draft)).await? {
-            Ack::Turn(turn) => Ok(Pending { conversation, turn, shown: ShownSoFar::new(turn), news: VecDeque::new() }),
+            Ack::Turn(turn) => Ok(Pending::new(conversation, turn)),
             _ => Err(Error::Refused(rules::Refusal::KeyReused)),
         }
     }
@@ -183,6 +186,10 @@ pub enum Progress {
 }
 
 impl Pending {
+    pub(super) fn new(conversation: Conversation, turn: TurnNumber) -> Self {
+        Self { conversation, turn, shown: ShownSoFar::new(turn), news: VecDeque::new() }
+    }
+
     /// The turn's number.
     pub fn turn(&self) -> TurnNumber {
         self.turn
@@ -233,20 +240,35 @@ struct ShownSoFar {
     delay: Option<String>,
     /// How many parts of its statuses.
     status: usize,
+    /// Whether those that only its history has were shown too.
+    history: bool,
     /// For each artifact, how many parts, and the last of them.
     artifacts: BTreeMap<String, (usize, Option<Part>)>,
 }
 
 impl ShownSoFar {
     fn new(turn: TurnNumber) -> Self {
-        Self { turn, delay: None, status: 0, artifacts: BTreeMap::new() }
+        Self { turn, delay: None, status: 0, history: false, artifacts: BTreeMap::new() }
+    }
+
+    fn new_status(&mut self, state: &projections::ConversationState) -> Option<Progress> {
+        let turn = state.turn(self.turn)?;
+        let all = &turn.received.progress;
+        let mut said = all.get(mem::replace(&mut self.status, all.len())..)?.to_vec();
+        if turn.is_settled() && !mem::replace(&mut self.history, true) {
+            said.extend(missed_by_polling(state, turn).cloned());
+        }
+        said.iter().any(Part::is_content).then_some(Progress::Status(said))
     }
 
     fn catch_up(&mut self, state: &projections::ConversationState) -> VecDeque<Progress> {
         let mut news = VecDeque::new();
         while let Some(next) = state.turn(self.turn).and_then(|turn| state.turn(turn.next?)) {
+            // What the agent said just before it asked must not be lost to the answer that followed at once.
+            news.extend(self.new_status(state));
             self.turn = next.number;
             self.status = 0;
+            self.history = false;
             news.push_back(Progress::Continued(Box::new(next.view(state))));
         }
         let Some(turn) = state.turn(self.turn) else { return news };
@@ -257,11 +279,7 @@ impl ShownSoFar {
             news.push_back(Progress::Delayed(why.clone()));
         }
         let Some(task) = state.task_of(turn) else { return news };
-        let said = turn.received.progress.get(self.status..).unwrap_or_default();
-        self.status = turn.received.progress.len();
-        if said.iter().any(Part::is_content) {
-            news.push_back(Progress::Status(said.to_vec()));
-        }
+        news.extend(self.new_status(state));
         for artifact in &task.artifacts {
             let now = (artifact.parts.len(), artifact.parts.last().cloned());
             let (count, last) = self.artifacts.insert(artifact.id.clone(), now).unwrap_or_default();
@@ -273,4 +291,19 @@ impl ShownSoFar {
         }
         news
     }
+}
+
+/// What a polled agent said after the last status that a poll saw, and before its task asked or ended.
+fn missed_by_polling<'a>(state: &projections::ConversationState, turn: &'a Turn) -> impl Iterator<Item = &'a Part> {
+    let route = state.threads().get(&turn.agent).and_then(|thread| thread.route.as_ref());
+    let output = &turn.received;
+    let history = if route.is_some_and(|route| route.streaming) { &[][..] } else { &output.history };
+    let seen = history.iter().rposition(|part| output.progress.last() == Some(part)).map_or(0, |last| last + 1);
+    let question = turn.question.and_then(|id| state.question(id)).map(|asked| asked.message.parts.clone());
+    let is_in_outcome = move |part: &Part| {
+        output.reply.contains(part)
+            || question.as_ref().is_some_and(|parts| parts.contains(part))
+            || output.artifacts.iter().any(|artifact| artifact.parts.contains(part))
+    };
+    history[seen..].iter().filter(move |part| !is_in_outcome(part))
 }

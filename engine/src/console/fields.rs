@@ -98,8 +98,13 @@ impl<'de> Deserializer<'de> for FieldValues<'_> {
         visitor.visit_seq(SeqDeserializer::new(words))
     }
 
+    /// A list whose items are taken as they are, since they may hold commas and capitals.
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(SeqDeserializer::new(self.0.into_iter()))
+    }
+
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple
+        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct tuple
         tuple_struct map struct enum identifier ignored_any
     }
 }

@@ -10,20 +10,21 @@ use axum::{
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header, request::Parts};
 
 use super::{
-    Caller, Console, Problem,
+    Caller, Console, Problem, confinement,
     fields::UrlFields,
     pages,
     problem::Handled,
     sign_ins::SignedIn,
     visit::{Visit, read_form},
 };
+use crate::api::Ledger;
 
 const SIGN_IN_LIMIT: usize = 8 << 10;
 
 /// Stands before every route that shows or changes anything.
 pub(super) async fn admit(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
-    let (head, body) = request.into_parts();
-    let response = match console.visit(&head) {
+    let (mut head, body) = request.into_parts();
+    let response = match console.visit(&mut head).await {
         Ok(visit) => {
             let mut request = Request::from_parts(head.clone(), body);
             request.extensions_mut().insert(visit);
@@ -62,11 +63,16 @@ pub(super) async fn sign_out(State(console): State<Arc<Console>>, head: Parts) -
 }
 
 impl Console {
-    fn visit(&self, head: &Parts) -> Handled<Visit> {
+    async fn visit(&self, head: &mut Parts) -> Handled<Visit> {
         self.check_site(head)?;
-        let (caller, signed_in) = self.caller(head)?;
+        let (mut caller, signed_in) = self.caller(head)?;
+        // A console on a confined ledger confines all who use it.
+        caller.labels.extend(self.ledger.1.iter().cloned());
+        if caller.is_confined() {
+            confinement::require_open_route(head).await?;
+        }
         let query = UrlFields::parse(head.uri.query().unwrap_or_default().as_bytes());
-        let ledger = self.ledger.clone();
+        let ledger = Ledger(self.ledger.0.clone(), caller.labels.as_slice().into());
         let base = base(head).to_owned();
         let visit = Visit { ledger, caller, base, signed_in, query, body_limit: self.body_limit };
         if !only_reads(head) {

@@ -17,6 +17,7 @@
 
 mod api;
 mod client;
+mod confinement;
 mod fields;
 mod gate;
 mod pages;
@@ -38,6 +39,7 @@ use axum::{
     serve::{Listener, ListenerExt},
 };
 use http::StatusCode;
+use projections::Label;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -57,6 +59,8 @@ const LAST_RESPONSES_WAIT: Duration = Duration::from_secs(2);
 pub struct Caller {
     name: String,
     rights: Rights,
+    /// What a conversation must have in order to exist for them.
+    labels: Vec<Label>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,12 +74,24 @@ enum Rights {
 impl Caller {
     /// May read everything but sensitive values, and change nothing.
     pub fn reader(name: impl Into<String>) -> Self {
-        Self { name: name.into(), rights: Rights::Read }
+        Self { name: name.into(), rights: Rights::Read, labels: Vec::new() }
     }
 
     /// May also give commands and reveal sensitive values. Each of those is recorded under this name.
     pub fn operator(name: impl Into<String>) -> Self {
-        Self { name: name.into(), rights: Rights::Operate }
+        Self { name: name.into(), rights: Rights::Operate, labels: Vec::new() }
+    }
+
+    /// Confines them to the conversations with this label, as [`Ledger::confined`] does, on every route and page. What
+    /// concerns the whole ledger is closed to them.
+    #[must_use]
+    pub fn confined(mut self, key: &str, value: &str) -> Self {
+        self.labels.push(Label::new(key, value));
+        self
+    }
+
+    fn is_confined(&self) -> bool {
+        !self.labels.is_empty()
     }
 
     fn may_operate(&self) -> bool {
@@ -120,6 +136,7 @@ impl Console {
                 "a token needs {SHORTEST_TOKEN} or more ASCII characters, and no space"
             )));
         }
+        caller.labels.iter().try_for_each(Label::check).map_err(|error| Error::Invalid(error.to_string()))?;
         let digest = blake3::hash(token.as_bytes());
         if self.tokens.iter().any(|(known, _)| *known == digest) {
             return Err(Error::Invalid("two callers have the same token".to_owned()));
@@ -176,7 +193,7 @@ impl Console {
     pub fn socket(&self) -> io::Result<impl Future<Output = io::Result<()>> + Send + use<>> {
         let socket = socket::OwnerSocket::bind(&self.ledger.0.settings.dir)?;
         let ledger = self.ledger.clone();
-        let owner = Caller { name: ledger.0.settings.actor.clone(), rights: Rights::Own };
+        let owner = Caller { name: ledger.0.settings.actor.clone(), rights: Rights::Own, labels: Vec::new() };
         // What the owner sends is limited by each agent's settings, as it is without a socket.
         let router = self.clone().body_limit(usize::MAX).router().layer(axum::Extension(owner));
         let router = router.route(client::LIMITS, post(client::limits).with_state(ledger.clone()));

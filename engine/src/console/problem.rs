@@ -125,6 +125,7 @@ impl From<LogError> for Problem {
     fn from(error: LogError) -> Self {
         let status = match error {
             LogError::BadSetting(_) | LogError::MasterKey(_) => 400,
+            LogError::Confined => 403,
             LogError::NotFound(_) => 404,
             LogError::Erased => 410,
             LogError::Closed | LogError::Halted(_) | LogError::Unreachable(_) => 503,

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use futures::future::OptionFuture;
 use log::Reader;
 use projections::{ConversationState, Record, Timestamp, finder::Mask};
 use wire::Limits;
@@ -20,6 +19,7 @@ const MOST_FIELDS: usize = 100_000;
 
 #[derive(Clone)]
 pub(super) struct Visit {
+    /// It is confined as the caller is.
     pub ledger: Ledger,
     pub caller: Caller,
     /// The path that the console is mounted at, with no slash at its end.
@@ -41,7 +41,7 @@ impl Visit {
         read: impl FnOnce(&Self, &Reader) -> Handled<T> + Send + 'static,
     ) -> Handled<T> {
         let visit = self.clone();
-        self.ledger.0.engine.log.read(move |reader| Ok(read(&visit, reader))).await?
+        self.ledger.read(move |reader| Ok(read(&visit, reader))).await?
     }
 
     /// Waits until the log has a record after this position. False if the ledger stops or the caller signs out first.
@@ -50,9 +50,17 @@ impl Visit {
         let mut head = engine.log.head();
         tokio::select! {
             biased;
-            Some(()) = OptionFuture::from(self.signed_in.clone().map(SignedIn::ended)) => false,
+            () = self.signed_out() => false,
             grown = async { head.wait_for(|head| *head > position).await.is_ok() } => grown,
             () = engine.stopped() => false,
+        }
+    }
+
+    /// Waits until the caller signs out, which one with a token never does.
+    pub async fn signed_out(&self) {
+        match self.signed_in.clone() {
+            Some(signed_in) => signed_in.ended().await,
+            None => std::future::pending().await,
         }
     }
 

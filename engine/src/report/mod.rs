@@ -89,6 +89,8 @@ impl Report {
                     div { dt { "Opened" } dd { (conversation.opened_at.readable()) } }
                     div { dt { (end) } dd { (ended_at.readable()) } }
                     div { dt { "Trace" } dd { code { (conversation.trace_id()) } } }
+                    @for (key, value) in &conversation.labels { div { dt { "Label" } dd { (self.text(format_args!("{key}={value}"))) } } }
+                    @if let Some(agents) = &conversation.allowed_agents { div { dt { "May use only" } dd { (self.text(words::list(agents))) } } }
                     @if !self.mask.is_empty() || conversation.recorded_facts().values().any(|fact| fact.sensitive) {
                         div { dt { "Sensitive values" } dd { @if self.mask.is_empty() { strong { "Shown" } } @else { "Masked" } } }
                     }

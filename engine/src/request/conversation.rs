@@ -17,13 +17,17 @@ use crate::{
     error::{Error, Result},
 };
 
-/// Opens a conversation, or adds subjects to it.
+/// Opens a conversation, or adds subjects and labels to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "console", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct OpenConversation {
     /// The people whose data it holds.
     pub subjects: Vec<String>,
+    /// The value of each label, by key. It may have 16, with keys of 64 bytes and values of 256. None can be changed.
+    pub labels: BTreeMap<String, String>,
+    /// The only agents that it may send to. The list cannot be changed.
+    pub agents: Option<Vec<AgentName>>,
     /// How many turns it may take before a person is asked.
     pub turns: Option<u32>,
     /// How many turns each of its tasks may take before a person is asked.
@@ -39,6 +43,8 @@ impl Verb for OpenConversation {
 
     async fn carry_out(self, scope: OnConversation, ledger: &Ledger) -> Result<ConversationView> {
         let mut opening = self.subjects.into_iter().fold(scope.opening(ledger), Opening::subject);
+        opening = self.labels.iter().fold(opening, |opening, (key, value)| opening.label(key, value));
+        opening = self.agents.into_iter().fold(opening, Opening::agents);
         opening = self.turns.into_iter().fold(opening, Opening::turns);
         opening = self.turns_per_task.into_iter().fold(opening, Opening::turns_per_task);
         opening = self.deadline_ms.map(Duration::from_millis).into_iter().fold(opening, Opening::deadline);
@@ -48,6 +54,10 @@ impl Verb for OpenConversation {
 
     fn opens(&self) -> bool {
         true
+    }
+
+    fn mentions(&self) -> impl Iterator<Item = &AgentName> {
+        self.agents.iter().flatten()
     }
 }
 

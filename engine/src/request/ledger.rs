@@ -99,11 +99,7 @@ impl Verb for EraseConversations {
             let engine = &ledger.0.engine;
             let at_least = engine.retention.at_least;
             let now = engine.world.now();
-            engine
-                .log
-                .read(move |reader| Ok(reader.erasure_under(&selection, at_least, now)))
-                .await?
-                .map_err(erasure_error)
+            ledger.read(move |reader| Ok(reader.erasure_under(&selection, at_least, now))).await?.map_err(erasure_error)
         }
     }
 }

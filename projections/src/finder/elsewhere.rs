@@ -16,7 +16,10 @@ use crate::{ConversationState, FactName, Lookup, Release};
 
 /// Every version of one conversation's sensitive facts. It is cheap to clone.
 #[derive(Clone)]
-pub struct Guarded(Arc<[GuardedValue]>);
+pub struct Guarded {
+    values: Arc<[GuardedValue]>,
+    tenant: Option<Arc<str>>,
+}
 
 struct GuardedValue {
     name: FactName,
@@ -46,7 +49,7 @@ impl Guarded {
             });
             GuardedValue { name: name.clone(), value: value.clone(), release: fact.release.clone(), leaves }
         });
-        Self(values.collect())
+        Self { values: values.collect(), tenant: conversation.tenant().map(Arc::from) }
     }
 }
 
@@ -57,7 +60,7 @@ pub struct Elsewhere(Vec<Guarded>);
 impl Elsewhere {
     /// How many values there are.
     pub fn len(&self) -> usize {
-        self.0.iter().map(|guarded| guarded.0.len()).sum()
+        self.0.iter().map(|guarded| guarded.values.len()).sum()
     }
 
     /// Whether there are none.
@@ -83,7 +86,7 @@ impl Elsewhere {
         let released = self.values_with(&own).filter(|it| it.release.allows(agent));
         let released: BTreeSet<_> = released.flat_map(|it| &it.leaves).map(|leaf| &leaf.key).collect();
         let mut withheld = BTreeMap::new();
-        for value in self.0.iter().flat_map(|guarded| guarded.0.iter()) {
+        for value in self.values_for(&own) {
             for leaf in value.leaves.iter().filter(|leaf| !released.contains(&leaf.key)) {
                 let labelled = || Value::from_iter([(leaf.label.as_str(), leaf.text.as_str())]);
                 withheld.entry((&value.name, &leaf.label, &leaf.text)).or_insert_with(labelled);
@@ -93,7 +96,13 @@ impl Elsewhere {
     }
 
     fn values_with<'a>(&'a self, own: &'a Guarded) -> impl Iterator<Item = &'a GuardedValue> {
-        self.0.iter().chain([own]).flat_map(|guarded| guarded.0.iter())
+        self.values_for(own).chain(own.values.iter())
+    }
+
+    /// Another tenant's values are left out: a refusal or a mask would show what they are.
+    fn values_for<'a>(&'a self, own: &'a Guarded) -> impl Iterator<Item = &'a GuardedValue> {
+        let is_apart = |other: &Guarded| own.tenant.is_some() && other.tenant.is_some() && own.tenant != other.tenant;
+        self.0.iter().filter(move |other| !is_apart(other)).flat_map(|other| other.values.iter())
     }
 }
 
@@ -106,6 +115,6 @@ impl FromIterator<Guarded> for Elsewhere {
 /// It holds the values, so it shows only how many.
 impl fmt::Debug for Guarded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Guarded").field(&self.0.len()).finish()
+        f.debug_tuple("Guarded").field(&self.values.len()).finish()
     }
 }

@@ -26,6 +26,7 @@ impl Dialogue {
             artifacts: Vec::new(),
             turns: Vec::new(),
             questions: Vec::new(),
+            input_rounds: 0,
             usage: None,
             unreachable_since: None,
             cancel: None,

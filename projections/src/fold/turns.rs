@@ -150,7 +150,9 @@ impl Dialogue {
         turn.question = Some(id);
         let agent = turn.agent.clone();
         let task = turn.task.clone()?;
-        self.task_mut(&agent, &task)?.questions.push(id);
+        let asker = self.task_mut(&agent, &task)?;
+        asker.questions.push(id);
+        asker.input_rounds += u64::from(!authorization);
         self.questions.push(AskedQuestion {
             id,
             agent,

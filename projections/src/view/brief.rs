@@ -24,6 +24,8 @@ pub struct Brief {
     pub turns_used: usize,
     /// Those that it has a thread with, or is hosted in.
     pub agents: Vec<AgentName>,
+    /// The value of each label, by key.
+    pub labels: BTreeMap<String, String>,
     /// When it was opened.
     pub opened_at: Timestamp,
     /// The time of its last event.
@@ -45,6 +47,7 @@ impl From<&ConversationState> for Brief {
             status: conversation.status,
             turns_used: conversation.turns_used() + received.sum::<usize>(),
             agents: conversation.threads().keys().chain(hosted).cloned().collect(),
+            labels: conversation.labels.clone(),
             opened_at: conversation.opened_at,
             updated_at: conversation.updated_at,
             deadline: conversation.deadline,

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::value::{self, StrDeserializer},
+};
 
 use super::ApprovalRequest;
 use crate::{
@@ -90,21 +93,24 @@ pub enum Action {
 impl Waiting {
     /// All that waits in a conversation, in the order of the turns.
     pub fn all(conversation: &ConversationState) -> Vec<Self> {
-        let escalated = conversation.escalations().map(|escalation| escalation.turn);
-        let turns: BTreeSet<_> = escalated.chain(conversation.waiting_questions().map(|asked| asked.turn)).collect();
-        turns.into_iter().filter_map(|turn| Self::on(conversation, turn)).collect()
+        waiting_causes(conversation).filter_map(|cause| Self::on(conversation, cause.turn.number)).collect()
+    }
+
+    /// A reason as people type it, such as `In-Doubt`, in the spelling that items have. The error lists the reasons.
+    pub fn reason_named(text: &str) -> Result<&'static str, String> {
+        let name = text.trim().to_lowercase().replace(['-', ' '], "_");
+        let asked = ["question", "authorization"].into_iter().find(|reason| *reason == name);
+        let escalated = || Reason::deserialize(StrDeserializer::<value::Error>::new(&name)).map(Reason::as_str);
+        asked.map_or_else(escalated, Ok).map_err(|error| {
+            let error = error.to_string();
+            let known = error.rsplit_once("expected one of ").map_or("", |(_, known)| known);
+            format!("expected one of question, authorization, {}", known.replace('`', ""))
+        })
     }
 
     /// What waits on this turn, if anything does.
     pub fn on(conversation: &ConversationState, turn: TurnNumber) -> Option<Self> {
-        let turn = conversation.turn(turn)?;
-        let question = conversation.waiting_questions().find(|question| question.turn == turn.number);
-        let (reason, summary, since) = match (turn.escalation, question) {
-            (Some(open), _) => (open.reason.as_str(), open.reason.explanation(), open.since),
-            (None, Some(asked)) if asked.authorization => ("authorization", "it needs authorization", asked.asked_at),
-            (None, Some(asked)) => ("question", "it needs an answer", asked.asked_at),
-            (None, None) => return None,
-        };
+        let WaitingCause { turn, question, reason, summary, since } = WaitingCause::of(conversation, turn)?;
         Some(Self {
             conversation: conversation.id.clone(),
             turn: turn.number,
@@ -128,6 +134,37 @@ impl Waiting {
         all.sort_by_key(|(waiting, _)| waiting.since);
         all
     }
+}
+
+/// Why a turn waits for a person. It reads no content, so each commit can ask for it.
+#[allow(missing_docs, reason = "internal to a2a-ledger")]
+pub struct WaitingCause<'a> {
+    pub turn: &'a Turn,
+    pub reason: &'static str,
+    pub since: Timestamp,
+    summary: &'static str,
+    question: Option<&'a AskedQuestion>,
+}
+
+impl<'a> WaitingCause<'a> {
+    fn of(conversation: &'a ConversationState, turn: TurnNumber) -> Option<Self> {
+        let turn = conversation.turn(turn)?;
+        let question = conversation.waiting_questions().find(|question| question.turn == turn.number);
+        let (reason, summary, since) = match (turn.escalation, question) {
+            (Some(open), _) => (open.reason.as_str(), open.reason.explanation(), open.since),
+            (None, Some(asked)) if asked.authorization => ("authorization", "it needs authorization", asked.asked_at),
+            (None, Some(asked)) => ("question", "it needs an answer", asked.asked_at),
+            (None, None) => return None,
+        };
+        Some(Self { turn, reason, since, summary, question })
+    }
+}
+
+/// One for each item that the conversation has in the inbox, in the order of the turns.
+pub fn waiting_causes(conversation: &ConversationState) -> impl Iterator<Item = WaitingCause<'_>> {
+    let escalated = conversation.escalations().map(|escalation| escalation.turn);
+    let turns = BTreeSet::from_iter(escalated.chain(conversation.waiting_questions().map(|asked| asked.turn)));
+    turns.into_iter().filter_map(|turn| WaitingCause::of(conversation, turn))
 }
 
 fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&AskedQuestion>) -> Vec<Remedy> {

@@ -43,6 +43,7 @@ mod host;
 mod https;
 mod incident;
 mod keys;
+mod labels;
 mod layout;
 mod library;
 mod manual;

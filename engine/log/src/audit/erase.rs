@@ -9,9 +9,9 @@ use super::{AuditError, Erased, Kept, Obstacle, Receipt, Selection, scrub::Scrub
 use crate::{
     error::{LogError, Result},
     format::{
-        History, View,
+        History, Shift, View,
         keeping::{self, Retentions},
-        unless_erased,
+        lists, unless_erased,
     },
     read::{Reader, Unreadable},
     write::{Erasure, Log},
@@ -92,7 +92,8 @@ fn judge_all(view: View, cause: &Cause, order: &Order, streams: &[u64]) -> Resul
 
 fn judge(view: View, cause: &Cause, order: &Order, retentions: &Retentions, stream: u64) -> Result<Option<Verdict>> {
     let Some(history) = unless_erased(view.events(stream))? else {
-        let Cause::Selected(Selection::Conversation(id)) = cause else { return Ok(None) };
+        let Cause::Selected(selection) = cause else { return Ok(None) };
+        let (Selection::Conversation(id), _) = selection.split() else { return Ok(None) };
         return Erased::stored(view, stream, Some(id)).map(|erased| Some(Verdict::Already(erased)));
     };
     let state = history.fold()?;
@@ -130,6 +131,7 @@ fn sentence(
         reason: reason.map(|reason| scrubber.text(reason)),
         asked_at: state.erasure.as_ref().map(|waiting| waiting.time),
         subjects: state.subjects.iter().map(|subject| hex::encode(keeping::receipts_of(secrets, subject))).collect(),
+        labels: state.labels.iter().map(|(key, value)| hex::encode(lists::label_hash(secrets, key, value))).collect(),
         recipients: told.iter().map(|recipient| scrubber.recipient(recipient)).collect(),
     };
     let records = history.records.len() as u64;
@@ -146,7 +148,7 @@ fn sentence(
         told,
     };
     let rows = history.rows(secrets, state);
-    Ok((erased, Erasure { stream, seq: records, epitaph, rows }))
+    Ok((erased, Erasure { stream, seq: records, epitaph, rows, shift: Shift::leaving(secrets, state) }))
 }
 
 impl Receipt {
@@ -178,7 +180,8 @@ impl Reader {
         at_least: Duration,
         now: Timestamp,
     ) -> Result<Receipt, AuditError> {
-        self.view(|view| {
+        let selection = &selection.clone().within(self.1.labels());
+        self.unconfined().view(|view| {
             let mut receipt = Receipt::begin(view, selection, true)?;
             let cause = Cause::Selected(selection.clone());
             let order = Order { at_least, now, ..Order::default() };

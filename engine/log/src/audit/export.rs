@@ -77,7 +77,8 @@ impl Reader {
             checkpoint: checkpoint.cloned(),
         }));
         let against = checkpoint.map(Checkpoint::tree).transpose()?;
-        self.view(|view| {
+        let selection = &selection.clone().within(self.1.labels());
+        self.unconfined().view(|view| {
             view.keys()?;
             checkpoint.iter().try_for_each(|checkpoint| checkpoint.check_start_of(view, ledger))?;
             let streams = BTreeSet::from_iter(selection.streams(view)?);

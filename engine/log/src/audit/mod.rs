@@ -18,6 +18,7 @@ mod note;
 mod receipt;
 mod reindex;
 mod rekey;
+mod rollups;
 mod scrub;
 mod selection;
 #[cfg(test)]

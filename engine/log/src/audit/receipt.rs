@@ -9,7 +9,7 @@ use super::{AuditError, Selection};
 use crate::{
     error::{LogError, Result},
     format::{Mark, View, keeping, unless_erased},
-    read::{Reader, mask_or_blanket},
+    read::{Reader, Within, mask_or_blanket},
     store::Table,
 };
 
@@ -18,7 +18,7 @@ const BEYOND_REACH: &[&str] = &[
     "bundles, reports and other output made earlier",
     "backups made with their keys, and any other copy of the key file",
     "old blocks of the key file that a snapshot, a copy-on-write file system or an SSD may keep",
-    "each record's time and size, the stored receipt, and keyed hashes of ids and subjects",
+    "each record's time and size, the stored receipt, and keyed hashes of ids, subjects and labels",
 ];
 
 /// What an erasure did, or would do. It names what it erased, so it is personal data itself.
@@ -137,8 +137,8 @@ pub struct Deferred {
 impl Receipt {
     /// What can be said before any conversation is judged.
     pub(super) fn begin(view: View, selection: &Selection, dry_run: bool) -> Result<Self> {
-        let earlier = match selection {
-            Selection::Subject(subject) => stored_of(view, subject)?,
+        let earlier = match selection.split() {
+            (Selection::Subject(subject), within) => stored_of(view, subject, &within)?,
             _ => Vec::new(),
         };
         Ok(Self {
@@ -184,30 +184,33 @@ impl Erased {
     }
 }
 
-fn stored_of(view: View, subject: &str) -> Result<Vec<Erased>> {
+fn stored_of(view: View, subject: &str, within: &Within) -> Result<Vec<Erased>> {
     let streams = view.streams(Table::Subjects, &keeping::receipts_of(view.secrets()?, subject))?;
-    streams.into_iter().map(|stream| Erased::stored(view, stream, None)).collect()
+    within.keep(view, streams)?.into_iter().map(|stream| Erased::stored(view, stream, None)).collect()
 }
 
 impl Reader {
     /// Up to `limit` stored receipts of erasures before this position, and on the first page every erasure that waits.
     pub fn receipts(&self, before: Option<u64>, limit: usize) -> Result<Receipts, LogError> {
-        self.view(|view| {
-            let streams = keeping::erased(view, before.unwrap_or(u64::MAX), limit.saturating_add(1))?;
+        self.confined_view(|view, within| {
+            let streams = within.erased(view, before.unwrap_or(u64::MAX), limit.saturating_add(1))?;
             let page = streams.iter().take(limit).map(|stream| Erased::stored(view, *stream, None));
             let erased = page.collect::<Result<Vec<_>>>()?;
             let next = erased.last().filter(|_| streams.len() > limit).and_then(|last| last.position);
-            let condemned = if before.is_none() { view.marked(Mark::Condemned)? } else { Vec::new() };
+            let condemned =
+                if before.is_none() { within.keep(view, view.marked(Mark::Condemned)?)? } else { Vec::new() };
             Ok(Receipts { erased, waiting: self.waiting_among(view, condemned)?, next })
         })
     }
 
     /// The stored receipts of a conversation or a subject, and the erasures that wait for them.
     pub fn receipts_of(&self, selection: &Selection) -> Result<Receipts, AuditError> {
-        self.view(|view| {
+        let selection = selection.clone().within(self.1.labels());
+        self.unconfined().view(|view| {
             let streams = selection.streams(view)?;
+            let (selection, within) = selection.split();
             let mut erased = match (selection, &streams[..]) {
-                (Selection::Subject(subject), _) => stored_of(view, subject)?,
+                (Selection::Subject(subject), _) => stored_of(view, subject, &within)?,
                 (Selection::Conversation(id), &[stream]) if view.known_tail(stream)?.erased => {
                     vec![Erased::stored(view, stream, Some(id))?]
                 }

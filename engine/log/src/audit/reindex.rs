@@ -80,19 +80,24 @@ fn rebuild_in(store: &dyn Store, storage: &Storage, names: impl Fn(View) -> BTre
         let (key, value) = storage.identity.row();
         tables.put(Table::Meta, key, &value)?;
 
+        let mut filler = rebuild::Filler::new(Some(secrets));
+        let mut fill = |tables: &mut dyn Transaction, stream, tail| {
+            let derived = derive::<EventsOnly>(storage.view(tables), stream, tail)?;
+            filler.fill(tables, stream, &derived).map(|()| derived.content)
+        };
         if let Some(own) = storage.view(tables).tail(0)? {
-            fill(storage, tables, 0, own)?;
+            fill(tables, 0, own)?;
         }
         let mut done = 0;
         while let Some((stream, tail)) = storage.view(tables).tails(done, ScanOrder::Ascending, 1)?.pop() {
             // The name matters only where the records cannot give it.
             let name = names.get(&stream).copied().unwrap_or_else(|| secrets.hash(b'?', &stream.to_string()));
-            if fill(storage, tables, stream, Tail { name, ..tail })? == Content::Erased {
+            if fill(tables, stream, Tail { name, ..tail })? == Content::Erased {
                 erased.push(stream);
             }
             done = stream;
         }
-        Ok(())
+        filler.finish(tables, head)
     })?;
     storage.keys()?.destroy(&erased)?;
     Ok(head)
@@ -112,9 +117,4 @@ fn unrecoverable_names(view: View) -> BTreeMap<u64, Name> {
 fn names_in_tails(view: View) -> BTreeMap<u64, Name> {
     let tails = view.all_tails().map_while(Result::ok);
     tails.filter(|(stream, _)| view.is_key_destroyed(*stream)).map(|(stream, tail)| (stream, tail.name)).collect()
-}
-
-fn fill(storage: &Storage, tables: &mut dyn Transaction, stream: u64, tail: Tail) -> Result<Content> {
-    let derived = derive::<EventsOnly>(storage.view(tables), stream, tail)?;
-    rebuild::fill(tables, stream, &derived).map(|()| derived.content)
 }

@@ -7,7 +7,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::{AuditError, Checkpoint, PublicKey, hex_bytes::Hex};
+use super::{
+    AuditError, Checkpoint, PublicKey,
+    hex_bytes::Hex,
+    rollups::{ExpectedCounters, check_id_filter},
+};
 use crate::{
     error::{LogError, Result},
     format::{
@@ -167,6 +171,7 @@ impl<'a> Verification<'a> {
         let mut chained = 0;
         let mut expected = BTreeMap::<Table, u64>::new();
         let mut unreadable = BTreeSet::new();
+        let mut counters = ExpectedCounters::default();
         for tail in view.all_tails() {
             let (stream, tail) = tail?;
             if tail.position > head {
@@ -182,6 +187,7 @@ impl<'a> Verification<'a> {
                 }
                 *expected.entry(table).or_default() += 1;
             }
+            view.keys.inspect(|keys| counters.add(keys.secrets(), &derived.shift));
             match derived.content {
                 Content::Erased if is_key_kept(view, stream, tail.position, head)? => {
                     return Err(AuditError::KeyKept(stream));
@@ -198,6 +204,10 @@ impl<'a> Verification<'a> {
             return Err(LogError::BadIndex(Table::Streams.name()).into());
         }
         check_no_other_rows(view, &expected, &unreadable)?;
+        check_id_filter(view, head)?;
+        if view.keys.is_some() && unreadable.is_empty() {
+            counters.check(view)?;
+        }
         Ok((whole, erased))
     }
 }
@@ -214,9 +224,11 @@ fn check_no_other_rows(view: View, expected: &BTreeMap<Table, u64>, unreadable: 
     for table in Table::INDEXES {
         let mut rows = view.tables.count(table)?;
         match table {
-            Table::Streams | Table::Tree => continue,
-            Table::Subjects | Table::Ids | Table::Hosted | Table::Notes if view.keys.is_none() => continue,
-            Table::Subjects | Table::Ids | Table::Hosted if !unreadable.is_empty() => {
+            Table::Streams | Table::Tree | Table::Rollups => continue,
+            Table::Subjects | Table::Ids | Table::Hosted | Table::Lists | Table::Notes if view.keys.is_none() => {
+                continue;
+            }
+            Table::Subjects | Table::Ids | Table::Hosted | Table::Lists if !unreadable.is_empty() => {
                 for row in view.tables.rows(table, &[]) {
                     rows = rows.saturating_sub(unreadable.contains(&index::number(table, &row?.0)?).into());
                 }

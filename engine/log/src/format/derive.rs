@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use projections::LedgerEvent;
 use serde::de::DeserializeOwned;
 
-use super::{Entry, History, Kind, Standing, Tail, View, index, unless_erased};
+use super::{Entry, History, Kind, Shift, Standing, Tail, View, index, unless_erased};
 use crate::{
     error::{LogError, Result},
     format::keeping,
@@ -29,12 +29,15 @@ pub struct Derived {
     /// Where the records cannot be unsealed, their name and standing are taken on trust from the stored tail.
     pub tail: Tail,
     pub rows: BTreeMap<(Table, RowKey), Vec<u8>>,
+    /// What it adds to the counters. Its rows are among `rows`.
+    pub shift: Shift,
 }
 
 /// `Body` is how much of each step is parsed.
 pub fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, stored: Tail) -> Result<Derived> {
     let mut tail = stored;
     let mut rows = BTreeMap::new();
+    let mut shift = Shift::default();
     let frames = view.chain(stream, &stored)?;
     let erasure = frames.last().filter(|last| last.header.kind == Kind::Erasure);
     tail.erased = erasure.is_some();
@@ -68,6 +71,8 @@ pub fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, sto
                 tail.name = index::name(keys.secrets(), &state.id);
                 tail.standing = Standing::of(&state);
                 rows.extend(history.rows(keys.secrets(), &state).into_iter().map(|row| (row, Vec::new())));
+                shift = Shift::entering(keys.secrets(), &state);
+                rows.extend(shift.added(stream).map(|row| ((Table::Lists, row), Vec::new())));
                 Content::Readable
             }
             None => Content::ErasedSince,
@@ -76,13 +81,14 @@ pub fn derive<Body: DeserializeOwned + Into<Entry>>(view: View, stream: u64, sto
     if stream == 0 || tail.erased {
         tail.standing = Standing::default();
     }
-    Ok(Derived { content, tail, rows }.with_rows_of_tail(stream))
+    Ok(Derived { content, tail, rows, shift }.with_rows_of_tail(stream))
 }
 
 impl Derived {
     /// What the stored tail alone gives.
     pub fn sealed(stream: u64, tail: Tail) -> Self {
-        Self { content: Content::Sealed, tail, rows: BTreeMap::new() }.with_rows_of_tail(stream)
+        Self { content: Content::Sealed, tail, rows: BTreeMap::new(), shift: Shift::default() }
+            .with_rows_of_tail(stream)
     }
 
     fn with_rows_of_tail(mut self, stream: u64) -> Self {

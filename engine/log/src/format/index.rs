@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Ids are random, so one sorted index of them would dirty a page for each. They are sorted within epochs of
-/// 2^15 records instead: a fold of the journal touches few pages, and a lookup asks each epoch.
+/// 2^15 records instead: a fold of the journal touches few pages, and [`id_filter`](super::id_filter) says which epochs to ask.
 const EPOCH_BITS: u32 = 15;
 
 /// The first byte of a row in [`Table::Marks`].
@@ -73,7 +73,7 @@ pub fn id_prefix(epoch: u64, hash: &[u8]) -> RowKey {
     join([&epoch.to_be_bytes()[4..], hash])
 }
 
-fn join<const N: usize>(fields: [&[u8]; N]) -> RowKey {
+pub fn join<const N: usize>(fields: [&[u8]; N]) -> RowKey {
     let mut key = RowKey::new();
     fields.into_iter().for_each(|field| key.extend_from_slice(field));
     key

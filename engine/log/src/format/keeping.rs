@@ -4,7 +4,7 @@ use std::{ops::Bound, time::Duration};
 
 use projections::{ConversationState, Epitaph, Status, Timestamp, typed::subject};
 
-use super::{Header, Mark, Secrets, Standing, View, index};
+use super::{Header, Mark, Secrets, Standing, View, index, lists, people};
 use crate::{
     error::{LogError, Result},
     store::{Fields, Name, RowKey, ScanOrder, Table},
@@ -143,10 +143,13 @@ pub fn listing_row(erasure: Header) -> (Table, RowKey) {
     (Table::Marks, key(Mark::Erased, &[erasure.position, erasure.stream]))
 }
 
-/// The rows by which an erasure's receipt is found for its subjects.
+/// The rows by which an erasure's receipt is found for its subjects, and shown to the callers of its labels.
 pub fn subject_rows(epitaph: &Epitaph, stream: u64) -> impl Iterator<Item = (Table, RowKey)> {
     let hashes = epitaph.subjects.iter().filter_map(|hash| hex::decode(hash).ok());
-    hashes.map(move |hash| (Table::Subjects, hash.into_iter().chain(stream.to_be_bytes()).collect()))
+    let labels = epitaph.labels.iter().filter_map(|hash| hex::decode(hash).ok());
+    let rows = hashes.map(|hash| (Table::Subjects, hash.into()));
+    let rows = rows.chain(labels.map(|hash| (Table::Lists, lists::erased_label(&hash))));
+    rows.map(move |(table, row)| (table, people::in_stream(&row, stream)))
 }
 
 /// Up to `limit` erased streams, the latest first, from those that were erased before the position `before`.

@@ -3,13 +3,16 @@
 pub mod body;
 pub mod contents;
 pub mod derive;
+pub mod footprint;
 pub mod frame;
 pub mod hosted;
+pub mod id_filter;
 pub mod index;
 pub mod keeping;
 pub mod key_file;
 mod keyring;
 mod keys;
+pub mod lists;
 pub mod merkle;
 mod packing;
 pub mod people;
@@ -23,6 +26,7 @@ mod wrapping;
 
 pub use self::{
     body::{Entry, EventsOnly},
+    footprint::{Footprint, Shift, Sums},
     frame::{Frame, Header, Kind, Version},
     hosted::{Rank, TaskRows},
     index::{Mark, Standing, Tail, Term},

@@ -14,7 +14,9 @@ use std::{
 use super::{
     EventsOnly, KeyStore, LedgerId, Storage, View,
     derive::{Content, Derived, derive},
-    index, rebuild, tree,
+    index,
+    rebuild::Filler,
+    tree,
 };
 use crate::{
     error::{LogError, Result},
@@ -47,6 +49,7 @@ fn derive_indexes(tables: &mut dyn Transaction, id: &LedgerId, keys: Option<&dyn
     let mut stale = Table::INDEXES.into_iter().filter(|index| ![Table::Streams, Table::Notes].contains(index));
     stale.try_for_each(|index| tables.clear(index))?;
 
+    let mut filler = Filler::new(keys.map(KeyStore::secrets));
     let mut unread = BTreeSet::new();
     let mut chained = 0_u64;
     let mut tails = Vec::from_iter(View::new(tables, id, keys).tail(0)?.map(|own| (0, own)));
@@ -59,7 +62,7 @@ fn derive_indexes(tables: &mut dyn Transaction, id: &LedgerId, keys: Option<&dyn
             };
             unread.extend(matches!(derived.content, Content::Sealed | Content::ErasedSince).then_some(stream));
             chained = chained.saturating_add(tail.seq);
-            rebuild::fill(tables, stream, &derived)?;
+            filler.fill(tables, stream, &derived)?;
         }
         tails = View::new(tables, id, keys).tails(last, ScanOrder::Ascending, 256)?;
     }
@@ -69,6 +72,7 @@ fn derive_indexes(tables: &mut dyn Transaction, id: &LedgerId, keys: Option<&dyn
         }
     }
     let head = View::new(tables, id, keys).head()?;
+    filler.finish(tables, head)?;
     // A conversation whose tail was lost would look new.
     if chained < head { Err(LogError::BadIndex(Table::Streams.name())) } else { tree::build(tables, head) }
 }

@@ -46,14 +46,15 @@ impl Reader {
         if conversation.subjects.is_empty() {
             return Ok(Mask::of(conversation));
         }
-        let others = self.view(|view| {
+        let whole = self.unconfined();
+        let others = whole.view(|view| {
             let mut revisions = revisions(view, &conversation.subjects)?;
             if !revisions.is_empty() {
                 view.stream_of(&conversation.id)?.and_then(|own| revisions.remove(&own));
             }
             Ok::<_, LogError>(revisions)
         })?;
-        Ok(self.guarded_in(others)?.mask(conversation))
+        Ok(whole.guarded_in(others)?.mask(conversation))
     }
 
     /// Drops an erased conversation's values from memory.

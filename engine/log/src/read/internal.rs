@@ -3,16 +3,18 @@
 use projections::{ConversationState, Record, finder::Mask};
 
 use super::Reader;
-use crate::error::Result;
+use crate::error::{LogError, Result};
 
 /// The internal id of the conversation with this id.
 pub fn stream_of(reader: &Reader, id: &str) -> Result<Option<u64>> {
-    reader.view(|view| view.stream_of(id))
+    reader.confined_view(|view, within| within.stream_of(view, id))
 }
 
-/// The records of the conversation with this internal id, oldest first.
+/// The records of the conversation with this internal id, oldest first. To a confined reader, another's looks erased.
 pub fn records_of(reader: &Reader, stream: u64) -> Result<Vec<Record>> {
-    reader.view(|view| Ok(view.history(stream)?.records))
+    reader.confined_view(|view, within| {
+        if within.admits(view, stream)? { Ok(view.history(stream)?.records) } else { Err(LogError::Erased) }
+    })
 }
 
 /// A conversation's mask, or one that hides all text if it cannot be read. One failure must not break a whole listing.
@@ -21,4 +23,9 @@ pub fn mask_or_blanket(reader: &Reader, conversation: &ConversationState) -> Mas
         tracing::warn!(%error, "a subject's sensitive values cannot be read, so all of their text is masked");
         Mask::blanket()
     })
+}
+
+/// Whether the error is about one conversation, and so shows that it exists.
+pub fn is_of_one_conversation(error: &LogError) -> bool {
+    error.is_of_one_conversation()
 }

@@ -2,13 +2,20 @@
 
 pub(crate) mod guarded;
 pub mod hosted;
+mod inbox;
 mod internal;
+mod listing;
 mod parts;
 mod reader;
+mod stats;
 mod trail;
+mod within;
 
+pub(crate) use self::within::Within;
 pub use self::{
-    internal::{mask_or_blanket, records_of, stream_of},
-    reader::{Batch, Filter, Page, Reader, Unreadable},
+    inbox::{Inbox, InboxFilter},
+    internal::{is_of_one_conversation, mask_or_blanket, records_of, stream_of},
+    listing::Filter,
+    reader::{Batch, Page, Reader, Unreadable},
     trail::with_erasures,
 };

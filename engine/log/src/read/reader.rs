@@ -7,30 +7,27 @@ use std::{
     sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
-use projections::{ConversationState, LedgerEvent, Lookup, Record, Status, Timestamp, stats::Stats, typed};
+use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::guarded::Cache;
+use super::{Within, guarded::Cache};
 use crate::{
     error::{LogError, Result},
     format::{
-        Identity, Keyring, Kind, Mark, Secrets, Standing, Storage, View, contents::Recent, index, people,
+        Identity, Keyring, Kind, Mark, Secrets, Storage, View, contents::Recent, id_filter, index, people,
         unless_erased, upgrade::ReadUpgrade,
     },
     place,
     store::{ScanOrder, Table},
 };
 
-/// How many index rows a listing takes from one snapshot.
-const AT_ONCE: usize = 256;
-
 /// Reads a ledger, and never changes its files.
 ///
 /// Each call sees the latest commit, so one reader can follow a writer in this process or another. Calls block on
 /// the disk. A conversation that was erased gives [`LogError::Erased`] when asked for by id, and is left out of lists.
 #[derive(Clone)]
-pub struct Reader(pub(crate) Arc<ReaderInner>);
+pub struct Reader(pub(crate) Arc<ReaderInner>, pub(crate) Within);
 
 pub(crate) struct ReaderInner {
     /// The writer replaces this when it opens the ledger again, so that a reader outlives a halt.
@@ -61,62 +58,6 @@ pub struct Batch {
     pub reached: u64,
 }
 
-/// Which conversations to list. The default is the newest 50 of all.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Filter {
-    statuses: Vec<Status>,
-    agent: Option<String>,
-    since: Option<Timestamp>,
-    until: Option<Timestamp>,
-    page: Option<u64>,
-    limit: Option<usize>,
-}
-
-impl Filter {
-    /// Only those with this status. Call it again to allow further statuses.
-    pub fn status(mut self, status: Status) -> Self {
-        self.statuses.push(status);
-        self
-    }
-
-    /// Only those that have a thread with this agent, or are a context that it is hosted in.
-    pub fn agent(self, agent: impl Into<String>) -> Self {
-        Self { agent: Some(agent.into()), ..self }
-    }
-
-    /// Only those in which something happened at or after this time.
-    pub fn since(self, time: Timestamp) -> Self {
-        Self { since: Some(time), ..self }
-    }
-
-    /// Only those opened at or before this time.
-    pub fn until(self, time: Timestamp) -> Self {
-        Self { until: Some(time), ..self }
-    }
-
-    /// Goes on from an earlier [`Page::next`].
-    pub fn page(self, next: u64) -> Self {
-        Self { page: Some(next), ..self }
-    }
-
-    /// At most this many on a page, and at least one.
-    pub fn limit(self, limit: usize) -> Self {
-        Self { limit: Some(limit.max(1)), ..self }
-    }
-
-    fn admits_agents_of(&self, state: &ConversationState) -> bool {
-        let hosts = |agent| state.hosted().is_some_and(|hosted| hosted.agent == agent);
-        self.agent.as_deref().is_none_or(|agent| state.threads().contains_key(agent) || hosts(agent))
-    }
-
-    fn admits(&self, standing: &Standing) -> bool {
-        (self.statuses.is_empty() || self.statuses.iter().any(|status| Standing::code(*status) == standing.status))
-            && self.since.is_none_or(|since| standing.updated_at >= since)
-            && self.until.is_none_or(|until| standing.opened_at <= until)
-    }
-}
-
 /// One page of a listing.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -125,7 +66,7 @@ pub struct Page {
     pub conversations: Vec<ConversationState>,
     /// Those that may belong here and could not be read. They count towards the page's limit.
     pub unreadable: Vec<Unreadable>,
-    /// If there are more, what to give [`Filter::page`].
+    /// If there are more, what to give [`Filter::page`](super::Filter::page).
     pub next: Option<u64>,
 }
 
@@ -165,13 +106,13 @@ impl Page {
         self.conversations.is_empty() && self.unreadable.is_empty()
     }
 
-    fn of(view: View, streams: Vec<u64>) -> Result<Self> {
+    pub(super) fn of(view: View, streams: Vec<u64>) -> Result<Self> {
         let mut page = Self::default();
         streams.into_iter().try_for_each(|stream| page.add(stream, view.state(stream))).map(|()| page)
     }
 
     /// A fault of the whole ledger, such as a lost connection, is still an error.
-    fn add(&mut self, stream: u64, state: Result<ConversationState>) -> Result<()> {
+    pub(super) fn add(&mut self, stream: u64, state: Result<ConversationState>) -> Result<()> {
         match state {
             Ok(state) => self.conversations.push(state),
             Err(LogError::Erased) => {}
@@ -197,14 +138,17 @@ impl Reader {
         let storage = storage.into();
         let identity = storage.identity;
         let secrets = storage.keys.as_ref().map(|keys| keys.secrets().clone());
-        Self(Arc::new(ReaderInner {
-            latest: RwLock::new(storage),
-            identity,
-            secrets,
-            guarded: Mutex::default(),
-            failed_fetches: Mutex::default(),
-            upgrade: ReadUpgrade::default(),
-        }))
+        Self(
+            Arc::new(ReaderInner {
+                latest: RwLock::new(storage),
+                identity,
+                secrets,
+                guarded: Mutex::default(),
+                failed_fetches: Mutex::default(),
+                upgrade: ReadUpgrade::default(),
+            }),
+            Within::default(),
+        )
     }
 
     pub(crate) fn storage(&self) -> Arc<Storage> {
@@ -229,6 +173,10 @@ impl Reader {
 
     /// Runs `read` on the tables as they are stored, to copy them.
     pub(crate) fn stored_view<T, E: From<LogError>>(&self, read: impl FnOnce(View) -> Result<T, E>) -> Result<T, E> {
+        // So a read that pays no heed to labels shows a confined reader nothing.
+        if !self.1.labels().is_empty() {
+            return Err(LogError::Confined.into());
+        }
         // A long read must not keep an opening alive: its watchers learn that it was replaced when it is dropped.
         let tables = self.storage().store.snapshot()?;
         let keys = self.storage().keys.clone();
@@ -237,30 +185,32 @@ impl Reader {
 
     /// The position of the last record, or 0.
     pub fn head(&self) -> Result<u64, LogError> {
-        self.view(|view| view.head())
+        self.confined_view(|view, _| view.head())
     }
 
     /// The present state of the conversation with this id.
     pub fn conversation(&self, id: &str) -> Result<Option<ConversationState>, LogError> {
-        self.view(|view| view.stream_of(id)?.map(|stream| view.state(stream)).transpose())
+        self.confined_view(|view, within| within.stream_of(view, id)?.map(|stream| view.state(stream)).transpose())
     }
 
     /// The records of the conversation with this id, oldest first. There are none if it was never opened.
     pub fn records(&self, id: &str) -> Result<Vec<Record>, LogError> {
-        self.view(|view| view.stream_of(id)?.map_or(Ok(Vec::new()), |stream| Ok(view.history(stream)?.records)))
+        self.confined_view(|view, within| {
+            within.stream_of(view, id)?.map_or(Ok(Vec::new()), |stream| Ok(view.history(stream)?.records))
+        })
     }
 
     /// The caller's id for the conversation with this internal id, unless there is none or it was erased.
     pub fn id_of(&self, stream: u64) -> Result<Option<String>, LogError> {
-        self.view(|view| {
-            let is_known = stream > 0 && view.tail(stream)?.is_some();
+        self.confined_view(|view, within| {
+            let is_known = stream > 0 && within.admits(view, stream)? && view.tail(stream)?.is_some();
             if is_known { unless_erased(view.state(stream).map(|state| state.id)) } else { Ok(None) }
         })
     }
 
     /// Up to `limit` records of any conversation that come after `position`. Fewer means that the log has no more.
     pub fn after(&self, position: u64, limit: usize) -> Result<Batch, LogError> {
-        self.view(|view| {
+        self.confined_view(|view, within| {
             let mut batch = Batch { reached: position, ..Batch::default() };
             let head = view.head()?;
             let mut keys = HashMap::new();
@@ -270,55 +220,23 @@ impl Reader {
                 let frame = view.next_frame(batch.reached)?;
                 let stream = frame.header.stream;
                 if frame.header.kind != Kind::Step {
-                    batch.erased.extend((frame.header.kind == Kind::Erasure).then_some(stream));
+                    let is_told = frame.header.kind == Kind::Erasure && within.admits(view, stream)?;
+                    batch.erased.extend(is_told.then_some(stream));
                     continue;
                 }
                 let key = match keys.entry(stream) {
                     hash_map::Entry::Occupied(known) => known.into_mut(),
-                    hash_map::Entry::Vacant(slot) if view.known_tail(stream)?.erased => slot.insert(None),
+                    hash_map::Entry::Vacant(slot)
+                        if view.known_tail(stream)?.erased || !within.admits(view, stream)? =>
+                    {
+                        slot.insert(None)
+                    }
                     hash_map::Entry::Vacant(slot) => slot.insert(unless_erased(view.keys()?.key(stream))?),
                 };
                 batch.records.extend(key.as_ref().map(|key| view.record(&frame, key, &recent)).transpose()?);
             }
             Ok(batch)
         })
-    }
-
-    /// One page of the conversations that pass `filter`, newest first.
-    pub fn list(&self, filter: &Filter) -> Result<Page, LogError> {
-        self.view(|view| {
-            let mut page = Page::default();
-            let mut from = filter.page.unwrap_or(u64::MAX);
-            loop {
-                let tails = view.tails(from, ScanOrder::Descending, AT_ONCE)?;
-                let Some(&(last, _)) = tails.last() else { return Ok(page) };
-                for &(stream, _) in tails.iter().filter(|(_, tail)| filter.admits(&tail.standing)) {
-                    let Some(state) = unless_erased(view.state(stream)).transpose() else { continue };
-                    if state.as_ref().is_ok_and(|state| !filter.admits_agents_of(state)) {
-                        continue;
-                    }
-                    if page.conversations.len() + page.unreadable.len() == filter.limit.unwrap_or(50) {
-                        return Ok(Page { next: Some(stream + 1), ..page });
-                    }
-                    page.add(stream, state)?;
-                }
-                from = last;
-            }
-        })
-    }
-
-    /// Figures over all conversations, or those active at or after `since`, and the ones that could not be counted.
-    pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
-        let mut stats = Stats::default();
-        let mut unreadable = Vec::new();
-        let mut from = Some(u64::MAX);
-        while from.is_some() {
-            let page = self.list(&Filter { since, page: from, limit: Some(AT_ONCE), ..Filter::default() })?;
-            page.conversations.iter().for_each(|state| stats.add(state));
-            unreadable.extend(page.unreadable);
-            from = page.next;
-        }
-        Ok((stats, unreadable))
     }
 
     /// Every conversation, oldest first, read one at a time. One that cannot be read gives an error in its place.
@@ -342,41 +260,47 @@ impl Reader {
         let mut after = Some(0);
         std::iter::from_fn(move || {
             let from = after.take()?;
-            let next = reader.view(|view| {
+            let next = reader.confined_view(|view, within| {
                 after = view.tails(from, ScanOrder::Ascending, 1)?.pop().map(|(stream, _)| stream);
-                Ok(after.map(|stream| (stream, view.state(stream))))
+                let Some(stream) = after else { return Ok(None) };
+                Ok(Some((
+                    stream,
+                    if within.admits(view, stream)? { view.state(stream) } else { Err(LogError::Erased) },
+                )))
             });
             next.transpose()
         })
     }
 
     /// The conversations in which an escalation or a question waits for a person, oldest first, all on one page.
+    ///
+    /// It reads every one of them. [`Self::waiting`] gives a page at a time.
     pub fn inbox(&self) -> Result<Page, LogError> {
-        self.view(|view| Page::of(view, view.marked(Mark::Attention)?))
+        self.page(|view| view.marked(Mark::Attention))
     }
 
     /// The conversations in which the engine has work to do, oldest first, all on one page.
     pub fn busy(&self) -> Result<Page, LogError> {
-        self.view(|view| Page::of(view, view.marked(Mark::Busy)?))
+        self.page(|view| view.marked(Mark::Busy))
     }
 
     /// The conversations that are still open though their deadline has come, earliest deadline first.
     pub fn overdue(&self, now: Timestamp) -> Result<Page, LogError> {
-        self.view(|view| Page::of(view, view.due(now, usize::MAX)?.0))
+        self.page(|view| Ok(view.due(now, usize::MAX)?.0))
     }
 
     /// The conversations that hold this person's data, oldest first, all on one page.
     ///
     /// Letter case counts, except in an email address: see [`near_matches`](Self::near_matches).
     pub fn by_subject(&self, subject: &str) -> Result<Page, LogError> {
-        self.view(|view| Page::of(view, people::find(view, subject)?.streams))
+        self.page(|view| Ok(people::find(view, subject)?.streams))
     }
 
     /// The subjects that differ from this one only in letter case, and so may or may not be the same person.
     ///
     /// Their conversations are never selected with it. An email address has none: it is one person in any case.
     pub fn near_matches(&self, subject: &str) -> Result<Vec<String>, LogError> {
-        self.view(|view| people::find(view, subject)?.near_matches(view))
+        self.confined_view(|view, within| within.near_matches(view, subject))
     }
 
     /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first, all on
@@ -384,9 +308,9 @@ impl Reader {
     ///
     /// The internal id that spans and diagnostics carry is found when written as `#7`.
     pub fn find(&self, id: &str) -> Result<Page, LogError> {
-        self.view(|view| {
+        self.confined_view(|view, within| {
             for id in typed::readings(id) {
-                let page = Page::of(view, streams_with(view, &id)?)?;
+                let page = Page::of(view, within.keep(view, streams_with(view, &id)?)?)?;
                 if !page.is_empty() {
                     return Ok(page);
                 }
@@ -395,9 +319,13 @@ impl Reader {
         })
     }
 
+    fn page(&self, streams: impl FnOnce(View) -> Result<Vec<u64>>) -> Result<Page> {
+        self.confined_view(|view, within| Page::of(view, within.keep(view, streams(view)?)?))
+    }
+
     /// The agent card that was in force for a [route](projections::Route::card), by its digest.
     pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
-        self.view(|view| {
+        self.confined_view(|view, _| {
             let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };
             match view.ledger_event(&view.checked_frame(position)?)? {
                 LedgerEvent::CardSeen { digest: stored, card, .. } if stored == digest => Ok(Some(card)),
@@ -410,7 +338,7 @@ impl Reader {
 fn streams_with(view: View, id: &str) -> Result<Vec<u64>> {
     let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
     let hash = index::id_hash(view.secrets()?, id);
-    for epoch in 0..=index::epoch(view.tables.count(Table::Records)?) {
+    for epoch in id_filter::epochs(view, &hash)? {
         streams.extend(view.streams(Table::Ids, &index::id_prefix(epoch, &hash))?);
     }
     if let Some(stream @ 1..) = id.strip_prefix('#').and_then(|number| number.parse().ok()) {

@@ -28,7 +28,7 @@ impl Reader {
 pub fn with_erasures(reader: &Reader, batch: Batch) -> Result<Vec<Record>> {
     let Batch { mut records, erased, .. } = batch;
     for stream in erased {
-        records.push(reader.view(|view| erasure_of(view, stream))?);
+        records.push(reader.unconfined().view(|view| erasure_of(view, stream))?);
     }
     records.sort_by_key(|record| record.position);
     Ok(records)

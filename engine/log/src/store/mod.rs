@@ -39,10 +39,12 @@ pub enum Table {
     Tree,
     Hosted,
     Contents,
+    Lists,
+    Rollups,
 }
 
 impl Table {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Meta,
         Self::Records,
         Self::Streams,
@@ -54,10 +56,22 @@ impl Table {
         Self::Tree,
         Self::Hosted,
         Self::Contents,
+        Self::Lists,
+        Self::Rollups,
     ];
     /// Those that can be rebuilt from the records.
-    pub const INDEXES: [Self; 8] =
-        [Self::Streams, Self::Names, Self::Subjects, Self::Ids, Self::Marks, Self::Notes, Self::Tree, Self::Hosted];
+    pub const INDEXES: [Self; 10] = [
+        Self::Streams,
+        Self::Names,
+        Self::Subjects,
+        Self::Ids,
+        Self::Marks,
+        Self::Notes,
+        Self::Tree,
+        Self::Hosted,
+        Self::Lists,
+        Self::Rollups,
+    ];
     /// How many of them, from the first, a format 1 ledger has.
     pub const IN_FORMAT_1: usize = 8;
 
@@ -74,6 +88,8 @@ impl Table {
             Self::Tree => "tree",
             Self::Hosted => "hosted",
             Self::Contents => "contents",
+            Self::Lists => "lists",
+            Self::Rollups => "rollups",
         }
     }
 }
@@ -256,15 +272,25 @@ impl dyn Snapshot + '_ {
 
     /// Every row whose key starts with `prefix`, in order, read a few at a time.
     pub fn rows(&self, table: Table, prefix: &[u8]) -> impl Iterator<Item = Result<Row>> {
-        const AT_ONCE: usize = 64;
+        self.rows_from(table, prefix, &[], 64)
+    }
+
+    /// As [`Self::rows`], from the key that goes on with `start`, and so many at a time.
+    pub fn rows_from<'a>(
+        &'a self,
+        table: Table,
+        prefix: &[u8],
+        start: &[u8],
+        at_once: usize,
+    ) -> impl Iterator<Item = Result<Row>> + use<'a> {
         let end = prefix.iter().rposition(|byte| *byte < u8::MAX).map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
-        let mut from = Some(Bound::Included(prefix.to_vec()));
+        let mut from = Some(Bound::Included([prefix, start].concat()));
         let pages = std::iter::from_fn(move || {
             let start = from.take()?;
             let span = (start.as_ref().map(Vec::as_slice), end.as_deref().map_or(Bound::Unbounded, Bound::Excluded));
-            Some(match self.scan(table, span, ScanOrder::Ascending, AT_ONCE) {
+            Some(match self.scan(table, span, ScanOrder::Ascending, at_once) {
                 Ok(rows) => {
-                    from = rows.get(AT_ONCE - 1).map(|(key, _)| Bound::Excluded(key.clone()));
+                    from = rows.get(at_once - 1).map(|(key, _)| Bound::Excluded(key.clone()));
                     rows.into_iter().map(Ok).collect()
                 }
                 Err(error) => vec![Err(error)],

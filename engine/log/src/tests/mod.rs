@@ -2,6 +2,7 @@ mod copies;
 mod crashes;
 mod damage;
 mod format;
+mod lists;
 mod reading;
 mod unsent;
 mod upgrade;

@@ -4,7 +4,9 @@ use serde_json::json;
 use crate::{
     error::LogError,
     fixtures::*,
+    format::{View, id_filter, index},
     read::{Filter, Reader},
+    store::Table,
 };
 
 #[tokio::test]
@@ -59,10 +61,22 @@ async fn ids_are_found_in_every_epoch() {
     late.send("flights", "hello").await.unwrap();
     let committed = late.complete("early-context").await.unwrap();
 
-    assert_eq!(crate::format::index::epoch(committed.position), 1);
+    assert_eq!(index::epoch(committed.position), 1);
     assert_eq!(committed.shared_contexts, ["flights"]);
     assert_eq!(ids(&log.reader().find("early-context").unwrap().conversations), ["early", "late"]);
     assert_eq!(log.reader().overdue(at(1)).unwrap().conversations.len(), 257);
+
+    // A finished epoch is asked only if its filter has the id, and an erasure takes the id out of that too.
+    let reader = log.reader();
+    let hash = index::id_hash(reader.secrets().unwrap(), "early-task-1");
+    let asked = || reader.view(|view| id_filter::epochs(view, &hash)).unwrap();
+    assert_eq!(asked(), [0, 1]);
+    super::lists::cost(&log, |reader| assert_eq!(ids(&reader.find("early-task-1").unwrap().conversations), ["early"]));
+    let early = crate::audit::Selection::Conversation("early".to_owned());
+    crate::audit::erase(&log, &early, &mut Default::default(), &|_| async {}).await.unwrap();
+    assert_eq!(asked(), [1]);
+    let stored = |view: View| view.tables.rows(Table::Rollups, id_filter::TAG).map(Result::unwrap).count();
+    reader.view(|view| id_filter::rows(view.tables, 0, &[]).map(|rows| assert_eq!(rows.len(), stored(view)))).unwrap();
 }
 
 #[tokio::test]

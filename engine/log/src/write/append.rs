@@ -1,15 +1,17 @@
 //! Adds records, with their index rows, to a transaction.
 
+use std::sync::Arc;
+
 use projections::{AgentName, Epitaph, LedgerEvent, Timestamp};
 
 use super::{contents::Catalog, replicas::LeaseRole};
 use crate::{
     error::{LogError, Result},
     format::{
-        Frame, Hash, Header, Key, Kind, Standing, Storage, Tail, TaskRows, Term, Version, View,
+        Footprint, Frame, Hash, Header, Key, Kind, Shift, Standing, Storage, Sums, Tail, TaskRows, Term, Version, View,
         body::{self, Packed},
         contents::{ContentRows, NewContent},
-        index, keeping, people, tree,
+        id_filter, index, keeping, people, tree,
     },
     store::{Name, RowKey, Table, Transaction},
 };
@@ -25,6 +27,7 @@ pub struct Cursor {
     /// The rows by which its subjects find it.
     pub(super) people: people::Rows,
     pub(super) contents: Catalog,
+    pub(super) footprint: Arc<Footprint>,
     pub role: LeaseRole,
 }
 
@@ -72,6 +75,9 @@ pub(super) struct Step {
     pub standing: Standing,
     pub tasks: TaskRows,
     pub people: people::Rows,
+    pub footprint: Arc<Footprint>,
+    /// From the cursor's footprint to this one.
+    pub shift: Shift,
 }
 
 /// A request to end a chain for good.
@@ -84,6 +90,8 @@ pub(crate) struct Erasure {
     pub epitaph: Epitaph,
     /// The rows by which the conversation can be looked up.
     pub rows: Vec<(Table, RowKey)>,
+    /// Takes it out of the lists and the counters.
+    pub shift: Shift,
 }
 
 /// The outer error fails the whole transaction. The inner one refuses one request, which has then written nothing.
@@ -94,11 +102,18 @@ pub(crate) struct Appender<'a> {
     pub storage: &'a Storage,
     /// The position of the last record.
     pub head: u64,
+    /// [`Self::finish`] writes them.
+    pub sums: Sums,
 }
 
 impl Appender<'_> {
     pub fn view(&self) -> View<'_> {
         self.storage.view(&*self.tables)
+    }
+
+    /// Adds to each counter once, for all the records, and gives the position of the last.
+    pub(super) fn finish(mut self) -> Result<u64> {
+        self.sums.write(self.storage.keys()?.secrets(), self.tables).map(|()| self.head)
     }
 
     /// Appends a step. A conversation's first takes the stream that `fresh` gives, or else the store's next.
@@ -107,7 +122,7 @@ impl Appender<'_> {
         step: &Step,
         fresh: impl FnOnce() -> Option<u64>,
     ) -> RequestResult<(Cursor, Committed)> {
-        let Cursor { name, end, tasks, people, contents, role } = &step.cursor;
+        let Cursor { name, end, tasks, people, contents, role, .. } = &step.cursor;
         if *role != LeaseRole::Alone && self.repeats_message(&step.terms)? {
             return Ok(Err(LogError::Conflict));
         }
@@ -159,6 +174,7 @@ impl Appender<'_> {
         for row in step.people.difference(people) {
             self.tables.put(Table::Subjects, &people::in_stream(row, stream), &[])?;
         }
+        step.shift.write(stream, self.tables, &mut self.sums)?;
         let role = role.after(self.tables, stream, header.position, step.standing.busy);
         let cursor = Cursor {
             name: *name,
@@ -166,6 +182,7 @@ impl Appender<'_> {
             tasks: step.tasks.clone(),
             people: step.people.clone(),
             contents: contents.clone(),
+            footprint: step.footprint.clone(),
             role,
         };
         Ok(Ok((cursor, Committed { position: header.position, shared_contexts })))
@@ -233,6 +250,10 @@ impl Appender<'_> {
         {
             self.tables.put(table, &row, &[])?;
         }
+        for (_, row) in erasure.rows.iter().filter(|(table, _)| *table == Table::Ids) {
+            id_filter::forget(self.tables, row, self.head)?;
+        }
+        erasure.shift.write(erasure.stream, self.tables, &mut self.sums)?;
         Ok(Ok(header.position))
     }
 
@@ -245,6 +266,7 @@ impl Appender<'_> {
         let frame = Frame::seal(header, &self.storage.identity.id, parent.as_ref(), key, body)?;
         self.tables.put(Table::Records, &header.position.to_be_bytes(), frame.bytes())?;
         tree::grow(self.tables, header.position)?;
+        id_filter::grow(self.tables, header.position)?;
         self.head = header.position;
         Ok(frame.link)
     }

@@ -35,8 +35,8 @@ pub use self::{
 use crate::{
     error::{LogError, Result},
     format::{
-        Entropy, Entry, Keyring, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, contents::Recent, index,
-        keeping::Retentions, people,
+        Entropy, Entry, Footprint, Keyring, MAX_BATCH, Mark, Standing, TaskRows, Term, View, body, contents::Recent,
+        index, keeping::Retentions, people,
     },
     place::{
         self, LOCK_WAIT, Simulated, WriterLock,
@@ -173,6 +173,7 @@ impl Log {
                 tasks: TaskRows::default(),
                 people: people::Rows::new(),
                 contents: Catalog::empty(),
+                footprint: Arc::default(),
                 role: role(false, None),
             };
             Loaded { cursor, state: ConversationState::default(), restored: false }
@@ -191,9 +192,10 @@ impl Log {
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
             let tasks = TaskRows::of(view.secrets()?, &state);
             let people = people::rows(view.secrets()?, &state);
+            let footprint = Arc::new(Footprint::of(view.secrets()?, &state));
             let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
             Ok(Loaded {
-                cursor: Cursor { name, end, tasks, people, contents: Catalog::default(), role },
+                cursor: Cursor { name, end, tasks, people, contents: Catalog::default(), footprint, role },
                 state,
                 restored,
             })
@@ -259,6 +261,7 @@ impl Log {
         if entry.is_large() {
             (entry, contents, taken) = Box::pin(self.take_contents(cursor, entry)).await?;
         }
+        let footprint = Arc::new(Footprint::of(self.reader.secrets()?, state));
         let step = Box::new(Step {
             cursor: cursor.clone(),
             time: entry.time,
@@ -269,6 +272,8 @@ impl Log {
             standing: Standing::of(state),
             people: people::rows(self.reader.secrets()?, state),
             tasks: TaskRows::of(self.reader.secrets()?, state),
+            shift: footprint.since(&cursor.footprint),
+            footprint,
         });
         drop(entry);
         // The guard, among others, may have read a stand-in's placeholder in place of the part.

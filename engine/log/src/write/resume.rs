@@ -7,7 +7,7 @@ use projections::{Epitaph, LedgerEvent, Timestamp};
 use super::append::{Appender, Erasure};
 use crate::{
     error::{LogError, Result},
-    format::{BACKUP, Storage, View, index, unless_erased, upgrade::upgrade},
+    format::{BACKUP, Shift, Storage, Sums, View, index, rebuild, unless_erased, upgrade::upgrade},
     place::copies,
     store::Table,
 };
@@ -30,12 +30,16 @@ pub(super) fn resume(storage: &Storage, now: Timestamp) -> Result<u64> {
     upgrade(storage)?;
     if is_backup || copy_sign.is_some() {
         storage.store.write(&mut |tables| {
-            let mut log = Appender { head: storage.view(tables).head()?, tables, storage };
+            let mut log = Appender { head: storage.view(tables).head()?, tables, storage, sums: Sums::default() };
             // Another replica may have come first.
             if copy_sign.is_some() || log.tables.get(Table::Meta, BACKUP)?.is_some() {
                 log.note(&LedgerEvent::Restored, now)??;
-                for erasure in missed_erasures(log.view())? {
-                    log.erasure(&erasure, now)??;
+                let missed = missed_erasures(log.view())?;
+                for erasure in &missed {
+                    log.erasure(erasure, now)??;
+                }
+                if !missed.is_empty() {
+                    rebuild::recount(storage, log.tables, log.head)?;
                 }
             }
             head = log.head;
@@ -89,11 +93,12 @@ fn missed_erasures(view: View) -> Result<Vec<Erasure>> {
         let (stream, tail) = tail?;
         if !tail.erased && view.is_key_destroyed(stream) {
             let epitaph = Epitaph { actor: "restore".to_owned(), ..Epitaph::default() };
-            missed.insert(stream, Erasure { stream, seq: tail.seq, epitaph, rows: Vec::new() });
+            missed
+                .insert(stream, Erasure { stream, seq: tail.seq, epitaph, rows: Vec::new(), shift: Shift::default() });
         }
     }
     // Their records can no longer be read, so their index rows must be found by scanning.
-    for table in [Table::Subjects, Table::Ids, Table::Hosted] {
+    for table in [Table::Subjects, Table::Ids, Table::Hosted, Table::Lists] {
         for row in view.tables.rows(table, &[]).take(if missed.is_empty() { 0 } else { usize::MAX }) {
             let (key, _) = row?;
             if let Some(erasure) = missed.get_mut(&index::number(table, &key)?) {

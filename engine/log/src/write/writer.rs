@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{LogError, Result},
-    format::{Entropy, MAX_BATCH, Storage, View},
+    format::{Entropy, MAX_BATCH, Storage, Sums, View},
     metric,
     place::WriterLock,
     read::Reader,
@@ -172,7 +172,7 @@ impl Writer {
                 before = catch_up(storage.view(tables), self.head)?;
                 tables.expect(Hint::Names(&new)).and_then(|()| tables.expect(Hint::Tails(&streams)))?;
             }
-            let mut log = Appender { tables, storage, head: before };
+            let mut log = Appender { tables, storage, head: before, sums: Sums::default() };
             for job in &mut *work {
                 match job {
                     Job::Step(step, reply) => reply.verdict = log.step(step, || self.spare.next())?,
@@ -185,7 +185,7 @@ impl Writer {
                     Job::Reopen(..) | Job::Replace(..) | Job::Close(_) => {}
                 }
             }
-            head = log.head;
+            head = log.finish()?;
             Ok(())
         })?;
         metrics::histogram!(metric::COMMIT_DURATION).record(started.elapsed());

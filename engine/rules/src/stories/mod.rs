@@ -1,6 +1,7 @@
 //! Each rule as a short story: what has happened, one input, and what is decided.
 
 mod approvals;
+mod bounds;
 mod continuity;
 mod doubts;
 mod facts;
@@ -107,7 +108,16 @@ impl Story {
         let id = "trip".to_owned();
         let subjects = Default::default();
         let lifetime = secs(3600);
-        self.command(StoredCommand::Open { id, subjects, budget, lifetime, seed: Seed(1), trace: Seed(2) }).unwrap();
+        self.command(StoredCommand::Open {
+            id,
+            subjects,
+            budget,
+            lifetime,
+            seed: Seed(1),
+            trace: Seed(2),
+            bounds: Default::default(),
+        })
+        .unwrap();
     }
 
     fn feed(&mut self, input: Input) -> CommandResult {

@@ -102,6 +102,13 @@ impl Narrator<'_> {
                 let left = Elapsed(deadline.since(self.record.time));
                 self.add(EntryKind::Step, Flow::Engine, headline).detail(format!("deadline in {left}"));
             }
+            Event::Labeled { labels } => {
+                let labels = labels.iter().map(|(key, value)| format!("{key}={value}"));
+                self.add(EntryKind::Step, Flow::FromCaller, format!("Labeled {}", words::list(labels)));
+            }
+            Event::AgentsLimited { agents } => {
+                self.add(EntryKind::Step, Flow::FromCaller, format!("May use only {}", words::list(agents)));
+            }
             Event::Ended { status: Status::Expired } => {
                 self.add(EntryKind::Milestone, Flow::ToCaller, "Expired");
             }

@@ -6,6 +6,7 @@ mod files;
 mod keeping;
 mod masked;
 mod openapi;
+mod progress;
 pub(super) mod reads;
 
 use std::sync::Arc;
@@ -68,7 +69,8 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .read("stats", reads::stats)
         .read("agents", reads::agents)
         .files()
-        .events();
+        .events()
+        .progress();
     let document = Arc::new(api.openapi.into_document());
     let describe = async move |Extension(visit): Extension<Visit>| {
         let mut document = Value::clone(&document);

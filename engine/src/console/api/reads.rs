@@ -1,9 +1,9 @@
 //! What can be read. Each route has a type for its parameters, a type for its result, and one function between them.
 
 use axum::{Extension, Json, extract::Path, routing::get};
-use log::{Filter, Reader, Unreadable};
+use log::{Filter, InboxFilter, Reader, Unreadable};
 use projections::{
-    AgentChange, AgentName, ConversationState, Record, Status, Timestamp,
+    AgentChange, AgentName, ConversationState, Had, Label, Record, Status, Timestamp,
     finder::Mask,
     stats::Stats,
     told::Told,
@@ -96,6 +96,11 @@ pub(super) fn page_length(limit: Option<usize>) -> usize {
     limit.unwrap_or(DEFAULT_LIMIT).clamp(1, GREATEST_LIMIT)
 }
 
+// It is a type of its own so that a query's labels are not split at commas or put in lower case.
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(with = "Vec<String>", inline)]
+struct LabelList(Vec<Label>);
+
 /// Lists conversations, newest first.
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::console) struct ListQuery {
@@ -104,6 +109,14 @@ pub(in crate::console) struct ListQuery {
     status: Vec<Status>,
     /// Only those that have a thread with this agent.
     agent: Option<String>,
+    /// Only those with this label, as KEY=VALUE. It may be repeated, and all must match.
+    #[serde(default)]
+    label: LabelList,
+    /// Only those that hold this person's data.
+    subject: Option<String>,
+    /// Only those that ever had all of these. Several may be joined with commas.
+    #[serde(default)]
+    had: Vec<Had>,
     /// Only those that were active at or after this time.
     since: Option<Timestamp>,
     /// Only those that were opened at or before this time.
@@ -119,6 +132,9 @@ impl ListQuery {
         let mut filter = Filter::default().limit(page_length(self.limit));
         filter = self.status.into_iter().fold(filter, Filter::status);
         filter = self.agent.into_iter().fold(filter, Filter::agent);
+        filter = self.label.0.iter().fold(filter, |filter, label| filter.label(&label.key, &label.value));
+        filter = self.subject.into_iter().fold(filter, Filter::subject);
+        filter = self.had.into_iter().fold(filter, Filter::had);
         filter = self.since.into_iter().fold(filter, Filter::since);
         filter = self.until.into_iter().fold(filter, Filter::until);
         self.page.into_iter().fold(filter, Filter::page)
@@ -202,30 +218,35 @@ pub(super) fn told(visit: &Visit, reader: &Reader, id: &str, _: ToldQuery) -> Ha
 /// Lists what waits for a person, oldest first.
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::console) struct InboxQuery {
+    /// Only those that concern this agent.
+    agent: Option<String>,
+    /// Only those that wait for this: an escalation's reason, `question` or `authorization`.
+    reason: Option<String>,
+    /// Only those of conversations with this label, as KEY=VALUE. It may be repeated, and all must match.
+    #[serde(default)]
+    label: LabelList,
     /// The most to list: 50 by default, and at most 1000.
     limit: Option<usize>,
     /// The `next` of the page before.
     page: Option<u64>,
 }
 
-type Items<'a> = &'a [(Waiting, &'a ConversationState)];
-
 impl InboxQuery {
-    /// The items of this page, and where the next starts. A page starts at a time and not at a count, so settling the
-    /// items of one page skips none of the next. Items of the same millisecond stay together, even beyond the limit.
-    pub fn page_of<'a>(&self, all: Items<'a>) -> (Items<'a>, Option<u64>) {
-        let from = Timestamp::from_millis(self.page.unwrap_or(0));
-        let rest = &all[all.partition_point(|(waiting, _)| waiting.since < from)..];
-        let last = rest.get(page_length(self.limit) - 1).map(|(waiting, _)| waiting.since);
-        let (page, more) = rest.split_at(rest.partition_point(|(it, _)| last.is_none_or(|last| it.since <= last)));
-        (page, more.first().map(|(waiting, _)| waiting.since.as_millis()))
+    pub fn into_filter(self) -> Handled<InboxFilter> {
+        let reason = self.reason.as_deref().map(Waiting::reason_named).transpose();
+        let reason = reason.map_err(|error| Problem::invalid(format!("`reason` cannot be read: {error}")))?;
+        let mut filter =
+            reason.into_iter().fold(InboxFilter::default().limit(page_length(self.limit)), InboxFilter::reason);
+        filter = self.agent.into_iter().fold(filter, InboxFilter::agent);
+        filter = self.label.0.iter().fold(filter, |filter, label| filter.label(&label.key, &label.value));
+        Ok(self.page.into_iter().fold(filter, InboxFilter::page))
     }
 }
 
 /// One page of the inbox.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct InboxPage {
-    /// How many items there are on all pages.
+    /// How many items pass the filters, on all pages.
     total: usize,
     /// Oldest first.
     inbox: Vec<Masked<InboxItem>>,
@@ -236,11 +257,9 @@ pub(super) struct InboxPage {
 }
 
 pub(super) fn inbox(visit: &Visit, reader: &Reader, _: &str, query: InboxQuery) -> Handled<InboxPage> {
-    let inbox = reader.inbox()?;
-    let all = Waiting::across(&inbox.conversations);
-    let (page, next) = query.page_of(&all);
-    let items = page.iter().map(|(waiting, state)| masked::inbox_item(waiting, state, &visit.mask(state)));
-    Ok(InboxPage { total: all.len(), inbox: items.collect(), next, unreadable: inbox.unreadable })
+    let inbox = reader.waiting(&query.into_filter()?)?;
+    let items = inbox.items.iter().map(|(waiting, state)| masked::inbox_item(waiting, state, &visit.mask(state)));
+    Ok(InboxPage { total: inbox.total, inbox: items.collect(), next: inbox.next, unreadable: inbox.unreadable })
 }
 
 /// Finds the conversations behind an id.

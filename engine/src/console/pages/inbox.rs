@@ -19,14 +19,15 @@ use crate::{
     report::{self, text},
 };
 
+const FILTERS: &[&str] = &["agent", "reason", "label"];
+
 pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
     // Taken first, so that nothing committed while the page is drawn can be missed.
     let live = RedrawOn { after: reader.head()?, of: None };
-    let inbox = reader.inbox()?;
-    let all = Waiting::across(&inbox.conversations);
-    let (shown, next) = visit.query.parse_as::<InboxQuery>()?.page_of(&all);
+    let inbox = reader.waiting(&visit.query.parse_as::<InboxQuery>()?.into_filter()?)?;
+    let link = |page: Option<u64>| visit.link_with("/", FILTERS, [("page", page.map(|page| page.to_string()))]);
     let form = PageForm::new(visit, None);
-    let items = shown.iter().map(|(waiting, state)| {
+    let items = inbox.items.iter().map(|(waiting, state)| {
         let stream = stream_of(reader, &state.id)?;
         Ok(ItemCard { visit, form: &form, waiting, state, stream, mask: &visit.mask(state) }.draw())
     });
@@ -34,28 +35,29 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
     let content = html! {
         header.title {
             h1 { "Inbox" }
-            @if let Some((oldest, _)) = all.first() {
-                p.details { (words::count(all.len(), "item")) " · the oldest has waited " (visit.age(oldest.since)) }
+            @if let Some(oldest) = inbox.oldest {
+                p.details { (words::count(inbox.total, "item")) " · the oldest has waited " (visit.age(oldest)) }
             }
         }
+        (visit.filters("/", FILTERS))
         (left_out(&inbox.unreadable))
-        @if all.is_empty() && inbox.unreadable.is_empty() {
+        @if inbox.total == 0 && inbox.unreadable.is_empty() {
             div.card.empty.result { p.headline { "Nothing waits for a person." } p.details { "New items appear here by themselves." } }
         } @else if items.len() > 1 && visit.caller.may_operate() {
             (several(&form))
         }
         ol.inbox { @for item in &items { (item) } }
-        @if shown.len() < all.len() {
+        @if items.len() < inbox.total {
             p.pager {
-                @if visit.query.text("page").is_some() { a.button href=(visit.href("/")) { "← Oldest" } }
-                @if let Some(next) = next { a.button href=(visit.href(format_args!("/?page={next}"))) { "Newer →" } }
+                @if visit.query.text("page").is_some() { a.button href=(link(None)) { "← Oldest" } }
+                @if let Some(next) = inbox.next { a.button href=(link(Some(next))) { "Newer →" } }
             }
         }
         @if !items.is_empty() {
             footer { kbd { "j" } " " kbd { "k" } " move · " kbd { "x" } " select · " kbd { "Ctrl" } " " kbd { "Enter" } " send an answer · " kbd { "/" } " search" }
         }
     };
-    let title = if all.is_empty() { "Inbox".to_owned() } else { format!("({}) Inbox", all.len()) };
+    let title = if inbox.total == 0 { "Inbox".to_owned() } else { format!("({}) Inbox", inbox.total) };
     Ok(frame(visit, Tab::Inbox, &title, Some(live), content))
 }
 

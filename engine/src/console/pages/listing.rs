@@ -15,29 +15,27 @@ use crate::{
     report::{status_tone, text},
 };
 
+const FILTERS: &[&str] = &["agent", "label", "subject", "had", "since", "until"];
 const STATUSES: [&str; 5] = ["open", "done", "abandoned", "escalated", "expired"];
 
 pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
     let live = RedrawOn { after: reader.head()?, of: None };
     let page = reader.list(&visit.query.parse_as::<ListQuery>()?.into_filter())?;
     let status = visit.query.text("status");
-    let agent = visit.query.text("agent");
     let link = |status: Option<&str>, page: Option<u64>| {
-        let page = page.map(|page| page.to_string());
-        let pairs = [("status", status), ("agent", agent), ("page", page.as_deref())];
-        let pairs = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        visit.href(format_args!("/conversations?{query}"))
+        let changed = [("status", status.map(str::to_owned)), ("page", page.map(|page| page.to_string()))];
+        visit.link_with("/conversations", FILTERS, changed)
     };
     let content = html! {
         header.title {
-            h1 { "Conversations" @if let Some(agent) = agent { " with " (plain(agent)) } }
+            h1 { "Conversations" }
             nav.filters aria-label="Status" {
                 @for it in [None].into_iter().chain(STATUSES.map(Some)) {
                     a href=(link(it, None)) aria-current=[(it == status).then_some("true")] { (it.unwrap_or("all")) }
                 }
             }
         }
+        (visit.filters("/conversations", FILTERS))
         (left_out(&page.unreadable))
         @if page.conversations.is_empty() { div.card.empty { p.headline { "There are none." } } }
         @else { (table(visit, reader, page.conversations.iter().map(|state| (state, None)))?) }
@@ -95,6 +93,7 @@ fn table<'a>(
                     tr {
                         th scope="row" {
                             a.name href=(visit.link_to(stream_of(reader, &state.id)?)) { (text(&state.id, &mask)) }
+                            @for (key, value) in &state.labels { " " span.pill.step { (text(format_args!("{key}={value}"), &mask)) } }
                             @if let Some(found) = &found { p.details { (text(found, &mask)) } }
                         }
                         td { span.pill.(status_tone(state.status)) { (state.status) } }

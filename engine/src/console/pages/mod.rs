@@ -60,6 +60,23 @@ impl Visit {
         self.href(format_args!("/conversations/{stream}"))
     }
 
+    /// A link that keeps these filters of the present page, and has other fields besides.
+    fn link_with<const N: usize>(&self, path: &str, filters: &[&str], fields: [(&str, Option<String>); N]) -> String {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(filters.iter().flat_map(|name| self.query.all(name).map(move |value| (name, value))));
+        query.extend_pairs(fields.into_iter().filter_map(|(name, value)| Some((name, value?))));
+        self.href(format!("{path}?{}", query.finish()).trim_end_matches('?'))
+    }
+
+    /// Says which of these filters are in force, so that a short list is not taken for the whole.
+    fn filters(&self, path: &str, filters: &[&str]) -> Markup {
+        let given = filters.iter().flat_map(|name| self.query.all(name).map(move |value| format!("{name} {value}")));
+        let given = Vec::from_iter(given);
+        html! {
+            @if !given.is_empty() { p.details { "Only with " (plain(given.join(", "))) ". " a href=(self.href(path)) { "Show all" } } }
+        }
+    }
+
     /// How long ago, with the moment itself on hover.
     fn age(&self, time: Timestamp) -> Markup {
         let seconds = self.now().since(time).as_secs().max(1);
@@ -113,7 +130,7 @@ fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<RedrawOn>, content: 
                 input id="search" type="search" name="q" value=[visit.query.text("q")] required autocomplete="off"
                     aria-label="Search by any id" placeholder="Search by any id   /";
             }
-            span.who { (plain(&visit.caller.name)) @if !visit.caller.may_operate() { " " span.pill.step { "read-only" } } }
+            span.who { (plain(&visit.caller.name)) @for label in &visit.caller.labels { " " span.pill.step { (plain(label)) } } @if !visit.caller.may_operate() { " " span.pill.step { "read-only" } } }
             @if visit.signed_in.is_some() { form method="post" action=(visit.href("/sign-out")) { button.quiet { "Sign out" } } }
         } }
         main id="content" tabindex="-1" {
@@ -197,9 +214,12 @@ async fn changes(Extension(visit): Extension<Visit>) -> Handled<StatusCode> {
     let of = visit.query.get::<u64>("of")?;
     let change = async {
         while visit.grown_beyond(after).await {
-            let Some(of) = of else { return Ok(StatusCode::NO_CONTENT) };
+            if of.is_none() && !visit.caller.is_confined() {
+                return Ok(StatusCode::NO_CONTENT);
+            }
             let batch = visit.read(move |_, reader| Ok(reader.after(after, 256)?)).await?;
-            if batch.erased.contains(&of) || batch.records.iter().any(|record| record.stream == of) {
+            let mut changed = batch.records.iter().map(|record| record.stream).chain(batch.erased.iter().copied());
+            if changed.any(|stream| of.is_none_or(|of| of == stream)) {
                 return Ok(StatusCode::NO_CONTENT);
             }
             after = batch.reached;

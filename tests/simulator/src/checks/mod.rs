@@ -3,6 +3,7 @@
 mod changes_show;
 mod continuity;
 mod conversations_end;
+mod counts_agree;
 mod hosting;
 pub mod keeping;
 mod log_is_the_truth;
@@ -19,7 +20,9 @@ use a2a_ledger::{Ask, ConversationState, Ledger, Reader};
 use log::simulation;
 use projections::{Lookup, Turn};
 
-pub use self::{conversations_end::unended, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret};
+pub use self::{
+    conversations_end::unended, counts_agree::DESKS, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret,
+};
 use crate::{
     Promise,
     agent::{FakeAgent, SentMessage},
@@ -101,6 +104,7 @@ pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
         sim.judge(promise, verdict);
     }
     sim.judge(Promise::ChangesShow, keeping::check(sim, &reader));
+    sim.judge(Promise::LogIsTheTruth, counts_agree::check(&reader));
     sim.judge(Promise::LogIsTheTruth, log_is_the_truth::check(sim, ledger, states).await);
     sim.judge(Promise::ChangesShow, changes_show::check(sim, &reader));
 }

@@ -125,8 +125,15 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     let issued = |command| Input::Command(IssuedCommand { actor: "fuzzer".into(), reason: None, key: None, command });
     let budget = Budget::new(9, 9);
     let lifetime = Duration::from_secs(60);
-    let open =
-        StoredCommand::Open { id: "chat".into(), subjects: [].into(), budget, lifetime, seed: Seed(1), trace: Seed(1) };
+    let open = StoredCommand::Open {
+        id: "chat".into(),
+        subjects: [].into(),
+        budget,
+        lifetime,
+        seed: Seed(1),
+        trace: Seed(1),
+        bounds: Default::default(),
+    };
     let target = SendTarget::Thread("agent".into());
     let send = StoredCommand::Send(NewMessage::new(target, vec!["Hello".into()]));
     let mut state = ConversationState::default();

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use super::{Act, Addressee, Desk, Party, choose::Chooser};
 use crate::{
     Promise,
+    checks::DESKS,
     world::{Env, Sim, World, sleep},
 };
 
@@ -57,7 +58,7 @@ impl Visit {
         }
         let chat = self.note(|party, _| {
             let opening = self.ledger.conversation(&party.id).turns(party.turns).deadline(party.lifetime);
-            opening.subject(format!("{}@example.org", party.id))
+            opening.label("desk", DESKS[self.party % DESKS.len()]).subject(format!("{}@example.org", party.id))
         });
         // With a subject in common, each message is also held against the other conversations' passports.
         let chat = chat.subject("the family").open().await?;

@@ -112,7 +112,6 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
     for (command, field, rest) in [
         ("list", "/conversations/2/conversation", json!("a")),
         ("inbox", "/inbox/1/conversation", json!("c")),
-        ("stats", "/conversations", json!(3)),
         ("who-knows --fact city", "/disclosures/1/conversation", json!("c")),
         ("who-knows --subject ada", "/disclosures/1/conversation", json!("c")),
         (&format!("find {shared}"), "/conversations/0/conversation", json!(shared)),
@@ -124,6 +123,8 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
         let text = sandbox.run(&command).await.exits(1);
         assert!(!text.stdout.is_empty() && text.stderr.contains("Conversation #2 cannot be read"), "{text:?}");
     }
+    // The sums have it, and it need not be read for them.
+    assert_eq!(sandbox.json(0, &["stats"]).await["conversations"], 4);
     let (first, next) = listed(&sandbox, &["--limit", "2"]).await;
     let second = sandbox.json(1, &["list", "--limit", "1", "--page", &next.to_string()]).await;
     let (third, _) = listed(&sandbox, &["--page", &second["next"].to_string()]).await;

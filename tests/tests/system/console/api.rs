@@ -155,3 +155,22 @@ async fn the_event_stream_resumes_with_no_gap_or_repeat_and_ends_with_the_ledger
     soon(served.ledger.shutdown()).await;
     assert_eq!(soon(resumed.chunk()).await.unwrap(), None);
 }
+
+#[tokio::test]
+async fn another_request_is_shown_a_turns_progress_and_outcome_but_no_piece_of_a_sensitive_value() {
+    let steps =
+        a2a_ledger::testing::Steps::new().progress("Checking").chunk("pass", "X123").chunk("pass", "4567").complete();
+    let agent = a2a_ledger::testing::TestAgent::scripted(move |_| steps.clone()).streaming(true).start().await.unwrap();
+    let served = Served::start(agent.url()).await;
+    served.call("send", json!({"conversation": CHAT, "agent": AGENT, "text": "Book", "no_wait": true})).await;
+    let watch = async || served.get(READER, "/api/v1/conversations/chat/progress?turn=1").await.is(200).text;
+    let text = watch().await;
+    let mut names = Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("event: ")));
+    names.dedup();
+    assert!(names == ["status", "artifact", "outcome"] && text.contains("Checking"), "{text}");
+
+    served.call("fact", json!({"conversation": CHAT, "name": "passport", "value": PASSPORT, "sensitive": true})).await;
+    let text = watch().await;
+    assert!(text.contains("event: outcome") && !text.contains("X123"), "{text}");
+    served.get(READER, "/api/v1/conversations/chat/progress?turn=2").await.is(404);
+}

@@ -14,7 +14,7 @@ async fn one_token_is_one_person_whoever_it_says_that_it_acts_for() {
     chat.send(AGENT, "Pay").must().await.escalates(Reason::Approval);
     served.call("approve", json!({"conversation": CHAT, "turn": 1, "by": "ana"})).await;
     let again = served.post("/api/v1/approve", json!({"conversation": CHAT, "turn": 1, "by": "ben"})).await;
-    assert_eq!(again.is(409).json()["error"]["reason"], "same_approver");
+    assert_eq!(again.is(409).json()["refused"]["reason"], "same_approver");
     chat.approve(1).by("Ana").refused("same_approver").await;
     assert!(agent.journal().ran.is_empty());
 }

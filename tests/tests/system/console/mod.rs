@@ -10,6 +10,7 @@ mod openapi;
 mod pages;
 mod people;
 mod push;
+mod tenants;
 
 use a2a_ledger::{
     Agent, Ledger,
@@ -23,6 +24,8 @@ use tokio::net::TcpListener;
 
 pub const OPERATOR: &str = "operator-token-0123456789";
 pub const READER: &str = "reader-token-0123456789";
+/// An operator who is confined to `tenant=acme`.
+const ACME: &str = "acme-token-0123456789";
 const PASSPORT: &str = "X1234567";
 
 /// A ledger whose console is mounted under `/ops`, as a service would mount it.
@@ -49,6 +52,7 @@ impl Served {
         let ledger = builder.open().must().await;
         let console = Console::new(&ledger).host("ops.example").body_limit(64 << 10);
         let console = console.token(OPERATOR, Caller::operator("on-call")).unwrap();
+        let console = console.token(ACME, Caller::operator("acme-desk").confined("tenant", "acme")).unwrap();
         let router =
             axum::Router::new().nest("/ops", console.token(READER, Caller::reader("auditor")).unwrap().router());
         tokio::spawn(async { axum::serve(listener, router).await });

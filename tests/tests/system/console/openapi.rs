@@ -120,7 +120,8 @@ async fn every_request_and_result_fits_its_schema() {
         assert!(schema["$ref"].is_string() || schema["properties"].is_object(), "{body}");
         assert_eq!(fits(value, schema, &document), Ok(()));
     };
-    let mut tried = BTreeSet::from(["/events".to_owned(), "/conversations/{id}/file".to_owned()]);
+    let mut tried =
+        BTreeSet::from(["/events", "/conversations/{id}/file", "/conversations/{id}/progress"].map(str::to_owned));
     let mut check = async |path: &str, body: Option<Value>| {
         let (method, result) = match &body {
             Some(body) => ("post", served.call(path, body.clone()).await),

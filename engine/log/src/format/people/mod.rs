@@ -37,7 +37,7 @@ fn revision(secrets: &Secrets, state: &ConversationState) -> Option<[u8; 8]> {
     let facts: Vec<_> =
         sensitive.map(|(name, fact)| (name, fact.version(), &fact.release.share, &fact.release.on_request)).collect();
     // The trace id keeps two conversations' revisions from showing that they have the same facts.
-    (!facts.is_empty()).then(|| secrets.hash(b'r', &json!([state.trace(), facts]).to_string()))
+    (!facts.is_empty()).then(|| secrets.hash(b'r', &json!([state.trace(), state.tenant(), facts]).to_string()))
 }
 
 pub fn in_stream(row: &RowKey, stream: u64) -> RowKey {
@@ -66,7 +66,7 @@ pub struct SubjectMatches {
     /// The person's own conversations.
     pub streams: Vec<u64>,
     /// Those with a subject that differs only in letter case, and may be someone else.
-    near: BTreeSet<u64>,
+    pub near: BTreeSet<u64>,
     subject: String,
 }
 

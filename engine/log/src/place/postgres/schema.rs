@@ -28,6 +28,8 @@ pub(super) const LOG: &[&str] = &[
     CREATE TABLE hosted (LIKE meta INCLUDING ALL);
     CREATE TABLE contents (LIKE meta INCLUDING ALL);
     ALTER TABLE contents ALTER value SET STORAGE PLAIN;
+    CREATE TABLE lists (LIKE meta INCLUDING ALL);
+    CREATE TABLE rollups (LIKE meta INCLUDING ALL) WITH (fillfactor = 70);
 ",
 ];
 
