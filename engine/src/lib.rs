@@ -81,6 +81,8 @@ pub mod request;
 mod runtime;
 #[cfg(feature = "semantic")]
 pub mod semantic;
+#[cfg(any(feature = "gateway", feature = "host"))]
+mod server;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod telemetry;

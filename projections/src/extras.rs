@@ -19,6 +19,9 @@ pub struct Extras {
     /// The message's `metadata`.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata: Map<String, Value>,
+    /// The `metadata` of the request that carries it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub request_metadata: Map<String, Value>,
     /// The headers on the turn's calls.
     #[serde(skip_serializing_if = "is_default")]
     pub headers: Headers,
@@ -35,6 +38,7 @@ impl Extras {
     #[must_use]
     pub fn with(mut self, more: &Self) -> Self {
         self.metadata.extend(more.metadata.clone());
+        self.request_metadata.extend(more.request_metadata.clone());
         self.headers.extend(more.headers.clone());
         self.extensions.retain(|uri| !more.extensions.contains(uri));
         self.extensions.extend_from_slice(&more.extensions);
@@ -46,7 +50,7 @@ impl Extras {
 
     /// All that they say as one part, to be searched for facts. None if they say nothing.
     pub fn as_part(&self) -> Option<Part> {
-        let Self { metadata, headers, extensions, accepted_output_modes } = self;
-        (!is_default(self)).then(|| Part::data(json!([metadata, headers, extensions, accepted_output_modes])))
+        let Self { metadata, request_metadata, headers, extensions, accepted_output_modes } = self;
+        (!is_default(self)).then(|| Part::data(json!([metadata, request_metadata, headers, extensions, accepted_output_modes])))
     }
 }

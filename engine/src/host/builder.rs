@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::{
     Host, Limits, Worker,
-    http::bearer_token,
     runner,
-    service::{Access, HostSettings, Service, WorkerFn},
+    service::{HostSettings, Service, WorkerFn},
 };
 use crate::{
     api::Ledger,
     check,
     error::{Error, Result},
+    server::{Access, bearer_scheme, bearer_token},
 };
 
 impl Ledger {
@@ -74,7 +74,7 @@ impl HostBuilder {
     where
         Verdict: Future<Output = Option<String>> + Send + 'static,
     {
-        self.access = Some(Access::Hook(Box::new(move |request| hook(request).boxed())));
+        self.access = Some(Access::hook(hook));
         self
     }
 
@@ -83,11 +83,7 @@ impl HostBuilder {
     where
         Verdict: Future<Output = Option<String>> + Send + 'static,
     {
-        let scheme = json!({
-            "securitySchemes": {"bearer": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}},
-            "securityRequirements": [{"schemes": {"bearer": {"list": []}}}],
-        });
-        self.card(scheme).authenticate(move |request| {
+        self.card(bearer_scheme()).authenticate(move |request| {
             let verdict = bearer_token(&request.headers).map(|token| hook(token.to_owned()));
             async move { verdict?.await }
         })

@@ -1,36 +1,23 @@
 //! Converts between the wire's model and what a hosted context stores.
 
-use log::hosted::Listing;
 use projections::{
     ContextId, TaskId,
     hosted::{HostedMessage, HostedTask},
 };
 use serde_json::{Map, Value, from_value};
-use wire::{TaskPage, WireEvent, WireMessage, WireStatus, WireTask};
+use wire::{WireEvent, WireMessage, WireStatus, WireTask};
 
 use super::service::TaskInContext;
 
 /// A message as it is stored, which is without its context and its task.
-pub(super) fn stored(sent: WireMessage) -> HostedMessage {
+pub(super) fn stored(sent: WireMessage, request_metadata: Map<String, Value>) -> HostedMessage {
     let WireMessage { id, role, parts, references, metadata, extensions, .. } = sent;
     let mut message = HostedMessage::new(id, role, parts);
     message.references = references;
     message.extra.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
     message.extra.extend((!extensions.is_empty()).then(|| ("extensions".to_owned(), extensions.into())));
+    message.extra.extend((!request_metadata.is_empty()).then(|| ("request_metadata".to_owned(), request_metadata.into())));
     message
-}
-
-/// The place in the index that a page token stands for.
-pub(super) fn page_start(token: &str) -> Option<[u8; 16]> {
-    u128::from_str_radix(token, 16).ok().filter(|_| token.len() == 32).map(u128::to_be_bytes)
-}
-
-pub(super) fn page(listing: Listing, write_task: impl Fn(TaskInContext) -> Value) -> TaskPage {
-    TaskPage {
-        tasks: listing.tasks.into_iter().map(write_task).collect(),
-        next_token: listing.next.map(|address| format!("{:032x}", u128::from_be_bytes(address))),
-        total: Some(listing.total as u64),
-    }
 }
 
 /// What the sender of a message is answered with.
@@ -44,7 +31,7 @@ pub(super) fn reply((context, mut answered): TaskInContext, history: Option<usiz
 pub(super) fn status_event(context: &ContextId, task: &HostedTask) -> WireEvent {
     let said = task.status.clone().map(|said| message(said, context, Some(&task.id)));
     let status = WireStatus { state: task.state, message: said, time: Some(task.updated_at) };
-    WireEvent::Status { task: task.id.clone(), context: context.clone(), status }
+    WireEvent::Status { task: task.id.clone(), context: context.clone(), status, metadata: Map::new() }
 }
 
 pub(super) fn task((context, task): TaskInContext, history: Option<usize>, artifacts: bool) -> WireTask {

@@ -1,9 +1,12 @@
 //! A task's news for one stream, taken from its state after each commit.
 
+use std::collections::BTreeSet;
+
 use projections::{Artifact, ContextId, hosted::HostedTask};
 use rules::hosted::Denied;
+use serde_json::Map;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
-use wire::WireEvent;
+use wire::{WireChunk, WireEvent};
 
 use super::{
     convert,
@@ -32,6 +35,8 @@ struct Streamed {
     statuses: u32,
     /// Each artifact's edition, and its number of parts.
     artifacts: Vec<(u32, usize)>,
+    /// The indexes of the artifacts whose last chunk it has yet to be sent.
+    growing: BTreeSet<usize>,
 }
 
 impl TaskFeed {
@@ -60,12 +65,17 @@ impl TaskFeed {
             }
             begin.take().map(|begin| begin.send(()));
             let context = &context.context_id;
-            let (news, over) = match &seen {
+            let (news, over) = match &mut seen {
                 None if held_back && task.progress.tentative => return None,
-                None => (vec![convert::reply((context.clone(), task.clone()), history)], !subscriber),
-                Some(seen) => (seen.changes(context, task), seen.statuses != task.progress.statuses),
+                None => {
+                    seen = Some(Streamed::of(task));
+                    (vec![convert::reply((context.clone(), task.clone()), history)], !subscriber)
+                }
+                Some(seen) => {
+                    let moved = seen.statuses != task.progress.statuses;
+                    (seen.catch_up(context, task), moved)
+                }
             };
-            seen = Some(Streamed::of(task));
             let kept_up = news.into_iter().all(|news| sender.try_send(news).is_ok());
             (!kept_up || (over && !task.is_working())).then_some(Ok(()))
         });
@@ -89,25 +99,32 @@ impl Streamed {
     fn of(task: &HostedTask) -> Self {
         let artifacts = task.progress.editions.iter().zip(&task.artifacts);
         let artifacts = artifacts.map(|(edition, artifact)| (*edition, artifact.parts.len())).collect();
-        Self { statuses: task.progress.statuses, artifacts }
+        Self { statuses: task.progress.statuses, artifacts, growing: BTreeSet::new() }
     }
 
-    fn changes(&self, context: &ContextId, task: &HostedTask) -> Vec<WireEvent> {
-        let changed = |artifact, append| WireEvent::Artifact {
-            task: task.id.clone(),
-            context: context.clone(),
-            artifact,
-            append,
-        };
-        let artifacts = task.progress.editions.iter().zip(&task.artifacts).enumerate();
-        let artifacts = artifacts.filter_map(|(index, (edition, artifact))| match self.artifacts.get(index) {
-            Some((known, parts)) if known == edition => {
-                let more = artifact.parts.get(*parts..).filter(|more| !more.is_empty())?;
-                Some(changed(Artifact::new(&artifact.id, more.to_vec()), true))
-            }
-            _ => Some(changed(artifact.clone(), false)),
-        });
-        let moved = self.statuses != task.progress.statuses;
-        artifacts.chain(moved.then(|| convert::status_event(context, task))).collect()
+    /// What has changed since the stream was last told, which it is then taken to know.
+    ///
+    /// When the turn ends, each artifact that came in chunks is sent once more, whole and marked as the last chunk.
+    /// That is ADK's own way, and its client keeps nothing else.
+    fn catch_up(&mut self, context: &ContextId, task: &HostedTask) -> Vec<WireEvent> {
+        let mut growing = std::mem::take(&mut self.growing);
+        let mut news = Vec::new();
+        for (index, (edition, artifact)) in task.progress.editions.iter().zip(&task.artifacts).enumerate() {
+            let known = self.artifacts.get(index).filter(|(known, _)| known == edition);
+            let more = known.and_then(|(_, parts)| artifact.parts.get(*parts..));
+            // A first chunk opens an artifact that has no name.
+            let is_whole = !task.is_working() || (more.is_none() && artifact.name.is_some());
+            let (artifact, append) = match more {
+                Some([]) if !(is_whole && growing.contains(&index)) => continue,
+                Some(more) if !is_whole => (Artifact::new(&artifact.id, more.to_vec()), true),
+                _ => (artifact.clone(), false),
+            };
+            if is_whole { growing.remove(&index) } else { growing.insert(index) };
+            let chunk = WireChunk { artifact, append, last: is_whole, metadata: Map::new() };
+            news.push(WireEvent::Artifact { task: task.id.clone(), context: context.clone(), chunk });
+        }
+        news.extend((self.statuses != task.progress.statuses).then(|| convert::status_event(context, task)));
+        *self = Self { growing, ..Self::of(task) };
+        news
     }
 }

@@ -1,4 +1,4 @@
-//! Serves a [`Worker`] as an A2A 1.0 agent, with its tasks in the ledger.
+//! Serves a [`Worker`] as an agent of A2A 1.0 and 0.3, with its tasks in the ledger.
 //!
 //! Every message and transition is durable before it is acknowledged. A repeated `messageId` gives the same task and
 //! runs nothing, a task that waits for its caller survives a crash, and a turn that a crash cuts short fails visibly
@@ -40,7 +40,7 @@ mod worker;
 
 use std::{fmt, io, sync::Arc};
 
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 pub use projections::hosted::{HostedMessage as Message, Role};
 use tokio::net::TcpListener;
 
@@ -51,6 +51,7 @@ pub use self::{
     turn::Turn,
     worker::{Done, Result, Task, Worker},
 };
+use crate::server;
 
 /// A worker that is ready to be served. Clones share it.
 #[derive(Clone)]
@@ -59,13 +60,12 @@ pub struct Host(Arc<Service>);
 impl Host {
     /// The agent's card, its JSON-RPC endpoint at `/`, and its REST routes. It can be nested under a path.
     pub fn router(&self) -> Router {
-        http::router(self.0.clone())
+        server::routes().with_state(self.0.clone())
     }
 
     /// Serves [the router](Self::router) over plain HTTP, until the future is dropped.
     pub async fn serve(self, listener: TcpListener) -> io::Result<()> {
-        // A stream's events are small, and would otherwise wait for one another.
-        axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), self.router()).await
+        server::serve(listener, self.router()).await
     }
 
     /// Tells new messages to try again later, and waits for the turns that are running to end.

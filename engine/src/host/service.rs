@@ -7,7 +7,7 @@ use std::sync::{
 };
 
 use futures::future::BoxFuture;
-use http::{HeaderMap, request::Parts};
+use http::HeaderMap;
 use log::{
     LogError,
     hosted::{Listing, Wanted},
@@ -33,18 +33,13 @@ use crate::{
     api::Ledger,
     error::Error,
     runtime::{Attachment, Engine, hosting::Runner},
+    server::{self, Access},
 };
 
 /// How many locks the messages being received are spread over.
 const MESSAGE_LOCKS: usize = 4096;
 
 pub(super) type WorkerFn = Box<dyn Fn(Turn) -> BoxFuture<'static, super::Result<Done>> + Send + Sync>;
-
-/// Who is let in.
-pub(super) enum Access {
-    Open,
-    Hook(Box<dyn Fn(Parts) -> BoxFuture<'static, Option<String>> + Send + Sync>),
-}
 
 #[derive(Default)]
 pub(super) struct HostSettings {
@@ -167,7 +162,7 @@ impl Service {
     fn arrival(&self, caller: Option<String>, mut send: SendParams, bytes: usize) -> Arrival {
         let context = send.message.context.take();
         let task = send.message.task.take();
-        let message = convert::stored(send.message);
+        let message = convert::stored(send.message, send.metadata);
         let HostSettings { limits, rerunnable, replies_directly, .. } = self.settings;
         let terms = Terms {
             context_ttl: limits.context_ttl,
@@ -259,7 +254,7 @@ impl Service {
             caller,
             state: query.state,
             since: query.since.unwrap_or_default(),
-            after: query.page_token.as_deref().and_then(convert::page_start),
+            after: query.page_token.as_deref().and_then(server::page_start),
             limit: query.page_size,
         };
         Ok(self.engine().log.read_hosted(move |index| index.tasks(&wanted)).await.map_err(Error::from)?)

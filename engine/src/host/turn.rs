@@ -20,13 +20,13 @@ use wire::{Concealer, secrets_in};
 
 use super::{
     Done, Message, Task,
-    http::bearer_token,
     runner::UnstoredRequest,
     service::{Service, TaskAddress},
 };
 use crate::{
     check,
     error::{Error, Result},
+    server::bearer_token,
 };
 
 /// One message of a task, and the task so far. Whatever it reports is durable when the call returns.
@@ -86,6 +86,11 @@ impl Turn {
     /// The message, with its id and metadata.
     pub fn message(&self) -> &Message {
         &self.message
+    }
+
+    /// The `metadata` of the request that carried the message, as against the message's own.
+    pub fn request_metadata(&self) -> Option<&Map<String, Value>> {
+        self.message.extra.get("request_metadata")?.as_object()
     }
 
     /// The task's earlier messages, both the caller's and the agent's, oldest first. Empty in its first turn.

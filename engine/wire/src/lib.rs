@@ -20,10 +20,9 @@ pub use client::{
     Recoverability, RemoteMessage, RemoteTask, SoughtMessage, Transport, TransportError, is_over_limit,
 };
 pub use codec::{
-    CARD_PATH, Dialect, EncodedCall, REST_ROUTES, ReplyEnvelope, ServerChecks, UncheckedCall,
+    CARD_PATH, Dialect, EncodedCall, REST_ROUTES, ReplyEnvelope, ServerChecks, UncheckedCall, add_older_security, remove_older_fields,
     history::About,
     json::{RESERVED_KEY, overflows, parse as parse_json},
-    stated_version,
 };
 pub use model::*;
 pub use secrets::{Concealer, SentSecrets, Watchlist, fingerprints, secrets_in};

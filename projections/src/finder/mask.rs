@@ -13,7 +13,7 @@ use crate::{ConversationState, Input, Part, Reason, Record, Reply, Timestamp, Up
 // for that would break whatever reads it, and would give the value away besides.
 
 /// Under these fields, keys and all come from a caller or an agent.
-const QUOTED: [&str; 12] = [
+const QUOTED: [&str; 13] = [
     "parts",
     "question_parts",
     "headers",
@@ -25,6 +25,7 @@ const QUOTED: [&str; 12] = [
     "value",
     "data",
     "metadata",
+    "request_metadata",
     "extra",
 ];
 /// These hold one of a few words that the engine chooses.

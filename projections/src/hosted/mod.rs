@@ -135,7 +135,7 @@ pub struct HostedMessage {
     /// The tasks that it refers to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub references: Vec<TaskId>,
-    /// Its `metadata` and `extensions`, as received.
+    /// Its `metadata` and `extensions`, as received, and under `request_metadata` that of its request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub extra: Map<String, Value>,
     /// It answered a request for authorization, so its parts are a placeholder.

@@ -1,9 +1,6 @@
 //! Holds the boundaries that the compiler cannot: those between the folders of one crate.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::{Path, PathBuf}};
 
 use regex_lite::Regex;
 
@@ -13,7 +10,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const LAYERS: [(&str, &str); 3] = [
     (
         "engine/src",
-        "error check keys checkpoints view record telemetry semantic runtime audit replay report api request simulation testing host console",
+        "error check keys checkpoints view record telemetry semantic runtime audit replay report api request simulation testing server host gateway console",
     ),
     ("engine/log/src", "error metric store format place read write audit simulation"),
     ("engine/wire/src", "sync agent model codec secrets client"),

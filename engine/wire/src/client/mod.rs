@@ -452,6 +452,7 @@ impl Outgoing<'_> {
             mode: if route.streaming && self.streams { ReplyMode::Streaming } else { ReplyMode::Immediate },
             history: Some(HistoryLength::following(self.task.is_some()).on(route)),
             output_modes: (&self.extras.accepted_output_modes).into(),
+            metadata: self.extras.request_metadata.clone(),
             push: self.push.as_ref(),
         })
     }

@@ -16,6 +16,7 @@ pub(crate) mod frames;
 pub(crate) mod history;
 pub(crate) mod json;
 mod names;
+mod older_card;
 mod ordered;
 pub(crate) mod part;
 mod read_call;
@@ -26,6 +27,7 @@ pub(crate) mod write_call;
 mod write_reply;
 
 pub use names::{CARD_PATH, Dialect, REST_ROUTES};
-pub use read_call::{ServerChecks, UncheckedCall, stated_version};
+pub use older_card::{add_older_security, remove_older_fields};
+pub use read_call::{ServerChecks, UncheckedCall};
 pub use write_call::EncodedCall;
 pub use write_reply::ReplyEnvelope;

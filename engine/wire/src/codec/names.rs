@@ -17,7 +17,7 @@ pub enum Dialect {
 
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
 
-/// The paths of the REST binding, each with the HTTP methods that it takes. An empty list stands for all of them.
+/// The paths of the REST binding, which 0.3 puts under `/v1`, each with the HTTP methods that it takes. An empty list stands for all of them.
 pub const REST_ROUTES: [(&str, &[Method]); 7] = [
     ("/message:send", &[Method::POST]),
     ("/message:stream", &[Method::POST]),

@@ -2,7 +2,7 @@
 
 use http::{Method, request::Parts};
 use percent_encoding::percent_decode_str;
-use projections::{Part, Protocol, TaskId, TaskState, hosted::Role};
+use projections::{Binding, Part, TaskId, TaskState, hosted::Role};
 use serde_json::Value;
 
 use super::{
@@ -36,12 +36,30 @@ pub struct ServerChecks {
     pub is_page_token: fn(&str) -> bool,
 }
 
-/// The version that a request names in its header or its query, if we know it.
-pub fn stated_version(head: &Parts) -> Option<Protocol> {
-    let header = head.headers.get("a2a-version").and_then(|value| value.to_str().ok()).map(str::to_owned);
-    let version = header.or_else(|| query(head).find(|(name, _)| name == "A2A-Version").map(|(_, value)| value))?;
-    let is_stated = |known: &Protocol| version.trim().split('.').take(2).eq(known.as_str().split('.'));
-    [Protocol::V1, Protocol::V03].into_iter().find(is_stated)
+impl Dialect {
+    /// How a caller spells its objects. A2A takes a request that states no version for one of 0.3.
+    pub fn of_request(head: &Parts, binding: Binding) -> Result<Self> {
+        let header = head.headers.get("a2a-version").map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        let stated = header.or_else(|| query(head).find(|(name, _)| name == "A2A-Version").map(|(_, value)| value));
+        let version: Vec<_> = stated.as_deref().unwrap_or_default().trim().split('.').take(2).collect();
+        match (&version[..], binding) {
+            (_, Binding::Rest) if head.uri.path().starts_with("/v1/") => Ok(Self::Proto),
+            (["1", "0"], _) => Ok(Self::V1),
+            (["0", "3"] | [""], Binding::JsonRpc) => Ok(Self::Tagged),
+            _ => Err(wrong_version()),
+        }
+    }
+
+    /// The extensions that a request activates, by the header of either version.
+    pub fn activated_extensions(head: &Parts) -> impl Iterator<Item = &str> {
+        let lines = [Self::V1, Self::Tagged].into_iter().flat_map(|it| head.headers.get_all(it.extensions_header()));
+        let uris = lines.filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(','));
+        uris.map(str::trim).filter(|uri| !uri.is_empty())
+    }
+}
+
+fn wrong_version() -> WireError {
+    ErrorCode::VERSION_NOT_SUPPORTED.saying("This agent speaks A2A 1.0, with the header A2A-Version: 1.0, and A2A 0.3.")
 }
 
 impl UncheckedCall {
@@ -50,9 +68,18 @@ impl UncheckedCall {
         let id = body.get("id").filter(|id| id.is_string() || id.is_number()).cloned().unwrap_or_default();
         let params = body.get_mut("params").map(Value::take).unwrap_or_default();
         let method = body["method"].as_str().filter(|_| body["jsonrpc"] == "2.0" && !id.is_null());
-        let call = method.map(|method| Self { dialect, operation: dialect.operation(method), params });
         let malformed = "The body must be one JSON-RPC 2.0 request, with an id and a method.";
-        (ReplyEnvelope::JsonRpc(id), call.ok_or_else(|| ErrorCode::INVALID_REQUEST.saying(malformed)))
+        let call = match method {
+            None => Err(ErrorCode::INVALID_REQUEST.saying(malformed)),
+            Some(method) if dialect != Dialect::V1 && Dialect::V1.operation(method).is_some() => Err(wrong_version()),
+            Some(method) => Ok(Self { dialect, operation: dialect.operation(method), params }),
+        };
+        (ReplyEnvelope::JsonRpc(id), call)
+    }
+
+    /// Whether the caller waits for a stream.
+    pub fn streams(&self) -> bool {
+        self.operation.is_some_and(Operation::streams)
     }
 
     /// The path is one of [`REST_ROUTES`](super::REST_ROUTES). With a null body, its query has the parameters.
@@ -153,6 +180,7 @@ impl StrictObject {
             message: self.object("message")?.message(dialect)?,
             mode: if streams { ReplyMode::Streaming } else { unstreamed },
             output_modes: output_modes.into_iter().filter_map(into_text).collect(),
+            metadata: self.object("metadata")?.fields,
             push: None,
         })
     }

@@ -13,6 +13,7 @@ use super::{
     Dialect,
     json::printable,
     ordered::{Optional, object},
+write_reply::filled,
 };
 use crate::model::{AgentCall, Operation, Push, ReplyMode, SendParams};
 
@@ -101,7 +102,8 @@ impl EncodedCall {
         let params = object()
             .with_some("tenant", tenant(route).filter(|_| route.binding != Binding::Rest))
             .with("message", dialect.message(&send.message))
-            .with("configuration", configuration);
+            .with("configuration", configuration)
+.with_some("metadata", filled(&send.metadata));
         Self::post(route, send.mode == ReplyMode::Streaming, params)
     }
 

@@ -7,8 +7,8 @@ use projections::Artifact;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Dialect, names::EventKind, ordered::object, part};
-use crate::model::{TaskPage, WireError, WireEvent, WireMessage, WireStatus, WireTask};
+use super::{Dialect, json::Object, names::EventKind, ordered::object, part};
+use crate::model::{TaskPage, WireChunk, WireError, WireEvent, WireMessage, WireStatus, WireTask};
 
 impl Dialect {
     /// The reply to a message, or one event of a stream.
@@ -19,14 +19,15 @@ impl Dialect {
         let (kind, written) = match event {
             WireEvent::Task(task) => (EventKind::Task, self.write_task(task)),
             WireEvent::Message(message) => (EventKind::Message, json!(self.message(message))),
-            WireEvent::Status { task, context, status } => {
+            WireEvent::Status { task, context, status, metadata } => {
                 let is_final = (self != Self::V1).then(|| status.state.is_at_rest());
                 let update = update(EventKind::Status, task, context).with("status", self.status(status));
-                (EventKind::Status, json!(update.with_some("final", is_final)))
+                (EventKind::Status, json!(update.with_some("final", is_final).with_some("metadata", filled(metadata))))
             }
-            WireEvent::Artifact { task, context, artifact, append } => {
+            WireEvent::Artifact { task, context, chunk: WireChunk { artifact, append, last, metadata } } => {
                 let update = update(EventKind::Artifact, task, context).with("artifact", self.artifact(artifact));
-                (EventKind::Artifact, json!(update.with("append", append)))
+                let update = update.with("append", append).with("lastChunk", last);
+(EventKind::Artifact, json!(update.with_some("metadata", filled(metadata))))
             }
         };
         if self == Self::Tagged { written } else { Value::from_iter([(kind.wrappers()[0], written)]) }
@@ -43,7 +44,7 @@ impl Dialect {
             .with("status", self.status(&task.status))
             .with_some("history", history)
             .with_some("artifacts", artifacts)
-            .with_some("metadata", Some(&task.metadata).filter(|it| !it.is_empty()));
+            .with_some("metadata", filled(&task.metadata));
         json!(written)
     }
 
@@ -82,6 +83,11 @@ impl Dialect {
     fn tag(self, kind: EventKind) -> Option<&'static str> {
         (self == Self::Tagged).then(|| kind.tag())
     }
+}
+
+/// Metadata is left out where there is none.
+pub(super) fn filled(metadata: &Object) -> Option<&Object> {
+    Some(metadata).filter(|it| !it.is_empty())
 }
 
 impl TaskPage {
@@ -124,7 +130,7 @@ impl ReplyEnvelope {
         };
         let error = json!({"code": code.number, "message": message, "data": details});
         // An error about HTTP itself keeps its status, so that proxies and clients can act on it.
-        let http_status = if matches!(status, 400 | 404 | 500) { StatusCode::OK } else { http_status };
+        let http_status = if matches!(status, 400 | 404 | 409 | 500) { StatusCode::OK } else { http_status };
         (http_status, json!({"jsonrpc": "2.0", "id": id, "error": error}))
     }
 }

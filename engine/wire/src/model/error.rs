@@ -14,6 +14,7 @@ pub struct ErrorCode {
 
 const INVALID: &str = "INVALID_ARGUMENT";
 const PRECONDITION: &str = "FAILED_PRECONDITION";
+const UNIMPLEMENTED: &str = "UNIMPLEMENTED";
 
 impl ErrorCode {
     pub const PARSE_ERROR: Self = Self::new(-32700, 400, INVALID, "PARSE_ERROR");
@@ -22,10 +23,11 @@ impl ErrorCode {
     pub const INVALID_PARAMS: Self = Self::new(-32602, 400, INVALID, "INVALID_PARAMS");
     pub const INTERNAL: Self = Self::new(-32603, 500, "INTERNAL", "INTERNAL_ERROR");
     pub const TASK_NOT_FOUND: Self = Self::new(-32001, 404, "NOT_FOUND", "TASK_NOT_FOUND");
-    pub const TASK_NOT_CANCELABLE: Self = Self::new(-32002, 400, PRECONDITION, "TASK_NOT_CANCELABLE");
-    pub const NO_PUSH: Self = Self::new(-32003, 400, PRECONDITION, "PUSH_NOTIFICATION_NOT_SUPPORTED");
-    pub const UNSUPPORTED_OPERATION: Self = Self::new(-32004, 400, PRECONDITION, "UNSUPPORTED_OPERATION");
-    pub const VERSION_NOT_SUPPORTED: Self = Self::new(-32009, 400, PRECONDITION, "VERSION_NOT_SUPPORTED");
+    pub const TASK_NOT_CANCELABLE: Self = Self::new(-32002, 409, PRECONDITION, "TASK_NOT_CANCELABLE");
+    pub const NO_PUSH: Self = Self::new(-32003, 400, UNIMPLEMENTED, "PUSH_NOTIFICATION_NOT_SUPPORTED");
+    pub const UNSUPPORTED_OPERATION: Self = Self::new(-32004, 400, UNIMPLEMENTED, "UNSUPPORTED_OPERATION");
+    pub const CONTENT_TYPE_NOT_SUPPORTED: Self = Self::new(-32005, 415, INVALID, "CONTENT_TYPE_NOT_SUPPORTED");
+    pub const VERSION_NOT_SUPPORTED: Self = Self::new(-32009, 400, UNIMPLEMENTED, "VERSION_NOT_SUPPORTED");
     /// A2A has no number for this error or the next. These are a2a-go's.
     pub const UNAUTHENTICATED: Self = Self::new(-31401, 401, "UNAUTHENTICATED", "UNAUTHENTICATED");
     pub const UNAUTHORIZED: Self = Self::new(-31403, 403, "PERMISSION_DENIED", "UNAUTHORIZED");
@@ -40,7 +42,7 @@ impl ErrorCode {
         Self::TASK_NOT_CANCELABLE,
         Self::NO_PUSH,
         Self::UNSUPPORTED_OPERATION,
-        Self::new(-32005, 400, INVALID, "CONTENT_TYPE_NOT_SUPPORTED"),
+        Self::CONTENT_TYPE_NOT_SUPPORTED,
         Self::new(-32007, 400, PRECONDITION, "EXTENDED_AGENT_CARD_NOT_CONFIGURED"),
         Self::new(-32008, 400, PRECONDITION, "EXTENSION_SUPPORT_REQUIRED"),
         Self::VERSION_NOT_SUPPORTED,
@@ -50,6 +52,11 @@ impl ErrorCode {
 
     pub const fn new(number: i64, http_status: u16, grpc_status: &'static str, reason: &'static str) -> Self {
         Self { number, http_status, grpc_status, reason }
+    }
+
+    /// The refusal that has this number in JSON-RPC.
+    pub fn refusal_numbered(number: i64) -> Option<Self> {
+        Self::REFUSALS.into_iter().find(|known| known.number == number)
     }
 
     pub fn saying(self, message: impl Into<String>) -> WireError {
@@ -63,7 +70,7 @@ impl ErrorCode {
 }
 
 /// Why a call gave no result.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WireError {
     pub code: ErrorCode,
     pub message: String,

@@ -52,6 +52,8 @@ pub struct SendParams<'a> {
     pub mode: ReplyMode,
     pub history: Option<usize>,
     pub output_modes: Cow<'a, [String]>,
+    /// The request's own `metadata`, as against its message's.
+    pub metadata: Map<String, Value>,
     pub push: Option<&'a Push>,
 }
 
@@ -90,8 +92,18 @@ pub struct TaskQuery {
 pub enum WireEvent {
     Task(WireTask),
     Message(WireMessage),
-    Status { task: TaskId, context: ContextId, status: WireStatus },
-    Artifact { task: TaskId, context: ContextId, artifact: Artifact, append: bool },
+    Status { task: TaskId, context: ContextId, status: WireStatus, metadata: Map<String, Value> },
+    Artifact { task: TaskId, context: ContextId, chunk: WireChunk },
+}
+
+/// Parts that replace an artifact, or are appended to it.
+#[derive(Clone, Debug)]
+pub struct WireChunk {
+    pub artifact: Artifact,
+    pub append: bool,
+    /// Whether the artifact is whole with this chunk.
+    pub last: bool,
+    pub metadata: Map<String, Value>,
 }
 
 /// A message in either direction.

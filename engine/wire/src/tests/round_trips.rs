@@ -71,10 +71,10 @@ prop_compose! {
         (id, context, task, references) in (id(), option::of(id()), option::of(id()), vec(id(), 0..3)),
         (parts, metadata, extensions, output_modes) in (parts(), fields(), vec(ID, 0..3), vec(ID, 0..3)),
         mode in select(vec![ReplyMode::Blocking, ReplyMode::Immediate, ReplyMode::Streaming]),
-        history in option::of(0..99_usize),
+        (history, request_metadata) in (option::of(0..99_usize), fields()),
     ) -> SendParams<'static> {
         let message = WireMessage { id, role: User, context, task, parts, references, metadata, extensions };
-        SendParams { message, mode, history, output_modes: output_modes.into(), push: None }
+        SendParams { message, mode, history, output_modes: output_modes.into(), metadata: request_metadata, push: None }
     }
 }
 
@@ -137,14 +137,15 @@ proptest! {
         let direct = Reply::Message { context: Some(context.clone()), message: stored, usage: None, cut: None };
         let snapshot = Update::Snapshot { status: stored_status.clone(), artifacts: vec![artifact.clone()] };
         let chunk = Update::Chunk { artifact: artifact.clone(), append };
+        let written = WireChunk { artifact, append, last: true, metadata: Object::new() };
         let cases = [
             (WireEvent::Message(message), direct),
             (WireEvent::Task(whole), report(snapshot)),
             (
-                WireEvent::Status { task: task.clone(), context: context.clone(), status },
+                WireEvent::Status { task: task.clone(), context: context.clone(), status, metadata: Object::new() },
                 report(Update::Status(stored_status)),
             ),
-            (WireEvent::Artifact { task: task.clone(), context: context.clone(), artifact, append }, report(chunk)),
+            (WireEvent::Artifact { task: task.clone(), context: context.clone(), chunk: written }, report(chunk)),
         ];
         for (route, (event, expected)) in routes().iter().flat_map(|route| cases.iter().map(move |it| (route, it))) {
             let dialect = Dialect::of(route);

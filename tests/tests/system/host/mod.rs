@@ -196,7 +196,9 @@ impl Reply {
                 "task" | "statusUpdate" => format!("{kind} {}", state(event)),
                 "message" => format!("message {}", event["parts"][0]["text"]),
                 _ => {
-                    format!("{} {}", if event["append"] == true { "append" } else { "set" }, event["artifact"]["parts"])
+                    let how = if event["append"] == true { "append" } else { "set" };
+                    let last = if event["lastChunk"] == true { " last" } else { "" };
+                    format!("{how}{last} {}", event["artifact"]["parts"])
                 }
             });
         }
