@@ -38,7 +38,7 @@
 //!
 //! # Features
 //!
-//! None is on by default. `console`, `host`, `report`, `semantic` and `testing` each add the module of that name.
+//! None is on by default. `console`, `gateway`, `host`, `report`, `semantic` and `testing` each add the module of that name.
 //! `postgres` lets replicas share a ledger, `vault` keeps its master key in Vault, `s3` publishes checkpoints to S3,
 //! and `exact-numbers` keeps JSON numbers wider than 64 bits exact.
 //!
@@ -70,6 +70,8 @@ pub mod console;
 mod error;
 #[cfg(test)]
 mod fixtures;
+#[cfg(feature = "gateway")]
+pub mod gateway;
 #[cfg(feature = "host")]
 pub mod host;
 pub mod keys;

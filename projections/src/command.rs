@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     AgentName, ArtifactRef, Budget, Disclosure, Extras, FactName, Note, Part, QuestionId, Release, Seed, Source,
-    Status, TaskId, TaskReport, TurnNumber, hosted::HostCommand, is_default, time,
+    Status, TaskId, TaskReport, TurnNumber, gateway::GatewayRequest, hosted::HostCommand, is_default, time,
 };
 
 /// A command, with who gave it and why.
@@ -150,6 +150,9 @@ pub struct NewMessage {
     /// Why a person must approve it before it leaves.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_approval: Option<String>,
+    /// Set if it came from an A2A client.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gateway: Option<Box<GatewayRequest>>,
 }
 
 impl NewMessage {
@@ -165,6 +168,7 @@ impl NewMessage {
             confirm: None,
             detached: false,
             needs_approval: None,
+            gateway: None,
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     AgentName, ApprovalTerms, Artifact, Budget, CancelReply, CancelResult, ContextId, Disclosure, Draft, Ending,
     Envelope, Extras, FactName, Failure, Message, MessageId, Note, Origin, Part, Policy, QuestionId, Reason, Release,
     Route, Seed, Source, Status, TaskId, TaskState, Timestamp, TurnNumber, TurnTarget, Usage, Verdict,
-    hosted::HostEvent, is_default, spelled,
+    gateway::GatewayEvent, hosted::HostEvent, is_default, spelled,
 };
 
 /// One thing that happened in a conversation.
@@ -104,6 +104,8 @@ pub enum Event {
     SecretFingerprinted { turn: TurnNumber, fingerprints: Vec<String> },
     /// The turn needs a verdict or an approval before it leaves, and this happened on the way to it.
     Review { turn: TurnNumber, event: ReviewEvent },
+    /// The turn is in a task of the gateway, and this happened to it.
+    Gateway { turn: TurnNumber, event: GatewayEvent },
     /// The message is fixed. Every attempt sends exactly this.
     TurnAddressed { turn: TurnNumber, envelope: Envelope },
     /// The message may be on the wire from here on.
@@ -260,9 +262,11 @@ pub enum ContextReason {
     Expired,
     /// A task in the last was lost.
     TaskLost,
+    /// A caller of the gateway named it.
+    Chosen,
 }
 
-/// A way in which an agent broke the protocol.
+/// A way in which an agent broke the protocol, or in which a caller of the gateway may have erred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
@@ -284,6 +288,8 @@ pub enum AnomalyKind {
     TaskMismatch,
     /// A message reached a task that had ended without our knowing.
     MessageToEndedTask,
+    /// A caller of the gateway sent an identical request again, under a new message id.
+    PossibleRepeat,
 }
 spelled!(AnomalyKind {
     StaleStatus => "stale_status": "it reported a status older than one already seen",
@@ -294,4 +300,5 @@ spelled!(AnomalyKind {
     SharedContext => "shared_context": "it gave this conversation a context that another one has",
     TaskMismatch => "task_mismatch": "it replied about another task than the message was for",
     MessageToEndedTask => "message_to_ended_task": "the task had ended before the message reached it",
+    PossibleRepeat => "possible_repeat": "its caller sent an identical request again, under a new message id",
 });

@@ -51,6 +51,7 @@ impl Extras {
     /// All that they say as one part, to be searched for facts. None if they say nothing.
     pub fn as_part(&self) -> Option<Part> {
         let Self { metadata, request_metadata, headers, extensions, accepted_output_modes } = self;
-        (!is_default(self)).then(|| Part::data(json!([metadata, request_metadata, headers, extensions, accepted_output_modes])))
+        (!is_default(self))
+            .then(|| Part::data(json!([metadata, request_metadata, headers, extensions, accepted_output_modes])))
     }
 }

@@ -149,6 +149,7 @@ impl Dialogue {
             Event::TurnReopened { turn } => self.reopen_turn(turn)?,
             Event::SecretFingerprinted { turn, fingerprints } => drop(self.fingerprints.insert(turn, fingerprints)),
             Event::Review { turn, event } => self.turn_mut(turn)?.review.get_or_insert_default().apply(event, now)?,
+            Event::Gateway { turn, event } => self.apply_to_gateway_turn(turn, event, now)?,
             Event::TurnAddressed { turn, envelope } => self.address_turn(turn, envelope)?,
             Event::AttemptStarted { turn } => {
                 let turn = self.turns.get_mut(turn.index())?;
@@ -210,7 +211,7 @@ impl Dialogue {
                 context.id = Some(id);
                 context.named = true;
             }
-            Event::TaskOpened { turn, task, context_id } => self.open_task(turn, task, context_id)?,
+            Event::TaskOpened { turn, task, context_id } => self.open_task(turn, task, context_id, now)?,
             Event::TaskChanged { agent, task, state, time, progress } => {
                 self.change_task(&agent, task, state, time, progress, now)?;
             }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, Artifact, ContextId, FactName, IssuedCommand, Message, Part, Policy, QuestionId, Route, Seed, TaskId,
-    TaskState, Timestamp, TurnNumber, Usage, Verdict, is_default, time,
+    TaskState, Timestamp, TurnNumber, Usage, Verdict, gateway::Annotation, is_default, time,
 };
 
 /// A command, an observation, a timer or a verdict.
@@ -117,6 +117,8 @@ pub enum Reply {
         /// Why the stream that carried it may have had more.
         #[serde(default, skip_serializing_if = "is_default")]
         cut: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        annotation: Option<Box<Annotation>>,
     },
 }
 
@@ -219,6 +221,8 @@ pub enum Update {
     Chunk {
         artifact: Artifact,
         append: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        annotation: Option<Box<Annotation>>,
     },
 }
 
@@ -240,6 +244,16 @@ pub struct TaskStatus {
     /// By the agent's clock, so it is compared only with the agent's other times.
     #[serde(default, skip_serializing_if = "is_default")]
     pub time: Option<Timestamp>,
+    /// Read only for a task of the gateway.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotation: Option<Box<Annotation>>,
+}
+
+impl TaskStatus {
+    /// A status with no time.
+    pub fn new(state: TaskState, message: Option<Message>) -> Self {
+        Self { state, message, time: None, annotation: None }
+    }
 }
 
 /// Why a call gave no result.

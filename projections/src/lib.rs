@@ -23,6 +23,8 @@ mod fact;
 pub mod figures;
 pub mod finder;
 mod fold;
+#[allow(missing_docs, reason = "internal to a2a-ledger, but for the view and the events")]
+pub mod gateway;
 pub mod hosted;
 mod ids;
 #[allow(missing_docs, reason = "only the rules read these")]

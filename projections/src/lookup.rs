@@ -200,6 +200,11 @@ pub trait Lookup: BorrowMut<ConversationState> {
         self.task(&turn.agent, turn.task.as_ref()?)
     }
 
+    /// Who started a task through the gateway, if anyone did.
+    fn gateway_caller(&self, task: &Task) -> Option<&str> {
+        Some(&self.turn(*task.turns.first()?)?.gateway_request()?.caller)
+    }
+
     /// The latest turn that reached a task.
     fn last_turn_in(&self, task: &Task) -> Option<&Turn> {
         self.turn(*task.turns.last()?)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{
     AgentName, Artifact, CancelReply, ContextId, Message, Part, QuestionId, Route, TaskId, Timestamp, TurnNumber,
@@ -99,6 +100,10 @@ pub struct Task {
     pub state: TaskState,
     /// The time of that state, by the agent's clock.
     pub state_time: Option<Timestamp>,
+    /// When we learned of that state.
+    pub changed_at: Timestamp,
+    /// What its agent has added to it, if it is a task of the gateway.
+    pub metadata: Map<String, Value>,
     /// The last thing that the agent said while it worked.
     pub progress: Vec<Part>,
     pub artifacts: Vec<Artifact>,

@@ -18,7 +18,9 @@ pub use self::{
 };
 use crate::{
     AgentName, Artifact, Disclosure, Escalation, Extras, MessageId, Part, QuestionId, Reason, TaskId, Timestamp,
-    TurnNumber, Usage, reading::Omission,
+    TurnNumber, Usage,
+    gateway::{GatewayRequest, GatewayTurn},
+    reading::Omission,
 };
 
 /// One outgoing message and what came of it.
@@ -59,6 +61,7 @@ pub struct Turn {
     pub escalation: Option<Escalation>,
     /// The turn that the engine took by itself to carry on from this one.
     pub next: Option<TurnNumber>,
+    pub gateway: Option<Box<GatewayTurn>>,
 }
 
 impl Turn {
@@ -90,6 +93,7 @@ impl Turn {
             error: None,
             escalation: None,
             next: None,
+            gateway: None,
         }
     }
 
@@ -111,6 +115,11 @@ impl Turn {
                 Ending::Dropped => TurnState::InDoubt,
             },
         }
+    }
+
+    /// What its caller chose, if it came through the gateway.
+    pub fn gateway_request(&self) -> Option<&GatewayRequest> {
+        self.gateway.as_ref()?.request.as_ref().map(|(request, _)| request)
     }
 
     /// Whether the turn has an outcome.

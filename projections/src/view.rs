@@ -11,19 +11,18 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    AgentName, Anomaly, ApprovalDecision, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery,
-    Disclosure, Ending, Escalation, Extras, FactName, FailureKind, Lookup, MessageId, NoteView, Origin, Part, Phase,
-    QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask,
-    reading,
-};
-
 pub use self::{
     approval::{ApprovalRequest, DraftView},
     brief::{Brief, FactView, FullView, IdMatch},
     files::TurnFile,
     hosted::{HostedTaskView, HostedView},
     waiting::{Action, Remedy, Waiting, WaitingCause, waiting_causes},
+};
+use crate::{
+    AgentName, Anomaly, ApprovalDecision, Artifact, Budget, CancelResult, ContextId, ConversationState, Delivery,
+    Disclosure, Ending, Escalation, Extras, FactName, FailureKind, Lookup, MessageId, NoteView, Origin, Part, Phase,
+    QuestionId, Status, TaskId, TaskState, Timestamp, Turn, TurnNumber, TurnState, TurnTarget, Usage, finder::Mask,
+    gateway::GatewayView, reading,
 };
 
 impl ConversationState {
@@ -107,6 +106,9 @@ pub struct TurnView {
     pub dropped: bool,
     /// Who wrote it.
     pub origin: Origin,
+    /// Where it came from, if that was through the gateway.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewayView>,
     /// The message, without its summary.
     pub parts: Vec<Part>,
     /// What the caller sent beside the parts.
@@ -180,6 +182,7 @@ impl Turn {
             error: self.shown_error(),
             dropped: self.phase == Phase::Settled(Ending::Dropped),
             origin: self.submission.origin,
+            gateway: self.gateway.as_ref().and_then(|gateway| gateway.view()),
             parts: self.submission.parts.clone(),
             extras: self.submission.extras.clone(),
             attempts: self.attempts.len(),

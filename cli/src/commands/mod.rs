@@ -12,6 +12,7 @@ mod erase;
 mod export;
 #[cfg(feature = "semantic")]
 mod fetch_model;
+mod gateway;
 mod listing;
 mod maintenance;
 mod note;

@@ -6,7 +6,7 @@ use a2a_ledger::console::{Caller, Console};
 use serde_json::json;
 use tokio::net::TcpListener;
 
-use super::reload;
+use super::{gateway::GatewayArgs, reload};
 use crate::{
     context::Context,
     error::{Error, Result},
@@ -34,6 +34,8 @@ pub struct Args {
     /// A host name to answer to, beside localhost and IP addresses; may be repeated
     #[arg(long, value_name = "NAME")]
     host: Vec<String>,
+    #[command(flatten)]
+    gateway: GatewayArgs,
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
@@ -48,6 +50,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     }
     let terminated = terminated().map_err(|error| Error::io("listen for signals", &error))?;
     let hangups = reload::hangups().map_err(|error| Error::io("listen for signals", &error))?;
+    let gateway = args.gateway.bind().await?;
+    let gateway_address = gateway.as_ref().map(|bound| bound.address);
     let (listener, address) = listen(&args.listen).await?;
 
     let ledger = config.builder(cx.ledger_dir())?.open().await?;
@@ -59,6 +63,11 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
             console = console.token(token, caller).map_err(|error| Error::from(error).hint(hint))?;
         }
         let socket = socket(&console, cx);
+        let gateway = gateway.map(|bound| bound.start(&ledger, &config)).transpose()?;
+        let relaying = async {
+            let Some((gateway, listener)) = gateway else { return std::future::pending().await };
+            gateway.serve(listener).await
+        };
         // Ctrl-C is awaited before anyone is told that there is something to stop.
         let stopping = async {
             tokio::select! {
@@ -67,7 +76,8 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
                 () = terminated => {}
                 never = reload::run(hangups, &ledger, &config, cx) => match never {},
                 error = ledger.failed() => return Err(error.into()),
-                Err(error) = async { announce(address, made.as_deref(), cx) } => return Err(error),
+                Err(error) = async { announce(address, gateway_address, made.as_deref(), cx) } => return Err(error),
+                Err(error) = relaying => return Err(Error::io("serve the gateway", &error)),
             }
             ledger.shutdown().await;
             Ok(())
@@ -82,7 +92,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     served.map(|_| Output::none())
 }
 
-fn tokens(variable: &str, unnamed: &str, caller: fn(String) -> Caller) -> Result<Vec<(String, Caller)>> {
+pub(super) fn tokens<T>(variable: &str, unnamed: &str, caller: fn(String) -> T) -> Result<Vec<(String, T)>> {
     let list = match env::var(variable) {
         Err(env::VarError::NotUnicode(_)) => return Err(Error::usage("invalid", format!("{variable} is not text"))),
         list => list.unwrap_or_default(),
@@ -92,7 +102,7 @@ fn tokens(variable: &str, unnamed: &str, caller: fn(String) -> Caller) -> Result
     Ok(named.map(|(name, token)| (token.to_owned(), caller(name.trim().to_owned()))).collect())
 }
 
-fn announce(address: SocketAddr, made: Option<&str>, cx: &Context) -> Result<()> {
+fn announce(address: SocketAddr, gateway: Option<SocketAddr>, made: Option<&str>, cx: &Context) -> Result<()> {
     let url = format!("http://{address}");
     let mut text = Text::from(bold("The console") + " is at " + accent(&url) + ", and its JSON API under /api/v1/.");
     if let Some(token) = made {
@@ -100,11 +110,15 @@ fn announce(address: SocketAddr, made: Option<&str>, cx: &Context) -> Result<()>
         text.line(Line::from("To sign in with it: ") + accent(format!("{url}/#token={token}")));
         text.line(dim(format!("It holds until this stops. Set {OPERATORS} to choose your own.")));
     }
+    let gateway_url = gateway.map(|address| format!("http://{address}"));
+    if let Some(url) = &gateway_url {
+        text.blank().line(bold("The gateway") + " has each agent at " + accent(format!("{url}/agents/NAME")) + ".");
+    }
     text.blank().line("Other commands work beside it. Ctrl-C stops it, and loses nothing.");
-    if !address.ip().is_loopback() {
+    if [address].iter().chain(&gateway).any(|address| !address.ip().is_loopback()) {
         cx.printer.warn("this is plain HTTP beyond this machine. Put a proxy with TLS before it.");
     }
-    cx.printer.emit(&Output::new(&json!({"url": url, "token": made}), text))
+    cx.printer.emit(&Output::new(&json!({"url": url, "token": made, "gateway": gateway_url}), text))
 }
 
 /// Some file systems take no socket. The console is of use without one.

@@ -167,6 +167,7 @@ struct AuthTable {
     client_secret_env: Option<Spanned<TextValue>>,
     scopes: Option<Vec<TextValue>>,
     audience: Option<TextValue>,
+    caller_header: Option<TextValue>,
 }
 
 /// Reads secrets from the environment, and remembers the first that is missing.
@@ -194,6 +195,7 @@ impl Secrets<'_> {
                 }
             });
         }
+        credentials.extend(auth.caller_header.as_ref().map(|header| Credentials::of_caller(&header.0)));
         let has_client = auth.client_id.is_some() || auth.client_secret_env.is_some();
         if has_client || auth.token_url.is_some() || auth.scopes.is_some() || auth.audience.is_some() {
             let mut grant = OAuth2::new(

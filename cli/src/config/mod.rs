@@ -2,6 +2,7 @@
 
 mod agent;
 mod caller;
+mod gateway;
 mod keeping;
 mod source;
 #[cfg(test)]
@@ -22,6 +23,7 @@ use toml::Spanned;
 use self::{
     agent::{AgentTable, Variables},
     caller::{CallerTable, ConfinedCaller},
+    gateway::{GatewayConfig, GatewayTable},
     keeping::{CheckpointsTable, Keeping, KeysTable, RetentionTable},
     source::ConfigFile,
     value::{Count, PositiveTime, Size, TextValue},
@@ -42,6 +44,7 @@ pub struct Config {
     pub answers: Vec<AnswerRule>,
     pub keeping: Keeping,
     pub callers: Vec<ConfinedCaller>,
+    pub gateway: GatewayConfig,
     /// The folder of the model that recognises rephrased questions.
     model: Option<PathBuf>,
     /// Why some agents cannot be called from this environment. That stops only the commands that would call them.
@@ -61,6 +64,7 @@ struct File {
     answers: Vec<AnswerTable>,
     callers: BTreeMap<String, CallerTable>,
     loops: LoopsTable,
+    gateway: GatewayTable,
     retention: RetentionTable,
     keys: Option<KeysTable>,
     checkpoints: Option<CheckpointsTable>,
@@ -111,6 +115,7 @@ impl Config {
             deadline: file.limits.deadline.map(|it| it.0),
             approval_limit: file.limits.approval.map(|it| it.0),
             answers: file.answers.into_iter().map(|table| answer_rule(table, &source)).collect::<Result<_>>()?,
+            gateway: file.gateway.into(),
             model: file.loops.model.map(|it| dir.join(it.0)),
             keeping: Keeping::read(file.retention, file.keys, file.checkpoints, &source, dir, variable)?,
             name: Some(path.display().to_string()),

@@ -6,7 +6,7 @@ use projections::{
     TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
-use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, summary};
+use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, gateway, guard, ids, summary};
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
@@ -97,6 +97,11 @@ pub(super) fn passed_on<'a>(state: &'a ConversationState, new: &'a NewMessage) -
 
 impl Decider<'_> {
     pub(super) fn accept_message(&mut self, new: &NewMessage, issued: &IssuedCommand) -> CommandResult {
+        if let Some(request) = &new.gateway
+            && let Some(earlier) = self.admit_from_gateway(new, request)?
+        {
+            return Ok(Ack::Turn(earlier));
+        }
         let keyed = issued.key.is_some();
         let mut parts = new.parts.clone();
         let mut disclosures = new.concealed.clone().unwrap_or_default();
@@ -137,6 +142,7 @@ impl Decider<'_> {
             detached: new.detached,
         };
         let turn = self.submit(agent, submission)?;
+        self.note_gateway_request(turn, new);
         let terms = new.needs_approval.as_ref().map(|why| ApprovalTerms::new(0, why));
         self.require_review(turn, Some(issued.actor.clone()), terms);
         if let Some(fingerprints) = new.fingerprints.clone() {
@@ -193,7 +199,8 @@ impl Decider<'_> {
     /// Repeats a turn whose task has ended or is lost, as a new task.
     pub(super) fn redirect(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number).filter(|turn| !turn.submission.secret && self.state.is_open())?;
-        let target = TurnTarget::After(turn.task.clone()?);
+        // A caller of the gateway chose its task, and would never hear of another.
+        let target = TurnTarget::After(turn.task.clone().filter(|_| !gateway::is_served(self.state, turn))?);
         let submission = Submission { origin: Origin::Redirected(number), target, ..turn.submission.clone() };
         self.submit(turn.agent.clone(), submission).ok()
     }

@@ -157,7 +157,8 @@ fn new_envelope(state: &ConversationState, turn: &Turn, now: Timestamp) -> Optio
         ContextChoice::Fresh(reason) => {
             let is_ours = policy.context_id == ContextIds::Client;
             envelope.context = contexts;
-            envelope.context_id = is_ours.then(|| ids::context(state.seed(), agent, contexts));
+            let chosen = turn.gateway_request().and_then(|request| request.context.clone());
+            envelope.context_id = chosen.or_else(|| is_ours.then(|| ids::context(state.seed(), agent, contexts)));
             Some(reason)
         }
     };
@@ -168,6 +169,7 @@ fn new_envelope(state: &ConversationState, turn: &Turn, now: Timestamp) -> Optio
         Some(task) if task.context == envelope.context => envelope.references.push(task.id.clone()),
         _ => {}
     }
+    envelope.references.extend(turn.gateway_request().iter().flat_map(|request| request.references.clone()));
     let question = envelope.answers.and_then(|id| state.question(id));
     if !summary::would_corrupt_answer(policy.summary, question, &turn.submission.parts) {
         envelope.summary = summary.part(policy.summary);

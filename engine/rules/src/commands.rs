@@ -159,6 +159,7 @@ fn digest(command: &StoredCommand) -> String {
             extras,
             confirm,
             needs_approval,
+            gateway,
             concealed: _,
             fingerprints: _,
             withheld: _,
@@ -166,6 +167,8 @@ fn digest(command: &StoredCommand) -> String {
         }) => {
             // Older logs hold digests without `extras` and `confirm`, so these are included only when they are set.
             match confirm.is_none() && *extras == Extras::default() {
+                // A client that tries again may add its context, and make its metadata anew.
+                _ if gateway.is_some() => json!([command.agent(), parts]),
                 _ if needs_approval.is_some() => json!([target, parts, artifacts, extras, confirm, needs_approval]),
                 true => json!([target, parts, artifacts]),
                 false => json!([target, parts, artifacts, extras, confirm]),
@@ -178,7 +181,7 @@ fn digest(command: &StoredCommand) -> String {
     })
 }
 
-fn hash(content: Value) -> String {
+pub(super) fn hash(content: Value) -> String {
     let mut hasher = blake3::Hasher::new();
     // Neither writing to a hasher nor serializing a value can fail.
     let _ = serde_json::to_writer(&mut hasher, &canonical(content));

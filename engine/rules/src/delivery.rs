@@ -12,11 +12,12 @@ impl Decider<'_> {
         self.state.turn(number).filter(|turn| turn.phase == Phase::Sending)?;
         match reply {
             Reply::Task(report) => self.adopt(number, report, true),
-            Reply::Message { context, message, usage, cut } => {
+            Reply::Message { context, message, usage, cut, annotation } => {
                 self.name_context(number, context.as_ref());
                 if let Some(usage) = *usage {
                     self.emit(Event::TokensReported { turn: number, usage });
                 }
+                annotation.iter().for_each(|annotation| self.annotate_status(number, true, annotation));
                 let reply = message.parts.clone();
                 self.emit(Event::TurnSettled { turn: number, ending: Ending::Replied, reply, error: None });
                 cut.clone().map(|why| self.note_gap(number, why))

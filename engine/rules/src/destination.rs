@@ -1,8 +1,8 @@
 //! Where a queued turn would go if it left now, given the state of its task.
 
 use projections::{
-    Address, ContextReason, ContextScope, ConversationState, Lookup, Origin, QuestionId, Task, TaskState, Timestamp,
-    Turn, TurnGroup, TurnNumber, TurnTarget,
+    Address, ContextReason, ContextScope, ConversationState, Lookup, Origin, QuestionId, Task, TaskState, Thread,
+    Timestamp, Turn, TurnGroup, TurnNumber, TurnTarget, gateway::GatewayRequest,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +69,9 @@ pub(super) fn destination<'a>(state: &'a ConversationState, turn: &'a Turn, now:
         }
         _ => None,
     };
+    if let Some(request) = turn.gateway_request() {
+        return if after.is_some() { MOVED_ON } else { Destination::NewTask(chosen_context(thread, request), None) };
+    }
     let choice = choose_context(state, turn, after, now);
     match context_opener(state, turn, choice) {
         Some(first) => Destination::Wait(Some(first.number)),
@@ -108,6 +111,13 @@ fn is_ahead(other: &Turn, turn: &Turn, task: &Task) -> bool {
 
 fn is_in_context(other: &Turn, turn: &Turn, context: usize) -> bool {
     other.agent == turn.agent && matches!(&other.address, Address::Fixed(envelope) if envelope.context == context)
+}
+
+/// A caller of the gateway gets the context that it names, whatever its age, or else one that the agent chooses.
+fn chosen_context(thread: &Thread, request: &GatewayRequest) -> ContextChoice {
+    let Some(id) = &request.context else { return ContextChoice::Fresh(ContextReason::NewGoal) };
+    let known = thread.contexts.iter().rposition(|context| context.id.as_ref() == Some(id));
+    known.map_or(ContextChoice::Fresh(ContextReason::Chosen), ContextChoice::Existing)
 }
 
 fn choose_context(state: &ConversationState, turn: &Turn, after: Option<&Task>, now: Timestamp) -> ContextChoice {

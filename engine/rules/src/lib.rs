@@ -19,6 +19,7 @@ mod ending;
 pub mod extras;
 mod fact;
 mod gaps;
+pub mod gateway;
 mod guard;
 mod history;
 pub mod hosted;

@@ -59,6 +59,9 @@ pub enum Refusal {
     #[error("task {task} of {agent} has already ended")]
     #[non_exhaustive]
     TaskEnded { agent: AgentName, task: TaskId },
+    #[error("task {task} is in another context than the one named")]
+    #[non_exhaustive]
+    WrongContext { task: TaskId },
     #[error("turn {turn} is {state}, and has nothing to settle in that way")]
     #[non_exhaustive]
     NotInDoubt { turn: TurnNumber, state: TurnState },
@@ -162,6 +165,7 @@ impl Refusal {
                 ("still_open", "Finish, resolve or cancel it, or end the conversation as abandoned.")
             }
             Self::TaskEnded { .. } => ("task_ended", "There is nothing to cancel."),
+            Self::WrongContext { .. } => ("wrong_context", "Name the task's own context, or none."),
             Self::NotInDoubt { .. } => ("not_in_doubt", "The inbox lists what waits, and how to settle each."),
             Self::NotHeld { .. } => ("not_held", "The inbox lists what waits, and how to settle each."),
             Self::StaleDraft { .. } => ("stale_draft", "Read its new draft in the inbox, and approve that."),

@@ -42,7 +42,10 @@ impl Decider<'_> {
                 continue;
             }
             let (status, artifacts) = match update {
-                Update::Chunk { artifact, append } if !had_ended => {
+                Update::Chunk { artifact, append, annotation } if !had_ended => {
+                    if let Some(annotation) = annotation {
+                        self.annotate_chunk((agent, id), &artifact.id, *append, annotation);
+                    }
                     self.add_chunk(agent, id, artifact, *append);
                     continue;
                 }
@@ -66,7 +69,12 @@ impl Decider<'_> {
             let task = self.state.task(agent, id)?;
             // A snapshot repeats the last status message, but in a stream the same text twice is two tokens.
             let is_token = artifacts.is_none() && !at_rest && adds_progress(task, &status);
-            if is_token || is_news(self.state, task, &status, final_message.is_some()) {
+            // The gateway passes on a task's metadata, which may come with a status that says nothing new.
+            let is_added = |(key, value)| task.metadata.get(key) != Some(value);
+            let adds_metadata = !at_rest
+                && task.state == status.state
+                && status.annotation.as_ref().is_some_and(|it| it.metadata.iter().any(is_added));
+            if is_token || adds_metadata || is_news(self.state, task, &status, final_message.is_some()) {
                 final_message = self.change_task(agent, id, &status);
             }
         }
@@ -97,7 +105,7 @@ impl Decider<'_> {
 
     /// Returns the question or the closing message, if the task now waits or has ended.
     fn change_task(&mut self, agent: &AgentName, id: &TaskId, status: &TaskStatus) -> Option<Message> {
-        let TaskStatus { state, message, time } = status.clone();
+        let TaskStatus { state, message, time, annotation } = status.clone();
         if state == TaskState::Unknown {
             self.note_anomaly(agent, Some(id), AnomalyKind::UnknownState);
         }
@@ -105,6 +113,9 @@ impl Decider<'_> {
         let at_rest = state.is_at_rest();
         let progress = if at_rest { Vec::new() } else { std::mem::take(&mut message.parts) };
         self.emit(Event::TaskChanged { agent: agent.clone(), task: id.clone(), state, time, progress });
+        if let Some((annotation, turn)) = annotation.zip(self.last_turn_on(agent, id)) {
+            self.annotate_status(turn.number, at_rest, &annotation);
+        }
         at_rest.then_some(message)
     }
 

@@ -89,6 +89,12 @@ impl Opening {
 
     signed!();
 
+    /// The conversation, for a caller who knows that it has been opened. Its settings here count for nothing.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn already_open(self) -> Conversation {
+        self.conversation
+    }
+
     /// Opens it. If it was opened before, its limits stay as they are, and new subjects and labels are added.
     pub async fn open(self) -> Result<Conversation> {
         let Self { conversation, budget, lifetime, subjects, labels, agents, signature } = self;

@@ -37,6 +37,12 @@ impl Sending {
         Self { conversation: conversation.clone(), draft, signature: Signature::default() }
     }
 
+    /// A message that is whole already.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn composed(conversation: Conversation, draft: NewMessage) -> Self {
+        Self { conversation, draft, signature: Signature::default() }
+    }
+
     /// Adds text, data or a file.
     pub fn part(mut self, part: impl Into<Part>) -> Self {
         self.draft.parts.push(part.into());
@@ -140,6 +146,7 @@ fn check_extras(extras: &projections::Extras) -> Result<()> {
     check_headers(&extras.headers).map_err(Error::Invalid)?;
     extras.extensions.iter().try_for_each(|uri| check_extension(uri)).map_err(Error::Invalid)?;
     extras.accepted_output_modes.iter().try_for_each(|mode| check::name("a media type", mode))?;
+    check::value("the request's metadata", &extras.request_metadata.clone().into())?;
     check::value("the metadata", &extras.metadata.clone().into())
 }
 

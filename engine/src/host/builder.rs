@@ -7,8 +7,7 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::{
-    Host, Limits, Worker,
-    runner,
+    Host, Limits, Worker, runner,
     service::{HostSettings, Service, WorkerFn},
 };
 use crate::{

@@ -16,7 +16,9 @@ pub(super) fn stored(sent: WireMessage, request_metadata: Map<String, Value>) ->
     message.references = references;
     message.extra.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
     message.extra.extend((!extensions.is_empty()).then(|| ("extensions".to_owned(), extensions.into())));
-    message.extra.extend((!request_metadata.is_empty()).then(|| ("request_metadata".to_owned(), request_metadata.into())));
+    message
+        .extra
+        .extend((!request_metadata.is_empty()).then(|| ("request_metadata".to_owned(), request_metadata.into())));
     message
 }
 

@@ -119,7 +119,11 @@ impl Streamed {
                 Some(more) if !is_whole => (Artifact::new(&artifact.id, more.to_vec()), true),
                 _ => (artifact.clone(), false),
             };
-            if is_whole { growing.remove(&index) } else { growing.insert(index) };
+            if is_whole {
+                growing.remove(&index)
+            } else {
+                growing.insert(index)
+            };
             let chunk = WireChunk { artifact, append, last: is_whole, metadata: Map::new() };
             news.push(WireEvent::Artifact { task: task.id.clone(), context: context.clone(), chunk });
         }

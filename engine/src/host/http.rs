@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::RawPathParams;
 use futures::{StreamExt, stream};
+use http::HeaderMap;
 use rules::hosted::Denied;
 use serde_json::Value;
 use wire::{AgentCall, AgentCard, ErrorCode, SendParams, Skill, WireError};
@@ -41,9 +42,13 @@ impl Endpoint for Service {
         Ok(card)
     }
 
-    async fn perform(self: Arc<Self>, call: AgentCall<'static>, request: Admitted) -> Result<Served, WireError> {
+    async fn perform(
+        self: Arc<Self>,
+        call: AgentCall<'static>,
+        request: Admitted,
+    ) -> Result<(Served, HeaderMap), WireError> {
         let Admitted { caller, head, body_bytes, .. } = request;
-        Ok(match call {
+        let served = match call {
             AgentCall::Send(send @ SendParams { mode, history, .. }) => {
                 match self.receive(caller, head.headers, send, body_bytes).await? {
                     (_, Some(feed)) => streamed(feed),
@@ -65,7 +70,8 @@ impl Endpoint for Service {
                 let tasks = listing.tasks.into_iter().map(|it| convert::task(it, query.history, query.artifacts));
                 Served::Page { tasks: tasks.collect(), next: listing.next, total: listing.total, size: query.page_size }
             }
-        })
+        };
+        Ok((served, HeaderMap::new()))
     }
 }
 

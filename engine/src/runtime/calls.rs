@@ -70,6 +70,7 @@ fn about(state: &ConversationState, turn: &Turn, now: Timestamp) -> About {
         headers: rules::extras::headers(state, turn, now),
         extensions: turn.submission.extras.extensions.clone(),
         has_result: shown.is_some_and(|task| task.artifacts.iter().any(reading::has_prose)),
+        is_passed_on: rules::gateway::is_served(state, turn),
     }
 }
 

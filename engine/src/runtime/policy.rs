@@ -61,6 +61,8 @@ pub struct Proposal {
     pub conversation: String,
     /// The people whose data the conversation holds.
     pub subjects: BTreeSet<String>,
+    /// Its labels, such as its tenant.
+    pub labels: BTreeMap<String, String>,
     /// The newest value of each of its facts, whoever may know it.
     pub facts: BTreeMap<FactName, Value>,
     /// The turn's number.
@@ -81,6 +83,7 @@ impl Proposal {
         Some(Self {
             conversation: state.id.clone(),
             subjects: state.subjects.clone(),
+            labels: state.labels.clone(),
             facts: state.recorded_facts().iter().map(|(name, fact)| (name.clone(), fact.value().clone())).collect(),
             turn: number,
             agent: turn.agent.clone(),

@@ -13,7 +13,11 @@ use wire::{Dialect, Interface, ReplyEnvelope};
 
 use super::{Endpoint, refuse};
 
-pub(super) async fn serve<E: Endpoint>(State(endpoint): State<Arc<E>>, path: RawPathParams, request: Parts) -> Response {
+pub(super) async fn serve<E: Endpoint>(
+    State(endpoint): State<Arc<E>>,
+    path: RawPathParams,
+    request: Parts,
+) -> Response {
     let Some(base) = endpoint.url().map(str::to_owned).or_else(|| own_url(&request)) else {
         return (StatusCode::BAD_REQUEST, "The request has no Host header.").into_response();
     };

@@ -18,8 +18,11 @@ use axum::{
     routing::{MethodFilter, MethodRouter, any, get, on, post},
     serve::ListenerExt,
 };
-use futures::{StreamExt, stream::{self, BoxStream}};
-use http::{HeaderValue, header, request::Parts};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use http::{HeaderMap, HeaderValue, header, request::Parts};
 use projections::Binding;
 use serde_json::Value;
 use tokio::net::TcpListener;
@@ -58,11 +61,12 @@ pub(crate) trait Endpoint: Send + Sync + 'static {
     /// The card, in the form of 1.0 and with the fields of 0.3. `base` is the URL of the router.
     fn card(&self, path: &RawPathParams, base: &str) -> impl Future<Output = Result<Value, WireError>> + Send;
 
+    /// Also gives headers for the response.
     fn perform(
         self: Arc<Self>,
         call: AgentCall<'static>,
         request: Admitted,
-    ) -> impl Future<Output = Result<Served, WireError>> + Send;
+    ) -> impl Future<Output = Result<(Served, HeaderMap), WireError>> + Send;
 }
 
 /// A request that has been let in.
@@ -127,7 +131,7 @@ async fn json_rpc<E: Endpoint>(State(endpoint): State<Arc<E>>, path: RawPathPara
     let served = match async { endpoint.perform(call.check(CHECKS)?, request).await }.await {
         Ok(served) => served,
         Err(error) if needs_stream && envelope.error(&error).0.is_success() => {
-            Served::Stream(stream::iter([Err(error)]).boxed())
+            (Served::Stream(stream::iter([Err(error)]).boxed()), HeaderMap::new())
         }
         Err(error) => return refuse(&error, &envelope),
     };
@@ -156,14 +160,18 @@ async fn rest<E: Endpoint>(State(endpoint): State<Arc<E>>, path: RawPathParams, 
 }
 
 /// Finds out who is calling, and only then reads the body.
-async fn admit(endpoint: &impl Endpoint, path: RawPathParams, request: Request) -> Result<(Admitted, Value), WireError> {
+async fn admit(
+    endpoint: &impl Endpoint,
+    path: RawPathParams,
+    request: Request,
+) -> Result<(Admitted, Value), WireError> {
     let (head, body) = request.into_parts();
     let caller = endpoint.access().caller(&head).await?;
     let (body, body_bytes) = body::read(endpoint.request_limit(), &head.headers, body).await?;
     Ok((Admitted { caller, head, path, body_bytes }, body))
 }
 
-fn respond(served: Served, dialect: Dialect, envelope: ReplyEnvelope) -> Response {
+fn respond((served, headers): (Served, HeaderMap), dialect: Dialect, envelope: ReplyEnvelope) -> Response {
     let result = match served {
         Served::Event(event) => dialect.write_event(&event),
         Served::Task(task) => dialect.write_task(&task),
@@ -179,10 +187,10 @@ fn respond(served: Served, dialect: Dialect, envelope: ReplyEnvelope) -> Respons
                     Err(error) => Event::default().event("error").data(envelope.error(&error).1.to_string()),
                 })
             });
-            return Sse::new(events).keep_alive(KeepAlive::default()).into_response();
+            return (headers, Sse::new(events).keep_alive(KeepAlive::default())).into_response();
         }
     };
-    Json(envelope.result(result)).into_response()
+    (headers, Json(envelope.result(result))).into_response()
 }
 
 fn refuse(error: &WireError, envelope: &ReplyEnvelope) -> Response {

@@ -7,6 +7,7 @@ mod agent;
 mod client;
 mod codec;
 mod model;
+mod recent;
 mod secrets;
 mod sync;
 #[cfg(test)]
@@ -20,9 +21,11 @@ pub use client::{
     Recoverability, RemoteMessage, RemoteTask, SoughtMessage, Transport, TransportError, is_over_limit,
 };
 pub use codec::{
-    CARD_PATH, Dialect, EncodedCall, REST_ROUTES, ReplyEnvelope, ServerChecks, UncheckedCall, add_older_security, remove_older_fields,
+    CARD_PATH, Dialect, EncodedCall, REST_ROUTES, ReplyEnvelope, ServerChecks, UncheckedCall, add_older_security,
     history::About,
     json::{RESERVED_KEY, overflows, parse as parse_json},
+    remove_older_fields,
 };
 pub use model::*;
+pub use recent::{Recent, hash_fields};
 pub use secrets::{Concealer, SentSecrets, Watchlist, fingerprints, secrets_in};

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Map;
+
 use crate::{
-    AgentOutput, Artifact, ContextId, Dialogue, Part, Phase, Task, TaskId, TaskState, Timestamp, TurnGroup, TurnNumber,
-    Usage, content::size_of_value, memo::Memo,
+    AgentOutput, Artifact, ContextId, Dialogue, Part, Phase, Task, TaskId, TaskState, Timestamp, Turn, TurnGroup,
+    TurnNumber, Usage, content::size_of_value, gateway::GatewayEvent, memo::Memo,
 };
 
 // A turn is held to a limit on the bytes of the log that its output takes. These estimate what each item takes beside
@@ -14,7 +16,13 @@ const STATUS_BYTES: u64 = 256;
 const ARTIFACT_BYTES: u64 = 2048;
 
 impl Dialogue {
-    pub(super) fn open_task(&mut self, turn: TurnNumber, id: TaskId, context_id: Option<ContextId>) -> Option<()> {
+    pub(super) fn open_task(
+        &mut self,
+        turn: TurnNumber,
+        id: TaskId,
+        context_id: Option<ContextId>,
+        now: Timestamp,
+    ) -> Option<()> {
         let turn = self.turns.get(turn.index())?;
         self.threads.get_mut(&turn.agent)?.add_task(Task {
             id,
@@ -22,6 +30,8 @@ impl Dialogue {
             context_id,
             state: TaskState::Working,
             state_time: None,
+            changed_at: now,
+            metadata: Map::new(),
             progress: Vec::new(),
             artifacts: Vec::new(),
             turns: Vec::new(),
@@ -49,6 +59,9 @@ impl Dialogue {
             received.progress.extend_from_slice(&progress);
         }
         let task = self.touch_task(agent, &id, now)?;
+        if task.state != state {
+            task.changed_at = now;
+        }
         task.state = state;
         task.state_time = time.or(task.state_time);
         task.progress = progress;
@@ -61,6 +74,24 @@ impl Dialogue {
         if state.is_ended() {
             thread.last_ended = Some(id);
         }
+        Some(())
+    }
+
+    pub(super) fn apply_to_gateway_turn(
+        &mut self,
+        number: TurnNumber,
+        event: GatewayEvent,
+        now: Timestamp,
+    ) -> Option<()> {
+        // As in the SDKs, the metadata of each status goes into its task's.
+        if let GatewayEvent::StatusAnnotated { annotation, .. } = &event
+            && let Turn { agent, task: Some(task), .. } = self.turns.get(number.index())?
+            && !annotation.metadata.is_empty()
+        {
+            self.task_mut(&agent.clone(), &task.clone())?.metadata.extend(annotation.metadata.clone());
+        }
+        let turn = self.turn_mut(number)?;
+        turn.gateway.get_or_insert_default().apply(event, turn.received.progress.len(), now);
         Some(())
     }
 

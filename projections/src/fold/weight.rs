@@ -21,7 +21,8 @@ pub(super) fn added_by(event: &Event, dialogue: &Dialogue) -> usize {
     match event {
         Event::Opened { .. } => CONVERSATION,
         Event::TurnAccepted { parts, extras, .. } => {
-            TURN + of_parts(parts) + extras.metadata.values().map(of_value).sum::<usize>()
+            TURN + of_parts(parts)
+                + extras.metadata.values().chain(extras.request_metadata.values()).map(of_value).sum::<usize>()
         }
         Event::TurnAddressed { envelope, .. } => {
             of_parts(envelope.summary.as_slice()) + 3 * LEAF * envelope.disclosures.len()
@@ -46,6 +47,7 @@ pub(super) fn added_by(event: &Event, dialogue: &Dialogue) -> usize {
         }
         Event::AttemptFailed { failure, .. } => ITEM + failure.detail.len(),
         Event::PolicySet { .. } | Event::KeyUsed { .. } | Event::AnomalyNoted { .. } => ITEM,
+        Event::Gateway { event, .. } => ITEM + 2 * crate::hosted::size(event),
         Event::Hosted(event) => ITEM + 2 * size_of_event(event),
         _ => LEAF,
     }

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, mem, ops::Deref};
 
-use crate::{AgentName, Disclosure, Ending, FactName, Phase, QuestionId, TaskId, Turn, TurnNumber, TurnState};
+use crate::{
+    AgentName, Disclosure, Ending, FactName, MessageId, Phase, QuestionId, TaskId, Turn, TurnNumber, TurnState,
+};
 
 /// Turns that have something in common. Whether a turn belongs follows from that turn alone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +33,10 @@ pub enum TurnGroup {
     RestoredTo(AgentName),
     /// The restored ones of this task. With None, those that were in doubt and whose task is unknown.
     RestoredIn(Option<TaskId>),
+    /// The one that a caller of the gateway sent to this agent under this message id.
+    FromGateway(AgentName, MessageId),
+    /// Those of the gateway whose requests have this digest.
+    Requesting(String),
 }
 
 impl Turn {
@@ -68,6 +74,10 @@ impl Turn {
         if self.restore_doubt.is_some() {
             groups.push(TurnGroup::RestoredTo(agent()));
             groups.extend((self.task.is_some() || was_doubted).then(|| TurnGroup::RestoredIn(task())));
+        }
+        if let Some((request, digest)) = self.gateway.as_ref().and_then(|gateway| gateway.request.as_ref()) {
+            groups.push(TurnGroup::FromGateway(agent(), request.message_id.clone()));
+            groups.push(TurnGroup::Requesting(digest.clone()));
         }
         groups.sort_unstable();
         groups.dedup();

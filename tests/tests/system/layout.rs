@@ -1,6 +1,9 @@
 //! Holds the boundaries that the compiler cannot: those between the folders of one crate.
 
-use std::{fs, path::{Path, PathBuf}};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use regex_lite::Regex;
 
@@ -13,7 +16,7 @@ const LAYERS: [(&str, &str); 3] = [
         "error check keys checkpoints view record telemetry semantic runtime audit replay report api request simulation testing server host gateway console",
     ),
     ("engine/log/src", "error metric store format place read write audit simulation"),
-    ("engine/wire/src", "sync agent model codec secrets client"),
+    ("engine/wire/src", "sync recent agent model codec secrets client"),
 ];
 
 /// The Rust files under a path, apart from tests, each with its code.

@@ -38,6 +38,7 @@ mod facts;
 #[cfg(unix)]
 mod files;
 mod full_disk;
+mod gateway;
 mod guard;
 mod host;
 mod https;

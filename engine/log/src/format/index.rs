@@ -2,7 +2,10 @@
 //!
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
 
-use projections::{AgentName, ConversationState, Event, LedgerEvent, Status, Timestamp, hosted::HostEvent, typed};
+use projections::{
+    AgentName, ConversationState, Event, LedgerEvent, Status, Timestamp, gateway::GatewayEvent, hosted::HostEvent,
+    typed,
+};
 
 use super::{
     Secrets, hosted,
@@ -138,6 +141,14 @@ pub fn ids(event: &Event) -> Vec<String> {
         Event::ContextOpened { id: Some(context), .. }
         | Event::ContextNamed { id: context, .. }
         | Event::Hosted(HostEvent::ContextOpened { context, .. }) => vec![context.to_string()],
+        Event::Gateway { turn, event: GatewayEvent::Received { request, digest } } => {
+            // Within a conversation, its state finds identical requests.
+            [request.message_id.to_string()]
+                .into_iter()
+                .chain((turn.0 == 1).then(|| digest.clone()))
+                .chain(request.context.as_ref().map(ToString::to_string))
+                .collect()
+        }
         Event::TaskOpened { task, .. } => vec![task.to_string()],
         Event::QuestionAsked { message, .. } => message.id.iter().map(ToString::to_string).collect(),
         Event::Hosted(HostEvent::MessageReceived { task, message, .. }) => {

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, ops::Bound};
 
 use projections::{
-    ContextId, Lookup, TaskState, Timestamp,
+    ContextId, ConversationState, Lookup, Task, TaskState, Timestamp,
     hosted::{HostedContext, HostedTask},
 };
 
 use super::Reader;
 use crate::{
     error::{LogError, Result},
-    format::{Rank, TaskRows, View, hosted, unless_erased},
+    format::{Rank, TaskRows, View, hosted, index, unless_erased},
     store::{Fields, RowKey, ScanOrder, Table},
 };
 
@@ -33,9 +33,9 @@ pub struct Wanted {
 }
 
 /// One page of tasks, the latest status first.
-#[derive(Debug, Default)]
-pub struct Listing {
-    pub tasks: Vec<(ContextId, HostedTask)>,
+#[derive(Debug)]
+pub struct Listing<T = (ContextId, HostedTask)> {
+    pub tasks: Vec<T>,
     pub next: Option<Rank>,
     /// On all pages, up to [`MOST_COUNTED`].
     pub total: usize,
@@ -55,31 +55,55 @@ impl HostedIndex<'_> {
 
     pub fn tasks(&self, wanted: &Wanted) -> Result<Listing> {
         self.0.view(|view| {
-            let scan =
-                Scan { view, wanted, owner: &hosted::owner(view.secrets()?, &wanted.agent, wanted.caller.as_deref()) };
-            let total = scan.matching(None, MOST_COUNTED)?.len();
-            let mut page = scan.matching(wanted.after, wanted.limit + 1)?;
-            let more = page.len() > wanted.limit;
-            page.truncate(wanted.limit);
-            let next = page.last().filter(|_| more).map(|(rank, _)| *rank);
-
-            // One context at a time, since each may be far larger than the tasks that are wanted of it.
-            page.sort_unstable_by_key(|(_, stream)| *stream);
             let secrets = view.secrets()?;
-            let mut tasks = BTreeMap::new();
-            for rows in page.chunk_by(|a, b| a.1 == b.1) {
-                let state = unless_erased(view.state(rows[0].1))?;
-                let Some(context) = state.as_ref().and_then(Lookup::hosted) else { continue };
-                for (rank, _) in rows {
-                    let task = context.tasks.iter().find(|task| hosted::rank(secrets, task) == *rank);
-                    let task = task.filter(|_| context.caller == wanted.caller).ok_or(BAD_ROW)?;
-                    tasks.insert(*rank, (context.context_id.clone(), task.clone()));
-                }
-            }
-            let tasks = tasks.into_values().rev().collect();
-            Ok(Listing { tasks, next, total })
+            let owner = &hosted::owner(secrets, &wanted.agent, wanted.caller.as_deref());
+            Scan { view, wanted, owner, rows_of: &|state| TaskRows::of(secrets, state) }.page(|state, rank| {
+                let context = state.hosted().filter(|context| context.caller == wanted.caller)?;
+                let task =
+                    context.tasks.iter().find(|task| hosted::rank(secrets, &task.id, task.updated_at) == *rank)?;
+                Some((context.context_id.clone(), task.clone()))
+            })
         })
     }
+
+    /// The tasks that a caller has started through the gateway, each as `show` gives it. A `context` must be `within`.
+    pub fn gateway_tasks<T>(
+        &self,
+        wanted: &Wanted,
+        context: Option<&ContextId>,
+        show: impl Fn(&ConversationState, &Task) -> Option<T>,
+    ) -> Result<Listing<T>> {
+        self.0.view(|view| {
+            let secrets = view.secrets()?;
+            let owner = &hosted::gateway_owner(secrets, &wanted.agent, wanted.caller.as_deref().unwrap_or_default());
+            let rows_of = &|state: &ConversationState| {
+                let in_context = state.tasks().filter(|(_, task)| task.context_id.as_ref() == context);
+                TaskRows::among(secrets, state, in_context.map(|(agent, task)| (agent.as_str(), task)))
+            };
+            Scan { view, wanted, owner, rows_of }.page(|state, rank| {
+                let mut tasks = state.threads().get(wanted.agent.as_str())?.tasks.iter();
+                let at_its_time = |task: &Task| rank.starts_with(&task.changed_at.as_millis().to_be_bytes());
+                show(state, tasks.rfind(|it| at_its_time(it) && hosted::rank(secrets, &it.id, it.changed_at) == *rank)?)
+            })
+        })
+    }
+}
+
+/// When the latest of the recent conversations that have this id was opened. It unseals nothing.
+pub fn last_opened_with(reader: &Reader, id: &str) -> Result<Option<Timestamp>> {
+    reader.view(|view| {
+        let hash = index::id_hash(view.secrets()?, id);
+        let epoch = index::epoch(view.head()?);
+        for epoch in (epoch.saturating_sub(1)..=epoch).rev() {
+            let start = index::id_prefix(epoch, &hash);
+            let end = [&start[..], &[u8::MAX; 8]].concat();
+            let span = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
+            if let Some((key, _)) = view.tables.scan(Table::Ids, span, ScanOrder::Descending, 1)?.pop() {
+                return Ok(view.tail(index::number(Table::Ids, &key)?)?.map(|tail| tail.standing.opened_at));
+            }
+        }
+        Ok(None)
+    })
 }
 
 const BAD_ROW: LogError = LogError::BadIndex("hosted");
@@ -88,9 +112,31 @@ struct Scan<'a> {
     view: View<'a>,
     wanted: &'a Wanted,
     owner: &'a [u8],
+    /// The rows to choose from, if only one conversation is wanted.
+    rows_of: &'a dyn Fn(&ConversationState) -> TaskRows,
 }
 
 impl Scan<'_> {
+    /// `find` gives the task of a conversation that has a rank.
+    fn page<T>(&self, find: impl Fn(&ConversationState, &Rank) -> Option<T>) -> Result<Listing<T>> {
+        let total = self.matching(None, MOST_COUNTED)?.len();
+        let mut page = self.matching(self.wanted.after, self.wanted.limit + 1)?;
+        let more = page.len() > self.wanted.limit;
+        page.truncate(self.wanted.limit);
+        let next = page.last().filter(|_| more).map(|(rank, _)| *rank);
+
+        // One conversation at a time, since each may be far larger than the tasks that are wanted of it.
+        page.sort_unstable_by_key(|(_, stream)| *stream);
+        let mut tasks = BTreeMap::new();
+        for rows in page.chunk_by(|a, b| a.1 == b.1) {
+            let Some(state) = unless_erased(self.view.state(rows[0].1))? else { continue };
+            for (rank, _) in rows {
+                tasks.insert(*rank, find(&state, rank).ok_or(BAD_ROW)?);
+            }
+        }
+        Ok(Listing { tasks: tasks.into_values().rev().collect(), next, total })
+    }
+
     /// The ranks and streams of up to `limit` wanted tasks that come after `after`.
     fn matching(&self, after: Option<Rank>, limit: usize) -> Result<Vec<(Rank, u64)>> {
         let start = [self.owner, &self.wanted.since.as_millis().to_be_bytes()].concat();
@@ -125,7 +171,7 @@ impl Scan<'_> {
         };
         let Some(stream) = self.view.stream_of(id)? else { return Ok(Vec::new()) };
         let state = unless_erased(self.view.state(stream))?.unwrap_or_default();
-        let mut keys: Vec<_> = TaskRows::of(self.view.secrets()?, &state).keys(stream).map(RowKey::into_vec).collect();
+        let mut keys: Vec<_> = (self.rows_of)(&state).keys(stream).map(RowKey::into_vec).collect();
         keys.retain(|key| (start..end).contains(&key.as_slice()));
         keys.sort_unstable_by(|a, b| b.cmp(a));
         Ok(keys)

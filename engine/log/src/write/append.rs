@@ -22,7 +22,7 @@ pub struct Cursor {
     pub(super) name: Name,
     /// None until the conversation has a record.
     pub(super) end: Option<ChainEnd>,
-    /// The rows that list its tasks, if it is a hosted context.
+    /// The rows that list its tasks for an A2A client.
     pub(super) tasks: TaskRows,
     /// The rows by which its subjects find it.
     pub(super) people: people::Rows,

@@ -190,7 +190,7 @@ impl Log {
             };
             let (state, end) = catch_up::fold(view, stream, earlier)?;
             let restored = view.note(index::RESTORED)? > end.as_ref().map(|end| end.header.position);
-            let tasks = TaskRows::of(view.secrets()?, &state);
+            let tasks = TaskRows::after(view.secrets()?, &state, &[]);
             let people = people::rows(view.secrets()?, &state);
             let footprint = Arc::new(Footprint::of(view.secrets()?, &state));
             let role = role(state.is_busy(), if state.is_busy() { view.tables.lease(stream)? } else { None });
@@ -271,7 +271,7 @@ impl Log {
             terms: Term::all(self.reader.secrets()?, &entry.events),
             standing: Standing::of(state),
             people: people::rows(self.reader.secrets()?, state),
-            tasks: TaskRows::of(self.reader.secrets()?, state),
+            tasks: TaskRows::after(self.reader.secrets()?, state, &entry.events),
             shift: footprint.since(&cursor.footprint),
             footprint,
         });

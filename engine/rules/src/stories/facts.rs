@@ -151,8 +151,13 @@ fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task
     let mut story = needs_authorization();
     story.answer(1, "hunter1").unwrap();
     assert!(story.leave(2));
-    let reply =
-        Reply::Message { context: None, message: Message::new(None, vec!["Wrong".into()]), usage: None, cut: None };
+    let reply = Reply::Message {
+        context: None,
+        message: Message::new(None, vec!["Wrong".into()]),
+        usage: None,
+        cut: None,
+        annotation: None,
+    };
     story.observe(Input::Replied { turn: 2.into(), reply });
     story.hear(snapshot("t1", status(TaskState::Failed, None)));
     story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "hunter2")).unwrap();

@@ -122,7 +122,7 @@ fn past_its_limit_a_turn_records_only_its_outcome_and_stays_in_the_inbox() {
 }
 
 fn chunk(text: &str) -> TaskReport {
-    report("t1", [Update::Chunk { artifact: Artifact::new("a", vec![text.into()]), append: false }])
+    report("t1", [Update::Chunk { artifact: Artifact::new("a", vec![text.into()]), append: false, annotation: None }])
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod continuity;
 mod doubts;
 mod facts;
 mod frameworks;
+mod gateway;
 mod keeping;
 mod length;
 mod news;
@@ -39,7 +40,7 @@ fn secs(seconds: u64) -> Duration {
 
 fn status(state: TaskState, said: Option<(&str, &str)>) -> TaskStatus {
     let message = said.map(|(id, text)| Message::new(Some(id.into()), vec![text.into()]));
-    TaskStatus { state, message, time: None }
+    TaskStatus::new(state, message)
 }
 
 fn working() -> TaskStatus {

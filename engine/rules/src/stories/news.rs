@@ -5,7 +5,7 @@ use projections::Lookup;
 use super::*;
 
 fn chunk(text: &str, append: bool) -> Update {
-    Update::Chunk { artifact: Artifact::new("a", vec![text.into()]), append }
+    Update::Chunk { artifact: Artifact::new("a", vec![text.into()]), append, annotation: None }
 }
 
 fn holding(status: TaskStatus, texts: &[&str]) -> Update {
@@ -140,8 +140,13 @@ fn unconfirmed_answer() -> Story {
     let mut story = Story::asked();
     story.answer(1, "Berlin").unwrap();
     assert!(story.leave(2));
-    let reply =
-        Reply::Message { context: None, message: Message::new(None, vec!["Noted".into()]), usage: None, cut: None };
+    let reply = Reply::Message {
+        context: None,
+        message: Message::new(None, vec!["Noted".into()]),
+        usage: None,
+        cut: None,
+        annotation: None,
+    };
     story.observe(Input::Replied { turn: 2.into(), reply });
     assert_eq!(story.plan(), [Work::Follow(FLIGHTS.into(), "t1".into())]);
     assert!(story.state.is_busy());

@@ -4,9 +4,10 @@
 use std::{collections::BTreeSet, fmt::Display, mem};
 
 use projections::{
-    AgentName, CancelReply, CancelResult, ContextReason, ConversationState, Disclosure, Ending, Event, FactName,
-    Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Reason, Record, Resolution, Source,
-    Status, StoredCommand, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
+    AgentName, AnomalyKind, CancelReply, CancelResult, ContextReason, ConversationState, Disclosure, Ending, Event,
+    FactName, Failure, FailureKind, Inconsistent, Input, IssuedCommand, Lookup, Origin, Part, Reason, Record,
+    Resolution, Source, Status, StoredCommand, TaskId, Timestamp, Turn, TurnNumber, WithInputs, finder::Mask,
+    gateway::GatewayEvent,
 };
 
 use super::{Elapsed, Entry, EntryKind, Flow, Quote, Story, words};
@@ -168,6 +169,15 @@ impl Narrator<'_> {
             }
 
             Event::TurnAccepted { turn, .. } => self.tell_turn(state.turn(*turn)?),
+            Event::Gateway { turn, event: GatewayEvent::MayRepeat } => {
+                self.about(*turn, EntryKind::Doubt, Flow::Engine, format!("Turn {turn} may repeat an earlier request"))
+                    .detail("its caller sent an identical one shortly before, under another message id");
+            }
+            Event::Gateway { turn, event: GatewayEvent::Repeated { .. } } => {
+                self.about(*turn, EntryKind::Recovery, Flow::FromCaller, format!("Turn {turn} was requested again"))
+                    .detail("its caller was given this turn's outcome, and nothing was sent");
+            }
+            Event::AnomalyNoted { kind: AnomalyKind::PossibleRepeat, .. } => {}
             Event::Review { turn, event } => self.tell_review(*turn, event)?,
             Event::AttemptStarted { turn } => self.tell_attempt(state.turn(*turn)?)?,
             // The restart has said why no reply came.

@@ -16,6 +16,8 @@ pub(crate) enum Scheme {
     Fixed(FixedKey),
     OAuth2(OAuth2),
     PerUser(Arc<dyn Fn(Principal) -> BoxFuture<'static, Lookup> + Send + Sync>),
+    /// Whatever a caller of the gateway has in this header.
+    Caller(String),
 }
 
 /// A secret, and where in a request it goes.
@@ -40,6 +42,13 @@ impl Credentials {
     /// A key for the query parameter named `parameter`.
     pub fn api_key_in_query(parameter: impl Into<String>, key: impl Into<String>) -> Self {
         Self(Scheme::Fixed(FixedKey::Query(parameter.into(), key.into().into())))
+    }
+
+    /// Whatever each conversation's caller last sent to the gateway in the header named `header`.
+    ///
+    /// It is kept in memory only. After a restart, a conversation's calls wait until its caller makes a request about it.
+    pub fn of_caller(header: impl Into<String>) -> Self {
+        Self(Scheme::Caller(header.into()))
     }
 
     /// Credentials that depend on whose conversation it is.
@@ -67,6 +76,7 @@ impl PartialEq for Credentials {
                     && same(&a.client_secret, &b.client_secret)
             }
             (Scheme::PerUser(a), Scheme::PerUser(b)) => Arc::ptr_eq(a, b),
+            (Scheme::Caller(a), Scheme::Caller(b)) => a == b,
             _ => false,
         }
     }

@@ -17,13 +17,14 @@ use tokio::time::Instant;
 use url::{Url, form_urlencoded};
 
 use super::{
-    CallContext, Transport,
+    CallContext, Client, Transport,
     exchange::{SMALL_BODY, collect, unsendable, with_status},
     route::{parse_url, without_secrets},
 };
 use crate::{
     agent::{Credentials, FixedKey, Limits, OAuth2, Principal, Scheme},
     codec::{json, write_call::escape},
+    recent::Recent,
     secrets::Concealer,
     sync::lock,
 };
@@ -43,6 +44,8 @@ pub(super) struct Auth {
     fixed: Grant,
     issuers: Vec<Issuer>,
     per_user: Vec<Credentials>,
+    /// The header that is passed on from the gateway's callers, and its last value in each conversation.
+    passed: Option<(HeaderName, Mutex<Recent<FixedKey>>)>,
     /// The agent and its address, as a credential source is told them.
     agent: Arc<str>,
     url: Arc<str>,
@@ -79,6 +82,7 @@ impl Auth {
             fixed: Grant::default(),
             issuers: Vec::new(),
             per_user: Vec::new(),
+            passed: None,
             agent: agent.into(),
             url: without_secrets(url).as_str().into(),
             superseded: AtomicBool::new(false),
@@ -87,6 +91,10 @@ impl Auth {
             match &credentials.0 {
                 Scheme::Fixed(key) => auth.fixed.add(key)?,
                 Scheme::PerUser(_) => auth.per_user.push(credentials.clone()),
+                Scheme::Caller(header) => {
+                    let header = HeaderName::try_from(header).map_err(|_| "the caller's header has no valid name")?;
+                    auth.passed = Some((header, Mutex::default()));
+                }
                 Scheme::OAuth2(settings) => {
                     auth.fixed.concealer.add(settings.client_secret.expose_secret());
                     let url = parse_url(&settings.token_url, "token_url")?;
@@ -104,7 +112,7 @@ impl Auth {
 
     /// Whether conversations call as different people, and so see different tasks.
     pub fn is_per_user(&self) -> bool {
-        !self.per_user.is_empty()
+        !self.per_user.is_empty() || self.passed.is_some()
     }
 
     pub fn supersede(&self) {
@@ -123,6 +131,12 @@ impl Auth {
             };
             grant.add(&FixedKey::Bearer(token.secret.clone())).map_err(unsendable)?;
             grant.reused.extend(cached);
+        }
+        if let Some((_, held)) = self.passed.as_ref().filter(|_| !call.conversation.is_empty()) {
+            let why = "it gets each caller's own credentials, and this conversation's caller has yet to give them";
+            let key =
+                lock(held).get(&[&call.conversation]).ok_or_else(|| Failure::new(FailureKind::Unreachable, why))?;
+            grant.add(&key).map_err(unsendable)?;
         }
         for credentials in self.per_user.iter().filter(|_| !call.conversation.is_empty()) {
             let Scheme::PerUser(lookup) = &credentials.0 else { continue };
@@ -153,6 +167,26 @@ impl Auth {
             lock(&issuer.token).take_if(|token| rejected.reused.iter().any(|used| Arc::ptr_eq(used, token)));
         }
         !rejected.reused.is_empty()
+    }
+}
+
+impl Client {
+    /// The header that the gateway's callers must send for this agent, if it gets their credentials.
+    pub fn passed_header(&self) -> Option<&HeaderName> {
+        self.auth.passed.as_ref().map(|(header, _)| header)
+    }
+
+    /// Has a conversation's calls carry this value in that header.
+    pub fn pass_on(&self, conversation: &str, value: &str) {
+        let Some((header, held)) = &self.auth.passed else { return };
+        // A token is concealed without the word before it, which an agent that repeats it may leave out.
+        let key = match value.split_once(' ') {
+            Some((scheme, token)) if header == header::AUTHORIZATION && scheme.eq_ignore_ascii_case("bearer") => {
+                FixedKey::Bearer(token.into())
+            }
+            _ => FixedKey::Header(header.to_string(), value.into()),
+        };
+        lock(held).insert(&[conversation], key);
     }
 }
 

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use http::{HeaderMap, StatusCode};
-use projections::{Failure, FailureKind, Message, Reply, TaskId, TaskReport, TaskState, TaskStatus, Update};
+use projections::{
+    Failure, FailureKind, Message, Reply, TaskId, TaskReport, TaskState, TaskStatus, Update, gateway::Annotation,
+};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
@@ -115,14 +117,16 @@ impl Feed {
     /// The first news of a task, or else all of the stream's messages as one.
     async fn first_reply(&mut self) -> Option<Reply> {
         let mut first = self.next_reply().await?;
-        let Reply::Message { message: whole, usage: total, cut, .. } = &mut first else { return Some(first) };
+        let Reply::Message { message: whole, usage: total, cut, annotation, .. } = &mut first else {
+            return Some(first);
+        };
         let ends = Instant::now() + LONGEST_WITHOUT_TASK;
         let mut is_lone = true;
         self.deadline = Instant::now() + self.silence.min(SECOND_MESSAGE);
         while let Some(reply) = self.next_reply().await {
             match reply {
                 Reply::Task(mut report) => {
-                    report.updates.insert(0, progress(std::mem::take(whole)));
+                    report.updates.insert(0, progress(std::mem::take(whole), annotation.take()));
                     return Some(Reply::Task(report));
                 }
                 Reply::Message { message, usage, .. } => {
@@ -282,13 +286,13 @@ impl Feed {
             (Reply::Task(report), Some(task)) if report.task != *task => return None,
             (Reply::Task(report), _) => report,
             // In the midst of a task, a message is one more thing that the agent says while it works.
-            (Reply::Message { context, message, .. }, Some(task)) if !is_at_rest(self.state) => {
-                TaskReport::new(task.clone(), context, vec![progress(message)])
+            (Reply::Message { context, message, annotation, .. }, Some(task)) if !is_at_rest(self.state) => {
+                TaskReport::new(task.clone(), context, vec![progress(message, annotation)])
             }
             // Behind its last status, it is the closing message that the status lacked.
-            (Reply::Message { context, message, .. }, Some(task)) => {
+            (Reply::Message { context, message, annotation, .. }, Some(task)) => {
                 let state = self.state.filter(|state| state.is_ended())?;
-                let status = TaskStatus { state, message: Some(message), time: None };
+                let status = TaskStatus { state, message: Some(message), time: None, annotation };
                 TaskReport::new(task.clone(), context, vec![Update::Status(status)])
             }
             (message, None) => return Some(message),
@@ -305,8 +309,8 @@ fn is_at_rest(state: Option<TaskState>) -> bool {
     state.is_some_and(TaskState::is_at_rest)
 }
 
-fn progress(message: Message) -> Update {
-    Update::Status(TaskStatus { state: TaskState::Working, message: Some(message), time: None })
+fn progress(message: Message, annotation: Option<Box<Annotation>>) -> Update {
+    Update::Status(TaskStatus { state: TaskState::Working, message: Some(message), time: None, annotation })
 }
 
 /// Runs of appended chunks become one, which keeps a batch small.
@@ -321,16 +325,20 @@ fn merge(report: &mut TaskReport, more: TaskReport) {
     }
     for update in more.updates {
         match (report.updates.last_mut(), update) {
-            (Some(Update::Chunk { artifact: open, .. }), Update::Chunk { artifact, append: true })
-                if open.id == artifact.id
-                    && (artifact.name.is_none() || artifact.name == open.name)
-                    && (artifact.extra.is_empty() || artifact.extra == open.extra) =>
+            (
+                Some(Update::Chunk { artifact: open, annotation: known, .. }),
+                Update::Chunk { artifact, append: true, annotation },
+            ) if open.id == artifact.id
+                && annotation == *known
+                && (artifact.name.is_none() || artifact.name == open.name)
+                && (artifact.extra.is_empty() || artifact.extra == open.extra) =>
             {
                 open.parts.extend(artifact.parts);
             }
-            (Some(Update::Status(last)), Update::Status(TaskStatus { state, message: Some(message), time: None }))
-                if state.is_ended() && state == last.state =>
-            {
+            (
+                Some(Update::Status(last)),
+                Update::Status(TaskStatus { state, message: Some(message), time: None, .. }),
+            ) if state.is_ended() && state == last.state => {
                 let said = &mut last.message.get_or_insert_default().parts;
                 said.extend(if *said == message.parts { Vec::new() } else { message.parts });
             }

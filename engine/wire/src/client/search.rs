@@ -91,7 +91,7 @@ impl Client {
         Concealer::default().watching(&call.secrets).json(&mut listed);
         let mut found = self.get_task(&task, call).await.map(|read| {
             // The message arrived, whatever else fails. The state is left for later reads, which bring the artifacts.
-            let updates = vec![Update::Status(TaskStatus { state: TaskState::Working, message: None, time: None })];
+            let updates = vec![Update::Status(TaskStatus::new(TaskState::Working, None))];
             Finding::Found(read.unwrap_or(TaskReport::new(task, context, updates)))
         });
         found.wire.insert(0, received("200 ListTasks, the match only".to_owned(), listed.to_string()));
@@ -101,7 +101,8 @@ impl Client {
     /// Gives `seeker` its outcome, from a scan that began after this was called.
     async fn seek(&self, seeker: &Arc<Seeker>, call: &CallContext) {
         // A scan may serve others, so it carries nothing that is this conversation's own but its identity.
-        let about = About { headers: call.about.headers.clone(), ..About::default() };
+        let about =
+            About { headers: call.about.headers.clone(), is_passed_on: call.about.is_passed_on, ..About::default() };
         let call = CallContext { within: None, secrets: Arc::default(), about, ..call.clone() };
         let has_own_headers = call.about.headers != self.connection.headers;
         let context = seeker.sought.context.as_ref();

@@ -19,6 +19,8 @@ pub struct About {
     pub extensions: Vec<String>,
     /// Whether it has an artifact already, so that its answer need not be looked for in the history.
     pub has_result: bool,
+    /// Whether to read the metadata and the ids around the parts too, for the gateway to pass on.
+    pub is_passed_on: bool,
 }
 
 /// Whether the agent wrote a message, as against its client.

@@ -39,7 +39,8 @@ pub struct ServerChecks {
 impl Dialect {
     /// How a caller spells its objects. A2A takes a request that states no version for one of 0.3.
     pub fn of_request(head: &Parts, binding: Binding) -> Result<Self> {
-        let header = head.headers.get("a2a-version").map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        let header =
+            head.headers.get("a2a-version").map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
         let stated = header.or_else(|| query(head).find(|(name, _)| name == "A2A-Version").map(|(_, value)| value));
         let version: Vec<_> = stated.as_deref().unwrap_or_default().trim().split('.').take(2).collect();
         match (&version[..], binding) {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use projections::{
     Artifact, ContextId, Message, Part, Reply, TaskId, TaskReport, TaskState, TaskStatus, Timestamp, Update,
+    gateway::Annotation,
     reading::{Omission, is_marked_as_reasoning},
 };
 use serde_json::{Value, json};
@@ -53,7 +54,8 @@ impl ReplyReader {
         let (task, update) = match kind {
             EventKind::Message => {
                 let usage = usage_in(object.get("metadata"));
-                return Some(Reply::Message { context, message: message(object), usage, cut: None });
+                let annotation = self.annotation(&Object::new(), Some(&object));
+                return Some(Reply::Message { context, message: message(object), usage, cut: None, annotation });
             }
             EventKind::Task => {
                 let task = id(&mut object, &["id"])?;
@@ -103,7 +105,7 @@ impl ReplyReader {
         let (mut artifact, kept) = self.artifact(take_object(&mut event, &["artifact"])?, index, append);
         mark_reasoning(&event, artifact.parts.iter_mut().filter(|_| kept));
         self.tally.note_item(&artifact.id, event.get("metadata"));
-        Some(Update::Chunk { artifact, append: append && kept })
+        Some(Update::Chunk { artifact, append: append && kept, annotation: self.annotation(&event, None) })
     }
 
     fn status(&mut self, holder: &mut Object) -> TaskStatus {
@@ -111,14 +113,40 @@ impl ReplyReader {
             Some(Value::Object(status)) => status,
             bare => Object::from_iter(bare.map(|state| ("state".to_owned(), state))),
         };
-        let said = take(&mut status, &["message", "update"]).and_then(|said| match said {
+        let said = take(&mut status, &["message", "update"]);
+        let annotation = self.annotation(holder, said.as_ref().and_then(Value::as_object));
+        let said = said.and_then(|said| match said {
             Value::String(text) => Some(Message::new(None, vec![text.into()])),
             said => {
                 self.tally.note_item(message_id(&said).unwrap_or_default(), said.get("metadata"));
                 into_object(said).map(message)
             }
         });
-        TaskStatus { state: state(status.get("state")), message: said, time: status.get("timestamp").and_then(time) }
+        TaskStatus {
+            state: state(status.get("state")),
+            message: said,
+            time: status.get("timestamp").and_then(time),
+            annotation,
+        }
+    }
+
+    /// What a task or an event has around its parts, and what its message has.
+    fn annotation(&self, holder: &Object, message: Option<&Object>) -> Option<Box<Annotation>> {
+        self.about.is_passed_on.then_some(())?;
+        let metadata = |object: &Object| object.get("metadata").and_then(Value::as_object).cloned().unwrap_or_default();
+        let of_message = |name: &str| message?.get(name);
+        let uris = of_message("extensions").and_then(Value::as_array).into_iter().flatten();
+        Some(Box::new(Annotation {
+            metadata: metadata(holder),
+            message_id: MESSAGE_ID
+                .iter()
+                .find_map(|name| of_message(name)?.as_str())
+                .filter(|id| id.len() <= LONGEST_ID)
+                .map(Into::into),
+            message_metadata: message.map(metadata).unwrap_or_default(),
+            extensions: uris.filter_map(Value::as_str).map(str::to_owned).collect(),
+            last_chunk: ["lastChunk", "last_chunk"].iter().any(|name| holder.get(*name).is_some_and(|it| *it == true)),
+        }))
     }
 
     /// Also says whether its parts were kept, as against replaced by a note that they are too large.

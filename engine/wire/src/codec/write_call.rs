@@ -13,7 +13,7 @@ use super::{
     Dialect,
     json::printable,
     ordered::{Optional, object},
-write_reply::filled,
+    write_reply::filled,
 };
 use crate::model::{AgentCall, Operation, Push, ReplyMode, SendParams};
 
@@ -103,7 +103,7 @@ impl EncodedCall {
             .with_some("tenant", tenant(route).filter(|_| route.binding != Binding::Rest))
             .with("message", dialect.message(&send.message))
             .with("configuration", configuration)
-.with_some("metadata", filled(&send.metadata));
+            .with_some("metadata", filled(&send.metadata));
         Self::post(route, send.mode == ReplyMode::Streaming, params)
     }
 

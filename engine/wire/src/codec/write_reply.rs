@@ -27,7 +27,7 @@ impl Dialect {
             WireEvent::Artifact { task, context, chunk: WireChunk { artifact, append, last, metadata } } => {
                 let update = update(EventKind::Artifact, task, context).with("artifact", self.artifact(artifact));
                 let update = update.with("append", append).with("lastChunk", last);
-(EventKind::Artifact, json!(update.with_some("metadata", filled(metadata))))
+                (EventKind::Artifact, json!(update.with_some("metadata", filled(metadata))))
             }
         };
         if self == Self::Tagged { written } else { Value::from_iter([(kind.wrappers()[0], written)]) }

@@ -58,7 +58,7 @@ fn what_protobuf_leaves_out_has_its_default() {
     let bare = report(json!({"artifactUpdate": {"taskId": "t1", "contextId": "", "artifact": {"artifactId": "a"}}}));
     assert_eq!(
         (bare.context, bare.updates),
-        (None, vec![Update::Chunk { artifact: Artifact::new("a", vec![]), append: false }])
+        (None, vec![Update::Chunk { artifact: Artifact::new("a", vec![]), append: false, annotation: None }])
     );
     assert_eq!(state_of(&report(json!({"task": {"id": "t1", "status": {}}}))), TaskState::Unknown);
 }

@@ -124,7 +124,7 @@ proptest! {
         let message = WireMessage { context: Some(context.clone()), ..WireMessage::new(&message_id, FromAgent, said) };
         let stored = Message::new(Some(message_id), message.parts.clone());
         let status = WireStatus { state, message: Some(message.clone()), time };
-        let stored_status = TaskStatus { state, message: Some(stored.clone()), time };
+        let stored_status = TaskStatus { state, message: Some(stored.clone()), time, annotation: None };
         let report = |update| Reply::Task(TaskReport::new(task.clone(), Some(context.clone()), vec![update]));
         let whole = WireTask {
             id: task.clone(),
@@ -134,9 +134,9 @@ proptest! {
             artifacts: Some(vec![artifact.clone()]),
             metadata: Object::new(),
         };
-        let direct = Reply::Message { context: Some(context.clone()), message: stored, usage: None, cut: None };
+        let direct = Reply::Message { context: Some(context.clone()), message: stored, usage: None, cut: None, annotation: None };
         let snapshot = Update::Snapshot { status: stored_status.clone(), artifacts: vec![artifact.clone()] };
-        let chunk = Update::Chunk { artifact: artifact.clone(), append };
+        let chunk = Update::Chunk { artifact: artifact.clone(), append, annotation: None };
         let written = WireChunk { artifact, append, last: true, metadata: Object::new() };
         let cases = [
             (WireEvent::Message(message), direct),

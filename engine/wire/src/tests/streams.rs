@@ -19,7 +19,7 @@ fn slowly(results: Vec<Value>) -> impl futures::Stream<Item = Result<Bytes, Stri
 fn artifact(reports: &[TaskReport]) -> Vec<Part> {
     let mut parts = Vec::new();
     for update in reports.iter().flat_map(|report| &report.updates) {
-        if let Update::Chunk { artifact, append } = update {
+        if let Update::Chunk { artifact, append, .. } = update {
             parts.truncate(if *append { usize::MAX } else { 0 });
             parts.extend(artifact.parts.iter().cloned());
         }

@@ -71,12 +71,14 @@ impl Served {
 #[derive(Clone)]
 pub struct Caller {
     address: String,
+    /// The path that the agent is served under.
+    base: String,
     headers: String,
 }
 
 /// A response whose body has yet to be read.
 pub struct Reply {
-    status: u16,
+    pub status: u16,
     head: String,
     body: BufReader<TcpStream>,
 }
@@ -107,17 +109,30 @@ pub fn result(task: &Value) -> String {
 impl Caller {
     pub fn new(address: &str, name: &str) -> Self {
         let headers = format!("A2A-Version: 1.0\r\nAuthorization: Bearer token-of-{name}\r\n");
-        Self { address: address.to_owned(), headers: headers + "Content-Type: application/json\r\n" }
+        Self {
+            address: address.to_owned(),
+            base: String::new(),
+            headers: headers + "Content-Type: application/json\r\n",
+        }
     }
 
-    fn without(&self, header: &str) -> Self {
+    pub fn under(&self, base: &str) -> Self {
+        Self { base: base.to_owned(), ..self.clone() }
+    }
+
+    pub fn with(&self, header: &str) -> Self {
+        Self { headers: format!("{}{header}\r\n", self.headers), ..self.clone() }
+    }
+
+    pub fn without(&self, header: &str) -> Self {
         let headers = self.headers.split_inclusive('\n').filter(|line| !line.starts_with(header)).collect();
         Self { headers, ..self.clone() }
     }
 
     /// HTTP/1.0, in which a body is simply all that follows the head.
-    async fn http(&self, line: &str, body: &str) -> Reply {
-        let Self { address, headers } = self;
+    pub async fn http(&self, line: &str, body: &str) -> Reply {
+        let Self { address, base, headers } = self;
+        let line = line.replacen(" /", &format!(" {base}/"), 1);
         let request =
             format!("{line} HTTP/1.0\r\nHost: {address}\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len());
         let mut body = BufReader::new(TcpStream::connect(address).await.unwrap());
@@ -140,7 +155,7 @@ impl Caller {
     }
 
     /// The code of the error that the call must draw.
-    async fn error(&self, method: &str, params: Value) -> i64 {
+    pub async fn error(&self, method: &str, params: Value) -> i64 {
         let response = self.open(method, params).await.json().await;
         response["error"]["code"].as_i64().unwrap_or_else(|| panic!("{response}"))
     }
@@ -167,7 +182,11 @@ impl Caller {
 }
 
 impl Reply {
-    async fn json(mut self) -> Value {
+    pub fn header(&self, name: &str) -> &str {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap()
+    }
+
+    pub async fn json(mut self) -> Value {
         let mut body = String::new();
         soon(self.body.read_to_string(&mut body)).await.unwrap();
         serde_json::from_str(&body).unwrap_or_else(|_| panic!("{}{body}", self.head))

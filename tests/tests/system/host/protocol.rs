@@ -148,7 +148,7 @@ async fn every_stream_has_each_change_in_order_and_ends_with_the_turn() {
     let sender = ana.http("POST /message:stream", &message("m2", "Yes", in_task(&task)).to_string()).await;
 
     let (a, b, c) = (r#"set [{"text":"a"}]"#, r#"append [{"text":"b"}]"#, r#"set [{"text":"c"}]"#);
-    
+
     let turn = ["statusUpdate WORKING", a, b, c, r#"set last [{"text":"c"}]"#, "statusUpdate COMPLETED"];
     assert_eq!(sender.outline().await, [&["task WORKING"], &turn[..]].concat());
     for subscriber in subscribers {

@@ -20,7 +20,7 @@ fn stored(log: &Log) -> usize {
 }
 
 fn snapshot(artifacts: Vec<Artifact>) -> Input {
-    let status = TaskStatus { state: TaskState::Working, message: None, time: None };
+    let status = TaskStatus { state: TaskState::Working, message: None, time: None, annotation: None };
     let report = TaskReport::new("task".into(), None, vec![Update::Snapshot { status, artifacts }]);
     Input::Heard { agent: "flights".into(), report }
 }

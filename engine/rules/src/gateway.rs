@@ -1,0 +1,122 @@
+//! Messages from A2A clients. The caller's own choice of context and task stands, and a repeat runs nothing.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use projections::{
+    AgentName, AnomalyKind, ConversationState, Event, Lookup, NewMessage, Part, Phase, SendTarget, Task, TaskId, Turn,
+    TurnGroup, TurnNumber,
+    gateway::{Annotation, GatewayEvent, GatewayRequest},
+};
+use serde_json::json;
+
+use super::{Decider, Refusal, accept, commands::hash};
+
+/// A framework runs a step again within about this time. A later identical request is more likely meant.
+pub const REPEAT_WINDOW: Duration = Duration::from_secs(10 * 60);
+
+/// What two requests share if they differ only in their message ids and their metadata, which frameworks make anew.
+pub fn digest(target: &SendTarget, request: &GatewayRequest, subjects: &BTreeSet<String>, parts: &[Part]) -> String {
+    // A task implies its context, which a caller may or may not name.
+    let context = request.context.as_ref().filter(|_| !matches!(target, SendTarget::Task(..)));
+    hash(json!([request.caller, target, context, request.references, subjects, parts]))
+}
+
+/// Whether a task was started through the gateway, so that what its agent says must be kept for passing on.
+pub fn is_served(state: &ConversationState, turn: &Turn) -> bool {
+    turn.gateway_request().is_some() || state.task_of(turn).is_some_and(|task| state.gateway_caller(task).is_some())
+}
+
+/// The turn that is under way in a task, or else the last that reached it.
+pub fn current_turn<'a>(state: &'a ConversationState, agent: &str, task: &Task) -> Option<&'a Turn> {
+    state.unsettled().find(|turn| turn.is_in_task(agent, &task.id)).or_else(|| state.last_turn_in(task))
+}
+
+impl Decider<'_> {
+    /// The earlier turn that a request repeats. None if it is to be a new turn.
+    pub(super) fn admit_from_gateway(
+        &mut self,
+        new: &NewMessage,
+        request: &GatewayRequest,
+    ) -> Result<Option<TurnNumber>, Refusal> {
+        let (SendTarget::NewTask(agent) | SendTarget::Task(agent, _)) = &new.target else { return Ok(None) };
+        let same_id = TurnGroup::FromGateway(agent.clone(), request.message_id.clone());
+        if let Some(earlier) = self.state.turns_in(same_id).next() {
+            let is_same = earlier.submission.secret || earlier.submission.parts == new.parts;
+            return if is_same { Ok(Some(earlier.number)) } else { Err(Refusal::KeyReused) };
+        }
+        let SendTarget::Task(_, id) = &new.target else { return Ok(None) };
+        let task = accept::task(self.state, agent, id)?;
+        if request.context.as_ref().zip(task.context_id.as_ref()).is_some_and(|(named, its)| named != its) {
+            return Err(Refusal::WrongContext { task: id.clone() });
+        }
+        if self.state.open_question(task).is_some() {
+            return Ok(None);
+        }
+        // The task has had this message, and has not asked since. Sending it again could only run it twice.
+        let digest = digest(&new.target, request, &self.state.subjects, &new.parts);
+        let current = current_turn(self.state, agent, task);
+        let identical = self.state.turns_in(TurnGroup::Requesting(digest)).next_back();
+        let last_number = current.map(|turn| turn.number);
+        let is_latest = |turn: &&Turn| {
+            !turn.is_settled() || super::caller::latest(self.state, turn.number).map(|it| it.number) == last_number
+        };
+        if let Some(turn) = identical.filter(is_latest).map(|turn| turn.number) {
+            self.note_anomaly(agent, Some(id), AnomalyKind::PossibleRepeat);
+            self.emit(Event::Gateway {
+                turn,
+                event: GatewayEvent::Repeated { message_id: request.message_id.clone() },
+            });
+            return Ok(Some(turn));
+        }
+        match current.filter(|turn| !turn.is_settled() && turn.phase != Phase::Following) {
+            _ if task.state.is_ended() => Err(Refusal::TaskEnded { agent: agent.clone(), task: id.clone() }),
+            // A client takes a wait for a person for a question. Its reply must not queue up as the next answer.
+            Some(turn) => Err(Refusal::StillRunning {
+                agent: agent.clone(),
+                turn: turn.number,
+                state: turn.state(),
+                task: Some(id.clone()),
+            }),
+            None => Ok(None),
+        }
+    }
+
+    pub(super) fn note_gateway_request(&mut self, turn: TurnNumber, new: &NewMessage) -> Option<()> {
+        let request = new.gateway.as_deref()?.clone();
+        let digest = digest(&new.target, &request, &self.state.subjects, &new.parts);
+        let earlier = self.state.turns_in(TurnGroup::Requesting(digest.clone())).next_back();
+        let is_recent =
+            earlier.is_some_and(|it| self.now.since(it.accepted_at.max(it.received.last_at)) < REPEAT_WINDOW);
+        let may_repeat = request.seen_elsewhere || (is_recent && new.concealed.is_none());
+        self.emit(Event::Gateway { turn, event: GatewayEvent::Received { request, digest } });
+        if may_repeat {
+            let Turn { agent, task, .. } = self.state.turn(turn)?;
+            self.note_anomaly(&agent.clone(), task.clone().as_ref(), AnomalyKind::PossibleRepeat);
+            self.emit(Event::Gateway { turn, event: GatewayEvent::MayRepeat });
+        }
+        Some(())
+    }
+
+    pub(super) fn annotate_status(&mut self, turn: TurnNumber, at_rest: bool, annotation: &Annotation) {
+        let event = GatewayEvent::StatusAnnotated { at_rest, annotation: annotation.clone() };
+        self.emit(Event::Gateway { turn, event });
+    }
+
+    /// Most chunks are appended with what came with the one before, and need no event of their own.
+    pub(super) fn annotate_chunk(
+        &mut self,
+        (agent, task): (&AgentName, &TaskId),
+        artifact: &str,
+        append: bool,
+        annotation: &Annotation,
+    ) -> Option<()> {
+        let turn = self.state.last_turn_in(self.state.task(agent, task)?)?;
+        let known = turn.gateway.as_ref().and_then(|it| it.streamed.get(artifact));
+        if !append || known.is_none_or(|known| known.annotation != *annotation) {
+            let artifact = artifact.to_owned();
+            let event = GatewayEvent::ChunkAnnotated { artifact, replaces: !append, annotation: annotation.clone() };
+            self.emit(Event::Gateway { turn: turn.number, event });
+        }
+        Some(())
+    }
+}

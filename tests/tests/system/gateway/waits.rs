@@ -1,0 +1,99 @@
+//! A refusal, a wait for approval and a doubt, as a caller sees them.
+
+use a2a_ledger::{
+    Agent, Fact, Resolve,
+    testing::{Fault, Method},
+};
+use a2a_ledger_tests::{Expect, Sandbox, impatient};
+use serde_json::json;
+
+use super::{Served, asker};
+use crate::host::{in_task, message, result, said, state};
+
+const IN_TRIP: &str = "A2A-Ledger-Conversation: trip";
+
+#[tokio::test]
+async fn the_guard_and_the_budget_of_a_named_conversation_hold() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let served = Served::start(&sandbox, agent.url()).await;
+    let trip = served.ledger.conversation("trip").turns(1).open().must().await;
+    trip.record(Fact::new("passport", "X1234567").sensitive()).must().await;
+    let ana = served.caller("ana").with(IN_TRIP);
+
+    let mut beside = message("m0", "Hello", json!({}));
+    beside["metadata"] = json!({"state": "X1234567"});
+    for params in [message("m1", "My passport is X1234567", json!({})), beside] {
+        let refusal = ana.open("SendMessage", params).await.json().await["error"].take();
+        let text = refusal["message"].as_str().unwrap();
+        assert!(refusal["code"] == -32602 && text.contains("passport") && !text.contains("X1234567"), "{refusal}");
+    }
+    let task = ana.send("m2", "To Lisbon", json!({})).await;
+    let held = ana.send("m3", "Berlin", in_task(&task)).await;
+    assert_eq!((&held["id"], state(&held)), (&task["id"], "AUTH_REQUIRED"));
+    assert_eq!(held["status"]["message"]["metadata"]["a2a-ledger"]["reason"], "turn_budget");
+    assert_eq!(ana.error("SendMessage", message("m4", "Go on", in_task(&task))).await, -32004);
+    assert_eq!(agent.journal().ran.len(), 1);
+
+    trip.extend(1, Default::default()).must().await;
+    assert_eq!(result(&ana.get(&task).await), "From Berlin");
+}
+
+#[tokio::test]
+async fn a_turn_that_waits_for_approval_is_a_task_that_can_be_followed_or_canceled() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let served = Served::start(&sandbox, Agent::new(agent.url()).approval(true)).await;
+    let ana = served.caller("ana").with(IN_TRIP);
+    let mut held = Vec::new();
+    for text in ["approved", "denied", "canceled"] {
+        held.push(ana.send(text, text, json!({})).await);
+    }
+    assert!(state(&held[0]) == "AUTH_REQUIRED" && said(&held[0]).contains("approval"), "{held:?}");
+    let subscriber = ana.open("SubscribeToTask", json!({"id": held[0]["id"]})).await;
+    assert_eq!(agent.journal().ran.len(), 0);
+
+    let trip = served.ledger.get("trip").must().await;
+    trip.approve(1).by("ops").must().await;
+    trip.deny(2).by("ops").must().await;
+    assert_eq!(state(&ana.call("CancelTask", json!({"id": held[2]["id"]})).await), "CANCELED");
+    assert_eq!(subscriber.outline().await.last().unwrap(), "statusUpdate INPUT_REQUIRED");
+    let asked = ana.get(&held[0]).await;
+    assert_eq!(said(&asked), "From where?");
+    assert_eq!(ana.send("approved", "approved", json!({})).await["id"], asked["id"]);
+    assert_eq!(state(&ana.get(&held[1]).await), "REJECTED");
+    assert_eq!(ana.error("SendMessage", message("denied", "denied", json!({}))).await, -32004);
+    assert_eq!(agent.journal().ran.len(), 1);
+}
+
+#[tokio::test]
+async fn a_lost_reply_is_recovered_and_a_doubt_is_shown_as_one() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let served = Served::start(&sandbox, impatient(&agent)).await;
+    let ana = served.caller("ana").with(IN_TRIP);
+    agent.inject(Method::Send, Fault::disconnect().after_running());
+    assert_eq!(said(&ana.send("m1", "To Lisbon", json!({})).await), "From where?");
+
+    agent.inject(Method::Send, Fault::disconnect());
+    let doubted = ana.send("m2", "To Rome", json!({})).await;
+    assert!(state(&doubted) == "INPUT_REQUIRED" && said(&doubted).contains("in doubt"), "{doubted}");
+    assert_eq!(ana.error("SendMessage", message("m3", "What?", in_task(&doubted))).await, -32004);
+    assert_eq!(ana.error("CancelTask", json!({"id": doubted["id"]})).await, -32002);
+
+    served.ledger.get("trip").must().await.resolve(2, Resolve::Resend).must().await;
+    assert_eq!(result(&ana.send("m4", "Berlin", in_task(&doubted)).await), "From Berlin");
+    assert!(agent.journal().ran_each_once());
+}
+
+#[tokio::test]
+async fn an_answer_to_a_task_that_the_agent_has_lost_starts_no_other() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let served = Served::start(&sandbox, agent.url()).await;
+    let ana = served.caller("ana");
+    let task = ana.send("m1", "To Lisbon", json!({})).await;
+    agent.forget();
+    assert_eq!(ana.error("SendMessage", message("m2", "Berlin", in_task(&task))).await, -32001);
+    assert_eq!(agent.journal().ran.len(), 1);
+}
