@@ -8,6 +8,7 @@ mod input;
 mod out_file;
 mod output;
 mod parse;
+mod personal;
 mod present;
 #[cfg(test)]
 mod reference;

@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use a2a_ledger::{
     ConversationState,
     audit::{AuditError, Detail, Selection},
-    report::Report,
+    report::{Report, personal_html},
 };
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::{
         Line, Output, Text, bold, warn,
         words::{count, list},
     },
-    present,
+    personal, present,
     source::Source,
 };
 
@@ -82,8 +82,11 @@ pub async fn export(args: ExportArgs, cx: &Context) -> Result<Output> {
 #[derive(clap::Args)]
 pub struct ReportArgs {
     /// The conversation's id
-    #[arg(value_name = "CONV")]
-    conversation: String,
+    #[arg(value_name = "CONV", required_unless_present = "subject")]
+    conversation: Option<String>,
+    /// Instead, all that agents were told about this person, as a page for them. Repeat it for each name that they have
+    #[arg(long, value_name = "S", conflicts_with_all = ["conversation", "bundle"])]
+    subject: Vec<String>,
     /// The file to write
     #[arg(long, value_name = "FILE.html")]
     out: PathBuf,
@@ -92,8 +95,19 @@ pub struct ReportArgs {
 }
 
 pub async fn report(args: ReportArgs, cx: &Context) -> Result<Output> {
-    let records = args.source.records(&args.conversation, cx)?;
-    let page = Report::with_mask(&records, cx.mask(&ConversationState::fold(&records)?))?.to_html();
+    let mut unreadable = Vec::new();
+    let page = if let Some(id) = &args.conversation {
+        let records = args.source.records(id, cx)?;
+        Report::with_mask(&records, cx.mask(&ConversationState::fold(&records)?))?.to_html()
+    } else {
+        let record = personal::read(&args.subject, cx)?;
+        // As with `export`, a mistyped subject must not give a page that looks like an answer.
+        if record.conversations.is_empty() && record.unreadable.is_empty() {
+            return Err(AuditError::NoMatch.into());
+        }
+        unreadable.clone_from(&record.unreadable);
+        personal_html(&record)
+    };
 
     let out = args.out.to_string_lossy();
     out_file::write(&args.out, cx, |file| {
@@ -102,5 +116,6 @@ pub async fn report(args: ReportArgs, cx: &Context) -> Result<Output> {
 
     let caution = if cx.globals.reveal { ", with sensitive values shown" } else { "" };
     let text = Line::from("Wrote ") + bold(&out) + caution + ".";
-    Ok(Output::new(&json!({"out": out, "bytes": page.len(), "masked": !cx.globals.reveal}), text.into()))
+    let output = Output::new(&json!({"out": out, "bytes": page.len(), "masked": !cx.globals.reveal}), text.into());
+    Ok(if unreadable.is_empty() { output } else { present::with_unreadable(output, &unreadable) })
 }

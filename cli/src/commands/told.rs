@@ -2,7 +2,7 @@
 
 use a2a_ledger::{
     ArtifactRef, ConversationState, TurnNumber,
-    audit::story::Quote,
+    audit::{PersonalConversation, story::Quote},
     view::{AgentTold, Delivery, Mask, Source, Told, ToldTurn},
 };
 use serde_json::{Value, json};
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use crate::{
     context::Context,
     error::{Error, Result},
-    output::{Line, Output, Text, bad, bold, csv, dim, good, warn, words},
-    present, source, suggest,
+    output::{Line, Output, Text, accent, bad, bold, csv, dim, good, warn, words},
+    personal, present, source, suggest,
 };
 
 const CSV_HEADER: &str =
@@ -23,10 +23,13 @@ const CSV_HEADER: &str =
 #[derive(clap::Args)]
 pub struct Args {
     /// The conversation's id
-    #[arg(value_name = "CONV")]
-    conversation: String,
+    #[arg(value_name = "CONV", required_unless_present = "subject")]
+    conversation: Option<String>,
     /// Only this agent
     agent: Option<String>,
+    /// All of this person's conversations, as a document for them. Repeat it for each name that they have
+    #[arg(long, value_name = "S", conflicts_with_all = ["conversation", "bundle"])]
+    subject: Vec<String>,
     /// Print CSV for a spreadsheet
     #[arg(long)]
     csv: bool,
@@ -35,7 +38,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
-    let conversation = ConversationState::fold(&args.source.records(&args.conversation, cx)?)?;
+    let Some(id) = &args.conversation else { return of_person(&args, cx) };
+    let conversation = ConversationState::fold(&args.source.records(id, cx)?)?;
     let mut told = Told::of(&conversation);
     let mask = cx.mask(&conversation);
     if let Some(agent) = args.agent.as_deref() {
@@ -44,7 +48,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         let configured = || cx.config().is_ok_and(|config| config.agents.contains_key(agent));
         if !told.agents.contains_key(agent) && !released && !configured() {
             let known: Vec<_> = told.agents.keys().map(|name| name.as_str()).collect();
-            let message = format!("Conversation {} has had no dealings with an agent {agent:?}", args.conversation);
+            let message = format!("Conversation {id} has had no dealings with an agent {agent:?}");
             let hint = if known.is_empty() {
                 "It has sent nothing to any agent.".to_owned()
             } else {
@@ -74,6 +78,53 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         text.line("No agent was told anything.");
     }
     Ok(Output::new(&told, text).masked(&mask))
+}
+
+fn of_person(args: &Args, cx: &Context) -> Result<Output> {
+    let record = personal::read(&args.subject, cx)?;
+    let mask = &record.mask;
+    let text = if args.csv && !cx.globals.json {
+        csv(CSV_HEADER, record.conversations.iter().flat_map(|it| personal_rows(it, mask)))
+    } else {
+        let mut text = Text::from(
+            bold(words::list(&record.subjects))
+                + format!(": {}.", words::count(record.conversations.len(), "conversation")),
+        );
+        for conversation in &record.conversations {
+            text.blank().append(personal_text(conversation, mask));
+        }
+        text
+    };
+    Ok(present::with_unreadable(Output::new(&record, text), &record.unreadable))
+}
+
+fn personal_text(conversation: &PersonalConversation, mask: &Mask) -> Text {
+    let PersonalConversation { told, opened_at, status, .. } = conversation;
+    let shared = if conversation.other_subjects > 0 { warn(" · also about someone else") } else { Line::default() };
+    let mut text =
+        Text::from(accent(&told.conversation) + dim(format!(" · opened {} · {status}", opened_at.readable())) + shared);
+    for (agent, told) in &told.agents {
+        text.blank().append(told_to(agent, told, mask));
+    }
+    for (agent, messages) in &conversation.hosted {
+        text.blank().line(bold(agent) + format!(" received {}", words::count(messages.len(), "message")));
+        messages.iter().for_each(|it| present::quote(text.blank(), 2, &Quote::message(&it.parts, mask)));
+    }
+    text.mask(mask);
+    text
+}
+
+fn personal_rows(conversation: &PersonalConversation, mask: &Mask) -> Vec<Value> {
+    let id = &conversation.told.conversation;
+    let mut all: Vec<_> = conversation.told.agents.iter().flat_map(|(agent, it)| rows(id, agent, it, mask)).collect();
+    for (agent, messages) in &conversation.hosted {
+        all.extend(messages.iter().map(|it| {
+            let mut row = json!({"conversation": id, "agent": agent, "kind": "message", "value": it.parts});
+            mask.mask_view(&mut row);
+            row
+        }));
+    }
+    all
 }
 
 /// A row for each message, fact, artifact, value given and refusal. Masking comes before quoting, which it could break.

@@ -7,7 +7,8 @@ pub mod story;
 
 pub use log::audit::{
     AuditError, Backup, Bookmark, Bundle, Bundled, Checkpoint, Compacted, Consistency, Deferred, Detail, Erased,
-    Exported, Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, Proved, PublicKey, Receipt, Receipts, Selection,
-    Unread, Verification, Verified, WhoKnows, migrate, migrate_with, reindex, reindex_with,
+    Exported, Inquiry, Kept, Keys, Knowledge, Learned, Obstacle, PersonalConversation, PersonalRecord, Proved,
+    PublicKey, Receipt, Receipts, Selection, Unread, Verification, Verified, WhoKnows, migrate, migrate_with, reindex,
+    reindex_with,
 };
 pub use projections::{AgentChange, AgentChangeKind, Recipient, WaitingErasure};

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::StatusCode;
-use log::LogError;
+use log::{LogError, audit::AuditError};
 use projections::{Inconsistent, finder::Mask};
 use rules::Refusal;
 use schemars::JsonSchema;
@@ -132,6 +132,18 @@ impl From<LogError> for Problem {
             _ => 500,
         };
         Self::new(status, error.reason(), &error).hint(error.hint())
+    }
+}
+
+impl From<AuditError> for Problem {
+    fn from(error: AuditError) -> Self {
+        let (status, reason) = match &error {
+            AuditError::Log(error) => return error.clone().into(),
+            AuditError::NoMatch => (404, "unknown_conversation"),
+            AuditError::BadCheckpoint(_) | AuditError::BadPublicKey => (400, error.reason()),
+            _ => (422, error.reason()),
+        };
+        Self::new(status, reason, &error).hint(error.hint())
     }
 }
 

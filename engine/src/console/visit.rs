@@ -89,6 +89,14 @@ impl Visit {
         Ok(reason.into_iter().fold(reveal, crate::api::Command::reason).await?)
     }
 
+    /// For the API. A link on another site is followed with the cookie, and would put a false reveal on record.
+    pub fn require_right_to_reveal(&self) -> Handled<()> {
+        if self.signed_in.is_some() {
+            return Err(Problem::new(403, "cross_site", "revealing through the API needs a token, not the cookie"));
+        }
+        self.require_operator()
+    }
+
     pub fn require_operator(&self) -> Handled<()> {
         let refusal = || Problem::new(403, "read_only", "you may only read").hint("An operator can do this.");
         self.caller.may_operate().then_some(()).ok_or_else(refusal)

@@ -1,4 +1,5 @@
 //! A conversation as one self-contained HTML page: a timeline, a sequence diagram, and facts against agents.
+//! [`personal_html`] draws one person's record in the same way.
 //!
 //! The page runs no script and loads nothing. Whatever was recorded is shown as text, never as markup or a link.
 //!
@@ -10,6 +11,7 @@
 //! }
 //! ```
 
+mod personal;
 mod sequence;
 mod tables;
 mod timeline;
@@ -19,6 +21,7 @@ use std::fmt::{self, Display};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use projections::{ConversationState, Inconsistent, Lookup, Record, Status, finder::Mask};
 
+pub use self::personal::personal_html;
 #[cfg(feature = "console")]
 pub(crate) use self::{
     sequence::{draw_quote, quote},
@@ -54,29 +57,15 @@ impl Report {
 
     /// The whole page.
     pub fn to_html(&self) -> String {
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                    title { (Visible(&self.mask.mask_text(&self.story.conversation.id))) " · a2a-ledger" }
-                    style { (PreEscaped(STYLE)) }
-                }
-                body {
-                    main {
-                        p.eyebrow { "Conversation report" }
-                        (self.heading())
-                        (self.figures())
-                        (self.escalations())
-                        (self.sections())
-                        footer { "Drawn by a2a-ledger from " (words::count(self.records, "record")) ". Times are in UTC." }
-                    }
-                }
-            }
+        let content = html! {
+            p.eyebrow { "Conversation report" }
+            (self.heading())
+            (self.figures())
+            (self.escalations())
+            (self.sections())
+            footer { "Drawn by a2a-ledger from " (words::count(self.records, "record")) ". Times are in UTC." }
         };
-        page.into_string()
+        page(&self.mask.mask_text(&self.story.conversation.id), content)
     }
 
     pub(crate) fn heading(&self) -> Markup {
@@ -155,6 +144,26 @@ impl fmt::Debug for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Report").field("records", &self.records).finish_non_exhaustive()
     }
+}
+
+/// The page may load and run nothing.
+pub(crate) const CONTENT_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+fn page(title: &str, content: Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_POLICY);
+                title { (Visible(title)) " · a2a-ledger" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { main { (content) } }
+        }
+    };
+    page.into_string()
 }
 
 /// Recorded text, masked, and isolated so that its direction cannot reorder ours.

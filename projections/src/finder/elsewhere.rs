@@ -79,6 +79,18 @@ impl Elsewhere {
         Mask(Finder::of_values(distinct.map(|it| (&it.name, 0, &it.value))))
     }
 
+    /// One mask for all of a person's conversations: for these values but those in `shown`, and for other `people`.
+    pub fn mask_for_all(&self, conversations: &Self, shown: &Self, people: &BTreeSet<String>) -> Mask {
+        let of_each_tenant: BTreeMap<_, _> = conversations.0.iter().map(|own| (&own.tenant, own)).collect();
+        let values = of_each_tenant.into_values().flat_map(|own| self.values_for(own));
+        let mut seen: BTreeSet<_> =
+            shown.0.iter().flat_map(|it| it.values.iter()).map(|it| it.value.to_string()).collect();
+        let hidden = values.filter(|it| seen.insert(it.value.to_string())).map(|it| (&it.name, 0, &it.value));
+        let label = FactName::from("other_subject");
+        let people: Vec<_> = people.iter().map(|subject| Value::from(subject.as_str())).collect();
+        Mask(Finder::of_values(hidden.chain(people.iter().map(|subject| (&label, 0, subject)))))
+    }
+
     /// Looks for those that `agent` may not know. It may know what any of the conversations, this one included, has
     /// recorded as sensitive and released to it.
     pub fn withheld_from(&self, agent: &str, conversation: &ConversationState) -> Finder {

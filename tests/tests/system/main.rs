@@ -51,6 +51,7 @@ mod manual;
 mod notes;
 mod outages;
 mod parallel;
+mod personal;
 mod projection;
 mod rebuild;
 mod recorded;

@@ -24,6 +24,11 @@ const FORMAT_1: &str = "a2a-ledger checkpoint 1";
 
 /// The Ed25519 key by which a ledger's checkpoints and bundles are checked. It prints and parses as hexadecimal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(
+    feature = "schema",
+    derive(schemars::JsonSchema),
+    schemars(with = "String", description = "An Ed25519 public key, in hexadecimal.")
+)]
 pub struct PublicKey(Hex<32>);
 
 impl PublicKey {
@@ -63,20 +68,38 @@ impl FromStr for PublicKey {
 /// It prints as one line of JSON. Parsing that checks its signatures.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "SignedFields")]
+#[cfg_attr(
+    feature = "schema",
+    derive(schemars::JsonSchema),
+    schemars(with = "SignedFields", description = "A signed statement of what the log held.")
+)]
 pub struct Checkpoint(SignedFields);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Checkpoint"))]
 #[serde(deny_unknown_fields)]
 struct SignedFields {
+    /// The kind of checkpoint, and its version.
     format: String,
+    /// The ledger's id.
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     ledger: Hex<16>,
+    /// How many records it covers.
     position: u64,
+    /// The hash of those records.
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     hash: Hex<32>,
+    /// When it was signed.
     time: Timestamp,
+    /// Who signed it.
     public_key: PublicKey,
+    /// Over the first five fields.
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     signature: Hex<64>,
+    /// The same position and hash as a C2SP signed note.
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
+    /// The public key in the form that verifies the note.
     #[serde(skip_serializing_if = "Option::is_none")]
     verifier_key: Option<String>,
 }

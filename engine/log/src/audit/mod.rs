@@ -15,6 +15,7 @@ mod export;
 mod hex_bytes;
 mod migrate;
 mod note;
+mod personal;
 mod receipt;
 mod reindex;
 mod rekey;
@@ -40,6 +41,7 @@ pub use self::{
     error::AuditError,
     export::Exported,
     migrate::{migrate, migrate_with},
+    personal::{PersonalConversation, PersonalRecord},
     receipt::{Deferred, Erased, Kept, Obstacle, Receipt, Receipts},
     reindex::{reindex, reindex_with},
     rekey::rekey,

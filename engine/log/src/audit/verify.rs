@@ -27,6 +27,7 @@ use crate::{
 
 /// What a verification covered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Verified {
     /// How many records the log has.
@@ -41,6 +42,8 @@ pub struct Verified {
     pub checkpoint: Option<u64>,
     /// The key that the ledger signs with.
     pub public_key: PublicKey,
+    /// The root of the log's tree.
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
     hash: Hex<32>,
 }
 

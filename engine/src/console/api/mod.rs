@@ -2,6 +2,7 @@
 
 pub(super) mod commands;
 mod events;
+mod evidence;
 mod files;
 mod keeping;
 mod masked;
@@ -69,6 +70,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .read("stats", reads::stats)
         .read("agents", reads::agents)
         .files()
+        .evidence()
         .events()
         .progress();
     let document = Arc::new(api.openapi.into_document());

@@ -59,7 +59,10 @@ impl OpenApi {
         let in_query = parameters.iter().filter(|parameter| parameter["in"] == "query");
         let names = in_query.filter_map(|parameter| Some(parameter["name"].as_str()?.to_owned())).collect();
         let query = Query::json_schema(&mut self.requests).to_value();
-        let name = path.replace("conversations/{id}/", "").replace("s/{id}", "");
+        let name = match path {
+            "told" | "report" => format!("personal-{path}"),
+            _ => path.replace("conversations/{id}/", "").replace("s/{id}", ""),
+        };
         let get = self.operation(&name, &query, parameters, gives);
         self.paths.insert(format!("/{path}"), json!({ "get": get }));
         names

@@ -66,10 +66,7 @@ impl Api {
 /// Puts a reveal on record if the query asks for one, and says whether it does.
 pub(super) async fn reveal_if_asked(visit: &Visit, id: &str) -> Handled<bool> {
     let RevealQuery { reveal: true, reason } = visit.query.parse_as()? else { return Ok(false) };
-    // A link on another site is followed with the cookie, and would put a false reveal on record.
-    if visit.signed_in.is_some() {
-        return Err(Problem::new(403, "cross_site", "revealing through the API needs a token, not the cookie"));
-    }
+    visit.require_right_to_reveal()?;
     visit.reveal(id, reason).await.map(|()| true)
 }
 
@@ -84,7 +81,7 @@ struct RevealQuery {
 }
 
 /// A conversation's records, its state, and what to mask in them. [`Api::read`] has recorded any reveal.
-fn history(visit: &Visit, reader: &Reader, id: &str) -> Handled<(Vec<Record>, ConversationState, Mask)> {
+pub(super) fn history(visit: &Visit, reader: &Reader, id: &str) -> Handled<(Vec<Record>, ConversationState, Mask)> {
     let records = visit::records(reader, id)?;
     let state = ConversationState::fold(&records)?;
     let RevealQuery { reveal, .. } = visit.query.parse_as()?;

@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod approvals;
+mod evidence;
 mod files;
 #[cfg(unix)]
 mod forwarding;

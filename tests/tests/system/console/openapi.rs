@@ -120,8 +120,15 @@ async fn every_request_and_result_fits_its_schema() {
         assert!(schema["$ref"].is_string() || schema["properties"].is_object(), "{body}");
         assert_eq!(fits(value, schema, &document), Ok(()));
     };
-    let mut tried =
-        BTreeSet::from(["/events", "/conversations/{id}/file", "/conversations/{id}/progress"].map(str::to_owned));
+    let not_json = [
+        "/events",
+        "/export",
+        "/report",
+        "/conversations/{id}/report",
+        "/conversations/{id}/file",
+        "/conversations/{id}/progress",
+    ];
+    let mut tried = BTreeSet::from(not_json.map(str::to_owned));
     let mut check = async |path: &str, body: Option<Value>| {
         let (method, result) = match &body {
             Some(body) => ("post", served.call(path, body.clone()).await),
@@ -167,7 +174,16 @@ async fn every_request_and_result_fits_its_schema() {
     check("withdraw-erasure", on_chat(json!({}))).await;
     check("hold", on_chat(json!({"release": true}))).await;
     check("end", on_chat(json!({"as": "done"}))).await;
-    for path in ["conversations", "find?id=chat", "who-knows?fact=city", "stats", "agents"] {
+    for path in [
+        "conversations",
+        "find?id=chat",
+        "who-knows?fact=city",
+        "stats",
+        "agents",
+        "verify",
+        "checkpoint",
+        "told?subject=ada",
+    ] {
         check(path, None).await;
     }
     for part in ["", "/log", "/log?wire=true", "/told"] {

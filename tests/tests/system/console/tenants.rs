@@ -95,7 +95,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
                 }
                 ("/conversations/{stream}/reveal", _) => served.as_acme(&path, Some(json!({}))).await,
                 ("find", _) => served.as_acme(&format!("{path}?id=%23{stream}"), None).await,
-                ("receipts", _) => served.as_acme(&format!("{path}?conversation={id}"), None).await,
+                ("receipts" | "export", _) => served.as_acme(&format!("{path}?conversation={id}"), None).await,
                 ("conversations/{id}/progress" | "conversations/{id}/file", _) => {
                     served.as_acme(&format!("{path}?turn=1"), None).await
                 }
@@ -117,6 +117,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
             | "conversations/{id}"
             | "conversations/{id}/log"
             | "conversations/{id}/told"
+            | "conversations/{id}/report"
             | "conversations/{id}/file"
             | "conversations/{id}/progress"
             | "wait"
@@ -142,6 +143,19 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
                 let query = if name == "/search" { "?q=Ada" } else { "" };
                 let (_, text) = seen(served.as_acme(&format!("{path}{query}"), None).await.is(200));
                 assert!(text.contains("acme-1"), "{route}: {text}");
+            }
+            "told" | "report" => {
+                let (_, text) = seen(served.as_acme(&format!("{route}?subject=Ada"), None).await.is(200));
+                assert!(text.contains("To Porto"), "{route}: {text}");
+            }
+            "export" => {
+                let absent = about(("nobodys", "99")).await;
+                for conversation in theirs {
+                    assert_eq!((about(conversation).await, absent.0), (absent.clone(), 404));
+                }
+                // A whole bundle would put a reveal on record, and this test holds that nothing is written.
+                let (_, text) = seen(served.as_acme(&format!("{route}?subject=Ada&redact=true"), None).await.is(200));
+                assert_eq!(text.matches(r#"{"conversation":"#).count(), 1, "{text}");
             }
             "who-knows" => {
                 for (query, count) in [("fact=city", 0), ("subject=Ada", 1)] {
