@@ -150,6 +150,11 @@ impl Engine {
         issued: IssuedCommand,
         attachment: Option<Attachment>,
     ) -> Result<Ack> {
+        #[cfg(feature = "simulation")]
+        let issued = self.world.flaw.into_iter().fold(issued, |mut issued, flaw| {
+            flaw(&mut issued);
+            issued
+        });
         size::check(self, id, &issued).await?;
         let (reply, answer) = oneshot::channel();
         self.post(id, Letter::Command { issued: Box::new(issued), attachment, reply }).await?;

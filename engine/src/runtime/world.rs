@@ -9,11 +9,18 @@ use tokio::time::Instant;
 pub(crate) struct World {
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     pub entropy: Arc<dyn Fn() -> u128 + Send + Sync>,
+    #[cfg(feature = "simulation")]
+    pub flaw: Option<fn(&mut projections::IssuedCommand)>,
 }
 
 impl Default for World {
     fn default() -> Self {
-        Self { clock: Arc::new(|| SystemTime::now().into()), entropy: Arc::new(rand::random) }
+        Self {
+            clock: Arc::new(|| SystemTime::now().into()),
+            entropy: Arc::new(rand::random),
+            #[cfg(feature = "simulation")]
+            flaw: None,
+        }
     }
 }
 

@@ -13,6 +13,7 @@ pub mod fuzz;
 mod hosted;
 mod network;
 mod outage;
+mod oversight;
 mod process;
 mod push;
 mod replicas;
@@ -64,6 +65,7 @@ pub enum Promise {
     SecretsStaySecret,
     PushOnlyPrompts,
     Hosting,
+    ApprovedFirst,
 }
 
 impl fmt::Display for Breach {

@@ -6,13 +6,7 @@ use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate
 use log::simulation::{Entropy, Simulated, Storage, open_simulated};
 use projections::{Event, Input, WithInputs};
 
-use crate::{
-    Promise,
-    agent::{FakeAgent, RULED_QUESTIONS},
-    checks, credentials,
-    replicas::Database,
-    world::{Fate, Sim, World, sleep},
-};
+use crate::{Promise, agent::{FakeAgent, RULED_QUESTIONS}, checks, credentials, oversight, replicas::Database, world::{Fate, Sim, World, sleep}};
 
 /// Where a process keeps its ledger: on the disk, or in a database that replicas share, with the keys on the disk.
 #[derive(Debug)]
@@ -90,7 +84,8 @@ impl Sim {
     }
 
     pub async fn open(&self, setup: Setup) -> Option<Ledger> {
-        let mut builder = Ledger::builder("simulated").retain_at_least(setup.retention);
+        let mut builder = self.oversee(Ledger::builder("simulated").retain_at_least(setup.retention));
+        let held = self.world().oversight.approvers;
         for agent in &self.world().agents {
             builder = builder.agent(agent.name, self.settings_for(agent));
         }
@@ -116,8 +111,10 @@ impl Sim {
         let seed = self.world().env.dice.within(0..u64::MAX);
         let clock = Arc::new(move || sim.world().env.wall());
         let storage = Arc::new(Volume { sim: self.clone(), database, journal_sectors: 8 << (seed % 6) });
-        match simulate(builder, storage, Arc::new(self.clone()), clock, seed).open().await {
+        let flaw = self.world().oversight.flaw;
+        match simulate(builder, storage, Arc::new(self.clone()), clock, seed, flaw).open().await {
             Ok(ledger) => {
+                self.world().oversight.is_policy_known = true;
                 checks::after_opening(self, &ledger.reader());
                 tokio::spawn(self.clone().subscribe(ledger.clone()));
                 tokio::spawn(self.clone().receive_notifications(ledger.clone()));

@@ -1,6 +1,6 @@
 //! A run: several lives of the process under faults, and then a time with no faults, in which all must come to rest.
 
-use a2a_ledger::Ledger;
+use a2a_ledger::{Ledger, simulation::Flaw};
 use tokio::task::JoinSet;
 
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     dice::Dice,
     hosted::{self, Hosting},
     network::NetworkFault,
+    oversight::Oversight,
     process::Setup,
     replicas,
     settle::{self, in_time},
@@ -17,6 +18,8 @@ use crate::{
 };
 
 const AGENTS: [&str; 2] = ["flights", "hotels"];
+/// One seed in this many has a policy or approvals.
+pub const OVERSEEN_EVERY: u64 = 7;
 
 /// Plays the run that `seed` stands for. With `verbose`, it prints every step.
 pub fn run(seed: u64, verbose: bool) -> RunReport {
@@ -25,12 +28,19 @@ pub fn run(seed: u64, verbose: bool) -> RunReport {
 
 /// Of every five seeds, one has replicas and one a hosted agent. Half of those with replicas have that too.
 pub fn play(seed: u64, verbose: bool) -> Sim {
+    play_flawed(seed, verbose, None)
+}
+
+pub fn play_flawed(seed: u64, verbose: bool, flaw: Option<Flaw>) -> Sim {
     let mut env = Env::new(seed, verbose);
     let agents = AGENTS.iter().enumerate().map(|(index, name)| FakeAgent::random(index, name, &mut env.dice)).collect();
     let parties = (0..env.dice.within(1..4)).map(|index| Party::random(index, &mut env.dice)).collect();
     choose_faults(&mut env);
     let answerer = env.dice.percent(25);
     let sim = Sim::new(World::new(env, agents, parties));
+    if seed.is_multiple_of(OVERSEEN_EVERY) {
+        sim.world().oversight = Oversight { flaw, ..Oversight::random(&mut Dice::new(!seed)) };
+    }
     sim.world().agents.iter().for_each(|it| {
         if verbose {
             println!(
@@ -149,6 +159,10 @@ fn live_until_crash(sim: &Sim, setup: Setup) {
     let Crash { fate, countdown, span, orderly, backs_up } = Crash::random(&mut sim.world().env.dice);
     // The steps of a life with a backup are counted from the backup, so that the process gets that far.
     sim.world().env.countdown = (!backs_up).then_some(countdown);
+    {
+        let World { oversight, env, .. } = &mut *sim.world();
+        oversight.omits_policy = oversight.has_policy && oversight.is_policy_known && env.dice.percent(40);
+    }
     let mut backup = None;
     sim.live(setup, async |ledger: &Ledger| {
         if backs_up {

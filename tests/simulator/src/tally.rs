@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, fmt};
 
 use a2a_ledger::{
-    CancelResult, Reason, Status,
-    record::{ContextReason, Ending, Event, HostEvent, Record},
+    CancelResult, Reason, Status, Verdict,
+    record::{ContextReason, Ending, Event, HostEvent, Record, ReviewEvent},
     view::Origin,
 };
-use projections::{Finding, Input, WithInputs};
+use projections::{Finding, Input, StoredCommand, WithInputs};
 
 use crate::{agent::FakeAgent, network::NetworkFault};
 
@@ -28,6 +28,13 @@ const EXPECTED: &[&str] = &[
     "agent: shows an older snapshot",
     "agent: slow",
     "agent: speaks another version than its card",
+    "approval: a held turn is drafted again",
+    "approval: a process lacks the policy",
+    "approval: denied",
+    "approval: given",
+    "approval: the policy denies",
+    "approval: the policy fails",
+    "approval: the wait runs out",
     "clock: set back",
     "clock: set forward",
     "copy: a snapshot in another boot",
@@ -177,9 +184,22 @@ fn path(cause: &Input, event: &Event) -> Option<&'static str> {
         (_, Event::CancelSettled { result: CancelResult::Refused, .. }) => "engine: cancel refused",
         (_, Event::CancelSettled { .. }) => "engine: cancel unconfirmed",
         (_, Event::Ended { status: Status::Expired }) => "engine: expired",
+        (_, Event::Review { event, .. }) => match event {
+            ReviewEvent::Drafted { .. } if is_fact(cause) => "approval: a held turn is drafted again",
+            ReviewEvent::Decided { granted: false, .. } => "approval: denied",
+            ReviewEvent::Approved => "approval: given",
+            ReviewEvent::Judged { verdict: Verdict::Deny(_) } => "approval: the policy denies",
+            ReviewEvent::PolicyFailed { .. } => "approval: the policy fails",
+            ReviewEvent::ApprovalExpired => "approval: the wait runs out",
+            _ => return None,
+        },
         (_, Event::MessageRefused { .. }) => "engine: guard refused",
         _ => return None,
     })
+}
+
+fn is_fact(input: &Input) -> bool {
+    matches!(input, Input::Command(issued) if matches!(issued.command, StoredCommand::Record(_)))
 }
 
 impl fmt::Display for Tally {

@@ -21,6 +21,7 @@ use crate::{
     disk::SimulatedDisk,
     hosted::Hosting,
     network::{NetworkFault, Sent},
+    oversight::Oversight,
     replicas::{Connection, Database},
     users::Party,
 };
@@ -40,6 +41,7 @@ pub struct World {
     pub agents: Vec<FakeAgent>,
     pub parties: Vec<Party>,
     pub hosting: Hosting,
+    pub oversight: Oversight,
     /// Every message whose bytes left the process, in order.
     pub sent: Vec<Sent>,
     /// Every record that the subscriber was shown.
@@ -222,6 +224,7 @@ impl World {
             agents,
             parties,
             hosting: Hosting::default(),
+            oversight: Oversight::default(),
             sent: Vec::new(),
             published: Vec::new(),
             told_erased: BTreeSet::new(),

@@ -1,5 +1,6 @@
 //! One checker for each promise. Each holds the log against what the agents and the callers saw for themselves.
 
+mod approved_first;
 mod changes_show;
 mod continuity;
 mod conversations_end;
@@ -90,7 +91,8 @@ pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
     let reader = ledger.reader();
     after_opening(sim, &reader);
     type Checker = fn(&World, &States) -> Checked;
-    let checkers: [(Promise, Checker); 7] = [
+    let checkers: [(Promise, Checker); 8] = [
+        (Promise::ApprovedFirst, approved_first::check),
         (Promise::NeverTwice, never_twice::check),
         (Promise::NothingDropped, nothing_dropped::check),
         (Promise::Continuity, continuity::check),

@@ -27,6 +27,7 @@ pub fn unfinished(world: &World, state: &ConversationState) -> Option<String> {
         let what = match (turn.phase, turn.escalation.map(|it| it.reason)) {
             (Phase::Doubt { .. }, _) if sent.is_some_and(|sent| agent.shows(&sent.message)) => "is there to be found",
             (_, Some(Reason::Unreachable)) => "is said to be unreachable",
+            (_, Some(Reason::Policy)) => "is said to lack a verdict",
             (Phase::Following, _) if state.is_open() => "is still followed",
             (Phase::Queued { .. }, None) if state.turns().iter().any(waits_behind) => return None,
             (_, None) => "has no outcome and no escalation",

@@ -1,3 +1,4 @@
+mod broken_engines;
 mod checkers;
 mod found;
 mod keeping;

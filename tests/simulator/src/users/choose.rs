@@ -4,7 +4,7 @@ use a2a_ledger::{ArtifactRef, ConversationState, End, Reason, Resolve};
 use projections::{Lookup, Phase, Turn};
 
 use super::{Act, Addressee, FactValue, Party, UserMessage};
-use crate::{agent::FakeAgent, world::Env};
+use crate::{agent::FakeAgent, oversight::GivenApproval, world::Env};
 
 const FACTS: [&str; 3] = ["dates", "home", "passport"];
 
@@ -20,6 +20,9 @@ pub struct Chooser<'a> {
 
 impl Chooser<'_> {
     pub(super) fn choose(&mut self) -> Act {
+        if let Some(act) = self.review() {
+            return act;
+        }
         let closing = self.acts_left < 2 || !self.state.is_open();
         let waits = |turn: &Turn| matches!(turn.phase, Phase::Queued { .. } | Phase::Doubt { .. });
         loop {
@@ -44,6 +47,26 @@ impl Chooser<'_> {
             if let Some(act) = act {
                 return act;
             }
+        }
+    }
+
+    /// Approves or denies a held turn, or changes a fact under the eyes of another approver.
+    fn review(&mut self) -> Option<Act> {
+        let dice = &mut self.env.dice;
+        let held = dice.pick(self.state.unsettled_turns().filter(|turn| turn.approval.is_some()))?;
+        let turn = held.turn;
+        let key = dice.word();
+        match dice.within(0..100) {
+            0..55 => {
+                // The last is the sender, and the first two are one person.
+                let by = dice.one_of(["ana", "Ana", "ben", "ben", "cleo", "service"]);
+                let message_id = held.message_id.to_string();
+                let approval = GivenApproval { by, message_id, seen: held.approval?.draft, at: self.env.now };
+                Some(Act::Approve { turn, approval: approval.into(), key })
+            }
+            55..62 => Some(Act::Deny { turn, key }),
+            62..77 if self.leads => Some(self.record()),
+            _ => None,
         }
     }
 

@@ -131,6 +131,20 @@ impl Visit {
             Act::Record(name, index) => self.record(chat, name, index).await?,
             Act::Send(index) => self.send(chat, index).await?,
             Act::Resolve { turn, how, key } => self.witness(self.wait(chat.resolve(turn, how).key(key)).await?),
+            Act::Approve { turn, approval, key } => {
+                let approving = chat.approve_draft(turn, &approval.seen.id).by(approval.by).key(key);
+                // An approver takes a while to read, in which the draft may change.
+                sleep(self.note(|_, env| env.dice.spread(10))).await;
+                self.sim.world().oversight.approvals.push(*approval);
+                self.witness(self.wait(approving).await?);
+            }
+            Act::Deny { turn, key } => {
+                let outcome = self.wait(chat.deny(turn).by("ana").key(key)).await?;
+                let denied = outcome.iter().flat_map(|it| &it.turn().approvals).filter(|it| !it.granted);
+                let now = self.note(|_, env| env.now);
+                self.sim.world().oversight.denials.extend(denied.filter_map(|it| Some((it.draft.clone()?, now))));
+                self.witness(outcome);
+            }
             Act::Extend { key } => {
                 let outcomes = self.wait(chat.extend(3, Duration::from_secs(1)).key(key)).await?;
                 self.witness(outcomes.into_iter().flatten());
@@ -196,6 +210,9 @@ impl Visit {
             Addressee::Question { id, .. } => chat.answer(id, said.text),
         };
         sending = said.artifact.into_iter().fold(sending, |sending, artifact| sending.artifact(artifact));
+        if self.sim.world().oversight.is_asked_for(&said.word) {
+            sending = sending.needs_approval("its sender is unsure");
+        }
         if said.keyed {
             sending = sending.key(format!("message-{index}"));
         }
