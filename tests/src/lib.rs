@@ -28,6 +28,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/embedding.md")]
     struct Embedding;
+    #[doc = include_str!("../../docs/approvals.md")]
+    struct Approvals;
     #[doc = include_str!("../../docs/hosting.md")]
     struct Hosting;
     #[doc = include_str!("../../docs/testing.md")]

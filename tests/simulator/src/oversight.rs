@@ -58,7 +58,7 @@ impl Oversight {
 
     /// Whether the user asks for approval of the message that begins with this word.
     pub fn is_asked_for(&self, word: &str) -> bool {
-        self.users_ask && word >= "s"
+        self.users_ask && word >= "n"
     }
 
     pub fn approvers_of(&self, agent: &str) -> Option<u32> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use a2a_ledger::{
-    Agent, Fact, Proposal, Reason, Status, TurnState, Verdict,
+    Agent, ArtifactRef, Fact, Proposal, Reason, Status, TurnState, Verdict,
     testing::{Steps, TestAgent},
     view::Origin,
 };
@@ -51,11 +51,11 @@ async fn the_command_line_holds_denies_and_refuses_an_approval_once_the_url_has_
     let inbox = sandbox.run(&["inbox"]).await.exits(0).stdout;
     assert!(inbox.contains("iban: [masked]") && inbox.contains(agent.url()) && inbox.contains("--draft"), "{inbox}");
     let approve = async |code, by| sandbox.json(code, &["approve", CHAT, "1", "--by", by]).await;
-    assert_eq!(approve(3, "Sam").await["error"]["reason"], "own_turn");
+    assert_eq!(approve(3, "Sam").await["refused"]["reason"], "own_turn");
     assert_eq!(approve(3, "ana").await["approval"]["approved_by"], json!(["ana"]));
 
     sandbox.configure_agent(other.url(), "");
-    assert_eq!(approve(3, "ben").await["error"]["reason"], "stale_draft");
+    assert_eq!(approve(3, "ben").await["refused"]["reason"], "stale_draft");
     assert_eq!(approve(3, "ben").await["approval"]["approved_by"], json!(["ben"]));
     assert_eq!(approve(0, "ana").await["state"], "completed");
 
@@ -147,4 +147,23 @@ async fn a_wait_that_runs_out_is_noticed_with_nobody_asking() {
     let state = sandbox.until(CHAT, |state| state.view().turns[0].state == TurnState::NotSent).await;
     assert_eq!((state.status, state.view().escalations[0].reason), (Status::Open, Reason::ApprovalExpired));
     assert!(agent.journal().ran.is_empty());
+}
+
+#[tokio::test]
+async fn an_artifact_goes_with_a_secret_as_its_draft_shows() {
+    let agent = TestAgent::scripted(|message| match message.text().as_str() {
+        "Assess" => Steps::new().artifact("report", ["Water damage"]).complete(),
+        _ if message.is_answer() => Steps::new().complete(),
+        _ => Steps::new().authorize("Sign in"),
+    });
+    let agent = agent.start().await.unwrap();
+    let sandbox = Sandbox::new();
+    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+    let assessed = chat.send(AGENT, "Assess").must().await;
+    let report = ArtifactRef::new(AGENT, assessed.task_id(), &assessed.turn().artifacts[0].id);
+    let asked = chat.send(AGENT, "Pay").must().await;
+    let held = chat.answer(asked.question_id(), "hunter2-hunter2").artifact(report).needs_approval("a secret");
+    assert_eq!(held.must().await.turn().approval.as_ref().unwrap().draft.text(), "[secret]\nWater damage");
+    chat.approve(3).must().await.is(TurnState::Completed);
+    assert_eq!(agent.journal().ran[2].parts, ["hunter2-hunter2".into(), "Water damage".into()]);
 }

@@ -139,7 +139,11 @@ impl Actor {
         let request = encode(&turn.submission.parts, push.as_ref().map(Push::concealed))?;
         let evidence = request.evidence();
         match secret {
-            Some(secret) => Ok((encode(secret, push)?, evidence)),
+            Some(secret) => {
+                // The placeholder is the first part. The others are the artifacts that the message passes on.
+                let parts = Vec::from_iter(secret.iter().chain(turn.submission.parts.iter().skip(1)).cloned());
+                Ok((encode(&parts, push)?, evidence))
+            }
             None if turn.submission.secret => Err(unsendable("the secret was not stored, so it must be given again")),
             None if push.is_some() => Ok((encode(&turn.submission.parts, push)?, evidence)),
             None => Ok((request, evidence)),

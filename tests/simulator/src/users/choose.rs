@@ -56,16 +56,19 @@ impl Chooser<'_> {
         let held = dice.pick(self.state.unsettled_turns().filter(|turn| turn.approval.is_some()))?;
         let turn = held.turn;
         let key = dice.word();
+        let message_id = held.message_id.to_string();
+        self.party.drafts.push((message_id.clone(), held.approval?.draft));
         match dice.within(0..100) {
-            0..55 => {
+            0..45 => {
                 // The last is the sender, and the first two are one person.
                 let by = dice.one_of(["ana", "Ana", "ben", "ben", "cleo", "service"]);
-                let message_id = held.message_id.to_string();
-                let approval = GivenApproval { by, message_id, seen: held.approval?.draft, at: self.env.now };
+                // The approver's page may have been open for a while.
+                let (_, seen) = dice.pick(self.party.drafts.iter().filter(|(id, _)| *id == message_id))?.clone();
+                let approval = GivenApproval { by, message_id, seen, at: self.env.now };
                 Some(Act::Approve { turn, approval: approval.into(), key })
             }
-            55..62 => Some(Act::Deny { turn, key }),
-            62..77 if self.leads => Some(self.record()),
+            45..50 => Some(Act::Deny { turn, key }),
+            50..85 if self.leads => Some(self.record()),
             _ => None,
         }
     }

@@ -6,7 +6,9 @@ mod roaming;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use a2a_ledger::{ArtifactRef, CancelResult, End, Ledger, Outcome, QuestionId, Resolve, Status, TaskId, TurnNumber};
+use a2a_ledger::{
+    ArtifactRef, CancelResult, End, Ledger, Outcome, QuestionId, Resolve, Status, TaskId, TurnNumber, view::DraftView,
+};
 use tokio::task::JoinSet;
 
 use crate::{dice::Dice, oversight::GivenApproval, world::Sim};
@@ -30,6 +32,8 @@ pub struct Party {
     pub resends: Vec<String>,
     /// The ids of the messages that a person said had arrived.
     pub vouched: Vec<String>,
+    /// Each draft that they have looked at, with its message's id.
+    drafts: Vec<(String, DraftView)>,
     /// Every outcome that they were shown, and when.
     pub outcomes: Vec<(u64, Outcome)>,
     pub cancels: Vec<(String, TaskId, CancelResult)>,
