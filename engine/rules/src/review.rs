@@ -1,5 +1,7 @@
 //! Holding a turn until the policy has allowed, and people have approved, exactly what would go.
 
+use std::cmp::Reverse;
+
 use projections::{
     ApprovalTerms, Awaited, ConversationState, Draft, Event, Lookup, Origin, Phase, Reason, Review, ReviewEvent,
     Timestamp, Turn, TurnNumber, Verdict,
@@ -56,11 +58,14 @@ impl Decider<'_> {
         let old_terms = old.and_then(|old| old.terms.as_ref());
         let needed_verdict = old.is_some_and(|old| old.needs_verdict);
 
+        // The approver gets the reason of whoever asked for the most, and the settings' only if there is no other.
         let by_settings = (policy.approval || policy.approvers > 0)
             .then(|| ApprovalTerms::new(policy.approvers, format!("every message to {} needs approval", turn.agent)));
-        // Of equally strict terms the first is kept, since its reason says the most.
-        let all = old_terms.cloned().into_iter().chain(terms).chain(by_settings);
-        let terms = all.reduce(|kept, other| if other.approvers > kept.approvers { other } else { kept });
+        let all = Vec::from_iter(old_terms.into_iter().chain(&terms).chain(&by_settings));
+        let is_general = |terms: &ApprovalTerms| by_settings.as_ref().is_some_and(|general| general.why == terms.why);
+        let most = all.iter().map(|terms| terms.approvers).max().unwrap_or_default();
+        let telling = all.iter().min_by_key(|terms| (is_general(terms), Reverse(terms.approvers)));
+        let terms = telling.map(|telling| ApprovalTerms::new(most, &telling.why));
         let needs_verdict = needed_verdict || policy.needs_verdict;
         let sender = old.and_then(|old| old.sender.clone()).or(sender);
         (terms.as_ref() != old_terms || needs_verdict != needed_verdict)

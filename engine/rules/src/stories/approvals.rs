@@ -132,6 +132,14 @@ fn two_approvers_are_two_people_and_neither_is_the_sender() {
 }
 
 #[test]
+fn stricter_settings_add_approvers_and_keep_the_senders_reason() {
+    let mut story = Story::held();
+    story.configure(|policy| policy.approvers = 2);
+    let request = story.turn(1).view(&story.state).approval.unwrap();
+    assert_eq!((request.approvers, &*request.why), (2, "over 1,000"));
+}
+
+#[test]
 fn one_denial_ends_the_turn_even_after_its_approval() {
     let mut story = Story::held();
     story.approve(1, "ana").unwrap();
