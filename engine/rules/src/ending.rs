@@ -41,8 +41,8 @@ impl Decider<'_> {
         let is_reported = self.state.escalations().next().is_some() || self.state.unsettled().next().is_some();
         let last = self.state.turns().last().filter(|_| !is_reported)?;
         let has_failed = matches!(last.phase, Phase::Settled(Ending::Failed | Ending::Rejected | Ending::NotSent));
-        let mut versions = self.state.recorded_facts().values().filter_map(|fact| fact.versions.last());
-        let went_on = versions.any(|version| version.recorded_at > last.accepted_at);
+        let facts = self.state.recorded_facts().values().filter_map(|fact| Some(fact.versions.last()?.recorded_at));
+        let went_on = facts.chain(self.state.notes().last().map(|note| note.time)).any(|time| time > last.accepted_at);
         let number = last.number;
         ((has_failed && !last.is_denied()) || went_on).then(|| self.escalate(number, Reason::Deadline))
     }

@@ -2,9 +2,10 @@
 
 use std::{future::pending, time::Duration};
 
-use a2a_ledger::{Agent, Builder, PolicyError, Proposal, Verdict, simulation::Flaw, view::DraftView};
+use a2a_ledger::{Builder, PolicyError, Proposal, Verdict, simulation::Flaw, view::DraftView};
 
 use crate::{
+    agent::FakeAgent,
     dice::Dice,
     process::TIMEOUT,
     world::{Sim, World, sleep},
@@ -64,11 +65,13 @@ impl Oversight {
     pub fn approvers_of(&self, agent: &str) -> Option<u32> {
         self.approvers.filter(|_| agent == OVERSEEN)
     }
-}
 
-/// An agent's settings, with those for [`Oversight::approvers`].
-pub fn hold_turns(agent: Agent, name: &str, approvers: Option<u32>) -> Agent {
-    approvers.filter(|_| name == OVERSEEN).into_iter().fold(agent, |agent, count| agent.approval(true).approvers(count))
+    /// Puts [`Self::approvers`] in an agent's settings.
+    pub fn configure(&self, agent: &mut FakeAgent) {
+        let approvers = self.approvers_of(agent.name);
+        agent.policy.approval = approvers.is_some();
+        agent.policy.approvers = approvers.unwrap_or_default();
+    }
 }
 
 impl Sim {

@@ -6,7 +6,13 @@ use a2a_ledger::{Agent, Ask, Error, Ledger, LogError, Part, simulation::simulate
 use log::simulation::{Entropy, Simulated, Storage, open_simulated};
 use projections::{Event, Input, WithInputs};
 
-use crate::{Promise, agent::{FakeAgent, RULED_QUESTIONS}, checks, credentials, oversight, replicas::Database, world::{Fate, Sim, World, sleep}};
+use crate::{
+    Promise,
+    agent::{FakeAgent, RULED_QUESTIONS},
+    checks, credentials,
+    replicas::Database,
+    world::{Fate, Sim, World, sleep},
+};
 
 /// Where a process keeps its ledger: on the disk, or in a database that replicas share, with the keys on the disk.
 #[derive(Debug)]
@@ -72,6 +78,8 @@ impl Sim {
             .timeout(TIMEOUT)
             .max_in_flight(agent.max_in_flight)
             .on_doubt(policy.on_doubt)
+            .approval(policy.approval)
+            .approvers(policy.approvers)
             .settle(policy.settle)
             .summary(policy.summary)
             .cancel_timeout(policy.cancel_timeout)
@@ -85,7 +93,6 @@ impl Sim {
 
     pub async fn open(&self, setup: Setup) -> Option<Ledger> {
         let mut builder = self.oversee(Ledger::builder("simulated").retain_at_least(setup.retention));
-        let held = self.world().oversight.approvers;
         for agent in &self.world().agents {
             builder = builder.agent(agent.name, self.settings_for(agent));
         }

@@ -39,8 +39,9 @@ pub fn play_flawed(seed: u64, verbose: bool, flaw: Option<Flaw>) -> Sim {
     let answerer = env.dice.percent(25);
     let sim = Sim::new(World::new(env, agents, parties));
     if seed.is_multiple_of(OVERSEEN_EVERY) {
-        let World { oversight, parties, env, .. } = &mut *sim.world();
+        let World { oversight, parties, agents, env, .. } = &mut *sim.world();
         *oversight = Oversight { flaw, ..Oversight::random(&mut env.dice) };
+        agents.iter_mut().for_each(|agent| oversight.configure(agent));
         // Approving takes commands of its own.
         parties.iter_mut().for_each(|party| party.add_users(2, &mut env.dice));
     }

@@ -167,3 +167,18 @@ async fn an_artifact_goes_with_a_secret_as_its_draft_shows() {
     chat.approve(3).must().await.is(TurnState::Completed);
     assert_eq!(agent.journal().ran[2].parts, ["hunter2-hunter2".into(), "Water damage".into()]);
 }
+
+#[tokio::test]
+async fn replacing_the_agent_of_a_held_turn_makes_its_draft_stale() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let other = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
+    let (ledger, chat) = sandbox.chat(agent.url()).await;
+    let held = chat.send(AGENT, "Pay").needs_approval("over 1,000").must().await;
+    ledger.set_agent(AGENT, other.url()).must().await;
+    chat.approve_draft(1, &held.turn().approval.as_ref().unwrap().draft.id).refused("stale_draft").await;
+    let shown = chat.outcome(1).must().await.escalates(Reason::Approval).turn().approval.clone().unwrap().draft;
+    assert!(shown.url.starts_with(other.url()), "{shown:?}");
+    chat.approve_draft(1, shown.id).must().await.is(TurnState::Completed);
+    assert_eq!((agent.journal().ran.len(), other.journal().ran.len()), (0, 1));
+}

@@ -53,11 +53,12 @@ impl Chooser<'_> {
     /// Approves or denies a held turn, or changes a fact under the eyes of another approver.
     fn review(&mut self) -> Option<Act> {
         let dice = &mut self.env.dice;
-        let held = dice.pick(self.state.unsettled_turns().filter(|turn| turn.approval.is_some()))?;
+        let held = dice.pick(self.state.escalations().filter(|open| open.reason == Reason::Approval))?;
         let turn = held.turn;
+        let held = self.state.turn(turn)?;
         let key = dice.word();
         let message_id = held.message_id.to_string();
-        self.party.drafts.push((message_id.clone(), held.approval?.draft));
+        self.party.drafts.push((message_id.clone(), held.draft_view()?));
         match dice.within(0..100) {
             0..45 => {
                 // The last is the sender, and the first two are one person.

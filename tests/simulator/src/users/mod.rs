@@ -11,8 +11,8 @@ use a2a_ledger::{
 };
 use tokio::task::JoinSet;
 
-use crate::{dice::Dice, oversight::GivenApproval, world::Sim};
 pub use self::roaming::{Desk, Roaming};
+use crate::{dice::Dice, oversight::GivenApproval, world::Sim};
 
 /// The users of one conversation.
 #[derive(Default)]
@@ -93,11 +93,28 @@ pub enum Addressee {
 enum Act {
     Record(&'static str, usize),
     Send(usize),
-    Resolve { turn: TurnNumber, how: Resolve, key: String },
-    Extend { key: String },
-    Approve { turn: TurnNumber, approval: Box<GivenApproval>, key: String },
-    Deny { turn: TurnNumber, key: String },
-    Cancel { agent: String, task: TaskId, key: String },
+    Resolve {
+        turn: TurnNumber,
+        how: Resolve,
+        key: String,
+    },
+    Extend {
+        key: String,
+    },
+    Approve {
+        turn: TurnNumber,
+        approval: Box<GivenApproval>,
+        key: String,
+    },
+    Deny {
+        turn: TurnNumber,
+        key: String,
+    },
+    Cancel {
+        agent: String,
+        task: TaskId,
+        key: String,
+    },
     End(End),
     Hold(bool),
     /// Its text is also its key.
