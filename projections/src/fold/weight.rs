@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    Artifact, Dialogue, Event, Part,
+    Artifact, Dialogue, Event, Part, ReviewEvent,
     content::Repr,
     deferred::{Payload, size_of_event},
 };
@@ -34,6 +34,8 @@ pub(super) fn added_by(event: &Event, dialogue: &Dialogue) -> usize {
             let listed: usize = listed.map(|it| 3 * LEAF + size_of_val(&it.parts[..])).sum();
             listed + of_parts(reply) + error.as_ref().map_or(0, String::len)
         }
+        Event::Review { event: ReviewEvent::Drafted { draft, .. }, .. } => ITEM + of_parts(draft.summary.as_slice()),
+        Event::Review { .. } => ITEM,
         Event::TaskOpened { .. } => TASK,
         Event::TaskChanged { progress: parts, .. }
         | Event::HistoryRead { parts, .. }
