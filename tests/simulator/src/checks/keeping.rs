@@ -3,8 +3,8 @@
 use a2a_ledger::{ConversationState, Reader, audit::Erased};
 use projections::Record;
 
-use crate::world::Sim;
 use super::{Checked, ensure};
+use crate::world::Sim;
 
 /// An erased conversation cannot be read, so it is judged by the records that a subscriber was given before.
 pub fn check(sim: &Sim, reader: &Reader) -> Checked {

@@ -21,8 +21,16 @@ use a2a_ledger::{Ask, ConversationState, Ledger, Reader};
 use log::simulation;
 use projections::{Lookup, Turn};
 
-use crate::{Promise, agent::{FakeAgent, SentMessage}, network::Sent, users::{Party, UserMessage}, world::{Sim, World}};
-pub use self::{conversations_end::unended, counts_agree::DESKS, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret};
+pub use self::{
+    conversations_end::unended, counts_agree::DESKS, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret,
+};
+use crate::{
+    Promise,
+    agent::{FakeAgent, SentMessage},
+    network::Sent,
+    users::{Party, UserMessage},
+    world::{Sim, World},
+};
 
 /// What the log has, by id.
 pub type States = BTreeMap<String, ConversationState>;
