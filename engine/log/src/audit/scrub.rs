@@ -19,7 +19,7 @@ fn sought<'a>((label, value): (&'a str, &'a Value)) -> Sought<'a> {
 pub(super) struct Scrubber {
     /// The subjects, and the names in them.
     names: ValueMatcher,
-    /// The conversation's id, and its facts.
+    /// The conversation's id, its labels and its facts.
     data: ValueMatcher,
 }
 
@@ -28,13 +28,15 @@ impl Scrubber {
         let spellings = state.subjects.iter().flat_map(|subject| names_in(subject).chain([subject.as_str()]));
         let names: Vec<_> = spellings.map(Value::from).collect();
         let id = Value::from(state.id.as_str());
+        let labels: Vec<_> = state.labels.values().map(|value| Value::from(value.as_str())).collect();
+        let labels = labels.iter().filter(|value| !is_everyday(value)).map(|value| ("label", value));
         let facts = state.recorded_facts().iter().flat_map(|(name, fact)| {
             let values = fact.versions.iter().map(|version| &version.value);
             values.filter(|value| fact.sensitive || !is_everyday(value)).map(move |value| (name.as_str(), value))
         });
         Self {
             names: ValueMatcher::new(names.iter().map(|name| ("subject", name)).map(sought)),
-            data: ValueMatcher::new(facts.chain([("conversation", &id)]).map(sought)),
+            data: ValueMatcher::new(facts.chain(labels).chain([("conversation", &id)]).map(sought)),
         }
     }
 

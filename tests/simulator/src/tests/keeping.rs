@@ -27,9 +27,10 @@ fn a_key_that_a_dead_replica_left_is_destroyed_with_no_further_commit() {
 
     let reader = survivor.desk().ledger.reader();
     let standing = || storage(&reader).read(|view| Ok((view.head()?, view.is_key_destroyed(stream)))).unwrap();
-    let (head, is_destroyed) = standing();
+    // The database answers a replica only during its turn.
+    let (head, is_destroyed) = survivor.run(1, async { standing() }).unwrap();
     survivor.take_turn(10_000);
-    assert_eq!((is_destroyed, standing()), (false, (head, true)));
+    assert_eq!((is_destroyed, survivor.run(1, async { standing() }).unwrap()), (false, (head, true)));
 }
 
 #[test]
