@@ -72,6 +72,12 @@ pub trait Lookup: BorrowMut<ConversationState> {
         self.borrow().sensitive.iter().filter_map(|name| self.recorded_facts().get_key_value(name))
     }
 
+    /// How many sensitive values the next search for them has to get ready.
+    fn unready_values(&self) -> usize {
+        let is_ready = self.borrow().finder.0.get().is_some();
+        if is_ready { 0 } else { self.sensitive_facts().map(|(_, fact)| fact.versions.len()).sum() }
+    }
+
     /// The facts shared with `agent` that `context` has not had at their present version, by name.
     fn untold_facts(&self, agent: &str, context: Option<&ContextId>) -> Vec<(&FactName, &StoredFact)> {
         untold::facts(self.borrow(), agent, context)

@@ -6,7 +6,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use crate::{AskedQuestion, QuestionId};
+use crate::{AskedQuestion, Part, QuestionId, deferred::Payload};
 
 /// Something that is worked out from the rest of a state, and so plays no part in comparing two.
 #[derive(Clone, Default)]
@@ -42,6 +42,11 @@ impl Clone for QuestionIndex {
 }
 
 impl QuestionIndex {
+    /// How many questions it has filed.
+    pub fn count(&self) -> usize {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).count
+    }
+
     /// Those of `asked` that have any of the `wanted` keys. `asked` may only have grown since the last call.
     pub fn find(
         &self,
@@ -52,9 +57,14 @@ impl QuestionIndex {
     ) -> BTreeSet<QuestionId> {
         let mut filed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for question in asked.iter().skip(filed.count).filter_map(|id| questions.get(id.index())) {
+            // Keys that were made from a part's placeholder would outlast the failure to read it.
+            let mut words = question.message.parts.iter().filter(|part| Payload::of(part) != Some(Payload::Raw));
+            if !words.all(Part::is_readable) {
+                break;
+            }
             filed.by_key.extend(keys_of(question).into_iter().map(|key| (key, question.id)));
+            filed.count += 1;
         }
-        filed.count = asked.len();
         let under = |key: &u64| filed.by_key.range((*key, QuestionId(0))..=(*key, QuestionId(u32::MAX)));
         wanted.iter().flat_map(under).map(|(_, id)| *id).collect()
     }

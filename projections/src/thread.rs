@@ -150,6 +150,11 @@ impl Task {
         self.artifacts.push(artifact);
     }
 
+    /// How many of its questions the next search among them has to read.
+    pub fn unfiled_questions(&self) -> usize {
+        self.questions.len() - self.question_index.0.count()
+    }
+
     /// Whether this turn is among those that reached it.
     pub fn was_reached_by(&self, turn: TurnNumber) -> bool {
         self.place_of_turn(turn).is_some()

@@ -1,10 +1,21 @@
 //! Finds a task's earlier questions by what they say, without reading them all.
 //!
-//! Each function gives candidates, oldest first: all that match, and now and then one that only has the same key.
+//! Each search gives candidates, oldest first: all that match, and now and then one that only has the same key.
 
 use projections::{AskedQuestion, ConversationState, Lookup, MessageId, Part, Task};
 
 use super::repeats::{key, likeness};
+
+/// Whether the next search would take long enough to hold up other work, as after a long task was loaded.
+pub fn is_far_behind(state: &ConversationState) -> bool {
+    const MOST_FILED_AT_ONCE: usize = 32;
+    state.open_tasks().any(|(_, task)| task.unfiled_questions() > MOST_FILED_AT_ONCE)
+}
+
+/// Does now the reading that the next search would.
+pub fn catch_up(state: &ConversationState) {
+    state.open_tasks().for_each(|(_, task)| drop(candidates(state, task, Vec::new)));
+}
 
 /// Those that may have had this message id and this text.
 pub(super) fn as_message<'a>(

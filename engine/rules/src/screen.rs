@@ -81,7 +81,9 @@ impl Screening {
             Input::Ready { turn, .. } => state.turn(*turn).iter().flat_map(|it| it.sent_parts()).map(Part::size).sum(),
             _ => 0,
         };
-        message + self.secret.iter().flatten().map(Part::size).sum::<usize>() + VALUE * self.elsewhere.len()
+        message
+            + self.secret.iter().flatten().map(Part::size).sum::<usize>()
+            + VALUE * (self.elsewhere.len() + state.unready_values())
     }
 }
 

@@ -25,7 +25,10 @@ impl Actor {
             Change::Resume { restored } => self.decide_resume(&mut record, restored).await?,
             Change::Reconfigure => self.record_policies(&mut record, None, false)?,
             Change::Obey(issued) => self.decide_command(&mut record, issued).await?,
-            Change::Observe(input, wire) => drop(self.decide_input(&mut record, input, wire)?),
+            Change::Observe(input, wire) => {
+                self.file_questions().await?;
+                self.decide_input(&mut record, input, wire).map(drop)?;
+            }
             Change::Admit(..) if !self.may_start_attempts() => {}
             Change::Admit(turn, located, slot) => self.admit(&mut record, turn, &located, slot).await?,
         }
@@ -78,6 +81,19 @@ impl Actor {
         }
         record.secret = secret.filter(|_| result == Ok(Ack::Turn(turn))).map(|parts| (turn, parts));
         record.result = Some(result);
+        Ok(())
+    }
+
+    /// Reads a long task's questions where that holds up no other conversation.
+    async fn file_questions(&mut self) -> Result<()> {
+        if rules::asked::is_far_behind(&self.state) {
+            let state = std::mem::take(&mut self.state);
+            let work = move |_: &_| {
+                rules::asked::catch_up(&state);
+                Ok(state)
+            };
+            self.state = Box::pin(self.engine.log.read(work)).await?;
+        }
         Ok(())
     }
 
