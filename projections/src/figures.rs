@@ -150,8 +150,8 @@ fn band(tokens: u64) -> u64 {
 }
 
 /// All that the figures take from one turn. The default is a turn that does not exist yet.
-#[derive(Clone, Copy, Default, PartialEq)]
-struct TurnFigures {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct TurnFigures {
     state: Option<TurnState>,
     escalation: Option<Reason>,
     in_doubt: bool,
@@ -161,7 +161,7 @@ struct TurnFigures {
 }
 
 impl TurnFigures {
-    fn of(turn: &Turn) -> Self {
+    pub fn of(turn: &Turn) -> Self {
         Self {
             state: Some(turn.state()),
             escalation: turn.escalation.map(|escalation| escalation.reason),
@@ -193,71 +193,13 @@ pub(crate) struct Tallies {
     pub had: BTreeSet<Had>,
 }
 
-/// The turns whose figures an event can change.
-enum Touched {
-    None,
-    One(TurnNumber),
-    Any,
-}
-
-impl Touched {
-    fn by(event: &Event) -> Self {
-        use Event::*;
-        match event {
-            TurnAccepted { turn, .. }
-            | TurnReopened { turn }
-            | AttemptStarted { turn }
-            | AttemptFailed { turn, .. }
-            | TurnRequeued { turn, .. }
-            | DoubtRaised { turn, .. }
-            | TurnLinked { turn, .. }
-            | TurnResumed { turn }
-            | TurnSettled { turn, .. }
-            | TokensReported { turn, .. }
-            | Escalated { turn, .. }
-            | EscalationClosed { turn } => Self::One(*turn),
-            RouteChosen { .. }
-            | TurnAddressed { .. }
-            | HistoryRead { .. }
-            | ContextOpened { .. }
-            | ContextNamed { .. }
-            | TaskOpened { .. }
-            | TaskChanged { .. }
-            | ArtifactSet { .. }
-            | ArtifactExtended { .. }
-            | QuestionAsked { .. }
-            | QuestionSurfaced { .. }
-            | Review { .. }
-            | AnomalyNoted { .. } => Self::None,
-            // This is right for any event, and only slower.
-            _ => Self::Any,
-        }
-    }
-}
-
 impl Dialogue {
     /// Has `apply` fold an event in, and counts what that changed.
     pub(crate) fn counting(&mut self, event: Event, apply: impl FnOnce(&mut Self, Event) -> Option<()>) -> Option<()> {
         self.count_event(&event);
-        match Touched::by(&event) {
-            Touched::None => apply(self, event)?,
-            Touched::One(number) => {
-                let old = self.turns.get(number.index()).map(TurnFigures::of).unwrap_or_default();
-                apply(self, event)?;
-                let turn = self.turns.get(number.index())?;
-                self.tallies.figures.change_turn(&turn.agent, old, TurnFigures::of(turn));
-            }
-            Touched::Any => {
-                let mut old = Vec::from_iter(self.turns.iter().map(TurnFigures::of)).into_iter();
-                apply(self, event)?;
-                for turn in self.turns.iter() {
-                    self.tallies.figures.change_turn(
-                        &turn.agent,
-                        old.next().unwrap_or_default(),
-                        TurnFigures::of(turn),
-                    );
-                }
-            }
+        apply(self, event)?;
+        for (turn, old) in self.turns.changes() {
+            self.tallies.figures.change_turn(&turn.agent, old, TurnFigures::of(turn));
         }
         Some(())
     }

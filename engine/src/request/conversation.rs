@@ -188,7 +188,9 @@ impl Verb for CancelTask {
         let Self { agent, task } = self;
         let conversation = ledger.get(&scope.conversation).await?;
         let cancel = scope.sign(conversation.cancel(&agent, &task)).await?;
-        let state = conversation.state().await?.task(&agent, &task).map(|task| task.state);
+        let named = (agent.clone(), task.clone());
+        let state =
+            conversation.wait(move |live| Ok(Some(live.state.task(&named.0, &named.1).map(|task| task.state)))).await?;
         Ok(Cancellation { conversation: conversation.id().to_owned(), agent, task_id: task, cancel, state })
     }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, mem, ops::Deref};
 
 use crate::{
     AgentName, Disclosure, Ending, FactName, MessageId, Phase, QuestionId, TaskId, Turn, TurnNumber, TurnState,
+    figures::TurnFigures,
 };
 
 /// Turns that have something in common. Whether a turn belongs follows from that turn alone.
@@ -91,8 +92,8 @@ pub(crate) struct Turns {
     all: Vec<Turn>,
     /// Each list is in order, and none is empty.
     groups: BTreeMap<TurnGroup, Vec<TurnNumber>>,
-    /// The places of the turns that may have changed, with the groups that they are listed in.
-    changed: Vec<(usize, Vec<TurnGroup>)>,
+    /// The places of the turns that may have changed, with their groups and figures from before.
+    changed: Vec<(usize, Vec<TurnGroup>, TurnFigures)>,
     /// How often a turn has ceased to carry a fact, or to be remembered where it was.
     pub setbacks: usize,
 }
@@ -112,14 +113,14 @@ impl Turns {
     }
 
     pub fn push(&mut self, turn: Turn) {
-        self.changed.push((self.all.len(), Vec::new()));
+        self.changed.push((self.all.len(), Vec::new(), TurnFigures::default()));
         self.all.push(turn);
     }
 
     pub fn get_mut(&mut self, index: usize) -> Option<&mut Turn> {
         let turn = self.all.get_mut(index)?;
-        if self.changed.iter().all(|(noted, _)| *noted != index) {
-            self.changed.push((index, turn.groups()));
+        if self.changed.iter().all(|(noted, ..)| *noted != index) {
+            self.changed.push((index, turn.groups(), TurnFigures::of(turn)));
         }
         Some(turn)
     }
@@ -131,9 +132,14 @@ impl Turns {
         }
     }
 
+    /// The turns that may have changed since they were last regrouped, with the figures that they had then.
+    pub fn changes(&self) -> impl Iterator<Item = (&Turn, TurnFigures)> {
+        self.changed.iter().map(|(index, _, figures)| (&self.all[*index], *figures))
+    }
+
     /// Moves the turns that have changed into the groups that they now belong to.
     pub fn regroup(&mut self) {
-        for (index, before) in mem::take(&mut self.changed) {
+        for (index, before, _) in mem::take(&mut self.changed) {
             let number = self.all[index].number;
             let after = self.all[index].groups();
             if after == before {
