@@ -70,6 +70,20 @@ async fn external_the_auditors_walk_through_needs_only_the_python_verifier() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL and Python's cryptography; run tests/external.sh"]
+async fn external_postgres_keeps_the_tree_that_its_proofs_come_from() {
+    let sandbox = Sandbox::at(a2a_ledger_tests::Cluster::shared().new_ledger());
+    save(&sandbox, "old", grow(&sandbox, 200).await);
+    save(&sandbox, "new", grow(&sandbox, 530).await);
+    sandbox.json(0, &["verify", "--checkpoint", "old", "--checkpoint", "new"]).await;
+    sandbox.json(0, &["consistency", "old", "new", "--out", "proof"]).await;
+    sandbox.json(0, &["export", "trip-7", "--checkpoint", "new", "--out", "bundle"]).await;
+    let key = public_key(&sandbox);
+    python(&sandbox, &["consistency", &key, "old", "new", "proof"]).await.exits(0);
+    python(&sandbox, &["bundle", &key, "new", "bundle"]).await.exits(0);
+}
+
+#[tokio::test]
 #[ignore = "needs Go and Python's cryptography; run tests/external.sh"]
 async fn external_go_and_python_accept_the_proofs_of_a_log_that_began_in_format_1() {
     let sandbox = samples::copy_of("v1/ledger");

@@ -116,6 +116,8 @@ async fn opens_whole_and_carries_on(version: &str, sandbox: &Sandbox) {
     ledger.get("in-doubt").must().await.resolve(1, Resolve::Resend).must().await.is(TurnState::Completed);
     assert!(ledger.conversation("erased").open().await.is_err());
     assert_eq!(agent.journal().ran.len(), 3);
+    // Later samples were compacted when they were written.
+    assert_eq!(ledger.compact().await.unwrap().conversations, u64::from(version == "v1"));
     soon(ledger.shutdown()).await;
     verify(version, &sandbox.reader());
 }

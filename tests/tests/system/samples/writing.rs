@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use a2a_ledger::{
-    Artifact, Fact, Ledger, Reason,
+    Artifact, Fact, Ledger, Note, Reason,
     audit::{Detail, Keys, Selection, migrate},
     host::{self, Done, Turn, Worker},
     record::{Event, HostEvent},
@@ -80,6 +80,28 @@ async fn misfortunes(ledger: &Ledger, agent: &TestAgent, authorized: &Gate) {
     trip.reveal().must().await;
 }
 
+/// Has a label, a note, a content and an approval.
+async fn claim(ledger: &Ledger) {
+    let claim =
+        ledger.conversation("claim").subject("sample").label("tenant", "acme").agents([AGENT]).open().must().await;
+    for actor in ["model", "clerk"] {
+        claim.record(Fact::new("amount", 9000)).by(actor).must().await;
+    }
+    claim.note(Note::new("decision", "Pay in full").data(json!({"score": 0.9}))).by("model").must().await;
+    let payment = claim.send(AGENT, "Pay. ".repeat(1000)).needs_approval("over 1,000");
+    payment.must().await.escalates(Reason::Approval);
+    claim.approve(1).by("supervisor").reason("checked").must().await.is(TurnState::Completed);
+    claim.end(End::Done).must().await;
+}
+
+/// Sets a minimum retention, which makes an erasure wait, and withdraws that erasure.
+async fn retain(dir: &Path, agent: &TestAgent) {
+    let ledger = Ledger::builder(dir).retain_at_least(CENTURY).agent(AGENT, impatient(agent)).open().must().await;
+    ledger.erase(Selection::Conversation("claim".into())).await.unwrap();
+    ledger.get("claim").must().await.withdraw_erasure().must().await;
+    soon(ledger.shutdown()).await;
+}
+
 /// The tags of an enum, from serde's complaint about one that it does not know.
 fn tags<T: DeserializeOwned + std::fmt::Debug>(prefix: &str) -> impl Iterator<Item = String> {
     let complaint = serde_json::from_value::<T>(json!({"": {}})).unwrap_err().to_string();
@@ -89,6 +111,8 @@ fn tags<T: DeserializeOwned + std::fmt::Debug>(prefix: &str) -> impl Iterator<It
 fn assert_every_kind(reader: &Reader) {
     let mut missing: BTreeSet<_> = tags::<Event>("").chain(tags::<HostEvent>("hosted.")).collect();
     assert!(missing.len() > 40);
+    // Only a subscriber is given this one.
+    missing.remove("erased");
     for event in reader.after(0, usize::MAX).unwrap().records.into_iter().flat_map(|record| record.events) {
         for (tag, fields) in json!(event).as_object().unwrap() {
             missing.remove(tag);
@@ -118,6 +142,7 @@ async fn write_a_new_sample() {
 
     let ledger = start(original.path(), &agent, &planning).await;
     misfortunes(&ledger, &agent, &authorized).await;
+    claim(&ledger).await;
     open(&ledger, "waiting").await.send(AGENT, "ask").key("first").must().await;
     agent.inject(Method::Send, Fault::disconnect());
     open(&ledger, "in-doubt").await.send(AGENT, "done").must().await.escalates(Reason::InDoubt);
@@ -141,7 +166,9 @@ async fn write_a_new_sample() {
     let held = ledger.conversation("held").subject("sample").turns(0).open().must().await;
     held.send(AGENT, "done").must().await.escalates(Reason::TurnBudget);
     ledger.erase(Selection::Conversation("erased".into())).await.unwrap();
+    ledger.compact().await.unwrap();
     soon(ledger.shutdown()).await;
+    retain(&dir, &agent).await;
     cut_loose(&dir);
 
     let reader = Reader::open(&dir).unwrap();
