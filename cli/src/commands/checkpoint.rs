@@ -32,13 +32,8 @@ pub struct CheckpointArgs {
 
 pub async fn checkpoint(args: CheckpointArgs, cx: &Context) -> Result<Output> {
     let reader = cx.reader()?;
-    let checkpoint = if args.verify {
-        args.anchors.verification(&reader)?.sign()?
-    } else {
-        args.anchors.checkpoints()?.iter().try_for_each(|earlier| reader.extends(earlier))?;
-        reader.checkpoint()?
-    };
-    args.anchors.accept(checkpoint.signer())?;
+    let verification = args.anchors.verification(&reader)?;
+    let checkpoint = if args.verify { verification.sign() } else { verification.sign_unverified() }?;
     let json = write(&checkpoint, &args.out, cx)?;
 
     let out = args.out.to_string_lossy();

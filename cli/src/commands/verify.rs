@@ -40,7 +40,7 @@ pub struct Anchors {
 }
 
 impl Anchors {
-    pub fn accept(&self, signer: PublicKey) -> Result<()> {
+    fn accept(&self, signer: PublicKey) -> Result<()> {
         if self.public_key.is_none_or(|key| key == signer) {
             Ok(())
         } else {
@@ -48,7 +48,7 @@ impl Anchors {
         }
     }
 
-    pub fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
+    fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
         let read = |path: &PathBuf| input::checkpoint(path).and_then(|read| self.accept(read.signer()).map(|()| read));
         self.checkpoint.iter().map(read).collect()
     }

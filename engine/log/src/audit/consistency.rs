@@ -19,6 +19,7 @@ const FORMAT: &str = "a2a-ledger consistency 2";
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Consistency {
+    /// `a2a-ledger consistency 2`.
     format: String,
     /// The position of the earlier checkpoint.
     from: u64,

@@ -95,12 +95,7 @@ impl<'a> Verification<'a> {
 
     /// Runs the verification, and says what it covered.
     pub fn run(mut self) -> Result<Verified, AuditError> {
-        let identity = self.reader.0.identity;
-        let public_key = PublicKey::new(identity.public_key);
-        for key in self.checkpoints.iter().map(Checkpoint::signer).chain([public_key]) {
-            key.must_be(self.signer)?;
-        }
-        self.checkpoints.iter().try_for_each(|checkpoint| checkpoint.must_be_of(&identity))?;
+        let public_key = self.check_signers()?;
         let pages = self.reader.storage().store.check();
         self.reader.view(|view| {
             let records = view.head()?;
@@ -128,6 +123,24 @@ impl<'a> Verification<'a> {
         reader.secrets()?;
         let verified = self.run()?;
         Ok(Checkpoint::sign(reader, TreeHead { size: verified.records, root: verified.hash.0 })?)
+    }
+
+    /// Checks only the signer, and that the log [extends](Reader::extends) each checkpoint, and then signs a new one.
+    /// It takes no longer on a larger log.
+    pub fn sign_unverified(self) -> Result<Checkpoint, AuditError> {
+        self.check_signers()?;
+        self.checkpoints.iter().try_for_each(|earlier| self.reader.extends(earlier))?;
+        self.reader.checkpoint()
+    }
+
+    /// Gives the ledger's key.
+    fn check_signers(&self) -> Result<PublicKey, AuditError> {
+        let identity = self.reader.0.identity;
+        let public_key = PublicKey::new(identity.public_key);
+        for key in self.checkpoints.iter().map(Checkpoint::signer).chain([public_key]) {
+            key.must_be(self.signer)?;
+        }
+        self.checkpoints.iter().try_for_each(|checkpoint| checkpoint.must_be_of(&identity)).map(|()| public_key)
     }
 
     /// Gives the root of the tree, and whether its index matches. That each link is right is for

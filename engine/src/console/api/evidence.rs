@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::{Api, openapi, reads};
 use crate::{
-    audit::{AuditError, Checkpoint, Detail, PersonalRecord, Selection, Verification, Verified},
+    audit::{AuditError, Checkpoint, Consistency, Detail, PersonalRecord, Selection, Verification, Verified},
     check,
     console::{Problem, problem::Handled, visit::Visit},
     report::{self, Report},
@@ -31,6 +31,7 @@ impl Api {
         let text = |media_type: &str| json!({media_type: {"schema": {"type": "string"}}});
         self.read("verify", verify)
             .read("checkpoint", checkpoint)
+            .read("consistency", consistency)
             .document("export", text(JSON_LINES), export)
             .document("told", record, told)
             .document("report", text(HTML), personal_report)
@@ -91,15 +92,34 @@ fn verify(visit: &Visit, reader: &Reader, _: &str, query: VerifyQuery) -> Handle
     Ok(VerifyResult { verified: true, found: query.verification(visit, reader)?.run()? })
 }
 
-/// Verifies the ledger and signs a checkpoint, against which a cut or rewritten log will show.
+/// Signs a checkpoint, against which a cut or rewritten log will show.
 #[derive(Deserialize, JsonSchema)]
 struct CheckpointQuery {
+    /// Whether to verify the whole ledger first, which takes longer on a larger log.
+    #[serde(default)]
+    verify: bool,
     #[serde(flatten)]
     anchors: VerifyQuery,
 }
 
 fn checkpoint(visit: &Visit, reader: &Reader, _: &str, query: CheckpointQuery) -> Handled<Checkpoint> {
-    Ok(query.anchors.verification(visit, reader)?.sign()?)
+    let verification = query.anchors.verification(visit, reader)?;
+    Ok(if query.verify { verification.sign() } else { verification.sign_unverified() }?)
+}
+
+/// Proves that a later checkpoint's log begins with an earlier one's.
+#[derive(Deserialize, JsonSchema)]
+struct ConsistencyQuery {
+    /// The JSON of the earlier checkpoint.
+    old: String,
+    /// The JSON of the later checkpoint.
+    new: String,
+}
+
+fn consistency(_: &Visit, reader: &Reader, _: &str, query: ConsistencyQuery) -> Handled<Consistency> {
+    let old: Checkpoint = query.old.parse()?;
+    let new: Checkpoint = query.new.parse()?;
+    Ok(reader.consistency(&old, &new)?)
 }
 
 /// Gives a conversation, or all of one person's, as a signed bundle. Unless it is redacted, that is a reveal.

@@ -20,7 +20,7 @@ async fn with_a_passport() -> Served {
     served
 }
 
-fn in_query(text: &str) -> String {
+pub(super) fn in_query(text: &str) -> String {
     text.bytes().map(|byte| format!("%{byte:02X}")).collect()
 }
 
@@ -36,6 +36,15 @@ async fn a_checkpoint_and_a_bundle_from_the_api_verify_on_the_command_line() {
     fs::write(served.sandbox.path().join("bundle"), bundle).unwrap();
     fs::write(served.sandbox.path().join("checkpoint"), &checkpoint).unwrap();
     served.sandbox.json(0, &["verify", "--bundle", "bundle", "--checkpoint", "checkpoint"]).await;
+
+    // The export is on record, so the log has grown.
+    let later = served.get(READER, &format!("/api/v1/checkpoint?verify=true&{against}")).await.is(200).text;
+    let proof = served.read(&format!("consistency?old={}&new={}", in_query(&checkpoint), in_query(&later))).await;
+    assert!(proof["from"].as_u64() < proof["to"].as_u64());
+    fs::write(served.sandbox.path().join("later"), later).unwrap();
+    fs::write(served.sandbox.path().join("proof"), proof.to_string()).unwrap();
+    let check = ["verify", "--consistency", "proof", "--checkpoint", "checkpoint", "--checkpoint", "later"];
+    served.sandbox.json(0, &check).await;
 
     let other = Served::with(|_| Vec::new()).await;
     let wrong_key = format!("public_key={}", verified["public_key"].as_str().unwrap());

@@ -186,6 +186,8 @@ async fn every_request_and_result_fits_its_schema() {
     ] {
         check(path, None).await;
     }
+    let checkpoint = super::evidence::in_query(&served.ledger.reader().checkpoint().unwrap().to_string());
+    check(&format!("consistency?old={checkpoint}&new={checkpoint}"), None).await;
     for part in ["", "/log", "/log?wire=true", "/told"] {
         check(&format!("conversations/{{id}}{part}"), None).await;
     }

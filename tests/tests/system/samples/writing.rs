@@ -132,10 +132,11 @@ async fn write_a_new_sample() {
     let planning = Gate::new();
     let original = tempfile::tempdir().unwrap();
     let gate = authorized.clone();
-    let agent = TestAgent::scripted(move |message| match &*message.text() {
-        "authorize" => Steps::new().authorize("Please sign in").wait(&gate).complete(),
-        "ask" => Steps::new().ask("From where?"),
-        "wait" => Steps::new().ask("Which day?"),
+    // A summary of facts may follow a message's own text.
+    let agent = TestAgent::scripted(move |message| match message.text() {
+        text if text.starts_with("authorize") => Steps::new().authorize("Please sign in").wait(&gate).complete(),
+        text if text.starts_with("ask") => Steps::new().ask("From where?"),
+        text if text.starts_with("wait") => Steps::new().ask("Which day?"),
         _ => Steps::new().artifact("result", ["Booked"]).complete(),
     });
     let agent = agent.start().await.unwrap();
