@@ -9,6 +9,7 @@ mod approvals;
 mod authorization;
 mod cancel;
 mod checkpoints;
+mod claims;
 mod cli;
 mod console;
 mod copies;
