@@ -10,6 +10,14 @@ pub fn stream_of(reader: &Reader, id: &str) -> Result<Option<u64>> {
     reader.confined_view(|view, within| within.stream_of(view, id))
 }
 
+/// The state of the conversation with this internal id, which reads none of its files. To a confined reader, another's
+/// looks erased.
+pub fn state_of(reader: &Reader, stream: u64) -> Result<ConversationState> {
+    reader.confined_view(
+        |view, within| if within.admits(view, stream)? { view.state(stream) } else { Err(LogError::Erased) },
+    )
+}
+
 /// The records of the conversation with this internal id, oldest first. To a confined reader, another's looks erased.
 pub fn records_of(reader: &Reader, stream: u64) -> Result<Vec<Record>> {
     reader.confined_view(|view, within| {

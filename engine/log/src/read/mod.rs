@@ -14,7 +14,7 @@ mod within;
 pub(crate) use self::within::Within;
 pub use self::{
     inbox::{Inbox, InboxFilter},
-    internal::{is_of_one_conversation, mask_or_blanket, records_of, stream_of},
+    internal::{is_of_one_conversation, mask_or_blanket, records_of, state_of, stream_of},
     listing::Filter,
     reader::{Batch, Page, Reader, Unreadable},
     trail::with_erasures,

@@ -13,7 +13,7 @@ use axum::{
 use futures::{TryStreamExt, stream};
 use http::HeaderMap;
 use log::{LogError, Reader};
-use projections::ConversationState;
+use projections::finder::Mask;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -68,6 +68,14 @@ async fn stream(query: EventsQuery, visit: Visit, headers: HeaderMap) -> Handled
     Ok(Sse::new(futures::StreamExt::chain(start, batches.try_flatten())).keep_alive(KeepAlive::new()).into_response())
 }
 
+/// The records, and so the files, are read only if there is something to mask in them.
+fn id_and_mask(visit: &Visit, reader: &Reader, stream: u64) -> Result<(String, Mask), LogError> {
+    let state = log::state_of(reader, stream)?;
+    let mask = visit.mask(&state);
+    let mask = if mask.is_empty() { mask } else { mask.across(&log::records_of(reader, stream)?) };
+    Ok((mask.mask_text(&state.id), mask))
+}
+
 fn batch(visit: &Visit, reader: &Reader, only: Option<&str>, after: u64) -> Handled<(Vec<Event>, u64)> {
     let mut batch = reader.after(after, BATCH)?;
     if let Some(id) = only {
@@ -89,13 +97,10 @@ fn batch(visit: &Visit, reader: &Reader, only: Option<&str>, after: u64) -> Hand
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 // A value marked sensitive later is masked in the past too.
-                let records = match log::records_of(reader, record.stream) {
+                match id_and_mask(visit, reader, record.stream) {
                     Err(LogError::Erased) => continue,
-                    records => records?,
-                };
-                let state = ConversationState::fold(&records)?;
-                let mask = visit.mask(&state).across(&records);
-                place.insert((mask.mask_text(&state.id), mask))
+                    masked => place.insert(masked?),
+                }
             }
         };
         let mut document = masked::record(record, false, mask).json;

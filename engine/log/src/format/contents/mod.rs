@@ -6,6 +6,7 @@
 mod delta;
 mod reading;
 mod recipe;
+mod respelling;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -98,7 +99,7 @@ impl Entry {
             || self.inputs.iter().any(sends_much)
     }
 
-    /// Leaves an outline that names its contents, and gives their texts in the same order.
+    /// Leaves an outline that names its contents, and gives their texts as they are stored, in the same order.
     ///
     /// Parts come first, so that reading them never needs the rest.
     pub(crate) fn take_contents(&mut self) -> Result<Vec<Vec<u8>>> {
@@ -116,7 +117,7 @@ impl Entry {
         }
         let name = |(of, text): (Role, Vec<u8>)| {
             self.contents.push(ContentName { of, sha256: hex::encode(sha256(&[&text])), length: text.len() });
-            text
+            respelling::plain(text)
         };
         Ok(taken.into_iter().map(name).collect())
     }

@@ -11,12 +11,13 @@ use serde::Deserialize;
 use super::{
     ContentName, Role, damaged, parse,
     recipe::{ContentId, Recipe, Wanted},
+    respelling,
     rows::{self, ContentRows, Scan},
     unfit,
 };
 use crate::{
     error::{LogError, Result},
-    format::{Entry, Header, Key, View, body::MAX_BYTES},
+    format::{Entry, Header, Key, View},
     store::{KeyRange, Row, ScanOrder, Table, locked},
 };
 
@@ -96,7 +97,7 @@ impl<'a> ContentReader<'a> {
 
     /// Puts all the contents of a record back into its entry.
     pub fn fill(&mut self, header: Header, entry: &mut Entry) -> Result<()> {
-        entry.put_back(header.position, |index, name| self.text(header, index, name).map(SharedText))
+        entry.put_back(header.position, |index, _| self.text(header, index).map(SharedText))
     }
 
     /// The texts that a record's stored JSON names, in order.
@@ -108,7 +109,7 @@ impl<'a> ContentReader<'a> {
         }
         let Naming { contents } = parse(header.position, json.as_bytes())?;
         let text = |(name, index): (&ContentName, u32)| {
-            let text = self.text(header, index, name)?;
+            let text = self.text(header, index)?;
             name.check(header.position, &text)?;
             String::from_utf8(Arc::unwrap_or_clone(text)).map_err(|_| unfit(header.position))
         };
@@ -116,24 +117,26 @@ impl<'a> ContentReader<'a> {
     }
 
     /// One of a record's contents, not yet checked against its name.
-    fn text(&mut self, header: Header, index: u32, name: &ContentName) -> Result<Arc<Vec<u8>>> {
-        let text = self.read(ContentId { seq: header.seq, index }, name.length.min(MAX_BYTES))?;
-        text.ok_or_else(|| damaged(header.position))
+    fn text(&mut self, header: Header, index: u32) -> Result<Arc<Vec<u8>>> {
+        let text = self.read(ContentId { seq: header.seq, index })?;
+        text.and_then(respelling::original).ok_or_else(|| damaged(header.position))
     }
 
-    /// The first `length` bytes of a content, unless a row that they need is missing or damaged.
+    /// A content as it is stored, unless a row that it needs is missing or damaged.
     ///
     /// It goes from the newest content to the oldest, so it unpacks each recipe once and builds no text but this one.
-    pub(super) fn read(&mut self, id: ContentId, length: usize) -> Result<Option<Arc<Vec<u8>>>> {
+    pub(super) fn read(&mut self, id: ContentId) -> Result<Option<Arc<Vec<u8>>>> {
         if let Some(text) = self.recent.get(self.rows.stream, id) {
             return Ok(Some(text));
         }
+        let mut own = self.recipe(id)?;
+        let Some(length) = own.as_ref().map(Recipe::length) else { return Ok(None) };
         let mut text = vec![0; length];
         let mut missing = BTreeMap::from([(id, vec![Wanted { bytes: 0..length, to: 0 }])]);
         while let Some((source, all)) = missing.pop_last() {
-            let supplied = match self.recent.get(self.rows.stream, source) {
+            let supplied = match self.recent.get(self.rows.stream, source).filter(|_| own.is_none()) {
                 Some(known) => all.iter().try_for_each(|wanted| wanted.copy(&known, &mut text)),
-                None => self.recipe(source)?.and_then(|recipe| {
+                None => own.take().map_or_else(|| self.recipe(source), |own| Ok(Some(own)))?.and_then(|recipe| {
                     let mut pass_on = |earlier, wanted| missing.entry(earlier).or_default().push(wanted);
                     all.iter().try_for_each(|wanted| recipe.supply(wanted, &mut text, &mut pass_on))
                 }),
@@ -199,9 +202,8 @@ impl PartsPlace {
         let Header { stream, position, .. } = self.header;
         let key =
             if view.known_tail(stream)?.erased { return Err(LogError::Erased) } else { view.keys()?.key(stream)? };
-        let text = view.with_contents(stream, &key, &Recent::default(), |contents| {
-            contents.text(self.header, self.index, &self.name)
-        })?;
+        let text =
+            view.with_contents(stream, &key, &Recent::default(), |contents| contents.text(self.header, self.index))?;
         self.name.check(position, &text)?;
         parse(position, &text)
     }

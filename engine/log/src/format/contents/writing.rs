@@ -37,7 +37,7 @@ pub fn pack(
             }
             room -= base.length as usize;
             let found = match &mut earlier {
-                Some(earlier) if base.id.seq < seq => earlier.read(base.id, base.length as usize)?,
+                Some(earlier) if base.id.seq < seq => earlier.read(base.id)?,
                 _ => texts.get(base.id.index as usize).cloned(),
             };
             // A damaged content is no reason to lose this one.
