@@ -158,7 +158,7 @@ start_cluster() {
 conform() {
     start_cluster
     A2A_LEDGER_ON_POSTGRES=1 cargo test --locked --workspace --test system -- --skip an_erased_person_is_unreadable \
-        answerer:: authorization:: cancel:: checkpoints:: doubt:: erasure:: expiry:: facts:: guard:: keys:: library:: parallel:: resolve:: \
+        answerer:: authorization:: cancel:: checkpoints:: doubt:: erasure:: expiry:: facts:: files:: guard:: keys:: library:: parallel:: resolve:: \
         rude:: stops::
 }
 

@@ -23,7 +23,7 @@ const BYTES: &str = "application/octet-stream";
 #[derive(Deserialize, JsonSchema)]
 struct FileQuery {
     /// The turn's number.
-    turn: u32,
+    turn: u64,
     /// The file's name, or failing that its artifact's name or id. It is needed only if the turn has several files.
     name: Option<String>,
     /// Which of the files that fit, from 1: those sent, those in the question and the reply, and then the artifacts.
@@ -49,7 +49,8 @@ fn download(visit: &Visit, reader: &Reader, id: &str, query: &FileQuery, reveale
     let state = reader.conversation(id)?.ok_or(Error::UnknownConversation)?;
     let mask = if revealed { Mask::default() } else { visit.mask(&state) };
     let unknown = || Problem::new(404, "unknown_turn", format!("the conversation has no turn {}", query.turn));
-    let file = choose(state.turn_view(TurnNumber(query.turn)).ok_or_else(unknown)?.files(), query, &mask)?;
+    let turn = u32::try_from(query.turn).ok().and_then(|number| state.turn_view(TurnNumber(number)));
+    let file = choose(turn.ok_or_else(unknown)?.files(), query, &mask)?;
     let bytes = file.to_bytes().ok_or_else(|| {
         Problem::new(500, "unreadable", "the file cannot be read, or is not base64").hint("Run `a2a-ledger verify`.")
     })?;

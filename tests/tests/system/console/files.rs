@@ -36,7 +36,7 @@ async fn a_file_is_downloaded_whole_and_one_with_a_sensitive_value_only_when_rev
         get(READER, "turn=1").await.is(400).json()["error"]["details"]["names"],
         json!(["a \"b\".html", "scan"])
     );
-    for missing in ["turn=2", "turn=1&name=other", "turn=1&number=0", "turn=1&number=3"] {
+    for missing in ["turn=0", "turn=2", "turn=1&name=other", "turn=1&number=0", "turn=1&number=3"] {
         get(READER, missing).await.is(404);
     }
 
