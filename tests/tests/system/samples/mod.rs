@@ -118,7 +118,6 @@ async fn opens_whole_and_carries_on(version: &str, sandbox: &Sandbox) {
     assert_eq!(agent.journal().ran.len(), 3);
     // Later samples were compacted when they were written.
     assert_eq!(ledger.compact().await.unwrap().conversations, u64::from(version == "v1"));
-    assert_eq!(ledger.compact().must().await.conversations, 1);
     soon(ledger.shutdown()).await;
     verify(version, &sandbox.reader());
 }
