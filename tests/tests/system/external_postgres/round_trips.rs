@@ -22,8 +22,8 @@ use tokio::{
 
 /// Each request is held back for this long, so that all that was sent without waiting travels together.
 const GATHERING: Duration = Duration::from_millis(3);
-/// The sweeper, a busy machine and a block of the tree only ever add trips, so the fewest of several turns is taken.
-const TURNS: usize = 4;
+/// A busy machine and a block of the tree only ever add trips, so the fewest of several turns is taken.
+const TURNS: usize = 6;
 const TOKEN: &str = "the-token-of-ana-who-is-an-operator";
 
 /// Gives the same URL through a proxy, which counts each time that a client speaks after the server has.
@@ -98,7 +98,8 @@ async fn count_trips(url: String) {
     earlier.shutdown().await;
 
     let trips = Arc::<AtomicUsize>::default();
-    let ledger = Ledger::builder(counted(&url, &trips).await).agent(AGENT, agent.url()).open().must().await;
+    // On demand it has no sweeper, whose looks no turn waits for.
+    let ledger = Ledger::builder(counted(&url, &trips).await).on_demand().agent(AGENT, agent.url()).open().must().await;
     let library = trips_of_each_kind(&trips, "library", async |id| {
         ledger.conversation(id).open().must().await.send(AGENT, "To Lisbon").must().await.is(TurnState::Completed);
     });

@@ -105,8 +105,9 @@ async fn proxy(port: u16, cut: Arc<Mutex<Option<bool>>>) -> u16 {
     let address = listener.local_addr().unwrap();
     let relay = async move |mut client: TcpStream| -> std::io::Result<()> {
         let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
-        let mut up = Vec::new();
-        let mut down = Vec::new();
+        // A commit is sent in one piece, and a small buffer could cut its last word in two.
+        let mut up = Vec::with_capacity(1 << 20);
+        let mut down = Vec::with_capacity(1 << 20);
         loop {
             tokio::select! {
                 Ok(1..) = client.read_buf(&mut up) => {}
@@ -115,12 +116,14 @@ async fn proxy(port: u16, cut: Arc<Mutex<Option<bool>>>) -> u16 {
             }
             let cut = up.ends_with(b"COMMIT\0").then(|| cut.lock().unwrap().take()).flatten();
             if cut != Some(false) {
-                server.write_all(&std::mem::take(&mut up)).await?;
+                server.write_all(&up).await?;
+                up.clear();
             }
             if cut.is_some() {
                 return Ok(());
             }
-            client.write_all(&std::mem::take(&mut down)).await?;
+            client.write_all(&down).await?;
+            down.clear();
         }
     };
     tokio::spawn(async move {
