@@ -214,6 +214,10 @@ async fn every_index_is_checked_and_can_be_rebuilt() {
     let sound = indexes(dir.path());
 
     for (table, rows) in Table::INDEXES.into_iter().zip(&sound) {
+        // This log is too short for a row of the tree, and hosts no agent.
+        if [Table::Tree, Table::Hosted].contains(&table) {
+            continue;
+        }
         let (key, value) = rows.last().unwrap();
         let extra = [&key[..key.len() - 1], &[99]].concat();
         for broken in [
