@@ -8,6 +8,7 @@
 #   tests/external.sh suites         the second half
 #   tests/external.sh model          the semantic feature, with the model that it downloads
 #   tests/external.sh postgres       the tests of replicas, and the conformance suite on PostgreSQL
+#   tests/external.sh python         the Python package's tests
 #   tests/external.sh test [FILTER]  only the tests whose names contain FILTER
 #
 # Everything is installed into $A2A_LEDGER_EXTERNAL, by default target/external, and again only when its list changes.
@@ -106,6 +107,7 @@ install_all() {
     for name in $frameworks; do
         install_python "$name" "$agents/frameworks/requirements-$name.txt"
     done
+    install_python package cli/python/tests/requirements.txt
     install_node node "$agents"
     install_node browser tests/browser
     # Node looks for packages beside the script, so the scripts go to the packages.
@@ -130,6 +132,7 @@ lint() {
         check_types "$name" "frameworks/$name.py"
     done
     check_types auditor ../../docs/verify.py
+    check_types package ../../cli/python
     find_go
     if gofmt -d tests/tlog | grep .; then exit 1; fi
     go vet ./tests/tlog
@@ -190,14 +193,21 @@ test_model() {
     cargo test --locked --workspace --features semantic --lib -- --include-ignored semantic::
 }
 
+test_package() {
+    cargo test --quiet --locked --workspace --test system --no-run # Builds the program, if the tests have not.
+    A2A_LEDGER_BIN=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)/debug/a2a-ledger \
+        "$external/package/bin/python" -B -m pytest --quiet -p no:cacheprovider cli/python
+}
+
 case ${1:-all} in
 install) install_all ;;
 lint) install_all; lint ;;
 test) install_all; run_tests "${2:-external_}" ;;
 model) test_model ;;
 postgres) test_postgres ;;
+python) install_all; test_package ;;
 prepare) install_all; lint; install_programs ;;
-suites) install_all; run_tests external_; conform; test_model ;;
-all) install_all; lint; run_tests external_; conform; test_model ;;
-*) echo "usage: tests/external.sh [all | install | lint | prepare | suites | model | postgres | test [FILTER]]" >&2; exit 2 ;;
+suites) install_all; run_tests external_; conform; test_package; test_model ;;
+all) install_all; lint; run_tests external_; conform; test_package; test_model ;;
+*) echo "usage: tests/external.sh [all | install | lint | prepare | suites | model | postgres | python | test [FILTER]]" >&2; exit 2 ;;
 esac

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Does what a new user does, in an empty directory, from the last commit: installs the command and runs the demo, then
-# builds the README's program and runs it twice. It does both from a git URL, and from `cargo package` output.
+# builds the README's program and runs it twice. It does both from a git URL, and from `cargo package` output. Then
+# it tries the Python wheel.
 #
 # Builds are unoptimised and share the repository's target directory, which keeps this to a few minutes.
 set -eu
@@ -81,4 +82,10 @@ patch="[patch.crates-io]
 $(for name in $libraries; do echo "$name = { path = \"$scratch/$name-$version\" }"; done)"
 try_route package "\"$version\"" "$patch" \
     --config "$scratch/package/.cargo/config.toml" --path "$scratch/a2a-ledger-cli-$version"
-echo "Both routes work."
+
+# With that route's sources and settings, and like it with no lock file, the wheel finds everything compiled.
+sources=$scratch/a2a-ledger-cli-$version
+cp -R "$scratch/package/.cargo" "$sources"
+rm -f "$sources/Cargo.lock"
+"$repository/tests/wheel.sh" "$sources/python"
+echo "Both routes work, and so does the wheel."
