@@ -1,11 +1,11 @@
 #!/bin/sh
-# Measures, and writes the tables into docs/performance.md. Usage: figures.sh DIR [peers] [postgres] [shapes] [scale]
+# Measures, and writes the tables into docs/performance.md. Usage: figures.sh DIR [peers] [gateway] [postgres] [shapes] [scale]
 # DIR is as given to peers/setup.sh. Run it from the repository's root, after `cargo build --release --workspace`.
 set -eu
-[ $# -ge 1 ] || { echo "usage: $0 DIR [peers] [postgres] [shapes] [scale]" >&2; exit 2; }
+[ $# -ge 1 ] || { echo "usage: $0 DIR [peers] [gateway] [postgres] [shapes] [scale]" >&2; exit 2; }
 dir=$1 page=docs/performance.md
 shift
-[ $# -ge 1 ] || set -- peers postgres shapes scale
+[ $# -ge 1 ] || set -- peers gateway postgres shapes scale
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -31,6 +31,7 @@ scale() {
 for part; do
     case $part in
     peers) peers ;;
+    gateway) run --gateway ;;
     postgres) benches/postgres.sh ;;
     shapes) run --shapes ;;
     scale) scale ;;

@@ -28,9 +28,19 @@ export function post(port, path, value, extraHeaders) {
   });
 }
 
-/** @type {(method: string, params: object) => Promise<any>} */
-const rpc = (method, params) =>
-  post(job.agent_port, "/", { jsonrpc: "2.0", id: 1, method, params }, { "a2a-version": "1.0" });
+/**
+ * Calls the agent, through the job's proxy if it has one.
+ * @param {string} method
+ * @param {object} params
+ * @param {string} [conversation]
+ * @returns {Promise<any>}
+ */
+function rpc(method, params, conversation = "") {
+  const request = { jsonrpc: "2.0", id: 1, method, params };
+  if (!job.proxy) return post(job.agent_port, "/", request, { "a2a-version": "1.0" });
+  const headers = { "a2a-version": "1.0", authorization: `Bearer ${job.proxy.token}`, "a2a-ledger-conversation": conversation };
+  return post(job.proxy.port, job.proxy.path, request, headers);
+}
 
 /**
  * @param {string} conversation
@@ -52,7 +62,7 @@ export async function send(conversation, n, taskId) {
     role: "ROLE_USER",
     parts: [{ text: `Conversation ${conversation}, turn ${n}: please go ahead.` }],
   };
-  const response = await rpc("SendMessage", { message, configuration: { historyLength: 0 } });
+  const response = await rpc("SendMessage", { message, configuration: { historyLength: 0 } }, conversation);
   if (response.error?.code === TASK_IS_TERMINAL) // it had arrived before a crash
     return (await rpc("GetTask", { id: taskId, historyLength: 0 })).result;
   return response.result.task;
@@ -82,7 +92,7 @@ export async function drive(converse) {
     await Promise.all(Array.from({ length: job.concurrency }, async (_, lane) => {
       for (let n = 0; more(n); n++) {
         const began = performance.now();
-        await converse(job.mode === "crash" ? `crash-${lane}` : `${name[0]}-${lane}-${n}`);
+        await converse(job.mode === "crash" ? `crash-${lane}` : `${job.prefix ?? ""}${name[0]}-${lane}-${n}`);
         times.push(performance.now() - began);
       }
     }));

@@ -64,6 +64,6 @@ def header_text(what: str, text: str) -> str:
 def install_plugin() -> None:
     try:
         from ._plugin import install
-    except ImportError:  # a2a-sdk is optional, and has no plugins before 1.4.
+    except ImportError:  # a2a-sdk is optional, and 0.3 has no plugins.
         return
     install()
