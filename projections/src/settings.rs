@@ -233,11 +233,23 @@ pub struct Route {
     pub output_modes: Arc<[String]>,
     /// A digest of the card. The card itself is among the ledger's own records.
     pub card: String,
+    /// Set if the card's signature was verified: the `kid` that the signature gives, which may be empty.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signed_by: Option<String>,
 }
 
 impl Route {
     /// A route with no streaming, tenant or media types. `card` is the card's digest.
     pub fn new(endpoint: String, protocol: Protocol, binding: Binding, card: String) -> Self {
-        Self { endpoint, protocol, binding, streaming: false, tenant: None, output_modes: Arc::default(), card }
+        Self {
+            endpoint,
+            protocol,
+            binding,
+            streaming: false,
+            tenant: None,
+            output_modes: Arc::default(),
+            card,
+            signed_by: None,
+        }
     }
 }

@@ -93,6 +93,9 @@ fn describe(text: &mut Text, name: &str, check: &AgentCheck) {
         let tenant = route.tenant.as_ref().map(|tenant| format!(", tenant {tenant}")).unwrap_or_default();
         let how = format!("A2A {} over {}, {following}{tenant}, at ", route.protocol, route.binding);
         text.line(label("Calls") + how + accent(&route.endpoint));
+        if let Some(key) = &route.signed_by {
+            text.line(label("Card") + format!("signed with the key {key:?}"));
+        }
     }
     if let Some(problem) = &check.problem {
         text.line(label("Problem") + problem);

@@ -44,6 +44,8 @@ pub struct AgentTable {
     approvers: Option<Count<u32>>,
     auth: Option<Spanned<AuthTable>>,
     tls: Option<Spanned<TlsTable>>,
+    #[serde(default)]
+    card_keys: Vec<Spanned<TextValue>>,
     limits: Option<SizeLimitsTable>,
 }
 
@@ -116,20 +118,25 @@ impl AgentTable {
         agent = set(agent, self.approvers, |agent, it| agent.approvers(it.0));
         agent = set(agent, self.limits.map(limits), Agent::limits);
         agent = set(agent, self.tls.map(|table| tls(&table, source, dir)).transpose()?, Agent::tls);
+        for file in &self.card_keys {
+            agent = agent.card_key(String::from_utf8_lossy(&read(file, source, dir)?));
+        }
         let mut secrets = Secrets { source, variable, missing: None };
         let credentials = self.auth.map(|table| secrets.credentials(&table)).transpose()?.unwrap_or_default();
         Ok((set(agent, credentials, Agent::credentials), secrets.missing))
     }
 }
 
+pub(super) fn read(file: &Spanned<TextValue>, source: &ConfigFile, dir: &Path) -> Result<Vec<u8>> {
+    let path = dir.join(&file.get_ref().0);
+    input::small_file(&path).map_err(|error| {
+        let error = source.invalid(file.span(), format!("cannot read {}: {error}", path.display()));
+        error.hint("A relative path starts at the configuration file's directory.")
+    })
+}
+
 pub(super) fn tls(table: &Spanned<TlsTable>, source: &ConfigFile, dir: &Path) -> Result<Tls> {
-    let read = |file: &Spanned<TextValue>| {
-        let path = dir.join(&file.get_ref().0);
-        input::small_file(&path).map_err(|error| {
-            let error = source.invalid(file.span(), format!("cannot read {}: {error}", path.display()));
-            error.hint("A relative path starts at the configuration file's directory.")
-        })
-    };
+    let read = |file| read(file, source, dir);
     let TlsTable { ca, certificate, key } = table.get_ref();
     let tls = ca.iter().try_fold(Tls::new(), |tls, file| read(file).map(|pem| tls.ca(pem)))?;
     match (certificate, key) {

@@ -21,7 +21,8 @@ fn parse(bytes: impl AsRef<[u8]>) -> Result<Config> {
 }
 
 fn meaning(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:?}", parse(bytes).unwrap())
+    // `fixed` keeps the spelling.
+    format!("{:?}", Config { fixed: toml::Table::new(), ..parse(bytes).unwrap() })
 }
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     ops::RangeInclusive,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, TryLockError},
     time::Duration,
 };
 
@@ -266,7 +266,11 @@ impl Sim {
 
     /// The world without moving its time on, for callers such as the disk that do not look at the time.
     pub fn world_as_is(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        // A run has one thread, so waiting here could only hang.
+        self.0.try_lock().unwrap_or_else(|error| match error {
+            TryLockError::Poisoned(poisoned) => poisoned.into_inner(),
+            TryLockError::WouldBlock => panic!("the world is asked for by code that already has it"),
+        })
     }
 
     /// Runs a process in virtual time. When `main` ends, so does every task that it started, where it stands.

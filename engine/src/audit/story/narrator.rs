@@ -158,6 +158,10 @@ impl Narrator<'_> {
                 entry.quotes.extend((!note.data.is_null()).then(|| Quote::value(&note.data, mask)));
             }
             Event::RouteChosen { agent, route } => {
+                if let Some(key) = &route.signed_by {
+                    self.add(EntryKind::Step, Flow::Engine, format!("The signature on {agent}'s card was verified"))
+                        .detail(format!("key {key:?}"));
+                }
                 let attempts = state.turns().iter().filter(|turn| turn.agent == *agent).flat_map(|turn| &turn.attempts);
                 if attempts.flat_map(|attempt| &attempt.endpoint).any(|endpoint| *endpoint != route.endpoint) {
                     self.add(EntryKind::Step, Flow::Engine, format!("{agent} is now at {}", route.endpoint));

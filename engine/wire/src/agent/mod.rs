@@ -43,6 +43,7 @@ pub(crate) struct ConnectionSettings {
     pub(crate) push_url: Option<String>,
     pub(crate) credentials: Vec<Credentials>,
     pub(crate) tls: Tls,
+    pub(crate) card_keys: Vec<String>,
     pub(crate) limits: Limits,
     pub(crate) extensions: Vec<String>,
     pub(crate) headers: Headers,
@@ -61,12 +62,21 @@ impl Agent {
             push_url: None,
             credentials: Vec::new(),
             tls: Tls::default(),
+            card_keys: Vec::new(),
             limits: Limits::default(),
             extensions: Vec::new(),
             headers: Headers::new(),
             max_in_flight: 256,
         };
         Self { connection, policy: Policy::DEFAULT }
+    }
+
+    /// Requires its card to be signed with this public key, or with another that is added. Otherwise nothing is sent.
+    ///
+    /// The key is RSA, EC or Ed25519: in PEM, as a JWK, or several as a JWK Set.
+    pub fn card_key(mut self, key: impl Into<String>) -> Self {
+        self.connection.card_keys.push(key.into());
+        self
     }
 
     /// Sends calls here, whatever the card says. Nothing goes to another origin than the card's without this.

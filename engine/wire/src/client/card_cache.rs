@@ -146,8 +146,13 @@ impl Client {
     }
 
     fn adopt_card(&self, card: Value, lifetime: Duration) -> Result<Arc<Located>, Failure> {
-        match route::route(&card, &self.connection, &self.addresses) {
-            Ok(route) => Ok(self.card_cache.store(route, card, lifetime)),
+        let routed = self.card_keys.verify(card).map_err(str::to_owned).and_then(|(card, signed_by)| {
+            let mut route = route::route(&card, &self.connection, &self.addresses)?;
+            route.signed_by = signed_by;
+            Ok((route, card))
+        });
+        match routed {
+            Ok((route, card)) => Ok(self.card_cache.store(route, card, lifetime)),
             Err(why) => {
                 *lock(&self.card_cache.entry) = None;
                 Err(unsendable(format!("the agent cannot be used: {why}")))

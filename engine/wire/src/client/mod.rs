@@ -55,6 +55,7 @@ use crate::{
         part,
         read_error::{is_unsupported, is_unsupported_method},
         read_reply::{self, ReplyReader},
+        signature::CardKeys,
     },
     model::{AgentCall, ErrorCode, Operation, ReplyMode, SendParams, WireMessage},
     sync::lock,
@@ -72,6 +73,7 @@ pub struct Client {
     transport: Arc<dyn Transport>,
     auth: Auth,
     card_cache: CardCache,
+    card_keys: CardKeys,
     scans: Scans,
     /// Until when the agent has asked not to be read from.
     resting_until: Mutex<Option<Instant>>,
@@ -137,6 +139,7 @@ impl Client {
             transport,
             auth,
             card_cache: CardCache::default(),
+            card_keys: CardKeys::parse(&connection.card_keys)?,
             scans: Scans::default(),
             resting_until: Mutex::default(),
             caps_history: AtomicBool::new(false),

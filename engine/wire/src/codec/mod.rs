@@ -22,6 +22,7 @@ pub(crate) mod part;
 mod read_call;
 pub(crate) mod read_error;
 pub(crate) mod read_reply;
+pub(crate) mod signature;
 mod usage;
 pub(crate) mod write_call;
 mod write_reply;

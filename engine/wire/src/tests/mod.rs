@@ -7,6 +7,7 @@ mod probing;
 mod reading;
 mod round_trips;
 mod searching;
+mod signatures;
 mod streams;
 mod writing;
 

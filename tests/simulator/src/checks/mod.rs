@@ -17,7 +17,7 @@ mod written_first;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use a2a_ledger::{Ask, ConversationState, Ledger, Reader};
+use a2a_ledger::{Ask, ConversationState, Ledger, LogError, Reader};
 use log::simulation;
 use projections::{Lookup, Turn};
 
@@ -48,8 +48,12 @@ use ensure;
 
 /// Reads every conversation. A log that cannot be read has lost what was written to it.
 pub fn read_all(sim: &Sim, reader: &Reader) -> Option<States> {
-    let states =
-        reader.conversations().map(|state| state.map(|state| (state.id.clone(), state))).collect::<Result<_, _>>();
+    // A state reads its large parts on demand, which would ask the disk while a checker has the world. Records are whole.
+    let whole = |state: ConversationState| {
+        let records = reader.records(&state.id)?;
+        Ok((state.id, ConversationState::fold(&records).expect("these records have just been folded")))
+    };
+    let states = reader.conversations().map(|state| whole(state?)).collect::<Result<_, LogError>>();
     states
         .inspect_err(|error| sim.world().breach(Promise::WrittenFirst, format!("the log is unreadable: {error}")))
         .ok()
