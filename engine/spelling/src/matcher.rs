@@ -67,7 +67,7 @@ impl ValueMatcher {
                 };
                 let (leaf, needs_no_label) = add_needles(false);
                 leaves.insert(leaf, needs_no_label);
-                signs.insert(if needs_no_label && !sensitive && is_everyday(text) {
+                signs.insert(if needs_no_label && !sensitive && is_everyday(label, text) {
                     add_needles(true).0
                 } else {
                     leaf

@@ -148,6 +148,14 @@ fn an_everyday_word_is_a_disclosure_only_where_it_stands_as_the_facts_value() {
 }
 
 #[test]
+fn a_name_in_small_letters_is_a_disclosure() {
+    let text = "Please email okonkwo in berlin about the salvage";
+    let found = |name, value: &str| !Story::default().fact(name, value).send(text, vec![]).facts().is_empty();
+    assert!(found("city", "berlin") && found("customer", "okonkwo"));
+    assert!(!found("contact", "email") && !found("claim_type", "salvage"));
+}
+
+#[test]
 fn a_sensitive_value_is_a_disclosure_however_common_a_word_it_is() {
     let mut story = Story::default();
     story.send("She has diabetes, I think", vec![]).fact("diagnosis", "diabetes");
