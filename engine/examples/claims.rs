@@ -67,12 +67,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 /// The ledger asks this about every turn, so the console and the command line cannot get round it either.
 fn judge(proposal: &Proposal) -> Verdict {
-    let amount = proposal.draft.parts.iter().find_map(|part| part.as_data()?["amount"].as_u64());
-    match amount {
+    // Every part is read, or a small amount could carry a large one past the check.
+    let amounts = proposal.draft.parts.iter().filter_map(|part| Some(part.as_data()?.get("amount")?.as_u64()));
+    let amounts = Vec::from_iter(amounts);
+    match amounts.as_slice() {
         _ if proposal.agent != "payments" => Verdict::Allow,
-        Some(..=1000) => Verdict::Allow,
-        Some(_) => Verdict::hold_for(2, "a payment over 1,000"),
-        None => Verdict::deny("a payment needs an amount"),
+        [Some(..=1000)] => Verdict::Allow,
+        [Some(_)] => Verdict::hold_for(2, "a payment over 1,000"),
+        _ => Verdict::deny("a payment needs exactly one amount"),
     }
 }
 
@@ -104,7 +106,7 @@ struct Filing {
     iban: String,
 }
 
-/// A client that gets no response files the claim again, which changes nothing.
+/// A client that gets no response files the claim again, which changes nothing. Another account or amount is refused.
 async fn file(
     Extension(staff): Extension<Staff>,
     Path(id): Path<String>,
@@ -112,7 +114,7 @@ async fn file(
 ) -> Handled<StatusCode> {
     let opening = staff.ledger.conversation(id).label("kind", "claim").agents(["fraud", "payments"]);
     let claim = opening.subject(filing.customer).by(&staff.name).open().await?;
-    claim.record(Fact::new("iban", filing.iban).share("payments").sensitive()).by(&staff.name).await?;
+    claim.record(Fact::new("iban", filing.iban).share("payments").sensitive()).by(&staff.name).key("iban").await?;
     let filed = Note::new("filing", filing.story).data(json!({"amount": filing.amount}));
     claim.note(filed).by(&staff.name).reason("as the customer told it").key("filing").await?;
     tokio::spawn(settle_or_report(claim));
@@ -157,7 +159,9 @@ async fn settle(claim: &Conversation) -> Result<(), Error> {
         return claim.end(End::Escalated).await.map(drop);
     }
 
-    let payment = claim.send("payments", Part::data(json!({"amount": amount}))).key("pay").start().await?;
+    // It goes in the name of whoever filed the claim, who therefore cannot approve it.
+    let payment = claim.send("payments", Part::data(json!({"amount": amount}))).by(&*filing.by);
+    let payment = payment.key("pay").start().await?;
     match claim.outcome_once_decided(payment.turn()).await? {
         Outcome::Completed(_) => claim.end(End::Done).reason("paid").await.map(drop),
         Outcome::Failed(_) => claim.end(End::Escalated).reason("not paid").await.map(drop),

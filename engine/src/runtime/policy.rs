@@ -26,12 +26,13 @@ use super::Engine;
 /// use a2a_ledger::{Ledger, Proposal, Verdict};
 ///
 /// let builder = Ledger::builder("./ledger").policy(|proposal: Proposal| async move {
-///     let amount = proposal.draft.parts.iter().find_map(|part| part.as_data()?["amount"].as_f64());
-///     Ok(match amount {
+///     let amounts = proposal.draft.parts.iter().filter_map(|part| Some(part.as_data()?.get("amount")?.as_f64()));
+///     let amounts = Vec::from_iter(amounts);
+///     Ok(match amounts.as_slice() {
 ///         _ if proposal.agent != "payments" => Verdict::Allow,
-///         Some(..=1000.0) => Verdict::Allow,
-///         Some(_) => Verdict::hold_for(2, "a payment over 1,000"),
-///         None => Verdict::deny("a payment needs an amount"),
+///         [Some(..=1000.0)] => Verdict::Allow,
+///         [Some(_)] => Verdict::hold_for(2, "a payment over 1,000"),
+///         _ => Verdict::deny("a payment needs exactly one amount"),
 ///     })
 /// });
 /// ```

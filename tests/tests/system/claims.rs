@@ -133,6 +133,28 @@ async fn a_claim_is_checked_approved_and_paid_once_through_a_kill_at_each_step()
 }
 
 #[tokio::test]
+async fn a_clerk_cannot_approve_their_claim_change_its_account_or_hide_an_amount() {
+    let sandbox = Sandbox::new();
+    let fraud = agent(Steps::new().artifact("risk", ["low risk"]).complete()).await;
+    let bank = agent(Steps::new().complete()).await;
+    let service = Service::start(&sandbox, [&fraud, &bank]).await;
+    service.file("c-17", 9000).await;
+    service.until_held().await;
+    assert_eq!(service.approve("clerk@acme").await, 409);
+
+    let filing =
+        json!({"customer": "customer-42", "story": "A pipe burst", "amount": 9000, "iban": "NL91ABNA0417164300"});
+    assert_eq!(service.post("clerk@acme", "/claims/c-17", filing).await, 409);
+
+    let parts = json!([{"data": {"amount": 5}}, {"data": {"amount": 9000}}]);
+    let send = json!({"conversation": "c-18", "agent": "payments", "text": "Pay", "parts": parts});
+    let (_, turn) = service.ask("clerk@acme", Method::POST, "/console/api/v1/send", send.to_string()).await;
+    assert!(turn.contains("exactly one amount"), "{turn}");
+    assert!(bank.journal().ran.is_empty());
+    service.process.kill().await;
+}
+
+#[tokio::test]
 async fn small_claims_are_each_paid_once_wherever_a_kill_falls() {
     let sandbox = Sandbox::new();
     let fraud = agent(Steps::new().artifact("risk", ["low risk"]).complete()).await;

@@ -189,7 +189,8 @@ impl ItemCard<'_> {
             form.wide[*action == Action::Answer] method="post" action=(self.form.action) {
                 (self.form.fields())
                 input type="hidden" name="item" value=(self.name());
-                @if let Some(request) = &self.waiting.approval { input type="hidden" name="draft" value=(request.draft.id); }
+                // A redraw keeps the value of a field with an id, so a draft that changes under the reader is refused.
+                @if let Some(request) = &self.waiting.approval { input id={ (id) "-draft" } type="hidden" name="draft" value=(request.draft.id); }
                 span.joined {
                     (input)
                     button.primary[primary] id={ (id) "-go" } name="action" value=(value)

@@ -36,6 +36,7 @@ async fn the_card_shows_what_will_go_and_its_button_approves_only_that() {
     for shown in ["Pay &lt;b&gt;", "Mallory", "a lot", agent.url(), ">Approve<", ">Deny<"] {
         assert!(page.contains(shown), "{shown} is not in {page}");
     }
+    assert!(page.contains(r#"-Approve-draft" type="hidden" name="draft""#), "a redraw would swap the draft");
 
     served.call("fact", json!({"conversation": CHAT, "name": "iban", "value": "DE02", "share": [AGENT]})).await;
     assert!(served.post("/act", format!("once=n1&{stale}")).await.is(409).text.contains("has changed"));
