@@ -127,6 +127,11 @@ lint() {
     check_types python-v1 python_v1.py
     check_types python-v1 python_client.py
     check_types python-v03 python_v03.py
+    check_types python-v1 callers/sdk_v1.py
+    check_types python-v03 callers/sdk_v03.py
+    check_types adk callers/adk_remote.py
+    check_types adk ../../docs/adk_guard.py
+    check_types aws_strands callers/strands_remote.py
     check_types a2akit a2akit_agent.py
     for name in $frameworks; do
         check_types "$name" "frameworks/$name.py"

@@ -4,8 +4,8 @@ use std::{borrow::BorrowMut, collections::BTreeMap};
 
 use crate::{
     AgentName, Anomaly, AnomalyKind, AskedQuestion, ContextId, ConversationState, Ending, Escalation, FactName, KeyUse,
-    Phase, Policy, QuestionId, Reason, RefusedMessage, Seed, StoredFact, StreamBody, Task, TaskId, Thread, Turn,
-    TurnGroup, TurnNumber, finder::Finder, hosted::HostedContext, memo::Memo, untold,
+    Part, Phase, Policy, QuestionId, Reason, RefusedMessage, Seed, StoredFact, StreamBody, Task, TaskId, Thread, Turn,
+    TurnGroup, TurnNumber, finder::Finder, gateway::GatewayRequest, hosted::HostedContext, memo::Memo, untold,
 };
 
 /// The inside of a [`ConversationState`]. `a2a-ledger` does not export this trait, so it may change in any release.
@@ -209,6 +209,27 @@ pub trait Lookup: BorrowMut<ConversationState> {
     /// Who started a task through the gateway, if anyone did.
     fn gateway_caller(&self, task: &Task) -> Option<&str> {
         Some(&self.turn(*task.turns.first()?)?.gateway_request()?.caller)
+    }
+
+    /// The ids that a caller of the gateway wrote itself, as one part to be searched for facts. The agent's own are left
+    /// out, since a short value can occur in a random id by chance.
+    fn chosen_ids(&self, agent: &str, request: &GatewayRequest) -> Option<Part> {
+        let is_agents = |id: &ContextId| {
+            let contexts = self.threads().get(agent).map_or(&[][..], |thread| &thread.contexts);
+            let index = contexts.iter().rposition(|context| context.id.as_ref() == Some(id));
+            let first = index.and_then(|index| self.turns_in(TurnGroup::InContext(agent.into(), index)).next());
+            first.is_some_and(|turn| turn.gateway_request().is_none_or(|it| it.context.as_ref() != Some(id)))
+        };
+        let context = request.context.iter().filter(|id| !is_agents(id)).map(|id| id.as_str());
+        let tasks = request.references.iter().filter(|id| self.task(agent, id).is_none()).map(|id| id.as_str());
+        let ids = Vec::from_iter(context.chain(tasks));
+        (!ids.is_empty()).then(|| Part::data(serde_json::json!(ids)))
+    }
+
+    /// All that a turn's request says beside its parts, to be searched for facts.
+    fn sent_beside(&self, turn: &Turn) -> Vec<Part> {
+        let ids = turn.gateway_request().and_then(|request| self.chosen_ids(&turn.agent, request));
+        turn.sent_extras().as_part().into_iter().chain(ids).collect()
     }
 
     /// The latest turn that reached a task.

@@ -180,8 +180,8 @@ impl AgentTold {
                 }
             }
         }
-        let extras = turn.sent_extras().as_part();
-        let mut versions = versions_in(finder, turn.sent_parts().chain(&extras), declared);
+        let beside = conversation.sent_beside(turn);
+        let mut versions = versions_in(finder, turn.sent_parts().chain(&beside), declared);
         let mut possible = Versions::new();
         for disclosure in &turn.earlier_disclosures {
             if let Disclosure::Fact { name, version } = disclosure {

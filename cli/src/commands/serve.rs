@@ -112,7 +112,7 @@ fn announce(address: SocketAddr, gateway: Option<SocketAddr>, made: Option<&str>
     }
     let gateway_url = gateway.map(|address| format!("http://{address}"));
     if let Some(url) = &gateway_url {
-        text.blank().line(bold("The gateway") + " has each agent at " + accent(format!("{url}/agents/NAME")) + ".");
+        text.blank().line(bold("The gateway") + " has each agent at " + accent(format!("{url}/agents/NAME/")) + ".");
     }
     text.blank().line("Other commands work beside it. Ctrl-C stops it, and loses nothing.");
     if [address].iter().chain(&gateway).any(|address| !address.ip().is_loopback()) {

@@ -129,6 +129,12 @@ impl Decider<'_> {
         if !new.withheld.is_empty() {
             return Err(self.refuse(agent, new.withheld.clone()));
         }
+        if let Some(ids) = new.gateway.as_ref().and_then(|request| self.state.chosen_ids(&agent, request)) {
+            let facts = guard::spelled_out(self.state, &agent, [&ids], &[]);
+            if !facts.is_empty() {
+                return Err(self.refuse(agent, facts));
+            }
+        }
         if let Some(granted) = new.confirm {
             parts = confirmation_parts(question_of(self.state, &target), granted)?;
         }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{Decider, Refusal, accept, commands::hash};
 
-/// A framework runs a step again within about this time. A later identical request is more likely meant.
+/// A framework runs a step again within about this time of its outcome. A later identical request is more likely meant.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(10 * 60);
 
 /// What two requests share if they differ only in their message ids and their metadata, which frameworks make anew.
@@ -85,8 +85,9 @@ impl Decider<'_> {
         let request = new.gateway.as_deref()?.clone();
         let digest = digest(&new.target, &request, &self.state.subjects, &new.parts);
         let earlier = self.state.turns_in(TurnGroup::Requesting(digest.clone())).next_back();
-        let is_recent =
-            earlier.is_some_and(|it| self.now.since(it.accepted_at.max(it.received.last_at)) < REPEAT_WINDOW);
+        let is_recent = earlier.is_some_and(|it| {
+            !it.is_settled() || self.now.since(it.accepted_at.max(it.received.last_at)) < REPEAT_WINDOW
+        });
         let may_repeat = request.seen_elsewhere || (is_recent && new.concealed.is_none());
         self.emit(Event::Gateway { turn, event: GatewayEvent::Received { request, digest } });
         if may_repeat {

@@ -34,8 +34,8 @@ pub(super) fn revoked(state: &ConversationState, agent: &str, disclosures: &[Dis
 
 /// What a turn would give away if it left now. Releases can change while a turn waits, so each attempt asks again.
 pub(super) fn forbidden_facts(state: &ConversationState, turn: &Turn) -> Vec<FactName> {
-    let extras_part = turn.sent_extras().as_part();
-    let sent = turn.sent_parts().chain(&extras_part);
+    let beside = state.sent_beside(turn);
+    let sent = turn.sent_parts().chain(&beside);
     let mut facts = BTreeSet::from_iter(spelled_out(state, &turn.agent, sent, &turn.submission.disclosures));
     // The engine gives only what is released. A caller may write any value that is not sensitive.
     if turn.submission.origin != Origin::Caller {

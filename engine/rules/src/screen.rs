@@ -40,8 +40,9 @@ impl Screening {
             let parts = self.secret.as_ref().unwrap_or(&new.parts);
             let (agent, added) = accept::added_parts(state, new, parts);
             let extras_part = new.extras.as_part();
+            let ids = agent.as_ref().zip(new.gateway.as_ref()).and_then(|(agent, it)| state.chosen_ids(agent, it));
             let finder = agent.map(|agent| self.elsewhere.withheld_from(&agent, state)).unwrap_or_default();
-            new.withheld = names(&finder, parts.iter().chain(&added).chain(&extras_part));
+            new.withheld = names(&finder, parts.iter().chain(&added).chain(&extras_part).chain(&ids));
         }
         let decision = decide(state, &self.input, now)?;
         // The message is stored empty, since erasing the conversation that owns the value would miss a copy here.
@@ -49,6 +50,10 @@ impl Screening {
         {
             new.parts.clear();
             new.extras = Extras::default();
+            if let Some(request) = &mut new.gateway {
+                request.context = None;
+                request.references.clear();
+            }
         }
         Ok((self.input, decision))
     }
@@ -59,8 +64,8 @@ impl Screening {
         let facts = state.turn(number).and_then(|turn| {
             let mut leaving = turn.clone();
             leaving.address = Address::Fixed(envelope_if_it_left(state, turn, now)?);
-            let extras_part = leaving.sent_extras().as_part();
-            let parts = secret.iter().flatten().chain(leaving.sent_parts()).chain(&extras_part);
+            let beside = state.sent_beside(&leaving);
+            let parts = secret.iter().flatten().chain(leaving.sent_parts()).chain(&beside);
             Some(names(&elsewhere.withheld_from(&turn.agent, state), parts)).filter(|facts| !facts.is_empty())
         });
         let input = facts.map_or(ready, |facts| Input::Withheld { turn: number, facts });

@@ -1,6 +1,6 @@
 //! Serves each configured agent to any A2A client, and takes each message as an ordinary turn.
 //!
-//! A service in any language changes one URL, to `/agents/NAME` on the gateway. Its messages are then written first,
+//! A service in any language changes one URL, to `/agents/NAME/` on the gateway. Its messages are then written first,
 //! guarded, approved and recovered, and a repeat runs nothing. The gateway speaks A2A 1.0 and 0.3, over JSON-RPC and
 //! REST, whatever the agent speaks.
 //!

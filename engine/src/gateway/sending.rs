@@ -165,8 +165,8 @@ impl Call {
         let digest = rules::gateway::digest(&new.target, request, &BTreeSet::from_iter(subject), &new.parts);
         let message = request.message_id.clone();
         let now = self.engine().world.now();
-        let (found, began) = (self.engine().log)
-            .read(move |reader| Ok((reader.find(&message)?, log::hosted::last_opened_with(reader, &digest)?)))
+        let (found, active) = (self.engine().log)
+            .read(move |reader| Ok((reader.find(&message)?, log::hosted::last_active_with(reader, &digest, now)?)))
             .await?;
         let is_same =
             |turn: &projections::Turn| turn.gateway_request().is_some_and(|it| it.message_id == request.message_id);
@@ -175,7 +175,7 @@ impl Call {
         {
             return Ok(earlier.id.clone());
         }
-        request.seen_elsewhere = began.is_some_and(|began| now.since(began) < REPEAT_WINDOW);
+        request.seen_elsewhere = active.is_some_and(|active| now.since(active) < REPEAT_WINDOW);
         Ok(naming::conversation(&[&self.caller, &self.agent, key.unwrap_or(&request.message_id)]))
     }
 }

@@ -89,8 +89,9 @@ impl HostedIndex<'_> {
     }
 }
 
-/// When the latest of the recent conversations that have this id was opened. It unseals nothing.
-pub fn last_opened_with(reader: &Reader, id: &str) -> Result<Option<Timestamp>> {
+/// When the latest of the recent conversations that have this id was last active, which is `now` if it has unfinished
+/// work. It unseals nothing.
+pub fn last_active_with(reader: &Reader, id: &str, now: Timestamp) -> Result<Option<Timestamp>> {
     reader.view(|view| {
         let hash = index::id_hash(view.secrets()?, id);
         let epoch = index::epoch(view.head()?);
@@ -99,7 +100,8 @@ pub fn last_opened_with(reader: &Reader, id: &str) -> Result<Option<Timestamp>> 
             let end = [&start[..], &[u8::MAX; 8]].concat();
             let span = (Bound::Included(&start[..]), Bound::Excluded(&end[..]));
             if let Some((key, _)) = view.tables.scan(Table::Ids, span, ScanOrder::Descending, 1)?.pop() {
-                return Ok(view.tail(index::number(Table::Ids, &key)?)?.map(|tail| tail.standing.opened_at));
+                let standing = view.tail(index::number(Table::Ids, &key)?)?.map(|tail| tail.standing);
+                return Ok(standing.map(|it| if it.busy || it.attention { now } else { it.updated_at }));
             }
         }
         Ok(None)

@@ -3,6 +3,7 @@
 use projections::gateway::GatewayRequest;
 
 use super::*;
+use crate::Fact;
 
 impl Story {
     fn call(&mut self, id: &str, text: &str, context: Option<&str>, task: Option<&str>) -> CommandResult {
@@ -41,13 +42,26 @@ fn a_message_id_stands_for_one_turn() {
 }
 
 #[test]
-fn an_identical_request_is_flagged_for_ten_minutes() {
+fn an_identical_request_is_flagged_until_ten_minutes_after_the_outcome() {
     let mut story = Story::new();
-    for (id, pause) in [("m1", 599), ("m2", 600), ("m3", 0)] {
-        story.call(id, "Pay", Some("c1"), None).unwrap();
+    for (number, task, pause) in [(1, Some("t1"), 599), (2, Some("t2"), 600), (3, None, 700), (4, None, 0)] {
+        story.call(&format!("m{number}"), "Pay", Some("c1"), None).unwrap();
+        if let Some(task) = task {
+            story.deliver(number, task, completed());
+        }
         story.wait(pause);
     }
-    assert_eq!([1, 2, 3].map(|turn| story.turn(turn).gateway.as_ref().unwrap().may_repeat), [false, true, false]);
+    let flagged = [1, 2, 3, 4].map(|turn| story.turn(turn).gateway.as_ref().unwrap().may_repeat);
+    assert_eq!(flagged, [false, true, false, true]);
+}
+
+#[test]
+fn the_guard_reads_a_context_that_the_caller_chose_again_as_the_turn_leaves() {
+    let mut story = Story::new();
+    story.call("m1", "Pay", Some("user-X1234567"), None).unwrap();
+    story.record(Fact::new("passport", "X1234567").sensitive()).unwrap();
+    assert_eq!(refusal(story.call("m2", "Pay", Some("user-X1234567"), None)), "sensitive");
+    assert!(!story.leave(1));
 }
 
 #[test]

@@ -4,6 +4,8 @@
 
 mod commands;
 #[cfg(unix)]
+mod gateway;
+#[cfg(unix)]
 mod service;
 
 use std::{

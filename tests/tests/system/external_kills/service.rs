@@ -1,6 +1,6 @@
 //! `serve` is killed under load: many users give it commands through its socket, as the command line does.
 
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 use a2a_ledger::{
     End, Reason, Status,
@@ -9,35 +9,50 @@ use a2a_ledger::{
 };
 use a2a_ledger_tests::{Running, soon};
 use futures::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use super::{Round, TURNS, in_rounds};
 
-const USERS: usize = 32;
+pub(super) const USERS: usize = 32;
 
-struct Load<'a> {
+pub(super) struct Load<'a> {
     round: &'a Round,
     /// How many processes have said that they serve.
-    lives: watch::Sender<usize>,
+    pub lives: watch::Sender<usize>,
     /// How many commands have been answered.
-    answers: watch::Sender<usize>,
+    pub answers: watch::Sender<usize>,
+    /// The URL of the latest process's gateway.
+    pub gateway: RefCell<String>,
 }
 
-impl Load<'_> {
-    fn spawn(&self) -> Running {
-        self.round.sandbox.spawn(&["serve", "--listen", "127.0.0.1:0", "--json"])
+impl<'a> Load<'a> {
+    pub fn new(round: &'a Round) -> Self {
+        Self { round, lives: watch::Sender::new(0), answers: watch::Sender::new(0), gateway: RefCell::default() }
     }
 
-    async fn serve(&self) -> Running {
+    fn spawn(&self) -> Running {
+        self.round.sandbox.spawn(&[
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--gateway",
+            "127.0.0.1:0",
+            "--anonymous",
+            "--json",
+        ])
+    }
+
+    pub async fn serve(&self) -> Running {
         let mut service = self.spawn();
-        service.line().await;
+        let announced: Value = serde_json::from_str(&service.line().await).unwrap();
+        self.gateway.replace(announced["gateway"].as_str().unwrap().to_owned());
         self.lives.send_modify(|lives| *lives += 1);
         service
     }
 
     /// Kills one process after another, and gives the last, which is left to finish the work.
-    async fn kill_all(&self, first: Running) -> Running {
+    pub async fn kill_all(&self, first: Running) -> Running {
         let mut service = first;
         while !self.round.is_over() {
             // Counted in answers, so that work gets done on a machine of any speed. With none, it is still recovering.
@@ -107,7 +122,7 @@ impl Load<'_> {
 #[ignore = "needs Python and Node"]
 async fn kills_under_load_duplicate_nothing_and_lose_nothing() {
     let cut_short = in_rounds(10, async |round| {
-        let load = Load { round, lives: watch::Sender::new(0), answers: watch::Sender::new(0) };
+        let load = Load::new(round);
         let first = load.serve().await;
         let client = Client::connect(round.sandbox.ledger()).await.expect("it serves its socket");
         let (last, _) = tokio::join!(load.kill_all(first), join_all((0..USERS).map(|_| load.converse(&client))));

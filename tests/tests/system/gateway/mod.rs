@@ -1,6 +1,10 @@
 //! The gateway: what passes through, repeats, callers, and turns that wait for a person.
 
 mod callers;
+#[cfg(unix)]
+mod external_clients;
+#[cfg(unix)]
+mod external_postgres;
 mod passing;
 mod repeats;
 mod waits;

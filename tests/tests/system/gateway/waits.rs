@@ -4,7 +4,7 @@ use a2a_ledger::{
     Agent, Fact, Resolve,
     testing::{Fault, Method},
 };
-use a2a_ledger_tests::{Expect, Sandbox, impatient};
+use a2a_ledger_tests::{AGENT, Expect, Sandbox, impatient};
 use serde_json::json;
 
 use super::{Served, asker};
@@ -23,7 +23,12 @@ async fn the_guard_and_the_budget_of_a_named_conversation_hold() {
 
     let mut beside = message("m0", "Hello", json!({}));
     beside["metadata"] = json!({"state": "X1234567"});
-    for params in [message("m1", "My passport is X1234567", json!({})), beside] {
+    for params in [
+        message("m1", "My passport is X1234567", json!({})),
+        message("m1", "Hello", json!({"contextId": "user-X1234567"})),
+        message("m1", "Hello", json!({"referenceTaskIds": ["X1234567"]})),
+        beside,
+    ] {
         let refusal = ana.open("SendMessage", params).await.json().await["error"].take();
         let text = refusal["message"].as_str().unwrap();
         assert!(refusal["code"] == -32602 && text.contains("passport") && !text.contains("X1234567"), "{refusal}");
@@ -37,6 +42,29 @@ async fn the_guard_and_the_budget_of_a_named_conversation_hold() {
 
     trip.extend(1, Default::default()).must().await;
     assert_eq!(result(&ana.get(&task).await), "From Berlin");
+}
+
+#[tokio::test]
+async fn an_id_that_the_caller_chose_is_guarded_by_subject_and_counts_as_told_but_the_agents_own_does_not() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let served = Served::start(&sandbox, agent.url()).await;
+    let trip = served.ledger.conversation("trip").subject("traveller").open().must().await;
+    trip.record(Fact::new("passport", "X1234567").sensitive()).must().await;
+    let elsewhere = served.caller("ana").with("A2A-Ledger-Subject: traveller");
+    assert_eq!(elsewhere.error("SendMessage", message("m1", "Hello", json!({"contextId": "X1234567"}))).await, -32602);
+    assert_eq!(agent.journal().ran.len(), 0);
+
+    let ana = served.caller("ana").with(IN_TRIP);
+    trip.record(Fact::new("account", "AC998877").on_request(AGENT).sensitive()).must().await;
+    ana.send("m2", "To Rome", json!({"contextId": "user-AC998877"})).await;
+    let told = projections::told::Told::of(&sandbox.stored("trip"));
+    assert_eq!(Vec::from_iter(told.agents.values().flat_map(|it| &it.facts).map(|it| it.name.as_str())), ["account"]);
+
+    let task = ana.send("m3", "To Lisbon", json!({})).await;
+    trip.record(Fact::new("code", task["contextId"].as_str().unwrap()).sensitive()).must().await;
+    let done = ana.send("m4", "Berlin", json!({"taskId": task["id"], "contextId": task["contextId"]})).await;
+    assert_eq!(result(&done), "From Berlin");
 }
 
 #[tokio::test]

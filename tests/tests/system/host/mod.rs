@@ -53,7 +53,7 @@ impl Served {
         Self { ledger, host, address }
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }
 
