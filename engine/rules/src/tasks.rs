@@ -74,7 +74,12 @@ impl Decider<'_> {
             let adds_metadata = !at_rest
                 && task.state == status.state
                 && status.annotation.as_ref().is_some_and(|it| it.metadata.iter().any(is_added));
-            if is_token || adds_metadata || is_news(self.state, task, &status, final_message.is_some()) {
+            // A snapshot may show a task that has only dropped its question. An event says that it has stopped again.
+            let asks_again = artifacts.is_none()
+                && following.is_some()
+                && final_message.is_none()
+                && is_wordless_wait(task, &status);
+            if is_token || adds_metadata || asks_again || is_news(self.state, task, &status, final_message.is_some()) {
                 final_message = self.change_task(agent, id, &status);
             }
         }
@@ -287,6 +292,12 @@ fn is_news(state: &ConversationState, task: &Task, status: &TaskStatus, just_sto
         _ if task.state_time.is_none() && status.time.is_some() => true,
         other => other != task.state || (!parts.is_empty() && parts != task.progress),
     }
+}
+
+/// Whether a status is a wait with no message, from after the status on record.
+fn is_wordless_wait(task: &Task, status: &TaskStatus) -> bool {
+    let is_newer = status.time.zip(task.state_time).is_some_and(|(time, known)| time > known);
+    is_newer && status.state.is_waiting() && status.message.as_ref().is_none_or(|message| message.parts.is_empty())
 }
 
 fn adds_progress(task: &Task, status: &TaskStatus) -> bool {

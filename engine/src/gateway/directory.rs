@@ -36,6 +36,10 @@ impl Call {
         if let Some(conversation) = self.recall("task", id) {
             return Ok(Holder::Caller(conversation, Anchor::Task(id.clone())));
         }
+        if let Some(conversation) = self.own_conversation_with(id).await? {
+            self.remember("task", id, &conversation);
+            return Ok(Holder::Caller(conversation, Anchor::Task(id.clone())));
+        }
         let holder = self.holder(id, |state| match state.task(&self.agent, id) {
             Some(task) => state.gateway_caller(task).map(|_| Anchor::Task(id.clone())),
             None => self.turn_behind(state, id).map(|turn| Anchor::Turn(turn.number)),
@@ -85,6 +89,28 @@ impl Call {
     fn turn_behind<'a>(&'a self, state: &'a ConversationState, id: &str) -> Option<&'a Turn> {
         let message = naming::message_behind(id)?;
         self.turns(state).find(|turn| turn.message_id == message)
+    }
+
+    /// Finds a task that another replica gave out. The engine keeps up with a long conversation, where the log would
+    /// read all of it again for each new task.
+    async fn own_conversation_with(&self, id: &TaskId) -> Result<Option<Arc<str>>> {
+        let sought = id.to_string();
+        let found = self.engine().log.read(move |reader| log::hosted::only_stream_with(reader, &sought)).await?;
+        let Some(stream) = found else { return Ok(None) };
+        let conversation = match self.recall("stream", &stream.to_string()) {
+            Some(known) => known,
+            None => match self.engine().log.read(move |reader| reader.id_of(stream)).await? {
+                Some(read) => Arc::from(read),
+                None => return Ok(None),
+            },
+        };
+        self.remember("stream", &stream.to_string(), &conversation);
+        let (caller, agent, id) = (self.caller.clone(), self.agent.clone(), id.clone());
+        let is_own = self.engine().wait(&conversation, move |live| {
+            let starter = live.state.task(&agent, &id).and_then(|task| live.state.gateway_caller(task));
+            Ok(Some(starter == Some(caller.as_str())))
+        });
+        Ok(is_own.await?.then_some(conversation))
     }
 
     /// The newest of the caller's conversations in which `look` finds the id.

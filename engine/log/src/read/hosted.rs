@@ -7,7 +7,7 @@ use projections::{
     hosted::{HostedContext, HostedTask},
 };
 
-use super::Reader;
+use super::{Reader, reader::streams_with};
 use crate::{
     error::{LogError, Result},
     format::{Rank, TaskRows, View, hosted, index, unless_erased},
@@ -87,6 +87,12 @@ impl HostedIndex<'_> {
             })
         })
     }
+}
+
+/// The internal id of the conversation that has this id, if only one does. It unseals nothing.
+pub fn only_stream_with(reader: &Reader, id: &str) -> Result<Option<u64>> {
+    let streams = reader.view(|view| streams_with(view, id))?;
+    Ok(streams.first().copied().filter(|_| streams.len() == 1))
 }
 
 /// When the latest of the recent conversations that have this id was last active, which is `now` if it has unfinished

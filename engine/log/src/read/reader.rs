@@ -335,7 +335,7 @@ impl Reader {
     }
 }
 
-fn streams_with(view: View, id: &str) -> Result<Vec<u64>> {
+pub(super) fn streams_with(view: View, id: &str) -> Result<Vec<u64>> {
     let mut streams = BTreeSet::from_iter(view.stream_of(id)?);
     let hash = index::id_hash(view.secrets()?, id);
     for epoch in id_filter::epochs(view, &hash)? {

@@ -32,6 +32,18 @@ fn the_old_question_or_none_after_an_answer_is_not_a_new_question() {
 }
 
 #[test]
+fn a_later_event_that_waits_with_no_words_ends_the_turn_though_the_task_never_worked() {
+    let waiting = |millis| at(status(TaskState::InputRequired, None), millis);
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "To Lisbon", "t1", waiting(10));
+    story.exchange(FLIGHTS, "Berlin", "t1", waiting(10));
+    story.hear(report("t1", [Update::Status(waiting(10))]));
+    assert!(!story.turn(2).is_settled());
+    story.hear(report("t1", [Update::Status(waiting(20))]));
+    assert_eq!(story.turn(2).state(), TurnState::InputRequired);
+}
+
+#[test]
 fn a_poll_that_shows_nothing_new_decides_nothing() {
     let mut story = running();
     let progress = || holding(status(TaskState::Working, Some(("m", "Searching"))), &["Lis"]);
