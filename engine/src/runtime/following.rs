@@ -155,11 +155,12 @@ impl Round {
         let mut ahead = None;
         match value {
             Ok(mut read) => {
-                ahead = streamed.clone().filter(|streamed| !reconcile(&mut read, streamed));
-                // A read with no question may be from before the agent began. Only the stream shows that it stopped.
                 let is_wordless = |it: &TaskStatus| it.state.is_waiting() && it.message.is_none();
-                let is_unclear = ahead.is_none() && read.status().is_some_and(is_wordless);
-                read.updates.extend(streamed.filter(|it| is_unclear && is_wordless(it)).map(Update::Status));
+                let stopped_wordless = streamed.as_ref().is_some_and(is_wordless);
+                ahead = streamed.filter(|streamed| !reconcile(&mut read, streamed));
+                // A read with no question may be from before the agent began. Only the stream shows that it stopped.
+                let stop = read.status().filter(|it| stopped_wordless && ahead.is_none() && is_wordless(it)).cloned();
+                read.updates.extend(stop.map(Update::Status));
                 report.updates.retain(|update| streamed_rest(update).is_none());
                 report.updates.extend(read.updates);
                 report.usage = read.usage.or(report.usage);

@@ -45,7 +45,11 @@ impl<'a> Load<'a> {
 
     pub async fn serve(&self) -> Running {
         let mut service = self.spawn();
-        let announced: Value = serde_json::from_str(&service.line().await).unwrap();
+        let mut announced = String::new();
+        while !announced.ends_with('}') {
+            announced += &service.line().await;
+        }
+        let announced: Value = serde_json::from_str(&announced).unwrap();
         self.gateway.replace(announced["gateway"].as_str().unwrap().to_owned());
         self.lives.send_modify(|lives| *lives += 1);
         service

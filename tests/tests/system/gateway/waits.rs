@@ -4,7 +4,7 @@ use a2a_ledger::{
     Agent, Fact, Resolve,
     testing::{Fault, Method},
 };
-use a2a_ledger_tests::{AGENT, Expect, Sandbox, impatient};
+use a2a_ledger_tests::{AGENT, Expect, RawAgent, RawReply, Sandbox, impatient};
 use serde_json::json;
 
 use super::{Served, asker};
@@ -124,4 +124,28 @@ async fn an_answer_to_a_task_that_the_agent_has_lost_starts_no_other() {
     agent.forget();
     assert_eq!(ana.error("SendMessage", message("m2", "Berlin", in_task(&task))).await, -32001);
     assert_eq!(agent.journal().ran.len(), 1);
+}
+
+#[tokio::test]
+async fn an_agent_that_waits_again_without_a_word_does_not_keep_its_caller_waiting() {
+    let mut messages = 0;
+    let agent = RawAgent::start(move |call| {
+        messages += usize::from(call.message().is_some());
+        let status =
+            json!({"state": "TASK_STATE_INPUT_REQUIRED", "timestamp": format!("2026-01-01T00:00:0{messages}Z")});
+        Some(match call.message() {
+            Some(_) => {
+                RawReply::events([json!({"statusUpdate": {"taskId": "t1", "contextId": "c1", "status": status}})])
+            }
+            None => RawReply::result(json!({"id": "t1", "contextId": "c1", "status": status})),
+        })
+    });
+    let agent = agent.await;
+    let sandbox = Sandbox::new();
+    let ana = Served::start(&sandbox, agent.url()).await.caller("ana");
+    let task = ana.send("m1", "To Lisbon", json!({})).await;
+    for text in ["Berlin", "Tomorrow", "By the window"] {
+        assert_eq!(state(&ana.send(text, text, in_task(&task)).await), "INPUT_REQUIRED");
+    }
+    assert_eq!(agent.sends().len(), 4);
 }
