@@ -123,6 +123,8 @@ impl Holder {
         let stored = match cx.open_reader().and_then(|reader| reader.conversation(&scope.conversation)) {
             Ok(Some(conversation)) => Ok(Some(conversation)),
             Err(erased @ LogError::Erased) => Err(Error::refused(erased.reason(), &erased).hint(erased.hint())),
+            // A service that has the keys would carry the request out, and this process would then report a failure.
+            Err(error @ (LogError::MasterKey(_) | LogError::KeyManager(_))) => Err(cx.explain(error)),
             // The writer may be able to mend what a reader cannot, and will say so if not.
             _ if verb.opens() => Ok(None),
             Ok(None) => Err(cx.unknown_conversation(&scope.conversation)),

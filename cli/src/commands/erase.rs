@@ -1,6 +1,9 @@
 //! `erase` and `receipts`
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use a2a_ledger::{
     audit::{Erased, Kept, Obstacle, Receipt, Selection},
@@ -10,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     context::Context,
-    error::{Exit, Result},
+    error::{Error, Exit, Result},
     output::{
         Line, Output, Text, accent, bad, bold, dim, good, warn,
         words::{count, list},
@@ -67,15 +70,20 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         yes: args.yes,
     };
     let reader = cx.reader()?;
-    let mut receipt = reader.erasure_under(&erase.selection()?, config.keeping.at_least, cx.now())?;
+    let selection = erase.selection()?;
+    let now = cx.now();
+    let mut receipt = reader.erasure_under(&selection, config.keeping.at_least, now)?;
     let masks = if cx.globals.reveal { BTreeMap::new() } else { reader.masks(&receipt)? };
     let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
     if args.yes {
+        let holder = Holder::find(|| Ok(config), cx).await?;
+        if matches!(holder, Holder::Service(_)) && !receipt.kept.is_empty() {
+            check_service_retains(&receipt, &reader.erasure_under(&selection, Duration::ZERO, now)?)?;
+        }
         // The stored receipt masks any id that names the person, so after a crash this is the only whole copy.
         for one in receipt.erased.iter().filter(|one| !one.already && !one.told.is_empty()) {
             cx.printer.note(&masked(&one.conversation, erased(one, dim("About to erase "))).text);
         }
-        let holder = Holder::find(|| Ok(config), cx).await?;
         receipt = holder.perform(writing::ledger_request(erase, args.by), cx).await?;
     }
 
@@ -96,6 +104,17 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let message = format!("Conversation \"{}\" {why}", unmet.conversation);
     let refusal = json!({"refused": {"reason": unmet.reason, "message": message, "hint": cx.command_line(&remedy)}});
     Ok(output.merged(masked(&unmet.conversation, Output::json(&refusal))).with_exit(Exit::NeedsPerson))
+}
+
+/// A service knows only the retentions on record, so it would erase what a setting made since its start keeps.
+fn check_service_retains(by_setting: &Receipt, by_record: &Receipt) -> Result<()> {
+    let retained = by_setting.kept.iter().filter(|kept| kept.reason == Obstacle::Retention);
+    let retained: BTreeSet<&str> = retained.map(|kept| kept.conversation.as_str()).collect();
+    if !by_record.erased.iter().any(|erased| retained.contains(erased.conversation.as_str())) {
+        return Ok(());
+    }
+    let message = "The running service does not have this configuration's minimum retention, so nothing was erased";
+    Err(Error::refused("retention", message).hint("Restart it with this configuration."))
 }
 
 /// Why it was kept, and the command that leads on from there.

@@ -93,6 +93,33 @@ async fn every_writing_command_reaches_the_service_and_needs_no_configuration() 
 }
 
 #[tokio::test]
+async fn a_command_without_the_master_key_fails_before_the_service_has_sent_anything() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::unaudited();
+    sandbox.configure_agent(agent.url(), "");
+    let (service, _) = serve(sandbox.command(&SERVE).env("A2A_LEDGER_MASTER_KEY", "ab".repeat(32))).await;
+
+    let refused = sandbox.json(2, &["send", CHAT, AGENT, "Pay"]).await;
+    assert!(refused.to_string().contains("is not set"), "{refused}");
+    assert_eq!(agent.journal().ran.len(), 0);
+    service.kill().await;
+}
+
+#[tokio::test]
+async fn a_service_is_not_asked_to_erase_what_a_retention_set_since_its_start_keeps() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("");
+    let (service, _) = serve(&mut sandbox.command(&SERVE)).await;
+    sandbox.json(0, &["open", CHAT]).await;
+    sandbox.json(0, &["end", CHAT, "--as", "done"]).await;
+
+    sandbox.configure("[retention]\nat_least = '1827 days'");
+    assert_eq!(sandbox.json(3, &["erase", CHAT, "--yes"]).await["refused"]["reason"], "retention");
+    assert_eq!(sandbox.stored(CHAT).id, CHAT);
+    service.kill().await;
+}
+
+#[tokio::test]
 async fn sigterm_stores_the_reply_that_is_on_its_way_and_exits_cleanly() {
     let agent = TestAgent::echo().start().await.unwrap();
     let reply = Gate::new();
