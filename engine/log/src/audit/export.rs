@@ -118,7 +118,7 @@ impl Reader {
                 _ => {}
             }
             for digest in cards.into_iter().filter(|_| detail == Detail::Full && against.is_none()) {
-                let Some(card) = self.card(&digest)? else { continue };
+                let Some(card) = view.card(&digest)? else { continue };
                 let card = serde_json::value::to_raw_value(&card).map_err(unwritten)?;
                 lines.write(&BundleLine::Card { digest, card })?;
             }

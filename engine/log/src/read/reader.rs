@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap, hash_map},
     fmt,
     path::Path,
+    rc::Rc,
     sync::{Arc, Mutex, PoisonError, RwLock},
 };
 
@@ -11,7 +12,7 @@ use projections::{ConversationState, LedgerEvent, Record, Timestamp, typed};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Within, guarded::Cache};
+use super::{Within, guarded::Cache, parts::SharedSnapshot};
 use crate::{
     error::{LogError, Result},
     format::{
@@ -19,7 +20,7 @@ use crate::{
         unless_erased, upgrade::ReadUpgrade,
     },
     place,
-    store::{ScanOrder, Table},
+    store::{ScanOrder, Snapshot, Table},
 };
 
 /// Reads a ledger, and never changes its files.
@@ -178,7 +179,8 @@ impl Reader {
             return Err(LogError::Confined.into());
         }
         // A long read must not keep an opening alive: its watchers learn that it was replaced when it is dropped.
-        let tables = self.storage().store.snapshot()?;
+        let tables: Rc<dyn Snapshot> = Rc::from(self.storage().store.snapshot()?);
+        let _shared = SharedSnapshot::of(self, tables.clone());
         let keys = self.storage().keys.clone();
         read(View { tables: &*tables, id: &self.0.identity.id, keys: keys.as_deref(), fetcher: Some(self) })
     }
@@ -325,13 +327,17 @@ impl Reader {
 
     /// The agent card that was in force for a [route](projections::Route::card), by its digest.
     pub fn card(&self, digest: &str) -> Result<Option<Value>, LogError> {
-        self.confined_view(|view, _| {
-            let Some(position) = view.note(&index::card(digest))? else { return Ok(None) };
-            match view.ledger_event(&view.checked_frame(position)?)? {
-                LedgerEvent::CardSeen { digest: stored, card, .. } if stored == digest => Ok(Some(card)),
-                _ => Err(LogError::BadIndex(Table::Notes.name())),
-            }
-        })
+        self.confined_view(|view, _| view.card(digest))
+    }
+}
+
+impl View<'_> {
+    pub(crate) fn card(self, digest: &str) -> Result<Option<Value>> {
+        let Some(position) = self.note(&index::card(digest))? else { return Ok(None) };
+        match self.ledger_event(&self.checked_frame(position)?)? {
+            LedgerEvent::CardSeen { digest: stored, card, .. } if stored == digest => Ok(Some(card)),
+            _ => Err(LogError::BadIndex(Table::Notes.name())),
+        }
     }
 }
 

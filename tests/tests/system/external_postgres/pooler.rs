@@ -1,6 +1,10 @@
 //! PgBouncer in transaction mode, where each transaction may run in another session.
 
-use a2a_ledger::{End, TurnState, audit::Selection, testing::TestAgent};
+use a2a_ledger::{
+    End, InboxFilter, TurnState,
+    audit::{Detail, Selection},
+    testing::{Steps, TestAgent},
+};
 use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Sandbox, soon};
 use futures::future::join_all;
 
@@ -54,4 +58,21 @@ async fn nothing_is_left_in_a_session_for_its_next_client() {
 
     assert_eq!(session(), before);
     ledger.shutdown().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+async fn the_inbox_and_an_export_need_only_one_session() {
+    let question = || "Which city? ".repeat(500) + "Say.";
+    let agent = TestAgent::scripted(move |_| Steps::new().ask(question())).start().await.unwrap();
+    let sandbox = Sandbox::at(Cluster::shared().new_pooled_ledger("one_session"));
+    let (ledger, chat) = sandbox.chat(agent.url()).await;
+    chat.send(AGENT, "A trip").must().await.is(TurnState::InputRequired);
+    soon(ledger.shutdown()).await;
+
+    let reader = sandbox.reader();
+    let inbox = reader.waiting(&InboxFilter::default()).unwrap();
+    assert_eq!(inbox.items[0].0.question, Some(question()));
+    let exported = reader.export(&Selection::Conversation(CHAT.into()), Detail::Full, std::io::sink()).unwrap();
+    assert_eq!(exported.conversations, 1);
 }
