@@ -182,6 +182,16 @@ impl Deferred {
     }
 }
 
+/// Whether any of them is a stand-in, which may have to read the log.
+pub fn any_deferred(parts: &[Part]) -> bool {
+    parts.iter().any(|part| matches!(part.0, Repr::Deferred(_)))
+}
+
+/// Fetches what each stand-in stands for, which its copies then have too. False if one cannot be read.
+pub fn fetch_all(parts: &[Part]) -> bool {
+    parts.iter().all(Part::is_readable)
+}
+
 impl Part {
     /// Whether it is not a stand-in whose content cannot be read.
     pub(crate) fn is_readable(&self) -> bool {

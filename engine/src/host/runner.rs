@@ -102,7 +102,12 @@ async fn run(reporter: Arc<Reporter>, context: ContextId, task: HostedTask, mut 
         }
         let references = references(service, address, &task).await?;
         let turn = Turn::new(reporter.clone(), context, task, references, request);
-        (service.work)(turn.ok_or("the task has no message to work on")?).await
+        let turn = turn.ok_or("the task has no message to work on")?;
+        let parts = turn.parts().to_vec();
+        if !service.engine().fetch(&parts).await {
+            return Ok(Done(failure(INTERRUPTED, "its message could not be read from the ledger")));
+        }
+        (service.work)(turn).await
     };
     let conclusion = match timeout(service.settings.limits.turn_time, AssertUnwindSafe(working).catch_unwind()).await {
         Ok(Ok(Ok(Done(conclusion)))) => conclusion,

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use projections::{
-    AgentName, CancelReply, ConversationState, Evidence, Finding, Input, Lookup, Reply, TaskId, TaskReport, Timestamp,
-    Turn, TurnNumber, reading,
+    Advice, AgentName, CancelReply, ConversationState, Evidence, Finding, Input, Lookup, Reply, TaskId, TaskReport,
+    Timestamp, Turn, TurnNumber, reading,
 };
 use rules::{self, Consultation, plan::Work};
 use wire::{About, CallContext, Client, EncodedCall, Observed, ReadError, SoughtMessage, Watchlist};
@@ -88,7 +88,8 @@ impl Round {
                 let proposal = Proposal::of(state, *turn)?;
                 Box::pin(async move {
                     self.wait().await;
-                    observed(self.engine.advisor.policy.ask(proposal).await, Vec::new())
+                    let is_whole = self.engine.fetch(&proposal.draft.parts).await;
+                    observed(self.engine.advisor.policy.ask(proposal, is_whole).await, Vec::new())
                 })
             }
             Work::Dispatch(turn) => Box::pin(self.dispatch(*turn)),
@@ -114,8 +115,14 @@ impl Round {
             &Work::Consult(question) => {
                 let advisor = self.engine.advisor.clone();
                 let consultation = Consultation::on(state, question, advisor.matcher.is_some())?;
-                let advice = advisor.advise(self.call.conversation, consultation);
-                Box::pin(async move { observed(Input::Advised { question, advice: advice.await }, Vec::new()) })
+                let engine = self.engine;
+                let conversation = self.call.conversation;
+                Box::pin(async move {
+                    let is_whole = engine.fetch(&consultation.question.message.parts).await;
+                    let advice =
+                        if is_whole { advisor.advise(conversation, consultation).await } else { Advice::default() };
+                    observed(Input::Advised { question, advice }, Vec::new())
+                })
             }
         })
     }

@@ -28,7 +28,7 @@ mod world;
 use std::sync::Arc;
 
 use log::Log;
-use projections::IssuedCommand;
+use projections::{IssuedCommand, Part, deferred};
 use rules::Ack;
 use tokio::sync::{oneshot, watch};
 
@@ -205,6 +205,16 @@ impl Engine {
         let (reply, answer) = oneshot::channel();
         self.post(id, Letter::Evict(reply)).await?;
         answer.await.map_err(|_| Error::Stopped)
+    }
+
+    /// Fetches those of `parts` that are still in the log, and says whether all could be read. Do this before giving
+    /// them to the embedder's code, which would take a placeholder for the part, and must not block its thread.
+    pub async fn fetch(&self, parts: &[Part]) -> bool {
+        if !deferred::any_deferred(parts) {
+            return true;
+        }
+        let parts = parts.to_vec();
+        self.log.read(move |_| Ok(deferred::fetch_all(&parts))).await.unwrap_or(false)
     }
 
     /// Why an actor dropped a letter.

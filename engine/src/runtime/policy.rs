@@ -114,10 +114,15 @@ impl Default for PolicyHook {
 }
 
 impl PolicyHook {
-    pub(super) async fn ask(&self, proposal: Proposal) -> Input {
+    /// A draft that is not whole gets no verdict, since that would also hold for the parts that the policy never saw.
+    pub(super) async fn ask(&self, proposal: Proposal, is_whole: bool) -> Input {
         let turn = proposal.turn;
         let draft = proposal.draft.id.clone();
-        let mut verdict = self.verdict_on(proposal).await;
+        let mut verdict = if is_whole {
+            self.verdict_on(proposal).await
+        } else {
+            Err("the message could not be read from the ledger".to_owned())
+        };
         let reason = match &mut verdict {
             Ok(Verdict::Hold(terms)) => Some(&mut terms.why),
             Ok(Verdict::Deny(why)) | Err(why) => Some(why),

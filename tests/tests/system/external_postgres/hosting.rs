@@ -8,6 +8,7 @@ use futures::future::join_all;
 use serde_json::json;
 use tokio::sync::watch;
 
+use super::schema;
 use crate::host::{Caller, Served, in_task, process::Killable, result, said, state};
 
 /// Works on each message until it is let go, and completes with the caller's token.
@@ -145,4 +146,22 @@ async fn a_kill_fails_only_the_killed_replicas_turn_in_a_context_whose_lease_ano
     desk.is_let_go.send_replace(true);
     ana.until(&kept, "COMPLETED").await;
     assert_eq!(*desk.ran.lock().unwrap(), ["Lisbon"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_turn_does_not_run_again_on_a_message_that_cannot_be_read() {
+    let url = Cluster::shared().new_ledger();
+    let sandbox = Sandbox::at(&url).without_audit();
+    let (mut doomed, sound) = doomed_and_sound("rerunnable", &url).await;
+    let ana = Caller::new(&sound.address(), "ana");
+    let task = ana.send("m1", "Lisbon", json!({})).await;
+    Caller::new(&doomed.address(), "ana").begin("m2", &"Berlin ".repeat(1000), in_task(&task)).await;
+    doomed.stopped().await;
+    Cluster::shared().sql(&format!("DELETE FROM {}.contents", schema(&url)));
+    doomed.kill().await;
+
+    eventually(async || sandbox.reader().busy().ok()?.conversations.is_empty().then_some(())).await;
+    assert_eq!(state(&ana.get(&task).await), "FAILED");
+    assert_eq!(sound.ran(), ["m1"]);
 }

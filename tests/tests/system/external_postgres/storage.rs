@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use a2a_ledger::{Fact, Ledger, LogError, Reader, TurnState, audit::Selection, testing::TestAgent};
-use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Running, Sandbox};
+use a2a_ledger::{
+    Fact, Ledger, LogError, Part, Proposal, Reader, Reason, TurnState, Verdict, audit::Selection, testing::TestAgent,
+};
+use a2a_ledger_tests::{AGENT, CHAT, Cluster, Expect, Judge, Running, Sandbox, soon};
 use futures::future::join_all;
 use projections::Lookup;
 use tokio::{
@@ -181,4 +183,31 @@ async fn a_copy_of_the_database_does_not_send_what_the_original_has_sent() {
     }
     assert_eq!(agent.journal().ran.len(), 1);
     assert_eq!(copy.reader().copy_sign(), Ok(None));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn the_policy_is_not_asked_about_a_message_while_that_cannot_be_read() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let cluster = Cluster::shared();
+    let url = cluster.new_ledger();
+    let schema = schema(&url);
+    let sandbox = Sandbox::at(&url);
+    let builder = || sandbox.builder().agent(AGENT, agent.url());
+    let (ledger, chat) = Sandbox::open(builder().policy(|_| std::future::pending())).await;
+    chat.send(AGENT, "Pay 9000. ".repeat(500)).start().must().await;
+    soon(ledger.shutdown()).await;
+
+    cluster.sql(&format!("CREATE TABLE {schema}.away AS TABLE {schema}.contents; DELETE FROM {schema}.contents"));
+    let (_ledger, chat) = Sandbox::open(builder().policy(|proposal: Proposal| async move {
+        let pays = Part::joined_text(&proposal.draft.parts).contains("Pay");
+        Ok(if pays { Verdict::deny("no payments") } else { Verdict::Allow })
+    }))
+    .await;
+    let state = sandbox.until(CHAT, |state| !state.view().escalations.is_empty()).await;
+    assert_eq!(state.view().escalations[0].reason, Reason::Policy);
+
+    cluster.sql(&format!("INSERT INTO {schema}.contents TABLE {schema}.away"));
+    chat.outcome_once_decided(1).must().await.is(TurnState::NotSent);
+    assert!(agent.journal().ran.is_empty());
 }
