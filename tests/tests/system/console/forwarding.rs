@@ -79,6 +79,7 @@ async fn every_writing_command_reaches_the_service_and_needs_no_configuration() 
     sandbox.json(0, &["end", CHAT, "--as", "done"]).await;
     sandbox.json(0, &["hold", CHAT]).await;
     sandbox.json(3, &["erase", CHAT, "--yes"]).await;
+    sandbox.json(0, &["erase", CHAT, "--withdraw"]).await;
     sandbox.json(0, &["hold", CHAT, "--release"]).await;
     let opened = sandbox.reader().records(CHAT).unwrap().remove(0);
     assert!(matches!(&opened.inputs()[0], Input::Command(order) if order.actor == "desk"));
