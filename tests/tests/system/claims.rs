@@ -51,7 +51,7 @@ impl<'a> Service<'a> {
     }
 
     async fn approve(&self, staff: &str) -> u16 {
-        self.post(staff, "/console/api/v1/approve", json!({"conversation": "c-17", "turn": 2, "detach": true})).await
+        self.post(staff, "/console/api/v1/approve", json!({"conversation": "c-17", "turn": 2})).await
     }
 
     async fn until_held(&self) {

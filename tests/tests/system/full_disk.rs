@@ -6,8 +6,8 @@ use projections::Lookup;
 use tokio::process::Command;
 
 const JOURNAL_BYTES: u64 = 1 << 20;
-/// More than the journal holds, and more than the log has room for unless its file grows.
-const BULK: usize = 1_200_000;
+/// Once packed, it is more than the journal holds, and more than the log has room for unless its file grows.
+const BULK: usize = 1_800_000;
 
 /// Text that does not compress.
 fn bulk() -> String {
