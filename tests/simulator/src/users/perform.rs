@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use a2a_ledger::{Conversation, End, Error, Fact, Ledger, LogError, Note, Outcome, Result, audit::Selection};
+use projections::deferred::fetch_all;
 use tokio::time::timeout;
 
 use super::{Act, Addressee, Desk, Party, choose::Chooser};
@@ -263,6 +264,13 @@ impl Visit {
     }
 
     fn witness(&self, outcomes: impl IntoIterator<Item = Outcome>) {
+        // A large part is read from the disk on demand, which a checker that has the world could not do.
+        let is_read = |outcome: &Outcome| {
+            let turn = outcome.turn();
+            let artifacts = turn.artifacts.iter().map(|artifact| &artifact.parts);
+            artifacts.chain([&turn.parts, &turn.question_parts, &turn.reply_parts]).all(|parts| fetch_all(parts))
+        };
+        let outcomes = Vec::from_iter(outcomes.into_iter().filter(is_read));
         self.note(|party, env| {
             for outcome in outcomes {
                 env.trace(format_args!("{} sees turn {} {}", party.id, outcome.turn().turn, outcome.turn().state));
