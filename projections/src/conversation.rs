@@ -127,6 +127,7 @@ impl ConversationState {
 
 /// What a stream holds besides its status, subjects, facts and keys, which both kinds have.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every stream is the larger kind")]
 pub enum StreamBody {
     /// A conversation of ours, in which we call agents.
     Ours(Dialogue),

@@ -180,13 +180,11 @@ impl Call {
     }
 }
 
-/// The sender's answer, or the first event of its stream. None until there is one.
-fn answer(
-    live: &LiveState,
-    number: TurnNumber,
-    mode: ReplyMode,
-    history: Option<usize>,
-) -> Result<Option<Result<(WireEvent, Option<Feed>), WireError>>> {
+/// The sender's answer, or the first event of its stream with what gives the rest.
+type Answer = Result<(WireEvent, Option<Feed>), WireError>;
+
+/// None until there is one.
+fn answer(live: &LiveState, number: TurnNumber, mode: ReplyMode, history: Option<usize>) -> Result<Option<Answer>> {
     let first = rules::named_turn(live.state, number)?;
     let shown = Shown::turn(live.state, caller::latest(live.state, number).unwrap_or(first));
     let is_delayed = matches!(first.phase, Phase::Queued { not_before: Some(_) });

@@ -57,7 +57,7 @@ impl LinkFactory {
         let Self { advised, approval_limit, needs_verdict, .. } = *self;
         let links = clients.into_iter().filter_map(|(name, client)| {
             let old = before.get(&name);
-            let Some((client, agent)) = client else { return Some((name, old?.clone())) };
+            let Some((client, agent)) = client else { return old.map(|old| (name, old.clone())) };
             let answers = self.answers.clone();
             let policy = Policy { answers, advised, approval_limit, needs_verdict, ..agent.clone().into() };
             Some((name, Arc::new(Link::new(client, policy, agent).replacing(old))))

@@ -10,6 +10,7 @@ use crate::error::Result;
 pub(crate) struct LiveState<'a> {
     pub state: &'a ConversationState,
     /// Its internal id, once it has a record.
+    #[cfg_attr(not(feature = "console"), allow(dead_code))]
     pub stream: Option<u64>,
     pub(super) jobs: &'a Jobs,
     pub(super) engine: &'a Engine,

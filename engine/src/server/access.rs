@@ -8,6 +8,7 @@ use super::UNAUTHENTICATED;
 use crate::check;
 
 pub(crate) enum Access {
+    #[cfg_attr(not(feature = "host"), allow(dead_code))]
     Open,
     Hook(Box<dyn Fn(Parts) -> BoxFuture<'static, Option<String>> + Send + Sync>),
 }

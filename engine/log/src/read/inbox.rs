@@ -89,7 +89,7 @@ struct Item {
 impl Item {
     /// Where a page that starts with it starts. It fits the 53 bits that JavaScript's numbers have.
     fn rank(&self) -> u64 {
-        self.since << TIE_BITS | self.stream % (1 << TIE_BITS)
+        (self.since << TIE_BITS) | (self.stream % (1 << TIE_BITS))
     }
 
     fn parse(key: &[u8]) -> Result<Self> {

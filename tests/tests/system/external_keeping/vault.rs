@@ -59,7 +59,7 @@ async fn vault_holds_the_master_key_and_the_signing_key() {
     let sandbox = Sandbox::unaudited();
     let agent = TestAgent::echo().start().await.unwrap();
     let mut vault = Server::start(&sandbox).await;
-    sandbox.configure_agent(&agent.url().to_string(), &(vault.settings() + "signing = 'signing'"));
+    sandbox.configure_agent(agent.url(), &(vault.settings() + "signing = 'signing'"));
     run(&sandbox, &[], 0, &["send", CHAT, AGENT, "Hello"]).await;
     let public_key = run(&sandbox, &[], 0, &["checkpoint", "--out", "first.json"]).await["public_key"].take();
 

@@ -55,7 +55,9 @@ async fn any_replica_answers_for_a_task_and_each_runs_the_messages_that_it_takes
     let mut stream = there.open("SubscribeToTask", json!({"id": first["id"]})).await;
     assert_eq!(state(&stream.event().await.unwrap()["task"]), "WORKING");
     desks[0].is_let_go.send_replace(true);
-    assert_eq!(stream.outline().await, [r#"set [{"text":"a token"}]"#, "statusUpdate COMPLETED"]);
+    // The chunk comes once more before these if this replica sees it before the turn's end.
+    let outline = stream.outline().await;
+    assert_eq!(outline[outline.len() - 2..], [r#"set last [{"text":"a token"}]"#, "statusUpdate COMPLETED"]);
 
     // The replica that has the context's lease goes, and the other's run is none the worse.
     hosts[0].ledger.shutdown().await;
