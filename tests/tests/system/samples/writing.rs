@@ -114,7 +114,10 @@ fn assert_every_kind(reader: &Reader) {
     // Only a subscriber is given this one.
     missing.remove("erased");
     for event in reader.after(0, usize::MAX).unwrap().records.into_iter().flat_map(|record| record.events) {
-        for (tag, fields) in json!(event).as_object().unwrap() {
+        let event = json!(event);
+        // An event with no fields is only its tag.
+        missing.remove(event.as_str().unwrap_or_default());
+        for (tag, fields) in event.as_object().into_iter().flatten() {
             missing.remove(tag);
             missing.retain(|kind| {
                 kind.strip_prefix("hosted.").is_none_or(|kind| tag != "hosted" || fields.get(kind).is_none())
