@@ -18,7 +18,6 @@ from tables import NAMES, print_table
 # Longer than a2a-ledger's actors stay, so that each measured turn finds its conversation idle.
 PAUSE = 0.15
 SAMPLES = 7
-FILE_BYTES = 10_000_000
 ECHOED_BYTES = 1000
 
 
@@ -158,7 +157,7 @@ def disk_after(peer: str, shape: str, work: Callable[[Service], list[str]]) -> t
 
 def file() -> None:
     def work(service: Service) -> list[str]:
-        part = {"raw": base64.b64encode(os.urandom(FILE_BYTES)).decode(), "filename": "scan.pdf"}
+        part = {"raw": base64.b64encode(os.urandom(ARGS.file_mb * 1_000_000)).decode(), "filename": "scan.pdf"}
         before = service.median_ms(service.turn)
         sending = service.cost_ms(lambda: service.turn(part))
         return [f"{sending:.0f}", f"{before:.2f}", f"{service.median_ms(service.turn):.2f}"]
@@ -167,7 +166,7 @@ def file() -> None:
         disk, costs = disk_after(peer, "plain", work)
         return [NAMES[peer], f"{disk / 1e6:.1f}", *costs]
 
-    head = ["A 10 MB file", "MB on disk", "Processor ms to send it", "For a turn before it", "For a turn after it"]
+    head = [f"A {ARGS.file_mb} MB file", "MB on disk", "Processor ms to send it", "A turn before", "A turn after"]
     print_table(head, map(row, ARGS.peers))
 
 
@@ -208,6 +207,7 @@ parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS)
 parser.add_argument("--turns", nargs="+", type=int, default=[20, 200, 2000], help="at least two sizes")
 parser.add_argument("--echoed", nargs="+", type=int, default=[60, 600])
 parser.add_argument("--tokens", nargs="+", type=int, default=[1000, 10_000])
+parser.add_argument("--file-mb", type=int, default=10)
 ARGS = parser.parse_args()
 if len(ARGS.turns) < 2:
     parser.error("--turns needs at least two sizes")

@@ -120,7 +120,7 @@ impl Console {
             ledger,
             tokens: Vec::new(),
             hosts: Vec::new(),
-            body_limit: 8 << 20,
+            body_limit: 16 << 20,
             metrics: Arc::new(String::new),
             sign_ins: Arc::default(),
         }
@@ -152,7 +152,7 @@ impl Console {
         self
     }
 
-    /// The most bytes that a request's body may have. The default is 8 MiB.
+    /// The most bytes that a request's body may have. The default is 16 MiB, as for a message.
     ///
     /// It may have one JSON key or value for every 32 of those bytes.
     pub fn body_limit(self, bytes: usize) -> Self {
