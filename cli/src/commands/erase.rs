@@ -76,13 +76,13 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let masks = if cx.globals.reveal { BTreeMap::new() } else { reader.masks(&receipt)? };
     let masked = |id: &String, output: Output| masks.get(id).into_iter().fold(output, Output::masked);
     if args.yes {
-        let holder = Holder::find(|| Ok(config), cx).await?;
-        if matches!(holder, Holder::Service(_)) && !receipt.kept.is_empty() {
-            check_service_retains(&receipt, &reader.erasure_under(&selection, Duration::ZERO, now)?)?;
-        }
         // The stored receipt masks any id that names the person, so after a crash this is the only whole copy.
         for one in receipt.erased.iter().filter(|one| !one.already && !one.told.is_empty()) {
             cx.printer.note(&masked(&one.conversation, erased(one, dim("About to erase "))).text);
+        }
+        let holder = Holder::find(|| Ok(config), cx).await?;
+        if matches!(holder, Holder::Service(_)) && !receipt.kept.is_empty() {
+            check_service_retains(&receipt, &reader.erasure_under(&selection, Duration::ZERO, now)?)?;
         }
         receipt = holder.perform(writing::ledger_request(erase, args.by), cx).await?;
     }
