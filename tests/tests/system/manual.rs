@@ -121,7 +121,7 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
         let kept = heading.trim_start_matches('#').trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
-    for name in manual.iter().map(String::as_str).chain(["README.md", "CONTRIBUTING.md"]) {
+    for name in manual.iter().map(String::as_str).chain(["README.md", "CONTRIBUTING.md", "TESTING.md"]) {
         let here = Path::new(ROOT).join(name);
         for found in link.captures_iter(&page(name)) {
             let target = if found[1].is_empty() { here.clone() } else { here.with_file_name(&found[1]) };
