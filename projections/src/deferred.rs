@@ -2,6 +2,9 @@
 //!
 //! The log takes a [`Run`] of parts out of an event, and leaves their outlines: all but the text, data or bytes. It
 //! later puts back either the parts, or stand-ins that fetch them on first use.
+//!
+//! Because a part fetches its own content, the rules, the guard and the views cannot forget to. A step that met one
+//! which could not be read is never committed.
 
 use std::{
     fmt,

@@ -1,4 +1,6 @@
 //! Records the library's metrics for Prometheus and for the OpenTelemetry SDK, in the same buckets.
+//!
+//! The ready-made bridges from `metrics` to OpenTelemetry need an older version of the latter.
 
 use std::{
     sync::{

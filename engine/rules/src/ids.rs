@@ -1,4 +1,6 @@
 //! Ids and jitter derived from a conversation's seed, so that deciding again gives the same.
+//!
+//! A restore changes the seed, so that no later message has an id which the original ledger may have used.
 
 use projections::{ContextId, MessageId, Seed, TurnNumber};
 

@@ -1,4 +1,7 @@
 //! Holding a turn until the policy has allowed, and people have approved, exactly what would go.
+//!
+//! The draft is worked out again before each attempt. So whatever changes the message, by whatever path, voids the
+//! verdict and the approvals.
 
 use std::cmp::Reverse;
 

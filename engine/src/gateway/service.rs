@@ -1,4 +1,7 @@
 //! Answers each A2A call from the ledger. Only a message and a cancel reach the agent.
+//!
+//! The agent's bytes are not relayed. So a recovered reply, a repeat and a reply in the other protocol version take the
+//! same path as any other.
 
 use std::sync::Arc;
 

@@ -28,7 +28,7 @@ async fn an_erased_person_is_unreadable_everywhere_and_the_ledger_still_verifies
     sandbox.json(0, &["checkpoint", "--out", "checkpoint.json"]).await;
     let before = ledger_files(&sandbox.ledger());
     let other = sandbox.json(0, &["log", "other", "--wire"]).await;
-    // The first conversation's slot, by docs/format.md.
+    // The first conversation's slot, by the layout in `key_file.rs`.
     let key = &before["keys"][160..192];
     let ran = &agent.journal().ran[0];
     assert!(!holds(&sandbox, b"canary") && !holds(&sandbox, ran.task_id.as_bytes()));

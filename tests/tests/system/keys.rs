@@ -34,7 +34,7 @@ async fn a_master_key_is_added_and_changed_in_place() {
     run(&sandbox, ["", ""], 2, &["rekey"]).await;
     run(&sandbox, ["a", ""], 0, &["open", "new"]).await;
     if let Some(clear) = clear {
-        // The ledger's three secrets and the first conversation's key, by docs/format.md.
+        // The ledger's three secrets and the first conversation's key, by the layout in `key_file.rs`.
         for key in clear[32..128].chunks(32).chain([&clear[160..192]]) {
             assert!(ledger_files(&sandbox.ledger()).values().all(|file| file.windows(32).all(|bytes| bytes != key)));
         }

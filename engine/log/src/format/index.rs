@@ -1,6 +1,28 @@
 //! The rows of the indexes, as functions of the records. Appending, verifying and rebuilding all take them from here.
 //!
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
+//!
+//! Below, `h` is such a hash, and a row has no value unless one is named. [`lists`](super::lists),
+//! [`hosted`](super::hosted) and [`tree`](super::tree) describe the other indexes.
+//!
+//! | Index | Key | Value or use |
+//! |---|---|---|
+//! | `streams` | stream | Its last position and seq, its times, `h(id)`, its status, flags and any retention |
+//! | `names` | `h(conversation id)` | The stream. It outlives an erasure, so that the id stays refused |
+//! | `subjects` | `h(subject, trimmed and in NFC)` ‖ stream | |
+//! | | `h(subject without letter case)` ‖ `h(person)` ‖ stream | A person is what all spellings share |
+//! | | `h(person)` ‖ `h(sensitive facts' names, versions and releases)` ‖ stream | If it has such facts |
+//! | | `h(person)` ‖ stream | Once it is erased, to find its receipt |
+//! | `ids` | epoch ‖ `h(trace, context, task or message id)` ‖ stream | |
+//! | `marks` | `a` ‖ stream; `b` ‖ stream | It needs a person; the engine has work |
+//! | | `d` ‖ time ‖ stream | It is open. The time is its deadline, or the earlier end of a wait for approval |
+//! | | `e` ‖ retention ‖ end ‖ stream | Only time keeps it from `erase_after` |
+//! | | `w` ‖ when it is due, or all ones ‖ stream | An erasure waits |
+//! | | `x` ‖ position ‖ stream | It is erased |
+//! | `notes` | `card` and a digest; `restored`; `policy`; `retention` and its milliseconds | That record's position |
+//!
+//! A conversation is read by following `previous` back from its row in `streams`, so a record costs no row of its own.
+//! The check for a context that an agent gave to two conversations asks only the last two epochs of `ids`.
 
 use projections::{
     AgentName, ConversationState, Event, LedgerEvent, Status, Timestamp, gateway::GatewayEvent, hosted::HostEvent,

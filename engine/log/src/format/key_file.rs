@@ -1,6 +1,29 @@
 //! Keys in a flat file: a header of the ledger's secrets, then one slot for each stream.
 //!
 //! A slot is written once, and once more to erase it. Slots never move, so overwriting one leaves no other copy.
+//!
+//! With no master key, the file is:
+//!
+//! | Offset | Bytes | Field |
+//! |---|---|---|
+//! | 0 | 16 | `a2a-ledger keys1` |
+//! | 16 | 16 | The ledger's id |
+//! | 32 | 32 | The key for the ledger's own records |
+//! | 64 | 32 | The key for the hashes in the indexes |
+//! | 96 | 32 | The Ed25519 seed that signs checkpoints and bundles |
+//! | 128 | 32 | `H` of the above |
+//! | 160 + 32 × (stream − 1) | 32 | That stream's key |
+//!
+//! Under a master key the header has 4,096 bytes and each slot 128, padded with zeros. The header has `a2a-ledger
+//! keys2`, the ledger's id, the length (4 bytes) of the [wrapped secrets](super::wrapping), those secrets, and in its
+//! last 32 bytes `H` of all before them.
+//!
+//! Keys are synced ahead of need, in supplies that double up to 1,024, so a new conversation seldom costs a sync. A
+//! plain copy of a running ledger's file therefore has the keys of conversations yet to come. A backup leaves those
+//! out.
+//!
+//! Erasure overwrites a slot with a keyed hash of its stream number. Damage cannot produce that value, so a lost key is
+//! an error, while an older copy of the log still sees an erased key as erased.
 
 #[cfg(test)]
 mod tests;

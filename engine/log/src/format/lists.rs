@@ -1,5 +1,16 @@
 //! The keys of [`Table::Lists`](crate::store::Table::Lists), which lead to conversations, and of the counters in
 //! [`Table::Rollups`](crate::store::Table::Rollups). Each function gives the start of a key.
+//!
+//! | Table | Key | Value |
+//! |---|---|---|
+//! | `lists` | A status, agent, label, what it had, its last period or its oldest doubt; then the stream | |
+//! | | For an item of the inbox: its group ‖ time ‖ turn ‖ stream | |
+//! | `rollups` | A group of the inbox | The number of its items |
+//! | | A period, then a figure in JSON with an agent's name hashed | The figure's sum |
+//!
+//! A counter has 8 bytes, and no row at zero. Lists and counters follow from a conversation's state, and a commit
+//! writes the difference. So appending, erasing, verifying and rebuilding share one definition, and a counter needs no
+//! read.
 
 use projections::{Had, Label, Status, Timestamp};
 

@@ -1,4 +1,7 @@
-//! What the rows hold: sealed records, their keys, and the indexes over them. `docs/format.md` describes the bytes.
+//! What the rows hold: sealed records, their keys, and the indexes over them.
+//!
+//! `docs/format.md` describes records and evidence. Every other layout is in the module that writes it. Numbers are
+//! unsigned and big-endian, times are milliseconds since 1970, and `H` is BLAKE3.
 
 pub mod body;
 pub mod contents;

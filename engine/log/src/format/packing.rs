@@ -1,4 +1,8 @@
 //! Makes a record's JSON small: its ids are written as the bytes that they spell, and the rest is compressed with LZ4.
+//!
+//! A lower-case UUID becomes the byte `ff` and its 16 bytes, and 32 lower-case hexadecimal digits become `fe` and
+//! theirs. The result is one LZ4 block against `dictionary-2.txt`, after its length in 4 little-endian bytes. A record
+//! of version 1 keeps its ids as text, and uses `dictionary.txt`.
 
 use std::sync::LazyLock;
 

@@ -2,6 +2,9 @@
 //!
 //! [`Table::Tree`] has each complete subtree of a block or more. Anything smaller is hashed from the records, so only
 //! one record in each block costs a write, and a root costs one block of reads however long the log is.
+//!
+//! A row's key is the position of the subtree's last record and then its height (1 byte). Its value is the hash. Since
+//! an ordinary commit neither reads nor writes the tree, replicas share no row but the lock.
 
 use std::{collections::HashMap, ops::Range};
 

@@ -1,6 +1,12 @@
 //! From format 1 to format 2. The records stay as they are, and the indexes are derived from them again.
 //!
 //! A writer stores the result in one commit. A reader does the same work in memory, and writes nothing.
+//!
+//! A reader repeats that whenever the log has grown, in time and memory that are proportional to the log. In return
+//! each read has one form of index to know, and reading never changes a backup.
+//!
+//! In PostgreSQL an earlier transaction adds the new tables and renames the lock that every commit takes. From then on
+//! a replica of release 0.1.0 fails its next commit and stops, even if the upgrade itself has to be tried again.
 
 use std::{
     cell::OnceCell,

@@ -1,4 +1,15 @@
 //! How keys are stored: in the clear, or each sealed to its place. The key file and PostgreSQL share this.
+//!
+//! Under a master key the ledger's secrets are stored as follows. In PostgreSQL this is the column `secrets`.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 16, 4 | `a2a-ledger keys2`, and the envelope's length |
+//! | | The wrapping key's envelope: 1, a nonce and its seal under the master key; or 2 and what a key manager gave |
+//! | 141 | The three secrets and a byte, wrapped as stream 0's. If the byte is 1, the third is a signer's public key |
+//!
+//! A wrapped value is a label (the first 4 bytes of `H(envelope)`), a nonce (24), and XChaCha20-Poly1305 under the
+//! wrapping key, with the ledger's id and the stream as associated data. An erased one is the label and a keyed hash.
 
 use chacha20poly1305::{
     KeyInit, XChaCha20Poly1305,

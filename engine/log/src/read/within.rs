@@ -1,4 +1,7 @@
 //! Confining a reader to the conversations that have certain labels.
+//!
+//! A confined reader has no view of the whole log. So a read that forgets about labels fails, and shows no other
+//! tenant.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -25,7 +25,7 @@ use crate::error::{LogError, Result};
 /// How long we keep trying a database that is away or busy, if it has been reached before.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The tables. `docs/format.md` gives each one's rows. The journal stores their numbers, so the order is fixed.
+/// The tables. `format::index` describes their rows. The journal stores their numbers, so the order is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Table {
     Meta,

@@ -1,4 +1,7 @@
 //! HTTP, behind a seam that a simulator can take over.
+//!
+//! The official Rust client is not used, because it reports every transport failure alike. "Never sent" could then not
+//! be told from "may have run".
 
 use std::{
     error::Error,

@@ -79,7 +79,7 @@ async fn a_backup_with_keys_is_not_made_of_a_damaged_key() {
     let (dir, log) = filled().await;
     let target = tempfile::tempdir().unwrap();
     let mut keys = files(dir.path())["keys"].clone();
-    // In the first conversation's slot, by docs/format.md.
+    // In the first conversation's slot, by the layout in `key_file.rs`.
     keys[160] ^= 1;
     std::fs::write(dir.path().join("keys"), keys).unwrap();
     assert_eq!(log.reader().backup(target.path(), Keys::With), Err(LogError::BadKey { stream: 1 }.into()));

@@ -1,4 +1,12 @@
 //! How a content is put together from new bytes and from spans of its conversation's earlier contents.
+//!
+//! A recipe is stored as a raw Deflate stream of the following, with each number in LEB128:
+//!
+//! 1. The number of spans.
+//! 2. For each span, twice its length, plus 1 if it is a copy. Any other span is the next of the new bytes. A copy goes
+//!    on with how many records back its source is, and the source's index among that record's contents. Then comes
+//!    twice the distance from where the last copy ended, plus 1 if that is backwards.
+//! 3. The new bytes.
 
 use std::{
     io::{self, Read, Write},

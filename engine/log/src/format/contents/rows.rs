@@ -2,6 +2,13 @@
 //!
 //! redb rounds a larger row up to a power of two, and so could double a file. A conversation's heads sort together,
 //! apart from its pages, so they fill pages too and can be read without the rest.
+//!
+//! A head's key is `stream ‖ 0 ‖ seq ‖ index`, and a page's is `stream ‖ 1 ‖ seq ‖ index ‖ number`. The index and the
+//! number have 4 bytes. A head holds the kind (1 byte: parts 0, inputs 1, bodies 2), the text's length (4), four hashes
+//! by which a writer recognises it in a later text (8 each), the number of pages (4), and the recipe's last bytes.
+//!
+//! Each value is a nonce of 24 bytes, then XChaCha20-Poly1305 under the conversation's key, with the row's key as
+//! associated data. So contents can be verified only with the keys, and nothing is shared between conversations.
 
 use std::ops::Bound;
 

@@ -2,6 +2,10 @@
 //!
 //! Each writer makes a new, empty file, and puts on record what the system says of it. No copy of the file is the same
 //! file, and copying an older state back over the ledger brings back a record of a file that has since been replaced.
+//!
+//! The record is four hashes of 8 bytes: of the file's inode and times, its device, the boot's id and the machine's.
+//! Only Linux gives the last two. A power loss counts as a copy, because it leaves just what a snapshot of a running
+//! ledger does. So does `chown` or `chmod` of a ledger that was not closed, which looks like copying back with `cp -p`.
 
 use std::{io, time::SystemTime};
 

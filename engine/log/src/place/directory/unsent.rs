@@ -3,6 +3,9 @@
 //! A mark is written before its attempt is committed, and is cleared before the message leaves. Neither write is synced:
 //! the system keeps both for as long as it runs, so a mark counts only in the boot that made it. A mark that is lost or
 //! damaged costs a doubt and nothing else.
+//!
+//! The file is a list of slots. Each has the stream (8 bytes), a position that the log had reached (8), and the first
+//! 16 bytes of `H(stream ‖ turn ‖ attempt ‖ its time ‖ the boot's id ‖ message id)`, or zeros once it is cleared.
 
 use std::{
     collections::HashMap,

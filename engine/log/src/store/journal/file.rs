@@ -2,6 +2,25 @@
 //!
 //! Each sector has a checksum of its own. A disk writes a sector whole, so a crash leaves each one old or new, and a
 //! sector that is neither is damage. So we can tell a commit that a crash cut short from a damaged one.
+//!
+//! A commit fills one or more sectors of 512 bytes:
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 8 | The generation |
+//! | 4 | The commit's first sector, from 0 |
+//! | 4 | The commit's length in bytes |
+//! | 480 | The next part of the commit, padded with zeros |
+//! | 16 | The start of `H(journal's id ‖ this sector's number in 4 bytes ‖ the above)` |
+//!
+//! A commit is a list of changes. Each has its table's number (1 byte), the lengths of the key and the value (4 each;
+//! all ones for a removal), the key and the value.
+//!
+//! While there is a generation, the row `journal` of `meta` has a version (1 byte), the journal's id (16), its length
+//! in sectors (4), the generation's number (8) and the start of `H` of those (16).
+//!
+//! One loss shows only against a checkpoint: a crashed ledger's last commits put back to what the sectors held before.
+//! That is also what a power loss before their sync leaves.
 
 use std::{io, sync::Arc};
 
