@@ -7,7 +7,7 @@ import shutil
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rig import Json, Rig, arguments, children, cpu_seconds, read_line
@@ -123,15 +123,6 @@ def measure(name: str) -> Figures:
     return figures
 
 
-def targets(measured: dict[str, Figures]) -> Iterator[list[str]]:
-    if {"gateway", "litellm"} <= measured.keys():
-        times = measured["gateway"].turns_per_s / measured["litellm"].turns_per_s
-        yield ["5 times LiteLLM's turns a second", f"{times:.2f} times", "Met" if times >= 5 else "Missed"]
-    if {"gateway", "library"} <= measured.keys():
-        times = measured["gateway"].alone_ms / measured["library"].alone_ms
-        yield ["Under 2 times the library's time for a turn", f"{times:.2f} times", "Met" if times < 2 else "Missed"]
-
-
 parser = arguments(__doc__)
 parser.add_argument("--peers", nargs="+", default=[*ROUTES], choices=[*ROUTES])
 parser.add_argument("--concurrency", type=int, default=64)
@@ -148,4 +139,3 @@ print_table(
         for name, it in results.items()
     ),
 )
-print_table(["Target", "Result", ""], targets(results))

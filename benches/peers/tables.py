@@ -76,26 +76,6 @@ def peers(runs: Runs) -> Iterator[list[str]]:
             ]
 
 
-def targets(runs: Runs) -> Iterator[list[str]]:
-    loaded = {peer: run["c256"] for peer, run in runs.items() if "c256" in run}
-    ours = loaded.get("a2a-ledger")
-    if not ours:
-        return
-
-    def row(target: str, result: str, is_met: bool) -> list[str]:
-        return [target, result, "Met" if is_met else "Missed"]
-
-    if "bare-rust" in loaded:
-        share = ours["turns_per_s"] / loaded["bare-rust"]["turns_per_s"]
-        yield row("70% of the Rust client with no durability", f"{share:.0%}", share >= 0.7)
-    if "restate" in loaded:
-        times = ours["turns_per_s"] / loaded["restate"]["turns_per_s"]
-        yield row("3.5 times Restate", f"{times:.2f} times", times >= 3.5)
-    stored = ours["allocated_bytes_per_turn"]
-    yield row("1,200 bytes a turn", f"{stored / 1200:.0%} of that", stored <= 1200)
-    yield row("Under 100 MiB", f"{ours['peak_rss_mib'] / 100:.0%} of that", ours["peak_rss_mib"] < 100)
-
-
 def by_size(sizes: list[dict[str, Any]], size: str, unit: str, names: dict[str, str]) -> None:
     """A column for each size, and a row for each figure."""
 
@@ -117,7 +97,6 @@ def main() -> None:
     if runs:
         head = ["", "Turns/s, 256 at once", "Processor ms a turn", "Median ms a turn, alone", "Peak MiB"]
         print_table([*head, "Bytes a turn on disk", "After a kill: duplicates", "Seconds to finish"], peers(runs))
-        print_table(["Target", "Result", ""], targets(runs))
     for size, (unit, names) in SCALES.items():
         if sizes := [line for line in lines if size in line]:
             by_size(sizes, size, unit, names)
