@@ -1,4 +1,9 @@
-"""Measures the gateway beside nginx and LiteLLM, and prints Markdown tables. Use run.sh --gateway."""
+"""Measures the gateway beside nginx and LiteLLM, and prints Markdown tables. Use run.sh --gateway.
+
+Each proxy has a worker for each core. nginx only forwards bytes, over connections that it keeps. LiteLLM runs its A2A
+route with a master key and no database, and fetches the agent's card for each message. A time through a proxy includes
+the Node client's own work. The library's has none of that, but includes opening and ending each conversation.
+"""
 
 import json
 import os
