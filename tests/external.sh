@@ -112,7 +112,6 @@ install_all() {
     install_node browser tests/browser
     # Node looks for packages beside the script, so the scripts go to the packages.
     cp "$agents"/*.mjs "$agents/tsconfig.json" "$external/node"
-    cp tests/browser/*.mjs tests/browser/tsconfig.json engine/src/console/pages/console.js "$external/browser"
 }
 
 # Each agent is checked against the SDK that it runs on.
@@ -147,7 +146,9 @@ lint() {
     cp benches/peers/*.mjs "$external/node"
     cargo fmt --check --manifest-path "$agents/rust_v1/Cargo.toml"
     (cd "$external/node" && node_modules/.bin/eslint ./*.mjs && node_modules/.bin/tsc)
-    (cd "$external/browser" && node_modules/.bin/eslint ./*.mjs console.js && node_modules/.bin/tsc)
+    rm -f "$external"/browser/*.js "$external"/browser/*.mjs
+    cp tests/browser/*.mjs tests/browser/tsconfig.json engine/src/console/pages/*.js "$external/browser"
+    (cd "$external/browser" && node_modules/.bin/eslint ./*.mjs ./*.js && node_modules/.bin/tsc)
     find . -name target -prune -o -name node_modules -prune -o -name '*.sh' \
         -exec "$external/lint/bin/shellcheck" .ci/run {} +
 }

@@ -1,18 +1,20 @@
 //! The console in headless Chromium, and push notifications from the real SDK for A2A 0.3.
 
-use std::{env, time::Duration};
+mod script;
+
+use std::time::Duration;
 
 use a2a_ledger::{
     Agent, End, Fact, Reason, Status, TurnState,
     testing::{Fault, Method, Steps, TestAgent, lisbon},
 };
-use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Running, Sdk, external, impatient, until};
+use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sdk, impatient, until};
 use projections::Lookup;
-use tokio::process::Command;
 
-use crate::console::{OPERATOR, Served};
+use self::script::Script;
+use crate::console::Served;
 
-/// `tests/browser/night.mjs` is the operator. With `A2A_LEDGER_SCREENSHOTS`, it saves each page in that directory.
+/// `tests/browser/night.mjs` is the operator.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Chromium and Node: run tests/external.sh"]
 async fn an_operator_finds_an_escalation_settles_it_and_sees_the_conversation_finish() {
@@ -44,14 +46,10 @@ async fn an_operator_finds_an_escalation_settles_it_and_sees_the_conversation_fi
     short.send("flights", "Hamburg").must().await.escalates(Reason::TurnBudget);
     open("sintra-2325", 12).await.send("hotels", "A hotel in Sintra for two nights").must().await;
 
-    let mut node = Command::new("node");
-    node.arg(external("browser/night.mjs")).args([&served.url, OPERATOR, &message_id]);
-    let mut browser = Running::start(node.args(env::var_os("A2A_LEDGER_SCREENSHOTS")));
-    while browser.line().await != "waiting for the end" {}
+    let mut script = Script::start("night", &served.url, &[&message_id]);
     // The service's own program ends it, and the open page must show that by itself.
-    trip.end(End::Done).must().await;
-    while browser.line().await != "finished" {}
-    browser.finish().await.exits(0);
+    script.when_asked("end it", async { trip.end(End::Done).must().await }).await;
+    script.finish().await;
 
     assert_eq!((served.sandbox.stored("lisbon-2317").status, payments.journal().ran.len()), (Status::Done, 1));
     assert_eq!(served.sandbox.stored("sintra-2325").turns()[1].state(), TurnState::Completed);
