@@ -112,8 +112,10 @@ impl Publisher {
     /// Publishes for as long as the ledger runs.
     pub async fn run(&self, log: &Log) -> Infallible {
         let mut retry = FIRST_RETRY;
+        let mut was_checked = false;
         loop {
             let status = self.status();
+            was_checked |= status.checked;
             if status.error.is_some() {
                 sleep(retry.min(self.settings.every)).await;
                 retry = (retry * 2).min(LONGEST_RETRY);
@@ -122,7 +124,14 @@ impl Publisher {
                 sleep(self.time_left(&status)).await;
                 drop(log.head().wait_for(|head| *head > status.position.unwrap_or(0)).await);
             }
-            self.report(within(TIMEOUT, self.publish(log, status.position)).await);
+            let result = within(TIMEOUT, self.publish(log, status.position)).await;
+            // It would have stayed shut, had the place answered at the opening.
+            if !was_checked && let Err(Failure::RolledBack(problem)) = &result {
+                log.condemn(self.rolled_back(problem).to_string()).await;
+                self.report(result);
+                return std::future::pending().await;
+            }
+            self.report(result);
         }
     }
 

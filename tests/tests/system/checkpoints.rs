@@ -71,6 +71,29 @@ async fn a_log_that_was_put_back_stays_shut_until_it_is_given_a_new_place() {
     assert!(matches!(soon(old.open()).await, Err(Error::RolledBack(why)) if why.contains("are not the ones")));
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_log_that_was_put_back_while_its_place_was_away_halts_when_that_is_back() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("[checkpoints]\nevery = '1ms'\nto = 'kept'");
+    sandbox.json(0, &["open", "first"]).await;
+    sandbox.json(0, &["backup", "old", "--with-keys"]).await;
+    sandbox.json(0, &["open", "second"]).await;
+    let dir = sandbox.path().join("evidence");
+    fs::write(&dir, "A file is in the way").unwrap();
+
+    let place = Checkpoints::to_directory(dir.join("claims")).every(OFTEN);
+    let old = Ledger::builder(sandbox.path().join("old")).checkpoints(place).open().must().await;
+    // A link appears in one step, so the place is never seen empty.
+    std::os::unix::fs::symlink(".", sandbox.path().join("link")).unwrap();
+    fs::rename(sandbox.path().join("kept"), sandbox.path().join("claims")).unwrap();
+    fs::rename(sandbox.path().join("link"), &dir).unwrap();
+
+    assert!(soon(old.failed()).await.to_string().contains("does not match its newest checkpoint"));
+    assert!(soon(old.conversation("third").open()).await.is_err());
+    soon(old.shutdown()).await;
+}
+
 #[tokio::test]
 async fn a_failure_to_publish_shows_and_stops_nothing() {
     let sandbox = Sandbox::new();

@@ -121,6 +121,11 @@ impl Log {
         self.signals.health.borrow().error()
     }
 
+    /// Takes no more commits, ever, since the log has turned out to be damaged.
+    pub async fn condemn(&self, why: String) {
+        drop(self.ask(|reply| Job::Halt(LogError::Damaged(why), reply)).await);
+    }
+
     /// Waits until the log takes commits.
     pub async fn writable(&self) {
         loop {

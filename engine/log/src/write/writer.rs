@@ -51,6 +51,7 @@ pub(super) enum Job {
     Erase(Box<Erasure>, Timestamp, Waiter<u64>),
     Reopen(Timestamp, Waiter<()>),
     Replace(CatchUp, Timestamp, Waiter<()>),
+    Halt(LogError, Waiter<()>),
     Close(Waiter<()>),
 }
 
@@ -69,9 +70,11 @@ impl Job {
             Self::Step(_, reply) => reply.send(failure),
             Self::Claim(.., reply) => reply.send(failure),
             Self::Erase(.., reply) => reply.send(failure),
-            Self::Note(.., reply) | Self::Reopen(_, reply) | Self::Replace(.., reply) | Self::Close(reply) => {
-                reply.send(failure)
-            }
+            Self::Note(.., reply)
+            | Self::Reopen(_, reply)
+            | Self::Replace(.., reply)
+            | Self::Halt(_, reply)
+            | Self::Close(reply) => reply.send(failure),
         }
     }
 }
@@ -137,6 +140,10 @@ impl Writer {
                 }
                 Job::Reopen(now, reply) => drop(reply.to.send(catch_panic(|| self.reopen(now)))),
                 Job::Replace(catch_up, now, reply) => drop(reply.to.send(catch_panic(|| self.replace(catch_up, now)))),
+                Job::Halt(error, reply) => {
+                    self.halt(error);
+                    drop(reply.to.send(Ok(())));
+                }
                 job => work.push(job),
             }
         }
@@ -182,7 +189,7 @@ impl Writer {
                         reply.verdict = log.erasure(erasure, *time)?;
                         erased.extend(reply.verdict.is_ok().then_some(erasure.stream));
                     }
-                    Job::Reopen(..) | Job::Replace(..) | Job::Close(_) => {}
+                    Job::Reopen(..) | Job::Replace(..) | Job::Halt(..) | Job::Close(_) => {}
                 }
             }
             head = log.finish()?;
