@@ -4,7 +4,9 @@ mod commands;
 mod config;
 mod context;
 mod error;
+mod help;
 mod input;
+mod interrupt;
 mod out_file;
 mod output;
 mod parse;
@@ -24,7 +26,7 @@ use std::{
     sync::Arc,
 };
 
-use clap::Parser;
+use clap::{FromArgMatches, Parser};
 use serde_json::json;
 
 use crate::{
@@ -34,20 +36,9 @@ use crate::{
     output::{Output, Printer},
 };
 
-const EXIT_CODES: &str = "\
-Exit codes:
-  0    Done as asked. A question from the agent is a normal outcome
-  1    Failed: I/O, a locked or damaged ledger, a failed verification, a replay that differs
-  2    Bad usage or configuration, an unknown conversation or agent included
-  3    Refused by a rule, or escalated to a person
-  4    The turn ended failed, rejected, canceled or not_sent
-  130  Interrupted
-
-New here? Run `a2a-ledger demo`.";
-
 /// Runs conversations with A2A agents on a durable, auditable log.
 #[derive(Parser)]
-#[command(name = "a2a-ledger", bin_name = "a2a-ledger", version, after_help = EXIT_CODES, max_term_width = 110)]
+#[command(name = "a2a-ledger", bin_name = "a2a-ledger", version, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -57,7 +48,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let exit = match Cli::try_parse_from(&arguments) {
+    let exit = match help::command().try_get_matches_from(&arguments).and_then(|found| Cli::from_arg_matches(&found)) {
         Ok(cli) => {
             let cx = Arc::new(Context::new(cli.globals));
             telemetry::start(&cx, matches!(cli.command, Command::Serve(_)));
@@ -70,29 +61,21 @@ fn main() -> ExitCode {
         }
         Err(error) => usage(error, &arguments),
     };
+    if exit == Exit::Interrupted {
+        interrupt::end_by_signal();
+    }
     ExitCode::from(exit as u8)
 }
 
 fn run(command: Command, cx: &Arc<Context>) -> Result<Output> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Error::io("start the runtime", &error))?;
     let result = runtime.block_on(async {
-        tokio::spawn(stop_on_interrupt(Arc::clone(cx)));
+        tokio::spawn(interrupt::listen(Arc::clone(cx)));
         command.run(cx).await
     });
     // A read of stdin may still be blocked, and must not keep the process alive.
     runtime.shutdown_background();
     result
-}
-
-/// Stopping at any point is safe, since the ledger survives a crash.
-async fn stop_on_interrupt(cx: Arc<Context>) {
-    while tokio::signal::ctrl_c().await.is_ok() {
-        if !cx.interrupt() {
-            let exit = cx.printer.abort(Error::interrupted());
-            telemetry::finish(&cx);
-            std::process::exit(exit as i32);
-        }
-    }
 }
 
 /// Prints what the parser stopped with: help, the version or a usage error.

@@ -1,13 +1,21 @@
 //! Keeps `docs/commands.md` equal to the help. To write it afresh, run the tests with `UPDATE_EXPECT=1`.
 
+use std::collections::BTreeSet;
+
 use clap::{Arg, Command, CommandFactory};
 
-use crate::{Cli, EXIT_CODES};
+use crate::{
+    Cli,
+    help::{EXIT_CODES, by_job},
+};
+
+/// An argument that this many commands have is explained once.
+const COMMON: usize = 3;
 
 const INTRODUCTION: &str = "\
 # Commands
 
-This page is generated from `a2a-ledger --help`.
+This page is generated from `a2a-ledger --help`, which also has examples.
 
 Commands that only read need no [configuration](configuration.md) and no network. They never change the ledger's files,
 and work beside a running writer and after a crash. Commands that write take the ledger's lock. Stopping one at any
@@ -22,21 +30,25 @@ never when `NO_COLOR` is set.
 fn the_command_reference_is_current() {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    // The page is the same whatever features are on. `docs/loops.md` describes the command that needs one.
-    let listed = |command: &&Command| !command.is_hide_set() && command.get_name() != "fetch-model";
-    let commands: Vec<_> = cli.get_subcommands().filter(listed).collect();
+    let all = Vec::from_iter(cli.get_subcommands().flat_map(own_arguments).map(explained));
+    let count = |line: &String| all.iter().filter(|other| *other == line).count();
+    let common = BTreeSet::from_iter(all.iter().filter(|line| count(line) >= COMMON).cloned());
 
-    let mut page = format!("{INTRODUCTION}\n| Command | Does |\n|---|---|\n");
-    for command in &commands {
-        page += &format!("| [`{0}`](#{0}) | {1} |\n", command.get_name(), cell(command.get_about()));
-    }
-    page += "\n## Global options\n\nThey may come before or after the command's name.\n";
-    page += &table(cli.get_arguments().filter(|argument| argument.is_global_set()));
-    page += "\n## Exit codes\n\n| Code | Meaning |\n|---|---|\n";
+    let mut page =
+        format!("{INTRODUCTION}\n## Global options\n\nThey may come before or after the command's name.\n\n");
+    page.extend(cli.get_arguments().filter(|argument| argument.is_global_set()).map(explained));
+    page += "\n## Common arguments\n\n";
+    page.extend(common.iter().cloned());
+    page += "\n## Exit codes\n\n";
     for (code, meaning) in EXIT_CODES.lines().filter_map(|line| line.strip_prefix("  ")?.split_once(' ')) {
-        page += &format!("| {code} | {} |\n", meaning.trim());
+        page += &format!("- {code}: {}\n", meaning.trim());
     }
-    page.extend(commands.into_iter().map(|command| section(command, "##")));
+    for (job, commands) in by_job(&cli) {
+        page += &format!("\n## {job}\n");
+        // The page is the same whatever features are on. `docs/loops.md` describes the command that needs one.
+        let listed = commands.into_iter().filter(|command| command.get_name() != "fetch-model");
+        page.extend(listed.map(|command| section(command, "###", &common)));
+    }
     expect_test::expect_file![concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/commands.md")].assert_eq(&page);
 }
 
@@ -57,31 +69,37 @@ fn every_command_in_the_manual_is_one_that_parses() {
     assert!(checked > 15);
 }
 
-fn section(command: &Command, level: &str) -> String {
-    let usage = command.clone().render_usage().to_string();
-    let usage: Vec<_> = usage.trim_start_matches("Usage:").lines().map(str::trim).collect();
-    let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
-    let own = command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help");
-    let inner = command.get_subcommands().map(|inner| section(inner, "###")).collect::<String>();
-    format!("\n{level} {}\n\n{about}\n\n```text\n{}\n```\n{}{inner}", command.get_name(), usage.join("\n"), table(own))
-}
-
-fn table<'a>(arguments: impl Iterator<Item = &'a Arg>) -> String {
-    let rows = arguments.filter(|argument| !argument.is_hide_set()).map(|argument| {
-        let mut meaning = cell(argument.get_long_help().or(argument.get_help()));
-        if argument.get_action().takes_values() {
-            let choices: Vec<_> =
-                argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
-            meaning.extend((!choices.is_empty()).then(|| format!(" [one of: {}]", choices.join(", "))));
-            meaning
-                .extend(argument.get_default_values().iter().map(|value| format!(" [default: {}]", value.display())));
+fn section(command: &Command, level: &str, common: &BTreeSet<String>) -> String {
+    let usage = command.clone().render_usage().to_string().replace(" [OPTIONS]", "");
+    let mut usage = usage.trim_start_matches("Usage:").trim().to_owned();
+    let mut list = String::new();
+    for argument in own_arguments(command) {
+        let line = explained(argument);
+        if !common.contains(&line) {
+            list += &line;
+        } else if let Some(long) = argument.get_long().filter(|long| !usage.contains(&format!("--{long} "))) {
+            usage += &format!(" [--{long}]");
         }
-        format!("| `{}` | {meaning} |\n", cell(Some(argument)))
-    });
-    let rows: String = rows.collect();
-    if rows.is_empty() { rows } else { format!("\n| Argument | Meaning |\n|---|---|\n{rows}") }
+    }
+    let about = command.get_long_about().or(command.get_about()).unwrap_or_default().to_string();
+    let about = about.replacen("\n\n", ". ", 1);
+    let own = format!("{level} {}\n\n`{usage}`\n\n{}.\n\n{list}", command.get_name(), about.trim_end_matches('.'));
+    let inner = command.get_subcommands().map(|inner| section(inner, "####", common));
+    format!("\n{}\n{}", own.trim_end(), String::from_iter(inner))
 }
 
-fn cell(text: Option<impl ToString>) -> String {
-    text.map(|text| text.to_string().replace('\n', " ").replace('|', "\\|")).unwrap_or_default()
+fn own_arguments(command: &Command) -> impl Iterator<Item = &Arg> {
+    command.get_arguments().filter(|it| !it.is_global_set() && !it.is_hide_set() && it.get_id() != "help")
+}
+
+fn explained(argument: &Arg) -> String {
+    let mut meaning = argument.get_long_help().or(argument.get_help()).unwrap_or_default().to_string();
+    if argument.get_action().takes_values() {
+        let choices = Vec::from_iter(argument.get_possible_values().iter().map(|value| value.get_name().to_owned()));
+        if !choices.is_empty() && !argument.is_hide_possible_values_set() {
+            meaning += &format!(" [one of: {}]", choices.join(", "));
+        }
+        meaning.extend(argument.get_default_values().iter().map(|value| format!(" [default: {}]", value.display())));
+    }
+    format!("- `{argument}`: {}\n", meaning.replace('\n', " "))
 }

@@ -124,7 +124,7 @@ impl Running {
             errors.read_to_string(&mut stderr),
         );
         let (status, ..) = soon(all).await.expect("its output should be text");
-        Output { code: status.code(), stdout, stderr, command: self.command.clone() }
+        Output { code: status.code(), status, stdout, stderr, command: self.command.clone() }
     }
 }
 
@@ -136,10 +136,19 @@ pub struct Output {
     pub stdout: String,
     /// Its standard error.
     pub stderr: String,
+    status: std::process::ExitStatus,
     command: String,
 }
 
 impl Output {
+    /// Fails the test unless Ctrl-C's signal ended it.
+    #[cfg(unix)]
+    #[track_caller]
+    pub fn ends_by_ctrl_c(self) -> Self {
+        assert_eq!(std::os::unix::process::ExitStatusExt::signal(&self.status), Some(2), "{self:?}");
+        self
+    }
+
     /// Fails the test unless it exited with this code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
@@ -156,7 +165,7 @@ impl Output {
 
 impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { code, stdout, stderr, command } = self;
-        write!(f, "{command} gave {code:?}\n--- stdout\n{stdout}--- stderr\n{stderr}")
+        let Self { status, stdout, stderr, command, .. } = self;
+        write!(f, "{command} gave {status}\n--- stdout\n{stdout}--- stderr\n{stderr}")
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     output::{Line, Output, Text, accent, bold, words::count},
 };
 
-/// Sign a checkpoint, against which a cut or rewritten log will show
+/// Sign a checkpoint, against which a cut or rewritten log shows
 #[derive(clap::Args)]
 pub struct CheckpointArgs {
     /// The file to write
@@ -46,7 +46,7 @@ pub async fn checkpoint(args: CheckpointArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&json, text))
 }
 
-/// Prove that a later checkpoint's log begins with an earlier one's, for someone who has no ledger
+/// Prove that a later checkpoint's log begins with an earlier one's
 #[derive(clap::Args)]
 pub struct ConsistencyArgs {
     /// The earlier checkpoint's file

@@ -148,7 +148,9 @@ pub async fn fact(args: FactArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&recorded, text).masked(&cx.mask(&conversation)))
 }
 
-/// Add to a conversation's budgets or its deadline, and wait for any turn that was held
+/// Add to a conversation's budgets or its deadline
+///
+/// It then waits for any turn that was held.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("more").required(true).multiple(true))]
 #[command(override_usage = "a2a-ledger extend [OPTIONS] <CONV> <--turns <N>|--deadline <D>>")]
@@ -182,7 +184,7 @@ pub async fn extend(args: ExtendArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&extended, text).masked(&cx.mask(&conversation)).with_exit(exit))
 }
 
-/// Place a legal hold on a conversation, under which it cannot be erased
+/// Place a legal hold, under which a conversation cannot be erased
 #[derive(clap::Args)]
 pub struct HoldArgs {
     /// The conversation's id

@@ -22,8 +22,9 @@ use crate::{
     writing::{self, Holder},
 };
 
-/// Make conversations unreadable for good, by destroying their keys. Without --yes, only say what that would do
+/// Make conversations unreadable for good, by destroying their keys
 ///
+/// Without --yes, it only says what that would do.
 /// One that may not be erased yet is kept, and unless it was selected by age, is erased as soon as it may be.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
@@ -191,7 +192,7 @@ fn conclusion(receipt: &Receipt) -> Text {
     text
 }
 
-/// Read the stored receipts of erasures again, the latest first, and list the erasures that still wait
+/// List the receipts of erasures, and the erasures that still wait
 #[derive(clap::Args)]
 pub struct ReceiptsArgs {
     /// Only this conversation's

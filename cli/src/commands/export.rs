@@ -21,7 +21,7 @@ use crate::{
     source::Source,
 };
 
-/// Write a conversation, or all of one person's, as a signed bundle that can be verified and replayed elsewhere
+/// Write a signed bundle, to verify and replay elsewhere
 #[derive(clap::Args)]
 pub struct ExportArgs {
     /// The conversation's id
@@ -78,7 +78,7 @@ pub async fn export(args: ExportArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&json, text))
 }
 
-/// Write a conversation as one self-contained HTML page: a timeline, a sequence diagram, and who knows what
+/// Write a conversation as one self-contained HTML page
 #[derive(clap::Args)]
 pub struct ReportArgs {
     /// The conversation's id

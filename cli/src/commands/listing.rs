@@ -84,7 +84,7 @@ pub async fn list(args: ListArgs, cx: &Context) -> Result<Output> {
     ))
 }
 
-/// Find the conversation behind any id: its own, or a trace, context, task or message id
+/// Find the conversation behind a trace, context, task or message id
 #[derive(clap::Args)]
 pub struct FindArgs {
     /// The whole id. The internal id that spans carry is written '#7'

@@ -17,7 +17,9 @@ use crate::{
     writing::{self, Holder},
 };
 
-/// Copy the ledger, also while it is running. The copy is a ledger: to restore it, use it as one
+/// Copy the ledger, also while it is running
+///
+/// The copy is a ledger: to restore it, use it as one.
 #[derive(clap::Args)]
 pub struct BackupArgs {
     /// A new or empty directory
@@ -41,7 +43,9 @@ pub async fn backup(args: BackupArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&json!({"dir": dir, "records": backup.records, "with_keys": backup.with_keys}), text))
 }
 
-/// Give back the space of erased conversations, also while the ledger is running
+/// Give back the space of erased conversations
+///
+/// It also works while the ledger is running.
 #[derive(clap::Args)]
 pub struct CompactArgs {}
 
@@ -59,7 +63,9 @@ pub async fn compact(_: CompactArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&compacted, text))
 }
 
-/// Copy the ledger into PostgreSQL or back, and close the original to writers. The ledger must not be running
+/// Copy the ledger into PostgreSQL or back
+///
+/// The ledger must not be running. The original is then closed to writers.
 #[derive(clap::Args)]
 pub struct MigrateArgs {
     /// A postgres:// URL with no ledger yet, or a new or empty directory
@@ -75,8 +81,9 @@ pub async fn migrate(args: MigrateArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&json!({"records": records}), text))
 }
 
-/// Wrap every key afresh, under the master key that is now set. The ledger must not be running
+/// Wrap every key afresh, under the master key that is now set
 ///
+/// The ledger must not be running.
 /// The new master key is the one under `[keys]`, or else A2A_LEDGER_MASTER_KEY. If the keys are under another, give that
 /// in A2A_LEDGER_OLD_MASTER_KEY, or with --old-config. If it is cut short, run it again.
 #[derive(clap::Args)]
@@ -98,7 +105,9 @@ pub async fn rekey(args: RekeyArgs, cx: &Context) -> Result<Output> {
     Ok(Output::new(&json!({"rekeyed": true}), text))
 }
 
-/// Throw away the indexes and rebuild them from the records. The ledger must not be running
+/// Rebuild the indexes from the records
+///
+/// The ledger must not be running.
 #[derive(clap::Args)]
 pub struct ReindexArgs {}
 

@@ -1,7 +1,7 @@
 //! The commands, with those that belong together in one file.
 //!
 //! Each has a struct of arguments, whose doc comments are its help, and a function that runs it.
-//! To add one, give it a line in the list below, whose order is that of `--help`.
+//! To add one, give it a line in the list below, which `--help` follows.
 
 mod approval;
 mod chat;
@@ -33,73 +33,79 @@ mod who_knows;
 use crate::{context::Context, error::Result, output::Output};
 
 macro_rules! commands {
-    ($($(#[cfg($condition:meta)])? $name:ident($args:ty) => $run:path,)+) => {
+    ($($job:literal { $($(#[cfg($condition:meta)])? $name:ident($args:ty) => $run:path,)+ })+) => {
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($(#[cfg($condition)])? $name($args),)+
+            $($($(#[cfg($condition)])? $name($args),)+)+
         }
 
         impl Command {
             pub async fn run(self, cx: &Context) -> Result<Output> {
                 match self {
-                    $($(#[cfg($condition)])? Self::$name(args) => $run(args, cx).await,)+
+                    $($($(#[cfg($condition)])? Self::$name(args) => $run(args, cx).await,)+)+
                 }
             }
         }
+
+        /// Each job, with its variants of [`Command`] in order.
+        pub const JOBS: &[(&str, &[&str])] = &[$(($job, &[$($(#[cfg($condition)])? stringify!($name),)+]),)+];
     };
 }
 
 commands! {
-    // Getting started.
-    Demo(demo::Args) => demo::run,
-    Agents(setup::AgentsArgs) => setup::agents,
-
-    // Talking to agents.
-    Open(conversation::OpenArgs) => conversation::open,
-    Fact(conversation::FactArgs) => conversation::fact,
-    Note(note::Args) => note::run,
-    Send(send::Args) => send::run,
-    Chat(chat::Args) => chat::run,
-    Cancel(settling::CancelArgs) => settling::cancel,
-    End(conversation::EndArgs) => conversation::end,
-
-    // Settling what waits for a person.
-    Inbox(settling::InboxArgs) => settling::inbox,
-    Approve(approval::ApproveArgs) => approval::approve,
-    Deny(approval::DenyArgs) => approval::deny,
-    Recover(recover::Args) => recover::run,
-    Resolve(settling::ResolveArgs) => settling::resolve,
-    Extend(conversation::ExtendArgs) => conversation::extend,
-
-    // Reading.
-    List(listing::ListArgs) => listing::list,
-    Show(show::Args) => show::run,
-    Log(records::LogArgs) => records::log,
-    Find(listing::FindArgs) => listing::find,
-    Stats(stats::Args) => stats::run,
-    Reader(records::ReaderArgs) => records::reader,
-    Replay(replay::Args) => replay::run,
-    Report(export::ReportArgs) => export::report,
-
-    // Audit and evidence.
-    Verify(verify::VerifyArgs) => verify::verify,
-    Checkpoint(checkpoint::CheckpointArgs) => checkpoint::checkpoint,
-    Consistency(checkpoint::ConsistencyArgs) => checkpoint::consistency,
-    Export(export::ExportArgs) => export::export,
-    Erase(erase::Args) => erase::run,
-    Receipts(erase::ReceiptsArgs) => erase::receipts,
-    Hold(conversation::HoldArgs) => conversation::hold,
-    Told(told::Args) => told::run,
-    WhoKnows(who_knows::Args) => who_knows::run,
-
-    // Operating.
-    Serve(serve::Args) => serve::run,
-    #[cfg(feature = "semantic")]
-    FetchModel(fetch_model::Args) => fetch_model::run,
-    Backup(maintenance::BackupArgs) => maintenance::backup,
-    Compact(maintenance::CompactArgs) => maintenance::compact,
-    Migrate(maintenance::MigrateArgs) => maintenance::migrate,
-    Rekey(maintenance::RekeyArgs) => maintenance::rekey,
-    Reindex(maintenance::ReindexArgs) => maintenance::reindex,
-    Completions(setup::CompletionsArgs) => setup::completions,
+    "Getting started" {
+        Demo(demo::Args) => demo::run,
+        Agents(setup::AgentsArgs) => setup::agents,
+        Completions(setup::CompletionsArgs) => setup::completions,
+    }
+    "Talking to agents" {
+        Send(send::Args) => send::run,
+        Chat(chat::Args) => chat::run,
+        Open(conversation::OpenArgs) => conversation::open,
+        Fact(conversation::FactArgs) => conversation::fact,
+        Note(note::Args) => note::run,
+        Cancel(settling::CancelArgs) => settling::cancel,
+        End(conversation::EndArgs) => conversation::end,
+    }
+    "Settling what waits" {
+        Inbox(settling::InboxArgs) => settling::inbox,
+        Approve(approval::ApproveArgs) => approval::approve,
+        Deny(approval::DenyArgs) => approval::deny,
+        Resolve(settling::ResolveArgs) => settling::resolve,
+        Extend(conversation::ExtendArgs) => conversation::extend,
+        Recover(recover::Args) => recover::run,
+    }
+    "Finding out what happened" {
+        List(listing::ListArgs) => listing::list,
+        Find(listing::FindArgs) => listing::find,
+        Show(show::Args) => show::run,
+        Told(told::Args) => told::run,
+        WhoKnows(who_knows::Args) => who_knows::run,
+        Report(export::ReportArgs) => export::report,
+        Log(records::LogArgs) => records::log,
+        Replay(replay::Args) => replay::run,
+        Stats(stats::Args) => stats::run,
+        Reader(records::ReaderArgs) => records::reader,
+    }
+    "Giving evidence" {
+        Verify(verify::VerifyArgs) => verify::verify,
+        Checkpoint(checkpoint::CheckpointArgs) => checkpoint::checkpoint,
+        Consistency(checkpoint::ConsistencyArgs) => checkpoint::consistency,
+        Export(export::ExportArgs) => export::export,
+    }
+    "Keeping and erasing" {
+        Hold(conversation::HoldArgs) => conversation::hold,
+        Erase(erase::Args) => erase::run,
+        Receipts(erase::ReceiptsArgs) => erase::receipts,
+        Compact(maintenance::CompactArgs) => maintenance::compact,
+    }
+    "Operating" {
+        Serve(serve::Args) => serve::run,
+        Backup(maintenance::BackupArgs) => maintenance::backup,
+        Migrate(maintenance::MigrateArgs) => maintenance::migrate,
+        Rekey(maintenance::RekeyArgs) => maintenance::rekey,
+        Reindex(maintenance::ReindexArgs) => maintenance::reindex,
+        #[cfg(feature = "semantic")]
+        FetchModel(fetch_model::Args) => fetch_model::run,
+    }
 }

@@ -10,7 +10,7 @@ use crate::{
     writing::{self, KeyedAuthor},
 };
 
-/// Add a note to the trail, such as what a customer said or why something was decided
+/// Add a note to the trail, such as what a customer said
 ///
 /// A note is always appended, also after the end, and no agent is sent it. Its text and its data may each have 256 KiB.
 #[derive(clap::Args)]

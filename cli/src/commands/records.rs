@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// How many records it reads at a time.
 const BATCH: usize = 512;
 
-/// Print a conversation's records: what came in, and the events decided from it
+/// Print a conversation's records: what came in, and was decided
 #[derive(clap::Args)]
 pub struct LogArgs {
     /// The conversation's id
@@ -82,7 +82,7 @@ pub async fn log(args: LogArgs, cx: &Context) -> Result<Output> {
     }
 }
 
-/// Keep a named position in the log, to go on later from where you stopped
+/// Keep a named position in the log, to go on from it later
 #[derive(clap::Args)]
 pub struct ReaderArgs {
     /// The reader's name. A new one starts at the beginning

@@ -17,8 +17,9 @@ use crate::{
     writing::{self, Holder},
 };
 
-/// Follow every unfinished turn to its outcome or escalation, end overdue conversations, and erase those that are due
+/// Follow every unfinished turn to its outcome or escalation
 ///
+/// It also ends overdue conversations, and erases those that are due.
 /// Run it after a crash or `send --no-wait`. It asks each agent what happened, and sends a message again only where
 /// that agent's `on_doubt` allows. The exit code is 3 if an escalation remains.
 #[derive(clap::Args)]

@@ -20,7 +20,7 @@ use crate::{
     source,
 };
 
-/// Decide a conversation again from its records, offline, and say where that differs from what was recorded
+/// Decide a conversation again offline, and say what differs
 #[derive(clap::Args)]
 pub struct Args {
     /// The conversation's id [default: all in the ledger or the bundle]

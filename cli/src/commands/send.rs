@@ -24,7 +24,7 @@ use crate::{
 const FIRST_LOOK: Duration = Duration::from_millis(200);
 const SLOWEST_LOOK: Duration = Duration::from_secs(5);
 
-/// Send a message, and wait until the task asks or ends, automatic answers included
+/// Send a message, and wait until the task asks or ends
 ///
 /// The thread decides where it goes. One waiting task is answered. With nothing open, a new task references the one
 /// that ended last. With several waiting or one still running, it is refused: say which with --task, or use --new.

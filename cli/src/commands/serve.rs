@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use super::{gateway::GatewayArgs, reload};
 use crate::{
     context::Context,
-    error::{Error, Result},
+    error::{Error, Exit, Result},
     output::{Line, Output, Text, accent, bold, dim},
     telemetry,
 };
@@ -17,7 +17,7 @@ use crate::{
 const OPERATORS: &str = "A2A_LEDGER_TOKEN";
 const READERS: &str = "A2A_LEDGER_READ_TOKEN";
 
-/// Keep the engine running, with its console and a JSON API under /api/v1/
+/// Keep the engine running, with its console, JSON API and gateway
 ///
 /// It follows unfinished turns and ends overdue conversations, and other writing commands are forwarded to it.
 /// SIGHUP reloads the agents from the configuration.
@@ -70,17 +70,17 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
         };
         // Ctrl-C is awaited before anyone is told that there is something to stop.
         let stopping = async {
-            tokio::select! {
+            let exit = tokio::select! {
                 biased;
-                () = cx.interrupted() => {}
-                () = terminated => {}
+                () = cx.interrupted() => Exit::Interrupted,
+                () = terminated => Exit::Done,
                 never = reload::run(hangups, &ledger, &config, cx) => match never {},
                 error = ledger.failed() => return Err(error.into()),
                 Err(error) = async { announce(address, gateway_address, made.as_deref(), cx) } => return Err(error),
                 Err(error) = relaying => return Err(Error::io("serve the gateway", &error)),
-            }
+            };
             ledger.shutdown().await;
-            Ok(())
+            Ok(exit)
         };
         let failed = |error| Error::io("serve the console", &error);
         tokio::try_join!(stopping, async { console.serve(listener).await.map_err(failed) }, async {
@@ -89,7 +89,7 @@ pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     };
     let served = serving.await;
     ledger.shutdown().await;
-    served.map(|_| Output::none())
+    served.map(|(exit, ..)| Output::none().with_exit(exit))
 }
 
 pub(super) fn tokens<T>(variable: &str, unnamed: &str, caller: fn(String) -> T) -> Result<Vec<(String, T)>> {

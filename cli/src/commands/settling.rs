@@ -15,7 +15,7 @@ use crate::{
     writing::{self, KeyedAuthor},
 };
 
-/// List what waits for a person, oldest first, each with the commands that settle it
+/// List what waits for a person, and the commands that settle it
 #[derive(clap::Args)]
 pub struct InboxArgs {
     /// Only those that concern this agent

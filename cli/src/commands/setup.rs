@@ -14,7 +14,7 @@ use crate::{
     output::{Line, Output, Text, accent, bad, bold, dim, good, warn},
 };
 
-/// Check each configured agent: what will be used, and how well a lost reply can be recovered
+/// Check each agent, and how well a lost reply can be recovered
 ///
 /// It fetches the card and lists one task. It sends no message and does not touch the ledger. The exit code is 1 if
 /// any agent cannot be used.

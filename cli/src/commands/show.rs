@@ -22,7 +22,7 @@ use crate::{
 /// The columns before a headline.
 const MARGIN: usize = 17;
 
-/// Show a conversation as it went, with its attempts, doubts and recoveries in place
+/// Show a conversation, with its attempts, doubts and recoveries
 #[derive(clap::Args)]
 pub struct Args {
     /// The conversation's id

@@ -15,7 +15,7 @@ use crate::{
     parse, present,
 };
 
-/// Sum up the ledger: how conversations end, turns, doubts and tokens
+/// Sum up the ledger's conversations, turns, doubts and tokens
 #[derive(clap::Args)]
 pub struct Args {
     /// Only conversations active at or after this time: 2026-03-12, 2026-03-12T18:40Z, or 2h for two hours ago

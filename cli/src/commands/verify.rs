@@ -16,7 +16,7 @@ use crate::{
     output::{Output, Text, dim, good, warn, words::count},
 };
 
-/// Check that the ledger, an exported bundle or a consistency proof is as it was written
+/// Check that the ledger, a bundle or a proof is as it was written
 #[derive(clap::Args)]
 pub struct VerifyArgs {
     #[command(flatten)]

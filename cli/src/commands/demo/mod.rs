@@ -18,11 +18,11 @@ use tempfile::TempDir;
 use crate::{
     commands::serve::listen,
     context::Context,
-    error::{Error, Result},
+    error::{Error, Exit, Result},
     output::{Output, Text, accent, bold},
 };
 
-/// Play a trip against two bundled agents, with a real kill in the middle, then show the audit
+/// Play a trip with two bundled agents, a real kill and the audit
 ///
 /// It needs no configuration and no network. The ledger that it leaves to explore is in a new temporary directory,
 /// unless --ledger names one.
@@ -111,9 +111,9 @@ async fn serve(role: Role, address: &str, cx: &Context) -> Result<Output> {
     cx.printer.emit(&Output::new(&json!({"agent": name, "url": url}), text))?;
 
     tokio::select! {
-        served = host.clone().serve(listener) => served.map_err(|error| Error::io("serve the agent", &error))?,
-        _ = cx.interrupted() => host.drain().await,
+        Err(error) = host.clone().serve(listener) => return Err(Error::io("serve the agent", &error)),
+        () = cx.interrupted() => host.drain().await,
     }
     ledger.shutdown().await;
-    Ok(Output::none())
+    Ok(Output::none().with_exit(Exit::Interrupted))
 }

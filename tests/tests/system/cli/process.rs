@@ -96,7 +96,7 @@ async fn ctrl_c_stops_the_wait_and_not_the_task() {
 
     let signal = std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", sender.id())]).status();
     assert!(signal.unwrap().success());
-    assert_eq!(sender.finish().await.exits(130).json()["error"]["reason"], "interrupted");
+    assert_eq!(sender.finish().await.ends_by_ctrl_c().json()["error"]["reason"], "interrupted");
 
     gate.open();
     assert_eq!(sandbox.json(0, &["recover"]).await["turns"][0]["state"], "completed");

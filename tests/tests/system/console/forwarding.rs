@@ -89,7 +89,7 @@ async fn every_writing_command_reaches_the_service_and_needs_no_configuration() 
     let metrics = Reply::to(metrics.bearer_auth(said["token"].as_str().unwrap())).await.is(200).text;
     assert!(metrics.contains("a2a_ledger_conversations_ended_total{status=\"done\"} 1\n"), "{metrics}");
     signal(&service, "INT");
-    service.finish().await.exits(0);
+    service.finish().await.ends_by_ctrl_c();
     assert!(!socket.exists());
 }
 
