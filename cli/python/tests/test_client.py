@@ -87,7 +87,7 @@ def test_other_failures_say_what_went_wrong(ledger: LocalLedger, stranger: Stran
     assert denied.value.status == 401
 
     with Client(stranger.url, "token") as client:
-        with pytest.raises(ApiError, match="status 502"):
+        with pytest.raises(ConnectionFailed, match="status 502\nHint: The command may have been done"):
             client.open("failing")
         stranger.hangs_up = True
         with pytest.raises(ConnectionFailed, match="may have been done"):

@@ -2,7 +2,6 @@ import asyncio
 
 import httpx
 import pytest
-from a2a import plugins
 from a2a.client import A2AClientError, Client, ClientCallContext, ClientConfig, create_client, minimal_agent_card
 from a2a.helpers import new_text_message
 from a2a.types import Role, SendMessageRequest
@@ -77,47 +76,63 @@ def test_only_the_gateways_own_addresses_are_told(proxy: Stranger, stranger: Str
     assert stranger.ledger_headers() == [[]]
 
 
-def test_the_http_client_names_the_conversation(ledger: LocalLedger) -> None:
+def test_a_client_that_was_made_first_names_the_conversation(ledger: LocalLedger) -> None:
     message = {"kind": "message", "messageId": "m", "role": "user", "parts": [{"kind": "text", "text": "To Lisbon"}]}
     request = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": {"message": message}}
 
     async def main() -> httpx.Response:
-        async with ledger.gateway.httpx_client() as http:
-            return await http.post(ledger.gateway.agent_url("flights"), json=request)
+        async with httpx.AsyncClient(headers={"a2a-ledger-conversation": "another"}) as http:
+            gateway = Gateway(ledger.gateway.url, ledger.gateway.token)
+            with gateway.conversation("plain é"):
+                return await http.post(gateway.agent_url("flights"), json=request)
 
-    with ledger.gateway.conversation("plain é"):
-        assert "result" in asyncio.run(main()).json()
+    assert "result" in asyncio.run(main()).json()
     assert texts(ledger, "plain é") == ["To Lisbon"]
 
 
-def test_the_http_client_tells_nothing_after_a_redirect(proxy: Stranger, stranger: Stranger) -> None:
+@pytest.mark.parametrize("streaming", [True, False])
+def test_a_redirect_is_told_nothing(proxy: Stranger, stranger: Stranger, streaming: bool) -> None:
     gateway = Gateway(proxy.url, "secret")
     proxy.redirect = f"{stranger.url}/agents/a"
+    card = minimal_agent_card(gateway.agent_url("a"), ["JSONRPC"])
+    card.capabilities.streaming = streaming
 
     async def main() -> None:
-        async with gateway.httpx_client() as http:
-            await http.post(gateway.agent_url("a"), follow_redirects=True)
+        async with httpx.AsyncClient(follow_redirects=True) as http:
+            with pytest.raises(A2AClientError, match="502"):
+                await say(await create_client(card, ClientConfig(httpx_client=http)), "To Lisbon")
 
     with gateway.conversation("trip", subject="ada"):
         asyncio.run(main())
     assert (proxy.ledger_headers(), stranger.ledger_headers()) == ([ALL_HEADERS], [[]])
 
 
-def test_the_programs_own_plugins_still_run(ledger: LocalLedger) -> None:
-    methods = []
+def test_the_environments_proxy_gets_only_requests_for_others(
+    ledger: LocalLedger, proxy: Stranger, stranger: Stranger, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", "")
 
-    class Own(plugins.ClientPlugin):
-        async def before_client_request(self, request: plugins.ClientRequest) -> None:
-            methods.append(request.method)
+    async def main() -> None:
+        async with await create_client(ledger.gateway.agent_url("flights")) as client, httpx.AsyncClient() as http:
+            with ledger.gateway.conversation("proxied", subject="ada"):
+                await say(client, "To Lisbon")
+                await http.post(stranger.url)
 
+    asyncio.run(main())
+    assert (texts(ledger, "proxied"), proxy.ledger_headers(), stranger.seen) == (["To Lisbon"], [[]], [])
+
+
+def test_a_sequential_block_answers_without_naming_the_task(ledger: LocalLedger) -> None:
     async def main() -> None:
         async with await create_client(ledger.gateway.agent_url("flights")) as client:
             await say(client, "To Lisbon")
+            await say(client, "Berlin")
 
-    plugins.set_global(plugins.sequential(Own()))
-    with ledger.gateway.conversation("plugged"):
+    with ledger.gateway.conversation("in turn", sequential=True):
         asyncio.run(main())
-    assert (len(methods), texts(ledger, "plugged")) == (1, ["To Lisbon"])
+    first, second = ledger.show("in turn")["turns"]
+    assert (second["task_id"], second["state"]) == (first["task_id"], "completed")
 
 
 @pytest.mark.parametrize("conversation", ["", " trip", "trip\r\nX-Other: 1"])

@@ -1,4 +1,8 @@
-"""A durable, auditable ledger for conversations with A2A agents."""
+"""A durable, auditable ledger for conversations with A2A agents.
+
+A wheel from `pip wheel` is for the system that built it. `maturin build --release` tags one for all the Linux systems
+that can run it.
+"""
 
 from . import documents
 from ._client import AsyncClient, Client

@@ -15,8 +15,10 @@ def base_url(text: str) -> httpx.URL:
     return url
 
 
-def is_loopback(url: httpx.URL) -> bool:
-    """The environment's proxy is not for such an address, and would be shown the token."""
+def avoids_proxy(url: httpx.URL) -> bool:
+    """The environment's proxy would read the token in plain HTTP, and cannot reach this machine's loopback."""
+    if url.scheme == "http":
+        return True
     try:
         return ip_address(url.host).is_loopback
     except ValueError:

@@ -4,15 +4,19 @@ from typing import Any, Self, cast
 
 import httpx
 
-from ._address import base_url, checked_token, is_loopback
+from ._address import avoids_proxy, base_url, checked_token
 from ._errors import ApiError, ConnectionFailed, Refused
 from ._verbs import Call, Document, Verbs
 
 CONNECT_SECONDS = 10
+MAYBE_DONE = "The command may have been done. If it had a key, it is safe to repeat with that key."
 
 
 class Client(Verbs):
-    """The JSON API of the console at `url`. A call waits as long as its command takes, or `timeout` seconds."""
+    """The JSON API of the console at `url`. A call waits as long as its command takes, or `timeout` seconds.
+
+    No call is retried, and no redirect followed. The environment's proxy is used only for HTTPS to another machine.
+    """
 
     def __init__(self, url: str, token: str, *, timeout: float | None = None) -> None:
         self.url = url
@@ -61,7 +65,7 @@ def http_settings(url: str, token: str, timeout: float | None) -> dict[str, Any]
         "timeout": httpx.Timeout(timeout, connect=CONNECT_SECONDS if timeout is None else timeout),
         # Sends that wait on slow agents must not hold up the approval that would let them finish.
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
-        "trust_env": not is_loopback(base),
+        "trust_env": not avoids_proxy(base),
     }
 
 
@@ -73,8 +77,7 @@ def explaining_failures(url: str) -> Iterator[None]:
         hint = "Nothing was done. Check that `a2a-ledger serve` is running there."
         raise ConnectionFailed("unreachable", f"Cannot reach the ledger at {url}: {error!r}", hint) from error
     except httpx.RequestError as error:
-        hint = "The command may have been done. If it had a key, it is safe to repeat with that key."
-        raise ConnectionFailed("no_answer", f"The ledger at {url} did not answer: {error!r}", hint) from error
+        raise ConnectionFailed("no_answer", f"The ledger at {url} did not answer: {error!r}", MAYBE_DONE) from error
 
 
 def document(response: httpx.Response) -> object:
@@ -90,5 +93,9 @@ def document(response: httpx.Response) -> object:
             raise Refused(reason, message, problem.get("hint"), status, problem.get("details"))
         case {"error": {"reason": reason, "message": message} as problem}:
             raise ApiError(reason, message, problem.get("hint"), status, problem.get("details"))
+    if status in (502, 503, 504):
+        raise ConnectionFailed(
+            "no_answer", f"A proxy answered for the ledger, with HTTP status {status}", MAYBE_DONE, status
+        )
     hint = "Check that the URL is the console's, not the gateway's, and check any proxy before it."
     raise ApiError("unexpected_answer", f"The answer, with HTTP status {status}, is not a document", hint, status)

@@ -3,55 +3,55 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import quote
 
-import httpx
-
-from ._address import base_url, checked_token, is_loopback
-from ._scope import CONVERSATION, HEADERS, SUBJECT, TOKEN, Scope, headers_for, scopes
+from ._address import base_url, checked_token
+from ._hook import watch
+from ._scope import CONVERSATION, SEQUENTIAL, SUBJECT, TOKEN, Scope, scopes
 
 
 class Gateway:
-    """The gateway at `url`. Make this before any client of a2a-sdk, which takes its plugins when it is made."""
+    """The gateway at `url`.
+
+    Making one hooks the async clients of httpx, which a2a-sdk and the frameworks use. Only their requests to the
+    gateway's agents change. They heed `conversation`, and use the environment's proxy only for HTTPS to another
+    machine.
+    """
 
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url
         self._agents_url = base_url(url).join("agents/")
         self.token = None if token is None else checked_token(token)
-        install_plugin()
+        watch(self._agents_url)
 
     def agent_url(self, name: str) -> str:
         """The URL to give an A2A client in place of the agent's own."""
         return f"{self._agents_url}{quote(name, safe='')}"
 
     @contextmanager
-    def conversation(self, conversation: str, *, subject: str | None = None) -> Iterator[None]:
+    def conversation(
+        self, conversation: str, *, subject: str | None = None, sequential: bool = False
+    ) -> Iterator[None]:
         """Puts the block's A2A requests to this gateway into a conversation, and gives them the token.
 
-        It holds for the running task or thread, and for asyncio tasks that are started inside the block.
+        It holds for the running task or thread, and for the asyncio tasks and `asyncio.to_thread` calls that start
+        inside the block. Blocks nest. A stream's request leaves at its first read, so read it in the block.
+
+        `sequential` is for a client that cannot name a task, such as Strands'. It promises one request at a time to
+        each agent, so that the message after a question is its answer.
+
+        An id or a subject that no header can carry raises `ValueError`.
         """
         headers = {CONVERSATION: header_text("conversation's id", conversation)}
         if subject is not None:
             headers[SUBJECT] = header_text("subject", subject)
+        if sequential:
+            headers[SEQUENTIAL] = "true"
         if self.token is not None:
             headers[TOKEN] = self.token
-        install_plugin()
         entered = scopes.set((*scopes.get(), Scope(self._agents_url, headers)))
         try:
             yield
         finally:
             scopes.reset(entered)
-
-    def httpx_client(self, *, timeout: float | None = None) -> httpx.AsyncClient:
-        """An HTTP client that heeds `conversation`, for A2A clients without plugins, such as those of a2a-sdk 0.3."""
-        trust_env = not is_loopback(self._agents_url)
-        return httpx.AsyncClient(timeout=timeout, trust_env=trust_env, event_hooks={"request": [set_headers]})
-
-
-async def set_headers(request: httpx.Request) -> None:
-    # A redirect comes here with the headers of the request before it.
-    for name in HEADERS:
-        request.headers.pop(name, None)
-    if ours := headers_for(str(request.url)):
-        request.headers = httpx.Headers([*request.headers.raw, *((k.encode(), v.encode()) for k, v in ours.items())])
 
 
 def header_text(what: str, text: str) -> str:
@@ -59,11 +59,3 @@ def header_text(what: str, text: str) -> str:
     if not text or text != text.strip(" ") or re.search(r"[\x00-\x1f\x7f]", text):
         raise ValueError(f"The {what} goes in a header, so it cannot be empty, or have control codes or outer spaces")
     return text
-
-
-def install_plugin() -> None:
-    try:
-        from ._plugin import install
-    except ImportError:  # a2a-sdk is optional, and 0.3 has no plugins.
-        return
-    install()

@@ -39,6 +39,9 @@ def local(
 
     `agents` has each agent's URL by name. For any other setting, give the path of a `config` file instead. With
     neither, it reads ./a2a-ledger.toml. It has `timeout` seconds to start, and logs to stderr.
+
+    The server also stops if this process is killed. Entering and leaving the block wait for it, so an async service
+    does both at startup and shutdown. A2A_LEDGER_BIN names a program to run in place of the wheel's.
     """
     if agents is not None and config is not None:
         raise ValueError("Give agents or config, not both")

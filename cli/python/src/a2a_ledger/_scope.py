@@ -7,9 +7,9 @@ import httpx
 
 CONVERSATION = "A2A-Ledger-Conversation"
 SUBJECT = "A2A-Ledger-Subject"
+SEQUENTIAL = "A2A-Ledger-Sequential"
 # This leaves `Authorization` for credentials that the gateway passes on.
 TOKEN = "A2A-Ledger-Token"
-HEADERS = (CONVERSATION, SUBJECT, TOKEN)
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,6 @@ def is_under(url: httpx.URL, base: httpx.URL) -> bool:
     return same_origin and url.raw_path.startswith(base.raw_path) and ".." not in url.path.split("/")
 
 
-def headers_for(address: str) -> dict[str, str]:
+def headers_for(url: httpx.URL) -> dict[str, str]:
     """Those of the innermost scope whose gateway has this address. Any other address gets none."""
-    try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL:
-        return {}
     return next((scope.headers for scope in reversed(scopes.get()) if is_under(url, scope.agents_url)), {})
