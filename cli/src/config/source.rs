@@ -17,7 +17,7 @@ use crate::{
 /// The tables whose keys are names that the user chose, and so keep their letter case.
 const TABLES_OF_NAMES: &[&str] = &["agents", "callers", "headers"];
 /// The keys that take a list, or a lone value in place of a list of one.
-const LISTS: &[&str] = &["answers", "when", "extensions", "scopes", "ca"];
+const LISTS: &[&str] = &["answers", "when", "extensions", "scopes", "ca", "card_keys"];
 
 pub struct ConfigFile {
     name: String,

@@ -62,6 +62,7 @@ mod resolve;
 mod rude;
 mod samples;
 mod secrecy;
+mod signed_cards;
 mod stops;
 mod streams;
 mod telemetry;

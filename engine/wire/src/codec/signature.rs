@@ -1,11 +1,7 @@
 //! Verifies a card's signature, which is a JWS over the card in the canonical form of RFC 8785.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use jsonwebtoken::{
-    Algorithm, AlgorithmFamily, DecodingKey,
-    crypto::rust_crypto::DEFAULT_PROVIDER,
-    jwk::{Jwk, JwkSet},
-};
+use jsonwebtoken::{Algorithm, AlgorithmFamily, DecodingKey, crypto::rust_crypto::DEFAULT_PROVIDER, jwk::Jwk};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,15 +22,16 @@ struct ProtectedHeader {
 }
 
 impl CardKeys {
-    /// Each text is a public key in PEM, a JWK, or a JWK Set.
+    /// Each text is public keys in PEM, a JWK, or a JWK Set.
     pub fn parse(texts: &[String]) -> Result<Self, String> {
         let keys = texts.iter().map(|text| {
             let keys = keys_in(text.trim_start_matches('\u{feff}').trim());
-            // Whoever could check a signature made with a shared secret could make one too.
-            keys.filter(|keys| !keys.is_empty() && keys.iter().all(|key| key.family() != AlgorithmFamily::Hmac))
+            keys.filter(|keys| !keys.is_empty())
         });
         let keys: Option<Vec<_>> = keys.collect();
-        Ok(Self(keys.ok_or("a card key must be a public key: RSA, EC or Ed25519, in PEM or as a JWK")?.concat()))
+        Ok(Self(
+            keys.ok_or("a card key must be a public key: RSA, P-256, P-384 or Ed25519, in PEM or as a JWK")?.concat(),
+        ))
     }
 
     /// The card as it was signed, so without whatever was added since, and the `kid` of that signature. With no keys,
@@ -74,12 +71,29 @@ impl CardKeys {
 fn keys_in(text: &str) -> Option<Vec<DecodingKey>> {
     if !text.starts_with('{') {
         let readers = [DecodingKey::from_ec_pem, DecodingKey::from_ed_pem, DecodingKey::from_rsa_pem];
-        let key = readers.into_iter().find_map(|read| read(text.as_bytes()).ok());
-        return Some(vec![key.filter(|_| !text.contains("PRIVATE KEY"))?]);
+        // A file may have several, as it does while a key is being replaced.
+        let blocks = text.split("-----BEGIN ").skip(1).map(|rest| format!("-----BEGIN {rest}"));
+        let key = |block: String| readers.iter().find_map(|read| read(block.as_bytes()).ok()).filter(can_verify);
+        return blocks.map(key).collect::<Option<_>>().filter(|_| !text.contains("PRIVATE KEY"));
     }
-    let set = serde_json::from_str::<JwkSet>(text).map(|set| set.keys);
-    let jwks = set.or_else(|_| serde_json::from_str::<Jwk>(text).map(|key| vec![key])).ok()?;
-    jwks.iter().map(|jwk| DecodingKey::from_jwk(jwk).ok()).collect()
+    let document: Value = serde_json::from_str(text).ok()?;
+    let jwks = document["keys"].as_array().map_or(std::slice::from_ref(&document), Vec::as_slice);
+    // Whoever has a private key or a shared secret could make a signature too.
+    if jwks.iter().any(|jwk| jwk.get("d").or(jwk.get("k")).is_some()) {
+        return None;
+    }
+    // A published set often has keys for other purposes, and of kinds that we do not know.
+    let for_signing = jwks.iter().filter(|jwk| jwk.get("use").is_none_or(|purpose| purpose == "sig"));
+    let keys = for_signing.filter_map(|jwk| DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok());
+    Some(keys.filter(can_verify).collect())
+}
+
+/// A key that is cut short or on another curve is an error in the settings, and must not look like a forged card.
+fn can_verify(key: &DecodingKey) -> bool {
+    let family = key.family();
+    // The crate panics on a shorter Ed25519 key.
+    let is_whole = family != AlgorithmFamily::Ed || key.try_get_as_bytes().is_ok_and(|bytes| bytes.len() == 32);
+    is_whole && family.algorithms().iter().any(|algorithm| (DEFAULT_PROVIDER.verifier_factory)(algorithm, key).is_ok())
 }
 
 /// What may have been signed, each with its bytes: the card as the specification has it, and as each Python SDK does.

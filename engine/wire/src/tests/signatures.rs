@@ -39,9 +39,29 @@ async fn a_field_that_the_signature_leaves_out_is_not_used() {
     assert!(failure.detail.contains("does not offer"), "{failure:?}");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_set_may_have_keys_for_other_purposes_which_sign_nothing() {
+    let (card, key) = signed().remove(1);
+    let mut key: Value = key.parse().unwrap();
+    let set = json!({"keys": [{"kty": "AKP", "alg": "ML-DSA-44", "pub": "AAAA"}, key]});
+    assert!(route(card, &set.to_string()).await.is_ok());
+    key["use"] = "enc".into();
+    assert!(Client::new("bank", &Agent::new(URL).card_key(key.to_string()), None).is_err());
+}
+
 #[test]
-fn only_a_public_key_is_taken() {
-    for key in ["", "secret", r#"{"kty": "oct", "k": "c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0"}"#, r#"{"keys": []}"#] {
+fn only_a_whole_public_key_is_taken() {
+    let mut private: Value = signed().remove(1).1.parse().unwrap();
+    private["d"] = private["x"].clone();
+    for key in [
+        "",
+        "secret",
+        r#"{"kty": "oct", "k": "c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0"}"#,
+        r#"{"keys": []}"#,
+        r#"{"kty": "OKP", "crv": "Ed25519", "x": "AAAA"}"#,
+        r#"{"kty": "EC", "crv": "P-256", "x": "AAAA", "y": "AAAA"}"#,
+        &private.to_string(),
+    ] {
         let refusal = Client::new("bank", &Agent::new(URL).card_key(key), None).err();
         assert!(refusal.is_some_and(|why| why.contains("public key")), "{key}");
     }
