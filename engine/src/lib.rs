@@ -90,6 +90,8 @@ pub mod simulation;
 mod telemetry;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(any(feature = "console", feature = "gateway", feature = "host"))]
+mod tokens;
 pub mod view;
 
 pub use api::{

@@ -75,6 +75,8 @@ pub enum StoredCommand {
     AwaitErasure(bool),
     /// Puts on record that the actor is shown the sensitive values.
     Reveal,
+    /// Puts on record that the gateway gives this question to a sequential caller.
+    ShowQuestion(QuestionId),
     /// For a hosted context.
     Host(HostCommand),
 }
@@ -92,7 +94,7 @@ impl StoredCommand {
     }
 }
 
-/// Whose a conversation is, and whom it may talk to.
+/// Whose a conversation is, whom it may talk to, and how long it may be idle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bounds {
@@ -103,6 +105,9 @@ pub struct Bounds {
     pub confining: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub agents: Option<BTreeSet<AgentName>>,
+    /// It counts only for a conversation that is new.
+    #[serde(with = "time::optional_millis", skip_serializing_if = "is_default")]
+    pub idle_limit: Option<Duration>,
 }
 
 /// A value for a fact.

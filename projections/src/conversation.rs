@@ -56,6 +56,8 @@ pub struct ConversationState {
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,
     pub(crate) clock_stopped_until: Option<Timestamp>,
+    pub(crate) idle_limit: Option<Duration>,
+    pub(crate) went_idle: bool,
     pub(crate) seed: Seed,
     pub(crate) trace: Seed,
     pub(crate) body: StreamBody,
@@ -102,11 +104,12 @@ impl ConversationState {
         }
     }
 
-    /// When time alone next changes it, if it is open: at its deadline, or sooner when a wait for approval runs out.
+    /// When time alone next changes it, if it is open: at its deadline, or sooner when a wait for approval runs out or
+    /// it has been idle for as long as it may.
     pub fn wakes_at(&self) -> Timestamp {
         let limits =
             self.clock_stopped_until.and_then(|_| self.unsettled().filter_map(Turn::approval_expires_at).min());
-        limits.map_or(self.deadline, |limit| limit.min(self.deadline))
+        limits.into_iter().chain(self.goes_idle_at()).fold(self.deadline, Timestamp::min)
     }
 
     /// How much of the turn budget is spent.

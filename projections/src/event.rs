@@ -32,6 +32,13 @@ pub enum Event {
     Extended { budget: Budget, deadline: Timestamp },
     /// A wait for approval has begun or ended. The conversation's clock stands still until `stopped_until`.
     DeadlineMoved { deadline: Timestamp, stopped_until: Option<Timestamp> },
+    /// It is to end once it has had nothing open, and no event, for this long.
+    IdleLimitSet {
+        #[serde(with = "crate::time::millis")]
+        limit: std::time::Duration,
+    },
+    /// It has been idle for as long as it may, which is why it now ends.
+    WentIdle,
     /// It has ended for good.
     Ended { status: Status },
     /// A legal hold was placed or lifted.

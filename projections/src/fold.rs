@@ -59,6 +59,8 @@ impl ConversationState {
                 self.deadline = deadline;
                 self.clock_stopped_until = stopped_until;
             }
+            Event::IdleLimitSet { limit } => self.idle_limit = Some(limit),
+            Event::WentIdle => self.went_idle = true,
             Event::Ended { status } => {
                 self.status = status;
                 self.ended_at = Some(now);
@@ -259,6 +261,8 @@ impl Dialogue {
             | Event::AgentsLimited { .. }
             | Event::Extended { .. }
             | Event::DeadlineMoved { .. }
+            | Event::IdleLimitSet { .. }
+            | Event::WentIdle
             | Event::Ended { .. }
             | Event::HoldSet { .. }
             | Event::RetentionSet { .. }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{ContextId, MessageId, TaskId, Timestamp, is_default};
+use crate::{ContextId, MessageId, QuestionId, TaskId, Timestamp, is_default};
 
 /// What an A2A client chose for its message, beside the content and the task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,27 @@ pub struct GatewayRequest {
     /// Whether the same request lately began another conversation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub seen_elsewhere: bool,
+    /// The digest by which that was looked up, which spares the rules working it out again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub digest: Option<String>,
+    /// Whether it names no task or context, and its caller has said that it does one thing at a time with this agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sequential: bool,
+}
+
+impl GatewayRequest {
+    /// A request that chooses nothing but its message id.
+    pub fn new(caller: impl Into<String>, message_id: impl Into<MessageId>) -> Self {
+        Self {
+            caller: caller.into(),
+            message_id: message_id.into(),
+            context: None,
+            references: Vec::new(),
+            seen_elsewhere: false,
+            digest: None,
+            sequential: false,
+        }
+    }
 }
 
 /// One thing that happened to a turn of the gateway.
@@ -34,6 +55,10 @@ pub enum GatewayEvent {
     MayRepeat,
     /// The turn's request came again under this message id. It was given the turn's outcome, and nothing was sent.
     Repeated { message_id: MessageId },
+    /// The question that came of the turn was given to a sequential caller, whose next message will answer it.
+    QuestionShown,
+    /// The turn named no task, and was taken for the answer to this question.
+    TakenAsAnswer { question: QuestionId },
     /// What came with the task's latest status, or with the agent's direct message.
     StatusAnnotated { at_rest: bool, annotation: Annotation },
     /// What came with the latest chunk of an artifact.
@@ -63,6 +88,10 @@ pub struct GatewayTurn {
     /// With its digest. None if the turn did not itself come through the gateway.
     pub request: Option<(GatewayRequest, String)>,
     pub may_repeat: bool,
+    /// Whether a sequential caller was given the question that came of it.
+    pub is_question_shown: bool,
+    /// The question that it was taken to answer, though it named no task.
+    pub taken_as_answer_to: Option<QuestionId>,
     /// The statuses that the task had while it worked, oldest first.
     pub statuses: Vec<WorkingStatus>,
     /// What came with the question, the closing message or the direct reply.
@@ -93,6 +122,8 @@ impl GatewayTurn {
             GatewayEvent::Received { request, digest } => self.request = Some((request, digest)),
             GatewayEvent::MayRepeat => self.may_repeat = true,
             GatewayEvent::Repeated { .. } => {}
+            GatewayEvent::QuestionShown => self.is_question_shown = true,
+            GatewayEvent::TakenAsAnswer { question } => self.taken_as_answer_to = Some(question),
             GatewayEvent::StatusAnnotated { at_rest: true, annotation } => self.closing = annotation,
             GatewayEvent::StatusAnnotated { at_rest: false, annotation } => {
                 let start = self.statuses.last().map_or(0, |status| status.parts.end);
@@ -118,6 +149,9 @@ pub struct GatewayView {
     pub message_id: MessageId,
     /// Whether an identical request came shortly before, so that the caller may have run a step twice.
     pub possible_repeat: bool,
+    /// The question that it was taken to answer, if it named no task and its caller is sequential.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taken_as_answer_to: Option<QuestionId>,
     /// What identical requests share. Looking it up finds the conversations that such a request began.
     pub digest: String,
 }
@@ -129,6 +163,7 @@ impl GatewayTurn {
             caller: request.caller.clone(),
             message_id: request.message_id.clone(),
             possible_repeat: self.may_repeat,
+            taken_as_answer_to: self.taken_as_answer_to,
             digest: digest.clone(),
         })
     }

@@ -206,6 +206,20 @@ pub trait Lookup: BorrowMut<ConversationState> {
         self.task(&turn.agent, turn.task.as_ref()?)
     }
 
+    /// When it ends unless something happens first. None if it has no idle limit, or if a turn, a task or an escalation
+    /// is open.
+    fn goes_idle_at(&self) -> Option<crate::Timestamp> {
+        let state: &ConversationState = self.borrow();
+        let limit = state.idle_limit?;
+        let is_in_use = self.open_turns().next().is_some() || self.open_tasks().next().is_some();
+        (!is_in_use).then(|| state.updated_at + limit)
+    }
+
+    /// Whether it ended because it had been idle.
+    fn went_idle(&self) -> bool {
+        self.borrow().went_idle
+    }
+
     /// Who started a task through the gateway, if anyone did.
     fn gateway_caller(&self, task: &Task) -> Option<&str> {
         Some(&self.turn(*task.turns.first()?)?.gateway_request()?.caller)

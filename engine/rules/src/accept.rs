@@ -6,7 +6,9 @@ use projections::{
     TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
-use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, gateway, guard, ids, summary};
+use super::{
+    Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, gateway, guard, ids, sequential, summary,
+};
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
@@ -28,7 +30,7 @@ pub fn conceal(
     let secret = match (earlier, &new.target) {
         (Some(turn), _) => turn.submission.secret,
         (None, _) if repeats_a_secret(state, &new.parts, &fingerprint) => true,
-        (None, SendTarget::NewTask(_)) => false,
+        (None, SendTarget::NewTask(_)) => sequential::is_secret(state, new),
         (None, SendTarget::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
         (None, SendTarget::Task(agent, task)) => {
             state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
@@ -122,7 +124,7 @@ impl Decider<'_> {
             }
             _ if !self.state.is_open() => return Err(Refusal::Ended { status: self.state.status }),
             SendTarget::Thread(agent) => (agent.clone(), target_for_thread(self.state, agent)?),
-            SendTarget::NewTask(agent) => (agent.clone(), TurnTarget::Independent),
+            SendTarget::NewTask(agent) => (agent.clone(), sequential::target(self.state, new)?),
             SendTarget::Task(agent, task) => (agent.clone(), target_for_task(self.state, agent, task)?),
         };
         self.require_allowed(&agent)?;
@@ -149,6 +151,7 @@ impl Decider<'_> {
         };
         let turn = self.submit(agent, submission)?;
         self.note_gateway_request(turn, new);
+        self.note_taken_as_answer(turn, new);
         let terms = new.needs_approval.as_ref().map(|why| ApprovalTerms::new(0, why));
         self.require_review(turn, Some(issued.actor.clone()), terms);
         if let Some(fingerprints) = new.fingerprints.clone() {
@@ -268,19 +271,29 @@ fn target_for_task(state: &ConversationState, agent: &AgentName, id: &TaskId) ->
 
 fn target_for_thread(state: &ConversationState, agent: &AgentName) -> Result<TurnTarget, Refusal> {
     let Some(thread) = state.threads().get(agent) else { return Ok(TurnTarget::New) };
-    if let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) {
-        let task = turn.task.clone();
-        return Err(Refusal::StillRunning { agent: agent.clone(), turn: turn.number, state: turn.state(), task });
+    require_none_running(state, agent)?;
+    match only_question(agent, thread.open_tasks().filter_map(|task| state.open_question(task)))? {
+        Some(question) => target_for_question(state, question),
+        None => Ok(thread.last_ended.clone().map_or(TurnTarget::New, TurnTarget::After)),
     }
-    let waiting: Vec<_> = thread.open_tasks().filter_map(|task| state.open_question(task)).collect();
-    match waiting[..] {
-        [] => Ok(thread.last_ended.clone().map_or(TurnTarget::New, TurnTarget::After)),
-        [question] => target_for_question(state, question),
-        _ => {
-            let tasks = waiting.iter().map(|question| question.task.clone()).collect();
-            Err(Refusal::SeveralWaiting { agent: agent.clone(), tasks })
-        }
+}
+
+pub(super) fn require_none_running(state: &ConversationState, agent: &AgentName) -> Result<(), Refusal> {
+    let Some(turn) = state.unsettled().find(|turn| turn.agent == *agent) else { return Ok(()) };
+    Err(Refusal::StillRunning { agent: agent.clone(), turn: turn.number, state: turn.state(), task: turn.task.clone() })
+}
+
+/// The question that a message with no task would answer, if there is one. With several, the message is refused.
+pub(super) fn only_question<'a>(
+    agent: &AgentName,
+    waiting: impl Iterator<Item = &'a AskedQuestion>,
+) -> Result<Option<&'a AskedQuestion>, Refusal> {
+    let mut waiting = Vec::from_iter(waiting);
+    if waiting.len() > 1 {
+        let tasks = waiting.iter().map(|question| question.task.clone()).collect();
+        return Err(Refusal::SeveralWaiting { agent: agent.clone(), tasks });
     }
+    Ok(waiting.pop())
 }
 
 pub(super) fn task<'a>(state: &'a ConversationState, agent: &AgentName, id: &TaskId) -> Result<&'a Task, Refusal> {

@@ -7,7 +7,7 @@ use super::{Decider, Refusal};
 impl Decider<'_> {
     /// It comes before anything is emitted, so a refused opening records nothing.
     pub(super) fn check_bounds(&self, bounds: &Bounds) -> Result<(), Refusal> {
-        let Bounds { labels, confining, agents } = bounds;
+        let Bounds { labels, confining, agents, idle_limit: _ } = bounds;
         let state = &*self.state;
         if state.exists() && confining.iter().any(|key| state.labels.get(key) != labels.get(key)) {
             return Err(Refusal::IdTaken);

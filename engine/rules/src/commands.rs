@@ -41,6 +41,9 @@ impl Decider<'_> {
                 if !self.state.exists() {
                     let deadline = self.now + *lifetime;
                     self.emit(Event::Opened { id: id.clone(), budget: *budget, deadline, seed: *seed, trace: *trace });
+                    if let Some(limit) = bounds.idle_limit {
+                        self.emit(Event::IdleLimitSet { limit });
+                    }
                 }
                 self.add_bounds(bounds);
                 self.add_subjects(subjects);
@@ -66,6 +69,7 @@ impl Decider<'_> {
                 self.emit(Event::Revealed { actor: issued.actor.clone() });
                 Ok(Ack::Done)
             }
+            StoredCommand::ShowQuestion(question) => self.show_question(*question),
             StoredCommand::Retain(at_least) => self.retain(*at_least),
             StoredCommand::AwaitErasure(wanted) => self.await_erasure(*wanted, issued),
             StoredCommand::Hold(held) => {

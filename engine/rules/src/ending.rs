@@ -32,6 +32,9 @@ impl Decider<'_> {
             self.close(Status::Expired);
             self.stop_work_if_ended();
             self.report_unfinished();
+        } else if self.state.is_open() && self.state.goes_idle_at().is_some_and(|time| self.now >= time) {
+            self.emit(Event::WentIdle);
+            self.close(Status::Done);
         }
     }
 

@@ -3,13 +3,13 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use projections::{
-    AgentName, AnomalyKind, ConversationState, Event, Lookup, NewMessage, Part, Phase, SendTarget, Task, TaskId, Turn,
-    TurnGroup, TurnNumber,
+    AgentName, AnomalyKind, ConversationState, Event, Lookup, NewMessage, Part, Phase, SendTarget, Task, TaskId,
+    Timestamp, Turn, TurnGroup, TurnNumber,
     gateway::{Annotation, GatewayEvent, GatewayRequest},
 };
 use serde_json::json;
 
-use super::{Decider, Refusal, accept, commands::hash};
+use super::{Decider, Refusal, accept, commands::hash, sequential};
 
 /// A framework runs a step again within about this time of its outcome. A later identical request is more likely meant.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(10 * 60);
@@ -19,6 +19,11 @@ pub fn digest(target: &SendTarget, request: &GatewayRequest, subjects: &BTreeSet
     // A task implies its context, which a caller may or may not name.
     let context = request.context.as_ref().filter(|_| !matches!(target, SendTarget::Task(..)));
     hash(json!([request.caller, target, context, request.references, subjects, parts]))
+}
+
+/// Whether a framework might still run the step of this turn again.
+pub(super) fn is_recent(turn: &Turn, now: Timestamp) -> bool {
+    !turn.is_settled() || now.since(turn.accepted_at.max(turn.received.last_at)) < REPEAT_WINDOW
 }
 
 /// Whether a task was started through the gateway, so that what its agent says must be kept for passing on.
@@ -44,6 +49,11 @@ impl Decider<'_> {
             let is_same = earlier.submission.secret || earlier.submission.parts == new.parts;
             return if is_same { Ok(Some(earlier.number)) } else { Err(Refusal::KeyReused) };
         }
+        if let Some(turn) = sequential::repeated_turn(self.state, new, self.now) {
+            let task = self.state.turn(turn).and_then(|turn| turn.task.clone());
+            self.note_repeat(turn, agent, task.as_ref(), request);
+            return Ok(Some(turn));
+        }
         let SendTarget::Task(_, id) = &new.target else { return Ok(None) };
         let task = accept::task(self.state, agent, id)?;
         if request.context.as_ref().zip(task.context_id.as_ref()).is_some_and(|(named, its)| named != its) {
@@ -61,11 +71,7 @@ impl Decider<'_> {
             !turn.is_settled() || super::caller::latest(self.state, turn.number).map(|it| it.number) == last_number
         };
         if let Some(turn) = identical.filter(is_latest).map(|turn| turn.number) {
-            self.note_anomaly(agent, Some(id), AnomalyKind::PossibleRepeat);
-            self.emit(Event::Gateway {
-                turn,
-                event: GatewayEvent::Repeated { message_id: request.message_id.clone() },
-            });
+            self.note_repeat(turn, agent, Some(id), request);
             return Ok(Some(turn));
         }
         match current.filter(|turn| !turn.is_settled() && turn.phase != Phase::Following) {
@@ -81,14 +87,18 @@ impl Decider<'_> {
         }
     }
 
+    fn note_repeat(&mut self, turn: TurnNumber, agent: &AgentName, task: Option<&TaskId>, request: &GatewayRequest) {
+        self.note_anomaly(agent, task, AnomalyKind::PossibleRepeat);
+        self.emit(Event::Gateway { turn, event: GatewayEvent::Repeated { message_id: request.message_id.clone() } });
+    }
+
     pub(super) fn note_gateway_request(&mut self, turn: TurnNumber, new: &NewMessage) -> Option<()> {
-        let request = new.gateway.as_deref()?.clone();
-        let digest = digest(&new.target, &request, &self.state.subjects, &new.parts);
+        let mut request = new.gateway.as_deref()?.clone();
+        let known = request.digest.take();
+        let digest = known.unwrap_or_else(|| digest(&new.target, &request, &self.state.subjects, &new.parts));
         let earlier = self.state.turns_in(TurnGroup::Requesting(digest.clone())).next_back();
-        let is_recent = earlier.is_some_and(|it| {
-            !it.is_settled() || self.now.since(it.accepted_at.max(it.received.last_at)) < REPEAT_WINDOW
-        });
-        let may_repeat = request.seen_elsewhere || (is_recent && new.concealed.is_none());
+        let came_lately = earlier.is_some_and(|turn| is_recent(turn, self.now));
+        let may_repeat = request.seen_elsewhere || (came_lately && new.concealed.is_none());
         self.emit(Event::Gateway { turn, event: GatewayEvent::Received { request, digest } });
         if may_repeat {
             let Turn { agent, task, .. } = self.state.turn(turn)?;

@@ -32,6 +32,7 @@ mod refusal;
 pub mod repeats;
 mod review;
 mod screen;
+mod sequential;
 #[cfg(test)]
 mod stories;
 mod summary;

@@ -52,6 +52,7 @@ impl Screening {
             new.extras = Extras::default();
             if let Some(request) = &mut new.gateway {
                 request.context = None;
+                request.digest = None;
                 request.references.clear();
             }
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, iter, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
-    self, AgentName, Budget, CancelResult, ConversationState, Label, Lookup, NewFact, Note, Part, QuestionId,
+    self, AgentName, Bounds, Budget, CancelResult, ConversationState, Label, Lookup, NewFact, Note, Part, QuestionId,
     Resolution, SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted,
     view::ConversationView,
 };
@@ -33,6 +33,7 @@ pub struct Opening {
     subjects: BTreeSet<String>,
     labels: Vec<Label>,
     agents: Option<BTreeSet<AgentName>>,
+    idle_limit: Option<Duration>,
     signature: Signature,
 }
 
@@ -46,6 +47,7 @@ impl Opening {
             subjects: BTreeSet::new(),
             labels: Vec::new(),
             agents: None,
+            idle_limit: None,
             signature: Signature::default(),
         }
     }
@@ -89,6 +91,12 @@ impl Opening {
 
     signed!();
 
+    /// Has it end once nothing has been open in it, and nothing has happened, for this long.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn idle_limit(self, idle_limit: Option<Duration>) -> Self {
+        Self { idle_limit, ..self }
+    }
+
     /// The conversation, for a caller who knows that it has been opened. Its settings here count for nothing.
     #[cfg(feature = "gateway")]
     pub(crate) fn already_open(self) -> Conversation {
@@ -97,13 +105,13 @@ impl Opening {
 
     /// Opens it. If it was opened before, its limits stay as they are, and new subjects and labels are added.
     pub async fn open(self) -> Result<Conversation> {
-        let Self { conversation, budget, lifetime, subjects, labels, agents, signature } = self;
+        let Self { conversation, budget, lifetime, subjects, labels, agents, idle_limit, signature } = self;
         check::name("the conversation's id", &conversation.id)?;
         if conversation.id.starts_with(hosted::PREFIX) {
             return Err(Error::Invalid(format!("ids that start with {:?} are kept for hosted agents", hosted::PREFIX)));
         }
         subjects.iter().try_for_each(|subject| check::subject(subject))?;
-        let bounds = conversation.ledger.bounds(&labels, agents)?;
+        let bounds = Bounds { idle_limit, ..conversation.ledger.bounds(&labels, agents)? };
         let id = conversation.id.to_string();
         let world = &conversation.engine().world;
         let command =

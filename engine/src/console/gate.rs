@@ -17,7 +17,7 @@ use super::{
     sign_ins::SignedIn,
     visit::{Visit, read_form},
 };
-use crate::api::Ledger;
+use crate::{api::Ledger, tokens::bearer_token};
 
 const SIGN_IN_LIMIT: usize = 8 << 10;
 
@@ -40,7 +40,7 @@ pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Reques
     let signed_in = async {
         console.check_site(&head)?;
         let form = read_form(body, SIGN_IN_LIMIT).await?;
-        let (digest, _) = console.token_holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
+        let (digest, _) = console.tokens.holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
             Problem::new(401, "unauthenticated", "that token is not known here").hint("A restart may have changed it.")
         })?;
         // The redirect must not lead to another site.
@@ -103,21 +103,16 @@ impl Console {
     /// Also gives their sign-in, if it was our cookie that named them.
     fn caller(&self, head: &Parts) -> Handled<(Caller, Option<SignedIn>)> {
         let vouched = head.extensions.get::<Caller>();
-        let by_token = || Some(&self.token_holder(bearer(&head.headers)?)?.1);
+        let by_token = || Some(&self.tokens.holder(bearer_token(&head.headers)?)?.1);
         let by_cookie = || {
             let (token, signed_in) = cookies(head).find_map(|cookie| self.sign_ins.find(cookie))?;
-            let (_, caller) = self.tokens.iter().find(|(digest, _)| *digest == token)?;
+            let (_, caller) = self.tokens.with_digest(token)?;
             Some((caller.clone(), Some(signed_in)))
         };
         let found = vouched.or_else(by_token).map(|caller| (caller.clone(), None));
         found.or_else(by_cookie).ok_or_else(|| {
             Problem::new(401, "unauthenticated", "a valid token is needed").hint("Send it as `Authorization: Bearer`.")
         })
-    }
-
-    fn token_holder(&self, token: &str) -> Option<&(blake3::Hash, Caller)> {
-        let digest = blake3::hash(token.trim().as_bytes());
-        self.tokens.iter().find(|(known, _)| *known == digest)
     }
 
     /// Draws a problem as a page where one was asked for, and keeps every response out of caches.
@@ -171,11 +166,6 @@ fn cookie_name(head: &Parts) -> String {
 
 fn is_local_path(path: &str) -> bool {
     path.starts_with('/') && !path.starts_with("//") && path.bytes().all(|it| it.is_ascii_graphic() && it != b'\\')
-}
-
-pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -47,10 +47,9 @@ pub use self::{client::Client, problem::Problem};
 use crate::{
     api::Ledger,
     error::{Error, Result},
+    tokens::Tokens,
 };
 
-/// A shorter token could be guessed.
-const SHORTEST_TOKEN: usize = 16;
 /// How long the last responses may take to leave, once the ledger has stopped.
 const LAST_RESPONSES_WAIT: Duration = Duration::from_secs(2);
 
@@ -105,7 +104,7 @@ impl Caller {
 pub struct Console {
     ledger: Ledger,
     /// Only digests are kept, which compare in constant time.
-    tokens: Vec<(blake3::Hash, Caller)>,
+    tokens: Tokens<Caller>,
     hosts: Vec<String>,
     body_limit: usize,
     metrics: Arc<dyn Fn() -> String + Send + Sync>,
@@ -118,7 +117,7 @@ impl Console {
         let ledger = ledger.clone();
         Self {
             ledger,
-            tokens: Vec::new(),
+            tokens: Tokens::new(),
             hosts: Vec::new(),
             body_limit: 16 << 20,
             metrics: Arc::new(String::new),
@@ -130,18 +129,8 @@ impl Console {
     ///
     /// It must be at least 16 printable ASCII characters with no space, and differ from the others.
     pub fn token(mut self, token: impl AsRef<str>, caller: Caller) -> Result<Self> {
-        let token = token.as_ref().trim();
-        if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Error::Invalid(format!(
-                "a token needs {SHORTEST_TOKEN} or more ASCII characters, and no space"
-            )));
-        }
         caller.labels.iter().try_for_each(Label::check).map_err(|error| Error::Invalid(error.to_string()))?;
-        let digest = blake3::hash(token.as_bytes());
-        if self.tokens.iter().any(|(known, _)| *known == digest) {
-            return Err(Error::Invalid("two callers have the same token".to_owned()));
-        }
-        self.tokens.push((digest, caller));
+        self.tokens.add(token.as_ref(), caller).map_err(Error::Invalid)?;
         Ok(self)
     }
 

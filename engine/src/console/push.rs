@@ -8,7 +8,7 @@ use projections::TaskId;
 use serde_json::Value;
 
 use super::{Console, Problem, gate, problem::Handled, visit::read_json};
-use crate::check;
+use crate::{check, tokens::bearer_token};
 
 /// Where a task's id is: in each kind of 1.0's `StreamResponse`, in an event of 0.3, and in a bare task.
 const PLACES: [&str; 6] =
@@ -20,7 +20,7 @@ pub(super) async fn receive(
     body: Body,
 ) -> Handled<StatusCode> {
     let engine = &console.ledger.0.engine;
-    let mut tokens = [gate::text(&headers, "x-a2a-notification-token"), gate::bearer(&headers)].into_iter().flatten();
+    let mut tokens = [gate::text(&headers, "x-a2a-notification-token"), bearer_token(&headers)].into_iter().flatten();
     let pushed = tokens.find_map(|token| engine.pushed_for(token));
     let (stream, turn) = pushed.ok_or_else(|| Problem::new(401, "unauthenticated", "the turn's token is needed"))?;
     // A body that is too large or cannot be read still says that there is news.

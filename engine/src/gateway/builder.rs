@@ -9,10 +9,10 @@ use crate::{
     api::Ledger,
     check,
     error::{Error, Result},
-    server::{Access, bearer_token},
+    server::Access,
+    tokens::{Tokens, bearer_token},
 };
 
-const SHORTEST_TOKEN: usize = 16;
 /// Carries a caller's token when `Authorization` is for the agent.
 const TOKEN_HEADER: &str = "a2a-ledger-token";
 
@@ -25,7 +25,7 @@ impl Ledger {
             waiting_calls: 4096,
             turns: 1_000_000,
             lifetime: Duration::from_secs(100 * 365 * 24 * 60 * 60),
-            tokens: Vec::new(),
+            tokens: Tokens::new(),
             is_anonymous: false,
         };
         GatewayBuilder { ledger: self.clone(), hook: None, tokens: Vec::new(), settings }
@@ -38,8 +38,8 @@ pub(super) struct GatewaySettings {
     pub waiting_calls: u32,
     pub turns: u32,
     pub lifetime: Duration,
-    /// The hash of each token, and its caller's name.
-    pub tokens: Vec<(blake3::Hash, String)>,
+    /// With their callers' names.
+    pub tokens: Tokens<String>,
     pub is_anonymous: bool,
 }
 
@@ -55,6 +55,8 @@ pub struct GatewayBuilder {
 
 impl GatewayBuilder {
     /// Lets in whoever has this bearer token, under this name. Callers with one name share their tasks.
+    ///
+    /// It must be at least 16 printable ASCII characters with no space, and differ from the others.
     pub fn token(mut self, token: impl Into<String>, caller: impl Into<String>) -> Self {
         self.tokens.push((token.into(), caller.into()));
         self
@@ -116,16 +118,10 @@ impl GatewayBuilder {
         }
         for (token, caller) in tokens {
             check::name("a caller's name", &caller)?;
-            let hash = blake3::hash(token.trim().as_bytes());
-            if token.trim().len() < SHORTEST_TOKEN {
-                return Err(invalid(&format!("the token of {caller:?} has fewer than {SHORTEST_TOKEN} characters")));
-            } else if settings.tokens.iter().any(|(known, _)| *known == hash) {
-                return Err(invalid(&format!("the token of {caller:?} is given twice")));
-            }
-            settings.tokens.push((hash, caller));
+            let added = settings.tokens.add(&token, caller.clone());
+            added.map_err(|problem| invalid(&format!("{caller:?} cannot be let in, because {problem}")))?;
         }
-        let is_http = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if !settings.url.iter().all(is_http) {
+        if settings.url.as_deref().is_some_and(|url| wire::http_url(url).is_none()) {
             return Err(invalid("its URL must start with http:// or https://"));
         }
         let access = match (hook, settings.tokens.clone(), settings.is_anonymous) {
@@ -144,10 +140,9 @@ impl GatewayBuilder {
 
 opaque_debug!(GatewayBuilder);
 
-fn token_holder(tokens: &[(blake3::Hash, String)], headers: &HeaderMap) -> Option<String> {
+fn token_holder(tokens: &Tokens<String>, headers: &HeaderMap) -> Option<String> {
     let token = headers.get(TOKEN_HEADER).and_then(|token| token.to_str().ok()).or_else(|| bearer_token(headers))?;
-    let hash = blake3::hash(token.trim().as_bytes());
-    tokens.iter().find(|(known, _)| *known == hash).map(|(_, caller)| caller.clone())
+    tokens.holder(token).map(|(_, caller)| caller.clone())
 }
 
 /// A web page can reach a loopback port under a host name of its own, but not under these.

@@ -56,6 +56,11 @@ impl Call {
         if let Some(conversation) = self.recall("context", id) {
             return Ok(Holder::Caller(conversation, Some(id.clone())));
         }
+        self.latest_context_holder(id).await
+    }
+
+    /// Asks the log, since a context outlives a conversation that lapses, and another replica may have moved it on.
+    pub async fn latest_context_holder(&self, id: &ContextId) -> Result<Holder<Option<ContextId>>> {
         let holder = self.holder(id, |state| match self.turn_behind(state, id) {
             Some(turn) => Some(state.context_of(turn).cloned()),
             None => self.turns(state).any(|turn| is_in(state, turn, id)).then(|| Some(id.clone())),

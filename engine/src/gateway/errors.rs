@@ -67,6 +67,7 @@ fn of_refusal(refusal: &Refusal) -> WireError {
         Refusal::StillRunning { .. } | Refusal::Canceling { .. } => {
             (ErrorCode::UNSUPPORTED_OPERATION, "Get the task, or subscribe to it, to see what comes of that.")
         }
+        Refusal::SeveralWaiting { .. } => (ErrorCode::INVALID_PARAMS, "Name the task to answer, or cancel the others."),
         Refusal::NeedsVerdict { .. } => (ErrorCode::INVALID_PARAMS, "Answer with the data part that it asks for."),
         _ => (ErrorCode::INVALID_PARAMS, refusal.hint()),
     };

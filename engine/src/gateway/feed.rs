@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use projections::{Artifact, ContextId, Ending, Part, Phase, TaskId, TaskState, TurnNumber};
+use projections::{Artifact, ContextId, Ending, Part, Phase, QuestionId, TaskId, TaskState, TurnNumber};
 use rules::caller;
 use serde_json::Map;
 use tokio::sync::OwnedSemaphorePermit;
@@ -27,6 +27,8 @@ pub(super) struct Feed {
     artifacts: BTreeMap<String, SentArtifact>,
     state: TaskState,
     is_over: bool,
+    /// The question that its last event asks.
+    question: Option<QuestionId>,
 }
 
 #[derive(Clone, Default)]
@@ -71,6 +73,7 @@ impl Feed {
             artifacts: known.iter().map(|artifact| (artifact.id.clone(), sent(artifact))).collect(),
             state: TaskState::Working,
             is_over: false,
+            question: None,
         }
     }
 
@@ -109,6 +112,7 @@ impl Feed {
         if let Some(status) = outcome.filter(|status| status.state != self.state || !news.is_empty()) {
             self.state = status.state;
             self.is_over = true;
+            self.question = shown.question();
             news.push(event(status, shown.closing_metadata()));
         }
         news
@@ -169,6 +173,7 @@ impl Call {
                     Ok((!news.is_empty()).then(|| (news, feed.clone())))
                 });
                 let (news, feed) = looking.await.map_err(errors::of)?;
+                call.note_shown(&conversation, feed.question).await?;
                 Ok::<_, WireError>(Some((stream::iter(news).map(Ok), (call, Some(feed), slot))))
             }
         });

@@ -14,12 +14,30 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # What callers see
+//!
+//! - Parts, metadata, extensions, references, accepted media types and the agent's ids pass unchanged. The agent gets a
+//!   `messageId` of the ledger's, so that a search for a lost message cannot find another caller's.
+//! - The guard reads parts, metadata and extensions, and any `contextId` or `referenceTaskIds` that the agent did not give.
+//! - A stream's chunks come as soon as they are durable, and several may come as one.
+//! - Get and list do not call the agent. A task's history and times come from the ledger.
+//! - A message to a task that is working waits, and goes only if the task asks for input.
+//! - Headers are read as UTF-8. The response to a message names its conversation in `A2A-Ledger-Conversation`, and the
+//!   conversation has the label [`CALLER_LABEL`].
+//! - A message in the ledger's own words, such as a wait for approval, has `a2a-ledger` in its metadata, with the
+//!   `reason`, the `conversation` and the `turn`.
+//! - Until the agent has a task for a message, the task's id starts with `ledger-turn-`. That id goes on working
+//!   afterwards, and a get then gives the agent's own.
+//! - A sequential caller that repeats the request which began a waiting task is given its question, and nothing is sent.
+//! - The gateway's own token never goes to an agent.
 
 mod builder;
 mod card;
 mod directory;
 mod errors;
 mod feed;
+mod filing;
 mod naming;
 mod render;
 mod sending;

@@ -1,7 +1,8 @@
 //! Shows a turn as the task or the message that its agent would show. Everything here is pure.
 
 use projections::{
-    Artifact, ContextId, ConversationState, Ending, Lookup, Part, Phase, Reason, Task, TaskId, TaskState, Turn,
+    Artifact, ContextId, ConversationState, Ending, Lookup, Part, Phase, QuestionId, Reason, Task, TaskId, TaskState,
+    Turn,
     gateway::{Annotation, WorkingStatus},
     hosted::Role,
 };
@@ -123,6 +124,12 @@ impl<'a> Shown<'a> {
             (Ending::InputRequired | Ending::AuthRequired, Some(ended)) if ended.is_ended() => status(ended, None),
             _ => status(state_after(ending), self.closing_message()),
         }
+    }
+
+    /// The question that its [status](Self::status) asks, if that is still open.
+    pub fn question(&self) -> Option<QuestionId> {
+        let open = self.state.open_question(self.agents_task()?)?;
+        (self.turn.is_settled() && self.turn.question == Some(open.id)).then_some(open.id)
     }
 
     /// The metadata of the event that brought the turn's outcome.

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use axum::extract::RawPathParams;
 use http::HeaderMap;
 use log::hosted::Wanted;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use projections::{AgentName, CancelResult, Phase, TaskId, TaskState};
+use projections::{AgentName, CancelResult, IssuedCommand, Phase, QuestionId, StoredCommand, TaskId, TaskState};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wire::{AgentCall, CallContext, ErrorCode, TaskQuery, WireError, WireEvent, WireTask};
@@ -29,8 +28,6 @@ use crate::{
     server::{self, Access, Admitted, Endpoint, Served},
 };
 
-const UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
-
 pub(super) struct Service {
     pub ledger: Ledger,
     access: Access,
@@ -47,6 +44,8 @@ pub(super) struct Call {
     pub link: Arc<Link>,
     /// The caller's own, if this agent is to get them.
     credentials: Option<String>,
+    /// Whether it is a message from a sequential caller.
+    pub is_sequential: bool,
 }
 
 impl Service {
@@ -80,7 +79,7 @@ impl Endpoint for Service {
         let located = link.client.route(&CallContext::default()).await;
         let located = located.map_err(|_| server::UNAVAILABLE.saying("The agent's card could not be fetched."))?;
         let base = base.strip_suffix("/agents/{agent}").unwrap_or(base);
-        let url = format!("{base}/agents/{}", utf8_percent_encode(&agent, UNRESERVED));
+        let url = format!("{base}/agents/{}", wire::escape(&agent));
         let security = if self.settings.is_anonymous { Value::Null } else { server::bearer_scheme() };
         Ok(card::readdressed(&located.card, &agent, &url, security))
     }
@@ -94,10 +93,11 @@ impl Endpoint for Service {
         let agent = agent_in(&path);
         let link = self.ledger.0.engine.link(&agent).map_err(errors::of)?;
         // No agent may have a token that lets its holder in to the gateway.
-        let is_ours = |word: &str| self.settings.tokens.iter().any(|(hash, _)| *hash == blake3::hash(word.as_bytes()));
+        let is_ours = |word: &str| self.settings.tokens.holder(word).is_some();
         let passed = link.client.passed_header().and_then(|name| head.headers.get(name)?.to_str().ok());
         let credentials = passed.filter(|value| !value.split_whitespace().any(is_ours)).map(str::to_owned);
-        let this = Call { service: self, caller: caller.unwrap_or_default(), agent, link, credentials };
+        let this =
+            Call { service: self, caller: caller.unwrap_or_default(), agent, link, credentials, is_sequential: false };
         let served = match call {
             AgentCall::Send(send) => return this.send(send, &head).await,
             AgentCall::Get { task, history, .. } => {
@@ -133,6 +133,15 @@ impl Call {
     /// The conversation must be known to be the caller's.
     pub fn hold_credentials(&self, conversation: &str) {
         self.credentials.iter().for_each(|value| self.link.client.pass_on(conversation, value));
+    }
+
+    /// Records that a sequential caller is about to be given a question. A caller that has hung up never gets this far,
+    /// and nor does one that was told to wait for a person, so its next message is not taken for the answer.
+    pub async fn note_shown(&self, conversation: &Arc<str>, question: Option<QuestionId>) -> Result<(), WireError> {
+        let Some(question) = question.filter(|_| self.is_sequential) else { return Ok(()) };
+        let command = StoredCommand::ShowQuestion(question);
+        let issued = IssuedCommand { actor: self.caller.clone(), reason: None, key: None, command };
+        self.engine().issue_unless_erased(conversation, issued).await.map_err(errors::of)
     }
 
     /// Another caller's task looks like one that does not exist.

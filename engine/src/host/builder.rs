@@ -14,7 +14,8 @@ use crate::{
     api::Ledger,
     check,
     error::{Error, Result},
-    server::{Access, bearer_scheme, bearer_token},
+    server::{Access, bearer_scheme},
+    tokens::bearer_token,
 };
 
 impl Ledger {
@@ -114,8 +115,7 @@ impl HostBuilder {
         let invalid = |problem: &str| Error::Invalid(format!("hosted agent {name:?}: {problem}"));
         let access =
             access.ok_or_else(|| invalid("say who may call it, with `bearer`, `authenticate` or `anonymous`"))?;
-        let is_http = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if !settings.url.iter().all(is_http) {
+        if settings.url.as_deref().is_some_and(|url| wire::http_url(url).is_none()) {
             return Err(invalid("its URL must start with http:// or https://"));
         }
         let Limits { running, turn_time, context_ttl, .. } = settings.limits;

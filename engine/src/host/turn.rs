@@ -26,7 +26,7 @@ use super::{
 use crate::{
     check,
     error::{Error, Result},
-    server::bearer_token,
+    tokens::bearer_token,
 };
 
 /// One message of a task, and the task so far. Whatever it reports is durable when the call returns.

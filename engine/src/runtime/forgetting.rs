@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 
 /// Who is recorded for what the retention settings do.
 const ACTOR: &str = "retention";
+/// The reason on the receipt of a conversation that was erased for its age.
+const AGE: &str = "erase_after";
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// How long conversations are kept after their end.
@@ -90,7 +92,7 @@ impl Engine {
 
     /// Erases those of these conversations that are due.
     pub async fn erase_due(self: &Arc<Self>, streams: Vec<u64>) -> Result<Swept> {
-        let order = self.order(ACTOR, Some("erase_after".to_owned()));
+        let order = self.order(ACTOR, Some(AGE.to_owned()));
         let evict = |id: &str| self.eviction(id);
         let swept = audit::erase_due(&self.log, streams, self.retention.erase_after, &order, &evict).await?;
         let retain = |(id, at_least): &(String, Duration)| {
@@ -99,6 +101,18 @@ impl Engine {
         };
         try_join_all(swept.retained.iter().map(retain)).await?;
         Ok(swept)
+    }
+
+    /// Whether `erase_after` erased a conversation, as against a person.
+    #[cfg(feature = "gateway")]
+    pub async fn was_erased_for_age(&self, id: &str) -> Result<bool> {
+        let selection = audit::Selection::Conversation(projections::typed::conversation_id(id));
+        let receipts = match self.log.read(move |reader| Ok(reader.receipts_of(&selection))).await? {
+            Ok(receipts) => receipts,
+            Err(audit::AuditError::Log(error)) => return Err(error.into()),
+            Err(_) => return Ok(false),
+        };
+        Ok(receipts.erased.iter().any(|it| (it.actor.as_deref(), it.reason.as_deref()) == (Some(ACTOR), Some(AGE))))
     }
 
     /// An order to erase now, under this ledger's settings.

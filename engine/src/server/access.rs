@@ -1,7 +1,7 @@
 //! Who is let in.
 
 use futures::{FutureExt, future::BoxFuture};
-use http::{HeaderMap, header, request::Parts};
+use http::request::Parts;
 use wire::{ErrorCode, WireError};
 
 use super::UNAUTHENTICATED;
@@ -34,9 +34,4 @@ impl Access {
         })?;
         Ok(Some(caller))
     }
-}
-
-pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    Some(token.trim()).filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
 }

@@ -1,20 +1,38 @@
 //! An agent's card, which anyone may read.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::SystemTime,
+};
 
 use axum::{
+    Extension,
     extract::{NestedPath, RawPathParams, State},
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, header, request::Parts};
 use projections::{Binding, Protocol};
 use serde_json::{Value, json};
-use wire::{Dialect, Interface, ReplyEnvelope};
+use wire::{Dialect, Interface, Recent, ReplyEnvelope};
 
 use super::{Endpoint, refuse};
 
+/// When each card was first served, by its `ETag`. A card has no time of its own, so this is its `Last-Modified`.
+#[derive(Clone, Default)]
+pub(super) struct FirstServed(Arc<Mutex<Recent<SystemTime>>>);
+
+impl FirstServed {
+    fn of(&self, tag: &str) -> SystemTime {
+        let mut times = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let time = times.get(&[tag]).unwrap_or_else(SystemTime::now);
+        times.insert(&[tag], time);
+        time
+    }
+}
+
 pub(super) async fn serve<E: Endpoint>(
     State(endpoint): State<Arc<E>>,
+    Extension(first_served): Extension<FirstServed>,
     path: RawPathParams,
     request: Parts,
 ) -> Response {
@@ -32,11 +50,22 @@ pub(super) async fn serve<E: Endpoint>(
     }
     let card = card.to_string();
     let tag = format!("\"{}\"", &blake3::hash(card.as_bytes()).to_hex()[..32]);
-    let known = request.headers.get_all(header::IF_NONE_MATCH).iter().filter_map(|line| line.to_str().ok());
-    let is_known = known.flat_map(|line| line.split(',')).any(|it| it.trim().trim_start_matches("W/") == tag);
+    let modified = httpdate::fmt_http_date(first_served.of(&tag));
+    let is_known = if request.headers.contains_key(header::IF_NONE_MATCH) {
+        let known = request.headers.get_all(header::IF_NONE_MATCH).iter().filter_map(|line| line.to_str().ok());
+        known.flat_map(|line| line.split(',')).any(|it| it.trim().trim_start_matches("W/") == tag)
+    } else {
+        // A later date proves nothing: it may be from another replica, or from a card that has since changed back.
+        request.headers.get(header::IF_MODIFIED_SINCE).is_some_and(|since| *since == *modified)
+    };
     // A card whose URL came from this request's headers must not be cached for other callers.
     let cache = if endpoint.url().is_some() { "max-age=300" } else { "private, max-age=300" };
-    let caching = [(header::CACHE_CONTROL, cache), (header::ETAG, &tag), (header::VARY, "A2A-Version")];
+    let caching = [
+        (header::CACHE_CONTROL, cache),
+        (header::ETAG, &tag),
+        (header::LAST_MODIFIED, &modified),
+        (header::VARY, "A2A-Version"),
+    ];
     if is_known {
         return (StatusCode::NOT_MODIFIED, caching).into_response();
     }

@@ -9,7 +9,7 @@ mod card;
 use std::{convert::Infallible, io, sync::Arc};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{RawPathParams, Request, State},
     response::{
         IntoResponse, Response,
@@ -31,7 +31,7 @@ use wire::{
 };
 
 pub(crate) use self::{
-    access::{Access, bearer_token},
+    access::Access,
     card::{bearer_scheme, interfaces},
 };
 use crate::check;
@@ -90,7 +90,8 @@ pub(crate) enum Served {
 
 /// The card, the JSON-RPC endpoint at `/`, and the REST routes of both versions.
 pub(crate) fn routes<E: Endpoint>() -> Router<Arc<E>> {
-    let mut router = Router::new().route(wire::CARD_PATH, get(card::serve)).route("/", json_rpc_route());
+    let card = get(card::serve).layer(Extension(card::FirstServed::default()));
+    let mut router = Router::new().route(wire::CARD_PATH, card).route("/", json_rpc_route());
     for (path, methods) in wire::REST_ROUTES {
         let filter = methods.iter().flat_map(|method| method.clone().try_into()).reduce(MethodFilter::or);
         let route = filter.map_or_else(|| any(rest), |filter| on(filter, rest));

@@ -18,10 +18,11 @@ pub use agent::{
 };
 pub use client::{
     AgentCheck, Body, CallContext, Clearance, Client, Feed, Located, NO_SUCH_TASK, Observed, Outgoing, ReadError,
-    Recoverability, RemoteMessage, RemoteTask, SoughtMessage, Transport, TransportError, is_over_limit,
+    Recoverability, RemoteMessage, RemoteTask, SoughtMessage, Transport, TransportError, http_url, is_over_limit,
 };
 pub use codec::{
     CARD_PATH, Dialect, EncodedCall, REST_ROUTES, ReplyEnvelope, ServerChecks, UncheckedCall, add_older_security,
+    escape,
     history::About,
     json::{RESERVED_KEY, overflows, parse as parse_json},
     remove_older_fields,

@@ -3,7 +3,7 @@
     python CLIENT.py TOKEN CONVERSATION
 
 A line of input is an agent's URL, a space, and what the user says to it. The client goes on in the task that it has
-open with that agent, if it is one that can. A line of output is a JSON string: all that the user is then shown.
+open with that agent. A line of output is a JSON string: all that the user is then shown.
 """
 
 import asyncio

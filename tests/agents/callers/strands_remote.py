@@ -1,4 +1,4 @@
-"""Strands' `A2AAgent`. `lines.py` says how it is driven. It names no task or context, so it cannot answer in one."""
+"""Strands' `A2AAgent`. `lines.py` says how it is driven. It names no task, so it calls as a sequential caller."""
 
 import os
 
@@ -12,6 +12,7 @@ from lines import Say, drive
 
 
 async def connect(url: str, http: httpx.AsyncClient) -> Say:
+    http.headers["A2A-Ledger-Sequential"] = "true"
     agent = A2AAgent(url, client_config=ClientConfig(httpx_client=http))
 
     async def say(text: str) -> str:

@@ -13,7 +13,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 const LAYERS: [(&str, &str); 3] = [
     (
         "engine/src",
-        "error check keys checkpoints view record telemetry semantic runtime audit replay report api request simulation testing server host gateway console",
+        "error check tokens keys checkpoints view record telemetry semantic runtime audit replay report api request simulation testing server host gateway console",
     ),
     ("engine/log/src", "error metric store format place read write audit simulation"),
     ("engine/wire/src", "sync recent agent model codec secrets client"),

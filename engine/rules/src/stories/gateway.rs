@@ -9,15 +9,25 @@ impl Story {
     fn call(&mut self, id: &str, text: &str, context: Option<&str>, task: Option<&str>) -> CommandResult {
         let target =
             task.map_or(SendTarget::NewTask(FLIGHTS.into()), |task| SendTarget::Task(FLIGHTS.into(), task.into()));
-        let request = GatewayRequest {
-            caller: "shop".into(),
-            message_id: id.into(),
-            context: context.map(Into::into),
-            references: Vec::new(),
-            seen_elsewhere: false,
-        };
+        let request = GatewayRequest { context: context.map(Into::into), ..GatewayRequest::new("shop", id) };
         let new = NewMessage { gateway: Some(request.into()), ..NewMessage::new(target, vec![text.into()]) };
         self.command(StoredCommand::Send(new))
+    }
+
+    fn call_in_sequence(&mut self, id: &str, text: &str) -> CommandResult {
+        let request = GatewayRequest { sequential: true, ..GatewayRequest::new("shop", id) };
+        let new = NewMessage::new(SendTarget::NewTask(FLIGHTS.into()), vec![text.into()]);
+        self.command(StoredCommand::Send(NewMessage { gateway: Some(request.into()), ..new }))
+    }
+
+    /// The turn leaves, and its sequential caller is given the question that comes of it.
+    fn show(&mut self, turn: u32, task: &str, question: TaskStatus) {
+        self.deliver(turn, task, question);
+        self.command(StoredCommand::ShowQuestion(self.turn(turn).question.unwrap())).unwrap();
+    }
+
+    fn taken_as_answer_to(&self, turn: u32) -> Option<u32> {
+        self.turn(turn).gateway.as_ref()?.taken_as_answer_to.map(|question| question.0)
     }
 }
 
@@ -87,4 +97,78 @@ fn a_message_behind_a_working_task_never_starts_another() {
     assert_eq!(story.call("m2", "And a receipt", None, Some("t1")), turn(2));
     story.hear(snapshot("t1", completed()));
     assert_eq!(story.standing(2), (TurnState::NotSent, None));
+}
+
+#[test]
+fn a_message_with_no_ids_answers_only_a_question_that_its_sequential_caller_was_given() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay Ann").unwrap();
+    assert_eq!(refusal(story.call_in_sequence("m2", "Pay Bob")), "still_running");
+    story.deliver(1, "t1", asking("q1", "Pay Ann?"));
+    assert_eq!(story.call_in_sequence("m2", "Pay Bob"), turn(2));
+    story.show(2, "t2", asking("q2", "Pay Bob?"));
+    assert_eq!(story.call("m3", "Pay Cy", None, None), turn(3));
+    story.deliver(3, "t3", completed());
+    assert_eq!(story.call_in_sequence("m4", "Yes"), turn(4));
+    assert!(story.leave(4));
+    assert_eq!([2, 3, 4].map(|turn| story.taken_as_answer_to(turn)), [None, None, Some(2)]);
+    assert_eq!([2, 3, 4].map(|turn| story.envelope(turn).task.as_deref()), [None, None, Some("t2")]);
+}
+
+#[test]
+fn a_sequential_caller_that_was_given_two_questions_must_name_a_task() {
+    let mut story = Story::new();
+    for (number, text) in [(1, "Pay Ann"), (2, "Pay Bob")] {
+        story.call(text, text, None, None).unwrap();
+        story.show(number, &format!("t{number}"), asking(text, &format!("{text}?")));
+    }
+    assert_eq!(refusal(story.call_in_sequence("m3", "Yes")), "several_waiting");
+}
+
+#[test]
+fn a_sequential_step_that_runs_again_is_no_answer_and_no_new_task() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay").unwrap();
+    assert_eq!(story.call_in_sequence("m2", "Pay"), turn(1));
+    story.show(1, "t1", asking("q1", "Sure?"));
+    assert_eq!(story.call_in_sequence("m3", "Pay"), turn(1));
+    assert_eq!(story.call_in_sequence("m4", "Yes"), turn(2));
+    story.deliver(2, "t1", asking("q2", "With a receipt?"));
+    assert_eq!(story.call_in_sequence("m5", "Yes"), turn(2));
+    story.command(StoredCommand::ShowQuestion(QuestionId(2))).unwrap();
+    assert_eq!(story.call_in_sequence("m4", "Yes"), turn(2));
+    assert_eq!(story.call_in_sequence("m6", "Yes"), turn(3));
+    story.deliver(3, "t1", completed());
+    assert_eq!(story.call_in_sequence("m7", "Yes"), turn(3));
+    assert_eq!(story.call_in_sequence("m8", "Pay"), turn(4));
+}
+
+#[test]
+fn a_sequential_answer_to_a_request_for_authorization_is_not_recorded() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay").unwrap();
+    story.show(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Your code?"))));
+    assert_eq!(story.call_in_sequence("m2", "Pay"), turn(1));
+    assert_eq!(story.call_in_sequence("m3", "424242"), turn(2));
+    assert!(story.turn(2).submission.secret && !format!("{:?}", story.events).contains("424242"));
+    assert_eq!(story.taken_as_answer_to(2), Some(1));
+}
+
+#[test]
+fn a_conversation_with_an_idle_limit_ends_once_nothing_has_been_open_for_that_long() {
+    let mut story = Story::new();
+    for state in [&mut story.state, &mut story.rebuilt] {
+        state.apply(&Event::IdleLimitSet { limit: secs(60) }, story.now).unwrap();
+    }
+    story.wait(59);
+    story.call("m1", "Pay", None, None).unwrap();
+    story.deliver(1, "t1", asking("q1", "Sure?"));
+    story.wait(600);
+    story.call("m2", "Yes", None, Some("t1")).unwrap();
+    story.deliver(2, "t1", completed());
+    story.wait(59);
+    assert_eq!((story.state.status, story.state.wakes_at()), (Status::Open, story.now + secs(1)));
+    story.wait(1);
+    assert_eq!(story.events, [Event::WentIdle, Event::Ended { status: Status::Done }]);
+    assert_eq!(story.call("m1", "Pay", None, None), turn(1));
 }

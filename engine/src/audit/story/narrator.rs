@@ -110,6 +110,12 @@ impl Narrator<'_> {
             Event::AgentsLimited { agents } => {
                 self.add(EntryKind::Step, Flow::FromCaller, format!("May use only {}", words::list(agents)));
             }
+            Event::IdleLimitSet { limit } => {
+                self.add(EntryKind::Step, Flow::Engine, format!("Ends when it has been idle for {}", Elapsed(*limit)));
+            }
+            Event::WentIdle => {
+                self.add(EntryKind::Step, Flow::Engine, "It has been idle for as long as it may");
+            }
             Event::Ended { status: Status::Expired } => {
                 self.add(EntryKind::Milestone, Flow::ToCaller, "Expired");
             }
@@ -180,6 +186,11 @@ impl Narrator<'_> {
             Event::Gateway { turn, event: GatewayEvent::Repeated { .. } } => {
                 self.about(*turn, EntryKind::Recovery, Flow::FromCaller, format!("Turn {turn} was requested again"))
                     .detail("its caller was given this turn's outcome, and nothing was sent");
+            }
+            Event::Gateway { turn, event: GatewayEvent::TakenAsAnswer { question } } => {
+                let headline = format!("Turn {turn} is taken as the answer to question {question}");
+                self.about(*turn, EntryKind::Step, Flow::Engine, headline)
+                    .detail("it named no task, and its caller is sequential and had been given that question");
             }
             Event::AnomalyNoted { kind: AnomalyKind::PossibleRepeat, .. } => {}
             Event::Review { turn, event } => self.tell_review(*turn, event)?,

@@ -61,6 +61,7 @@ impl Actor {
                 | StoredCommand::Note(_)
                 | StoredCommand::Hold(_)
                 | StoredCommand::Reveal
+                | StoredCommand::ShowQuestion(_)
                 | StoredCommand::AwaitErasure(_)
         );
         rules::name_draft(&self.state, &mut issued);

@@ -44,6 +44,7 @@ pub use self::{
     exchange::is_over_limit,
     feed::Feed,
     probe::NO_SUCH_TASK,
+    route::http_url,
     transport::{Body, Transport, TransportError},
 };
 use crate::{
@@ -121,8 +122,7 @@ impl Client {
         if connection.timeout.is_zero() {
             return Err("`timeout` must be more than zero".to_owned());
         }
-        let is_web = |url: &String| url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if !connection.push_url.iter().all(is_web) {
+        if connection.push_url.as_deref().is_some_and(|url| http_url(url).is_none()) {
             return Err("`push_url` must be an http or https URL".to_owned());
         }
         let transport = match transport {

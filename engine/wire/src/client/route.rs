@@ -85,12 +85,15 @@ impl Addresses {
     }
 }
 
+/// None unless the text is an `http` or `https` URL.
+pub fn http_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
+}
+
 /// Parses a configured URL. The errors do not quote it, since it may hold a secret.
 pub(crate) fn parse_url(text: &str, setting: &str) -> Result<Url, String> {
-    let mut url = Url::parse(text)
-        .ok()
-        .filter(|url| ["http", "https"].contains(&url.scheme()))
-        .ok_or_else(|| format!("`{setting}` must be a URL that starts with http:// or https://"))?;
+    let mut url =
+        http_url(text).ok_or_else(|| format!("`{setting}` must be a URL that starts with http:// or https://"))?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err(format!("`{setting}` must not hold a user name or password; configure credentials instead"));
     }

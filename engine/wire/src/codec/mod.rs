@@ -30,5 +30,5 @@ mod write_reply;
 pub use names::{CARD_PATH, Dialect, REST_ROUTES};
 pub use older_card::{add_older_security, remove_older_fields};
 pub use read_call::{ServerChecks, UncheckedCall};
-pub use write_call::EncodedCall;
+pub use write_call::{EncodedCall, escape};
 pub use write_reply::ReplyEnvelope;

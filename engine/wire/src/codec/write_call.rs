@@ -184,7 +184,8 @@ fn split_endpoint(route: &Route) -> (&str, &str) {
     (base.trim_end_matches('/'), query)
 }
 
-pub(crate) fn escape(text: &str) -> String {
+/// Percent-encodes text for one segment of a path, or one value of a query.
+pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, UNRESERVED).to_string()
 }
 

@@ -105,13 +105,12 @@ async fn adk() {
     client.hear_a_host().await;
 }
 
-/// Its client never names a task, so it shows an agent's question but has no way to answer it.
+/// Its client never names a task, so it answers as a sequential caller.
 #[tokio::test]
 #[ignore = "needs Python and Node: run tests/external.sh"]
 async fn strands() {
     let mut client = Client::start(python("aws_strands", "agents/callers/strands_remote.py"));
-    converse(&mut client, Sdk::JsV1, "echo", &[("Is anyone there?", "Is anyone there?")]).await;
-    converse(&mut client, Sdk::JsV1, "flights", &[("To Lisbon", "Which city are you departing from?")]).await;
+    book(&mut client, Sdk::JsV1).await;
     client.hear_a_host().await;
 }
 

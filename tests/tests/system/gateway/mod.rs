@@ -5,8 +5,10 @@ mod callers;
 mod external_clients;
 #[cfg(unix)]
 mod external_postgres;
+mod lapses;
 mod passing;
 mod repeats;
+mod sequential;
 mod waits;
 
 use a2a_ledger::{

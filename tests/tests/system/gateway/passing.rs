@@ -164,6 +164,10 @@ async fn the_card_gives_our_address_to_both_versions_and_can_be_revalidated() {
     let anyone = served.caller("").without("A");
     let reply = anyone.http("GET /.well-known/agent-card.json", "").await;
     let tag = reply.header("etag").to_owned();
+    let dated = anyone.with(&format!("If-Modified-Since: {}", reply.header("last-modified")));
+    let get = "GET /.well-known/agent-card.json";
+    assert_eq!(dated.http(get, "").await.status, 304);
+    assert_eq!(dated.with("If-None-Match: \"another\"").http(get, "").await.status, 200);
     let card = reply.json().await;
     let url = format!("http://{}/agents/{AGENT}", served.address);
     assert_eq!((&card["url"], &card["supportedInterfaces"][0]["url"]), (&json!(url), &json!(url)));

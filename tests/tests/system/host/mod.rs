@@ -141,7 +141,7 @@ impl Caller {
         while !head.ends_with("\r\n\r\n") {
             assert_ne!(soon(body.read_line(&mut head)).await.unwrap(), 0, "{head}");
         }
-        Reply { status: head[9..12].parse().unwrap(), head: head.to_lowercase(), body }
+        Reply { status: head[9..12].parse().unwrap(), head, body }
     }
 
     pub async fn open(&self, method: &str, params: Value) -> Reply {
