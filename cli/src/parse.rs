@@ -81,6 +81,11 @@ fn spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// A record's number, with or without the `#` that is printed before it.
+pub fn seq(text: &str) -> Result<usize, &'static str> {
+    text.trim().trim_start_matches('#').parse().ok().filter(|seq| *seq > 0).ok_or("records are numbered from 1")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -50,3 +50,9 @@ pub fn records_in(bundle: &Bundle, id: &str, cx: &Context) -> Result<Vec<Record>
             .hint(suggest::one_of(id, &known))
     })
 }
+
+/// The error for an `--at` that is not among these records.
+pub fn unknown_record(records: &[Record], at: usize) -> Error {
+    Error::usage("unknown_record", format!("The conversation has no record {at}"))
+        .hint(format!("Its records are 1 to {}.", records.len()))
+}

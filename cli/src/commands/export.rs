@@ -17,8 +17,8 @@ use crate::{
         Line, Output, Text, bold, warn,
         words::{count, list},
     },
-    personal, present,
-    source::Source,
+    parse, personal, present,
+    source::{Source, unknown_record},
 };
 
 /// Write a signed bundle, to verify and replay elsewhere
@@ -87,6 +87,9 @@ pub struct ReportArgs {
     /// Instead, all that agents were told about this person, as a page for them. Repeat it for each name that they have
     #[arg(long, value_name = "S", conflicts_with_all = ["conversation", "bundle"])]
     subject: Vec<String>,
+    /// Show it as it was after this record. `show` and `log` print each record's number
+    #[arg(long, value_name = "SEQ", value_parser = parse::seq, conflicts_with = "subject")]
+    at: Option<usize>,
     /// The file to write
     #[arg(long, value_name = "FILE.html")]
     out: PathBuf,
@@ -98,7 +101,10 @@ pub async fn report(args: ReportArgs, cx: &Context) -> Result<Output> {
     let mut unreadable = Vec::new();
     let page = if let Some(id) = &args.conversation {
         let records = args.source.records(id, cx)?;
-        Report::with_mask(&records, cx.mask(&ConversationState::fold(&records)?))?.to_html()
+        let at = args.at.unwrap_or(records.len());
+        // A value marked sensitive later is masked in the past too.
+        let mask = cx.mask(&ConversationState::fold(&records)?);
+        Report::at(&records, at, mask)?.ok_or_else(|| unknown_record(&records, at))?.to_html()
     } else {
         let record = personal::read(&args.subject, cx)?;
         // As with `export`, a mistyped subject must not give a page that looks like an answer.

@@ -12,10 +12,11 @@ use serde_json::json;
 
 use crate::{
     context::Context,
-    error::{Error, Result},
+    error::Result,
     output::{Line, Output, Text, accent, bad, bold, dim, good, warn, words},
+    parse,
     present::{self, waiting},
-    source::Source,
+    source::{Source, unknown_record},
     writing::{Author, Holder},
 };
 
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(value_name = "CONV")]
     conversation: String,
     /// Show it as it was after this record. `show` and `log` print each record's number
-    #[arg(long, value_name = "SEQ", value_parser = seq)]
+    #[arg(long, value_name = "SEQ", value_parser = parse::seq)]
     at: Option<usize>,
     /// Also ask each agent how it sees its tasks now. This needs a running service, or the configuration
     #[arg(long, conflicts_with_all = ["at", "bundle"])]
@@ -38,17 +39,10 @@ pub struct Args {
     source: Source,
 }
 
-fn seq(text: &str) -> std::result::Result<usize, &'static str> {
-    text.trim().trim_start_matches('#').parse().ok().filter(|seq| *seq > 0).ok_or("records are numbered from 1")
-}
-
 pub async fn run(args: Args, cx: &Context) -> Result<Output> {
     let records = args.source.records(&args.conversation, cx)?;
     let at = args.at.unwrap_or(records.len());
-    let shown = records.get(..at).ok_or_else(|| {
-        Error::usage("unknown_record", format!("The conversation has no record {at}"))
-            .hint(format!("Its records are 1 to {}.", records.len()))
-    })?;
+    let shown = records.get(..at).ok_or_else(|| unknown_record(&records, at))?;
     // A value marked sensitive later is masked in the past too.
     let mask = cx.mask(&ConversationState::fold(&records)?);
     let story = Story::of(shown, &mask)?;

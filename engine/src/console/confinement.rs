@@ -49,6 +49,7 @@ const OPEN: &[&str] = &[
     "/api/v1/events",
     "/",
     "/conversations",
+    "/conversations/{stream}/report",
     "/conversations/{stream}",
     "/search",
     "/stats",

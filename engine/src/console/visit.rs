@@ -8,7 +8,7 @@ use projections::{ConversationState, Record, Timestamp, finder::Mask};
 use wire::Limits;
 
 use super::{Caller, Problem, Rights, fields::UrlFields, problem::Handled, sign_ins::SignedIn};
-use crate::{api::Ledger, error::Error};
+use crate::{api::Ledger, error::Error, report::Report};
 
 /// A body that takes longer than this to arrive is given up on.
 const SLOWEST_BODY: Duration = Duration::from_secs(30);
@@ -111,10 +111,18 @@ pub(super) fn records(reader: &Reader, id: &str) -> Handled<Vec<Record>> {
 /// The first `at` of a conversation's records, or all of them.
 pub(super) fn until(records: &[Record], at: Option<usize>) -> Handled<&[Record]> {
     let at = at.unwrap_or(records.len());
-    records.get(..at).filter(|shown| !shown.is_empty()).ok_or_else(|| {
-        Problem::new(404, "unknown_record", format!("the conversation has no record {at}"))
-            .hint(format!("Its records are 1 to {}.", records.len()))
-    })
+    records.get(..at).filter(|shown| !shown.is_empty()).ok_or_else(|| unknown_record(records, at))
+}
+
+/// The report on a conversation as it was after record `at`, or as it is.
+pub(super) fn report(records: &[Record], at: Option<usize>, mask: Mask) -> Handled<Report> {
+    let at = at.unwrap_or(records.len());
+    Report::at(records, at, mask)?.ok_or_else(|| unknown_record(records, at))
+}
+
+fn unknown_record(records: &[Record], at: usize) -> Problem {
+    Problem::new(404, "unknown_record", format!("the conversation has no record {at}"))
+        .hint(format!("Its records are 1 to {}.", records.len()))
 }
 
 /// Reads JSON that is safe to parse. `most_values` is the most that the ledger itself would take.

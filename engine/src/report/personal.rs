@@ -9,7 +9,7 @@ use projections::{
 };
 use serde_json::json;
 
-use super::{page, text};
+use super::{page, quotes::draw_quote, text};
 use crate::audit::{
     PersonalConversation, PersonalRecord,
     story::{Quote, Visible, words},
@@ -25,9 +25,10 @@ pub fn personal_html(record: &PersonalRecord) -> String {
         h1 { (text(&subjects, &Mask::default())) }
         p {
             "We hold " (words::count(record.conversations.len(), "conversation")) " about you. "
-            @if agents.is_empty() { "Nothing was sent to any agent." }
-            @else { "These agents were sent the messages below: " strong { (text(words::list(&agents), mask)) } "." }
+            "An agent is an outside service that we ask to do something. "
+            @if agents.is_empty() { "Nothing was sent to any agent." } @else { "The messages below went to:" }
         }
+        @if !agents.is_empty() { ul.recipients { @for agent in &agents { li { (text(agent, mask)) } } } }
         @if !mask.is_empty() {
             p.details { "[masked] stands for a sensitive value, or for something that identifies another person." }
         }
@@ -44,15 +45,19 @@ pub fn personal_html(record: &PersonalRecord) -> String {
 
 fn conversation(conversation: &PersonalConversation, mask: &Mask) -> Markup {
     let is_shared = conversation.other_subjects > 0;
+    let agents = &conversation.told.agents;
+    let mut messages =
+        Vec::from_iter(agents.iter().flat_map(|(agent, told)| told.turns.iter().map(move |sent| (agent, told, sent))));
+    messages.sort_by_key(|(.., sent)| (sent.sent_at, sent.turn));
     html! {
         section.personal {
-            h2 { (text(&conversation.told.conversation, mask)) }
+            h2 { "Conversation " (text(&conversation.told.conversation, mask)) }
             p.details { "Opened " (conversation.opened_at.readable()) " · " (conversation.status) }
             @if is_shared {
                 p.banner.doubt { "This conversation is also about someone else, so its files are named and not attached." }
             }
-            @for (agent, told) in &conversation.told.agents {
-                @for sent in &told.turns { (message(agent, told, sent, is_shared, mask)) }
+            @for (agent, told, sent) in messages { (message(agent, told, sent, is_shared, mask)) }
+            @for (agent, told) in agents {
                 @for given in &told.gave {
                     p { (text(agent, mask)) " itself gave us " (fact(&given.name, &given.value, mask)) }
                 }
@@ -74,10 +79,10 @@ fn message(agent: &str, told: &AgentTold, sent: &ToldTurn, is_shared: bool, mask
                 "To " strong { (text(agent, mask)) } " "
                 @if sent.delivery == Delivery::Confirmed { span.pill.result { "received" } }
                 @else { span.pill.doubt { "may have been received" } }
-                span.details { " " (sent.sent_at.readable()) " · " (text(endpoints, mask)) }
             }
+            p.details { "Sent " (sent.sent_at.readable()) @if !endpoints.is_empty() { " to " (text(endpoints, mask)) } }
             (parts(&sent.parts, is_shared, mask))
-            @for beside in Quote::extras(&sent.extras, mask) { (quote(&beside)) }
+            @for beside in Quote::extras(&sent.extras, mask) { (quote(&beside, mask)) }
             @for it in told.facts.iter().filter(|it| it.turn == sent.turn) {
                 p { @if it.partial { "It holds part of " } @else { "It holds " } (fact(&it.name, &it.value, mask)) }
             }
@@ -94,7 +99,7 @@ fn fact(name: &str, value: &serde_json::Value, mask: &Mask) -> Markup {
 
 fn parts(parts: &[Part], is_shared: bool, mask: &Mask) -> Markup {
     html! {
-        (quote(&Quote::message(parts, mask)))
+        (quote(&Quote::message(parts, mask), mask))
         @if !is_shared { @for part in parts { @if let Some(bytes) = part.to_bytes() { (file(part, &bytes, mask)) } } }
     }
 }
@@ -106,7 +111,7 @@ fn file(part: &Part, bytes: &[u8], mask: &Mask) -> Markup {
     let mut masked = whole.clone();
     mask.mask_json(&mut masked);
     html! {
-        p {
+        p.on-screen {
             @if masked == whole {
                 a download=(name) href={ "data:application/octet-stream;base64," (STANDARD.encode(bytes)) } { "Save " bdi { (name) } }
             } @else {
@@ -116,8 +121,6 @@ fn file(part: &Part, bytes: &[u8], mask: &Mask) -> Markup {
     }
 }
 
-/// However long it is, it is not folded, so that the page can be printed.
-fn quote(quote: &Quote) -> Markup {
-    let lines: Vec<_> = quote.text.lines().map(|line| Visible(&line.replace('\t', "    ")).to_string()).collect();
-    html! { div.quote { @if let Some(label) = &quote.label { p.label { (label) } } pre { (lines.join("\n")) } } }
+fn quote(quote: &Quote, mask: &Mask) -> Markup {
+    draw_quote(quote, true, mask)
 }

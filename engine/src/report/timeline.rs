@@ -1,65 +1,57 @@
-//! The timeline: a bar for each turn, with crashes, doubts and escalations marked, and a list of those.
+//! The timeline: a bar for each turn, with crashes, doubts and escalations marked.
+//!
+//! Only the bars scale with the page, so its labels are as large on a phone as anywhere, and paper can break it.
+
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use projections::{Lookup, Turn};
+use projections::{Lookup, Turn, TurnNumber};
 
 use super::{Report, tables::state_tone, tone};
 use crate::audit::story::{Elapsed, Entry, EntryKind, Visible, words};
 
-const WIDTH: f64 = 1100.0;
-const LEFT: f64 = 150.0;
-const RIGHT: f64 = 110.0;
-const TOP: f64 = 22.0;
-const ROW: f64 = 28.0;
-/// The least room between two labels on the axis.
-const TICK: f64 = 110.0;
-const LONGEST_NAME: usize = 16;
+/// The room that a label on the axis needs on a phone, in percent of the axis.
+const TICK: f64 = 20.0;
+
+/// An entry, and how far along the axis it falls, in percent.
+type Placed<'a> = (f64, &'a Entry);
 
 pub(super) fn draw(report: &Report) -> Markup {
+    let conversation = &report.story.conversation;
+    // A later reveal is no part of how the conversation went.
     let entries = &report.story.entries;
-    let turns = report.story.conversation.turns();
-    let placed: Vec<(f64, &Entry)> = positions(entries).into_iter().zip(entries).collect();
-    let bottom = TOP + ROW * turns.len() as f64;
-    let mut free_from = 0.0;
-    let ticks = placed.iter().filter(|(x, _)| {
-        *x >= free_from && {
-            free_from = x + TICK;
-            true
+    let entries = &entries[..entries.partition_point(|entry| entry.time <= conversation.updated_at)];
+    let placed: Vec<Placed<'_>> = positions(entries).into_iter().zip(entries).collect();
+    let mut by_turn: BTreeMap<TurnNumber, Vec<Placed<'_>>> = BTreeMap::new();
+    let mut ticks: Vec<Placed<'_>> = Vec::new();
+    for &(x, entry) in &placed {
+        if let Some(turn) = entry.turn {
+            by_turn.entry(turn).or_default().push((x, entry));
         }
-    });
-    let opened = report.story.conversation.opened_at;
-    let incidents: Vec<_> = entries.iter().enumerate().filter(|(_, entry)| is_incident(entry)).collect();
+        if x <= 100.0 - TICK && ticks.last().is_none_or(|(last, _)| x >= last + TICK) {
+            ticks.push((x, entry));
+        }
+    }
+    let names = conversation.turns().iter().map(|turn| report.mask.mask_text(&turn.agent).chars().count());
     html! {
         div.card {
-            svg.timeline viewBox={ "0 0 " (WIDTH) " " (bottom + 26.0) } role="img" aria-label="The turns over time" {
-                @for (x, entry) in ticks {
-                    line.grid x1=(x) x2=(x) y1=(TOP) y2=(bottom + 4.0) {}
-                    text.tick x=(x) y=(bottom + 19.0) { "+" (Elapsed(entry.time.since(opened))) }
-                }
-                @for (row, turn) in turns.iter().enumerate() { (bar(report, turn, TOP + ROW * (row as f64 + 0.5), &placed)) }
-                @for (x, _) in placed.iter().filter(|(_, entry)| entry.kind == EntryKind::Crash) {
-                    g.crash { line.mark x1=(x) x2=(x) y1=(TOP - 6.0) y2=(bottom) {} text.flag x=(x) y=(TOP - 11.0) { "restart" } }
-                }
-            }
             p.legend {
-                span.failure { "■" } " failure " span.doubt { "●" } " doubt " span.recovery { "▲" } " recovery "
-                span.escalation { "◆" } " escalation " span.aside { "Long waits are drawn short." }
+                span { i.sign.failure {} " failure or denial" } span { i.sign.doubt {} " doubt" }
+                span { i.sign.recovery {} " recovery or approval" } span { i.sign.escalation {} " needs a person" }
+                span { i.sign.crash {} " restart" } span { "Long waits are drawn short." }
             }
-        }
-        @if !incidents.is_empty() {
-            ol.incidents {
-                @for (index, entry) in incidents {
-                    li class=(tone(entry.kind)) {
-                        time datetime=(entry.time) { (entry.time.time_of_day()) }
-                        p { a href={ "#e" (index) } { (report.text(&entry.headline)) } " " span.details { (report.details(entry)) } }
-                    }
+            div.timeline style={ "--letters:" (names.max().unwrap_or_default()) } {
+                div.axis aria-hidden="true" {
+                    @for (x, entry) in ticks { span style={ "left:" (x) "%" } { "+" (Elapsed(entry.time.since(conversation.opened_at))) } }
+                    @for (x, _) in placed.iter().filter(|(_, entry)| entry.kind == EntryKind::Crash) { i.crash style={ "left:" (x) "%" } {} }
                 }
+                @for turn in conversation.turns() { (row(report, turn, &by_turn.remove(&turn.number).unwrap_or_default())) }
             }
         }
     }
 }
 
-fn is_incident(entry: &Entry) -> bool {
+pub(super) fn is_incident(entry: &Entry) -> bool {
     matches!(
         entry.kind,
         EntryKind::Failure | EntryKind::Doubt | EntryKind::Crash | EntryKind::Recovery | EntryKind::Escalation
@@ -74,31 +66,24 @@ fn positions(entries: &[Entry]) -> Vec<f64> {
         Some(*sum)
     });
     let offsets: Vec<f64> = std::iter::once(0.0).chain(sums).collect();
-    let scale = (WIDTH - LEFT - RIGHT) / offsets.last().map_or(1.0, |last| last.max(1.0));
-    offsets.iter().map(|offset| (LEFT + offset * scale).round()).collect()
+    let length = offsets.last().map_or(1.0, |last| last.max(1.0));
+    offsets.iter().map(|offset| (offset / length * 1000.0).round() / 10.0).collect()
 }
 
-fn bar(report: &Report, turn: &Turn, y: f64, placed: &[(f64, &Entry)]) -> Markup {
-    let own: Vec<_> = placed.iter().filter(|(_, entry)| entry.turn == Some(turn.number)).collect();
-    let start = own.first().map_or(LEFT, |(x, _)| *x);
-    let end = own.last().filter(|_| turn.is_settled()).map_or(WIDTH - RIGHT, |(x, _)| *x);
-    let agent = report.mask.mask_text(&turn.agent);
-    let mut name: String = Visible(&agent).to_string().chars().take(LONGEST_NAME).collect();
-    name.extend((agent.chars().count() > LONGEST_NAME).then_some('…'));
+fn row(report: &Report, turn: &Turn, own: &[Placed<'_>]) -> Markup {
+    let start = own.first().map_or(0.0, |(x, _)| *x);
+    let end = own.last().filter(|_| turn.is_settled()).map_or(100.0, |(x, _)| *x);
     html! {
-        text.name x="0" y=(y) { tspan.number { (turn.number) } tspan x="30" { (name) } }
-        g class=(state_tone(turn.state())) {
-            rect.bar x=(start - 4.0) y=(y - 9.0) width=(end - start + 8.0) height="18" rx="5" {}
-            text.state x=(end + 14.0) y=(y) { (words::state(turn.state())) }
-        }
-        @for (x, entry) in own.iter().filter(|(_, entry)| is_incident(entry)) {
-            @let outline = match entry.kind {
-                EntryKind::Failure => "m-5 -5h10v10h-10z",
-                EntryKind::Recovery => "m0 -6l7 12h-14z",
-                EntryKind::Escalation => "m0 -8l8 8l-8 8l-8 -8z",
-                _ => "m-6 0a6 6 0 1 0 12 0a6 6 0 1 0 -12 0",
-            };
-            path.sign.(tone(entry.kind)) d={ "M" (x) " " (y) (outline) } { title { (Visible(&entry.headline)) } }
+        a class=(state_tone(turn.state())) href={ "#turn-" (turn.number) } {
+            span.number { (turn.number) }
+            span.name { (report.text(&turn.agent)) }
+            span.plot {
+                i.bar style={ "--from:" (start) "%;--to:" (end) "%" } {}
+                @for (x, entry) in own.iter().filter(|(_, entry)| is_incident(entry)) {
+                    i.sign.(tone(entry.kind)) style={ "left:" (x) "%" } title=(Visible(&entry.headline)) {}
+                }
+            }
+            span.state { (words::state(turn.state())) }
         }
     }
 }

@@ -122,9 +122,12 @@ fn attachments(parts: &[Part]) -> Vec<Part> {
 
 fn read(parts: &[Part], between_texts: &str, mask: &Mask) -> String {
     // Neighbouring texts are masked as one, since a value may be split across chunks.
-    let runs = parts.chunk_by(|a, b| a.as_text().is_some() && b.as_text().is_some());
+    let is_artifact = between_texts.is_empty();
+    let runs = parts.chunk_by(|a, b| {
+        (a.as_text().is_some() && b.as_text().is_some()) || (is_artifact && is_next_chunk_of_file(a, b))
+    });
     let lines = runs.map(|run| match run {
-        [part] if part.as_text().is_none() => describe(part, mask),
+        [part, chunks @ ..] if part.as_text().is_none() => describe(part, chunks, mask),
         texts => {
             let text = texts.iter().filter_map(Part::as_text).collect::<Vec<_>>().join(between_texts);
             masked_as("text", mask.mask_text(&text).into(), mask).as_str().unwrap_or_default().to_owned()
@@ -133,11 +136,22 @@ fn read(parts: &[Part], between_texts: &str, mask: &Mask) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn describe(part: &Part, mask: &Mask) -> String {
+/// Agents name a streamed file in each of its chunks, or only in the first.
+fn is_next_chunk_of_file(earlier: &Part, next: &Part) -> bool {
+    next.filename().is_none_or(|name| earlier.filename() == Some(name))
+        && earlier.to_bytes().is_some()
+        && next.to_bytes().is_some()
+}
+
+/// `chunks` are the rest of a streamed file.
+fn describe(part: &Part, chunks: &[Part], mask: &Mask) -> String {
     let whereabouts = match (part.as_data(), part.as_url(), part.to_bytes()) {
         (Some(data), ..) => return json(data.clone(), mask),
         (_, Some(url), _) => url.to_owned(),
-        (.., Some(bytes)) => words::count(bytes.len(), "byte"),
+        (.., Some(bytes)) => {
+            let rest: usize = chunks.iter().filter_map(Part::to_bytes).map(|chunk| chunk.len()).sum();
+            words::count(bytes.len() + rest, "byte")
+        }
         _ => return json(part.to_fields().into(), mask),
     };
     let particulars = [part.filename(), part.media_type(), Some(&whereabouts)];

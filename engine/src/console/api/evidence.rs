@@ -18,8 +18,12 @@ use super::{Api, openapi, reads};
 use crate::{
     audit::{AuditError, Checkpoint, Consistency, Detail, PersonalRecord, Selection, Verification, Verified},
     check,
-    console::{Problem, problem::Handled, visit::Visit},
-    report::{self, Report},
+    console::{
+        Problem,
+        problem::Handled,
+        visit::{self, Visit},
+    },
+    report,
 };
 
 const HTML: &str = "text/html";
@@ -221,6 +225,8 @@ async fn personal_report(visit: Visit, _: String, query: PersonalQuery) -> Handl
 /// Gives a conversation as one self-contained HTML page.
 #[derive(Deserialize, JsonSchema)]
 struct ReportQuery {
+    /// Shows it as it was after this record.
+    at: Option<usize>,
     /// Whether to show sensitive values. It is for operators, and is recorded under their name.
     #[serde(default)]
     reveal: bool,
@@ -235,7 +241,7 @@ async fn conversation_report(visit: Visit, id: String, query: ReportQuery) -> Ha
     }
     let made = visit.read(move |visit, reader| {
         let (records, _, mask) = reads::history(visit, reader, &id)?;
-        Ok(page(Report::with_mask(&records, mask)?.to_html()))
+        Ok(page(visit::report(&records, query.at, mask)?.to_html()))
     });
     made.await
 }

@@ -3,16 +3,12 @@
 use axum::{Extension, body::Body, extract::Path};
 use log::Reader;
 use maud::{Markup, html};
-use projections::{ConversationState, Lookup, Record, finder::Mask, view::Waiting};
+use projections::{ConversationState, Lookup, finder::Mask, view::Waiting};
 
-use super::{RedrawOn, Tab, act::PageForm, frame, id_of, inbox::ItemCard};
-use crate::{
-    audit::story::words,
-    console::{
-        problem::Handled,
-        visit::{self, Visit, read_form},
-    },
-    report::Report,
+use super::{RedrawOn, Tab, act::PageForm, frame, history::steps, id_of, inbox::ItemCard};
+use crate::console::{
+    problem::Handled,
+    visit::{self, Visit, read_form},
 };
 
 pub(super) async fn page(Extension(visit): Extension<Visit>, Path(stream): Path<String>) -> Handled {
@@ -35,7 +31,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled
     let shown = visit::until(&records, at)?;
     // A value marked sensitive later is masked in the past too.
     let mask = if revealed { Mask::default() } else { visit.mask(&state) };
-    let report = Report::with_mask(shown, mask.clone().across(&records))?;
+    let report = visit::report(&records, at, mask.clone())?.linked_to(visit.link_to(stream));
     let form = PageForm::new(visit, Some(stream));
     let is_present = shown.len() == records.len();
     let content = html! {
@@ -46,7 +42,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled
             }
         }
         (report.heading())
-        (steps(visit, stream, shown, records.len()))
+        (steps(visit, stream, &records, shown.len()))
         @if is_present {
             ol.inbox {
                 @for waiting in &Waiting::all(&state) { (ItemCard { visit, form: &form, waiting, state: &state, stream, mask: &mask }.draw()) }
@@ -56,33 +52,11 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled
         @if !is_present { (report.escalations()) }
         @if is_present && visit.caller.may_operate() { (tools(visit, &form, stream, &state, !mask.is_empty())) }
         (report.sections())
-        footer { "Times are in UTC. " kbd { "[" } " " kbd { "]" } " step through time." }
+        footer.on-screen { "Times are in UTC. " kbd { "[" } " " kbd { "]" } " step through time." }
     };
     // A revealed page is not drawn again, since each drawing would be another reveal.
     let live = (at.is_none() && !revealed).then_some(RedrawOn { after, of: Some(stream) });
     Ok(frame(visit, Tab::Conversations, &format!("Conversation #{stream}"), live, content))
-}
-
-fn steps(visit: &Visit, stream: u64, shown: &[Record], all: usize) -> Markup {
-    let here = visit.link_to(stream);
-    let at = shown.len();
-    let to = |record: usize| if record == all { here.clone() } else { format!("{here}?at={record}") };
-    html! {
-        form.steps.card.past[at < all] action=(here) {
-            a.button id="earlier" href=[(at > 1).then(|| to(at - 1))] { "← Earlier" }
-            input id="at" type="range" name="at" min="1" max=(all) value=(at) aria-label="The record to show it after";
-            noscript { button { "Go" } }
-            a.button id="later" href=[(at < all).then(|| to(at + 1))] { "Later →" }
-            p {
-                @if let Some(last) = shown.last().filter(|_| at < all) {
-                    strong { "As it was" } " after record " (at) " of " (all) ", at " (last.time.time_of_day()) ". "
-                    a href=(here) { "Back to now" }
-                } @else {
-                    strong { "Now" } ", after " (words::count(all, "record"))
-                }
-            }
-        }
-    }
 }
 
 fn tools(visit: &Visit, form: &PageForm, stream: u64, state: &ConversationState, is_masked: bool) -> Markup {

@@ -4,6 +4,7 @@
 
 mod act;
 mod conversation;
+mod history;
 mod inbox;
 mod listing;
 mod stats;
@@ -23,8 +24,8 @@ use projections::{Timestamp, finder::Mask};
 use super::{Console, Problem, problem::Handled, visit::Visit};
 use crate::{audit::story::Elapsed, error::Error, report};
 
-const STYLE: &str = include_str!("console.css");
-const SCRIPT: &str = include_str!("console.js");
+const STYLE: &str = concat!(include_str!("console.css"), include_str!("history.css"));
+const SCRIPT: &str = concat!(include_str!("console.js"), include_str!("history.js"));
 /// A page is drawn again this often even if nothing happens, since it shows ages.
 const REDRAW_INTERVAL: Duration = Duration::from_secs(25);
 
@@ -35,6 +36,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
     Router::new()
         .route("/", drawn(inbox::page))
         .route("/conversations", drawn(listing::page))
+        .route("/conversations/{stream}/report", get(history::download))
         .route("/conversations/{stream}", get(conversation::page))
         .route("/conversations/{stream}/reveal", post(conversation::reveal))
         .route("/search", drawn(listing::search))

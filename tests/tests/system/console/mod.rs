@@ -11,6 +11,7 @@ mod openapi;
 mod pages;
 mod people;
 mod push;
+pub mod report;
 mod tenants;
 
 use a2a_ledger::{

@@ -118,6 +118,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
             | "conversations/{id}/log"
             | "conversations/{id}/told"
             | "conversations/{id}/report"
+            | "/conversations/{stream}/report"
             | "conversations/{id}/file"
             | "conversations/{id}/progress"
             | "wait"
