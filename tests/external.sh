@@ -130,6 +130,7 @@ lint() {
     check_types python-v03 callers/sdk_v03.py
     check_types adk callers/adk_remote.py
     check_types adk ../../docs/adk_guard.py
+    check_types adk ../../docs/tutorial_agent.py
     check_types aws_strands callers/strands_remote.py
     check_types a2akit a2akit_agent.py
     for name in $frameworks; do

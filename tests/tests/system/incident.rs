@@ -8,7 +8,7 @@ use a2a_ledger::{
 };
 use a2a_ledger_tests::{Sandbox, soon};
 
-use crate::manual::{blocks, shows};
+use crate::manual::{blocks, shows, start, steps};
 
 const PAGE: &str = include_str!("../../../docs/incidents.md");
 /// Stands on the page for the trace id that each run makes.
@@ -26,13 +26,10 @@ async fn the_incident_goes_as_the_manual_says() {
     fs::remove_file(sandbox.path().join("a2a-ledger.toml")).unwrap();
     fs::write(sandbox.path().join("fixed.toml"), blocks(PAGE, "toml").next().unwrap()).unwrap();
 
-    let trace = sandbox.stored("order-1042").trace_id();
+    let page = PAGE.replace(TRACE, &sandbox.stored("order-1042").trace_id());
     let mut commands = 0;
-    for step in blocks(PAGE, "console").flat_map(|block| block.split("$ a2a-ledger ").skip(1)) {
-        let step = step.replace(TRACE, &trace);
-        let (command, expected) = step.split_once('\n').unwrap();
-        let args = shlex::split(command).unwrap();
-        let mut running = sandbox.spawn(&Vec::from_iter(args.iter().map(String::as_str)));
+    for (command, expected) in steps(&page) {
+        let mut running = start(&sandbox, command);
         let output = if command.contains("--serve") {
             [running.line().await, running.line().await, running.line().await].join("\n")
         } else {

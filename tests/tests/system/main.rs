@@ -34,6 +34,7 @@ mod external_nginx;
 mod external_postgres;
 mod external_sdks;
 mod external_trip;
+mod external_tutorial;
 mod extras;
 mod facts;
 #[cfg(unix)]

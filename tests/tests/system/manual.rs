@@ -3,11 +3,11 @@
 use std::{fs, path::Path};
 
 use a2a_ledger::testing::{TestAgent, lisbon};
-use a2a_ledger_tests::{Output, Sandbox, soon};
+use a2a_ledger_tests::{Output, Running, Sandbox, soon};
 use regex_lite::Regex;
 use serde_json::Value;
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 fn page(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
@@ -16,6 +16,12 @@ fn page(path: impl AsRef<Path>) -> String {
 /// A page's code blocks in one language.
 pub fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
     page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+/// The commands in a page's console blocks, each with the output that the page shows for it.
+pub fn steps(page: &str) -> impl Iterator<Item = (&str, &str)> {
+    let steps = blocks(page, "console").flat_map(|block| block.split("$ ").skip(1));
+    steps.map(|step| step.split_once('\n').unwrap())
 }
 
 /// Whether the output has each line that the page shows, in order. On the page, `…` is any text.
@@ -28,10 +34,15 @@ pub fn shows(output: &str, page: &str) -> bool {
     })
 }
 
-/// Runs what follows the program's name on a line, which must succeed.
+/// Starts a line that calls the program.
+pub fn start(sandbox: &Sandbox, line: &str) -> Running {
+    let words = shlex::split(line.strip_prefix("a2a-ledger ").unwrap()).unwrap();
+    sandbox.spawn(&Vec::from_iter(words.iter().map(String::as_str)))
+}
+
+/// Runs such a line, which must succeed.
 async fn run(sandbox: &Sandbox, line: &str) -> Output {
-    let words = shlex::split(line).unwrap();
-    sandbox.run(&Vec::from_iter(words.iter().map(String::as_str))).await.exits(0)
+    start(sandbox, line).finish().await.exits(0)
 }
 
 async fn with_flights() -> (Sandbox, TestAgent) {
@@ -49,8 +60,7 @@ async fn the_readmes_first_conversation_goes_as_it_shows() {
     let url = agent.line().await.parse::<Value>().unwrap()["url"].take();
     sandbox.configure(blocks(&readme, "toml").next().unwrap().replace("http://127.0.0.1:9001", url.as_str().unwrap()));
 
-    for step in blocks(&readme, "console").flat_map(|block| block.split("$ a2a-ledger ").skip(1)) {
-        let (command, expected) = step.split_once('\n').unwrap();
+    for (command, expected) in steps(&readme) {
         let output = run(&sandbox, command).await;
         assert!(shows(&output.stdout, expected), "{output:?}");
     }
@@ -58,7 +68,7 @@ async fn the_readmes_first_conversation_goes_as_it_shows() {
 }
 
 #[tokio::test]
-async fn the_commands_for_evidence_backups_readers_and_erasure_work_in_order() {
+async fn the_commands_for_evidence_backups_audit_and_erasure_work_in_order() {
     let (sandbox, _flights) = with_flights().await;
     for line in [
         "open trip-7 --subject ada@example.org",
@@ -67,17 +77,17 @@ async fn the_commands_for_evidence_backups_readers_and_erasure_work_in_order() {
         "end trip-7 --as done",
         "open order-1042",
     ] {
-        run(&sandbox, line).await;
+        run(&sandbox, &format!("a2a-ledger {line}")).await;
     }
     let key = sandbox.reader().checkpoint().unwrap().signer().to_string();
 
-    for name in ["evidence", "backups", "readers", "erasure"] {
+    for name in ["evidence", "backups", "audit", "erasure"] {
         let page = page(format!("docs/{name}.md")).replace("HEX", &key);
         let lines: Vec<_> = blocks(&page, "sh").flat_map(str::lines).collect();
         assert!(!lines.is_empty(), "{name}");
         for line in lines {
-            if let Some(command) = line.strip_prefix("a2a-ledger ") {
-                run(&sandbox, command).await;
+            if line.starts_with("a2a-ledger ") {
+                run(&sandbox, line).await;
             } else {
                 let mut shell = tokio::process::Command::new("sh");
                 assert!(soon(shell.args(["-c", line]).current_dir(sandbox.path()).status()).await.unwrap().success());
