@@ -77,6 +77,8 @@ pub enum StoredCommand {
     Reveal,
     /// Puts on record that the gateway gives this question to a sequential caller.
     ShowQuestion(QuestionId),
+    /// As `Reveal`, for the values of this fact alone.
+    RevealFact(FactName),
     /// For a hosted context.
     Host(HostCommand),
 }

@@ -38,7 +38,7 @@ pub struct ConversationState {
     pub opened_at: Timestamp,
     /// When it ended, if it has.
     pub ended_at: Option<Timestamp>,
-    /// The time of the last event.
+    /// When it was last active. Being read is no activity, even where that is recorded, as a reveal is.
     pub updated_at: Timestamp,
     /// Under a legal hold, it cannot be erased.
     pub held: bool,
@@ -55,6 +55,7 @@ pub struct ConversationState {
     pub(crate) refused: Vec<RefusedMessage>,
     pub(crate) policies: BTreeMap<AgentName, Policy>,
     pub(crate) keys: BTreeMap<String, KeyUse>,
+    pub(crate) last_event_at: Timestamp,
     pub(crate) clock_stopped_until: Option<Timestamp>,
     pub(crate) idle_limit: Option<Duration>,
     pub(crate) went_idle: bool,
@@ -119,7 +120,7 @@ impl ConversationState {
 
     /// The kinds of trouble that it has ever had, settled or not.
     pub fn had(&self) -> impl Iterator<Item = Had> {
-        self.body.dialogue().tallies.had.iter().copied()
+        self.body.dialogue().tallies.had.iter().copied().chain((!self.refused.is_empty()).then_some(Had::Refusal))
     }
 
     /// Whether anything waits for a person.
@@ -228,6 +229,8 @@ pub enum Had {
     Anomaly = 3,
     /// A turn was handed to a person.
     Escalation = 4,
+    /// A message or an automatic answer was stopped, since the agent may not know a fact.
+    Refusal = 5,
 }
 
 /// The command that took a key.

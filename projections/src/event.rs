@@ -52,8 +52,12 @@ pub enum Event {
     ErasureAsked { actor: String, reason: Option<String> },
     /// It is no longer to be erased.
     ErasureWithdrawn,
-    /// The sensitive values were shown to this person.
-    Revealed { actor: String },
+    /// The sensitive values were shown to this person: those of one fact, or with none named, all.
+    Revealed {
+        actor: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        fact: Option<FactName>,
+    },
     /// The ledger came from a backup, so later ids are derived from a new seed.
     Restored { seed: Seed },
     /// A command's key was taken. The digest tells a repeat from other content.

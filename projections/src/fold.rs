@@ -33,13 +33,17 @@ impl ConversationState {
 
     /// Folds in one event that happened at `now`.
     pub fn apply(&mut self, event: &Event, now: Timestamp) -> Result<(), Inconsistent> {
-        self.updated_at = now;
+        // A key and a retention period are noted beside any command, a reveal included.
+        if !matches!(event, Event::Revealed { .. } | Event::KeyUsed { .. } | Event::RetentionSet { .. }) {
+            self.updated_at = now;
+        }
         let added = weight::added_by(event, self.body.dialogue());
         let applied = self.try_apply(event.clone(), now);
         if let StreamBody::Ours(dialogue) = &mut self.body {
             dialogue.turns.regroup();
         }
         self.weight.0 += added;
+        self.last_event_at = now;
         applied.ok_or(Inconsistent)
     }
 

@@ -133,6 +133,11 @@ pub trait Lookup: BorrowMut<ConversationState> {
         self.borrow().seed
     }
 
+    /// The time of its last event of any kind. Its clock goes on from here.
+    fn last_event_at(&self) -> crate::Timestamp {
+        self.borrow().last_event_at
+    }
+
     fn trace(&self) -> Seed {
         self.borrow().trace
     }

@@ -23,10 +23,23 @@ pub fn conversation_id(id: &str) -> String {
     if id.starts_with(hosted::PREFIX) { id.to_owned() } else { composed(id) }
 }
 
+/// How many characters of a long id its short form keeps.
+const SHORT_ID_CHARS: usize = 8;
+
+/// The short form that a task's id is printed in, if it is long enough to need one. It is the end of the id, since ids
+/// that are ordered by time begin alike.
+pub fn short_id(id: &str) -> Option<String> {
+    let length = Some(id.chars().count()).filter(|length| *length > 20)?;
+    Some(['…'].into_iter().chain(id.chars().skip(length - SHORT_ID_CHARS)).collect())
+}
+
 /// What to look for, in order, given an id of any kind. One copied from an alert often brings spaces or quotes along.
 pub fn readings(id: &str) -> Vec<String> {
     let bare = trimmed(id).trim_matches(['"', '\'']);
     let mut readings = vec![id.to_owned(), composed(id), bare.to_owned(), composed(bare)];
+    // A short id may be typed with three dots, or with none.
+    let end = bare.strip_prefix("...").unwrap_or(bare);
+    readings.extend((end.chars().count() == SHORT_ID_CHARS).then(|| format!("…{end}")));
     readings.dedup();
     readings
 }

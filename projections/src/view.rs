@@ -254,7 +254,7 @@ pub struct ConversationView {
     pub budget: Budget,
     /// The time of its first record.
     pub opened_at: Timestamp,
-    /// The time of its last record.
+    /// When it was last active. A reveal does not count.
     pub updated_at: Timestamp,
     /// When it expires if it is still open.
     pub deadline: Timestamp,

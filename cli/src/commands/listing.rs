@@ -29,7 +29,7 @@ pub struct ListArgs {
     /// Only those that hold this person's data
     #[arg(long, value_name = "S")]
     subject: Option<String>,
-    /// Only those that ever had a doubt, resend, anomaly or escalation; several with commas, and all must match
+    /// Only those that ever had a doubt, resend, anomaly, escalation or refusal; several with commas, and all must match
     #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = had)]
     had: Vec<Had>,
     /// Only those active at or after this time: 2026-03-12, 2026-03-12T18:40Z, or 2h for two hours ago
@@ -52,8 +52,13 @@ fn status(text: &str) -> std::result::Result<Status, String> {
 }
 
 fn had(text: &str) -> std::result::Result<Had, String> {
-    let all =
-        [("doubt", Had::Doubt), ("resend", Had::Resend), ("anomaly", Had::Anomaly), ("escalation", Had::Escalation)];
+    let all = [
+        ("doubt", Had::Doubt),
+        ("resend", Had::Resend),
+        ("anomaly", Had::Anomaly),
+        ("escalation", Had::Escalation),
+        ("refusal", Had::Refusal),
+    ];
     parse::choice(text, &all)
 }
 

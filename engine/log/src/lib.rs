@@ -33,7 +33,7 @@ pub use self::{
     place::shown,
     read::{
         Batch, Filter, Inbox, InboxFilter, Page, Reader, Unreadable, hosted, is_of_one_conversation, mask_or_blanket,
-        records_of, state_of, stream_of, with_erasures,
+        open_now, records_of, state_of, stream_of, with_erasures,
     },
     write::{Claim, Committed, Cursor, Earlier, LeaseRole, Loaded, Log, Options},
 };

@@ -25,7 +25,7 @@ pub fn turn_to_report(state: &ConversationState, number: TurnNumber) -> Option<&
         match turn.phase {
             _ if turn.escalation.is_some() => return Some(turn),
             Phase::Settled(_) => return (!awaits_advice(state, turn)).then_some(turn),
-            Phase::Queued { .. } => match destination(state, turn, state.updated_at) {
+            Phase::Queued { .. } => match destination(state, turn, state.last_event_at()) {
                 Destination::Wait(ahead) => turn = state.turn(ahead?)?,
                 _ => return None,
             },
@@ -41,7 +41,7 @@ pub fn is_delivered(state: &ConversationState, number: TurnNumber) -> bool {
     match turn.phase {
         Phase::Following | Phase::Settled(_) => true,
         _ if turn.number != number && state.turn(number).is_some_and(|first| first.confirmed) => true,
-        Phase::Queued { .. } if matches!(destination(state, turn, state.updated_at), Destination::Wait(_)) => true,
+        Phase::Queued { .. } if matches!(destination(state, turn, state.last_event_at()), Destination::Wait(_)) => true,
         _ => turn.escalation.is_some(),
     }
 }

@@ -66,7 +66,11 @@ impl Decider<'_> {
             StoredCommand::Cancel { agent, task } => self.cancel(agent, task),
             StoredCommand::End(status) => self.end(*status),
             StoredCommand::Reveal => {
-                self.emit(Event::Revealed { actor: issued.actor.clone() });
+                self.emit(Event::Revealed { actor: issued.actor.clone(), fact: None });
+                Ok(Ack::Done)
+            }
+            StoredCommand::RevealFact(name) => {
+                self.emit(Event::Revealed { actor: issued.actor.clone(), fact: Some(name.clone()) });
                 Ok(Ack::Done)
             }
             StoredCommand::ShowQuestion(question) => self.show_question(*question),

@@ -83,6 +83,11 @@ impl ValueMatcher {
         Self { values: Vec::new(), search: Some(Search::blanket()) }
     }
 
+    /// The values that it was made from, in order.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.values.iter().map(|sought| &sought.value)
+    }
+
     /// Whether there is nothing to look for.
     pub fn is_empty(&self) -> bool {
         self.values.is_empty() && self.search.is_none()

@@ -306,6 +306,15 @@ impl Conversation {
         Command::new(self, async move |this, signature| this.issue(signature, StoredCommand::Reveal).await.map(drop))
     }
 
+    /// As [`reveal`](Self::reveal), for someone who is shown the values of this one fact.
+    pub fn reveal_fact(&self, name: impl Into<projections::FactName>) -> Command<()> {
+        let name = name.into();
+        Command::new(self, async move |this, signature| {
+            check::name("the fact's name", &name)?;
+            this.issue(signature, StoredCommand::RevealFact(name)).await.map(drop)
+        })
+    }
+
     /// Everything that is known of it, as of its last commit.
     pub async fn state(&self) -> Result<ConversationState> {
         self.wait(|live| Ok(Some(live.state.clone()))).await
@@ -410,5 +419,5 @@ impl Conversation {
 opaque_debug!(Conversation);
 
 fn call_about(state: &ConversationState, turn: Option<&Turn>, secrets: Arc<Watchlist>) -> CallContext {
-    call_for(state, turn, state.updated_at, secrets, telemetry::root_traceparent(state))
+    call_for(state, turn, state.last_event_at(), secrets, telemetry::root_traceparent(state))
 }

@@ -28,6 +28,7 @@ const OPEN: &[&str] = &[
     "/api/v1/conversations/{id}/progress",
     "/act",
     "/conversations/{stream}/reveal",
+    "/personal-report",
     // The confined ledger narrows what these act on.
     "/api/v1/recover",
     "/api/v1/erase",
@@ -51,6 +52,9 @@ const OPEN: &[&str] = &[
     "/conversations",
     "/conversations/{stream}/report",
     "/conversations/{stream}",
+    "/conversations/{stream}/turns/{turn}",
+    "/conversations/{stream}/turns/{turn}/bytes/{number}",
+    "/conversations/{stream}/turns/{turn}/files/{number}",
     "/search",
     "/stats",
     "/changes",

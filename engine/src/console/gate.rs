@@ -35,16 +35,42 @@ pub(super) async fn admit(State(console): State<Arc<Console>>, request: Request,
     console.finish(&head, response)
 }
 
+/// The form, also for someone who is signed in and has another token.
+pub(super) async fn sign_in_page(State(console): State<Arc<Console>>, head: Parts) -> Response {
+    let query = UrlFields::parse(head.uri.query().unwrap_or_default().as_bytes());
+    let page = console.check_site(&head).map(|()| {
+        if console.tokens.is_empty() {
+            return Redirect::to(&pages::href(base(&head), next_page(&query))).into_response();
+        }
+        let failure = query.text("refused").map(|_| unknown_token());
+        let status = if failure.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::OK };
+        (status, pages::sign_in(base(&head), next_page(&query), failure.as_ref())).into_response()
+    });
+    console.finish(&head, page.into_response())
+}
+
+fn unknown_token() -> Problem {
+    Problem::new(401, "unauthenticated", "that token is not known here").hint("A restart may have changed it.")
+}
+
+/// Where to go once signed in. It must not be another site.
+fn next_page(fields: &UrlFields) -> &str {
+    fields.text("next").filter(|next| is_local_path(next)).unwrap_or("/")
+}
+
 pub(super) async fn sign_in(State(console): State<Arc<Console>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let signed_in = async {
         console.check_site(&head)?;
         let form = read_form(body, SIGN_IN_LIMIT).await?;
-        let (digest, _) = console.tokens.holder(form.text("token").unwrap_or_default()).ok_or_else(|| {
-            Problem::new(401, "unauthenticated", "that token is not known here").hint("A restart may have changed it.")
-        })?;
-        // The redirect must not lead to another site.
-        let next = form.text("next").filter(|next| is_local_path(next)).unwrap_or("/");
+        let next = next_page(&form);
+        let Some((digest, _)) = console.tokens.holder(form.text("token").unwrap_or_default()) else {
+            // The form is answered with a redirect, so that the page which says so can be reloaded.
+            form.text("next").ok_or_else(unknown_token)?;
+            let next = String::from_iter(url::form_urlencoded::byte_serialize(next.as_bytes()));
+            let again = pages::href(base(&head), &format!("/sign-in?refused=true&next={next}"));
+            return Ok(Redirect::to(&again).into_response());
+        };
         // The browser is about to forget the cookie that it had, and could then never sign that one out.
         cookies(&head).for_each(|cookie| console.sign_ins.end(cookie));
         Handled::Ok(set_cookie(&head, Some(console.sign_ins.begin(*digest)), next))
@@ -117,6 +143,10 @@ impl Console {
 
     /// Draws a problem as a page where one was asked for, and keeps every response out of caches.
     fn finish(&self, head: &Parts, mut response: Response) -> Response {
+        if response.status() == StatusCode::METHOD_NOT_ALLOWED && is_page(head) && only_reads(head) {
+            // The address of a form, which a browser opens when it restores a tab.
+            response = Redirect::to(&pages::href(base(head), "/")).into_response();
+        }
         if let Some(problem) = response.extensions_mut().remove::<Problem>().filter(|_| is_page(head)) {
             response = match problem.status {
                 401 if !self.tokens.is_empty() => {

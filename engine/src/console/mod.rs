@@ -161,8 +161,8 @@ impl Console {
         let unknown = async || Problem::new(404, "unknown_route", "there is nothing at this address");
         (api::routes().merge(pages::routes()).route("/metrics", get(scrape::scrape)).fallback(unknown))
             .layer(middleware::from_fn_with_state(console.clone(), gate::admit))
-            .route("/sign-in", post(gate::sign_in))
-            .route("/sign-out", post(gate::sign_out))
+            .route("/sign-in", get(gate::sign_in_page).post(gate::sign_in))
+            .route("/sign-out", get(gate::sign_in_page).post(gate::sign_out))
             .route("/push", post(push::receive))
             .route("/health", get(health))
             .with_state(console)

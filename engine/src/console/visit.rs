@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use log::Reader;
-use projections::{ConversationState, Record, Timestamp, finder::Mask};
+use projections::{ConversationState, FactName, Record, Timestamp, finder::Mask};
 use wire::Limits;
 
 use super::{Caller, Problem, Rights, fields::UrlFields, problem::Handled, sign_ins::SignedIn};
@@ -84,8 +84,15 @@ impl Visit {
 
     /// Puts on record that the caller is shown this conversation's sensitive values. Show them only once it is.
     pub async fn reveal(&self, id: &str, reason: Option<String>) -> Handled<()> {
+        self.reveal_one_or_all(id, None, reason).await
+    }
+
+    /// As [`Self::reveal`], for the values of just one fact if that is named.
+    pub async fn reveal_one_or_all(&self, id: &str, fact: Option<FactName>, reason: Option<String>) -> Handled<()> {
         self.require_operator()?;
-        let reveal = self.ledger.get(id).await?.reveal().by(self.actor(None));
+        let conversation = self.ledger.get(id).await?;
+        let reveal =
+            fact.map_or_else(|| conversation.reveal(), |fact| conversation.reveal_fact(fact)).by(self.actor(None));
         Ok(reason.into_iter().fold(reveal, crate::api::Command::reason).await?)
     }
 

@@ -99,7 +99,7 @@ impl<'a> Trial<'a> {
             if self.stop.is_some() || time > end {
                 continue;
             }
-            let time = time.max(after.time).max(self.state.updated_at);
+            let time = time.max(after.time).max(self.state.last_event_at());
             let decided = self.decide(&input, time).map_err(rules_failed(after))?;
             if self.difference.is_none() {
                 let decided = decided.into_iter().map(|event| (&input, event)).collect();
@@ -116,7 +116,7 @@ impl<'a> Trial<'a> {
         if self.difference.is_none() || self.stop.is_some() {
             return;
         }
-        let now = self.state.updated_at;
+        let now = self.state.last_event_at();
         let waited = plan(&self.recorded, now);
         for work in plan(&self.state, now) {
             let Work::Dispatch(turn) = work else { continue };

@@ -56,7 +56,7 @@ pub struct Report {
     /// How many came after those.
     later: usize,
     /// The address of the conversation's page, if it is drawn for the console.
-    console: Option<String>,
+    console: Option<Links>,
 }
 
 impl Report {
@@ -86,10 +86,10 @@ impl Report {
         Ok(Some(Self { later: later.len(), ..Self::with_mask(shown, mask)? }))
     }
 
-    /// Links its records, turns and files to the console's pages under this address.
+    /// Links its records, turns and files to the console's pages.
     #[cfg(feature = "console")]
-    pub(crate) fn linked_to(self, page: String) -> Self {
-        Self { console: Some(page), ..self }
+    pub(crate) fn linked_to(self, links: Links) -> Self {
+        Self { console: Some(links), ..self }
     }
 
     /// The whole page.
@@ -188,7 +188,7 @@ impl Report {
 
     /// An address under the conversation's page in the console. A page that stands alone has none.
     fn link(&self, rest: impl Display) -> Option<String> {
-        self.console.as_ref().map(|page| format!("{page}{rest}"))
+        self.console.as_ref().map(|links| links.to(rest))
     }
 
     fn text(&self, recorded: impl Display) -> Markup {
@@ -198,6 +198,26 @@ impl Report {
     /// An entry's particulars, on one line.
     fn details(&self, entry: &Entry) -> Markup {
         html! { @for (index, detail) in entry.details.iter().enumerate() { @if index > 0 { " · " } (self.text(detail)) } }
+    }
+}
+
+/// The addresses of a conversation's pages in the console.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "console"), allow(dead_code, reason = "only the console makes them"))]
+pub(crate) struct Links {
+    /// The conversation's own page.
+    pub page: String,
+    /// The record of the reveal that the pages are shown under.
+    pub reveal: Option<u64>,
+}
+
+impl Links {
+    /// `rest` is a path below the conversation's page, a query, or both.
+    pub fn to(&self, rest: impl Display) -> String {
+        let link = format!("{}{rest}", self.page);
+        let joint = if link.contains('?') { '&' } else { '?' };
+        let reveal = self.reveal.map(|record| format!("{joint}reveal={record}"));
+        link + &reveal.unwrap_or_default()
     }
 }
 

@@ -113,7 +113,7 @@ impl Actor {
             id: id.clone(),
             cursor,
             last_position,
-            clock: Clock::starting_at(state.updated_at),
+            clock: Clock::starting_at(state.last_event_at()),
             state,
             must_recover: true,
             is_fresh: true,

@@ -59,6 +59,18 @@ impl Mask {
         Self(Finder { versions: Arc::default(), matcher: ValueMatcher::blanket().into() })
     }
 
+    /// Masks the same, but for the values in `shown`. Use it before [`across`](Self::across).
+    #[must_use]
+    pub fn except(&self, shown: &[&Value]) -> Self {
+        // A blanket knows no values, and so cannot spare one.
+        if self.0.versions.is_empty() {
+            return self.clone();
+        }
+        let all = self.0.versions.iter().zip(self.0.matcher.values());
+        let hidden = all.filter(|(_, value)| !shown.contains(value));
+        Self(Finder::of_values(hidden.map(|((name, version), value)| (name, *version, value))))
+    }
+
     /// Whether it masks nothing.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -28,7 +28,7 @@ pub struct Brief {
     pub labels: BTreeMap<String, String>,
     /// When it was opened.
     pub opened_at: Timestamp,
-    /// The time of its last event.
+    /// When it was last active. A reveal does not count.
     pub updated_at: Timestamp,
     /// When it expires.
     pub deadline: Timestamp,
@@ -91,10 +91,11 @@ impl IdMatch {
             let mut questions = conversation.questions().iter();
             questions.any(|asked| asked.turn == turn.number && asked.message.id.as_deref() == Some(id))
         };
+        let is_task = |task: &str| task == id || typed::short_id(task).as_deref() == Some(id);
         (conversation.id == id)
             .then(|| Self::whole("conversation"))
             .or_else(|| conversation.trace_id().eq_ignore_ascii_case(id).then(|| Self::whole("trace")))
-            .or_else(|| among_turns("task", &|turn| turn.task.as_deref() == Some(id)))
+            .or_else(|| among_turns("task", &|turn| turn.task.as_deref().is_some_and(is_task)))
             .or_else(|| among_turns("context", &|turn| conversation.context_of(turn).is_some_and(|known| *known == id)))
             .or_else(|| among_turns("message", &|turn| turn.message_id == id || asked_with(turn)))
             .or_else(|| id.starts_with('#').then(|| Self::whole("conversation")))

@@ -171,10 +171,10 @@ pub fn ids(event: &Event) -> Vec<String> {
                 .chain(request.context.as_ref().map(ToString::to_string))
                 .collect()
         }
-        Event::TaskOpened { task, .. } => vec![task.to_string()],
+        Event::TaskOpened { task, .. } => [task.to_string()].into_iter().chain(typed::short_id(task)).collect(),
         Event::QuestionAsked { message, .. } => message.id.iter().map(ToString::to_string).collect(),
         Event::Hosted(HostEvent::MessageReceived { task, message, .. }) => {
-            vec![task.to_string(), message.id.to_string()]
+            [task.to_string(), message.id.to_string()].into_iter().chain(typed::short_id(task)).collect()
         }
         _ => Vec::new(),
     }

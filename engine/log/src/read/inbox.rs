@@ -4,7 +4,7 @@
 //! and say which groups there are, and a page is the start of those groups, merged.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     fmt::Display,
     sync::Arc,
 };
@@ -159,6 +159,15 @@ impl<'a> Groups<'a> {
             self.items(0, AT_ONCE).try_fold(0, |total, item| item.map(|_| total + 1))
         }
     }
+}
+
+/// The conversations that have an open escalation, which is any item but an agent's own request.
+pub(super) fn escalated_streams(view: View, within: &Within) -> Result<BTreeSet<u64>> {
+    let secrets = view.secrets()?;
+    let asked = ["question", "authorization"].map(|reason| lists::reason_hash(secrets, reason));
+    let mut groups = Groups::of(view, &InboxFilter::default(), within)?;
+    groups.counters.retain(|(key, _)| !asked.iter().any(|reason| key.ends_with(reason)));
+    groups.items(0, AT_ONCE).map(|item| Ok(item?.stream)).collect()
 }
 
 impl Reader {

@@ -1,10 +1,10 @@
 //! Listing conversations. Each filter is a list of streams in an index, and a listing is what the lists have in common.
 
-use std::ops::Bound;
+use std::{collections::BTreeSet, ops::Bound};
 
 use projections::{Had, Label, Status, Timestamp};
 
-use super::{Page, Reader, within::Within};
+use super::{Page, Reader, inbox, within::Within};
 use crate::{
     error::{LogError, Result},
     format::{View, index, lists, people, unless_erased},
@@ -13,12 +13,16 @@ use crate::{
 
 /// How many rows of a list are read at a time.
 const AT_ONCE: usize = 64;
+/// The same when counting, which does not stop after a page.
+const AT_ONCE_TO_COUNT: usize = 2048;
 
 /// Which conversations to list. The default is the newest 50 of all.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Filter {
     statuses: Vec<Status>,
+    open_escalation: bool,
+    in_doubt: bool,
     agent: Option<String>,
     labels: Vec<Label>,
     subject: Option<String>,
@@ -34,6 +38,16 @@ impl Filter {
     pub fn status(mut self, status: Status) -> Self {
         self.statuses.push(status);
         self
+    }
+
+    /// Only those that have an open escalation. Beside [`status`](Self::status), it allows them as a further status.
+    pub fn open_escalation(self) -> Self {
+        Self { open_escalation: true, ..self }
+    }
+
+    /// Only those that have a turn in doubt now.
+    pub fn in_doubt(self) -> Self {
+        Self { in_doubt: true, ..self }
     }
 
     /// Only those that have a thread with this agent, or are a context that it is hosted in.
@@ -86,8 +100,18 @@ impl Filter {
             .chain(self.agent.iter().map(|agent| lists::agent(&lists::agent_hash(secrets, agent))))
             .chain(self.had.iter().copied().map(lists::had));
         let mut conditions = Vec::from_iter(required.map(|key| vec![List::stored(Table::Lists, key)]));
-        if !self.statuses.is_empty() {
-            conditions.push(self.statuses.iter().map(|it| List::stored(Table::Lists, lists::status(*it))).collect());
+        let mut statuses =
+            Vec::from_iter(self.statuses.iter().map(|it| List::stored(Table::Lists, lists::status(*it))));
+        if self.open_escalation {
+            statuses.push(List::of(inbox::escalated_streams(view, within)?));
+        }
+        if !statuses.is_empty() {
+            conditions.push(statuses);
+        }
+        if self.in_doubt {
+            let rows = view.tables.rows(Table::Lists, lists::DOUBTS);
+            conditions
+                .push(vec![List::of(rows.map(|row| index::number(Table::Lists, &row?.0)).collect::<Result<_>>()?)]);
         }
         if let Some(subject) = &self.subject {
             conditions.push(vec![List { rest: None, read: people::find(view, subject)?.streams }]);
@@ -95,7 +119,8 @@ impl Filter {
         if conditions.is_empty() {
             conditions.push(vec![List::stored(Table::Streams, RowKey::new())]);
         }
-        Ok(Matches { view, filter: self, conditions, below: self.page.unwrap_or(u64::MAX), ahead: Vec::new() })
+        let below = self.page.unwrap_or(u64::MAX);
+        Ok(Matches { view, filter: self, conditions, below, ahead: Vec::new(), at_once: AT_ONCE })
     }
 }
 
@@ -112,15 +137,19 @@ impl List {
         Self { rest: Some((table, prefix)), read: Vec::new() }
     }
 
+    fn of(streams: BTreeSet<u64>) -> Self {
+        Self { rest: None, read: Vec::from_iter(streams) }
+    }
+
     /// Its newest stream that is no newer than `most`, or 0. It skips the rows between without reading them.
-    fn at_most(&mut self, view: View, most: u64) -> Result<u64> {
+    fn at_most(&mut self, view: View, most: u64, at_once: usize) -> Result<u64> {
         self.read.truncate(self.read.partition_point(|stream| *stream <= most));
         if let Some((table, prefix)) = self.rest.as_ref().filter(|_| self.read.is_empty()) {
             let [first, last] = [0, most].map(|stream| people::in_stream(prefix, stream));
             let span = (Bound::Included(&first[..]), Bound::Included(&last[..]));
-            let rows = view.tables.scan(*table, span, ScanOrder::Descending, AT_ONCE)?;
+            let rows = view.tables.scan(*table, span, ScanOrder::Descending, at_once)?;
             self.read = rows.iter().rev().map(|(key, _)| index::number(*table, key)).collect::<Result<_>>()?;
-            self.rest.take_if(|_| rows.len() < AT_ONCE);
+            self.rest.take_if(|_| rows.len() < at_once);
         }
         Ok(self.read.last().map_or(0, |stream| most.min(*stream)))
     }
@@ -134,17 +163,19 @@ pub(super) struct Matches<'a> {
     below: u64,
     /// Streams that have passed and are yet to be given, in ascending order.
     ahead: Vec<u64>,
+    at_once: usize,
 }
 
 impl Matches<'_> {
     pub fn next(&mut self) -> Result<Option<u64>> {
         let Filter { since, until, .. } = *self.filter;
+        let at_once = self.at_once;
         if since.or(until).is_none() {
             return self.next_in_lists();
         }
         // The times are in the tails, which a distant database should send many at once.
         while self.ahead.is_empty() && self.below > 0 {
-            let some = std::iter::from_fn(|| self.next_in_lists().transpose()).take(AT_ONCE);
+            let some = std::iter::from_fn(|| self.next_in_lists().transpose()).take(at_once);
             let some = some.collect::<Result<Vec<_>>>()?;
             self.view.tables.expect(Hint::Tails(&some))?;
             for stream in some.into_iter().rev() {
@@ -167,7 +198,7 @@ impl Matches<'_> {
                 let most = candidate;
                 candidate = lists
                     .iter_mut()
-                    .try_fold(0, |newest, list| list.at_most(self.view, most).map(|it| it.max(newest)))?;
+                    .try_fold(0, |newest, list| list.at_most(self.view, most, self.at_once).map(|it| it.max(newest)))?;
             }
         }
         self.below = candidate;
@@ -176,6 +207,20 @@ impl Matches<'_> {
 }
 
 impl Reader {
+    /// How many conversations pass `filter`, on all pages. It reads only the indexes, and stops counting at `most`.
+    pub fn count(&self, filter: &Filter, most: usize) -> Result<usize, LogError> {
+        let mut filter = Filter { page: None, ..filter.clone() };
+        // An erased conversation is in no status's list.
+        if filter.statuses.is_empty() && !filter.open_escalation {
+            filter.statuses = vec![Status::Open, Status::Done, Status::Abandoned, Status::Escalated, Status::Expired];
+        }
+        self.confined_view(|view, within| {
+            let mut matches = Matches { at_once: AT_ONCE_TO_COUNT, ..filter.streams(view, within)? };
+            let streams = std::iter::from_fn(|| matches.next().transpose());
+            streams.take(most).try_fold(0, |count, stream| stream.map(|_| count + 1))
+        })
+    }
+
     /// One page of the conversations that pass `filter`, newest first. It reads only those, and one more.
     pub fn list(&self, filter: &Filter) -> Result<Page, LogError> {
         self.confined_view(|view, within| {

@@ -17,5 +17,6 @@ pub use self::{
     internal::{is_of_one_conversation, mask_or_blanket, records_of, state_of, stream_of},
     listing::Filter,
     reader::{Batch, Page, Reader, Unreadable},
+    stats::open_now,
     trail::with_erasures,
 };

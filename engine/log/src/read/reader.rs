@@ -308,7 +308,8 @@ impl Reader {
     /// The conversations that have this as their id, or as a trace, context, task or message id, oldest first, all on
     /// one page. If none has, it is tried without any spaces and quotes around it.
     ///
-    /// The internal id that spans and diagnostics carry is found when written as `#7`.
+    /// The internal id that spans and diagnostics carry is found when written as `#7`, and a task by the short
+    /// form that stories print.
     pub fn find(&self, id: &str) -> Result<Page, LogError> {
         self.confined_view(|view, within| {
             for id in typed::readings(id) {

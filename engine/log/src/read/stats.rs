@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Bound};
 
 use projections::{
-    AgentName, ConversationState, Label, Lookup, Timestamp,
+    AgentName, ConversationState, Label, Lookup, Status, Timestamp,
     figures::{Figure, Figures},
     stats::{Stats, TurnInDoubt},
 };
@@ -30,6 +30,11 @@ impl Reader {
     /// conversations are read, and any of those that cannot be is given too. A reader that is
     /// [confined](Self::confined) to anything but a [tenant](Label::TENANT) reads all of its own in the period.
     pub fn stats(&self, since: Option<Timestamp>) -> Result<(Stats, Vec<Unreadable>), LogError> {
+        self.sum(since, &since.into_iter().fold(Filter::default(), Filter::since))
+    }
+
+    /// `listed` chooses the conversations to read where there are no sums.
+    fn sum(&self, since: Option<Timestamp>, listed: &Filter) -> Result<(Stats, Vec<Unreadable>)> {
         self.confined_view(|view, within| {
             let mut sum = Sum { view, within, amounts: BTreeMap::new(), unreadable: Vec::new() };
             match within.labels() {
@@ -37,7 +42,7 @@ impl Reader {
                 [Label { key, value, .. }] if key == Label::TENANT => {
                     sum.add_stored(Some(&lists::label_hash(view.secrets()?, key, value)), since)?;
                 }
-                _ => sum.add_listed(&since.into_iter().fold(Filter::default(), Filter::since))?,
+                _ => sum.add_listed(listed)?,
             }
             let mut stats = sum.figures()?.to_stats();
             if stats.turns_in_doubt > 0 {
@@ -46,6 +51,11 @@ impl Reader {
             Ok((stats, sum.unreadable))
         })
     }
+}
+
+/// Figures in which the open conversations, doubts and escalations are those of all time. The others mean nothing.
+pub fn open_now(reader: &Reader) -> Result<Stats> {
+    Ok(reader.sum(None, &Filter::default().status(Status::Open).open_escalation())?.0)
 }
 
 struct Sum<'a> {

@@ -17,7 +17,7 @@ pub(super) fn tell(records: &[Record], mask: &Mask) -> Result<Story, Inconsisten
     let mut entries = Vec::new();
     let mut doubted = BTreeSet::new();
     for record in records {
-        let previous = conversation.updated_at;
+        let previous = conversation.last_event_at();
         conversation.apply_record(record)?;
         let mut narrator =
             Narrator { state: &conversation, record, previous, mask, entries: &mut entries, doubted: &mut doubted };
@@ -136,6 +136,9 @@ impl Narrator<'_> {
             }
             Event::ErasureWithdrawn => {
                 self.add(EntryKind::Milestone, Flow::FromCaller, "Erasure withdrawn");
+            }
+            Event::Revealed { fact: Some(fact), .. } => {
+                self.add(EntryKind::Milestone, Flow::FromCaller, format!("The value of {fact} revealed"));
             }
             Event::Revealed { .. } => {
                 self.add(EntryKind::Milestone, Flow::FromCaller, "Sensitive values revealed");
@@ -481,8 +484,8 @@ impl Entry {
 
 /// Shortens a long id to its end, which is where ids made from a time or a counter differ.
 pub(super) fn short_id(task: &TaskId, mask: &Mask) -> String {
-    let id: Vec<char> = mask.mask_text(task).chars().collect();
-    if id.len() > 20 { ['…'].iter().chain(&id[id.len() - 8..]).collect() } else { id.into_iter().collect() }
+    let id = mask.mask_text(task);
+    projections::typed::short_id(&id).unwrap_or(id)
 }
 
 fn command_in(input: &Input) -> Option<&IssuedCommand> {

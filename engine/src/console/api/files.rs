@@ -1,6 +1,11 @@
 //! One file of a turn, as its bytes.
 
-use axum::{Extension, extract::Path, response::IntoResponse, routing::get};
+use axum::{
+    Extension,
+    extract::Path,
+    response::{IntoResponse, Response},
+    routing::get,
+};
 use http::header;
 use log::Reader;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -51,17 +56,25 @@ fn download(visit: &Visit, reader: &Reader, id: &str, query: &FileQuery, reveale
     let unknown = || Problem::new(404, "unknown_turn", format!("the conversation has no turn {}", query.turn));
     let turn = u32::try_from(query.turn).ok().and_then(|number| state.turn_view(TurnNumber(number)));
     let file = choose(turn.ok_or_else(unknown)?.files(), query, &mask)?;
+    attachment(&file, &mask, "An operator can add `reveal=true`, which is put on record.")
+}
+
+/// The whole file, unless it holds a masked value. `hint` says how to get it then.
+pub(in crate::console) fn attachment(file: &TurnFile, mask: &Mask, hint: &str) -> Handled {
     let bytes = file.to_bytes().ok_or_else(|| {
         Problem::new(500, "unreadable", "the file cannot be read, or is not base64").hint("Run `a2a-ledger verify`.")
     })?;
-    if is_sensitive(&file, &bytes, &mask) {
-        let refusal = Problem::new(403, "sensitive", "the file holds a sensitive value");
-        return Err(refusal.hint("An operator can add `reveal=true`, which is put on record."));
+    if is_sensitive(file, &bytes, mask) {
+        return Err(Problem::new(403, "sensitive", "the file holds a sensitive value").hint(hint));
     }
-    let name = mask.mask_text(file.name.as_deref().unwrap_or("file"));
+    Ok(download_of(&mask.mask_text(file.name.as_deref().unwrap_or("file")), bytes))
+}
+
+/// Bytes that a browser saves under this name, and never shows or runs.
+pub(in crate::console) fn download_of(name: &str, bytes: Vec<u8>) -> Response {
     let name: Vec<_> = name.split('.').map(|piece| utf8_percent_encode(piece, NON_ALPHANUMERIC).to_string()).collect();
     let disposition = format!("attachment; filename*=UTF-8''{}", name.join("."));
-    Ok(([(header::CONTENT_TYPE, BYTES), (header::CONTENT_DISPOSITION, &disposition)], bytes).into_response())
+    ([(header::CONTENT_TYPE, BYTES), (header::CONTENT_DISPOSITION, &disposition)], bytes).into_response()
 }
 
 /// A name is compared as the caller is shown it, so that guessing at names tells nothing of a sensitive one.
@@ -78,7 +91,7 @@ fn choose(mut files: Vec<TurnFile>, query: &FileQuery, mask: &Mask) -> Handled<T
 
 /// A file with a hole in it would pass for the real one, so it is given whole or not at all. It is searched as one part,
 /// since a value can span chunks.
-fn is_sensitive(file: &TurnFile, bytes: &[u8], mask: &Mask) -> bool {
+pub(in crate::console) fn is_sensitive(file: &TurnFile, bytes: &[u8], mask: &Mask) -> bool {
     if mask.is_empty() {
         return false;
     }

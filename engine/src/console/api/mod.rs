@@ -3,7 +3,7 @@
 pub(super) mod commands;
 mod events;
 mod evidence;
-mod files;
+pub(super) mod files;
 mod keeping;
 mod masked;
 mod openapi;

@@ -89,6 +89,17 @@ async function travel(url) {
   await redraw().catch(() => location.assign(url));
 }
 
+/**
+ * The address of the state that the slider stands at, under the same reveal.
+ * @param {HTMLInputElement} slider
+ */
+function stepAt(slider) {
+  const address = Object.assign(new URL(location.href), { hash: '' });
+  if (slider.value === slider.max) address.searchParams.delete('at');
+  else address.searchParams.set('at', slider.value);
+  return address.href;
+}
+
 /** @param {number} step */
 function move(step) {
   const items = all('.item');
@@ -130,7 +141,7 @@ addEventListener('click', (event) => {
 addEventListener('change', (event) => {
   const target = /** @type {HTMLInputElement} */ (event.target);
   if (target.id === 'all') picks().forEach((pick) => (pick.checked = target.checked));
-  if (target.id === 'at') travel(target.form?.action + (target.value === target.max ? '' : `?at=${target.value}`));
+  if (target.id === 'at') travel(stepAt(target));
   showSelection();
 });
 
@@ -139,16 +150,9 @@ addEventListener('submit', (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-// A token in the fragment never reaches a server's log, and is taken out of the history at once.
-const token = new URLSearchParams(location.hash.slice(1)).get('token');
-const [entry, address] = [field('token'), new URL(location.href)];
-if (token) address.hash = '';
+const address = new URL(location.href);
 for (const told of ['done', 'running', 'of']) address.searchParams.delete(told);
 history.replaceState(null, '', address);
-if (token && entry) {
-  entry.value = token;
-  entry.form?.submit();
-}
 
 showSelection();
 follow();

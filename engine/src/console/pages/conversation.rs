@@ -1,48 +1,40 @@
 //! One conversation, live or as it was after any record, in the report's drawing.
 
-use axum::{Extension, body::Body, extract::Path};
+use axum::{Extension, extract::Path};
 use log::Reader;
 use maud::{Markup, html};
 use projections::{ConversationState, Lookup, finder::Mask, view::Waiting};
 
-use super::{RedrawOn, Tab, act::PageForm, frame, history::steps, id_of, inbox::ItemCard};
-use crate::console::{
-    problem::Handled,
-    visit::{self, Visit, read_form},
+use super::{RedrawOn, Tab, act::PageForm, frame, history::steps, id_of, inbox::ItemCard, reveal::Sight};
+use crate::{
+    console::{
+        problem::Handled,
+        visit::{self, Visit},
+    },
+    report::text,
 };
 
 pub(super) async fn page(Extension(visit): Extension<Visit>, Path(stream): Path<String>) -> Handled {
-    visit.read(move |visit, reader| draw(visit, reader, &stream, false)).await
+    visit.read(move |visit, reader| draw(visit, reader, &stream)).await
 }
 
-pub(super) async fn reveal(Extension(visit): Extension<Visit>, Path(stream): Path<String>, body: Body) -> Handled {
-    let form = read_form(body, visit.body_limit).await?;
-    let (stream, id) = visit.read(move |_, reader| id_of(reader, &stream)).await?;
-    visit.reveal(&id, form.get("reason")?).await?;
-    visit.read(move |visit, reader| draw(visit, reader, &stream.to_string(), true)).await
-}
-
-fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled {
+fn draw(visit: &Visit, reader: &Reader, stream: &str) -> Handled {
     let after = reader.head()?;
     let (stream, id) = id_of(reader, stream)?;
     let records = visit::records(reader, &id)?;
     let state = ConversationState::fold(&records)?;
     let at = visit.query.get("at")?;
     let shown = visit::until(&records, at)?;
-    // A value marked sensitive later is masked in the past too.
-    let mask = if revealed { Mask::default() } else { visit.mask(&state) };
-    let report = visit::report(&records, at, mask.clone())?.linked_to(visit.link_to(stream));
+    let sight = Sight::new(visit, stream, &state, &records)?;
+    let mask = sight.mask.clone();
+    let report = visit::report(&records, at, mask.clone())?.linked_to(sight.links.clone());
     let form = PageForm::new(visit, Some(stream));
     let is_present = shown.len() == records.len();
     let content = html! {
-        @if revealed {
-            p.banner.notice.doubt role="status" {
-                strong { "Sensitive values are shown, and that is on record under your name. " }
-                a href=(visit.link_to(stream)) { "Mask them again" }
-            }
-        }
+        (sight.banner(""))
         (report.heading())
-        (steps(visit, stream, &records, shown.len()))
+        (subjects(visit, &state, &mask))
+        (steps(&sight.links, &records, shown.len()))
         @if is_present {
             ol.inbox {
                 @for waiting in &Waiting::all(&state) { (ItemCard { visit, form: &form, waiting, state: &state, stream, mask: &mask }.draw()) }
@@ -50,16 +42,15 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, revealed: bool) -> Handled
         }
         (report.figures())
         @if !is_present { (report.escalations()) }
-        @if is_present && visit.caller.may_operate() { (tools(visit, &form, stream, &state, !mask.is_empty())) }
+        @if is_present && visit.caller.may_operate() { (tools(&form, stream, &state, sight.form(&state, None))) }
         (report.sections())
         footer.on-screen { "Times are in UTC. " kbd { "[" } " " kbd { "]" } " step through time." }
     };
-    // A revealed page is not drawn again, since each drawing would be another reveal.
-    let live = (at.is_none() && !revealed).then_some(RedrawOn { after, of: Some(stream) });
+    let live = at.is_none().then_some(RedrawOn { after, of: Some(stream) });
     Ok(frame(visit, Tab::Conversations, &format!("Conversation #{stream}"), live, content))
 }
 
-fn tools(visit: &Visit, form: &PageForm, stream: u64, state: &ConversationState, is_masked: bool) -> Markup {
+fn tools(form: &PageForm, stream: u64, state: &ConversationState, reveal: Markup) -> Markup {
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {
@@ -79,11 +70,28 @@ fn tools(visit: &Visit, form: &PageForm, stream: u64, state: &ConversationState,
                     button.danger id="end" data-confirm="End this conversation for good, and cancel its open tasks?" { "End" }
                 } }
             }
-            @if is_masked {
-                form method="post" action={ (visit.link_to(stream)) "/reveal" } { span.joined {
-                    input id="reveal-reason" name="reason" aria-label="Why you need to see them" placeholder="Why, for the record" autocomplete="off";
-                    button id="reveal" { "Reveal sensitive values" }
-                } }
+            (reveal)
+        }
+    }
+}
+
+/// A subject that is masked has no link, whose address would give it away.
+fn subjects(visit: &Visit, state: &ConversationState, mask: &Mask) -> Markup {
+    // A reveal does not make a value fit for an address.
+    let always = visit.mask(state);
+    let link = |path: &str, field: &str, value: String| {
+        let is_plain = always.mask_text(&value) == value;
+        html! { a.name href=[is_plain.then(|| visit.link_with(path, &[], [(field, Some(value.clone()))]))] { (text(&value, mask)) } }
+    };
+    html! {
+        @if !state.subjects.is_empty() || !state.labels.is_empty() {
+            dl.about.subjects.wraps {
+                @if !state.subjects.is_empty() {
+                    div { dt { "About" } dd { @for subject in &state.subjects { (link("/search", "q", subject.clone())) } } }
+                }
+                @if !state.labels.is_empty() {
+                    div { dt { "Labels" } dd { @for (key, value) in &state.labels { (link("/conversations", "label", format!("{key}={value}"))) } } }
+                }
             }
         }
     }

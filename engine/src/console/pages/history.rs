@@ -16,7 +16,7 @@ use crate::{
         problem::Handled,
         visit::{self, Visit},
     },
-    report,
+    report::{self, Links},
 };
 
 /// The report as a file. It is always masked, since a link must not put a reveal on record.
@@ -36,11 +36,11 @@ pub(super) async fn download(Extension(visit): Extension<Visit>, Path(stream): P
 }
 
 /// The slider, which stands at record `at`, and the offer of a report on that state.
-pub(super) fn steps(visit: &Visit, stream: u64, records: &[Record], at: usize) -> Markup {
-    let here = visit.link_to(stream);
+pub(super) fn steps(links: &Links, records: &[Record], at: usize) -> Markup {
+    let here = &links.page;
     let all = records.len();
     let query = |record: usize| if record == all { String::new() } else { format!("?at={record}") };
-    let to = |record: usize| format!("{here}{}", query(record));
+    let to = |record: usize| links.to(query(record));
     // The script words the label from these while the slider is dragged.
     let times = words::list(records.iter().map(|record| record.time.as_millis()));
     let time = records.iter().take(at).next_back().map(|record| record.time.readable()).unwrap_or_default();
@@ -50,9 +50,10 @@ pub(super) fn steps(visit: &Visit, stream: u64, records: &[Record], at: usize) -
             a.button id="earlier" href=[(at > 1).then(|| to(at - 1))] { "← Earlier" }
             input id="at" type="range" name="at" min="1" max=(all) value=(at) data-times=(times)
                 aria-label="The record to show it after" aria-valuetext=(label);
+            @if let Some(reveal) = links.reveal { input type="hidden" name="reveal" value=(reveal); }
             noscript { button { "Go" } }
             a.button id="later" href=[(at < all).then(|| to(at + 1))] { "Later →" }
-            p { span id="at-label" { (label) } @if at < all { " " a href=(here) { "Back to now" } } }
+            p { span id="at-label" { (label) } @if at < all { " " a href=(to(all)) { "Back to now" } } }
         }
         p.offers.on-screen {
             a.button id="download" href={ (here) "/report" (query(at)) } { "Download the report" }

@@ -4,10 +4,15 @@
 
 mod act;
 mod conversation;
+mod exchanges;
+mod files;
 mod history;
 mod inbox;
 mod listing;
+mod person;
+mod reveal;
 mod stats;
+mod turn;
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
@@ -19,13 +24,15 @@ use axum::{
 use http::{StatusCode, header};
 use log::{Reader, Unreadable};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use projections::{Timestamp, finder::Mask};
+use projections::{ConversationState, Timestamp, finder::Mask};
 
 use super::{Console, Problem, problem::Handled, visit::Visit};
 use crate::{audit::story::Elapsed, error::Error, report};
 
-const STYLE: &str = concat!(include_str!("console.css"), include_str!("history.css"));
+const STYLE: &str = concat!(include_str!("console.css"), include_str!("looking.css"), include_str!("history.css"));
 const SCRIPT: &str = concat!(include_str!("console.js"), include_str!("history.js"));
+/// It runs first and by itself, so that a token leaves the address whatever happens to the rest.
+const SIGN_IN_SCRIPT: &str = include_str!("sign_in.js");
 /// A page is drawn again this often even if nothing happens, since it shows ages.
 const REDRAW_INTERVAL: Duration = Duration::from_secs(25);
 
@@ -38,7 +45,11 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .route("/conversations", drawn(listing::page))
         .route("/conversations/{stream}/report", get(history::download))
         .route("/conversations/{stream}", get(conversation::page))
-        .route("/conversations/{stream}/reveal", post(conversation::reveal))
+        .route("/conversations/{stream}/reveal", get(reveal::back).post(reveal::reveal))
+        .route("/conversations/{stream}/turns/{turn}", get(turn::page))
+        .route("/conversations/{stream}/turns/{turn}/bytes/{number}", get(turn::body))
+        .route("/conversations/{stream}/turns/{turn}/files/{number}", get(files::download))
+        .route("/personal-report", post(person::revealed_report))
         .route("/search", drawn(listing::search))
         .route("/stats", drawn(stats::page))
         .route("/act", post(act::act))
@@ -96,6 +107,11 @@ fn id_of(reader: &Reader, stream: &str) -> Handled<(u64, String)> {
     Ok((stream, reader.id_of(stream)?.ok_or_else(unknown)?))
 }
 
+fn state_at(reader: &Reader, stream: &str) -> Handled<(u64, ConversationState)> {
+    let (stream, _) = id_of(reader, stream)?;
+    Ok((stream, log::state_of(reader, stream)?))
+}
+
 /// Escapes text from outside that needs no masking.
 fn plain(text: impl Display) -> Markup {
     report::text(text, &Mask::default())
@@ -125,12 +141,12 @@ fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<RedrawOn>, content: 
     });
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
-        nav.top aria-label="Console" { div {
+        nav.top aria-label="Console" data-base=(visit.base) { div {
             strong.brand { "a2a-ledger" }
             @for (it, path, name) in tabs { a href=(visit.href(path)) aria-current=[(it == tab).then_some("page")] { (name) } }
             form role="search" action=(visit.href("/search")) {
                 input id="search" type="search" name="q" value=[visit.query.text("q")] required autocomplete="off"
-                    aria-label="Search by any id" placeholder="Search by any id   /";
+                    aria-label="Search by any id, or for a person" placeholder="Any id, or a person   /";
             }
             span.who { (plain(&visit.caller.name)) @for label in &visit.caller.labels { " " span.pill.step { (plain(label)) } } @if !visit.caller.may_operate() { " " span.pill.step { "read-only" } } }
             @if visit.signed_in.is_some() { form method="post" action=(visit.href("/sign-out")) { button.quiet { "Sign out" } } }
@@ -156,7 +172,7 @@ fn document(status: StatusCode, title: &str, body: Markup) -> Response {
                 link rel="icon" href="data:,";
                 style { (PreEscaped(report::STYLE)) (PreEscaped(STYLE)) }
             }
-            body { (body) script type="module" nonce=(nonce) { (PreEscaped(SCRIPT)) } }
+            body { (body) @for code in [SIGN_IN_SCRIPT, SCRIPT] { script type="module" nonce=(nonce) { (PreEscaped(code)) } } }
         }
     };
     let policy = format!(
@@ -187,7 +203,7 @@ fn left_out(unreadable: &[Unreadable]) -> Markup {
 
 pub(super) fn problem(base: &str, problem: &Problem) -> Response {
     let title = problem.code().canonical_reason().unwrap_or("Error");
-    let body = html! { main.narrow { div.card {
+    let body = html! { main.narrow data-base=(base) { div.card {
         p.eyebrow { "a2a-ledger" }
         h1 { (title) }
         p { (explain(problem)) }
@@ -197,7 +213,7 @@ pub(super) fn problem(base: &str, problem: &Problem) -> Response {
 }
 
 pub(super) fn sign_in(base: &str, next: &str, failure: Option<&Problem>) -> Response {
-    let body = html! { main.narrow { form.card id="sign-in" method="post" action=(href(base, "/sign-in")) {
+    let body = html! { main.narrow data-base=(base) { form.card id="sign-in" method="post" action=(href(base, "/sign-in")) {
         p.eyebrow { "a2a-ledger" }
         h1 { "Sign in" }
         @if let Some(failure) = failure { p.banner.failure role="alert" { (explain(failure)) } }

@@ -62,6 +62,7 @@ impl Actor {
                 | StoredCommand::Hold(_)
                 | StoredCommand::Reveal
                 | StoredCommand::ShowQuestion(_)
+                | StoredCommand::RevealFact(_)
                 | StoredCommand::AwaitErasure(_)
         );
         rules::name_draft(&self.state, &mut issued);

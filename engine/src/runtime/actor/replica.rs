@@ -93,7 +93,7 @@ impl Actor {
         }
         self.must_recover |= changed_hands;
         // The clock of the replica that wrote the last record may be ahead of ours.
-        self.clock.advance_to(state.updated_at);
+        self.clock.advance_to(state.last_event_at());
         self.is_fresh = true;
         self.cursor = cursor;
         self.state = state;

@@ -84,6 +84,7 @@ fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Placeholders)) {
 pub fn run(input: &[u8]) {
     with_console(async |sim, ledger, router, names| {
         let defaults = [("host", "localhost"), ("authorization", &*format!("Bearer {OPERATOR}"))];
+        let mut revealed = false;
         for request in script::requests(input, names, &defaults) {
             let before = head(ledger);
             let sent = sim.world().sent.len();
@@ -100,9 +101,11 @@ pub fn run(input: &[u8]) {
             let refused = status.is_client_error() && !body.contains("went ahead");
             assert!(!refused || sim.world().sent.len() == sent, "a message left: {response:?}");
 
-            let revealed = records.iter().flat_map(|it| &it.events).any(|it| matches!(it, Event::Revealed { .. }));
+            // A page is shown under a reveal that an earlier request put on record.
+            revealed |= records.iter().flat_map(|it| &it.events).any(|it| matches!(it, Event::Revealed { .. }));
             let quoted = || String::from_utf8_lossy(input).contains(&SENSITIVE[..4]);
-            assert!(!body.contains(SENSITIVE) || revealed || quoted(), "a sensitive value shows: {response:?}");
+            let may_see = revealed && has_in_a_header(&request, OPERATOR);
+            assert!(!body.contains(SENSITIVE) || may_see || quoted(), "a sensitive value shows: {response:?}");
             let is_page =
                 response.headers().get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
             assert!(!is_page || !body.contains(MARKUP), "markup is not escaped: {response:?}");

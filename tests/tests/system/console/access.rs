@@ -11,17 +11,20 @@ use serde_json::json;
 
 use super::{OPERATOR, PASSPORT, READER, Reply, Served, asking, http};
 
-const PAGES: [&str; 8] = [
+const PAGES: [&str; 11] = [
     "",
     "/conversations",
     "/conversations/1",
+    "/conversations/1/turns/1",
+    "/conversations/1/turns/1/bytes/1",
+    "/conversations/1/turns/1/files/1",
     "/search?q=chat",
     "/stats",
     "/changes",
     "/metrics",
     "/api/v1/openapi.json",
 ];
-const FORMS: [&str; 2] = ["/act", "/conversations/1/reveal"];
+const FORMS: [&str; 3] = ["/act", "/personal-report", "/conversations/1/reveal"];
 
 /// With a conversation in which the passport number was sent, and repeated by the agent.
 async fn served() -> Served {
@@ -99,7 +102,7 @@ async fn a_sensitive_value_is_shown_only_to_an_operator_who_is_put_on_record() {
     let served = served().await;
     let reveals = || {
         let events = served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.events);
-        events.filter(|event| *event == Event::Revealed { actor: "on-call".to_owned() }).count()
+        events.filter(|event| *event == Event::Revealed { actor: "on-call".to_owned(), fact: None }).count()
     };
     let reads = ["inbox", "who-knows?fact=passport", "conversations/chat", "conversations/chat/told"];
     let reads = reads.into_iter().chain(["conversations/chat/log?wire=true"]).map(|path| format!("/api/v1/{path}"));
@@ -116,7 +119,8 @@ async fn a_sensitive_value_is_shown_only_to_an_operator_who_is_put_on_record() {
         (shown.json()["facts"]["passport"]["value"].as_str(), shown.header("cache-control")),
         (Some(PASSPORT), "no-store")
     );
-    let page = served.post("/conversations/1/reveal", "reason=a+complaint").await.is(200).text;
+    let revealed = served.post("/conversations/1/reveal", "reason=a+complaint").await.is(303);
+    let page = served.page(OPERATOR, revealed.header("location")).await;
     assert!(page.contains(PASSPORT) && page.contains("reason: a complaint"));
     assert_eq!(reveals(), 2);
 }

@@ -7,11 +7,13 @@ mod evidence;
 mod files;
 #[cfg(unix)]
 mod forwarding;
+mod looking;
 mod openapi;
 mod pages;
 mod people;
 mod push;
 pub mod report;
+mod reveals;
 mod tenants;
 
 use a2a_ledger::{
@@ -47,11 +49,21 @@ impl Served {
         Self::on(Sandbox::new(), agents).await
     }
 
-    async fn on(sandbox: Sandbox, agents: impl FnOnce(&str) -> Vec<(&'static str, Agent)>) -> Self {
+    pub async fn on(sandbox: Sandbox, agents: impl FnOnce(&str) -> Vec<(&'static str, Agent)>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/ops", listener.local_addr().unwrap());
         let builder = agents(&url).into_iter().fold(sandbox.builder(), |it, (name, agent)| it.agent(name, agent));
-        let ledger = builder.open().must().await;
+        Self::listening(listener, url, sandbox, builder.open().must().await)
+    }
+
+    /// For a ledger that needs settings of its own.
+    pub async fn of(sandbox: Sandbox, ledger: Ledger) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/ops", listener.local_addr().unwrap());
+        Self::listening(listener, url, sandbox, ledger)
+    }
+
+    fn listening(listener: TcpListener, url: String, sandbox: Sandbox, ledger: Ledger) -> Self {
         let console = Console::new(&ledger).host("ops.example").body_limit(64 << 10);
         let console = console.token(OPERATOR, Caller::operator("on-call")).unwrap();
         let console = console.token(ACME, Caller::operator("acme-desk").confined("tenant", "acme")).unwrap();

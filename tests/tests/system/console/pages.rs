@@ -28,7 +28,16 @@ async fn markup_in_anything_recorded_stays_text_on_every_page() {
 
     let search = format!("/search?q={MARKUP}");
     let filtered = format!("/conversations?agent={MARKUP}");
-    for path in ["", "/conversations", "/conversations/1", "/conversations/1?at=2", "/stats", &search, &filtered] {
+    for path in [
+        "",
+        "/conversations",
+        "/conversations/1",
+        "/conversations/1?at=2",
+        "/conversations/1/turns/1",
+        "/stats",
+        &search,
+        &filtered,
+    ] {
         let page = served.get(OPERATOR, path).await.is(200);
         assert!(page.text.contains("&lt;marquee&gt;hello") && !page.text.contains("<marquee"), "{path}");
         assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
@@ -106,7 +115,8 @@ async fn any_id_leads_to_its_conversation_and_any_record_to_its_past() {
 
     for id in ["conversation", "message_id", "task_id", "context_id"].map(|field| turn[field].as_str().unwrap()) {
         let found = served.get(OPERATOR, &format!("/search?q=+{id}")).await.is(303);
-        assert_eq!(found.header("location"), "/ops/conversations/1");
+        let turn = if id == CHAT { "" } else { "#turn-1" };
+        assert_eq!(found.header("location"), format!("/ops/conversations/1{turn}"));
     }
     assert!(served.get(OPERATOR, "/conversations/1").await.text.contains("From where?"));
     assert!(!served.get(OPERATOR, "/conversations/1?at=1").await.is(200).text.contains("From where?"));

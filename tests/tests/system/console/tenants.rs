@@ -83,7 +83,8 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
     for route in &routes {
         let name = route.strip_prefix("/api/v1/").unwrap_or(route);
         let about = async |(id, stream): (&str, &str)| {
-            let path = route.replace("{id}", id).replace("{stream}", stream);
+            let path =
+                route.replace("{id}", id).replace("{stream}", stream).replace("{turn}", "1").replace("{number}", "1");
             seen(match (name, arguments(name)) {
                 (_, Some(mut body)) => {
                     body["conversation"] = id.into();
@@ -114,6 +115,9 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
             | "/act"
             | "/conversations/{stream}"
             | "/conversations/{stream}/reveal"
+            | "/conversations/{stream}/turns/{turn}"
+            | "/conversations/{stream}/turns/{turn}/bytes/{number}"
+            | "/conversations/{stream}/turns/{turn}/files/{number}"
             | "conversations/{id}"
             | "conversations/{id}/log"
             | "conversations/{id}/told"
@@ -158,6 +162,10 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
                 let (_, text) = seen(served.as_acme(&format!("{route}?subject=Ada&redact=true"), None).await.is(200));
                 assert_eq!(text.matches(r#"{"conversation":"#).count(), 1, "{text}");
             }
+            "/personal-report" => {
+                let request = served.request(Method::POST, route).bearer_auth(ACME).body("subject=ADA");
+                seen(Reply::to(request).await.is(404));
+            }
             "who-knows" => {
                 for (query, count) in [("fact=city", 0), ("subject=Ada", 1)] {
                     let (_, text) = seen(served.as_acme(&format!("{route}?{query}"), None).await.is(200));
@@ -165,7 +173,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
                 }
             }
             "stats" => assert_eq!(served.as_acme(route, None).await.json()["conversations"], 1),
-            "/stats" => assert!(served.as_acme(route, None).await.text.contains("Conversations</dt><dd>1<")),
+            "/stats" => assert!(served.as_acme(route, None).await.text.contains(">Conversations</a></dt><dd>1<")),
             "/metrics" => {
                 let text = served.as_acme(route, None).await.text;
                 assert!(text.contains("a2a_ledger_inbox_items 1\n") && !text.contains("log_position"), "{text}");

@@ -73,7 +73,12 @@ fn assert_holds(shown: &Value, expected: &Value, at: &str) {
 }
 
 fn assert_as_expected(version: &str, conversations: impl IntoIterator<Item = ConversationState>) {
-    let expected = serde_json::from_slice(&fs::read(sample(version).join("expected.json")).unwrap()).unwrap();
+    let mut expected: Value =
+        serde_json::from_slice(&fs::read(sample(version).join("expected.json")).unwrap()).unwrap();
+    if version == "v1" {
+        // The trip's last record is a reveal, which 0.1.0 wrongly counted as activity.
+        expected["trip"]["view"]["updated_at"] = "2026-12-25T10:20:33.476Z".into();
+    }
     assert_holds(&views(conversations), &expected, "");
 }
 
