@@ -13,18 +13,7 @@ const DEEPEST_VALUE: usize = 64;
 
 /// `what` names the argument. The text itself is left out of the error, since it may be personal.
 pub(crate) fn name(what: &str, text: &str) -> Result<()> {
-    let problem = if typed::trimmed(text).is_empty() {
-        "is empty".to_owned()
-    } else if text.len() > LONGEST_NAME {
-        format!("is longer than {LONGEST_NAME} bytes")
-    } else if text.chars().any(char::is_control) {
-        "has a line break or another control character in it".to_owned()
-    } else if typed::trimmed(text) != text {
-        "starts or ends with a space or a byte-order mark".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(Error::Invalid(format!("{what} {problem}")))
+    typed::flaw_in_name(text, LONGEST_NAME).map_or(Ok(()), |flaw| Err(Error::Invalid(format!("{what} {flaw}"))))
 }
 
 /// Text that no erasure reaches is kept short.

@@ -48,18 +48,7 @@ impl Label {
 }
 
 fn check(half: &str, text: &str, longest: usize) -> Result<(), BadLabel> {
-    let problem = if typed::trimmed(text).is_empty() {
-        "is empty".to_owned()
-    } else if text.len() > longest {
-        format!("is longer than {longest} bytes")
-    } else if text.chars().any(char::is_control) {
-        "has a line break or another control character in it".to_owned()
-    } else if typed::trimmed(text) != text {
-        "starts or ends with a space or a byte-order mark".to_owned()
-    } else {
-        return Ok(());
-    };
-    Err(BadLabel(format!("a label's {half} {problem}")))
+    typed::flaw_in_name(text, longest).map_or(Ok(()), |flaw| Err(BadLabel(format!("a label's {half} {flaw}"))))
 }
 
 /// Reads `KEY=VALUE`, without any spaces around either.

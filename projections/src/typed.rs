@@ -18,6 +18,19 @@ pub fn trimmed(text: &str) -> &str {
     text.trim_matches(|it: char| it.is_whitespace() || it == '\u{feff}')
 }
 
+/// What keeps a text from being a name of up to `longest` bytes, in words that do not quote it.
+pub fn flaw_in_name(text: &str, longest: usize) -> Option<String> {
+    if trimmed(text).is_empty() {
+        Some("is empty".to_owned())
+    } else if text.len() > longest {
+        Some(format!("is longer than {longest} bytes"))
+    } else if text.chars().any(char::is_control) {
+        Some("has a line break or another control character in it".to_owned())
+    } else {
+        (trimmed(text) != text).then(|| "starts or ends with a space or a byte-order mark".to_owned())
+    }
+}
+
 /// The id that a conversation is kept under. A hosted context's is derived, never typed, and stays as it is.
 pub fn conversation_id(id: &str) -> String {
     if id.starts_with(hosted::PREFIX) { id.to_owned() } else { composed(id) }
