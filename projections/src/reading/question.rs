@@ -120,6 +120,12 @@ impl<'a> Approval<'a> {
         }
     }
 
+    /// Whether it only puts a question in words, which may well not be one for a yes or a no.
+    pub fn is_open_question(&self) -> bool {
+        let only_asks = |call: &&Part| call.as_data().is_some_and(|call| sole_question(&call["args"]).is_some());
+        matches!(self, Self::Calls(calls) if calls.iter().all(only_asks)) && !self.wants_verdict()
+    }
+
     /// The message that grants or denies it.
     pub fn answer(&self, granted: bool) -> Vec<Part> {
         let word = if granted { "yes" } else { "no" };

@@ -197,6 +197,13 @@ fn a_question_that_is_data_is_readable() {
 }
 
 #[test]
+fn a_tool_that_only_asks_is_not_taken_for_a_yes_or_a_no() {
+    let is_open = |asked: Part| Approval::of(&[asked]).unwrap().is_open_question();
+    assert!(is_open(call("ask_user", json!({"question": "Where do you fly from?"}))));
+    assert!(!is_open(call("refund", json!({"amount": 720}))) && !is_open(confirmation()));
+}
+
+#[test]
 fn an_approval_is_answered_in_its_frameworks_form() {
     let answer = |asked: &[Part], granted| Approval::of(asked).map(|approval| json!(approval.answer(granted)));
     let response = json!({"id": "7", "name": "adk_request_confirmation", "response": {"confirmed": false}});

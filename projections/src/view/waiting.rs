@@ -176,7 +176,7 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Ask
         _ => (Action::Answer, "answer it"),
     };
     let answers = match question.and_then(|asked| Approval::of(&asked.message.parts)) {
-        Some(approval) if answer.0 == Action::Answer => {
+        Some(approval) if answer.0 == Action::Answer && !approval.is_open_question() => {
             let confirm = [(Action::Confirm, "say yes"), (Action::Decline, "say no")];
             (!approval.wants_verdict()).then_some(answer).into_iter().chain(confirm).collect()
         }
