@@ -209,7 +209,12 @@ impl Decider<'_> {
     pub(super) fn redirect(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number).filter(|turn| !turn.submission.secret && self.state.is_open())?;
         // A caller of the gateway chose its task, and would never hear of another.
-        let target = TurnTarget::After(turn.task.clone().filter(|_| !gateway::is_served(self.state, turn))?);
+        let task = turn.task.clone().filter(|_| !gateway::is_served(self.state, turn))?;
+        // The ledger that was backed up may have given this very answer, and so ended the task.
+        if self.state.turns_in(TurnGroup::RestoredIn(Some(task.clone()))).next().is_some() {
+            return None;
+        }
+        let target = TurnTarget::After(task);
         let submission = Submission { origin: Origin::Redirected(number), target, ..turn.submission.clone() };
         self.submit(turn.agent.clone(), submission).ok()
     }

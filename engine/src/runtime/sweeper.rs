@@ -39,6 +39,7 @@ async fn sweep(engine: &Arc<Engine>) -> Result<Infallible> {
     if !shared {
         wake_all(engine, engine.log.busy()?, &mut reported).await?;
     }
+    wake_all(engine, engine.log.waiting_from_before_restore().await?, &mut reported).await?;
     while !engine.registry.is_closed() {
         engine.log.halted().map_or(Ok(()), Err)?;
         // Another replica can leave work behind at any time.

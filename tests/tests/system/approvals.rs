@@ -68,6 +68,19 @@ async fn the_command_line_holds_denies_and_refuses_an_approval_once_the_url_has_
 }
 
 #[tokio::test]
+async fn a_restore_looks_for_a_turn_that_was_held_in_the_backup() {
+    let agent = TestAgent::echo().start().await.unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.configure_agent(agent.url(), "");
+    sandbox.json(3, &["send", CHAT, AGENT, "Pay", "--needs-approval", "over 1,000"]).await;
+    sandbox.json(0, &["backup", "old", "--with-keys"]).await;
+    sandbox.json(0, &["approve", CHAT, "1"]).await;
+
+    assert_eq!(sandbox.json(0, &["recover", "--ledger", "old"]).await["turns"][0]["state"], "completed");
+    assert_eq!(agent.journal().ran.len(), 1);
+}
+
+#[tokio::test]
 async fn the_policy_judges_automatic_answers_too() {
     let agent = TestAgent::scripted(|_| Steps::new().ask("Which account?")).start().await.unwrap();
     let sandbox = Sandbox::new();

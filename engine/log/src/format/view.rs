@@ -276,6 +276,21 @@ impl<'a> View<'a> {
         self.streams(Table::Marks, &[mark as u8])
     }
 
+    /// The conversations that wait for a person, and have yet to take account of the last restore. The original ledger
+    /// may have had their held turns approved and sent.
+    pub fn waiting_from_before_restore(self) -> Result<Vec<u64>> {
+        let Some(restored) = self.note(index::RESTORED)? else { return Ok(Vec::new()) };
+        let mut streams = Vec::new();
+        for some in self.marked(Mark::Attention)?.chunks(1024) {
+            self.tables.expect(Hint::Tails(some))?;
+            for stream in some {
+                let tail = self.known_tail(*stream)?;
+                streams.extend((tail.position < restored && !tail.standing.busy).then_some(*stream));
+            }
+        }
+        Ok(streams)
+    }
+
     /// Up to `limit` open conversations whose deadline has come, and the deadline after theirs.
     pub fn due(self, now: Timestamp, limit: usize) -> Result<(Vec<u64>, Option<Timestamp>)> {
         let mut due = Vec::new();

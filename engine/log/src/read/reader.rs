@@ -283,7 +283,11 @@ impl Reader {
 
     /// The conversations in which the engine has work to do, oldest first, all on one page.
     pub fn busy(&self) -> Result<Page, LogError> {
-        self.page(|view| view.marked(Mark::Busy))
+        self.page(|view| {
+            let mut streams = [view.marked(Mark::Busy)?, view.waiting_from_before_restore()?].concat();
+            streams.sort_unstable();
+            Ok(streams)
+        })
     }
 
     /// The conversations that are still open though their deadline has come, earliest deadline first.

@@ -34,6 +34,11 @@ impl Log {
         self.read(move |reader| reader.view(|view| keeping::due(view, now, age))).await
     }
 
+    /// The streams that wait for a person, and have yet to take account of the last restore.
+    pub async fn waiting_from_before_restore(&self) -> Result<Vec<u64>> {
+        self.read(|reader| reader.view(|view| view.waiting_from_before_restore())).await
+    }
+
     /// The busy streams that no replica has a live lease on.
     pub async fn orphans(&self) -> Result<Vec<u64>> {
         self.read(|reader| reader.storage().store.replicas().map_or(Ok(Vec::new()), |replicas| replicas.orphans()))

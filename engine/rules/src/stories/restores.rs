@@ -159,3 +159,14 @@ fn turns_that_come_to_rest_together_do_not_get_a_question_that_the_task_has_left
     story.find(2, Finding::Found(snapshot("t1", asking("q2", "Which seat?"))));
     assert_eq!([story.turn(1).question, story.turn(2).question], [Some(2.into()); 2]);
 }
+
+#[test]
+fn an_answer_to_a_task_that_has_ended_since_the_backup_starts_no_second_one() {
+    let mut story = Story::asked();
+    restore(&mut story);
+    story.answer(1, "Berlin").unwrap();
+    story.fail_with(2, Failure::new(FailureKind::Refused, "Task t1 is in a terminal state"));
+    let history = Some(TaskHistory { receipt: HistoryMatch::Missing, length: 2, said: Vec::new() });
+    story.find(2, Finding::Absent(Some(TaskReport { history, ..snapshot("t1", completed()) })));
+    assert_eq!((story.standing(2), story.state.turns().len()), ((TurnState::Rejected, None), 2));
+}
