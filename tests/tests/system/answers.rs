@@ -204,18 +204,22 @@ async fn each_call_of_the_model_is_counted_in_each_turn() {
     assert_eq!(chat.send(AGENT, "Yes").must().await.turn().usage, Some(Usage::new(Some(11), Some(7))));
 }
 
-#[tokio::test]
-async fn an_answer_that_the_history_leaves_out_is_only_possibly_delivered() {
+/// Gives the results of an agent that asks, and then answers only in a history that lacks the second message.
+pub fn forgetful_shop() -> impl FnMut(&RawCall) -> Option<Value> {
     let mut first = None;
-    let agent = RawAgent::start(move |call| {
+    move |call| {
         let message = call.message()?;
         let asks = with(task("INPUT_REQUIRED"), ["status", "message"], says("Which size?"));
         let (task, length) = if first.is_none() { (asks, 2) } else { (task("COMPLETED"), 3) };
         let history = [first.get_or_insert(message.clone()).clone(), says("Which size?"), says("Ordered")];
-        let history = json!(history[..length]);
-        Some(RawReply::result(json!({"task": with(task, ["history", ""], history)})))
-    });
-    let agent = agent.await;
+        Some(json!({"task": with(task, ["history", ""], json!(history[..length]))}))
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_the_history_leaves_out_is_only_possibly_delivered() {
+    let mut shop = forgetful_shop();
+    let agent = RawAgent::start(move |call| shop(call).map(RawReply::result)).await;
     let sandbox = Sandbox::new();
     let (_ledger, chat) = sandbox.chat(Agent::new(agent.url()).streaming(false)).await;
     chat.send(AGENT, "Order").must().await;

@@ -1,5 +1,6 @@
-//! What each format version stored, every later build must open whole and carry on. The samples are never regenerated.
+//! What each format version stored, every later build must open whole and carry on. A released sample is never written again.
 
+mod script;
 mod writing;
 
 use std::{
@@ -9,29 +10,40 @@ use std::{
 };
 
 use a2a_ledger::{
-    ConversationState, End, Ledger, Outcome, Reader, Resolve, TurnState,
-    audit::{Bundle, Checkpoint},
+    Builder, ConversationState, End, Ledger, Outcome, Part, Reader, Resolve, TurnState,
+    audit::{Bundle, Checkpoint, Consistency, Detail},
+    keys::Keyring,
+    record::Event,
     testing::TestAgent,
     view::{ConversationView, Told},
 };
 use a2a_ledger_tests::{AGENT, Expect, Judge, Sandbox, impatient, soon};
 use projections::Lookup;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("samples").join(name)
 }
 
-/// The directory of each version's samples.
-fn versions() -> Vec<String> {
-    let versions = fs::read_dir(sample("")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let versions = Vec::from_iter(versions);
-    assert!(versions.iter().any(|version| version == "v1"));
-    versions
+/// The directory of each version's samples, oldest first.
+const VERSIONS: [&str; 2] = ["v1", "v2"];
+
+fn text(version: &str, name: &str) -> String {
+    fs::read_to_string(sample(version).join(name)).unwrap()
 }
 
 fn checkpoint(version: &str) -> Checkpoint {
-    fs::read_to_string(sample(version).join("checkpoint.json")).unwrap().parse().unwrap()
+    text(version, "checkpoint.json").parse().unwrap()
+}
+
+fn master_key() -> Keyring {
+    Keyring::master_key(&"5a".repeat(32)).unwrap()
+}
+
+/// A file that cannot be compressed into one page of contents.
+fn scan() -> Part {
+    Part::bytes(Vec::from_iter((0..128_u8).flat_map(|block| Sha256::digest([block])))).with_filename("scan.pdf")
 }
 
 /// Not audited by replay: a later version of the rules may decide otherwise.
@@ -73,8 +85,7 @@ fn assert_holds(shown: &Value, expected: &Value, at: &str) {
 }
 
 fn assert_as_expected(version: &str, conversations: impl IntoIterator<Item = ConversationState>) {
-    let mut expected: Value =
-        serde_json::from_slice(&fs::read(sample(version).join("expected.json")).unwrap()).unwrap();
+    let mut expected: Value = text(version, "expected.json").parse().unwrap();
     if version == "v1" {
         // The trip's last record is a reveal, which 0.1.0 wrongly counted as activity.
         expected["trip"]["view"]["updated_at"] = "2026-12-25T10:20:33.476Z".into();
@@ -97,15 +108,15 @@ fn verify(version: &str, reader: &Reader) {
 }
 
 /// Answers the question that a conversation was left on. The sample's agents are long gone, so today's knows none of
-/// their tasks.
-async fn carry_on(sandbox: &Sandbox, id: &str) -> (Ledger, TestAgent) {
+/// their tasks. The answer has a file, which is stored as a difference where the conversation has had it before.
+async fn carry_on(builder: Builder, id: &str) -> (Ledger, TestAgent) {
     let agent = TestAgent::echo().start().await.unwrap();
-    let ledger = sandbox.builder().agent(AGENT, impatient(&agent)).open().must().await;
+    let ledger = builder.agent(AGENT, impatient(&agent)).open().must().await;
     let waiting = ledger.get(id).must().await;
     let Outcome::Question(question) = waiting.send(AGENT, "ask").key("first").must().await else {
         panic!("the key should give the question that was stored");
     };
-    waiting.answer(&question, "Berlin").must().await.is(TurnState::Completed);
+    waiting.answer(&question, "Berlin").part(scan()).must().await.is(TurnState::Completed);
     waiting.end(End::Done).must().await;
     (ledger, agent)
 }
@@ -115,7 +126,7 @@ async fn opens_whole_and_carries_on(version: &str, sandbox: &Sandbox) {
     assert_as_expected(version, sandbox.reader().conversations().map(Result::unwrap));
     assert_indexes_and_facts_hold(&sandbox.reader());
 
-    let (ledger, agent) = carry_on(sandbox, "waiting").await;
+    let (ledger, agent) = carry_on(sandbox.builder(), "waiting").await;
     let held = ledger.get("held").must().await.extend(1, Duration::ZERO).must().await;
     assert_eq!(Vec::from_iter(held.iter().map(|outcome| outcome.turn().state)), [TurnState::Completed]);
     ledger.get("in-doubt").must().await.resolve(1, Resolve::Resend).must().await.is(TurnState::Completed);
@@ -125,22 +136,23 @@ async fn opens_whole_and_carries_on(version: &str, sandbox: &Sandbox) {
     assert_eq!(ledger.compact().await.unwrap().conversations, u64::from(version == "v1"));
     soon(ledger.shutdown()).await;
     verify(version, &sandbox.reader());
+    assert!(sandbox.stored("waiting").turns().last().unwrap().submission.parts.contains(&scan()));
 }
 
 #[tokio::test]
 async fn the_ledger_opens_whole_and_carries_on() {
-    for version in versions() {
-        opens_whole_and_carries_on(&version, &copy_of(&format!("{version}/ledger"))).await;
+    for version in VERSIONS {
+        opens_whole_and_carries_on(version, &copy_of(&format!("{version}/ledger"))).await;
     }
 }
 
 #[tokio::test]
 async fn the_crashed_ledger_opens_with_its_journal_and_carries_on() {
-    for version in versions() {
+    for version in VERSIONS {
         let sandbox = copy_of(&format!("{version}/crashed"));
         assert_eq!(sandbox.stored("crashed").turns()[0].state(), TurnState::InputRequired);
 
-        let (ledger, _agent) = carry_on(&sandbox, "crashed").await;
+        let (ledger, _agent) = carry_on(sandbox.builder(), "crashed").await;
         soon(ledger.shutdown()).await;
         sandbox.reader().verify().unwrap();
     }
@@ -148,11 +160,41 @@ async fn the_crashed_ledger_opens_with_its_journal_and_carries_on() {
 
 #[test]
 fn the_bundle_verifies_and_gives_the_same_views() {
-    for version in versions() {
-        let bundle = Bundle::open(sample(&version).join("bundle.jsonl")).unwrap();
-        assert_as_expected(&version, bundle.conversations().iter().filter_map(|bundled| bundled.state.clone()));
+    for version in VERSIONS {
+        let bundle = Bundle::open(sample(version).join("bundle.jsonl")).unwrap();
+        assert_as_expected(version, bundle.conversations().iter().filter_map(|bundled| bundled.state.clone()));
         // Format 1 had no proofs.
-        assert_eq!(bundle.against(&checkpoint(&version)).is_ok(), version != "v1");
+        assert_eq!(bundle.against(&checkpoint(version)).is_ok(), version != "v1");
+    }
+}
+
+#[test]
+fn the_proofs_and_the_redacted_bundle_of_format_2_on_verify() {
+    for version in &VERSIONS[1..] {
+        let later = checkpoint(version);
+        let earlier: Checkpoint = text(version, "earlier-checkpoint.json").parse().unwrap();
+        let proof: Consistency = text(version, "consistency.json").parse().unwrap();
+        assert!(later.note().is_some());
+        proof.check(&earlier, &later).unwrap();
+        assert_eq!(copy_of(&format!("{version}/ledger")).reader().consistency(&earlier, &later).unwrap(), proof);
+
+        let redacted = Bundle::open(sample(version).join("redacted.jsonl")).unwrap();
+        assert_eq!(redacted.signed_by(later.signer()).unwrap().detail(), Detail::Redacted);
+    }
+}
+
+#[tokio::test]
+async fn the_backup_of_format_2_on_is_restored_under_its_master_key_and_carries_on() {
+    for version in &VERSIONS[1..] {
+        let sandbox = copy_of(&format!("{version}/backup"));
+        let reader = || Reader::open_with(sandbox.ledger(), &master_key()).unwrap();
+        assert!(reader().is_backup().unwrap());
+
+        let (ledger, _agent) = carry_on(sandbox.builder().keyring(master_key()), "backed-up").await;
+        soon(ledger.shutdown()).await;
+        assert!(reader().verify().unwrap().unsealed);
+        let records = reader().records("backed-up").unwrap();
+        assert!(records.iter().flat_map(|record| &record.events).any(|event| matches!(event, Event::Restored { .. })));
     }
 }
 
@@ -160,9 +202,9 @@ fn the_bundle_verifies_and_gives_the_same_views() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL; run tests/external.sh"]
 async fn external_postgres_the_dump_opens_whole_and_carries_on() {
-    for version in versions() {
+    for version in VERSIONS {
         let cluster = a2a_ledger_tests::Cluster::start();
-        opens_whole_and_carries_on(&version, &restored_dump(&version, &cluster)).await;
+        opens_whole_and_carries_on(version, &restored_dump(version, &cluster)).await;
     }
 }
 
