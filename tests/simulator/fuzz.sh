@@ -16,7 +16,12 @@ esac
 
 cd "$(dirname "$0")/../.."
 seconds=${1:-600}
-if [ $# -gt 1 ]; then shift; else set -- replies streams cards hosted console pushes spellings records bundles files; fi
+if [ $# -gt 1 ]; then
+    shift
+else
+    set -- replies streams frameworks cards signatures gateway hosted console pushes spellings records packing deltas \
+        recipes proofs bundles files
+fi
 
 # A compiler cache would not see the flags that are added above.
 export RUSTC_WRAPPER=""
@@ -27,5 +32,5 @@ for target in "$@"; do
     out=target/fuzz/$target
     mkdir -p "$out/corpus"
     FUZZ_TARGET=$target FUZZ_CORPUS=$out/corpus target/fuzz/simulation/fuzz "$out/corpus" -artifact_prefix="$out/" \
-        -max_total_time="$seconds" -max_len=16384 -timeout=60 -print_final_stats=1
+        -max_total_time="$seconds" -max_len=65536 -timeout=60 -print_final_stats=1
 done

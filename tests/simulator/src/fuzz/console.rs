@@ -176,6 +176,35 @@ pub fn samples() -> Vec<Vec<u8>> {
             post("hold", "asked", json!({ "release": false })),
         ],
         [
+            post("send", "asked", json!({ "agent": "flights", "text": MARKUP, "needs_approval": MARKUP })),
+            get("/"),
+            post("approve", "asked", json!({ "turn": 2, "by": "supervisor" })),
+        ],
+        [
+            post(
+                "send",
+                "asked",
+                json!({ "question": 1, "parts": parts, "metadata": { "a": 1 }, "headers": { "x-a": "b" } }),
+            ),
+            get("/api/v1/conversations/asked/file?turn=2&number=1"),
+            read("/api/v1/conversations/asked/progress?turn=2"),
+        ],
+        [
+            post("note", "asked", json!({ "kind": "decision", "text": MARKUP, "data": { "a": [1] } })),
+            read("/api/v1/conversations/asked/report"),
+            read("/api/v1/report?subject=ada"),
+        ],
+        [
+            read("/api/v1/export?conversation=asked&redact=true"),
+            get("/api/v1/export?subject=ada"),
+            get("/api/v1/consistency?old=%7B%7D&new=%7B%7D"),
+        ],
+        [
+            get("/api/v1/conversations?label=tenant%3Dacme&had=doubt&subject=ada"),
+            get("/api/v1/inbox?agent=hotels&reason=in_doubt"),
+            get("/api/v1/checkpoint?verify=true"),
+        ],
+        [
             post("end", "asked", json!({ "as": "abandoned" })),
             post("erase", "asked", json!({ "yes": true })),
             "POST /api/v1/recover\n\n{}".to_owned(),

@@ -1,4 +1,4 @@
-//! Requests to a hosted agent, in both bindings.
+//! Requests to a hosted agent, in both versions and bindings.
 
 use a2a_ledger::host::{self, Done, Turn};
 use axum::Router;
@@ -100,5 +100,40 @@ pub fn samples() -> Vec<Vec<u8>> {
             "GET /tasks?status=6\na2a-version: 0.3".to_owned(),
         ],
     ];
-    samples.map(|requests| requests.join("\0").into_bytes()).into()
+    samples.into_iter().chain(in_version_0_3()).map(|requests| requests.join("\0").into_bytes()).collect()
+}
+
+/// Over JSON-RPC its objects have tags, and over REST they are in protobuf's form.
+fn in_version_0_3() -> [[String; 2]; 5] {
+    let tagged = |id: &str, field: &str, value: Value| {
+        let parts = json!([
+            { "kind": "text", "text": "Hello", "metadata": { "a": 1 } },
+            { "kind": "data", "data": { "n": 1.5 } },
+            { "kind": "file", "file": { "bytes": "aGk=", "name": "hi.txt", "mimeType": "text/plain" } },
+            { "kind": "file", "file": { "uri": "https://example.org/a" } },
+        ]);
+        let message = json!({ "kind": "message", "messageId": id, "role": "user", "parts": parts, field: value });
+        json!({ "message": message, "configuration": { "blocking": true, "acceptedOutputModes": ["text/plain"] } })
+    };
+    let rpc = |method: &str, params: Value| {
+        let call = json!({ "jsonrpc": "2.0", "id": "1", "method": method, "params": params });
+        format!("POST /\na2a-version: 0.3\n\n{call}")
+    };
+    let rest = |method: &str, id: &str, field: &str, value: &str| {
+        let file = json!({ "fileWithBytes": "YUdrPQ==", "mimeType": "text/plain" });
+        let content = json!([{ "text": "Hello" }, { "data": { "data": { "n": 1 } } }, { "file": file }]);
+        let message = json!({ "messageId": id, "role": "ROLE_USER", "content": content, field: value });
+        format!("POST /v1/message:{method}\n\n{}", json!({ "message": message, "configuration": { "blocking": true } }))
+    };
+    let waiting = json!({ "id": "@waiting", "historyLength": 1 });
+    [
+        [rpc("message/send", tagged("e", "taskId", json!("@waiting"))), rpc("tasks/get", waiting.clone())],
+        [
+            rpc("message/stream", tagged("f", "referenceTaskIds", json!(["@ended"]))),
+            rpc("tasks/resubscribe", json!({ "id": "@theirs" })),
+        ],
+        [rpc("tasks/resubscribe", waiting.clone()), rpc("tasks/cancel", waiting)],
+        [rest("send", "g", "taskId", "@waiting"), "GET /v1/tasks/@ended?historyLength=1".to_owned()],
+        [rest("stream", "h", "contextId", "new"), "POST /v1/tasks/@waiting:cancel\n\n{}".to_owned()],
+    ]
 }

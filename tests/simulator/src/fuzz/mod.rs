@@ -3,9 +3,14 @@
 //! `fuzz.sh` runs them under libFuzzer. The tests run them on seeded mutations of their samples.
 
 mod console;
+mod contents;
+mod frameworks;
+mod gateway;
 mod hosted;
 mod observe;
+mod proofs;
 mod script;
+mod signatures;
 mod spellings;
 
 use std::{
@@ -51,15 +56,22 @@ pub struct Fuzzed {
 }
 
 /// Every target.
-pub const TARGETS: [Fuzzed; 10] = [
+pub const TARGETS: [Fuzzed; 17] = [
     Fuzzed { name: "replies", run: |input| responses(input, false), samples: || heard(false), rounds: 600 },
     Fuzzed { name: "streams", run: |input| responses(input, true), samples: || heard(true), rounds: 600 },
+    Fuzzed { name: "frameworks", run: |input| responses(input, true), samples: frameworks::samples, rounds: 300 },
     Fuzzed { name: "cards", run: cards, samples: introductions, rounds: 300 },
+    Fuzzed { name: "signatures", run: signatures::run, samples: signatures::samples, rounds: 30 },
+    Fuzzed { name: "gateway", run: gateway::run, samples: gateway::samples, rounds: 40 },
     Fuzzed { name: "hosted", run: hosted::run, samples: hosted::samples, rounds: 60 },
     Fuzzed { name: "console", run: console::run, samples: console::samples, rounds: 60 },
     Fuzzed { name: "pushes", run: console::pushes, samples: console::notifications, rounds: 30 },
     Fuzzed { name: "spellings", run: spellings::run, samples: spellings::samples, rounds: 300 },
     Fuzzed { name: "records", run: records, samples: histories, rounds: 600 },
+    Fuzzed { name: "packing", run: contents::packing, samples: contents::packed_bodies, rounds: 300 },
+    Fuzzed { name: "deltas", run: contents::deltas, samples: contents::histories, rounds: 60 },
+    Fuzzed { name: "recipes", run: contents::recipes, samples: contents::stored_recipes, rounds: 60 },
+    Fuzzed { name: "proofs", run: proofs::run, samples: proofs::samples, rounds: 60 },
     Fuzzed { name: "bundles", run: bundles, samples: || SAMPLE.documents.to_vec(), rounds: 600 },
     Fuzzed {
         name: "files",
@@ -100,6 +112,12 @@ impl Transport for ScriptedAgent {
     }
 }
 
+/// Runs a future in virtual time.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.expect("a runtime").block_on(future)
+}
+
 fn responses(input: &[u8], streams: bool) {
     let Some((&choice, bodies)) = input.split_first() else { return };
     converse(Agent::new("http://agent/"), choice, streams, bodies);
@@ -117,10 +135,7 @@ fn cards(input: &[u8]) {
 /// Whatever an agent says, the rules can decide on it, and the record of that can be stored and read back.
 fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input> {
     let bodies = Mutex::new(bodies.split(|byte| *byte == 0).map(Bytes::copy_from_slice).collect());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let observed = runtime
-        .expect("a runtime")
-        .block_on(observe::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
+    let observed = block_on(observe::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
 
     let issued = |command| Input::Command(IssuedCommand { actor: "fuzzer".into(), reason: None, key: None, command });
     let budget = Budget::new(9, 9);
@@ -135,11 +150,14 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
         bounds: Default::default(),
     };
     let target = SendTarget::Thread("agent".into());
+    let confirm =
+        StoredCommand::Send(NewMessage { confirm: Some(true), ..NewMessage::new(target.clone(), Vec::new()) });
     let send = StoredCommand::Send(NewMessage::new(target, vec!["Hello".into()]));
     let mut state = ConversationState::default();
     for input in [issued(open), issued(send), Input::Ready { turn: TurnNumber(1), route: None }]
         .into_iter()
         .chain(observed.clone())
+        .chain([issued(confirm)])
     {
         let events = rules::decide(&mut state, &input, Timestamp::default()).expect("the rules fit their state").events;
         let entry = Entry { inputs: vec![input], events, ..Entry::default() };
@@ -150,10 +168,9 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     observed
 }
 
-/// The input is tried as a stored record and as a compressed body, and its lines as the records of a conversation.
+/// The input is tried as a stored record, and its lines as the records of a conversation.
 fn records(input: &[u8]) {
     drop(Frame::parse(1, input.to_vec()));
-    drop(body::decode::<Entry>(Version::Two, 1, input));
     let records: Vec<Record> = input.split(|byte| *byte == b'\n').flat_map(serde_json::from_slice).collect();
     drop(Replay::of(&records));
     if let Ok(state) = ConversationState::fold(&records) {
@@ -244,7 +261,7 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
 });
 
 /// The records of each conversation in a few runs.
-fn stories() -> Vec<Vec<Record>> {
+static STORIES: LazyLock<Vec<Vec<Record>>> = LazyLock::new(|| {
     let mut stories = BTreeMap::<_, Vec<_>>::new();
     for seed in 0..12 {
         for record in std::mem::take(&mut scenario::play(seed, false).world().published) {
@@ -252,14 +269,14 @@ fn stories() -> Vec<Vec<Record>> {
         }
     }
     stories.into_values().collect()
-}
+});
 
 fn histories() -> Vec<Vec<u8>> {
     let line = |mut record: Record| {
         record.wire.clear();
         serde_json::to_string(&record).expect("a record is JSON") + "\n"
     };
-    stories().into_iter().map(|records| records.into_iter().take(12).map(line).collect::<String>().into()).collect()
+    STORIES.iter().cloned().map(|records| records.into_iter().take(12).map(line).collect::<String>().into()).collect()
 }
 
 /// A token or a refusal of one, each kind of card, and a reply that echoes the client's secret.
@@ -280,7 +297,7 @@ fn introductions() -> Vec<Vec<u8>> {
 
 /// What the simulated agents said, a few responses to a sample.
 fn heard(streams: bool) -> Vec<Vec<u8>> {
-    let wire = stories().into_iter().flatten().flat_map(|record| record.wire);
+    let wire = STORIES.iter().cloned().flatten().flat_map(|record| record.wire);
     let bodies: Vec<_> = wire.filter(|it| it.direction == Direction::Received).map(|it| it.body).collect();
     let sample = |some: &[String]| {
         let events = some.iter().flat_map(|body| body.lines()).map(|event| format!("data: {event}\n\n"));

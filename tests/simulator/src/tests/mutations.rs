@@ -26,8 +26,10 @@ fn no_parser_is_upset_by_a_damaged_sample() {
         let samples = (target.samples)();
         let mut dice = Dice::new(0);
         for round in 0..target.rounds {
-            let mut input = dice.pick(&samples).unwrap().clone();
-            for _ in 0..round % 4 {
+            // The samples go first as they are, in up to half of the rounds.
+            let whole = samples.get(round).filter(|_| round < target.rounds / 2);
+            let mut input = whole.or_else(|| dice.pick(&samples)).unwrap().clone();
+            for _ in 0..whole.map_or(1 + round % 3, |_| 0) {
                 mutate(&mut input, dice.pick(&samples).unwrap(), &mut dice);
             }
             let survived = std::panic::catch_unwind(|| (target.run)(&input)).is_ok();
