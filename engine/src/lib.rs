@@ -104,10 +104,10 @@ pub use checkpoints::{CheckpointStatus, Checkpoints};
 pub use error::{Error, Result};
 pub use log::{Batch, Filter, Inbox, InboxFilter, LogError, Page, Reader, Unreadable};
 pub use projections::{
-    AgentName, Artifact, ArtifactRef, BadLabel, BadTimestamp, Binding, CancelResult, ContextId, ContextIds,
-    ContextScope, ConversationState, Extras, FactName, Had, Label, Message, MessageId, Note, OnDoubt, Part, Protocol,
-    QuestionId, Reason, Route, Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState, Verdict,
-    stats,
+    AgentName, Artifact, ArtifactRef, BadItemId, BadLabel, BadTimestamp, Binding, CancelResult, ContextId, ContextIds,
+    ContextScope, ConversationState, Extras, FactName, Had, ItemId, Label, Message, MessageId, Note, OnDoubt, Part,
+    Protocol, QuestionId, Reason, Route, Status, SummaryForm, TaskId, TaskState, Timestamp, TurnNumber, TurnState,
+    Verdict, stats,
 };
 pub use rules::{Fact, Refusal};
 pub use runtime::{

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentName, ArtifactRef, Budget, Disclosure, Extras, FactName, Note, Part, QuestionId, Release, Seed, Source,
-    Status, TaskId, TaskReport, TurnNumber, gateway::GatewayRequest, hosted::HostCommand, is_default, time,
+    AgentName, ArtifactRef, Budget, Disclosure, Extras, FactName, ItemId, Note, Part, QuestionId, Release, Seed,
+    Source, Status, TaskId, TaskReport, TurnNumber, gateway::GatewayRequest, hosted::HostCommand, is_default, time,
 };
 
 /// A command, with who gave it and why.
@@ -22,7 +22,17 @@ pub struct IssuedCommand {
     /// Makes the command safe to repeat.
     #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<String>,
+    /// The inbox items that it is based on. It is refused unless they all still wait, unchanged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seen: Vec<ItemId>,
     pub command: StoredCommand,
+}
+
+impl IssuedCommand {
+    /// With no reason, key or condition.
+    pub fn new(actor: impl Into<String>, command: StoredCommand) -> Self {
+        Self { actor: actor.into(), reason: None, key: None, seen: Vec::new(), command }
+    }
 }
 
 /// Something that a caller asks for.

@@ -49,6 +49,8 @@ pub enum Reason {
     ApprovalExpired,
     /// The turn is held, since the policy has given no verdict on it. The policy is asked again.
     Policy,
+    /// A person set the turn going from the inbox, and it was not sent, or was refused, or failed.
+    Failed,
 }
 spelled!(Reason {
     InDoubt => "in_doubt": "the message may have run, and no query found it",
@@ -64,4 +66,5 @@ spelled!(Reason {
     Approval => "approval": "the message is not sent until it is approved",
     ApprovalExpired => "approval_expired": "nobody approved the message in time, so it was not sent",
     Policy => "policy": "the policy has given no verdict on the message, and is asked again",
+    Failed => "failed": "a person let the message go, and it failed",
 });

@@ -137,6 +137,8 @@ pub enum Event {
     TurnLinked { turn: TurnNumber, task: TaskId, confirmed: bool },
     /// The engine was restarted while it followed this turn's task. Only the first time is recorded.
     TurnTakenUp { turn: TurnNumber },
+    /// A person set the turn going from the inbox, so it goes back there if it fails.
+    TurnAttended { turn: TurnNumber },
     /// The task went on without a message from us, so the turn will have a new outcome.
     TurnResumed { turn: TurnNumber },
     /// The turn has its outcome.

@@ -181,6 +181,7 @@ impl Dialogue {
             },
             Event::TurnLinked { turn, task, confirmed } => self.link(turn, task, confirmed, now)?,
             Event::TurnTakenUp { turn } => self.turn_mut(turn)?.followed_after_restart = true,
+            Event::TurnAttended { turn } => self.turn_mut(turn)?.attended = true,
             Event::TurnResumed { turn } => {
                 let turn = self.turn_mut(turn)?;
                 turn.phase = Phase::Following;

@@ -29,6 +29,7 @@ pub mod hosted;
 mod ids;
 #[allow(missing_docs, reason = "only the rules read these")]
 mod input;
+mod item;
 mod keeping;
 mod label;
 #[allow(missing_docs, reason = "internal to a2a-ledger")]
@@ -63,6 +64,7 @@ pub use input::{
     Advice, CancelReply, Failure, FailureKind, Finding, HistoryMatch, Input, Reply, TaskHistory, TaskReport,
     TaskStatus, Update,
 };
+pub use item::{BadItemId, ItemId};
 pub use keeping::WaitingErasure;
 pub use label::{BadLabel, Label};
 pub use lookup::Lookup;
@@ -90,6 +92,9 @@ macro_rules! spelled {
         spelled!($name { $($variant => $text),+ });
 
         impl $name {
+            /// Every one that there is.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
             /// What it means, as a clause for people.
             pub fn explanation(self) -> &'static str {
                 match self { $(Self::$variant => $clause),+ }

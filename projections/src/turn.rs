@@ -51,6 +51,8 @@ pub struct Turn {
     pub confirmed: bool,
     /// Whether the engine was ever restarted while it followed the task.
     pub followed_after_restart: bool,
+    /// Whether a person has set it going from the inbox.
+    pub attended: bool,
     /// The task that it started or continues, once that is known.
     pub task: Option<TaskId>,
     /// The question that the agent asked in return.
@@ -87,6 +89,7 @@ impl Turn {
             attempts_before_reopening: 0,
             confirmed: false,
             followed_after_restart: false,
+            attended: false,
             task: None,
             question: None,
             received: AgentOutput::default(),

@@ -24,15 +24,16 @@ const faults = [];
 /**
  * A person with a browser of their own, who has not signed in. They say yes to each dialog, and `asked` has its text.
  * @param {import('playwright-core').BrowserContextOptions} [options]
+ * @param {string} [at] The console that they use.
  */
-export async function visitor(options) {
+export async function visitor(options, at = url) {
   const page = await (await browser.newContext({ viewport: DESKTOP, ...options })).newPage();
   page.setDefaultTimeout(30_000);
   /** @type {string[]} */
   const asked = [];
   page.on('pageerror', (error) => faults.push(error.message));
   page.on('console', (message) => message.text().includes('Content Security Policy') && faults.push(message.text()));
-  page.on('request', (request) => request.url().startsWith(url) || faults.push(`it loaded ${request.url()}`));
+  page.on('request', (request) => request.url().startsWith(at) || faults.push(`it loaded ${request.url()}`));
   page.on('dialog', (dialog) => asked.push(dialog.message()) && dialog.accept());
   return {
     page,
@@ -52,10 +53,11 @@ export async function visitor(options) {
  * A visitor who has signed in, and is at the inbox.
  * @param {string} [secret]
  * @param {import('playwright-core').BrowserContextOptions} [options]
+ * @param {string} [at]
  */
-export async function signedIn(secret = token, options = undefined) {
-  const person = await visitor(options);
-  await person.page.goto(url);
+export async function signedIn(secret = token, options = undefined, at = url) {
+  const person = await visitor(options, at);
+  await person.page.goto(at);
   await person.page.getByLabel('Token').fill(secret);
   await person.press('Sign in');
   await person.page.getByRole('heading', { name: 'Inbox' }).waitFor();
@@ -71,11 +73,12 @@ export async function signedIn(secret = token, options = undefined) {
 async function shoot(page, name) {
   if (!A2A_LEDGER_SCREENSHOTS) return;
   const before = page.viewportSize() ?? DESKTOP;
+  const fullPage = (await page.locator('dialog[open], .several.active').count()) === 0;
   const looks = /** @type {const} */ ([['dark', DESKTOP, 'dark'], ['phone', PHONE, 'light'], ['light', DESKTOP, 'light']]);
   for (const [look, size, colorScheme] of looks) {
     await page.setViewportSize(size);
     await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: `${A2A_LEDGER_SCREENSHOTS}/${name}-${look}.png`, fullPage: true });
+    await page.screenshot({ path: `${A2A_LEDGER_SCREENSHOTS}/${name}-${look}.png`, fullPage });
   }
   await page.setViewportSize(before);
 }

@@ -121,7 +121,7 @@ impl Decider<'_> {
 }
 
 /// The envelope that a turn's next attempt would carry. None if it has to wait for another turn, or cannot be sent.
-pub(super) fn envelope_if_it_left(state: &ConversationState, turn: &Turn, now: Timestamp) -> Option<Envelope> {
+pub fn envelope_if_it_left(state: &ConversationState, turn: &Turn, now: Timestamp) -> Option<Envelope> {
     match destination(state, turn, now) {
         Destination::Wait(_) | Destination::Obsolete(_) => None,
         _ if turn.is_addressed() => turn.envelope().cloned(),

@@ -35,6 +35,13 @@ impl Decider<'_> {
     }
 
     fn run_new_command(&mut self, issued: &IssuedCommand) -> CommandResult {
+        self.require_as_seen(issued)?;
+        let ack = self.obey(issued)?;
+        self.attend(issued, &ack);
+        Ok(ack)
+    }
+
+    fn obey(&mut self, issued: &IssuedCommand) -> CommandResult {
         match &issued.command {
             StoredCommand::Open { id, subjects, budget, lifetime, seed, trace, bounds } => {
                 self.check_bounds(bounds)?;

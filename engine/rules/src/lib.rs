@@ -24,6 +24,7 @@ mod guard;
 mod history;
 pub mod hosted;
 mod ids;
+pub mod inbox;
 mod keeping;
 mod outage;
 pub mod plan;
@@ -41,6 +42,7 @@ mod tasks;
 use std::time::Duration;
 
 pub use accept::{added_parts, conceal};
+pub use address::envelope_if_it_left;
 pub use approval::name_draft;
 pub use fact::Fact;
 use projections::{
@@ -104,6 +106,10 @@ pub fn decide(state: &mut ConversationState, input: &Input, now: Timestamp) -> R
         decider.stop_work_if_ended();
         decider.review_queue();
         decider.close_answered_repeats();
+        // Whoever gives a command that ends a turn knows of it.
+        if !matches!(input, Input::Command(_)) {
+            decider.escalate_failures();
+        }
         decider.move_deadline(Duration::ZERO);
     }
     decider.consistent.map(|()| Decision { events: decider.events, result })

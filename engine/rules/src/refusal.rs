@@ -1,7 +1,8 @@
 //! Why a rule said no.
 
 use projections::{
-    AgentName, ConversationState, FactName, Label, Lookup, QuestionId, Status, TaskId, Turn, TurnNumber, TurnState,
+    AgentName, ConversationState, FactName, ItemId, Label, Lookup, QuestionId, Status, TaskId, Turn, TurnNumber,
+    TurnState,
 };
 
 /// Why a command was refused. It made no turn and sent nothing. Facts are named, and their values never given.
@@ -71,6 +72,12 @@ pub enum Refusal {
     #[error("what turn {turn} would send has changed")]
     #[non_exhaustive]
     StaleDraft { turn: TurnNumber },
+    #[error("turn {} was {how}{} since it was shown", item.turn(), by_whom(by.as_deref()))]
+    #[non_exhaustive]
+    Overtaken { item: ItemId, by: Option<String>, how: &'static str },
+    #[error("more turns could also let turn {} go", list(turns))]
+    #[non_exhaustive]
+    OthersHeld { turns: Vec<TurnNumber> },
     #[error("turn {turn} already has this person's approval, and needs another's")]
     #[non_exhaustive]
     SameApprover { turn: TurnNumber },
@@ -169,6 +176,10 @@ impl Refusal {
             Self::NotInDoubt { .. } => ("not_in_doubt", "The inbox lists what waits, and how to settle each."),
             Self::NotHeld { .. } => ("not_held", "The inbox lists what waits, and how to settle each."),
             Self::StaleDraft { .. } => ("stale_draft", "Read its new draft in the inbox, and approve that."),
+            Self::Overtaken { .. } => ("overtaken", "This command changed nothing. The inbox shows what waits now."),
+            Self::OthersHeld { .. } => {
+                ("others_held", "Add turns for all the held turns together, or first drop those that must not go.")
+            }
             Self::SameApprover { .. } => ("same_approver", OTHER_PERSON),
             Self::OwnTurn { .. } => ("own_turn", OTHER_PERSON),
             Self::AlreadyDropped { .. } => ("already_dropped", "Send the message again as a new turn."),
@@ -180,6 +191,10 @@ impl Refusal {
             Self::UnknownArtifact { .. } => ("unknown_artifact", LOOK_UP),
         }
     }
+}
+
+fn by_whom(actor: Option<&str>) -> String {
+    actor.map(|actor| format!(" by {actor}")).unwrap_or_default()
 }
 
 fn list(names: &[impl ToString]) -> String {

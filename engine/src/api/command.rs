@@ -1,7 +1,7 @@
 //! What every command has: who gave it, why, and a key.
 
 use futures::future::BoxFuture;
-use projections::{self, IssuedCommand, Status, TaskId, typed};
+use projections::{self, IssuedCommand, ItemId, Status, TaskId, typed};
 
 use super::Conversation;
 use crate::{check, error::Result};
@@ -12,15 +12,16 @@ pub(super) struct Signature {
     pub key: Option<String>,
     pub actor: Option<String>,
     pub reason: Option<String>,
+    pub seen: Vec<ItemId>,
 }
 
 impl Signature {
     pub fn sign(self, command: projections::StoredCommand, default_actor: &str) -> Result<IssuedCommand> {
-        let Self { key, actor, reason } = self;
+        let Self { key, actor, reason, seen } = self;
         let key = key.as_deref().map(typed::composed);
         key.iter().try_for_each(|key| check::name("the key", key))?;
         actor.iter().try_for_each(|actor| check::name("the actor", actor))?;
-        Ok(IssuedCommand { actor: actor.unwrap_or_else(|| default_actor.to_owned()), reason, key, command })
+        Ok(IssuedCommand { actor: actor.unwrap_or_else(|| default_actor.to_owned()), reason, key, seen, command })
     }
 }
 
@@ -44,6 +45,15 @@ macro_rules! signed {
         /// command with it changes nothing and gives the latest result, and another command with it is refused.
         pub fn key(mut self, key: impl Into<String>) -> Self {
             self.signature.key = Some(key.into());
+            self
+        }
+
+        /// Bases the command on an item of the inbox, by its [id](crate::view::Waiting::id). If the item has been
+        /// settled or has changed since, the command is refused as [`Overtaken`](crate::Refusal::Overtaken), with the
+        /// name of whoever did that. An extension must name every turn that the budgets hold. A turn that the command
+        /// sets going comes back to the inbox if it fails.
+        pub fn seen(mut self, item: projections::ItemId) -> Self {
+            self.signature.seen.push(item);
             self
         }
 

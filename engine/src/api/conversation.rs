@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, iter, sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use projections::{
-    self, AgentName, Bounds, Budget, CancelResult, ConversationState, Label, Lookup, NewFact, Note, Part, QuestionId,
-    Resolution, SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted,
+    self, AgentName, Bounds, Budget, CancelResult, ConversationState, ItemId, Label, Lookup, NewFact, Note, Part,
+    QuestionId, Resolution, SendTarget, StoredCommand, TaskId, TaskReport, Thread, Turn, TurnNumber, hosted,
     view::ConversationView,
 };
-use rules::{Ack, Fact, Refusal};
+use rules::{Ack, Fact, Refusal, inbox::Settlement};
 use wire::{CallContext, ReadError, RemoteTask, Watchlist};
 
 use super::{
@@ -393,7 +393,21 @@ impl Conversation {
             // open tasks have to be canceled first. A failure of that wait does not change the command's result.
             let _ = self.follow(|live| Ok((live.state.is_open() || !live.is_moving()).then_some(()))).await;
         }
-        verdict
+        match verdict {
+            Err(Error::Refused(refusal @ Refusal::Overtaken { item, .. })) => {
+                Err(self.who_settled(item).await.unwrap_or(refusal).into())
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// The rules decide who came first from the state, but only the records have that person's name.
+    async fn who_settled(&self, item: ItemId) -> Option<Refusal> {
+        let id = self.id.clone();
+        let found = self.engine().log.read(move |reader| {
+            Ok(Settlement::of(item, &reader.records(&id)?).map(|settlement| settlement.refusal(item)))
+        });
+        found.await.ok()?
     }
 
     pub(crate) async fn wait<T: Send + 'static>(

@@ -83,7 +83,7 @@ impl IntoFuture for Erasing {
             let receipt = receipt.map_err(erasure_error)?;
             if receipt.deferred {
                 let command = StoredCommand::AwaitErasure(true);
-                let request = IssuedCommand { actor: order.actor, reason: order.reason, key: None, command };
+                let request = IssuedCommand { reason: order.reason, ..IssuedCommand::new(order.actor, command) };
                 let requests =
                     receipt.kept.iter().map(|kept| engine.issue_unless_erased(&kept.conversation, request.clone()));
                 stream::iter(Vec::from_iter(requests))

@@ -27,7 +27,9 @@ impl Outcome {
         let view = Box::new(turn.view(state));
         let question = turn.question.and_then(|id| state.question(id));
         let question = question.map(|it| |turn| Question { id: it.id, parts: it.message.parts.clone(), turn });
-        match (turn.escalation, turn.state(), question) {
+        // A caller who still waits is told of a failure as that, whoever else is told too.
+        let escalation = turn.escalation.filter(|open| open.reason != Reason::Failed);
+        match (escalation, turn.state(), question) {
             (Some(escalation), _, question) => {
                 let question = question.map(|question| question(view.clone()));
                 Self::Escalated(Escalation { reason: escalation.reason, question, turn: view })

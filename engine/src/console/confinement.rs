@@ -55,6 +55,7 @@ const OPEN: &[&str] = &[
     "/conversations/{stream}/turns/{turn}",
     "/conversations/{stream}/turns/{turn}/bytes/{number}",
     "/conversations/{stream}/turns/{turn}/files/{number}",
+    "/settled",
     "/search",
     "/stats",
     "/changes",

@@ -32,7 +32,8 @@ pub struct Problem {
     pub message: String,
     /// What to do next, for people.
     pub hint: Option<String>,
-    /// For `unknown_agent`, its `name` and those `known`. For `still_running`, the `state` and `task` in the way.
+    /// For `unknown_agent`, its `name` and those `known`. For `still_running`, the `state` and `task` in the way. For
+    /// `overtaken`, `by` is who acted first.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub details: Value,
 }
@@ -114,6 +115,7 @@ impl From<&Refusal> for Problem {
         };
         let details = match refusal {
             Refusal::StillRunning { state, task, .. } => json!({"state": state, "task": task}),
+            Refusal::Overtaken { by, .. } => json!({"by": by}),
             _ => Value::Null,
         };
         let status = if refusal.is_unknown_id() { 404 } else { 409 };

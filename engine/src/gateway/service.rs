@@ -140,7 +140,7 @@ impl Call {
     pub async fn note_shown(&self, conversation: &Arc<str>, question: Option<QuestionId>) -> Result<(), WireError> {
         let Some(question) = question.filter(|_| self.is_sequential) else { return Ok(()) };
         let command = StoredCommand::ShowQuestion(question);
-        let issued = IssuedCommand { actor: self.caller.clone(), reason: None, key: None, command };
+        let issued = IssuedCommand::new(self.caller.clone(), command);
         self.engine().issue_unless_erased(conversation, issued).await.map_err(errors::of)
     }
 

@@ -292,7 +292,7 @@ impl Service {
         runner: Option<Runner>,
     ) -> crate::error::Result<Ruling> {
         let actor = actor.unwrap_or("anonymous").to_owned();
-        let issued = IssuedCommand { actor, reason: None, key: None, command: StoredCommand::Host(command) };
+        let issued = IssuedCommand::new(actor, StoredCommand::Host(command));
         match self.engine().issue(id, issued, runner.map(Attachment::Runner)).await? {
             Ack::Hosted(ruling) => Ok(ruling),
             _ => Ok(Err(Denied::UnknownTask)),

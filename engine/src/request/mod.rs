@@ -27,7 +27,7 @@ mod ledger;
 mod note;
 mod turn;
 
-use projections::AgentName;
+use projections::{AgentName, ItemId};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{approval::*, conversation::*, ledger::*, note::*, turn::*};
@@ -78,7 +78,8 @@ pub struct Request<V: Verb> {
 impl<V: Verb<Scope = OnConversation>> Request<V> {
     /// A command on this conversation, from the ledger's [actor](crate::Builder::actor) and with no key.
     pub fn on(conversation: impl Into<String>, verb: V) -> Self {
-        Self { scope: OnConversation { conversation: conversation.into(), key: None, reason: None, by: None }, verb }
+        let conversation = conversation.into();
+        Self { scope: OnConversation { conversation, key: None, reason: None, by: None, seen: Vec::new() }, verb }
     }
 }
 
@@ -95,6 +96,10 @@ pub struct OnConversation {
     pub reason: Option<String>,
     /// Who is recorded as giving the command. The JSON API records this name beside the caller's own.
     pub by: Option<String>,
+    /// The inbox items that the command is based on, each by its `item`. If one has been settled or has changed since,
+    /// the command is refused as `overtaken`. `extend` must name every turn that the budgets hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<ItemId>,
 }
 
 /// The scope of a command on the whole ledger.
@@ -126,6 +131,7 @@ impl OnConversation {
     fn sign<T>(&self, mut command: Command<T>) -> Command<T> {
         command = self.key.iter().fold(command, Command::key);
         command = self.reason.iter().fold(command, Command::reason);
+        command = self.seen.iter().copied().fold(command, Command::seen);
         self.by.iter().fold(command, Command::by)
     }
 }

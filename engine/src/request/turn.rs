@@ -171,6 +171,7 @@ impl SendTurn {
         }
         sending = scope.key.iter().fold(sending, Sending::key);
         sending = scope.reason.iter().fold(sending, Sending::reason);
+        sending = scope.seen.iter().copied().fold(sending, Sending::seen);
         scope.by.iter().fold(sending, Sending::by).start().await
     }
 }

@@ -97,7 +97,7 @@ impl Engine {
         let swept = audit::erase_due(&self.log, streams, self.retention.erase_after, &order, &evict).await?;
         let retain = |(id, at_least): &(String, Duration)| {
             let command = StoredCommand::Retain(*at_least);
-            self.issue_unless_erased(id, IssuedCommand { actor: ACTOR.to_owned(), reason: None, key: None, command })
+            self.issue_unless_erased(id, IssuedCommand::new(ACTOR, command))
         };
         try_join_all(swept.retained.iter().map(retain)).await?;
         Ok(swept)

@@ -145,5 +145,5 @@ async fn end(engine: &Arc<Engine>, actor: &AgentName, id: &Arc<str>, endings: &[
 }
 
 fn signed_by(actor: &AgentName, command: StoredCommand) -> IssuedCommand {
-    IssuedCommand { actor: actor.to_string(), reason: None, key: None, command }
+    IssuedCommand::new(actor.to_string(), command)
 }

@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde::{
-    Deserialize, Serialize,
-    de::value::{self, StrDeserializer},
-};
+use serde::{Deserialize, Serialize};
 
 use super::ApprovalRequest;
 use crate::{
-    AgentName, AskedQuestion, ConversationState, Lookup, Reason, TaskId, Timestamp, Turn, TurnNumber, TurnState,
-    reading::Approval,
+    AgentName, AskedQuestion, ConversationState, ItemId, Lookup, Reason, TaskId, Timestamp, Turn, TurnNumber,
+    TurnState, reading::Approval,
 };
 
 /// An open escalation, or a question for the caller.
@@ -18,6 +15,9 @@ use crate::{
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Waiting {
+    /// What a command names it by, so that it is refused if someone else acts first. It is not in the JSON.
+    #[serde(skip)]
+    pub id: ItemId,
     /// The conversation's id.
     pub conversation: String,
     /// The turn that it is about.
@@ -99,19 +99,21 @@ impl Waiting {
     /// A reason as people type it, such as `In-Doubt`, in the spelling that items have. The error lists the reasons.
     pub fn reason_named(text: &str) -> Result<&'static str, String> {
         let name = text.trim().to_lowercase().replace(['-', ' '], "_");
-        let asked = ["question", "authorization"].into_iter().find(|reason| *reason == name);
-        let escalated = || Reason::deserialize(StrDeserializer::<value::Error>::new(&name)).map(Reason::as_str);
-        asked.map_or_else(escalated, Ok).map_err(|error| {
-            let error = error.to_string();
-            let known = error.rsplit_once("expected one of ").map_or("", |(_, known)| known);
-            format!("expected one of question, authorization, {}", known.replace('`', ""))
-        })
+        let found = Self::reasons().find(|reason| *reason == name);
+        found.ok_or_else(|| format!("expected one of {}", Vec::from_iter(Self::reasons()).join(", ")))
+    }
+
+    /// Every reason that an item can have.
+    pub fn reasons() -> impl Iterator<Item = &'static str> {
+        ["question", "authorization"].into_iter().chain(Reason::ALL.iter().map(|reason| reason.as_str()))
     }
 
     /// What waits on this turn, if anything does.
     pub fn on(conversation: &ConversationState, turn: TurnNumber) -> Option<Self> {
-        let WaitingCause { turn, question, reason, summary, since } = WaitingCause::of(conversation, turn)?;
+        let cause = WaitingCause::of(conversation, turn)?;
+        let WaitingCause { turn, question, reason, summary, since } = cause;
         Some(Self {
+            id: ItemId::of(conversation, &cause),
             conversation: conversation.id.clone(),
             turn: turn.number,
             agent: turn.agent.clone(),
@@ -147,7 +149,7 @@ pub struct WaitingCause<'a> {
 }
 
 impl<'a> WaitingCause<'a> {
-    fn of(conversation: &'a ConversationState, turn: TurnNumber) -> Option<Self> {
+    pub(crate) fn of(conversation: &'a ConversationState, turn: TurnNumber) -> Option<Self> {
         let turn = conversation.turn(turn)?;
         let question = conversation.waiting_questions().find(|question| question.turn == turn.number);
         let (reason, summary, since) = match (turn.escalation, question) {
@@ -199,6 +201,9 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Ask
         Some(Reason::Approval) => vec![(Action::Approve, "let exactly this go"), (Action::Deny, "never send it")],
         Some(Reason::ApprovalExpired) => {
             vec![(Action::Resend, "ask for approval again"), (Action::Drop, "take it out of the inbox")]
+        }
+        Some(Reason::Failed) if turn.state() == TurnState::NotSent && !turn.submission.secret => {
+            vec![(Action::Resend, "try again; it has not run"), (Action::Drop, "take it out of the inbox")]
         }
         Some(Reason::Policy) => vec![(Action::Drop, "never send it")],
         Some(Reason::RepeatedQuestion) if question.is_some() => [answers, vec![CANCEL]].concat(),

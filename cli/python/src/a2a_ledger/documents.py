@@ -152,6 +152,7 @@ class ConversationPage(TypedDict):
 
 
 class InboxItem(TypedDict):
+    item: str
     conversation: str
     turn: int
     agent: str

@@ -41,8 +41,7 @@ impl Story {
     }
 
     fn issue(&mut self, command: HostCommand) -> Ruling {
-        let mut issued =
-            IssuedCommand { actor: "ana".to_owned(), reason: None, key: None, command: StoredCommand::Host(command) };
+        let mut issued = IssuedCommand::new("ana", StoredCommand::Host(command));
         crate::conceal(&self.state, &mut issued, |_, _| None);
         let Ok(Ack::Hosted(ruling)) = self.feed(Input::Command(issued)) else { panic!("it should be ruled on") };
         ruling

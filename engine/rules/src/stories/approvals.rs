@@ -37,7 +37,7 @@ impl Story {
     }
 
     fn said_by(&mut self, actor: &str, command: StoredCommand) -> CommandResult {
-        let mut issued = IssuedCommand { actor: actor.into(), reason: Some("checked".into()), key: None, command };
+        let mut issued = IssuedCommand { reason: Some("checked".into()), ..IssuedCommand::new(actor, command) };
         name_draft(&self.state, &mut issued);
         self.feed(Input::Command(issued))
     }

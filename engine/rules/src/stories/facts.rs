@@ -185,7 +185,7 @@ fn a_new_actor_or_reason_for_an_unchanged_fact_is_kept_and_tells_nobody_again() 
     let mut story = Story::new().with_summaries_as_data();
     let state = |story: &mut Story, actor: &str, reason: Option<&str>| {
         let command = StoredCommand::Record(Fact::new("payout", 9000).share(FLIGHTS).into());
-        let issued = IssuedCommand { actor: actor.into(), reason: reason.map(Into::into), key: None, command };
+        let issued = IssuedCommand { reason: reason.map(Into::into), ..IssuedCommand::new(actor, command) };
         assert_eq!(story.feed(Input::Command(issued)), Ok(Ack::Version(1)));
     };
     state(&mut story, "first", Some("checked"));

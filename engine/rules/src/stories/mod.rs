@@ -7,6 +7,7 @@ mod doubts;
 mod facts;
 mod frameworks;
 mod gateway;
+mod inbox;
 mod keeping;
 mod length;
 mod news;
@@ -135,7 +136,7 @@ impl Story {
     }
 
     fn keyed(&mut self, key: Option<&str>, command: StoredCommand) -> CommandResult {
-        let mut issued = IssuedCommand { actor: "test".into(), reason: None, key: key.map(Into::into), command };
+        let mut issued = IssuedCommand { key: key.map(Into::into), ..IssuedCommand::new("test", command) };
         conceal(&self.state, &mut issued, |_, _| None);
         self.feed(Input::Command(issued))
     }

@@ -28,7 +28,7 @@ impl Story {
 
     fn send_beside(&mut self, other: &Story, text: &str) -> (CommandResult, String) {
         let command = message(SendTarget::NewTask(FLIGHTS.into()), text);
-        self.beside(other, Input::Command(IssuedCommand { actor: "test".into(), reason: None, key: None, command }))
+        self.beside(other, Input::Command(IssuedCommand::new("test", command)))
     }
 }
 

@@ -11,7 +11,7 @@ use futures::future::OptionFuture;
 use http::HeaderMap;
 use log::audit::{Compacted, Receipt};
 use projections::{
-    Lookup,
+    ItemId, Lookup,
     finder::Mask,
     view::{TurnView, Waiting},
 };
@@ -51,7 +51,8 @@ impl Api {
                 }
                 (own, key) => own.or(key.map(str::to_owned)),
             };
-            let scope = OnConversation { conversation, key, reason: fields.take("reason")?, by };
+            let scope =
+                OnConversation { conversation, key, reason: fields.take("reason")?, by, seen: fields.take_seen()? };
             let request = Request { scope, verb: fields.into_verb::<V>()? };
             drop(body);
             perform(&visit, request).await.map(Json)
@@ -201,6 +202,11 @@ impl<'a> JsonFields<'a> {
     fn take(&mut self, name: &str) -> Handled<Option<String>> {
         let text = self.0.remove(name).map(|value| serde_json::from_str(value.get())).transpose();
         text.map_err(|_| Problem::invalid(format!("`{name}` must be a string")))
+    }
+
+    fn take_seen(&mut self) -> Handled<Vec<ItemId>> {
+        let seen = self.0.remove("seen").map_or(Ok(Vec::new()), |value| serde_json::from_str(value.get()));
+        seen.map_err(|_| Problem::invalid("`seen` must be a list of the ids that the inbox gives as `item`"))
     }
 
     fn into_verb<V: Verb>(self) -> Handled<V> {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use projections::{
-    ConversationState, Lookup, QuestionId, Record,
+    ConversationState, ItemId, Lookup, QuestionId, Record,
     finder::Mask,
     view::{Remedy, Waiting},
 };
@@ -41,6 +41,8 @@ pub(super) fn record(record: &Record, wire: bool, mask: &Mask) -> Masked<Record>
 pub(super) struct InboxItem {
     #[serde(flatten)]
     waiting: Waiting,
+    /// What to give a command in `seen`, so that it is refused if someone else acts first.
+    item: ItemId,
     /// What to give `send` as its `question`, in order to answer.
     question_id: Option<QuestionId>,
     /// The ways to settle it, the likeliest first.
@@ -50,8 +52,9 @@ pub(super) struct InboxItem {
 /// Leaves as they are the fields that a caller needs in order to act. They are the engine's own, and reveal nothing.
 pub(super) fn inbox_item(waiting: &Waiting, state: &ConversationState, mask: &Mask) -> Masked<InboxItem> {
     let question_id = waiting.question.as_ref().and_then(|_| state.turn(waiting.turn)?.question);
-    let item = InboxItem { waiting: waiting.clone(), question_id, actions: waiting.remedies.clone() };
+    let item = InboxItem { waiting: waiting.clone(), item: waiting.id, question_id, actions: waiting.remedies.clone() };
     let mut masked = Masked::new(&item, mask);
+    masked.json["item"] = json!(item.item);
     masked.json["question_id"] = json!(item.question_id);
     masked.json["actions"] = json!(item.actions);
     masked

@@ -1,26 +1,24 @@
-//! What the pages' buttons do: each builds a [`Request`].
+//! What the pages' buttons do: each builds a [`Request`], and the page that follows says what came of it.
+
+mod choice;
+mod outcome;
+mod review;
 
 use std::time::Duration;
 
-use axum::{
-    Extension,
-    body::Body,
-    response::{IntoResponse, Redirect},
-};
+use axum::{Extension, body::Body};
 use futures::future::{BoxFuture, join_all};
-use http::StatusCode;
-use log::Reader;
 use maud::{Markup, html};
-use projections::{
-    ConversationState, Lookup, Timestamp, TurnNumber,
-    view::{Action, Waiting},
-};
+use projections::{ItemId, Lookup, view::Action};
 use serde_json::Value;
 
-use super::{Tab, explain, frame, id_of, nonce};
+use self::{choice::Chosen, outcome::Tried};
+pub(super) use self::{
+    choice::{Button, item_name},
+    outcome::settled,
+};
+use super::{inbox, nonce};
 use crate::{
-    api::End,
-    audit::story::words,
     console::{
         Problem,
         api::commands,
@@ -29,19 +27,20 @@ use crate::{
         visit::{Visit, read_form},
     },
     error::Error,
-    report::text,
     request::{
         ApproveTurn, CancelTask, DenyTurn, EndConversation, ExtendLimits, OnConversation, Request, ResolveTurn,
         SendTurn, Verb,
     },
 };
 
-/// An agent may take hours over a turn, so the page comes back after this and shows the rest as it happens.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
-const MOST_AT_ONCE: usize = 1000;
+/// An agent may take hours over a turn, so after this the page says how far it has got.
+const WAIT_FOR_OUTCOME: Duration = Duration::from_secs(2);
+/// How much longer to wait for a command that is neither on record nor refused.
+const WAIT_FOR_DECISION: Duration = Duration::from_secs(20);
 
 /// What every form on one page has.
 pub(super) struct PageForm {
+    /// It keeps the inbox's filters and page, to come back to.
     pub action: String,
     /// The conversation whose page it is on, if it is not in the inbox.
     pub of: Option<u64>,
@@ -51,190 +50,143 @@ pub(super) struct PageForm {
 
 impl PageForm {
     pub fn new(visit: &Visit, of: Option<u64>) -> Self {
-        Self { action: visit.href("/act"), of, once: nonce() }
+        Self { action: visit.link_with("/act", inbox::VIEW, []), of, once: nonce() }
     }
 
     pub fn fields(&self) -> Markup {
         html! { input type="hidden" name="once" value=(self.once); input type="hidden" name="back" value=[self.of]; }
     }
+
+    /// A link to the page that the form was first on.
+    fn way_back(&self, visit: &Visit, text: &str) -> Markup {
+        let back = self.of.map_or_else(|| visit.link_with("/", inbox::VIEW, []), |stream| visit.link_to(stream));
+        html! { a.button.back href=(back) { (text) } }
+    }
 }
 
-/// One of the things that were chosen.
-struct Chosen {
-    stream: Option<u64>,
-    label: Markup,
+pub(super) async fn act(Extension(visit): Extension<Visit>, body: Body) -> Handled {
+    let form = read_form(body, visit.body_limit).await?;
+    if form.text("review").is_some() {
+        return visit.read(move |visit, reader| review::page(visit, reader, &form)).await;
+    }
+    let button = Button::named(form.require("action")?)?;
+    let fields = form.clone();
+    let prepare = move |visit: &Visit, reader: &_| {
+        let each = Chosen::named_in(visit, reader, &fields)?.into_iter().flat_map(|chosen| match chosen {
+            Ok(chosen) => {
+                let click = |seen| Click { visit, form: &fields, button, chosen: &chosen, seen }.prepare();
+                button.commands(&chosen.items).into_iter().map(click).collect()
+            }
+            Err(problem) => vec![Box::pin(async { Tried::Nowhere(problem) }) as BoxFuture<'static, Tried>],
+        });
+        Ok(Vec::from_iter(each))
+    };
+    let tried = join_all(visit.read(prepare).await?).await;
+    visit.read(move |visit, reader| outcome::page(visit, reader, &form, button, tried)).await
 }
 
 /// A command that has yet to start.
 type ReadyCommand = BoxFuture<'static, Handled<Value>>;
 
-pub(super) async fn act(Extension(visit): Extension<Visit>, body: Body) -> Handled {
-    let form = read_form(body, visit.body_limit).await?;
-    let back = form.get("back")?.map_or_else(|| visit.href("/"), |stream| visit.link_to(stream));
-    if !(1..=MOST_AT_ONCE).contains(&form.all("item").count()) {
-        return Err(Problem::invalid(format!("select from 1 to {MOST_AT_ONCE} items")));
-    }
-    let chosen =
-        visit.read(move |visit, reader| Ok(form.all("item").map(|item| choose(visit, reader, &form, item)).unzip()));
-    let (choices, commands): (Vec<_>, Vec<_>) = chosen.await?;
-    let results = join_all(commands.into_iter().map(run_briefly)).await;
-
-    let count = |wanted| results.iter().filter(|result| **result == Ok(wanted)).count();
-    let done = count(true);
-    let running = count(false);
-    if done + running == choices.len() {
-        let only = if let [only] = &choices[..] { only.stream.unwrap_or(0) } else { 0 };
-        return Ok(Redirect::to(&format!("{back}?done={done}&running={running}&of={only}")).into_response());
-    }
-    let failures = choices.iter().zip(&results).filter_map(|(choice, result)| Some((choice, result.as_ref().err()?)));
-    let content = html! {
-        header.title { h1 { "Not done" } @if done + running > 0 { p.details { "The other " (done + running) " went ahead." } } }
-        @for (choice, problem) in failures { p.banner.failure role="alert" { strong { (choice.label) ": " } (explain(problem)) } }
-        p.pager { a.button href=(back) autofocus { "← Back" } }
-    };
-    Ok((StatusCode::CONFLICT, frame(&visit, Tab::Inbox, "Not done", None, content)).into_response())
-}
-
-/// Says whether the command has finished. One that has not goes on by itself.
-async fn run_briefly(command: Handled<ReadyCommand>) -> Handled<bool> {
-    match tokio::time::timeout(LONGEST_WAIT, tokio::spawn(command?)).await {
-        Ok(result) => result.map_err(|_| Error::Stopped)?.map(|_| true),
-        Err(_) => Ok(false),
-    }
-}
-
-/// Names an item in a form: its conversation's internal id, its turn, and when it began to wait. The time tells one
-/// doubt from the next on the same turn.
-pub(super) fn item_name(stream: u64, waiting: &Waiting) -> String {
-    format!("{stream}-{}-{}", waiting.turn, waiting.since.as_millis())
-}
-
-/// What a page showed to be waiting.
-#[derive(Clone, Copy)]
-struct ShownItem {
-    turn: TurnNumber,
-    since: Timestamp,
-}
-
-impl ShownItem {
-    fn parse(text: &str) -> Handled<Self> {
-        let seen = text.split_once('-').and_then(|(turn, since)| {
-            Some(Self { turn: turn.parse().ok()?, since: Timestamp::from_millis(since.parse().ok()?) })
-        });
-        seen.ok_or_else(|| Problem::invalid("there is no such item"))
-    }
-
-    /// Someone else may have settled it since the page was drawn, and a selection may hold items of several kinds.
-    fn check(self, state: &ConversationState, wanted: Option<Action>) -> Handled<()> {
-        let waiting = Waiting::on(state, self.turn);
-        let Some(waiting) = waiting.filter(|waiting| waiting.since == self.since) else {
-            return Err(Problem::new(409, "settled", "it has been settled meanwhile"));
+/// Runs a command until it ends, or has had its time and is on record. It then goes on by itself.
+async fn run_briefly(visit: &Visit, id: &str, key: String, command: ReadyCommand) -> Handled<()> {
+    let on_record = async {
+        tokio::time::sleep(WAIT_FOR_OUTCOME).await;
+        let taken = async {
+            let conversation = visit.ledger.get(id).await?;
+            conversation.wait(move |live| Ok(live.state.keys().contains_key(&key).then_some(()))).await
         };
-        let offered = wanted.is_none_or(|wanted| waiting.remedies.iter().any(|remedy| remedy.action == wanted));
-        offered.then_some(()).ok_or_else(not_offered)
+        // Either way, the outcome is read from the log.
+        drop(tokio::time::timeout(WAIT_FOR_DECISION, taken).await);
+    };
+    tokio::select! {
+        biased;
+        ended = tokio::spawn(command) => ended.map_err(|_| Error::Stopped)?.map(drop),
+        () = on_record => Ok(()),
     }
 }
 
-/// `item` is an [`item_name`], or a conversation's internal id alone.
-fn choose(visit: &Visit, reader: &Reader, form: &UrlFields, item: &str) -> (Chosen, Handled<ReadyCommand>) {
-    let (stream, seen) = item.split_once('-').map_or((item, None), |(stream, seen)| (stream, Some(seen)));
-    let found = id_of(reader, stream).and_then(|(stream, id)| {
-        let state = reader.conversation(&id)?.unwrap_or_default();
-        let seen = seen.map(ShownItem::parse).transpose()?;
-        let label =
-            html! { (text(&state.id, &visit.mask(&state))) @if let Some(seen) = seen { ", turn " (seen.turn) } };
-        Ok((Chosen { stream: Some(stream), label }, Click { visit, form, state: &state, seen }.command()))
-    });
-    found.unwrap_or_else(|problem| (Chosen { stream: None, label: html! { "An item" } }, Err(problem)))
-}
-
-/// A button that was pressed for one conversation, or for one of its items.
+/// A button that was pressed for one conversation, and for the items of it that one command settles.
 struct Click<'a> {
     visit: &'a Visit,
     form: &'a UrlFields,
-    state: &'a ConversationState,
-    seen: Option<ShownItem>,
+    button: Button,
+    chosen: &'a Chosen,
+    seen: Vec<ItemId>,
 }
 
 impl Click<'_> {
-    fn command(&self) -> Handled<ReadyCommand> {
+    fn prepare(self) -> BoxFuture<'static, Tried> {
+        let first = self.seen.first().map(|item| format!(" {item}")).unwrap_or_default();
+        let key = format!("console {} {}{first}", self.form.text("once").unwrap_or_default(), self.button.value());
+        let command = self.command(&key);
+        let visit = self.visit.clone();
+        let id = self.chosen.state.id.clone();
+        let stream = self.chosen.stream;
+        let seen = self.seen;
+        Box::pin(async move {
+            let problem = match command {
+                Ok(command) => run_briefly(&visit, &id, key.clone(), command).await.err(),
+                Err(problem) => Some(problem),
+            };
+            Tried::On { stream, seen, key, problem }
+        })
+    }
+
+    fn command(&self, key: &str) -> Handled<ReadyCommand> {
         let form = self.form;
+        let state = &self.chosen.state;
+        form.require("once")?;
+        // An item that is no longer current is left to the rules, which tell a second click from a second person.
+        if self.seen.iter().any(|item| item.is_current(state) && !self.button.applies(state, item.turn())) {
+            return Err(choice::not_offered());
+        }
         let turn = || {
-            self.seen.and_then(|seen| self.state.turn(seen.turn)).ok_or_else(|| Problem::invalid("no turn is named"))
+            let turn = self.seen.first().and_then(|item| state.turn(item.turn()));
+            turn.ok_or_else(|| Problem::invalid("no turn is named"))
         };
         let answer =
             |text, confirm| Handled::Ok(SendTurn { question: turn()?.question, text, confirm, ..SendTurn::default() });
-        let typed = || Handled::Ok(Some(form.require("text")?.replace("\r\n", "\n")));
         let resolve = || Handled::Ok(ResolveTurn { turn: turn()?.number, resend: false, drop: false, task: None });
-        match form.require("action")? {
-            "answer" => self.request(Some(Action::Answer), answer(typed()?, None)?),
-            "authorize" => self.request(Some(Action::Authorize), answer(typed()?, None)?),
-            "confirm" => self.request(Some(Action::Confirm), answer(None, Some(true))?),
-            "decline" => self.request(Some(Action::Decline), answer(None, Some(false))?),
-            "resend" => self.request(Some(Action::Resend), ResolveTurn { resend: true, ..resolve()? }),
-            "drop" => self.request(Some(Action::Drop), ResolveTurn { drop: true, ..resolve()? }),
-            "approve" => {
-                let draft = Some(form.require("draft")?.to_owned());
-                self.request(Some(Action::Approve), ApproveTurn { turn: turn()?.number, draft })
-            }
-            "deny" => self.request(Some(Action::Deny), DenyTurn { turn: turn()?.number }),
-            "adopt" => {
-                let task = Some(form.require("task")?.trim().into());
-                self.request(Some(Action::Adopt), ResolveTurn { task, ..resolve()? })
-            }
-            "cancel" => {
-                let task = turn()?.task.clone().ok_or_else(not_offered)?;
-                self.request(Some(Action::Cancel), CancelTask { agent: turn()?.agent.clone(), task })
-            }
-            "extend" => {
-                let deadline_ms = form.get::<u64>("hours")?.map(|hours| hours.saturating_mul(3_600_000));
-                self.request(None, ExtendLimits { turns: form.get("turns")?, deadline_ms })
-            }
-            "done" => self.request(None, EndConversation { how: End::Done }),
-            "abandoned" => self.request(None, EndConversation { how: End::Abandoned }),
-            "escalated" => self.request(None, EndConversation { how: End::Escalated }),
-            _ => Err(Problem::invalid("there is no such action")),
-        }
-    }
-
-    /// Keys the verb, and checks that the item still offers `remedy`.
-    fn request(&self, remedy: Option<Action>, verb: impl Verb<Scope = OnConversation>) -> Handled<ReadyCommand> {
-        let action = self.form.require("action")?;
-        let once = self.form.require("once")?;
-        let key = match self.seen.zip(remedy) {
-            // Keyed by the doubt and not by the page, since two people can both pass the check below before either acts.
-            Some((ShownItem { turn, since }, Action::Resend)) => format!("console resend {turn} {since}"),
-            Some((ShownItem { turn, .. }, _)) => format!("console {once} {action} {turn}"),
-            // Without the turn, so that a conversation with two items selected is extended once.
-            None => format!("console {once} {action}"),
+        let action = match self.button {
+            Button::End(how) => return Ok(self.request(key, EndConversation { how })),
+            Button::Remedy(action) => action,
         };
-        if let Some(seen) = self.seen.filter(|_| !self.state.keys().contains_key(&key)) {
-            seen.check(self.state, remedy)?;
-        }
-        let mut request = Request::on(&self.state.id, verb);
-        request.scope.key = Some(key);
-        request.scope.reason = self.form.text("reason").map(str::to_owned);
-        let visit = self.visit.clone();
-        Ok(Box::pin(async move { commands::perform(&visit, request).await }))
-    }
-}
-
-fn not_offered() -> Problem {
-    Problem::new(409, "not_offered", "it cannot be settled in that way")
-}
-
-/// What came of the last action, which the address carries.
-pub(super) fn notice(visit: &Visit) -> Markup {
-    let number = |name| visit.query.get::<u64>(name).ok().flatten().filter(|number| *number > 0);
-    let done = number("done");
-    let running = number("running");
-    html! {
-        @if done.or(running).is_some() {
-            p.banner.notice.result role="status" {
-                @if let Some(done) = done { strong { (words::count(done, "action")) " done. " } }
-                @if let Some(running) = running { strong { (words::count(running, "action")) " under way. " } }
-                @if let Some(stream) = number("of") { a href=(visit.link_to(stream)) { "See the conversation" } }
+        Ok(match action {
+            Action::Answer | Action::Authorize => {
+                self.request(key, answer(Some(form.require("text")?.replace("\r\n", "\n")), None)?)
             }
-        }
+            Action::Confirm | Action::Decline => self.request(key, answer(None, Some(action == Action::Confirm))?),
+            Action::Resend => self.request(key, ResolveTurn { resend: true, ..resolve()? }),
+            Action::Drop => self.request(key, ResolveTurn { drop: true, ..resolve()? }),
+            Action::Adopt => {
+                self.request(key, ResolveTurn { task: Some(form.require("task")?.trim().into()), ..resolve()? })
+            }
+            Action::Approve => {
+                self.request(key, ApproveTurn { turn: turn()?.number, draft: Some(form.require("draft")?.to_owned()) })
+            }
+            Action::Deny => self.request(key, DenyTurn { turn: turn()?.number }),
+            Action::Cancel => {
+                let task = turn()?.task.clone().ok_or_else(choice::not_offered)?;
+                self.request(key, CancelTask { agent: turn()?.agent.clone(), task })
+            }
+            Action::Extend => {
+                // The number is for each held turn, so that all that were named can go.
+                let held = u32::try_from(self.seen.len().max(1)).unwrap_or(u32::MAX);
+                let turns = form.get::<u32>("turns")?.map(|turns| turns.saturating_mul(held));
+                let deadline_ms = form.get::<u64>("hours")?.map(|hours| hours.saturating_mul(3_600_000));
+                self.request(key, ExtendLimits { turns, deadline_ms })
+            }
+            _ => return Err(choice::not_offered()),
+        })
+    }
+
+    fn request(&self, key: &str, verb: impl Verb<Scope = OnConversation>) -> ReadyCommand {
+        let mut request = Request::on(&self.chosen.state.id, verb);
+        request.scope.key = Some(key.to_owned());
+        request.scope.reason = self.form.text("reason").map(str::to_owned);
+        request.scope.seen.clone_from(&self.seen);
+        let visit = self.visit.clone();
+        Box::pin(async move { commands::perform(&visit, request).await })
     }
 }

@@ -9,77 +9,116 @@ const field = (id) => /** @type {HTMLInputElement | null} */ (document.getElemen
 /** @param {string} selector */
 const all = (selector) => /** @type {HTMLInputElement[]} */ ([...document.querySelectorAll(selector)]);
 
-const picks = () => all('input[form="several"]');
-
-function showSelection() {
-  const [bar, label, every] = [field('several'), field('chosen'), field('all')];
-  picks().forEach((pick) => (pick.hidden = !bar));
-  if (!bar || !label || !every) return;
-  const count = picks().filter((pick) => pick.checked).length;
-  bar.classList.toggle('active', count > 0);
-  bar.classList.toggle('idle', count === 0);
-  label.textContent = count > 0 ? `${count} selected` : 'Select all';
-  every.checked = count === picks().length;
+/**
+ * What a node is known by from one drawing to the next. A form with no id goes by its first field's.
+ * @param {Node} node
+ */
+function kindOf(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const id = node.id || (node.matches('form') ? node.querySelector('[id]')?.id : '');
+  return `${node.nodeName}#${id}.${node.classList[0]}`;
 }
 
 /**
- * Puts a fresh drawing in place, and keeps what was typed, chosen, unfolded and in focus.
- * @param {HTMLElement} old
- * @param {HTMLElement} fresh
+ * Makes a node like its fresh drawing. Whatever is the same is not touched, so it stays typed, selected and in focus.
+ * @param {Node} old
+ * @param {Node} fresh
  */
-function replace(old, fresh) {
-  const inputs = all('#live :is(input, textarea, select)[id]:not([type="range"])');
-  const unfolded = all('#live details').map((details) => details.hasAttribute('open'));
-  const focused = /** @type {HTMLInputElement} */ (document.activeElement);
-  const [place, start, end] = [all('#live a').indexOf(focused), focused.selectionStart, focused.selectionEnd];
-  old.replaceWith(fresh);
-  for (const { id, value, checked } of inputs) Object.assign(field(id) ?? {}, { value, checked });
-  all('#live details').forEach((details, index) => details.toggleAttribute('open', unfolded[index] ?? false));
-  showSelection();
-  if (focused.isConnected) return;
-  const again = field(focused.id) ?? all('#live a')[place];
-  again?.focus({ preventScroll: true });
-  if (typeof start === 'number') again?.setSelectionRange(start, end);
+function patch(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  // Its cards follow rules of their own, on the event `redrawn`.
+  if (old.matches('.inbox')) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === 'open' || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+    if (name === 'value' && old instanceof HTMLInputElement && old.type === 'range') old.value = old.defaultValue;
+  }
+  /** @type {Map<string, ChildNode[]>} */
+  const spare = new Map([...old.childNodes].map((child) => [kindOf(child), []]));
+  for (const child of [...old.childNodes].reverse()) spare.get(kindOf(child))?.push(child);
+  const pairs = [...fresh.childNodes].map((child) => ({ child, kept: spare.get(kindOf(child))?.pop() }));
+  [...spare.values()].flat().forEach((child) => child.remove());
+  let next = old.firstChild;
+  for (const { child, kept } of pairs) {
+    if (kept) patch(kept, child);
+    if (kept && kept === next) next = kept.nextSibling;
+    else old.insertBefore(kept ?? child, next);
+  }
 }
+
+/** @type {{ x: number, y: number } | undefined} */
+let pointer;
+addEventListener('pointermove', ({ clientX: x, clientY: y }) => (pointer = { x, y }));
+addEventListener('pointerdown', ({ clientX: x, clientY: y }) => (pointer = { x, y }));
+
+/** What is under the pointer and all that contains it. With no pointer, it is what a reader has scrolled to. */
+function anchors() {
+  if (!pointer && scrollY === 0) return [];
+  const { x, y } = pointer ?? { x: innerWidth / 2, y: innerHeight / 2 };
+  let node = document.elementFromPoint(x, y);
+  if (node?.matches('html, body, main, .inbox')) node = all('.item').find((card) => card.getBoundingClientRect().bottom > y) ?? null;
+  const found = [];
+  for (; node?.parentElement?.closest('#live'); node = node.parentElement) found.push({ node, top: node.getBoundingClientRect().top });
+  return found;
+}
+
+/**
+ * Changes the page, and scrolls it so that what was under the pointer still is.
+ * @param {() => void} change
+ */
+function steadily(change) {
+  const before = anchors();
+  change();
+  const anchor = before.find(({ node }) => node.getClientRects().length > 0);
+  const moved = anchor ? anchor.node.getBoundingClientRect().top - anchor.top : 0;
+  const main = field('content');
+  if (Math.abs(moved) < 1 || !main) return;
+  // Where the page cannot scroll that far, it is padded.
+  const wanted = scrollY + moved - (parseFloat(main.style.marginTop) || 0);
+  main.style.marginTop = `${Math.max(0, -wanted)}px`;
+  document.body.style.minHeight = `${wanted + innerHeight}px`;
+  scrollTo(scrollX, wanted);
+}
+
+/** @param {Response} response */
+async function pageOf(response) {
+  const page = new DOMParser().parseFromString(await response.text(), 'text/html');
+  // The parser runs no script, so it takes what is meant for a browser with none.
+  page.querySelectorAll('noscript').forEach((node) => node.remove());
+  return page;
+}
+
+let drawings = 0;
 
 async function redraw() {
-  const url = location.href;
-  const response = await fetch(url);
+  const number = ++drawings;
+  const response = await fetch(location.href);
   // Signed out, or erased: the server's own page says which.
   if ([401, 404].includes(response.status)) location.reload();
-  const page = new DOMParser().parseFromString(await response.text(), 'text/html');
-  // A step through time has overtaken this drawing.
-  if (url !== location.href) return;
+  const page = await pageOf(response);
+  // An action or a step through time has overtaken this drawing.
+  if (number !== drawings) return;
   const [old, fresh] = [field('live'), page.getElementById('live')];
   if (!old || !fresh) throw new Error(`the page came back with status ${response.status}`);
-  // The parser runs no script, so it takes what is meant for a browser with none.
-  fresh.querySelectorAll('noscript').forEach((node) => node.remove());
   document.title = page.title;
-  replace(old, fresh);
+  steadily(() => {
+    patch(old, fresh);
+    dispatchEvent(new CustomEvent('redrawn', { detail: page }));
+  });
 }
-
-let [pressed, composing] = [false, false];
-addEventListener('pointerdown', () => (pressed = true));
-for (const end of ['pointerup', 'pointercancel', 'contextmenu', 'blur']) addEventListener(end, () => (pressed = false));
-addEventListener('compositionstart', () => (composing = true));
-addEventListener('compositionend', () => (composing = false));
-
-/** Whether a new drawing would take something from under the hand. */
-const isBusy = () => pressed || composing || document.querySelector('#live select:focus') || String(getSelection());
 
 async function follow() {
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, PACE));
     const changes = field('live')?.dataset.changes;
     if (!changes || document.hidden) continue;
-    let reached = true;
-    try {
-      await fetch(changes);
-      if (!isBusy()) await redraw();
-    } catch {
-      reached = false;
-    }
-    field('offline')?.toggleAttribute('hidden', reached);
+    const reached = await fetch(changes).then(redraw).then(() => true, () => false);
+    steadily(() => field('offline')?.toggleAttribute('hidden', reached));
   }
 }
 
@@ -102,7 +141,7 @@ function stepAt(slider) {
 
 /** @param {number} step */
 function move(step) {
-  const items = all('.item');
+  const items = all('.item:not(.gone), .item:focus-within');
   const here = items.findIndex((item) => item.contains(document.activeElement));
   items[Math.max(0, Math.min(items.length - 1, here + step))]?.focus();
 }
@@ -120,7 +159,7 @@ const KEYS = {
 addEventListener('keydown', (event) => {
   const target = /** @type {HTMLInputElement} */ (event.target);
   const chord = event.ctrlKey || event.metaKey;
-  if (event.key === 'Enter' && (target.id === 'several-turns' || (chord && target.matches('textarea')))) {
+  if (event.key === 'Enter' && chord && target.matches('textarea')) {
     event.preventDefault();
     target.parentElement?.querySelector('button')?.click();
   } else if (event.key === 'Escape') {
@@ -140,9 +179,7 @@ addEventListener('click', (event) => {
 
 addEventListener('change', (event) => {
   const target = /** @type {HTMLInputElement} */ (event.target);
-  if (target.id === 'all') picks().forEach((pick) => (pick.checked = target.checked));
   if (target.id === 'at') travel(stepAt(target));
-  showSelection();
 });
 
 addEventListener('submit', (event) => {
@@ -150,9 +187,4 @@ addEventListener('submit', (event) => {
   if (question && !confirm(question)) event.preventDefault();
 });
 
-const address = new URL(location.href);
-for (const told of ['done', 'running', 'of']) address.searchParams.delete(told);
-history.replaceState(null, '', address);
-
-showSelection();
 follow();

@@ -42,7 +42,7 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str) -> Handled {
         }
         (report.figures())
         @if !is_present { (report.escalations()) }
-        @if is_present && visit.caller.may_operate() { (tools(&form, stream, &state, sight.form(&state, None))) }
+        @if is_present && visit.caller.may_operate() { (tools(&form, stream, &state, &mask, sight.form(&state, None))) }
         (report.sections())
         footer.on-screen { "Times are in UTC. " kbd { "[" } " " kbd { "]" } " step through time." }
     };
@@ -50,7 +50,8 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str) -> Handled {
     Ok(frame(visit, Tab::Conversations, &format!("Conversation #{stream}"), live, content))
 }
 
-fn tools(form: &PageForm, stream: u64, state: &ConversationState, reveal: Markup) -> Markup {
+fn tools(form: &PageForm, stream: u64, state: &ConversationState, mask: &Mask, reveal: Markup) -> Markup {
+    let id = mask.mask_text(&state.id);
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {
@@ -67,7 +68,7 @@ fn tools(form: &PageForm, stream: u64, state: &ConversationState, reveal: Markup
                         @for how in ["done", "abandoned", "escalated"] { option value=(how) { "as " (how) } }
                     }
                     input id="end-reason" name="reason" aria-label="Why it ends" placeholder="Why" autocomplete="off";
-                    button.danger id="end" data-confirm="End this conversation for good, and cancel its open tasks?" { "End" }
+                    button.danger id="end" data-confirm={ "End " (id) " for good, and cancel its open tasks?" } { "End" }
                 } }
             }
             (reveal)

@@ -15,11 +15,12 @@ addEventListener('click', (event) => {
   if (/** @type {Element} */ (event.target).id === 'print') print();
 });
 
-/** A browser's `:target` stays with the element that it first found, which a new drawing replaces. */
+/** A browser's `:target` stays with the element that it first found, which a step through time can remove or reuse. */
 function markTarget() {
   document.querySelector('.sequence .target')?.classList.remove('target');
   if (location.hash) document.getElementById(location.hash.slice(1))?.closest('.sequence li')?.classList.add('target');
 }
 
 addEventListener('hashchange', markTarget);
-new MutationObserver(markTarget).observe(document.body, { childList: true, subtree: true });
+addEventListener('redrawn', markTarget);
+markTarget();

@@ -29,8 +29,13 @@ use projections::{ConversationState, Timestamp, finder::Mask};
 use super::{Console, Problem, problem::Handled, visit::Visit};
 use crate::{audit::story::Elapsed, error::Error, report};
 
-const STYLE: &str = concat!(include_str!("console.css"), include_str!("looking.css"), include_str!("history.css"));
-const SCRIPT: &str = concat!(include_str!("console.js"), include_str!("history.js"));
+const STYLE: &str = concat!(
+    include_str!("console.css"),
+    include_str!("inbox.css"),
+    include_str!("looking.css"),
+    include_str!("history.css")
+);
+const SCRIPT: &str = concat!(include_str!("console.js"), include_str!("inbox.js"), include_str!("history.js"));
 /// It runs first and by itself, so that a token leaves the address whatever happens to the rest.
 const SIGN_IN_SCRIPT: &str = include_str!("sign_in.js");
 /// A page is drawn again this often even if nothing happens, since it shows ages.
@@ -53,6 +58,7 @@ pub(super) fn routes() -> Router<Arc<Console>> {
         .route("/search", drawn(listing::search))
         .route("/stats", drawn(stats::page))
         .route("/act", post(act::act))
+        .route("/settled", drawn(act::settled))
         .route("/changes", get(changes))
 }
 
@@ -153,8 +159,7 @@ fn frame(visit: &Visit, tab: Tab, title: &str, live: Option<RedrawOn>, content: 
         } }
         main id="content" tabindex="-1" {
             p.banner.failure id="offline" role="alert" hidden { strong { "This page may be out of date. " } "The service does not answer." }
-            (act::notice(visit))
-            div id="live" data-changes=[changes] { (content) }
+            div id="live" data-changes=[changes] data-settled=(visit.href("/settled")) { (content) }
         }
     };
     document(StatusCode::OK, title, body)

@@ -55,7 +55,7 @@ fn with_console(test: impl AsyncFnOnce(&Sim, &Ledger, Router, &Placeholders)) {
         let [asked, lost] = prepare.await.expect("nothing is in the way");
         let item = |state: &ConversationState| {
             let stream = ledger.reader().records(&state.id).expect("it is readable")[0].stream;
-            format!("{stream}-1-{}", Waiting::all(state)[0].since.as_millis())
+            format!("{stream}-{}", Waiting::all(state)[0].id)
         };
         let run = |index: usize| {
             let agent = &sim.world().agents[1];
@@ -97,8 +97,7 @@ pub fn run(input: &[u8]) {
 
             let commanded = records.iter().flat_map(|it| it.inputs()).any(|it| matches!(it, Input::Command(_)));
             assert!(!commanded || has_in_a_header(&request, OPERATOR), "a command needed no operator");
-            // A form can name several items, of which some go ahead.
-            let refused = status.is_client_error() && !body.contains("went ahead");
+            let refused = status.is_client_error();
             assert!(!refused || sim.world().sent.len() == sent, "a message left: {response:?}");
 
             // A page is shown under a reveal that an earlier request put on record.
@@ -214,9 +213,10 @@ pub fn samples() -> Vec<Vec<u8>> {
             "POST /act\nauthorization: @reader\n\nonce=1&action=resend&item=@doubt".to_owned(),
             read("/api/v1/conversations/asked?reveal=true"),
         ],
-        [act("action=answer&item=@question&text=150"), act("action=resend&item=@doubt"), get("/?done=1&of=1")],
+        [act("action=answer&item=@question&text=150"), act("action=resend&item=@doubt"), get("/settled?item=@doubt")],
         [act("action=adopt&item=@doubt&task=@ran"), act("action=extend&item=1&hours=2&turns=3"), get("/stats")],
         [act("action=drop&item=@doubt&item=@question"), act("action=done&item=2"), get("/changes?after=1&of=1")],
+        [act("review=1&all=1"), act("review=1&action=answer&item=@question+@doubt"), get("/?page=1&before=2.3")],
         [
             get("/conversations/1?at=3"),
             "POST /conversations/1/reveal\n\nreason=why".to_owned(),

@@ -137,7 +137,7 @@ fn converse(agent: Agent, choice: u8, streams: bool, bodies: &[u8]) -> Vec<Input
     let bodies = Mutex::new(bodies.split(|byte| *byte == 0).map(Bytes::copy_from_slice).collect());
     let observed = block_on(observe::observe(&agent, Arc::new(ScriptedAgent { choice, streams, bodies })));
 
-    let issued = |command| Input::Command(IssuedCommand { actor: "fuzzer".into(), reason: None, key: None, command });
+    let issued = |command| Input::Command(IssuedCommand::new("fuzzer", command));
     let budget = Budget::new(9, 9);
     let lifetime = Duration::from_secs(60);
     let open = StoredCommand::Open {

@@ -36,13 +36,14 @@ async fn the_card_shows_what_will_go_and_its_button_approves_only_that() {
     for shown in ["Pay &lt;b&gt;", "Mallory", "a lot", agent.url(), ">Approve<", ">Deny<"] {
         assert!(page.contains(shown), "{shown} is not in {page}");
     }
-    assert!(page.contains(r#"-Approve-draft" type="hidden" name="draft""#), "a redraw would swap the draft");
 
     served.call("fact", json!({"conversation": CHAT, "name": "iban", "value": "DE02", "share": [AGENT]})).await;
-    assert!(served.post("/act", format!("once=n1&{stale}")).await.is(409).text.contains("has changed"));
+    for form in [stale.replace("approve", "deny"), stale] {
+        assert!(served.post("/act", format!("once=n1&{form}")).await.is(409).text.contains("was changed by on-call"));
+    }
     let (fresh, page) = card().await;
     assert!(page.contains("iban: DE02") && agent.journal().ran.is_empty());
-    served.post("/act", format!("once=n2&reason=fine&{fresh}")).await.is(303);
+    served.post("/act", format!("once=n2&reason=fine&{fresh}")).await.is(200);
     let turn = served.call("wait", json!({"conversation": CHAT, "turn": 1})).await;
     assert_eq!((&turn["state"], &turn["approvals"][0]["by"]), (&json!("completed"), &json!("on-call")));
 }

@@ -1,6 +1,7 @@
 //! The console: who is let in, the JSON API, the pages, forwarding and push notifications.
 
 mod access;
+mod actions;
 mod api;
 mod approvals;
 mod evidence;
@@ -29,7 +30,7 @@ use tokio::net::TcpListener;
 pub const OPERATOR: &str = "operator-token-0123456789";
 pub const READER: &str = "reader-token-0123456789";
 /// An operator who is confined to `tenant=acme`.
-const ACME: &str = "acme-token-0123456789";
+pub const ACME: &str = "acme-token-0123456789";
 const PASSPORT: &str = "X1234567";
 
 /// A ledger whose console is mounted under `/ops`, as a service would mount it.

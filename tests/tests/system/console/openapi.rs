@@ -15,7 +15,7 @@ async fn the_openapi_document_names_the_fields_that_each_command_takes() {
 
     for (path, methods) in document["paths"].as_object().unwrap().iter().filter(|(_, it)| it["post"].is_object()) {
         let fields = methods["post"]["requestBody"]["content"]["application/json"]["schema"]["properties"].as_object();
-        let common = ["conversation", "key", "reason", "by"];
+        let common = ["conversation", "key", "reason", "by", "seen"];
         let documented = fields.unwrap().keys().map(String::as_str).filter(|name| !common.contains(name));
         // The complaint about an unknown field lists those that are known.
         let error = served.post(&format!("/api/v1{path}"), json!({"conversation": CHAT, "_": 1})).await.is(400).json();

@@ -1,21 +1,9 @@
 //! The pages, as a browser with no script would use them.
 
-use a2a_ledger::{
-    Status,
-    testing::{Fault, Method, Steps, TestAgent},
-};
-use a2a_ledger_tests::{AGENT, CHAT, Sandbox, impatient, lose_second_key};
-use projections::Lookup;
+use a2a_ledger_tests::{AGENT, CHAT, Sandbox, lose_second_key};
 use serde_json::json;
 
 use super::{OPERATOR, Served, asking};
-
-/// The names that the inbox gives its items, oldest first.
-async fn items<const N: usize>(served: &Served) -> [String; N] {
-    let page = served.get(OPERATOR, "").await.is(200).text;
-    let names = page.split("id=\"item-").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned());
-    Vec::from_iter(names).try_into().unwrap()
-}
 
 #[tokio::test]
 async fn markup_in_anything_recorded_stays_text_on_every_page() {
@@ -42,69 +30,6 @@ async fn markup_in_anything_recorded_stays_text_on_every_page() {
         assert!(page.text.contains("&lt;marquee&gt;hello") && !page.text.contains("<marquee"), "{path}");
         assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
     }
-}
-
-#[tokio::test]
-async fn several_items_are_answered_at_once_and_a_second_click_changes_nothing() {
-    let agent = asking("From where?").await;
-    let served = Served::start(agent.url()).await;
-    for id in ["a", "b", "c"] {
-        served.call("send", json!({"conversation": id, "agent": AGENT, "text": "To Lisbon"})).await;
-    }
-    let [a, b, c] = items(&served).await;
-
-    for _ in 0..2 {
-        served.post("/act", format!("once=n1&action=answer&text=Berlin&item={a}&item={b}")).await.is(303);
-    }
-    for id in ["a", "b"] {
-        served.sandbox.until(id, |state| state.turns().len() == 2 && state.unsettled().count() == 0).await;
-    }
-    assert_eq!(agent.journal().count(Method::Send), 5);
-
-    let stale = served.post("/act", format!("once=n2&action=answer&text=Paris&item={a}&item={c}")).await.is(409).text;
-    assert!(stale.contains("settled meanwhile") && stale.contains("The other 1 went ahead"));
-    served.post("/act", format!("once=n4&action=extend&turns=5&item={a}")).await.is(409);
-    for item in [&a, "1-x", "1-9-0"] {
-        served.post("/act", format!("once=n5&action=abandoned&item={item}")).await.is(409);
-    }
-    served.post("/act", "once=n3&action=abandoned&item=1&reason=Left").await.is(303);
-    served.sandbox.until("a", |state| state.status == Status::Abandoned).await;
-}
-
-#[tokio::test]
-async fn a_page_can_resend_only_the_doubt_that_it_showed_and_that_only_once() {
-    let agent = TestAgent::scripted(|_| Steps::reply("Paid")).start().await.unwrap();
-    agent.inject(Method::Send, Fault::status(504).after_running().always());
-    let served = Served::start(impatient(&agent)).await;
-    let resend =
-        async |once: &str, item: &str| served.post("/act", format!("once={once}&action=resend&item={item}")).await;
-    served.call("send", json!({"conversation": CHAT, "agent": AGENT, "text": "Pay"})).await;
-    let [stale] = items(&served).await;
-    let again = served.call("resolve", json!({"conversation": CHAT, "turn": 1, "resend": true})).await;
-    assert_eq!(again["escalation"]["reason"], "in_doubt");
-
-    assert!(resend("n1", &stale).await.is(409).text.contains("settled meanwhile"));
-    assert_eq!(agent.journal().count(Method::Send), 2);
-
-    let [fresh] = items(&served).await;
-    let (one, other) = tokio::join!(resend("n2", &fresh), resend("n3", &fresh));
-    assert_eq!([one.status, other.status], [303, 303]);
-    served.call("wait", json!({"conversation": CHAT, "turn": 1})).await;
-    resend("n4", &fresh).await.is(303);
-    assert_eq!(agent.journal().count(Method::Send), 3);
-}
-
-#[tokio::test]
-async fn an_answer_for_several_is_not_given_to_a_request_for_authorization() {
-    let agent = TestAgent::scripted(|_| Steps::new().authorize("Your code?")).start().await.unwrap();
-    let served = Served::start(agent.url()).await;
-    served.call("send", json!({"conversation": CHAT, "agent": AGENT, "text": "Pay"})).await;
-
-    assert!(served.get(OPERATOR, "").await.text.contains("type=\"password\""));
-    let [item] = items(&served).await;
-    let refused = served.post("/act", format!("once=n1&action=answer&text=Berlin&item={item}")).await.is(409);
-    assert!(refused.text.contains("cannot be settled in that way"));
-    assert_eq!(agent.journal().count(Method::Send), 1);
 }
 
 #[tokio::test]

@@ -95,6 +95,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
                     Reply::to(served.request(Method::POST, &path).bearer_auth(ACME).body(form)).await
                 }
                 ("/conversations/{stream}/reveal", _) => served.as_acme(&path, Some(json!({}))).await,
+                ("/settled", _) => served.as_acme(&format!("{path}?item={stream}-1-0-0"), None).await,
                 ("find", _) => served.as_acme(&format!("{path}?id=%23{stream}"), None).await,
                 ("receipts" | "export", _) => served.as_acme(&format!("{path}?conversation={id}"), None).await,
                 ("conversations/{id}/progress" | "conversations/{id}/file", _) => {
@@ -113,6 +114,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
             }
             "find"
             | "/act"
+            | "/settled"
             | "/conversations/{stream}"
             | "/conversations/{stream}/reveal"
             | "/conversations/{stream}/turns/{turn}"
@@ -138,7 +140,7 @@ async fn no_route_shows_or_changes_anything_of_another_tenant() {
             | "withdraw-erasure"
             | "receipts" => {
                 let absent = about(("nobodys", "99")).await;
-                assert!(absent.0 == 404 || ["find", "/act"].contains(&name), "{route}: {absent:?}");
+                assert!(absent.0 == 404 || ["find", "/act", "/settled"].contains(&name), "{route}: {absent:?}");
                 for conversation in theirs {
                     assert_eq!(about(conversation).await, absent, "{route}");
                 }

@@ -1,6 +1,7 @@
 //! The console in headless Chromium, and push notifications from the real SDK for A2A 0.3.
 
 mod audit;
+mod inbox;
 mod report;
 mod script;
 

@@ -7,6 +7,7 @@ use a2a_ledger::{
     audit::{Keys, Selection},
     host::{self, Done, Turn, Worker},
     testing::{Fault, Gate, Method, Steps},
+    view::Waiting,
 };
 use a2a_ledger_tests::{BRIEF, RawAgent, RawReply, eventually, free_port, until};
 use axum::response::IntoResponse;
@@ -97,7 +98,8 @@ async fn claim(ledger: &Ledger) {
     claim.note(Note::new("decision", "Pay in full").data(json!({"score": 0.9}))).by("model").must().await;
     let payment = claim.send(AGENT, "Pay. ".repeat(1000)).needs_approval("over 1,000");
     payment.must().await.escalates(Reason::Approval);
-    claim.approve(1).by("supervisor").reason("checked").must().await.is(TurnState::Completed);
+    let shown = Waiting::all(&claim.state().must().await)[0].id;
+    claim.approve(1).seen(shown).by("supervisor").reason("checked").must().await.is(TurnState::Completed);
     claim.send(AGENT, "Pay again").needs_approval("a second payment").must().await.escalates(Reason::Approval);
     claim.deny(2).by("supervisor").must().await.is(TurnState::NotSent);
     claim.end(End::Done).must().await;
