@@ -12,7 +12,7 @@ fn resolve(turn: u32, resolution: Resolution) -> StoredCommand {
 
 impl Story {
     /// Turn 1 has used up the budget, which holds turn 2.
-    fn held() -> Self {
+    fn over_budget() -> Self {
         let mut story = Self::with_budget(1, 20);
         story.exchange(FLIGHTS, "To Lisbon", "t1", completed());
         story.send(HOTELS, "A room").unwrap();
@@ -32,7 +32,7 @@ impl Story {
 fn of_two_commands_on_one_item_only_the_first_is_obeyed() {
     let drop = || resolve(2, Resolution::Drop);
     for (first, second) in [(EXTEND, EXTEND), (EXTEND, drop()), (drop(), EXTEND), (drop(), drop())] {
-        let mut story = Story::held();
+        let mut story = Story::over_budget();
         let seen = [story.item(2)];
         story.having_seen(&seen, first).unwrap();
         assert_eq!(refusal(story.having_seen(&seen, second)), "overtaken");
@@ -58,7 +58,7 @@ fn a_doubt_that_follows_a_resend_is_another_item_even_in_the_same_millisecond() 
 
 #[test]
 fn turns_are_added_only_by_someone_who_saw_every_turn_that_they_could_let_go() {
-    let mut story = Story::held();
+    let mut story = Story::over_budget();
     story.send_new("To Porto").unwrap();
     let seen = [story.item(2), story.item(3)];
     assert_eq!(story.having_seen(&seen[1..], EXTEND), Err(Refusal::OthersHeld { turns: vec![2.into()] }));
@@ -67,7 +67,7 @@ fn turns_are_added_only_by_someone_who_saw_every_turn_that_they_could_let_go() {
 
 #[test]
 fn a_turn_that_was_let_go_from_the_inbox_comes_back_if_it_fails() {
-    let mut story = Story::held();
+    let mut story = Story::over_budget();
     story.having_seen(&[story.item(2)], EXTEND).unwrap();
     for _ in 0..2 {
         story.fail(2, FailureKind::Unsendable);
@@ -78,7 +78,7 @@ fn a_turn_that_was_let_go_from_the_inbox_comes_back_if_it_fails() {
     story.resolve(2, Resolution::Drop).unwrap();
     assert_eq!(story.standing(2), (TurnState::NotSent, None));
 
-    let mut awaited = Story::held();
+    let mut awaited = Story::over_budget();
     awaited.command(EXTEND).unwrap();
     awaited.fail(2, FailureKind::Unsendable);
     assert_eq!(awaited.standing(2), (TurnState::NotSent, None));
