@@ -167,8 +167,10 @@ fn a_conversation_with_an_idle_limit_ends_once_nothing_has_been_open_for_that_lo
     story.call("m2", "Yes", None, Some("t1")).unwrap();
     story.deliver(2, "t1", completed());
     story.wait(59);
+    story.observe(Input::Tick);
     assert_eq!((story.state.status, story.state.wakes_at()), (Status::Open, story.now + secs(1)));
     story.wait(1);
+    story.observe(Input::Tick);
     assert_eq!(story.events, [Event::WentIdle, Event::Ended { status: Status::Done }]);
     assert_eq!(story.call("m1", "Pay", None, None), turn(1));
 }
