@@ -64,7 +64,6 @@ await page.locator('section', { hasText: 'lisbon-2317' }).getByRole('link', { na
 await page.waitForURL(`${url}/conversations/1#turn-2`);
 await page.getByRole('link', { name: 'ana@example.org' }).waitFor();
 await page.getByRole('link', { name: 'desk=north' }).waitFor();
-await shoot('subjects');
 assert.equal(await downloaded(go('ticket.html')), '<script>alert(1)</script>');
 const duration = await figure('Duration');
 
@@ -111,7 +110,7 @@ await page.goto(`${url}/conversations/1`);
 await search(/…\w{8}/.exec(await page.locator('main').innerText())?.[0] ?? '');
 await page.waitForURL(`${url}/conversations/1#turn-1`);
 
-// What is open does not depend on the period, and each figure leads to its list.
+// Each figure leads to its list.
 await page.goto(`${url}/stats?hours=1`);
 assert.deepEqual([await figure('Turns in doubt'), await figure('Open escalations')], ['1', '1']);
 await shoot('figures');

@@ -101,7 +101,7 @@ fn narrowing(visit: &Visit, page: &Page, total: &str) -> Markup {
             datalist id="agents" { @for agent in &agents { option value=(agent) {} } }
             label { "Label" input id="only-label" name="label" value=[query.text("label")] placeholder="key=value" autocomplete="off"; }
             label { "Ever had" select id="only-had" name="had" {
-                option value="" { "anything" }
+                option value="" { "no filter" }
                 @for it in troubles { option selected[had == Some(it)] { (it) } }
             } }
             @for (name, shown) in kept { @for value in query.all(name).skip(shown) { input type="hidden" name=(name) value=(value); } }

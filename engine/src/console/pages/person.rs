@@ -82,7 +82,7 @@ pub(super) fn draw(visit: &Visit, reader: &Reader, subject: &str, page: &Page, t
                 }
             }
         }
-        h2 { "Who was told" @if is_partial { ", in the conversations on this page" } }
+        h2 { "Who was told, or may have been" @if is_partial { ", in the conversations on this page" } }
         @if agents.is_empty() { p.details { "Nothing was sent to any agent." } }
         @else {
             ol.card.rows { @for (agent, Summary { times, facts }) in &agents { li {

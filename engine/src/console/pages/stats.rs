@@ -40,7 +40,7 @@ pub(super) fn page(visit: &Visit, reader: &Reader) -> Handled {
         (left_out(&unreadable))
         (open_now(visit, reader)?)
         header.title.period {
-            h2 { "Conversations active in the period" }
+            h2 { "Active in the period" }
             nav.filters aria-label="Conversations active in the last" {
                 @for (it, name) in PERIODS {
                     a href=(visit.href(format_args!("/stats?hours={it}"))) aria-current=[(it == hours).then_some("true")] { (name) }

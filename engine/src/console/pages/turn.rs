@@ -113,7 +113,8 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str, turn: &str) -> Handled {
             }
         }
         footer {
-            "JSON is indented here. A download is the body as it was recorded, unless something in it is masked. "
+            "JSON is indented here. A download is the body as it was recorded. "
+            "Where something is masked or left out, the keys are also put in order. "
             "Credentials, and replies that brought no news, are never recorded. Times are in UTC."
         }
     };

@@ -1,5 +1,7 @@
 //! The pages for looking things up: a turn's bytes and files, a person, search, lists and statistics.
 
+use std::time::{Duration, SystemTime};
+
 use a2a_ledger::{
     Checkpoints, End, Fact, Part, Reason, Resolve,
     testing::{Fault, Method, Steps, TestAgent},
@@ -8,6 +10,7 @@ use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, RawAgent, RawReply, Sandbox, 
 use serde_json::json;
 
 use super::{ACME, OPERATOR, PASSPORT, READER, Served, asking};
+use crate::samples::copy_of;
 
 impl Served {
     pub(super) async fn page(&self, token: &str, path: &str) -> String {
@@ -193,6 +196,18 @@ async fn each_figure_leads_to_a_list_of_what_it_counts() {
 }
 
 #[tokio::test]
+async fn what_has_waited_since_before_the_period_is_still_open() {
+    let served = Served::on(copy_of("v1/ledger"), |_| Vec::new()).await;
+    let reader = served.ledger.reader();
+    let (recent, _) = reader.stats(Some((SystemTime::now() - Duration::from_secs(3600)).into())).unwrap();
+    assert_eq!((recent.turns_in_doubt, recent.escalations.total()), (0, 0), "the sample is older than the period");
+
+    let page = served.page(READER, "/stats?hours=1").await;
+    let figure = |name: &str| between(between(&page, &format!(">{name}</a></dt>"), "/dd>"), ">", "<");
+    assert_eq!([figure("Turns in doubt"), figure("Open escalations")], ["1", "2"]);
+}
+
+#[tokio::test]
 async fn statistics_say_how_checkpoints_stand_to_all_but_a_confined_caller() {
     let sandbox = Sandbox::new();
     let checkpoints = Checkpoints::to_directory(sandbox.path().join("published"));
@@ -204,4 +219,17 @@ async fn statistics_say_how_checkpoints_stand_to_all_but_a_confined_caller() {
     eventually(async || served.ledger.checkpoint_status()?.position).await;
     assert!(served.page(READER, "/stats").await.contains("the log matches the newest"));
     assert!(!served.page(ACME, "/stats").await.contains("Published"));
+}
+
+#[tokio::test]
+async fn statistics_say_why_no_checkpoint_can_be_published() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.path().join("not-a-directory");
+    std::fs::write(&file, "").unwrap();
+    let ledger = sandbox.builder().checkpoints(Checkpoints::to_directory(file)).open().must().await;
+    let served = Served::of(sandbox, ledger).await;
+    served.call("open", json!({"conversation": CHAT})).await;
+
+    eventually(async || served.ledger.checkpoint_status()?.error).await;
+    assert!(between(&served.page(READER, "/stats").await, ">failing<", "</main>").contains("The last attempt failed"));
 }

@@ -1,10 +1,15 @@
 //! Revealing on a page, and the way back to a page after signing in.
 
-use a2a_ledger::{Fact, Filter, record::Event};
-use a2a_ledger_tests::{AGENT, CHAT, Expect, eventually};
+use a2a_ledger::{
+    Fact, Filter,
+    console::{Caller, Console},
+    record::Event,
+};
+use a2a_ledger_tests::{AGENT, CHAT, Expect, wait_out};
 use reqwest::Method;
 
-use super::{ACME, OPERATOR, PASSPORT, READER, Reply, Served, asking};
+use super::{ACME, OPERATOR, PASSPORT, READER, Reply, Served, asking, http};
+use crate::samples::copy_of;
 
 const ACCOUNT: &str = "DE89370400440532013000";
 
@@ -40,11 +45,27 @@ async fn a_reveal_is_recorded_once_shows_what_it_names_and_serves_only_its_opera
 
     let all = served.post("/conversations/1/reveal", "").await.is(303);
     assert_eq!(seen(OPERATOR, all.header("location")).await, [true; 2]);
-    // The later value must be recorded in a later millisecond.
-    let revealed_at = served.ledger.reader().records(CHAT).unwrap().last().unwrap().time;
-    eventually(async || (revealed_at < std::time::SystemTime::now().into()).then_some(())).await;
+    wait_out(served.ledger.reader().records(CHAT).unwrap().last().unwrap().time).await;
     chat.record(Fact::new("card", "4111111111111111").sensitive()).must().await;
     assert!(!served.page(OPERATOR, all.header("location")).await.contains("4111111111111111"));
+}
+
+#[tokio::test]
+async fn a_reveal_runs_out() {
+    let sandbox = copy_of("v1/ledger");
+    let ledger = sandbox.builder().open().must().await;
+    let old = ledger.reader().records("trip").unwrap().pop().unwrap();
+    let [Event::Revealed { actor, .. }] = &old.events[..] else { panic!("the sample's trip ends with a reveal") };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/conversations/{}", listener.local_addr().unwrap(), old.stream);
+    let router = Console::new(&ledger).router().layer(axum::Extension(Caller::operator(actor)));
+    tokio::spawn(async { axum::serve(listener, router).await });
+    let page = async |seq: u64| Reply::to(http().get(format!("{url}?reveal={seq}"))).await.is(200).text;
+
+    let stale = page(old.seq).await;
+    assert!(stale.contains("has run out") && !stale.contains(PASSPORT));
+    Reply::to(http().post(format!("{url}/reveal"))).await.is(303);
+    assert!(page(ledger.reader().records("trip").unwrap().len() as u64).await.contains(PASSPORT));
 }
 
 #[tokio::test]
@@ -53,7 +74,8 @@ async fn a_reveal_is_no_activity() {
     let chat = served.ledger.conversation(CHAT).open().must().await;
     chat.record(Fact::new("passport", PASSPORT).sensitive()).must().await;
     let active = chat.state().must().await.updated_at;
-    let later = eventually(async || Some(std::time::SystemTime::now().into()).filter(|now| active < *now)).await;
+    wait_out(active).await;
+    let later = active + std::time::Duration::from_millis(1);
     let before = served.read("conversations").await;
 
     served.post("/conversations/1/reveal", "").await.is(303);
