@@ -6,9 +6,7 @@ use projections::{
     TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
-use super::{
-    Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, gateway, guard, ids, sequential, summary,
-};
+use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, sequential, summary};
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
@@ -208,13 +206,7 @@ impl Decider<'_> {
     /// Repeats a turn whose task has ended or is lost, as a new task.
     pub(super) fn redirect(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number).filter(|turn| !turn.submission.secret && self.state.is_open())?;
-        // A caller of the gateway chose its task, and would never hear of another.
-        let task = turn.task.clone().filter(|_| !gateway::is_served(self.state, turn))?;
-        // The ledger that was backed up may have given this very answer, and so ended the task.
-        if self.state.turns_in(TurnGroup::RestoredIn(Some(task.clone()))).next().is_some() {
-            return None;
-        }
-        let target = TurnTarget::After(task);
+        let target = TurnTarget::After(turn.task.clone()?);
         let submission = Submission { origin: Origin::Redirected(number), target, ..turn.submission.clone() };
         self.submit(turn.agent.clone(), submission).ok()
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use projections::{
     AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Lookup, Origin, Phase, Reason, TaskReport,
-    TaskState, Timestamp, Turn, TurnNumber,
+    TaskState, Timestamp, Turn, TurnGroup, TurnNumber,
 };
 
-use super::{Decider, tasks::has_advanced};
+use super::{Decider, gateway, tasks::has_advanced};
 
 /// How long inconclusive queries are repeated before the refusal is believed.
 const RECHECK_PERIOD: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ impl Decider<'_> {
                 self.reject(number);
                 self.on_task_gone(&agent, &task);
                 // With any other error, the task may have run the message and been lost since.
-                (wanted && failure.code == Some(TASK_NOT_FOUND)).then(|| self.redirect(number)).map(drop)
+                (wanted && failure.code == Some(TASK_NOT_FOUND)).then(|| self.redirect_unasked(number)).map(drop)
             }
             // While queries fail, "busy" is believed only with a `Retry-After`. Without one, the turn goes again once a
             // query succeeds.
@@ -85,7 +85,15 @@ impl Decider<'_> {
         // message on which the agent's code raised.
         (left_out && (says_task_ended || ended_before)).then_some(())?;
         self.note_anomaly(&agent, Some(&task), AnomalyKind::MessageToEndedTask);
-        from_caller.then(|| self.redirect(number)).map(drop)
+        from_caller.then(|| self.redirect_unasked(number)).map(drop)
+    }
+
+    /// A caller of the gateway chose its task, and would never hear of another. After a restore, the original ledger
+    /// may have given this very answer, and so ended the task.
+    fn redirect_unasked(&mut self, number: TurnNumber) -> Option<TurnNumber> {
+        let turn = self.state.turn(number)?;
+        let is_from_backup = self.state.turns_in(TurnGroup::RestoredIn(turn.task.clone())).next().is_some();
+        if is_from_backup || gateway::is_served(self.state, turn) { None } else { self.redirect(number) }
     }
 
     fn try_again(&mut self, turn: TurnNumber) -> Option<()> {

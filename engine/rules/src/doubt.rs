@@ -8,7 +8,7 @@ use projections::{
 use super::{
     Ack, CommandResult, Decider, Refusal,
     address::{is_repeat, may_have_run},
-    named_turn,
+    gateway, named_turn,
     tasks::has_advanced,
 };
 
@@ -81,6 +81,9 @@ impl Decider<'_> {
             (Resolution::Resend, Phase::Settled(Ending::NotSent)) => return self.reopen(number),
             (Resolution::Resend, Phase::Lost) if turn.submission.secret => {
                 return Err(Refusal::SecretNotStored { turn: number });
+            }
+            (Resolution::Resend, Phase::Lost) if gateway::is_served(self.state, turn) => {
+                return Err(Refusal::CallersTask { turn: number });
             }
             (Resolution::Resend, Phase::Lost) => {
                 self.require_open()?;

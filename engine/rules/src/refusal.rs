@@ -90,6 +90,9 @@ pub enum Refusal {
     #[error("turn {turn} carried a secret, which was not stored")]
     #[non_exhaustive]
     SecretNotStored { turn: TurnNumber },
+    #[error("turn {turn}'s task belongs to a caller of the gateway, who would never hear of a new one")]
+    #[non_exhaustive]
+    CallersTask { turn: TurnNumber },
     #[error("task {task} cannot be turn {turn}'s: it is in another context, or holds other messages and not this one")]
     #[non_exhaustive]
     ForeignTask { turn: TurnNumber, task: TaskId },
@@ -184,6 +187,7 @@ impl Refusal {
             Self::OwnTurn { .. } => ("own_turn", OTHER_PERSON),
             Self::AlreadyDropped { .. } => ("already_dropped", "Send the message again as a new turn."),
             Self::SecretNotStored { .. } => ("secret_not_stored", "Drop the turn, then send the secret again."),
+            Self::CallersTask { .. } => ("callers_task", "Drop the turn, and let its caller start again."),
             Self::ForeignTask { .. } => ("foreign_task", "Check the task's id with the agent."),
             Self::UnknownTurn { .. } => ("unknown_turn", LOOK_UP),
             Self::UnknownQuestion { .. } => ("unknown_question", LOOK_UP),

@@ -194,6 +194,7 @@ fn remedies(conversation: &ConversationState, turn: &Turn, question: Option<&Ask
             (Action::Adopt, "it arrived, and this is its task"),
             GIVE_UP,
         ],
+        Some(Reason::TaskLost) if turn.gateway_request().is_some() => vec![GIVE_UP],
         Some(Reason::TaskLost) => vec![(Action::Resend, "start over; the work may be done twice"), GIVE_UP],
         Some(Reason::TurnBudget | Reason::TaskTurnBudget) => {
             vec![(Action::Extend, "let it go"), (Action::Drop, "never send it")]

@@ -174,3 +174,15 @@ fn a_conversation_with_an_idle_limit_ends_once_nothing_has_been_open_for_that_lo
     assert_eq!(story.events, [Event::WentIdle, Event::Ended { status: Status::Done }]);
     assert_eq!(story.call("m1", "Pay", None, None), turn(1));
 }
+
+#[test]
+fn a_lost_task_is_not_started_over_behind_its_callers_back() {
+    let mut story = Story::new();
+    story.call("m1", "To Lisbon", None, None).unwrap();
+    story.deliver(1, "t1", asking("q1", "From where?"));
+    story.call("m2", "Berlin", None, Some("t1")).unwrap();
+    story.fail(2, FailureKind::Unknown);
+    story.find(2, Finding::TaskGone);
+    assert_eq!(refusal(story.resolve(2, Resolution::Resend)), "callers_task");
+    assert_eq!(story.standing(2), (TurnState::InDoubt, Some(Reason::TaskLost)));
+}

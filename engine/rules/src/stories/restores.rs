@@ -170,3 +170,14 @@ fn an_answer_to_a_task_that_has_ended_since_the_backup_starts_no_second_one() {
     story.find(2, Finding::Absent(Some(TaskReport { history, ..snapshot("t1", completed()) })));
     assert_eq!((story.standing(2), story.state.turns().len()), ((TurnState::Rejected, None), 2));
 }
+
+#[test]
+fn a_person_can_still_start_a_lost_task_over() {
+    let mut story = Story::asked();
+    restore(&mut story);
+    story.answer(1, "Berlin").unwrap();
+    story.fail(2, FailureKind::Unknown);
+    story.find(2, Finding::TaskGone);
+    story.resolve(2, Resolution::Resend).unwrap();
+    assert!(story.leave(3));
+}
