@@ -88,6 +88,8 @@ pub struct GatewayTurn {
     /// With its digest. None if the turn did not itself come through the gateway.
     pub request: Option<(GatewayRequest, String)>,
     pub may_repeat: bool,
+    /// The other message ids whose requests were given its outcome.
+    pub repeats: Vec<MessageId>,
     /// Whether a sequential caller was given the question that came of it.
     pub is_question_shown: bool,
     /// The question that it was taken to answer, though it named no task.
@@ -121,7 +123,7 @@ impl GatewayTurn {
         match event {
             GatewayEvent::Received { request, digest } => self.request = Some((request, digest)),
             GatewayEvent::MayRepeat => self.may_repeat = true,
-            GatewayEvent::Repeated { .. } => {}
+            GatewayEvent::Repeated { message_id } => self.repeats.push(message_id),
             GatewayEvent::QuestionShown => self.is_question_shown = true,
             GatewayEvent::TakenAsAnswer { question } => self.taken_as_answer_to = Some(question),
             GatewayEvent::StatusAnnotated { at_rest: true, annotation } => self.closing = annotation,

@@ -6,7 +6,9 @@ use projections::{
     TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
-use super::{Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, guard, ids, sequential, summary};
+use super::{
+    Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, gateway, guard, ids, sequential, summary,
+};
 
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
@@ -25,6 +27,7 @@ pub fn conceal(
     let StoredCommand::Send(new) = &mut issued.command else { return None };
     let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
     let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys().get(key)?.turn?));
+    let earlier = earlier.or(gateway::with_same_id(state, new));
     let secret = match (earlier, &new.target) {
         (Some(turn), _) => turn.submission.secret,
         (None, _) if repeats_a_secret(state, &new.parts, &fingerprint) => true,

@@ -36,6 +36,22 @@ pub fn current_turn<'a>(state: &'a ConversationState, agent: &str, task: &Task) 
     state.unsettled().find(|turn| turn.is_in_task(agent, &task.id)).or_else(|| state.last_turn_in(task))
 }
 
+/// The turn whose outcome was given for an earlier request with this message's id.
+pub(super) fn with_same_id<'a>(state: &'a ConversationState, new: &NewMessage) -> Option<&'a Turn> {
+    let (SendTarget::NewTask(agent) | SendTarget::Task(agent, _)) = &new.target else { return None };
+    let id = new.gateway.as_ref()?.message_id.clone();
+    state.turns_in(TurnGroup::FromGateway(agent.clone(), id)).next()
+}
+
+/// Whether a request has the parts that its id came with before. A repeat of the request that began a task may have been
+/// given the outcome of a later turn.
+fn has_same_parts(state: &ConversationState, earlier: &Turn, request: &GatewayRequest, parts: &[Part]) -> bool {
+    let is_same = |turn: &Turn| turn.submission.secret || turn.submission.parts == parts;
+    let was_repeat = earlier.gateway_request().is_none_or(|it| it.message_id != request.message_id);
+    let first = state.task_of(earlier).and_then(|task| state.turn(*task.turns.first()?));
+    is_same(earlier) || (was_repeat && first.is_some_and(is_same))
+}
+
 impl Decider<'_> {
     /// The earlier turn that a request repeats. None if it is to be a new turn.
     pub(super) fn admit_from_gateway(
@@ -44,9 +60,8 @@ impl Decider<'_> {
         request: &GatewayRequest,
     ) -> Result<Option<TurnNumber>, Refusal> {
         let (SendTarget::NewTask(agent) | SendTarget::Task(agent, _)) = &new.target else { return Ok(None) };
-        let same_id = TurnGroup::FromGateway(agent.clone(), request.message_id.clone());
-        if let Some(earlier) = self.state.turns_in(same_id).next() {
-            let is_same = earlier.submission.secret || earlier.submission.parts == new.parts;
+        if let Some(earlier) = with_same_id(self.state, new) {
+            let is_same = has_same_parts(self.state, earlier, request, &new.parts);
             return if is_same { Ok(Some(earlier.number)) } else { Err(Refusal::KeyReused) };
         }
         if let Some(turn) = sequential::repeated_turn(self.state, new, self.now) {

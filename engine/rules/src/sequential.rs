@@ -36,7 +36,7 @@ pub(super) fn is_secret(state: &ConversationState, new: &NewMessage) -> bool {
     is_asked && repeated_turn(state, new, state.updated_at).is_none()
 }
 
-/// The turn that a message repeats under a new id, as when a framework runs a step again after a lost reply.
+/// The turn whose outcome a message gets if it is a repeat under a new id, as when a framework runs a step again.
 pub(super) fn repeated_turn(state: &ConversationState, new: &NewMessage, now: Timestamp) -> Option<TurnNumber> {
     agent_of(new)?;
     let digest = gateway::digest(&new.target, new.gateway.as_ref()?, &state.subjects, &new.parts);
@@ -45,8 +45,12 @@ pub(super) fn repeated_turn(state: &ConversationState, new: &NewMessage, now: Ti
     let was_answer = matches!(earlier.submission.target, TurnTarget::Answer(_));
     let is_repeat = match state.task_of(outcome).and_then(|task| state.open_question(task)) {
         _ if !outcome.is_settled() => true,
-        // The request that began a task does not answer it. An answer may be right twice, if the caller was asked twice.
-        Some(question) => !was_answer || !is_shown(state, question),
+        // The request that began a task does not answer it. It gets the question that the next message would answer.
+        Some(question) if !was_answer => return Some(question.turn),
+        // An answer may be right twice, if the caller was asked twice.
+        Some(question) => !is_shown(state, question),
+        // The message may answer a question in the conversation that carries on from this one.
+        None if state.went_idle() => false,
         // An answer that has finished its task must not begin another.
         None => {
             let has_run = !matches!(outcome.phase, Phase::Settled(Ending::NotSent | Ending::Rejected));

@@ -149,7 +149,7 @@ impl Call {
 }
 
 /// Whether a turn is in a context, or waits to go to it.
-fn is_in(state: &ConversationState, turn: &Turn, context: &str) -> bool {
+pub(super) fn is_in(state: &ConversationState, turn: &Turn, context: &str) -> bool {
     let named = turn.gateway_request().and_then(|request| request.context.as_ref());
     [state.context_of(turn), named].into_iter().flatten().any(|known| known.as_str() == context)
 }

@@ -7,10 +7,15 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use log::LogError;
-use projections::{Lookup, NewMessage, SendTarget, Turn, TurnNumber, gateway::GatewayRequest};
+use projections::{ContextId, Lookup, NewMessage, SendTarget, Turn, TurnNumber, gateway::GatewayRequest};
 use rules::{Refusal, gateway::REPEAT_WINDOW};
 
-use super::{CALLER_LABEL, directory::Holder, naming, service::Call};
+use super::{
+    CALLER_LABEL,
+    directory::{Holder, is_in},
+    naming,
+    service::Call,
+};
 use crate::{
     api::Sending,
     error::{Error, Result},
@@ -41,13 +46,13 @@ impl Call {
             let Some(context) = context.as_ref().filter(|_| !has_task) else {
                 return self.accept_in(&placed, true, draft).await;
             };
-            if let Some(filed) = self.accept_unless_lapsed(&placed, true, &draft).await? {
-                return Ok(filed);
-            }
-            if named.is_none()
-                && let Holder::Caller(latest, _) = self.latest_context_holder(context).await?
-                && let Some(filed) = self.accept_unless_lapsed(&latest, true, &draft).await?
-            {
+            let filed = match named.as_deref().map(projections::typed::conversation_id) {
+                None => self.accept_by_context(&placed, context, &draft).await?,
+                Some(name) if name.as_str() == &*placed => self.accept_unless_lapsed(&placed, true, &draft).await?,
+                // The conversations before a successor come first: they may know the key, or may not have lapsed.
+                Some(_) => None,
+            };
+            if let Some(filed) = filed {
                 return Ok(filed);
             }
         }
@@ -65,6 +70,33 @@ impl Call {
             number += 1;
             id = naming::successor(&first, number);
         }
+    }
+
+    /// For a message that names no conversation. None if its context is only in conversations that have lapsed.
+    async fn accept_by_context(&self, placed: &str, context: &ContextId, draft: &Draft) -> Result<Option<Filed>> {
+        if let Some(earlier) = self.lapsed_with(context, &draft.request).await? {
+            return self.accept_in(&earlier, true, draft.clone()).await.map(Some);
+        }
+        if let Some(filed) = self.accept_unless_lapsed(placed, true, draft).await? {
+            return Ok(Some(filed));
+        }
+        match self.latest_context_holder(context).await? {
+            Holder::Caller(latest, _) => self.accept_unless_lapsed(&latest, true, draft).await,
+            Holder::Other | Holder::Nobody => Ok(None),
+        }
+    }
+
+    /// The lapsed conversation that has had this message, which its successor would run again.
+    async fn lapsed_with(&self, context: &ContextId, request: &GatewayRequest) -> Result<Option<String>> {
+        if self.engine().retention.erase_after.is_none() {
+            return Ok(None);
+        }
+        let sought = request.message_id.clone();
+        let found = self.engine().log.read(move |reader| reader.find(&sought)).await?.conversations;
+        let is_same = |turn: &Turn| turn.gateway_request().is_some_and(|it| it.message_id == request.message_id);
+        let mut lapsed = found.iter().filter(|state| state.went_idle() && self.owns(state));
+        let earlier = lapsed.find(|state| self.turns(state).any(|turn| is_same(turn) && is_in(state, turn, context)));
+        Ok(earlier.map(|state| state.id.clone()))
     }
 
     /// A conversation that a person ended or erased has not lapsed, and goes on refusing messages.

@@ -34,7 +34,7 @@ pub enum TurnGroup {
     RestoredTo(AgentName),
     /// The restored ones of this task. With None, those that were in doubt and whose task is unknown.
     RestoredIn(Option<TaskId>),
-    /// The one that a caller of the gateway sent to this agent under this message id.
+    /// The one whose outcome a caller of the gateway gets for this message id to this agent.
     FromGateway(AgentName, MessageId),
     /// Those of the gateway whose requests have this digest.
     Requesting(String),
@@ -80,6 +80,8 @@ impl Turn {
             groups.push(TurnGroup::FromGateway(agent(), request.message_id.clone()));
             groups.push(TurnGroup::Requesting(digest.clone()));
         }
+        let repeats = self.gateway.iter().flat_map(|gateway| &gateway.repeats);
+        groups.extend(repeats.map(|id| TurnGroup::FromGateway(agent(), id.clone())));
         groups.sort_unstable();
         groups.dedup();
         groups

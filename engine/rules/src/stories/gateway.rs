@@ -144,6 +144,54 @@ fn a_sequential_step_that_runs_again_is_no_answer_and_no_new_task() {
 }
 
 #[test]
+fn a_sequential_caller_that_starts_again_is_given_the_question_that_it_would_answer() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay").unwrap();
+    story.show(1, "t1", asking("q1", "Sure?"));
+    story.call_in_sequence("m2", "Yes").unwrap();
+    story.show(2, "t1", asking("q2", "With insurance?"));
+    assert_eq!(story.call_in_sequence("m3", "Pay"), turn(2));
+    assert_eq!(story.call_in_sequence("m3", "Pay"), turn(2));
+    assert_eq!(refusal(story.call_in_sequence("m2", "Pay")), "key_reused");
+}
+
+#[test]
+fn the_id_of_a_request_that_was_taken_for_a_repeat_stays_known() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay").unwrap();
+    assert_eq!(story.call_in_sequence("m2", "Pay"), turn(1));
+    story.deliver(1, "t1", completed());
+    assert_eq!(story.call_in_sequence("m2", "Pay"), turn(1));
+    assert_eq!(refusal(story.call_in_sequence("m2", "Pay Bob")), "key_reused");
+}
+
+#[test]
+fn a_repeat_of_the_answer_that_led_to_a_request_for_authorization_gets_its_outcome() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay").unwrap();
+    story.show(1, "t1", asking("q1", "Sure?"));
+    story.call_in_sequence("m2", "Yes").unwrap();
+    story.show(2, "t1", status(TaskState::AuthRequired, Some(("q2", "Your code?"))));
+    assert_eq!(story.call_in_sequence("m2", "Yes"), turn(2));
+    assert_eq!(story.call("m2", "Yes", None, Some("t1")), turn(2));
+}
+
+#[test]
+fn a_conversation_that_went_idle_takes_no_new_answer_for_a_repeat() {
+    let mut story = Story::new();
+    for state in [&mut story.state, &mut story.rebuilt] {
+        state.apply(&Event::IdleLimitSet { limit: secs(60) }, story.now).unwrap();
+    }
+    story.call_in_sequence("m1", "Pay").unwrap();
+    story.show(1, "t1", asking("q1", "Sure?"));
+    story.call_in_sequence("m2", "Yes").unwrap();
+    story.deliver(2, "t1", completed());
+    story.wait(60);
+    story.observe(Input::Tick);
+    assert!(matches!(story.call_in_sequence("m3", "Yes"), Err(Refusal::Ended { .. })));
+}
+
+#[test]
 fn a_sequential_answer_to_a_request_for_authorization_is_not_recorded() {
     let mut story = Story::new();
     story.call_in_sequence("m1", "Pay").unwrap();

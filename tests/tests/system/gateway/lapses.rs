@@ -60,3 +60,34 @@ async fn a_message_goes_on_after_an_idle_end_but_not_after_a_persons() {
     successor.end(End::Abandoned).must().await;
     assert_eq!(ana.error("SendMessage", message("m4", "To Oslo", json!({}))).await, -32004);
 }
+
+#[tokio::test]
+async fn a_repeat_runs_nothing_when_its_context_has_gone_on_in_a_successor() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let builder = sandbox.builder().agent(AGENT, agent.url()).erase_after(Duration::from_millis(1));
+    let served = Served::with(builder, |gateway| gateway).await;
+    let named = served.caller("ana").with("A2A-Ledger-Conversation: trip");
+    for (caller, context) in [(named, "ours"), (served.caller("ana"), "mine")] {
+        let fields = json!({"contextId": context});
+        let asked = caller.send("m1", "To Lisbon", fields.clone()).await;
+        let first = served.shown(&asked)["conversation"].as_str().unwrap().to_owned();
+        served.ledger.get(first.as_str()).must().await.hold(true).must().await;
+        caller.send("m2", "Berlin", in_task(&asked)).await;
+        sandbox.until(&first, |state| !state.is_open()).await;
+        caller.send("m3", "To Rome", fields.clone()).await;
+        assert_eq!(caller.send("m1", "To Lisbon", fields).await["id"], asked["id"]);
+    }
+    assert_eq!(agent.journal().ran.len(), 6);
+}
+
+#[tokio::test]
+async fn a_conversation_whose_id_only_looks_like_a_successors_takes_no_message() {
+    let sandbox = Sandbox::new();
+    let agent = asker().await;
+    let served = Served::start(&sandbox, agent.url()).await;
+    let named = |name: &str| served.caller("ana").with(&format!("A2A-Ledger-Conversation: {name}"));
+    let other = named("trip~7").send("m1", "To Lisbon", json!({})).await;
+    let asked = named("trip").send("m2", "To Rome", json!({"contextId": other["contextId"]})).await;
+    assert_eq!(served.shown(&asked)["conversation"], "trip");
+}
