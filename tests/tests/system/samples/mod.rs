@@ -107,6 +107,11 @@ fn verify(version: &str, reader: &Reader) {
     assert!(verified.unsealed && verified.erased == 1, "{verified:?}");
 }
 
+fn was_restored(reader: &Reader, id: &str) -> bool {
+    let records = reader.records(id).unwrap();
+    records.iter().flat_map(|record| &record.events).any(|event| matches!(event, Event::Restored { .. }))
+}
+
 /// Answers the question that a conversation was left on. The sample's agents are long gone, so today's knows none of
 /// their tasks. The answer has a file, which is stored as a difference where the conversation has had it before.
 async fn carry_on(builder: Builder, id: &str) -> (Ledger, TestAgent) {
@@ -116,7 +121,13 @@ async fn carry_on(builder: Builder, id: &str) -> (Ledger, TestAgent) {
     let Outcome::Question(question) = waiting.send(AGENT, "ask").key("first").must().await else {
         panic!("the key should give the question that was stored");
     };
-    waiting.answer(&question, "Berlin").part(scan()).must().await.is(TurnState::Completed);
+    let mut outcome = waiting.answer(&question, "Berlin").part(scan()).must().await;
+    // After a restore, the engine does not repeat an answer in a new task by itself.
+    if was_restored(&ledger.reader(), id) {
+        assert_eq!(outcome.turn().state, TurnState::Rejected);
+        outcome = waiting.send(AGENT, "Berlin").part(scan()).must().await;
+    }
+    outcome.is(TurnState::Completed);
     waiting.end(End::Done).must().await;
     (ledger, agent)
 }
@@ -193,8 +204,7 @@ async fn the_backup_of_format_2_on_is_restored_under_its_master_key_and_carries_
         let (ledger, _agent) = carry_on(sandbox.builder().keyring(master_key()), "backed-up").await;
         soon(ledger.shutdown()).await;
         assert!(reader().verify().unwrap().unsealed);
-        let records = reader().records("backed-up").unwrap();
-        assert!(records.iter().flat_map(|record| &record.events).any(|event| matches!(event, Event::Restored { .. })));
+        assert!(was_restored(&reader(), "backed-up"));
     }
 }
 
