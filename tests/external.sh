@@ -138,6 +138,8 @@ lint() {
     done
     check_types auditor ../../docs/verify.py
     check_types package ../../cli/python
+    check_types lint ../simulator/mutants/run.py
+    python3 tests/simulator/mutants/run.py --check
     find_go
     if gofmt -d tests/tlog | grep .; then exit 1; fi
     go vet ./tests/tlog

@@ -1,7 +1,7 @@
 //! Runs the real driver, rules, A2A client and redb log in virtual time, on a disk, network and clock that fail, and
 //! judges each promise by what the agents and the callers saw. A seed reproduces its run exactly.
 //!
-//! `docs/guarantees.md` says what is simulated and what is assumed.
+//! `TESTING.md` says what is simulated, and `docs/guarantees.md` what is assumed.
 
 mod agent;
 mod checks;
