@@ -124,8 +124,14 @@ fn choose_context(state: &ConversationState, turn: &Turn, after: Option<&Task>, 
     let policy = state.policy(&turn.agent);
     let contexts = state.threads().get(&turn.agent).map_or(&[][..], |thread| &thread.contexts);
     let Some(last) = contexts.len().checked_sub(1) else { return ContextChoice::Fresh(ContextReason::First) };
+    // Callers of the gateway open contexts side by side, so a later one does not replace an earlier.
+    let is_callers = |index| {
+        let opener = state.turns_in(TurnGroup::InContext(turn.agent.clone(), index)).next();
+        opener.is_some_and(|opener| opener.gateway_request().is_some())
+    };
     let index = match (policy.context_scope, after) {
         (ContextScope::Goal, Some(task)) => task.context,
+        (_, Some(task)) if task.context != last && (is_callers(task.context) || is_callers(last)) => task.context,
         (ContextScope::Goal, None) if turn.submission.target == TurnTarget::Independent => {
             return ContextChoice::Fresh(ContextReason::NewGoal);
         }

@@ -43,6 +43,18 @@ fn each_message_goes_to_the_context_that_its_caller_chose_and_waits_for_no_other
 }
 
 #[test]
+fn a_follow_up_stays_in_the_context_of_its_task_when_a_caller_has_opened_another() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "To Lisbon", "t1", completed());
+    story.call("m1", "Pay", Some("mine"), None).unwrap();
+    assert!(story.leave(2));
+    story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "And back")).unwrap();
+    assert!(story.leave(3));
+    assert_eq!(story.envelope(3).context, 0);
+    assert_eq!(story.envelope(3).references, ["t1"]);
+}
+
+#[test]
 fn a_message_id_stands_for_one_turn() {
     let mut story = Story::new();
     assert_eq!(story.call("m1", "Pay", None, None), turn(1));
