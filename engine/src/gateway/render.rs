@@ -1,8 +1,8 @@
 //! Shows a turn as the task or the message that its agent would show. Everything here is pure.
 
 use projections::{
-    Artifact, ContextId, ConversationState, Ending, Lookup, Part, Phase, QuestionId, Reason, Task, TaskId, TaskState,
-    Turn,
+    Artifact, ContextId, ConversationState, Ending, Lookup, Origin, Part, Phase, QuestionId, Reason, Task, TaskId,
+    TaskState, Turn, TurnTarget,
     gateway::{Annotation, WorkingStatus},
     hosted::Role,
 };
@@ -66,10 +66,22 @@ impl<'a> Shown<'a> {
         }
     }
 
+    /// The turn whose outcome this is. If an automatic answer was not sent or was refused, that is the turn which brought
+    /// the question: the caller's own message did run, and must not look as if it could be sent again.
+    pub fn outcome(&self) -> &'a Turn {
+        let Turn { submission, phase, error, .. } = self.turn;
+        let is_in_vain = matches!(phase, Phase::Settled(Ending::NotSent | Ending::Rejected)) && error.is_some();
+        let asker = match submission.target {
+            TurnTarget::Answer(id) if is_in_vain && submission.origin != Origin::Caller => self.state.question(id),
+            _ => None,
+        };
+        asker.and_then(|question| self.state.turn(question.turn)).unwrap_or(self.turn)
+    }
+
     pub fn artifacts(&self) -> &'a [Artifact] {
         match self.agents_task() {
             Some(task) if self.is_current || !self.turn.is_settled() => &task.artifacts,
-            _ => &self.turn.received.artifacts,
+            _ => &self.outcome().received.artifacts,
         }
     }
 
@@ -96,7 +108,7 @@ impl<'a> Shown<'a> {
     }
 
     pub fn status(&self) -> WireStatus {
-        let turn = self.turn;
+        let turn = self.outcome();
         let time = self.agents_task().map_or(turn.accepted_at, |task| task.changed_at);
         let status = |state, message| WireStatus { state, message, time: Some(time) };
         let notice = |state, reason: &str, text: &str| status(state, Some(self.notice(reason, text)));
@@ -129,12 +141,12 @@ impl<'a> Shown<'a> {
     /// The question that its [status](Self::status) asks, if that is still open.
     pub fn question(&self) -> Option<QuestionId> {
         let open = self.state.open_question(self.agents_task()?)?;
-        (self.turn.is_settled() && self.turn.question == Some(open.id)).then_some(open.id)
+        (self.turn.is_settled() && self.outcome().question == Some(open.id)).then_some(open.id)
     }
 
     /// The metadata of the event that brought the turn's outcome.
     pub fn closing_metadata(&self) -> Map<String, Value> {
-        let gateway = self.turn.gateway.as_ref().filter(|_| self.turn.is_settled());
+        let gateway = self.outcome().gateway.as_ref().filter(|_| self.turn.is_settled());
         gateway.map(|it| it.closing.metadata.clone()).unwrap_or_default()
     }
 
@@ -155,8 +167,8 @@ impl<'a> Shown<'a> {
 
     /// The question or the closing message. An answer with something missing says so, since it is no plain success.
     fn closing_message(&self) -> Option<WireMessage> {
-        let said = self.said_last(self.turn);
-        let Some(gap) = &self.turn.received.gap else { return said };
+        let said = self.said_last(self.outcome());
+        let Some(gap) = &self.outcome().received.gap else { return said };
         let mut notice = self.notice("incomplete", &format!("The ledger could not keep all of this answer: {gap}."));
         notice.parts.splice(..0, said.into_iter().flat_map(|said| said.parts));
         Some(notice)

@@ -156,7 +156,7 @@ fn answer(
     if !is_ready && !is_at_rest(live, &shown)? {
         return Ok(None);
     }
-    Ok(Some(match errors::of_turn(shown.turn) {
+    Ok(Some(match errors::of_turn(shown.outcome()) {
         Some(error) => Err(error),
         None if mode == ReplyMode::Streaming => {
             let (event, feed) = Feed::for_sender(&shown, history);
