@@ -37,6 +37,8 @@ struct Streamed {
     artifacts: Vec<(u32, usize)>,
     /// The indexes of the artifacts whose last chunk it has yet to be sent.
     growing: BTreeSet<usize>,
+    /// The id of every artifact that it has been told of.
+    told: BTreeSet<String>,
 }
 
 impl TaskFeed {
@@ -71,6 +73,8 @@ impl TaskFeed {
                     seen = Some(Streamed::of(task));
                     (vec![convert::reply((context.clone(), task.clone()), history)], !subscriber)
                 }
+                // No event takes an artifact back, so the stream ends with no outcome, as if the crash had cut it.
+                Some(seen) if !task.is_working() && seen.knows_undone_artifact(task) => return Some(Ok(())),
                 Some(seen) => {
                     let moved = seen.statuses != task.progress.statuses;
                     (seen.catch_up(context, task), moved)
@@ -99,7 +103,14 @@ impl Streamed {
     fn of(task: &HostedTask) -> Self {
         let artifacts = task.progress.editions.iter().zip(&task.artifacts);
         let artifacts = artifacts.map(|(edition, artifact)| (*edition, artifact.parts.len())).collect();
-        Self { statuses: task.progress.statuses, artifacts, growing: BTreeSet::new() }
+        let told = task.artifacts.iter().map(|artifact| artifact.id.clone()).collect();
+        Self { statuses: task.progress.statuses, artifacts, growing: BTreeSet::new(), told }
+    }
+
+    /// Whether it has an artifact of a run that was cut short, which the next run did not make again.
+    fn knows_undone_artifact(&self, task: &HostedTask) -> bool {
+        let kept = BTreeSet::from_iter(task.artifacts.iter().map(|artifact| &artifact.id));
+        self.told.iter().any(|id| !kept.contains(id))
     }
 
     /// What has changed since the stream was last told, which it is then taken to know.
@@ -128,7 +139,9 @@ impl Streamed {
             news.push(WireEvent::Artifact { task: task.id.clone(), context: context.clone(), chunk });
         }
         news.extend((self.statuses != task.progress.statuses).then(|| convert::status_event(context, task)));
-        *self = Self { growing, ..Self::of(task) };
+        let mut now = Self::of(task);
+        now.told.append(&mut self.told);
+        *self = Self { growing, ..now };
         news
     }
 }
