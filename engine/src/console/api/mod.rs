@@ -10,7 +10,7 @@ mod openapi;
 mod progress;
 pub(super) mod reads;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::{
     Extension, Json, Router,
@@ -40,6 +40,12 @@ impl Api {
 }
 
 pub(super) fn routes() -> Router<Arc<Console>> {
+    // Deriving the schemas takes milliseconds, and they are the same for every console.
+    static ROUTES: LazyLock<Router<Arc<Console>>> = LazyLock::new(build_routes);
+    ROUTES.clone()
+}
+
+fn build_routes() -> Router<Arc<Console>> {
     let api = Api::default()
         .on_conversation::<OpenConversation>()
         .on_conversation::<RecordFact>()
