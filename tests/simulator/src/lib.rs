@@ -10,6 +10,7 @@ mod credentials;
 mod dice;
 mod disk;
 pub mod fuzz;
+mod gateway;
 mod hosted;
 mod network;
 mod outage;
@@ -18,6 +19,7 @@ mod process;
 mod push;
 mod replicas;
 mod restore;
+mod router;
 mod scenario;
 mod settle;
 mod tally;
@@ -66,6 +68,7 @@ pub enum Promise {
     PushOnlyPrompts,
     Hosting,
     ApprovedFirst,
+    Gateway,
 }
 
 impl fmt::Display for Breach {

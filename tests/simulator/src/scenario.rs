@@ -7,6 +7,7 @@ use crate::{
     Promise, RunReport,
     agent::FakeAgent,
     dice::Dice,
+    gateway,
     hosted::{self, Hosting},
     network::NetworkFault,
     oversight::Oversight,
@@ -27,6 +28,7 @@ pub fn run(seed: u64, verbose: bool) -> RunReport {
 }
 
 /// Of every five seeds, one has replicas and one a hosted agent. Half of those with replicas have that too.
+/// Two of every nine have a gateway, whatever else they have.
 pub fn play(seed: u64, verbose: bool) -> Sim {
     play_flawed(seed, verbose, None)
 }
@@ -56,6 +58,15 @@ pub fn play_flawed(seed: u64, verbose: bool, flaw: Option<Flaw>) -> Sim {
     if matches!(seed % 10, 4 | 8 | 9) {
         let hosting = Hosting::random(&mut sim.world().env.dice);
         sim.world().hosting = hosting;
+    }
+    if seed % 5 == 3 {
+        // Replicas meet only within a conversation, so there is one, with many users.
+        let World { parties, env, .. } = &mut *sim.world();
+        parties.truncate(1);
+        parties[0].add_users(3, &mut env.dice);
+    }
+    if seed % 9 < 2 {
+        sim.world().add_callers();
     }
     match seed % 5 {
         3 => replicas::play(&sim, Setup { on_demand: false, answerer, retention: retention(&sim) }),
@@ -108,6 +119,7 @@ fn play_alone(sim: &Sim, answerer: bool) {
 fn start_callers(sim: &Sim, ledger: &Ledger) -> JoinSet<()> {
     let mut tasks = users::start(sim, ledger);
     hosted::start(sim, ledger, &mut tasks);
+    gateway::start(sim, ledger, &mut tasks);
     tasks
 }
 

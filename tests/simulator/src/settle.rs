@@ -1,13 +1,14 @@
 //! Once the faults have stopped, turns must finish by themselves, conversations must end at their deadline, and the
 //! inbox must empty when a person drops what is left.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use a2a_ledger::{ConversationState, Ledger, Resolve};
 use projections::Lookup;
 
 use crate::{
-    Promise, checks,
+    Promise,
+    checks::{self, Reading},
     process::Setup,
     world::{Sim, World, sleep},
 };
@@ -30,14 +31,15 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
         }
     };
     nudge().await;
-    let states = until(sim, ledger, Promise::NothingDropped, checks::unfinished).await?;
-    checks::at_rest(sim, &states);
+    let mut log = Reading::default();
+    until(sim, ledger, &mut log, Promise::NothingDropped, checks::unfinished).await?;
+    checks::at_rest(sim, &log.states);
 
     sim.world().pass_every_deadline();
     nudge().await;
-    let states = until(sim, ledger, Promise::EveryConversationEnds, checks::unended).await?;
+    until(sim, ledger, &mut log, Promise::EveryConversationEnds, checks::unended).await?;
 
-    for state in states.values() {
+    for state in log.states.values() {
         for escalation in state.escalations() {
             let dropping = async { ledger.get(&state.id).await?.resolve(escalation.turn, Resolve::Drop).await };
             if let Some(Err(error)) = in_time(dropping).await {
@@ -48,12 +50,12 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
     let waiting = |_: &World, state: &ConversationState| {
         (state.is_busy() || state.needs_attention()).then(|| "it still waits after a person dropped all".to_owned())
     };
-    until(sim, ledger, Promise::NothingDropped, waiting).await?;
+    until(sim, ledger, &mut log, Promise::NothingDropped, waiting).await?;
 
     sim.world().pass_every_deadline();
     nudge().await;
-    let states = until(sim, ledger, Promise::ChangesShow, |_, state| checks::keeping::unerased(state)).await?;
-    checks::at_the_end(sim, ledger, &states).await;
+    until(sim, ledger, &mut log, Promise::ChangesShow, |_, state| checks::keeping::unerased(state)).await?;
+    checks::at_the_end(sim, ledger, &log.states).await;
     Some(())
 }
 
@@ -61,16 +63,17 @@ pub async fn settle(sim: &Sim, ledger: &Ledger, setup: Setup) -> Option<()> {
 async fn until(
     sim: &Sim,
     ledger: &Ledger,
+    log: &mut Reading,
     promise: Promise,
     complaint: impl Fn(&World, &ConversationState) -> Option<String>,
-) -> Option<BTreeMap<String, ConversationState>> {
+) -> Option<()> {
     let mut pause = 1100;
     loop {
         sleep(pause).await;
-        let states = checks::read_all(sim, &ledger.reader())?;
+        log.catch_up(sim, &ledger.reader())?;
         let world = &mut *sim.world();
-        let Some((id, what)) = states.iter().find_map(|(id, state)| Some((id, complaint(world, state)?))) else {
-            return Some(states);
+        let Some((id, what)) = log.states.iter().find_map(|(id, state)| Some((id, complaint(world, state)?))) else {
+            return Some(());
         };
         pause *= 2;
         if Duration::from_millis(pause) > PATIENCE {

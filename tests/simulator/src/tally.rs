@@ -7,7 +7,7 @@ use a2a_ledger::{
     record::{ContextReason, Ending, Event, HostEvent, Record, ReviewEvent},
     view::Origin,
 };
-use projections::{Finding, Input, StoredCommand, WithInputs};
+use projections::{Finding, Input, StoredCommand, WithInputs, gateway::GatewayEvent};
 
 use crate::{agent::FakeAgent, network::NetworkFault};
 
@@ -35,6 +35,8 @@ const EXPECTED: &[&str] = &[
     "approval: the policy denies",
     "approval: the policy fails",
     "approval: the wait runs out",
+    "clients: a request comes late",
+    "clients: one hangs up",
     "clock: set back",
     "clock: set forward",
     "copy: a snapshot in another boot",
@@ -77,11 +79,25 @@ const EXPECTED: &[&str] = &[
     "engine: retried",
     "engine: sent what a kill had kept from leaving",
     "engine: silent agent escalated",
-    "hosted: a client hangs up",
+    "gateway: a message is refused",
+    "gateway: a message that names another caller's ids is refused",
+    "gateway: a message with no ids answers",
+    "gateway: a repeat gets the first outcome",
+    "gateway: a request with no answer is repeated",
+    "gateway: a task is canceled",
+    "gateway: an id with other words is refused",
+    "gateway: another caller's task is not found",
+    "gateway: is given a secret",
+    "gateway: lists a task",
+    "gateway: shows a doubt",
+    "gateway: shows a part of a result",
+    "gateway: shows a question",
+    "gateway: shows a wait for approval",
+    "gateway: shows an outcome",
+    "gateway: shows an outcome on a replica",
     "hosted: a crash fails a turn",
     "hosted: a message is refused",
     "hosted: a message's id is used again",
-    "hosted: a request comes late",
     "hosted: a request is repeated",
     "hosted: a task is canceled",
     "hosted: a turn runs again",
@@ -193,6 +209,10 @@ fn path(cause: &Input, event: &Event) -> Option<&'static str> {
             ReviewEvent::ApprovalExpired => "approval: the wait runs out",
             _ => return None,
         },
+        (_, Event::Gateway { event: GatewayEvent::Received { .. }, .. }) => "total: turns through the gateway",
+        (_, Event::Gateway { event: GatewayEvent::TakenAsAnswer { .. }, .. }) => {
+            "gateway: a message with no ids answers"
+        }
         (_, Event::MessageRefused { .. }) => "engine: guard refused",
         _ => return None,
     })

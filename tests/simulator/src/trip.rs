@@ -75,6 +75,7 @@ pub fn stage(seed: u64, sdk: Sdk, streams: bool) -> Sim {
             keyed: true,
             asked_at: 0,
             turns: Vec::new(),
+            caller: None,
         });
     }
     let mut world = World::new(Env::new(seed, false), agents.collect(), vec![party]);

@@ -19,6 +19,7 @@ use crate::{
     agent::{FakeAgent, access::Demand, notify::Notification},
     dice::Dice,
     disk::SimulatedDisk,
+    gateway::Caller,
     hosted::Hosting,
     network::{NetworkFault, Sent},
     oversight::Oversight,
@@ -41,6 +42,8 @@ pub struct World {
     pub agents: Vec<FakeAgent>,
     pub parties: Vec<Party>,
     pub hosting: Hosting,
+    /// With none, there is no gateway.
+    pub callers: Vec<Caller>,
     pub oversight: Oversight,
     /// Every message whose bytes left the process, in order.
     pub sent: Vec<Sent>,
@@ -224,6 +227,7 @@ impl World {
             agents,
             parties,
             hosting: Hosting::default(),
+            callers: Vec::new(),
             oversight: Oversight::default(),
             sent: Vec::new(),
             published: Vec::new(),

@@ -102,6 +102,8 @@ pub struct FakeTask {
     pub visible: bool,
     pub forgotten: bool,
     pub cancels: usize,
+    /// Whether it has asked for an authorization that it may get in another way.
+    pub may_go_on_alone: bool,
     /// What a replica that lags still shows.
     earlier: Option<Value>,
     /// How many times its state has been set.

@@ -99,6 +99,7 @@ impl FakeAgent {
             visible: false,
             forgotten: false,
             cancels: 0,
+            may_go_on_alone: false,
             earlier: None,
             statuses: 0,
             newest_notified: 0,
@@ -207,6 +208,7 @@ impl FakeAgent {
             Finish::Ask(question) => self.set_status(task, TaskState::InputRequired, Some(question), env),
             Finish::Authorize(granted_after) => {
                 self.set_status(task, TaskState::AuthRequired, Some("Please sign in".to_owned()), env);
+                self.tasks[task].may_go_on_alone |= granted_after.is_some();
                 let asked = self.tasks[task].status.clone();
                 let go_on = move |agent: &mut Self, env: &mut Env| {
                     if agent.tasks[task].status == asked && agent.tasks[task].running == 0 {

@@ -10,14 +10,16 @@ use serde_json::Value;
 use super::{Checked, States, ensure};
 use crate::{network::Sent, world::World};
 
-/// The actor of every command that names none, and so the sender of every turn.
+/// The actor of every command that names none, and so the sender of every turn but those of the gateway.
 const SENDER: &str = "service";
 
 pub fn check(world: &World, _: &States) -> Checked {
     let oversight = &world.oversight;
     for sent in &world.sent {
         let id = &sent.message.id;
-        let asked = world.author(&sent.message).is_some_and(|(_, said)| oversight.is_asked_for(&said.word));
+        let said = world.author(&sent.message).map(|(_, said)| said);
+        let asked = said.is_some_and(|said| oversight.is_asked_for(&said.word));
+        let sender = said.and_then(|said| said.caller).unwrap_or(SENDER);
         let mut approvers = oversight.approvers_of(world.agents[sent.agent].name).or(asked.then_some(0));
         if oversight.has_policy {
             let verdict = oversight.verdicts.iter().find(|(draft, _)| is_as_drafted(world, sent, draft));
@@ -32,7 +34,7 @@ pub fn check(world: &World, _: &States) -> Checked {
         let given = oversight.approvals.iter().filter(|given| given.message_id == *id && given.at <= sent.at);
         let standing = given.filter(|given| is_as_drafted(world, sent, &given.seen) && !was_denied(&given.seen));
         let mut people = BTreeSet::from_iter(standing.map(|given| given.by.to_lowercase()));
-        people.retain(|person| approvers == 0 || person != SENDER);
+        people.retain(|person| approvers == 0 || person != sender);
         ensure!(people.len() >= approvers.max(1) as usize, "message {id} left as it was approved by only {people:?}");
     }
     Ok(())

@@ -75,7 +75,11 @@ fn goes_where_it_was_meant(world: &World, states: &States, party: &Party, agent:
             ensure!(message.task.as_deref() == Some(id) || follows(id), "neither names nor follows {id}");
         }
     }
+    // A caller of the gateway chooses its contexts, and the thread goes on in the latest.
+    let is_chosen =
+        party.messages.iter().any(|it| it.caller.is_some() && it.agent == agent.name && it.asked_at <= sent.at);
     if may_restart
+        || is_chosen
         || agent.policy.context_scope == ContextScope::Goal
         || matches!(said.to, Addressee::Task { .. } | Addressee::Question { .. })
         || may_have_forked(world, states, party, sent)

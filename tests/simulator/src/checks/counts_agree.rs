@@ -2,14 +2,14 @@
 
 use a2a_ledger::{Filter, InboxFilter, LogError, Reader, stats::Stats, view::Waiting};
 
-use super::{Checked, ensure};
+use super::{Checked, Reading, ensure};
 
 /// The labels that the users give, one to each party in turn.
 pub const DESKS: [&str; 2] = ["north", "south"];
 
-pub fn check(reader: &Reader) -> Checked {
+pub fn check(reader: &Reader, reading: &Reading) -> Checked {
     let failed = |error: LogError| error.to_string();
-    let all = reader.conversations().collect::<Result<Vec<_>, _>>().map_err(failed)?;
+    let all = Vec::from_iter(reading.conversations().cloned());
     for desk in DESKS.map(Some).into_iter().chain([None]) {
         let reader = desk.map_or_else(|| reader.clone(), |desk| reader.confined("desk", desk));
         let mut own = all.clone();

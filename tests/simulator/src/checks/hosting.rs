@@ -8,7 +8,8 @@ use projections::{
 
 use super::{Checked, States, ensure};
 use crate::{
-    hosted::{Errand, HostClient, TaskSeen, WorkerRun},
+    hosted::{Errand, HostClient, WorkerRun},
+    router::TaskSeen,
     world::World,
 };
 

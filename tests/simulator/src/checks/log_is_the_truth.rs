@@ -1,15 +1,15 @@
 //! What the engine holds in memory, what it published and every index follow from the records alone.
 
-use a2a_ledger::{Batch, Ledger, LogError, Reader, replay::Replay};
+use a2a_ledger::{Ledger, LogError, Reader, replay::Replay};
 use log::simulation::{Row, Table, rebuild, storage};
 
-use super::{Checked, States, ensure};
+use super::{Checked, Reading, ensure};
 use crate::world::{Sim, sleep};
 
-pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Checked {
+pub async fn check(sim: &Sim, ledger: &Ledger, mut reading: Reading) -> Checked {
     let reader = ledger.reader();
     let failed = |error: &dyn std::error::Error| error.to_string();
-    for id in states.keys() {
+    for id in reading.states.keys() {
         let held = async { ledger.get(id).await?.state().await }.await.map_err(|error| failed(&error))?;
         // Read afresh, since an idle conversation records a restore only when it is next loaded.
         ensure!(reader.conversation(id) == Ok(Some(held)), "{id} is not in memory what it is in the log");
@@ -17,7 +17,8 @@ pub async fn check(sim: &Sim, ledger: &Ledger, states: &States) -> Checked {
             Replay::of(&reader.records(id).map_err(|error| failed(&error))?).map_err(|error| failed(&error))?;
         ensure!(replay.difference.is_none(), "{id} is decided otherwise when replayed: {:?}", replay.difference);
     }
-    let Batch { records, erased, .. } = reader.after(0, usize::MAX).map_err(|error| failed(&error))?;
+    reading.catch_up(sim, &reader).ok_or("the log is unreadable")?;
+    let Reading { records, erased, .. } = reading;
     // The subscriber catches up, also with what other replicas have committed.
     sleep(1000).await;
     let published: Vec<_> = sim.world().published.iter().map(|record| record.position).collect();

@@ -5,6 +5,7 @@ mod changes_show;
 mod continuity;
 mod conversations_end;
 mod counts_agree;
+mod gateway;
 mod hosting;
 pub mod keeping;
 mod log_is_the_truth;
@@ -12,21 +13,24 @@ mod need_to_know;
 mod never_twice;
 mod nothing_dropped;
 mod push_only_prompts;
+mod reading;
 mod secrets_stay_secret;
 mod written_first;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use a2a_ledger::{Ask, ConversationState, Ledger, LogError, Reader};
+use a2a_ledger::{Ask, ConversationState, Ledger, Reader};
 use log::simulation;
 use projections::{Lookup, Turn};
+use serde::Serialize;
 
 pub use self::{
-    conversations_end::unended, counts_agree::DESKS, nothing_dropped::unfinished, secrets_stay_secret::has_no_secret,
+    conversations_end::unended, counts_agree::DESKS, nothing_dropped::unfinished, reading::Reading,
+    secrets_stay_secret::has_no_secret,
 };
 use crate::{
     Promise,
-    agent::{FakeAgent, SentMessage},
+    agent::{AgentRun, FakeAgent, FakeTask, SentMessage},
     network::Sent,
     users::{Party, UserMessage},
     world::{Sim, World},
@@ -46,25 +50,17 @@ macro_rules! ensure {
 }
 use ensure;
 
-/// Reads every conversation. A log that cannot be read has lost what was written to it.
+/// Reads every conversation.
 pub fn read_all(sim: &Sim, reader: &Reader) -> Option<States> {
-    // A state reads its large parts on demand, which would ask the disk while a checker has the world. Records are whole.
-    let whole = |state: ConversationState| {
-        let records = reader.records(&state.id)?;
-        Ok((state.id, ConversationState::fold(&records).expect("these records have just been folded")))
-    };
-    let states = reader.conversations().map(|state| whole(state?)).collect::<Result<_, LogError>>();
-    states
-        .inspect_err(|error| sim.world().breach(Promise::WrittenFirst, format!("the log is unreadable: {error}")))
-        .ok()
+    Reading::afresh(sim, reader).map(|reading| reading.states)
 }
 
 /// Judges what a crash has left, before the engine adds to it.
-pub fn after_opening(sim: &Sim, reader: &Reader) {
-    if let Some(states) = read_all(sim, reader) {
-        sim.judge(Promise::WrittenFirst, written_first::check(sim, reader, &states));
-        sim.judge(Promise::ChangesShow, changes_show::erasures_last(sim, reader));
-    }
+pub fn after_opening(sim: &Sim, reader: &Reader) -> Option<Reading> {
+    let reading = Reading::afresh(sim, reader)?;
+    sim.judge(Promise::WrittenFirst, written_first::check(sim, &reading));
+    sim.judge(Promise::ChangesShow, changes_show::erasures_last(sim, reader));
+    Some(reading)
 }
 
 /// Judges what a crash has left as a reader finds it, with no writer to repair anything first.
@@ -72,7 +68,7 @@ pub fn before_opening(sim: &Sim) {
     match simulation::read(Arc::new(sim.clone())) {
         Ok(Some(reader)) => {
             sim.world().env.count("log: read as it was left");
-            let verdict = read_all(sim, &reader).map_or(Ok(()), |states| written_first::check(sim, &reader, &states));
+            let verdict = Reading::afresh(sim, &reader).map_or(Ok(()), |reading| written_first::check(sim, &reading));
             sim.judge(Promise::WrittenFirst, verdict);
         }
         Ok(None) => {}
@@ -93,9 +89,9 @@ pub fn at_rest(sim: &Sim, states: &States) {
 
 pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
     let reader = ledger.reader();
-    after_opening(sim, &reader);
+    let Some(reading) = after_opening(sim, &reader) else { return };
     type Checker = fn(&World, &States) -> Checked;
-    let checkers: [(Promise, Checker); 8] = [
+    let checkers: [(Promise, Checker); 9] = [
         (Promise::ApprovedFirst, approved_first::check),
         (Promise::NeverTwice, never_twice::check),
         (Promise::NothingDropped, nothing_dropped::check),
@@ -104,15 +100,20 @@ pub async fn at_the_end(sim: &Sim, ledger: &Ledger, states: &States) {
         (Promise::EveryConversationEnds, conversations_end::check),
         (Promise::SecretsStaySecret, secrets_stay_secret::check),
         (Promise::PushOnlyPrompts, push_only_prompts::check),
+        (Promise::Gateway, gateway::check),
     ];
     for (promise, check) in checkers {
         let verdict = check(&sim.world(), states);
         sim.judge(promise, verdict);
     }
     sim.judge(Promise::ChangesShow, keeping::check(sim, &reader));
-    sim.judge(Promise::LogIsTheTruth, counts_agree::check(&reader));
-    sim.judge(Promise::LogIsTheTruth, log_is_the_truth::check(sim, ledger, states).await);
+    sim.judge(Promise::LogIsTheTruth, counts_agree::check(&reader, &reading));
+    sim.judge(Promise::LogIsTheTruth, log_is_the_truth::check(sim, ledger, reading).await);
     sim.judge(Promise::ChangesShow, changes_show::check(sim, &reader));
+}
+
+fn text_of(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("all that the engine shows has a JSON form")
 }
 
 impl Sim {
@@ -130,6 +131,12 @@ impl World {
 
     fn agent_named(&self, name: &str) -> &FakeAgent {
         self.agents.iter().find(|agent| agent.name == name).expect("the agent is configured")
+    }
+
+    /// An answer that a restore has forgotten made its part of a task unheard, and only a read of the task shows that.
+    fn may_have_unheard_part(&self, agent: &FakeAgent, task: &FakeTask) -> bool {
+        let named = |run: &AgentRun| run.message.task.as_ref() == Some(&task.id);
+        agent.fails_reads > 0 && agent.runs.iter().any(|run| named(run) && self.is_orphan(run))
     }
 
     /// The user's message that this is, unless the engine wrote it.

@@ -9,7 +9,7 @@ use a2a_ledger::{
 use projections::{Lookup, Phase, Turn};
 
 use super::{Checked, States, ensure};
-use crate::{agent::AgentRun, world::World};
+use crate::world::World;
 
 /// What the engine has yet to do for a conversation, with no fault in its way and no help from a person.
 pub fn unfinished(world: &World, state: &ConversationState) -> Option<String> {
@@ -62,7 +62,13 @@ fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) ->
     ensure!(ran > 0 || !confirmed, "the agent never ran it");
     let task = view.task_id.as_ref().and_then(|id| agent.task(id));
     match view.state {
-        TurnState::NotSent => ensure!(ran == 0, "the agent ran it"),
+        TurnState::NotSent => {
+            // A person may have it sent after all, once this outcome has been shown.
+            let is_resent = world.parties.iter().flat_map(|party| &party.resends).any(|id| view.message_id == &**id);
+            let stored = state.and_then(|state| state.turn(view.turn));
+            let was_tried_since = stored.is_none_or(|turn| turn.attempts.len() > view.attempts);
+            ensure!(ran == 0 || (is_resent && was_tried_since), "the agent ran it");
+        }
         TurnState::Rejected if view.error.is_some() && !confirmed && view.attempts > 0 && view.artifacts.is_empty() => {
             ensure!(
                 // No query can show a message that ran and left no trace.
@@ -75,9 +81,7 @@ fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) ->
         TurnState::Completed | TurnState::Failed | TurnState::Canceled => {
             let task = task.ok_or("the agent has no such task")?;
             ensure!(task.status.state.to_string() == view.state.to_string(), "its task is {}", task.status.state);
-            // An answer that a restore has forgotten made its part unheard, and only a read of the task shows that.
-            let named = |run: &AgentRun| run.message.task.as_ref() == Some(&task.id);
-            if agent.fails_reads > 0 && agent.runs.iter().any(|run| named(run) && world.is_orphan(run)) {
+            if world.may_have_unheard_part(agent, task) {
                 return Ok(());
             }
             let shown = view.artifacts.iter().map(|artifact| (&artifact.id, artifact.text()));

@@ -2,22 +2,21 @@
 //! agent, and a user's token only with that user's messages.
 
 use a2a_ledger::view::{ConversationView, Told};
-use serde_json::json;
 
-use super::{Checked, States, ensure};
+use super::{Checked, States, ensure, text_of};
 use crate::world::World;
 
 pub fn check(world: &World, states: &States) -> Checked {
     if world.env.secrets.is_empty() {
         return Ok(());
     }
-    let records = world.published.iter().map(|record| (format!("record {}", record.position), json!(record)));
+    let records = world.published.iter().map(|record| (format!("record {}", record.position), text_of(record)));
     let views =
-        states.iter().map(|(id, it)| (format!("a view of {id}"), json!((ConversationView::from(it), Told::of(it)))));
+        states.iter().map(|(id, it)| (format!("a view of {id}"), text_of(&(ConversationView::from(it), Told::of(it)))));
     let outcomes = world.parties.iter().flat_map(|party| &party.outcomes);
-    let outcomes = outcomes.map(|(at, outcome)| (format!("the outcome shown at {at}"), json!(outcome.turn())));
+    let outcomes = outcomes.map(|(at, outcome)| (format!("the outcome shown at {at}"), text_of(outcome.turn())));
     for (place, content) in records.chain(views).chain(outcomes) {
-        has_no_secret(world, &content.to_string()).map_err(|what| format!("{place} {what}"))?;
+        has_no_secret(world, &content).map_err(|what| format!("{place} {what}"))?;
     }
     for sent in &world.sent {
         let agent = &world.agents[sent.agent];

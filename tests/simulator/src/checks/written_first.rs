@@ -1,13 +1,12 @@
 //! Whatever an agent, a caller or a subscriber has seen is in the log, however the process died.
 
-use a2a_ledger::{Reader, record::Record};
+use a2a_ledger::record::Record;
 use projections::Lookup;
 
-use super::{Checked, States, ensure};
+use super::{Checked, Reading, States, ensure, gateway};
 use crate::world::{Sim, World};
 
-pub fn check(sim: &Sim, reader: &Reader, states: &States) -> Checked {
-    let records = reader.after(0, usize::MAX).map_err(|error| error.to_string())?.records;
+pub fn check(sim: &Sim, Reading { records, states, .. }: &Reading) -> Checked {
     let world = sim.world();
     let any_erased = world.parties.iter().any(|party| party.erasing && !states.contains_key(&party.id));
     for seen in &world.published {
@@ -16,7 +15,8 @@ pub fn check(sim: &Sim, reader: &Reader, states: &States) -> Checked {
         ensure!(stored == Ok(seen) || erased(), "a subscriber saw record {}, which the log has lost", seen.position);
     }
     agents_side(&world, states, any_erased)?;
-    callers_side(&world, states)
+    callers_side(&world, states)?;
+    gateway::shown_is_durable(&world, states)
 }
 
 fn agents_side(world: &World, states: &States, any_erased: bool) -> Checked {

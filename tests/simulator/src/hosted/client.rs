@@ -7,14 +7,15 @@ use axum::Router;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::{
-    wire::{HostAnswer, HostCall, TaskSeen},
-    worker::DELEGATE,
-};
+use super::worker::DELEGATE;
 use crate::{
     dice::Dice,
+    router::{RouterCall, TaskSeen},
     world::{Env, Sim, World, sleep},
 };
+
+/// A task, or the code of an error.
+pub type HostAnswer = Result<TaskSeen, i64>;
 
 #[derive(Default)]
 pub struct HostClient {
@@ -130,6 +131,18 @@ fn message(index: usize, text: &str) -> Value {
     json!({ "messageId": HostClient::message_id(index), "role": "ROLE_USER", "parts": [{ "text": text }] })
 }
 
+/// Reads a response, or folds the events of a stream. None if the host failed or was too busy.
+fn read(events: &[Value]) -> Option<HostAnswer> {
+    let mut seen = TaskSeen::nothing();
+    for event in events {
+        if let Some(code) = event["error"]["code"].as_i64() {
+            return [-32001, -32002, -32004, -32602].contains(&code).then_some(Err(code));
+        }
+        seen.take_in(&event["result"]);
+    }
+    (seen.state != TaskState::Unknown).then_some(Ok(seen))
+}
+
 /// One client's dealings with one process.
 pub struct Session {
     pub sim: Sim,
@@ -156,14 +169,16 @@ impl Session {
         let pause = self.sim.world().env.dice.spread(11);
         sleep(pause).await;
         let Some((errand, call)) = self.next_call() else { return false };
-        if let Some(answer) = call.make(stragglers).await {
+        let mut events = Vec::new();
+        let is_answered = call.make(stragglers, |event| events.push(event)).await;
+        if let Some(answer) = read(&events).filter(|_| is_answered) {
             let World { env, hosting, .. } = &mut *self.sim.world();
             hosting.clients[self.client].witness(errand, answer, env);
         }
         true
     }
 
-    fn next_call(&self) -> Option<(Errand, HostCall)> {
+    fn next_call(&self) -> Option<(Errand, RouterCall)> {
         let World { env, hosting, .. } = &mut *self.sim.world();
         let other = &hosting.clients[1 - self.client];
         let foreign = env.dice.pick(other.tasks.keys()).cloned();
@@ -182,7 +197,9 @@ impl Session {
         let (method, params) = client.spell(&errand, &mut env.dice);
         Some((
             errand,
-            HostCall {
+            RouterCall {
+                path: "/".to_owned(),
+                headers: Vec::new(),
                 sim: self.sim.clone(),
                 router: self.router.clone(),
                 token: client.token.clone(),

@@ -1,7 +1,6 @@
 //! An agent that the ledger hosts, and its clients. Both keep notes, which outlive the process.
 
 mod client;
-mod wire;
 mod worker;
 
 use std::{future::pending, time::Duration};
@@ -13,7 +12,6 @@ use tokio::task::JoinSet;
 use self::worker::Concierge;
 pub use self::{
     client::{Errand, HostClient, Session},
-    wire::TaskSeen,
     worker::WorkerRun,
 };
 use crate::{dice::Dice, world::Sim};

@@ -79,9 +79,6 @@ impl<'a> Cluster<'a> {
         let world = &mut *sim.world();
         world.add_database();
         let dice = &mut world.env.dice;
-        // Replicas meet only within a conversation, so there is one, with many users.
-        world.parties.truncate(1);
-        world.parties[0].add_users(3, dice);
         Self {
             sim,
             setup,

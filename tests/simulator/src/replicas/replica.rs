@@ -12,7 +12,7 @@ use tokio::{
 
 use super::Connection;
 use crate::{
-    hosted,
+    gateway, hosted,
     process::Setup,
     users::Desk,
     world::{Fate, Sim, sleep},
@@ -24,6 +24,7 @@ pub struct Replica {
     /// None until it is open.
     ledger: Option<Ledger>,
     host: Option<Router>,
+    gateway: Option<Router>,
     pub connection: Connection,
     /// The time that its runtime's clock shows.
     ran_until: u64,
@@ -42,6 +43,7 @@ impl Replica {
             runtime: runtime.expect("a runtime needs nothing that can fail"),
             ledger: None,
             host: None,
+            gateway: None,
             connection: Connection { fault_rate, ..Connection::default() },
             ran_until: sim.world().env.now,
             stalled_until: 0,
@@ -50,6 +52,7 @@ impl Replica {
         let ledger = replica.run(1, sim.open(setup)).flatten()?;
         let entered = replica.runtime.enter();
         replica.host = hosted::serve(sim, &ledger);
+        replica.gateway = gateway::serve(sim, &ledger);
         drop(entered);
         replica.ledger = Some(ledger);
         Some(replica)
@@ -97,7 +100,7 @@ impl Replica {
 
     pub fn desk(&self) -> Desk {
         let ledger = self.ledger.clone().expect("it has started");
-        Desk { runtime: self.runtime.handle().clone(), ledger, host: self.host.clone() }
+        Desk { runtime: self.runtime.handle().clone(), ledger, host: self.host.clone(), gateway: self.gateway.clone() }
     }
 
     pub fn shut_down(&mut self) {

@@ -5,10 +5,12 @@ use tokio::task::JoinSet;
 
 use crate::{
     Promise,
-    agent::{Behaviour, Finish, Sdk, notify::LIE},
+    agent::{AgentRun, Behaviour, Finish, Sdk, SentMessage, improvise, notify::LIE},
     checks,
+    gateway::{self, Answer, Errand as GatewayErrand},
     hosted::{self, Errand, Hosting},
     process::Setup,
+    router::TaskSeen,
     trip::{self, ID},
     world::{Sim, World, sleep},
 };
@@ -46,6 +48,40 @@ fn judge_hosting(falsify: fn(&mut World)) -> Vec<(Promise, String)> {
     judge(&sim, serve, falsify)
 }
 
+fn judge_gateway(falsify: fn(&mut World)) -> Vec<(Promise, String)> {
+    let sim = trip::stage(0, Sdk::PythonV1, true);
+    {
+        let world = &mut *sim.world();
+        world.agents.iter_mut().for_each(|agent| agent.logic = improvise);
+        world.add_callers();
+        world.callers[0].errands_left = 20;
+    }
+    let serve = async |ledger: &_| {
+        let mut callers = JoinSet::new();
+        gateway::start(&sim, ledger, &mut callers);
+        callers.join_all().await;
+    };
+    judge(&sim, serve, falsify)
+}
+
+/// The first caller's first answer to a message that shows a result.
+fn first_result(world: &mut World) -> &mut Answer {
+    let has_result = |seen: &TaskSeen| seen.is_outcome() && !seen.artifacts.is_empty();
+    let mut sent = world.callers[0].answers.iter_mut().filter(|it| matches!(it.errand, GatewayErrand::Send(_)));
+    sent.find(|answer| answer.shown.as_ref().is_ok_and(has_result)).unwrap()
+}
+
+fn result_shown(world: &mut World) -> &mut TaskSeen {
+    first_result(world).shown.as_mut().unwrap()
+}
+
+/// Has the first caller ask again for its first result, and gives the answer.
+fn repeat(world: &mut World) -> &mut Answer {
+    let again = Answer { asked_at: u64::MAX, ..first_result(world).clone() };
+    world.callers[0].answers.push(again);
+    world.callers[0].answers.last_mut().unwrap()
+}
+
 #[track_caller]
 fn assert_breach(breaches: &[(Promise, String)], promise: Promise, words: &str) {
     assert!(breaches.iter().any(|(broken, what)| *broken == promise && what.contains(words)), "{breaches:?}");
@@ -55,6 +91,7 @@ fn assert_breach(breaches: &[(Promise, String)], promise: Promise, words: &str) 
 fn true_evidence_breaks_no_promise() {
     assert_eq!(judge_trip(|_| {}), []);
     assert_eq!(judge_hosting(|_| {}), []);
+    assert_eq!(judge_gateway(|world| repeat(world).at = u64::MAX), []);
 }
 
 #[test]
@@ -105,5 +142,56 @@ fn each_broken_promise_of_hosting_is_noticed() {
     ];
     for (falsify, words) in cases {
         assert_breach(&judge_hosting(falsify), Promise::Hosting, words);
+    }
+}
+
+#[test]
+fn each_broken_promise_of_the_gateway_is_noticed() {
+    use Promise::{Gateway, NeverTwice, WrittenFirst};
+    type Break = fn(&mut World);
+    let cases: [(Break, Promise, &str); 9] = [
+        (
+            |world| {
+                let (message, context) = (world.sent[0].message.clone(), String::new());
+                let message = SentMessage { id: "again".to_owned(), ..message };
+                world.agents[world.sent[0].agent].runs.push(AgentRun { message, context, task: None });
+            },
+            NeverTwice,
+            "and again as",
+        ),
+        (|world| repeat(world).shown.as_mut().unwrap().artifacts.clear(), Gateway, "the first outcome was"),
+        (|world| result_shown(world).state = TaskState::Canceled, WrittenFirst, "and the log has"),
+        (|world| result_shown(world).artifacts.values_mut().for_each(|it| it.push('!')), Gateway, "the agent made"),
+        (|world| result_shown(world).artifacts.clear(), Gateway, "showed only"),
+        (
+            |world| {
+                let shown = Err((-32004, "Nothing was sent.".to_owned()));
+                let refusal = Answer { asked_at: u64::MAX, shown, ..first_result(world).clone() };
+                world.callers[0].answers = vec![refusal];
+            },
+            Gateway,
+            "the agent ran it",
+        ),
+        (
+            |world| {
+                let listed = Answer { errand: GatewayErrand::List("flights"), ..first_result(world).clone() };
+                world.callers[1].answers.push(listed);
+            },
+            Gateway,
+            "not this caller's",
+        ),
+        (
+            |world| world.callers[0].requests.iter_mut().for_each(|it| it.context = Some("another".to_owned())),
+            Gateway,
+            "was moved",
+        ),
+        (
+            |world| world.sent[0].message.parts[0]["text"] = gateway::TRESPASS.into(),
+            Gateway,
+            "should have been refused",
+        ),
+    ];
+    for (falsify, promise, words) in cases {
+        assert_breach(&judge_gateway(falsify), promise, words);
     }
 }

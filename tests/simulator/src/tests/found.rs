@@ -1,12 +1,21 @@
 //! Faults that the simulator found in the driver. Those in the rules are among the rules' stories.
 
-use a2a_ledger::{ContextIds, Fact, Outcome, Resolve, TaskState, TurnNumber};
+use std::future::{pending, ready};
+
+use a2a_ledger::{
+    ContextIds, Fact, Outcome, Resolve, TaskState, TurnNumber,
+    host::{self, Done, Turn, Worker},
+};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
 
 use crate::{
-    agent::{Behaviour, Finish, Sdk, SentMessage},
+    agent::{Behaviour, Finish, RULED_QUESTIONS, Sdk, SentMessage},
+    gateway,
     network::NetworkFault,
     process::Setup,
     replicas::Replica,
+    router::{RouterCall, TaskSeen},
     trip::stage,
     world::{Env, Fate, World, sleep},
 };
@@ -201,4 +210,100 @@ fn time_does_not_run_backwards_from_one_replica_to_the_next() {
     let records = replicas[1].desk().ledger.reader().records("trip").unwrap();
     let times = Vec::from_iter(records.iter().map(|record| record.time));
     assert!(times.len() == 4 && times.is_sorted(), "{times:?}");
+}
+
+/// A caller who was told that its message was not sent would send it again, and it would run twice.
+#[test]
+fn a_caller_of_the_gateway_gets_the_question_when_an_automatic_answer_is_not_sent() {
+    let question = RULED_QUESTIONS[0].0;
+    for method in ["SendMessage", "SendStreamingMessage"] {
+        let sim = stage(1, Sdk::PythonV1, true);
+        sim.world().add_callers();
+        sim.world().agents[0].logic = |_, _| Behaviour {
+            silence: 0,
+            pace: 1000,
+            chunks: vec!["A draft".to_owned()],
+            finish: Finish::Ask(RULED_QUESTIONS[0].0.to_owned()),
+        };
+        let mut seen = TaskSeen::nothing();
+        sim.live(Setup::default(), async |ledger| {
+            let trip = ledger.conversation("trip").open().await.unwrap();
+            trip.record(Fact::new("home", "Berlin").on_request("flights")).await.unwrap();
+            let token = sim.world().callers[0].token.clone();
+            let message = json!({ "messageId": "m1", "role": "ROLE_USER", "parts": [{ "text": "To Lisbon" }] });
+            let call = RouterCall {
+                sim: sim.clone(),
+                router: gateway::serve(&sim, ledger).unwrap(),
+                path: "/agents/flights/".to_owned(),
+                token,
+                headers: vec![("a2a-ledger-conversation", "trip".to_owned())],
+                method,
+                params: json!({ "message": message }),
+            };
+            let hear = |event: Value| seen.take_in(event.get("result").unwrap_or_else(|| panic!("{event}")));
+            let dropping = async {
+                sleep(500).await;
+                ledger.pause("flights").unwrap();
+                sleep(3000).await;
+                drop(trip.resolve(TurnNumber(2), Resolve::Drop).await.unwrap());
+            };
+            let mut stragglers = JoinSet::new();
+            assert!(tokio::join!(biased; call.make(&mut stragglers, hear), dropping).0);
+        });
+        assert_eq!((seen.state, &*seen.text()), (TaskState::InputRequired, question), "{method}");
+        assert_eq!(Vec::from_iter(seen.artifacts.values()), ["A draft"], "{method}");
+    }
+}
+
+struct Drafter {
+    hangs: bool,
+}
+
+impl Worker for Drafter {
+    const RERUNNABLE: bool = true;
+
+    async fn work(&self, turn: Turn) -> host::Result<Done> {
+        if self.hangs {
+            turn.chunk("draft", "A draft").await?;
+            pending::<()>().await;
+        }
+        Ok(turn.complete())
+    }
+}
+
+/// The first replica dies after a chunk. The second has a stream open when it runs the turn again, and makes no chunk.
+#[test]
+fn a_stream_that_has_an_undone_artifact_ends_with_no_outcome() {
+    let sim = stage(1, Sdk::PythonV1, true);
+    sim.world().add_database();
+    let call = async |router: axum::Router| {
+        let message = json!({ "messageId": "m1", "role": "ROLE_USER", "parts": [{ "text": "To Lisbon" }] });
+        let call = RouterCall {
+            sim: sim.clone(),
+            router,
+            path: "/".to_owned(),
+            token: "any".to_owned(),
+            headers: Vec::new(),
+            method: "SendStreamingMessage",
+            params: json!({ "message": message }),
+        };
+        let mut seen = TaskSeen::nothing();
+        let has_ended = call.make(&mut JoinSet::new(), |event| seen.take_in(&event["result"])).await;
+        (has_ended, seen.state, seen.artifacts.len())
+    };
+    let answers = [(true, 200), (false, 30_000)].map(|(hangs, life)| {
+        let mut replica = Replica::start(&sim, Setup::default(), 0).unwrap();
+        let ledger = replica.desk().ledger;
+        replica.run(life, async {
+            let builder = ledger.host("concierge", Drafter { hangs });
+            let host = builder.bearer(|_| ready(Some("ana".to_owned()))).start().unwrap();
+            let router = host.router();
+            tokio::spawn(async move {
+                let _host = host;
+                pending::<()>().await;
+            });
+            [call(router.clone()).await, call(router).await]
+        })
+    });
+    assert_eq!(answers, [None, Some([(true, TaskState::Working, 1), (true, TaskState::Completed, 0)])]);
 }

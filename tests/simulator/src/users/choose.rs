@@ -140,7 +140,17 @@ impl Chooser<'_> {
             self.env.secrets.insert(word.clone(), Some(agent));
         }
         let keyed = !matches!(to, Addressee::Question { .. }) || dice.percent(50);
-        let said = UserMessage { word, text, agent, to, artifact, keyed, asked_at: self.env.now, turns: Vec::new() };
+        let said = UserMessage {
+            word,
+            text,
+            agent,
+            to,
+            artifact,
+            keyed,
+            asked_at: self.env.now,
+            turns: Vec::new(),
+            caller: None,
+        };
         self.party.messages.push(said);
         Act::Send(self.party.messages.len() - 1)
     }

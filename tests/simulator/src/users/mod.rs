@@ -17,6 +17,7 @@ use crate::{dice::Dice, oversight::GivenApproval, world::Sim};
 /// The users of one conversation.
 #[derive(Default)]
 pub struct Party {
+    /// Empty while the gateway has yet to name its conversation.
     pub id: String,
     pub turns: u32,
     pub lifetime: Duration,
@@ -78,6 +79,8 @@ pub struct UserMessage {
     pub asked_at: u64,
     /// The turns that the ledger said it had made of it.
     pub turns: Vec<TurnNumber>,
+    /// Who gives it to the gateway, if it goes that way.
+    pub caller: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

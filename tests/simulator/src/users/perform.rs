@@ -133,6 +133,10 @@ impl Visit {
             Act::Send(index) => self.send(chat, index).await?,
             Act::Resolve { turn, how, key } => self.witness(self.wait(chat.resolve(turn, how).key(key)).await?),
             Act::Approve { turn, approval, key } => {
+                // A large part is read on demand, which the checker could not do.
+                if !fetch_all(&approval.seen.parts) {
+                    return Ok(());
+                }
                 let approving = chat.approve_draft(turn, &approval.seen.id).by(approval.by).key(key);
                 // An approver takes a while to read, in which the draft may change.
                 sleep(self.note(|_, env| env.dice.spread(10))).await;

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::perform::Visit;
-use crate::{hosted::Session, world::Sim};
+use crate::{gateway, hosted::Session, world::Sim};
 
 /// A replica, as a user reaches it. Its ledger must be called on its own runtime.
 #[derive(Clone)]
@@ -15,12 +15,14 @@ pub struct Desk {
     pub ledger: Ledger,
     /// Its hosted agent, if the run has one.
     pub host: Option<Router>,
+    pub gateway: Option<Router>,
 }
 
 #[derive(Clone, Copy)]
 enum Visitor {
     User { party: usize, user: usize },
     HostClient(usize),
+    GatewayCaller(usize),
 }
 
 pub struct Roaming {
@@ -33,7 +35,8 @@ impl Roaming {
     pub fn all(sim: &Sim) -> Vec<Self> {
         let users = super::everyone(sim).into_iter().map(|(party, user)| Visitor::User { party, user });
         let clients = (0..sim.world().hosting.clients.len()).map(Visitor::HostClient);
-        users.chain(clients).map(|visitor| Self { visitor, visit: None }).collect()
+        let callers = (0..sim.world().callers.len()).map(Visitor::GatewayCaller);
+        users.chain(clients).chain(callers).map(|visitor| Self { visitor, visit: None }).collect()
     }
 
     /// Starts its next command if the last has ended. Returns false once it has no more.
@@ -45,12 +48,16 @@ impl Roaming {
             Some(Some(Ok(true))) | None => {}
         }
         let pick = || sim.world().env.dice.pick(desks).cloned();
-        self.visit = pick().map(|Desk { runtime, ledger, host }| match self.visitor {
+        self.visit = pick().map(|Desk { runtime, ledger, host, gateway }| match self.visitor {
             Visitor::User { party, user } => {
                 runtime.spawn(Visit { sim: sim.clone(), ledger, party, user, elsewhere: pick() }.give_one_command())
             }
             Visitor::HostClient(client) => {
                 runtime.spawn(Session { sim: sim.clone(), router: host.expect("each replica hosts"), client }.visit())
+            }
+            Visitor::GatewayCaller(caller) => {
+                let router = gateway.expect("each replica has a gateway");
+                runtime.spawn(gateway::Session { sim: sim.clone(), router, caller }.visit())
             }
         });
         true
