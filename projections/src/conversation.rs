@@ -59,6 +59,7 @@ pub struct ConversationState {
     pub(crate) clock_stopped_until: Option<Timestamp>,
     pub(crate) idle_limit: Option<Duration>,
     pub(crate) went_idle: bool,
+    pub(crate) passed_over: Vec<TurnNumber>,
     pub(crate) seed: Seed,
     pub(crate) trace: Seed,
     pub(crate) body: StreamBody,

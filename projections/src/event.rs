@@ -30,6 +30,8 @@ pub enum Event {
     AgentsLimited { agents: BTreeSet<AgentName> },
     /// The budgets and the deadline are now these.
     Extended { budget: Budget, deadline: Timestamp },
+    /// The turns that were just added are not for these, which stay held until more are.
+    TurnsPassedOver { turns: Vec<TurnNumber> },
     /// A wait for approval has begun or ended. The conversation's clock stands still until `stopped_until`.
     DeadlineMoved { deadline: Timestamp, stopped_until: Option<Timestamp> },
     /// It is to end once it has had nothing open, and no event, for this long.
@@ -52,12 +54,10 @@ pub enum Event {
     ErasureAsked { actor: String, reason: Option<String> },
     /// It is no longer to be erased.
     ErasureWithdrawn,
-    /// The sensitive values were shown to this person: those of one fact, or with none named, all.
-    Revealed {
-        actor: String,
-        #[serde(default, skip_serializing_if = "is_default")]
-        fact: Option<FactName>,
-    },
+    /// The sensitive values were shown to this person.
+    Revealed { actor: String },
+    /// The values of one sensitive fact were shown to this person.
+    FactRevealed { actor: String, fact: FactName },
     /// The ledger came from a backup, so later ids are derived from a new seed.
     Restored { seed: Seed },
     /// A command's key was taken. The digest tells a repeat from other content.

@@ -34,7 +34,10 @@ impl ConversationState {
     /// Folds in one event that happened at `now`.
     pub fn apply(&mut self, event: &Event, now: Timestamp) -> Result<(), Inconsistent> {
         // A key and a retention period are noted beside any command, a reveal included.
-        if !matches!(event, Event::Revealed { .. } | Event::KeyUsed { .. } | Event::RetentionSet { .. }) {
+        if !matches!(
+            event,
+            Event::Revealed { .. } | Event::FactRevealed { .. } | Event::KeyUsed { .. } | Event::RetentionSet { .. }
+        ) {
             self.updated_at = now;
         }
         let added = weight::added_by(event, self.body.dialogue());
@@ -56,9 +59,13 @@ impl ConversationState {
             Event::Labeled { labels } => self.labels.extend(labels),
             Event::AgentsLimited { agents } => self.allowed_agents = Some(agents),
             Event::Extended { budget, deadline } => {
+                if budget != self.budget {
+                    self.passed_over.clear();
+                }
                 self.budget = budget;
                 self.deadline = deadline;
             }
+            Event::TurnsPassedOver { turns } => self.passed_over = turns,
             Event::DeadlineMoved { deadline, stopped_until } => {
                 self.deadline = deadline;
                 self.clock_stopped_until = stopped_until;
@@ -75,7 +82,7 @@ impl ConversationState {
                 self.erasure = Some(crate::WaitingErasure { by: actor, reason, time: now });
             }
             Event::ErasureWithdrawn => self.erasure = None,
-            Event::Revealed { .. } => {}
+            Event::Revealed { .. } | Event::FactRevealed { .. } => {}
             Event::Restored { seed } => {
                 self.seed = seed;
                 if let StreamBody::Ours(dialogue) = &mut self.body {
@@ -83,7 +90,8 @@ impl ConversationState {
                 }
             }
             Event::KeyUsed { key, digest, turn } => {
-                let held = if turn.is_none() { self.held_by_budget() } else { Vec::new() };
+                let mut held = if turn.is_none() { self.held_by_budget() } else { Vec::new() };
+                held.retain(|turn| !self.is_passed_over(*turn));
                 self.keys.insert(key, KeyUse { digest, turn, held, notes: self.notes.len() });
             }
             Event::PolicySet { agent, policy } => drop(self.policies.insert(agent, policy)),
@@ -265,6 +273,7 @@ impl Dialogue {
             | Event::Labeled { .. }
             | Event::AgentsLimited { .. }
             | Event::Extended { .. }
+            | Event::TurnsPassedOver { .. }
             | Event::DeadlineMoved { .. }
             | Event::IdleLimitSet { .. }
             | Event::WentIdle
@@ -274,6 +283,7 @@ impl Dialogue {
             | Event::ErasureAsked { .. }
             | Event::ErasureWithdrawn
             | Event::Revealed { .. }
+            | Event::FactRevealed { .. }
             | Event::Restored { .. }
             | Event::KeyUsed { .. }
             | Event::PolicySet { .. }

@@ -179,6 +179,11 @@ pub trait Lookup: BorrowMut<ConversationState> {
         self.questions().get(id.index())
     }
 
+    /// Whether the turns that were last added to the budgets were for others, and not for this one.
+    fn is_passed_over(&self, turn: TurnNumber) -> bool {
+        self.borrow().passed_over.contains(&turn)
+    }
+
     /// The turns that wait for more budget.
     fn held_by_budget(&self) -> Vec<TurnNumber> {
         let is_budget = |held: Escalation| matches!(held.reason, Reason::TurnBudget | Reason::TaskTurnBudget);

@@ -76,10 +76,9 @@ await says(azores, 'answered by acme-desk');
 assert.ok(await azores.getByLabel('Your answer').isVisible());
 assert.equal(await azores.getByLabel('Your answer').inputValue(), 'Only a window seat');
 
-// Turns that share a budget go together, and both the card and the confirmation say so.
-await says(sintra, /turn 3.*also lets these go.*Pay Ann/s);
+// Of two turns that share a budget, only the one whose button was pressed goes.
 await button(sintra, 'Add turns').click();
-assert.match(String(asked.at(-1)), /2 messages in sintra: turn 2 to payments, turn 3 to payments/);
+assert.match(String(asked.at(-1)), /1 message in sintra: turn 3 to payments/);
 await says(sintra, 'The agent replied');
 await button(card(other.page, 'sintra'), 'Drop').tap();
 await says(card(other.page, 'sintra'), 'given more turns by on-call');

@@ -55,6 +55,9 @@ impl Decider<'_> {
     fn exceeded_budget(&self, number: TurnNumber, leaving: usize) -> Option<Reason> {
         let state = &*self.state;
         let turn = state.turn(number)?;
+        if state.is_passed_over(number) {
+            return self.escalation(number).filter(|it| *it == Reason::TaskTurnBudget).or(Some(Reason::TurnBudget));
+        }
         if state.turns_used() + leaving >= state.budget.turns as usize {
             return Some(Reason::TurnBudget);
         }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use projections::{
-    Budget, ConversationState, Event, Extras, IssuedCommand, Lookup, NewFact, NewMessage, Resolution, Source,
+    Budget, ConversationState, Event, Extras, IssuedCommand, ItemId, Lookup, NewFact, NewMessage, Resolution, Source,
     StoredCommand, StoredFact, TaskId, TurnNumber,
 };
 use serde_json::{Value, json};
@@ -69,15 +69,15 @@ impl Decider<'_> {
             StoredCommand::Resolve { turn, resolution } => self.resolve(*turn, resolution),
             StoredCommand::Approve { turn, draft } => self.approve(*turn, draft.as_deref(), issued),
             StoredCommand::Deny { turn } => self.deny(*turn, issued),
-            StoredCommand::Extend { turns, time } => self.extend(*turns, *time),
+            StoredCommand::Extend { turns, time } => self.extend(*turns, *time, &issued.seen),
             StoredCommand::Cancel { agent, task } => self.cancel(agent, task),
             StoredCommand::End(status) => self.end(*status),
             StoredCommand::Reveal => {
-                self.emit(Event::Revealed { actor: issued.actor.clone(), fact: None });
+                self.emit(Event::Revealed { actor: issued.actor.clone() });
                 Ok(Ack::Done)
             }
             StoredCommand::RevealFact(name) => {
-                self.emit(Event::Revealed { actor: issued.actor.clone(), fact: Some(name.clone()) });
+                self.emit(Event::FactRevealed { actor: issued.actor.clone(), fact: name.clone() });
                 Ok(Ack::Done)
             }
             StoredCommand::ShowQuestion(question) => self.show_question(*question),
@@ -140,13 +140,18 @@ impl Decider<'_> {
         Ack::Version(self.state.recorded_facts().get(&fact.name).map_or(0, |known| known.version()))
     }
 
-    fn extend(&mut self, turns: u32, time: Duration) -> CommandResult {
+    /// If it names items of the inbox, the turns that it adds let only those go.
+    fn extend(&mut self, turns: u32, time: Duration, seen: &[ItemId]) -> CommandResult {
         self.require_open()?;
-        let held = self.state.held_by_budget();
+        let is_named = |turn: &TurnNumber| seen.is_empty() || seen.iter().any(|item| item.turn() == *turn);
+        let (held, others): (Vec<_>, Vec<_>) = self.state.held_by_budget().into_iter().partition(is_named);
         if turns > 0 || !time.is_zero() {
             let old = self.state.budget;
             let budget = Budget::new(old.turns.saturating_add(turns), old.turns_per_task.saturating_add(turns));
             self.emit(Event::Extended { budget, deadline: self.state.deadline + time });
+        }
+        if turns > 0 && !others.is_empty() {
+            self.emit(Event::TurnsPassedOver { turns: others });
         }
         Ok(Ack::Held(held))
     }

@@ -9,16 +9,8 @@ use super::{Ack, Decider, Refusal, caller};
 
 impl Decider<'_> {
     pub(super) fn require_as_seen(&self, issued: &IssuedCommand) -> Result<(), Refusal> {
-        if let Some(item) = issued.seen.iter().find(|item| !item.is_current(self.state)) {
-            return Err(Refusal::Overtaken { item: *item, by: None, how: CHANGED });
-        }
-        if issued.seen.is_empty() || !matches!(issued.command, StoredCommand::Extend { turns: 1.., .. }) {
-            return Ok(());
-        }
-        // Budgets belong to the conversation, so raising them for one turn could let any other go.
-        let mut turns = self.state.held_by_budget();
-        turns.retain(|turn| issued.seen.iter().all(|item| item.turn() != *turn));
-        if turns.is_empty() { Ok(()) } else { Err(Refusal::OthersHeld { turns }) }
+        let changed = issued.seen.iter().find(|item| !item.is_current(self.state));
+        changed.map_or(Ok(()), |item| Err(Refusal::Overtaken { item: *item, by: None, how: CHANGED }))
     }
 
     /// Marks the turns that a person has set going from the inbox, since no caller may be left to hear that they fail.

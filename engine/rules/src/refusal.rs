@@ -75,9 +75,6 @@ pub enum Refusal {
     #[error("turn {} was {how}{} since it was shown", item.turn(), by_whom(by.as_deref()))]
     #[non_exhaustive]
     Overtaken { item: ItemId, by: Option<String>, how: &'static str },
-    #[error("more turns could also let turn {} go", list(turns))]
-    #[non_exhaustive]
-    OthersHeld { turns: Vec<TurnNumber> },
     #[error("turn {turn} already has this person's approval, and needs another's")]
     #[non_exhaustive]
     SameApprover { turn: TurnNumber },
@@ -180,9 +177,6 @@ impl Refusal {
             Self::NotHeld { .. } => ("not_held", "The inbox lists what waits, and how to settle each."),
             Self::StaleDraft { .. } => ("stale_draft", "Read its new draft in the inbox, and approve that."),
             Self::Overtaken { .. } => ("overtaken", "This command changed nothing. The inbox shows what waits now."),
-            Self::OthersHeld { .. } => {
-                ("others_held", "Add turns for all the held turns together, or first drop those that must not go.")
-            }
             Self::SameApprover { .. } => ("same_approver", OTHER_PERSON),
             Self::OwnTurn { .. } => ("own_turn", OTHER_PERSON),
             Self::AlreadyDropped { .. } => ("already_dropped", "Send the message again as a new turn."),

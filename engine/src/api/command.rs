@@ -50,7 +50,7 @@ macro_rules! signed {
 
         /// Bases the command on an item of the inbox, by its [id](crate::view::Waiting::id). If the item has been
         /// settled or has changed since, the command is refused as [`Overtaken`](crate::Refusal::Overtaken), with the
-        /// name of whoever did that. An extension must name every turn that the budgets hold. A turn that the command
+        /// name of whoever did that. An extension lets only the turns that it names go. A turn that the command
         /// sets going comes back to the inbox if it fails.
         pub fn seen(mut self, item: projections::ItemId) -> Self {
             self.signature.seen.push(item);

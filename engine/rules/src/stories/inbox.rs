@@ -57,12 +57,15 @@ fn a_doubt_that_follows_a_resend_is_another_item_even_in_the_same_millisecond() 
 }
 
 #[test]
-fn turns_are_added_only_by_someone_who_saw_every_turn_that_they_could_let_go() {
+fn turns_that_are_added_for_one_held_turn_let_no_other_go() {
     let mut story = Story::over_budget();
     story.send_new("To Porto").unwrap();
-    let seen = [story.item(2), story.item(3)];
-    assert_eq!(story.having_seen(&seen[1..], EXTEND), Err(Refusal::OthersHeld { turns: vec![2.into()] }));
-    assert_eq!(story.having_seen(&seen, EXTEND), Ok(Ack::Held(vec![2.into(), 3.into()])));
+    let second = story.item(2);
+    assert_eq!(story.having_seen(&[story.item(3)], EXTEND), Ok(Ack::Held(vec![3.into()])));
+    story.command(StoredCommand::Extend { turns: 0, time: secs(60) }).unwrap();
+    assert!(!story.leave(2) && story.leave(3));
+    assert_eq!(story.having_seen(&[second], EXTEND), Ok(Ack::Held(vec![2.into()])));
+    assert!(story.leave(2));
 }
 
 #[test]

@@ -134,10 +134,14 @@ impl Narrator<'_> {
                 self.add(EntryKind::Milestone, Flow::FromCaller, "Erasure asked for")
                     .detail("it is carried out as soon as it may be");
             }
+            Event::TurnsPassedOver { turns } => {
+                self.add(EntryKind::Milestone, Flow::FromCaller, "Still held")
+                    .detail(format!("turn {}", words::list(turns)));
+            }
             Event::ErasureWithdrawn => {
                 self.add(EntryKind::Milestone, Flow::FromCaller, "Erasure withdrawn");
             }
-            Event::Revealed { fact: Some(fact), .. } => {
+            Event::FactRevealed { fact, .. } => {
                 self.add(EntryKind::Milestone, Flow::FromCaller, format!("The value of {fact} revealed"));
             }
             Event::Revealed { .. } => {

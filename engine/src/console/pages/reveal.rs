@@ -63,11 +63,15 @@ struct Reveal {
 
 impl Reveal {
     fn made_by(visit: &Visit, record: &Record) -> Option<Self> {
-        record.events.iter().find_map(|event| match event {
-            Event::Revealed { actor, fact } if *actor == visit.caller.name && visit.caller.may_operate() => {
-                Some(Self { seq: record.seq, time: record.time, fact: fact.clone() })
-            }
+        let (actor, fact) = record.events.iter().find_map(|event| match event {
+            Event::Revealed { actor } => Some((actor, None)),
+            Event::FactRevealed { actor, fact } => Some((actor, Some(fact.clone()))),
             _ => None,
+        })?;
+        (*actor == visit.caller.name && visit.caller.may_operate()).then_some(Self {
+            seq: record.seq,
+            time: record.time,
+            fact,
         })
     }
 

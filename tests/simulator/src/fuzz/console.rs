@@ -101,7 +101,10 @@ pub fn run(input: &[u8]) {
             assert!(!refused || sim.world().sent.len() == sent, "a message left: {response:?}");
 
             // A page is shown under a reveal that an earlier request put on record.
-            revealed |= records.iter().flat_map(|it| &it.events).any(|it| matches!(it, Event::Revealed { .. }));
+            revealed |= records
+                .iter()
+                .flat_map(|it| &it.events)
+                .any(|it| matches!(it, Event::Revealed { .. } | Event::FactRevealed { .. }));
             let quoted = || String::from_utf8_lossy(input).contains(&SENSITIVE[..4]);
             let may_see = revealed && has_in_a_header(&request, OPERATOR);
             assert!(!body.contains(SENSITIVE) || may_see || quoted(), "a sensitive value shows: {response:?}");

@@ -102,7 +102,7 @@ async fn a_sensitive_value_is_shown_only_to_an_operator_who_is_put_on_record() {
     let served = served().await;
     let reveals = || {
         let events = served.ledger.reader().records(CHAT).unwrap().into_iter().flat_map(|record| record.events);
-        events.filter(|event| *event == Event::Revealed { actor: "on-call".to_owned(), fact: None }).count()
+        events.filter(|event| *event == Event::Revealed { actor: "on-call".to_owned() }).count()
     };
     let reads = ["inbox", "who-knows?fact=passport", "conversations/chat", "conversations/chat/told"];
     let reads = reads.into_iter().chain(["conversations/chat/log?wire=true"]).map(|path| format!("/api/v1/{path}"));

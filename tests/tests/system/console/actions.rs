@@ -134,17 +134,15 @@ async fn a_doubt_is_resent_once_however_often_and_by_whomever_it_is_pressed() {
 async fn adding_turns_lets_no_turn_go_that_was_not_named() {
     let agent = payments().await;
     let served = Served::start(agent.url()).await;
-    served.hold(CHAT, &["Pay Ann", "Pay Bob"]).await;
-    served.get(OPERATOR, "").await.says(&["Adding turns also lets these go", "turn 2 to agentPay Ann"]);
-    let [second, third] = items(&served).await;
+    served.hold(CHAT, &["Pay Ann", "Pay Bob", "Pay Cy"]).await;
+    let [second, third, fourth] = items(&served).await;
 
-    let alone = format!("action=extend&turns=1&item={third}");
-    served.press(OPERATOR, format!("review=1&{alone}")).await.says(&["applies to none", "turn 2 could go too"]);
-    served.press(OPERATOR, alone).await.is(409).says(&["could also let turn 2 go"]);
-    assert_eq!(served.sandbox.stored(CHAT).turns()[1].state(), TurnState::Queued);
+    served.press(OPERATOR, format!("action=extend&turns=1&item={third}")).await.says(&["Add turns: 1 done"]);
+    let paid = || Vec::from_iter(agent.journal().ran[1..].iter().map(|it| it.parts[0].as_text().unwrap().to_owned()));
+    assert_eq!(paid(), ["Pay Bob"]);
 
-    served.press(OPERATOR, format!("action=extend&turns=1&item={second}+{third}")).await.says(&["Add turns: 2 done"]);
-    assert_eq!((served.sandbox.stored(CHAT).budget.turns, agent.journal().ran.len()), (3, 3));
+    served.press(OPERATOR, format!("action=extend&turns=1&item={second}+{fourth}")).await.says(&["Add turns: 2 done"]);
+    assert_eq!((served.sandbox.stored(CHAT).budget.turns, paid().len()), (4, 3));
 }
 
 #[tokio::test]

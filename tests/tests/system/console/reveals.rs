@@ -41,7 +41,7 @@ async fn a_reveal_is_recorded_once_shows_what_it_names_and_serves_only_its_opera
     }
     assert_eq!(seen(OPERATOR, "/conversations/1?reveal=2").await, [false; 2]);
     let since = served.ledger.reader().after(head, 9).unwrap().records.into_iter().flat_map(|record| record.events);
-    assert_eq!(Vec::from_iter(since), [Event::Revealed { actor: "on-call".into(), fact: Some("passport".into()) }]);
+    assert_eq!(Vec::from_iter(since), [Event::FactRevealed { actor: "on-call".into(), fact: "passport".into() }]);
 
     let all = served.post("/conversations/1/reveal", "").await.is(303);
     assert_eq!(seen(OPERATOR, all.header("location")).await, [true; 2]);

@@ -54,7 +54,11 @@ async fn audit(sandbox: Sandbox) {
     let mut script = Script::start("audit", &served.url, &[READER, &messages[22]]);
     let reveals = async {
         let events = served.ledger.reader().records("lisbon-2317").unwrap().into_iter().flat_map(|it| it.events);
-        Vec::from_iter(events.filter_map(|it| if let Event::Revealed { fact, .. } = it { Some(fact) } else { None }))
+        Vec::from_iter(events.filter_map(|it| match it {
+            Event::Revealed { .. } => Some(None),
+            Event::FactRevealed { fact, .. } => Some(Some(fact)),
+            _ => None,
+        }))
     };
     // One is for the person's report. Reloading and going back have added none.
     assert_eq!(script.when_asked("count the reveals", reveals).await, [None, Some("passport".into())]);

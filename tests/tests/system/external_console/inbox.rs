@@ -98,7 +98,7 @@ async fn operators_are_told_what_happened_and_nothing_moves_or_is_lost() {
 
     let paid = Vec::from_iter(payments.journal().ran.iter().map(|it| it.parts[0].as_text().unwrap().to_owned()));
     let count = |text| paid.iter().filter(|paid| *paid == text).count();
-    assert_eq!(["Pay the deposit", "Pay Ann 10 EUR", "Pay Bob 20 EUR", "Pay 900 EUR"].map(count), [3, 1, 1, 1]);
+    assert_eq!(["Pay the deposit", "Pay Ann 10 EUR", "Pay Bob 20 EUR", "Pay 900 EUR"].map(count), [3, 0, 1, 1]);
     assert_eq!(served.sandbox.stored("braga").turns()[0].attempts.len(), 2);
     assert_eq!(refunds.journal().ran[1].parts[0].as_data().unwrap()["response"]["confirmed"], false);
 }

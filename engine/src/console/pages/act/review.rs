@@ -48,17 +48,11 @@ impl Pick<'_> {
 
     /// Why the button is not for this item, if it is not.
     fn objection(&self, button: Button) -> Option<String> {
-        let Chosen { state, items, .. } = self.chosen;
+        let state = &self.chosen.state;
         let Some(waiting) = Waiting::on(state, self.item.turn()).filter(|waiting| waiting.id == self.item) else {
             return Some("it has been settled or has changed".to_owned());
         };
-        if !button.applies(state, waiting.turn) {
-            return Some(waiting.summary.to_owned());
-        }
-        let mut others = state.held_by_budget();
-        others.retain(|turn| items.iter().all(|item| item.turn() != *turn || !item.is_current(state)));
-        let lets_others_go = button == Button::Remedy(Action::Extend) && !others.is_empty();
-        lets_others_go.then(|| format!("turn {} could go too, and is not selected", words::list(others)))
+        (!button.applies(state, waiting.turn)).then(|| waiting.summary.to_owned())
     }
 }
 

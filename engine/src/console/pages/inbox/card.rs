@@ -66,7 +66,7 @@ impl ItemCard<'_> {
         let error = waiting.error.as_ref().filter(|error| tries.last().is_none_or(|(.., last)| last != *error));
         html! {
             li.item.card.(tone) id={ "item-" (self.name()) } tabindex="-1" data-turn={ (self.stream) "-" (waiting.turn) }
-                data-state={ (self.name()) " " (offers) " " (self.held_names()) } {
+                data-state={ (self.name()) " " (offers) } {
                 div.shown {
                     div.what {
                         @if is_selectable {
@@ -85,7 +85,6 @@ impl ItemCard<'_> {
                             @if let Some(task) = &turn.task { " in task " code { (text(task, mask)) } }
                         }
                     }
-                    (self.others_held())
                 }
                 @if visit.caller.may_operate() {
                     div.choices { @for remedy in &waiting.remedies { (self.remedy(remedy, typed)) } }
@@ -187,40 +186,11 @@ impl ItemCard<'_> {
         }
     }
 
-    /// If the budgets hold this turn, every turn that they hold. More turns could let any of them go.
-    fn held(&self) -> Vec<Waiting> {
-        let held = Some(self.state.held_by_budget()).filter(|held| held.contains(&self.waiting.turn));
-        held.into_iter().flatten().filter_map(|turn| Waiting::on(self.state, turn)).collect()
-    }
-
-    fn held_names(&self) -> String {
-        Vec::from_iter(self.held().iter().map(|held| item_name(self.stream, held.id))).join(" ")
-    }
-
-    fn others_held(&self) -> Markup {
-        let mask = self.mask;
-        let others = self.held().into_iter().filter(|held| held.turn != self.waiting.turn);
-        let others = Vec::from_iter(others.filter_map(|held| self.state.turn(held.turn)));
-        html! {
-            @if !others.is_empty() {
-                div.banner.doubt.others {
-                    p { strong { "Adding turns also lets these go. " } "They share the conversation's budget, so first drop any that must not." }
-                    @for other in others {
-                        @let label = Some(format!("turn {} to {}", other.number, other.agent));
-                        (report::quote(&Quote { label, ..Quote::message(&other.submission.parts, mask) }, mask))
-                    }
-                }
-            }
-        }
-    }
-
-    /// What is asked before a button acts. It names the conversation, the agents and the number of messages.
-    fn confirmation(&self, Remedy { action, effect, .. }: &Remedy, label: &str) -> String {
-        let held = if *action == Action::Extend { self.held() } else { vec![self.waiting.clone()] };
-        let turns = words::list(held.iter().map(|it| format!("turn {} to {}", it.turn, it.agent)));
-        let count = words::count(held.len(), if self.waiting.question.is_some() { "question" } else { "message" });
-        let effect = if held.len() > 1 { "let them all go" } else { effect };
-        self.mask.mask_text(&format!("{label}: {effect}?\n\n{count} in {}: {turns}.", self.state.id))
+    /// What is asked before a button acts. It names the conversation, the agent and the number of messages.
+    fn confirmation(&self, effect: &str, label: &str) -> String {
+        let Waiting { turn, agent, question, .. } = self.waiting;
+        let what = if question.is_some() { "question" } else { "message" };
+        self.mask.mask_text(&format!("{label}: {effect}?\n\n1 {what} in {}: turn {turn} to {agent}.", self.state.id))
     }
 
     fn remedy(&self, remedy: &Remedy, typed: Option<&str>) -> Markup {
@@ -238,19 +208,17 @@ impl ItemCard<'_> {
         let primary = matches!(action, Action::Answer | Action::Authorize | Action::Extend);
         // A stray click cannot fill in a field.
         let needs_typing = matches!(action, Action::Answer | Action::Authorize | Action::Adopt);
-        let is_extension = *action == Action::Extend;
         html! {
             form.wide[*action == Action::Answer] method="post" action=(self.form.action) {
                 (self.form.fields())
-                input type="hidden" name="item" value=(if is_extension { self.held_names() } else { self.name() });
+                input type="hidden" name="item" value=(self.name());
                 @if let Some(request) = &self.waiting.approval { input type="hidden" name="draft" value=(request.draft.id); }
                 span.joined {
                     (input)
                     button.primary[primary] name="action" value=(value)
-                        data-confirm=[(!needs_typing).then(|| self.confirmation(remedy, label))] { (label) }
+                        data-confirm=[(!needs_typing).then(|| self.confirmation(effect, label))] { (label) }
                 }
-                @if is_extension && self.held().len() > 1 { p.details { "this many for each, and let them all go" } }
-                @else if *action != Action::Answer { p.details { (effect) } }
+                @if *action != Action::Answer { p.details { (effect) } }
             }
         }
     }
