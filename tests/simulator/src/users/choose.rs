@@ -1,6 +1,6 @@
 //! What a user does next, given what it can see of its conversation.
 
-use a2a_ledger::{ArtifactRef, ConversationState, End, Reason, Resolve};
+use a2a_ledger::{ArtifactRef, ConversationState, End, Reason, Resolve, view::Waiting};
 use projections::{Lookup, Phase, Turn};
 
 use super::{Act, Addressee, FactValue, Party, UserMessage};
@@ -169,7 +169,8 @@ impl Chooser<'_> {
         let key = dice.word();
         if turn.escalation.is_some_and(|it| matches!(it.reason, Reason::TurnBudget | Reason::TaskTurnBudget)) {
             return Some(if dice.percent(80) {
-                Act::Extend { key }
+                let item = Waiting::on(self.state, turn.number).map(|waiting| waiting.id);
+                Act::Extend { seen: item.filter(|_| dice.percent(50)), key }
             } else {
                 Act::Resolve { turn: turn.number, how: Resolve::Drop, key }
             });

@@ -7,7 +7,8 @@ mod roaming;
 use std::{collections::BTreeMap, time::Duration};
 
 use a2a_ledger::{
-    ArtifactRef, CancelResult, End, Ledger, Outcome, QuestionId, Resolve, Status, TaskId, TurnNumber, view::DraftView,
+    ArtifactRef, CancelResult, End, ItemId, Ledger, Outcome, QuestionId, Resolve, Status, TaskId, TurnNumber,
+    view::DraftView,
 };
 use tokio::task::JoinSet;
 
@@ -102,6 +103,8 @@ enum Act {
         key: String,
     },
     Extend {
+        /// The one item of the inbox that it is for.
+        seen: Option<ItemId>,
         key: String,
     },
     Approve {

@@ -150,8 +150,9 @@ impl Visit {
                 self.sim.world().oversight.denials.extend(denied.filter_map(|it| Some((it.draft.clone()?, now))));
                 self.witness(outcome);
             }
-            Act::Extend { key } => {
-                let outcomes = self.wait(chat.extend(3, Duration::from_secs(1)).key(key)).await?;
+            Act::Extend { seen, key } => {
+                let extending = chat.extend(3, Duration::from_secs(1)).key(key);
+                let outcomes = self.wait(seen.into_iter().fold(extending, |it, item| it.seen(item))).await?;
                 self.witness(outcomes.into_iter().flatten());
             }
             Act::Cancel { agent, task, key } => {

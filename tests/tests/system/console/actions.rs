@@ -1,11 +1,10 @@
 //! The inbox's buttons, as a browser with no script would use them.
 
 use a2a_ledger::{
-    Fact, Reason, Status, TurnState,
+    Fact, Reason, Status,
     testing::{Fault, Method, Steps, TestAgent},
 };
 use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, impatient};
-use projections::Lookup;
 use regex_lite::Regex;
 use serde_json::json;
 
