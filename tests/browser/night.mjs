@@ -60,6 +60,32 @@ await press('Let 1 held message go');
 await see('Add turns: 1 done');
 await page.keyboard.press('Escape');
 await see('1 item ');
+
+// On its conversation's page, an answer outlasts a step through time.
+await page.locator('.item:not(.gone) .name').click();
+await page.waitForURL(/conversations/);
+await page.getByLabel('Your answer').fill('90 EUR');
+await go('← Earlier');
+await go('Back to now');
+await page.waitForFunction(() => document.querySelector('textarea')?.value === '90 EUR');
+
+// An action whose answer is lost can be pressed again, also after the page has been drawn anew.
+const budget = async () => Number((await page.locator('.figures small').first().innerText()).replace(/\D/g, ''));
+const raised = (await budget()) + 10;
+await page.route('**/act', (route) => route.fetch().then(() => route.abort()), { times: 1 });
+await page.locator('#more-turns').fill('10');
+await press('Extend');
+await see('It is safe to press again');
+await page.locator('.figures small', { hasText: `of ${raised}` }).waitFor();
+await page.keyboard.press('Escape');
+await press('Extend');
+await see('The limits are raised');
+await page.reload();
+assert.equal(await budget(), raised);
+
+await go('Inbox');
+await see('1 item ');
+await page.waitForLoadState();
 await page.getByLabel('Your answer').fill('120 EUR');
 await page.keyboard.press('Control+Enter');
 await see('Nothing waits for a person');

@@ -31,6 +31,8 @@ function patch(old, fresh) {
   }
   // Its cards follow rules of their own, on the event `redrawn`.
   if (old.matches('.inbox')) return;
+  // A form keeps its key until it is answered, or pressing again after a lost answer would act twice.
+  if (old.matches('[name="once"]')) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === 'open' || value === old.getAttribute(name)) continue;

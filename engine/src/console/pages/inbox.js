@@ -251,7 +251,8 @@ async function send(form, button) {
 addEventListener('redrawn', (event) => {
   const [list] = all('#live .inbox');
   const fresh = /** @type {CustomEvent<Document>} */ (event).detail.querySelector('#live .inbox');
-  if (!list || !fresh) return;
+  // A list that is new, as after a step back to the present, has been moved here whole.
+  if (!list || !fresh) return cards().forEach(restoreDraft);
   const waiting = new Map(within(fresh, '.item').map((card) => [card.dataset.turn, card]));
   for (const card of cards()) {
     if (!card.classList.contains('busy')) reconcile(card, waiting.get(card.dataset.turn));
