@@ -23,6 +23,8 @@ use crate::{
 const PATH: &str = "conversations/{id}/file";
 /// A browser must never run what an agent sent, so no file goes under the media type that it claims.
 const BYTES: &str = "application/octet-stream";
+/// In bytes. A longer value is found anywhere in a file.
+const LONGEST_LONE_VALUE: usize = 64;
 
 /// Downloads a file that a turn sent or received, or one of its artifacts with the chunks joined.
 #[derive(Deserialize, JsonSchema)]
@@ -94,6 +96,10 @@ fn choose(mut files: Vec<TurnFile>, query: &FileQuery, mask: &Mask) -> Handled<T
 pub(in crate::console) fn is_sensitive(file: &TurnFile, bytes: &[u8], mask: &Mask) -> bool {
     if mask.is_empty() {
         return false;
+    }
+    // A very short value is known only where it stands alone, which its base64 would hide.
+    if bytes.len() <= LONGEST_LONE_VALUE && std::str::from_utf8(bytes).is_ok_and(|text| mask.mask_text(text) != text) {
+        return true;
     }
     let whole = match file.parts.first() {
         Some(first) if first.as_text().is_some() => Part::text(String::from_utf8_lossy(bytes)),

@@ -175,6 +175,9 @@ impl Click<'_> {
                 let held = u32::try_from(self.seen.len().max(1)).unwrap_or(u32::MAX);
                 let turns = form.get::<u32>("turns")?.map(|turns| turns.saturating_mul(held));
                 let deadline_ms = form.get::<u64>("hours")?.map(|hours| hours.saturating_mul(3_600_000));
+                if turns.unwrap_or(0) == 0 && deadline_ms.unwrap_or(0) == 0 {
+                    return Err(Problem::invalid("give a number of turns or hours to add"));
+                }
                 self.request(key, ExtendLimits { turns, deadline_ms })
             }
             _ => return Err(choice::not_offered()),

@@ -7,6 +7,7 @@ use projections::{ConversationState, Lookup, finder::Mask, view::Waiting};
 
 use super::{RedrawOn, Tab, act::PageForm, frame, history::steps, id_of, inbox::ItemCard, reveal::Sight};
 use crate::{
+    audit::story::words,
     console::{
         problem::Handled,
         visit::{self, Visit},
@@ -52,6 +53,9 @@ fn draw(visit: &Visit, reader: &Reader, stream: &str) -> Handled {
 
 fn tools(form: &PageForm, stream: u64, state: &ConversationState, mask: &Mask, reveal: Markup) -> Markup {
     let id = mask.mask_text(&state.id);
+    let held = state.held_by_budget();
+    let lets_go = (!held.is_empty())
+        .then(|| format!("Extend {id}? More turns can let what it holds go: turn {}.", words::list(&held)));
     let target = html! { (form.fields()) input type="hidden" name="item" value=(stream); };
     html! {
         div.choices.tools {
@@ -59,7 +63,7 @@ fn tools(form: &PageForm, stream: u64, state: &ConversationState, mask: &Mask, r
                 form method="post" action=(form.action) { (target) span.joined {
                     input id="more-turns" type="number" name="turns" min="1" aria-label="Turns to add" placeholder="Turns";
                     input id="more-hours" type="number" name="hours" min="1" aria-label="Hours to add" placeholder="Hours";
-                    button id="extend" name="action" value="extend" { "Extend" }
+                    button id="extend" name="action" value="extend" data-confirm=[lets_go] { "Extend" }
                 } }
             }
             @if state.is_open() {

@@ -20,7 +20,7 @@ use crate::{
 const FILTERS: &[&str] = &["agent", "label", "subject", "had", "since", "until"];
 const STATUSES: [&str; 5] = ["open", "done", "abandoned", "escalated", "expired"];
 const TROUBLES: [&str; 5] = ["doubt", "resend", "anomaly", "escalation", "refusal"];
-/// Counting stops here, so that a page costs no more as the ledger grows.
+/// Counting stops here. A count within a period still reads a row for each conversation that it skips.
 const MOST_COUNTED: usize = 10_000;
 const CONVERSATIONS_PER_PERSON_PAGE: usize = 25;
 const MOST_TURN_LINKS: usize = 20;

@@ -181,6 +181,20 @@ async fn several_items_get_only_what_applies_and_the_heading_counts_what_happene
 }
 
 #[tokio::test]
+async fn extending_a_conversation_names_what_it_could_let_go_and_needs_an_amount() {
+    let agent = payments().await;
+    let served = Served::start(agent.url()).await;
+    served.hold(CHAT, &["Pay Ann", "Pay Bob"]).await;
+    let page = served.get(OPERATOR, "/conversations/1").await.is(200).text;
+    let asked = found(r#"id="extend"[^>]* data-confirm="([^"]*)""#, &page);
+    assert_eq!(asked, ["Extend chat? More turns can let what it holds go: turn 2, 3."]);
+
+    for amount in ["turns=&hours=", "turns=0"] {
+        served.press(OPERATOR, format!("action=extend&item=1&{amount}")).await.is(409).says(&["turns or hours"]);
+    }
+}
+
+#[tokio::test]
 async fn paging_goes_both_ways_and_an_action_leads_back_to_its_page() {
     let agent = asking("From where?").await;
     let served = Served::start(agent.url()).await;

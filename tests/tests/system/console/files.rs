@@ -1,7 +1,10 @@
 //! Downloading one file.
 
-use a2a_ledger::{Fact, Part};
-use a2a_ledger_tests::{AGENT, CHAT, Expect, RawAgent, RawReply};
+use a2a_ledger::{
+    Agent, Fact, Part, Reason,
+    testing::{Gate, Steps, TestAgent},
+};
+use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, RawAgent, RawReply, eventually};
 use serde_json::json;
 
 use super::{OPERATOR, PASSPORT, READER, Served};
@@ -45,4 +48,39 @@ async fn a_file_is_downloaded_whole_and_one_with_a_sensitive_value_only_when_rev
     assert_eq!(get(OPERATOR, "turn=1&name=scan").await.is(403).json()["error"]["reason"], "sensitive");
     get(READER, "turn=1&name=scan&reveal=true").await.is(403);
     assert!(get(OPERATOR, "turn=1&name=scan&reveal=true").await.is(200).text == whole);
+}
+
+#[tokio::test]
+async fn a_file_that_is_only_a_short_value_is_held_back() {
+    let agent = TestAgent::scripted(|_| Steps::reply(Part::bytes("731"))).start().await.unwrap();
+    let served = Served::start(agent.url()).await;
+    let chat = served.ledger.conversation(CHAT).open().must().await;
+    chat.send(AGENT, "The code, please").must().await;
+    served.get(READER, "/conversations/1/turns/1/files/1").await.is(200);
+
+    chat.record(Fact::new("cvv", "731").sensitive()).must().await;
+    served.get(READER, "/conversations/1/turns/1/files/1").await.is(403);
+}
+
+#[tokio::test]
+async fn a_card_offers_no_file_that_is_still_arriving_and_its_links_keep_a_reveal() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let agent = TestAgent::scripted(move |_| Steps::new().chunk("scan", Part::bytes("A start")).wait(&held).complete());
+    let agent = agent.start().await.unwrap();
+    let served = Served::start(Agent::new(agent.url()).stall_after(BRIEF)).await;
+    let chat = served.ledger.conversation(CHAT).open().must().await;
+    chat.record(Fact::new("passport", PASSPORT).share(AGENT).sensitive()).must().await;
+    chat.send(AGENT, Part::bytes(PASSPORT).with_filename("id.txt")).must().await.escalates(Reason::Stalled);
+
+    let inbox = eventually(async || {
+        let has_begun = served.page(READER, "/conversations/1/turns/1").await.contains("still arriving");
+        Some(served.page(READER, "").await).filter(|inbox| has_begun && inbox.contains("files/1"))
+    });
+    assert!(!inbox.await.contains("files/2"));
+
+    let revealed = served.post("/conversations/1/reveal", "").await.is(303);
+    let page = served.page(OPERATOR, revealed.header("location")).await;
+    let link = page.split_once("class=\"downloads\"").unwrap().1.split('"').find(|it| it.contains("/files/")).unwrap();
+    assert_eq!(served.page(OPERATOR, link).await, PASSPORT);
 }

@@ -77,7 +77,7 @@ impl ItemCard<'_> {
                     @if turn.escalation.is_some() { p.why.sentence { (waiting.summary) "." } }
                     @if let Some(error) = error { p.details { (text(error, mask)) } }
                     @if let Some(request) = &waiting.approval { (self.approval(request)) } @else { (self.said(turn, question)) }
-                    (self.files())
+                    (self.files(turn))
                     (self.draw_tries(&tries))
                     @if tone == "doubt" {
                         p.details.ids {
@@ -142,13 +142,15 @@ impl ItemCard<'_> {
         }
     }
 
-    fn files(&self) -> Markup {
-        let turn = self.waiting.turn;
-        let files = self.state.turn_view(turn).map(|view| view.files()).unwrap_or_default();
+    fn files(&self, turn: &Turn) -> Markup {
+        let all = self.state.turn_view(turn.number).map(|view| view.files()).unwrap_or_default();
+        // Until a turn is settled, what it received may be only the start of a file.
+        let files = Vec::from_iter(all.iter().zip(1_usize..).filter(|(file, _)| file.sent || turn.is_settled()));
+        let folder = format!("/conversations/{}/turns/{}/files", self.stream, turn.number);
         html! {
             @if !files.is_empty() {
-                p.downloads { @for (file, number) in files.iter().zip(1_usize..) {
-                    a.button href={ (self.visit.link_to(self.stream)) "/turns/" (turn) "/files/" (number) } {
+                p.downloads { @for (file, number) in &files {
+                    a.button href=(self.visit.link_with(&format!("{folder}/{number}"), &["reveal"], [])) {
                         "Download " (text(file.name.as_deref().unwrap_or("the file"), self.mask))
                     }
                 } }
