@@ -97,7 +97,7 @@ pub struct OnConversation {
     /// Who is recorded as giving the command. The JSON API records this name beside the caller's own.
     pub by: Option<String>,
     /// The inbox items that the command is based on, each by its `item`. If one has been settled or has changed since,
-    /// the command is refused as `overtaken`. `extend` must name every turn that the budgets hold.
+    /// the command is refused as `overtaken`. `extend` then releases only the turns that are named.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub seen: Vec<ItemId>,
 }

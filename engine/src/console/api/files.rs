@@ -9,7 +9,7 @@ use axum::{
 use http::header;
 use log::Reader;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use projections::{Part, TurnNumber, finder::Mask, view::TurnFile};
+use projections::{Lookup, Part, Turn, TurnNumber, finder::Mask, view::TurnFile};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -56,13 +56,16 @@ fn download(visit: &Visit, reader: &Reader, id: &str, query: &FileQuery, reveale
     let state = reader.conversation(id)?.ok_or(Error::UnknownConversation)?;
     let mask = if revealed { Mask::default() } else { visit.mask(&state) };
     let unknown = || Problem::new(404, "unknown_turn", format!("the conversation has no turn {}", query.turn));
-    let turn = u32::try_from(query.turn).ok().and_then(|number| state.turn_view(TurnNumber(number)));
-    let file = choose(turn.ok_or_else(unknown)?.files(), query, &mask)?;
-    attachment(&file, &mask, "An operator can add `reveal=true`, which is put on record.")
+    let turn = u32::try_from(query.turn).ok().and_then(|number| state.turn(TurnNumber(number))).ok_or_else(unknown)?;
+    let file = choose(turn.view(&state).files(), query, &mask)?;
+    attachment(turn, &file, &mask, "An operator can add `reveal=true`, which is put on record.")
 }
 
 /// The whole file, unless it holds a masked value. `hint` says how to get it then.
-pub(in crate::console) fn attachment(file: &TurnFile, mask: &Mask, hint: &str) -> Handled {
+pub(in crate::console) fn attachment(turn: &Turn, file: &TurnFile, mask: &Mask, hint: &str) -> Handled {
+    if is_arriving(turn, file) {
+        return Err(Problem::new(409, "still_arriving", "the turn has no outcome yet, so the file may not be whole"));
+    }
     let bytes = file.to_bytes().ok_or_else(|| {
         Problem::new(500, "unreadable", "the file cannot be read, or is not base64").hint("Run `a2a-ledger verify`.")
     })?;
@@ -70,6 +73,11 @@ pub(in crate::console) fn attachment(file: &TurnFile, mask: &Mask, hint: &str) -
         return Err(Problem::new(403, "sensitive", "the file holds a sensitive value").hint(hint));
     }
     Ok(download_of(&mask.mask_text(file.name.as_deref().unwrap_or("file")), bytes))
+}
+
+/// Until a turn is settled, what it received may be only the start of a file.
+pub(in crate::console) fn is_arriving(turn: &Turn, file: &TurnFile) -> bool {
+    !file.sent && !turn.is_settled()
 }
 
 /// Bytes that a browser saves under this name, and never shows or runs.

@@ -28,10 +28,16 @@ pub(super) async fn download(
         let records =
             if visit.query.text("reveal").is_some() { visit::records(reader, &state.id)? } else { Vec::new() };
         let sight = Sight::new(visit, stream, &state, &records)?;
-        let all = files_of(&state, super::turn::named(&state, &turn)?);
+        let turn = super::turn::named(&state, &turn)?;
+        let all = files_of(&state, turn);
         let file = number.parse::<usize>().ok().and_then(|number| all.get(number.checked_sub(1)?));
         let file = file.ok_or_else(|| Problem::new(404, "unknown_file", "the turn has no such file"))?;
-        files::attachment(file, &sight.mask, "An operator can reveal it from the turn's page, which is put on record.")
+        files::attachment(
+            turn,
+            file,
+            &sight.mask,
+            "An operator can reveal it from the turn's page, which is put on record.",
+        )
     });
     made.await
 }
@@ -66,7 +72,7 @@ fn row(sight: &Sight, turn: &Turn, file: &TurnFile, number: usize) -> Markup {
                 }
             }
             @match &bytes {
-                _ if !file.sent && !turn.is_settled() => span.pill.step { "still arriving" },
+                _ if files::is_arriving(turn, file) => span.pill.step { "still arriving" },
                 None => span.pill.failure { "cannot be read" },
                 Some(bytes) if files::is_sensitive(file, bytes, mask) => span.pill.doubt { "holds a masked value" },
                 Some(_) => a.button href=(sight.links.to(format_args!("/turns/{}/files/{number}", turn.number))) { "Download" },

@@ -78,6 +78,8 @@ async fn a_card_offers_no_file_that_is_still_arriving_and_its_links_keep_a_revea
         Some(served.page(READER, "").await).filter(|inbox| has_begun && inbox.contains("files/1"))
     });
     assert!(!inbox.await.contains("files/2"));
+    served.get(READER, "/conversations/1/turns/1/files/2").await.is(409);
+    served.get(READER, &format!("/api/v1/conversations/{CHAT}/file?turn=1&name=scan")).await.is(409);
 
     let revealed = served.post("/conversations/1/reveal", "").await.is(303);
     let page = served.page(OPERATOR, revealed.header("location")).await;

@@ -10,6 +10,7 @@ use projections::{
 use crate::{
     audit::story::{Elapsed, Quote, words},
     console::{
+        api::files::is_arriving,
         pages::act::{Button, PageForm, item_name},
         visit::Visit,
     },
@@ -144,8 +145,7 @@ impl ItemCard<'_> {
 
     fn files(&self, turn: &Turn) -> Markup {
         let all = self.state.turn_view(turn.number).map(|view| view.files()).unwrap_or_default();
-        // Until a turn is settled, what it received may be only the start of a file.
-        let files = Vec::from_iter(all.iter().zip(1_usize..).filter(|(file, _)| file.sent || turn.is_settled()));
+        let files = Vec::from_iter(all.iter().zip(1_usize..).filter(|(file, _)| !is_arriving(turn, file)));
         let folder = format!("/conversations/{}/turns/{}/files", self.stream, turn.number);
         html! {
             @if !files.is_empty() {
