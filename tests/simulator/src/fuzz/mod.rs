@@ -297,7 +297,7 @@ fn introductions() -> Vec<Vec<u8>> {
 
 /// What the simulated agents said, a few responses to a sample.
 fn heard(streams: bool) -> Vec<Vec<u8>> {
-    let wire = STORIES.iter().cloned().flatten().flat_map(|record| record.wire);
+    let wire = STORIES.iter().flatten().cloned().flat_map(|record| record.wire);
     let bodies: Vec<_> = wire.filter(|it| it.direction == Direction::Received).map(|it| it.body).collect();
     let sample = |some: &[String]| {
         let events = some.iter().flat_map(|body| body.lines()).map(|event| format!("data: {event}\n\n"));
