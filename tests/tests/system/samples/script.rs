@@ -271,7 +271,7 @@ pub async fn play(dir: &Path) -> Checkpoint {
     ledger.recover().must().await;
     let held = ledger.conversation("held").subject("sample").turns(0).open().must().await;
     held.send(AGENT, "done").must().await.escalates(Reason::TurnBudget);
-    let chosen = ledger.conversation("chosen").turns(1).open().must().await;
+    let chosen = ledger.conversation("chosen").subject("sample").turns(1).open().must().await;
     chosen.send(AGENT, "done").must().await.is(TurnState::Completed);
     for _ in 0..2 {
         chosen.send(AGENT, "done").new_task().must().await.escalates(Reason::TurnBudget);
