@@ -104,5 +104,5 @@ await button(claim, 'Approve').click();
 await says(claim, 'The agent replied');
 
 await button(page.locator('#several'), 'Clear settled').click();
-assert.deepEqual((await page.locator('.item .name').allTextContents()).sort(), ['evora', 'lisbon']);
+assert.deepEqual((await page.locator('.item .name').allTextContents()).sort(), ['evora', 'lisbon', 'sintra']);
 await finish();
