@@ -30,7 +30,8 @@ fn build() -> Result<PathBuf, String> {
     if cfg!(feature = "semantic") {
         cargo.args(["--features", "semantic"]);
     }
-    if !cfg!(debug_assertions) {
+    // A test runs from `target/PROFILE/deps`.
+    if env::current_exe().is_ok_and(|test| test.ancestors().nth(2).is_some_and(|it| it.ends_with("release"))) {
         cargo.arg("--release");
     }
     // Cargo sets these for a test, and build scripts that watch them would run again.
