@@ -230,7 +230,7 @@ impl Client {
         };
         let mut value = match value {
             Ok(body) => read_error::result_of(head.status, &head.headers, body),
-            Err(_) if !success && was_cut => Err(read_error::cut_short(head.status, &head.headers)),
+            Err(_) if !success && was_cut => Err(read_error::cut_short(head.status, &head.headers, request.operation)),
             Err(_) if !success => Err(read_error::failure(head.status, &head.headers, &Value::Null)),
             Err(failure) => Err(failure),
         };

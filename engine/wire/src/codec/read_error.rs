@@ -7,7 +7,7 @@ use projections::{Failure, FailureKind};
 use serde_json::Value;
 
 use super::json::{field, list, text};
-use crate::model::ErrorCode;
+use crate::model::{ErrorCode, Operation};
 
 /// An agent's explanation that is longer than this is left out. Cutting it could let half of a value escape the mask.
 const LONGEST_QUOTE: usize = 4096;
@@ -81,14 +81,16 @@ fn says_busy(status: StatusCode, said: &str) -> bool {
         || (status == StatusCode::CONFLICT && may_pass)
 }
 
-/// Classifies an error whose body was lost. A 404 may then have been about a task as well as about the call, so it
-/// is worth another try, and must not change the route.
-pub(crate) fn cut_short(status: StatusCode, headers: &HeaderMap) -> Failure {
+/// Classifies an error whose body was lost. A 404 or a 501 may then have come from the agent's own code, even after
+/// the work. So it must not change the route, and only a call that is harmless to repeat is tried again.
+pub(crate) fn cut_short(status: StatusCode, headers: &HeaderMap, operation: Operation) -> Failure {
     let failure = failure(status, headers, &Value::Null);
     if !is_unsupported_method(&failure) {
         return failure;
     }
-    Failure::new(FailureKind::Busy, format!("{}, and its reason was cut short", failure.detail))
+    let is_message = matches!(operation, Operation::Send | Operation::Stream);
+    let kind = if is_message { FailureKind::Unknown } else { FailureKind::Busy };
+    Failure::new(kind, format!("{}, and its reason was cut short", failure.detail))
 }
 
 /// The JSON-RPC code of an error, however its binding spells it.

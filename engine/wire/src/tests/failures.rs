@@ -126,11 +126,11 @@ async fn there_is_no_fallback_after_a_timeout() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn there_is_no_fallback_after_a_404_whose_reason_was_lost() {
+async fn there_is_no_fallback_and_no_repeat_after_an_error_whose_reason_was_lost() {
     let bodies: [fn() -> Body; 2] = [|| stream::iter([Err("reset".to_owned())]).boxed(), || stream::pending().boxed()];
-    for body in bodies {
-        let rig = Rig::with(URL, card("HTTP+JSON", "1.0"), move |_| response(404, "application/json", body()));
-        assert_eq!(rig.failure().await.kind, Busy);
+    for (status, body) in [404, 405, 501].into_iter().flat_map(|status| bodies.map(|body| (status, body))) {
+        let rig = Rig::with(URL, card("HTTP+JSON", "1.0"), move |_| response(status, "application/json", body()));
+        assert_eq!(rig.failure().await.kind, Unknown);
         assert_eq!(rig.route().await.unwrap().protocol, Protocol::V1);
     }
 }
