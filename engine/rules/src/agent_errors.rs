@@ -89,11 +89,12 @@ impl Decider<'_> {
     }
 
     /// A caller of the gateway chose its task, and would never hear of another. After a restore, the original ledger
-    /// may have given this very answer, and so ended the task.
+    /// may have given this very answer, and so ended the task. So may an earlier attempt.
     fn redirect_unasked(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number)?;
         let is_from_backup = self.state.turns_in(TurnGroup::RestoredIn(turn.task.clone())).next().is_some();
-        if is_from_backup || gateway::is_served(self.state, turn) { None } else { self.redirect(number) }
+        let must_stay = is_from_backup || turn.is_resent() || gateway::is_served(self.state, turn);
+        if must_stay { None } else { self.redirect(number) }
     }
 
     fn try_again(&mut self, turn: TurnNumber) -> Option<()> {

@@ -139,6 +139,17 @@ fn a_context_past_its_ttl_restarts_with_every_shared_fact() {
 }
 
 #[test]
+fn a_resent_answer_starts_no_new_task_when_its_own_is_lost() {
+    let mut story = Story::asked();
+    story.answer(1, "Berlin").unwrap();
+    story.fail_with(2, Failure { code: Some(-32005), ..Failure::new(FailureKind::Refused, "Raised after the work") });
+    story.resolve(2, Resolution::Resend).unwrap();
+    story.fail_with(2, Failure { code: Some(-32001), ..Failure::new(FailureKind::Refused, "Task not found") });
+    story.find(2, Finding::TaskGone);
+    assert_eq!(Vec::from_iter(story.state.turns().iter().map(|turn| turn.attempts.len())), [1, 2]);
+}
+
+#[test]
 fn an_answer_to_a_lost_task_restarts_the_thread_with_what_the_task_had() {
     let mut story = Story::asked().with_summaries_as_data();
     story.exchange(FLIGHTS, "Berlin", "t1", asking("q2", "Which day?"));
