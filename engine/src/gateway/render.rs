@@ -1,8 +1,8 @@
 //! Shows a turn as the task or the message that its agent would show. Everything here is pure.
 
 use projections::{
-    Artifact, ContextId, ConversationState, Ending, Lookup, Origin, Part, Phase, QuestionId, Reason, Task, TaskId,
-    TaskState, Turn, TurnTarget,
+    Address, Artifact, ContextId, ConversationState, Ending, Lookup, Origin, Part, Phase, QuestionId, Reason, Task,
+    TaskId, TaskState, Turn, TurnTarget,
     gateway::{Annotation, WorkingStatus},
     hosted::Role,
 };
@@ -31,7 +31,10 @@ impl<'a> Shown<'a> {
         let placeholder = || naming::placeholder(&turn.message_id);
         let named = turn.gateway_request().and_then(|request| request.context.as_ref());
         let task_id = turn.task.clone().unwrap_or_else(|| placeholder().into());
-        let context_id = state.context_of(turn).or(named).cloned().unwrap_or_else(|| placeholder().into());
+        // The context that a restore guessed is replaced if the turn leaves, so no caller may come to rely on it.
+        let is_guess = matches!(turn.address, Address::Guessed(_)) && turn.task.is_none();
+        let context = state.context_of(turn).filter(|_| !is_guess);
+        let context_id = context.or(named).cloned().unwrap_or_else(|| placeholder().into());
         Self { state, turn, task_id, context_id, is_current: false }
     }
 
@@ -119,7 +122,9 @@ impl<'a> Shown<'a> {
             };
         };
         let why = turn.error.as_deref().unwrap_or_default();
-        let present = self.agents_task().filter(|_| self.is_current).map(|task| task.state);
+        // A direct reply to an answer says nothing of the task, which may still wait.
+        let present =
+            self.agents_task().filter(|_| self.is_current || ending == Ending::Replied).map(|task| task.state);
         match (ending, present) {
             (Ending::Dropped, _) => notice(TaskState::Failed, "dropped", DROPPED),
             (_, Some(TaskState::Lost)) => {
@@ -128,7 +133,10 @@ impl<'a> Shown<'a> {
             (Ending::NotSent, _) => {
                 notice(TaskState::Rejected, "not_sent", &format!("The ledger did not send the message: {why}."))
             }
-            (Ending::Rejected, Some(waiting)) if waiting.is_waiting() => status(waiting, self.open_question()),
+            (Ending::Rejected | Ending::Replied, Some(waiting)) if waiting.is_waiting() => {
+                status(waiting, self.open_question())
+            }
+            (Ending::Replied, Some(state)) => status(state, self.closing_message()),
             (Ending::Rejected, _) if turn.error.is_some() => {
                 notice(TaskState::Rejected, "refused", &format!("The agent refused the message: {why}"))
             }

@@ -177,3 +177,25 @@ async fn the_card_gives_our_address_to_both_versions_and_can_be_revalidated() {
     assert_eq!(again.http("GET /.well-known/agent-card.json", "").await.status, 304);
     assert_eq!(anyone.under("/agents/none").http("GET /.well-known/agent-card.json", "").await.status, 404);
 }
+
+#[tokio::test]
+async fn a_task_still_waits_after_its_answer_got_only_a_direct_message() {
+    let agent = RawAgent::start(|call| {
+        let from_agent = |id, text| json!({"messageId": id, "role": "ROLE_AGENT", "parts": [{"text": text}]});
+        let status = json!({"state": "TASK_STATE_INPUT_REQUIRED", "message": from_agent("q", "From where?")});
+        let task = json!({"id": "t", "contextId": "c", "status": status});
+        Some(match call.message() {
+            Some(sent) if sent["taskId"] == "t" => RawReply::events([json!({"message": from_agent("r", "Noted")})]),
+            Some(_) => RawReply::events([json!({"task": task})]),
+            None => return (call.params["id"] == "t").then(|| RawReply::result(task)),
+        })
+    });
+    let sandbox = Sandbox::new();
+    let served = Served::start(&sandbox, agent.await.url()).await;
+    let ana = served.caller("ana");
+    let asked = ana.send("m1", "To Lisbon", json!({})).await;
+    let replied = ana.call("SendMessage", message("m2", "Berlin", in_task(&asked))).await;
+    assert_eq!(replied["message"]["parts"][0]["text"], "Noted");
+    let task = ana.get(&asked).await;
+    assert_eq!((state(&task), said(&task)), ("INPUT_REQUIRED", "From where?"));
+}

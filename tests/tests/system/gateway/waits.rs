@@ -1,7 +1,8 @@
 //! A refusal, a wait for approval and a doubt, as a caller sees them.
 
 use a2a_ledger::{
-    Agent, Fact, Resolve,
+    Agent, ContextIds, Fact, Resolve,
+    audit::Keys,
     testing::{Fault, Method},
 };
 use a2a_ledger_tests::{AGENT, Expect, RawAgent, RawReply, Sandbox, impatient};
@@ -148,4 +149,18 @@ async fn an_agent_that_waits_again_without_a_word_does_not_keep_its_caller_waiti
         assert_eq!(state(&ana.send(text, text, in_task(&task)).await), "INPUT_REQUIRED");
     }
     assert_eq!(agent.sends().len(), 4);
+}
+
+#[tokio::test]
+async fn a_caller_is_not_given_the_context_that_a_restore_guessed() {
+    let (sandbox, restored) = (Sandbox::new(), Sandbox::new());
+    let agent = asker().await;
+    let served = Served::start(&sandbox, impatient(&agent).context_id(ContextIds::Client)).await;
+    served.ledger.conversation("trip").turns(0).open().must().await;
+    let held = served.caller("ana").with(IN_TRIP).send("m1", "To Lisbon", json!({})).await;
+    served.ledger.reader().backup(restored.ledger(), Keys::With).unwrap();
+
+    let served = Served::start(&restored, impatient(&agent).context_id(ContextIds::Client)).await;
+    let shown = served.caller("ana").until(&held, "INPUT_REQUIRED").await;
+    assert_eq!(shown["contextId"], held["contextId"]);
 }
