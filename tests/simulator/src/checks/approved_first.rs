@@ -8,7 +8,7 @@ use a2a_ledger::{Part, Verdict, view::DraftView};
 use serde_json::Value;
 
 use super::{Checked, States, ensure};
-use crate::{network::Sent, world::World};
+use crate::{agent::AgentRun, network::Sent, users::UserMessage, world::World};
 
 /// The actor of every command that names none, and so the sender of every turn but those of the gateway.
 const SENDER: &str = "service";
@@ -19,7 +19,7 @@ pub fn check(world: &World, _: &States) -> Checked {
         let id = &sent.message.id;
         let said = world.author(&sent.message).map(|(_, said)| said);
         let asked = said.is_some_and(|said| oversight.is_asked_for(&said.word));
-        let sender = said.and_then(|said| said.caller).unwrap_or(SENDER);
+        let sender = said.or_else(|| answered_for(world, sent)).and_then(|said| said.caller).unwrap_or(SENDER);
         let mut approvers = oversight.approvers_of(world.agents[sent.agent].name).or(asked.then_some(0));
         if oversight.has_policy {
             let verdict = oversight.verdicts.iter().find(|(draft, _)| is_as_drafted(world, sent, draft));
@@ -38,6 +38,14 @@ pub fn check(world: &World, _: &States) -> Checked {
         ensure!(people.len() >= approvers.max(1) as usize, "message {id} left as it was approved by only {people:?}");
     }
     Ok(())
+}
+
+/// An automatic answer counts as sent by whoever wrote last to its task.
+fn answered_for<'a>(world: &'a World, sent: &Sent) -> Option<&'a UserMessage> {
+    let agent = &world.agents[sent.agent];
+    let had_left = |run: &&AgentRun| world.sent.iter().any(|it| it.message.id == run.message.id && it.at <= sent.at);
+    let in_task = |run: &&AgentRun| run.task.is_some_and(|it| sent.message.task.as_ref() == Some(&agent.tasks[it].id));
+    agent.runs.iter().rev().filter(in_task).filter(had_left).find_map(|run| Some(world.author(&run.message)?.1))
 }
 
 fn is_as_drafted(world: &World, sent: &Sent, draft: &DraftView) -> bool {

@@ -4,7 +4,7 @@ use projections::Lookup;
 
 use super::{Checked, States, ensure, secrets_stay_secret::has_no_secret};
 use crate::{
-    agent::{FakeAgent, FakeTask},
+    agent::{FakeAgent, FakeTask, SentMessage},
     gateway::{Answer, Caller, Errand, REUSED, Request, TRESPASS, message_behind},
     router::TaskSeen,
     users::{Party, UserMessage},
@@ -66,10 +66,21 @@ impl Account<'_> {
         self.world.agents.iter().find_map(|agent| Some((agent, agent.task(id)?)))
     }
 
-    fn starter_of(&self, task: &str) -> Option<&UserMessage> {
+    fn first_message_of(&self, task: &str) -> Option<&SentMessage> {
         let (agent, _) = self.agents_task(task)?;
-        let first = agent.runs.iter().find(|run| run.task.is_some_and(|it| agent.tasks[it].id == task))?;
-        self.world.author(&first.message).map(|(_, said)| said)
+        agent.runs.iter().find(|run| run.task.is_some_and(|it| agent.tasks[it].id == task)).map(|run| &run.message)
+    }
+
+    fn starter_of(&self, task: &str) -> Option<&UserMessage> {
+        self.world.author(self.first_message_of(task)?).map(|(_, said)| said)
+    }
+
+    /// Whether this caller started the task by naming ids whose owner was erased.
+    fn took_over(&self, task: &str) -> bool {
+        let opened = self.states.values().filter(|state| state.tasks().any(|(_, it)| it.id == task));
+        let mut first_turns = opened.filter_map(|state| state.turns().first()?.gateway_request());
+        self.first_message_of(task).is_some_and(|message| message.text() == TRESPASS)
+            && first_turns.any(|request| request.caller == self.caller.name)
     }
 
     fn went_once_as_chosen(&self, index: usize) -> Checked {
@@ -111,7 +122,8 @@ impl Account<'_> {
             return Ok(());
         }
         if let Errand::Send(index) = answer.errand {
-            ensure!(self.caller.turns_of(index, self.states).next().is_some(), "showed a turn that the log has lost");
+            let is_stored = self.caller.turns_of(index, self.states).next().is_some() || self.repeats_a_secret(index);
+            ensure!(is_stored, "showed a turn that the log has lost");
         }
         let Some(id) = seen.id.as_deref().filter(|id| message_behind(id).is_none()) else { return Ok(()) };
         let stored = self.states.values().flat_map(|state| state.tasks()).find(|(_, task)| task.id == id);
@@ -127,6 +139,15 @@ impl Account<'_> {
             ensure!(is_stored, "showed {text:?}, which the log has lost");
         }
         Ok(())
+    }
+
+    /// The words of a secret are not kept, so a second one for the same question is recorded as a repeat of the first.
+    fn repeats_a_secret(&self, index: usize) -> bool {
+        let (request, party, _) = self.request(index);
+        let turns = self.states.get(&party.id).into_iter().flat_map(|state| state.turns());
+        let secrets = turns.filter(|turn| turn.submission.secret && request.task.is_some());
+        let mut repeats = secrets.filter_map(|turn| turn.gateway.as_ref()).flat_map(|gateway| &gateway.repeats);
+        repeats.any(|id| id.split('/').next() == Some(&Request::id(index)))
     }
 
     fn is_right(&self, answer: &Answer) -> Checked {
@@ -214,7 +235,7 @@ impl Account<'_> {
         let Some(id) = seen.id.as_deref().filter(|id| message_behind(id).is_none()) else { return Ok(()) };
         let (agent, task) = self.agents_task(id).ok_or(format!("showed {id}, which no agent has"))?;
         let starter = self.starter_of(id).and_then(|said| said.caller);
-        ensure!(starter == Some(self.caller.name), "showed {id}, which is not this caller's");
+        ensure!(starter == Some(self.caller.name) || self.took_over(id), "showed {id}, which is not this caller's");
 
         let made =
             |artifact| self.world.env.conceal(task.artifacts.get(artifact).map(|it| it.concat()).unwrap_or_default());

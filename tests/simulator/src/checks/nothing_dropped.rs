@@ -100,7 +100,11 @@ fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) ->
                     state.is_some_and(|it| it.questions().iter().any(|it| it.message.id.as_deref() == Some(id)))
                 };
                 let unseen = task.questions.iter().filter(|(id, _)| !was_seen(id));
-                let text = unseen.fold(view.text.clone().unwrap_or_default(), |text, (_, it)| text.replacen(it, "", 1));
+                let without = |text: String, (_, question): (_, &String)| match text.split_once(question) {
+                    Some((before, after)) => [before.trim_end_matches('\n'), after.trim_start_matches('\n')].concat(),
+                    None => text,
+                };
+                let text = unseen.fold(view.text.clone().unwrap_or_default(), without);
                 ensure!(
                     text.trim_end() == world.env.conceal(answer.clone()).trim_end(),
                     "its text is {text:?}, and the agent said {answer:?}"
@@ -120,7 +124,11 @@ fn questions_are_true(world: &World, state: &ConversationState) -> Checked {
         let id = question.message.id.as_deref().unwrap_or_default();
         let asked = agent.task(&question.task).and_then(|task| task.questions.get(id));
         ensure!(asked.is_some(), "{}: question {} was never asked", state.id, question.id);
-        ensure!(known.insert(id), "{}: question {} is {id} once more", state.id, question.id);
+        // If a restore forgot an answer, the turn before it takes the task's latest question for its own.
+        let turn = state.turn(question.turn);
+        let was_forgotten =
+            world.sent.iter().any(|it| it.forgotten && turn.is_some_and(|turn| turn.message_id == &*it.message.id));
+        ensure!(known.insert(id) || was_forgotten, "{}: question {} is {id} once more", state.id, question.id);
     }
     Ok(())
 }
