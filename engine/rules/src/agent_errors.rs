@@ -93,7 +93,10 @@ impl Decider<'_> {
     fn redirect_unasked(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number)?;
         let is_from_backup = self.state.turns_in(TurnGroup::RestoredIn(turn.task.clone())).next().is_some();
-        let must_stay = is_from_backup || turn.is_resent() || gateway::is_served(self.state, turn);
+        let mut earlier = turn.attempts.iter().rev().skip(1);
+        let is_resent =
+            earlier.any(|it| matches!(it.failure_kind(), Some(FailureKind::Unknown | FailureKind::Refused)));
+        let must_stay = is_from_backup || is_resent || gateway::is_served(self.state, turn);
         if must_stay { None } else { self.redirect(number) }
     }
 

@@ -59,11 +59,6 @@ impl Turn {
         &recent[recent.iter().rposition(Attempt::ended_in_doubt).map_or(0, |index| index + 1)..]
     }
 
-    /// Whether the message is being sent again, though an earlier attempt may have run.
-    pub fn is_resent(&self) -> bool {
-        self.attempts[..self.attempts.len() - self.failed_attempts().len()].iter().any(Attempt::may_have_left)
-    }
-
     /// Why the last attempt gave no reply, if it did not.
     pub fn last_failure(&self) -> Option<&Failure> {
         self.attempts.last()?.failure.as_ref()
