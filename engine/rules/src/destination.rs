@@ -126,8 +126,7 @@ fn choose_context(state: &ConversationState, turn: &Turn, after: Option<&Task>, 
     let Some(last) = contexts.len().checked_sub(1) else { return ContextChoice::Fresh(ContextReason::First) };
     // Callers of the gateway open contexts side by side, so a later one does not replace an earlier.
     let is_callers = |index| {
-        let opener = state.turns_in(TurnGroup::InContext(turn.agent.clone(), index)).next();
-        opener.is_some_and(|opener| opener.gateway_request().is_some())
+        state.turns_in(TurnGroup::InContext(turn.agent.clone(), index)).any(|it| it.gateway_request().is_some())
     };
     let index = match (policy.context_scope, after) {
         (ContextScope::Goal, Some(task)) => task.context,

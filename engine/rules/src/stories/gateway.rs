@@ -55,6 +55,21 @@ fn a_follow_up_stays_in_the_context_of_its_task_when_a_caller_has_opened_another
 }
 
 #[test]
+fn a_follow_up_that_a_restore_guessed_into_a_callers_context_goes_to_that_of_its_task() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "To Lisbon", "t1", working());
+    story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "And back")).unwrap();
+    story.call("m1", "Pay", Some("mine"), None).unwrap();
+    assert!(story.leave(3));
+    story.observe(Input::Restored { seed: Seed(9) });
+    assert_eq!(story.envelope(2).context, 1);
+    story.hear(snapshot("t1", completed()));
+    story.resolve(2, Resolution::Resend).unwrap();
+    assert!(story.leave(2));
+    assert_eq!((story.envelope(2).context, &story.envelope(2).references[..]), (0, &["t1".into()][..]));
+}
+
+#[test]
 fn a_message_id_stands_for_one_turn() {
     let mut story = Story::new();
     assert_eq!(story.call("m1", "Pay", None, None), turn(1));
