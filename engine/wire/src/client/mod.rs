@@ -288,6 +288,8 @@ impl Client {
                 report.usage = whole.usage.or(report.usage);
                 wire.extend(read.wire);
             }
+            // Its last words alone would pass for the whole answer.
+            Err(ReadError::Gone) if has_only_last_words(report) => return Err(ReadError::Gone),
             // Any other refusal means that the agent gives no history.
             Err(ReadError::Failed(failure))
                 if failure.kind != FailureKind::Refused || exchange::is_unauthenticated(&failure) =>
@@ -486,4 +488,9 @@ fn lacks_history(report: &TaskReport, call: &CallContext) -> bool {
         _ if has_prose => false,
         _ => report.polled || !(asks || call.about.has_result),
     }
+}
+
+fn has_only_last_words(report: &TaskReport) -> bool {
+    let has_answer = report.shows_result() || report.status().is_some_and(|status| status.message.is_some());
+    !has_answer && report.history.as_ref().is_some_and(|history| !history.said.is_empty())
 }
