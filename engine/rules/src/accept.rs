@@ -3,7 +3,7 @@
 use projections::{
     AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event,
     FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task,
-    TaskId, TaskState, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
+    TaskId, TaskState, Turn, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
 };
 
 use super::{
@@ -179,8 +179,9 @@ impl Decider<'_> {
         }
         let turn = self.state.next_turn();
         // A message that may have run keeps its id, even when a person sends it again to a fresh context.
+        let may_have_run = |it: &&Turn| it.confirmed || it.doubts() > 0 || it.phase == Phase::Settled(Ending::Dropped);
         let message_id = match origin {
-            Origin::Redirected(earlier) => self.state.turn(earlier).filter(|it| it.confirmed || it.doubts() > 0),
+            Origin::Redirected(earlier) => self.state.turn(earlier).filter(may_have_run),
             _ => None,
         }
         .map_or_else(|| ids::message(self.state.seed(), turn), |earlier| earlier.message_id.clone());

@@ -66,7 +66,9 @@ impl Decider<'_> {
         // the task is failed and has no status message.
         let may_have_raised = state == TaskState::Failed && status.message.is_none();
         let says_task_ended = says_task_ended(failure) || (failure.code == Some(TASK_NOT_FOUND) && !may_have_raised);
-        let ended_before = status.time.zip(turn.attempts.last()).is_some_and(|(end, sent)| end + CLOCK_SKEW < sent.at);
+        // The answer itself may have failed the task, and either clock may be off by hours.
+        let end = status.time.filter(|_| state != TaskState::Failed);
+        let ended_before = end.zip(turn.attempts.last()).is_some_and(|(end, sent)| end + CLOCK_SKEW < sent.at);
         let left_out = report.history_match() == HistoryMatch::Missing;
         let is_unfinished = state.is_ended() && state != TaskState::Completed;
         let advanced = has_advanced(self.state, &agent, report);

@@ -150,6 +150,16 @@ fn a_resent_answer_starts_no_new_task_when_its_own_is_lost() {
 }
 
 #[test]
+fn an_answer_whose_refusal_could_not_be_checked_keeps_its_id_when_it_is_resent() {
+    let mut story = Story::asked();
+    story.answer(1, "Berlin").unwrap();
+    story.fail(2, FailureKind::Refused);
+    story.observe(Input::Gone { agent: FLIGHTS.into(), task: "t1".into() });
+    story.resolve(2, Resolution::Resend).unwrap();
+    assert_eq!(story.turn(3).message_id, story.turn(2).message_id);
+}
+
+#[test]
 fn an_answer_to_a_lost_task_restarts_the_thread_with_what_the_task_had() {
     let mut story = Story::asked().with_summaries_as_data();
     story.exchange(FLIGHTS, "Berlin", "t1", asking("q2", "Which day?"));

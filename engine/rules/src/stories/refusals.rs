@@ -90,8 +90,9 @@ fn a_refused_answer_starts_a_new_task_only_if_its_own_had_provably_ended() {
     let ended = "Task t1 is in a terminal state";
     for (error, report, state, turns) in [
         (ended, showing(HistoryMatch::Missing, completed()), TurnState::Rejected, 3),
-        ("No", showing(HistoryMatch::Missing, at(failed(), 1000)), TurnState::Rejected, 3),
-        ("No", showing(HistoryMatch::Missing, at(failed(), 999_000)), TurnState::Rejected, 2),
+        ("No", showing(HistoryMatch::Missing, at(completed(), 1000)), TurnState::Rejected, 3),
+        ("No", showing(HistoryMatch::Missing, at(failed(), 1000)), TurnState::Rejected, 2),
+        ("No", showing(HistoryMatch::Missing, at(completed(), 999_000)), TurnState::Rejected, 2),
         ("No", showing(HistoryMatch::Missing, completed()), TurnState::Rejected, 2),
         (ended, snapshot("t1", failed()), TurnState::Rejected, 2),
         ("No", snapshot("t1", completed()), TurnState::Completed, 2),
