@@ -21,6 +21,7 @@ impl FakeAgent {
         let waiting =
             waiting.filter(|task| self.tasks[*task].status.state.is_waiting() && self.tasks[*task].running == 0);
         let id = message.id.clone();
+        self.denied_task_of.extend((code == -32001).then(|| id.clone()));
         match waiting {
             Some(_) if env.dice.percent(30) => {
                 env.count("agent: is too busy for an answer");

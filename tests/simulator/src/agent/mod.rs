@@ -77,6 +77,10 @@ pub struct FakeAgent {
     pub received: Vec<String>,
     /// The ids of those that it ran, and then answered with an error.
     pub raised_on: Vec<String>,
+    /// The ids of those whose error said that their task does not exist.
+    pub denied_task_of: Vec<String>,
+    /// The ids of the answers that got a direct message, and left their task as it was.
+    pub replied_directly_to: Vec<String>,
     /// When it was asked for a task, or with None for a listing.
     pub queries: Vec<(u64, Option<String>)>,
 }
@@ -155,6 +159,8 @@ impl FakeAgent {
             runs: Vec::new(),
             received: Vec::new(),
             raised_on: Vec::new(),
+            denied_task_of: Vec::new(),
+            replied_directly_to: Vec::new(),
             queries: Vec::new(),
         }
     }

@@ -41,6 +41,7 @@ impl FakeAgent {
             // Its executor sends a message in place of the task, and may leave the task as it was for a long while.
             Sdk::JsV1 if !busy && env.has_faults() && env.dice.percent(15) => {
                 env.count("agent: replies directly to an answer");
+                self.replied_directly_to.push(self.runs[run].message.id.clone());
                 let reply = sdk.direct_reply(&self.runs[run].context, &format!("reply-{run}"), "Noted");
                 drop(responder.send(Payload::result(reply, streams)));
                 if env.dice.percent(40) {

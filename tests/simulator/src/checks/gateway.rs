@@ -184,7 +184,9 @@ impl Account<'_> {
     /// A stream tells a finished turn from its start, so only its last event is held against the first outcome.
     fn gives_the_first_outcome(&self, index: usize, answer: &Answer) -> Checked {
         let earlier = self.caller.answers.iter().filter(|it| it.errand == answer.errand && it.at < answer.asked_at);
-        let Some(first) = earlier.filter_map(|it| it.shown.as_ref().ok()).find(|seen| seen.is_outcome()) else {
+        // After a direct reply to an answer, the task may still take that answer and go on.
+        let is_final = |seen: &&TaskSeen| seen.is_outcome() && (seen.id.is_some() || seen.message["taskId"].is_null());
+        let Some(first) = earlier.filter_map(|it| it.shown.as_ref().ok()).find(is_final) else {
             return Ok(());
         };
         let is_same = match &answer.shown {

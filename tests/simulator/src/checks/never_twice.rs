@@ -26,6 +26,11 @@ pub fn check(world: &World, _: &States) -> Checked {
             if let Some(first) = earlier.first() {
                 let id = &run.message.id;
                 let first_id = &first.message.id;
+                // The guarantees assume that no agent runs an answer, says that its task does not exist, and forgets it.
+                let is_gone = first.task.is_some_and(|task| agent.tasks[task].forgotten);
+                if id != first_id && is_gone && agent.denied_task_of.contains(first_id) {
+                    continue;
+                }
                 ensure!(id == first_id, "{} ran one message as {first_id} and again as {id}", agent.name);
                 ensure!(
                     is_permitted(world, agent, id, earlier.len()),

@@ -9,7 +9,7 @@ use a2a_ledger::{
 use projections::{Lookup, Phase, Turn};
 
 use super::{Checked, States, ensure};
-use crate::world::World;
+use crate::{agent::FakeTask, world::World};
 
 /// What the engine has yet to do for a conversation, with no fault in its way and no help from a person.
 pub fn unfinished(world: &World, state: &ConversationState) -> Option<String> {
@@ -28,6 +28,11 @@ pub fn unfinished(world: &World, state: &ConversationState) -> Option<String> {
             (Phase::Doubt { .. }, _) if sent.is_some_and(|sent| agent.shows(&sent.message)) => "is there to be found",
             (_, Some(Reason::Unreachable)) => "is said to be unreachable",
             (_, Some(Reason::Policy)) => "is said to lack a verdict",
+            (Phase::Following, Some(Reason::Stalled))
+                if agent.replied_directly_to.iter().any(|id| turn.message_id == &**id) =>
+            {
+                return None;
+            }
             (Phase::Following, _) if state.is_open() => "is still followed",
             (Phase::Queued { .. }, None) if state.turns().iter().any(waits_behind) => return None,
             (_, None) => "has no outcome and no escalation",
@@ -91,28 +96,34 @@ fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) ->
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
             let runs = agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id));
             if ran == 1 && runs.count() == 1 {
-                // A status that repeats the one before it is read as a copy.
-                let mut said = Vec::from_iter(&task.said);
-                said.dedup();
-                let answer: String = task.artifacts.values().flatten().chain(said).map(String::as_str).collect();
-                // A task can move on before its question is seen. Its history then shows that like anything else it said.
-                let was_seen = |id: &str| {
-                    state.is_some_and(|it| it.questions().iter().any(|it| it.message.id.as_deref() == Some(id)))
-                };
-                let unseen = task.questions.iter().filter(|(id, _)| !was_seen(id));
-                let without = |text: String, (_, question): (_, &String)| match text.split_once(question) {
-                    Some((before, after)) => [before.trim_end_matches('\n'), after.trim_start_matches('\n')].concat(),
-                    None => text,
-                };
-                let text = unseen.fold(view.text.clone().unwrap_or_default(), without);
-                ensure!(
-                    text.trim_end() == world.env.conceal(answer.clone()).trim_end(),
-                    "its text is {text:?}, and the agent said {answer:?}"
-                );
+                text_is_whole(world, state, view, task)?;
             }
         }
         _ => {}
     }
+    Ok(())
+}
+
+/// The text of a task's only turn is all that the agent made and said.
+fn text_is_whole(world: &World, state: Option<&ConversationState>, view: &TurnView, task: &FakeTask) -> Checked {
+    // A task can move on before its question is seen. Its history then shows that like anything else it said.
+    let was_seen =
+        |id: &str| state.is_some_and(|it| it.questions().iter().any(|it| it.message.id.as_deref() == Some(id)));
+    let unseen = Vec::from_iter(task.questions.iter().filter(|(id, _)| !was_seen(id)).map(|(_, question)| question));
+    let without = |text: String, question: &&String| match text.split_once(*question) {
+        Some((before, after)) => [before.trim_end_matches('\n'), after.trim_start_matches('\n')].concat(),
+        None => text,
+    };
+    let text = unseen.iter().fold(view.text.clone().unwrap_or_default(), without);
+    // A status that repeats the one before it is read as a copy, unless such a question came between them.
+    let answer = |question_at: usize| {
+        let is_new = |index: &usize| *index == 0 || *index == question_at || task.said[*index] != task.said[index - 1];
+        let said = (0..task.said.len()).filter(is_new).map(|index| &task.said[index]);
+        world.env.conceal(task.artifacts.values().flatten().chain(said).map(String::as_str).collect())
+    };
+    let last_place = if unseen.is_empty() { 0 } else { task.said.len() };
+    let is_whole = (0..=last_place).any(|place| text.trim_end() == answer(place).trim_end());
+    ensure!(is_whole, "its text is {text:?}, and the agent said {:?}", answer(0));
     Ok(())
 }
 
