@@ -146,6 +146,9 @@ pub struct TaskReport {
     /// Why something that the agent sent could not be read. With no updates, it was this read that failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unread: Option<String>,
+    /// Whether the agent forgot the task before its history was read, although the answer may be only there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history_lost: bool,
 }
 
 impl TaskReport {
@@ -160,6 +163,7 @@ impl TaskReport {
             refusal: None,
             polled: false,
             unread: None,
+            history_lost: false,
         }
     }
 

@@ -1,8 +1,8 @@
 //! A turn whose answer is incomplete or stalled is escalated to a person, and is never reported as a plain success.
 
 use projections::{
-    AgentName, Artifact, ConversationState, Event, Lookup, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber,
-    Update,
+    AgentName, Artifact, ConversationState, Ending, Event, Lookup, Phase, Reason, TaskReport, TaskState, Turn,
+    TurnNumber, Update,
     reading::{self, Omission, is_result, new_artifacts},
 };
 
@@ -55,7 +55,9 @@ impl Decider<'_> {
         let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
         let omitted = new_artifacts(self.state, turn).into_iter().find_map(|(artifact, _)| why_omitted(artifact));
         let flooded = turn.received.gap.clone().filter(|_| is_over_output_limit(self.state, turn));
-        match omitted.or(flooded).or_else(|| lost_with_stream(self.state, turn, report)) {
+        let forgotten = (report.history_lost && turn.phase == Phase::Settled(Ending::Completed))
+            .then(|| "the agent forgot the task before its history was read".to_owned());
+        match omitted.or(flooded).or(forgotten).or_else(|| lost_with_stream(self.state, turn, report)) {
             Some(why) => self.note_gap(number, why),
             None if turn.received.gap.is_some() => self.emit(Event::GapNoted { turn: number, why: None }),
             None => {}

@@ -185,7 +185,9 @@ impl Round {
             || report.updates.len() > 1
             || report.status().is_some_and(|it| it.message.is_some());
         let _slot = self.link.slot().await;
-        if self.link.client.add_history(report, &mut news.wire, &self.call).await.is_err() && !has_said {
+        let added = self.link.client.add_history(report, &mut news.wire, &self.call).await;
+        // An agent that keeps no tasks has put all that there is in its reply.
+        if matches!(added, Err(ReadError::Failed(_))) && !has_said {
             report.updates.clear();
         }
     }

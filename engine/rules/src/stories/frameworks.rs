@@ -137,6 +137,19 @@ fn an_answer_that_was_only_on_a_stream_that_was_cut_is_incomplete() {
 }
 
 #[test]
+fn an_answer_that_may_have_been_in_a_forgotten_history_is_incomplete() {
+    let failed = status(TaskState::Failed, None);
+    for (end, standing) in
+        [(completed(), (TurnState::Completed, Some(Reason::Incomplete))), (failed, (TurnState::Failed, None))]
+    {
+        let mut story = Story::new();
+        story.exchange(FLIGHTS, "Book", "t1", working());
+        story.hear(TaskReport { polled: true, history_lost: true, ..snapshot("t1", end) });
+        assert_eq!(story.standing(1), standing);
+    }
+}
+
+#[test]
 fn a_read_over_a_limit_is_escalated_until_one_brings_the_answer() {
     let mut story = Story::new();
     story.exchange(FLIGHTS, "Book", "t1", working());

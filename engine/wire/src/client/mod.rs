@@ -253,7 +253,12 @@ impl Client {
         let value = match value.and_then(|result| self.report(result, task, call)) {
             Ok(mut report) => {
                 report.polled = polled;
-                self.add_history(&mut report, &mut wire, call).await.map(|()| report)
+                let has_ended = report.status().is_some_and(|status| status.state.is_ended());
+                match self.add_history(&mut report, &mut wire, call).await {
+                    // The first read has shown how the task ended, and no later one will.
+                    Err(ReadError::Gone) if polled && has_ended => Ok(TaskReport { history_lost: true, ..report }),
+                    added => added.map(|()| report),
+                }
             }
             failed => failed,
         };
@@ -288,8 +293,7 @@ impl Client {
                 report.usage = whole.usage.or(report.usage);
                 wire.extend(read.wire);
             }
-            // Its last words alone would pass for the whole answer.
-            Err(ReadError::Gone) if has_only_last_words(report) => return Err(ReadError::Gone),
+            Err(ReadError::Gone) => return Err(ReadError::Gone),
             // Any other refusal means that the agent gives no history.
             Err(ReadError::Failed(failure))
                 if failure.kind != FailureKind::Refused || exchange::is_unauthenticated(&failure) =>
@@ -488,9 +492,4 @@ fn lacks_history(report: &TaskReport, call: &CallContext) -> bool {
         _ if has_prose => false,
         _ => report.polled || !(asks || call.about.has_result),
     }
-}
-
-fn has_only_last_words(report: &TaskReport) -> bool {
-    let has_answer = report.shows_result() || report.status().is_some_and(|status| status.message.is_some());
-    !has_answer && report.history.as_ref().is_some_and(|history| !history.said.is_empty())
 }

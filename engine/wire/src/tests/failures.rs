@@ -200,13 +200,22 @@ async fn a_long_explanation_is_quoted_whole_or_not_at_all() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_task_that_is_forgotten_before_its_history_is_read_does_not_end_on_its_last_words() {
-    let mut ended = task("COMPLETED");
-    ended["history"] = json!([{"messageId": "s2", "role": "ROLE_AGENT", "parts": [{"text": "but not paid"}]}]);
-    let mut first = Some(ended);
-    let gone = r#"{"jsonrpc": "2.0", "id": 1, "error": {"code": -32001, "message": "No"}}"#;
-    let rig = Rig::new(move |_| first.take().map_or_else(|| http(200, gone), result));
-    let mut call = CallContext::default();
-    call.about.message = Some("m1".into());
-    assert!(matches!(rig.client.get_task(&"t1".into(), &call).await.value, Err(ReadError::Gone)));
+async fn a_task_that_is_forgotten_before_its_history_is_read_does_not_pass_for_whole() {
+    let last_words = json!([{"messageId": "s2", "role": "ROLE_AGENT", "parts": [{"text": "but not paid"}]}]);
+    for (state, history, history_lost) in [
+        ("COMPLETED", last_words, Some(true)),
+        ("COMPLETED", json!([]), Some(true)),
+        ("INPUT_REQUIRED", json!([]), None),
+    ] {
+        let mut shown = task(state);
+        shown["history"] = history;
+        let mut first = Some(shown);
+        let gone = r#"{"jsonrpc": "2.0", "id": 1, "error": {"code": -32001, "message": "No"}}"#;
+        let rig = Rig::new(move |_| first.take().map_or_else(|| http(200, gone), result));
+        let mut call = CallContext::default();
+        call.about.message = Some("m1".into());
+        let read = rig.client.get_task(&"t1".into(), &call).await.value;
+        assert!(matches!(read, Ok(_) | Err(ReadError::Gone)));
+        assert_eq!(read.ok().map(|report| report.history_lost), history_lost, "{state}");
+    }
 }
