@@ -179,9 +179,9 @@ impl Decider<'_> {
         }
         let turn = self.state.next_turn();
         // A message that may have run keeps its id, even when a person sends it again to a fresh context.
-        let may_have_run = |it: &&Turn| it.confirmed || it.doubts() > 0 || it.phase == Phase::Settled(Ending::Dropped);
+        let keeps_id = |it: &&Turn| it.confirmed || it.doubts() > 0 || it.phase == Phase::Settled(Ending::Dropped);
         let message_id = match origin {
-            Origin::Redirected(earlier) => self.state.turn(earlier).filter(may_have_run),
+            Origin::Redirected(earlier) => self.state.turn(earlier).filter(keeps_id),
             _ => None,
         }
         .map_or_else(|| ids::message(self.state.seed(), turn), |earlier| earlier.message_id.clone());

@@ -1,8 +1,8 @@
 //! The queue: holding turns that are over budget, and addressing a turn that may leave.
 
 use projections::{
-    ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, FailureKind, Lookup, Origin, Phase, Reason,
-    Route, TaskState, Timestamp, Turn, TurnGroup, TurnNumber,
+    Address, Attempt, ContextIds, ContextReason, ConversationState, Ending, Envelope, Event, Lookup, Origin, Phase,
+    Reason, Route, TaskState, Timestamp, Turn, TurnGroup, TurnNumber,
 };
 
 use super::{
@@ -140,6 +140,10 @@ fn new_envelope(state: &ConversationState, turn: &Turn, now: Timestamp) -> Optio
     let contexts = thread.contexts.len();
     let mut envelope = Envelope::default();
     let (choice, after) = match destination(state, turn, now) {
+        // It has been through an earlier restore, so the task may have asked this question in reply to it.
+        Destination::Answer(task, _) if turn.address == Address::Unknown && turn.doubts() > 0 => {
+            (ContextChoice::Existing(task.context), None)
+        }
         Destination::Answer(task, question) => {
             envelope.task = Some(task.id.clone());
             envelope.answers = Some(question);
@@ -182,9 +186,7 @@ fn new_envelope(state: &ConversationState, turn: &Turn, now: Timestamp) -> Optio
     Some((envelope, opens_context))
 }
 
-/// Whether a turn that is queued again may have run. A refusal is among its attempts only if a person had it resent
-/// before a query showed whether the error came after the work.
+/// Whether a turn that is queued again may have run.
 pub(super) fn may_have_run(turn: &Turn) -> bool {
-    let mut failures = turn.attempts.iter().flat_map(|attempt| &attempt.failure);
-    failures.any(|failure| matches!(failure.kind, FailureKind::Unknown | FailureKind::Refused))
+    turn.attempts.iter().any(Attempt::may_have_run)
 }

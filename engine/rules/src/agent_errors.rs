@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use projections::{
-    AnomalyKind, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Lookup, Origin, Phase, Reason, TaskReport,
-    TaskState, Timestamp, Turn, TurnGroup, TurnNumber,
+    AnomalyKind, Attempt, Ending, Event, Failure, FailureKind, Finding, HistoryMatch, Lookup, Origin, Phase, Reason,
+    TaskReport, TaskState, Timestamp, Turn, TurnGroup, TurnNumber,
 };
 
 use super::{Decider, gateway, tasks::has_advanced};
@@ -95,9 +95,7 @@ impl Decider<'_> {
     fn redirect_unasked(&mut self, number: TurnNumber) -> Option<TurnNumber> {
         let turn = self.state.turn(number)?;
         let is_from_backup = self.state.turns_in(TurnGroup::RestoredIn(turn.task.clone())).next().is_some();
-        let mut earlier = turn.attempts.iter().rev().skip(1);
-        let is_resent =
-            earlier.any(|it| matches!(it.failure_kind(), Some(FailureKind::Unknown | FailureKind::Refused)));
+        let is_resent = turn.attempts.iter().rev().skip(1).any(Attempt::may_have_run);
         let must_stay = is_from_backup || is_resent || gateway::is_served(self.state, turn);
         if must_stay { None } else { self.redirect(number) }
     }

@@ -30,6 +30,12 @@ impl Attempt {
         self.failure.as_ref().map(|failure| failure.kind)
     }
 
+    /// Whether it failed, and the message may have run all the same. A refusal counts, since a person can have a turn
+    /// resent before a query shows whether the error came after the work.
+    pub fn may_have_run(&self) -> bool {
+        matches!(self.failure_kind(), Some(FailureKind::Unknown | FailureKind::Refused))
+    }
+
     pub(crate) fn may_have_left(&self) -> bool {
         !matches!(self.failure_kind(), Some(FailureKind::Unreachable | FailureKind::Unsendable))
     }

@@ -149,6 +149,16 @@ fn the_question_that_a_restored_follow_up_rests_on_may_be_the_one_that_it_answer
 }
 
 #[test]
+fn a_second_restore_does_not_take_a_follow_up_for_the_answer_to_a_question_heard_since_the_first() {
+    let mut story = restored_with_follow_ups(Story::new(), &["And back"]);
+    let report = snapshot("t1", asking("q1", "Which day?"));
+    story.hear(report.clone());
+    restore(&mut story);
+    story.find(2, Finding::Found(report));
+    assert_eq!((story.standing(2), story.turn(2).question), ((TurnState::InputRequired, None), Some(1.into())));
+}
+
+#[test]
 fn turns_that_come_to_rest_together_do_not_get_a_question_that_the_task_has_left() {
     let mut story = Story::new();
     let login = TaskStatus { state: TaskState::AuthRequired, ..asking("q1", "Log in") };
