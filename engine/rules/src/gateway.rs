@@ -21,6 +21,17 @@ pub fn digest(target: &SendTarget, request: &GatewayRequest, subjects: &BTreeSet
     hash(json!([request.caller, target, context, request.references, subjects, parts]))
 }
 
+/// The latest turn whose request differs from this one only in its message id and its metadata.
+pub(super) fn identical<'a>(state: &'a ConversationState, new: &NewMessage) -> Option<&'a Turn> {
+    let digest = digest(&new.target, new.gateway.as_ref()?, &state.subjects, &new.parts);
+    // Every secret has the same placeholder for its parts, so only their fingerprints tell two apart.
+    let has_its_secret = |turn: &&Turn| {
+        let known = state.fingerprints().get(&turn.number);
+        new.fingerprints.iter().flatten().all(|print| known.is_some_and(|known| known.contains(print)))
+    };
+    state.turns_in(TurnGroup::Requesting(digest)).next_back().filter(has_its_secret)
+}
+
 /// Whether a framework might still run the step of this turn again.
 pub(super) fn is_recent(turn: &Turn, now: Timestamp) -> bool {
     !turn.is_settled() || now.since(turn.accepted_at.max(turn.received.last_at)) < REPEAT_WINDOW
@@ -78,14 +89,12 @@ impl Decider<'_> {
             return Ok(None);
         }
         // The task has had this message, and has not asked since. Sending it again could only run it twice.
-        let digest = digest(&new.target, request, &self.state.subjects, &new.parts);
         let current = current_turn(self.state, agent, task);
-        let identical = self.state.turns_in(TurnGroup::Requesting(digest)).next_back();
         let last_number = current.map(|turn| turn.number);
         let is_latest = |turn: &&Turn| {
             !turn.is_settled() || super::caller::latest(self.state, turn.number).map(|it| it.number) == last_number
         };
-        if let Some(turn) = identical.filter(is_latest).map(|turn| turn.number) {
+        if let Some(turn) = identical(self.state, new).filter(is_latest).map(|turn| turn.number) {
             self.note_repeat(turn, agent, Some(id), request);
             return Ok(Some(turn));
         }

@@ -6,7 +6,7 @@
 
 use projections::{
     AgentName, AskedQuestion, ConversationState, Ending, Event, Lookup, NewMessage, Phase, QuestionId, SendTarget,
-    Timestamp, TurnGroup, TurnNumber, TurnTarget, gateway::GatewayEvent,
+    Timestamp, TurnNumber, TurnTarget, gateway::GatewayEvent,
 };
 
 use super::{Ack, CommandResult, Decider, Refusal, accept, caller, gateway};
@@ -39,8 +39,7 @@ pub(super) fn is_secret(state: &ConversationState, new: &NewMessage) -> bool {
 /// The turn whose outcome a message gets if it is a repeat under a new id, as when a framework runs a step again.
 pub(super) fn repeated_turn(state: &ConversationState, new: &NewMessage, now: Timestamp) -> Option<TurnNumber> {
     agent_of(new)?;
-    let digest = gateway::digest(&new.target, new.gateway.as_ref()?, &state.subjects, &new.parts);
-    let earlier = state.turns_in(TurnGroup::Requesting(digest)).next_back()?;
+    let earlier = gateway::identical(state, new)?;
     let outcome = caller::latest(state, earlier.number)?;
     let was_answer = matches!(earlier.submission.target, TurnTarget::Answer(_));
     let is_repeat = match state.task_of(outcome).and_then(|task| state.open_question(task)) {

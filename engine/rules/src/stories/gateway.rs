@@ -230,6 +230,23 @@ fn a_sequential_answer_to_a_request_for_authorization_is_not_recorded() {
 }
 
 #[test]
+fn a_corrected_secret_is_not_taken_for_a_repeat_of_the_first() {
+    let mut story = Story::new();
+    story.call("m1", "Pay", None, None).unwrap();
+    story.deliver(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Your code?"))));
+    let mut give = |id: &str, secret: &str| {
+        let new = NewMessage::new(SendTarget::Task(FLIGHTS.into(), "t1".into()), vec![secret.into()]);
+        let new = NewMessage { gateway: Some(GatewayRequest::new("shop", id).into()), ..new };
+        let mut issued = IssuedCommand::new("test", StoredCommand::Send(new));
+        conceal(&story.state, &mut issued, |_, _| Some(vec![format!("print of {secret}")]));
+        story.feed(Input::Command(issued))
+    };
+    assert_eq!(give("m2", "424242"), turn(2));
+    assert_eq!(give("m3", "424242"), turn(2));
+    assert!(matches!(give("m4", "434343"), Err(Refusal::StillRunning { .. })));
+}
+
+#[test]
 fn a_conversation_with_an_idle_limit_ends_once_nothing_has_been_open_for_that_long() {
     let mut story = Story::new();
     for state in [&mut story.state, &mut story.rebuilt] {
