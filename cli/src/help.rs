@@ -40,6 +40,7 @@ const EXAMPLES: &[&str] = &[
     "erase --subject customer-42 --yes",
     "serve --gateway 127.0.0.1:7421",
     "backup backups/monday",
+    "recover --dry-run",
 ];
 
 /// The parser, with its help.

@@ -89,7 +89,10 @@ fn section(command: &Command, level: &str, common: &BTreeSet<String>) -> String 
 }
 
 fn own_arguments(command: &Command) -> impl Iterator<Item = &Arg> {
-    command.get_arguments().filter(|it| !it.is_global_set() && !it.is_hide_set() && it.get_id() != "help")
+    // A global option is in every command below the one that declares it, and belongs to that one.
+    let is_everywhere = |argument: &Arg| Cli::command().get_arguments().any(|it| it.get_id() == argument.get_id());
+    let is_own = move |it: &Arg| !it.is_global_set() || (command.has_subcommands() && !is_everywhere(it));
+    command.get_arguments().filter(move |it| is_own(it) && !it.is_hide_set() && it.get_id() != "help")
 }
 
 fn explained(argument: &Arg) -> String {

@@ -163,7 +163,10 @@ fn summary(turns: usize, expired: usize, erased: usize, escalations: usize, dry_
     if summary.is_empty() {
         text.line("Nothing to recover.");
     } else {
-        text.blank().line(summary + ".");
+        if turns + expired + escalations > 0 {
+            text.blank();
+        }
+        text.line(summary + ".");
     }
     (text, if escalations > 0 { Exit::NeedsPerson } else { Exit::Done })
 }
