@@ -134,7 +134,7 @@ impl<'a> Shown<'a> {
                 notice(TaskState::Rejected, "not_sent", &format!("The ledger did not send the message: {why}."))
             }
             (Ending::Rejected | Ending::Replied, Some(waiting)) if waiting.is_waiting() => {
-                status(waiting, self.open_question())
+                status(waiting, self.last_question())
             }
             (Ending::Replied, Some(state)) => status(state, self.closing_message()),
             (Ending::Rejected, _) if turn.error.is_some() => {
@@ -169,8 +169,10 @@ impl<'a> Shown<'a> {
         self.state.task_of(self.turn)
     }
 
-    fn open_question(&self) -> Option<WireMessage> {
-        self.said_last(self.state.turn(self.state.open_question(self.agents_task()?)?.turn)?)
+    /// What a waiting task asks, even if another answer is on its way to it.
+    fn last_question(&self) -> Option<WireMessage> {
+        let question = self.state.question(*self.agents_task()?.questions.last()?)?;
+        self.said_last(self.state.turn(question.turn)?)
     }
 
     /// The question or the closing message. An answer with something missing says so, since it is no plain success.

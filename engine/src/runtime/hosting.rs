@@ -1,13 +1,14 @@
 //! The jobs for a hosted context's work: running its agent's worker, and ending the conversations that its tasks held.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
 
 use futures::future::BoxFuture;
 use projections::{
-    AgentName, IssuedCommand, Status, StoredCommand, TaskId,
+    AgentName, Bounds, Budget, IssuedCommand, Status, StoredCommand, TaskId,
     hosted::{HostCommand, HostedContext, HostedTask},
 };
 use rules::hosted::{HostedWork, endings_for};
@@ -17,6 +18,8 @@ use crate::error::{Error, Result};
 
 /// How often a replica looks whether another, which has a run, is still there.
 const RUN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The lifetime of a conversation that is opened only to be ended.
+const UNUSED_LIFETIME: Duration = Duration::from_secs(60);
 
 /// Makes the job that runs a worker on a task's latest message. It is called once the run is on record, with the id of
 /// the context's conversation. The job is dropped as soon as the plan no longer has that run.
@@ -132,8 +135,19 @@ async fn close(engine: Arc<Engine>, actor: AgentName, task: TaskId, id: Arc<str>
     JobResult::Command(signed_by(&actor, StoredCommand::Host(HostCommand::Closed { task })), None)
 }
 
-/// If every ending is refused, the conversation has ended already or was never opened.
+/// If every ending is refused, the conversation has ended already.
 async fn end(engine: &Arc<Engine>, actor: &AgentName, id: &Arc<str>, endings: &[Status]) -> Result<()> {
+    // A worker on a frozen replica may have yet to open it. That worker must find it ended, and not begin it.
+    let opening = StoredCommand::Open {
+        id: id.to_string(),
+        subjects: BTreeSet::new(),
+        budget: Budget::new(0, 0),
+        lifetime: UNUSED_LIFETIME,
+        seed: engine.world.seed(),
+        trace: engine.world.seed(),
+        bounds: Bounds::default(),
+    };
+    engine.issue(id, signed_by(actor, opening), None).await?;
     for status in endings {
         match engine.issue(id, signed_by(actor, StoredCommand::End(*status)), None).await {
             Err(Error::Refused(_)) => {}

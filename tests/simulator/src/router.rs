@@ -15,6 +15,26 @@ use crate::{
     world::{Sim, sleep},
 };
 
+/// A client with calls to make.
+pub trait Calling: Sized {
+    /// Makes its next call, and says whether it had one. A call that it has hung up on goes on in `stragglers`.
+    async fn make_call(&self, stragglers: &mut JoinSet<()>) -> bool;
+
+    async fn run(self) {
+        let mut stragglers = JoinSet::new();
+        while self.make_call(&mut stragglers).await {}
+        stragglers.join_all().await;
+    }
+
+    /// Makes one call, for a client that takes each to any replica. Says whether it may have more.
+    async fn visit(self) -> bool {
+        let mut stragglers = JoinSet::new();
+        let goes_on = self.make_call(&mut stragglers).await;
+        stragglers.detach_all();
+        goes_on
+    }
+}
+
 pub struct RouterCall {
     pub sim: Sim,
     pub router: Router,
@@ -116,6 +136,11 @@ impl TaskSeen {
     /// The text of its message.
     pub fn text(&self) -> String {
         text_of(&self.message).collect()
+    }
+
+    /// What it shows, apart from its ids.
+    pub fn content(&self) -> (TaskState, String, &BTreeMap<String, String>) {
+        (self.state, self.text(), &self.artifacts)
     }
 
     fn take_status(&mut self, status: &Value) {

@@ -122,7 +122,7 @@ impl Account<'_> {
             return Ok(());
         }
         if let Errand::Send(index) = answer.errand {
-            let is_stored = self.caller.turns_of(index, self.states).next().is_some() || self.repeats_a_secret(index);
+            let is_stored = self.caller.turns_of(index, self.states).next().is_some();
             ensure!(is_stored, "showed a turn that the log has lost");
         }
         let Some(id) = seen.id.as_deref().filter(|id| message_behind(id).is_none()) else { return Ok(()) };
@@ -139,15 +139,6 @@ impl Account<'_> {
             ensure!(is_stored, "showed {text:?}, which the log has lost");
         }
         Ok(())
-    }
-
-    /// The words of a secret are not kept, so a second one for the same question is recorded as a repeat of the first.
-    fn repeats_a_secret(&self, index: usize) -> bool {
-        let (request, party, _) = self.request(index);
-        let turns = self.states.get(&party.id).into_iter().flat_map(|state| state.turns());
-        let secrets = turns.filter(|turn| turn.submission.secret && request.task.is_some());
-        let mut repeats = secrets.filter_map(|turn| turn.gateway.as_ref()).flat_map(|gateway| &gateway.repeats);
-        repeats.any(|id| id.split('/').next() == Some(&Request::id(index)))
     }
 
     fn is_right(&self, answer: &Answer) -> Checked {
@@ -189,7 +180,12 @@ impl Account<'_> {
         let Some(first) = earlier.filter_map(|it| it.shown.as_ref().ok()).find(is_final) else {
             return Ok(());
         };
+        // A stream that began before the agent's task was known keeps its placeholder to the end.
+        let had_placeholder = first.id.as_deref().and_then(message_behind).is_some();
         let is_same = match &answer.shown {
+            Ok(seen) if had_placeholder && seen.id != first.id => {
+                !seen.state.is_at_rest() || seen.content() == first.content()
+            }
             Ok(seen) if seen.state.is_at_rest() => seen == first,
             Ok(seen) => seen.id == first.id,
             Err(_) => self.request(index).1.erasing,

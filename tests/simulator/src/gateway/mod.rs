@@ -20,7 +20,7 @@ pub use self::{
 };
 use crate::{
     checks::States,
-    router::TaskSeen,
+    router::{Calling, TaskSeen},
     world::{Sim, World},
 };
 

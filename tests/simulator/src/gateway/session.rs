@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use super::{Errand, REUSED, Request, TRESPASS, caller::KnownTask, message_behind};
 use crate::{
     Promise,
-    router::{RouterCall, TaskSeen},
+    router::{Calling, RouterCall, TaskSeen},
     world::{Sim, World, sleep},
 };
 
@@ -35,21 +35,7 @@ pub struct Session {
     pub caller: usize,
 }
 
-impl Session {
-    pub async fn run(self) {
-        let mut stragglers = JoinSet::new();
-        while self.make_call(&mut stragglers).await {}
-        stragglers.join_all().await;
-    }
-
-    /// Makes one call, for a caller that takes each to any replica. Says whether it may have more.
-    pub async fn visit(self) -> bool {
-        let mut stragglers = JoinSet::new();
-        let goes_on = self.make_call(&mut stragglers).await;
-        stragglers.detach_all();
-        goes_on
-    }
-
+impl Calling for Session {
     async fn make_call(&self, stragglers: &mut JoinSet<()>) -> bool {
         let pause = self.sim.world().env.dice.spread(10);
         sleep(pause).await;
@@ -75,7 +61,9 @@ impl Session {
         }
         true
     }
+}
 
+impl Session {
     fn spell(&self, errand: &Errand) -> RouterCall {
         let World { callers, parties, env, .. } = &mut *self.sim.world();
         let caller = &callers[self.caller];

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::worker::DELEGATE;
 use crate::{
     dice::Dice,
-    router::{RouterCall, TaskSeen},
+    router::{Calling, RouterCall, TaskSeen},
     world::{Env, Sim, World, sleep},
 };
 
@@ -150,21 +150,7 @@ pub struct Session {
     pub client: usize,
 }
 
-impl Session {
-    pub async fn run(self) {
-        let mut stragglers = JoinSet::new();
-        while self.make_call(&mut stragglers).await {}
-        stragglers.join_all().await;
-    }
-
-    /// Makes one call, for a client that takes each to any replica. Says whether it may have more.
-    pub async fn visit(self) -> bool {
-        let mut stragglers = JoinSet::new();
-        let goes_on = self.make_call(&mut stragglers).await;
-        stragglers.detach_all();
-        goes_on
-    }
-
+impl Calling for Session {
     async fn make_call(&self, stragglers: &mut JoinSet<()>) -> bool {
         let pause = self.sim.world().env.dice.spread(11);
         sleep(pause).await;
@@ -177,7 +163,9 @@ impl Session {
         }
         true
     }
+}
 
+impl Session {
     fn next_call(&self) -> Option<(Errand, RouterCall)> {
         let World { env, hosting, .. } = &mut *self.sim.world();
         let other = &hosting.clients[1 - self.client];

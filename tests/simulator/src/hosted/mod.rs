@@ -14,7 +14,7 @@ pub use self::{
     client::{Errand, HostClient, Session},
     worker::WorkerRun,
 };
-use crate::{dice::Dice, world::Sim};
+use crate::{dice::Dice, router::Calling, world::Sim};
 
 #[derive(Default)]
 pub struct Hosting {

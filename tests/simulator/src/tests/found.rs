@@ -3,9 +3,10 @@
 use std::future::{pending, ready};
 
 use a2a_ledger::{
-    ContextIds, Fact, Outcome, Resolve, TaskState, TurnNumber,
+    ContextIds, Error, Fact, Ledger, Outcome, Refusal, Resolve, TaskState, TurnNumber,
     host::{self, Done, Turn, Worker},
 };
+use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
@@ -17,7 +18,7 @@ use crate::{
     replicas::Replica,
     router::{RouterCall, TaskSeen},
     trip::stage,
-    world::{Env, Fate, World, sleep},
+    world::{Env, Fate, Sim, World, sleep},
 };
 
 #[test]
@@ -212,6 +213,29 @@ fn time_does_not_run_backwards_from_one_replica_to_the_next() {
     assert!(times.len() == 4 && times.is_sorted(), "{times:?}");
 }
 
+fn call_to_host(sim: &Sim, router: axum::Router, method: &'static str) -> RouterCall {
+    let message = json!({ "messageId": "m1", "role": "ROLE_USER", "parts": [{ "text": "To Lisbon" }] });
+    RouterCall {
+        sim: sim.clone(),
+        router,
+        path: "/".to_owned(),
+        token: "any".to_owned(),
+        headers: Vec::new(),
+        method,
+        params: json!({ "message": message }),
+    }
+}
+
+fn call_to_gateway(sim: &Sim, ledger: &Ledger, method: &'static str) -> RouterCall {
+    let token = sim.world().callers[0].token.clone();
+    RouterCall {
+        path: "/agents/flights/".to_owned(),
+        token,
+        headers: vec![("a2a-ledger-conversation", "trip".to_owned())],
+        ..call_to_host(sim, gateway::serve(sim, ledger).unwrap(), method)
+    }
+}
+
 /// A caller who was told that its message was not sent would send it again, and it would run twice.
 #[test]
 fn a_caller_of_the_gateway_gets_the_question_when_an_automatic_answer_is_not_sent() {
@@ -229,17 +253,7 @@ fn a_caller_of_the_gateway_gets_the_question_when_an_automatic_answer_is_not_sen
         sim.live(Setup::default(), async |ledger| {
             let trip = ledger.conversation("trip").open().await.unwrap();
             trip.record(Fact::new("home", "Berlin").on_request("flights")).await.unwrap();
-            let token = sim.world().callers[0].token.clone();
-            let message = json!({ "messageId": "m1", "role": "ROLE_USER", "parts": [{ "text": "To Lisbon" }] });
-            let call = RouterCall {
-                sim: sim.clone(),
-                router: gateway::serve(&sim, ledger).unwrap(),
-                path: "/agents/flights/".to_owned(),
-                token,
-                headers: vec![("a2a-ledger-conversation", "trip".to_owned())],
-                method,
-                params: json!({ "message": message }),
-            };
+            let call = call_to_gateway(&sim, ledger, method);
             let hear = |event: Value| seen.take_in(event.get("result").unwrap_or_else(|| panic!("{event}")));
             let dropping = async {
                 sleep(500).await;
@@ -253,6 +267,64 @@ fn a_caller_of_the_gateway_gets_the_question_when_an_automatic_answer_is_not_sen
         assert_eq!((seen.state, &*seen.text()), (TaskState::InputRequired, question), "{method}");
         assert_eq!(Vec::from_iter(seen.artifacts.values()), ["A draft"], "{method}");
     }
+}
+
+/// An automatic answer gets a direct reply, and a user's follow-up at once takes the question that is open again.
+#[test]
+fn a_caller_of_the_gateway_gets_the_question_although_another_answer_is_on_its_way() {
+    let mut asked = Vec::new();
+    for seed in 0..30 {
+        let sim = stage(seed, Sdk::JsV1, true);
+        sim.world().add_callers();
+        sim.world().env.healed_at = None;
+        sim.world().agents[0].logic = |message, _| {
+            let finish = match message.text() {
+                "To Lisbon" => Finish::Ask(RULED_QUESTIONS[0].0.to_owned()),
+                _ => Finish::End(TaskState::Completed),
+            };
+            Behaviour { silence: 1000, pace: 0, chunks: Vec::new(), finish }
+        };
+        let mut seen = TaskSeen::nothing();
+        sim.live(Setup::default(), async |ledger| {
+            let trip = ledger.conversation("trip").open().await.unwrap();
+            trip.record(Fact::new("home", "Berlin").on_request("flights")).await.unwrap();
+            let following_up = async {
+                sleep(900).await;
+                trip.send("flights", "A later flight").task("flights-task-0").start().await.map(drop)
+            };
+            let call = call_to_gateway(&sim, ledger, "SendStreamingMessage");
+            let mut stragglers = JoinSet::new();
+            drop(tokio::join!(biased; call.make(&mut stragglers, |it| seen.take_in(&it["result"])), following_up));
+        });
+        asked.extend((seen.state.is_waiting() && !seen.is_notice()).then(|| seen.text()));
+    }
+    asked.dedup();
+    assert_eq!(asked, [RULED_QUESTIONS[0].0]);
+}
+
+/// Names its conversation, and gets no further, like a worker whose replica is then frozen.
+struct Staller;
+
+impl Worker for Staller {
+    async fn work(&self, turn: Turn) -> host::Result<Done> {
+        assert!(turn.conversation().now_or_never().is_none());
+        Ok(turn.complete())
+    }
+}
+
+#[test]
+fn a_worker_that_opens_its_conversation_after_its_task_has_ended_can_send_nothing() {
+    let sim = stage(1, Sdk::PythonV1, true);
+    let sent = sim.live(Setup::default(), async |ledger| {
+        let host = ledger.host("concierge", Staller).bearer(|_| ready(Some("ana".to_owned()))).start().unwrap();
+        let mut seen = TaskSeen::nothing();
+        let call = call_to_host(&sim, host.router(), "SendMessage");
+        call.make(&mut JoinSet::new(), |event| seen.take_in(&event["result"])).await;
+        sleep(1000).await;
+        let late = ledger.conversation(format!("concierge:{}", seen.id.unwrap())).open().await.unwrap();
+        late.send("flights", "A later flight").await
+    });
+    assert!(matches!(sent, Some(Err(Error::Refused(Refusal::Ended { .. })))), "{sent:?}");
 }
 
 struct Drafter {
@@ -277,16 +349,7 @@ fn a_stream_that_has_an_undone_artifact_ends_with_no_outcome() {
     let sim = stage(1, Sdk::PythonV1, true);
     sim.world().add_database();
     let call = async |router: axum::Router| {
-        let message = json!({ "messageId": "m1", "role": "ROLE_USER", "parts": [{ "text": "To Lisbon" }] });
-        let call = RouterCall {
-            sim: sim.clone(),
-            router,
-            path: "/".to_owned(),
-            token: "any".to_owned(),
-            headers: Vec::new(),
-            method: "SendStreamingMessage",
-            params: json!({ "message": message }),
-        };
+        let call = call_to_host(&sim, router, "SendStreamingMessage");
         let mut seen = TaskSeen::nothing();
         let has_ended = call.make(&mut JoinSet::new(), |event| seen.take_in(&event["result"])).await;
         (has_ended, seen.state, seen.artifacts.len())

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::{runtime::Handle, task::JoinHandle};
 
 use super::perform::Visit;
-use crate::{gateway, hosted::Session, world::Sim};
+use crate::{gateway, hosted::Session, router::Calling, world::Sim};
 
 /// A replica, as a user reaches it. Its ledger must be called on its own runtime.
 #[derive(Clone)]
