@@ -1,8 +1,8 @@
 //! A turn whose answer is incomplete or stalled is escalated to a person, and is never reported as a plain success.
 
 use projections::{
-    AgentName, Artifact, ConversationState, Ending, Event, Lookup, Phase, Reason, TaskReport, TaskState, Turn,
-    TurnNumber, Update,
+    AgentName, Artifact, ConversationState, Event, Lookup, Phase, Reason, TaskReport, TaskState, Turn, TurnNumber,
+    Update,
     reading::{self, Omission, is_result, new_artifacts},
 };
 
@@ -55,9 +55,9 @@ impl Decider<'_> {
         let turn = self.state.turn(number).filter(|turn| turn.escalation.is_none())?;
         let omitted = new_artifacts(self.state, turn).into_iter().find_map(|(artifact, _)| why_omitted(artifact));
         let flooded = turn.received.gap.clone().filter(|_| is_over_output_limit(self.state, turn));
-        let forgotten = (report.history_lost && turn.phase == Phase::Settled(Ending::Completed))
-            .then(|| "the agent forgot the task before its history was read".to_owned());
-        match omitted.or(flooded).or(forgotten).or_else(|| lost_with_stream(self.state, turn, report)) {
+        let lost =
+            || lost_with_history(self.state, turn, report).or_else(|| lost_with_stream(self.state, turn, report));
+        match omitted.or(flooded).or_else(lost) {
             Some(why) => self.note_gap(number, why),
             None if turn.received.gap.is_some() => self.emit(Event::GapNoted { turn: number, why: None }),
             None => {}
@@ -89,16 +89,31 @@ fn why_omitted(artifact: &Artifact) -> Option<String> {
     Some(format!("the artifact {} {}", artifact.name.as_ref().unwrap_or(&artifact.id), Omission::of(artifact)?))
 }
 
+/// Whether an ended task shows an answer outside its history.
+fn shows_answer(report: &TaskReport) -> bool {
+    let closing = report.status().and_then(|status| status.message.as_ref());
+    report.shows_result() || closing.is_some_and(|closing| reading::is_answer(&closing.parts))
+}
+
+fn has_result(state: &ConversationState, turn: &Turn) -> bool {
+    new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact))
+}
+
+/// Why a turn may lack an answer that was only in its task's history, if it may.
+fn lost_with_history(state: &ConversationState, turn: &Turn, report: &TaskReport) -> Option<String> {
+    report.status().filter(|status| report.history_lost && status.state == TaskState::Completed)?;
+    let came_on_stream = !report.polled && (has_result(state, turn) || !turn.received.progress.is_empty());
+    let is_lost = !shows_answer(report) && !came_on_stream;
+    is_lost.then(|| "the agent forgot the task before its history was read".to_owned())
+}
+
 /// Why a turn lacks some of an answer that was only on its stream, if it does.
 fn lost_with_stream(state: &ConversationState, turn: &Turn, report: &TaskReport) -> Option<String> {
-    let status = report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
-    let keeps_some = report.shows_result()
-        || status.message.as_ref().is_some_and(|closing| reading::is_answer(&closing.parts))
-        || report.history.as_ref().is_some_and(|history| !history.said.is_empty());
+    report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
+    let keeps_some = shows_answer(report) || report.history.as_ref().is_some_and(|history| !history.said.is_empty());
     let was_streamed =
         !turn.submission.detached && state.threads().get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
-    let has_result = new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact));
-    let had_begun = was_streamed && (has_result || reading::is_running_text(&turn.received.progress));
+    let had_begun = was_streamed && (has_result(state, turn) || reading::is_running_text(&turn.received.progress));
     let cut = || had_begun.then(|| "its stream ended before its task did, and the agent has kept no answer".to_owned());
     report.unread.clone().or_else(|| turn.received.gap.clone()).or_else(cut).filter(|_| !keeps_some)
 }

@@ -14,7 +14,8 @@ use super::{Decider, asked};
 impl Decider<'_> {
     pub(super) fn read_history(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number)?;
-        let history = report.history.as_ref()?;
+        // The end of a forgotten history must not take the place of all that was heard before.
+        let history = report.history.as_ref().filter(|_| !report.history_lost || turn.received.progress.is_empty())?;
         let is_left_out = matches!(history.receipt, HistoryMatch::Missing | HistoryMatch::Others);
         let is_doubted = is_left_out && turn.confirmed && turn.answers().is_some();
         // The text of artifacts is the answer, unless they may be only what a stream gave before it was cut.

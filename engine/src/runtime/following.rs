@@ -166,6 +166,7 @@ impl Round {
                 report.usage = read.usage.or(report.usage);
                 report.turn_usage = report.turn_usage.or(read.turn_usage);
                 report.history = read.history;
+                report.history_lost = read.history_lost;
                 news.wire.extend(wire);
             }
             Err(ReadError::Failed(_)) if !self.trusts_stream => {
@@ -186,7 +187,8 @@ impl Round {
             || report.status().is_some_and(|it| it.message.is_some());
         let _slot = self.link.slot().await;
         let added = self.link.client.add_history(report, &mut news.wire, &self.call).await;
-        // An agent that keeps no tasks has put all that there is in its reply.
+        // An agent that keeps no tasks has put all that it has to say in its reply.
+        report.history_lost &= report.history.is_none();
         if matches!(added, Err(ReadError::Failed(_))) && !has_said {
             report.updates.clear();
         }

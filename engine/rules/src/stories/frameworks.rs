@@ -138,15 +138,30 @@ fn an_answer_that_was_only_on_a_stream_that_was_cut_is_incomplete() {
 
 #[test]
 fn an_answer_that_may_have_been_in_a_forgotten_history_is_incomplete() {
+    let answered = status(TaskState::Completed, Some(("a", "Your flight leaves at nine, from the north terminal")));
     let failed = status(TaskState::Failed, None);
-    for (end, standing) in
-        [(completed(), (TurnState::Completed, Some(Reason::Incomplete))), (failed, (TurnState::Failed, None))]
-    {
-        let mut story = Story::new();
-        story.exchange(FLIGHTS, "Book", "t1", working());
-        story.hear(TaskReport { polled: true, history_lost: true, ..snapshot("t1", end) });
-        assert_eq!(story.standing(1), standing);
+    for (end, reason) in [(completed(), Some(Reason::Incomplete)), (answered, None), (failed, None)] {
+        for polled in [true, false] {
+            let mut story = Story::new();
+            story.exchange(FLIGHTS, "Book", "t1", working());
+            story.hear(TaskReport { polled, history_lost: true, ..snapshot("t1", end.clone()) });
+            assert_eq!(story.standing(1).1, reason, "{end:?}");
+        }
     }
+}
+
+#[test]
+fn an_answer_that_came_on_a_whole_stream_outlasts_a_forgotten_history() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Book", "t1", working());
+    for (id, words) in [("s1", "Booked "), ("s2", "but not paid")] {
+        story.hear(report("t1", [Update::Status(status(TaskState::Working, Some((id, words))))]));
+    }
+    let said = vec![Message::new(Some("s2".into()), vec!["but not paid".into()])];
+    let history = Some(TaskHistory { receipt: HistoryMatch::Missing, length: 1, said });
+    story.hear(TaskReport { history, history_lost: true, ..snapshot("t1", completed()) });
+    assert_eq!(story.standing(1), (TurnState::Completed, None));
+    assert_eq!(story.turn(1).view(&story.state).text.as_deref(), Some("Booked but not paid"));
 }
 
 #[test]

@@ -253,12 +253,7 @@ impl Client {
         let value = match value.and_then(|result| self.report(result, task, call)) {
             Ok(mut report) => {
                 report.polled = polled;
-                let has_ended = report.status().is_some_and(|status| status.state.is_ended());
-                match self.add_history(&mut report, &mut wire, call).await {
-                    // The first read has shown how the task ended, and no later one will.
-                    Err(ReadError::Gone) if polled && has_ended => Ok(TaskReport { history_lost: true, ..report }),
-                    added => added.map(|()| report),
-                }
+                self.add_history(&mut report, &mut wire, call).await.map(|()| report)
             }
             failed => failed,
         };
@@ -293,6 +288,8 @@ impl Client {
                 report.usage = whole.usage.or(report.usage);
                 wire.extend(read.wire);
             }
+            // The report shows how the task ended, and no later read will.
+            Err(ReadError::Gone) if state(report).is_some_and(TaskState::is_ended) => report.history_lost = true,
             Err(ReadError::Gone) => return Err(ReadError::Gone),
             // Any other refusal means that the agent gives no history.
             Err(ReadError::Failed(failure))

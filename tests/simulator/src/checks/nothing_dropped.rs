@@ -95,9 +95,10 @@ fn is_true(world: &World, state: Option<&ConversationState>, view: &TurnView) ->
             shown.sort();
             ensure!(shown == Vec::from_iter(made), "it has {shown:?}, and the agent made {:?}", task.artifacts);
             let runs = agent.runs.iter().filter(|run| run.task.is_some_and(|it| agent.tasks[it].id == task.id));
-            let has_gap = view.escalation.is_some_and(|it| it.reason == Reason::Incomplete)
-                || state.and_then(|it| it.turn(view.turn)).is_some_and(|turn| turn.received.gap.is_some());
-            if ran == 1 && runs.count() == 1 && !(has_gap && task.forgotten) {
+            // Once a person has dropped the escalation, only the log shows the gap, and an erasure takes that too.
+            let may_have_gap = view.escalation.is_some_and(|it| it.reason == Reason::Incomplete)
+                || state.and_then(|it| it.turn(view.turn)).is_none_or(|turn| turn.received.gap.is_some());
+            if ran == 1 && runs.count() == 1 && !(task.forgotten && may_have_gap) {
                 text_is_whole(world, state, view, task)?;
             }
         }
