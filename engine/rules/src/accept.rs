@@ -68,6 +68,11 @@ fn repeats_a_secret(
     !prints.is_empty() && state.fingerprints().values().any(|known| prints.iter().all(|print| known.contains(print)))
 }
 
+/// Every secret has the same placeholder for its parts, so only their fingerprints tell two apart.
+pub(super) fn has_other_secret(state: &ConversationState, turn: &Turn, new: &NewMessage) -> bool {
+    state.fingerprints().get(&turn.number).zip(new.fingerprints.as_ref()).is_some_and(|(known, new)| known != new)
+}
+
 /// The text and the data of every question and every turn.
 fn words_on_record(state: &ConversationState) -> Vec<Part> {
     let asked = state.questions().iter().flat_map(|question| &question.message.parts);
@@ -117,8 +122,9 @@ impl Decider<'_> {
                 let question = self.state.question(*id).ok_or(Refusal::UnknownQuestion { question: *id })?;
                 let confirmation =
                     new.confirm.map(|granted| confirmation_parts(Some(question), granted)).transpose()?;
-                if let Some(turn) = same_answer(self.state, question, confirmation.as_ref().unwrap_or(&parts), keyed) {
-                    return Ok(Ack::Turn(turn));
+                let same = same_answer(self.state, question, confirmation.as_ref().unwrap_or(&parts), keyed);
+                if let Some(turn) = same.filter(|turn| !has_other_secret(self.state, turn, new)) {
+                    return Ok(Ack::Turn(turn.number));
                 }
                 self.require_open()?;
                 (question.agent.clone(), target_for_question(self.state, question)?)
@@ -237,14 +243,19 @@ fn needs_confirmation(question: &AskedQuestion, parts: &[Part]) -> bool {
 
 /// The earlier turn that already gave this answer, if it still stands. An answer that provably did not run may be given
 /// again. So may one that a person dropped or that got a direct reply, but only under a new key.
-fn same_answer(state: &ConversationState, question: &AskedQuestion, parts: &[Part], keyed: bool) -> Option<TurnNumber> {
+fn same_answer<'a>(
+    state: &'a ConversationState,
+    question: &AskedQuestion,
+    parts: &[Part],
+    keyed: bool,
+) -> Option<&'a Turn> {
     let turn = state.turns_in(TurnGroup::Answering(question.id)).next_back()?;
     let stands = question.answered_by == Some(turn.number)
         || target_for_question(state, question).is_err()
         || turn.next.is_some()
         || !state.is_open()
         || (matches!(turn.phase, Phase::Settled(Ending::Dropped | Ending::Replied)) && !keyed);
-    (stands && turn.submission.parts == parts).then_some(turn.number)
+    (stands && turn.submission.parts == parts).then_some(turn)
 }
 
 pub(super) fn target_for_question(state: &ConversationState, question: &AskedQuestion) -> Result<TurnTarget, Refusal> {

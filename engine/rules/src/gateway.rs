@@ -24,12 +24,7 @@ pub fn digest(target: &SendTarget, request: &GatewayRequest, subjects: &BTreeSet
 /// The latest turn whose request differs from this one only in its message id and its metadata.
 pub(super) fn identical<'a>(state: &'a ConversationState, new: &NewMessage) -> Option<&'a Turn> {
     let digest = digest(&new.target, new.gateway.as_ref()?, &state.subjects, &new.parts);
-    // Every secret has the same placeholder for its parts, so only their fingerprints tell two apart.
-    let has_its_secret = |turn: &&Turn| {
-        let known = state.fingerprints().get(&turn.number);
-        new.fingerprints.iter().flatten().all(|print| known.is_some_and(|known| known.contains(print)))
-    };
-    state.turns_in(TurnGroup::Requesting(digest)).next_back().filter(has_its_secret)
+    state.turns_in(TurnGroup::Requesting(digest)).rfind(|turn| !accept::has_other_secret(state, turn, new))
 }
 
 /// Whether a framework might still run the step of this turn again.
@@ -98,7 +93,9 @@ impl Decider<'_> {
             self.note_repeat(turn, agent, Some(id), request);
             return Ok(Some(turn));
         }
-        match current.filter(|turn| !turn.is_settled() && turn.phase != Phase::Following) {
+        // A secret is meant for one request, and must not wait for the next.
+        let may_wait_for = |turn: &Turn| turn.phase == Phase::Following && new.concealed.is_none();
+        match current.filter(|turn| !turn.is_settled() && !may_wait_for(turn)) {
             _ if task.state.is_ended() => Err(Refusal::TaskEnded { agent: agent.clone(), task: id.clone() }),
             // A client takes a wait for a person for a question. Its reply must not queue up as the next answer.
             Some(turn) => Err(Refusal::StillRunning {

@@ -146,10 +146,7 @@ fn a_secret_is_not_stored_and_keys_on_either_side_of_it_still_match() {
     assert!(!format!("{:?}", story.state).contains("hunter2"));
 }
 
-#[test]
-fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task_then_gave_up() {
-    let mut story = needs_authorization();
-    story.answer(1, "hunter1").unwrap();
+fn say_that_the_secret_is_wrong(story: &mut Story) {
     assert!(story.leave(2));
     let reply = Reply::Message {
         context: None,
@@ -159,10 +156,28 @@ fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task
         annotation: None,
     };
     story.observe(Input::Replied { turn: 2.into(), reply });
+}
+
+#[test]
+fn a_second_secret_is_not_stored_if_the_first_drew_a_direct_message_and_the_task_then_gave_up() {
+    let mut story = needs_authorization();
+    story.answer(1, "hunter1").unwrap();
+    say_that_the_secret_is_wrong(&mut story);
     story.hear(snapshot("t1", status(TaskState::Failed, None)));
     story.command(message(SendTarget::Task(FLIGHTS.into(), "t1".into()), "hunter2")).unwrap();
     assert_eq!(story.standing(3), (TurnState::NotSent, None));
     assert!(!format!("{:?}", story.state).contains("hunter"));
+}
+
+#[test]
+fn a_corrected_secret_is_sent_once_the_first_has_drawn_a_direct_message() {
+    let mut story = needs_authorization();
+    let code = |code: &str| NewMessage::new(SendTarget::Question(1.into()), vec![code.into()]);
+    assert_eq!(story.send_with_fingerprint(code("424242")), turn(2));
+    assert_eq!(refusal(story.send_with_fingerprint(code("434343"))), "already_answered");
+    say_that_the_secret_is_wrong(&mut story);
+    assert_eq!(story.send_with_fingerprint(code("424242")), turn(2));
+    assert_eq!(story.send_with_fingerprint(code("434343")), turn(3));
 }
 
 #[test]

@@ -234,16 +234,15 @@ fn a_corrected_secret_is_not_taken_for_a_repeat_of_the_first() {
     let mut story = Story::new();
     story.call("m1", "Pay", None, None).unwrap();
     story.deliver(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Your code?"))));
-    let mut give = |id: &str, secret: &str| {
+    let give = |story: &mut Story, id: &str, secret: &str| {
         let new = NewMessage::new(SendTarget::Task(FLIGHTS.into(), "t1".into()), vec![secret.into()]);
-        let new = NewMessage { gateway: Some(GatewayRequest::new("shop", id).into()), ..new };
-        let mut issued = IssuedCommand::new("test", StoredCommand::Send(new));
-        conceal(&story.state, &mut issued, |_, _| Some(vec![format!("print of {secret}")]));
-        story.feed(Input::Command(issued))
+        story.send_with_fingerprint(NewMessage { gateway: Some(GatewayRequest::new("shop", id).into()), ..new })
     };
-    assert_eq!(give("m2", "424242"), turn(2));
-    assert_eq!(give("m3", "424242"), turn(2));
-    assert!(matches!(give("m4", "434343"), Err(Refusal::StillRunning { .. })));
+    assert_eq!(give(&mut story, "m2", "424242"), turn(2));
+    assert!(matches!(give(&mut story, "m3", "434343"), Err(Refusal::StillRunning { .. })));
+    story.deliver(2, "t1", status(TaskState::AuthRequired, Some(("q1", "Your code?"))));
+    assert!(matches!(give(&mut story, "m4", "434343"), Err(Refusal::StillRunning { .. })));
+    assert_eq!(give(&mut story, "m5", "424242"), turn(2));
 }
 
 #[test]

@@ -141,6 +141,13 @@ impl Story {
         self.feed(Input::Command(issued))
     }
 
+    /// Sends a message whose secret, if it is one, has a fingerprint.
+    fn send_with_fingerprint(&mut self, new: NewMessage) -> CommandResult {
+        let mut issued = IssuedCommand::new("test", StoredCommand::Send(new));
+        conceal(&self.state, &mut issued, |parts, _| Some(vec![format!("{parts:?}")]));
+        self.feed(Input::Command(issued))
+    }
+
     fn command(&mut self, command: StoredCommand) -> CommandResult {
         self.keyed(None, command)
     }
