@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::BoxFuture;
 use projections::{
-    AgentName, Bounds, Budget, IssuedCommand, Status, StoredCommand, TaskId,
+    AgentName, Bounds, Budget, ConversationState, IssuedCommand, Lookup, Status, StoredCommand, TaskId,
     hosted::{HostCommand, HostedContext, HostedTask},
 };
 use rules::hosted::{HostedWork, endings_for};
@@ -74,10 +74,11 @@ impl Engine {
 /// Only a commit starts a run. The job for one that is not going on in this actor waits until it is abandoned.
 pub(super) fn job(
     engine: &Arc<Engine>,
-    context: &HostedContext,
+    state: &ConversationState,
     task: &TaskId,
     work: HostedWork,
 ) -> Option<BoxFuture<'static, JobResult>> {
+    let context = state.hosted()?;
     let actor = context.agent.clone();
     let task = task.clone();
     Some(match work {
@@ -103,8 +104,10 @@ pub(super) fn job(
         }
         HostedWork::Close => {
             let ended = context.task(&task)?;
-            let conversation = Arc::from(ended.left_open()?);
-            Box::pin(close(engine.clone(), actor, task, conversation, endings_for(ended)))
+            let id = ended.left_open()?;
+            let closing =
+                Closing { id: id.into(), subjects: state.subjects.clone(), endings: endings_for(ended), actor };
+            Box::pin(closing.run(engine.clone(), task))
         }
     })
 }
@@ -118,44 +121,55 @@ pub(super) fn interruption(agent: &AgentName, task: TaskId, run: u32) -> IssuedC
     signed_by(agent, StoredCommand::Host(HostCommand::Interrupt { task, run }))
 }
 
-/// The context stays busy until this job's command is on record, so after a crash the job is simply planned again.
-async fn close(engine: Arc<Engine>, actor: AgentName, task: TaskId, id: Arc<str>, endings: &[Status]) -> JobResult {
-    let mut backoff = Backoff::default();
-    while let Err(error) = end(&engine, &actor, &id, endings).await {
-        match error {
-            Error::Stopped => return JobResult::Nothing,
-            error if error.is_transient() => tokio::time::sleep(backoff.next()).await,
-            // A conversation that cannot be read must not keep the context busy for good.
-            error => {
-                tracing::warn!(%error, "a hosted task's conversation could not be seen to its end");
-                break;
-            }
-        }
-    }
-    JobResult::Command(signed_by(&actor, StoredCommand::Host(HostCommand::Closed { task })), None)
+/// The conversation of a task that has ended.
+struct Closing {
+    id: Arc<str>,
+    subjects: BTreeSet<String>,
+    endings: &'static [Status],
+    actor: AgentName,
 }
 
-/// If every ending is refused, the conversation has ended already.
-async fn end(engine: &Arc<Engine>, actor: &AgentName, id: &Arc<str>, endings: &[Status]) -> Result<()> {
-    // A worker on a frozen replica may have yet to open it. That worker must find it ended, and not begin it.
-    let opening = StoredCommand::Open {
-        id: id.to_string(),
-        subjects: BTreeSet::new(),
-        budget: Budget::new(0, 0),
-        lifetime: UNUSED_LIFETIME,
-        seed: engine.world.seed(),
-        trace: engine.world.seed(),
-        bounds: Bounds::default(),
-    };
-    engine.issue(id, signed_by(actor, opening), None).await?;
-    for status in endings {
-        match engine.issue(id, signed_by(actor, StoredCommand::End(*status)), None).await {
-            Err(Error::Refused(_)) => {}
-            Err(error) => return Err(error),
-            Ok(_) => return engine.wait(id, |live| Ok(live.is_quiet()?.then_some(()))).await,
+impl Closing {
+    /// The context stays busy until this job's command is on record, so after a crash the job is simply planned again.
+    async fn run(self, engine: Arc<Engine>, task: TaskId) -> JobResult {
+        let mut backoff = Backoff::default();
+        while let Err(error) = self.end(&engine).await {
+            match error {
+                Error::Stopped => return JobResult::Nothing,
+                error if error.is_transient() => tokio::time::sleep(backoff.next()).await,
+                // A conversation that cannot be read must not keep the context busy for good.
+                error => {
+                    tracing::warn!(%error, "a hosted task's conversation could not be seen to its end");
+                    break;
+                }
+            }
         }
+        JobResult::Command(signed_by(&self.actor, StoredCommand::Host(HostCommand::Closed { task })), None)
     }
-    Ok(())
+
+    /// If every ending is refused, the conversation has ended already.
+    async fn end(&self, engine: &Arc<Engine>) -> Result<()> {
+        let issue = |command| engine.issue(&self.id, signed_by(&self.actor, command), None);
+        // A worker on a frozen replica may have yet to open it. That worker must find it ended, and not begin it.
+        let opening = StoredCommand::Open {
+            id: self.id.to_string(),
+            subjects: self.subjects.clone(),
+            budget: Budget::new(0, 0),
+            lifetime: UNUSED_LIFETIME,
+            seed: engine.world.seed(),
+            trace: engine.world.seed(),
+            bounds: Bounds::default(),
+        };
+        issue(opening).await?;
+        for status in self.endings {
+            match issue(StoredCommand::End(*status)).await {
+                Err(Error::Refused(_)) => {}
+                Err(error) => return Err(error),
+                Ok(_) => return engine.wait(&self.id, |live| Ok(live.is_quiet()?.then_some(()))).await,
+            }
+        }
+        Ok(())
+    }
 }
 
 fn signed_by(actor: &AgentName, command: StoredCommand) -> IssuedCommand {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, mem, sync::Arc};
 
 use futures::future::BoxFuture;
-use projections::{AgentName, Input, Lookup, Reply};
+use projections::{AgentName, Input, Reply};
 use rules::plan::{Work, plan};
 use wire::CallContext;
 
@@ -69,7 +69,7 @@ impl Actor {
 
     fn job_for(&mut self, work: &Work) -> Option<BoxFuture<'static, JobResult>> {
         match work {
-            Work::Hosted(task, work) => hosting::job(&self.engine, self.state.hosted()?, task, *work),
+            Work::Hosted(task, work) => hosting::job(&self.engine, &self.state, task, *work),
             call => self.round(call, self.jobs.is_first(call))?.run(call, &self.state, self.jobs.take_stream(call)),
         }
     }

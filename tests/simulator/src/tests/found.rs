@@ -321,6 +321,7 @@ fn a_worker_that_opens_its_conversation_after_its_task_has_ended_can_send_nothin
         let call = call_to_host(&sim, host.router(), "SendMessage");
         call.make(&mut JoinSet::new(), |event| seen.take_in(&event["result"])).await;
         sleep(1000).await;
+        assert_eq!(ledger.reader().by_subject("ana").unwrap().conversations.len(), 2, "an erasure would miss it");
         let late = ledger.conversation(format!("concierge:{}", seen.id.unwrap())).open().await.unwrap();
         late.send("flights", "A later flight").await
     });
