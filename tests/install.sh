@@ -1,10 +1,15 @@
 #!/bin/sh
-# Does what a new user does, in an empty directory, from the last commit: installs the command and runs the demo, then
-# builds the README's program and runs it twice. It does both from a git URL, and from `cargo package` output. Then
-# it tries the Python wheel.
+# Does what a new user does, in an empty directory, from the last commit.
+#
+#   tests/install.sh        installs the command from `cargo package` output and runs the demo, then tries the wheel
+#   tests/install.sh all    also from a git URL, and by both routes builds the README's program and runs it twice
 #
 # Builds are unoptimised and share the repository's target directory, which keeps this to a few minutes.
 set -eu
+case ${1:-} in
+'' | all) all=${1:-} ;;
+*) echo "usage: tests/install.sh [all]" >&2; exit 2 ;;
+esac
 cd "$(dirname "$0")/.."
 repository=$PWD
 export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$repository/target}"
@@ -26,17 +31,20 @@ forget_builds() {
     (cd "$repository" && cargo clean --quiet $packages)
 }
 
-# Usage: try_route NAME DEPENDENCY PATCH INSTALL_ARGUMENTS...
-try_route() {
-    home=$scratch/$1 dependency=$2 patch=$3
-    shift 3
+# Usage: try_command NAME PATCH INSTALL_ARGUMENTS...
+try_command() {
+    home=$scratch/$1 patch=$2
+    shift 2
     forget_builds
     mkdir -p "$home/src" "$home/.cargo"
     cd "$home"
     printf '%s\n%s\n' "$patch" "$profile" >.cargo/config.toml
     cargo install --quiet --debug --root "$home" "$@"
     bin/a2a-ledger demo >demo.out
+}
 
+# Goes on where `try_command` stopped. $1 is the dependency on the library.
+try_library() {
     bin/a2a-ledger demo --agent flights --listen 127.0.0.1:0 >agent.out 2>&1 &
     agent=$!
     until url=$(grep -Eom1 'http://127.0.0.1:[0-9]+' agent.out); do
@@ -51,7 +59,7 @@ name = "service"
 edition = "2024"
 
 [dependencies]
-a2a-ledger = $dependency
+a2a-ledger = $1
 tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
 EOF
     cp "$repository/Cargo.lock" .
@@ -74,18 +82,20 @@ for name in $libraries a2a-ledger-cli; do
     tar -xzf "$CARGO_TARGET_DIR/package/$name-$version.crate" -C "$scratch"
 done
 
-try_route git "{ git = \"file://$repository\", rev = \"$commit\" }" "" \
-    --locked --git "file://$repository" --rev "$commit" a2a-ledger-cli
+if [ -n "$all" ]; then
+    try_command git "" --locked --git "file://$repository" --rev "$commit" a2a-ledger-cli
+    try_library "{ git = \"file://$repository\", rev = \"$commit\" }"
+fi
 
 # The patch stands in for the registry that the packages would be published to.
 patch="[patch.crates-io]
 $(for name in $libraries; do echo "$name = { path = \"$scratch/$name-$version\" }"; done)"
-try_route package "\"$version\"" "$patch" \
-    --config "$scratch/package/.cargo/config.toml" --path "$scratch/a2a-ledger-cli-$version"
+try_command package "$patch" --config "$scratch/package/.cargo/config.toml" --path "$scratch/a2a-ledger-cli-$version"
+if [ -n "$all" ]; then try_library "\"$version\""; fi
 
 # With that route's sources and settings, and like it with no lock file, the wheel finds everything compiled.
 sources=$scratch/a2a-ledger-cli-$version
 cp -R "$scratch/package/.cargo" "$sources"
 rm -f "$sources/Cargo.lock"
 "$repository/tests/wheel.sh" "$sources/python"
-echo "Both routes work, and so does the wheel."
+echo "Every install works."
