@@ -8,7 +8,7 @@ mod trip;
 
 use crate::{Tally, run};
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 300;
 const THREADS: usize = 4;
 
 #[test]
