@@ -69,14 +69,15 @@ await go('← Earlier');
 await go('Back to now');
 await page.waitForFunction(() => document.querySelector('textarea')?.value === '90 EUR');
 
-// An action whose answer is lost can be pressed again, also after the page has been drawn anew.
+// An action whose answer is lost can be pressed again, even if the page was drawn anew while it waited.
 const budget = async () => Number((await page.locator('.figures small').first().innerText()).replace(/\D/g, ''));
 const raised = (await budget()) + 10;
-await page.route('**/act', (route) => route.fetch().then(() => route.abort()), { times: 1 });
+const redrawn = () => page.locator('.figures small', { hasText: `of ${raised}` }).waitFor();
+await page.route('**/act', (route) => route.fetch().then(redrawn).then(() => route.abort()), { times: 1 });
 await page.locator('#more-turns').fill('10');
 await press('Extend');
 await see('It is safe to press again');
-await page.locator('.figures small', { hasText: `of ${raised}` }).waitFor();
+assert.equal(await page.locator('#more-turns').inputValue(), '10');
 await page.keyboard.press('Escape');
 await press('Extend');
 await see('The limits are raised');

@@ -16,7 +16,7 @@ const all = (selector) => /** @type {HTMLInputElement[]} */ ([...document.queryS
 function kindOf(node) {
   if (!(node instanceof Element)) return node.nodeName;
   const id = node.id || (node.matches('form') ? node.querySelector('[id]')?.id : '');
-  return `${node.nodeName}#${id}.${node.classList[0]}`;
+  return `${node.nodeName}#${id}.${[...node.classList].find((name) => name !== 'busy')}`;
 }
 
 /**
@@ -32,7 +32,7 @@ function patch(old, fresh) {
   // Its cards follow rules of their own, on the event `redrawn`.
   if (old.matches('.inbox')) return;
   // A form keeps its key until it is answered, or pressing again after a lost answer would act twice.
-  if (old.matches('[name="once"]')) return;
+  if (old.matches('.busy, [name="once"]')) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === 'open' || value === old.getAttribute(name)) continue;
