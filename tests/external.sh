@@ -169,7 +169,8 @@ start_cluster() {
 # The conformance suite: the system tests that do not touch a ledger's files, again with every ledger in PostgreSQL.
 conform() {
     start_cluster
-    A2A_LEDGER_ON_POSTGRES=1 cargo test --locked --workspace --test system -- --skip an_erased_person_is_unreadable \
+    A2A_LEDGER_ON_POSTGRES=1 cargo test --locked --workspace --test system -- --test-threads 4 \
+        --skip an_erased_person_is_unreadable \
         answerer:: authorization:: cancel:: checkpoints:: doubt:: erasure:: expiry:: facts:: files:: guard:: keys:: library:: parallel:: resolve:: \
         rude:: stops::
 }
