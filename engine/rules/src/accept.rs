@@ -13,13 +13,21 @@ use super::{
 /// Stands in the log for an answer to an authorization request.
 pub(super) const PLACEHOLDER: &str = "[secret]";
 
+/// What an answer to an authorization request is recognised by, since its parts are not stored.
+pub struct Fingerprints {
+    /// Those of the secrets in it. An everyday answer, such as "approve", has none.
+    pub secrets: Vec<String>,
+    /// That of all its parts, which tells a repeat from another answer. It is stored last.
+    pub whole: String,
+}
+
 /// If the command answers an authorization request, replaces its parts by a placeholder before anything can record
-/// them, and returns the real parts. `fingerprint` gives what the secrets in some parts are recognised by, leaving out
-/// whatever the other parts have in clear.
+/// them, and returns the real parts. `fingerprint` takes the fingerprints of some parts, and counts nothing as a secret
+/// that the other parts have in clear.
 pub fn conceal(
     state: &ConversationState,
     issued: &mut IssuedCommand,
-    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Vec<String>>,
+    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Fingerprints>,
 ) -> Option<Vec<Part>> {
     if let StoredCommand::Host(command) = &mut issued.command {
         super::hosted::conceal(state, command);
@@ -44,7 +52,8 @@ pub fn conceal(
     secret.then(|| {
         let found = Finder::new(state).found_in(&new.parts).into_iter();
         new.concealed = Some(found.map(|(name, version)| Disclosure::Fact { name, version }).collect());
-        new.fingerprints = fingerprint(&new.parts, &words_on_record(state));
+        let prints = fingerprint(&new.parts, &words_on_record(state));
+        new.fingerprints = prints.map(|prints| prints.secrets.into_iter().chain([prints.whole]).collect());
         std::mem::replace(&mut new.parts, vec![Part::text(PLACEHOLDER)])
     })
 }
@@ -53,24 +62,26 @@ pub fn conceal(
 fn repeats_a_secret(
     state: &ConversationState,
     parts: &[Part],
-    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Vec<String>>,
+    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Fingerprints>,
 ) -> bool {
     const LONGEST_SECRET: usize = 16 << 10;
     if state.fingerprints().is_empty() || parts.iter().map(Part::size).sum::<usize>() > LONGEST_SECRET {
         return false;
     }
+    let of_secrets = |on_record: &[Part]| fingerprint(parts, on_record).map(|it| it.secrets).unwrap_or_default();
     // What is on record only takes fingerprints away, so it need be read only if one of them is known.
-    let possible = fingerprint(parts, &[]).unwrap_or_default();
+    let possible = of_secrets(&[]);
     if !state.fingerprints().values().flatten().any(|known| possible.contains(known)) {
         return false;
     }
-    let prints = fingerprint(parts, &words_on_record(state)).unwrap_or_default();
+    let prints = of_secrets(&words_on_record(state));
     !prints.is_empty() && state.fingerprints().values().any(|known| prints.iter().all(|print| known.contains(print)))
 }
 
 /// Every secret has the same placeholder for its parts, so only their fingerprints tell two apart.
 pub(super) fn has_other_secret(state: &ConversationState, turn: &Turn, new: &NewMessage) -> bool {
-    state.fingerprints().get(&turn.number).zip(new.fingerprints.as_ref()).is_some_and(|(known, new)| known != new)
+    let both = state.fingerprints().get(&turn.number).zip(new.fingerprints.as_ref());
+    both.is_some_and(|(known, new)| known.last() != new.last())
 }
 
 /// The text and the data of every question and every turn.

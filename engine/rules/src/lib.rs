@@ -41,7 +41,7 @@ mod tasks;
 
 use std::time::Duration;
 
-pub use accept::{added_parts, conceal};
+pub use accept::{Fingerprints, added_parts, conceal};
 pub use address::envelope_if_it_left;
 pub use approval::name_draft;
 pub use fact::Fact;

@@ -29,4 +29,4 @@ pub use codec::{
 };
 pub use model::*;
 pub use recent::{Recent, hash_fields};
-pub use secrets::{Concealer, SentSecrets, Watchlist, fingerprints, secrets_in};
+pub use secrets::{Concealer, SentSecrets, Watchlist, fingerprint_of_whole, fingerprints, secrets_in};

@@ -172,6 +172,19 @@ async fn an_everyday_answer_is_not_stored_and_leaves_its_word_alone_in_results()
 }
 
 #[tokio::test]
+async fn everyday_answers_are_told_apart_and_are_plain_words_in_a_later_message() {
+    let agent = retentive().await;
+    let sandbox = Sandbox::new();
+    let (_ledger, chat) = sandbox.chat(agent.url()).await;
+    let question = chat.send(AGENT, "Pay").must().await.question_id();
+    let approved = chat.answer(question, "approve").must().await;
+
+    chat.answer(question, "deny").refused("already_answered").await;
+    assert_eq!(chat.answer(question, "approve").must().await.turn().turn, approved.turn().turn);
+    assert_eq!(chat.send(AGENT, "approve").must().await.turn().parts, ["approve".into()]);
+}
+
+#[tokio::test]
 async fn another_agent_keeps_a_word_that_was_a_password_but_not_a_code() {
     for (secret, shown) in [("lisbon", "To lisbon"), (SECRET, "To [concealed]")] {
         let bank = retentive().await;

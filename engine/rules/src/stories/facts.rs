@@ -181,6 +181,15 @@ fn a_corrected_secret_is_sent_once_the_first_has_drawn_a_direct_message() {
 }
 
 #[test]
+fn a_denial_is_not_taken_for_a_repeat_of_an_approval() {
+    let mut story = needs_authorization();
+    let answer = |word: &str| NewMessage::new(SendTarget::Question(1.into()), vec![word.into()]);
+    assert_eq!(story.send_with_fingerprint(answer("approve")), turn(2));
+    assert_eq!(refusal(story.send_with_fingerprint(answer("deny"))), "already_answered");
+    assert_eq!(story.send_with_fingerprint(answer("approve")), turn(2));
+}
+
+#[test]
 fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
     let failed = Input::Heard { agent: FLIGHTS.into(), report: snapshot("t1", status(TaskState::Failed, None)) };
     for end in [failed, Input::Gone { agent: FLIGHTS.into(), task: "t1".into() }] {

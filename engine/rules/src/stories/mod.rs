@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use projections::{Lookup, *};
 
-use super::{Ack, CommandResult, Refusal, conceal, decide, plan::Work};
+use super::{Ack, CommandResult, Fingerprints, Refusal, conceal, decide, plan::Work};
 
 const FLIGHTS: &str = "flights";
 const HOTELS: &str = "hotels";
@@ -141,10 +141,12 @@ impl Story {
         self.feed(Input::Command(issued))
     }
 
-    /// Sends a message whose secret, if it is one, has a fingerprint.
+    /// Sends a message that has a fingerprint if it answers an authorization request.
     fn send_with_fingerprint(&mut self, new: NewMessage) -> CommandResult {
         let mut issued = IssuedCommand::new("test", StoredCommand::Send(new));
-        conceal(&self.state, &mut issued, |parts, _| Some(vec![format!("{parts:?}")]));
+        let fingerprint =
+            |parts: &[Part], _: &[Part]| Some(Fingerprints { secrets: vec![], whole: format!("{parts:?}") });
+        conceal(&self.state, &mut issued, fingerprint);
         self.feed(Input::Command(issued))
     }
 

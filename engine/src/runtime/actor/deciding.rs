@@ -120,9 +120,11 @@ impl Actor {
 
     /// If the command answers an authorization request, takes its parts out and leaves their fingerprints.
     fn take_secret(&self, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
-        let fingerprint =
-            |parts: &[Part], on_record: &[Part]| Some(wire::fingerprints(parts, on_record, self.cursor.key()?.bytes()));
-        rules::conceal(&self.state, issued, fingerprint)
+        rules::conceal(&self.state, issued, |parts, on_record| {
+            let key = self.cursor.key()?.bytes();
+            let secrets = wire::fingerprints(parts, on_record, key);
+            Some(rules::Fingerprints { secrets, whole: wire::fingerprint_of_whole(parts, key) })
+        })
     }
 
     /// Decides an input that comes from the engine itself, and so has no bytes and no caller.

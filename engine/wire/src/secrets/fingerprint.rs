@@ -51,6 +51,11 @@ impl Fingerprinter {
         URL_SAFE_NO_PAD.encode([&mac[..], &(particulars ^ self.pad(&mac)).to_be_bytes()].concat())
     }
 
+    /// A fingerprint with no length in it, so that it cannot be unlocked or searched for.
+    pub fn take_for_comparing(&self, bytes: &[u8]) -> String {
+        URL_SAFE_NO_PAD.encode(self.mac(bytes))
+    }
+
     pub fn unlock(&self, stored: &str) -> Option<Print> {
         let bytes = URL_SAFE_NO_PAD.decode(stored).ok()?;
         let (mac, locked) = bytes.split_first_chunk()?;

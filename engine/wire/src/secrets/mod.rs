@@ -13,7 +13,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value};
 
 pub use self::answers::secrets_in;
-pub use self::watchlist::{SentSecrets, Watchlist, fingerprints};
+pub use self::watchlist::{SentSecrets, Watchlist, fingerprint_of_whole, fingerprints};
 
 pub(crate) use self::lookahead::Lookahead;
 use crate::{

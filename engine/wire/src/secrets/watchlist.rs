@@ -37,6 +37,12 @@ pub fn fingerprints(answer: &[Part], on_record: &[Part], key: &[u8; 32]) -> Vec<
     Vec::from_iter(fingerprints)
 }
 
+/// The fingerprint that two answers share only if they are the same. No echo is looked for by it.
+pub fn fingerprint_of_whole(answer: &[Part], key: &[u8; 32]) -> String {
+    let fields = Value::from_iter(answer.iter().map(Part::to_fields));
+    Fingerprinter::new(key).take_for_comparing(fields.to_string().as_bytes())
+}
+
 /// What has been sent in answer to authorization requests.
 #[derive(Default)]
 pub struct SentSecrets<'a> {
