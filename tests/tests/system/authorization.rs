@@ -136,7 +136,8 @@ async fn retentive() -> TestAgent {
 
 #[tokio::test]
 async fn a_late_echo_is_neither_stored_nor_shown_though_each_command_is_a_new_process() {
-    for (answer, secret) in [(SECRET, SECRET), ("My code is 907153", "907153"), ("swordfish", "swordfish")] {
+    // A shorter number would now and then turn up by chance in a hash or a time.
+    for (answer, secret) in [(SECRET, SECRET), ("My code is 90715348264", "90715348264"), ("swordfish", "swordfish")] {
         let agent = retentive().await;
         let sandbox = Sandbox::new();
         sandbox.configure_agent(agent.url(), "");
@@ -151,8 +152,10 @@ async fn a_late_echo_is_neither_stored_nor_shown_though_each_command_is_a_new_pr
         let remote = sandbox.run(&["show", CHAT, "--remote", "--reveal"]).await.exits(0).stdout;
         let bundle = std::fs::read_to_string(sandbox.path().join("bundle.jsonl")).unwrap();
         for shown in [log, remote, bundle] {
-            assert!(shown.contains("[concealed]") && !shown.contains(&format!("{}.", &secret[3..])), "{shown}");
-            assert!(!shown.contains(secret) && !shown.contains("[withheld"), "{shown}");
+            assert!(shown.contains("[concealed]"), "{shown}");
+            for unwanted in [&secret[3..], "[withheld"] {
+                assert_eq!(shown.lines().find(|line| line.contains(unwanted)), None, "it has {unwanted}");
+            }
         }
     }
 }

@@ -31,7 +31,7 @@ async fn a_receipt_is_read_again_by_id_by_subject_and_in_a_list() {
 async fn a_stored_receipt_keeps_nothing_that_names_the_person() {
     let sandbox = Sandbox::new();
     let ledger = sandbox.builder().open().must().await;
-    let subject = "ada.lovelace@example.org";
+    let subject = "augusta.lovelace@example.org";
     for (id, fact, value) in [("claim-byron", "passport", "X1234567"), ("claim-2", "street", "12 St James Square")] {
         let claim = ledger.conversation(id).subject(subject).open().must().await;
         claim.record(Fact::new(fact, value)).must().await;
@@ -40,13 +40,13 @@ async fn a_stored_receipt_keeps_nothing_that_names_the_person() {
     }
     let erasing = || ledger.erase(Selection::Subject(subject.to_owned())).by(subject);
     assert!(soon(erasing().reason("x".repeat(1025))).await.is_err());
-    let reason = "request by Ada LOVELACE (x-1234567) of 12 St James Square, about claim-byron";
+    let reason = "request by Augusta LOVELACE (x-1234567) of 12 St James Square, about claim-byron";
     erasing().reason(reason).must().await;
 
     let stored = ledger.reader().receipts(None, 9).unwrap();
     let text = json!(stored).to_string().to_lowercase();
     assert_eq!((stored.erased.len(), text.matches("request by").count()), (2, 2));
-    for personal in ["ada", "lovelace", "1234567", "james", "byron", "claim-2"] {
+    for personal in ["augusta", "lovelace", "1234567", "james", "byron", "claim-2"] {
         assert!(!text.contains(personal), "{personal}: {text}");
     }
 }
