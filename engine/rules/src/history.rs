@@ -15,7 +15,8 @@ impl Decider<'_> {
     pub(super) fn read_history(&mut self, number: TurnNumber, report: &TaskReport) -> Option<()> {
         let turn = self.state.turn(number)?;
         // The end of a forgotten history must not take the place of all that was heard before.
-        let history = report.history.as_ref().filter(|_| !report.history_lost || turn.received.progress.is_empty())?;
+        let would_replace = report.history_lost && !reading::is_only_progress(&turn.received.progress);
+        let history = report.history.as_ref().filter(|_| !would_replace)?;
         let is_left_out = matches!(history.receipt, HistoryMatch::Missing | HistoryMatch::Others);
         let is_doubted = is_left_out && turn.confirmed && turn.answers().is_some();
         // The text of artifacts is the answer, unless they may be only what a stream gave before it was cut.

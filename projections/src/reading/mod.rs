@@ -15,5 +15,5 @@ pub use self::{
     answer::{has_prose, is_answer, is_result, new_artifacts},
     marks::{Omission, is_attachment, is_marked_as_reasoning},
     question::{Approval, is_structured, question_text},
-    stitch::{is_running_text, last_utterance, prose},
+    stitch::{is_only_progress, is_running_text, last_utterance, prose},
 };

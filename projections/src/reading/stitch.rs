@@ -16,6 +16,11 @@ pub fn is_running_text(parts: &[Part]) -> bool {
     are_tokens(&without_progress(pieces(parts)))
 }
 
+/// Whether these parts say no more than that work is under way.
+pub fn is_only_progress(parts: &[Part]) -> bool {
+    parts.iter().all(|part| part.as_text().is_some()) && without_progress(pieces(parts)).is_empty()
+}
+
 /// Leaves out each whole line that trails off, such as "Searching flights...".
 pub(super) fn without_progress(pieces: Vec<&str>) -> Vec<&str> {
     let mut kept: Vec<&str> = Vec::new();

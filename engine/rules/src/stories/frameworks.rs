@@ -165,6 +165,33 @@ fn an_answer_that_came_on_a_whole_stream_outlasts_a_forgotten_history() {
 }
 
 #[test]
+fn a_note_of_progress_does_not_make_up_for_a_forgotten_history() {
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Book", "t1", working());
+    story.hear(report("t1", [Update::Status(status(TaskState::Working, Some(("s1", "Searching flights..."))))]));
+    let said = vec![Message::new(Some("s2".into()), vec!["It leaves at nine".into()])];
+    let history = Some(TaskHistory { receipt: HistoryMatch::Unknown, length: 1, said });
+    story.hear(TaskReport { history, history_lost: true, ..snapshot("t1", completed()) });
+    assert_eq!(story.standing(1), (TurnState::Completed, Some(Reason::Incomplete)));
+    assert_eq!(story.turn(1).view(&story.state).text.as_deref(), Some("It leaves at nine"));
+}
+
+#[test]
+fn an_earlier_turns_artifact_does_not_make_up_for_a_forgotten_history() {
+    let with_offers = |status| {
+        let artifacts = vec![Artifact::new("offers", vec!["At nine or at ten".into()])];
+        report("t1", [Update::Snapshot { status, artifacts }])
+    };
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Book", "t1", working());
+    story.hear(with_offers(asking("q1", "Which one?")));
+    story.answer(1, "At nine").unwrap();
+    story.deliver(2, "t1", working());
+    story.hear(TaskReport { polled: true, history_lost: true, ..with_offers(completed()) });
+    assert_eq!(story.standing(2), (TurnState::Completed, Some(Reason::Incomplete)));
+}
+
+#[test]
 fn a_read_over_a_limit_is_escalated_until_one_brings_the_answer() {
     let mut story = Story::new();
     story.exchange(FLIGHTS, "Book", "t1", working());
