@@ -2,102 +2,11 @@
 
 use projections::{
     AgentName, ApprovalTerms, Artifact, ArtifactRef, AskedQuestion, ConversationState, Disclosure, Ending, Event,
-    FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, StoredCommand, Submission, Task,
-    TaskId, TaskState, Turn, TurnGroup, TurnNumber, TurnTarget, finder::Finder, reading::Approval,
+    FactName, IssuedCommand, Lookup, NewMessage, Origin, Part, Phase, SendTarget, Submission, Task, TaskId, TaskState,
+    Turn, TurnGroup, TurnNumber, TurnTarget, reading::Approval,
 };
 
-use super::{
-    Ack, CommandResult, Decider, Refusal, destination::needs_nothing_more, gateway, guard, ids, sequential, summary,
-};
-
-/// Stands in the log for an answer to an authorization request.
-pub(super) const PLACEHOLDER: &str = "[secret]";
-
-/// What an answer to an authorization request is recognised by, since its parts are not stored.
-pub struct Fingerprints {
-    /// Those of the secrets in it. An everyday answer, such as "approve", has none.
-    pub secrets: Vec<String>,
-    /// That of all its parts, which tells a repeat from another answer. It is stored last.
-    pub whole: String,
-}
-
-/// If the command answers an authorization request, replaces its parts by a placeholder before anything can record
-/// them, and returns the real parts. `fingerprint` takes the fingerprints of some parts, and counts nothing as a secret
-/// that the other parts have in clear.
-pub fn conceal(
-    state: &ConversationState,
-    issued: &mut IssuedCommand,
-    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Fingerprints>,
-) -> Option<Vec<Part>> {
-    if let StoredCommand::Host(command) = &mut issued.command {
-        super::hosted::conceal(state, command);
-    }
-    let StoredCommand::Send(new) = &mut issued.command else { return None };
-    let wants_secret = |task: &Task| task.state == TaskState::AuthRequired;
-    let earlier = issued.key.as_ref().and_then(|key| state.turn(state.keys().get(key)?.turn?));
-    let earlier = earlier.or(gateway::with_same_id(state, new));
-    let secret = match (earlier, &new.target) {
-        (Some(turn), _) => turn.submission.secret,
-        (None, _) if repeats_a_secret(state, &new.parts, &fingerprint) => true,
-        (None, SendTarget::NewTask(_)) => sequential::is_secret(state, new),
-        (None, SendTarget::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
-        (None, SendTarget::Task(agent, task)) => {
-            state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
-        }
-        (None, SendTarget::Thread(agent)) => {
-            let mut tasks = state.threads().get(agent)?.open_tasks();
-            tasks.any(|task| wants_secret(task) && !needs_nothing_more(state, agent, task))
-        }
-    };
-    secret.then(|| {
-        let found = Finder::new(state).found_in(&new.parts).into_iter();
-        new.concealed = Some(found.map(|(name, version)| Disclosure::Fact { name, version }).collect());
-        let prints = fingerprint(&new.parts, &words_on_record(state));
-        new.fingerprints = prints.map(|prints| prints.secrets.into_iter().chain([prints.whole]).collect());
-        std::mem::replace(&mut new.parts, vec![Part::text(PLACEHOLDER)])
-    })
-}
-
-/// Whether a message is an earlier answer to an authorization request again, as when a person retries one that failed.
-fn repeats_a_secret(
-    state: &ConversationState,
-    parts: &[Part],
-    fingerprint: impl Fn(&[Part], &[Part]) -> Option<Fingerprints>,
-) -> bool {
-    const LONGEST_SECRET: usize = 16 << 10;
-    if state.fingerprints().is_empty() || parts.iter().map(Part::size).sum::<usize>() > LONGEST_SECRET {
-        return false;
-    }
-    let of_secrets = |on_record: &[Part]| fingerprint(parts, on_record).map(|it| it.secrets).unwrap_or_default();
-    // What is on record only takes fingerprints away, so it need be read only if one of them is known.
-    let possible = of_secrets(&[]);
-    if !state.fingerprints().values().flatten().any(|known| possible.contains(known)) {
-        return false;
-    }
-    let prints = of_secrets(&words_on_record(state));
-    !prints.is_empty() && state.fingerprints().values().any(|known| prints.iter().all(|print| known.contains(print)))
-}
-
-/// Every secret has the same placeholder for its parts, so only their fingerprints tell two apart.
-pub(super) fn has_other_secret(state: &ConversationState, turn: &Turn, new: &NewMessage) -> bool {
-    let both = state.fingerprints().get(&turn.number).zip(new.fingerprints.as_ref());
-    both.is_some_and(|(known, new)| known.last() != new.last())
-}
-
-/// The text and the data of every question and every turn.
-fn words_on_record(state: &ConversationState) -> Vec<Part> {
-    let asked = state.questions().iter().flat_map(|question| &question.message.parts);
-    let sent = state.turns().iter().flat_map(|turn| &turn.submission.parts);
-    asked.chain(sent).filter(|part| part.as_text().is_some() || part.as_data().is_some()).cloned().collect()
-}
-
-/// A request for authorization can time out while a person fetches the secret. The late secret must still be concealed,
-/// and not sent as an ordinary follow-up.
-fn ended_awaiting_secret(state: &ConversationState, task: &Task) -> bool {
-    let last = task.questions.last().and_then(|id| state.question(*id));
-    let unanswered = last.is_some_and(|asked| asked.authorization && asked.answered_by.is_none());
-    unanswered && task.state.is_ended() && task.state != TaskState::Completed
-}
+use super::{Ack, CommandResult, Decider, Refusal, guard, ids, secrets, sequential, summary};
 
 /// The agent that a message would go to, and what would go with it: the artifacts that it passes on, and a summary.
 /// `parts` are its true parts, for which `new` may hold a placeholder.
@@ -134,7 +43,7 @@ impl Decider<'_> {
                 let confirmation =
                     new.confirm.map(|granted| confirmation_parts(Some(question), granted)).transpose()?;
                 let same = same_answer(self.state, question, confirmation.as_ref().unwrap_or(&parts), keyed);
-                if let Some(turn) = same.filter(|turn| !has_other_secret(self.state, turn, new)) {
+                if let Some(turn) = same.filter(|turn| !secrets::has_other_secret(self.state, turn.number, new)) {
                     return Ok(Ack::Turn(turn.number));
                 }
                 self.require_open()?;

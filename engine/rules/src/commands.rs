@@ -8,7 +8,7 @@ use projections::{
 };
 use serde_json::{Value, json};
 
-use super::{Ack, CommandResult, Decider, Refusal};
+use super::{Ack, CommandResult, Decider, Refusal, secrets};
 
 impl Decider<'_> {
     /// The key is checked before every other rule, so that a program that runs again from the top gets the same
@@ -19,6 +19,9 @@ impl Decider<'_> {
         match self.state.keys().get(key) {
             Some(used) if used.digest != digest => Err(Refusal::KeyReused),
             Some(used) => Ok(match (&issued.command, used.turn) {
+                (StoredCommand::Send(new), Some(turn)) if secrets::has_other_words(self.state, turn, new) => {
+                    return Err(Refusal::KeyReused);
+                }
                 (_, Some(turn)) => Ack::Turn(turn),
                 (StoredCommand::Record(fact), None) => self.version_of(fact),
                 (StoredCommand::Note(_), None) => Ack::Note(used.notes),

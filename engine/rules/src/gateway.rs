@@ -9,7 +9,7 @@ use projections::{
 };
 use serde_json::json;
 
-use super::{Decider, Refusal, accept, commands::hash, sequential};
+use super::{Decider, Refusal, accept, caller, commands::hash, secrets, sequential};
 
 /// A framework runs a step again within about this time of its outcome. A later identical request is more likely meant.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(10 * 60);
@@ -24,7 +24,24 @@ pub fn digest(target: &SendTarget, request: &GatewayRequest, subjects: &BTreeSet
 /// The latest turn whose request differs from this one only in its message id and its metadata.
 pub(super) fn identical<'a>(state: &'a ConversationState, new: &NewMessage) -> Option<&'a Turn> {
     let digest = digest(&new.target, new.gateway.as_ref()?, &state.subjects, &new.parts);
-    state.turns_in(TurnGroup::Requesting(digest)).rfind(|turn| !accept::has_other_secret(state, turn, new))
+    state.turns_in(TurnGroup::Requesting(digest)).rfind(|turn| {
+        turn.submission.secret == new.concealed.is_some() && !secrets::has_other_secret(state, turn.number, new)
+    })
+}
+
+/// The turn in which a task has had this message, if it has not asked since. Sending it again could only run it twice.
+fn repeated_in_task(state: &ConversationState, new: &NewMessage) -> Option<TurnNumber> {
+    let SendTarget::Task(agent, id) = &new.target else { return None };
+    let task = state.task(agent, id).filter(|task| state.open_question(task).is_none())?;
+    let last = current_turn(state, agent, task).map(|turn| turn.number);
+    let turn = identical(state, new)?;
+    let is_latest = !turn.is_settled() || caller::latest(state, turn.number).map(|it| it.number) == last;
+    is_latest.then_some(turn.number)
+}
+
+/// Whether a request under a new id would get an earlier turn's outcome.
+pub(super) fn is_repeat(state: &ConversationState, new: &NewMessage) -> bool {
+    sequential::repeated_turn(state, new, state.updated_at).or_else(|| repeated_in_task(state, new)).is_some()
 }
 
 /// Whether a framework might still run the step of this turn again.
@@ -51,11 +68,14 @@ pub(super) fn with_same_id<'a>(state: &'a ConversationState, new: &NewMessage) -
 
 /// Whether a request has the parts that its id came with before. A repeat of the request that began a task may have been
 /// given the outcome of a later turn.
-fn has_same_parts(state: &ConversationState, earlier: &Turn, request: &GatewayRequest, parts: &[Part]) -> bool {
-    let is_same = |turn: &Turn| turn.submission.secret || turn.submission.parts == parts;
+fn has_same_parts(state: &ConversationState, earlier: &Turn, request: &GatewayRequest, new: &NewMessage) -> bool {
+    let is_same = |turn: &Turn| turn.submission.secret || turn.submission.parts == new.parts;
     let was_repeat = earlier.gateway_request().is_none_or(|it| it.message_id != request.message_id);
     let first = state.task_of(earlier).and_then(|task| state.turn(*task.turns.first()?));
-    is_same(earlier) || (was_repeat && first.is_some_and(is_same))
+    match was_repeat {
+        true => is_same(earlier) || first.is_some_and(is_same),
+        false => is_same(earlier) && !secrets::has_other_words(state, earlier.number, new),
+    }
 }
 
 impl Decider<'_> {
@@ -67,7 +87,7 @@ impl Decider<'_> {
     ) -> Result<Option<TurnNumber>, Refusal> {
         let (SendTarget::NewTask(agent) | SendTarget::Task(agent, _)) = &new.target else { return Ok(None) };
         if let Some(earlier) = with_same_id(self.state, new) {
-            let is_same = has_same_parts(self.state, earlier, request, &new.parts);
+            let is_same = has_same_parts(self.state, earlier, request, new);
             return if is_same { Ok(Some(earlier.number)) } else { Err(Refusal::KeyReused) };
         }
         if let Some(turn) = sequential::repeated_turn(self.state, new, self.now) {
@@ -83,19 +103,13 @@ impl Decider<'_> {
         if self.state.open_question(task).is_some() {
             return Ok(None);
         }
-        // The task has had this message, and has not asked since. Sending it again could only run it twice.
-        let current = current_turn(self.state, agent, task);
-        let last_number = current.map(|turn| turn.number);
-        let is_latest = |turn: &&Turn| {
-            !turn.is_settled() || super::caller::latest(self.state, turn.number).map(|it| it.number) == last_number
-        };
-        if let Some(turn) = identical(self.state, new).filter(is_latest).map(|turn| turn.number) {
+        if let Some(turn) = repeated_in_task(self.state, new) {
             self.note_repeat(turn, agent, Some(id), request);
             return Ok(Some(turn));
         }
         // A secret is meant for one request, and must not wait for the next.
         let may_wait_for = |turn: &Turn| turn.phase == Phase::Following && new.concealed.is_none();
-        match current.filter(|turn| !turn.is_settled() && !may_wait_for(turn)) {
+        match current_turn(self.state, agent, task).filter(|turn| !turn.is_settled() && !may_wait_for(turn)) {
             _ if task.state.is_ended() => Err(Refusal::TaskEnded { agent: agent.clone(), task: id.clone() }),
             // A client takes a wait for a person for a question. Its reply must not queue up as the next answer.
             Some(turn) => Err(Refusal::StillRunning {

@@ -33,6 +33,7 @@ mod refusal;
 pub mod repeats;
 mod review;
 mod screen;
+mod secrets;
 mod sequential;
 #[cfg(test)]
 mod stories;
@@ -41,7 +42,7 @@ mod tasks;
 
 use std::time::Duration;
 
-pub use accept::{Fingerprints, added_parts, conceal};
+pub use accept::added_parts;
 pub use address::envelope_if_it_left;
 pub use approval::name_draft;
 pub use fact::Fact;
@@ -52,6 +53,7 @@ use projections::{
 pub use questions::Consultation;
 pub use refusal::{Refusal, foreign_task, named_turn, unknown_task};
 pub use screen::Screening;
+pub use secrets::{Fingerprints, conceal};
 pub use tasks::RESTART_GRACE;
 
 /// Raise this whenever the same inputs would give other events, so that replay can say why it differs.

@@ -11,7 +11,7 @@ use projections::{
     hosted::{Arrival, Conclusion, HostCommand, HostEvent, HostedContext, HostedTask, WorkerReport},
 };
 
-use super::{Decider, Refusal, accept::PLACEHOLDER};
+use super::{Decider, Refusal, secrets::PLACEHOLDER};
 pub use crate::plan::HostedWork;
 
 /// A turn that is cut short this often is probably what brings the process down.

@@ -190,6 +190,17 @@ fn a_denial_is_not_taken_for_a_repeat_of_an_approval() {
 }
 
 #[test]
+fn a_key_may_come_again_with_a_new_code_but_not_with_other_words() {
+    for (first, second, is_repeat) in [("424242", "434343", true), ("done", "done", true), ("approve", "deny", false)] {
+        let mut story = needs_authorization();
+        let answer = |text: &str| NewMessage::new(SendTarget::Question(1.into()), vec![text.into()]);
+        assert_eq!(story.keyed_with_fingerprint(Some("answer"), answer(first)), turn(2));
+        let expected = if is_repeat { turn(2) } else { Err(Refusal::KeyReused) };
+        assert_eq!(story.keyed_with_fingerprint(Some("answer"), answer(second)), expected);
+    }
+}
+
+#[test]
 fn a_secret_that_comes_after_its_task_gave_up_is_neither_stored_nor_sent() {
     let failed = Input::Heard { agent: FLIGHTS.into(), report: snapshot("t1", status(TaskState::Failed, None)) };
     for end in [failed, Input::Gone { agent: FLIGHTS.into(), task: "t1".into() }] {

@@ -246,6 +246,31 @@ fn a_corrected_secret_is_not_taken_for_a_repeat_of_the_first() {
 }
 
 #[test]
+fn an_approval_whose_step_runs_again_answers_no_later_question_and_starts_no_task() {
+    for sequential in [false, true] {
+        let say = |story: &mut Story, id: &str, text: &str| {
+            let target = match sequential {
+                true => SendTarget::NewTask(FLIGHTS.into()),
+                false => SendTarget::Task(FLIGHTS.into(), "t1".into()),
+            };
+            let request = GatewayRequest { sequential, ..GatewayRequest::new("shop", id) };
+            let new = NewMessage { gateway: Some(request.into()), ..NewMessage::new(target, vec![text.into()]) };
+            story.send_with_fingerprint(new)
+        };
+        let mut story = Story::new();
+        story.call_in_sequence("m1", "Pay").unwrap();
+        story.show(1, "t1", status(TaskState::AuthRequired, Some(("q1", "May I?"))));
+        assert_eq!(say(&mut story, "m2", "approve"), turn(2));
+        story.deliver(2, "t1", working());
+        assert_eq!(say(&mut story, "m3", "approve"), turn(2));
+        assert_eq!(refusal(say(&mut story, "m2", "deny")), "key_reused");
+        story.hear(snapshot("t1", completed()));
+        assert_eq!(say(&mut story, "m4", "approve"), turn(2));
+        assert_eq!(story.state.turns().len(), 2);
+    }
+}
+
+#[test]
 fn a_conversation_with_an_idle_limit_ends_once_nothing_has_been_open_for_that_long() {
     let mut story = Story::new();
     for state in [&mut story.state, &mut story.rebuilt] {

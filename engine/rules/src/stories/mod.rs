@@ -141,12 +141,18 @@ impl Story {
         self.feed(Input::Command(issued))
     }
 
-    /// Sends a message that has a fingerprint if it answers an authorization request.
     fn send_with_fingerprint(&mut self, new: NewMessage) -> CommandResult {
-        let mut issued = IssuedCommand::new("test", StoredCommand::Send(new));
-        let fingerprint =
-            |parts: &[Part], _: &[Part]| Some(Fingerprints { secrets: vec![], whole: format!("{parts:?}") });
-        conceal(&self.state, &mut issued, fingerprint);
+        self.keyed_with_fingerprint(None, new)
+    }
+
+    /// Sends a message that has fingerprints if it answers an authorization request. A text with digits is a secret.
+    fn keyed_with_fingerprint(&mut self, key: Option<&str>, new: NewMessage) -> CommandResult {
+        let mut issued =
+            IssuedCommand { key: key.map(Into::into), ..IssuedCommand::new("test", StoredCommand::Send(new)) };
+        conceal(&self.state, &mut issued, |parts, _| {
+            let secrets = parts.iter().filter_map(Part::as_text).filter(|text| text.contains(char::is_numeric));
+            Some(Fingerprints { secrets: secrets.map(Into::into).collect(), whole: format!("{parts:?}") })
+        });
         self.feed(Input::Command(issued))
     }
 

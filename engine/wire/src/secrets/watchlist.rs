@@ -39,7 +39,9 @@ pub fn fingerprints(answer: &[Part], on_record: &[Part], key: &[u8; 32]) -> Vec<
 
 /// The fingerprint that two answers share only if they are the same. No echo is looked for by it.
 pub fn fingerprint_of_whole(answer: &[Part], key: &[u8; 32]) -> String {
-    let fields = Value::from_iter(answer.iter().map(Part::to_fields));
+    let mut fields = Value::from_iter(answer.iter().map(Part::to_fields));
+    // Any crate can turn on the feature of serde_json that keeps keys in the order given.
+    fields.sort_all_objects();
     Fingerprinter::new(key).take_for_comparing(fields.to_string().as_bytes())
 }
 
