@@ -197,16 +197,23 @@ run_tests() {
     cargo test --locked --workspace --test system -- --ignored "$1"
 }
 
-# The system test comes first, since it fetches the model.
+program() {
+    echo "$(cd "${CARGO_TARGET_DIR:-target}" && pwd)/debug/a2a-ledger"
+}
+
+# The feature changes many dependencies, so only the two packages that have it are built with it.
 test_model() {
-    cargo test --locked --workspace --features semantic --test system -- --ignored external_model
-    cargo test --locked --workspace --features semantic --lib -- --include-ignored semantic::
+    set -- --locked --package a2a-ledger --package a2a-ledger-cli --features semantic
+    # Naming an example resolves features as the library's tests do, so that they share this build.
+    cargo build "$@" --bin a2a-ledger --example compare_questions
+    # This test comes first, since it fetches the model.
+    A2A_LEDGER_BIN=$(program) cargo test --locked --workspace --test system -- --ignored with_model::
+    cargo test "$@" --lib -- --include-ignored semantic::
 }
 
 test_package() {
     cargo test --quiet --locked --workspace --test system --no-run # Builds the program, if the tests have not.
-    A2A_LEDGER_BIN=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)/debug/a2a-ledger \
-        "$external/package/bin/python" -B -m pytest --quiet -p no:cacheprovider cli/python
+    A2A_LEDGER_BIN=$(program) "$external/package/bin/python" -B -m pytest --quiet -p no:cacheprovider cli/python
 }
 
 case ${1:-all} in

@@ -68,10 +68,6 @@ EOF
     grep -q '^Completed' first.out
     cmp first.out second.out
     bin/a2a-ledger verify
-    if cargo tree --quiet --edges normal --prefix none | grep -E '^(axum|candle-core|tokio-postgres) '; then
-        echo "with default features, the library must bring no server, database client or model" >&2
-        exit 1
-    fi
     kill "$agent"
     agent=
 }

@@ -27,9 +27,6 @@ fn build() -> Result<PathBuf, String> {
     // Naming a test target resolves features as `cargo test --workspace` did, so no dependency is built again.
     cargo.args(["build", "--workspace", "--bin", "a2a-ledger", "--test", "system"]);
     cargo.args(["--quiet", "--message-format", "json-render-diagnostics"]).current_dir(env!("CARGO_MANIFEST_DIR"));
-    if cfg!(feature = "semantic") {
-        cargo.args(["--features", "semantic"]);
-    }
     // A test runs from `target/PROFILE/deps`.
     if env::current_exe().is_ok_and(|test| test.ancestors().nth(2).is_some_and(|it| it.ends_with("release"))) {
         cargo.arg("--release");

@@ -1,6 +1,7 @@
 //! The whole-system tests: one binary, a module per topic.
 //!
-//! Modules named `external_*` need more than Rust. Their tests are ignored, and `tests/external.sh` runs them.
+//! Modules named `external_*` and `with_model` need more than Rust. Their tests are ignored, and `tests/external.sh` runs
+//! them.
 
 mod agent_changes;
 mod answerer;
@@ -26,8 +27,6 @@ mod external_console;
 mod external_frameworks;
 mod external_keeping;
 mod external_kills;
-#[cfg(feature = "semantic")]
-mod external_model;
 #[cfg(unix)]
 mod external_nginx;
 #[cfg(unix)]
@@ -71,3 +70,4 @@ mod test_agent;
 mod told;
 mod trip;
 mod wire;
+mod with_model;

@@ -5,7 +5,7 @@ use a2a_ledger_tests::{Sandbox, external};
 use serde_json::json;
 
 #[tokio::test]
-#[ignore = "downloads the model"]
+#[ignore = "needs the `semantic` build that `tests/external.sh model` makes"]
 async fn a_paraphrase_escalates_and_the_verdict_is_on_record() {
     const QUESTIONS: [&str; 3] = ["What is your budget?", "When do you arrive?", "How much are you willing to spend?"];
     let agent = TestAgent::scripted(|message| Steps::new().ask(QUESTIONS[message.round])).start().await.unwrap();
@@ -20,7 +20,7 @@ async fn a_paraphrase_escalates_and_the_verdict_is_on_record() {
     std::fs::write(other.path().join("config.json"), r#"{"model_type": "bert"}"#).unwrap();
     sandbox.configure(format!("{agents}[loops]\nmodel = {}", json!(other.path())));
     let said = sandbox.run(&["send", "trip", "hotels", "A room"]).await.exits(2).stderr;
-    assert!(said.contains(a2a_ledger::semantic::MODEL) && said.contains("a2a-ledger fetch-model"), "{said}");
+    assert!(said.contains("DeBERTa-v3-base-mnli-fever-anli") && said.contains("a2a-ledger fetch-model"), "{said}");
 
     let fetch = ["fetch-model", model.to_str().unwrap()];
     sandbox.json(0, &fetch).await;
