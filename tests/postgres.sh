@@ -66,8 +66,12 @@ dump() {
     grep -Ev '^\\(un)?restrict ' "$dir/dump.sql"
 }
 
+# It is below the range that the system picks from, so that no test takes it while the server is down.
 free_port() {
-    python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+    for port in $(shuf -i 10000-19999 -n 100); do
+        python3 -c "import socket; socket.create_server(('127.0.0.1', $port))" 2>/dev/null && echo "$port" && return
+    done
+    return 1
 }
 
 start_pooler() {

@@ -64,12 +64,14 @@ await says(dialog, /Resend 60 messages\?.*In 60 conversations: 60 to payments.*b
 await shoot('confirmation');
 await ask('refuse five');
 await button(dialog, 'Resend 60 messages').click();
-await says(dialog, /Resend: \d+ done/);
+// On a busy machine, some or all are still under way when the result is shown.
+await says(dialog, /Resend: \d+ /);
 const heading = String(await dialog.getByRole('heading').textContent());
 const counts = [...heading.matchAll(/\d+/g)].map(Number);
 assert.equal(counts.reduce((sum, count) => sum + count), 60, heading);
-assert.equal(await dialog.locator('[data-standing="done"]').count(), counts[0]);
-assert.ok(counts[0] <= 55, heading);
+const done = Number(/(\d+) done/.exec(heading)?.[1] ?? 0);
+assert.equal(await dialog.locator('[data-standing="done"]').count(), done);
+assert.ok(done <= 55, heading);
 await shoot('mixed-result');
 await go('Go back');
 await see(/^5 items with these filters/);

@@ -1,6 +1,14 @@
 //! The agents in `tests/agents/frameworks`, each served by its framework's own A2A code, with a scripted model.
 
-use std::{fs, net::TcpListener, process::Stdio};
+use std::{
+    fs,
+    net::TcpListener,
+    process::Stdio,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU16, Ordering},
+    },
+};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -13,9 +21,13 @@ use crate::{eventually, external};
 
 const JOURNAL: &str = "journal.jsonl";
 
-/// A loopback port that was free a moment ago, for a server that cannot be handed a listener.
+/// A loopback port that no other test is given, for a server that cannot be handed a listener.
+///
+/// It is below the range that the system picks from, so it stays free. So does the next one, which Vault takes too.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| rand::random_range(20_000..30_000).into());
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(2, Ordering::Relaxed)).take(1000);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
 }
 
 /// An agent framework that we have an agent for.

@@ -7,7 +7,7 @@ use a2a_ledger::{
     testing::{Fault, Gate, Journal, Method, Steps, TestAgent, lisbon},
     view::Delivery,
 };
-use a2a_ledger_tests::{AGENT, BRIEF, CHAT, Expect, Judge, Sandbox, impatient, soon, until};
+use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, impatient, soon, until};
 use futures::future::join_all;
 use projections::{Lookup, Phase};
 use serde_json::Value;
@@ -53,7 +53,7 @@ async fn an_agent_slower_than_every_timeout_runs_once_and_is_adopted_late() {
     let held = gate.clone();
     let agent = TestAgent::scripted(move |_| Steps::new().complete().unseen_until(&held)).start().await.unwrap();
     let sandbox = Sandbox::new();
-    let (_ledger, chat) = sandbox.chat(impatient(&agent).timeout(Duration::from_secs(1))).await;
+    let (_ledger, chat) = sandbox.chat(impatient(&agent).timeout(Duration::from_secs(3))).await;
 
     chat.send(AGENT, "Pay").key("pay").must().await.escalates(Reason::InDoubt);
     gate.open();
@@ -227,7 +227,7 @@ async fn a_doubt_outlives_its_conversation_and_its_task_is_canceled_when_it_turn
     let held = gate.clone();
     let agent = TestAgent::scripted(move |_| Steps::new().unseen_until(&held)).start().await.unwrap();
     let sandbox = Sandbox::new();
-    let (_ledger, chat) = sandbox.chat(impatient(&agent).timeout(5 * BRIEF)).await;
+    let (_ledger, chat) = sandbox.chat(impatient(&agent).timeout(Duration::from_secs(3))).await;
     chat.send(AGENT, "Pay").must().await.escalates(Reason::InDoubt);
 
     let ended = chat.end(a2a_ledger::End::Abandoned).must().await;

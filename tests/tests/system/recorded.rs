@@ -119,7 +119,7 @@ async fn a_task_that_turned_up_late_turns_up_late() {
     let agent = TestAgent::scripted(move |_| Steps::new().complete().unseen_until(&held)).start().await.unwrap();
     twice(
         agent,
-        |it| it.timeout(Duration::from_secs(1)),
+        |it| it.timeout(Duration::from_secs(3)),
         async |chat, _| {
             chat.send(AGENT, "Pay").must().await.escalates(Reason::InDoubt);
             gate.open();

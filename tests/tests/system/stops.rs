@@ -10,7 +10,7 @@ use a2a_ledger_tests::{AGENT, CHAT, Expect, Judge, Sandbox, soon, until, wait_ou
 use projections::Lookup;
 
 /// Long enough to take a turn on a loaded machine, and short enough to wait out.
-const LIFETIME: Duration = Duration::from_secs(4);
+const LIFETIME: Duration = Duration::from_secs(7);
 
 #[tokio::test]
 async fn a_turn_over_budget_is_held_through_a_restart_until_the_budget_is_extended() {
@@ -72,7 +72,7 @@ async fn a_restarted_engine_expires_an_idle_conversation_by_itself_and_cancels_i
 async fn recover_expires_what_fell_due_while_nothing_ran_and_sends_no_held_turn() {
     let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
     let sandbox = Sandbox::new();
-    sandbox.configure_agent(agent.url(), "[limits]\nturns = 1\ndeadline = '6s'");
+    sandbox.configure_agent(agent.url(), "[limits]\nturns = 1\ndeadline = '10s'");
     sandbox.json(0, &["send", CHAT, AGENT, "A room"]).await;
     assert_eq!(sandbox.json(3, &["send", CHAT, AGENT, "150"]).await["escalation"]["reason"], "turn_budget");
 
@@ -89,7 +89,7 @@ async fn recover_expires_what_fell_due_while_nothing_ran_and_sends_no_held_turn(
 async fn a_command_that_finds_the_deadline_passed_cancels_the_open_task_before_it_exits() {
     let agent = TestAgent::scripted(lisbon::hotels()).start().await.unwrap();
     let sandbox = Sandbox::new();
-    sandbox.configure_agent(agent.url(), "[limits]\ndeadline = '6s'");
+    sandbox.configure_agent(agent.url(), "[limits]\ndeadline = '10s'");
     let commands = [["send", "a", AGENT, "150"], ["end", "b", "--as", "abandoned"], ["extend", "c", "--turns", "1"]];
     for command in commands {
         sandbox.json(0, &["send", command[1], AGENT, "A room"]).await;

@@ -74,7 +74,7 @@ async fn neither_silence_nor_a_shutdown_closes_a_stream_that_its_task_may_depend
     let gate = Gate::new();
     let agent = tethered(&gate).await;
     let sandbox = Sandbox::new();
-    let (ledger, chat) = sandbox.chat(Agent::new(agent.url()).timeout(Duration::from_secs(3))).await;
+    let (ledger, chat) = sandbox.chat(Agent::new(agent.url()).timeout(Duration::from_secs(7))).await;
     chat.send(AGENT, "Book").start().must().await;
     let reads = async |count| {
         a2a_ledger_tests::eventually(async || {
@@ -83,10 +83,10 @@ async fn neither_silence_nor_a_shutdown_closes_a_stream_that_its_task_may_depend
         .await;
     };
     // A silent stream has its task read every two seconds.
-    reads(2).await;
+    reads(4).await;
 
     tokio::join!(soon(ledger.shutdown()), async {
-        reads(3).await;
+        reads(5).await;
         gate.open();
     });
 

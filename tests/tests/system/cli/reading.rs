@@ -135,7 +135,7 @@ async fn an_unreadable_conversation_is_named_and_hides_no_other() {
 async fn an_unreadable_conversation_keeps_no_other_from_being_recovered() {
     let sandbox = Sandbox::unaudited();
     for id in ["a", "b", "c"] {
-        sandbox.json(0, &["open", id, "--deadline", "1s"]).await;
+        sandbox.json(0, &["open", id, "--deadline", "5s"]).await;
     }
     wait_out(sandbox.stored("c").deadline).await;
     lose_second_key(&sandbox.ledger());

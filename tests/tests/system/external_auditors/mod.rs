@@ -30,7 +30,8 @@ fn public_key(sandbox: &Sandbox) -> String {
 /// Adds a turn to the conversation `trip-7`, and then other conversations' records until the log has `records`.
 async fn grow(sandbox: &Sandbox, records: u64) -> Checkpoint {
     let agent = TestAgent::echo().start().await.unwrap();
-    let ledger = sandbox.builder().agent(AGENT, agent.url()).open().must().await;
+    // Otherwise a sample's conversations would expire meanwhile, and add records.
+    let ledger = sandbox.builder().agent(AGENT, agent.url()).on_demand().open().must().await;
     let trip = ledger.conversation("trip-7").subject("sample").open().must().await;
     trip.record(Fact::new(format!("bags-{records}"), 2).share(AGENT)).must().await;
     // It is large enough to be stored apart from its record.

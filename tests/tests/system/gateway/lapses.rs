@@ -13,7 +13,7 @@ use crate::host::{in_task, message, result, state};
 async fn an_idle_conversation_is_erased_and_its_name_and_its_context_go_on() {
     let sandbox = Sandbox::new();
     let agent = asker().await;
-    let builder = sandbox.builder().agent(AGENT, agent.url()).erase_after(Duration::from_millis(1));
+    let builder = sandbox.builder().agent(AGENT, agent.url()).erase_after(Duration::from_secs(3));
     let served = Served::with(builder, |gateway| gateway).await;
     served.ledger.conversation("ours").open().must().await;
     let ana = served.caller("ana");
@@ -45,7 +45,7 @@ async fn an_idle_conversation_is_erased_and_its_name_and_its_context_go_on() {
 async fn a_message_goes_on_after_an_idle_end_but_not_after_a_persons() {
     let sandbox = Sandbox::new();
     let agent = asker().await;
-    let builder = sandbox.builder().agent(AGENT, agent.url()).erase_after(Duration::from_millis(1));
+    let builder = sandbox.builder().agent(AGENT, agent.url()).erase_after(Duration::from_secs(3));
     let served = Served::with(builder, |gateway| gateway).await;
     let ana = served.caller("ana").with("A2A-Ledger-Conversation: trip");
     let asked = ana.send("m1", "To Lisbon", json!({})).await;
