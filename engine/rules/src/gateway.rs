@@ -40,8 +40,8 @@ fn repeated_in_task(state: &ConversationState, new: &NewMessage) -> Option<TurnN
 }
 
 /// Whether a request under a new id would get an earlier turn's outcome.
-pub(super) fn is_repeat(state: &ConversationState, new: &NewMessage) -> bool {
-    sequential::repeated_turn(state, new, state.updated_at).or_else(|| repeated_in_task(state, new)).is_some()
+pub(super) fn is_repeat(state: &ConversationState, new: &NewMessage, now: Timestamp) -> bool {
+    sequential::repeated_turn(state, new, now).or_else(|| repeated_in_task(state, new)).is_some()
 }
 
 /// Whether a framework might still run the step of this turn again.

@@ -2,7 +2,7 @@
 
 use projections::{
     ConversationState, Disclosure, IssuedCommand, Lookup, NewMessage, Part, SendTarget, StoredCommand, Task, TaskState,
-    TurnNumber, finder::Finder,
+    Timestamp, TurnNumber, finder::Finder,
 };
 
 use super::{destination::needs_nothing_more, gateway, sequential};
@@ -24,6 +24,7 @@ pub struct Fingerprints {
 pub fn conceal(
     state: &ConversationState,
     issued: &mut IssuedCommand,
+    now: Timestamp,
     fingerprint: impl Fn(&[Part], &[Part]) -> Option<Fingerprints>,
 ) -> Option<Vec<Part>> {
     if let StoredCommand::Host(command) = &mut issued.command {
@@ -35,8 +36,8 @@ pub fn conceal(
     let earlier = earlier.or(gateway::with_same_id(state, new));
     let secret = match (earlier, &new.target) {
         (Some(turn), _) => turn.submission.secret,
-        (None, _) if repeats_an_answer(state, new, &fingerprint) => true,
-        (None, SendTarget::NewTask(_)) => sequential::is_secret(state, new),
+        (None, _) if repeats_an_answer(state, new, now, &fingerprint) => true,
+        (None, SendTarget::NewTask(_)) => sequential::is_secret(state, new, now),
         (None, SendTarget::Question(id)) => state.question(*id).is_some_and(|question| question.authorization),
         (None, SendTarget::Task(agent, task)) => {
             state.task(agent, task).is_some_and(|task| wants_secret(task) || ended_awaiting_secret(state, task))
@@ -60,6 +61,7 @@ pub fn conceal(
 fn repeats_an_answer(
     state: &ConversationState,
     new: &NewMessage,
+    now: Timestamp,
     fingerprint: impl Fn(&[Part], &[Part]) -> Option<Fingerprints>,
 ) -> bool {
     const LONGEST_SECRET: usize = 16 << 10;
@@ -70,7 +72,8 @@ fn repeats_an_answer(
     // The gateway compares a request with what is stored, so it can know a repeat only once that is concealed too.
     let parts = vec![Part::text(PLACEHOLDER)];
     let concealed = NewMessage { parts, concealed: Some(Vec::new()), fingerprints: Some(vec![whole]), ..new.clone() };
-    if gateway::is_repeat(state, &concealed) {
+    let last_with = |message| gateway::identical(state, message).map(|turn| turn.number);
+    if last_with(&concealed) > last_with(new) && gateway::is_repeat(state, &concealed, now) {
         return true;
     }
     // What is on record only takes fingerprints away, so it need be read only if one of them is known.

@@ -31,9 +31,9 @@ fn shown_questions<'a>(state: &'a ConversationState, agent: &AgentName) -> impl 
 }
 
 /// Whether a message would answer a request for authorization, and so must be kept off the record.
-pub(super) fn is_secret(state: &ConversationState, new: &NewMessage) -> bool {
+pub(super) fn is_secret(state: &ConversationState, new: &NewMessage, now: Timestamp) -> bool {
     let is_asked = agent_of(new).is_some_and(|agent| shown_questions(state, agent).any(|it| it.authorization));
-    is_asked && repeated_turn(state, new, state.updated_at).is_none()
+    is_asked && repeated_turn(state, new, now).is_none()
 }
 
 /// The turn whose outcome a message gets if it is a repeat under a new id, as when a framework runs a step again.

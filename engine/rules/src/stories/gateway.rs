@@ -17,7 +17,7 @@ impl Story {
     fn call_in_sequence(&mut self, id: &str, text: &str) -> CommandResult {
         let request = GatewayRequest { sequential: true, ..GatewayRequest::new("shop", id) };
         let new = NewMessage::new(SendTarget::NewTask(FLIGHTS.into()), vec![text.into()]);
-        self.command(StoredCommand::Send(NewMessage { gateway: Some(request.into()), ..new }))
+        self.send_with_fingerprint(NewMessage { gateway: Some(request.into()), ..new })
     }
 
     /// The turn leaves, and its sequential caller is given the question that comes of it.
@@ -268,6 +268,28 @@ fn an_approval_whose_step_runs_again_answers_no_later_question_and_starts_no_tas
         assert_eq!(say(&mut story, "m4", "approve"), turn(2));
         assert_eq!(story.state.turns().len(), 2);
     }
+}
+
+#[test]
+fn a_word_that_once_gave_authorization_is_plain_in_a_later_answer_or_request() {
+    let authorized = || {
+        let mut story = Story::new();
+        story.call_in_sequence("m1", "Pay").unwrap();
+        story.show(1, "t1", status(TaskState::AuthRequired, Some(("q1", "May I?"))));
+        assert_eq!(story.call_in_sequence("m2", "Yes"), turn(2));
+        story
+    };
+    let mut story = authorized();
+    story.show(2, "t1", asking("q2", "With a receipt?"));
+    assert_eq!(story.call_in_sequence("m3", "Yes"), turn(3));
+    story.deliver(3, "t1", asking("q3", "By email?"));
+    assert_eq!(story.call_in_sequence("m4", "Yes"), turn(3));
+
+    let mut story = authorized();
+    story.deliver(2, "t1", completed());
+    story.now = story.now + crate::gateway::REPEAT_WINDOW;
+    assert_eq!(story.call_in_sequence("m3", "Yes"), turn(3));
+    assert_eq!(story.turn(3).submission.parts, ["Yes".into()]);
 }
 
 #[test]

@@ -137,7 +137,7 @@ impl Story {
 
     fn keyed(&mut self, key: Option<&str>, command: StoredCommand) -> CommandResult {
         let mut issued = IssuedCommand { key: key.map(Into::into), ..IssuedCommand::new("test", command) };
-        conceal(&self.state, &mut issued, |_, _| None);
+        conceal(&self.state, &mut issued, self.now, |_, _| None);
         self.feed(Input::Command(issued))
     }
 
@@ -149,9 +149,10 @@ impl Story {
     fn keyed_with_fingerprint(&mut self, key: Option<&str>, new: NewMessage) -> CommandResult {
         let mut issued =
             IssuedCommand { key: key.map(Into::into), ..IssuedCommand::new("test", StoredCommand::Send(new)) };
-        conceal(&self.state, &mut issued, |parts, _| {
+        conceal(&self.state, &mut issued, self.now, |parts, _| {
             let secrets = parts.iter().filter_map(Part::as_text).filter(|text| text.contains(char::is_numeric));
-            Some(Fingerprints { secrets: secrets.map(Into::into).collect(), whole: format!("{parts:?}") })
+            let print = |text: &str| crate::commands::hash(text.into());
+            Some(Fingerprints { secrets: secrets.map(print).collect(), whole: print(&format!("{parts:?}")) })
         });
         self.feed(Input::Command(issued))
     }

@@ -1,7 +1,7 @@
 //! The first half of a change: putting its inputs to the rules, and gathering what they decide into one record.
 
 use log::LogError;
-use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, StoredCommand};
+use projections::{AgentName, Evidence, Input, IssuedCommand, Lookup, Part, StoredCommand, Timestamp};
 use rules::{self, Ack, CommandResult, Screening};
 
 use super::{
@@ -70,7 +70,7 @@ impl Actor {
             let needs_url = matches!(&issued.command, StoredCommand::Send(new) if new.needs_approval.is_some());
             self.record_policies(record, issued.command.agent(), needs_url)?;
         }
-        let secret = self.take_secret(&mut issued);
+        let secret = self.take_secret(&mut issued, record.entry.time);
         let turn = self.state.next_turn();
         let result = if matches!(issued.command, StoredCommand::Send(_)) {
             self.screen(record, Input::Command(issued), secret.clone()).await?
@@ -119,8 +119,8 @@ impl Actor {
     }
 
     /// If the command answers an authorization request, takes its parts out and leaves their fingerprints.
-    fn take_secret(&self, issued: &mut IssuedCommand) -> Option<Vec<Part>> {
-        rules::conceal(&self.state, issued, |parts, on_record| {
+    fn take_secret(&self, issued: &mut IssuedCommand, now: Timestamp) -> Option<Vec<Part>> {
+        rules::conceal(&self.state, issued, now, |parts, on_record| {
             let key = self.cursor.key()?.bytes();
             let secrets = wire::fingerprints(parts, on_record, key);
             Some(rules::Fingerprints { secrets, whole: wire::fingerprint_of_whole(parts, key) })
