@@ -30,7 +30,7 @@ pub enum Figure {
     Rounds(u64),
     Refused,
     ToEndedTask,
-    /// How many turns or conversations have their tokens in the [`band`] that starts here.
+    /// How many turns or conversations have their tokens in the `band` that starts here.
     Band(Per, u64),
     /// The tokens of those.
     Tokens(Per, u64),

@@ -100,7 +100,7 @@ impl Folded {
     }
 }
 
-/// [`Folded::key`] alone, which is several times quicker to make.
+/// `Folded::key` alone, which is several times quicker to make.
 pub fn key(text: &[u8]) -> Vec<u8> {
     /// Each ASCII byte as it stands in a key, or zero if it is left out.
     const FOLDED: [u8; 128] = {

@@ -2,8 +2,8 @@
 //!
 //! No row holds content: whatever a caller or an agent chose appears only as a keyed hash.
 //!
-//! Below, `h` is such a hash, and a row has no value unless one is named. [`lists`](super::lists),
-//! [`hosted`](super::hosted) and [`tree`](super::tree) describe the other indexes.
+//! Below, `h` is such a hash, and a row has no value unless one is named. `lists`,
+//! `hosted` and `tree` describe the other indexes.
 //!
 //! | Index | Key | Value or use |
 //! |---|---|---|
@@ -68,7 +68,7 @@ pub fn name(secrets: &Secrets, id: &str) -> Name {
     secrets.hash(b'c', id)
 }
 
-/// A subject as it was given. Its other spellings are found by the rows of [`people`](super::people).
+/// A subject as it was given. Its other spellings are found by the rows of `people`.
 pub fn subject(secrets: &Secrets, subject: &str) -> Name {
     secrets.hash(b's', &typed::composed(typed::trimmed(subject)))
 }

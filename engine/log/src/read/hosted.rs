@@ -37,7 +37,7 @@ pub struct Wanted {
 pub struct Listing<T = (ContextId, HostedTask)> {
     pub tasks: Vec<T>,
     pub next: Option<Rank>,
-    /// On all pages, up to [`MOST_COUNTED`].
+    /// On all pages, up to `MOST_COUNTED`.
     pub total: usize,
 }
 

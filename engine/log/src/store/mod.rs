@@ -275,7 +275,7 @@ impl dyn Snapshot + '_ {
         self.rows_from(table, prefix, &[], 64)
     }
 
-    /// As [`Self::rows`], from the key that goes on with `start`, and so many at a time.
+    /// As `rows`, from the key that goes on with `start`, and so many at a time.
     pub fn rows_from<'a>(
         &'a self,
         table: Table,

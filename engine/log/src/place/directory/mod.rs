@@ -136,7 +136,7 @@ pub(crate) fn log_size(disk: &dyn Disk) -> Result<u64> {
     Ok(status.ok_or_else(lost_log)?.allocated)
 }
 
-/// As [`open_to_write`], on a disk that no other process uses.
+/// As `open_to_write`, on a disk that no other process uses.
 #[cfg(any(test, feature = "simulation"))]
 pub fn open_simulated(disk: Arc<dyn Disk>, sectors: u32, entropy: &mut Entropy) -> Result<Storage> {
     let log = find_or_create_log(&*disk, &Keyring::none(), entropy)?;
