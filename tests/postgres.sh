@@ -68,7 +68,7 @@ dump() {
 
 # It is below the range that the system picks from, so that no test takes it while the server is down.
 free_port() {
-    for port in $(shuf -i 10000-19999 -n 100); do
+    for port in $(python3 -c 'import random; print(*random.sample(range(10000, 20000), 100))'); do
         python3 -c "import socket; socket.create_server(('127.0.0.1', $port))" 2>/dev/null && echo "$port" && return
     done
     return 1
