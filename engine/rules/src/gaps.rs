@@ -89,22 +89,23 @@ fn why_omitted(artifact: &Artifact) -> Option<String> {
     Some(format!("the artifact {} {}", artifact.name.as_ref().unwrap_or(&artifact.id), Omission::of(artifact)?))
 }
 
-fn closes_with_answer(report: &TaskReport) -> bool {
-    let closing = report.status().and_then(|status| status.message.as_ref());
-    closing.is_some_and(|closing| reading::is_answer(&closing.parts))
-}
-
 fn has_result(state: &ConversationState, turn: &Turn) -> bool {
     new_artifacts(state, turn).iter().any(|(artifact, _)| is_result(artifact))
+}
+
+/// Whether an ended task shows a turn's answer outside its history. An artifact that an earlier turn made is none.
+fn shows_answer(state: &ConversationState, turn: &Turn, report: &TaskReport) -> bool {
+    let closing = report.status().and_then(|status| status.message.as_ref());
+    closing.is_some_and(|closing| reading::is_answer(&closing.parts))
+        || (report.shows_result() && has_result(state, turn))
 }
 
 /// Why a turn may lack an answer that was only in its task's history, if it may.
 fn lost_with_history(state: &ConversationState, turn: &Turn, report: &TaskReport) -> Option<String> {
     report.status().filter(|status| report.history_lost && status.state == TaskState::Completed)?;
-    // An artifact that an earlier turn made is no answer to this one.
-    let has_result = has_result(state, turn);
-    let came_on_stream = !report.polled && (has_result || !reading::is_only_progress(&turn.received.progress));
-    let is_lost = !(closes_with_answer(report) || (has_result && report.shows_result()) || came_on_stream);
+    let has_come = has_result(state, turn) || !reading::is_only_progress(&turn.received.progress);
+    let came_on_stream = !report.polled && has_come;
+    let is_lost = !shows_answer(state, turn, report) && !came_on_stream;
     is_lost.then(|| "the agent forgot the task before its history was read".to_owned())
 }
 
@@ -112,7 +113,7 @@ fn lost_with_history(state: &ConversationState, turn: &Turn, report: &TaskReport
 fn lost_with_stream(state: &ConversationState, turn: &Turn, report: &TaskReport) -> Option<String> {
     report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
     let keeps_history = report.history.as_ref().is_some_and(|history| !history.said.is_empty());
-    let keeps_some = report.shows_result() || closes_with_answer(report) || keeps_history;
+    let keeps_some = shows_answer(state, turn, report) || keeps_history;
     let was_streamed =
         !turn.submission.detached && state.threads().get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
     let had_begun = was_streamed && (has_result(state, turn) || reading::is_running_text(&turn.received.progress));

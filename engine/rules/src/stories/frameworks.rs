@@ -177,18 +177,27 @@ fn a_note_of_progress_does_not_make_up_for_a_forgotten_history() {
 }
 
 #[test]
-fn an_earlier_turns_artifact_does_not_make_up_for_a_forgotten_history() {
+fn an_earlier_turns_artifact_makes_up_for_neither_a_forgotten_history_nor_a_cut_stream() {
     let with_offers = |status| {
         let artifacts = vec![Artifact::new("offers", vec!["At nine or at ten".into()])];
         report("t1", [Update::Snapshot { status, artifacts }])
     };
-    let mut story = Story::new();
-    story.exchange(FLIGHTS, "Book", "t1", working());
-    story.hear(with_offers(asking("q1", "Which one?")));
-    story.answer(1, "At nine").unwrap();
-    story.deliver(2, "t1", working());
-    story.hear(TaskReport { polled: true, history_lost: true, ..with_offers(completed()) });
-    assert_eq!(story.standing(2), (TurnState::Completed, Some(Reason::Incomplete)));
+    for (streamed, history_lost, reason) in [
+        (&[][..], true, Some(Reason::Incomplete)),
+        (&["Booked ", "but ", "not "], false, Some(Reason::Incomplete)),
+        (&[], false, None),
+    ] {
+        let mut story = Story::new();
+        story.exchange(FLIGHTS, "Book", "t1", working());
+        story.hear(with_offers(asking("q1", "Which one?")));
+        story.answer(1, "At nine").unwrap();
+        story.deliver(2, "t1", working());
+        for word in streamed {
+            story.hear(report("t1", [Update::Status(status(TaskState::Working, Some((word, word))))]));
+        }
+        story.hear(TaskReport { polled: true, history_lost, ..with_offers(completed()) });
+        assert_eq!(story.standing(2), (TurnState::Completed, reason), "{streamed:?}");
+    }
 }
 
 #[test]
