@@ -173,7 +173,7 @@ fn adoption(turn: TurnNumber, task: &TaskId) -> Value {
 }
 
 /// Covers what the caller gave, and leaves out what the engine added, which can differ from one run to the next.
-fn digest(command: &StoredCommand) -> String {
+pub(super) fn digest(command: &StoredCommand) -> String {
     hash(match command {
         StoredCommand::Send(NewMessage {
             target,

@@ -66,16 +66,18 @@ pub(super) fn with_same_id<'a>(state: &'a ConversationState, new: &NewMessage) -
     state.turns_in(TurnGroup::FromGateway(agent.clone(), id)).next()
 }
 
-/// Whether a request has the parts that its id came with before. A repeat of the request that began a task may have been
-/// given the outcome of a later turn.
-fn has_same_parts(state: &ConversationState, earlier: &Turn, request: &GatewayRequest, new: &NewMessage) -> bool {
-    let is_same = |turn: &Turn| turn.submission.secret || turn.submission.parts == new.parts;
-    let was_repeat = earlier.gateway_request().is_none_or(|it| it.message_id != request.message_id);
+/// Whether a request has the parts that its id came with before.
+fn has_same_parts(state: &ConversationState, earlier: &Turn, new: &NewMessage) -> bool {
+    let is_same = earlier.submission.parts == new.parts && !secrets::has_other_words(state, earlier.number, new);
+    is_same || repeats_first_request(state, earlier, new)
+}
+
+/// Whether a request is the one that began a task, and its id was given the outcome of `earlier` as a repeat.
+pub(super) fn repeats_first_request(state: &ConversationState, earlier: &Turn, new: &NewMessage) -> bool {
+    let was_repeat =
+        earlier.gateway_request().map(|it| &it.message_id) != new.gateway.as_ref().map(|it| &it.message_id);
     let first = state.task_of(earlier).and_then(|task| state.turn(*task.turns.first()?));
-    match was_repeat {
-        true => is_same(earlier) || first.is_some_and(is_same),
-        false => is_same(earlier) && !secrets::has_other_words(state, earlier.number, new),
-    }
+    was_repeat && first.is_some_and(|first| !first.submission.secret && first.submission.parts == new.parts)
 }
 
 impl Decider<'_> {
@@ -87,7 +89,7 @@ impl Decider<'_> {
     ) -> Result<Option<TurnNumber>, Refusal> {
         let (SendTarget::NewTask(agent) | SendTarget::Task(agent, _)) = &new.target else { return Ok(None) };
         if let Some(earlier) = with_same_id(self.state, new) {
-            let is_same = has_same_parts(self.state, earlier, request, new);
+            let is_same = has_same_parts(self.state, earlier, new);
             return if is_same { Ok(Some(earlier.number)) } else { Err(Refusal::KeyReused) };
         }
         if let Some(turn) = sequential::repeated_turn(self.state, new, self.now) {

@@ -53,7 +53,7 @@ use projections::{
 pub use questions::Consultation;
 pub use refusal::{Refusal, foreign_task, named_turn, unknown_task};
 pub use screen::Screening;
-pub use secrets::{Fingerprints, conceal};
+pub use secrets::{Fingerprinter, conceal};
 pub use tasks::RESTART_GRACE;
 
 /// Raise this whenever the same inputs would give other events, so that replay can say why it differs.

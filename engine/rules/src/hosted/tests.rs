@@ -42,7 +42,7 @@ impl Story {
 
     fn issue(&mut self, command: HostCommand) -> Ruling {
         let mut issued = IssuedCommand::new("ana", StoredCommand::Host(command));
-        crate::conceal(&self.state, &mut issued, self.now, |_, _| None);
+        crate::conceal(&self.state, &mut issued, self.now, None);
         let Ok(Ack::Hosted(ruling)) = self.feed(Input::Command(issued)) else { panic!("it should be ruled on") };
         ruling
     }

@@ -191,7 +191,13 @@ fn a_denial_is_not_taken_for_a_repeat_of_an_approval() {
 
 #[test]
 fn a_key_may_come_again_with_a_new_code_but_not_with_other_words() {
-    for (first, second, is_repeat) in [("424242", "434343", true), ("done", "done", true), ("approve", "deny", false)] {
+    for (first, second, is_repeat) in [
+        ("424242", "434343", true),
+        ("done", "done", true),
+        ("approve", "deny", false),
+        ("done", "424242", false),
+        ("424242", "deny", false),
+    ] {
         let mut story = needs_authorization();
         let answer = |text: &str| NewMessage::new(SendTarget::Question(1.into()), vec![text.into()]);
         assert_eq!(story.keyed_with_fingerprint(Some("answer"), answer(first)), turn(2));

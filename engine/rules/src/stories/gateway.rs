@@ -263,10 +263,47 @@ fn an_approval_whose_step_runs_again_answers_no_later_question_and_starts_no_tas
         assert_eq!(say(&mut story, "m2", "approve"), turn(2));
         story.deliver(2, "t1", working());
         assert_eq!(say(&mut story, "m3", "approve"), turn(2));
-        assert_eq!(refusal(say(&mut story, "m2", "deny")), "key_reused");
+        for id in ["m2", "m3"] {
+            assert_eq!(refusal(say(&mut story, id, "deny")), "key_reused");
+            assert_eq!(say(&mut story, id, "approve"), turn(2));
+        }
         story.hear(snapshot("t1", completed()));
         assert_eq!(say(&mut story, "m4", "approve"), turn(2));
         assert_eq!(story.state.turns().len(), 2);
+    }
+}
+
+#[test]
+fn a_long_secret_whose_step_runs_again_is_neither_stored_nor_sent_again() {
+    let credentials = "4242".repeat(5_000);
+    let give = |story: &mut Story, id: &str| {
+        let new = NewMessage::new(SendTarget::Task(FLIGHTS.into(), "t1".into()), vec![credentials.as_str().into()]);
+        story.send_with_fingerprint(NewMessage { gateway: Some(GatewayRequest::new("shop", id).into()), ..new })
+    };
+    let mut story = Story::new();
+    story.call("m1", "Pay", None, None).unwrap();
+    story.deliver(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Your credentials?"))));
+    assert_eq!(give(&mut story, "m2"), turn(2));
+    story.deliver(2, "t1", working());
+    assert_eq!(give(&mut story, "m3"), turn(2));
+    assert_eq!(story.state.turns().len(), 2);
+}
+
+#[test]
+fn a_first_request_that_was_given_the_outcome_of_a_secret_can_be_repeated() {
+    for key in [None, Some("pay")] {
+        let mut story = Story::new();
+        story.call_in_sequence("m1", "Pay").unwrap();
+        story.show(1, "t1", status(TaskState::AuthRequired, Some(("q1", "May I?"))));
+        story.call_in_sequence("m2", "approve").unwrap();
+        story.show(2, "t1", asking("q2", "With a receipt?"));
+        let mut say = |text: &str| {
+            let request = GatewayRequest { sequential: true, ..GatewayRequest::new("shop", "m3") };
+            let new = NewMessage::new(SendTarget::NewTask(FLIGHTS.into()), vec![text.into()]);
+            story.keyed_with_fingerprint(key, NewMessage { gateway: Some(request.into()), ..new })
+        };
+        assert_eq!([say("Pay"), say("Pay")], [turn(2), turn(2)], "{key:?}");
+        assert_eq!(refusal(say("deny")), "key_reused", "{key:?}");
     }
 }
 

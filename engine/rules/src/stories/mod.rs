@@ -20,10 +20,23 @@ use std::time::Duration;
 
 use projections::{Lookup, *};
 
-use super::{Ack, CommandResult, Fingerprints, Refusal, conceal, decide, plan::Work};
+use super::{Ack, CommandResult, Fingerprinter, Refusal, conceal, decide, plan::Work};
 
 const FLIGHTS: &str = "flights";
 const HOTELS: &str = "hotels";
+
+struct DigitsAreSecret;
+
+impl Fingerprinter for DigitsAreSecret {
+    fn of_secrets(&self, answer: &[Part], _: &[Part]) -> Vec<String> {
+        let secrets = answer.iter().filter_map(Part::as_text).filter(|text| text.contains(char::is_numeric));
+        secrets.map(|text| crate::commands::hash(text.into())).collect()
+    }
+
+    fn of_whole(&self, answer: &[Part]) -> String {
+        crate::commands::hash(format!("{answer:?}").into())
+    }
+}
 
 /// A conversation, played against the rules alone.
 struct Story {
@@ -137,7 +150,7 @@ impl Story {
 
     fn keyed(&mut self, key: Option<&str>, command: StoredCommand) -> CommandResult {
         let mut issued = IssuedCommand { key: key.map(Into::into), ..IssuedCommand::new("test", command) };
-        conceal(&self.state, &mut issued, self.now, |_, _| None);
+        conceal(&self.state, &mut issued, self.now, None);
         self.feed(Input::Command(issued))
     }
 
@@ -145,15 +158,11 @@ impl Story {
         self.keyed_with_fingerprint(None, new)
     }
 
-    /// Sends a message that has fingerprints if it answers an authorization request. A text with digits is a secret.
+    /// Sends a message that has fingerprints if it answers an authorization request.
     fn keyed_with_fingerprint(&mut self, key: Option<&str>, new: NewMessage) -> CommandResult {
         let mut issued =
             IssuedCommand { key: key.map(Into::into), ..IssuedCommand::new("test", StoredCommand::Send(new)) };
-        conceal(&self.state, &mut issued, self.now, |parts, _| {
-            let secrets = parts.iter().filter_map(Part::as_text).filter(|text| text.contains(char::is_numeric));
-            let print = |text: &str| crate::commands::hash(text.into());
-            Some(Fingerprints { secrets: secrets.map(print).collect(), whole: print(&format!("{parts:?}")) })
-        });
+        conceal(&self.state, &mut issued, self.now, Some(&DigitsAreSecret));
         self.feed(Input::Command(issued))
     }
 

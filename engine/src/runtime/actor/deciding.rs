@@ -120,11 +120,8 @@ impl Actor {
 
     /// If the command answers an authorization request, takes its parts out and leaves their fingerprints.
     fn take_secret(&self, issued: &mut IssuedCommand, now: Timestamp) -> Option<Vec<Part>> {
-        rules::conceal(&self.state, issued, now, |parts, on_record| {
-            let key = self.cursor.key()?.bytes();
-            let secrets = wire::fingerprints(parts, on_record, key);
-            Some(rules::Fingerprints { secrets, whole: wire::fingerprint_of_whole(parts, key) })
-        })
+        let under_key = self.cursor.key().map(|key| UnderKey(key.bytes()));
+        rules::conceal(&self.state, issued, now, under_key.as_ref().map(|it| it as _))
     }
 
     /// Decides an input that comes from the engine itself, and so has no bytes and no caller.
@@ -163,5 +160,18 @@ impl Actor {
         };
         let (input, decision) = decided.map_err(|_| INCONSISTENT)?;
         Ok(record.add(input, decision, Vec::new()))
+    }
+}
+
+/// Takes fingerprints under a conversation's key.
+struct UnderKey<'a>(&'a [u8; 32]);
+
+impl rules::Fingerprinter for UnderKey<'_> {
+    fn of_secrets(&self, answer: &[Part], on_record: &[Part]) -> Vec<String> {
+        wire::fingerprints(answer, on_record, self.0)
+    }
+
+    fn of_whole(&self, answer: &[Part]) -> String {
+        wire::fingerprint_of_whole(answer, self.0)
     }
 }
