@@ -112,11 +112,12 @@ fn lost_with_history(state: &ConversationState, turn: &Turn, report: &TaskReport
 /// Why a turn lacks some of an answer that was only on its stream, if it does.
 fn lost_with_stream(state: &ConversationState, turn: &Turn, report: &TaskReport) -> Option<String> {
     report.status().filter(|status| report.polled && status.state == TaskState::Completed)?;
-    let keeps_history = report.history.as_ref().is_some_and(|history| !history.said.is_empty());
-    let keeps_some = shows_answer(state, turn, report) || keeps_history;
     let was_streamed =
         !turn.submission.detached && state.threads().get(&turn.agent)?.route.as_ref().is_none_or(|it| it.streaming);
     let had_begun = was_streamed && (has_result(state, turn) || reading::is_running_text(&turn.received.progress));
+    let keeps_history = report.history.as_ref().is_some_and(|history| !history.said.is_empty());
+    // A turn that has said nothing of its own may only have confirmed an earlier turn's result.
+    let keeps_some = shows_answer(state, turn, report) || keeps_history || (!had_begun && report.shows_result());
     let cut = || had_begun.then(|| "its stream ended before its task did, and the agent has kept no answer".to_owned());
     report.unread.clone().or_else(|| turn.received.gap.clone()).or_else(cut).filter(|_| !keeps_some)
 }

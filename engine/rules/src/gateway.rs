@@ -69,15 +69,16 @@ pub(super) fn with_same_id<'a>(state: &'a ConversationState, new: &NewMessage) -
 /// Whether a request has the parts that its id came with before.
 fn has_same_parts(state: &ConversationState, earlier: &Turn, new: &NewMessage) -> bool {
     let is_same = earlier.submission.parts == new.parts && !secrets::has_other_words(state, earlier.number, new);
-    is_same || repeats_first_request(state, earlier, new)
+    let began_task = |first: &Turn| first.submission.secret || first.submission.parts == new.parts;
+    is_same || first_if_repeat(state, earlier, new).is_some_and(began_task)
 }
 
-/// Whether a request is the one that began a task, and its id was given the outcome of `earlier` as a repeat.
-pub(super) fn repeats_first_request(state: &ConversationState, earlier: &Turn, new: &NewMessage) -> bool {
-    let was_repeat =
-        earlier.gateway_request().map(|it| &it.message_id) != new.gateway.as_ref().map(|it| &it.message_id);
-    let first = state.task_of(earlier).and_then(|task| state.turn(*task.turns.first()?));
-    was_repeat && first.is_some_and(|first| !first.submission.secret && first.submission.parts == new.parts)
+/// The first turn of the task of `earlier`, if a request's id was given that outcome as a repeat. A repeat of the request
+/// that began a task may have been given the outcome of a later turn.
+pub(super) fn first_if_repeat<'a>(state: &'a ConversationState, earlier: &Turn, new: &NewMessage) -> Option<&'a Turn> {
+    let id = &new.gateway.as_ref()?.message_id;
+    let was_repeat = earlier.gateway_request().is_none_or(|it| it.message_id != *id);
+    state.turn(*state.task_of(earlier)?.turns.first()?).filter(|first| was_repeat && first.number != earlier.number)
 }
 
 impl Decider<'_> {

@@ -64,7 +64,10 @@ fn was_secret_before(state: &ConversationState, issued: &IssuedCommand) -> Optio
     let by_key = issued.key.as_ref().and_then(|key| state.keys().get(key)).and_then(|used| {
         Some(state.turn(used.turn?)?.submission.secret && used.digest != commands::digest(&issued.command))
     });
-    let is_secret = |turn: &Turn| turn.submission.secret && !gateway::repeats_first_request(state, turn, new);
+    let is_first_request = |first: &Turn| !first.submission.secret && first.submission.parts == new.parts;
+    let is_secret = |turn: &Turn| {
+        turn.submission.secret && !gateway::first_if_repeat(state, turn, new).is_some_and(is_first_request)
+    };
     by_key.or_else(|| gateway::with_same_id(state, new).map(is_secret))
 }
 
@@ -81,16 +84,17 @@ fn repeats_an_answer(
         return false;
     }
     let whole = fingerprinter.of_whole(&new.parts);
-    // Something so long, such as a file of credentials, is no everyday answer, and is known by its whole alone.
-    if new.parts.iter().map(Part::size).sum::<usize>() > LONGEST_SEARCHED {
-        return state.fingerprints().values().any(|known| known.last() == Some(&whole));
-    }
+    let was_given = state.fingerprints().values().any(|known| known.last() == Some(&whole));
     // The gateway compares a request with what is stored, so it can know a repeat only once that is concealed too.
     let parts = vec![Part::text(PLACEHOLDER)];
     let concealed = NewMessage { parts, concealed: Some(Vec::new()), fingerprints: Some(vec![whole]), ..new.clone() };
     let last_with = |message| gateway::identical(state, message).map(|turn| turn.number);
     if last_with(&concealed) > last_with(new) && gateway::is_repeat(state, &concealed, now) {
         return true;
+    }
+    // Something so long, such as a file of credentials, is no everyday answer, and is known by its whole alone.
+    if new.parts.iter().map(Part::size).sum::<usize>() > LONGEST_SEARCHED {
+        return was_given && state.turns().iter().all(|turn| turn.submission.parts != new.parts);
     }
     // What is on record only takes fingerprints away, so it need be read only if one of them is known.
     let possible = fingerprinter.of_secrets(&new.parts, &[]);

@@ -213,6 +213,22 @@ fn a_read_over_a_limit_is_escalated_until_one_brings_the_answer() {
 }
 
 #[test]
+fn a_whole_read_closes_the_gap_of_a_turn_that_only_confirmed_a_result() {
+    let with_booking = |status| {
+        let artifacts = vec![Artifact::new("booking", vec!["At nine".into()])];
+        report("t1", [Update::Snapshot { status, artifacts }])
+    };
+    let mut story = Story::new();
+    story.exchange(FLIGHTS, "Book", "t1", working());
+    story.hear(with_booking(asking("q1", "Is that right?")));
+    story.answer(1, "Yes").unwrap();
+    story.deliver(2, "t1", working());
+    story.hear(TaskReport { unread: Some("over `limits.reply`".into()), ..report("t1", []) });
+    story.hear(TaskReport { polled: true, ..with_booking(completed()) });
+    assert_eq!(story.standing(2), (TurnState::Completed, None));
+}
+
+#[test]
 fn a_result_is_not_taken_for_the_question_that_follows_it() {
     let mut story = Story::new();
     story.exchange(FLIGHTS, "Book", "t1", working());

@@ -290,6 +290,18 @@ fn a_long_secret_whose_step_runs_again_is_neither_stored_nor_sent_again() {
 }
 
 #[test]
+fn a_long_request_that_also_gave_authorization_is_still_known_when_its_step_runs_again() {
+    let request = "Pay 42. ".repeat(3_000);
+    let mut story = Story::new();
+    story.call_in_sequence("m1", &request).unwrap();
+    story.show(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Sign in, and ask again"))));
+    let new = NewMessage::new(SendTarget::Task(FLIGHTS.into(), "t1".into()), vec![request.as_str().into()]);
+    story.send_with_fingerprint(NewMessage { gateway: Some(GatewayRequest::new("shop", "m2").into()), ..new }).unwrap();
+    story.show(2, "t1", asking("q2", "With a receipt?"));
+    assert_eq!(story.call_in_sequence("m3", &request), turn(2));
+}
+
+#[test]
 fn a_first_request_that_was_given_the_outcome_of_a_secret_can_be_repeated() {
     for key in [None, Some("pay")] {
         let mut story = Story::new();
@@ -305,6 +317,21 @@ fn a_first_request_that_was_given_the_outcome_of_a_secret_can_be_repeated() {
         assert_eq!([say("Pay"), say("Pay")], [turn(2), turn(2)], "{key:?}");
         assert_eq!(refusal(say("deny")), "key_reused", "{key:?}");
     }
+}
+
+#[test]
+fn a_secret_first_request_that_was_given_a_later_outcome_can_be_repeated() {
+    let mut story = Story::new();
+    story.call_in_sequence("m1", "Pay").unwrap();
+    story.show(1, "t1", status(TaskState::AuthRequired, Some(("q1", "Your code?"))));
+    story.call_in_sequence("m2", "424242").unwrap();
+    story.deliver(2, "t1", completed());
+    story.now = story.now + crate::gateway::REPEAT_WINDOW;
+    assert_eq!(story.call_in_sequence("m3", "424242"), turn(3));
+    story.show(3, "t2", asking("q2", "Pay again?"));
+    story.call_in_sequence("m4", "Yes").unwrap();
+    story.show(4, "t2", asking("q3", "With a receipt?"));
+    assert_eq!([story.call_in_sequence("m5", "424242"), story.call_in_sequence("m5", "424242")], [turn(4), turn(4)]);
 }
 
 #[test]
