@@ -20,6 +20,7 @@ use tokio::{
 use crate::{eventually, external};
 
 const JOURNAL: &str = "journal.jsonl";
+const HOLD: &str = "hold";
 
 /// A loopback port that no other test is given, for a server that cannot be handed a listener.
 ///
@@ -85,6 +86,16 @@ impl FrameworkAgent {
     /// Its base URL.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Makes its model wait on a message that says "slow", until [`Self::release`].
+    pub fn hold(&self) {
+        fs::write(self.dir.path().join(HOLD), "").expect("its directory is writable");
+    }
+
+    /// Lets its model go on.
+    pub fn release(&self) {
+        fs::remove_file(self.dir.path().join(HOLD)).expect("it is held");
     }
 
     /// All that its model was shown, for each call in turn.

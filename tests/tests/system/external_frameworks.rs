@@ -44,16 +44,22 @@ impl Stage {
         let send = ["--json", "send", "killed", AGENT, "slow", "--key", "once"];
         let calls = self.model_calls_of(async {
             let before = self.agent.model_calls().len();
+            self.agent.hold();
             let running = self.sandbox.spawn(&send);
             self.sandbox.until_following("killed", 1).await;
             eventually(async || (self.agent.model_calls().len() > before).then_some(())).await;
             running.kill().await;
 
-            let turn = self.sandbox.run(&send).await.json();
+            let again = self.sandbox.spawn(&send);
             // Agno cancels a run whose stream closes, and a kill closes it.
-            match self.framework {
-                Framework::Agno => assert_eq!(turn["state"], "canceled", "{turn:#}"),
-                _ => assert_eq!((&turn["state"], &turn["text"]), (&json!("completed"), &json!(ANSWER)), "{turn:#}"),
+            if self.framework == Framework::Agno {
+                let turn = again.finish().await.json();
+                assert_eq!(turn["state"], "canceled", "{turn:#}");
+                self.agent.release();
+            } else {
+                self.agent.release();
+                let turn = again.finish().await.json();
+                assert_eq!((&turn["state"], &turn["text"]), (&json!("completed"), &json!(ANSWER)), "{turn:#}");
             }
         });
         assert_eq!(calls.await.len(), 1);
@@ -61,7 +67,9 @@ impl Stage {
 
     async fn goes_on_unwatched(&self) {
         let calls = self.model_calls_of(async {
+            self.agent.hold();
             self.send(0, "left", &["slow", "--key", "once", "--no-wait"]).await;
+            self.agent.release();
             let turn = self.send(0, "left", &["slow", "--key", "once"]).await;
             assert_eq!((&turn["state"], &turn["text"]), (&json!("completed"), &json!(ANSWER)), "{turn:#}");
         });
