@@ -5,6 +5,11 @@ use serde_json::{Value, json};
 
 const ANSWER: &str = "Booked: flight LH1166 arrives 18:40";
 
+/// A command that is safe to repeat, whose message waits while the model is held.
+fn slow(conversation: &str) -> [&str; 7] {
+    ["--json", "send", conversation, AGENT, "slow", "--key", "once"]
+}
+
 struct Stage {
     framework: Framework,
     agent: FrameworkAgent,
@@ -40,26 +45,35 @@ impl Stage {
         assert!(!shown.contains("The user wants"), "{shown}");
     }
 
+    /// Repeats the slow message. The model is held until the new process has taken the turn up, so that it meets a
+    /// task that is still working.
+    async fn is_followed_to_its_end(&self, conversation: &str) {
+        let again = self.sandbox.spawn(&slow(conversation));
+        eventually(async || {
+            self.sandbox.run(&["log", conversation]).await.exits(0).stdout.contains("turn_taken_up").then_some(())
+        })
+        .await;
+        self.agent.release();
+        let turn = again.finish().await.exits(0).json();
+        assert_eq!((&turn["state"], &turn["text"]), (&json!("completed"), &json!(ANSWER)), "{turn:#}");
+    }
+
     async fn survives_a_kill(&self) {
-        let send = ["--json", "send", "killed", AGENT, "slow", "--key", "once"];
         let calls = self.model_calls_of(async {
             let before = self.agent.model_calls().len();
             self.agent.hold();
-            let running = self.sandbox.spawn(&send);
+            let running = self.sandbox.spawn(&slow("killed"));
             self.sandbox.until_following("killed", 1).await;
             eventually(async || (self.agent.model_calls().len() > before).then_some(())).await;
             running.kill().await;
 
-            let again = self.sandbox.spawn(&send);
             // Agno cancels a run whose stream closes, and a kill closes it.
             if self.framework == Framework::Agno {
-                let turn = again.finish().await.json();
+                let turn = self.sandbox.run(&slow("killed")).await.json();
                 assert_eq!(turn["state"], "canceled", "{turn:#}");
                 self.agent.release();
             } else {
-                self.agent.release();
-                let turn = again.finish().await.json();
-                assert_eq!((&turn["state"], &turn["text"]), (&json!("completed"), &json!(ANSWER)), "{turn:#}");
+                self.is_followed_to_its_end("killed").await;
             }
         });
         assert_eq!(calls.await.len(), 1);
@@ -69,9 +83,7 @@ impl Stage {
         let calls = self.model_calls_of(async {
             self.agent.hold();
             self.send(0, "left", &["slow", "--key", "once", "--no-wait"]).await;
-            self.agent.release();
-            let turn = self.send(0, "left", &["slow", "--key", "once"]).await;
-            assert_eq!((&turn["state"], &turn["text"]), (&json!("completed"), &json!(ANSWER)), "{turn:#}");
+            self.is_followed_to_its_end("left").await;
         });
         assert_eq!(calls.await.len(), 1);
     }
